@@ -1,0 +1,119 @@
+//! Serves one connection: routes the request, saves it, and refuses or answers it.
+
+use std::fs;
+use std::io::{self, BufReader, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::api::{Api, MAX_BODY_BYTES};
+use super::http::{self, Head, Headers};
+use super::listener::Stop;
+use super::log::{Log, Request};
+use super::reply::Reply;
+use super::{answer, script};
+
+/// A rough figure, but enough for the harnesses to see their context fill.
+const BYTES_PER_TOKEN: u64 = 4;
+const RULES_PER_ERROR: usize = 3;
+
+pub(super) struct Endpoint {
+    folder: PathBuf,
+    pub log: Log,
+}
+
+impl Endpoint {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let scripts = folder.join(script::FOLDER);
+        fs::create_dir_all(&scripts)
+            .with_context(|| format!("cannot create {}", scripts.display()))?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            log: Log::open(folder.join("requests"))?,
+        })
+    }
+
+    pub(super) fn serve(&self, mut stream: &TcpStream, stop: &Stop) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut input = BufReader::new(stream);
+        let output = &mut stream;
+        let head = match Head::read(&mut input) {
+            Ok(head) => head,
+            Err(error) => return refuse(output, &format!("{error:#}")),
+        };
+        let body = head.read_body(&mut input, MAX_BODY_BYTES + 1)?;
+        // A harness may have been given this port as its proxy, to keep it off the network.
+        if head.method == "CONNECT" || !head.path.starts_with('/') {
+            return http::send_status(output, 403);
+        }
+        match (head.method.as_str(), head.path.rsplit('/').next()) {
+            ("POST", Some("messages")) => self.respond(Api::Messages, &body, output, stop),
+            ("POST", Some("responses")) => self.respond(Api::Responses, &body, output, stop),
+            ("POST", Some("count_tokens")) => {
+                let count = json!({"input_tokens": head.body_length / BYTES_PER_TOKEN});
+                http::send_json(output, 200, &Headers::new(), &count)
+            }
+            ("HEAD", _) => http::send_status(output, 200),
+            // On this status a client that tried a WebSocket turns to HTTP without retrying.
+            ("GET", _) if head.wants_upgrade => http::send_status(output, 426),
+            _ => http::send_status(output, 404),
+        }
+    }
+
+    fn respond(
+        &self,
+        api: Api,
+        bytes: &[u8],
+        output: &mut impl Write,
+        stop: &Stop,
+    ) -> io::Result<()> {
+        let (request, body) = api.inspect(bytes);
+        let chosen = self
+            .log
+            .append(&request, &body)
+            .and_then(|number| self.choose(&request, number));
+        let reply = match chosen {
+            Ok(reply) => reply,
+            Err(error) => return refuse(output, &format!("{error:#}")),
+        };
+        let input_tokens = reply
+            .input_tokens
+            .unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
+        let mut encoder = api.encoder(body["model"].as_str().unwrap_or_default(), input_tokens);
+        reply.send(encoder.as_mut(), body["stream"] == true, output, stop)
+    }
+
+    /// The reply to a request, or the reason for refusing it.
+    fn choose(&self, request: &Request, number: u64) -> Result<Reply> {
+        if !request.broken_rules.is_empty() {
+            let shown = request.broken_rules.len().min(RULES_PER_ERROR);
+            anyhow::bail!(request.broken_rules[..shown].join("; "));
+        }
+        if request.side {
+            return Ok(Reply::text(answer::aside(&request.history)));
+        }
+        let scripted = script::next_reply(&self.folder, request.api, &request.history)?;
+        Ok(scripted.unwrap_or_else(|| {
+            let quiet = self.folder.join("quiet").exists();
+            Reply::text(answer::compose(
+                request.api,
+                &request.history,
+                number,
+                quiet,
+            ))
+        }))
+    }
+}
+
+/// Sends a 400 in a shape that the clients of both APIs display.
+fn refuse(output: &mut impl Write, message: &str) -> io::Result<()> {
+    let error = json!({"type": "invalid_request_error", "message": message});
+    http::send_json(
+        output,
+        400,
+        &Headers::new(),
+        &json!({"type": "error", "error": error}),
+    )
+}

@@ -1,0 +1,60 @@
+//! A scripted model on loopback that speaks the Messages and Responses APIs.
+//!
+//! It shows what a harness would send to its model, and refuses what the real APIs refuse. It
+//! contacts no other host. Everything that it reads and writes is in one folder:
+//!
+//! | Path | Purpose |
+//! |---|---|
+//! | `scripts/NAME.json` | What a prompt with `#do:NAME` is answered with; see [`script`] |
+//! | `requests/NNNN.json` | Each request, saved before it is answered |
+//! | `quiet` | While it exists, unscripted answers quote nothing, as with `#quiet` in a prompt |
+
+mod answer;
+mod api;
+mod endpoint;
+mod history;
+mod http;
+mod listener;
+mod log;
+mod messages;
+mod reply;
+mod responses;
+mod script;
+mod surrogates;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use self::endpoint::Endpoint;
+use self::listener::Listener;
+pub(crate) use self::{api::Api, history::Step, log::Request};
+
+/// A running model. Dropping it closes its port and ends every reply in progress.
+pub(crate) struct Model {
+    endpoint: Arc<Endpoint>,
+    listener: Listener,
+}
+
+impl Model {
+    /// Starts a model on a free port of 127.0.0.1, creating `folder` if need be.
+    pub(crate) fn start(folder: &Path) -> Result<Self> {
+        let endpoint = Arc::new(Endpoint::open(folder)?);
+        let serving = Arc::clone(&endpoint);
+        let listener = Listener::start(move |stream, stop| serving.serve(stream, stop))
+            .context("cannot start the scripted model on 127.0.0.1")?;
+        Ok(Self { endpoint, listener })
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.listener.port()
+    }
+
+    /// Every request saved in the folder, oldest first.
+    pub(crate) fn requests(&self) -> Result<Vec<Request>> {
+        self.endpoint.log.read()
+    }
+}

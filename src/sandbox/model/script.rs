@@ -1,0 +1,253 @@
+//! Scripts: the replies to a prompt that holds `#do:NAME`.
+//!
+//! The script is `NAME.messages.json` or `NAME.responses.json`, whichever fits the request, or
+//! else `NAME.json`. It lists one reply for each model call of the turn. A reply lists parts:
+//!
+//! | Part | Effect |
+//! |---|---|
+//! | `{"text": "…"}`, `{"thinking": "…"}` | Text, or reasoning |
+//! | `{"tool": "Bash", "input": {…}}` | A call. Responses also takes a string and a `namespace` |
+//! | `{"item": {…}}` | An output item or content block, sent as it is |
+//! | `{"sleep": 1.5}` | A pause, in seconds |
+//! | `{"wait_for": "FILE"}` | A pause until the model's folder has `FILE`, for up to a minute |
+//! | `{"fail": {…}}` | An error in mid-stream |
+//! | `{"status": 429, "body": {…}}` | An HTTP error instead of any output |
+//! | `{"headers": {…}}`, `{"input_tokens": 9}` | The reply's HTTP headers, or its usage |
+//!
+//! The place in the script follows from the history alone, so a retry gets the same reply and
+//! conversations do not disturb each other.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::history::{Step, newest_prompt};
+use super::http::Headers;
+use super::reply::{Action, Output, Reply};
+
+pub(super) const FOLDER: &str = "scripts";
+pub(super) const DIRECTIVE: &str = "#do:";
+/// How the prompts that tandem writes begin. A directive in one has already been played.
+const RELAYED_PREFIXES: [&str; 2] = ["[via ", "[tandem]"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    sleep: Option<f64>,
+    wait_for: Option<PathBuf>,
+    thinking: Option<String>,
+    text: Option<String>,
+    tool: Option<String>,
+    namespace: Option<String>,
+    input: Option<Value>,
+    item: Option<Value>,
+    fail: Option<Value>,
+    status: Option<u16>,
+    body: Option<Value>,
+    #[serde(default)]
+    headers: Headers,
+    input_tokens: Option<u64>,
+}
+
+/// The scripted reply to `history`; `None` if no script applies, or if it has run out.
+pub(super) fn next_reply(folder: &Path, api: Api, history: &[Step]) -> Result<Option<Reply>> {
+    let Some((name, position)) = cue(history) else {
+        return Ok(None);
+    };
+    let Some(path) = find(&folder.join(FOLDER), name, api)? else {
+        return Ok(None);
+    };
+    load(&path, position, folder).with_context(|| format!("cannot play {}", path.display()))
+}
+
+/// The script that the newest prompt names, and how many of its replies have been played.
+fn cue(history: &[Step]) -> Option<(&str, usize)> {
+    let (prompt, since) = newest_prompt(history)?;
+    if RELAYED_PREFIXES
+        .iter()
+        .any(|prefix| prompt.starts_with(prefix))
+    {
+        return None;
+    }
+    let (_, rest) = prompt.rsplit_once(DIRECTIVE)?;
+    let mut words = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+    let name = words.next().filter(|name| !name.is_empty())?;
+
+    let (mut played, mut calling, mut answered) = (0, false, false);
+    for step in since {
+        match step {
+            Step::Assistant { .. } => answered = true,
+            Step::Call { .. } => calling = true,
+            // The calls of one reply all come before the first of their results.
+            Step::Result { .. } if calling => {
+                (played, calling, answered) = (played + 1, false, false)
+            }
+            _ => {}
+        }
+    }
+    (!answered).then_some((name, played))
+}
+
+/// The script's file; `None` if there is one only for the other API.
+fn find(scripts: &Path, name: &str, api: Api) -> Result<Option<PathBuf>> {
+    let only_for = |api: Api| scripts.join(format!("{name}.{}.json", api.name().to_lowercase()));
+    let candidates = [only_for(api), scripts.join(format!("{name}.json"))];
+    let found = candidates.into_iter().find(|path| path.exists());
+    ensure!(
+        found.is_some() || only_for(Api::Messages).exists() || only_for(Api::Responses).exists(),
+        "{} has no script named {name}",
+        scripts.display()
+    );
+    Ok(found)
+}
+
+fn load(path: &Path, position: usize, folder: &Path) -> Result<Option<Reply>> {
+    let replies: Vec<Vec<Part>> = serde_json::from_slice(&fs::read(path)?)?;
+    let Some(parts) = replies.into_iter().nth(position) else {
+        return Ok(None);
+    };
+    let mut reply = Reply::default();
+    for part in parts {
+        part.add_to(&mut reply, folder)?;
+    }
+    Ok(Some(reply))
+}
+
+impl Part {
+    fn add_to(self, reply: &mut Reply, folder: &Path) -> Result<()> {
+        let sleep = self.sleep.map(Duration::try_from_secs_f64).transpose()?;
+        let call = self.tool.map(|name| Output::Call {
+            name,
+            namespace: self.namespace,
+            input: self.input.unwrap_or_else(|| json!({})),
+        });
+        let outputs = [
+            self.thinking.map(Output::Thinking),
+            self.text.map(Output::Text),
+            call,
+            self.item.map(Output::Raw),
+        ];
+        reply.actions.extend(sleep.map(Action::Sleep));
+        reply
+            .actions
+            .extend(self.wait_for.map(|file| Action::WaitFor(folder.join(file))));
+        reply
+            .actions
+            .extend(outputs.into_iter().flatten().map(Action::Emit));
+        reply.actions.extend(self.fail.map(Action::Fail));
+        reply.headers.extend(self.headers);
+        reply.input_tokens = self.input_tokens.or(reply.input_tokens);
+        if let Some(status) = self.status {
+            reply.refusal = Some((status, self.body.unwrap_or_else(|| json!({}))));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn history(steps: &[&str]) -> Vec<Step> {
+        let step = |word: &str| match word {
+            "call" => Step::Call {
+                name: "run".into(),
+                input: "{}".into(),
+            },
+            "result" => Step::Result {
+                text: "out".into(),
+                failed: false,
+            },
+            "text" => Step::Assistant {
+                text: "said".into(),
+            },
+            "context" => Step::System {
+                text: "#do:other".into(),
+            },
+            prompt => Step::User {
+                text: prompt.into(),
+            },
+        };
+        steps.iter().copied().map(step).collect()
+    }
+
+    fn folder_with(scripts: &[(&str, &str)]) -> TempDir {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir(folder.path().join(FOLDER)).unwrap();
+        for (name, script) in scripts {
+            fs::write(folder.path().join(FOLDER).join(name), script).unwrap();
+        }
+        folder
+    }
+
+    #[test]
+    fn each_round_of_calls_moves_the_script_one_reply_on() {
+        let cases: [(&[&str], _); 11] = [
+            (&["please #do:a-b_1."], Some(("a-b_1", 0))),
+            (&["#do:a #do:b", "context"], Some(("b", 0))),
+            (
+                &["#do:a", "text", "call", "call", "result", "result"],
+                Some(("a", 1)),
+            ),
+            (
+                &[
+                    "#do:a", "call", "text", "result", "context", "call", "result",
+                ],
+                Some(("a", 2)),
+            ),
+            (
+                &["#do:a", "call", "result", "text", "#do:a"],
+                Some(("a", 0)),
+            ),
+            (&["#do:a", "call", "result", "text"], None),
+            (&["#do:limit", "try again"], None),
+            (&["[via codex] #do:a"], None),
+            (&["[tandem] Continue with: #do:a"], None),
+            (&["#do:../a"], None),
+            (&[], None),
+        ];
+        for (steps, expected) in cases {
+            assert_eq!(cue(&history(steps)), expected, "{steps:?}");
+        }
+    }
+
+    #[test]
+    fn a_script_for_one_api_is_preferred_there_and_ignored_elsewhere() {
+        let folder = folder_with(&[
+            ("a.json", r#"[[{"text": "shared"}]]"#),
+            ("a.messages.json", r#"[[{"text": "own"}]]"#),
+            ("b.messages.json", r#"[[{"text": "own"}]]"#),
+        ]);
+        let play = |api, steps| next_reply(folder.path(), api, &history(steps)).unwrap();
+        assert_eq!(
+            play(Api::Messages, &["#do:a"]),
+            Some(Reply::text("own".into()))
+        );
+        assert_eq!(
+            play(Api::Responses, &["#do:a"]),
+            Some(Reply::text("shared".into()))
+        );
+        assert_eq!(play(Api::Responses, &["#do:b"]), None);
+        assert_eq!(play(Api::Messages, &["#do:a", "call", "result"]), None);
+    }
+
+    #[test]
+    fn a_missing_or_faulty_script_is_an_error_that_names_it() {
+        let folder = folder_with(&[
+            ("typo.json", r#"[[{"txet": ""}]]"#),
+            ("rewind.json", r#"[[{"sleep": -1}]]"#),
+        ]);
+        for name in ["absent", "typo", "rewind"] {
+            let steps = history(&[&format!("#do:{name}")]);
+            let error = next_reply(folder.path(), Api::Messages, &steps).unwrap_err();
+            assert!(error.to_string().contains(name), "{error}");
+        }
+    }
+}
