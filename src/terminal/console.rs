@@ -46,11 +46,7 @@ impl Console {
     }
 
     pub(super) fn copy_settings_to(&self, pty: impl AsFd) -> io::Result<()> {
-        Ok(termios::tcsetattr(
-            pty,
-            OptionalActions::Now,
-            &self.original,
-        )?)
+        Ok(termios::tcsetattr(pty, OptionalActions::Now, &self.original)?)
     }
 
     pub(super) fn copy_size_to(&mut self, pty: impl AsFd) {

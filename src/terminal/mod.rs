@@ -44,15 +44,22 @@ pub(crate) struct Ended {
 
 /// Runs `command` to its end: on a pty if stdin and stdout are terminals, otherwise directly.
 ///
+/// The command must set its whole environment: on a pty it inherits none.
 /// Signals and the terminal belong to the whole process, so calls must not overlap.
 pub(crate) fn run(command: Command, observer: &mut dyn Observer) -> Result<Ended> {
     let program = command.get_program().to_owned();
     let ended = if io::stdin().is_terminal() && io::stdout().is_terminal() {
         relay::run(&command, observer)
     } else {
-        piped::run(command, observer)
+        piped::run(command, |pid| observer.started(pid), true)
     };
     ended.with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// Runs `command` to its end with the streams that it names. Ctrl-C ends only the command.
+pub(crate) fn run_headless(command: Command) -> Result<Ended> {
+    let program = command.get_program().to_owned();
+    piped::run(command, |_| {}, false).with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// The status as a shell reports it.

@@ -6,27 +6,29 @@ use anyhow::Result;
 use rustix::process::{Pid, kill_process};
 
 use super::signals::{Caught, Signals};
-use super::{Ended, Observer, exit_code};
+use super::{Ended, exit_code};
 
-pub(super) fn run(mut command: Command, observer: &mut dyn Observer) -> Result<Ended> {
+pub(super) fn run(
+    mut command: Command,
+    started: impl FnOnce(u32),
+    keyboard_ends_us: bool,
+) -> Result<Ended> {
     let mut signals = Signals::catch()?;
     let mut child = command.spawn()?;
-    observer.started(child.id());
+    started(child.id());
+    let mut terminated = false;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(Ended {
                 code: exit_code(status),
-                terminated: signals.release(),
+                terminated: (signals.release() && keyboard_ends_us) || terminated,
             });
         }
         signals.wait(None)?;
         for caught in signals.take() {
             // The child shares our process group, so it has had the keyboard's signals already.
-            if let Caught::End {
-                signal,
-                from_keyboard: false,
-            } = caught
-            {
+            if let Caught::End { signal, from_keyboard: false } = caught {
+                terminated = true;
                 let _ = kill_process(Pid::from_child(&child), signal);
             }
         }

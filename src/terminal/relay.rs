@@ -120,20 +120,12 @@ impl Relay {
         let [signal, message, input, output, ..] = wait_for_some([
             (Some(self.signals.as_fd()), PollFlags::IN),
             (Some(self.supervisor.link.as_fd()), PollFlags::IN),
-            (
-                keyboard.filter(|_| self.input.len() < INPUT_LIMIT),
-                PollFlags::IN,
-            ),
+            (keyboard.filter(|_| self.input.len() < INPUT_LIMIT), PollFlags::IN),
             (pty.filter(|_| screen.is_none()), PollFlags::IN),
             (pty.filter(|_| !self.input.is_empty()), PollFlags::OUT),
             (screen, PollFlags::OUT),
         ])?;
-        Ok(Ready {
-            signal,
-            message,
-            input,
-            output,
-        })
+        Ok(Ready { signal, message, input, output })
     }
 
     fn take_input(&mut self, buffer: &mut [u8], observer: &mut dyn Observer) {

@@ -53,10 +53,7 @@ impl Signals {
                 register_conditional_default(signal.as_raw(), ACT_AS_DEFAULT.clone()).map(drop)
             });
         });
-        installed.map(|()| Self {
-            delivery,
-            told_to_end: false,
-        })
+        installed.map(|()| Self { delivery, told_to_end: false })
     }
 
     /// Blocks until there may be something to [`take`](Self::take).

@@ -37,9 +37,7 @@ impl Supervisor {
     /// Starts `harness` on the pty at the path `pty`, and returns its process id too.
     pub(super) fn start(harness: &Command, pty: &OsStr) -> Result<(Self, u32)> {
         let (near, far) = UnixStream::pair()?;
-        let process = supervising(harness, pty)?
-            .stdin(OwnedFd::from(far))
-            .spawn()?;
+        let process = supervising(harness, pty)?.stdin(OwnedFd::from(far)).spawn()?;
         let link = Link::new(near);
         let supervisor = Self { process, link };
         match supervisor.link.receive() {
@@ -70,20 +68,12 @@ impl Drop for Supervisor {
 fn supervising(harness: &Command, pty: &OsStr) -> io::Result<Command> {
     // This link still leads to the running program after an upgrade has replaced the file.
     let running = PathBuf::from("/proc/self/exe");
-    let executable = if running.exists() {
-        running
-    } else {
-        std::env::current_exe()?
-    };
+    let executable = if running.exists() { running } else { std::env::current_exe()? };
     let mut command = Command::new(executable);
     command.arg0("tandem").arg(ARGUMENT).arg(pty);
     command.arg(harness.get_program()).args(harness.get_args());
-    for (name, value) in harness.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
+    let variables = harness.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    command.env_clear().envs(variables);
     if let Some(directory) = harness.get_current_dir() {
         command.current_dir(directory);
     }
@@ -136,13 +126,7 @@ impl Job {
         let _ = termios::tcsetpgrp(&pty, leader);
         // Only now, or the harness would inherit it.
         ignore_background_stops();
-        Ok(Self {
-            leader,
-            pty,
-            signals,
-            original,
-            code: None,
-        })
+        Ok(Self { leader, pty, signals, original, code: None })
     }
 
     /// Runs until tandem closes the link, so that the pty stays open while tandem drains it.

@@ -57,9 +57,7 @@ fn after_control_sequence(body: &str) -> &str {
 /// Skips a title, link or the like, provided that it ends before any other control character.
 fn after_string(body: &str) -> &str {
     let end = body.trim_start_matches(|c: char| !c.is_control());
-    end.strip_prefix(['\x07', '\u{9c}'])
-        .or_else(|| end.strip_prefix("\x1b\\"))
-        .unwrap_or(body)
+    end.strip_prefix(['\x07', '\u{9c}']).or_else(|| end.strip_prefix("\x1b\\")).unwrap_or(body)
 }
 
 #[cfg(test)]

@@ -19,21 +19,11 @@ const QUOTE_LENGTH: usize = 60;
 pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> String {
     let mut earlier: Vec<&str> = history.iter().filter_map(Step::prompt).collect();
     let prompts = earlier.len();
-    if quiet
-        || earlier
-            .pop()
-            .is_some_and(|newest| newest.contains(QUIET_WORD))
-    {
+    if quiet || earlier.pop().is_some_and(|newest| newest.contains(QUIET_WORD)) {
         return format!("REPLY-{number}.");
     }
-    let answers = history
-        .iter()
-        .filter(|step| matches!(step, Step::Assistant { .. }))
-        .count();
-    let calls = history
-        .iter()
-        .filter(|step| matches!(step, Step::Call { .. }))
-        .count();
+    let answers = history.iter().filter(|step| matches!(step, Step::Assistant { .. })).count();
+    let calls = history.iter().filter(|step| matches!(step, Step::Call { .. })).count();
     let mut lines = vec![
         format!("Scripted model, reply {number} ({} API).", api.name()),
         format!(
@@ -79,10 +69,8 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// The start of a prompt on one line, without the words that hold a directive.
 fn quote(prompt: &str) -> String {
-    let words: Vec<&str> = prompt
-        .split_whitespace()
-        .filter(|word| !word.contains(DIRECTIVE))
-        .collect();
+    let words: Vec<&str> =
+        prompt.split_whitespace().filter(|word| !word.contains(DIRECTIVE)).collect();
     let line = words.join(" ");
     match line.char_indices().nth(QUOTE_LENGTH) {
         Some((end, _)) => format!("{}…", line[..end].trim_end()),
@@ -96,23 +84,14 @@ mod tests {
     use super::*;
 
     fn prompts(texts: &[&str]) -> Vec<Step> {
-        texts
-            .iter()
-            .map(|&text| Step::User { text: text.into() })
-            .collect()
+        texts.iter().map(|&text| Step::User { text: text.into() }).collect()
     }
 
     #[test]
     fn an_answer_quotes_the_latest_prompts_without_their_directives() {
         let long = "é".repeat(61);
-        let mut history = prompts(&[
-            "oldest",
-            "two\nlines",
-            "#do:a",
-            "run (#do:b) it",
-            &long,
-            "now",
-        ]);
+        let mut history =
+            prompts(&["oldest", "two\nlines", "#do:a", "run (#do:b) it", &long, "now"]);
         history.insert(1, Step::Assistant { text: "yes".into() });
         let expected = format!(
             "Scripted model, reply 7 (Messages API).\n\
@@ -132,14 +111,8 @@ mod tests {
 
     #[test]
     fn only_the_newest_prompt_makes_a_side_request() {
-        assert!(asks_aside(&prompts(&[
-            "hello",
-            "[SUGGESTION MODE: what comes next?]"
-        ])));
+        assert!(asks_aside(&prompts(&["hello", "[SUGGESTION MODE: what comes next?]"])));
         assert!(asks_aside(&prompts(&["Write a single-line task title"])));
-        assert!(!asks_aside(&prompts(&[
-            "What is SUGGESTION MODE?",
-            "hello"
-        ])));
+        assert!(!asks_aside(&prompts(&["What is SUGGESTION MODE?", "hello"])));
     }
 }

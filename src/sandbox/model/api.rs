@@ -46,10 +46,7 @@ impl Api {
     /// it is too large.
     pub(super) fn inspect(self, bytes: &[u8]) -> (Request, Value) {
         if bytes.len() as u64 > MAX_BODY_BYTES {
-            return (
-                self.unreadable("the request is over 32 MB".into()),
-                Value::Null,
-            );
+            return (self.unreadable("the request is over 32 MB".into()), Value::Null);
         }
         let repaired = surrogates::replace_lone(bytes);
         let body = match serde_json::from_slice(repaired.as_deref().unwrap_or(bytes)) {
@@ -64,9 +61,7 @@ impl Api {
             Self::Responses => self.read::<responses::Body>(&body),
         };
         if repaired.is_some() {
-            request
-                .broken_rules
-                .push("a string holds a lone surrogate".into());
+            request.broken_rules.push("a string holds a lone surrogate".into());
         }
         (request, body)
     }
@@ -93,21 +88,14 @@ impl Api {
     }
 
     fn unreadable(self, reason: String) -> Request {
-        Request {
-            api: self,
-            side: false,
-            broken_rules: vec![reason],
-            history: Vec::new(),
-        }
+        Request { api: self, side: false, broken_rules: vec![reason], history: Vec::new() }
     }
 }
 
 /// Whether `text` is fit to be an id or a tool name.
 pub(super) fn is_identifier(text: &str) -> bool {
     !text.is_empty()
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 pub(super) fn fresh_id(prefix: &str) -> String {

@@ -29,10 +29,7 @@ impl Endpoint {
         let scripts = folder.join(script::FOLDER);
         fs::create_dir_all(&scripts)
             .with_context(|| format!("cannot create {}", scripts.display()))?;
-        Ok(Self {
-            folder: folder.to_owned(),
-            log: Log::open(folder.join("requests"))?,
-        })
+        Ok(Self { folder: folder.to_owned(), log: Log::open(folder.join("requests"))? })
     }
 
     pub(super) fn serve(&self, mut stream: &TcpStream, stop: &Stop) -> io::Result<()> {
@@ -70,17 +67,13 @@ impl Endpoint {
         stop: &Stop,
     ) -> io::Result<()> {
         let (request, body) = api.inspect(bytes);
-        let chosen = self
-            .log
-            .append(&request, &body)
-            .and_then(|number| self.choose(&request, number));
+        let chosen =
+            self.log.append(&request, &body).and_then(|number| self.choose(&request, number));
         let reply = match chosen {
             Ok(reply) => reply,
             Err(error) => return refuse(output, &format!("{error:#}")),
         };
-        let input_tokens = reply
-            .input_tokens
-            .unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
+        let input_tokens = reply.input_tokens.unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
         let mut encoder = api.encoder(body["model"].as_str().unwrap_or_default(), input_tokens);
         reply.send(encoder.as_mut(), body["stream"] == true, output, stop)
     }
@@ -97,12 +90,7 @@ impl Endpoint {
         let scripted = script::next_reply(&self.folder, request.api, &request.history)?;
         Ok(scripted.unwrap_or_else(|| {
             let quiet = self.folder.join("quiet").exists();
-            Reply::text(answer::compose(
-                request.api,
-                &request.history,
-                number,
-                quiet,
-            ))
+            Reply::text(answer::compose(request.api, &request.history, number, quiet))
         }))
     }
 }
@@ -110,10 +98,5 @@ impl Endpoint {
 /// Sends a 400 in a shape that the clients of both APIs display.
 fn refuse(output: &mut impl Write, message: &str) -> io::Result<()> {
     let error = json!({"type": "invalid_request_error", "message": message});
-    http::send_json(
-        output,
-        400,
-        &Headers::new(),
-        &json!({"type": "error", "error": error}),
-    )
+    http::send_json(output, 400, &Headers::new(), &json!({"type": "error", "error": error}))
 }

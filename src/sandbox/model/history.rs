@@ -80,9 +80,8 @@ fn is_only_context(text: &str) -> bool {
 
 fn skip_context(text: &str) -> &str {
     let mut rest = text.trim();
-    while let Some((_, after)) = CONTEXT_TAGS
-        .iter()
-        .find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
+    while let Some((_, after)) =
+        CONTEXT_TAGS.iter().find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
     {
         rest = after.trim_start();
     }
@@ -98,16 +97,10 @@ mod tests {
         let cases = [
             ("hello", Some("hello")),
             ("<system-reminder>a</system-reminder>\n", None),
-            (
-                "<environment_context>\n<cwd>/</cwd>\n</environment_context>",
-                None,
-            ),
+            ("<environment_context>\n<cwd>/</cwd>\n</environment_context>", None),
             ("# AGENTS.md instructions for /project\n\nBe brief.", None),
             ("<system-reminder>a</system-reminder>\nhello", Some("hello")),
-            (
-                "<system-reminder> means what?",
-                Some("<system-reminder> means what?"),
-            ),
+            ("<system-reminder> means what?", Some("<system-reminder> means what?")),
         ];
         for (text, expected) in cases {
             assert_eq!(Step::said_by(Role::User, text).prompt(), expected);

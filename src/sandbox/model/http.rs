@@ -32,23 +32,15 @@ impl Head {
         let mut request = httparse::Request::new(&mut headers);
         request.parse(&bytes).context("the request is not HTTP")?;
         let header = |name: &str| {
-            let found = request
-                .headers
-                .iter()
-                .find(|header| header.name.eq_ignore_ascii_case(name));
+            let found =
+                request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
             found.map(|header| String::from_utf8_lossy(header.value))
         };
-        ensure!(
-            header("transfer-encoding").is_none(),
-            "a body needs a content-length"
-        );
+        ensure!(header("transfer-encoding").is_none(), "a body needs a content-length");
         let target = request.path.context("the request has no path")?;
         Ok(Self {
             method: request.method.unwrap_or_default().to_owned(),
-            path: target
-                .split_once('?')
-                .map_or(target, |(path, _)| path)
-                .to_owned(),
+            path: target.split_once('?').map_or(target, |(path, _)| path).to_owned(),
             wants_upgrade: header("upgrade").is_some(),
             body_length: header("content-length")
                 .map_or(Ok(0), |length| length.parse())
@@ -81,10 +73,7 @@ pub(super) fn send_json(
     body: &Value,
 ) -> io::Result<()> {
     let body = body.to_string();
-    let framing = format!(
-        "content-type: application/json\r\ncontent-length: {}",
-        body.len()
-    );
+    let framing = format!("content-type: application/json\r\ncontent-length: {}", body.len());
     send_head(output, status, &framing, headers)?;
     output.write_all(body.as_bytes())
 }

@@ -35,11 +35,7 @@ impl Listener {
         let stop = Arc::new(Stop::default());
         let watched = Arc::clone(&stop);
         let accepting = thread::Builder::new().spawn(move || accept(&socket, &watched, &serve))?;
-        Ok(Self {
-            address,
-            stop,
-            accepting: Some(accepting),
-        })
+        Ok(Self { address, stop, accepting: Some(accepting) })
     }
 
     pub(super) fn port(&self) -> u16 {

@@ -40,22 +40,14 @@ impl Log {
     pub(super) fn open(folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        let last_number = numbered_files(&folder)?
-            .last()
-            .map_or(0, |(number, _)| *number);
-        Ok(Self {
-            folder,
-            last_number: Mutex::new(last_number),
-        })
+        let last_number = numbered_files(&folder)?.last().map_or(0, |(number, _)| *number);
+        Ok(Self { folder, last_number: Mutex::new(last_number) })
     }
 
     /// Saves a request and returns its number.
     pub(super) fn append(&self, request: &Request, body: &Value) -> Result<u64> {
         let bytes = serde_json::to_vec(&Entry { request, body })?;
-        let mut last_number = self
-            .last_number
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut last_number = self.last_number.lock().unwrap_or_else(PoisonError::into_inner);
         let number = last_number.saturating_add(1);
         let path = self.folder.join(format!("{number:04}.json"));
         // Beside the folder, so that a reader that lists it finds only whole requests.
@@ -83,9 +75,7 @@ fn numbered_files(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
     for entry in fs::read_dir(folder).with_context(context)? {
         let entry = entry.with_context(context)?;
         let name = entry.file_name();
-        let number = name
-            .to_str()
-            .and_then(|name| name.strip_suffix(".json")?.parse().ok());
+        let number = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
         files.extend(number.map(|number| (number, entry.path())));
     }
     files.sort();

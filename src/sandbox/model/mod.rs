@@ -31,7 +31,7 @@ use anyhow::{Context, Result};
 
 use self::endpoint::Endpoint;
 use self::listener::Listener;
-pub(crate) use self::{api::Api, history::Step, log::Request};
+pub(crate) use self::{history::Step, log::Request};
 
 /// A running model. Dropping it closes its port and ends every reply in progress.
 pub(crate) struct Model {

@@ -60,10 +60,7 @@ pub(super) trait Encoder {
 
 impl Reply {
     pub(super) fn text(text: String) -> Self {
-        Self {
-            actions: vec![Action::Emit(Output::Text(text))],
-            ..Self::default()
-        }
+        Self { actions: vec![Action::Emit(Output::Text(text))], ..Self::default() }
     }
 
     pub(super) fn send(

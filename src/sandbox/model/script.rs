@@ -68,10 +68,7 @@ pub(super) fn next_reply(folder: &Path, api: Api, history: &[Step]) -> Result<Op
 /// The script that the newest prompt names, and how many of its replies have been played.
 fn cue(history: &[Step]) -> Option<(&str, usize)> {
     let (prompt, since) = newest_prompt(history)?;
-    if RELAYED_PREFIXES
-        .iter()
-        .any(|prefix| prompt.starts_with(prefix))
-    {
+    if RELAYED_PREFIXES.iter().any(|prefix| prompt.starts_with(prefix)) {
         return None;
     }
     let (_, rest) = prompt.rsplit_once(DIRECTIVE)?;
@@ -133,12 +130,8 @@ impl Part {
             self.item.map(Output::Raw),
         ];
         reply.actions.extend(sleep.map(Action::Sleep));
-        reply
-            .actions
-            .extend(self.wait_for.map(|file| Action::WaitFor(folder.join(file))));
-        reply
-            .actions
-            .extend(outputs.into_iter().flatten().map(Action::Emit));
+        reply.actions.extend(self.wait_for.map(|file| Action::WaitFor(folder.join(file))));
+        reply.actions.extend(outputs.into_iter().flatten().map(Action::Emit));
         reply.actions.extend(self.fail.map(Action::Fail));
         reply.headers.extend(self.headers);
         reply.input_tokens = self.input_tokens.or(reply.input_tokens);
@@ -157,23 +150,11 @@ mod tests {
 
     fn history(steps: &[&str]) -> Vec<Step> {
         let step = |word: &str| match word {
-            "call" => Step::Call {
-                name: "run".into(),
-                input: "{}".into(),
-            },
-            "result" => Step::Result {
-                text: "out".into(),
-                failed: false,
-            },
-            "text" => Step::Assistant {
-                text: "said".into(),
-            },
-            "context" => Step::System {
-                text: "#do:other".into(),
-            },
-            prompt => Step::User {
-                text: prompt.into(),
-            },
+            "call" => Step::Call { name: "run".into(), input: "{}".into() },
+            "result" => Step::Result { text: "out".into(), failed: false },
+            "text" => Step::Assistant { text: "said".into() },
+            "context" => Step::System { text: "#do:other".into() },
+            prompt => Step::User { text: prompt.into() },
         };
         steps.iter().copied().map(step).collect()
     }
@@ -192,20 +173,9 @@ mod tests {
         let cases: [(&[&str], _); 11] = [
             (&["please #do:a-b_1."], Some(("a-b_1", 0))),
             (&["#do:a #do:b", "context"], Some(("b", 0))),
-            (
-                &["#do:a", "text", "call", "call", "result", "result"],
-                Some(("a", 1)),
-            ),
-            (
-                &[
-                    "#do:a", "call", "text", "result", "context", "call", "result",
-                ],
-                Some(("a", 2)),
-            ),
-            (
-                &["#do:a", "call", "result", "text", "#do:a"],
-                Some(("a", 0)),
-            ),
+            (&["#do:a", "text", "call", "call", "result", "result"], Some(("a", 1))),
+            (&["#do:a", "call", "text", "result", "context", "call", "result"], Some(("a", 2))),
+            (&["#do:a", "call", "result", "text", "#do:a"], Some(("a", 0))),
             (&["#do:a", "call", "result", "text"], None),
             (&["#do:limit", "try again"], None),
             (&["[via codex] #do:a"], None),
@@ -226,14 +196,8 @@ mod tests {
             ("b.messages.json", r#"[[{"text": "own"}]]"#),
         ]);
         let play = |api, steps| next_reply(folder.path(), api, &history(steps)).unwrap();
-        assert_eq!(
-            play(Api::Messages, &["#do:a"]),
-            Some(Reply::text("own".into()))
-        );
-        assert_eq!(
-            play(Api::Responses, &["#do:a"]),
-            Some(Reply::text("shared".into()))
-        );
+        assert_eq!(play(Api::Messages, &["#do:a"]), Some(Reply::text("own".into())));
+        assert_eq!(play(Api::Responses, &["#do:a"]), Some(Reply::text("shared".into())));
         assert_eq!(play(Api::Responses, &["#do:b"]), None);
         assert_eq!(play(Api::Messages, &["#do:a", "call", "result"]), None);
     }

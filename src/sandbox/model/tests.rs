@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Model, Step};
+use super::api::Api;
+use super::{Model, Step};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const PATHS: [&str; 2] = ["/v1/messages?beta=true", "/v1/responses"];
@@ -24,10 +25,7 @@ struct Response(BufReader<TcpStream>);
 impl Fixture {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        Self {
-            model: Model::start(folder.path()).unwrap(),
-            folder,
-        }
+        Self { model: Model::start(folder.path()).unwrap(), folder }
     }
 
     fn write(&self, path: &str, content: &str) {
@@ -42,10 +40,7 @@ impl Fixture {
     }
 
     fn post(&self, path: &str, body: &str) -> Response {
-        self.send(&format!(
-            "POST {path} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        ))
+        self.send(&format!("POST {path} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
     }
 
     fn ask(&self, path: &str, prompt: &str) -> Response {
@@ -55,12 +50,7 @@ impl Fixture {
 
 impl Response {
     fn skip_to(&mut self, text: &str) {
-        assert!(
-            (&mut self.0)
-                .lines()
-                .any(|line| line.unwrap().contains(text)),
-            "no {text}"
-        );
+        assert!((&mut self.0).lines().any(|line| line.unwrap().contains(text)), "no {text}");
     }
 
     fn rest(mut self) -> String {
@@ -71,10 +61,7 @@ impl Response {
 
     fn expect(self, status: u16, text: &str) {
         let response = self.rest();
-        assert!(
-            response.starts_with(&format!("HTTP/1.1 {status} ")),
-            "{response}"
-        );
+        assert!(response.starts_with(&format!("HTTP/1.1 {status} ")), "{response}");
         assert!(response.contains(text), "no {text} in {response}");
     }
 }
@@ -88,9 +75,7 @@ fn body(prompt: &str) -> Value {
 #[test]
 fn requests_are_answered_and_saved_in_order() {
     let fixture = Fixture::new();
-    fixture
-        .ask(PATHS[0], "one")
-        .expect(200, "reply 1 (Messages API)");
+    fixture.ask(PATHS[0], "one").expect(200, "reply 1 (Messages API)");
     fixture.write("quiet", "");
     fixture.ask(PATHS[1], "two").expect(200, "REPLY-2.");
 
@@ -152,20 +137,11 @@ fn a_script_sets_the_status_headers_usage_and_failure() {
         "scripts/limit.json",
         r#"[[{"status": 429, "headers": {"x-left": "0"}, "body": {"a": 1}}]]"#,
     );
-    fixture.write(
-        "scripts/fail.json",
-        r#"[[{"input_tokens": 777}, {"fail": {"code": "busy"}}]]"#,
-    );
+    fixture.write("scripts/fail.json", r#"[[{"input_tokens": 777}, {"fail": {"code": "busy"}}]]"#);
     for path in PATHS {
-        fixture
-            .ask(path, "#do:limit")
-            .expect(429, "x-left: 0\r\n\r\n{\"a\":1}");
-        fixture
-            .ask(path, "#do:fail")
-            .expect(200, r#""error":{"code":"busy"}"#);
-        fixture
-            .ask(path, "#do:fail")
-            .expect(200, r#""input_tokens":777"#);
+        fixture.ask(path, "#do:limit").expect(429, "x-left: 0\r\n\r\n{\"a\":1}");
+        fixture.ask(path, "#do:fail").expect(200, r#""error":{"code":"busy"}"#);
+        fixture.ask(path, "#do:fail").expect(200, r#""input_tokens":777"#);
     }
 }
 
@@ -174,9 +150,7 @@ fn a_request_without_tools_is_a_side_request_and_need_not_stream() {
     let fixture = Fixture::new();
     let body = json!({"messages": [{"role": "user", "content": "Name this: #do:absent"}]});
     let content = r#""content":[{"type":"text","text":"Scripted conversation"}]"#;
-    fixture
-        .post(PATHS[0], &body.to_string())
-        .expect(200, content);
+    fixture.post(PATHS[0], &body.to_string()).expect(200, content);
     assert!(fixture.model.requests().unwrap()[0].side);
 }
 
@@ -186,20 +160,9 @@ fn a_bad_body_is_refused_and_saved_with_the_reason() {
         ("not JSON", String::new()),
         ("not JSON", "[".repeat(10_000)),
         ("malformed", "7".into()),
-        (
-            "malformed",
-            r#"{"messages": [null], "input": [null]}"#.into(),
-        ),
-        (
-            "malformed",
-            body("hi")
-                .to_string()
-                .replace(r#""hi""#, r#"[{"text": 1}]"#),
-        ),
-        (
-            "lone surrogate",
-            body("HALF").to_string().replace("HALF", r"\ud83d"),
-        ),
+        ("malformed", r#"{"messages": [null], "input": [null]}"#.into()),
+        ("malformed", body("hi").to_string().replace(r#""hi""#, r#"[{"text": 1}]"#)),
+        ("lone surrogate", body("HALF").to_string().replace("HALF", r"\ud83d")),
         ("over 32 MB", " ".repeat(33_000_000)),
     ];
     let fixture = Fixture::new();
@@ -219,17 +182,11 @@ fn other_requests_get_a_status_and_are_not_saved() {
     let cases = [
         (403, format!("CONNECT {own} HTTP/1.1")),
         (403, format!("POST http://{own}/v1/messages HTTP/1.1")),
-        (
-            426,
-            "GET /v1/responses HTTP/1.1\r\nUpgrade: websocket".into(),
-        ),
+        (426, "GET /v1/responses HTTP/1.1\r\nUpgrade: websocket".into()),
         (404, "GET /v1/models HTTP/1.1".into()),
         (200, "HEAD / HTTP/1.1".into()),
         (200, "POST /v1/messages/count_tokens HTTP/1.1".into()),
-        (
-            400,
-            "POST /v1/messages HTTP/1.1\r\nContent-Length: many".into(),
-        ),
+        (400, "POST /v1/messages HTTP/1.1\r\nContent-Length: many".into()),
         (400, "hello".into()),
     ];
     for (status, head) in cases {

@@ -223,12 +223,7 @@ impl Perform for Modes {
             (b"", b'>') => self.application_keypad = false,
             (b"", b'7') => self.saved_style = self.style,
             (b"", b'8') => self.style = self.saved_style,
-            (b"", b'c') => {
-                *self = Self {
-                    rows: self.rows,
-                    ..Self::default()
-                }
-            }
+            (b"", b'c') => *self = Self { rows: self.rows, ..Self::default() },
             _ => {}
         }
     }

@@ -84,9 +84,8 @@ fn modes_are_seen_after_a_long_string() {
 fn any_output() -> impl Strategy<Value = Vec<u8>> {
     const PIECES: &str = "^[?1049h ^[?1049l ^[?47h ^[?25l ^[?25h ^[?1000;1006h ^[>5u ^[<u ^[=3;2u \
         ^[>4;2m ^[1;38;5;9m ^[m ^[2;9r ^[r ^= ^7 ^8 ^c ^[!p ^]0; ^P ^\\ ^[ ^ \x07 é ✓ 1 ;";
-    let pieces: Vec<_> = (PIECES.split(' '))
-        .map(|piece| piece.replace('^', "\x1b").into_bytes())
-        .collect();
+    let pieces: Vec<_> =
+        (PIECES.split(' ')).map(|piece| piece.replace('^', "\x1b").into_bytes()).collect();
     let piece = prop_oneof![5 => select(pieces), 1 => any::<u8>().prop_map(|byte| vec![byte])];
     prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())
 }

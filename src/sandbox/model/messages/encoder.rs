@@ -18,10 +18,7 @@ impl MessageEncoder {
             "content": [], "stop_reason": null, "stop_sequence": null,
             "usage": {"input_tokens": input_tokens, "output_tokens": OUTPUT_TOKENS},
         });
-        Self {
-            message,
-            content: Vec::new(),
-        }
+        Self { message, content: Vec::new() }
     }
 }
 

@@ -123,19 +123,11 @@ impl Block {
                 },
             }),
             Self::ToolUse { name, input, .. } => {
-                history.push(Step::Call {
-                    name: name.clone(),
-                    input: input.to_string(),
-                });
+                history.push(Step::Call { name: name.clone(), input: input.to_string() });
             }
-            Self::ToolResult {
-                content, is_error, ..
-            } => {
+            Self::ToolResult { content, is_error, .. } => {
                 let texts: Vec<&str> = content.blocks.iter().filter_map(Self::text).collect();
-                history.push(Step::Result {
-                    text: texts.join("\n"),
-                    failed: *is_error,
-                });
+                history.push(Step::Result { text: texts.join("\n"), failed: *is_error });
                 for block in content.blocks.iter().filter(|block| block.text().is_none()) {
                     block.add_to(history, role);
                 }

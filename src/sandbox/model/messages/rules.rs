@@ -21,10 +21,7 @@ pub(super) fn check(messages: &[Message]) -> Vec<String> {
     // The API joins neighbouring messages of one role into a turn.
     for (index, turn) in messages.chunk_by(|a, b| a.role == b.role).enumerate() {
         let role = turn[0].role;
-        let blocks: Vec<&Block> = turn
-            .iter()
-            .flat_map(|message| &message.content.blocks)
-            .collect();
+        let blocks: Vec<&Block> = turn.iter().flat_map(|message| &message.content.blocks).collect();
         let mut problems = calls.advance(&blocks);
         if blocks.is_empty() && role != Role::System {
             problems.push("empty content".into());
@@ -33,11 +30,7 @@ pub(super) fn check(messages: &[Message]) -> Vec<String> {
             problems.push("tool results must come first".into());
         }
         problems.extend(blocks.iter().filter_map(|block| check_block(role, block)));
-        broken.extend(
-            problems
-                .iter()
-                .map(|problem| format!("turn {index}: {problem}")),
-        );
+        broken.extend(problems.iter().map(|problem| format!("turn {index}: {problem}")));
     }
     match messages.last().map(|message| message.role) {
         None => broken.push("the history is empty".into()),
@@ -66,9 +59,7 @@ impl<'a> Calls<'a> {
                     }
                     self.waiting.push(id);
                 }
-                Block::ToolResult {
-                    tool_use_id: id, ..
-                } => {
+                Block::ToolResult { tool_use_id: id, .. } => {
                     if let Some(position) = due.iter().position(|call| call == id) {
                         due.remove(position);
                     } else {
@@ -79,8 +70,7 @@ impl<'a> Calls<'a> {
             }
         }
         problems.extend(
-            due.iter()
-                .map(|id| format!("tool_use {id} has no tool_result right after it")),
+            due.iter().map(|id| format!("tool_use {id} has no tool_result right after it")),
         );
         problems
     }
@@ -92,9 +82,11 @@ fn check_block(role: Role, block: &Block) -> Option<String> {
         Block::Thinking { signature } if signature.as_deref() != Some(SIGNATURE) => {
             "thinking block with a foreign signature"
         }
-        Block::Image {
-            source: ImageSource::Base64 { media_type, data },
-        } if !is_image(media_type, data) => "image type is not allowed or does not match its bytes",
+        Block::Image { source: ImageSource::Base64 { media_type, data } }
+            if !is_image(media_type, data) =>
+        {
+            "image type is not allowed or does not match its bytes"
+        }
         Block::ToolUse { .. } if role != Role::Assistant => "tool_use must be the assistant's",
         Block::ToolUse { input, .. } if !input.is_object() => "tool_use input must be an object",
         Block::ToolUse { id, .. } if !is_identifier(id) => {
@@ -104,9 +96,7 @@ fn check_block(role: Role, block: &Block) -> Option<String> {
             "tool name is empty or over 200 characters"
         }
         Block::ToolResult { .. } if role != Role::User => "tool_result must be the user's",
-        Block::ToolResult {
-            content, is_error, ..
-        } => return check_result(content, *is_error),
+        Block::ToolResult { content, is_error, .. } => return check_result(content, *is_error),
         _ => return None,
     };
     Some(problem.into())
@@ -123,16 +113,11 @@ fn check_result(content: &Content, is_error: bool) -> Option<String> {
     if content.was_string {
         return None;
     }
-    content
-        .blocks
-        .iter()
-        .find_map(|block| check_block(Role::User, block))
+    content.blocks.iter().find_map(|block| check_block(Role::User, block))
 }
 
 fn is_image(media_type: &str, data: &str) -> bool {
-    IMAGE_TYPES
-        .iter()
-        .any(|(allowed, start)| *allowed == media_type && data.starts_with(start))
+    IMAGE_TYPES.iter().any(|(allowed, start)| *allowed == media_type && data.starts_with(start))
 }
 
 #[cfg(test)]
@@ -182,10 +167,7 @@ mod tests {
     fn assert_each_breaks(cases: &[(&str, Vec<Value>)]) {
         for (rule, messages) in cases {
             let broken = broken(messages);
-            assert!(
-                matches!(&broken[..], [only] if only.contains(rule)),
-                "{rule}: {broken:?}"
-            );
+            assert!(matches!(&broken[..], [only] if only.contains(rule)), "{rule}: {broken:?}");
         }
     }
 
@@ -194,24 +176,11 @@ mod tests {
         let messages = [
             user(&[text("go"), image("image/jpeg", "/9j/4A")]),
             json!({"role": "system", "content": []}),
-            assistant(&[
-                json!({"type": "thinking", "signature": SIGNATURE}),
-                call("a"),
-            ]),
-            assistant(&[
-                call("b"),
-                call("c"),
-                with(call("d"), "name", "n".repeat(200)),
-            ]),
-            user(&[
-                with(result("b"), "content", ""),
-                with(result("c"), "content", "\n"),
-            ]),
+            assistant(&[json!({"type": "thinking", "signature": SIGNATURE}), call("a")]),
+            assistant(&[call("b"), call("c"), with(call("d"), "name", "n".repeat(200))]),
+            user(&[with(result("b"), "content", ""), with(result("c"), "content", "\n")]),
             user(&[with(result("a"), "is_error", true)]),
-            user(&[
-                with(result("d"), "content", [image("image/png", "iVBORw")]),
-                text("more"),
-            ]),
+            user(&[with(result("d"), "content", [image("image/png", "iVBORw")]), text("more")]),
         ];
         assert_eq!(broken(&messages), [""; 0]);
     }
@@ -220,40 +189,19 @@ mod tests {
     fn turns_out_of_order_are_refused() {
         let round = || exchange(&[call("a")], &[result("a")]);
         assert_each_breaks(&[
-            (
-                "has no tool_result",
-                exchange(&[call("a")], &[text("next")]),
-            ),
-            (
-                "follows no tool_use",
-                exchange(&[text("hi")], &[result("a")]),
-            ),
-            (
-                "tool_result a repeats",
-                exchange(&[call("a")], &[result("a"), result("a")]),
-            ),
-            (
-                "must come first",
-                exchange(&[call("a")], &[text("wait"), result("a")]),
-            ),
+            ("has no tool_result", exchange(&[call("a")], &[text("next")])),
+            ("follows no tool_use", exchange(&[text("hi")], &[result("a")])),
+            ("tool_result a repeats", exchange(&[call("a")], &[result("a"), result("a")])),
+            ("must come first", exchange(&[call("a")], &[text("wait"), result("a")])),
             ("tool_use id a repeats", [round(), round()].concat()),
             ("empty content", exchange(&[], &[text("next")])),
-            (
-                "blank text",
-                vec![user(&[text("go")]), json!({"role": "user", "content": ""})],
-            ),
-            (
-                "ends with an assistant",
-                vec![user(&[text("go")]), assistant(&[text("hi")])],
-            ),
+            ("blank text", vec![user(&[text("go")]), json!({"role": "user", "content": ""})]),
+            ("ends with an assistant", vec![user(&[text("go")]), assistant(&[text("hi")])]),
             ("history is empty", vec![]),
             ("must be the assistant's", vec![user(&[call("a")])]),
             (
                 "must be the user's",
-                vec![
-                    assistant(&[call("a")]),
-                    with(user(&[result("a")]), "role", "system"),
-                ],
+                vec![assistant(&[call("a")]), with(user(&[result("a")]), "role", "system")],
             ),
         ]);
     }
@@ -276,15 +224,9 @@ mod tests {
             ("tool name", calling("name", &"n".repeat(201))),
             ("is not allowed", exchange(&[call("a.1")], &[result("a.1")])),
             ("is_error is empty", returning(true, json!(""))),
-            (
-                "only text",
-                returning(true, json!([image("image/png", "iVBORw")])),
-            ),
+            ("only text", returning(true, json!([image("image/png", "iVBORw")]))),
             ("blank text", returning(false, json!([text(" ")]))),
-            (
-                "image type",
-                returning(false, json!([image("image/gif", "iVBORw")])),
-            ),
+            ("image type", returning(false, json!([image("image/gif", "iVBORw")]))),
         ]);
     }
 }

@@ -21,12 +21,7 @@ impl ResponseEncoder {
             "id": fresh_id("resp"), "object": "response", "model": model, "status": "in_progress",
             "created_at": UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         });
-        Self {
-            response,
-            items: Vec::new(),
-            input_tokens,
-            calls_tools: false,
-        }
+        Self { response, items: Vec::new(), input_tokens, calls_tools: false }
     }
 
     fn item(&self, output: &Output) -> Value {
@@ -40,11 +35,7 @@ impl ResponseEncoder {
                 "type": "reasoning", "id": fresh_id("rs"), "encrypted_content": ENCRYPTED_REASONING,
                 "summary": [{"type": "summary_text", "text": text}],
             }),
-            Output::Call {
-                name,
-                namespace,
-                input,
-            } => call(name, namespace.as_deref(), input),
+            Output::Call { name, namespace, input } => call(name, namespace.as_deref(), input),
             Output::Raw(item) => item.clone(),
         }
     }
@@ -72,18 +63,11 @@ impl Encoder for ResponseEncoder {
         let done =
             json!({"type": "response.output_item.done", "output_index": index, "item": item});
         self.items.push(item);
-        [Some(added), delta, Some(done)]
-            .into_iter()
-            .flatten()
-            .collect()
+        [Some(added), delta, Some(done)].into_iter().flatten().collect()
     }
 
     fn end(&mut self, error: Option<&Value>) -> Vec<Value> {
-        let status = if error.is_some() {
-            "failed"
-        } else {
-            "completed"
-        };
+        let status = if error.is_some() { "failed" } else { "completed" };
         self.response["status"] = json!(status);
         self.response["error"] = json!(error);
         self.response["output"] = json!(self.items);

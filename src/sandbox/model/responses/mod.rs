@@ -65,10 +65,7 @@ enum Kind {
 }
 
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "content must be a string or a list of typed parts"
-)]
+#[serde(untagged, expecting = "content must be a string or a list of typed parts")]
 enum Content {
     Text(String),
     Parts(Vec<Part>),
@@ -109,10 +106,7 @@ impl TryFrom<serde_json::Map<String, Value>> for Item {
 
 impl RequestBody for Body {
     fn history(&self) -> Vec<Step> {
-        self.input
-            .iter()
-            .flat_map(|item| item.kind.steps())
-            .collect()
+        self.input.iter().flat_map(|item| item.kind.steps()).collect()
     }
 
     fn offers_tools(&self) -> bool {
@@ -127,56 +121,29 @@ impl RequestBody for Body {
 
 impl Kind {
     fn steps(&self) -> Vec<Step> {
-        let result = |text| Step::Result {
-            text,
-            failed: false,
-        };
+        let result = |text| Step::Result { text, failed: false };
         match self {
-            Self::Message {
-                role,
-                content: Content::Text(text),
-            } => vec![Step::said_by(*role, text)],
-            Self::Message {
-                role,
-                content: Content::Parts(parts),
-            } => parts
+            Self::Message { role, content: Content::Text(text) } => {
+                vec![Step::said_by(*role, text)]
+            }
+            Self::Message { role, content: Content::Parts(parts) } => parts
                 .iter()
                 .filter_map(|part| {
-                    part.text()
-                        .map(|text| Step::said_by(*role, text))
-                        .or_else(|| part.image())
+                    part.text().map(|text| Step::said_by(*role, text)).or_else(|| part.image())
                 })
                 .collect(),
-            Self::FunctionCall {
-                name,
-                arguments: input,
-                ..
-            }
+            Self::FunctionCall { name, arguments: input, .. }
             | Self::CustomToolCall { name, input, .. } => {
-                vec![Step::Call {
-                    name: name.clone(),
-                    input: input.clone(),
-                }]
+                vec![Step::Call { name: name.clone(), input: input.clone() }]
             }
-            Self::Output {
-                output: Content::Text(text),
-                ..
-            } => vec![result(text.clone())],
-            Self::Output {
-                output: Content::Parts(parts),
-                ..
-            } => {
+            Self::Output { output: Content::Text(text), .. } => vec![result(text.clone())],
+            Self::Output { output: Content::Parts(parts), .. } => {
                 let texts: Vec<&str> = parts.iter().filter_map(Part::text).collect();
                 let images = parts.iter().filter_map(Part::image);
-                std::iter::once(result(texts.join("\n")))
-                    .chain(images)
-                    .collect()
+                std::iter::once(result(texts.join("\n"))).chain(images).collect()
             }
             Self::ToolSearchCall { arguments } => {
-                vec![Step::Call {
-                    name: "tool_search".into(),
-                    input: arguments.to_string(),
-                }]
+                vec![Step::Call { name: "tool_search".into(), input: arguments.to_string() }]
             }
             Self::ToolSearchOutput => vec![result(String::new())],
             Self::Reasoning { .. } | Self::Other => Vec::new(),
@@ -198,13 +165,9 @@ impl Part {
         let Self::InputImage { image_url } = self else {
             return None;
         };
-        let data = image_url
-            .as_deref()
-            .and_then(|url| url.strip_prefix("data:"));
+        let data = image_url.as_deref().and_then(|url| url.strip_prefix("data:"));
         let media_type = data.and_then(|data| data.split([';', ',']).next());
-        Some(Step::Image {
-            media_type: media_type.unwrap_or_default().to_owned(),
-        })
+        Some(Step::Image { media_type: media_type.unwrap_or_default().to_owned() })
     }
 }
 

@@ -23,9 +23,7 @@ pub(super) fn check(items: &[Item]) -> Vec<String> {
         let mut problems = Vec::from_iter(check_kind(kind));
         if let Some(id) = id {
             if id.len() > MAX_ID || !is_identifier(id) || !id.starts_with(id_prefix(kind)) {
-                problems.push(format!(
-                    "item id {id:?} is not allowed for this type of item"
-                ));
+                problems.push(format!("item id {id:?} is not allowed for this type of item"));
             }
             if !ids.insert(id) {
                 problems.push(format!("item id {id} repeats"));
@@ -40,11 +38,7 @@ pub(super) fn check(items: &[Item]) -> Vec<String> {
             }
             _ => {}
         }
-        broken.extend(
-            problems
-                .iter()
-                .map(|problem| format!("input[{index}]: {problem}")),
-        );
+        broken.extend(problems.iter().map(|problem| format!("input[{index}]: {problem}")));
     }
     broken.extend(waiting.iter().map(|id| format!("call {id} has no output")));
     broken
@@ -76,18 +70,12 @@ fn check_kind(kind: &Kind) -> Option<String> {
             };
             over.then(|| format!("output is over {MAX_OUTPUT} characters"))
         }
-        Kind::Reasoning {
-            encrypted_content,
-            content,
-        } => {
+        Kind::Reasoning { encrypted_content, content } => {
             let foreign = encrypted_content.as_deref() != Some(ENCRYPTED_REASONING)
                 || content.as_ref().is_some_and(|content| !content.is_empty());
             foreign.then(|| "reasoning item that this provider did not issue".into())
         }
-        Kind::Message {
-            role: Role::Assistant,
-            content: Content::Parts(parts),
-        } => {
+        Kind::Message { role: Role::Assistant, content: Content::Parts(parts) } => {
             let is_output = |part| matches!(part, &Part::OutputText { .. } | &Part::Refusal { .. });
             (!parts.iter().all(is_output)).then(|| "assistant content must be output_text".into())
         }
@@ -147,11 +135,7 @@ mod tests {
         let items = vec![
             message("user", "input_text"),
             with(reasoning(), "id", "rs_1"),
-            with(
-                with(call("a"), "id", "fc_1"),
-                "arguments",
-                "é".repeat(MAX_ARGUMENTS),
-            ),
+            with(with(call("a"), "id", "fc_1"), "arguments", "é".repeat(MAX_ARGUMENTS)),
             with(custom_call("b.1"), "id", "ctc_1"),
             with(output("b.1"), "type", "custom_tool_call_output"),
             with(output("a"), "id", Value::Null),
@@ -166,20 +150,14 @@ mod tests {
         let calling = |key, value: &str| vec![with(call("a"), key, value), output("a")];
         let long = |limit: usize| "x".repeat(limit + 1);
         let cases = [
-            (
-                "input items",
-                vec![message("user", "input_text"); MAX_ITEMS + 1],
-            ),
+            ("input items", vec![message("user", "input_text"); MAX_ITEMS + 1]),
             ("msg_1 repeats", vec![prompt("msg_1"), prompt("msg_1")]),
             ("item id", vec![prompt("msg.1")]),
             ("item id", vec![prompt(&format!("msg{}", long(MAX_ID - 3)))]),
             ("item id", vec![prompt("fc_1")]),
             ("item id", vec![with(reasoning(), "id", "msg_1")]),
             ("item id", calling("id", "toolu_1")),
-            (
-                "item id",
-                vec![with(custom_call("a"), "id", "fc_1"), output("a")],
-            ),
+            ("item id", vec![with(custom_call("a"), "id", "fc_1"), output("a")]),
             ("has no call", vec![output("a")]),
             ("has no call", vec![call("a"), output("a"), output("a")]),
             ("has no output", vec![custom_call("a")]),
@@ -187,33 +165,15 @@ mod tests {
             ("call_id", vec![call(&long(MAX_ID)), output(&long(MAX_ID))]),
             ("tool name", calling("name", "mcp.search")),
             ("tool name", calling("name", &long(MAX_TOOL_NAME))),
-            (
-                "arguments are over",
-                calling("arguments", &long(MAX_ARGUMENTS)),
-            ),
-            (
-                "output is over",
-                vec![call("a"), with(output("a"), "output", long(MAX_OUTPUT))],
-            ),
-            (
-                "did not issue",
-                vec![with(reasoning(), "encrypted_content", "other")],
-            ),
-            (
-                "did not issue",
-                vec![with(reasoning(), "content", ["thought"])],
-            ),
-            (
-                "must be output_text",
-                vec![message("assistant", "input_text")],
-            ),
+            ("arguments are over", calling("arguments", &long(MAX_ARGUMENTS))),
+            ("output is over", vec![call("a"), with(output("a"), "output", long(MAX_OUTPUT))]),
+            ("did not issue", vec![with(reasoning(), "encrypted_content", "other")]),
+            ("did not issue", vec![with(reasoning(), "content", ["thought"])]),
+            ("must be output_text", vec![message("assistant", "input_text")]),
         ];
         for (rule, items) in cases {
             let broken = broken(items);
-            assert!(
-                matches!(&broken[..], [only] if only.contains(rule)),
-                "{rule}: {broken:?}"
-            );
+            assert!(matches!(&broken[..], [only] if only.contains(rule)), "{rule}: {broken:?}");
         }
     }
 }

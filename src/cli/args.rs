@@ -1,0 +1,212 @@
+//! The command line. The shell's prompt parses with the same definitions.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::harness::{self, HarnessRef};
+
+/// Run Claude Code and Codex as one session, and switch between them at any moment
+///
+/// With no command, pairs a fresh session in this folder and enters it.
+#[derive(Parser)]
+#[command(name = "tandem", version, propagate_version = true, after_help = EXAMPLES)]
+pub struct Cli {
+    /// The session's id, the start of its id, or its name [default: $TANDEM_SESSION, or else the
+    /// one last used in this folder]
+    #[arg(long, global = true, value_name = "ID")]
+    pub session: Option<String>,
+
+    /// The harness to start in
+    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
+    pub active: Option<HarnessRef>,
+
+    /// Arguments for the harness
+    #[arg(last = true)]
+    pub args: Vec<String>,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  tandem                        Work in Claude Code; leave it and type `switch` to go on in Codex
+  tandem import                 Pair the session that has just hit its limit
+  tandem run --on codex review  Ask Codex once, with the whole conversation
+  tandem demo                   Try it on a scripted model, with no account";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Pair a fresh session without entering it
+    New {
+        /// The harness to make active
+        #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
+        active: Option<HarnessRef>,
+        /// A name to find the session by
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Enter the latest session of this project, or the named one
+    Resume {
+        /// The session's id, the start of its id, or its name
+        id: Option<String>,
+        /// Arguments for the harness
+        #[arg(last = true)]
+        args: Vec<String>,
+    },
+    /// Make the next or the named harness active
+    Switch {
+        /// The harness [default: the next one]
+        #[arg(value_parser = harness_name())]
+        harness: Option<HarnessRef>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Take one turn on a harness, with the whole conversation
+    Run(RunArgs),
+    /// Pair a native session that exists already
+    Import {
+        /// A native id or a transcript file [default: the latest session of this project]
+        #[arg(value_name = "NATIVE_ID|FILE")]
+        source: Option<String>,
+        /// A name to find the session by
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a session's roles, native files and what waits to be delivered
+    Status(Format),
+    /// List the sessions, most recently used first
+    Sessions {
+        /// List only this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print the conversation, with who said what
+    Log(LogArgs),
+    /// Bring both native sessions up to date
+    Sync(Format),
+    /// Check the harnesses, the database and the session
+    Doctor(DoctorArgs),
+    /// List, show or retry the records that could not be translated
+    Quarantine {
+        #[command(subcommand)]
+        action: Option<QuarantineAction>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove tandem's copy of a session for good; its native sessions stay
+    Forget {
+        /// The session's id, the start of its id, or its name
+        id: String,
+    },
+    /// Try the real harnesses in a scratch project, on a scripted model
+    Demo {
+        /// The harness to start in
+        #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
+        active: Option<HarnessRef>,
+        /// Install missing harnesses into tandem's cache without asking
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// For tandem's own tests: keep a sandbox open until stdin closes
+    #[command(name = "__sandbox", hide = true)]
+    Sandbox {
+        /// Which of the tested versions; the newest are 0
+        tested: usize,
+    },
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The harness to ask
+    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
+    pub on: HarnessRef,
+    /// Let the model read files but change none
+    #[arg(long)]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub format: Format,
+    /// The prompt; `-` reads it from stdin
+    #[arg(required = true, trailing_var_arg = true)]
+    pub prompt: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct LogArgs {
+    #[command(flatten)]
+    pub format: Format,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+    /// Only the last N turns
+    #[arg(long, value_name = "N", conflicts_with = "turn")]
+    pub last: Option<usize>,
+    /// Only turn N, with its tools in full
+    #[arg(long, value_name = "N")]
+    pub turn: Option<u64>,
+    /// Only what holds TEXT, in any case; in every session unless one is chosen
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub grep: Option<String>,
+    /// Search every session even so
+    #[arg(long, requires = "grep")]
+    pub all: bool,
+    /// Also the turns that were rewound
+    #[arg(long)]
+    pub discarded: bool,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Prove the installed harnesses with a round trip on a scripted model, at no cost
+    #[arg(long)]
+    pub probe: bool,
+    /// Make one small call to each harness's real model
+    #[arg(long)]
+    pub live: bool,
+    /// Rebuild what is damaged; damaged files are kept
+    #[arg(long)]
+    pub repair: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum QuarantineAction {
+    /// List the records (the default)
+    List,
+    /// Print a record whole
+    Show {
+        /// Its number in the list [default: all]
+        id: Option<i64>,
+    },
+    /// Translate the records again, as after an upgrade
+    Retry,
+}
+
+fn harness_name() -> impl TypedValueParser<Value = HarnessRef> {
+    let names = harness::ALL.map(|harness| PossibleValue::new(harness.name()).alias(harness.tag()));
+    PossibleValuesParser::new(names).try_map(|name| harness::by_name(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,249 @@
+//! Carries out a parsed command, whether it came from the command line or from the prompt.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::args::{Command, Format, RunArgs};
+use super::output::{self, counted, local_time};
+use super::{demo, doctor, log, views};
+use crate::harness::HarnessRef;
+use crate::host::Host;
+use crate::session::{self, Candidate, Source, TurnRequest};
+use crate::store::Session;
+use crate::sync::Report;
+
+pub struct Commands {
+    pub host: Host,
+    /// The session to work on, unless a command names another.
+    pub chosen: Option<String>,
+    pub is_demo: bool,
+}
+
+/// What is left to do after a command.
+pub enum Next {
+    Done(u8),
+    /// The session is new, and a shell takes it for its own.
+    Adopt(Session),
+    /// A shell enters the session; the command line has done its part.
+    Switched(Session),
+    Enter(Session, Vec<String>),
+    /// tandem was told to end.
+    Terminate,
+}
+
+impl Commands {
+    pub fn new(host: Host, chosen: Option<String>) -> Self {
+        Self { host, chosen, is_demo: false }
+    }
+
+    fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
+        session::find(&self.host, named.or(self.chosen.as_deref()))
+    }
+
+    pub fn session(&self, named: Option<&str>) -> Result<Session> {
+        self.find(named)?.context(
+            "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
+             and `tandem sessions` lists those elsewhere",
+        )
+    }
+
+    pub fn check_harnesses(&self, harnesses: &[HarnessRef]) -> Result<()> {
+        session::check_harnesses(&self.host, harnesses)?
+            .iter()
+            .for_each(|warning| output::warn(warning));
+        Ok(())
+    }
+
+    /// `named` is the value of `--session`.
+    pub fn execute(&self, command: Command, named: Option<&str>) -> Result<Next> {
+        let host = &self.host;
+        match command {
+            Command::New { active, name, format } => {
+                self.check_harnesses(&host.harnesses())?;
+                return self.introduce(session::pair(host, active, name.as_deref(), true)?, format);
+            }
+            Command::Import { source, name, format } => {
+                return self.import(source.as_deref(), name.as_deref(), format);
+            }
+            Command::Resume { id, args } => {
+                return Ok(Next::Enter(self.session(id.as_deref().or(named))?, args));
+            }
+            Command::Switch { harness, format } => {
+                return self.switch(&self.session(named)?, harness, format);
+            }
+            Command::Run(args) => return self.run(named, &args),
+            Command::Doctor(args) => {
+                return doctor::run(host, self.find(named)?.as_ref(), &args, Vec::new())
+                    .map(Next::Done);
+            }
+            Command::Demo { active, yes } => {
+                return demo::demo(&host.env, &host.converter, active, yes).map(Next::Done);
+            }
+            Command::Sandbox { tested } => {
+                return demo::serve_tests(&host.env, tested).map(Next::Done);
+            }
+            Command::Status(format) => self.status(&self.session(named)?, format)?,
+            Command::Sessions { limit, format } => {
+                let sessions = session::list(host, limit.unwrap_or(usize::MAX))?;
+                if format.json { output::json(&sessions)? } else { views::sessions(&sessions)? }
+            }
+            Command::Log(args) => {
+                let is_chosen = named.is_some() || self.chosen.is_some();
+                let is_everywhere = args.all || (args.grep.is_some() && !is_chosen);
+                let sessions =
+                    if is_everywhere { host.store.sessions()? } else { vec![self.session(named)?] };
+                log::print(host, &sessions, &args)?;
+            }
+            Command::Sync(format) => self.sync(&self.session(named)?, format)?,
+            Command::Quarantine { action, format } => {
+                doctor::quarantine(host, &self.session(named)?, action, format.json)?
+            }
+            Command::Forget { id } => {
+                let session = self.session(Some(&id))?;
+                session::forget(host, &session)?;
+                output::line(format!("forgot {}; its native sessions are untouched", session.id))?;
+            }
+        }
+        Ok(Next::Done(0))
+    }
+
+    fn status(&self, session: &Session, format: Format) -> Result<()> {
+        let status = session::status(&self.host, session)?;
+        if format.json { output::json(&status) } else { views::status(&status) }
+    }
+
+    fn introduce(&self, session: Session, format: Format) -> Result<Next> {
+        self.status(&session, format)?;
+        output::say(&format!("\nto enter this session: tandem resume {}", session.id));
+        Ok(Next::Adopt(session))
+    }
+
+    fn import(&self, source: Option<&str>, name: Option<&str>, format: Format) -> Result<Next> {
+        self.check_harnesses(&self.host.harnesses())?;
+        let source = match source {
+            Some(word) => Source::Named(word),
+            None => Source::Chosen(pick(
+                session::candidates(&self.host)?,
+                !format.json && output::is_interactive(),
+            )?),
+        };
+        let (session, report) = session::import(&self.host, source, name)?;
+        tell(&report);
+        report.complete().with_context(|| format!("imported as {}, but not synced", session.id))?;
+        self.introduce(session, format)
+    }
+
+    fn sync(&self, session: &Session, format: Format) -> Result<()> {
+        let report = session::catch_up(&self.host, session)?.complete()?;
+        let quarantined = self.host.store.quarantine_count(&session.id)?;
+        if format.json {
+            return output::json(
+                &json!({ "id": session.id, "deliveries": report.deliveries, "quarantined": quarantined }),
+            );
+        }
+        let sentences: Vec<String> = report.deliveries.iter().flat_map(views::delivery).collect();
+        if quarantined > 0 {
+            output::warn(&format!(
+                "{} in quarantine; see `tandem quarantine`",
+                counted(quarantined, "record")
+            ));
+        }
+        output::line(if sentences.is_empty() {
+            "up to date".to_owned()
+        } else {
+            sentences.join("\n")
+        })
+    }
+
+    fn switch(&self, session: &Session, to: Option<HarnessRef>, format: Format) -> Result<Next> {
+        let handover = session::switch(&self.host, session, to)?;
+        let session = self.host.store.session(&session.id)?;
+        for mut to in handover.report.deliveries {
+            to.summarised_turns = None;
+            // The total below covers what was delivered just now.
+            to.events = 0;
+            views::delivery(&to).iter().for_each(|sentence| output::say(sentence));
+        }
+        handover
+            .summarised_turns
+            .iter()
+            .for_each(|&turns| output::say(&views::summarised(session.active.name(), turns)));
+        if format.json {
+            self.status(&session, format)?;
+        } else {
+            output::line(format!(
+                "{} is active, with {} new to it",
+                session.active,
+                counted(handover.new_turns, "turn")
+            ))?;
+        }
+        Ok(Next::Switched(session))
+    }
+
+    fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
+        let mut prompt = args.prompt.join(" ");
+        if prompt == "-" {
+            let mut bytes = Vec::new();
+            std::io::stdin()
+                .read_to_end(&mut bytes)
+                .context("cannot read the prompt from stdin")?;
+            prompt = String::from_utf8_lossy(&bytes).into_owned();
+        }
+        let session = self.session(named)?;
+        self.check_harnesses(&[args.on])?;
+        output::say(&format!("asking {}…", args.on));
+        let request = TurnRequest {
+            harness: args.on,
+            prompt: &prompt,
+            is_read_only: args.read_only,
+            on_progress: output::progress,
+        };
+        let outcome = session::run_turn(&self.host, &session, &request)?;
+        views::trouble(&outcome.report);
+        if outcome.is_terminated {
+            return Ok(Next::Terminate);
+        }
+        let answer = outcome.answer?;
+        if args.format.json {
+            output::json(
+                &json!({ "id": session.id, "harness": args.on.name(), "answer": answer }),
+            )?;
+        } else {
+            output::verbatim(answer.as_bytes())?;
+        }
+        Ok(Next::Done(u8::from(!outcome.report.failures.is_empty())))
+    }
+}
+
+/// Tells on stderr what a sync delivered.
+pub fn tell(report: &Report) {
+    report.deliveries.iter().flat_map(views::delivery).for_each(|sentence| output::say(&sentence));
+}
+
+fn pick(mut candidates: Vec<Candidate>, may_ask: bool) -> Result<Candidate> {
+    ensure!(
+        !candidates.is_empty(),
+        "this folder has no native session; name one by its id or its file"
+    );
+    if candidates.len() == 1 || !may_ask {
+        return Ok(candidates.remove(0));
+    }
+    for (index, Candidate { harness, modified, title, .. }) in candidates.iter().enumerate() {
+        let time = local_time(Timestamp::try_from(*modified).unwrap_or_default());
+        output::say(&format!("{:>3}  {time}  {harness:<6}  {title}", index + 1));
+    }
+    loop {
+        let Some(answer) = output::ask("import which? [1] ")? else {
+            bail!("nothing was imported")
+        };
+        match if answer.is_empty() { Ok(1) } else { answer.parse::<usize>() } {
+            Ok(number) if (1..=candidates.len()).contains(&number) => {
+                return Ok(candidates.remove(number - 1));
+            }
+            _ => output::say(&format!("type a number from 1 to {}", candidates.len())),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The two commands that open a sandbox: `demo` for people, `__sandbox` for the tests.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::commands::Commands;
+use super::{output, shell};
+use crate::convert::Converter;
+use crate::environment::Environment;
+use crate::harness::{self, HarnessRef};
+use crate::sandbox::{REHEARSE, Sandbox, TestedSet};
+use crate::{host, session};
+
+pub fn demo(
+    user: &Environment,
+    converter: &Arc<dyn Converter>,
+    active: Option<HarnessRef>,
+    may_install: bool,
+) -> Result<u8> {
+    let config = host::load_config(user)?;
+    let installed = harness::ALL
+        .map(|harness| Some((harness, host::find_program(user, &config, harness).ok()?)));
+    let programs = match installed.into_iter().collect() {
+        Some(programs) => programs,
+        None => install(user, may_install)?.programs(),
+    };
+    ensure!(
+        output::is_interactive(),
+        "the demo needs a terminal; `tandem doctor --probe` runs without one"
+    );
+    let sandbox = Sandbox::start(user, &programs)?;
+    let host = sandbox.host(converter)?;
+    let session = session::pair(&host, active, None, false)?;
+    output::say(&format!(
+        "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
+         it received. No account is used, and nothing is kept.\n\n  \
+         1. Type any prompt. {REHEARSE} makes the model run commands and edit a file.\n  \
+         2. Leave with /exit, and type `switch` at tandem's prompt.\n  \
+         3. Type another prompt, and see what the other side was sent.\n"
+    ));
+    if !may_install && output::ask("Press Enter to start. ")?.is_none() {
+        return Ok(0);
+    }
+    let mut commands = Commands::new(host, None);
+    commands.is_demo = true;
+    shell::run(&mut commands, &session, &[])
+}
+
+fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
+    let tested = TestedSet::new(user, 0)?;
+    if !tested.is_installed() {
+        let offer =
+            format!("{} from npm into {}", tested.packages.join(" and "), tested.folder.display());
+        if !may_install {
+            ensure!(
+                output::is_interactive(),
+                "a harness is missing; `tandem demo --yes` installs {offer}"
+            );
+            let answer = output::ask(&format!("A harness is missing. Install {offer}? [y/N] "))?;
+            ensure!(
+                answer.is_some_and(|answer| answer.to_lowercase().starts_with('y')),
+                "the demo needs the harnesses"
+            );
+        }
+        output::say(&format!("installing {offer}"));
+        tested.install(user)?;
+    }
+    Ok(tested)
+}
+
+/// Prints how to run in the sandbox, as one line of JSON.
+pub fn serve_tests(user: &Environment, tested: usize) -> Result<u8> {
+    let tested = TestedSet::new(user, tested)?;
+    tested.install(user)?;
+    let sandbox = Sandbox::start(user, &tested.programs())?;
+    let variables = sandbox
+        .env
+        .variables()
+        .map(|(name, value)| (name.display().to_string(), json!(value.to_str())));
+    let programs =
+        tested.programs().into_iter().map(|(harness, path)| (harness.to_string(), json!(path)));
+    let description = json!({ "env": Value::from(variables.collect::<Map<_, _>>()), "project": sandbox.env.cwd,
+        "model": sandbox.model_folder(), "programs": Value::from(programs.collect::<Map<_, _>>()) });
+    output::line(description.to_string())?;
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    Ok(0)
+}

@@ -1,0 +1,114 @@
+//! `tandem doctor` and `tandem quarantine`.
+
+use anyhow::{Result, ensure};
+use owo_colors::Style;
+use serde_json::json;
+
+use super::args::{DoctorArgs, QuarantineAction};
+use super::output::{self, counted, local_time};
+use crate::doctor::{self, Check, Verdict};
+use crate::host::Host;
+use crate::store::Session;
+use crate::sync;
+
+/// Returns the exit code.
+pub fn run(
+    host: &Host,
+    session: Option<&Session>,
+    args: &DoctorArgs,
+    mut checks: Vec<Check>,
+) -> Result<u8> {
+    if let Some(session) = session.filter(|_| args.repair) {
+        checks.extend(doctor::repair(host, session)?);
+    }
+    if args.probe {
+        output::say("probing on a scripted model, in a scratch home");
+        let probed = doctor::probe(host, output::progress);
+        checks.extend(probed.unwrap_or_else(|error| vec![Check::of("probe", Err(error))]));
+    }
+    if args.live {
+        output::say("asking each harness's real model");
+        checks.extend(doctor::live(host, session)?);
+    }
+    let mut all = doctor::examine(host, session)?;
+    all.extend(checks);
+    print(&all, session, args.format.json)
+}
+
+pub fn print(checks: &[Check], session: Option<&Session>, json: bool) -> Result<u8> {
+    let is_healthy = checks.iter().all(|check| check.status != Verdict::Failed);
+    if json {
+        output::json(
+            &json!({ "ok": is_healthy, "session": session.map(|session| &session.id), "checks": checks }),
+        )?;
+    }
+    for check in checks.iter().filter(|_| !json) {
+        let (label, style) = match check.status {
+            Verdict::Ok => ("ok      ", Style::new().green()),
+            Verdict::Warning => ("warning ", Style::new().yellow()),
+            Verdict::Failed => ("FAILED  ", Style::new().red().bold()),
+        };
+        output::labelled(label, style, &format!("{:<15} {}", check.name, check.detail))?;
+    }
+    Ok(u8::from(!is_healthy))
+}
+
+pub fn quarantine(
+    host: &Host,
+    session: &Session,
+    action: Option<QuarantineAction>,
+    json: bool,
+) -> Result<()> {
+    sync::sync(host, &session.id, sync::Goal::reading())?;
+    let mut records = host.store.quarantined(&session.id)?;
+    match action.unwrap_or(QuarantineAction::List) {
+        QuarantineAction::List if json => output::json(&records),
+        QuarantineAction::List if records.is_empty() => output::line("the quarantine is empty"),
+        QuarantineAction::List => records.iter().try_for_each(|record| {
+            let about = format!(
+                "  {}  {}, turn {}: {}",
+                local_time(record.at),
+                record.harness,
+                record.turn,
+                record.reason
+            );
+            output::labelled(&record.id.to_string(), Style::new().bold(), &about)
+        }),
+        QuarantineAction::Show { id } => {
+            records.retain(|record| id.is_none_or(|id| id == record.id));
+            ensure!(
+                id.is_none() || !records.is_empty(),
+                "there is no such record; `tandem quarantine` lists them"
+            );
+            let mut shown = Vec::new();
+            for record in records {
+                let bytes = host.store.quarantined_bytes(record.id)?;
+                if json {
+                    shown.push(json!({ "record": record, "raw": bytes.as_deref().map(String::from_utf8_lossy) }));
+                } else if let Some(bytes) = bytes {
+                    output::verbatim(&bytes)?;
+                } else {
+                    let (path, offset) =
+                        (record.path.unwrap_or_default(), record.offset.unwrap_or_default());
+                    output::line(format!(
+                        "too big to copy: {} bytes from byte {offset} of {path}",
+                        record.length
+                    ))?;
+                }
+            }
+            if json { output::json(&shown) } else { Ok(()) }
+        }
+        QuarantineAction::Retry => {
+            sync::retry_quarantine(host, session)?.complete()?;
+            let remaining = host.store.quarantine_count(&session.id)?;
+            let translated = (records.len() as u64).saturating_sub(remaining);
+            if json {
+                return output::json(&json!({ "translated": translated, "remaining": remaining }));
+            }
+            output::line(format!(
+                "{} translated, {remaining} still in quarantine",
+                counted(translated, "record")
+            ))
+        }
+    }
+}

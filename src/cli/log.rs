@@ -1,0 +1,198 @@
+//! `tandem log`: the conversation as text, Markdown or JSON.
+
+use anyhow::{Result, bail};
+use owo_colors::Style;
+use serde_json::{Value, json};
+
+use super::args::LogArgs;
+use super::output::{self, counted, local_time};
+use crate::conversation::{Event, headline};
+use crate::host::Host;
+use crate::session::{self, LogEntry, Query};
+use crate::store::Session;
+use crate::sync::{self, Goal};
+
+/// Of each tool's call and output, unless one turn is asked for.
+const BRIEF_LINES: usize = 6;
+
+pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
+    let query = Query {
+        last: args.last,
+        turn: args.turn,
+        grep: args.grep.as_deref(),
+        with_discarded: args.discarded,
+    };
+    let mut printer =
+        Printer { args, names_session: sessions.len() > 1, place: None, held_json: None };
+    for session in sessions {
+        // The journal can be read even when a native session cannot.
+        if let Err(error) =
+            sync::sync(host, &session.id, Goal::reading()).and_then(sync::Report::complete)
+        {
+            output::warn(&format!("the latest turns of {} may be missing: {error:#}", session.id));
+        }
+        session::read_log(host, session, &query, |entry| printer.entry(entry))?;
+    }
+    if let (None, Some(turn), None) = (&printer.place, args.turn, &args.grep) {
+        bail!("there is no turn {turn}; `tandem log` shows their numbers");
+    }
+    match (printer.held_json, printer.place) {
+        (Some(last), _) => output::line(format!("{last}\n]"))?,
+        _ if args.format.json => output::line("[]")?,
+        (_, None) => output::say(if args.grep.is_some() {
+            "nothing matches"
+        } else {
+            "nothing has been said yet"
+        }),
+        _ => {}
+    }
+    Ok(())
+}
+
+struct Printer<'a> {
+    args: &'a LogArgs,
+    names_session: bool,
+    /// The session, conversation and turn of the last entry.
+    place: Option<(String, usize, u64)>,
+    /// Printed once it is known whether a comma follows.
+    held_json: Option<String>,
+}
+
+impl Printer<'_> {
+    fn entry(&mut self, entry: &LogEntry) -> Result<()> {
+        let before = self.place.replace((entry.session.id.clone(), entry.conversation, entry.turn));
+        if self.args.format.json {
+            let earlier = self.held_json.replace(output::inert(&as_json(entry).to_string()));
+            return output::line(earlier.map_or_else(|| "[".to_owned(), |earlier| earlier + ","));
+        }
+        if before != self.place {
+            let is_fresh = before
+                .as_ref()
+                .is_some_and(|(id, at, _)| *id == entry.session.id && *at != entry.conversation);
+            before.iter().try_for_each(|_| output::line(""))?;
+            if is_fresh {
+                output::line(
+                    "--- a fresh conversation starts here; its models have not seen the above ---\n",
+                )?;
+            }
+            self.heading(entry)?;
+        }
+        if self.args.markdown { markdown(entry) } else { self.text(entry) }
+    }
+
+    fn heading(&self, entry: &LogEntry) -> Result<()> {
+        let session = if self.names_session {
+            format!("Session {}, turn", entry.session.id)
+        } else {
+            "Turn".to_owned()
+        };
+        let state = if entry.is_discarded { ", rewound" } else { "" };
+        let heading = format!(
+            "{session} {} ({}, {}{state})",
+            entry.turn,
+            entry.harness,
+            local_time(entry.at)
+        );
+        output::labelled(
+            &format!("{}{heading}", if self.args.markdown { "## " } else { "" }),
+            Style::new().bold(),
+            "",
+        )
+    }
+
+    fn text(&self, entry: &LogEntry) -> Result<()> {
+        let style = if matches!(entry.event, Event::Prompt(_)) {
+            Style::new().cyan()
+        } else {
+            Style::new().green()
+        };
+        let label = format!("{}: ", speaker(entry));
+        let Some(call) = entry.call_text() else {
+            let text =
+                if self.args.grep.is_some() { self.brief(&body(entry)) } else { body(entry) };
+            return output::labelled(&label, style, &text.trim_end().replace('\n', "\n  "));
+        };
+        output::labelled(
+            &label,
+            Style::new().dimmed(),
+            &self.brief(&call).trim_end().replace('\n', "\n  "),
+        )?;
+        self.brief(&body(entry)).lines().try_for_each(|line| output::line(format!("  | {line}")))
+    }
+
+    /// The first lines, or when searching the first line and those that match.
+    fn brief(&self, text: &str) -> String {
+        if self.args.turn.is_some() {
+            return text.to_owned();
+        }
+        let needle = self.args.grep.as_deref().map(str::to_lowercase);
+        let matches =
+            |line: &str| needle.as_ref().is_some_and(|needle| line.to_lowercase().contains(needle));
+        let opening = if needle.is_some() { 1 } else { BRIEF_LINES };
+        let shown = text.lines().enumerate().filter(|&(at, line)| at < opening || matches(line));
+        let cut = |line: &str| {
+            if matches(line) || line.len() <= 300 { line.to_owned() } else { headline(line, 300) }
+        };
+        let mut lines: Vec<String> = shown.map(|(_, line)| cut(line)).collect();
+        let left_out = text.lines().count() - lines.len();
+        lines
+            .extend((left_out > 0).then(|| format!("… {}", counted(left_out as u64, "more line"))));
+        lines.join("\n")
+    }
+}
+
+fn speaker(entry: &LogEntry) -> String {
+    match &entry.event {
+        Event::Prompt(_) => "user".to_owned(),
+        Event::Answer(_) => entry.harness.to_string(),
+        Event::Tool(used) if used.outcome.failed => "tool (failed)".to_owned(),
+        Event::Tool(_) => "tool".to_owned(),
+        Event::Note(_) => "note".to_owned(),
+        Event::Compaction(_) => "summary".to_owned(),
+    }
+}
+
+fn body(entry: &LogEntry) -> String {
+    let mut message = entry.event.message().clone();
+    for image in std::mem::take(&mut message.images) {
+        message.add_line(&format!("[{}]", image.media_type));
+    }
+    message.text
+}
+
+fn markdown(entry: &LogEntry) -> Result<()> {
+    let fenced = |text: &str| {
+        let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        if text.trim().is_empty() {
+            String::new()
+        } else {
+            format!("\n\n{fence}\n{}\n{fence}", text.trim_end())
+        }
+    };
+    let content = match entry.call_text() {
+        Some(call) => fenced(&call) + &fenced(&body(entry)),
+        None => format!("\n\n{}", body(entry).trim_end()),
+    };
+    output::line(format!("\n**{}**{content}", speaker(entry)))
+}
+
+fn as_json(entry: &LogEntry) -> Value {
+    let (kind, role) = match &entry.event {
+        Event::Prompt(_) => ("prompt", "user"),
+        Event::Answer(_) => ("answer", "assistant"),
+        Event::Tool(_) => ("tool", "assistant"),
+        Event::Note(_) => ("note", "system"),
+        Event::Compaction(_) => ("compaction", "system"),
+    };
+    let message = entry.event.message();
+    let mut object = json!({ "session": entry.session.id, "conversation": entry.conversation, "turn": entry.turn,
+        "harness": entry.harness.name(), "at": entry.at, "kind": kind, "role": role,
+        "discarded": entry.is_discarded, "text": message.text, "images": message.images });
+    if let Event::Tool(used) = &entry.event {
+        object["call"] = json!(used.tool);
+        object["failed"] = json!(used.outcome.failed);
+        object["exit_code"] = json!(used.outcome.exit_code);
+    }
+    object
+}

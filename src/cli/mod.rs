@@ -1,0 +1,87 @@
+//! The front end: parses, calls `session` or `doctor`, and prints.
+
+mod args;
+mod commands;
+mod demo;
+mod doctor;
+mod editor;
+mod log;
+mod output;
+mod shell;
+mod views;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+use crate::convert::Converter;
+use crate::environment::Environment;
+use crate::harness::HarnessRef;
+use crate::host::Host;
+use crate::store::Session;
+use crate::{session, terminal};
+use args::{Cli, Command};
+use commands::{Commands, Next};
+
+pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
+    if let Some(code) = terminal::supervise_if_asked() {
+        return code;
+    }
+    let cli = Cli::parse();
+    if cli.command.is_some() && cli.active.is_some() {
+        let advice = "--active starts a session; give it with no command, or after `new`";
+        Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
+    }
+    match run(cli, converter) {
+        Ok(code) => ExitCode::from(code),
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
+    let env = Environment::of_process()?;
+    let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
+    let open =
+        |env, converter| Host::open(env, converter).map(|host| Commands::new(host, inherited));
+    let (mut commands, next) = match cli.command {
+        // These two leave the user's own tandem folder alone.
+        Some(Command::Demo { active, yes }) => return demo::demo(&env, &converter, active, yes),
+        Some(Command::Sandbox { tested }) => return demo::serve_tests(&env, tested),
+        Some(command) => {
+            let commands = open(env, converter)?;
+            let next = commands.execute(command, cli.session.as_deref())?;
+            (commands, next)
+        }
+        None => {
+            let commands = open(env, converter)?;
+            let session = match cli.session {
+                Some(named) => commands.session(Some(&named))?,
+                None => start(&commands, cli.active)?,
+            };
+            (commands, Next::Enter(session, cli.args))
+        }
+    };
+    match next {
+        Next::Done(code) => Ok(code),
+        Next::Adopt(_) | Next::Switched(_) => Ok(0),
+        Next::Enter(session, args) => shell::run(&mut commands, &session, &args),
+        Next::Terminate => Ok(shell::TERMINATED),
+    }
+}
+
+/// Entering checks the active harness; the shadows are checked here, before anything is made.
+fn start(commands: &Commands, active: Option<HarnessRef>) -> Result<Session> {
+    let mut shadows = commands.host.harnesses();
+    let active = active.or(shadows.first().copied());
+    shadows.retain(|&harness| Some(harness) != active);
+    active.map(|active| commands.host.program_path(active)).transpose()?;
+    commands.check_harnesses(&shadows)?;
+    session::pair(&commands.host, active, None, false)
+}

@@ -1,0 +1,105 @@
+//! Printing. Everything passes through here, so no text reaches the terminal raw.
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use owo_colors::{OwoColorize, Style};
+use serde::Serialize;
+
+use crate::terminal::printable;
+
+/// A line of a result, on stdout.
+pub fn line(text: impl AsRef<str>) -> Result<()> {
+    labelled("", Style::new(), text.as_ref())
+}
+
+/// A line of a result that starts with a styled label.
+pub fn labelled(label: &str, style: Style, text: &str) -> Result<()> {
+    let label = paint(label, style, &io::stdout());
+    Ok(writeln!(io::stdout(), "{label}{}", printable(text))?)
+}
+
+/// A result that a program may need byte for byte; a terminal still gets only text.
+pub fn verbatim(bytes: &[u8]) -> Result<()> {
+    if io::stdout().is_terminal() {
+        return line(String::from_utf8_lossy(bytes));
+    }
+    Ok(io::stdout().write_all(&[bytes, b"\n"].concat())?)
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(value)?))?)
+}
+
+/// JSON with the control characters escaped that the format allows raw.
+pub fn inert(json: &str) -> String {
+    let is_control =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    json.chars().fold(String::with_capacity(json.len()), |mut out, c| {
+        if is_control(c) {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+        out
+    })
+}
+
+/// A remark on stderr. If that is closed there is nobody to tell.
+pub fn say(text: &str) {
+    remark("", Style::new(), text);
+}
+
+pub fn progress(text: &str) {
+    remark(&format!("  {text}"), Style::new().dimmed(), "");
+}
+
+pub fn warn(text: &str) {
+    remark("warning: ", Style::new().yellow().bold(), text);
+}
+
+pub fn error(error: &anyhow::Error) {
+    remark("error: ", Style::new().red().bold(), &format!("{error:#}"));
+}
+
+fn remark(label: &str, style: Style, text: &str) {
+    let _ = writeln!(io::stderr(), "{}{}", paint(label, style, &io::stderr()), printable(text));
+}
+
+/// Asks on stderr, and returns the line typed; `None` at the end of input.
+pub fn ask(question: &str) -> Result<Option<String>> {
+    write!(io::stderr(), "{}", printable(question))?;
+    let mut answer = String::new();
+    Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_owned()))
+}
+
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+}
+
+fn paint(text: &str, style: Style, stream: &impl IsTerminal) -> String {
+    let text = printable(text);
+    if !text.is_empty() && has_colour(stream) {
+        text.style(style).to_string()
+    } else {
+        text.into_owned()
+    }
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn local_time(at: jiff::Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

@@ -1,0 +1,169 @@
+//! The prompt between stays in a harness.
+
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser};
+
+use super::args::Cli;
+use super::commands::{Commands, Next, tell};
+use super::editor::Editor;
+use super::{output, views};
+use crate::session;
+use crate::store::Session;
+
+/// As a shell reports a command that a signal ended.
+pub const TERMINATED: u8 = 143;
+
+/// Enters `session`, then prompts until the user leaves. Returns the last harness's exit code.
+pub fn run(commands: &mut Commands, session: &Session, args: &[String]) -> Result<u8> {
+    commands.chosen = Some(session.id.clone());
+    let mut shell = Shell { commands, code: 0, is_over: !output::is_interactive() };
+    if let Err(error) = shell.enter(session, args).and_then(|()| shell.prompt()) {
+        output::error(&error);
+        shell.code = 1;
+    }
+    shell.say_how_to_continue();
+    Ok(shell.code)
+}
+
+struct Shell<'a> {
+    commands: &'a mut Commands,
+    code: u8,
+    is_over: bool,
+}
+
+impl Shell<'_> {
+    fn say_how_to_continue(&self) {
+        if let Some(id) = self.commands.chosen.as_ref().filter(|_| !self.commands.is_demo) {
+            output::say(&format!("to continue this session: tandem resume {id}"));
+        }
+    }
+
+    fn enter(&mut self, session: &Session, args: &[String]) -> Result<()> {
+        self.commands.chosen = Some(session.id.clone());
+        self.commands.check_harnesses(&[session.active])?;
+        let stay = session::enter(&self.commands.host, session, args, |report| {
+            tell(report);
+            report.failures.iter().for_each(|(harness, error)| views::out_of_sync(*harness, error));
+        })?;
+        self.commands.chosen = Some(stay.session);
+        self.code = stay.ended.code;
+        self.is_over |= stay.ended.terminated;
+        match stay.last_sync {
+            Ok(report) => views::trouble(&report),
+            Err(error) => output::warn(&format!("the last turns are not synced: {error:#}")),
+        }
+        if self.code != 0 && !self.is_over {
+            output::say(&format!("{} ended with exit code {}", session.active, self.code));
+            self.say_how_to_continue();
+        }
+        Ok(())
+    }
+
+    fn prompt(&mut self) -> Result<()> {
+        if self.is_over {
+            return Ok(());
+        }
+        output::progress(
+            "Enter goes back in, `switch` changes sides, `help` lists the rest, `exit` leaves",
+        );
+        let mut editor = Editor::new(&self.commands.host.env.tandem_home().join("history"));
+        while !self.is_over {
+            let active = self.commands.session(None).map_or("?", |session| session.active.name());
+            let Some(line) = editor.read_line(&format!("tandem ({active})> "))? else { break };
+            if let Err(error) = self.obey(line.trim()) {
+                output::error(&error);
+                self.say_how_to_continue();
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, line: &str) -> Result<()> {
+        let line = line.strip_prefix("tandem ").unwrap_or(line).trim_start();
+        if matches!(line, "exit" | "quit") {
+            self.is_over = true;
+            return Ok(());
+        }
+        if line == "help" {
+            return help();
+        }
+        let words = if line.is_empty() { vec!["resume".to_owned()] } else { split(line)? };
+        let cli = match Cli::try_parse_from(std::iter::once("tandem".to_owned()).chain(words)) {
+            Ok(cli) => cli,
+            Err(usage) => return output::line(usage.render().to_string().trim_end()),
+        };
+        let Some(command) = cli.command else { bail!("that is no command; `help` lists them") };
+        match self.commands.execute(command, cli.session.as_deref())? {
+            Next::Done(_) => {}
+            Next::Adopt(session) => self.commands.chosen = Some(session.id),
+            Next::Switched(session) => self.enter(&session, &[])?,
+            Next::Enter(session, args) => self.enter(&session, &args)?,
+            Next::Terminate => (self.code, self.is_over) = (TERMINATED, true),
+        }
+        Ok(())
+    }
+}
+
+fn help() -> Result<()> {
+    output::line("  (Enter)     Go back into the active harness")?;
+    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+        output::line(format!(
+            "  {:<11} {}",
+            command.get_name(),
+            command.get_about().unwrap_or_default()
+        ))?;
+    }
+    output::line("  exit        Leave tandem; Ctrl-D does too")
+}
+
+/// Splits like a shell, except that the prompt of `run` is taken as it was typed.
+fn split(line: &str) -> Result<Vec<String>> {
+    let Some(mut rest) = line.strip_prefix("run ") else {
+        return shlex::split(line).ok_or_else(|| anyhow::anyhow!("a quote is not closed"));
+    };
+    let mut words = vec!["run".to_owned()];
+    let mut wants_value = false;
+    loop {
+        rest = rest.trim_start();
+        let (word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+        if word == "--" {
+            rest = after.trim_start();
+        }
+        if word.is_empty()
+            || word == "--"
+            || !(wants_value || word.starts_with("--") || word == "-h")
+        {
+            break;
+        }
+        wants_value = matches!(word, "--on" | "--session");
+        words.push(word.to_owned());
+        rest = after;
+    }
+    if !rest.is_empty() {
+        let is_quoted = |quote| {
+            rest.starts_with(quote) && rest.ends_with(quote) && rest.matches(quote).count() == 2
+        };
+        let prompt =
+            if is_quoted('"') || is_quoted('\'') { &rest[1..rest.len() - 1] } else { rest };
+        words.extend(["--".to_owned(), prompt.to_owned()]);
+    }
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn the_prompt_of_run_needs_no_quoting() {
+        for (typed, prompt) in [
+            ("what's  wrong? $(x) --now", "what's  wrong? $(x) --now"),
+            ("\"all quoted\"", "all quoted"),
+            ("\"a\" or \"b\"", "\"a\" or \"b\""),
+            ("-- --help me", "--help me"),
+        ] {
+            let words = split(&format!("run --on codex --read-only {typed}")).unwrap();
+            assert_eq!(words, ["run", "--on", "codex", "--read-only", "--", prompt]);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! How sessions and syncs read on a terminal.
+
+use anyhow::Result;
+use owo_colors::Style;
+
+use super::output::{self, counted, local_time};
+use crate::conversation::headline;
+use crate::harness::HarnessRef;
+use crate::session::{Listed, Status};
+use crate::sync::{Delivered, Report};
+
+fn field(name: &str, value: &str) -> Result<()> {
+    output::labelled(&format!("{name:<13}"), Style::new().bold(), value)
+}
+
+pub fn status(status: &Status) -> Result<()> {
+    let Listed { id, name, title, cwd, created_at, last_synced_at, .. } = &status.session;
+    field("session", &name.as_ref().map_or_else(|| id.clone(), |name| format!("{id} ({name})")))?;
+    title.iter().try_for_each(|title| field("title", title))?;
+    field("project", &cwd.display().to_string())?;
+    field("state", &format!("{:?}", status.state).to_lowercase())?;
+    field("created", &local_time(*created_at))?;
+    field("last synced", &last_synced_at.map_or_else(|| "never".to_owned(), local_time))?;
+    let hint = if status.quarantined > 0 { "; see `tandem quarantine`" } else { "" };
+    field("quarantined", &format!("{}{hint}", counted(status.quarantined, "record")))?;
+    for side in &status.harnesses {
+        let version =
+            side.version.as_ref().map_or_else(|| "unknown".to_owned(), ToString::to_string);
+        output::line("")?;
+        field(side.harness.name(), &format!("{}, version {version}", side.role))?;
+        field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
+        if let Some(path) = &side.path {
+            field(
+                "  file",
+                &format!("{}{}", path.display(), if path.exists() { "" } else { " (not written)" }),
+            )?;
+        }
+        let pending = counted(side.pending_events, "event");
+        field(
+            "  pending",
+            &match &side.held_by {
+                Some(who) if side.pending_events > 0 => {
+                    format!("{pending}; delivery waits while it is open in {who}")
+                }
+                _ => pending,
+            },
+        )?;
+        side.held_by.iter().try_for_each(|who| field("  open in", who))?;
+        if side.has_unread {
+            field("  unread", "it has more than was read just now; `tandem sync` catches up")?;
+        }
+        side.problem.iter().try_for_each(|problem| field("  problem", problem))?;
+    }
+    Ok(())
+}
+
+pub fn sessions(sessions: &[Listed]) -> Result<()> {
+    if sessions.is_empty() {
+        output::say("no sessions yet; `tandem` starts one, and `tandem import` adopts one");
+    }
+    for session in sessions {
+        let name = session.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
+        let title = headline(session.title.as_deref().unwrap_or("(no prompt yet)"), 50);
+        let (used, cwd) = (local_time(session.last_used_at), session.cwd.display());
+        let rest = format!("  {used}  {:<6}  {name}{title}  {cwd}", session.active);
+        output::labelled(&session.id, Style::new().bold(), &rest)?;
+    }
+    Ok(())
+}
+
+/// What a sync did for one harness, a sentence each.
+pub fn delivery(to: &Delivered) -> Vec<String> {
+    let harness = to.harness;
+    let delivered = format!("{} ({})", counted(to.turns, "turn"), counted(to.events, "event"));
+    let sentences = [
+        to.rebuilt_because
+            .as_ref()
+            .map(|why| format!("{harness} continues in a new native session, because {why}")),
+        to.was_rewound.then(|| format!("{harness} was rewound to match")),
+        (to.events > 0).then(|| format!("{harness} received {delivered}")),
+        to.summarised_turns.map(|turns| summarised(harness, turns)),
+        to.waits_for.as_ref().filter(|_| to.pending_events > 0).map(|who| {
+            format!(
+                "{} for {harness} must wait: the session is open in {who}",
+                counted(to.pending_events, "event")
+            )
+        }),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+pub fn summarised(harness: &str, turns: u64) -> String {
+    let what = match turns {
+        0 => "the last turn was shortened".to_owned(),
+        _ => format!(
+            "{} became a digest, with their tool output left out",
+            counted(turns, "older turn")
+        ),
+    };
+    format!("to fit {harness}'s window, {what}; `tandem log` has everything")
+}
+
+/// Tells of a sync that was not what the user asked for: its trouble, and nothing routine.
+pub fn trouble(report: &Report) {
+    for to in &report.deliveries {
+        let notable =
+            Delivered { events: 0, was_rewound: false, summarised_turns: None, ..to.clone() };
+        delivery(&notable).iter().for_each(|sentence| output::say(sentence));
+    }
+    report.failures.iter().for_each(|(harness, error)| out_of_sync(*harness, error));
+}
+
+pub fn out_of_sync(harness: HarnessRef, error: &anyhow::Error) {
+    output::warn(&format!("{harness} is not in sync: {error:#}"));
+}

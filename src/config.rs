@@ -1,0 +1,131 @@
+//! `config.toml`. Unknown keys are no error: another program shares the file.
+
+use std::io::ErrorKind;
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use toml_edit::{Document, Item};
+
+#[derive(Clone, Default)]
+pub struct Config {
+    /// Who takes part, in switching order. Empty means every harness.
+    pub harnesses: Vec<String>,
+    sections: Vec<(String, HarnessConfig)>,
+}
+
+#[derive(Clone, Default)]
+pub struct HarnessConfig {
+    pub binary: Option<String>,
+    pub args: Vec<String>,
+    pub context_budget: Option<NonZeroU64>,
+}
+
+impl Config {
+    /// Reads the file if there is one. `known` names the harnesses.
+    pub fn load(path: &Path, known: &[&str]) -> Result<Self> {
+        match std::fs::read_to_string(path) {
+            Ok(text) => Self::parse(&text, path, known),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let document = Document::parse(text)
+            .map_err(|error| anyhow!("{} is not valid TOML: {error}", path.display()))?;
+        let file = ConfigFile { document, path };
+        let harnesses: Vec<String> = file.get(&["harnesses"])?.unwrap_or_default();
+        for (index, name) in harnesses.iter().enumerate() {
+            if !known.contains(&name.as_str()) || harnesses[..index].contains(name) {
+                let choices = known.join(", ");
+                bail!(
+                    "{}: name each of {choices} at most once, not {name:?}",
+                    file.at(&["harnesses"])
+                );
+            }
+        }
+        let mut sections = Vec::new();
+        for &name in known {
+            let section = HarnessConfig {
+                binary: file.get(&[name, "binary"])?,
+                args: file.get(&[name, "args"])?.unwrap_or_default(),
+                context_budget: file.get(&[name, "context_budget"])?,
+            };
+            sections.push((name.to_owned(), section));
+        }
+        Ok(Self { harnesses, sections })
+    }
+
+    pub fn harness(&self, name: &str) -> HarnessConfig {
+        let section = self.sections.iter().find(|(known, _)| known == name);
+        section.map(|(_, section)| section.clone()).unwrap_or_default()
+    }
+}
+
+/// Reads one key at a time, so that an error can name its file, line and key.
+struct ConfigFile<'a> {
+    document: Document<&'a str>,
+    path: &'a Path,
+}
+
+impl ConfigFile<'_> {
+    fn item(&self, key: &[&str]) -> Option<&Item> {
+        key.iter().try_fold(self.document.as_item(), |table, name| table.get(name))
+    }
+
+    fn at(&self, key: &[&str]) -> String {
+        let start = self.item(key).and_then(Item::span).map_or(0, |span| span.start);
+        let line =
+            self.document.raw().bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+        format!("{}:{line}: `{}`", self.path.display(), key.join("."))
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &[&str]) -> Result<Option<T>> {
+        if let [table, _] = key
+            && self.item(&[table]).is_some_and(|item| !item.is_table_like())
+        {
+            bail!("{}: expected a table, such as [{table}]", self.at(&[table]));
+        }
+        let Some(Ok(value)) = self.item(key).cloned().map(Item::into_value) else {
+            return Ok(None);
+        };
+        T::deserialize(value.into_deserializer())
+            .map(Some)
+            .map_err(|error| anyhow!("{}: {}", self.at(key), error.message()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse(text, Path::new("config.toml"), &["claude", "codex"])
+    }
+
+    #[test]
+    fn a_bom_crlf_and_foreign_keys_change_nothing() {
+        let text = "\u{feff}harnesses = [\"codex\", \"claude\"]\r\n\r\n[frame]\r\nwarm = true\r\n\
+                    [subagents]\r\nx = 1\r\n[codex]\r\nargs = [\"-m\", \"x\"]\r\n";
+        let config = parse(text).unwrap();
+        assert_eq!(config.harnesses, ["codex", "claude"]);
+        assert_eq!(config.harness("codex").args, ["-m", "x"]);
+    }
+
+    #[test]
+    fn a_wrong_value_names_file_line_and_key() {
+        for (text, expected) in [
+            ("\n[codex]\ncontext_budget = \"big\"", "config.toml:3: `codex.context_budget`"),
+            ("[codex]\ncontext_budget = 0", "config.toml:2: `codex.context_budget`"),
+            ("[claude]\n\nargs = \"-p\"", "config.toml:3: `claude.args`"),
+            ("harnesses = [\"gemini\"]", "config.toml:1: `harnesses`"),
+            ("\ncodex = 3", "config.toml:2: `codex`"),
+        ] {
+            let message = parse(text).err().unwrap().to_string();
+            assert!(message.starts_with(expected), "{message}");
+        }
+    }
+}

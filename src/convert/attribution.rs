@@ -1,0 +1,68 @@
+//! The tags that say where text came from.
+
+use super::Route;
+use crate::conversation::Event;
+
+pub const TANDEM_TAG: &str = "[tandem]";
+
+/// Tags the text once, even if a model imitated a tag or the user edited a synced prompt.
+pub fn attribute(event: &mut Event, route: &Route) {
+    match event {
+        Event::Tool(_) => {}
+        Event::Note(note) => note.text = tagged(TANDEM_TAG, without_tandem_tag(&note.text)),
+        Event::Prompt(message) | Event::Answer(message) | Event::Compaction(message) => {
+            if route.source != route.target {
+                let tag = format!("[via {}]", route.source_tag);
+                message.text = tagged(&tag, split_source(&message.text).1);
+            }
+        }
+    }
+}
+
+fn tagged(tag: &str, text: &str) -> String {
+    // A heading, list, fence or table only renders from the start of a line.
+    let is_block =
+        ["# ", "##", "- ", "* ", "```", "|", "> ", "1. "].iter().any(|s| text.starts_with(s));
+    format!("{tag}{}{text}", if is_block { '\n' } else { ' ' })
+}
+
+/// The name in a leading `[via NAME]`, and the text after all such tags.
+pub fn split_source(mut text: &str) -> (Option<&str>, &str) {
+    let mut first = None;
+    while let Some((name, rest)) = text.strip_prefix("[via ").and_then(|rest| rest.split_once(']'))
+        && crate::harness::by_tag(name).is_some()
+    {
+        first = first.or(Some(name));
+        text = after_separator(rest);
+    }
+    (first, text)
+}
+
+pub fn without_tandem_tag(text: &str) -> &str {
+    text.strip_prefix(TANDEM_TAG).map_or(text, after_separator)
+}
+
+fn after_separator(text: &str) -> &str {
+    text.strip_prefix([' ', '\n']).unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::Message;
+
+    #[test]
+    fn text_is_attributed_once() {
+        let route = Route { source: "claude", source_tag: "claude-code", target: "codex" };
+        for (text, expected) in [
+            ("hi", "[via claude-code] hi"),
+            ("[via codex] [via claude-code] hi", "[via claude-code] hi"),
+            ("[via ferry] hi", "[via claude-code] [via ferry] hi"),
+            ("```sh\nls\n```", "[via claude-code]\n```sh\nls\n```"),
+        ] {
+            let mut event = Event::Answer(Message::new(text));
+            attribute(&mut event, &route);
+            assert_eq!(event.message().text, expected);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Keeps every event within what both model APIs accept. Whatever is shortened says so.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use imagesize::ImageType;
+use serde_json::{Value, json};
+
+use crate::conversation::{Event, Hunk, Image, Message, Tool, cut_middle};
+
+/// Under the Responses API's 10 MiB for one string.
+const TEXT_BYTES: usize = 8 << 20;
+/// Under its 1 MiB for a call's arguments, even when every character needs an escape.
+const ARGUMENT_BYTES: usize = 160 << 10;
+/// File contents travel unescaped.
+const FILE_BYTES: usize = 1000 << 10;
+const NAME_LENGTH: usize = 64;
+const IMAGE_BASE64_BYTES: usize = 5 << 20;
+const IMAGE_SIDE: usize = 8000;
+
+pub fn enforce(event: &mut Event) {
+    if let Event::Tool(used) = event {
+        shorten_call(&mut used.tool, ARGUMENT_BYTES, FILE_BYTES);
+        if let Tool::Other { name, input } = &mut used.tool {
+            *name = valid_name(name);
+            if !input.is_object() {
+                *input = json!({ "input": input.take() });
+            }
+        }
+    }
+    let message = event.message_mut();
+    shorten(&mut message.text, TEXT_BYTES);
+    drop_invalid_images(message);
+}
+
+/// Shortens the event's text, and a call's arguments, to about `bytes` each.
+pub fn squeeze(event: &mut Event, bytes: usize) {
+    if let Event::Tool(used) = event {
+        shorten_call(&mut used.tool, bytes, bytes);
+    }
+    let message = event.message_mut();
+    shorten(&mut message.text, bytes);
+    let before = message.images.len();
+    let mut room = bytes;
+    message.images.retain(|image| {
+        let size = (image.base64.len() / 40).max(6400);
+        room.checked_sub(size).map(|left| room = left).is_some()
+    });
+    if message.images.len() < before {
+        let count = before - message.images.len();
+        message.add_line(&format!("[tandem] {count} image(s) left out to fit the window."));
+    }
+}
+
+pub fn shorten(text: &mut String, bytes: usize) {
+    cut_middle(text, bytes, "`tandem log` has them");
+}
+
+fn shorten_call(tool: &mut Tool, argument_bytes: usize, file_bytes: usize) {
+    match tool {
+        Tool::Shell { command, .. } => shorten(command, argument_bytes),
+        Tool::Write { content, .. } => shorten(content, file_bytes),
+        Tool::Edit { hunks, .. } => {
+            let size: usize = hunks.iter().flat_map(|hunk| &hunk.lines).map(String::len).sum();
+            if size > file_bytes {
+                let mut diff = hunks.iter().map(Hunk::to_string).collect();
+                shorten(&mut diff, file_bytes);
+                let diff = diff.replace("\n[tandem] ", "\n [tandem] ");
+                *hunks = Hunk::parse_all(diff.lines());
+            }
+        }
+        Tool::Other { input, .. } => {
+            let mut arguments = input.to_string();
+            if arguments.len() > argument_bytes {
+                shorten(&mut arguments, argument_bytes);
+                *input = json!({ "shortened_arguments": Value::String(arguments) });
+            }
+        }
+        Tool::Read { .. } | Tool::Delete { .. } | Tool::Plan { .. } => {}
+    }
+}
+
+fn valid_name(name: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let name: String = name.chars().map(allowed).take(NAME_LENGTH).collect();
+    if name.is_empty() { "tool".to_owned() } else { name }
+}
+
+fn drop_invalid_images(message: &mut Message) {
+    for mut image in std::mem::take(&mut message.images) {
+        match true_media_type(&image) {
+            Ok(media_type) => {
+                media_type.clone_into(&mut image.media_type);
+                message.images.push(image);
+            }
+            Err(why) => message.add_line(&format!("[tandem] An image was left out: {why}.")),
+        }
+    }
+}
+
+/// The APIs compare the declared type with the bytes, so the bytes decide.
+fn true_media_type(image: &Image) -> Result<&'static str, &'static str> {
+    const UNREADABLE: &str = "it is not a readable PNG, JPEG, GIF or WebP file";
+    if image.base64.len() > IMAGE_BASE64_BYTES {
+        return Err("it is over the 5 MB that a model accepts");
+    }
+    let bytes = BASE64_STANDARD.decode(&image.base64).map_err(|_| UNREADABLE)?;
+    let size = imagesize::blob_size(&bytes).map_err(|_| UNREADABLE)?;
+    if size.width.max(size.height) > IMAGE_SIDE {
+        return Err("it is over the 8000 pixels that a model accepts");
+    }
+    match imagesize::image_type(&bytes) {
+        Ok(ImageType::Png) => Ok("image/png"),
+        Ok(ImageType::Jpeg) => Ok("image/jpeg"),
+        Ok(ImageType::Gif) => Ok("image/gif"),
+        Ok(ImageType::Webp) => Ok("image/webp"),
+        _ => Err(UNREADABLE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::{Outcome, ToolUse};
+
+    fn enforced(tool: Tool) -> Tool {
+        let mut event = Event::Tool(ToolUse { tool, outcome: Outcome::default() });
+        enforce(&mut event);
+        let Event::Tool(used) = event else { unreachable!() };
+        used.tool
+    }
+
+    #[test]
+    fn foreign_names_and_inputs_become_valid() {
+        let tool = enforced(Tool::Other { name: "web.run é".into(), input: json!("raw") });
+        assert_eq!(tool, Tool::Other { name: "web_run__".into(), input: json!({"input": "raw"}) });
+    }
+
+    #[test]
+    fn huge_arguments_fit_even_when_escaped_and_say_so() {
+        let tool = enforced(Tool::Shell { command: "\u{1}".repeat(2 << 20), workdir: None });
+        let json = serde_json::to_string(&tool).unwrap();
+        assert!(json.len() < 1 << 20 && json.contains("bytes left out"));
+    }
+
+    #[test]
+    fn an_image_gets_its_true_type_or_a_notice() {
+        let gif = BASE64_STANDARD.encode(b"GIF89a\x01\x00\x01\x00\x00\x00\x00;");
+        let image = |base64: &str| Image { media_type: "image/png".into(), base64: base64.into() };
+        let mut event =
+            Event::Prompt(Message { text: "x".into(), images: vec![image(&gif), image("?")] });
+        enforce(&mut event);
+        assert_eq!(event.message().images.len(), 1);
+        assert_eq!(event.message().images[0].media_type, "image/gif");
+        assert!(event.message().text.contains("An image was left out"));
+    }
+}

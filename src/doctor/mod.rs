@@ -1,0 +1,117 @@
+//! Checks an installation and a session, and mends what it can.
+
+mod probe;
+mod replica;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::conversation::headline;
+use crate::harness::HarnessRef;
+use crate::host::Host;
+use crate::session;
+use crate::store::Session;
+pub use probe::probe;
+pub use replica::repair;
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Verdict,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Check {
+    pub fn new(name: impl Into<String>, status: Verdict, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status, detail: detail.into() }
+    }
+
+    pub fn of(name: impl Into<String>, result: Result<String>) -> Self {
+        match result {
+            Ok(detail) => Self::new(name, Verdict::Ok, detail),
+            Err(error) => Self::new(name, Verdict::Failed, format!("{error:#}")),
+        }
+    }
+}
+
+/// Changes no native session, so that damage is reported and not quietly mended.
+pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
+    let mut checks = vec![Check::of("database", database(host))];
+    // A failure shows in the database's own check.
+    let _ = host.store.forget_detected();
+    checks.extend(host.harnesses().into_iter().map(|harness| program(host, harness)));
+    let Some(session) = session else { return Ok(checks) };
+    if !session.cwd.is_dir() {
+        checks.push(Check::new(
+            "project",
+            Verdict::Failed,
+            format!("{} is gone", session.cwd.display()),
+        ));
+    }
+    checks.extend(
+        host.harnesses().into_iter().map(|harness| replica::examine(host, session, harness)),
+    );
+    checks.push(match host.store.quarantine_count(&session.id)? {
+        0 => Check::new("quarantine", Verdict::Ok, "empty"),
+        count => Check::new(
+            "quarantine",
+            Verdict::Warning,
+            format!("{count} record(s); see `tandem quarantine`"),
+        ),
+    });
+    Ok(checks)
+}
+
+fn database(host: &Host) -> Result<String> {
+    let path = host.store.path().display();
+    match host.store.faults()?.first() {
+        Some(fault) => anyhow::bail!(
+            "{path} is damaged ({}); `tandem doctor --repair` rebuilds it",
+            headline(fault, 80)
+        ),
+        None => Ok(path.to_string()),
+    }
+}
+
+fn program(host: &Host, harness: HarnessRef) -> Check {
+    let found = host
+        .program(harness)
+        .and_then(|program| Ok((host.version_warning(harness, &program)?, program)));
+    match found {
+        Ok((Some(warning), _)) => Check::new(harness.name(), Verdict::Warning, warning),
+        found => Check::of(
+            harness.name(),
+            found.map(|(_, program)| {
+                let version =
+                    program.version.map(|version| version.to_string()).unwrap_or_default();
+                format!("{version} at {}", program.path.display())
+            }),
+        ),
+    }
+}
+
+/// One small call to each harness's real model.
+pub fn live(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
+    let ask_each = |session: &Session| {
+        let ask = |harness: HarnessRef| {
+            let answer = session::check_live(host, session, harness);
+            Check::of(
+                format!("{harness} live"),
+                answer.map(|answer| format!("answered: {}", headline(&answer, 60))),
+            )
+        };
+        host.harnesses().into_iter().map(ask).collect()
+    };
+    match session {
+        Some(session) => Ok(ask_each(session)),
+        None => session::with_empty_session(host, ask_each),
+    }
+}

@@ -1,0 +1,98 @@
+//! Proves the installed harnesses: a round trip with tools, judged by what each sends to its model.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Check;
+use crate::harness::HarnessRef;
+use crate::host::Host;
+use crate::sandbox::model::{Request, Step};
+use crate::sandbox::{REHEARSE, Sandbox};
+use crate::session::{self, TurnRequest};
+use crate::store::Session;
+
+/// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
+pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
+    let harnesses = host.harnesses();
+    let programs = harnesses.iter().map(|&harness| Ok((harness, host.program_path(harness)?)));
+    let sandbox = Sandbox::start(&host.env, &programs.collect::<Result<Vec<_>>>()?)?;
+    let inside = sandbox.host(&host.converter)?;
+    let session = session::pair(&inside, None, None, true)?;
+    let probe = Probe { sandbox: &sandbox, host: &inside, session: &session };
+    for &harness in &harnesses {
+        on_step(&format!("{harness} uses its tools"));
+        probe.turn(harness, &format!("{} {REHEARSE}", first_prompt(harness)))?;
+    }
+    let mut checks = Vec::new();
+    for &harness in &harnesses {
+        on_step(&format!("{harness} takes up the conversation"));
+        let seen = probe.turn(harness, "What happened so far? #quiet").and_then(|request| {
+            harnesses
+                .iter()
+                .try_for_each(|&author| check_history(&request.history, harness, author))
+        });
+        let detail = "its model received every prompt, answer and tool call, once";
+        checks.push(Check::of(format!("{harness} probe"), seen.map(|()| detail.to_owned())));
+    }
+    if checks.iter().all(|check| check.status == super::Verdict::Ok) {
+        for harness in harnesses {
+            inside
+                .program(harness)?
+                .version
+                .map_or(Ok(()), |version| host.store.remember_probe(harness, &version))?;
+        }
+    }
+    Ok(checks)
+}
+
+struct Probe<'a> {
+    sandbox: &'a Sandbox,
+    host: &'a Host,
+    session: &'a Session,
+}
+
+impl Probe<'_> {
+    /// Returns the turn's last request.
+    fn turn(&self, harness: HarnessRef, prompt: &str) -> Result<Request> {
+        let before = self.sandbox.model.requests()?.len();
+        let request = TurnRequest { harness, prompt, is_read_only: false, on_progress: |_| {} };
+        let outcome = session::run_turn(self.host, self.session, &request)?;
+        let mut requests = self.sandbox.model.requests()?.split_off(before);
+        if let Some(rule) = requests.iter().find_map(|request| request.broken_rules.first()) {
+            bail!("{harness} sent a history that the real API would refuse: {rule}");
+        }
+        outcome.answer?;
+        outcome.report.complete()?;
+        requests.retain(|request| !request.side);
+        requests.pop().with_context(|| format!("{harness} did not call the scripted model"))
+    }
+}
+
+fn first_prompt(harness: HarnessRef) -> String {
+    format!("Probe of {harness}.")
+}
+
+/// Checks what `reader`'s model was sent of `author`'s rehearsal.
+fn check_history(history: &[Step], reader: HarnessRef, author: HarnessRef) -> Result<()> {
+    let (own, theirs) = (reader.rehearsal(), author.rehearsal());
+    let once = |what: &str, matches: &dyn Fn(&Step) -> bool| {
+        let count = history.iter().filter(|step| matches(step)).count();
+        ensure!(count == 1, "{reader}'s model received {author}'s {what} {count} times, not once");
+        Ok(())
+    };
+    let prompt = first_prompt(author);
+    once("prompt", &|step| matches!(step, Step::User { text } if text.contains(&prompt)))?;
+    once(
+        "answer",
+        &|step| matches!(step, Step::Assistant { text } if text.contains(theirs.answer)),
+    )?;
+    once(
+        "command output",
+        &|step| matches!(step, Step::Result { text, .. } if text.contains(theirs.command_output)),
+    )?;
+    if reader != author {
+        let is_call = |step: &Step, tool: &str, part: &str| matches!(step, Step::Call { name, input } if name == tool && input.contains(part));
+        once("command", &|step| is_call(step, own.shell_tool, theirs.command))?;
+        once("edit", &|step| is_call(step, own.edit_tool, theirs.edited_line))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Compares a native session with the journal.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{Check, Verdict};
+use crate::conversation::Key;
+use crate::harness::{Change, Decoded, HarnessRef, Location};
+use crate::host::Host;
+use crate::store::{Kind, Replica, Seq, Session};
+use crate::sync::{self, Goal, Report, SessionLock};
+
+pub fn examine(host: &Host, session: &Session, harness: HarnessRef) -> Check {
+    let examine = || {
+        let _lock = SessionLock::take(host, &session.id)?;
+        let Some(replica) = host.store.current_replica(session.conversation, harness)? else {
+            return Ok("not created yet".to_owned());
+        };
+        let faults = faults(host, &replica)?;
+        let path = replica.native.path.display();
+        anyhow::ensure!(
+            faults.is_empty(),
+            "{path}: {}; `tandem doctor --repair` rebuilds it",
+            faults.join("; ")
+        );
+        Ok(match host.store.pending_count(&replica)? {
+            0 => "agrees with the journal".to_owned(),
+            count => format!("agrees with the journal; {count} event(s) wait to be delivered"),
+        })
+    };
+    Check::of(format!("{harness} session"), examine())
+}
+
+/// Reads every native session anew, and rebuilds each faulty one from the journal.
+pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
+    sync::sync(host, &session.id, Goal::reading())?;
+    let lock = SessionLock::take(host, &session.id)?;
+    for mut replica in host.store.current_replicas(session.conversation)? {
+        if let Some(fault) = faults(host, &replica)?.into_iter().next() {
+            replica.damage = Some(fault);
+            host.store.save_replica(&replica)?;
+        }
+    }
+    drop(lock);
+    let Report { deliveries, failures, .. } = sync::sync(host, &session.id, Goal::default())?;
+    let rebuilt = deliveries.into_iter().filter_map(|to| {
+        let detail = format!(
+            "rebuilt from the journal, because {}; the old file is untouched",
+            to.rebuilt_because?
+        );
+        Some(Check::new(format!("{} repair", to.harness), Verdict::Ok, detail))
+    });
+    let failed = failures
+        .into_iter()
+        .map(|(harness, error)| Check::of(format!("{harness} repair"), Err(error)));
+    Ok(rebuilt.chain(failed).collect())
+}
+
+fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
+    if let Some(damage) = &replica.damage {
+        return Ok(vec![damage.clone()]);
+    }
+    let (harness, mut replica) = (replica.harness, replica.clone());
+    match harness.locate(&host.env, &replica.native.id, Some(&replica.native.path)) {
+        Some(Location::Same(path)) => replica.native.path = path,
+        // The user has rewound since the last sync; the file known so far is checked.
+        Some(Location::Successor(_)) | None => {}
+    }
+    match sync::open_transcript(host, &replica)?.change()? {
+        Change::NotYetCreated => return Ok(Vec::new()),
+        Change::Deleted => return Ok(vec!["its file has gone".to_owned()]),
+        _ => {}
+    }
+    let mut faults = harness.audit(&replica.native)?;
+    faults.extend(disagreements(host, &replica)?);
+    if host.store.intent(&replica)?.is_some() {
+        faults.push("a delivery to it was interrupted".to_owned());
+    }
+    Ok(faults)
+}
+
+fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
+    let store = &host.store;
+    let mut transcript = replica.harness.open(&host.env, &replica.native, None)?;
+    let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
+    let (mut repeated, mut corrupt, mut has_more) = (0, None, true);
+    while has_more {
+        let mut batch = Vec::new();
+        has_more = transcript.read(&mut batch)?;
+        for decoded in batch {
+            match decoded {
+                Decoded::Event(event) => {
+                    repeated += u64::from(event.copy_of.is_some() && !copies.insert(event.key));
+                    for key in [Some(event.key), event.copy_of].into_iter().flatten() {
+                        found.extend(
+                            store.look_up(replica.conversation, key)?.map(|header| header.seq),
+                        );
+                    }
+                }
+                Decoded::Unreadable(record)
+                    if record.is_corrupt && !store.is_quarantined(replica, record.offset)? =>
+                {
+                    corrupt = corrupt.or(Some(record.offset));
+                }
+                _ => {}
+            }
+        }
+    }
+    let mut missing = 0;
+    for holding in
+        store.held_after(replica, None)?.iter().filter(|holding| !found.contains(&holding.seq))
+    {
+        let header = store.header(holding.seq)?;
+        let is_own_stand_in = header.kind == Kind::StandIn && header.author == replica.harness;
+        missing += u64::from(
+            !is_own_stand_in && !header.is_discarded && header.seq >= replica.compacted_through,
+        );
+    }
+    // A running harness may be in the middle of a line.
+    let is_torn = transcript.is_torn() && sync::holder(host, replica).is_none();
+    let faults = [
+        corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
+        is_torn.then(|| "its last line is torn".to_owned()),
+        (missing > 0).then(|| format!("{missing} event(s) of the journal have gone from it")),
+        (repeated > 0).then(|| format!("{repeated} delivered record(s) stand in it twice")),
+    ];
+    Ok(faults.into_iter().flatten().collect())
+}

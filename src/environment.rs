@@ -1,0 +1,86 @@
+//! The process's surroundings, read once and passed down.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+#[derive(Clone)]
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+    pub home: PathBuf,
+    /// With symlinks resolved, as the harnesses see it.
+    pub cwd: PathBuf,
+}
+
+impl Environment {
+    pub fn of_process() -> Result<Self> {
+        Ok(Self {
+            variables: std::env::vars_os().collect(),
+            home: dirs::home_dir().context("cannot find the home folder; set HOME")?,
+            cwd: std::env::current_dir()
+                .context("cannot read the current folder; change to one that exists")?,
+        })
+    }
+
+    /// An environment that holds nothing but `HOME`.
+    pub fn cleared(home: &Path, cwd: &Path) -> Self {
+        let mut cleared =
+            Self { variables: BTreeMap::new(), home: home.to_owned(), cwd: cwd.to_owned() };
+        cleared.set("HOME", home);
+        cleared
+    }
+
+    /// A variable that is set and not empty.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        let value = self.variables.get(OsStr::new(name))?;
+        (!value.is_empty()).then_some(value)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.variables.insert(name.into(), value.into());
+    }
+
+    /// Changes the current folder. Folders that variables name relatively stay where they are.
+    pub fn move_to(&mut self, folder: &Path) {
+        if folder == self.cwd {
+            return;
+        }
+        for (name, value) in &mut self.variables {
+            let is_home = name
+                .to_str()
+                .is_some_and(|name| name.ends_with("_HOME") || name.ends_with("_CONFIG_DIR"));
+            if is_home && !value.is_empty() {
+                *value = self.cwd.join(&value).into();
+            }
+        }
+        self.set("PWD", folder);
+        folder.clone_into(&mut self.cwd);
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.variables.iter()
+    }
+
+    /// The folder that `variable` names, or else `default` in the home folder.
+    pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
+        self.get(variable).map_or_else(|| self.home.join(default), |path| self.cwd.join(path))
+    }
+
+    pub fn tandem_home(&self) -> PathBuf {
+        self.folder("TANDEM_HOME", ".tandem")
+    }
+
+    pub fn find_program(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {
+        which::which_in(program, self.get("PATH"), &self.cwd).ok()
+    }
+
+    /// A command that runs in exactly this environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).current_dir(&self.cwd);
+        command
+    }
+}

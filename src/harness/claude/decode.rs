@@ -1,0 +1,408 @@
+//! Turns Claude Code's records into events.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::records::{self, Block, CUT, OPENING_NOTE, Outline, REWIND, Record, field};
+use super::tools::{self, TOOL_SEARCH, Tasks};
+use super::user_text::{self, UserText};
+use crate::conversation::{Event, Key, Message, Outcome, Tool, ToolUse, tokens_in};
+use crate::harness::jsonl::{Line, Origin, Parsed};
+use crate::harness::{Decoded, Failure, Found, Turn, wording};
+
+const NO_RESPONSE: &str = "No response requested.";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decoder {
+    /// The record that the next one chains from.
+    pub leaf: Option<String>,
+    pub turn: Turn,
+    /// Events behind a call that has no result yet, so that they keep their order.
+    queue: VecDeque<Queued>,
+    /// The id of the reply that made the latest call.
+    reply: Option<String>,
+    command: Option<Command>,
+    /// What the compaction boundary said that the coming summary keeps.
+    kept: Vec<Key>,
+    tasks: Tasks,
+    /// Where `/cd` or a worktree last took it.
+    cwd: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Queued {
+    found: Found,
+    awaited_call: Option<String>,
+}
+
+/// A `/` or `!` command, waiting for the record that completes it.
+#[derive(Serialize, Deserialize)]
+struct Command {
+    found: Found,
+    is_shell: bool,
+}
+
+/// One record, and where its findings go.
+struct Reading<'a, 'o> {
+    record: Record<'a>,
+    key: Key,
+    origin: Origin<'a>,
+    out: &'o mut Vec<Decoded>,
+}
+
+impl Reading<'_, '_> {
+    /// Claude writes one block a record, so the record's id is that of its first event.
+    fn found(&self, index: usize, event: Event) -> Found {
+        let key = if index == 0 { self.key } else { self.key.part(index) };
+        Found { copy_of: self.record.copy_of(), ..Found::new(key, event, self.record.at()) }
+    }
+
+    fn quarantine(&mut self, reason: impl Into<String>) {
+        self.out.push(self.origin.unreadable(reason));
+    }
+
+    fn take_blocks<'b>(record: &mut Record<'b>) -> Option<Vec<Block<'b>>> {
+        Some(record.message.as_mut()?.content.take()?.0)
+    }
+}
+
+impl Decoder {
+    pub fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+        for parsed in records::in_conversation_order(lines) {
+            match parsed {
+                Parsed::Record(record, origin) => self.record(record, origin, out),
+                Parsed::Unfamiliar(origin) => self.unfamiliar(origin, out),
+                Parsed::Corrupt(unreadable) => out.push(Decoded::Unreadable(unreadable)),
+            }
+        }
+    }
+
+    pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.queue.iter_mut().for_each(|queued| queued.awaited_call = None);
+        self.release(out);
+        self.finish_shell_command("", out);
+    }
+
+    fn unfamiliar(&mut self, origin: Origin, out: &mut Vec<Decoded>) {
+        let outline: Outline = serde_json::from_str(origin.json).unwrap_or_default();
+        out.push(match outline.kind.as_str() {
+            "user" | "assistant" => origin.unreadable("the message has an unfamiliar shape"),
+            _ => Decoded::Skipped,
+        });
+        if let Some(uuid) = outline.uuid {
+            out.push(Decoded::Mark { name: Key::of(&uuid), same_as: None });
+            self.leaf = Some(uuid);
+        }
+    }
+
+    fn record(&mut self, record: Record, origin: Origin, out: &mut Vec<Decoded>) {
+        if record.is_sidechain == Some(true) {
+            return;
+        }
+        let key =
+            record.uuid.as_ref().map_or_else(|| Key::of(origin.offset().to_string()), Key::of);
+        let first = out.len();
+        let mut reading = Reading { record, key, origin, out };
+        match reading.record.kind.as_str() {
+            "user" => self.user(&mut reading),
+            "assistant" => self.assistant(&mut reading),
+            "attachment" => self.attachment(&mut reading),
+            "system" => self.system(&mut reading),
+            "last-prompt" => self.last_prompt(&mut reading),
+            "relocated" => self.relocated(&mut reading),
+            _ if reading.record.uuid.is_some() && reading.record.message.is_some() => {
+                reading.quarantine("an unknown record holds a message");
+            }
+            _ => reading.out.push(Decoded::Skipped),
+        }
+        let Reading { record, out, .. } = reading;
+        let moves_on = |decoded: &Decoded| {
+            matches!(decoded, Decoded::Event(_) | Decoded::Unreadable(_) | Decoded::Cut { .. })
+        };
+        let has_content = out[first..].iter().any(moves_on);
+        let same_as = record.parent().filter(|_| !has_content).map(Key::of);
+        if let Some(uuid) = record.uuid {
+            out.push(Decoded::Mark { name: key, same_as });
+            self.leaf = Some(uuid);
+        }
+    }
+
+    fn emit(&mut self, found: Found, out: &mut Vec<Decoded>) {
+        if self.queue.is_empty() {
+            out.push(Decoded::Event(found));
+        } else {
+            self.queue.push_back(Queued { found, awaited_call: None });
+        }
+    }
+
+    fn release(&mut self, out: &mut Vec<Decoded>) {
+        while let Some(queued) = self.queue.pop_front_if(|queued| queued.awaited_call.is_none()) {
+            let is_tool_search = matches!(&queued.found.event,
+                Event::Tool(ToolUse { tool: Tool::Other { name, .. }, .. }) if name == TOOL_SEARCH);
+            if !is_tool_search {
+                out.push(Decoded::Event(queued.found));
+            }
+        }
+    }
+
+    /// Ends the last turn, follows a rewind, and returns the event that opens the next turn.
+    fn open_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
+        self.close_calls(reading.out);
+        self.command = None;
+        let record = &reading.record;
+        if let Some(parent) = &record.parent_uuid {
+            let (from, by_tandem) = (parent.as_ref().map(Key::of), record.copy_of().is_some());
+            reading.out.push(Decoded::Branch { from, key: reading.key.part("branch"), by_tandem });
+        }
+        let anchor = Some(record.parent().unwrap_or_default().to_owned());
+        Found { anchor, ..reading.found(0, event) }
+    }
+
+    fn start_turn(&mut self, reading: &mut Reading, event: Event) {
+        let found = self.open_turn(reading, event);
+        self.turn = if found.copy_of.is_some() { Turn::Ended } else { Turn::Running };
+        reading.out.push(Decoded::Event(found));
+    }
+
+    fn user(&mut self, reading: &mut Reading) {
+        let Some(blocks) = Reading::take_blocks(&mut reading.record) else {
+            return reading.quarantine("the message has no content");
+        };
+        let (mut message, mut results) = (Message::default(), 0);
+        let is_one_block = blocks.len() == 1;
+        for block in blocks {
+            if block.kind == "tool_result" {
+                results += 1;
+                self.result(reading, block, results);
+            } else if (is_one_block || !block.text.as_deref().is_some_and(user_text::is_reminder))
+                && let Err(kind) = block.add_to(&mut message)
+            {
+                reading.quarantine(format!("unknown block {kind:?}"));
+            }
+        }
+        if message.is_blank() {
+            return;
+        }
+        if reading.record.is_compact_summary == Some(true) {
+            self.summary(reading, message);
+        } else if reading.record.is_meta == Some(true) {
+            self.hidden_text(reading, message);
+        } else if reading.record.copy_of().is_some() {
+            self.start_turn(reading, Event::Prompt(message));
+        } else {
+            self.visible_text(reading, message, results > 0);
+        }
+    }
+
+    fn visible_text(&mut self, reading: &mut Reading, message: Message, is_mid_turn: bool) {
+        match user_text::classify(&message.text, reading.record.origin) {
+            UserText::Prompt if is_mid_turn => {
+                self.emit(reading.found(0, Event::Prompt(message)), reading.out);
+            }
+            UserText::Prompt => self.start_turn(reading, Event::Prompt(message)),
+            UserText::Trigger(event) => self.start_turn(reading, event),
+            UserText::SlashCommand(typed) => {
+                let found =
+                    self.open_turn(reading, Event::Prompt(Message { text: typed, ..message }));
+                self.command = Some(Command { found, is_shell: false });
+            }
+            UserText::ShellInput(command) => {
+                let found = self.open_turn(reading, Event::note(command));
+                self.command = Some(Command { found, is_shell: true });
+            }
+            UserText::ShellOutput(output) => self.finish_shell_command(&output, reading.out),
+            UserText::Interruption => {
+                self.close_calls(reading.out);
+                self.emit(reading.found(0, wording::interruption()), reading.out);
+                self.turn = Turn::Ended;
+            }
+            UserText::Filler => self.command = None,
+        }
+    }
+
+    fn finish_shell_command(&mut self, output: &str, out: &mut Vec<Decoded>) {
+        if let Some(Command { mut found, .. }) = self.command.take_if(|command| command.is_shell) {
+            found.event = wording::user_command(&found.event.message().text, output);
+            out.push(Decoded::Event(found));
+        }
+    }
+
+    /// Text that the model gets and the screen does not: mostly filler.
+    fn hidden_text(&mut self, reading: &mut Reading, mut message: Message) {
+        let record = &reading.record;
+        let parent = record.parent().map(Key::of);
+        let expands =
+            |command: &mut Command| !command.is_shell && Some(command.found.key) == parent;
+        if message.text.starts_with("<local-command-") {
+            return;
+        } else if let Some(command) = self.command.take_if(expands) {
+            reading.out.push(Decoded::Event(command.found));
+            message.text.insert_str(0, "The command stands for:\n");
+            self.turn = Turn::Running;
+        } else if record.copy_of().is_some() && record.origin.is_some() {
+            return self.start_turn(reading, Event::Note(message));
+        } else if record.copy_of().is_none()
+            && record.source_tool_use_id.is_none()
+            && !message.text.starts_with("Stop hook feedback")
+        {
+            return;
+        }
+        self.emit(reading.found(0, Event::Note(message)), reading.out);
+    }
+
+    fn summary(&mut self, reading: &mut Reading, message: Message) {
+        self.close_calls(reading.out);
+        let kept = std::mem::take(&mut self.kept);
+        reading.out.push(match reading.record.copy_of() {
+            Some(CUT) => Decoded::Cut { tokens: tokens_in(&message.text) },
+            _ => Decoded::Event(Found { kept, ..reading.found(0, Event::Compaction(message)) }),
+        });
+    }
+
+    fn result(&mut self, reading: &mut Reading, block: Block, index: usize) {
+        let mut output = Message::default();
+        for inner in block.content.unwrap_or_default().0 {
+            match inner.add_to(&mut output) {
+                Err(kind) if kind != "tool_reference" => {
+                    output.add_line(&format!("[tandem] A part of type {kind:?} was left out."));
+                    reading.quarantine(format!("unknown block {kind:?} in a tool's result"));
+                }
+                _ => {}
+            }
+        }
+        let awaits = |queued: &&mut Queued| {
+            queued.awaited_call.is_some() && queued.awaited_call == block.tool_use_id
+        };
+        match self.queue.iter_mut().find(awaits) {
+            Some(Queued { found: Found { event: Event::Tool(used), .. }, awaited_call }) => {
+                let (failed, detail) =
+                    (block.is_error == Some(true), reading.record.tool_use_result);
+                tools::decode_result(used, output, failed, detail, &mut self.tasks);
+                *awaited_call = None;
+                self.release(reading.out);
+            }
+            _ => self.emit(reading.found(index, wording::orphan_result(output)), reading.out),
+        }
+    }
+
+    fn assistant(&mut self, reading: &mut Reading) {
+        let (Some(blocks), Some(message)) =
+            (Reading::take_blocks(&mut reading.record), reading.record.message.take())
+        else {
+            return reading.quarantine("the message has no content");
+        };
+        let first_text = blocks.first().and_then(|block| block.text.as_deref());
+        let is_synthetic = message.model.as_deref() == Some("<synthetic>");
+        if reading.record.is_api_error_message == Some(true) {
+            self.turn = Turn::Failed(failure(&reading.record, first_text.unwrap_or_default()));
+            return;
+        }
+        if is_synthetic && reading.record.copy_of().is_none() && first_text == Some(NO_RESPONSE) {
+            return;
+        }
+        let tokens = message.usage.map_or(0, |usage| usage.context_tokens());
+        if tokens > 0 && !is_synthetic {
+            reading.out.push(Decoded::Usage { tokens, window: None });
+        }
+        let is_last = message.stop_reason.as_deref().is_some_and(|reason| reason != "tool_use");
+        let has_text = first_text.is_some();
+        self.turn = if is_synthetic || (is_last && has_text) { Turn::Ended } else { Turn::Running };
+        if has_text && message.id != self.reply {
+            self.close_calls(reading.out);
+        }
+        self.reply = message.id;
+        let said = blocks.into_iter().filter(|block| !block.kind.ends_with("thinking"));
+        for (index, block) in said.enumerate() {
+            self.reply_block(reading, block, index);
+        }
+    }
+
+    fn reply_block(&mut self, reading: &mut Reading, block: Block, index: usize) {
+        match (block.kind.as_str(), block.text, block.id, block.name, block.input) {
+            ("text", Some(text), ..) if text.trim().is_empty() => {}
+            ("text", Some(text), ..) => {
+                self.emit(reading.found(index, Event::Answer(Message::new(text))), reading.out);
+            }
+            ("tool_use", _, Some(id), Some(name), Some(input)) => {
+                let Some(tool) = tools::decode_call(&name, input) else {
+                    return reading.quarantine("a call's arguments nest too deeply");
+                };
+                let event = Event::Tool(ToolUse { tool, outcome: Outcome::missing() });
+                self.queue.push_back(Queued {
+                    found: reading.found(index, event),
+                    awaited_call: Some(id),
+                });
+            }
+            (kind, ..) => reading.quarantine(format!("unknown block {kind:?}")),
+        }
+    }
+
+    fn attachment(&mut self, reading: &mut Reading) {
+        let Some(raw) = reading.record.attachment else { return };
+        if reading.record.copy_of() == Some(OPENING_NOTE) {
+            let note: Value = field(Some(raw)).unwrap_or_default();
+            let text = note["content"][0].as_str().unwrap_or_default();
+            return reading.out.push(Decoded::OpeningNote(text.to_owned()));
+        }
+        match user_text::attachment(raw) {
+            Ok(Some(event)) => self.emit(reading.found(0, event), reading.out),
+            Ok(None) => {}
+            Err(reason) => reading.quarantine(reason),
+        }
+    }
+
+    fn system(&mut self, reading: &mut Reading) {
+        match reading.record.subtype.as_deref() {
+            _ if reading.record.copy_of() == Some(REWIND) => {
+                let from = reading.record.parent().map(Key::of);
+                reading.out.push(Decoded::Branch { from, key: reading.key, by_tandem: true });
+            }
+            Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
+            Some("compact_boundary") => {
+                let metadata: Value = field(reading.record.compact_metadata).unwrap_or_default();
+                let uuids = metadata["preservedMessages"]["uuids"].as_array().into_iter().flatten();
+                self.kept = uuids.filter_map(Value::as_str).map(Key::of).collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// Claude repeats this record, so only a change is news.
+    fn relocated(&mut self, reading: &mut Reading) {
+        let Some(cwd) =
+            reading.record.relocated_cwd.take().filter(|cwd| self.cwd.as_ref() != Some(cwd))
+        else {
+            return;
+        };
+        let key = Key::of(self.leaf.as_deref().unwrap_or_default()).part(&cwd);
+        let note = Event::note(format!("Claude Code's working directory is now {cwd}."));
+        self.emit(Found::new(key, note, None), reading.out);
+        self.cwd = Some(cwd);
+    }
+
+    /// An explicit leaf is a rewind with no new prompt. Claude's own has an all-zero id.
+    fn last_prompt(&mut self, reading: &mut Reading) {
+        let Record { explicit: Some(true), leaf_uuid: Some(leaf), .. } = &reading.record else {
+            return;
+        };
+        if !leaf.starts_with("00000000-") {
+            self.close_calls(reading.out);
+            let key = Key::of(self.leaf.as_deref().unwrap_or_default()).part(leaf);
+            reading.out.push(Decoded::Branch { from: Some(Key::of(leaf)), key, by_tandem: false });
+            self.leaf = Some(leaf.clone());
+        }
+    }
+}
+
+fn failure(record: &Record, message: &str) -> Failure {
+    let limits: Value = field(record.quota_limits).unwrap_or_default();
+    Failure {
+        message: message.to_owned(),
+        is_usage_limit: field::<&str>(record.error) == Some("rate_limit"),
+        resets_at: limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok()),
+    }
+}

@@ -1,0 +1,208 @@
+//! Writes events as Claude Code's records.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::records::{CUT, OPENING_NOTE, REWIND};
+use super::tools::{self, NativeCall};
+use crate::conversation::{Event, Key, Message, Outcome, PlanStep, Tool, ToolUse, headline};
+use crate::harness::jsonl::push_line;
+use crate::harness::{Delivery, Outgoing, Step, native_time};
+
+/// Appends `delivery`, chained from the record `leaf`.
+pub fn encode(id: &str, leaf: Option<&str>, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
+    let mut writer = Writer {
+        session_id: id,
+        cwd: delivery.cwd.to_string_lossy(),
+        timestamp: native_time(delivery.stamp.at),
+        mint: Box::new(delivery.stamp.minter()),
+        leaf: leaf.map(str::to_owned),
+        out,
+    };
+    if let Some(anchor) = &delivery.rewind {
+        writer.leaf = Some(anchor.clone());
+        writer.show(REWIND, "[tandem] Rewound to here, following the other side.")?;
+    }
+    if let Some(note) = &delivery.opening_note {
+        // As a user's message it would make Claude invent an answer to it.
+        let attachment = json!({ "type": "hook_additional_context", "content": [note],
+            "hookName": "tandem", "hookEvent": "SessionStart", "toolUseID": "tandem" });
+        writer.record("attachment", OPENING_NOTE, json!({ "attachment": attachment }))?;
+    }
+    for step in &delivery.steps {
+        match step {
+            Step::Event(outgoing) => writer.event(outgoing)?,
+            Step::Compaction { key, summary, kept } => {
+                writer.compaction(key.unwrap_or(CUT), summary)?;
+                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
+            }
+        }
+    }
+    if writer.leaf.as_deref() != leaf {
+        // Names the branch to load; without it, Claude may resume an older one.
+        push_line(
+            writer.out,
+            &json!({ "type": "last-prompt", "leafUuid": writer.leaf, "sessionId": id }),
+        )?;
+    }
+    Ok(())
+}
+
+struct Writer<'a> {
+    session_id: &'a str,
+    cwd: Cow<'a, str>,
+    timestamp: String,
+    mint: Box<dyn FnMut(Key) -> String>,
+    leaf: Option<String>,
+    out: &'a mut Vec<u8>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    parent_uuid: Option<&'a str>,
+    is_sidechain: bool,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    uuid: &'a str,
+    #[serde(flatten)]
+    fields: Value,
+    timestamp: &'a str,
+    cwd: &'a str,
+    session_id: &'a str,
+}
+
+impl Writer<'_> {
+    fn record(&mut self, kind: &str, key: Key, fields: Value) -> Result<()> {
+        let uuid = (self.mint)(key);
+        let envelope = Envelope {
+            parent_uuid: self.leaf.as_deref(),
+            is_sidechain: false,
+            kind,
+            uuid: &uuid,
+            fields,
+            timestamp: &self.timestamp,
+            cwd: &self.cwd,
+            session_id: self.session_id,
+        };
+        push_line(self.out, &envelope)?;
+        self.leaf = Some(uuid);
+        Ok(())
+    }
+
+    /// A line for the screen alone.
+    fn show(&mut self, key: Key, text: &str) -> Result<()> {
+        self.record(
+            "system",
+            key,
+            json!({ "subtype": "informational", "level": "notice", "content": text }),
+        )
+    }
+
+    fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
+        let key = outgoing.key;
+        match &outgoing.event {
+            Event::Prompt(message) => {
+                self.record("user", key, user_message(content(message, None)))
+            }
+            Event::Answer(message) => {
+                self.assistant(key, json!({ "type": "text", "text": message.text }), "end_turn")
+            }
+            Event::Tool(used) => self.tool(key, used),
+            Event::Note(message) | Event::Compaction(message) => {
+                let mut fields = user_message(content(message, None));
+                fields["isMeta"] = json!(true);
+                if outgoing.opens_turn {
+                    fields["origin"] = json!({ "kind": "tandem" });
+                }
+                self.record("user", key, fields)?;
+                self.show(key, &headline(&message.text, 200))
+            }
+        }
+    }
+
+    fn assistant(&mut self, key: Key, block: Value, stop_reason: &str) -> Result<()> {
+        let id = format!("msg_{}", (self.mint)(key).replace('-', ""));
+        // Any real model's name would change the model that the session resumes with.
+        let mut fields = json!({ "message": { "id": id, "type": "message", "role": "assistant",
+            "model": "<synthetic>", "stop_reason": stop_reason, "stop_sequence": null,
+            "usage": { "input_tokens": 0, "output_tokens": 0 } } });
+        fields["message"]["content"] = Value::Array(vec![block]);
+        self.record("assistant", key, fields)
+    }
+
+    fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
+        for NativeCall { name, input, result, detail } in tools::encode(used) {
+            let id = format!("toolu_{}", (self.mint)(key).replace('-', ""));
+            let mut call = json!({ "type": "tool_use", "id": id, "name": name });
+            call["input"] = input;
+            self.assistant(key, call, "tool_use")?;
+            let failed = used.outcome.failed;
+            let mut block = json!({ "type": "tool_result", "tool_use_id": id, "is_error": failed });
+            block["content"] = result_content(&used.outcome, result);
+            let detail = match block["content"].as_str() {
+                Some(error) if failed => json!(format!("Error: {error}")),
+                _ => detail,
+            };
+            let mut fields = user_message(Value::Array(vec![block]));
+            fields["toolUseResult"] = detail;
+            self.record("user", key, fields)?;
+        }
+        // Claude draws neither a past plan nor a tool that it does not have.
+        match &used.tool {
+            Tool::Plan { steps } => {
+                self.show(key, &format!("Plan\n{}", PlanStep::checklist(steps)))
+            }
+            Tool::Other { name, .. } if !name.starts_with("mcp__") => {
+                self.show(key, &used.tool.summary())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn compaction(&mut self, key: Key, summary: &str) -> Result<()> {
+        let boundary = json!({ "subtype": "compact_boundary", "content": "Conversation compacted",
+            "level": "info", "logicalParentUuid": self.leaf.take(),
+            "compactMetadata": { "trigger": "auto", "preTokens": 1 } });
+        self.record("system", key, boundary)?;
+        let mut fields = user_message(json!(summary));
+        fields["isCompactSummary"] = json!(true);
+        fields["isVisibleInTranscriptOnly"] = json!(true);
+        self.record("user", key, fields)
+    }
+}
+
+fn user_message(content: Value) -> Value {
+    let mut fields = json!({ "message": { "role": "user" } });
+    fields["message"]["content"] = content;
+    fields
+}
+
+fn content(message: &Message, text: Option<String>) -> Value {
+    let text = text.unwrap_or_else(|| message.text.clone());
+    if message.images.is_empty() {
+        return Value::String(text);
+    }
+    let text = (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }));
+    let images = message.images.iter().map(|image| {
+        json!({ "type": "image",
+                "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 } })
+    });
+    text.into_iter().chain(images).collect()
+}
+
+/// The API refuses a blank result, and an error that holds anything but text.
+fn result_content(outcome: &Outcome, text: Option<String>) -> Value {
+    let output = &outcome.output;
+    let mut text = text.unwrap_or_else(|| output.text.clone());
+    if outcome.failed && !output.images.is_empty() {
+        text.push_str("\n[tandem] The images in this error were left out.");
+    }
+    if text.trim().is_empty() && output.images.is_empty() {
+        "(no output)".clone_into(&mut text);
+    }
+    if outcome.failed { Value::String(text) } else { content(output, Some(text)) }
+}

@@ -1,0 +1,152 @@
+//! Claude Code. `docs/formats.md` has the facts behind this code.
+
+mod audit;
+mod decode;
+mod encode;
+mod records;
+mod registry;
+mod sandbox;
+mod storage;
+mod tools;
+mod user_text;
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::jsonl::{Codec, JsonlTranscript, Line};
+use super::{
+    Decoded, Delivery, Harness, Holder, Identity, Location, Mode, Native, NewSession, Program,
+    Rehearsal, Tracker, Transcript, Turn,
+};
+use crate::environment::Environment;
+use decode::Decoder;
+
+pub struct Claude;
+
+impl Harness for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn tag(&self) -> &'static str {
+        "claude-code"
+    }
+
+    fn default_window(&self) -> u64 {
+        200_000
+    }
+
+    /// Only picks the id: Claude answers a transcript that has no turn with filler.
+    fn create(&self, program: &Program, _new: &NewSession) -> Result<Native> {
+        let id = uuid::Uuid::new_v4().to_string();
+        Ok(Native { path: storage::path_for(&program.env, &program.env.cwd, &id), id })
+    }
+
+    fn remove(&self, _program: &Program, native: &Native) -> Result<()> {
+        storage::remove(native)
+    }
+
+    fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
+        let last = last.filter(|last| last.is_file()).map(Path::to_owned);
+        last.or_else(|| storage::find(env, id)).map(Location::Same)
+    }
+
+    fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {
+        storage::list(env, project)
+    }
+
+    fn identify(&self, file: &Path) -> Option<Identity> {
+        storage::identify(file)
+    }
+
+    fn copy_in(&self, env: &Environment, file: &Native, cwd: &Path) -> Result<Option<Native>> {
+        storage::copy_in(env, file, cwd).map(Some)
+    }
+
+    fn open(
+        &self,
+        _env: &Environment,
+        native: &Native,
+        saved: Option<&str>,
+    ) -> Result<Box<dyn Transcript>> {
+        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, saved, Box::new(|_| Ok(Vec::new())))?))
+    }
+
+    fn audit(&self, native: &Native) -> Result<Vec<String>> {
+        Ok(audit::audit(&native.path)?)
+    }
+
+    fn holder(&self, env: &Environment, native: &Native) -> Option<Holder> {
+        registry::holder(env, &native.id)
+    }
+
+    fn launch(&self, program: &Program, native: &Native, mode: Mode) -> Command {
+        let mut command = program.command();
+        // Inherited from a Claude that started tandem, this stops the transcript being saved.
+        command.env_remove("CLAUDE_CODE_CHILD_SESSION");
+        if !native.path.exists() {
+            command.args(["--session-id", &native.id]);
+        } else if storage::belongs_to(&native.path, &program.env.cwd) {
+            command.args(["--resume", &native.id]);
+        } else if let Some(folder) =
+            storage::folder_of(&native.path).filter(|folder| folder.is_dir())
+        {
+            command.args(["--resume", &native.id]).current_dir(&folder).env("PWD", &folder);
+        } else {
+            command.arg("--resume").arg(&native.path);
+        }
+        command.args(&program.args);
+        if mode != Mode::Interactive {
+            command.arg("--print");
+        }
+        if mode == Mode::OneReadOnlyTurn {
+            command.args(["--strict-mcp-config", "--tools", "Read,Glob,Grep"]);
+        }
+        command
+    }
+
+    fn tracker(&self, env: &Environment, _native: &Native, pid: u32) -> Box<dyn Tracker> {
+        Box::new(registry::RegistryTracker::new(env, pid))
+    }
+
+    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()> {
+        sandbox::prepare(env, port)
+    }
+
+    fn rehearsal(&self) -> Rehearsal {
+        sandbox::rehearsal()
+    }
+}
+
+impl Codec for Decoder {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+        self.decode(lines, out);
+    }
+
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.close_calls(out);
+    }
+
+    fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    fn awaits_turn_end(&self) -> bool {
+        false
+    }
+
+    /// An anchor is the id of a prompt's parent; the first prompt may have none.
+    fn can_rewind_to(&self, anchor: &str) -> bool {
+        !anchor.is_empty()
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+
+    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
+        encode::encode(id, self.leaf.as_deref(), delivery, out)
+    }
+}

@@ -1,0 +1,220 @@
+//! The fields of a Claude Code transcript line that tandem reads.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::conversation::{Image, Key, Message};
+use crate::harness::jsonl::{Line, Parsed, parse_lines};
+
+/// Minted into the id of a summary that tandem wrote to fit the window.
+pub const CUT: Key = Key::reserved(0);
+pub const OPENING_NOTE: Key = Key::reserved(1);
+/// Minted into the id of the record that starts a rewind which tandem delivers.
+pub const REWIND: Key = Key::reserved(2);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record<'a> {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub subtype: Option<String>,
+    pub uuid: Option<String>,
+    /// Null starts a conversation; absent says nothing.
+    #[serde(deserialize_with = "present")]
+    pub parent_uuid: Option<Option<String>>,
+    pub leaf_uuid: Option<String>,
+    pub explicit: Option<bool>,
+    pub relocated_cwd: Option<String>,
+    pub is_sidechain: Option<bool>,
+    pub is_meta: Option<bool>,
+    pub is_compact_summary: Option<bool>,
+    pub is_api_error_message: Option<bool>,
+    #[serde(rename = "sourceToolUseID")]
+    pub source_tool_use_id: Option<String>,
+    #[serde(borrow)]
+    pub timestamp: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub message: Option<NativeMessage<'a>>,
+    #[serde(borrow)]
+    pub tool_use_result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub attachment: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub compact_metadata: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub origin: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub error: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub quota_limits: Option<&'a RawValue>,
+}
+
+/// What can still be told of a record whose other fields are unfamiliar.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Outline {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub uuid: Option<String>,
+    pub session_id: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub relocated_cwd: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NativeMessage<'a> {
+    pub id: Option<String>,
+    pub model: Option<String>,
+    pub stop_reason: Option<String>,
+    #[serde(borrow)]
+    pub content: Option<Content<'a>>,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+}
+
+/// A string stands for one text block.
+#[derive(Default)]
+pub struct Content<'a>(pub Vec<Block<'a>>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub text: Option<String>,
+    pub id: Option<String>,
+    pub name: Option<String>,
+    #[serde(borrow)]
+    pub input: Option<&'a RawValue>,
+    pub tool_use_id: Option<String>,
+    pub is_error: Option<bool>,
+    #[serde(borrow)]
+    pub content: Option<Content<'a>>,
+    pub source: Option<Source>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    media_type: Option<String>,
+    data: Option<String>,
+}
+
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
+}
+
+/// Reads a field that was kept raw, if it has the expected shape.
+pub fn field<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(raw?.get()).ok()
+}
+
+impl Record<'_> {
+    pub fn parent(&self) -> Option<&str> {
+        self.parent_uuid.as_ref()?.as_deref()
+    }
+
+    pub fn at(&self) -> Option<Timestamp> {
+        field(self.timestamp)
+    }
+
+    /// The key of the original, if tandem wrote this record.
+    pub fn copy_of(&self) -> Option<Key> {
+        Key::minted_in(self.uuid.as_deref()?)
+    }
+
+    pub fn blocks(&self) -> &[Block<'_>] {
+        let content = self.message.as_ref().and_then(|message| message.content.as_ref());
+        content.map_or(&[], |content| &content.0)
+    }
+}
+
+impl Usage {
+    pub fn context_tokens(&self) -> u64 {
+        let parts =
+            [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
+        parts.into_iter().flatten().fold(0, u64::saturating_add)
+    }
+}
+
+impl Block<'_> {
+    /// Adds a text or image block to `message`; gives back the type of any other.
+    pub fn add_to(self, message: &mut Message) -> Result<(), String> {
+        match (self.kind.as_str(), self.text, self.source) {
+            ("text", Some(text), _) if message.text.is_empty() => message.text = text,
+            ("text", Some(text), _) => message.add_line(&text),
+            ("image", _, Some(Source { media_type: Some(media_type), data: Some(base64) })) => {
+                message.images.push(Image { media_type, base64 });
+            }
+            _ => return Err(self.kind),
+        }
+        Ok(())
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    fn deserialize<D: Deserializer<'de>>(content: D) -> Result<Self, D::Error> {
+        struct TextOrBlocks;
+
+        impl<'de> Visitor<'de> for TextOrBlocks {
+            type Value = Content<'de>;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("text or a list of blocks")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                let text = Some(text.to_owned());
+                Ok(Content(vec![Block { kind: "text".to_owned(), text, ..Block::default() }]))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+                let blocks = std::iter::from_fn(|| items.next_element().transpose());
+                blocks.collect::<Result<_, _>>().map(Content)
+            }
+        }
+
+        content.deserialize_any(TextOrBlocks)
+    }
+}
+
+/// The records in file order, except that one written before its parent comes after it.
+pub fn in_conversation_order<'a>(lines: &'a [Line<'a>]) -> Vec<Parsed<'a, Record<'a>>> {
+    let parsed = parse_lines::<Record>(lines);
+    let record = |index: usize| match &parsed[index] {
+        Parsed::Record(record, _) => Some(record),
+        _ => None,
+    };
+    let first_at: HashMap<&str, usize> = (0..parsed.len())
+        .rev()
+        .filter_map(|index| Some((record(index)?.uuid.as_deref()?, index)))
+        .collect();
+    let mut order = Vec::with_capacity(parsed.len());
+    let mut is_placed = vec![false; parsed.len()];
+    for index in 0..parsed.len() {
+        let start = order.len();
+        let mut next = Some(index);
+        while let Some(index) = next.filter(|&index| !is_placed[index]) {
+            is_placed[index] = true;
+            order.push(index);
+            next = record(index).and_then(|record| first_at.get(record.parent()?)).copied();
+        }
+        order[start..].reverse();
+    }
+    let mut parsed: Vec<_> = parsed.into_iter().map(Some).collect();
+    order.into_iter().filter_map(|index| parsed[index].take()).collect()
+}

@@ -1,0 +1,73 @@
+//! Claude Code's list of its running processes, with the session that each is in.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::storage;
+use crate::environment::Environment;
+use crate::harness::{Activity, Holder, Native, Tracker, entries, processes};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    pid: u32,
+    session_id: String,
+    cwd: Option<PathBuf>,
+    proc_start: Option<String>,
+    status: Option<String>,
+}
+
+impl Entry {
+    /// A killed process leaves its entry behind, and its id may be in use again.
+    fn of_live_process(path: &Path) -> Option<Self> {
+        let entry: Self = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+        let is_reused = (entry.proc_start.as_ref().zip(processes::start_time(entry.pid)))
+            .is_some_and(|(recorded, actual)| *recorded != actual);
+        (processes::is_alive(entry.pid) && !is_reused).then_some(entry)
+    }
+}
+
+fn folder(env: &Environment) -> PathBuf {
+    storage::home(env).join("sessions")
+}
+
+pub fn holder(env: &Environment, id: &str) -> Option<Holder> {
+    let mut running = entries(folder(env))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+        .filter_map(|path| Entry::of_live_process(&path));
+    let entry = running.find(|entry| entry.session_id == id)?;
+    let activity = entry.status.map(|status| match status.as_str() {
+        "busy" => Activity::Busy,
+        "waiting" => Activity::Waiting,
+        _ => Activity::Idle,
+    });
+    Some(Holder { who: format!("claude (process {})", entry.pid), activity })
+}
+
+pub struct RegistryTracker {
+    env: Environment,
+    root: u32,
+    entry: Option<PathBuf>,
+}
+
+impl RegistryTracker {
+    pub fn new(env: &Environment, root: u32) -> Self {
+        Self { env: env.clone(), root, entry: None }
+    }
+}
+
+impl Tracker for RegistryTracker {
+    fn current(&mut self) -> Option<Native> {
+        // The first entry found stays: a later one belongs to a Claude that this one started.
+        if self.entry.is_none() {
+            let path_of = |pid| folder(&self.env).join(format!("{pid}.json"));
+            let mut paths = processes::family(self.root, 3).into_iter().map(path_of);
+            self.entry = paths.find(|path| Entry::of_live_process(path).is_some());
+        }
+        let Entry { session_id: id, cwd, .. } = Entry::of_live_process(self.entry.as_ref()?)?;
+        uuid::Uuid::try_parse(&id).ok()?;
+        let path = storage::path_for(&self.env, cwd.as_ref().unwrap_or(&self.env.cwd), &id);
+        Some(Native { id, path })
+    }
+}

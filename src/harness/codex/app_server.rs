@@ -1,0 +1,158 @@
+//! A short visit to `codex app-server`, for what only Codex itself can do to a thread.
+
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::{Value, json};
+
+use super::items::developer_item;
+use crate::harness::{Native, NewSession, Program};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Codex picks the provider and the history mode, and lists the thread in its picker.
+pub fn create_thread(program: &Program, new: &NewSession) -> Result<Native> {
+    let mut server = AppServer::start(program)?;
+    let thread = thread_in(&server.call("thread/start", json!({ "cwd": program.env.cwd }))?)?;
+    // The rollout is only written once it has an item.
+    let items = [developer_item(new.opening_note)];
+    server.call("thread/inject_items", json!({ "threadId": thread.id, "items": items }))?;
+    server.call("thread/name/set", json!({ "threadId": thread.id, "name": new.title }))?;
+    Ok(thread)
+}
+
+pub fn delete_thread(program: &Program, id: &str) -> Result<()> {
+    AppServer::start(program)?.call("thread/delete", json!({ "threadId": id })).map(drop)
+}
+
+/// The thread goes on in a new rollout, which ends before `turn_id`.
+pub fn revert_thread(program: &Program, id: &str, turn_id: &str) -> Result<Native> {
+    let mut server = AppServer::start(program)?;
+    server.call("thread/resume", json!({ "threadId": id, "excludeTurns": true }))?;
+    server.call("thread/revert", json!({ "threadId": id, "beforeTurnId": turn_id }))?;
+    thread_in(&server.call("thread/read", json!({ "threadId": id }))?)
+}
+
+fn thread_in(reply: &Value) -> Result<Native> {
+    let (id, path) = (reply["thread"]["id"].as_str(), reply["thread"]["path"].as_str());
+    let (id, path) = id.zip(path).context("codex app-server named no thread")?;
+    Ok(Native { id: id.to_owned(), path: PathBuf::from(path) })
+}
+
+/// The user's arguments that change the configuration; the app server takes no others.
+fn configuring(args: &[String]) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut args = args.iter();
+    while let Some(arg) = args.next() {
+        let (flag, inline) =
+            arg.split_once('=').map_or((arg.as_str(), None), |(flag, value)| (flag, Some(value)));
+        let mut value = || inline.or_else(|| args.next().map(String::as_str)).unwrap_or_default();
+        match flag {
+            "-c" | "--config" | "--enable" | "--disable" => {
+                kept.extend([flag.to_owned(), value().to_owned()])
+            }
+            "-m" | "--model" => kept.extend(["-c".to_owned(), format!("model={}", json!(value()))]),
+            "-p" | "--profile" => kept.extend(["--profile".to_owned(), value().to_owned()]),
+            _ => {}
+        }
+    }
+    kept
+}
+
+struct AppServer {
+    child: Child,
+    requests: Option<ChildStdin>,
+    replies: Receiver<Value>,
+    errors: std::fs::File,
+    last_id: u64,
+}
+
+impl AppServer {
+    fn start(program: &Program) -> Result<Self> {
+        let errors = tempfile::tempfile().context("cannot create a temporary file")?;
+        let mut command = program.command();
+        command.args(configuring(&program.args)).arg("app-server").process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+        let mut child =
+            command.spawn().with_context(|| format!("cannot start {}", program.path.display()))?;
+        let (sender, replies) = channel();
+        let lines = child.stdout.take().map(|stdout| BufReader::new(stdout).lines());
+        std::thread::spawn(move || {
+            let lines = lines.into_iter().flatten().map_while(Result::ok);
+            lines
+                .filter_map(|line| serde_json::from_str(&line).ok())
+                .try_for_each(|reply| sender.send(reply))
+        });
+        let mut server = Self { requests: child.stdin.take(), child, replies, errors, last_id: 0 };
+        let client = json!({ "name": "tandem", "version": env!("CARGO_PKG_VERSION") });
+        server.call(
+            "initialize",
+            json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }),
+        )?;
+        Ok(server)
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+        self.last_id += 1;
+        let request = json!({ "id": self.last_id, "method": method, "params": params });
+        // If this fails the server has gone, which the missing reply reports better.
+        let _ = self.requests.as_mut().map(|requests| writeln!(requests, "{request}"));
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(reply) if reply["id"] != self.last_id || reply.get("method").is_some() => {}
+                Ok(mut reply) => match reply["error"]["message"].as_str() {
+                    Some(message) => bail!("codex app-server refused {method}: {message}"),
+                    None => return Ok(reply["result"].take()),
+                },
+                Err(RecvTimeoutError::Timeout) => bail!("codex app-server did not answer {method}"),
+                Err(RecvTimeoutError::Disconnected) => {
+                    let mut said = String::new();
+                    let _ =
+                        self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut said));
+                    bail!(
+                        "codex app-server ended early; see whether `codex` starts by itself\n{}",
+                        said.trim()
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl Drop for AppServer {
+    /// Waits for it to end: only then is the rollout complete and its lock free.
+    fn drop(&mut self) {
+        self.requests = None;
+        let deadline = Instant::now() + PATIENCE / 6;
+        loop {
+            match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(_) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => {
+                    let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+                    break;
+                }
+            }
+        }
+        let _ = self.child.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_configuration_reaches_the_app_server() {
+        let args = ["--search", "-c", "a=b", "-s", "read-only", "--model=m", "--config=c=d"]
+            .map(String::from);
+        assert_eq!(configuring(&args), ["-c", "a=b", "-c", "model=\"m\"", "--config", "c=d"]);
+    }
+}

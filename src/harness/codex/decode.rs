@@ -1,0 +1,458 @@
+//! Turns a rollout's lines into events.
+//!
+//! In Codex's own turns the screen's events say what is conversation. In the turns that tandem
+//! wrote, the model's items do: they are all that survives a migration with its order intact.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::calls::{Call, Calls};
+use super::records::{self, CUT, Meta, Outline, Record};
+use super::{messages, tools};
+use crate::conversation::{Event, Image, Key, Message, Tool, ToolUse};
+use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines, shallow_value};
+use crate::harness::{Decoded, Failure, Found, Turn, wording};
+
+/// Items for the model that are no conversation, or that an event tells of.
+const SILENT_ITEMS: [&str; 7] = [
+    "reasoning",
+    "web_search_call",
+    "tool_search_call",
+    "tool_search_output",
+    "compaction",
+    "context_compaction",
+    "ghost_snapshot",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decoder {
+    /// Known from the first line.
+    pub is_paginated: Option<bool>,
+    pub next_ordinal: u64,
+    pub lacks_last_ordinal: bool,
+    pub turn: Turn,
+    pub current: CurrentTurn,
+    /// How many user messages the model's history has. A rollback counts in these.
+    pub user_messages: u64,
+    /// How many turns had none or several, which makes screen and model count differently.
+    irregular_turns: u64,
+    /// The images of the prompt whose event comes next.
+    images: Vec<Image>,
+    limit_resets_at: Option<Timestamp>,
+    calls: Calls,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CurrentTurn {
+    pub id: String,
+    pub is_open: bool,
+    user_messages: u64,
+    /// How many events of each [`Place`] it has had.
+    counts: [u64; 5],
+}
+
+/// Events are counted by kind, so that reading one kind better leaves the others' keys alone.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Prompt,
+    Answer,
+    Call,
+    Note,
+    Copy,
+}
+
+/// One record, and where its findings go.
+struct Reading<'a, 'o> {
+    record: Record,
+    origin: Origin<'a>,
+    out: &'o mut Vec<Decoded>,
+}
+
+/// A record that has the type of conversation, but not its shape.
+struct Unfamiliar;
+
+type Step = Result<(), Unfamiliar>;
+
+impl Reading<'_, '_> {
+    fn payload(&self) -> Result<Value, Unfamiliar> {
+        records::payload(self.origin).ok_or(Unfamiliar)
+    }
+}
+
+/// The point before a turn.
+#[derive(Serialize, Deserialize)]
+pub struct Anchor {
+    pub turn_id: String,
+    pub user_messages: u64,
+    irregular_turns: u64,
+}
+
+impl CurrentTurn {
+    /// The key of its first event's original, if tandem wrote it.
+    pub fn copy_of(&self) -> Option<Key> {
+        Key::minted_in(&self.id)
+    }
+}
+
+impl Decoder {
+    pub fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+        for parsed in parse_lines::<Record>(lines) {
+            match parsed {
+                Parsed::Record(record, origin) => {
+                    self.count_ordinal(record.ordinal);
+                    let mut reading = Reading { record, origin, out };
+                    if self.record(&mut reading).is_err() {
+                        let Record { kind, payload, .. } = reading.record;
+                        out.push(
+                            origin.unreadable(format!("unfamiliar {kind} {:?}", payload.kind)),
+                        );
+                    }
+                }
+                Parsed::Unfamiliar(origin) => {
+                    let outline: Outline = serde_json::from_str(origin.json).unwrap_or_default();
+                    self.count_ordinal(outline.ordinal);
+                    out.push(match outline.kind.as_str() {
+                        "response_item" | "event_msg" | "compacted" => {
+                            origin.unreadable("unfamiliar payload")
+                        }
+                        _ => Decoded::Skipped,
+                    });
+                }
+                Parsed::Corrupt(unreadable) => out.push(Decoded::Unreadable(unreadable)),
+            }
+        }
+    }
+
+    pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.calls.close(out);
+    }
+
+    /// Whether the last turn is one that tandem began and has not ended.
+    pub fn has_open_copy(&self) -> bool {
+        self.current.is_open && self.current.copy_of().is_some()
+    }
+
+    /// How many turns a legacy rollback to `anchor` must drop, if screen and model agree on that.
+    pub fn turns_since(&self, anchor: &Anchor) -> Option<u64> {
+        let is_regular =
+            anchor.irregular_turns == self.irregular_turns && self.current.user_messages == 1;
+        self.user_messages
+            .checked_sub(anchor.user_messages)
+            .filter(|&turns| is_regular && turns > 0)
+    }
+
+    fn count_ordinal(&mut self, ordinal: Option<u64>) {
+        self.lacks_last_ordinal = ordinal.is_none();
+        self.next_ordinal =
+            self.next_ordinal.max(ordinal.map_or(0, |ordinal| ordinal.saturating_add(1)));
+    }
+
+    fn record(&mut self, reading: &mut Reading) -> Step {
+        match reading.record.kind.as_str() {
+            "session_meta" if self.is_paginated.is_none() => {
+                let meta = Meta::parse(reading.origin.json).ok_or(Unfamiliar)?;
+                self.is_paginated = Some(meta.is_paginated());
+                self.calls.cwd = meta.cwd.unwrap_or_default();
+                self.current.id = meta.id;
+            }
+            "turn_context" => {
+                let context = records::payload(reading.origin).unwrap_or_default();
+                self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
+            }
+            "event_msg" => self.event(reading)?,
+            "response_item" => self.model_item(reading)?,
+            "compacted" => self.compaction(reading)?,
+            _ => reading.out.push(Decoded::Skipped),
+        }
+        Ok(())
+    }
+
+    /// Takes the next place of a kind in the turn, even if the record then proves unreadable.
+    fn next(&mut self, reading: &Reading, place: Place) -> Found {
+        let turn = &mut self.current;
+        let copy_of = turn
+            .copy_of()
+            .map(|first| reading.record.tandem.as_deref().and_then(Key::parse).unwrap_or(first));
+        let place = if copy_of.is_some() { Place::Copy } else { place };
+        let key = Key::of(format!("{}/{place:?}/{}", turn.id, turn.counts[place as usize]));
+        turn.counts[place as usize] += 1;
+        Found { copy_of, ..Found::new(key, Event::note(""), reading.record.at()) }
+    }
+
+    fn emit(&mut self, reading: &mut Reading, place: Place, event: Event) {
+        let found = Found { event, ..self.next(reading, place) };
+        reading.out.push(Decoded::Event(found));
+    }
+
+    fn anchor(&self) -> Option<String> {
+        let anchor = Anchor {
+            turn_id: self.current.id.clone(),
+            user_messages: self.user_messages,
+            irregular_turns: self.irregular_turns,
+        };
+        serde_json::to_string(&anchor).ok()
+    }
+
+    fn user_message(&mut self, reading: &mut Reading, mut found: Found) {
+        let is_first = self.current.user_messages == 0;
+        found.anchor = self.anchor().filter(|_| is_first || !self.current.is_open);
+        reading.out.push(Decoded::Mark { name: depth_mark(self.user_messages), same_as: None });
+        self.user_messages += 1;
+        self.current.user_messages += 1;
+        if !found.event.message().is_blank() {
+            reading.out.push(Decoded::Event(found));
+        }
+    }
+
+    fn event(&mut self, reading: &mut Reading) -> Step {
+        match reading.record.payload.kind.clone().as_str() {
+            "task_started" | "turn_started" => self.start_turn(reading),
+            "task_complete" | "turn_complete" | "turn_aborted" => self.end_turn(reading)?,
+            "thread_rolled_back" => self.roll_back(reading)?,
+            _ if self.current.copy_of().is_some() => {}
+            "token_count" => self.usage(reading),
+            "item_completed" => {
+                let item = reading.payload()?["item"].take();
+                let kind = item["type"].as_str().ok_or(Unfamiliar)?.to_owned();
+                self.screen_item(reading, &kind, item)?;
+            }
+            kind @ ("user_message" | "agent_message" | "patch_apply_end" | "mcp_tool_call_end"
+            | "web_search_end") => self.screen_item(reading, kind, reading.payload()?)?,
+            _ => reading.out.push(Decoded::Skipped),
+        }
+        Ok(())
+    }
+
+    fn start_turn(&mut self, reading: &mut Reading) {
+        self.calls.close(reading.out);
+        self.irregular_turns += u64::from(self.current.user_messages != 1);
+        let id = reading.record.payload.turn_id.take().or(reading.record.timestamp.take());
+        self.current =
+            CurrentTurn { id: id.unwrap_or_default(), is_open: true, ..CurrentTurn::default() };
+        let is_native = self.current.copy_of().is_none();
+        self.calls.start_turn(is_native && self.is_paginated == Some(true));
+        self.turn = if is_native { Turn::Running } else { Turn::Ended };
+    }
+
+    fn end_turn(&mut self, reading: &mut Reading) -> Step {
+        let ending = reading.payload()?;
+        self.calls.close(reading.out);
+        if ending["reason"] == "interrupted" {
+            self.emit(reading, Place::Note, wording::interruption());
+        }
+        self.current.is_open = false;
+        self.turn = ending["error"]["message"].as_str().map_or(Turn::Ended, |message| {
+            let is_usage_limit = ending["error"]["codex_error_info"] == "usage_limit_exceeded";
+            let resets_at = self.limit_resets_at.filter(|_| is_usage_limit);
+            Turn::Failed(Failure { message: message.to_owned(), is_usage_limit, resets_at })
+        });
+        Ok(())
+    }
+
+    fn roll_back(&mut self, reading: &mut Reading) -> Step {
+        let turns = reading.payload()?["num_turns"].as_u64().ok_or(Unfamiliar)?;
+        self.calls.close(reading.out);
+        self.user_messages = self.user_messages.saturating_sub(turns);
+        reading.out.push(Decoded::Branch {
+            from: Some(depth_mark(self.user_messages)),
+            key: Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages)),
+            by_tandem: reading.record.tandem.is_some(),
+        });
+        Ok(())
+    }
+
+    fn usage(&mut self, reading: &mut Reading) {
+        let count = records::payload(reading.origin).unwrap_or_default();
+        if let Some(tokens) = count["info"]["last_token_usage"]["total_tokens"].as_u64() {
+            let window = count["info"]["model_context_window"].as_u64();
+            reading.out.push(Decoded::Usage { tokens, window });
+        }
+        let windows = [&count["rate_limits"]["primary"], &count["rate_limits"]["secondary"]];
+        let full =
+            windows.into_iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
+        let latest = full.filter_map(|window| window["resets_at"].as_i64()).max();
+        self.limit_resets_at = latest.and_then(|at| Timestamp::from_second(at).ok());
+    }
+
+    fn screen_item(&mut self, reading: &mut Reading, kind: &str, mut item: Value) -> Step {
+        let id = item["id"].as_str().or(item["call_id"].as_str()).unwrap_or_default().to_owned();
+        let (tool, uses) = match kind {
+            "UserMessage" | "user_message" => {
+                // A migration gives legacy prompts such ids, and their turns no command items.
+                self.calls.has_items &= !id.starts_with("item-");
+                let place = self.next(reading, Place::Prompt);
+                let text = messages::prompt_text(&item).ok_or(Unfamiliar)?;
+                let event =
+                    Event::Prompt(Message { text, images: std::mem::take(&mut self.images) });
+                self.user_message(reading, Found { event, ..place });
+                return Ok(());
+            }
+            "AgentMessage" | "agent_message" | "Plan" => return self.answer(reading, &id, &item),
+            "CommandExecution" if item["source"] == "user_shell" => return Ok(()),
+            "CommandExecution" => {
+                let used = tools::command_item(&mut item, &self.calls.cwd).ok_or(Unfamiliar)?;
+                if let Some(note) = self.late_result(reading, &used) {
+                    self.emit(reading, Place::Note, note);
+                    return Ok(());
+                }
+                ("exec_command".to_owned(), vec![used])
+            }
+            "FileChange" | "patch_apply_end" => {
+                ("apply_patch".to_owned(), tools::patch_item(&item).ok_or(Unfamiliar)?)
+            }
+            "McpToolCall" | "mcp_tool_call_end" => {
+                let used = tools::mcp_item(&item).ok_or(Unfamiliar)?;
+                (tools::name_in_scripts(&used.tool), vec![used])
+            }
+            "WebSearch" | "web_search_end" => {
+                ("web__run".to_owned(), tools::search_item(&item).into_iter().collect())
+            }
+            _ if !self.calls.is_open(&id) && item.get("content").or(item.get("text")).is_some() => {
+                return Err(Unfamiliar);
+            }
+            _ => return Ok(()),
+        };
+        let first = self.next(reading, Place::Call);
+        let found = |(file, used): (usize, ToolUse)| Found {
+            key: first.key.part(file),
+            event: Event::Tool(used),
+            ..first.clone()
+        };
+        self.calls.item(&id, &tool, uses.into_iter().enumerate().map(found).collect(), reading.out);
+        Ok(())
+    }
+
+    fn answer(&mut self, reading: &mut Reading, id: &str, item: &Value) -> Step {
+        let place = self.next(reading, Place::Answer);
+        let answer = Message::new(messages::text_of(item).ok_or(Unfamiliar)?);
+        if self.calls.is_open(id) {
+            self.calls.item(id, "", Vec::new(), reading.out);
+        } else if item["phase"] == "final_answer" {
+            self.calls.close(reading.out);
+        }
+        if !answer.is_blank() {
+            reading.out.push(Decoded::Event(Found { event: Event::Answer(answer), ..place }));
+        }
+        Ok(())
+    }
+
+    /// A command that ends after it was delivered is reported, not called a second time.
+    fn late_result(&mut self, reading: &Reading, used: &ToolUse) -> Option<Event> {
+        let Tool::Shell { command, .. } = &used.tool else { return None };
+        let turn_id = reading.record.payload.turn_id.as_ref();
+        let is_late =
+            self.calls.was_unfinished(command) || turn_id.is_some_and(|id| *id != self.current.id);
+        let code = used
+            .outcome
+            .exit_code
+            .map(|code| format!(" with exit code {code}"))
+            .unwrap_or_default();
+        let output = &used.outcome.output.text;
+        is_late.then(|| {
+            Event::note(format!("An earlier command has ended{code}: {command}\n{output}"))
+        })
+    }
+
+    fn model_item(&mut self, reading: &mut Reading) -> Step {
+        let head = &reading.record.payload;
+        match (head.kind.as_str(), head.role.as_deref()) {
+            ("message", Some("assistant")) if self.current.copy_of().is_none() => {}
+            ("message", _) => self.model_message(reading)?,
+            ("function_call" | "custom_tool_call" | "local_shell_call", _) => self.call(reading)?,
+            ("function_call_output" | "custom_tool_call_output", _) => {
+                let id = head.call_id.clone().ok_or(Unfamiliar)?;
+                if !self.calls.settle_by_item(&id) {
+                    let parts = tools::blocks(reading.payload()?["output"].take());
+                    if let Some(orphan) = self.calls.output(&id, parts, reading.out) {
+                        self.emit(reading, Place::Note, wording::orphan_result(orphan));
+                    }
+                }
+            }
+            ("agent_message", _) => {
+                let report = messages::agent_report(&reading.payload()?).ok_or(Unfamiliar)?;
+                self.emit(reading, Place::Note, report);
+            }
+            (kind, role) if SILENT_ITEMS.contains(&kind) || role == Some("developer") => {}
+            _ => return Err(Unfamiliar),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, reading: &mut Reading) -> Step {
+        let template = self.next(reading, Place::Call);
+        let mut call = reading.payload()?;
+        let id = reading.record.payload.call_id.take().ok_or(Unfamiliar)?;
+        let (name, input) = match (call["name"].take(), call["arguments"].take()) {
+            (Value::String(name), Value::String(arguments)) => {
+                (name, shallow_value(&arguments).unwrap_or(Value::String(arguments)))
+            }
+            (Value::String(name), _) if call["input"].is_string() => (name, call["input"].take()),
+            _ => (
+                "shell".to_owned(),
+                shallow_value(&call.get("action").ok_or(Unfamiliar)?.to_string())
+                    .ok_or(Unfamiliar)?,
+            ),
+        };
+        let server = call["namespace"].as_str().filter(|namespace| namespace.starts_with("mcp__"));
+        let name = server
+            .map_or(name.clone(), |server| format!("{}__{name}", server.trim_end_matches('_')));
+        self.calls.open(Call::new(template, id, name, input));
+        Ok(())
+    }
+
+    fn model_message(&mut self, reading: &mut Reading) -> Step {
+        let content = reading.payload()?["content"].take();
+        if !content.is_array() && !content.is_string() {
+            return Err(Unfamiliar);
+        }
+        let message = tools::joined(tools::blocks(content));
+        let is_copy = self.has_open_copy();
+        match reading.record.payload.role.as_deref() {
+            Some("developer") if message.text.starts_with("[tandem]") => {
+                reading.out.push(Decoded::OpeningNote(message.text));
+            }
+            Some("assistant") if is_copy => {
+                self.emit(reading, Place::Answer, Event::Answer(message))
+            }
+            Some("user") if is_copy => {
+                let is_note = message.text.starts_with("[tandem]");
+                let event = if is_note { Event::Note(message) } else { Event::Prompt(message) };
+                let found = Found { event, ..self.next(reading, Place::Prompt) };
+                self.user_message(reading, found);
+            }
+            Some("user") => match messages::injected_note(&message.text) {
+                Some(event) => {
+                    let opens_turn = self.current.counts == [0; 5];
+                    let anchor = self.anchor().filter(|_| opens_turn);
+                    let found = Found { event, anchor, ..self.next(reading, Place::Note) };
+                    reading.out.push(Decoded::Event(found));
+                }
+                None => self.images = message.images,
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn compaction(&mut self, reading: &mut Reading) -> Step {
+        let compacted = reading.payload()?;
+        let summary = compacted["message"].as_str().unwrap_or_default();
+        let key = reading.record.tandem.as_deref().and_then(Key::parse);
+        if self.current.copy_of().is_none() {
+            self.emit(reading, Place::Note, messages::compaction(&compacted));
+        } else if key == Some(CUT) || summary.starts_with("[tandem]") {
+            reading.out.push(Decoded::Cut { tokens: reading.origin.json.len() as u64 / 4 });
+        } else {
+            self.emit(reading, Place::Note, Event::Compaction(Message::new(summary)));
+        }
+        Ok(())
+    }
+}
+
+/// Names the point at which the history had this many user messages.
+fn depth_mark(user_messages: u64) -> Key {
+    Key::of(format!("user messages: {user_messages}"))
+}

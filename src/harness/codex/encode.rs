@@ -1,0 +1,201 @@
+//! Writes events as rollout lines: once for the model, and once for the screen.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::decode::{Anchor, Decoder};
+use super::items::{self, user_item};
+use super::records::CUT;
+use crate::conversation::{Event, Key, Message, headline, tokens_in};
+use crate::harness::jsonl::push_line;
+use crate::harness::{Delivery, Outgoing, Step, native_time};
+
+/// Appends `delivery` to the rollout that `read` has read to its end.
+pub fn encode(
+    thread_id: &str,
+    read: &Decoder,
+    delivery: &Delivery,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let is_paginated = read.is_paginated == Some(true);
+    let mut writer = Writer {
+        thread_id,
+        delivery,
+        timestamp: native_time(delivery.stamp.at),
+        mint: Box::new(delivery.stamp.minter()),
+        ordinal: is_paginated.then_some(read.next_ordinal),
+        open_turn: read.has_open_copy().then(|| read.current.id.clone()),
+        out,
+    };
+    if let Some(anchor) = &delivery.rewind {
+        let anchor: Anchor = serde_json::from_str(anchor)?;
+        let turns =
+            read.turns_since(&anchor).context("the turns to roll back cannot be counted")?;
+        writer.end_turn()?;
+        writer.line(
+            "event_msg",
+            Some(CUT),
+            json!({ "type": "thread_rolled_back", "num_turns": turns }),
+        )?;
+    }
+    if let Some(note) = &delivery.opening_note {
+        writer.line("response_item", None, items::developer_item(note))?;
+    }
+    for step in &delivery.steps {
+        match step {
+            Step::Event(outgoing) => writer.event(outgoing)?,
+            Step::Compaction { key, summary, kept } => {
+                writer.compaction(key.unwrap_or(CUT), summary, kept)?
+            }
+        }
+    }
+    if delivery.ends_turn {
+        writer.end_turn()?;
+    }
+    Ok(())
+}
+
+struct Writer<'a> {
+    thread_id: &'a str,
+    delivery: &'a Delivery,
+    timestamp: String,
+    mint: Box<dyn FnMut(Key) -> String>,
+    /// The next one; a legacy rollout has none.
+    ordinal: Option<u64>,
+    open_turn: Option<String>,
+    out: &'a mut Vec<u8>,
+}
+
+#[derive(Serialize)]
+struct Envelope<'a> {
+    timestamp: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ordinal: Option<u64>,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tandem: Option<String>,
+    payload: Value,
+}
+
+impl Writer<'_> {
+    fn line(&mut self, kind: &str, key: Option<Key>, payload: Value) -> Result<()> {
+        let tandem = key.map(|key| key.to_string());
+        push_line(
+            self.out,
+            &Envelope { timestamp: &self.timestamp, ordinal: self.ordinal, kind, tandem, payload },
+        )?;
+        self.ordinal = self.ordinal.map(|ordinal| ordinal.saturating_add(1));
+        Ok(())
+    }
+
+    fn ensure_turn(&mut self, key: Key) -> Result<()> {
+        if self.open_turn.is_none() {
+            let id = (self.mint)(key);
+            self.line("event_msg", None, json!({ "type": "task_started", "turn_id": id }))?;
+            self.open_turn = Some(id);
+        }
+        Ok(())
+    }
+
+    fn end_turn(&mut self) -> Result<()> {
+        let Some(id) = self.open_turn.take() else { return Ok(()) };
+        self.line(
+            "event_msg",
+            None,
+            json!({ "type": "task_complete", "turn_id": id, "last_agent_message": null }),
+        )
+    }
+
+    /// Shows `item`, or in a legacy rollout its counterpart, if it has one.
+    fn show(
+        &mut self,
+        key: Key,
+        mut item: Value,
+        legacy: impl FnOnce() -> Option<Value>,
+    ) -> Result<()> {
+        if self.ordinal.is_none() {
+            return legacy().map_or(Ok(()), |event| self.line("event_msg", None, event));
+        }
+        item["id"] = json!((self.mint)(key));
+        let mut event = json!({ "type": "item_completed", "thread_id": self.thread_id, "turn_id": self.open_turn });
+        event["item"] = item;
+        self.line("event_msg", None, event)
+    }
+
+    fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
+        let key = outgoing.key;
+        if outgoing.opens_turn {
+            self.end_turn()?;
+        }
+        self.ensure_turn(key)?;
+        for item in self.model_items(outgoing) {
+            self.line("response_item", Some(key), item)?;
+        }
+        match &outgoing.event {
+            Event::Prompt(message) => self.show_user(key, &with_image_labels(message)),
+            Event::Note(message) | Event::Compaction(message) => {
+                self.show_user(key, &headline(&message.text, 200))
+            }
+            Event::Answer(Message { text, .. }) => {
+                let item = json!({ "type": "AgentMessage", "content": [{ "type": "Text", "text": text }] });
+                self.show(key, item, || Some(json!({ "type": "agent_message", "message": text })))
+            }
+            Event::Tool(used) if self.ordinal.is_some() => {
+                self.show(key, items::screen_item(used, &self.delivery.cwd), || None)
+            }
+            Event::Tool(_) => Ok(()),
+        }
+    }
+
+    fn show_user(&mut self, key: Key, text: &str) -> Result<()> {
+        let item = json!({ "type": "UserMessage", "content": [{ "type": "text", "text": text }] });
+        self.show(key, item, || Some(json!({ "type": "user_message", "message": text })))
+    }
+
+    fn model_items(&mut self, outgoing: &Outgoing) -> Vec<Value> {
+        match &outgoing.event {
+            Event::Prompt(message) | Event::Note(message) | Event::Compaction(message) => {
+                vec![user_item(message)]
+            }
+            Event::Answer(message) => vec![items::assistant_item(&message.text)],
+            Event::Tool(used) => {
+                let call_id = format!("call_{}", (self.mint)(outgoing.key).replace('-', ""));
+                items::call_items(used, &call_id).into()
+            }
+        }
+    }
+
+    fn compaction(&mut self, key: Key, summary: &str, kept: &[Outgoing]) -> Result<()> {
+        self.ensure_turn(key)?;
+        let mut history = vec![user_item(&Message::new(summary))];
+        for outgoing in kept {
+            history.extend(self.model_items(outgoing));
+        }
+        self.line(
+            "compacted",
+            Some(key),
+            json!({ "message": summary, "replacement_history": history }),
+        )?;
+        // Codex goes by its last count, and would otherwise compact again at once.
+        let tokens = tokens_in(summary) + kept.iter().map(|kept| kept.event.tokens()).sum::<u64>();
+        let usage = json!({ "input_tokens": tokens, "cached_input_tokens": 0, "output_tokens": 0,
+                            "reasoning_output_tokens": 0, "total_tokens": tokens });
+        let info = json!({ "total_token_usage": usage, "last_token_usage": usage, "model_context_window": null });
+        self.line(
+            "event_msg",
+            None,
+            json!({ "type": "token_count", "info": info, "rate_limits": null }),
+        )?;
+        self.show(key, json!({ "type": "ContextCompaction" }), || {
+            Some(json!({ "type": "context_compacted" }))
+        })
+    }
+}
+
+fn with_image_labels(message: &Message) -> String {
+    let labels = (1..=message.images.len()).map(|number| format!("[Image #{number}]"));
+    let missing = labels.filter(|_| !message.text.contains("[Image #"));
+    std::iter::once(message.text.clone()).chain(missing).collect::<Vec<_>>().join(" ")
+}

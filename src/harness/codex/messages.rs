@@ -1,0 +1,80 @@
+//! The words in Codex's messages, without the wrapping that it puts around them.
+
+use serde_json::Value;
+
+use crate::conversation::{Event, Message};
+use crate::harness::wording::{self, within};
+
+/// The text of an item or a legacy event, if it has the shape of a message.
+pub fn text_of(item: &Value) -> Option<String> {
+    if let Some(text) = item["message"].as_str().or(item["text"].as_str()) {
+        return Some(text.to_owned());
+    }
+    let texts = item["content"].as_array()?.iter().filter_map(|block| block["text"].as_str());
+    Some(texts.collect::<Vec<_>>().join("\n"))
+}
+
+pub fn prompt_text(item: &Value) -> Option<String> {
+    let text = text_of(item)?;
+    Some(question_replies(&text).unwrap_or(text))
+}
+
+fn question_replies(text: &str) -> Option<String> {
+    const TAG: &str = "send_user_message_question_reply";
+    let replies = within(text, TAG).filter(|_| text.starts_with(&format!("<{TAG}>")))?;
+    let replies: Vec<Value> = serde_json::from_str(replies).ok()?;
+    let line = |reply: &Value| {
+        Some(format!("{} {}", reply["question"].as_str()?, reply["answer"].as_str()?))
+    };
+    Some(replies.iter().map(line).collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+/// The conversation in a user-role message that has no event of its own.
+pub fn injected_note(text: &str) -> Option<Event> {
+    if text.starts_with("<user_shell_command>") {
+        Some(wording::user_command(within(text, "command")?.trim(), within(text, "result")?.trim()))
+    } else if text.starts_with("<subagent_notification>") {
+        Some(wording::background_report(within(text, "subagent_notification")?))
+    } else if text.starts_with("<skill>") {
+        Some(Event::note(format!("The user invoked a skill:\n{}", within(text, "skill")?.trim())))
+    } else {
+        None
+    }
+}
+
+/// A message from another agent.
+pub fn agent_report(item: &Value) -> Option<Event> {
+    let mut report = Message::new(text_of(item)?);
+    if item["content"].as_array()?.iter().any(|block| block["type"] == "encrypted_content") {
+        report.add_line("(The rest is encrypted, and only Codex's model can read it.)");
+    }
+    Some(wording::background_report(&report.text))
+}
+
+/// After a compaction, Codex's model has the user's recent prompts and then the summary.
+pub fn compaction(compacted: &Value) -> Event {
+    let summary = compacted["message"].as_str().unwrap_or_default();
+    if summary.trim().is_empty() {
+        return Event::note(
+            "Codex compacted its context here. Only its provider can read that summary, \
+             so the turns before it are kept as they were.",
+        );
+    }
+    let history = compacted["replacement_history"].as_array().into_iter().flatten();
+    let is_prompt = |text: &String| {
+        text != summary && !text.starts_with('<') && !text.starts_with("# AGENTS.md")
+    };
+    let prompts: Vec<String> = history
+        .filter(|item| item["role"] == "user")
+        .filter_map(text_of)
+        .filter(is_prompt)
+        .collect();
+    let mut message = Message::new(summary);
+    if !prompts.is_empty() {
+        message.add_line(&format!(
+            "\nThe user's prompts before this summary:\n\n{}",
+            prompts.join("\n\n")
+        ));
+    }
+    Event::Compaction(message)
+}

@@ -1,0 +1,237 @@
+//! Codex CLI. `docs/formats.md` has the facts behind this code.
+
+mod app_server;
+mod audit;
+mod calls;
+mod decode;
+mod encode;
+mod items;
+mod messages;
+mod patch;
+mod records;
+mod sandbox;
+mod script;
+mod storage;
+mod tools;
+mod tracker;
+mod writer_lock;
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+use semver::Version;
+
+use super::jsonl::{Codec, JsonlTranscript, Line};
+use super::{
+    Decoded, Delivery, Harness, Holder, Identity, Location, Lock, Mode, Native, NewSession,
+    Program, Rehearsal, Tracker, Transcript, Turn, processes,
+};
+use crate::environment::Environment;
+use decode::{Anchor, Decoder};
+use records::Meta;
+
+/// The shared daemon would keep the thread locked for a minute after the user has left.
+const NO_DAEMON: &str = "--no-daemon";
+
+pub struct Codex;
+
+impl Harness for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn tag(&self) -> &'static str {
+        "codex"
+    }
+
+    fn default_window(&self) -> u64 {
+        258_400
+    }
+
+    fn features(&self, mut program: Command, version: &Version) -> Vec<String> {
+        let has_daemon = match (version.major, version.minor) {
+            (0, ..=145) => false,
+            (0, 177) => true,
+            _ => {
+                let help = program.args(["resume", "--help"]).stdin(Stdio::null()).output();
+                help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(NO_DAEMON))
+            }
+        };
+        has_daemon.then(|| NO_DAEMON.to_owned()).into_iter().collect()
+    }
+
+    fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
+        app_server::create_thread(program, new)
+    }
+
+    fn remove(&self, program: &Program, native: &Native) -> Result<()> {
+        if native.path.exists() { app_server::delete_thread(program, &native.id) } else { Ok(()) }
+    }
+
+    fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
+        storage::locate(env, id, last.filter(|last| storage::thread_id_in(last).is_some()))
+    }
+
+    fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {
+        storage::list(env, project)
+    }
+
+    fn identify(&self, file: &Path) -> Option<Identity> {
+        Meta::of_file(file).map(|meta| Identity { id: meta.id, cwd: meta.cwd })
+    }
+
+    fn open(
+        &self,
+        env: &Environment,
+        native: &Native,
+        saved: Option<&str>,
+    ) -> Result<Box<dyn Transcript>> {
+        let home = storage::home(env);
+        let find_bases = Box::new(move |path: &Path| storage::bases(&home, path));
+        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, saved, find_bases)?))
+    }
+
+    fn audit(&self, native: &Native) -> Result<Vec<String>> {
+        Ok(audit::audit(&native.path)?)
+    }
+
+    fn holder(&self, env: &Environment, native: &Native) -> Option<Holder> {
+        let who = match processes::writer_of(&native.path) {
+            Some(pid) => format!("codex (process {pid})"),
+            None if writer_lock::is_held(env, &native.id) => "codex or its daemon".to_owned(),
+            None => return None,
+        };
+        Some(Holder { who, activity: None })
+    }
+
+    fn lock(&self, env: &Environment, native: &Native) -> Result<Lock> {
+        writer_lock::take(env, &native.id)
+    }
+
+    fn revert(&self, program: &Program, native: &Native, anchor: &str) -> Option<Native> {
+        let anchor: Anchor = serde_json::from_str(anchor).ok()?;
+        Meta::of_file(&native.path).filter(Meta::is_paginated)?;
+        let reverted = app_server::revert_thread(program, &native.id, &anchor.turn_id).ok()?;
+        (reverted.path != native.path).then_some(reverted)
+    }
+
+    fn refusal(&self, native: &Native) -> Option<String> {
+        if storage::is_archived(&native.path) {
+            return Some("it is archived".to_owned());
+        }
+        (!native.path.exists()).then(|| "it has no rollout".to_owned())
+    }
+
+    fn launch(&self, program: &Program, native: &Native, mode: Mode) -> Command {
+        let mut command = program.command();
+        match mode {
+            Mode::Interactive => {
+                command.args(["resume", &native.id]);
+                let is_wanted = |flag: &&String| *flag == NO_DAEMON && !program.args.contains(flag);
+                command.args(program.features.iter().filter(is_wanted)).args(&program.args);
+            }
+            Mode::OneTurn | Mode::OneReadOnlyTurn => {
+                let is_read_only = mode == Mode::OneReadOnlyTurn;
+                command.args(headless_arguments(&program.args, is_read_only));
+                command.args(["--skip-git-repo-check", "resume", &native.id, "-"]);
+            }
+        }
+        command
+    }
+
+    fn tracker(&self, env: &Environment, native: &Native, pid: u32) -> Box<dyn Tracker> {
+        Box::new(tracker::OpenFileTracker::new(env, native, pid))
+    }
+
+    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()> {
+        sandbox::prepare(env, port)
+    }
+
+    fn rehearsal(&self) -> Rehearsal {
+        sandbox::rehearsal()
+    }
+}
+
+/// The user's arguments around `exec`, which lacks some of the TUI's.
+fn headless_arguments(user_args: &[String], is_read_only: bool) -> Vec<&str> {
+    let (mut before, mut after) = (Vec::new(), vec!["exec"]);
+    let mut args = user_args.iter().map(String::as_str);
+    while let Some(arg) = args.next() {
+        let (flag, has_value) = arg.split_once('=').map_or((arg, false), |(flag, _)| (flag, true));
+        let widens = flag.starts_with("--dangerously-") || matches!(flag, "--yolo" | "--full-auto");
+        match flag {
+            "--search" => before.push(arg),
+            NO_DAEMON | "--no-alt-screen" => {}
+            "-a" | "--ask-for-approval" | "-s" | "--sandbox"
+                if is_read_only || flag.contains("-a") =>
+            {
+                if !has_value {
+                    args.next();
+                }
+            }
+            _ if widens && is_read_only => {}
+            _ => after.push(arg),
+        }
+    }
+    if is_read_only {
+        after.extend(["--sandbox", "read-only"]);
+    }
+    [before, after].concat()
+}
+
+impl Codec for Decoder {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+        self.decode(lines, out);
+    }
+
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.close_calls(out);
+    }
+
+    fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    fn awaits_turn_end(&self) -> bool {
+        self.has_open_copy()
+    }
+
+    /// In a paginated rollout, a rollback would leave the turns on the screen.
+    fn can_rewind_to(&self, anchor: &str) -> bool {
+        let anchor = serde_json::from_str(anchor).ok();
+        self.is_paginated == Some(false)
+            && anchor.and_then(|anchor| self.turns_since(&anchor)).is_some()
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        match self.is_paginated {
+            None => Some("it has no session_meta".to_owned()),
+            Some(true) if self.lacks_last_ordinal => {
+                Some("its last line has no ordinal".to_owned())
+            }
+            Some(_) => None,
+        }
+    }
+
+    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
+        encode::encode(id, self, delivery, out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_headless_turn_gets_only_what_exec_takes_and_read_only_wins() {
+        let args = ["--search", "-a", "never", "-m", "x", "-s", "workspace-write", "--yolo"]
+            .map(String::from);
+        let expected = ["--search", "exec", "-m", "x", "-s", "workspace-write", "--yolo"];
+        assert_eq!(headless_arguments(&args, false), expected);
+        assert_eq!(
+            headless_arguments(&args, true),
+            ["--search", "exec", "-m", "x", "--sandbox", "read-only"]
+        );
+    }
+}

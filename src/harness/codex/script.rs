@@ -1,0 +1,225 @@
+//! Finds the tool calls in a code-mode script, without running it.
+//!
+//! Only literals are evaluated. Whatever would need JavaScript's semantics is reported as unknown.
+
+use std::collections::HashMap;
+use std::iter::Peekable;
+use std::str::Chars;
+
+use serde_json::{Map, Value};
+
+const NESTING_LIMIT: usize = 32;
+const CONTROL_WORDS: [&str; 10] =
+    ["if", "for", "while", "do", "switch", "function", "catch", "return", "throw", "exit"];
+
+#[derive(Debug, PartialEq)]
+pub struct NestedCall {
+    pub name: String,
+    /// Known when it is a literal, and nothing can have skipped or repeated the call.
+    pub argument: Option<Value>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Token {
+    Word(String),
+    Text(String),
+    /// A template with substitutions, or a string that cannot be read.
+    Opaque,
+    Symbol(char),
+}
+
+use Token::{Opaque, Symbol, Text, Word};
+
+pub fn nested_calls(script: &str) -> Vec<NestedCall> {
+    let tokens = tokenize(script);
+    let mut constants = HashMap::new();
+    let mut calls = Vec::new();
+    let mut is_straight = true;
+    for at in 0..tokens.len() {
+        match &tokens[at..] {
+            [Word(tools), Symbol('.'), Word(name), Symbol('('), rest @ ..] if tools == "tools" => {
+                let argument = match (rest, literal(rest, &constants, 0)) {
+                    ([Symbol(')'), ..], _) => Some(Value::Object(Map::new())),
+                    (_, Some((value, [Symbol(')'), ..] | [Symbol(','), Symbol(')'), ..]))) => {
+                        Some(value)
+                    }
+                    _ => None,
+                };
+                calls.push(NestedCall {
+                    name: name.clone(),
+                    argument: argument.filter(|_| is_straight),
+                });
+            }
+            [Word(tools), ..] if tools == "tools" => {
+                calls.push(NestedCall { name: String::new(), argument: None });
+            }
+            [Word(keyword), Word(name), Symbol('='), rest @ ..] if keyword == "const" => {
+                // An object could be changed later; a string cannot.
+                if let Some((text @ Value::String(_), [Symbol(';') | Word(_), ..])) =
+                    literal(rest, &constants, 0)
+                {
+                    constants.insert(name.as_str(), text);
+                }
+            }
+            [Word(word), ..] if CONTROL_WORDS.contains(&word.as_str()) => is_straight = false,
+            [Symbol('='), Symbol('>'), ..]
+            | [Symbol('?'), ..]
+            | [Symbol('&'), Symbol('&'), ..]
+            | [Symbol('|'), Symbol('|'), ..] => is_straight = false,
+            _ => {}
+        }
+    }
+    calls
+}
+
+/// The literal that `tokens` start with, and the tokens after it.
+fn literal<'t>(
+    tokens: &'t [Token],
+    constants: &HashMap<&str, Value>,
+    depth: usize,
+) -> Option<(Value, &'t [Token])> {
+    let inner = |tokens| literal(tokens, constants, depth + 1);
+    let after_item = |tokens: &'t [Token], close: char| match tokens {
+        [Symbol(','), rest @ ..] => Some(rest),
+        [Symbol(symbol), ..] if *symbol == close => Some(tokens),
+        _ => None,
+    };
+    match tokens {
+        _ if depth > NESTING_LIMIT => None,
+        [Text(text), rest @ ..] => Some((Value::from(text.as_str()), rest)),
+        [Word(word), rest @ ..] => {
+            let constant = constants.get(word.as_str()).cloned();
+            Some((constant.or_else(|| serde_json::from_str(&word.replace('_', "")).ok())?, rest))
+        }
+        [Symbol('['), tail @ ..] => {
+            let (mut items, mut rest) = (Vec::new(), tail);
+            while rest.first() != Some(&Symbol(']')) {
+                let (item, after) = inner(rest)?;
+                items.push(item);
+                rest = after_item(after, ']')?;
+            }
+            Some((Value::Array(items), &rest[1..]))
+        }
+        [Symbol('{'), tail @ ..] => {
+            let (mut fields, mut rest) = (Map::new(), tail);
+            while rest.first() != Some(&Symbol('}')) {
+                let (name, (value, after)) = match rest {
+                    [Word(name) | Text(name), Symbol(':'), value @ ..] => (name, inner(value)?),
+                    [Word(shorthand), ..] => (shorthand, inner(rest)?),
+                    _ => return None,
+                };
+                fields.insert(name.clone(), value);
+                rest = after_item(after, '}')?;
+            }
+            Some((Value::Object(fields), &rest[1..]))
+        }
+        _ => None,
+    }
+}
+
+fn tokenize(script: &str) -> Vec<Token> {
+    let is_word = |c: &char| c.is_alphanumeric() || matches!(c, '_' | '$');
+    let mut tokens = Vec::new();
+    let mut chars = script.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            _ if c.is_whitespace() => {}
+            '/' if chars.next_if_eq(&'/').is_some() => {
+                while chars.next_if(|&c| c != '\n').is_some() {}
+            }
+            '/' if chars.next_if_eq(&'*').is_some() => {
+                while chars.next().is_some_and(|c| c != '*' || chars.next_if_eq(&'/').is_none()) {}
+            }
+            '"' | '\'' | '`' => tokens.push(string(c, &mut chars).map_or(Opaque, Text)),
+            _ if is_word(&c) => {
+                let rest = std::iter::from_fn(|| chars.next_if(is_word));
+                tokens.push(Word(std::iter::once(c).chain(rest).collect()));
+            }
+            _ => tokens.push(Symbol(c)),
+        }
+    }
+    tokens
+}
+
+/// Consumes a string up to its closing `quote`.
+fn string(quote: char, chars: &mut Peekable<Chars>) -> Option<String> {
+    let mut units = Vec::new();
+    let mut is_literal = true;
+    loop {
+        match chars.next()? {
+            c if c == quote => return String::from_utf16(&units).ok().filter(|_| is_literal),
+            '\\' => is_literal &= escape(chars, &mut units).is_some(),
+            c => {
+                is_literal &= !(quote == '`' && c == '$' && chars.peek() == Some(&'{'));
+                units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+            }
+        }
+    }
+}
+
+fn escape(chars: &mut Peekable<Chars>, units: &mut Vec<u16>) -> Option<()> {
+    let hex = |chars: &mut Peekable<Chars>, most: usize| {
+        let digits: String =
+            std::iter::from_fn(|| chars.next_if(char::is_ascii_hexdigit)).take(most).collect();
+        u32::from_str_radix(&digits, 16).ok()
+    };
+    let c = match chars.next()? {
+        '\n' => return Some(()),
+        'n' => '\n',
+        'r' => '\r',
+        't' => '\t',
+        'b' => '\u{8}',
+        'f' => '\u{c}',
+        'v' => '\u{b}',
+        '0' => '\0',
+        'x' => char::from_u32(hex(chars, 2)?)?,
+        'u' if chars.next_if_eq(&'{').is_some() => {
+            let c = char::from_u32(hex(chars, 6)?)?;
+            chars.next_if_eq(&'}').and(Some(c))?
+        }
+        'u' => {
+            units.push(u16::try_from(hex(chars, 4)?).ok()?);
+            return Some(());
+        }
+        c => c,
+    };
+    units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn arguments(script: &str) -> Vec<Option<Value>> {
+        nested_calls(script).into_iter().map(|call| call.argument).collect()
+    }
+
+    #[test]
+    fn literal_arguments_are_read() {
+        let script = r#"// @exec: {"a": 1} tools.no()
+            const cmd = 'echo \'hi\'\n\u00e9\ud83d\ude00';
+            const all = await Promise.all([tools.exec_command({cmd, "tty": true, n: 10_000, l: [`a`,],}),
+                /* tools.no() */ tools.apply_patch("tools.x()"), tools.now()]);
+            for (const one of all) text(one.output || "");"#;
+        let first = json!({"cmd": "echo 'hi'\né😀", "tty": true, "n": 10000, "l": ["a"]});
+        assert_eq!(arguments(script), [Some(first), Some(json!("tools.x()")), Some(json!({}))]);
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        for script in [
+            "tools.exec_command({cmd: `ls ${dir}`})",
+            "tools.exec_command({cmd: 'ls ' + dir})",
+            "const a = 'x' + y; tools.exec_command({cmd: a})",
+            "if (false) await tools.exec_command({cmd: 'ls'})",
+            "[1, 2].map(n => tools.exec_command({cmd: 'ls'}))",
+            "tools['exec_command']({cmd: 'ls'})",
+            "tools.exec_command({cmd: 'ls",
+        ] {
+            assert_eq!(arguments(script), [None], "{script}");
+        }
+    }
+}

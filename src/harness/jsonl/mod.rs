@@ -1,0 +1,247 @@
+//! A native session that is an append-only file of JSON lines.
+
+mod lines;
+mod records;
+
+use std::fs::{File, Metadata};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Decoded, Delivery, Native, Transcript, Turn, Written};
+use crate::conversation::Key;
+use crate::private;
+pub use lines::{Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
+pub use records::{Origin, Parsed, parse_lines, shallow_value};
+
+/// One harness's decoder and encoder. Its value is the decoder's state; it does no I/O.
+pub trait Codec: Default + Serialize + DeserializeOwned {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>);
+    fn close_calls(&mut self, out: &mut Vec<Decoded>);
+    fn turn(&self) -> &Turn;
+    fn awaits_turn_end(&self) -> bool;
+    fn can_rewind_to(&self, anchor: &str) -> bool;
+    fn obstacle(&self) -> Option<String>;
+    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()>;
+}
+
+/// The start of another file, which holds this session's earlier history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    pub path: PathBuf,
+    pub length: u64,
+}
+
+type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>>>;
+
+pub struct JsonlTranscript<C> {
+    native: Native,
+    find_bases: FindBases,
+    state: State<C>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct State<C> {
+    /// The bases still to read, oldest first; unknown until the file has a first line.
+    bases: Option<Vec<Base>>,
+    /// In the first of `bases`, or else in the file itself.
+    offset: u64,
+    /// A hash of the bytes just before `offset`.
+    tail: Option<Key>,
+    /// The file as it was before the last read.
+    seen: Option<Stat>,
+    at_end: bool,
+    codec: C,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stat {
+    inode: u64,
+    length: u64,
+    modified: (i64, i64),
+}
+
+impl From<&Metadata> for Stat {
+    fn from(file: &Metadata) -> Self {
+        Self { inode: file.ino(), length: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    }
+}
+
+impl<C: Codec> JsonlTranscript<C> {
+    pub fn open(native: &Native, saved: Option<&str>, find_bases: FindBases) -> Result<Self> {
+        let state = saved.map(serde_json::from_str).transpose();
+        let state = state.context("the saved read position is damaged")?.unwrap_or_default();
+        Ok(Self { native: native.clone(), find_bases, state })
+    }
+
+    fn path(&self) -> &Path {
+        &self.native.path
+    }
+
+    fn cannot_read(&self) -> String {
+        format!("cannot read {}", self.path().display())
+    }
+
+    fn metadata(&self) -> Result<Option<Metadata>> {
+        match self.path().metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some).with_context(|| self.cannot_read()),
+        }
+    }
+
+    fn base(&self) -> Option<&Base> {
+        self.state.bases.as_deref()?.first()
+    }
+
+    fn tail_hash(&self) -> Option<Key> {
+        if self.base().is_some() || is_compressed(self.path()) {
+            return None;
+        }
+        let mut tail = vec![0; self.state.offset.min(1024) as usize];
+        let start = self.state.offset - tail.len() as u64;
+        File::open(self.path()).ok()?.read_exact_at(&mut tail, start).ok()?;
+        Some(Key::of(tail))
+    }
+
+    /// Up to `limit` bytes from the present position.
+    fn unread(&self, limit: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if self.metadata()?.is_some() {
+            let file = lines::open_at(self.path(), self.state.offset);
+            file.and_then(|file| file.take(limit as u64).read_to_end(&mut bytes))
+                .with_context(|| self.cannot_read())?;
+        }
+        Ok(bytes)
+    }
+}
+
+impl<C: Codec> Transcript for JsonlTranscript<C> {
+    fn change(&self) -> Result<Change> {
+        let Some(file) = self.metadata()? else {
+            return Ok(if self.state.seen.is_some() {
+                Change::Deleted
+            } else {
+                Change::NotYetCreated
+            });
+        };
+        let (now, grown) = (Stat::from(&file), Change::Grown(file.modified()?));
+        Ok(match self.state.seen {
+            None => grown,
+            Some(seen) if seen == now && self.state.at_end => Change::None,
+            Some(seen) if seen == now => grown,
+            Some(seen) if seen.inode != now.inode || seen.length >= now.length => Change::Rewritten,
+            Some(_) if self.tail_hash() != self.state.tail => Change::Rewritten,
+            Some(_) => grown,
+        })
+    }
+
+    fn read(&mut self, out: &mut Vec<Decoded>) -> Result<bool> {
+        let Some(file) = self.metadata()? else { return Ok(false) };
+        if self.state.bases.is_none() && !opening_lines(self.path(), 1).is_empty() {
+            self.state.bases = Some((self.find_bases)(self.path())?);
+        }
+        let (path, end) = match self.base() {
+            Some(base) => (base.path.as_path(), base.length),
+            None if is_compressed(self.path()) => (self.path(), u64::MAX),
+            // Only what `file` describes is read, so that the next change is judged rightly.
+            None => (self.path(), file.len()),
+        };
+        let batch = lines::Batch::read(path, self.state.offset, end)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        self.state.codec.decode(&batch.lines(), out);
+        self.state.offset = batch.end;
+        self.state.at_end = batch.is_last;
+        if let Some(bases) =
+            self.state.bases.as_mut().filter(|bases| batch.is_last && !bases.is_empty())
+        {
+            bases.remove(0);
+            (self.state.offset, self.state.at_end) = (0, false);
+        }
+        self.state.seen = Some(Stat::from(&file));
+        self.state.tail = self.tail_hash();
+        Ok(!self.state.at_end)
+    }
+
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.state.codec.close_calls(out);
+    }
+
+    fn turn(&self) -> &Turn {
+        self.state.codec.turn()
+    }
+
+    fn awaits_turn_end(&self) -> bool {
+        self.state.codec.awaits_turn_end()
+    }
+
+    fn is_torn(&self) -> bool {
+        !is_compressed(self.path())
+            && self.state.seen.is_some_and(|seen| seen.length > self.state.offset)
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        if is_compressed(self.path()) {
+            return Some("it is compressed".to_owned());
+        }
+        if self.is_torn() {
+            return Some("its last line is torn".to_owned());
+        }
+        self.state.codec.obstacle()
+    }
+
+    fn can_rewind_to(&self, anchor: &str) -> bool {
+        self.state.codec.can_rewind_to(anchor)
+    }
+
+    fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.state.codec.encode(&self.native.id, delivery, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let is_new = self.metadata()?.is_none();
+        let present = self.unread(bytes.len())?;
+        let Some(missing) = bytes.strip_prefix(present.as_slice()) else {
+            bail!("{} changed while tandem was about to write to it", self.path().display());
+        };
+        let mut file = private::open_to_append(self.path())?;
+        let mut append = || {
+            file.write_all(missing)?;
+            file.sync_data()?;
+            match self.path().parent() {
+                Some(folder) if is_new => File::open(folder)?.sync_all(),
+                _ => Ok(()),
+            }
+        };
+        append().with_context(|| format!("cannot write to {}", self.path().display()))
+    }
+
+    fn written(&self, bytes: &[u8]) -> Result<Written> {
+        let present = self.unread(bytes.len())?;
+        Ok(if present == bytes {
+            Written::All
+        } else if present.is_empty() {
+            Written::Nothing
+        } else if bytes.starts_with(&present) {
+            Written::Start
+        } else {
+            Written::Foreign
+        })
+    }
+
+    fn save(&self) -> Result<String> {
+        Ok(serde_json::to_string(&self.state)?)
+    }
+}
+
+/// Appends `record` and a newline.
+pub fn push_line(out: &mut Vec<u8>, record: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(&mut *out, record)?;
+    out.push(b'\n');
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! Finds the whole records in a line, even when a torn write left more or less than one there.
+
+use memchr::memmem;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
+
+use super::lines::{LINE_LIMIT, Line};
+use crate::harness::{Decoded, Unreadable};
+
+/// A tool's arguments may nest this deep: the journal must be able to read them back.
+const NESTING_LIMIT: usize = 100;
+
+pub enum Parsed<'a, T> {
+    Record(T, Origin<'a>),
+    /// A JSON object that does not have the expected shape.
+    Unfamiliar(Origin<'a>),
+    Corrupt(Unreadable),
+}
+
+/// Where a record came from.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    line: &'a Line<'a>,
+    pub json: &'a str,
+}
+
+impl Origin<'_> {
+    /// Quarantines the whole line.
+    pub fn unreadable(self, reason: impl Into<String>) -> Decoded {
+        Decoded::Unreadable(self.quarantined(reason.into(), false))
+    }
+
+    pub fn offset(self) -> u64 {
+        self.line.offset
+    }
+
+    fn quarantined(self, reason: String, is_corrupt: bool) -> Unreadable {
+        let Line { offset, length, raw, .. } = *self.line;
+        Unreadable {
+            reason,
+            is_corrupt,
+            offset,
+            length,
+            raw: (!raw.is_empty()).then(|| raw.to_vec()),
+        }
+    }
+}
+
+pub fn parse_lines<'a, T: Deserialize<'a>>(lines: &'a [Line<'a>]) -> Vec<Parsed<'a, T>> {
+    let mut parsed = Vec::with_capacity(lines.len());
+    for line in lines {
+        let origin = Origin { line, json: &line.text };
+        let corrupt =
+            |reason: String, is_corrupt| Parsed::Corrupt(origin.quarantined(reason, is_corrupt));
+        if line.raw.is_empty() {
+            parsed.push(corrupt(format!("the line is over {} MiB", LINE_LIMIT >> 20), false));
+        } else if line.text.starts_with('{')
+            && let Ok(record) = serde_json::from_str(&line.text)
+        {
+            parsed.push(Parsed::Record(record, origin));
+        } else {
+            parsed.extend(salvage(&line.text).into_iter().map(|piece| match piece {
+                Some(json) => match serde_json::from_str(json) {
+                    Ok(record) => Parsed::Record(record, Origin { line, json }),
+                    Err(_) => Parsed::Unfamiliar(Origin { line, json }),
+                },
+                None => corrupt("the line is not a complete JSON record".to_owned(), true),
+            }));
+        }
+    }
+    parsed
+}
+
+/// The whole objects at the line's start and end, with `None` for a fragment between them.
+fn salvage(line: &str) -> Vec<Option<&str>> {
+    let (mut pieces, fragment, _) = leading_objects(line);
+    if fragment.is_empty() {
+        return pieces;
+    }
+    pieces.push(None);
+    // Bounds the search, which could otherwise be quadratic in the line's length.
+    let mut effort = 8 * fragment.len() + 4096;
+    for start in memmem::find_iter(fragment.as_bytes(), b"{\"").filter(|&start| start > 0) {
+        let (objects, rest, scanned) = leading_objects(&fragment[start..]);
+        // An object that only ends a torn record is told from a record by what precedes it.
+        let is_value =
+            fragment[..start].ends_with("\":") && !objects.iter().flatten().any(|o| is_record(o));
+        if rest.is_empty() && !is_value {
+            pieces.extend(objects);
+            break;
+        }
+        let Some(left) = effort.checked_sub(scanned + 1) else { break };
+        effort = left;
+    }
+    pieces
+}
+
+fn is_record(object: &str) -> bool {
+    object.contains("\"timestamp\"") || object.contains("\"uuid\"")
+}
+
+/// The objects that `text` starts with, the rest, and how many bytes it took to tell.
+fn leading_objects(text: &str) -> (Vec<Option<&str>>, &str, usize) {
+    let mut objects = Vec::new();
+    let mut rest = text;
+    while rest.starts_with('{') {
+        let mut values = Deserializer::from_str(rest).into_iter::<&RawValue>();
+        match values.next() {
+            Some(Ok(object)) => objects.push(Some(object.get())),
+            Some(Err(error)) => return (objects, rest, text.len() - rest.len() + error.column()),
+            None => break,
+        }
+        rest = rest[values.byte_offset()..].trim_start_matches([' ', '\0', '\r']);
+    }
+    (objects, rest, text.len() - rest.len())
+}
+
+/// Parses JSON that is within the nesting limit.
+pub fn shallow_value(json: &str) -> Option<Value> {
+    fn depth(value: &Value) -> usize {
+        let deepest = match value {
+            Value::Array(items) => items.iter().map(depth).max(),
+            Value::Object(fields) => fields.values().map(depth).max(),
+            _ => None,
+        };
+        deepest.map_or(0, |deepest| deepest + 1)
+    }
+    serde_json::from_str(json).ok().filter(|value| depth(value) <= NESTING_LIMIT)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_records_are_found_beside_a_fragment() {
+        let whole = r#"{"type":"a","uuid":"1","inner":{"type":"b"}}"#;
+        assert_eq!(salvage(&format!("{whole}{whole}")), [Some(whole), Some(whole)]);
+        assert_eq!(salvage(&format!(r#"{{"type":"respo{whole}"#)), [None, Some(whole)]);
+        assert_eq!(salvage(&format!(r#"{{"a":{whole}"#)), [None, Some(whole)]);
+        assert_eq!(salvage(&format!(r#"{whole}{{"ty"#)), [Some(whole), None]);
+        assert_eq!(salvage(r#"{"type":"a","inner":{"type":"b"}"#), [None]);
+        assert_eq!(salvage("[1]"), [None]);
+    }
+
+    #[test]
+    fn a_hostile_line_is_given_up_on() {
+        assert_eq!(salvage(&r#"{"a":"#.repeat(200_000)), [None]);
+        assert_eq!(shallow_value(&format!("{}1{}", "[".repeat(101), "]".repeat(101))), None);
+    }
+}

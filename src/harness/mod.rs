@@ -1,0 +1,249 @@
+//! The agent CLIs. Nothing outside this module knows a native format or matches on a name.
+
+mod claude;
+mod codex;
+mod jsonl;
+mod processes;
+mod transcript;
+mod wording;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use semver::Version;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::environment::Environment;
+pub use transcript::*;
+
+pub type HarnessRef = &'static dyn Harness;
+
+/// Every harness, in the default switching order.
+pub static ALL: [HarnessRef; 2] = [&claude::Claude, &codex::Codex];
+
+pub fn by_name(name: &str) -> Result<HarnessRef> {
+    let found = ALL.into_iter().find(|harness| harness.name() == name || harness.tag() == name);
+    found.ok_or_else(|| anyhow!("{name:?} is not a harness; choose from {}", names().join(", ")))
+}
+
+pub fn by_tag(tag: &str) -> Option<HarnessRef> {
+    ALL.into_iter().find(|harness| harness.tag() == tag)
+}
+
+pub fn names() -> Vec<&'static str> {
+    ALL.iter().map(|harness| harness.name()).collect()
+}
+
+pub trait Harness: Sync {
+    /// Its name on the command line and in `config.toml`, and that of its program.
+    fn name(&self) -> &'static str;
+
+    /// Its name in `[via …]`.
+    fn tag(&self) -> &'static str;
+
+    /// The size of its model's window, for as long as it has not reported one.
+    fn default_window(&self) -> u64;
+
+    /// What this version can do, as far as launching it is concerned.
+    fn features(&self, _program: Command, _version: &Version) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Makes an empty native session, without a model call.
+    fn create(&self, program: &Program, new: &NewSession) -> Result<Native>;
+
+    /// Deletes a native session that tandem made for a side question.
+    fn remove(&self, program: &Program, native: &Native) -> Result<()>;
+
+    /// Where the native session with this id is now; `last` is where it was.
+    fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location>;
+
+    /// Every native session, or those begun in the folder `project`.
+    fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native>;
+
+    /// What a transcript file says of itself, if it is in this harness's format.
+    fn identify(&self, file: &Path) -> Option<Identity>;
+
+    /// Copies a transcript file into a project, if the harness can resume such a copy.
+    fn copy_in(&self, _env: &Environment, _file: &Native, _cwd: &Path) -> Result<Option<Native>> {
+        Ok(None)
+    }
+
+    /// Opens a native session at a position from [`Transcript::save`], or at its start.
+    fn open(
+        &self,
+        env: &Environment,
+        native: &Native,
+        saved: Option<&str>,
+    ) -> Result<Box<dyn Transcript>>;
+
+    /// Faults in the native session's structure that would lose history or stop a resume.
+    fn audit(&self, native: &Native) -> Result<Vec<String>>;
+
+    /// Who is running the native session, if anyone.
+    fn holder(&self, env: &Environment, native: &Native) -> Option<Holder>;
+
+    /// Keeps the harness out of the native session, if it has a lock for that.
+    fn lock(&self, _env: &Environment, _native: &Native) -> Result<Lock> {
+        Ok(Lock::Taken(Box::new(())))
+    }
+
+    /// Has the harness itself go back to `anchor`, for when a delivery cannot. It continues in
+    /// the returned session.
+    fn revert(&self, _program: &Program, _native: &Native, _anchor: &str) -> Option<Native> {
+        None
+    }
+
+    /// Why the harness would refuse to resume the native session.
+    fn refusal(&self, _native: &Native) -> Option<String> {
+        None
+    }
+
+    /// The command that opens the native session.
+    fn launch(&self, program: &Program, native: &Native, mode: Mode) -> Command;
+
+    /// Watches which native session the process `pid` or a descendant is using.
+    fn tracker(&self, env: &Environment, native: &Native, pid: u32) -> Box<dyn Tracker>;
+
+    /// Configures a scratch home to use the scripted model on `port` and nothing else.
+    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()>;
+
+    fn rehearsal(&self) -> Rehearsal;
+}
+
+impl PartialEq for dyn Harness {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl fmt::Display for dyn Harness {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
+
+impl fmt::Debug for dyn Harness {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
+
+/// A session in a harness's own store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Native {
+    pub id: String,
+    /// It need not exist yet.
+    pub path: PathBuf,
+}
+
+pub struct Identity {
+    pub id: String,
+    /// The folder that it was last worked in.
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Location {
+    /// The same transcript, wherever it has moved.
+    Same(PathBuf),
+    /// Another transcript has taken over the id, with a history of its own.
+    Successor(PathBuf),
+}
+
+impl Location {
+    pub fn into_path(self) -> PathBuf {
+        let (Self::Same(path) | Self::Successor(path)) = self;
+        path
+    }
+}
+
+pub struct NewSession<'a> {
+    pub title: &'a str,
+    pub opening_note: &'a str,
+}
+
+/// An installed harness, ready to run in a session's folder.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    pub version: Option<Version>,
+    pub features: Vec<String>,
+    /// The user's own arguments.
+    pub args: Vec<String>,
+    pub env: Environment,
+}
+
+impl Program {
+    fn command(&self) -> Command {
+        self.env.command(&self.path)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Interactive,
+    /// One turn: the prompt on stdin, the answer on stdout.
+    OneTurn,
+    /// The same, unable to change files.
+    OneReadOnlyTurn,
+}
+
+pub struct Holder {
+    /// For example "claude (process 12)".
+    pub who: String,
+    /// What it says that it is doing, if it says.
+    pub activity: Option<Activity>,
+}
+
+pub enum Lock {
+    /// Held until dropped.
+    Taken(Box<dyn Send>),
+    Busy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Busy,
+    /// For a person: a permission prompt or a question.
+    Waiting,
+    Limited,
+    Stopped,
+}
+
+pub trait Tracker: Send {
+    /// The native session now in use, when that is known.
+    fn current(&mut self) -> Option<Native>;
+}
+
+/// A scripted turn that runs a command, creates a file and edits it with the harness's own tools.
+pub struct Rehearsal {
+    /// The API that the harness speaks, as in the name of a script.
+    pub api: &'static str,
+    pub script: Value,
+    pub answer: &'static str,
+    /// A part of its first command, and what that prints.
+    pub command: &'static str,
+    pub command_output: &'static str,
+    /// The line that the edit adds.
+    pub edited_line: &'static str,
+    /// The tools by which this harness's model should see another's command and edit.
+    pub shell_tool: &'static str,
+    pub edit_tool: &'static str,
+}
+
+/// The form of time that both harnesses write.
+fn native_time(at: Timestamp) -> String {
+    format!("{at:.3}")
+}
+
+/// What is in a folder; nothing if it cannot be read.
+fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use<P> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

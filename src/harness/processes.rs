@@ -1,0 +1,116 @@
+//! What the operating system says about running harnesses.
+
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+pub use system::{open_files, start_time, writer_of};
+
+pub fn is_alive(pid: u32) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+/// `pid` and its descendants down to `depth` generations, oldest generation first.
+pub fn family(pid: u32, depth: usize) -> Vec<u32> {
+    let mut family = vec![pid];
+    let mut generation = 0..1;
+    for _ in 0..depth {
+        let children: Vec<u32> = family[generation.clone()]
+            .iter()
+            .flat_map(|&parent| system::children(parent))
+            .collect();
+        generation = family.len()..family.len() + children.len();
+        family.extend(children);
+    }
+    family
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::{Path, PathBuf};
+    use crate::harness::entries;
+
+    fn all_processes() -> impl Iterator<Item = u32> {
+        entries("/proc").filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+    }
+
+    /// A field of `/proc/PID/stat`, counted from the one after the program's name.
+    fn stat_field(pid: u32, index: usize) -> Option<String> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        stat.rsplit_once(") ")?.1.split(' ').nth(index).map(str::to_owned)
+    }
+
+    /// Tells a process from a later one with the same id.
+    pub fn start_time(pid: u32) -> Option<String> {
+        stat_field(pid, 19)
+    }
+
+    pub fn children(pid: u32) -> Vec<u32> {
+        if !Path::new("/proc/thread-self/children").exists() {
+            let parent = Some(pid.to_string());
+            return all_processes().filter(|&other| stat_field(other, 1) == parent).collect();
+        }
+        let lists = entries(format!("/proc/{pid}/task"))
+            .filter_map(|task| fs::read_to_string(task.join("children")).ok());
+        lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
+    }
+
+    pub fn open_files(pid: u32) -> Vec<PathBuf> {
+        entries(format!("/proc/{pid}/fd")).filter_map(|link| fs::read_link(link).ok()).collect()
+    }
+
+    /// Another process that has `file` open for writing.
+    pub fn writer_of(file: &Path) -> Option<u32> {
+        let file = file.canonicalize().ok()?;
+        let writes = |link: PathBuf| {
+            fs::read_link(&link).is_ok_and(|target| target == file)
+                && link.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
+        };
+        all_processes()
+            .filter(|&pid| pid != std::process::id())
+            .find(|pid| entries(format!("/proc/{pid}/fd")).any(writes))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::process::{Command, Stdio};
+
+    use super::{Path, PathBuf};
+
+    fn output_of(command: &mut Command) -> String {
+        let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
+        String::from_utf8_lossy(&output.unwrap_or_default()).into_owned()
+    }
+
+    pub fn start_time(_pid: u32) -> Option<String> {
+        None
+    }
+
+    pub fn children(pid: u32) -> Vec<u32> {
+        let listed = output_of(Command::new("pgrep").args(["-P", &pid.to_string()]));
+        listed.lines().filter_map(|child| child.parse().ok()).collect()
+    }
+
+    pub fn open_files(pid: u32) -> Vec<PathBuf> {
+        let listed = output_of(Command::new("lsof").args(["-nP", "-Fn", "-p", &pid.to_string()]));
+        listed.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
+    }
+
+    /// Another process that has `file` open for writing.
+    pub fn writer_of(file: &Path) -> Option<u32> {
+        let listed = output_of(Command::new("lsof").args(["-nP", "-Fpa", "--"]).arg(file));
+        let mut process = None;
+        listed.lines().find_map(|line| {
+            if let Some(pid) = line.strip_prefix('p') {
+                process = pid.parse().ok().filter(|&pid| pid != std::process::id());
+            }
+            process.filter(|_| matches!(line, "aw" | "au"))
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! What the sync engine needs from a native session's storage, whatever its format.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Event, Key};
+
+/// A native session, opened at a saved position.
+pub trait Transcript {
+    /// How the storage compares with what has been read.
+    fn change(&self) -> Result<Change>;
+
+    /// Decodes one bounded batch, and says whether there is more.
+    fn read(&mut self, out: &mut Vec<Decoded>) -> Result<bool>;
+
+    /// Gives up waiting for the results of open calls.
+    fn close_calls(&mut self, out: &mut Vec<Decoded>);
+
+    fn turn(&self) -> &Turn;
+
+    /// Whether a turn that tandem began still lacks its end.
+    fn awaits_turn_end(&self) -> bool;
+
+    /// Whether it ends in half a record.
+    fn is_torn(&self) -> bool;
+
+    /// Why nothing can be appended, if that is so.
+    fn obstacle(&self) -> Option<String>;
+
+    /// Whether a delivery can take the conversation back to `anchor`.
+    fn can_rewind_to(&self, anchor: &str) -> bool;
+
+    /// The bytes of a delivery at the present position: the same ones every time.
+    fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>>;
+
+    /// Durably writes what is missing of `bytes` at the present position, and does not move it.
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+
+    /// How much of `bytes` stands at the present position.
+    fn written(&self, bytes: &[u8]) -> Result<Written>;
+
+    /// The position and the decoder's state, opaque to the engine.
+    fn save(&self) -> Result<String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    None,
+    /// There is more to read; it was written at this time.
+    Grown(std::time::SystemTime),
+    /// What has been read is no longer there as it was.
+    Rewritten,
+    /// The harness has not written it yet.
+    NotYetCreated,
+    Deleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Nothing,
+    Start,
+    All,
+    /// Someone else's bytes are among them.
+    Foreign,
+}
+
+/// The state of the latest turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Turn {
+    #[default]
+    Ended,
+    Running,
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    pub is_usage_limit: bool,
+    pub resets_at: Option<Timestamp>,
+}
+
+/// What a decoder found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decoded {
+    Event(Found),
+    /// Names the point that the conversation has reached, or else the point named `same_as`.
+    Mark {
+        name: Key,
+        same_as: Option<Key>,
+    },
+    /// The conversation goes on from a marked point, or from its start.
+    Branch {
+        from: Option<Key>,
+        key: Key,
+        by_tandem: bool,
+    },
+    /// A compaction that tandem made to fit the window.
+    Cut {
+        tokens: u64,
+    },
+    /// The harness's own count of its context.
+    Usage {
+        tokens: u64,
+        window: Option<u64>,
+    },
+    /// The text of tandem's opening note.
+    OpeningNote(String),
+    Unreadable(Unreadable),
+    /// Bookkeeping of an unknown kind.
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub key: Key,
+    /// For a record that tandem wrote, the key of its original.
+    pub copy_of: Option<Key>,
+    pub event: Event,
+    pub at: Option<Timestamp>,
+    /// Set when the event opens a turn: how to name the point just before it in a rewind.
+    pub anchor: Option<String>,
+    /// For a compaction, the earlier events that the model still gets verbatim.
+    pub kept: Vec<Key>,
+}
+
+impl Found {
+    pub fn new(key: Key, event: Event, at: Option<Timestamp>) -> Self {
+        Self { key, copy_of: None, event, at, anchor: None, kept: Vec::new() }
+    }
+}
+
+/// A record that may be conversation and cannot be read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    pub reason: String,
+    /// Not even well-formed, as opposed to unfamiliar.
+    pub is_corrupt: bool,
+    pub offset: u64,
+    pub length: u64,
+    /// Missing when the record is too big to copy.
+    pub raw: Option<Vec<u8>>,
+}
+
+/// Everything that one append adds to a native session.
+pub struct Delivery {
+    pub stamp: Stamp,
+    pub cwd: PathBuf,
+    /// The anchor to go back to first.
+    pub rewind: Option<String>,
+    pub opening_note: Option<String>,
+    pub steps: Vec<Step>,
+    /// False while the last turn is still running in the other harness.
+    pub ends_turn: bool,
+}
+
+pub enum Step {
+    Event(Outgoing),
+    /// Replaces the model's history with `summary` and `kept`. A budget cut has no key.
+    Compaction {
+        key: Option<Key>,
+        summary: String,
+        kept: Vec<Outgoing>,
+    },
+}
+
+pub struct Outgoing {
+    pub key: Key,
+    pub event: Event,
+    pub opens_turn: bool,
+}
+
+/// The time and randomness of a delivery, saved so that its bytes can be made again.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stamp {
+    pub at: Timestamp,
+    pub seed: u32,
+}
+
+impl Stamp {
+    pub fn now() -> Self {
+        Self { at: Timestamp::now(), seed: uuid::Uuid::new_v4().as_fields().0 }
+    }
+
+    /// Mints ids that differ within the delivery and from those of any other.
+    pub fn minter(self) -> impl FnMut(Key) -> String {
+        let mut nonce = u64::from(self.seed) << 12;
+        move |key| {
+            nonce += 1;
+            key.mint(nonce)
+        }
+    }
+}

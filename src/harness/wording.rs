@@ -1,0 +1,31 @@
+//! The notes that stand for things which each harness records in its own way.
+
+use crate::conversation::{Event, Message};
+
+pub fn interruption() -> Event {
+    Event::note("The user interrupted this turn.")
+}
+
+pub fn user_command(command: &str, output: &str) -> Event {
+    Event::note(format!("The user ran a shell command: {command}\n{}", output.trim_end()))
+}
+
+pub fn orphan_result(mut output: Message) -> Event {
+    output.text.insert_str(0, "The result of an earlier tool call:\n");
+    Event::Note(output)
+}
+
+pub fn background_report(report: &str) -> Event {
+    Event::note(format!("A background task reported:\n{}", report.trim()))
+}
+
+/// The text between `<tag>` and the last `</tag>`.
+pub fn within<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(&format!("<{tag}>"))?;
+    Some(rest.rsplit_once(&format!("</{tag}>")).map_or(rest, |(inside, _)| inside))
+}
+
+/// `word` as a shell would need it. The command is only shown to a model, never run.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}

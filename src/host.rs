@@ -1,0 +1,144 @@
+//! This machine as tandem sees it: the configuration, the database and the installed harnesses.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use crate::compat;
+use crate::config::Config;
+use crate::convert::Converter;
+use crate::environment::Environment;
+use crate::harness::{self, HarnessRef, Program};
+use crate::store::{Detected, Session, Store};
+
+pub struct Host {
+    pub env: Environment,
+    pub config: Config,
+    pub store: Store,
+    pub converter: Arc<dyn Converter>,
+}
+
+pub fn database_path(env: &Environment) -> PathBuf {
+    env.tandem_home().join("tandem.db")
+}
+
+pub fn load_config(env: &Environment) -> Result<Config> {
+    Config::load(&env.tandem_home().join("config.toml"), &harness::names())
+}
+
+pub fn find_program(env: &Environment, config: &Config, harness: HarnessRef) -> Result<PathBuf> {
+    let Some(binary) = config.harness(harness.name()).binary else {
+        return env.find_program(harness.name()).with_context(|| {
+            let install = compat::of(harness.name()).install_command();
+            format!("{harness} is not installed, or not on PATH; install it with: {install}")
+        });
+    };
+    let path = binary
+        .strip_prefix("~/")
+        .map_or_else(|| PathBuf::from(&binary), |rest| env.home.join(rest));
+    env.find_program(path).with_context(|| {
+            let install = compat::of(harness.name()).install_command();
+            format!("cannot run {binary:?}; correct `{harness}.binary` in config.toml, or install it with: {install}")
+        })
+}
+
+impl Host {
+    pub fn open(env: Environment, converter: Arc<dyn Converter>) -> Result<Self> {
+        let config = load_config(&env)?;
+        Ok(Self { store: Store::open(&database_path(&env))?, env, config, converter })
+    }
+
+    /// The same host with its own connection, for another thread.
+    pub fn reopen(&self) -> Result<Self> {
+        Ok(Self {
+            env: self.env.clone(),
+            config: self.config.clone(),
+            store: Store::open(self.store.path())?,
+            converter: Arc::clone(&self.converter),
+        })
+    }
+
+    /// The harnesses that take part in a session, in switching order.
+    pub fn harnesses(&self) -> Vec<HarnessRef> {
+        match &self.config.harnesses[..] {
+            [] => harness::ALL.to_vec(),
+            names => names.iter().filter_map(|name| harness::by_name(name).ok()).collect(),
+        }
+    }
+
+    pub fn program_path(&self, harness: HarnessRef) -> Result<PathBuf> {
+        find_program(&self.env, &self.config, harness)
+    }
+
+    /// The harness's program, to run in the current folder.
+    pub fn program(&self, harness: HarnessRef) -> Result<Program> {
+        let path = self.program_path(harness)?;
+        let detected = self.detect(harness, &path)?;
+        let (version, features) = detected.map(|found| (found.version, found.features)).unzip();
+        let args = self.config.harness(harness.name()).args;
+        Ok(Program {
+            path,
+            version,
+            features: features.unwrap_or_default(),
+            args,
+            env: self.env.clone(),
+        })
+    }
+
+    /// The harness's program, to run in the session's folder and on its behalf.
+    pub fn program_in(&self, harness: HarnessRef, session: &Session) -> Result<Program> {
+        if !session.cwd.is_dir() {
+            bail!(
+                "the session's folder {} is gone; put it back to continue",
+                session.cwd.display()
+            );
+        }
+        let mut program = self.program(harness)?;
+        program.env.move_to(&session.cwd);
+        program.env.set("TANDEM_SESSION", &session.id);
+        Ok(program)
+    }
+
+    fn detect(&self, harness: HarnessRef, path: &Path) -> Result<Option<Detected>> {
+        let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        let identity =
+            format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        if let Some(known) = self.store.detected(path, &identity)? {
+            return Ok(Some(known));
+        }
+        let output = self.env.command(path).arg("--version").stdin(Stdio::null()).output();
+        let output = output.with_context(|| format!("cannot start {}", path.display()))?;
+        let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
+            return Ok(None);
+        };
+        let detected =
+            Detected { features: harness.features(self.env.command(path), &version), version };
+        self.store.remember_detected(path, &identity, &detected)?;
+        Ok(Some(detected))
+    }
+
+    /// A warning if the version is neither in the accepted range nor proven by a probe.
+    pub fn version_warning(
+        &self,
+        harness: HarnessRef,
+        program: &Program,
+    ) -> Result<Option<String>> {
+        let accepted = &compat::of(harness.name()).accepted;
+        let problem = match &program.version {
+            Some(version)
+                if accepted.matches(version)
+                    || self.store.has_passed_probe(harness, version)? =>
+            {
+                return Ok(None);
+            }
+            Some(version) => {
+                format!("{harness} {version} is outside the tested range ({accepted})")
+            }
+            None => format!("`{} --version` names no version", program.path.display()),
+        };
+        Ok(Some(format!("{problem}; `tandem doctor --probe` checks that it works, at no cost")))
+    }
+}

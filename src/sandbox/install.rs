@@ -1,0 +1,70 @@
+//! Installs tested versions of the harnesses from npm, into tandem's own cache.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+
+use super::cache_folder;
+use crate::environment::Environment;
+use crate::harness::{self, HarnessRef};
+use crate::{compat, private};
+
+/// One tested version of every harness.
+pub struct TestedSet {
+    /// As npm names them: `package@version`.
+    pub packages: Vec<String>,
+    pub folder: PathBuf,
+}
+
+impl TestedSet {
+    /// The newest versions are at `index` 0.
+    pub fn new(user: &Environment, index: usize) -> Result<Self> {
+        let (mut packages, mut names) = (Vec::new(), Vec::new());
+        for harness in harness::ALL {
+            let row = compat::of(harness.name());
+            let version = row
+                .tested
+                .get(index)
+                .with_context(|| format!("{harness} has no tested version {index}"))?;
+            packages.push(format!("{}@{version}", row.package));
+            names.push(format!("{harness}-{version}"));
+        }
+        Ok(Self { packages, folder: cache_folder(user).join(names.join("_")) })
+    }
+
+    pub fn programs(&self) -> Vec<(HarnessRef, PathBuf)> {
+        let in_folder = |harness: HarnessRef| {
+            (harness, self.folder.join("node_modules/.bin").join(harness.name()))
+        };
+        harness::ALL.into_iter().map(in_folder).collect()
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.folder.join("complete").exists()
+            && self.programs().iter().all(|(_, program)| program.exists())
+    }
+
+    pub fn install(&self, user: &Environment) -> Result<()> {
+        let one_at_a_time = private::open_to_append(&self.folder.join("lock"))?;
+        one_at_a_time.lock()?;
+        if self.is_installed() {
+            return Ok(());
+        }
+        let npm = user
+            .find_program("npm")
+            .context("npm is not on PATH; install Node.js, which includes it")?;
+        let mut command = user.command(npm);
+        command
+            .args(["install", "--no-audit", "--no-fund", "--loglevel=error", "--prefix"])
+            .arg(&self.folder);
+        let status =
+            command.args(&self.packages).stdin(Stdio::null()).stdout(std::io::stderr()).status();
+        ensure!(
+            status.context("cannot start npm")?.success(),
+            "npm could not install {}",
+            self.packages.join(" and ")
+        );
+        private::open_to_append(&self.folder.join("complete")).map(drop)
+    }
+}

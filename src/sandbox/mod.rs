@@ -1,0 +1,87 @@
+//! A scratch home with a cleared environment and a scripted model. The real harnesses run in it
+//! with no account, and with no way to the user's sessions or providers.
+
+mod install;
+pub(crate) mod model;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::convert::Converter;
+use crate::environment::Environment;
+use crate::harness::{self, HarnessRef};
+use crate::host::Host;
+use crate::private;
+pub use install::TestedSet;
+use model::Model;
+
+/// The prompt that plays a harness's [`harness::Rehearsal`].
+pub const REHEARSE: &str = "#do:tools";
+
+/// What programs need in order to start and to draw; none of it is a credential.
+const PASSED_ON: [&str; 8] =
+    ["PATH", "TERM", "COLORTERM", "LANG", "LC_ALL", "SHELL", "TMPDIR", "NO_COLOR"];
+
+pub struct Sandbox {
+    pub env: Environment,
+    pub model: Model,
+    /// Last, so that it is removed after the model has stopped.
+    folder: TempDir,
+}
+
+pub fn cache_folder(user: &Environment) -> PathBuf {
+    user.folder("XDG_CACHE_HOME", ".cache").join("tandem")
+}
+
+impl Sandbox {
+    /// `programs` says where each harness is installed.
+    pub fn start(user: &Environment, programs: &[(HarnessRef, PathBuf)]) -> Result<Self> {
+        // Not in the system's temporary folder, where Codex refuses to put its helpers.
+        let parent = cache_folder(user);
+        private::create_folder(&parent)?;
+        let folder = tempfile::Builder::new().prefix("sandbox-").tempdir_in(&parent);
+        let folder =
+            folder.with_context(|| format!("cannot create a folder in {}", parent.display()))?;
+        let root = folder.path().canonicalize()?;
+        let mut env = Environment::cleared(&root.join("home"), &root.join("project"));
+        for path in [&env.cwd, &env.tandem_home(), &root.join("model/scripts")] {
+            private::create_folder(path)?;
+        }
+        let model = Model::start(&root.join("model"))?;
+        for name in PASSED_ON {
+            user.get(name).into_iter().for_each(|value| env.set(name, value));
+        }
+        // Anything meant for another host goes to the model, which refuses to pass it on.
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            env.set(name, format!("http://127.0.0.1:{}", model.port()));
+        }
+        ["NO_PROXY", "no_proxy"].into_iter().for_each(|name| env.set(name, "127.0.0.1"));
+        let mut config = toml_edit::DocumentMut::new();
+        config["harnesses"] = toml_edit::value(
+            programs.iter().map(|(harness, _)| harness.name()).collect::<toml_edit::Array>(),
+        );
+        for (harness, program) in programs {
+            config[harness.name()] = toml_edit::table();
+            config[harness.name()]["binary"] = toml_edit::value(program.to_string_lossy().as_ref());
+            harness.prepare_sandbox(&mut env, model.port())?;
+            let harness::Rehearsal { api, script, .. } = harness.rehearsal();
+            std::fs::write(
+                root.join(format!("model/scripts/tools.{api}.json")),
+                script.to_string(),
+            )?;
+        }
+        std::fs::write(env.tandem_home().join("config.toml"), config.to_string())?;
+        Ok(Self { env, model, folder })
+    }
+
+    pub fn host(&self, converter: &Arc<dyn Converter>) -> Result<Host> {
+        Host::open(self.env.clone(), Arc::clone(converter))
+    }
+
+    pub fn model_folder(&self) -> PathBuf {
+        self.folder.path().join("model")
+    }
+}

@@ -1,0 +1,194 @@
+//! Makes an existing native session the active side of a new pair.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::start;
+use crate::conversation::{Event, headline};
+use crate::harness::{self, Decoded, HarnessRef, Identity, Native};
+use crate::host::Host;
+use crate::store::{Replica, Role, Session};
+use crate::sync::{self, Goal, Report, SessionLock};
+
+const CANDIDATES: usize = 15;
+
+pub enum Source<'a> {
+    /// A native id or a file, as the user typed it.
+    Named(&'a str),
+    Chosen(Candidate),
+}
+
+pub struct Candidate {
+    pub harness: HarnessRef,
+    pub native: Native,
+    pub modified: SystemTime,
+    pub title: String,
+}
+
+/// This project's native sessions that have a prompt, latest first and one for each pair.
+pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
+    let mut natives = Vec::new();
+    for harness in host.harnesses() {
+        for native in harness.list(&host.env, Some(&host.env.cwd)) {
+            natives.extend(
+                native
+                    .path
+                    .metadata()
+                    .and_then(|file| file.modified())
+                    .ok()
+                    .map(|at| (at, harness, native)),
+            );
+        }
+    }
+    natives.sort_by_key(|(modified, ..)| std::cmp::Reverse(*modified));
+    let (mut found, mut pairs) = (Vec::new(), Vec::new());
+    for (modified, harness, native) in natives {
+        let pair =
+            host.store.replica_with_native_id(&native.id)?.map(|replica| replica.conversation);
+        if found.len() < CANDIDATES
+            && pair.is_none_or(|pair| !pairs.contains(&pair))
+            && let Some(title) = first_prompt(host, harness, &native)
+        {
+            pairs.extend(pair);
+            found.push(Candidate { harness, native, modified, title });
+        }
+    }
+    Ok(found)
+}
+
+fn first_prompt(host: &Host, harness: HarnessRef, native: &Native) -> Option<String> {
+    let mut transcript = harness.open(&host.env, native, None).ok()?;
+    loop {
+        let mut decoded = Vec::new();
+        let has_more = transcript.read(&mut decoded).ok()?;
+        let prompt = decoded.iter().find_map(|decoded| match decoded {
+            Decoded::Event(found) if matches!(found.event, Event::Prompt(_)) => {
+                Some(found.event.message())
+            }
+            _ => None,
+        });
+        if prompt.is_some() || !has_more {
+            return prompt.map(|prompt| headline(&prompt.text, 60));
+        }
+    }
+}
+
+pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Session, Report)> {
+    // Two imports of one session must not both find it unpaired.
+    let lock = SessionLock::take(host, "import")?;
+    let session = match source {
+        Source::Chosen(Candidate { harness, native, .. }) => {
+            adopt(host, harness, &native, &host.env.cwd, name)?
+        }
+        Source::Named(word) if host.env.cwd.join(word).is_file() => {
+            import_file(host, &host.env.cwd.join(word), name)?
+        }
+        Source::Named(word) => import_id(host, word, name)?,
+    };
+    drop(lock);
+    let report = sync::sync(host, &session.id, Goal::default())?;
+    Ok((host.store.session(&session.id)?, report))
+}
+
+fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
+    if let Some(known) = host.store.replica_with_native_id(id)? {
+        return return_to(host, &known);
+    }
+    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    for harness in host.harnesses().into_iter().filter(|_| is_plain) {
+        let Some(path) = harness.locate(&host.env, id, None).map(|found| found.into_path()) else {
+            continue;
+        };
+        // A harness resumes a session best in the folder that it belongs to.
+        return match harness.identify(&path).and_then(|identity| identity.cwd) {
+            Some(cwd) if !cwd.is_dir() => import_file(host, &path, name),
+            cwd => adopt(
+                host,
+                harness,
+                &Native { id: id.to_owned(), path },
+                &cwd.unwrap_or(host.env.cwd.clone()),
+                name,
+            ),
+        };
+    }
+    bail!(
+        "{id:?} is neither a file nor the id of a native session; `tandem import` alone offers this project's"
+    )
+}
+
+fn return_to(host: &Host, known: &Replica) -> Result<Session> {
+    let session = host.store.session(&known.session)?;
+    if session.conversation != known.conversation {
+        let is_running = host
+            .harnesses()
+            .into_iter()
+            .any(|harness| sync::Lease::is_taken(host, &session.id, harness));
+        ensure!(
+            !is_running,
+            "that is an earlier conversation of session {}; leave its harness first",
+            session.id
+        );
+        sync::sync(host, &session.id, Goal::reading())?;
+        host.store.set_conversation(&session.id, known.conversation)?;
+    }
+    host.store.note_use(&session.id, session.active)?;
+    host.store.session(&session.id)
+}
+
+fn adopt(
+    host: &Host,
+    harness: HarnessRef,
+    native: &Native,
+    cwd: &Path,
+    name: Option<&str>,
+) -> Result<Session> {
+    if let Some(known) = host.store.replica_with_native_id(&native.id)? {
+        return return_to(host, &known);
+    }
+    start(host, harness, name, cwd, |session| take_in(host, session, native, false))
+}
+
+fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) -> Result<()> {
+    host.store.write(|| {
+        let mut replica =
+            host.store.add_replica(session.conversation, session.active, native, Role::Current)?;
+        replica.tally.is_foreign = is_foreign;
+        host.store.save_replica(&replica)
+    })?;
+    sync::sync(host, &session.id, Goal::reading())?.complete().map(drop)
+}
+
+fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {
+    let path = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
+    let content = content_hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (harness, Identity { id, .. }) = harness::ALL
+        .into_iter()
+        .find_map(|harness| Some((harness, harness.identify(&path)?)))
+        .with_context(|| {
+            format!("{} is not a transcript of {}", path.display(), harness::names().join(" or "))
+        })?;
+    let is_this_file =
+        |native: &Native| native.path.canonicalize().is_ok_and(|other| other == path);
+    if let Some(own) = harness.list(&host.env, Some(&host.env.cwd)).into_iter().find(is_this_file) {
+        return adopt(host, harness, &own, &host.env.cwd, name);
+    }
+    let identity = format!("{content} in {}", host.env.cwd.display());
+    if let Some(session) = host.store.imported_as(&identity)? {
+        host.store.note_use(&session.id, session.active)?;
+        return Ok(session);
+    }
+    start(host, harness, name, &host.env.cwd, |session| {
+        let copy = harness.copy_in(&host.env, &Native { id, path: path.clone() }, &session.cwd)?;
+        // With an id of its own, the file cannot be mistaken for a session that the harness has.
+        let original = || Native { id: uuid::Uuid::new_v4().to_string(), path: path.clone() };
+        take_in(host, session, &copy.clone().unwrap_or_else(original), copy.is_none())?;
+        host.store.note_import(&identity, &session.id)
+    })
+}
+
+fn content_hash(path: &Path) -> std::io::Result<blake3::Hash> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize())
+}

@@ -1,0 +1,234 @@
+//! What a user does with a session. The front ends only parse, call these, and print.
+
+mod import;
+mod log;
+mod status;
+mod turn;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::harness::{HarnessRef, Mode};
+use crate::host::Host;
+use crate::store::{Role, Session, Tally};
+use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched, Watcher};
+use crate::terminal::{self, Ended};
+pub use import::{Candidate, Source, candidates, import};
+pub use log::{LogEntry, Query, read_log};
+pub use status::{Listed, Status, list, status};
+pub use turn::{TurnRequest, check_live, run_turn};
+
+/// A harness that has just been left may take this long to let go of its session.
+const TIME_TO_LET_GO: Duration = Duration::from_secs(2);
+
+/// The session called `word`, or else the one last used in this folder or its nearest parent.
+pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
+    let Some(word) = word else {
+        let mut nearest = host.env.cwd.ancestors().map(|folder| host.store.last_session_in(folder));
+        return nearest.find_map(Result::transpose).transpose();
+    };
+    ensure!(!word.is_empty(), "the session's id is empty; `tandem sessions` lists them");
+    let mut found = host.store.sessions_called(word)?;
+    match found.len() {
+        0 => bail!("no session has the id or name {word:?}; `tandem sessions` lists them"),
+        1 => Ok(found.pop()),
+        _ => {
+            let ids: Vec<&str> = found.iter().map(|session| session.id.as_str()).collect();
+            bail!("{word:?} could be {}; give more of the id", ids.join(" or "))
+        }
+    }
+}
+
+/// Fails if a harness is missing, and warns of each that is an unproven version.
+pub fn check_harnesses(host: &Host, harnesses: &[HarnessRef]) -> Result<Vec<String>> {
+    harnesses.iter().try_for_each(|&harness| host.program_path(harness).map(drop))?;
+    let warnings =
+        harnesses.iter().map(|&harness| host.version_warning(harness, &host.program(harness)?));
+    warnings.filter_map(Result::transpose).collect()
+}
+
+fn ensure_takes_part(host: &Host, harness: HarnessRef) -> Result<()> {
+    ensure!(
+        host.harnesses().contains(&harness),
+        "{harness} is not among `harnesses` in config.toml; add it there"
+    );
+    Ok(())
+}
+
+/// Adds a session and runs `furnish` on it; if that fails, the session is not kept.
+fn start(
+    host: &Host,
+    active: HarnessRef,
+    name: Option<&str>,
+    cwd: &Path,
+    furnish: impl FnOnce(&Session) -> Result<()>,
+) -> Result<Session> {
+    ensure_takes_part(host, active)?;
+    if let Some(name) = name {
+        let is_plain =
+            !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
+        ensure!(is_plain, "a session's name must be one line of plain text");
+        let is_taken = host
+            .store
+            .sessions_called(name)?
+            .iter()
+            .any(|other| other.name.as_deref() == Some(name));
+        ensure!(!is_taken, "a session is already named {name:?}; choose another name");
+    }
+    let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
+    let session = host.store.add_session(&id, name, cwd, active)?;
+    furnish(&session).inspect_err(|_| {
+        // The failure that matters is the one being returned.
+        let _ = host.store.delete_session(&id);
+        sync::remove_locks(host, &id);
+    })?;
+    host.store.session(&id)
+}
+
+/// Pairs a fresh session in the current folder. The shadows follow at once only if `is_eager`.
+pub fn pair(
+    host: &Host,
+    active: Option<HarnessRef>,
+    name: Option<&str>,
+    is_eager: bool,
+) -> Result<Session> {
+    let active = active.map_or_else(|| first_harness(host), Ok)?;
+    let targets = if is_eager { Targets::All } else { Targets::Harness(active) };
+    start(host, active, name, &host.env.cwd, |session| {
+        sync::sync(host, &session.id, Goal { targets, ..Goal::default() })?.complete().map(drop)
+    })
+}
+
+/// Runs `work` on a session that has no replica, and is gone afterwards.
+pub fn with_empty_session<T>(host: &Host, work: impl FnOnce(&Session) -> T) -> Result<T> {
+    let session = start(host, first_harness(host)?, None, &host.env.cwd, |_| Ok(()))?;
+    let result = work(&session);
+    forget(host, &session).map(|()| result)
+}
+
+fn first_harness(host: &Host) -> Result<HarnessRef> {
+    host.harnesses().first().copied().context("no harness takes part")
+}
+
+/// Brings every replica up to date.
+pub fn catch_up(host: &Host, session: &Session) -> Result<Report> {
+    let report = sync::sync(host, &session.id, Goal::default())?;
+    if !report.did_work && report.failures.is_empty() {
+        host.store.note_sync(&session.id)?;
+    }
+    Ok(report)
+}
+
+pub struct Handover {
+    pub report: Report,
+    /// The turns taken elsewhere since the harness last spoke.
+    pub new_turns: u64,
+    /// If it was cut to its budget meanwhile, the turns that its model has only in the digest.
+    pub summarised_turns: Option<u64>,
+}
+
+/// Hands the conversation to the named harness, or to the next one, and makes it active.
+pub fn switch(host: &Host, session: &Session, to: Option<HarnessRef>) -> Result<Handover> {
+    let order = host.harnesses();
+    let next = order
+        .iter()
+        .position(|&harness| harness == session.active)
+        .map_or(0, |at| (at + 1) % order.len());
+    let to = to.unwrap_or(order[next]);
+    ensure_takes_part(host, to)?;
+    host.program_path(to)?;
+    let report = sync::sync(host, &session.id, Goal::entering(Targets::Harness(to)))?.complete()?;
+    host.store.note_use(&session.id, to)?;
+    let replica =
+        host.store.current_replica(session.conversation, to)?.context("the replica has gone")?;
+    let Tally { new_turns, summarised_turns, .. } = replica.tally;
+    Ok(Handover { report, new_turns, summarised_turns })
+}
+
+/// Brings the harness's replica up to date, and takes its lease before anything else can.
+fn claim(host: &Host, session: &Session, harness: HarnessRef) -> Result<(Watched, Report)> {
+    ensure_takes_part(host, harness)?;
+    let deadline = Instant::now() + TIME_TO_LET_GO;
+    loop {
+        let goal = Goal::entering(Targets::Harness(harness));
+        let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
+            if let Some(at) = report.failures.iter().position(|(failed, _)| *failed == harness) {
+                return Err(report.failures.remove(at).1);
+            }
+            let conversation = host.store.session(&session.id)?.conversation;
+            let replica = host
+                .store
+                .current_replica(conversation, harness)?
+                .context("the replica has gone")?;
+            let holder = sync::holder(host, &replica).map(|holder| holder.who);
+            if let Some(who) = holder.or_else(|| report.of(harness).waits_for.take()) {
+                return Ok(Err(who));
+            }
+            let lease = Lease::take(host, &session.id, harness)?.ok_or_else(|| harness.to_string());
+            Ok(lease.map(|lease| Watched {
+                session: session.id.clone(),
+                harness,
+                native: replica.native,
+                lease,
+            }))
+        })?;
+        match claimed {
+            Ok(watched) => return Ok((watched, report)),
+            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(200)),
+            Err(who) => {
+                bail!("this session is open in {who}; go on there, or quit it and try again")
+            }
+        }
+    }
+}
+
+/// How a stay in a harness ended.
+pub struct Stay {
+    /// The user may have moved to another one.
+    pub session: String,
+    pub ended: Ended,
+    /// The sync after the harness had gone.
+    pub last_sync: Result<Report>,
+}
+
+/// Runs the active harness until the user leaves it. `on_ready` is told of the handover first.
+pub fn enter(
+    host: &Host,
+    session: &Session,
+    args: &[String],
+    on_ready: impl FnOnce(&Report),
+) -> Result<Stay> {
+    let harness = session.active;
+    let mut program = host.program_in(harness, session)?;
+    program.args.extend_from_slice(args);
+    let (watched, report) = claim(host, session, harness)?;
+    host.store.note_use(&session.id, harness)?;
+    on_ready(&report);
+    let command = harness.launch(&program, &watched.native, Mode::Interactive);
+    let mut watcher = Watcher::start(host, watched, Targets::All, Box::new(|_| Ok(())))?;
+    let ended = terminal::run(command, &mut watcher);
+    let Watched { session, lease, .. } = watcher.stop()?;
+    drop(lease);
+    Ok(Stay { ended: ended?, last_sync: sync::sync(host, &session, Goal::default()), session })
+}
+
+/// Removes tandem's copy of a session, and leaves its native sessions alone.
+pub fn forget(host: &Host, session: &Session) -> Result<()> {
+    let _lock = SessionLock::take(host, &session.id)?;
+    for replica in host.store.replicas_of(&session.id)? {
+        let is_running = match replica.role {
+            Role::Scratch => Lease::is_named_taken(host, &replica.native.id),
+            _ => Lease::is_taken(host, &session.id, replica.harness),
+        };
+        ensure!(
+            !is_running,
+            "tandem is running {} on this session; leave it first",
+            replica.harness
+        );
+    }
+    host.store.delete_session(&session.id)?;
+    sync::remove_locks(host, &session.id);
+    Ok(())
+}

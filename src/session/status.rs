@@ -1,0 +1,156 @@
+//! The state of one session, and the list of all.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Serialize, Serializer};
+
+use crate::conversation::headline;
+use crate::harness::{Activity, Change, HarnessRef, Turn};
+use crate::host::Host;
+use crate::store::{Kind, Seq, Session};
+use crate::sync::{self, Goal};
+
+/// `status` reads this many batches of news; a longer backlog is for `sync`.
+const BATCHES: usize = 3;
+
+#[derive(Serialize)]
+pub struct Listed {
+    pub id: String,
+    pub name: Option<String>,
+    /// The start of the first prompt.
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    pub active: &'static str,
+    pub created_at: Timestamp,
+    pub last_used_at: Timestamp,
+    pub last_synced_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub session: Listed,
+    pub state: Activity,
+    pub quarantined: u64,
+    #[serde(serialize_with = "by_name")]
+    pub harnesses: Vec<Side>,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    #[serde(skip)]
+    pub harness: HarnessRef,
+    pub role: &'static str,
+    pub version: Option<Version>,
+    pub session_id: Option<String>,
+    pub path: Option<PathBuf>,
+    pub pending_events: u64,
+    /// Who has the native session open. Deliveries wait until they have left.
+    pub held_by: Option<String>,
+    /// It has records that the journal lacks as yet.
+    pub has_unread: bool,
+    pub skipped_records: u64,
+    pub problem: Option<String>,
+    #[serde(skip)]
+    state: Activity,
+}
+
+fn by_name<S: Serializer>(sides: &[Side], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(sides.iter().map(|side| (side.harness.name(), side)))
+}
+
+/// The most recently used first.
+pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
+    host.store.sessions()?.into_iter().take(limit).map(|session| listed(host, session)).collect()
+}
+
+fn listed(host: &Host, session: Session) -> Result<Listed> {
+    let mut conversations = host.store.conversations(&session.id)?;
+    conversations.push(session.conversation);
+    let mut openings =
+        conversations.into_iter().rev().map(|at| host.store.first_of(at, Kind::Prompt));
+    let opening = openings.find_map(Result::transpose).transpose()?;
+    let title = |seq: Seq| anyhow::Ok(headline(&host.store.entry(seq)?.event.message().text, 80));
+    Ok(Listed {
+        title: opening.map(|opening| title(opening.seq)).transpose()?,
+        id: session.id,
+        name: session.name,
+        cwd: session.cwd,
+        active: session.active.name(),
+        created_at: session.created_at,
+        last_used_at: session.used_at,
+        last_synced_at: session.synced_at,
+    })
+}
+
+/// Reads the native sessions, so as to know what waits, but writes to none.
+pub fn status(host: &Host, session: &Session) -> Result<Status> {
+    let read = sync::sync(host, &session.id, Goal { batches: Some(BATCHES), ..Goal::reading() });
+    let session = host.store.session(&session.id)?;
+    let mut harnesses = Vec::new();
+    for harness in host.harnesses() {
+        let failure = match &read {
+            Ok(report) => report
+                .failures
+                .iter()
+                .find(|(failed, _)| *failed == harness)
+                .map(|(_, error)| error),
+            Err(error) => Some(error),
+        };
+        let mut side = side(host, &session, harness)?;
+        side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
+        harnesses.push(side);
+    }
+    let running = harnesses.iter().filter(|side| side.state != Activity::Stopped);
+    let state = running
+        .min_by_key(|side| side.harness != session.active)
+        .map_or(Activity::Stopped, |side| side.state);
+    Ok(Status {
+        state,
+        quarantined: host.store.quarantine_count(&session.id)?,
+        harnesses,
+        session: listed(host, session)?,
+    })
+}
+
+fn side(host: &Host, session: &Session, harness: HarnessRef) -> Result<Side> {
+    let program = host.program(harness);
+    let mut side = Side {
+        harness,
+        role: if harness == session.active { "active" } else { "shadow" },
+        version: program.as_ref().ok().and_then(|program| program.version.clone()),
+        session_id: None,
+        path: None,
+        pending_events: 0,
+        held_by: None,
+        has_unread: false,
+        skipped_records: 0,
+        problem: program.err().map(|error| format!("{error:#}")),
+        state: Activity::Stopped,
+    };
+    let Some(replica) = host.store.current_replica(session.conversation, harness)? else {
+        side.pending_events = host.store.event_count(session.conversation)?;
+        return Ok(side);
+    };
+    let transcript = sync::open_transcript(host, &replica)?;
+    let holder = sync::holder(host, &replica);
+    side.state = match (holder.as_ref().map(|holder| holder.activity), transcript.turn()) {
+        (None, _) => Activity::Stopped,
+        (Some(Some(Activity::Busy)), _) | (Some(None), Turn::Running) => Activity::Busy,
+        (_, Turn::Failed(failure)) if failure.is_usage_limit => Activity::Limited,
+        (Some(said), _) => said.unwrap_or(Activity::Idle),
+    };
+    side.held_by = holder.map(|holder| holder.who);
+    side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
+    side.pending_events = host.store.pending_count(&replica)?;
+    side.skipped_records = replica.tally.skipped_records;
+    side.problem = replica
+        .damage
+        .map(|damage| format!("the next sync rebuilds it: {damage}"))
+        .or(side.problem);
+    (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));
+    Ok(side)
+}

@@ -1,0 +1,196 @@
+//! One turn with no interface: `run --on`, and the side questions that use a scratch replica.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{claim, ensure_takes_part};
+use crate::conversation::Event;
+use crate::harness::{HarnessRef, Mode, Native, Program, Turn};
+use crate::host::Host;
+use crate::store::{Kind, Replica, Role, Session};
+use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
+use crate::terminal::{self, Ended};
+
+/// Keeps the call of `doctor --live` small.
+const LIVE_BUDGET: u64 = 4000;
+const LIVE_PROMPT: &str = "This is a connection check. Use no tools, and reply with only: OK";
+
+pub struct TurnRequest<'a> {
+    pub harness: HarnessRef,
+    pub prompt: &'a str,
+    pub is_read_only: bool,
+    /// Told of each tool that the model has used, in one line.
+    pub on_progress: fn(&str),
+}
+
+pub struct TurnOutcome {
+    pub answer: Result<String>,
+    /// tandem was told to end meanwhile.
+    pub is_terminated: bool,
+    /// The sync that took the turn to the other harnesses.
+    pub report: Report,
+}
+
+/// What the harness left behind.
+struct Output {
+    ended: Ended,
+    stdout: String,
+    stderr: String,
+}
+
+pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
+    let TurnRequest { harness, prompt, .. } = *request;
+    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    ensure_takes_part(host, harness)?;
+    let program = host.program_in(harness, session)?;
+    let (answer, ended) = if request.is_read_only {
+        with_scratch(host, session, &program, harness, None, |scratch, watched| {
+            let targets = Targets::ReadScratch(scratch.id);
+            let (output, _lease) = watch_turn(host, &program, watched, targets, request)?;
+            sync::take_in_scratch(host, scratch)?;
+            Ok((answer(host, &host.store.replica(scratch.id)?, &output), output.ended))
+        })?
+    } else {
+        let (watched, report) = claim(host, session, harness)?;
+        report.complete()?;
+        let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request)?;
+        sync::sync(host, &session.id, Goal::reading())?;
+        let conversation = host.store.session(&session.id)?.conversation;
+        let replica =
+            host.store.current_replica(conversation, harness)?.context("the replica has gone")?;
+        (answer(host, &replica, &output), output.ended)
+    };
+    host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
+    let report = sync::sync(host, &session.id, Goal::default())?;
+    Ok(TurnOutcome { answer, is_terminated: ended.terminated, report })
+}
+
+/// Asks the real model a trivial question, in a way that adds nothing to the conversation.
+pub fn check_live(host: &Host, session: &Session, harness: HarnessRef) -> Result<String> {
+    let program = host.program_in(harness, session)?;
+    with_scratch(host, session, &program, harness, Some(LIVE_BUDGET), |scratch, watched| {
+        let output =
+            converse(harness, &program, &watched.native, Mode::OneReadOnlyTurn, LIVE_PROMPT)?;
+        answer(host, scratch, &output)
+    })
+}
+
+/// Runs the turn while a watcher syncs it, and returns with the lease still held.
+fn watch_turn(
+    host: &Host,
+    program: &Program,
+    watched: Watched,
+    targets: Targets,
+    request: &TurnRequest,
+) -> Result<(Output, Lease)> {
+    let TurnRequest { harness, prompt, is_read_only, on_progress } = *request;
+    let conversation = host.store.session(&watched.session)?.conversation;
+    let mut told = host.store.head(conversation)?;
+    let tell = move |host: &Host| {
+        for header in host.store.headers_after(conversation, told, 1000)? {
+            told = header.seq;
+            if header.author == harness
+                && matches!(header.kind, Kind::Tool | Kind::Plan)
+                && let Event::Tool(used) = host.store.entry(header.seq)?.event
+            {
+                on_progress(&used.tool.summary());
+            }
+        }
+        Ok(())
+    };
+    let native = watched.native.clone();
+    let watcher = Watcher::start(host, watched, targets, Box::new(tell))?;
+    let mode = if is_read_only { Mode::OneReadOnlyTurn } else { Mode::OneTurn };
+    let output = converse(harness, program, &native, mode, prompt);
+    let lease = watcher.stop()?.lease;
+    Ok((output?, lease))
+}
+
+/// The streams are unnamed files: no pipe can fill up, or be held open by a stray process.
+fn converse(
+    harness: HarnessRef,
+    program: &Program,
+    native: &Native,
+    mode: Mode,
+    prompt: &str,
+) -> Result<Output> {
+    let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
+    let (mut stdin, stdout, stderr) = (scratch_file()?, scratch_file()?, scratch_file()?);
+    stdin
+        .write_all(prompt.as_bytes())
+        .and_then(|()| stdin.rewind())
+        .context("cannot write a temporary file")?;
+    let mut command = harness.launch(program, native, mode);
+    command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let ended = terminal::run_headless(command)?;
+    let text_of = |mut file: File| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
+        anyhow::Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
+    };
+    Ok(Output { ended, stdout: text_of(stdout)?, stderr: text_of(stderr)? })
+}
+
+fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
+    let harness = replica.harness;
+    let mut transcript = sync::open_transcript(host, replica)?;
+    while transcript.read(&mut Vec::new())? {}
+    match (output.ended.code, transcript.turn()) {
+        (0, Turn::Running) if output.stdout.is_empty() => bail!("{harness} was interrupted"),
+        (0, _) => Ok(output.stdout.clone()),
+        (_, Turn::Failed(failure)) => {
+            let reset = failure
+                .resets_at
+                .map(|at| format!(" (the limit resets at {at})"))
+                .unwrap_or_default();
+            bail!("{harness} did not answer: {}{reset}", failure.message)
+        }
+        (code, _) => {
+            let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
+            let last_words = said[said.len().saturating_sub(8)..].join("\n");
+            Err(anyhow!("{harness} ended with exit code {code}\n{last_words}"))
+        }
+    }
+}
+
+/// Runs `work` on a throwaway native session that has the conversation, so that no setting
+/// sticks to a real one.
+fn with_scratch<T>(
+    host: &Host,
+    session: &Session,
+    program: &Program,
+    harness: HarnessRef,
+    budget: Option<u64>,
+    work: impl FnOnce(&Replica, Watched) -> Result<T>,
+) -> Result<T> {
+    let remove = |scratch: &Replica| {
+        harness.remove(program, &scratch.native)?;
+        sync::remove_locks(host, &scratch.native.id);
+        host.store.delete_replica(scratch)
+    };
+    let is_abandoned = |replica: &Replica| {
+        replica.role == Role::Scratch
+            && replica.harness == harness
+            && !Lease::is_named_taken(host, &replica.native.id)
+    };
+    for abandoned in
+        host.store.replicas_of(&session.id)?.iter().filter(|replica| is_abandoned(replica))
+    {
+        // It is tried again next time, and is no reason to refuse this question.
+        let _ = remove(abandoned);
+    }
+    let native = sync::create_native(host, session, harness)?;
+    let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
+    let scratch = host.store.add_replica(session.conversation, harness, &native, Role::Scratch)?;
+    let goal = Goal { budget, ..Goal::entering(Targets::Scratch(scratch.id)) };
+    let result = sync::sync(host, &session.id, goal).and_then(Report::complete).and_then(|_| {
+        work(
+            &host.store.replica(scratch.id)?,
+            Watched { session: session.id.clone(), harness, native, lease },
+        )
+    });
+    let _ = remove(&scratch);
+    result
+}

@@ -1,0 +1,140 @@
+//! Which events each replica holds, and in what order.
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+
+use super::{Replica, Seq, Store};
+use crate::conversation::Key;
+
+/// A point in a replica: just after a holding, or `None` for its start.
+pub type Place = Option<i64>;
+
+pub struct Holding {
+    pub place: i64,
+    pub previous: Place,
+    pub seq: Seq,
+    /// Set where a turn begins.
+    pub anchor: Option<String>,
+    pub is_held: bool,
+}
+
+const HOLDING: &str = "SELECT place, previous, holdings.seq, anchor, state = 'held' FROM holdings";
+
+fn holding(row: &Row) -> rusqlite::Result<Holding> {
+    Ok(Holding {
+        place: row.get(0)?,
+        previous: row.get(1)?,
+        seq: row.get(2)?,
+        anchor: row.get(3)?,
+        is_held: row.get(4)?,
+    })
+}
+
+impl Store {
+    /// Puts an event at the replica's tip, and returns the new tip.
+    pub fn hold(&self, replica: &Replica, seq: Seq, anchor: Option<&str>) -> Result<Place> {
+        let sql = "INSERT INTO holdings (replica, previous, seq, anchor, state) VALUES (?, ?, ?, ?, 'held')";
+        self.insert(sql, params![replica.id, replica.tally.tip, seq, anchor]).map(Some)
+    }
+
+    pub fn holds(&self, replica: &Replica, seq: Seq) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM holdings WHERE replica = ? AND seq = ? AND state = 'held')";
+        self.value(sql, [replica.id, seq])
+    }
+
+    pub fn holding(&self, place: Place) -> Result<Option<Holding>> {
+        self.row(&format!("{HOLDING} WHERE place = ?"), [place], holding)
+    }
+
+    pub fn held_after(&self, replica: &Replica, place: Place) -> Result<Vec<Holding>> {
+        // The plus keeps SQLite on the short range of places, and off the replica's index.
+        let sql =
+            format!("{HOLDING} WHERE place > ? AND +replica = ? AND state = 'held' ORDER BY place");
+        self.rows(&sql, [place.unwrap_or(0), replica.id], holding)
+    }
+
+    pub fn set_held(&self, place: i64, is_held: bool) -> Result<()> {
+        let state = if is_held { "held" } else { "left" };
+        self.run("UPDATE holdings SET state = ? WHERE place = ?", params![state, place]).map(drop)
+    }
+
+    /// Lets go of every copy of an event, also one behind a compaction.
+    pub fn release(&self, replica: &Replica, seq: Seq) -> Result<()> {
+        let sql =
+            "UPDATE holdings SET state = 'left' WHERE replica = ? AND seq = ? AND state = 'held'";
+        self.run(sql, [replica.id, seq]).map(drop)
+    }
+
+    /// The discarded events that the replica still holds, in its order.
+    pub fn held_but_discarded(&self, replica: &Replica) -> Result<Vec<Holding>> {
+        let sql = format!(
+            "{HOLDING} JOIN events USING (seq) WHERE replica = ? AND state = 'held' AND is_discarded ORDER BY place"
+        );
+        self.rows(&sql, [replica.id], holding)
+    }
+
+    /// The start of the turn in which `place` lies.
+    pub fn turn_start(&self, replica: &Replica, place: i64) -> Result<Option<Holding>> {
+        let sql = format!(
+            "{HOLDING} WHERE place <= ? AND +replica = ? AND state = 'held' AND anchor IS NOT NULL
+             ORDER BY place DESC LIMIT 1"
+        );
+        self.row(&sql, [place, replica.id], holding)
+    }
+
+    /// The events after `after` that `before` had or had passed over, and that `now` lacks.
+    pub fn left_behind(&self, before: &Replica, now: &Replica, after: Seq) -> Result<Vec<Seq>> {
+        self.rows(
+            "SELECT seq FROM events WHERE conversation = ?1 AND seq > ?2 AND NOT is_discarded
+             AND (seq <= ?3 OR EXISTS
+                 (SELECT 1 FROM holdings WHERE replica = ?4 AND holdings.seq = events.seq AND state = 'held'))
+             AND NOT EXISTS
+                 (SELECT 1 FROM holdings WHERE replica = ?5 AND holdings.seq = events.seq AND state = 'held')
+             ORDER BY seq",
+            [now.conversation, after, before.cursor, before.id, now.id],
+            |row| row.get(0),
+        )
+    }
+
+    /// The last event that both replicas hold.
+    pub fn last_shared(&self, one: &Replica, other: &Replica) -> Result<Seq> {
+        self.value(
+            "SELECT coalesce(max(one.seq), 0) FROM holdings one JOIN holdings other USING (seq)
+             WHERE one.replica = ? AND other.replica = ? AND one.state = 'held' AND other.state = 'held'",
+            [one.id, other.id],
+        )
+    }
+
+    pub fn mark(&self, replica: &Replica, name: Key, place: Place) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", params![replica.id, name, place])
+            .map(drop)
+    }
+
+    pub fn marked(&self, replica: &Replica, name: Key) -> Result<Option<Place>> {
+        self.row(
+            "SELECT place FROM marks WHERE replica = ? AND name = ?",
+            params![replica.id, name],
+            |row| row.get(0),
+        )
+    }
+
+    /// Sets the holdings aside, to be compared with what reading the replica again finds.
+    pub fn doubt_holdings(&self, replica: &Replica) -> Result<()> {
+        self.run("DELETE FROM marks WHERE replica = ?", [replica.id])?;
+        self.run("DELETE FROM holdings WHERE replica = ? AND state = 'left'", [replica.id])?;
+        self.run("UPDATE holdings SET state = 'unconfirmed' WHERE replica = ?", [replica.id])
+            .map(drop)
+    }
+
+    /// Ends that comparison, and returns the events that were not found again.
+    pub fn take_unconfirmed(&self, replica: &Replica) -> Result<Vec<Seq>> {
+        let missing = self.rows(
+            "SELECT DISTINCT seq FROM holdings old WHERE replica = ?1 AND state = 'unconfirmed' AND NOT EXISTS
+                 (SELECT 1 FROM holdings WHERE replica = ?1 AND seq = old.seq AND state = 'held') ORDER BY seq",
+            [replica.id],
+            |row| row.get(0),
+        )?;
+        self.run("DELETE FROM holdings WHERE replica = ? AND state = 'unconfirmed'", [replica.id])?;
+        Ok(missing)
+    }
+}

@@ -1,0 +1,301 @@
+//! The events of a conversation, and the ledger that keeps any from entering twice.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::{ConversationId, Replica, Store, now, time};
+use crate::conversation::{Event, Key, Tool};
+use crate::harness::HarnessRef;
+
+/// An event's place in the journal.
+pub type Seq = i64;
+
+/// All that is known of an event without reading it.
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub seq: Seq,
+    pub key: Key,
+    pub turn: u64,
+    pub opens_turn: bool,
+    pub kind: Kind,
+    pub author: HarnessRef,
+    pub at: Timestamp,
+    pub tokens: u64,
+    pub bytes: u64,
+    pub is_discarded: bool,
+}
+
+pub struct Entry {
+    pub event: Event,
+    /// For a compaction, the events that stay verbatim.
+    pub kept: Vec<Seq>,
+}
+
+pub struct NewEntry<'a> {
+    pub key: Key,
+    pub turn: u64,
+    pub opens_turn: bool,
+    pub kind: Kind,
+    pub author: HarnessRef,
+    pub at: Option<Timestamp>,
+    pub event: &'a Event,
+    pub kept: &'a [Seq],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Prompt,
+    Answer,
+    Tool,
+    Plan,
+    Note,
+    Compaction,
+    /// Made by tandem, so no native record says it: a placeholder, or a call that it closed.
+    StandIn,
+}
+
+const KINDS: [(Kind, &str); 7] = [
+    (Kind::Prompt, "prompt"),
+    (Kind::Answer, "answer"),
+    (Kind::Tool, "tool"),
+    (Kind::Plan, "plan"),
+    (Kind::Note, "note"),
+    (Kind::Compaction, "compaction"),
+    (Kind::StandIn, "stand_in"),
+];
+
+impl Kind {
+    pub fn of(event: &Event) -> Self {
+        match event {
+            Event::Prompt(_) => Self::Prompt,
+            Event::Answer(_) => Self::Answer,
+            Event::Tool(used) if used.outcome.is_missing() => Self::StandIn,
+            Event::Tool(used) if matches!(used.tool, Tool::Plan { .. }) => Self::Plan,
+            Event::Tool(_) => Self::Tool,
+            Event::Note(_) => Self::Note,
+            Event::Compaction(_) => Self::Compaction,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+}
+
+const HEADER: &str =
+    "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded FROM events";
+
+/// The events that the replica `?1`, of the conversation `?2` and with the cursor `?3`, lacks.
+const PENDING: &str = "conversation = ?2 AND seq > ?3 AND NOT is_discarded AND NOT EXISTS
+    (SELECT 1 FROM holdings WHERE replica = ?1 AND holdings.seq = events.seq AND state = 'held')";
+
+fn header(row: &Row) -> rusqlite::Result<Header> {
+    let kind = row.get_ref(4)?.as_str()?;
+    Ok(Header {
+        seq: row.get(0)?,
+        key: row.get(1)?,
+        turn: row.get(2)?,
+        opens_turn: row.get(3)?,
+        kind: KINDS.iter().find(|(_, name)| *name == kind).map_or(Kind::Note, |(kind, _)| *kind),
+        author: row.get(5)?,
+        at: time(row.get(6)?),
+        tokens: row.get(7)?,
+        bytes: row.get(8)?,
+        is_discarded: row.get(9)?,
+    })
+}
+
+impl Store {
+    pub fn append(&self, conversation: ConversationId, new: &NewEntry) -> Result<Header> {
+        let body = serde_json::to_vec(new.event)?;
+        let changed_file = match new.event {
+            Event::Tool(used) if !used.outcome.failed => used.tool.changed_file(),
+            _ => None,
+        };
+        let (at, tokens) = (new.at.map_or_else(now, Timestamp::as_millisecond), new.event.tokens());
+        let seq = self.insert(
+            "INSERT INTO events (conversation, key, turn, opens_turn, kind, author, at, tokens, bytes, changed_file)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![conversation, new.key, new.turn, new.opens_turn, new.kind.name(), new.author.name(),
+                    at, tokens, body.len(), changed_file],
+        )?;
+        let kept = (!new.kept.is_empty()).then(|| serde_json::to_string(new.kept)).transpose()?;
+        self.run("INSERT INTO bodies VALUES (?, ?, ?)", params![seq, kept, body])?;
+        self.enter_key(conversation, new.key, Some(seq))?;
+        let NewEntry { key, turn, opens_turn, kind, author, .. } = *new;
+        let (at, bytes) = (time(at), body.len() as u64);
+        Ok(Header {
+            seq,
+            key,
+            turn,
+            opens_turn,
+            kind,
+            author,
+            at,
+            tokens,
+            bytes,
+            is_discarded: false,
+        })
+    }
+
+    /// Says whether the key is new to the ledger.
+    pub fn enter_key(
+        &self,
+        conversation: ConversationId,
+        key: Key,
+        seq: Option<Seq>,
+    ) -> Result<bool> {
+        Ok(self.run(
+            "INSERT OR IGNORE INTO ledger VALUES (?, ?, ?)",
+            params![conversation, key, seq],
+        )? > 0)
+    }
+
+    pub fn look_up(&self, conversation: ConversationId, key: Key) -> Result<Option<Header>> {
+        let sql = format!(
+            "{HEADER} WHERE seq = (SELECT seq FROM ledger WHERE conversation = ? AND key = ?)"
+        );
+        self.row(&sql, params![conversation, key], header)
+    }
+
+    pub fn header(&self, seq: Seq) -> Result<Header> {
+        self.row(&format!("{HEADER} WHERE seq = ?"), [seq], header)?
+            .context("an event has gone from the journal")
+    }
+
+    pub fn entry(&self, seq: Seq) -> Result<Entry> {
+        let parse = |row: &Row| {
+            let (kept, event) = (row.get_ref(0)?.as_str_or_null()?, row.get_ref(1)?.as_blob()?);
+            let kept = kept.and_then(|kept| serde_json::from_str(kept).ok()).unwrap_or_default();
+            let text = simdutf8::basic::from_utf8(event).ok();
+            Ok(text
+                .and_then(|text| serde_json::from_str(text).ok())
+                .map(|event| Entry { event, kept }))
+        };
+        let entry =
+            self.row("SELECT kept, event FROM bodies WHERE seq = ?", [seq], parse)?.flatten();
+        entry.with_context(|| format!("event {seq} in {} cannot be read", self.path.display()))
+    }
+
+    /// The last event, discarded or not.
+    pub fn head(&self, conversation: ConversationId) -> Result<Seq> {
+        self.value(
+            "SELECT coalesce(max(seq), 0) FROM events WHERE conversation = ?",
+            [conversation],
+        )
+    }
+
+    /// Up to `limit` events after `after`, discarded or not.
+    pub fn headers_after(
+        &self,
+        conversation: ConversationId,
+        after: Seq,
+        limit: usize,
+    ) -> Result<Vec<Header>> {
+        let sql = format!("{HEADER} WHERE conversation = ? AND seq > ? ORDER BY seq LIMIT ?");
+        self.rows(&sql, params![conversation, after, limit], header)
+    }
+
+    /// The conversation up to `through`, newest first, read a page at a time.
+    pub fn backwards(
+        &self,
+        conversation: ConversationId,
+        through: Seq,
+    ) -> impl Iterator<Item = Result<Header>> {
+        let sql = format!(
+            "{HEADER} WHERE conversation = ? AND seq <= ? AND NOT is_discarded ORDER BY seq DESC LIMIT 256"
+        );
+        let mut next = Some(through);
+        let pages =
+            std::iter::from_fn(move || {
+                let page = self.rows(&sql, [conversation, next?], header);
+                next = page.as_ref().ok().and_then(|page| page.last()).map(|last| last.seq - 1);
+                Some(page.map_or_else(
+                    |error| vec![Err(error)],
+                    |page| page.into_iter().map(Ok).collect(),
+                ))
+            });
+        pages.flatten()
+    }
+
+    pub fn first_of(&self, conversation: ConversationId, kind: Kind) -> Result<Option<Header>> {
+        let sql = format!(
+            "{HEADER} WHERE conversation = ? AND kind = ? AND NOT is_discarded ORDER BY seq LIMIT 1"
+        );
+        self.row(&sql, params![conversation, kind.name()], header)
+    }
+
+    pub fn last_of(
+        &self,
+        conversation: ConversationId,
+        kind: Kind,
+        through: Seq,
+    ) -> Result<Option<Header>> {
+        let sql = format!(
+            "{HEADER} WHERE conversation = ? AND seq <= ? AND kind = ? AND NOT is_discarded ORDER BY seq DESC LIMIT 1"
+        );
+        self.row(&sql, params![conversation, through, kind.name()], header)
+    }
+
+    /// The most recently changed first.
+    pub fn changed_files(&self, conversation: ConversationId, through: Seq) -> Result<Vec<String>> {
+        self.rows(
+            "SELECT changed_file FROM events WHERE conversation = ? AND seq <= ? AND NOT is_discarded
+             AND changed_file IS NOT NULL GROUP BY changed_file ORDER BY max(seq) DESC",
+            [conversation, through],
+            |row| row.get(0),
+        )
+    }
+
+    /// How many turns begin in the range of events.
+    pub fn turns_between(
+        &self,
+        conversation: ConversationId,
+        after: Seq,
+        through: Seq,
+    ) -> Result<u64> {
+        let sql = "SELECT count(*) FROM events
+                   WHERE conversation = ? AND seq > ? AND seq <= ? AND opens_turn AND NOT is_discarded";
+        self.value(sql, [conversation, after, through])
+    }
+
+    /// The first `limit` events up to `through` that wait for the replica.
+    pub fn pending(&self, replica: &Replica, through: Seq, limit: usize) -> Result<Vec<Header>> {
+        let sql = format!("{HEADER} WHERE {PENDING} AND seq <= ?4 ORDER BY seq LIMIT ?5");
+        self.rows(
+            &sql,
+            params![replica.id, replica.conversation, replica.cursor, through, limit],
+            header,
+        )
+    }
+
+    pub fn pending_count(&self, replica: &Replica) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM events WHERE {PENDING}");
+        self.value(&sql, [replica.id, replica.conversation, replica.cursor])
+    }
+
+    /// The tokens that wait for the replica, and whether they start with a compaction, which
+    /// makes all before it irrelevant.
+    pub fn pending_load(&self, replica: &Replica) -> Result<(u64, bool)> {
+        let sql = format!("SELECT max(seq) FROM events WHERE {PENDING} AND kind = 'compaction'");
+        let compaction: Option<Seq> =
+            self.value(&sql, [replica.id, replica.conversation, replica.cursor])?;
+        let after = compaction.map_or(replica.cursor, |seq| seq - 1);
+        let sql = format!("SELECT coalesce(sum(tokens), 0) FROM events WHERE {PENDING}");
+        Ok((self.value(&sql, [replica.id, replica.conversation, after])?, compaction.is_some()))
+    }
+
+    pub fn event_count(&self, conversation: ConversationId) -> Result<u64> {
+        self.value(
+            "SELECT count(*) FROM events WHERE conversation = ? AND NOT is_discarded",
+            [conversation],
+        )
+    }
+
+    /// Says whether that changed anything.
+    pub fn set_discarded(&self, seq: Seq, is_discarded: bool) -> Result<bool> {
+        let sql = "UPDATE events SET is_discarded = ?1 WHERE seq = ?2 AND is_discarded != ?1";
+        Ok(self.run(sql, params![is_discarded, seq])? > 0)
+    }
+}

@@ -1,0 +1,195 @@
+//! `tandem.db`: sessions, the journal, and what each replica holds.
+
+mod holdings;
+mod journal;
+mod programs;
+mod quarantine;
+mod replicas;
+mod sessions;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{
+    Connection, OptionalExtension, Params, Row, ToSql, Transaction, TransactionBehavior,
+};
+
+use crate::conversation::Key;
+use crate::harness::{self, HarnessRef};
+use crate::private;
+pub use holdings::Place;
+pub use journal::{Header, Kind, NewEntry, Seq};
+pub use programs::Detected;
+pub use quarantine::NewQuarantine;
+pub use replicas::{Replica, Role, Tally};
+pub use sessions::{ConversationId, Session};
+
+/// Each takes the schema one version up. A released one is never edited.
+const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            private::open_to_append(path)?;
+        }
+        let open = || {
+            let store = Self { connection: Connection::open(path)?, path: path.to_owned() };
+            store.prepare().map(|()| store)
+        };
+        open().map_err(|error| explain(error, path))
+    }
+
+    fn prepare(&self) -> Result<()> {
+        self.connection.busy_timeout(Duration::from_secs(60))?;
+        self.connection.set_prepared_statement_cache_capacity(64);
+        self.connection
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
+        if self.checked_version()? == MIGRATIONS.len() {
+            return Ok(());
+        }
+        // SQLite does not wait its turn to change the journal mode, so first starts take turns here.
+        let first_start = private::open_to_append(&self.path.with_extension("lock"))?;
+        first_start.lock()?;
+        self.connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")?;
+        self.write(|| {
+            for migration in &MIGRATIONS[self.checked_version()?..] {
+                self.connection.execute_batch(migration)?;
+            }
+            Ok(self.connection.pragma_update(None, "user_version", MIGRATIONS.len())?)
+        })
+    }
+
+    fn checked_version(&self) -> Result<usize> {
+        let version: usize =
+            self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        if version > MIGRATIONS.len() {
+            bail!(
+                "{} was written by a newer tandem (schema {version}; this one knows {}); upgrade tandem",
+                self.path.display(),
+                MIGRATIONS.len()
+            );
+        }
+        Ok(version)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `work` in one durable transaction.
+    pub fn write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.connection.is_autocommit() {
+            return work();
+        }
+        let commit = || {
+            let transaction =
+                Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            let result = work()?;
+            transaction.commit()?;
+            Ok(result)
+        };
+        commit().map_err(|error| explain(error, &self.path))
+    }
+
+    /// What SQLite finds wrong with the file.
+    pub fn faults(&self) -> Result<Vec<String>> {
+        let mut findings: Vec<String> = self.rows("PRAGMA quick_check", [], |row| row.get(0))?;
+        findings.retain(|finding| finding != "ok");
+        Ok(findings)
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        let changed = self.connection.prepare_cached(sql).and_then(|mut sql| sql.execute(params));
+        changed.map_err(|error| explain(error.into(), &self.path))
+    }
+
+    fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+        self.run(sql, params).map(|_| self.connection.last_insert_rowid())
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        let row =
+            self.connection.prepare_cached(sql).and_then(|mut sql| sql.query_row(params, read));
+        row.optional().map_err(|error| explain(error.into(), &self.path))
+    }
+
+    /// The one value that an aggregate gives.
+    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+        self.row(sql, params, |row| row.get(0))?.context("the database gave no answer")
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self
+            .connection
+            .prepare_cached(sql)
+            .and_then(|mut sql| sql.query_map(params, read)?.collect());
+        rows.map_err(|error| explain(error.into(), &self.path))
+    }
+}
+
+/// Whether the error says that the database file is not what SQLite wrote.
+pub fn is_corruption(error: &anyhow::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(DatabaseCorrupt | NotADatabase))
+}
+
+/// Adds the path and a way out to an error that came straight from SQLite.
+fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    let path = path.display();
+    if !error.chain().next().is_some_and(|outermost| outermost.is::<rusqlite::Error>()) {
+        error
+    } else if is_corruption(&error) {
+        error.context(format!("{path} is damaged; `tandem doctor --repair` rebuilds it"))
+    } else {
+        error.context(format!("cannot use {path}; check its disk's free space and its permissions"))
+    }
+}
+
+fn now() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
+fn time(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}
+
+fn path_text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("{} is not valid Unicode; rename it", path.display()))
+}
+
+impl ToSql for Key {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        self.stored().to_sql(slot)
+    }
+}
+
+impl FromSql for Key {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self::from_stored)
+    }
+}
+
+impl FromSql for HarnessRef {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        harness::by_name(value.as_str()?).map_err(|error| FromSqlError::Other(error.into()))
+    }
+}

@@ -1,0 +1,112 @@
+//! Records that could not be translated.
+
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Replica, Seq, Store, now, time};
+use crate::conversation::Key;
+
+pub struct NewQuarantine<'a> {
+    pub key: Key,
+    pub turn: u64,
+    pub reason: &'a str,
+    /// The file and the offset of a native record.
+    pub source: Option<(&'a Path, u64)>,
+    /// An event that the converter refused.
+    pub seq: Option<Seq>,
+    pub length: u64,
+    pub raw: Option<&'a [u8]>,
+}
+
+#[derive(Serialize)]
+pub struct Quarantined {
+    pub id: i64,
+    pub harness: String,
+    pub turn: u64,
+    pub reason: String,
+    pub at: Timestamp,
+    pub path: Option<String>,
+    pub offset: Option<u64>,
+    pub length: u64,
+}
+
+fn quarantined(row: &Row) -> rusqlite::Result<Quarantined> {
+    Ok(Quarantined {
+        id: row.get("id")?,
+        harness: row.get("harness")?,
+        turn: row.get("turn")?,
+        reason: row.get("reason")?,
+        at: time(row.get("at")?),
+        path: row.get("path")?,
+        offset: row.get("offset")?,
+        length: row.get("length")?,
+    })
+}
+
+impl Store {
+    /// Says whether the record is new to the quarantine.
+    pub fn quarantine(&self, replica: &Replica, new: &NewQuarantine) -> Result<bool> {
+        let (path, offset) =
+            new.source.map(|(path, offset)| (path.to_string_lossy(), offset)).unzip();
+        let added = self.run(
+            "INSERT OR IGNORE INTO quarantine
+                 (session, key, replica, harness, turn, reason, at, path, offset, length, seq, raw)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                replica.session,
+                new.key,
+                replica.id,
+                replica.harness.name(),
+                new.turn,
+                new.reason,
+                now(),
+                path,
+                offset,
+                new.length,
+                new.seq,
+                new.raw
+            ],
+        )?;
+        Ok(added > 0)
+    }
+
+    pub fn is_quarantined(&self, replica: &Replica, offset: u64) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM quarantine WHERE session = ? AND harness = ? AND offset = ?)";
+        self.value(sql, params![replica.session, replica.harness.name(), offset])
+    }
+
+    /// The record's bytes, unless it was too big to copy.
+    pub fn quarantined_bytes(&self, id: i64) -> Result<Option<Vec<u8>>> {
+        self.value("SELECT raw FROM quarantine WHERE id = ?", [id])
+    }
+
+    /// Empties the quarantine of a replica's records, and says whether it had any that it could
+    /// not read, and any that it could not be given.
+    pub fn take_quarantine(&self, replica: &Replica) -> Result<(bool, bool)> {
+        let sql = "DELETE FROM quarantine WHERE replica = ? RETURNING seq NOT NULL";
+        let refused: Vec<bool> = self.rows(sql, [replica.id], |row| row.get(0))?;
+        Ok((refused.contains(&false), refused.contains(&true)))
+    }
+
+    pub fn quarantine_count(&self, session: &str) -> Result<u64> {
+        self.value("SELECT count(*) FROM quarantine WHERE session = ?", [session])
+    }
+
+    pub fn quarantined(&self, session: &str) -> Result<Vec<Quarantined>> {
+        let sql = "SELECT id, harness, turn, reason, at, path, offset, length FROM quarantine
+                   WHERE session = ? ORDER BY id";
+        self.rows(sql, [session], quarantined)
+    }
+
+    /// Whether the converter has refused an event of this turn on its way to the replica.
+    pub fn has_refusal_in(&self, replica: &Replica, turn: u64) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM quarantine WHERE session = ? AND replica = ? AND turn = ? AND seq NOT NULL)",
+            params![replica.session, replica.id, turn],
+        )
+    }
+}

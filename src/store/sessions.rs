@@ -1,0 +1,144 @@
+//! Sessions and their conversations.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::{Store, now, path_text, time};
+use crate::harness::HarnessRef;
+
+pub type ConversationId = i64;
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub id: String,
+    pub name: Option<String>,
+    pub cwd: PathBuf,
+    pub active: HarnessRef,
+    /// The one that its harnesses are in.
+    pub conversation: ConversationId,
+    pub created_at: Timestamp,
+    pub used_at: Timestamp,
+    pub synced_at: Option<Timestamp>,
+}
+
+fn session(row: &Row) -> rusqlite::Result<Session> {
+    Ok(Session {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        cwd: row.get::<_, String>("cwd")?.into(),
+        active: row.get("active")?,
+        conversation: row.get("conversation")?,
+        created_at: time(row.get("created_at")?),
+        used_at: time(row.get("used_at")?),
+        synced_at: row.get::<_, Option<i64>>("synced_at")?.map(time),
+    })
+}
+
+impl Store {
+    pub fn add_session(
+        &self,
+        id: &str,
+        name: Option<&str>,
+        cwd: &Path,
+        active: HarnessRef,
+    ) -> Result<Session> {
+        self.write(|| {
+            self.run(
+                "INSERT INTO sessions (id, name, cwd, active, conversation, created_at, used_at)
+                 VALUES (?1, ?2, ?3, ?4, 0, ?5, ?5)",
+                params![id, name, path_text(cwd)?, active.name(), now()],
+            )?;
+            self.start_conversation(id)?;
+            self.session(id)
+        })
+    }
+
+    pub fn session(&self, id: &str) -> Result<Session> {
+        self.row("SELECT * FROM sessions WHERE id = ?", [id], session)?
+            .with_context(|| format!("session {id} no longer exists"))
+    }
+
+    /// The session with this name, or else those whose id starts with it.
+    pub fn sessions_called(&self, word: &str) -> Result<Vec<Session>> {
+        let named = self.rows("SELECT * FROM sessions WHERE name = ?", [word], session)?;
+        if !named.is_empty() {
+            return Ok(named);
+        }
+        self.rows("SELECT * FROM sessions WHERE substr(id, 1, length(?1)) = ?1", [word], session)
+    }
+
+    pub fn last_session_in(&self, folder: &Path) -> Result<Option<Session>> {
+        let sql = "SELECT * FROM sessions WHERE cwd = ? ORDER BY used_at DESC, rowid DESC LIMIT 1";
+        self.row(sql, [folder.to_string_lossy()], session)
+    }
+
+    /// The most recently used first.
+    pub fn sessions(&self) -> Result<Vec<Session>> {
+        self.rows("SELECT * FROM sessions ORDER BY used_at DESC, rowid DESC", [], session)
+    }
+
+    pub fn note_use(&self, id: &str, active: HarnessRef) -> Result<()> {
+        let sql = "UPDATE sessions SET active = ?, used_at = ? WHERE id = ?";
+        self.run(sql, params![active.name(), now(), id]).map(drop)
+    }
+
+    pub fn note_sync(&self, id: &str) -> Result<()> {
+        self.run("UPDATE sessions SET synced_at = ? WHERE id = ?", params![now(), id]).map(drop)
+    }
+
+    pub fn next_turn_number(&self, id: &str) -> Result<u64> {
+        self.value("UPDATE sessions SET turns = turns + 1 WHERE id = ? RETURNING turns", [id])
+    }
+
+    /// Adds an empty conversation and makes it the session's current one.
+    pub fn start_conversation(&self, id: &str) -> Result<ConversationId> {
+        let conversation = self.insert("INSERT INTO conversations (session) VALUES (?)", [id])?;
+        self.set_conversation(id, conversation)?;
+        Ok(conversation)
+    }
+
+    pub fn set_conversation(&self, id: &str, conversation: ConversationId) -> Result<()> {
+        self.run("UPDATE sessions SET conversation = ? WHERE id = ?", params![conversation, id])
+            .map(drop)
+    }
+
+    /// Oldest first.
+    pub fn conversations(&self, id: &str) -> Result<Vec<ConversationId>> {
+        self.rows("SELECT id FROM conversations WHERE session = ? ORDER BY id", [id], |row| {
+            row.get(0)
+        })
+    }
+
+    pub fn imported_as(&self, identity: &str) -> Result<Option<Session>> {
+        let sql = "SELECT sessions.* FROM imports JOIN sessions ON id = session WHERE identity = ?";
+        self.row(sql, [identity], session)
+    }
+
+    pub fn note_import(&self, identity: &str, id: &str) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO imports VALUES (?, ?)", [identity, id]).map(drop)
+    }
+
+    /// Deletes the session, and overwrites the space that it took.
+    pub fn delete_session(&self, id: &str) -> Result<()> {
+        self.connection.execute_batch("PRAGMA secure_delete = ON")?;
+        self.write(|| {
+            for replica in self.replicas_of(id)? {
+                self.delete_replica(&replica)?;
+            }
+            for conversation in self.conversations(id)? {
+                let sql = "DELETE FROM bodies WHERE seq IN (SELECT seq FROM events WHERE conversation = ?)";
+                self.run(sql, [conversation])?;
+                self.run("DELETE FROM events WHERE conversation = ?", [conversation])?;
+                self.run("DELETE FROM ledger WHERE conversation = ?", [conversation])?;
+            }
+            for table in ["conversations", "quarantine", "imports"] {
+                self.run(&format!("DELETE FROM {table} WHERE session = ?"), [id])?;
+            }
+            self.run("DELETE FROM sessions WHERE id = ?", [id])
+        })?;
+        Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+}

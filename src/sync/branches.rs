@@ -1,0 +1,74 @@
+//! Makes the journal follow the user when they rewind, or move to a fork of the conversation.
+//!
+//! Nothing is deleted: an event that the user left behind is only flagged as discarded.
+
+use anyhow::Result;
+
+use crate::conversation::Key;
+use crate::store::{Place, Replica, Seq, Store};
+
+/// Continues the replica from `target`. `users_move` identifies the move unless tandem made it.
+pub fn move_tip(
+    store: &Store,
+    replica: &mut Replica,
+    target: Place,
+    users_move: Option<Key>,
+) -> Result<()> {
+    let (mut returning, mut junction) = (Vec::new(), target);
+    while let Some(holding) = store.holding(junction)?.filter(|holding| !holding.is_held) {
+        junction = holding.previous;
+        returning.push(holding);
+    }
+    let leaving = store.held_after(replica, junction)?;
+    // Within a turn, records fan out for other reasons, such as parallel calls.
+    if returning.is_empty() && leaving.iter().all(|holding| holding.anchor.is_none()) {
+        return Ok(());
+    }
+    let mut tokens = 0;
+    for holding in &leaving {
+        store.set_held(holding.place, false)?;
+        tokens += store.header(holding.seq)?.tokens;
+    }
+    returning.iter().try_for_each(|holding| store.set_held(holding.place, true))?;
+    replica.tally.tip = target;
+    replica.tally.context_tokens = replica.tally.context_tokens.saturating_sub(tokens);
+    // A move that the ledger knows is being read again, and has had its effect.
+    if users_move.map_or(Ok(false), |key| store.enter_key(replica.conversation, key, None))? {
+        let mut left: Vec<Seq> = leaving.iter().map(|holding| holding.seq).collect();
+        if let Some(&first) = left.iter().min() {
+            left.extend(store.left_behind(replica, replica, first)?);
+        }
+        discard(store, replica, &left)?;
+        revive(store, replica, returning.iter().map(|holding| holding.seq))?;
+    }
+    Ok(())
+}
+
+/// Once a replica that the user moved to has been read, the conversation is what it holds.
+pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
+    let Some(before) = replica.succeeds.take() else { return Ok(()) };
+    let before = store.replica(before)?;
+    // What it lacks before the fork was compacted away, not left behind.
+    let fork = store.last_shared(&before, replica)?;
+    let returning = store.held_but_discarded(replica)?;
+    discard(store, replica, &store.left_behind(&before, replica, fork)?)?;
+    revive(store, replica, returning.iter().map(|holding| holding.seq))
+}
+
+fn discard(store: &Store, replica: &Replica, events: &[Seq]) -> Result<()> {
+    for &seq in events {
+        store.set_discarded(seq, true)?;
+        store.release(replica, seq)?;
+    }
+    events.iter().min().map_or(Ok(()), |&first| store.note_divergence(replica, first))
+}
+
+fn revive(store: &Store, replica: &Replica, events: impl Iterator<Item = Seq>) -> Result<()> {
+    let mut first = None;
+    for seq in events {
+        if store.set_discarded(seq, false)? {
+            first = Some(seq.min(first.unwrap_or(seq)));
+        }
+    }
+    first.map_or(Ok(()), |first| store.note_revival(replica, first))
+}

@@ -1,0 +1,203 @@
+//! Makes a delivery from an intent. The same intent gives the same delivery, which is what lets
+//! an interrupted append be recognised and completed.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{budget, digest};
+use crate::conversation::Event;
+use crate::convert::attribution::TANDEM_TAG;
+use crate::convert::{Route, limits};
+use crate::harness::{Delivery, Outgoing, Stamp, Step};
+use crate::host::Host;
+use crate::store::{Header, Kind, Replica, Seq, Session};
+
+/// What is about to be appended at the replica's saved position.
+#[derive(Serialize, Deserialize)]
+pub struct Intent {
+    pub stamp: Stamp,
+    pub opening_note: Option<String>,
+    pub work: Work,
+    /// The replica's cursor afterwards.
+    pub cursor: Seq,
+    pub ends_turn: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// The pending events up to the new cursor.
+    Events,
+    /// A digest and the newest turns, in place of everything up to the new cursor.
+    Cut {
+        budget: u64,
+    },
+    Rewind {
+        anchor: String,
+    },
+}
+
+pub struct Composed {
+    pub delivery: Delivery,
+    /// The events that the converter refused, with its reasons.
+    pub refused: Vec<(Header, String)>,
+    /// The new events and turns in it.
+    pub events: u64,
+    pub turns: u64,
+    /// After a cut, the turns that the model has only in the digest.
+    pub summarised_turns: Option<u64>,
+}
+
+pub fn compose(
+    host: &Host,
+    session: &Session,
+    replica: &Replica,
+    intent: &Intent,
+) -> Result<Composed> {
+    let delivery = Delivery {
+        stamp: intent.stamp,
+        cwd: session.cwd.clone(),
+        rewind: None,
+        opening_note: intent.opening_note.clone(),
+        steps: Vec::new(),
+        ends_turn: intent.ends_turn,
+    };
+    let composed =
+        Composed { delivery, refused: Vec::new(), events: 0, turns: 0, summarised_turns: None };
+    let mut composer = Composer { host, replica, composed };
+    match &intent.work {
+        Work::Rewind { anchor } => composer.composed.delivery.rewind = Some(anchor.clone()),
+        Work::Cut { budget } => composer.cut(intent.cursor, *budget)?,
+        Work::Events => {
+            for header in host.store.pending(replica, intent.cursor, i32::MAX as usize)? {
+                composer.pending(&header)?;
+            }
+        }
+    }
+    Ok(composer.composed)
+}
+
+struct Composer<'a> {
+    host: &'a Host,
+    replica: &'a Replica,
+    composed: Composed,
+}
+
+impl Composer<'_> {
+    fn pending(&mut self, header: &Header) -> Result<()> {
+        let entry = self.host.store.entry(header.seq)?;
+        let mut converted = self.convert(header, entry.event)?;
+        if let [Outgoing { event: Event::Compaction(summary), .. }] = &mut converted[..] {
+            let (key, summary) = (Some(header.key), std::mem::take(&mut summary.text));
+            let kept = self.kept_beside(header, entry.kept)?;
+            self.composed.delivery.steps.push(Step::Compaction { key, summary, kept });
+            self.composed.events += 1;
+        } else {
+            self.add(header, converted);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, header: &Header, converted: Vec<Outgoing>) {
+        self.composed.events += 1;
+        self.composed.turns += u64::from(header.opens_turn);
+        self.composed.delivery.steps.extend(converted.into_iter().map(Step::Event));
+    }
+
+    /// What a mirrored compaction must not wipe: what its author kept, or never saw.
+    fn kept_beside(&mut self, compaction: &Header, mut kept: Vec<Seq>) -> Result<Vec<Outgoing>> {
+        let store = &self.host.store;
+        for later in store.headers_after(self.replica.conversation, compaction.seq, 1000)? {
+            if store.holds(self.replica, later.seq)? {
+                kept.push(later.seq);
+            }
+        }
+        kept.sort_unstable();
+        kept.dedup();
+        let mut outgoing = Vec::new();
+        for seq in kept {
+            let header = store.header(seq)?;
+            if !header.is_discarded && header.kind != Kind::Compaction {
+                outgoing.extend(self.convert(&header, store.entry(seq)?.event)?);
+            }
+        }
+        Ok(outgoing)
+    }
+
+    fn cut(&mut self, through: Seq, tokens: u64) -> Result<()> {
+        let (store, replica) = (&self.host.store, self.replica);
+        let conversation = replica.conversation;
+        let newest = budget::newest_events(store, conversation, through, tokens)?;
+        let before = newest.first().map_or(through, |first| first.header.seq - 1);
+        // The digest quotes events, so the converter has its say on them too.
+        let mut converted = |header: &Header| {
+            let events = self.convert(header, store.entry(header.seq)?.event)?;
+            Ok(events.into_iter().map(|outgoing| outgoing.event).collect())
+        };
+        let summary = digest::write(store, replica, before, tokens / 5, &mut converted)?;
+        let (mut kept, mut new) = (Vec::new(), Vec::new());
+        for budget::Newest { header, bytes, left_out_before } in newest {
+            let mut converted = self.convert(&header, store.entry(header.seq)?.event)?;
+            if let Some(bytes) = bytes {
+                converted
+                    .iter_mut()
+                    .for_each(|outgoing| limits::squeeze(&mut outgoing.event, bytes));
+            }
+            if left_out_before > 0 {
+                let text = format!(
+                    "{TANDEM_TAG} {left_out_before} steps of this turn are left out here; \
+                                    `tandem log --turn {}` has them.",
+                    header.turn
+                );
+                converted.insert(
+                    0,
+                    Outgoing { key: header.key, event: Event::note(text), opens_turn: false },
+                );
+            }
+            if new.is_empty() && store.holds(self.replica, header.seq)? {
+                kept.extend(converted);
+            } else {
+                new.push((header, converted));
+            }
+        }
+        self.composed.summarised_turns = Some(store.turns_between(conversation, 0, before)?);
+        self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
+        new.into_iter().for_each(|(header, converted)| self.add(&header, converted));
+        Ok(())
+    }
+
+    fn convert(&mut self, header: &Header, event: Event) -> Result<Vec<Outgoing>> {
+        let (source, target) = (header.author, self.replica.harness);
+        let route =
+            Route { source: source.name(), source_tag: source.tag(), target: target.name() };
+        let events = match self.host.converter.convert(event, &route) {
+            Ok(events) => events,
+            Err(error) => self.refuse(header, error.to_string())?,
+        };
+        let mut opens_turn = header.opens_turn;
+        let outgoing = events.into_iter().filter_map(|mut event| {
+            limits::enforce(&mut event);
+            let is_empty = match &event {
+                Event::Tool(_) => false,
+                Event::Answer(answer) => answer.text.trim().is_empty(),
+                other => other.message().is_blank(),
+            };
+            (!is_empty).then(|| Outgoing {
+                key: header.key,
+                event,
+                opens_turn: std::mem::take(&mut opens_turn),
+            })
+        });
+        Ok(outgoing.collect())
+    }
+
+    /// One placeholder stands for all that the converter refuses in a turn.
+    fn refuse(&mut self, header: &Header, reason: String) -> Result<Vec<Event>> {
+        let is_told = self.composed.refused.iter().any(|(other, _)| other.turn == header.turn)
+            || self.host.store.has_refusal_in(self.replica, header.turn)?;
+        self.composed.refused.push((header.clone(), reason));
+        let text =
+            format!("{TANDEM_TAG} Part of this turn could not be translated and is missing here.");
+        Ok((!is_told).then(|| Event::note(text)).into_iter().collect())
+    }
+}

@@ -1,0 +1,233 @@
+//! From the journal into a replica: decides on the next append, or on a rebuild.
+
+use anyhow::{Result, bail};
+
+use super::compose::{Intent, Work};
+use super::{Open, Run, budget, ingest, locks, opening_note, outbox};
+use crate::harness::{Change, HarnessRef, Lock, Native, NewSession, Stamp, Turn};
+use crate::host::Host;
+use crate::store::{Replica, Role, Seq, Session};
+
+const BATCH_BYTES: u64 = 3 << 20;
+const BATCH_EVENTS: usize = 4000;
+
+enum Need {
+    Nothing,
+    Rebuild(String),
+    /// Back to the start of a turn, with the cursor to go on from.
+    Rewind {
+        anchor: String,
+        cursor: Seq,
+    },
+    Append(Intent),
+}
+
+/// Has the harness make an empty native session for the session's current conversation.
+pub fn create_native(host: &Host, session: &Session, harness: HarnessRef) -> Result<Native> {
+    let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
+    let opening_note = note_for(host, session, harness, i64::MAX)?;
+    harness.create(
+        &host.program_in(harness, session)?,
+        &NewSession { title: &title, opening_note: &opening_note },
+    )
+}
+
+fn note_for(
+    host: &Host,
+    session: &Session,
+    harness: HarnessRef,
+    replica_id: i64,
+) -> Result<String> {
+    let earlier =
+        host.store.replicas_of(&session.id)?.iter().filter(|other| other.id < replica_id).count();
+    Ok(opening_note::text(session, session.conversation, harness, earlier + 1))
+}
+
+impl Run<'_> {
+    /// Does one piece of work for the replica at `index`, and says whether there was any.
+    pub(super) fn deliver(
+        &mut self,
+        session: &Session,
+        replicas: &mut [Open],
+        index: usize,
+    ) -> Result<bool> {
+        let host = self.host;
+        let is_turn_running = |other: &Open| {
+            *other.transcript.turn() == Turn::Running
+                && locks::holder(host, &other.replica).is_some()
+        };
+        let others = replicas.iter().enumerate().filter(|&(at, _)| at != index);
+        let ends_turn =
+            self.goal.is_entering || !others.map(|(_, other)| other).any(is_turn_running);
+        let open = &mut replicas[index];
+        let need = self.need(session, open, ends_turn)?;
+        if matches!(need, Need::Nothing) {
+            return Ok(false);
+        }
+        let Open { replica, transcript, .. } = open;
+        if let Some(holder) = locks::holder(host, replica) {
+            return self.wait_for(replica, holder.who);
+        }
+        let intent = match need {
+            Need::Nothing => return Ok(false),
+            Need::Rebuild(reason) => {
+                let mut closed = Vec::new();
+                transcript.close_calls(&mut closed);
+                ingest::commit(host, replica, transcript.as_ref(), closed, true)?;
+                return self.rebuild(session, replica, reason);
+            }
+            Need::Rewind { anchor, cursor } if !transcript.can_rewind_to(&anchor) => {
+                return self.revert(session, replica, &anchor, cursor);
+            }
+            Need::Rewind { anchor, cursor } => {
+                self.report.of(replica.harness).was_rewound = true;
+                Intent {
+                    stamp: Stamp::now(),
+                    opening_note: None,
+                    work: Work::Rewind { anchor },
+                    cursor,
+                    ends_turn,
+                }
+            }
+            Need::Append(intent) => intent,
+        };
+        let Lock::Taken(_held) = replica.harness.lock(&host.env, &replica.native)? else {
+            return self.wait_for(replica, replica.harness.to_string());
+        };
+        // The harness may have written a last line on its way out.
+        if matches!(transcript.change()?, Change::None | Change::NotYetCreated) {
+            let sent = outbox::send(host, session, replica, transcript.as_mut(), &intent)?;
+            let report = self.report.of(replica.harness);
+            report.events += sent.events;
+            report.turns += sent.turns;
+            report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
+        }
+        Ok(true)
+    }
+
+    fn wait_for(&mut self, replica: &Replica, who: String) -> Result<bool> {
+        let report = self.report.of(replica.harness);
+        (report.waits_for, report.pending_events) =
+            (Some(who), self.host.store.pending_count(replica)?);
+        Ok(false)
+    }
+
+    fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Need> {
+        let (store, Open { replica, transcript, change }) = (&self.host.store, open);
+        if replica.tally.is_foreign {
+            return Ok(Need::Rebuild("the imported file belongs elsewhere".to_owned()));
+        }
+        if let Some(damage) = &replica.damage {
+            return Ok(Need::Rebuild(damage.clone()));
+        }
+        let obstacle = transcript.obstacle().or_else(|| replica.harness.refusal(&replica.native));
+        if let Some(need) = self.divergence(replica)? {
+            return Ok(obstacle.map_or(need, Need::Rebuild));
+        }
+        let head = store.head(replica.conversation)?;
+        let pending = store.pending(replica, head, BATCH_EVENTS)?;
+        if let Some(obstacle) =
+            obstacle.clone().filter(|_| self.goal.is_entering || !pending.is_empty())
+        {
+            return Ok(Need::Rebuild(obstacle));
+        }
+        let can_take_note = *change == Change::None && *transcript.turn() != Turn::Running;
+        let wants_note = !replica.tally.has_opening_note && (can_take_note || !pending.is_empty());
+        if pending.is_empty() && replica.cursor < head {
+            replica.cursor = head;
+            store.save_replica(replica)?;
+        }
+        if obstacle.is_some()
+            || (pending.is_empty() && !wants_note && !(ends_turn && transcript.awaits_turn_end()))
+        {
+            return Ok(Need::Nothing);
+        }
+        let mut bytes = 0;
+        let beyond_batch = pending.iter().enumerate().find(|(at, header)| {
+            bytes += header.bytes;
+            *at > 0 && (bytes > BATCH_BYTES || at + 1 == BATCH_EVENTS)
+        });
+        let budget = self.goal.budget.unwrap_or_else(|| budget::of(self.host, replica));
+        let (work, cursor) = if !pending.is_empty() && budget::needs_cut(store, replica, budget)? {
+            (Work::Cut { budget }, head)
+        } else {
+            (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
+        };
+        let opening_note = wants_note
+            .then(|| note_for(self.host, session, replica.harness, replica.id))
+            .transpose()?;
+        let ends_turn = ends_turn && cursor == head;
+        Ok(Need::Append(Intent { stamp: Stamp::now(), opening_note, work, cursor, ends_turn }))
+    }
+
+    /// What it takes to rid the replica of discarded events, if it holds any.
+    fn divergence(&self, replica: &mut Replica) -> Result<Option<Need>> {
+        let store = &self.host.store;
+        if !replica.may_have_diverged {
+            return Ok(None);
+        }
+        let Some(first) = store.held_but_discarded(replica)?.into_iter().next() else {
+            (replica.may_have_diverged, replica.tally.was_rewound) = (false, false);
+            return store.save_replica(replica).map(|()| None);
+        };
+        let rebuild = Need::Rebuild("the conversation was rewound".to_owned());
+        let Some(start) =
+            store.turn_start(replica, first.place)?.filter(|_| !replica.tally.was_rewound)
+        else {
+            return Ok(Some(rebuild));
+        };
+        let leaving = store.held_after(replica, start.previous)?;
+        let cursor = leaving.iter().map(|holding| holding.seq - 1).fold(replica.cursor, Seq::min);
+        Ok(Some(match start.anchor {
+            Some(anchor) if cursor >= replica.compacted_through => Need::Rewind { anchor, cursor },
+            _ => rebuild,
+        }))
+    }
+
+    fn revert(
+        &mut self,
+        session: &Session,
+        replica: &mut Replica,
+        anchor: &str,
+        cursor: Seq,
+    ) -> Result<bool> {
+        let (host, harness) = (self.host, replica.harness);
+        let program = host.program_in(harness, session)?;
+        // After a crash in between, the new file must not pass for the user's own rewind.
+        let reason = "the conversation was rewound".to_owned();
+        replica.damage = Some(reason.clone());
+        host.store.save_replica(replica)?;
+        let Some(native) = harness.revert(&program, &replica.native, anchor) else {
+            return self.rebuild(session, replica, reason);
+        };
+        self.report.of(harness).was_rewound = true;
+        host.store.write(|| {
+            let mut successor =
+                host.store.add_replica(replica.conversation, harness, &native, Role::Current)?;
+            successor.cursor = cursor;
+            (successor.may_have_diverged, successor.tally.was_rewound) = (true, true);
+            host.store.save_replica(&successor).map(|()| true)
+        })
+    }
+
+    /// Starts an empty replica in its place, and leaves its files as they are.
+    fn rebuild(&mut self, session: &Session, replica: &Replica, reason: String) -> Result<bool> {
+        let report = self.report.of(replica.harness);
+        if report.rebuilt_because.is_some() || replica.role == Role::Scratch {
+            bail!(
+                "cannot use the new {} session {}: {reason}",
+                replica.harness,
+                replica.native.path.display()
+            );
+        }
+        let native = create_native(self.host, session, replica.harness)?;
+        self.host.store.add_replica(
+            replica.conversation,
+            replica.harness,
+            &native,
+            Role::Current,
+        )?;
+        report.rebuilt_because = Some(reason);
+        Ok(true)
+    }
+}

@@ -1,0 +1,93 @@
+//! Follows the user to another native session: after `/clear`, a fork or `/resume`.
+
+use anyhow::Result;
+
+use super::{Goal, SessionLock, sync};
+use crate::harness::{Decoded, HarnessRef, Native};
+use crate::host::Host;
+use crate::store::{ConversationId, Replica, Role, Store};
+
+/// The session that has `native` already, or else `session`.
+pub fn destination(store: &Store, session: &str, native: &Native) -> Result<String> {
+    Ok(store
+        .replica_with_native_id(&native.id)?
+        .map_or_else(|| session.to_owned(), |known| known.session))
+}
+
+/// Makes `native` the harness's current replica in the session that [`destination`] gave.
+pub fn follow(host: &Host, session: &str, harness: HarnessRef, native: &Native) -> Result<()> {
+    let store = &host.store;
+    sync(host, session, Goal::reading())?;
+    let _lock = SessionLock::take(host, session)?;
+    let known = store.replica_with_native_id(&native.id)?;
+    let related =
+        if known.is_none() { related_conversation(host, session, harness, native)? } else { None };
+    store.write(|| {
+        let conversation = match (known, related) {
+            (Some(known), _) => return_to(store, known)?,
+            (None, Some(conversation)) => {
+                succeed(store, conversation, harness, native)?.conversation
+            }
+            (None, None) => {
+                let conversation = store.start_conversation(session)?;
+                store.add_replica(conversation, harness, native, Role::Current)?.conversation
+            }
+        };
+        store.set_conversation(session, conversation)?;
+        store.note_use(session, harness)
+    })
+}
+
+/// Puts a fork in the place of the harness's current replica.
+pub fn succeed(
+    store: &Store,
+    conversation: ConversationId,
+    harness: HarnessRef,
+    native: &Native,
+) -> Result<Replica> {
+    store.write(|| {
+        let before = store.current_replica(conversation, harness)?;
+        let mut fork = store.add_replica(conversation, harness, native, Role::Current)?;
+        if let Some(before) = before {
+            (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
+        }
+        store.save_replica(&fork).map(|()| fork)
+    })
+}
+
+fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
+    if replica.role == Role::Retired {
+        let before = store.current_replica(replica.conversation, replica.harness)?;
+        store.retire(replica.conversation, replica.harness)?;
+        (replica.role, replica.damage, replica.succeeds) =
+            (Role::Current, None, before.map(|before| before.id));
+        store.save_replica(&replica)?;
+        super::branches::finish_succession(store, &mut replica)?;
+        store.save_replica(&replica)?;
+    }
+    Ok(replica.conversation)
+}
+
+/// The conversation that the native session shares its first records with, if any.
+fn related_conversation(
+    host: &Host,
+    session: &str,
+    harness: HarnessRef,
+    native: &Native,
+) -> Result<Option<ConversationId>> {
+    let mut decoded = Vec::new();
+    harness.open(&host.env, native, None)?.read(&mut decoded)?;
+    let events = decoded.iter().filter_map(|decoded| match decoded {
+        Decoded::Event(found) => Some(found.copy_of.unwrap_or(found.key)),
+        _ => None,
+    });
+    let keys: Vec<_> = events.take(20).collect();
+    for conversation in host.store.conversations(session)?.into_iter().rev() {
+        for &key in &keys {
+            if host.store.look_up(conversation, key)?.is_some() {
+                return Ok(Some(conversation));
+            }
+        }
+    }
+    Ok(None)
+}

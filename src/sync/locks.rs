@@ -1,0 +1,95 @@
+//! The two locks between tandems. The system frees both when a process dies.
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::harness::{HarnessRef, Holder};
+use crate::host::Host;
+use crate::private;
+use crate::store::{Replica, Role};
+
+/// Held for one batch of syncing.
+pub struct SessionLock {
+    _held: File,
+}
+
+/// Held while a harness that tandem started is running.
+pub struct Lease(File);
+
+fn path(host: &Host, name: &str) -> PathBuf {
+    host.env.tandem_home().join("locks").join(name)
+}
+
+impl SessionLock {
+    pub fn take(host: &Host, session: &str) -> Result<Self> {
+        let path = path(host, &format!("{session}.sync"));
+        let file = private::open_to_append(&path)?;
+        file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(Self { _held: file })
+    }
+}
+
+/// A lease follows its harness from one native session to the next, so it is named by harness.
+fn lease_name(session: &str, harness: HarnessRef) -> String {
+    format!("{session}.{harness}")
+}
+
+impl Lease {
+    pub fn take(host: &Host, session: &str, harness: HarnessRef) -> Result<Option<Self>> {
+        Self::take_named(host, &lease_name(session, harness))
+    }
+
+    /// For a scratch replica, which is named by its native id.
+    pub fn take_named(host: &Host, name: &str) -> Result<Option<Self>> {
+        let path = path(host, name);
+        let file = private::open_to_append(&path)?;
+        // Someone who only looks holds the lock for an instant.
+        for _ in 0..20 {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn is_taken(host: &Host, session: &str, harness: HarnessRef) -> bool {
+        Self::is_named_taken(host, &lease_name(session, harness))
+    }
+
+    pub fn is_named_taken(host: &Host, name: &str) -> bool {
+        File::open(path(host, name))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+impl Drop for Lease {
+    /// A child being started at this moment has a copy of the file, so closing it is not enough.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+/// Removes the lock files whose names start with `name`, once nothing can want them again.
+pub fn remove_locks(host: &Host, name: &str) {
+    let files = std::fs::read_dir(path(host, "")).into_iter().flatten().flatten();
+    for file in files.filter(|file| file.file_name().to_string_lossy().starts_with(name)) {
+        let _ = std::fs::remove_file(file.path());
+    }
+}
+
+/// Who is running the replica's harness on it, under tandem or not.
+pub fn holder(host: &Host, replica: &Replica) -> Option<Holder> {
+    let is_leased =
+        replica.role == Role::Current && Lease::is_taken(host, &replica.session, replica.harness);
+    replica.harness.holder(&host.env, &replica.native).or_else(|| {
+        is_leased
+            .then(|| Holder { who: format!("{} under tandem", replica.harness), activity: None })
+    })
+}

@@ -1,0 +1,269 @@
+//! The sync engine: reads every replica into the journal, then writes what each one lacks.
+
+mod branches;
+mod budget;
+mod compose;
+mod deliver;
+mod digest;
+mod event_log;
+mod follow;
+mod ingest;
+mod locks;
+mod opening_note;
+mod outbox;
+mod report;
+mod retry;
+mod watch;
+
+use anyhow::Result;
+
+use crate::harness::{Change, Decoded, HarnessRef, Location, Native, Transcript};
+use crate::host::Host;
+use crate::store::{Replica, Role, Session};
+pub use deliver::create_native;
+pub use locks::{Lease, SessionLock, holder, remove_locks};
+pub use report::{Delivered, Report};
+pub use retry::retry_quarantine;
+pub use watch::{Watched, Watcher};
+
+#[derive(Clone, Copy, Default)]
+pub struct Goal {
+    pub targets: Targets,
+    /// A turn is about to be taken in the target, so calls left open elsewhere are closed.
+    pub is_entering: bool,
+    /// In place of the configured context budget.
+    pub budget: Option<u64>,
+    /// Stop after this many batches.
+    pub batches: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum Targets {
+    #[default]
+    All,
+    /// Only read.
+    None,
+    Harness(HarnessRef),
+    /// A scratch replica, which is read too.
+    Scratch(i64),
+    /// Reads a scratch replica that a harness is running on, and writes nothing.
+    ReadScratch(i64),
+}
+
+impl Goal {
+    pub fn reading() -> Self {
+        Self { targets: Targets::None, ..Self::default() }
+    }
+
+    pub fn entering(targets: Targets) -> Self {
+        Self { targets, is_entering: true, ..Self::default() }
+    }
+}
+
+/// Syncs until nothing is left to do, taking the session's lock for one batch at a time.
+pub fn sync(host: &Host, session: &str, goal: Goal) -> Result<Report> {
+    sync_then(host, session, goal, |_| Ok(())).map(|(report, ())| report)
+}
+
+/// Also runs `then`, under the lock that found nothing left to do.
+pub fn sync_then<T>(
+    host: &Host,
+    session: &str,
+    goal: Goal,
+    then: impl FnOnce(&mut Report) -> Result<T>,
+) -> Result<(Report, T)> {
+    let mut run = Run { host, goal, report: Report::default(), batches: 0 };
+    loop {
+        let _lock = SessionLock::take(host, session)?;
+        if goal.batches == Some(run.batches) || !run.batch(&host.store.session(session)?)? {
+            if run.report.did_work
+                && run.report.failures.is_empty()
+                && !matches!(goal.targets, Targets::None)
+            {
+                host.store.note_sync(session)?;
+            }
+            let result = then(&mut run.report)?;
+            return Ok((run.report, result));
+        }
+        run.report.did_work = true;
+        run.batches += 1;
+    }
+}
+
+/// Reads a scratch replica to its end, open calls included, before it is removed.
+pub fn take_in_scratch(host: &Host, scratch: &Replica) -> Result<()> {
+    let goal = Goal { targets: Targets::ReadScratch(scratch.id), ..Goal::default() };
+    let (report, ()) = sync_then(host, &scratch.session, goal, |_| {
+        let mut scratch = host.store.replica(scratch.id)?;
+        let (mut transcript, mut closed) = (open_transcript(host, &scratch)?, Vec::new());
+        transcript.close_calls(&mut closed);
+        ingest::commit(host, &mut scratch, transcript.as_ref(), closed, true)
+    })?;
+    report.complete().map(drop)
+}
+
+pub fn open_transcript(host: &Host, replica: &Replica) -> Result<Box<dyn Transcript>> {
+    replica.harness.open(&host.env, &replica.native, replica.position.as_deref())
+}
+
+struct Run<'a> {
+    host: &'a Host,
+    goal: Goal,
+    report: Report,
+    batches: usize,
+}
+
+struct Open {
+    replica: Replica,
+    transcript: Box<dyn Transcript>,
+    change: Change,
+}
+
+impl Run<'_> {
+    /// Says whether it did anything.
+    fn batch(&mut self, session: &Session) -> Result<bool> {
+        let mut replicas = self.host.store.current_replicas(session.conversation)?;
+        if let Targets::Scratch(id) | Targets::ReadScratch(id) = self.goal.targets {
+            replicas.push(self.host.store.replica(id)?);
+        }
+        let present: Vec<HarnessRef> = replicas.iter().map(|replica| replica.harness).collect();
+        let mut open = Vec::new();
+        for replica in replicas {
+            open.extend(self.attempt(replica.harness, |run| run.open(session, replica)));
+        }
+        // When several have news, the one that stopped first spoke first.
+        let grown = open.iter().enumerate().filter_map(|(at, open)| match open.change {
+            Change::Grown(time) => Some((time, at)),
+            _ => None,
+        });
+        if let Some((_, at)) = grown.min() {
+            self.attempt(open[at].replica.harness, |run| run.read(&mut open, at));
+            return Ok(true);
+        }
+        if self.goal.is_entering
+            && !matches!(self.goal.targets, Targets::Scratch(_))
+            && self.close_calls(&mut open, None)?
+        {
+            return Ok(true);
+        }
+        for at in 0..open.len() {
+            let Replica { id, harness, role, .. } = open[at].replica;
+            let is_target = match self.goal.targets {
+                Targets::Scratch(scratch) => id == scratch,
+                _ => role == Role::Current && self.is_target(harness),
+            };
+            if is_target
+                && self.attempt(harness, |run| run.deliver(session, &mut open, at)) == Some(true)
+            {
+                return Ok(true);
+            }
+        }
+        let mut missing =
+            self.host.harnesses().into_iter().filter(|harness| !present.contains(harness));
+        Ok(missing.any(|harness| {
+            self.is_target(harness)
+                && self.attempt(harness, |run| run.join(session, harness)).is_some()
+        }))
+    }
+
+    fn is_target(&self, harness: HarnessRef) -> bool {
+        match self.goal.targets {
+            Targets::All => self.host.harnesses().contains(&harness),
+            Targets::Harness(target) => target == harness,
+            Targets::None | Targets::Scratch(_) | Targets::ReadScratch(_) => false,
+        }
+    }
+
+    /// A failure is reported, and ends the work for that harness alone.
+    fn attempt<T>(
+        &mut self,
+        harness: HarnessRef,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        if self.report.has_failed(harness) {
+            return None;
+        }
+        work(self).map_err(|error| self.report.failures.push((harness, error))).ok()
+    }
+
+    fn join(&self, session: &Session, harness: HarnessRef) -> Result<()> {
+        let native = create_native(self.host, session, harness)?;
+        self.host.store.add_replica(session.conversation, harness, &native, Role::Current).map(drop)
+    }
+
+    fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {
+        let host = self.host;
+        if self.batches == 0 || !replica.native.path.exists() {
+            replica = self.relocate(session, replica)?;
+        }
+        let mut transcript = open_transcript(host, &replica)?;
+        outbox::recover(host, session, &mut replica, transcript.as_mut())?;
+        let mut change = transcript.change()?;
+        if change == Change::Rewritten {
+            ingest::start_rescan(&host.store, &mut replica)?;
+            transcript = open_transcript(host, &replica)?;
+            change = transcript.change()?;
+        }
+        let is_gone = change == Change::Deleted
+            || (change == Change::NotYetCreated && replica.tally.is_rescanning);
+        if is_gone && replica.damage.is_none() {
+            replica.damage = Some("its file has gone".to_owned());
+            host.store.save_replica(&replica)?;
+        }
+        Ok(Open { replica, transcript, change })
+    }
+
+    fn relocate(&self, session: &Session, mut replica: Replica) -> Result<Replica> {
+        let Native { id, path } = &replica.native;
+        match replica.harness.locate(&self.host.env, id, Some(path)) {
+            Some(Location::Same(now)) if now != *path => {
+                replica.native.path = now;
+                self.host.store.save_replica(&replica)?;
+            }
+            Some(Location::Successor(path))
+                if replica.role == Role::Current && replica.damage.is_none() =>
+            {
+                let native = Native { id: id.clone(), path };
+                // What an interrupted delivery left there decides the cursor to go on from.
+                let mut transcript = open_transcript(self.host, &replica)?;
+                outbox::recover(self.host, session, &mut replica, transcript.as_mut())?;
+                return follow::succeed(
+                    &self.host.store,
+                    replica.conversation,
+                    replica.harness,
+                    &native,
+                );
+            }
+            _ => {}
+        }
+        Ok(replica)
+    }
+
+    fn read(&self, open: &mut [Open], at: usize) -> Result<()> {
+        let mut decoded = Vec::new();
+        let has_more = open[at].transcript.read(&mut decoded)?;
+        let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
+        if !open[at].replica.tally.is_rescanning && decoded.iter().any(starts_turn) {
+            self.close_calls(open, Some(at))?;
+        }
+        let Open { replica, transcript, .. } = &mut open[at];
+        ingest::commit(self.host, replica, transcript.as_ref(), decoded, !has_more)
+    }
+
+    /// Closes the calls that no running harness can still answer, and says whether there were any.
+    fn close_calls(&self, open: &mut [Open], except: Option<usize>) -> Result<bool> {
+        let mut any = false;
+        for (at, Open { replica, change, .. }) in open.iter_mut().enumerate() {
+            if Some(at) == except || matches!(change, Change::Grown(_)) {
+                continue;
+            }
+            let (mut transcript, mut closed) = (open_transcript(self.host, replica)?, Vec::new());
+            transcript.close_calls(&mut closed);
+            if !closed.is_empty() && holder(self.host, replica).is_none() {
+                ingest::commit(self.host, replica, transcript.as_ref(), closed, true)?;
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,90 @@
+//! Appends to a native session exactly once, whenever a crash may come.
+//!
+//! The intent is committed before the append and cleared after it. What was appended is then
+//! read back like any other record, so only reading ever moves a replica's position.
+
+use anyhow::Result;
+
+use super::compose::{Composed, Intent, Work, compose};
+use super::locks;
+use crate::harness::{Lock, Transcript, Written};
+use crate::host::Host;
+use crate::store::{NewQuarantine, Replica, Session};
+
+/// The caller makes sure that the harness is out of the replica.
+pub fn send(
+    host: &Host,
+    session: &Session,
+    replica: &mut Replica,
+    transcript: &mut dyn Transcript,
+    intent: &Intent,
+) -> Result<Composed> {
+    let mut composed = compose(host, session, replica, intent)?;
+    let bytes = transcript.encode(&composed.delivery)?;
+    composed.delivery.steps = Vec::new();
+    if !bytes.is_empty() {
+        host.store.put_intent(replica, &serde_json::to_string(intent)?)?;
+        transcript.write(&bytes)?;
+    }
+    settle(host, replica, intent, &composed)?;
+    Ok(composed)
+}
+
+/// Deals with an intent that was never cleared, by comparing the file with what it describes.
+pub fn recover(
+    host: &Host,
+    session: &Session,
+    replica: &mut Replica,
+    transcript: &mut dyn Transcript,
+) -> Result<()> {
+    let Some(intent) = host.store.intent(replica)? else { return Ok(()) };
+    let intent: Intent = serde_json::from_str(&intent)?;
+    let composed = compose(host, session, replica, &intent)?;
+    let bytes = transcript.encode(&composed.delivery)?;
+    let is_whole = match transcript.written(&bytes)? {
+        Written::Nothing => return host.store.clear_intent(replica),
+        Written::Foreign => false,
+        Written::All if bytes.is_empty() => false,
+        Written::All => true,
+        Written::Start if locks::holder(host, replica).is_some() => false,
+        Written::Start => match replica.harness.lock(&host.env, &replica.native)? {
+            Lock::Taken(_held) => transcript.write(&bytes).map(|()| true)?,
+            Lock::Busy => false,
+        },
+    };
+    if is_whole {
+        return settle(host, replica, &intent, &composed);
+    }
+    // Half an event may be there, which neither skipping nor repeating it would mend.
+    replica.damage.get_or_insert_with(|| "a delivery to it was interrupted".to_owned());
+    host.store.write(|| {
+        host.store.save_replica(replica)?;
+        host.store.clear_intent(replica)
+    })
+}
+
+fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
+    let store = &host.store;
+    replica.cursor = intent.cursor;
+    replica.tally.new_turns += composed.turns;
+    replica.tally.summarised_turns = composed.summarised_turns.or(replica.tally.summarised_turns);
+    replica.tally.has_opening_note |= intent.opening_note.is_some();
+    replica.tally.was_rewound = matches!(intent.work, Work::Rewind { .. });
+    store.write(|| {
+        for (header, reason) in &composed.refused {
+            let raw = serde_json::to_vec(&store.entry(header.seq)?.event)?;
+            let refusal = NewQuarantine {
+                key: header.key.part(replica.harness),
+                turn: header.turn,
+                reason: &format!("the converter refused it: {reason}"),
+                source: None,
+                seq: Some(header.seq),
+                length: raw.len() as u64,
+                raw: Some(&raw),
+            };
+            store.quarantine(replica, &refusal)?;
+        }
+        store.save_replica(replica)?;
+        store.clear_intent(replica)
+    })
+}

@@ -1,0 +1,28 @@
+//! Gives quarantined records another chance.
+
+use anyhow::Result;
+
+use super::{Goal, Report, SessionLock, ingest, sync};
+use crate::host::Host;
+use crate::store::Session;
+
+/// What still cannot be translated returns to the quarantine.
+pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
+    let lock = SessionLock::take(host, &session.id)?;
+    for mut replica in host.store.current_replicas(session.conversation)? {
+        host.store.write(|| {
+            let (had_unreadable, had_refused) = host.store.take_quarantine(&replica)?;
+            if had_refused {
+                replica.damage =
+                    Some("events that it lacked are being translated again".to_owned());
+            }
+            if had_unreadable {
+                ingest::start_rescan(&host.store, &mut replica)
+            } else {
+                host.store.save_replica(&replica)
+            }
+        })?;
+    }
+    drop(lock);
+    sync(host, &session.id, Goal::default())
+}

@@ -1,0 +1,190 @@
+//! Keeps a session in sync, on a thread of its own, while one of its harnesses runs.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{Goal, Lease, Targets, follow, sync};
+use crate::harness::{HarnessRef, Native, Tracker};
+use crate::host::Host;
+
+pub const THREAD_NAME: &str = "sync";
+
+/// Between looks at the transcripts' sizes, which cost next to nothing.
+const TICK: Duration = Duration::from_millis(100);
+/// Only what the user types can take the harness to another native session, this soon after.
+const AFTER_INPUT: Duration = Duration::from_secs(4);
+const RETRY_WHILE_HELD: Duration = Duration::from_secs(1);
+const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(15);
+
+/// The session that a running harness is in, with the lease that says so.
+pub struct Watched {
+    pub session: String,
+    pub harness: HarnessRef,
+    pub native: Native,
+    pub lease: Lease,
+}
+
+pub type AfterSync = Box<dyn FnMut(&Host) -> Result<()> + Send>;
+
+pub struct Watcher {
+    signals: Sender<Signal>,
+    last_input: Option<Instant>,
+    thread: JoinHandle<Watched>,
+}
+
+enum Signal {
+    Started(u32),
+    Typed,
+}
+
+impl Watcher {
+    /// `after_sync` runs on the watcher's thread whenever a sync has done something.
+    pub fn start(
+        host: &Host,
+        watched: Watched,
+        targets: Targets,
+        after_sync: AfterSync,
+    ) -> Result<Self> {
+        let (signals, received) = channel();
+        let state = Watching {
+            host: host.reopen()?,
+            watched,
+            targets,
+            after_sync,
+            tracker: None,
+            attentive_until: Instant::now(),
+            files: Vec::new(),
+            due: Some(Instant::now()),
+        };
+        let thread = std::thread::Builder::new()
+            .name(THREAD_NAME.to_owned())
+            .spawn(move || state.run(&received));
+        Ok(Self { signals, last_input: None, thread: thread.context("cannot start a thread")? })
+    }
+
+    /// Call once the harness has ended. It may have moved to another session.
+    pub fn stop(self) -> Result<Watched> {
+        drop(self.signals);
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("syncing stopped unexpectedly; `tandem sync` catches up"))
+    }
+}
+
+impl crate::terminal::Observer for Watcher {
+    fn started(&mut self, pid: u32) {
+        let _ = self.signals.send(Signal::Started(pid));
+    }
+
+    fn typed(&mut self) {
+        if self.last_input.is_none_or(|last| last.elapsed() > TICK) {
+            self.last_input = Some(Instant::now());
+            let _ = self.signals.send(Signal::Typed);
+        }
+    }
+}
+
+struct Watching {
+    host: Host,
+    watched: Watched,
+    targets: Targets,
+    after_sync: AfterSync,
+    tracker: Option<Box<dyn Tracker>>,
+    attentive_until: Instant,
+    /// The transcripts as they were just before the last sync.
+    files: Vec<(PathBuf, Option<(u64, SystemTime)>)>,
+    /// When to sync even if none of them changes.
+    due: Option<Instant>,
+}
+
+fn state_of(path: &Path) -> Option<(u64, SystemTime)> {
+    let file = path.metadata().ok()?;
+    Some((file.len(), file.modified().ok()?))
+}
+
+impl Watching {
+    fn run(mut self, signals: &Receiver<Signal>) -> Watched {
+        let mut next_tick = Instant::now();
+        loop {
+            match signals.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
+                Ok(Signal::Started(pid)) => {
+                    let Watched { harness, native, .. } = &self.watched;
+                    self.tracker = Some(harness.tracker(&self.host.env, native, pid));
+                }
+                Ok(Signal::Typed) => self.attentive_until = Instant::now() + AFTER_INPUT,
+                Err(RecvTimeoutError::Timeout) => {
+                    // Whatever fails here is tried again, and reported by the sync after the run.
+                    if self.tick().is_err() {
+                        self.due = Some(Instant::now() + RETRY_AFTER_FAILURE);
+                    }
+                    next_tick = Instant::now() + TICK;
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    let _ = self.follow_user();
+                    return self.watched;
+                }
+            }
+        }
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        let now = Instant::now();
+        let has_changed = self.files.iter().any(|(path, state)| state_of(path) != *state);
+        let has_moved = (has_changed || now < self.attentive_until) && self.follow_user()?;
+        if !has_changed && !has_moved && self.due.is_none_or(|due| now < due) {
+            return Ok(());
+        }
+        self.due = None;
+        self.files =
+            self.transcripts()?.into_iter().map(|path| (path.clone(), state_of(&path))).collect();
+        // A long catch-up comes back here between batches, so that leaving is never held up.
+        let goal = Goal { targets: self.targets, batches: Some(6), ..Goal::default() };
+        let report = sync(&self.host, &self.watched.session, goal)?.complete()?;
+        let is_held_up = |to: &super::Delivered| {
+            to.waits_for.is_some() && to.harness != self.watched.harness.name()
+        };
+        if report.did_work {
+            self.due = Some(now);
+            (self.after_sync)(&self.host)?;
+        } else if report.deliveries.iter().any(is_held_up) {
+            self.due = Some(now + RETRY_WHILE_HELD);
+        }
+        Ok(())
+    }
+
+    fn transcripts(&self) -> Result<Vec<PathBuf>> {
+        let store = &self.host.store;
+        let replicas =
+            store.current_replicas(store.session(&self.watched.session)?.conversation)?;
+        let mut paths: Vec<PathBuf> =
+            replicas.into_iter().map(|replica| replica.native.path).collect();
+        if !paths.contains(&self.watched.native.path) {
+            paths.push(self.watched.native.path.clone());
+        }
+        Ok(paths)
+    }
+
+    /// Says whether the harness is now in another file.
+    fn follow_user(&mut self) -> Result<bool> {
+        let current = self.tracker.as_mut().and_then(|tracker| tracker.current());
+        let Some(native) = current.filter(|native| *native != self.watched.native) else {
+            return Ok(false);
+        };
+        let (host, watched) = (&self.host, &mut self.watched);
+        if native.id != watched.native.id {
+            let session = follow::destination(&host.store, &watched.session, &native)?;
+            if session != watched.session {
+                let lease = Lease::take(host, &session, watched.harness)?;
+                watched.lease = lease.context("that session is open in another tandem")?;
+                watched.session = session;
+            }
+            follow::follow(host, &watched.session, watched.harness, &native)?;
+        }
+        watched.native = native;
+        Ok(true)
+    }
+}
