@@ -43,8 +43,7 @@ impl Terminal {
             .collect();
         command.env_clear().envs(variables);
         let (pty, program_end) = pty_process::blocking::open().expect("open a pty");
-        pty.resize(Size::new(ROWS.get(), COLUMNS.get()))
-            .expect("size the pty");
+        pty.resize(Size::new(ROWS.get(), COLUMNS.get())).expect("size the pty");
         let child = pty_process::blocking::Command::from(command)
             .spawn(program_end)
             .expect("start the program");
@@ -58,12 +57,7 @@ impl Terminal {
             let (pty, display) = (pty.clone(), display.clone());
             move || show_output(&pty, &display)
         });
-        Self {
-            child,
-            pty,
-            display,
-            reader,
-        }
+        Self { child, pty, display, reader }
     }
 
     pub fn send(&self, keys: &str) {
@@ -86,9 +80,7 @@ impl Terminal {
 
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
-        self.wait_until(&format!("{text:?}"), |screen| {
-            screen.contents().contains(text)
-        });
+        self.wait_until(&format!("{text:?}"), |screen| screen.contents().contains(text));
     }
 
     #[track_caller]

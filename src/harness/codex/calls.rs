@@ -27,6 +27,8 @@ pub struct Calls {
     running: Vec<Found>,
     /// Commands of this turn that were delivered unfinished.
     unfinished: Vec<String>,
+    /// The last call that its output told all about, should an item still follow.
+    told_by_output: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +99,7 @@ impl Calls {
     pub fn start_turn(&mut self, has_items: bool) {
         self.has_items = has_items;
         self.unfinished.clear();
+        self.told_by_output = None;
     }
 
     pub fn open(&mut self, call: Call) {
@@ -131,6 +134,8 @@ impl Calls {
         if let Some(index) = self.running.iter().position(awaited).filter(|_| !is_direct) {
             let key = self.running.remove(index).key;
             events.iter_mut().for_each(|found| found.key = key);
+        } else if !is_direct && self.told_by_output.as_deref() == Some(id) {
+            return;
         } else if let Some(call) = self
             .open
             .iter_mut()
@@ -164,6 +169,7 @@ impl Calls {
             self.script_output(call, parts, out);
         } else if !self.is_poll(&call.name, Some(&call.input)) {
             self.deliver(&call, 0, &call.name, &call.input, tools::joined(parts), None, out);
+            self.told_by_output = Some(call.id);
         }
         None
     }

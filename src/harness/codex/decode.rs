@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::calls::{Call, Calls};
 use super::records::{self, CUT, Meta, Outline, Record};
 use super::{messages, tools};
-use crate::conversation::{Event, Image, Key, Message, Tool, ToolUse};
+use crate::conversation::{Event, Key, Message, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines, shallow_value};
 use crate::harness::{Decoded, Failure, Found, Turn, wording};
 
@@ -38,8 +38,7 @@ pub struct Decoder {
     pub user_messages: u64,
     /// How many turns had none or several, which makes screen and model count differently.
     irregular_turns: u64,
-    /// The images of the prompt whose event comes next.
-    images: Vec<Image>,
+    unclaimed: Option<Unclaimed>,
     limit_resets_at: Option<Timestamp>,
     calls: Calls,
 }
@@ -52,6 +51,13 @@ pub struct CurrentTurn {
     user_messages: u64,
     /// How many events of each [`Place`] it has had.
     counts: [u64; 5],
+}
+
+/// A user-role message whose event, if it is a prompt, comes next. Only this has the images.
+#[derive(Serialize, Deserialize)]
+struct Unclaimed {
+    message: Message,
+    is_users: bool,
 }
 
 /// Events are counted by kind, so that reading one kind better leaves the others' keys alone.
@@ -239,6 +245,7 @@ impl Decoder {
 
     fn end_turn(&mut self, reading: &mut Reading) -> Step {
         let ending = reading.payload()?;
+        self.adopt_unclaimed(reading);
         self.calls.close(reading.out);
         if ending["reason"] == "interrupted" {
             self.emit(reading, Place::Note, wording::interruption());
@@ -285,8 +292,9 @@ impl Decoder {
                 self.calls.has_items &= !id.starts_with("item-");
                 let place = self.next(reading, Place::Prompt);
                 let text = messages::prompt_text(&item).ok_or(Unfamiliar)?;
-                let event =
-                    Event::Prompt(Message { text, images: std::mem::take(&mut self.images) });
+                let images =
+                    self.unclaimed.take().map(|sent| sent.message.images).unwrap_or_default();
+                let event = Event::Prompt(Message { text, images });
                 self.user_message(reading, Found { event, ..place });
                 return Ok(());
             }
@@ -356,7 +364,19 @@ impl Decoder {
         })
     }
 
+    /// A history that Codex copies for a subagent has the prompts without their events.
+    fn adopt_unclaimed(&mut self, reading: &mut Reading) {
+        if let Some(Unclaimed { message, is_users: true }) = self.unclaimed.take() {
+            let found =
+                Found { event: Event::Prompt(message), ..self.next(reading, Place::Prompt) };
+            self.user_message(reading, found);
+        }
+    }
+
     fn model_item(&mut self, reading: &mut Reading) -> Step {
+        if reading.record.payload.role.is_none() {
+            self.adopt_unclaimed(reading);
+        }
         let head = &reading.record.payload;
         match (head.kind.as_str(), head.role.as_deref()) {
             ("message", Some("assistant")) if self.current.copy_of().is_none() => {}
@@ -404,7 +424,8 @@ impl Decoder {
     }
 
     fn model_message(&mut self, reading: &mut Reading) -> Step {
-        let content = reading.payload()?["content"].take();
+        let mut item = reading.payload()?;
+        let content = item["content"].take();
         if !content.is_array() && !content.is_string() {
             return Err(Unfamiliar);
         }
@@ -430,7 +451,10 @@ impl Decoder {
                     let found = Found { event, anchor, ..self.next(reading, Place::Note) };
                     reading.out.push(Decoded::Event(found));
                 }
-                None => self.images = message.images,
+                None => {
+                    self.unclaimed =
+                        Some(Unclaimed { message, is_users: messages::is_marked_as_users(&item) });
+                }
             },
             _ => {}
         }

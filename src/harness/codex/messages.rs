@@ -29,6 +29,12 @@ fn question_replies(text: &str) -> Option<String> {
     Some(replies.iter().map(line).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
+/// Whether Codex itself says that a user-role item holds the user's own text.
+pub fn is_marked_as_users(item: &Value) -> bool {
+    let kinds = item["internal_chat_message_metadata_passthrough"]["content_item_kinds"].as_array();
+    kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind == "user.text"))
+}
+
 /// The conversation in a user-role message that has no event of its own.
 pub fn injected_note(text: &str) -> Option<Event> {
     if text.starts_with("<user_shell_command>") {

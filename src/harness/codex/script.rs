@@ -9,8 +9,11 @@ use std::str::Chars;
 use serde_json::{Map, Value};
 
 const NESTING_LIMIT: usize = 32;
-const CONTROL_WORDS: [&str; 10] =
-    ["if", "for", "while", "do", "switch", "function", "catch", "return", "throw", "exit"];
+/// What follows one of these in its statement may run never, or many times.
+const CONTROL_WORDS: [&str; 8] =
+    ["if", "else", "for", "while", "do", "switch", "function", "catch"];
+/// Whatever follows one of these may never run.
+const ENDING_WORDS: [&str; 3] = ["return", "throw", "exit"];
 
 #[derive(Debug, PartialEq)]
 pub struct NestedCall {
@@ -34,8 +37,11 @@ pub fn nested_calls(script: &str) -> Vec<NestedCall> {
     let tokens = tokenize(script);
     let mut constants = HashMap::new();
     let mut calls = Vec::new();
-    let mut is_straight = true;
+    let (mut depth, mut may_have_ended) = (0_usize, false);
+    // The depth in brackets of the statement that is conditional or repeated.
+    let mut unsure_at: Option<usize> = None;
     for at in 0..tokens.len() {
+        let is_straight = unsure_at.is_none() && !may_have_ended;
         match &tokens[at..] {
             [Word(tools), Symbol('.'), Word(name), Symbol('('), rest @ ..] if tools == "tools" => {
                 let argument = match (rest, literal(rest, &constants, 0)) {
@@ -61,11 +67,20 @@ pub fn nested_calls(script: &str) -> Vec<NestedCall> {
                     constants.insert(name.as_str(), text);
                 }
             }
-            [Word(word), ..] if CONTROL_WORDS.contains(&word.as_str()) => is_straight = false,
+            [Word(word), ..] if ENDING_WORDS.contains(&word.as_str()) => may_have_ended = true,
+            [Word(word), ..] if CONTROL_WORDS.contains(&word.as_str()) => {
+                unsure_at = unsure_at.or(Some(depth));
+            }
             [Symbol('='), Symbol('>'), ..]
             | [Symbol('?'), ..]
             | [Symbol('&'), Symbol('&'), ..]
-            | [Symbol('|'), Symbol('|'), ..] => is_straight = false,
+            | [Symbol('|'), Symbol('|'), ..] => unsure_at = unsure_at.or(Some(depth)),
+            [Symbol('(' | '[' | '{'), ..] => depth += 1,
+            [Symbol(')' | ']' | '}'), ..] => {
+                depth = depth.saturating_sub(1);
+                unsure_at = unsure_at.filter(|&at| at <= depth);
+            }
+            [Symbol(';'), ..] => unsure_at = unsure_at.filter(|&at| at < depth),
             _ => {}
         }
     }
@@ -201,6 +216,7 @@ mod tests {
     fn literal_arguments_are_read() {
         let script = r#"// @exec: {"a": 1} tools.no()
             const cmd = 'echo \'hi\'\n\u00e9\ud83d\ude00';
+            text(names.map(t => t.name).join()); if (a) { b(); c(); } d();
             const all = await Promise.all([tools.exec_command({cmd, "tty": true, n: 10_000, l: [`a`,],}),
                 /* tools.no() */ tools.apply_patch("tools.x()"), tools.now()]);
             for (const one of all) text(one.output || "");"#;
@@ -215,6 +231,8 @@ mod tests {
             "tools.exec_command({cmd: 'ls ' + dir})",
             "const a = 'x' + y; tools.exec_command({cmd: a})",
             "if (false) await tools.exec_command({cmd: 'ls'})",
+            "if (a) b(); else await tools.exec_command({cmd: 'ls'})",
+            "for (let i = 0; i < 3; i++) { b(); await tools.exec_command({cmd: 'ls'}); }",
             "[1, 2].map(n => tools.exec_command({cmd: 'ls'}))",
             "tools['exec_command']({cmd: 'ls'})",
             "tools.exec_command({cmd: 'ls",

@@ -1,0 +1,244 @@
+//! The real harnesses, in tandem's sandbox, on its scripted model.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::pty::Terminal;
+use crate::world::{TANDEM, World, stdout_of, wait_until, with_stdin};
+
+/// A column of `compat.toml`'s tested versions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Versions {
+    Newest,
+    Oldest,
+}
+
+/// Defines a test that runs once with each set of versions.
+#[macro_export]
+macro_rules! on_both_versions {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn newest() {
+                super::$name(&$crate::real::Real::start($crate::real::Versions::Newest));
+            }
+
+            #[test]
+            fn oldest() {
+                super::$name(&$crate::real::Real::start($crate::real::Versions::Oldest));
+            }
+        }
+    )*};
+}
+
+pub struct Real {
+    world: World,
+    pub versions: Versions,
+    pub model: PathBuf,
+    pub programs: BTreeMap<String, PathBuf>,
+    sandbox: Child,
+}
+
+/// What a harness sent to its model.
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    api: String,
+    side: bool,
+    broken_rules: Vec<String>,
+    pub history: Vec<Value>,
+    pub body: Value,
+}
+
+impl Deref for Real {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Real {
+    /// Installs the versions from npm the first time.
+    pub fn start(versions: Versions) -> Self {
+        #[derive(Deserialize)]
+        struct Description {
+            env: BTreeMap<String, String>,
+            project: PathBuf,
+            model: PathBuf,
+            programs: BTreeMap<String, PathBuf>,
+        }
+
+        let mut command = Command::new(TANDEM);
+        command.args(["__sandbox", &(versions as usize).to_string()]);
+        let mut sandbox = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(sandbox.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let Description { mut env, project, model, programs } =
+            serde_json::from_str(&line).expect("the sandbox starts; it needs npm");
+        env.extend(
+            [("TERM", "xterm-256color"), ("LANG", "C.UTF-8"), ("SHELL", "/bin/bash")]
+                .map(|(k, v)| (k.into(), v.into())),
+        );
+        fs::write(model.join("quiet"), "").unwrap();
+        Self { world: World { env, project }, versions, model, programs, sandbox }
+    }
+
+    /// Adds what `#do:NAME` plays.
+    pub fn script(&self, name: &str, replies: &Value) {
+        fs::write(self.model.join(format!("scripts/{name}.json")), replies.to_string()).unwrap();
+    }
+
+    /// Lets a reply go on that waits for `name`.
+    pub fn release(&self, name: &str) {
+        fs::write(self.model.join(name), "").unwrap();
+    }
+
+    /// The harness's own program, without tandem.
+    pub fn plain(&self, harness: &str, args: &[&str]) -> Command {
+        self.command(&self.programs[harness], args)
+    }
+
+    /// One headless turn of the plain CLI, on the native session `id` or on a new one.
+    #[track_caller]
+    pub fn plain_turn(&self, harness: &str, id: Option<&str>, prompt: &str) {
+        let args = match (harness, id) {
+            ("claude", Some(id)) => vec!["-p", "--resume", id],
+            ("claude", None) => vec!["-p"],
+            (_, Some(id)) => vec!["exec", "--skip-git-repo-check", "resume", id, "-"],
+            (_, None) => vec!["exec", "--skip-git-repo-check", "-"],
+        };
+        stdout_of(with_stdin(self.plain(harness, &args), prompt));
+    }
+
+    /// Takes a turn through tandem, and returns what the model was sent last.
+    #[track_caller]
+    pub fn run(&self, harness: &str, prompt: &str) -> Request {
+        self.tandem(&["run", "--on", harness, prompt]);
+        self.last_request(harness)
+    }
+
+    pub fn terminal(&self, args: &[&str]) -> Terminal {
+        Terminal::spawn(self.command(TANDEM, args))
+    }
+
+    /// Every request but those for titles. None may break a rule of its API.
+    #[track_caller]
+    pub fn requests(&self, harness: &str) -> Vec<Request> {
+        let mut files: Vec<_> = fs::read_dir(self.model.join("requests"))
+            .unwrap()
+            .map(|file| file.unwrap().path())
+            .collect();
+        files.sort();
+        let mut requests: Vec<Request> = files
+            .iter()
+            .map(|file| serde_json::from_slice(&fs::read(file).unwrap()).unwrap())
+            .collect();
+        let broken: Vec<_> = requests.iter().flat_map(|request| &request.broken_rules).collect();
+        assert!(broken.is_empty(), "{broken:?}");
+        let api = if harness == "claude" { "messages" } else { "responses" };
+        requests.retain(|request| request.api == api && !request.side);
+        requests
+    }
+
+    #[track_caller]
+    pub fn last_request(&self, harness: &str) -> Request {
+        self.requests(harness).pop().expect("the harness has called its model")
+    }
+
+    /// Types a prompt into a TUI, waits for the turn's end, and returns its last request.
+    #[track_caller]
+    pub fn say(&self, terminal: &Terminal, harness: &str, prompt: &str) -> Request {
+        let has_prompt = |request: &Request| {
+            request.texts("user").last().is_some_and(|last| last.contains(prompt))
+        };
+        terminal.type_line(prompt);
+        wait_until("the model has the prompt", || {
+            self.requests(harness).last().is_some_and(has_prompt)
+        });
+        let is_answered = |log: &Value| {
+            let asked = log
+                .as_array()
+                .unwrap()
+                .iter()
+                .rposition(|event| event["text"].as_str().unwrap().contains(prompt));
+            asked.is_some() && log.as_array().unwrap().last().unwrap()["kind"] == "answer"
+        };
+        wait_until("the turn has ended", || {
+            is_answered(&self.json(&["log"])) && self.json(&["status"])["state"] == "idle"
+        });
+        self.last_request(harness)
+    }
+}
+
+impl Drop for Real {
+    fn drop(&mut self) {
+        drop(self.sandbox.stdin.take());
+        let _ = self.sandbox.wait();
+    }
+}
+
+impl Request {
+    /// The texts of one kind of step: `user`, `assistant`, `system` or `result`.
+    pub fn texts(&self, kind: &str) -> Vec<&str> {
+        self.fields(kind, "text")
+    }
+
+    pub fn calls(&self) -> Vec<&str> {
+        self.fields("call", "name")
+    }
+
+    pub fn fields(&self, kind: &str, field: &str) -> Vec<&str> {
+        let steps = self.history.iter().filter(|step| step["kind"] == kind);
+        steps.map(|step| step[field].as_str().unwrap().trim()).collect()
+    }
+
+    /// How often `text` stands anywhere in the history.
+    pub fn count(&self, text: &str) -> usize {
+        self.history.iter().map(|step| step.to_string().matches(text).count()).sum()
+    }
+}
+
+/// Waits until the harness's TUI takes input.
+pub fn wait_for_tui(terminal: &Terminal, harness: &str) {
+    terminal.wait_until(&format!("{harness} is ready"), |screen| {
+        let text = screen.contents();
+        let footer = if harness == "claude" { "manual mode on" } else { " default · " };
+        // After an inline TUI has left, its footer may still stand above tandem's prompt.
+        text.rfind(footer).is_some_and(|at| text.rfind("tandem (").is_none_or(|prompt| prompt < at))
+    });
+}
+
+/// Waits for an empty prompt of tandem's on the last line.
+pub fn wait_for_prompt(terminal: &Terminal, harness: &str) {
+    let prompt = format!("tandem ({harness})>");
+    terminal.wait_until(&prompt, |screen| screen.contents().trim_end().ends_with(&prompt));
+}
+
+/// Quits the harness.
+pub fn leave(terminal: &Terminal, harness: &str) {
+    terminal.type_line(if harness == "claude" { "/exit" } else { "/quit" });
+    wait_for_prompt(terminal, harness);
+}
+
+/// Quits one harness and enters the other.
+pub fn switch(terminal: &Terminal, from: &str) {
+    leave(terminal, from);
+    terminal.send("switch\r");
+    wait_for_tui(terminal, other(from));
+}
+
+pub fn other(harness: &str) -> &'static str {
+    if harness == "claude" { "codex" } else { "claude" }
+}
+
+/// `text` as the other harness receives it from `author`.
+pub fn via(author: &str, text: &str) -> String {
+    format!("[via {}] {text}", if author == "claude" { "claude-code" } else { author })
+}
