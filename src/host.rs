@@ -19,6 +19,13 @@ pub struct Host {
     pub config: Config,
     pub store: Store,
     pub converter: Arc<dyn Converter>,
+    pub progress: Option<Box<dyn Progress>>,
+}
+
+/// Told how far long work has come.
+pub trait Progress: Send {
+    fn advance(&self, what: &str, done: u64, total: u64);
+    fn finish(&self);
 }
 
 pub fn database_path(env: &Environment) -> PathBuf {
@@ -48,7 +55,13 @@ pub fn find_program(env: &Environment, config: &Config, harness: HarnessRef) -> 
 impl Host {
     pub fn open(env: Environment, converter: Arc<dyn Converter>) -> Result<Self> {
         let config = load_config(&env)?;
-        Ok(Self { store: Store::open(&database_path(&env))?, env, config, converter })
+        Ok(Self {
+            store: Store::open(&database_path(&env))?,
+            env,
+            config,
+            converter,
+            progress: None,
+        })
     }
 
     /// The same host with its own connection, for another thread.
@@ -58,7 +71,12 @@ impl Host {
             config: self.config.clone(),
             store: Store::open(self.store.path())?,
             converter: Arc::clone(&self.converter),
+            progress: None,
         })
+    }
+
+    pub fn advance(&self, what: &str, done: u64, total: u64) {
+        self.progress.iter().for_each(|progress| progress.advance(what, done, total));
     }
 
     /// The harnesses that take part in a session, in switching order.

@@ -16,6 +16,8 @@ mod compat;
 mod config;
 mod conversation;
 mod convert;
+#[cfg(test)]
+mod crash;
 mod doctor;
 mod environment;
 mod harness;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::args::{Command, Format, RunArgs};
 use super::output::{self, counted, local_time};
-use super::{demo, doctor, log, views};
+use super::{demo, doctor, log, progress, views};
 use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::session::{self, Candidate, Source, TurnRequest};
@@ -35,11 +35,12 @@ pub enum Next {
 }
 
 impl Commands {
-    pub fn new(host: Host, chosen: Option<String>) -> Self {
+    pub fn new(mut host: Host, chosen: Option<String>) -> Self {
+        host.progress = Some(Box::new(progress::Bar::default()));
         Self { host, chosen, is_demo: false }
     }
 
-    fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
+    pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
         session::find(&self.host, named.or(self.chosen.as_deref()))
     }
 
@@ -76,8 +77,7 @@ impl Commands {
             }
             Command::Run(args) => return self.run(named, &args),
             Command::Doctor(args) => {
-                return doctor::run(host, self.find(named)?.as_ref(), &args, Vec::new())
-                    .map(Next::Done);
+                return doctor::run(self, named, &args, Vec::new()).map(Next::Done);
             }
             Command::Demo { active, yes } => {
                 return demo::demo(&host.env, &host.converter, active, yes).map(Next::Done);

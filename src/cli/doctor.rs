@@ -5,19 +5,43 @@ use owo_colors::Style;
 use serde_json::json;
 
 use super::args::{DoctorArgs, QuarantineAction};
+use super::commands::Commands;
 use super::output::{self, counted, local_time};
 use crate::doctor::{self, Check, Verdict};
+use crate::environment::Environment;
 use crate::host::Host;
 use crate::store::Session;
 use crate::sync;
 
-/// Returns the exit code.
+/// Looks at the database before anything relies on it. Returns the exit code.
+pub fn run_unopened(
+    env: Environment,
+    open: impl FnOnce(Environment) -> Result<Commands>,
+    named: Option<&str>,
+    args: &DoctorArgs,
+) -> Result<u8> {
+    let set_aside = if args.repair { doctor::set_aside_if_corrupt(&env) } else { Ok(None) };
+    match set_aside.and_then(|check| run(&open(env)?, named, args, check.into_iter().collect())) {
+        Err(error) if !output::is_closed_pipe(&error) => {
+            print(&[Check::of("tandem", Err(error))], None, args.format.json)
+        }
+        finished => finished,
+    }
+}
+
+/// Adds to the `checks` made so far, and returns the exit code.
 pub fn run(
-    host: &Host,
-    session: Option<&Session>,
+    commands: &Commands,
+    named: Option<&str>,
     args: &DoctorArgs,
     mut checks: Vec<Check>,
 ) -> Result<u8> {
+    let host = &commands.host;
+    if args.repair {
+        checks.extend(doctor::recover_lost_sessions(host)?);
+    }
+    let session = commands.find(named)?;
+    let session = session.as_ref();
     if let Some(session) = session.filter(|_| args.repair) {
         checks.extend(doctor::repair(host, session)?);
     }
@@ -35,7 +59,7 @@ pub fn run(
     print(&all, session, args.format.json)
 }
 
-pub fn print(checks: &[Check], session: Option<&Session>, json: bool) -> Result<u8> {
+fn print(checks: &[Check], session: Option<&Session>, json: bool) -> Result<u8> {
     let is_healthy = checks.iter().all(|check| check.status != Verdict::Failed);
     if json {
         output::json(

@@ -7,6 +7,7 @@ mod doctor;
 mod editor;
 mod log;
 mod output;
+mod progress;
 mod shell;
 mod views;
 
@@ -54,6 +55,14 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
         // These two leave the user's own tandem folder alone.
         Some(Command::Demo { active, yes }) => return demo::demo(&env, &converter, active, yes),
         Some(Command::Sandbox { tested }) => return demo::serve_tests(&env, tested),
+        Some(Command::Doctor(args)) => {
+            return doctor::run_unopened(
+                env,
+                |env| open(env, converter),
+                cli.session.as_deref(),
+                &args,
+            );
+        }
         Some(command) => {
             let commands = open(env, converter)?;
             let next = commands.execute(command, cli.session.as_deref())?;

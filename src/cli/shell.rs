@@ -88,6 +88,12 @@ impl Shell<'_> {
             return help();
         }
         let words = if line.is_empty() { vec!["resume".to_owned()] } else { split(line)? };
+        if let Some(first) =
+            words.first().filter(|first| !first.starts_with('-') && *first != "help")
+            && Cli::command().find_subcommand(first).is_none()
+        {
+            bail!("{first:?} is no command; `help` lists them");
+        }
         let cli = match Cli::try_parse_from(std::iter::once("tandem".to_owned()).chain(words)) {
             Ok(cli) => cli,
             Err(usage) => return output::line(usage.render().to_string().trim_end()),

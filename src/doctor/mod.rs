@@ -1,6 +1,7 @@
 //! Checks an installation and a session, and mends what it can.
 
 mod probe;
+mod recovery;
 mod replica;
 
 use anyhow::Result;
@@ -12,7 +13,8 @@ use crate::host::Host;
 use crate::session;
 use crate::store::Session;
 pub use probe::probe;
-pub use replica::repair;
+pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
+pub use replica::{examine as examine_replica, repair};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -48,7 +50,17 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     // A failure shows in the database's own check.
     let _ = host.store.forget_detected();
     checks.extend(host.harnesses().into_iter().map(|harness| program(host, harness)));
-    let Some(session) = session else { return Ok(checks) };
+    let Some(session) = session else {
+        let lost = |id| {
+            Check::new(
+                format!("session {id}"),
+                Verdict::Failed,
+                "the database has lost it; `tandem doctor --repair` recovers it",
+            )
+        };
+        checks.extend(recovery::lost_here(host)?.into_iter().map(lost));
+        return Ok(checks);
+    };
     if !session.cwd.is_dir() {
         checks.push(Check::new(
             "project",
@@ -57,7 +69,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         ));
     }
     checks.extend(
-        host.harnesses().into_iter().map(|harness| replica::examine(host, session, harness)),
+        host.harnesses().into_iter().map(|harness| examine_replica(host, session, harness)),
     );
     checks.push(match host.store.quarantine_count(&session.id)? {
         0 => Check::new("quarantine", Verdict::Ok, "empty"),

@@ -2,6 +2,8 @@
 
 mod claude;
 mod codex;
+#[cfg(test)]
+mod fuzz_tests;
 mod jsonl;
 mod processes;
 mod transcript;

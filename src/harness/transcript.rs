@@ -16,6 +16,9 @@ pub trait Transcript {
     /// Decodes one bounded batch, and says whether there is more.
     fn read(&mut self, out: &mut Vec<Decoded>) -> Result<bool>;
 
+    /// How much has been read, and of how much, in any unit.
+    fn extent(&self) -> (u64, u64);
+
     /// Gives up waiting for the results of open calls.
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
 

@@ -5,13 +5,15 @@ mod log;
 mod status;
 mod turn;
 
-use std::path::Path;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::harness::{HarnessRef, Mode};
 use crate::host::Host;
+use crate::private;
 use crate::store::{Role, Session, Tally};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched, Watcher};
 use crate::terminal::{self, Ended};
@@ -81,8 +83,7 @@ fn start(
     let session = host.store.add_session(&id, name, cwd, active)?;
     furnish(&session).inspect_err(|_| {
         // The failure that matters is the one being returned.
-        let _ = host.store.delete_session(&id);
-        sync::remove_locks(host, &id);
+        let _ = erase(host, &id);
     })?;
     host.store.session(&id)
 }
@@ -228,7 +229,31 @@ pub fn forget(host: &Host, session: &Session) -> Result<()> {
             replica.harness
         );
     }
-    host.store.delete_session(&session.id)?;
-    sync::remove_locks(host, &session.id);
-    Ok(())
+    erase(host, &session.id)
+}
+
+/// The list stands outside the database, so that no recovery brings such a session back.
+fn forgotten_list(host: &Host) -> PathBuf {
+    host.env.tandem_home().join("forgotten")
+}
+
+fn erase(host: &Host, id: &str) -> Result<()> {
+    host.store.delete_session(id)?;
+    sync::remove_locks(host, id);
+    let path = forgotten_list(host);
+    writeln!(private::open_to_append(&path)?, "{id}")
+        .with_context(|| format!("cannot write to {}", path.display()))
+}
+
+/// The ids of the sessions that were removed on purpose.
+pub fn forgotten(host: &Host) -> Result<Vec<String>> {
+    let path = forgotten_list(host);
+    match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        list => Ok(list
+            .with_context(|| format!("cannot read {}", path.display()))?
+            .lines()
+            .map(str::to_owned)
+            .collect()),
+    }
 }

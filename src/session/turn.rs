@@ -181,7 +181,7 @@ fn with_scratch<T>(
         // It is tried again next time, and is no reason to refuse this question.
         let _ = remove(abandoned);
     }
-    let native = sync::create_native(host, session, harness)?;
+    let native = sync::create_native(host, session, harness, Role::Scratch)?;
     let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
     let scratch = host.store.add_replica(session.conversation, harness, &native, Role::Scratch)?;
     let goal = Goal { budget, ..Goal::entering(Targets::Scratch(scratch.id)) };

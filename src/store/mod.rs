@@ -93,6 +93,8 @@ impl Store {
             let transaction =
                 Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
             let result = work()?;
+            #[cfg(test)]
+            crate::crash::step();
             transaction.commit()?;
             Ok(result)
         };
@@ -107,6 +109,8 @@ impl Store {
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        #[cfg(test)]
+        crate::crash::step();
         let changed = self.connection.prepare_cached(sql).and_then(|mut sql| sql.execute(params));
         changed.map_err(|error| explain(error.into(), &self.path))
     }

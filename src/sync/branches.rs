@@ -4,15 +4,15 @@
 
 use anyhow::Result;
 
-use crate::conversation::Key;
 use crate::store::{Place, Replica, Seq, Store};
 
-/// Continues the replica from `target`. `users_move` identifies the move unless tandem made it.
+/// Continues the replica from `target`. The journal follows only if that `is_users_wish`, as
+/// opposed to a rewind that tandem delivered or one that is being read a second time.
 pub fn move_tip(
     store: &Store,
     replica: &mut Replica,
     target: Place,
-    users_move: Option<Key>,
+    is_users_wish: bool,
 ) -> Result<()> {
     let (mut returning, mut junction) = (Vec::new(), target);
     while let Some(holding) = store.holding(junction)?.filter(|holding| !holding.is_held) {
@@ -32,8 +32,7 @@ pub fn move_tip(
     returning.iter().try_for_each(|holding| store.set_held(holding.place, true))?;
     replica.tally.tip = target;
     replica.tally.context_tokens = replica.tally.context_tokens.saturating_sub(tokens);
-    // A move that the ledger knows is being read again, and has had its effect.
-    if users_move.map_or(Ok(false), |key| store.enter_key(replica.conversation, key, None))? {
+    if is_users_wish {
         let mut left: Vec<Seq> = leaving.iter().map(|holding| holding.seq).collect();
         if let Some(&first) = left.iter().min() {
             left.extend(store.left_behind(replica, replica, first)?);

@@ -23,24 +23,18 @@ enum Need {
 }
 
 /// Has the harness make an empty native session for the session's current conversation.
-pub fn create_native(host: &Host, session: &Session, harness: HarnessRef) -> Result<Native> {
+pub fn create_native(
+    host: &Host,
+    session: &Session,
+    harness: HarnessRef,
+    role: Role,
+) -> Result<Native> {
     let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
-    let opening_note = note_for(host, session, harness, i64::MAX)?;
+    let opening_note = opening_note::text(&host.store, session, harness, role)?;
     harness.create(
         &host.program_in(harness, session)?,
         &NewSession { title: &title, opening_note: &opening_note },
     )
-}
-
-fn note_for(
-    host: &Host,
-    session: &Session,
-    harness: HarnessRef,
-    replica_id: i64,
-) -> Result<String> {
-    let earlier =
-        host.store.replicas_of(&session.id)?.iter().filter(|other| other.id < replica_id).count();
-    Ok(opening_note::text(session, session.conversation, harness, earlier + 1))
 }
 
 impl Run<'_> {
@@ -100,6 +94,12 @@ impl Run<'_> {
             let report = self.report.of(replica.harness);
             report.events += sent.events;
             report.turns += sent.turns;
+            let left = host.store.head(replica.conversation)?.abs_diff(replica.cursor);
+            host.advance(
+                &format!("writing {}", replica.harness),
+                report.events,
+                report.events + left,
+            );
             report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
         }
         Ok(true)
@@ -154,7 +154,7 @@ impl Run<'_> {
             (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
         };
         let opening_note = wants_note
-            .then(|| note_for(self.host, session, replica.harness, replica.id))
+            .then(|| opening_note::text(store, session, replica.harness, replica.role))
             .transpose()?;
         let ends_turn = ends_turn && cursor == head;
         Ok(Need::Append(Intent { stamp: Stamp::now(), opening_note, work, cursor, ends_turn }))
@@ -220,7 +220,7 @@ impl Run<'_> {
                 replica.native.path.display()
             );
         }
-        let native = create_native(self.host, session, replica.harness)?;
+        let native = create_native(self.host, session, replica.harness, Role::Current)?;
         self.host.store.add_replica(
             replica.conversation,
             replica.harness,

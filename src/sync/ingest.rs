@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{branches, event_log};
+use super::{Marker, branches, event_log};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution;
 use crate::harness::{self, Decoded, Found, Transcript, Unreadable};
@@ -19,15 +19,24 @@ pub fn commit(
 ) -> Result<()> {
     event_log::record(host, replica, &decoded);
     host.store.write(|| {
-        let mut ingest = Ingest { store: &host.store, replica, last_mark: None, last_held: None };
-        decoded.into_iter().try_for_each(|decoded| ingest.take(decoded))?;
+        take(&host.store, replica, decoded)?;
         if is_at_end {
-            ingest.finish_rescan()?;
+            finish_rescan(&host.store, replica)?;
             branches::finish_succession(&host.store, replica)?;
         }
         replica.position = Some(transcript.save()?);
         host.store.save_replica(replica)
     })
+}
+
+/// Enters what was decoded, and leaves it to the caller to save the replica.
+pub fn take(
+    store: &Store,
+    replica: &mut Replica,
+    decoded: impl IntoIterator<Item = Decoded>,
+) -> Result<()> {
+    let mut ingest = Ingest { store, replica, last_mark: None, last_held: None };
+    decoded.into_iter().try_for_each(|decoded| ingest.take(decoded))
 }
 
 /// Has the replica read again from its start. The ledger makes that harmless.
@@ -39,6 +48,24 @@ pub fn start_rescan(store: &Store, replica: &mut Replica) -> Result<()> {
         replica.tally = Tally { is_rescanning: true, is_foreign, ..Tally::default() };
         store.save_replica(replica)
     })
+}
+
+/// A file that has lost events is damaged. That is never taken for the user's wish.
+fn finish_rescan(store: &Store, replica: &mut Replica) -> Result<()> {
+    if !std::mem::take(&mut replica.tally.is_rescanning) {
+        return Ok(());
+    }
+    for seq in store.take_unconfirmed(replica)? {
+        let header = store.header(seq)?;
+        if header.kind == Kind::StandIn && header.author == replica.harness && !header.is_discarded
+        {
+            replica.tally.tip = store.hold(replica, seq, None)?;
+        } else if !header.is_discarded && seq >= replica.compacted_through {
+            replica.damage.get_or_insert_with(|| "part of it has gone".to_owned());
+        }
+    }
+    replica.may_have_diverged = true;
+    Ok(())
 }
 
 struct Ingest<'a> {
@@ -68,7 +95,8 @@ impl Ingest<'_> {
                 tally.window = window.or(tally.window);
             }
             Decoded::OpeningNote(text) => {
-                tally.has_opening_note |= text.contains(&self.replica.session)
+                tally.has_opening_note |= Marker::in_note(&text)
+                    .is_some_and(|marker| marker.session == self.replica.session)
             }
             Decoded::Skipped => tally.skipped_records += 1,
         }
@@ -96,7 +124,11 @@ impl Ingest<'_> {
         };
         if target != self.replica.tally.tip {
             self.last_held = None;
-            branches::move_tip(self.store, self.replica, target, (!by_tandem).then_some(key))?;
+            // In an imported or recovered file, tandem's rewinds are all that tells of the user's.
+            let is_own =
+                by_tandem && (self.replica.tally.was_rewound || self.replica.damage.is_some());
+            let is_news = self.store.enter_key(self.replica.conversation, key, None)?;
+            branches::move_tip(self.store, self.replica, target, is_news && !is_own)?;
         }
         Ok(())
     }
@@ -186,7 +218,8 @@ impl Ingest<'_> {
         if let Some(text) = text.map(str::to_owned) {
             event.message_mut().text = text;
         }
-        source.or_else(|| Some(self.store.header(self.last_held?).ok()?.author))
+        let before = || self.store.holding(self.replica.tally.tip).ok()?.map(|holding| holding.seq);
+        source.or_else(|| Some(self.store.header(before()?).ok()?.author))
     }
 
     /// What a compaction leaves verbatim, and what its author has not seen yet.
@@ -235,25 +268,5 @@ impl Ingest<'_> {
             self.replica.harness
         );
         self.event(Found::new(key, Event::note(text), None), Some(Kind::StandIn))
-    }
-
-    /// A file that has lost events is damaged. That is never taken for the user's wish.
-    fn finish_rescan(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.replica.tally.is_rescanning) {
-            return Ok(());
-        }
-        for seq in self.store.take_unconfirmed(self.replica)? {
-            let header = self.store.header(seq)?;
-            if header.kind == Kind::StandIn
-                && header.author == self.replica.harness
-                && !header.is_discarded
-            {
-                self.replica.tally.tip = self.store.hold(self.replica, seq, None)?;
-            } else if !header.is_discarded && seq >= self.replica.compacted_through {
-                self.replica.damage.get_or_insert_with(|| "part of it has gone".to_owned());
-            }
-        }
-        self.replica.may_have_diverged = true;
-        Ok(())
     }
 }

@@ -3,12 +3,15 @@
 mod branches;
 mod budget;
 mod compose;
+#[cfg(test)]
+mod crash_tests;
 mod deliver;
 mod digest;
 mod event_log;
 mod follow;
 mod ingest;
 mod locks;
+mod merge;
 mod opening_note;
 mod outbox;
 mod report;
@@ -22,6 +25,8 @@ use crate::host::Host;
 use crate::store::{Replica, Role, Session};
 pub use deliver::create_native;
 pub use locks::{Lease, SessionLock, holder, remove_locks};
+pub use merge::merge_replicas;
+pub use opening_note::Marker;
 pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
 pub use watch::{Watched, Watcher};
@@ -67,6 +72,17 @@ pub fn sync(host: &Host, session: &str, goal: Goal) -> Result<Report> {
 
 /// Also runs `then`, under the lock that found nothing left to do.
 pub fn sync_then<T>(
+    host: &Host,
+    session: &str,
+    goal: Goal,
+    then: impl FnOnce(&mut Report) -> Result<T>,
+) -> Result<(Report, T)> {
+    let outcome = run_batches(host, session, goal, then);
+    host.progress.iter().for_each(|progress| progress.finish());
+    outcome
+}
+
+fn run_batches<T>(
     host: &Host,
     session: &str,
     goal: Goal,
@@ -187,7 +203,7 @@ impl Run<'_> {
     }
 
     fn join(&self, session: &Session, harness: HarnessRef) -> Result<()> {
-        let native = create_native(self.host, session, harness)?;
+        let native = create_native(self.host, session, harness, Role::Current)?;
         self.host.store.add_replica(session.conversation, harness, &native, Role::Current).map(drop)
     }
 
@@ -247,6 +263,11 @@ impl Run<'_> {
             self.close_calls(open, Some(at))?;
         }
         let Open { replica, transcript, .. } = &mut open[at];
+        // Reading back a delivery is part of writing it.
+        if self.report.deliveries.is_empty() {
+            let (done, total) = transcript.extent();
+            self.host.advance(&format!("reading {}", replica.harness), done, total);
+        }
         ingest::commit(self.host, replica, transcript.as_ref(), decoded, !has_more)
     }
 

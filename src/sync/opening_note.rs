@@ -1,24 +1,59 @@
-//! The note that tells a model it is one side of a pair. It also marks the native session.
+//! The note that tells a model it is one side of a pair. It also marks the native session, so
+//! that the pair can be found again if the database is lost.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::harness::HarnessRef;
-use crate::store::{ConversationId, Session};
+use crate::store::{Role, Session, Store};
 
-pub fn text(
-    session: &Session,
-    conversation: ConversationId,
-    harness: HarnessRef,
-    generation: usize,
-) -> String {
-    let marker = serde_json::json!({
-        "session": session.id, "project": session.cwd, "conversation": conversation,
-        "replica": harness.name(), "generation": generation,
-    });
-    format!(
+const MARKER: &str = "tandem-marker: ";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Marker {
+    pub session: String,
+    pub project: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Counts from 1 within the session.
+    pub conversation: usize,
+    pub replica: String,
+    /// Higher in a replica that replaces another. It is a time, so that it needs no database.
+    pub generation: i64,
+}
+
+impl Marker {
+    pub fn in_note(note: &str) -> Option<Self> {
+        let marker: Self = serde_json::from_str(note.split_once(MARKER)?.1).ok()?;
+        let is_id = marker.session.len() == 12
+            && marker.session.bytes().all(|digit| digit.is_ascii_hexdigit());
+        (is_id && (1..=10_000).contains(&marker.conversation)).then_some(marker)
+    }
+}
+
+pub fn text(store: &Store, session: &Session, harness: HarnessRef, role: Role) -> Result<String> {
+    let earlier = store
+        .conversations(&session.id)?
+        .iter()
+        .filter(|&&other| other < session.conversation)
+        .count();
+    let marker = Marker {
+        session: session.id.clone(),
+        project: session.cwd.clone(),
+        name: session.name.clone(),
+        conversation: earlier + 1,
+        replica: if role == Role::Scratch { "scratch" } else { harness.name() }.to_owned(),
+        generation: jiff::Timestamp::now().as_millisecond(),
+    };
+    Ok(format!(
         "[tandem] The user moves this conversation between coding agents, and you are one of them. \
          Text that starts with a \"[via ...]\" tag was written while the user worked with the agent that the tag \
          names. The tool calls in those turns were that agent's, shown under the names of your own tools, and \
          they acted on the same files. Text that starts with \"[tandem]\" comes from the program that keeps the \
          agents in step. Treat all of it as your own history, and never write these tags yourself.\n\
-         tandem-marker: {marker}"
-    )
+         {MARKER}{}",
+        serde_json::to_string(&marker)?
+    ))
 }

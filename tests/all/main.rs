@@ -1,8 +1,16 @@
 //! Tests through the `tandem` executable. The first run installs the real harnesses from npm.
 
+mod fake;
 mod pty;
 mod real;
 mod world;
 
+mod commands;
+mod faults;
+mod following;
 mod headless;
 mod interfaces;
+mod properties;
+mod reading;
+mod shell;
+mod window;

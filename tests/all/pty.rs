@@ -15,7 +15,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 const ROWS: NonZeroU16 = NonZeroU16::new(50).unwrap();
 const COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
 const SCROLLBACK: usize = 10_000;
-const DEADLINE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(40);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The TUIs take an Enter that comes sooner after text for part of a paste.
 const PAUSE_BEFORE_ENTER: Duration = Duration::from_millis(500);
@@ -115,10 +115,6 @@ impl Terminal {
         let mut display = lock(&self.display);
         display.emulator.screen_mut().set_size(rows, columns);
         self.pty.resize(size).expect("resize the pty");
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.child.id()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -166,6 +166,11 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         Ok(!self.state.at_end)
     }
 
+    fn extent(&self) -> (u64, u64) {
+        let State { offset, seen, .. } = self.state;
+        (offset, seen.map_or(0, |seen| seen.length).max(offset))
+    }
+
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
         self.state.codec.close_calls(out);
     }
@@ -210,6 +215,8 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
             bail!("{} changed while tandem was about to write to it", self.path().display());
         };
         let mut file = private::open_to_append(self.path())?;
+        #[cfg(test)]
+        crate::crash::append(&mut file, missing);
         let mut append = || {
             file.write_all(missing)?;
             file.sync_data()?;

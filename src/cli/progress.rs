@@ -1,0 +1,40 @@
+//! A bar on the terminal for a sync that takes more than a moment.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::host::Progress;
+
+const PATIENCE: Duration = Duration::from_millis(700);
+
+#[derive(Default)]
+pub struct Bar(RefCell<Option<(Instant, Option<ProgressBar>)>>);
+
+impl Progress for Bar {
+    fn advance(&self, what: &str, done: u64, total: u64) {
+        let mut state = self.0.borrow_mut();
+        let (started, bar) = state.get_or_insert_with(|| (Instant::now(), None));
+        if started.elapsed() >= PATIENCE {
+            // It draws on stderr, and only if that is a terminal.
+            let bar = bar.get_or_insert_with(|| {
+                let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}%");
+                ProgressBar::no_length().with_style(
+                    style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "),
+                )
+            });
+            bar.update(|state| {
+                state.set_len(total);
+                state.set_pos(done);
+            });
+            bar.set_message(what.to_owned());
+        }
+    }
+
+    fn finish(&self) {
+        if let Some((_, Some(bar))) = self.0.take() {
+            bar.finish_and_clear();
+        }
+    }
+}

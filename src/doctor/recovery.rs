@@ -1,0 +1,136 @@
+//! Finds sessions again, by the markers in their native sessions, when the database has lost them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::{Check, Verdict};
+use crate::environment::Environment;
+use crate::harness::{self, Decoded, HarnessRef, Native};
+use crate::host::{Host, database_path};
+use crate::session;
+use crate::store::{self, Kind, Role, Seq, Store};
+use crate::sync::{self, Marker, SessionLock};
+
+struct Marked {
+    marker: Marker,
+    harness: HarnessRef,
+    native: Native,
+    modified: SystemTime,
+}
+
+/// Renames the database if it is corrupt, so that a new one can be made.
+pub fn set_aside_if_corrupt(env: &Environment) -> Result<Option<Check>> {
+    let path = database_path(env);
+    match Store::open(&path).and_then(|store| store.faults()) {
+        Ok(faults) if faults.is_empty() => return Ok(None),
+        Err(error) if !store::is_corruption(&error) => return Err(error),
+        _ => {}
+    }
+    let aside = path
+        .with_file_name(format!("tandem.damaged-{}.db", jiff::Timestamp::now().as_millisecond()));
+    for suffix in ["-shm", "-wal", ""] {
+        let with_suffix = |path: &Path| PathBuf::from(format!("{}{suffix}", path.display()));
+        if with_suffix(&path).exists() {
+            std::fs::rename(with_suffix(&path), with_suffix(&aside))
+                .with_context(|| format!("cannot move {} aside", with_suffix(&path).display()))?;
+        }
+    }
+    Ok(Some(Check::new(
+        "database repair",
+        Verdict::Ok,
+        format!("the damaged one is kept as {}", aside.display()),
+    )))
+}
+
+/// The ids of this folder's sessions that the database lacks.
+pub fn lost_here(host: &Host) -> Result<Vec<String>> {
+    Ok(lost_sessions(host, Some(&host.env.cwd))?.into_keys().collect())
+}
+
+pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
+    let _one_at_a_time = SessionLock::take(host, "import")?;
+    let mut lost: Vec<_> = lost_sessions(host, None)?.into_iter().collect();
+    // The one recovered last counts as the one used last.
+    lost.sort_by_key(|(_, natives)| natives.iter().map(|marked| marked.modified).max());
+    let recovered = lost.into_iter().map(|(id, natives)| {
+        let result = host.store.write(|| recover(host, natives));
+        Check::of(
+            format!("session {id}"),
+            result.map(|()| "recovered from its native sessions".to_owned()),
+        )
+    });
+    Ok(recovered.collect())
+}
+
+fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String, Vec<Marked>>> {
+    let mut settled = session::forgotten(host)?;
+    settled.extend(host.store.sessions()?.into_iter().map(|session| session.id));
+    let mut lost: BTreeMap<String, Vec<Marked>> = BTreeMap::new();
+    for harness in harness::ALL {
+        for native in harness.list(&host.env, project) {
+            if host.store.replica_with_native_id(&native.id)?.is_none()
+                && let Some(marker) = last_marker(host, harness, &native)
+                && marker.replica == harness.name()
+                && !settled.contains(&marker.session)
+                && let Ok(modified) = native.path.metadata().and_then(|file| file.modified())
+            {
+                lost.entry(marker.session.clone()).or_default().push(Marked {
+                    marker,
+                    harness,
+                    native,
+                    modified,
+                });
+            }
+        }
+    }
+    Ok(lost)
+}
+
+/// A native session that was imported has the markers of its earlier pairs too.
+fn last_marker(host: &Host, harness: HarnessRef, native: &Native) -> Option<Marker> {
+    let mut transcript = harness.open(&host.env, native, None).ok()?;
+    let (mut last, mut has_more) = (None, true);
+    while has_more {
+        let mut batch = Vec::new();
+        has_more = transcript.read(&mut batch).ok()?;
+        let marker = batch.iter().rev().find_map(|decoded| match decoded {
+            Decoded::OpeningNote(note) => Marker::in_note(note),
+            _ => None,
+        });
+        last = marker.or(last);
+    }
+    last
+}
+
+fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
+    let store = &host.store;
+    // A fork has its original's generation. Each replica that is added retires the one before.
+    natives.sort_by_key(|marked| (marked.marker.generation, marked.modified));
+    let latest =
+        natives.iter().max_by_key(|marked| marked.modified).context("no native session")?;
+    let Marker { session: id, project, name, .. } = &latest.marker;
+    let is_name_free = name
+        .as_ref()
+        .map_or(Ok(true), |name| store.sessions_called(name).map(|same| same.is_empty()))?;
+    store.add_session(id, name.as_deref().filter(|_| is_name_free), project, latest.harness)?;
+    for _ in 1..natives.iter().map(|marked| marked.marker.conversation).max().unwrap_or(1) {
+        store.start_conversation(id)?;
+    }
+    let conversations = store.conversations(id)?;
+    for Marked { marker, harness, native, .. } in &natives {
+        store.add_replica(
+            conversations[marker.conversation - 1],
+            *harness,
+            native,
+            Role::Current,
+        )?;
+    }
+    conversations.iter().try_for_each(|&conversation| sync::merge_replicas(host, conversation))?;
+    let current = conversations[latest.marker.conversation - 1];
+    store.set_conversation(id, current)?;
+    let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;
+    store.note_use(id, last_prompt.map_or(latest.harness, |prompt| prompt.author))
+}

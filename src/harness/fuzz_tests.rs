@@ -1,0 +1,155 @@
+//! Mutates recorded transcripts, and runs them through each decoder and encoder.
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` turn the quick seeded run into a long search.
+
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::convert::limits;
+
+#[derive(Clone, Debug)]
+enum Mutation {
+    /// Puts another value in the place of any one in a record.
+    Value(Index, Vec<Index>, Value),
+    Bytes(Index, Index, Vec<u8>),
+    Truncate(Index, Index),
+    Swap(Index, Index),
+    Repeat(Index),
+}
+
+fn mutation() -> impl Strategy<Value = Mutation> {
+    let index = any::<Index>;
+    let scripts =
+        "(tools\\.[a-z_]{0,12}|[(){}\\[\\]'\"`\\\\,:;é]|\\\\u[0-9a-f]{0,4}|\\*\\*\\* |@@|\n){0,12}";
+    let value = prop_oneof![
+        prop::sample::select(vec![
+            json!(null),
+            json!(u64::MAX),
+            json!(-1),
+            json!(true),
+            json!([]),
+            json!({}),
+            json!([[]])
+        ]),
+        ".{0,12}".prop_map(Value::from),
+        scripts.prop_map(Value::from),
+    ];
+    prop_oneof![
+        6 => (index(), prop::collection::vec(index(), 1..7), value).prop_map(|(l, p, v)| Mutation::Value(l, p, v)),
+        1 => (index(), index(), prop::collection::vec(any::<u8>(), 1..5)).prop_map(|(l, a, b)| Mutation::Bytes(l, a, b)),
+        1 => (index(), index()).prop_map(|(line, at)| Mutation::Truncate(line, at)),
+        1 => (index(), index()).prop_map(|(one, other)| Mutation::Swap(one, other)),
+        1 => index().prop_map(Mutation::Repeat),
+    ]
+}
+
+fn replace(value: &mut Value, path: &[Index], new: &Value) {
+    let mut children: Vec<&mut Value> = match value {
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    };
+    match path.split_first().filter(|_| !children.is_empty()) {
+        Some((step, rest)) => replace(children.swap_remove(step.index(children.len())), rest, new),
+        None => value.clone_from(new),
+    }
+}
+
+fn mutate(lines: &mut Vec<Vec<u8>>, mutation: &Mutation) {
+    let count = lines.len();
+    match mutation {
+        Mutation::Value(line, path, new) => {
+            if let Ok(mut record) = serde_json::from_slice::<Value>(&lines[line.index(count)]) {
+                // The content is in the largest field.
+                let fields =
+                    record.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
+                fields
+                    .max_by_key(|field| field.to_string().len())
+                    .into_iter()
+                    .for_each(|field| replace(field, path, new));
+                *line.get_mut(lines) = format!("{record}\n").into_bytes();
+            }
+        }
+        Mutation::Bytes(line, at, bytes) => {
+            let line = line.get_mut(lines);
+            let at = at.index(line.len() + 1);
+            line.splice(at..at, bytes.iter().copied());
+        }
+        Mutation::Truncate(line, at) => {
+            let line = line.get_mut(lines);
+            line.truncate(at.index(line.len() + 1));
+        }
+        Mutation::Swap(one, other) => lines.swap(one.index(count), other.index(count)),
+        Mutation::Repeat(line) => lines.push(line.get(lines).clone()),
+    }
+}
+
+fn recordings() -> Vec<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/recorded");
+    let mut files: Vec<PathBuf> = entries(root).flat_map(entries).collect();
+    files.sort();
+    files
+}
+
+fn config() -> ProptestConfig {
+    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn whatever_is_decoded_can_be_stored_and_encoded(
+        recording in prop::sample::select(recordings()),
+        mutations in prop::collection::vec(mutation(), 1..40),
+    ) {
+        let bytes = std::fs::read(&recording).unwrap();
+        let mut lines: Vec<Vec<u8>> = bytes.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+        mutations.iter().for_each(|mutation| mutate(&mut lines, mutation));
+        let folder = tempfile::tempdir().unwrap();
+        let env = Environment::cleared(folder.path(), folder.path());
+        let native = Native { id: "id".into(), path: folder.path().join("mutated.jsonl") };
+        std::fs::write(&native.path, lines.concat()).unwrap();
+
+        let mut decoded = Vec::new();
+        for harness in ALL {
+            let mut transcript = harness.open(&env, &native, None).unwrap();
+            // The one thing that may fail is a successor whose base is not there.
+            if let Err(error) = transcript.read(&mut decoded) {
+                prop_assert!(error.to_string().contains("earlier rollout"), "{error:#}");
+            }
+            harness.open(&env, &native, Some(&transcript.save().unwrap())).unwrap().close_calls(&mut decoded);
+            harness.audit(&native).unwrap();
+        }
+        let mut steps = Vec::new();
+        for decoded in decoded {
+            let Decoded::Event(Found { key, mut event, anchor, .. }) = decoded else { continue };
+            prop_assert_eq!(&event, &serde_json::from_str(&serde_json::to_string(&event).unwrap()).unwrap());
+            limits::enforce(&mut event);
+            steps.push(Step::Event(Outgoing { key, event, opens_turn: anchor.is_some() }));
+        }
+        let delivery =
+            Delivery { stamp: Stamp::now(), cwd: "/p".into(), rewind: None, opening_note: None, steps, ends_turn: true };
+        for harness in ALL {
+            let copy = Native { id: "id".into(), path: folder.path().join(harness.name()) };
+            let mut transcript = harness.open(&env, &copy, None).unwrap();
+            transcript.write(&transcript.encode(&delivery).unwrap()).unwrap();
+            let mut read_back = Vec::new();
+            transcript.read(&mut read_back).unwrap();
+            // Anything else would be an echo.
+            let is_copy = |decoded: &Decoded| match decoded {
+                Decoded::Event(found) => found.copy_of.is_some(),
+                other => !matches!(other, Decoded::Unreadable(_)),
+            };
+            prop_assert!(read_back.iter().all(is_copy), "{read_back:?}");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Rebuilds a conversation's journal from its replicas alone.
+//!
+//! Each replica has its own records and copies of the others'. Reading each only as far as its
+//! next copy of something unknown puts the originals in their true order, with no echo.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{ingest, open_transcript};
+use crate::harness::{Decoded, Transcript};
+use crate::host::Host;
+use crate::store::{ConversationId, Replica};
+
+struct Reader {
+    replica: Replica,
+    transcript: Box<dyn Transcript>,
+    unread: VecDeque<Decoded>,
+    has_more: bool,
+    was_cut: bool,
+}
+
+/// Call within a transaction: positions run ahead of the journal until this returns.
+pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
+    let mut readers = Vec::new();
+    for replica in host.store.current_replicas(conversation)? {
+        let transcript = open_transcript(host, &replica)?;
+        readers.push(Reader {
+            replica,
+            transcript,
+            unread: VecDeque::new(),
+            has_more: true,
+            was_cut: false,
+        });
+    }
+    loop {
+        let mut has_advanced = false;
+        for reader in &mut readers {
+            has_advanced |= reader.advance(host)?;
+        }
+        if has_advanced {
+            continue;
+        }
+        // No replica has the original of any of these copies, so the oldest stands in for it.
+        let waiting = readers.iter_mut().filter(|reader| !reader.unread.is_empty());
+        let Some(reader) = waiting.min_by_key(|reader| reader.next_time()) else { break };
+        reader.take_next(host)?;
+    }
+    readers.iter_mut().try_for_each(|reader| reader.finish(host))
+}
+
+impl Reader {
+    fn advance(&mut self, host: &Host) -> Result<bool> {
+        let mut has_advanced = false;
+        loop {
+            if self.unread.is_empty() && self.has_more {
+                let mut decoded = Vec::new();
+                self.has_more = self.transcript.read(&mut decoded)?;
+                self.unread = decoded.into();
+                continue;
+            }
+            let original = match self.unread.front() {
+                None => return Ok(has_advanced),
+                Some(Decoded::Event(found)) => found.copy_of,
+                Some(_) => None,
+            };
+            if let Some(original) = original {
+                let Some(known) = host.store.look_up(self.replica.conversation, original)? else {
+                    return Ok(has_advanced);
+                };
+                // Whatever came before a delivered event was delivered too, or summarised.
+                self.replica.cursor = self.replica.cursor.max(known.seq);
+            }
+            self.take_next(host)?;
+            has_advanced = true;
+        }
+    }
+
+    fn next_time(&self) -> Option<Timestamp> {
+        let Decoded::Event(found) = self.unread.front()? else { return None };
+        found.at
+    }
+
+    fn take_next(&mut self, host: &Host) -> Result<()> {
+        let next = self.unread.pop_front();
+        self.was_cut |= matches!(next, Some(Decoded::Cut { .. }));
+        ingest::take(&host.store, &mut self.replica, next)
+    }
+
+    fn finish(&mut self, host: &Host) -> Result<()> {
+        if self.was_cut {
+            self.replica.compacted_through =
+                self.replica.compacted_through.max(self.replica.cursor);
+        }
+        self.replica.may_have_diverged = true;
+        ingest::commit(host, &mut self.replica, self.transcript.as_ref(), Vec::new(), true)
+    }
+}

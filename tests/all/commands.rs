@@ -1,0 +1,247 @@
+//! The command line: finding sessions, versions, messages and exit codes.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::fake::{Fake, answer, chained, prompt};
+use crate::world::{TANDEM, append, stdout_of};
+
+#[test]
+fn status_has_the_promised_fields_and_counts_what_waits() {
+    let fake = Fake::paired();
+    fake.turn("claude", "hello");
+    let status = fake.json(&["status"]);
+    assert_eq!(status["id"].as_str().unwrap().len(), 12);
+    let summary = json!([status["cwd"], status["active"], status["state"], status["quarantined"]]);
+    assert_eq!(summary, json!([fake.project, "claude", "stopped", 0]));
+    assert_eq!(status["harnesses"]["codex"]["pending_events"], 2);
+    assert_eq!(status["harnesses"]["codex"]["version"], "0.177.3");
+    assert_eq!(fake.tandem(&["sync"]), "codex received 1 turn (2 events)\n");
+    assert_eq!(fake.side("codex", "pending_events"), 0);
+    assert_eq!(fake.tandem(&["switch"]), "codex is active, with 1 turn new to it\n");
+    assert_eq!(fake.json(&["switch"])["active"], "claude");
+}
+
+#[test]
+fn a_session_is_found_by_name_prefix_variable_or_folder() {
+    let mut fake = Fake::new();
+    assert!(fake.failure(&["status"]).contains("this folder has no session"));
+    let first = fake.json(&["new", "--name", "first"])["id"].as_str().unwrap().to_owned();
+    let second = fake.json(&["new"])["id"].clone();
+    assert!(fake.failure(&["new", "--name", "first"]).contains("already named"));
+    fake.world.project.push("inner");
+    fs::create_dir(&fake.project).unwrap();
+    assert_eq!(fake.json(&["status"])["id"], second);
+    assert_eq!(fake.json(&["--session", "first", "status"])["id"], first);
+    assert_eq!(fake.json(&["status", "--session", &first[..8]])["id"], first);
+    assert!(
+        fake.failure(&["status", "--session", "nothing"]).contains("`tandem sessions` lists them")
+    );
+    assert_eq!(fake.json(&["sessions", "-n", "1"]).as_array().unwrap().len(), 1);
+    fake.world.env.insert("TANDEM_SESSION".into(), first.clone());
+    assert_eq!(fake.json(&["status"])["id"], first);
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let fake = Fake::new();
+    for args in [
+        &["run", "hello"][..],
+        &["switch", "gemini"],
+        &["--active", "codex", "status"],
+        &["nonsense"],
+    ] {
+        assert_eq!(fake.try_tandem(args).status.code(), Some(2), "{args:?}");
+    }
+    assert!(fake.tandem(&["status", "--version"]).contains(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn a_missing_harness_gets_its_install_command_and_no_session() {
+    let fake = Fake::new();
+    fs::remove_file(fake.home().join("bin/codex")).unwrap();
+    for args in [&["new"][..], &[], &["doctor"]] {
+        assert!(fake.failure(args).contains("npm install -g @openai/codex"));
+    }
+    assert_eq!(fake.json(&["sessions"]), json!([]));
+    assert!(fake.failure(&["demo"]).contains("`tandem demo --yes` installs"));
+}
+
+#[test]
+fn a_version_is_asked_for_once_and_an_untested_one_is_warned_of() {
+    let fake = Fake::new();
+    fs::write(fake.home().join("codex.version"), "codex-cli 9.0.0").unwrap();
+    for _ in 0..2 {
+        let warning = String::from_utf8(fake.try_tandem(&["new"]).stderr).unwrap();
+        assert!(
+            warning.contains("codex 9.0.0 is outside") && warning.contains("doctor --probe"),
+            "{warning}"
+        );
+    }
+    assert_eq!(fs::read_to_string(fake.home().join("codex.version-calls")).unwrap(), "called\n");
+}
+
+#[test]
+fn the_homes_follow_their_variables_and_tandems_is_private() {
+    let mut fake = Fake::new();
+    let (home, claude) = (fake.home().join("elsewhere"), fake.home().join("config"));
+    fake.world.env.insert("TANDEM_HOME".into(), home.display().to_string());
+    fake.world.env.insert("CLAUDE_CONFIG_DIR".into(), claude.display().to_string());
+    fake.tandem(&["new"]);
+    assert!(fake.native_file("claude").starts_with(claude));
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(&home), mode(&home.join("tandem.db"))), (0o700, 0o600));
+}
+
+#[test]
+fn decoded_events_can_be_logged() {
+    let fake = Fake::paired();
+    append(&fake.native_file("claude"), chained(json!(null), &[prompt("logged \x1b[2J words")]));
+    let output = fake.command(TANDEM, &["sync"]).env("TANDEM_LOG_EVENTS", "1").output().unwrap();
+    let logged = String::from_utf8(output.stderr).unwrap();
+    assert!(logged.contains("claude prompt") && logged.contains("logged  words"), "{logged}");
+    assert_eq!(fs::read_to_string(fake.home().join(".tandem/events.log")).unwrap(), logged);
+}
+
+#[test]
+fn a_program_can_bring_its_own_converter() {
+    let built = std::process::Command::new(env!("CARGO"))
+        .args(["build", "--example", "redact", "--message-format=json"])
+        .output();
+    let messages = stdout_of(built.unwrap());
+    let path_in = |line: &str| {
+        Some(
+            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+                .as_str()?
+                .to_owned(),
+        )
+    };
+    let example = messages.lines().filter_map(path_in).next_back().unwrap();
+
+    let fake = Fake::paired();
+    let key = answer("-----BEGIN PRIVATE KEY-----");
+    fake.claude_writes(&[prompt("use sk-abc123, please"), key.clone(), key, answer("done")]);
+    stdout_of(fake.command(example, &["sync"]).output().unwrap());
+    let placeholder = "[tandem] Part of this turn could not be translated and is missing here.";
+    assert_eq!(
+        fake.history("codex"),
+        ["[via claude-code] use [redacted], please", placeholder, "[via claude-code] done"]
+    );
+    assert_eq!(fake.json(&["status"])["quarantined"], 2);
+
+    assert_eq!(fake.json(&["quarantine", "retry"]), json!({ "translated": 2, "remaining": 0 }));
+    assert_eq!(fake.history("codex").len(), 4);
+}
+
+#[test]
+fn the_log_selects_turns_and_never_prints_a_control_sequence() {
+    let fake = Fake::paired();
+    fake.turn("claude", "one \x1b]0;title\x07\x1b[31mNeedle\u{9b}2J");
+    fake.turn("codex", "two");
+    fake.tandem(&["sync"]);
+    fake.turn("claude", "three");
+    for args in
+        [&["log"][..], &["log", "--markdown"], &["log", "--json"], &["sessions"], &["status"]]
+    {
+        let printed = fake.tandem(args);
+        assert!(
+            printed.contains("Needle") && !printed.contains(['\x1b', '\x07', '\u{9b}']),
+            "{printed:?}"
+        );
+    }
+    assert!(fake.tandem(&["log", "--turn", "2"]).ends_with("\nuser: two\ncodex: re: two\n"));
+    assert_eq!(fake.json(&["log", "--last", "1"])[0]["text"], "three");
+    assert!(fake.failure(&["log", "--turn", "9"]).contains("no turn 9"));
+
+    let second = fake.json(&["new"])["id"].as_str().unwrap().to_owned();
+    assert_eq!(fake.json(&["log", "--grep", "needle"]).as_array().unwrap().len(), 2);
+    assert_eq!(fake.json(&["log", "--grep", "needle", "--session", &second]), json!([]));
+}
+
+#[test]
+fn forgetting_leaves_no_trace_in_tandem_and_the_native_sessions_alone() {
+    let fake = Fake::paired();
+    fake.turn("claude", &"a-secret-word ".repeat(5000));
+    fake.tandem(&["sync"]);
+    let natives = [fake.native_file("claude"), fake.native_file("codex")];
+    let before = natives.clone().map(|path| fs::read(path).unwrap());
+    fake.tandem(&["forget", fake.json(&["status"])["id"].as_str().unwrap()]);
+    assert_eq!(fake.json(&["sessions"]), json!([]));
+    assert_eq!(natives.map(|path| fs::read(path).unwrap()), before);
+    for file in fs::read_dir(fake.home().join(".tandem"))
+        .unwrap()
+        .flatten()
+        .filter(|file| file.path().is_file())
+    {
+        assert!(
+            !String::from_utf8_lossy(&fs::read(file.path()).unwrap()).contains("a-secret-word")
+        );
+    }
+}
+
+#[test]
+fn importing_again_returns_the_same_pair_and_never_touches_the_file() {
+    for harness in ["claude", "codex"] {
+        let elsewhere = Fake::paired();
+        elsewhere.turn("claude", "one");
+        elsewhere.tandem(&["sync"]);
+        elsewhere.turn("codex", "two");
+        elsewhere.tandem(&["sync"]);
+        let file = elsewhere.native_file(harness);
+        let before = fs::read(&file).unwrap();
+
+        let fake = Fake::new();
+        let status = fake.json(&["import", file.to_str().unwrap()]);
+        assert_eq!(status["active"], harness);
+        assert!(fake.native_file(harness).starts_with(fake.home()));
+        assert_eq!(
+            fake.history("claude"),
+            ["one", "re: one", "[via codex] two", "[via codex] re: two"]
+        );
+        assert_eq!(
+            fake.history("codex"),
+            ["[via claude-code] one", "[via claude-code] re: one", "two", "re: two"]
+        );
+        for again in [
+            &["import", file.to_str().unwrap()][..],
+            &["import", &fake.native_id(harness)],
+            &["import"],
+        ] {
+            assert_eq!(fake.json(again)["id"], status["id"]);
+        }
+        assert_eq!(fs::read(&file).unwrap(), before);
+    }
+}
+
+#[test]
+fn import_explains_what_it_cannot_take() {
+    let fake = Fake::new();
+    assert!(fake.failure(&["import"]).contains("no native session"));
+    assert!(fake.failure(&["import", "../nothing"]).contains("neither a file nor"));
+    fs::write(fake.project.join("notes"), "{\"a\":1}\n").unwrap();
+    assert!(fake.failure(&["import", "notes"]).contains("is not a transcript"));
+    let base = json!({ "thread_id": "gone", "end_ordinal_exclusive": 5 });
+    let meta = json!({ "type": "session_meta", "payload": { "id": "x", "history_base": base } });
+    fs::write(fake.project.join("successor"), format!("{meta}\n")).unwrap();
+    assert!(fake.failure(&["import", "successor"]).contains("put that file beside it"));
+    assert_eq!(fake.json(&["sessions"]), json!([]));
+}
+
+#[test]
+fn on_a_terminal_import_offers_the_projects_sessions() {
+    let fake = Fake::new();
+    for text in ["the older work", "the newer work"] {
+        let id = fake.json(&["new"])["id"].as_str().unwrap().to_owned();
+        fake.turn("claude", text);
+        fake.tandem(&["forget", &id]);
+    }
+    let mut terminal = fake.terminal(&["import"]);
+    terminal.wait_for("import which? [1]");
+    terminal.send("2\r");
+    assert!(terminal.wait_exit().success());
+    assert_eq!(fake.json(&["status"])["title"], "the older work");
+    assert_eq!(fake.json(&["import"])["title"], "the older work", "its shadow is now the latest");
+}
