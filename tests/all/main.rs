@@ -12,5 +12,6 @@ mod headless;
 mod interfaces;
 mod properties;
 mod reading;
+mod recorded;
 mod shell;
 mod window;
