@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::pty::Terminal;
 use crate::world::{TANDEM, World, stdout_of, wait_until, with_stdin};
@@ -150,6 +150,21 @@ impl Real {
     #[track_caller]
     pub fn last_request(&self, harness: &str) -> Request {
         self.requests(harness).pop().expect("the harness has called its model")
+    }
+
+    /// Like [`Real::say`], but the model answers only once the prompt is in the transcript.
+    /// After a rewind or `/clear`, Claude 2.1.220 never saves an answer that comes sooner.
+    #[track_caller]
+    pub fn say_slowly(&self, terminal: &Terminal, harness: &str, prompt: &str) {
+        self.script(prompt, &json!([[{ "wait_for": prompt }, { "text": "Slowly." }]]));
+        let prompt_line = format!("#do:{prompt}");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                wait_until("the prompt is saved", || self.tandem(&["log"]).contains(&prompt_line));
+                self.release(prompt);
+            });
+            self.say(terminal, harness, &prompt_line);
+        });
     }
 
     /// Types a prompt into a TUI, waits for the turn's end, and returns its last request.

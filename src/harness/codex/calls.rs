@@ -58,6 +58,8 @@ struct Item {
 enum Ending {
     Completed,
     Failed,
+    /// Codex did not run it at all.
+    Refused,
     /// Interrupted, or still running when its turn ended.
     Unknown,
 }
@@ -220,6 +222,9 @@ impl Calls {
             _ if script.cell.is_some() => self.open.push(script),
             "Script completed" => self.finish_script(script, Ending::Completed, out),
             "Script failed" => self.finish_script(script, Ending::Failed, out),
+            _ if script.printed.iter().any(|part| part.text.starts_with("unsupported")) => {
+                self.finish_script(script, Ending::Refused, out);
+            }
             _ => self.finish_script(script, Ending::Unknown, out),
         }
     }
@@ -236,9 +241,14 @@ impl Calls {
         let mut untold: Vec<usize> =
             (0..nested.len()).filter(|&at| items[at].is_none() && !is_told(&nested[at])).collect();
         // A script stops at the call that fails. Only items can tell which one that was.
-        let is_stop_known = ending == Ending::Completed
-            || untold.len() <= 1
-            || (self.has_items && untold.iter().all(|&at| leaves_item(&nested[at].name)));
+        let all_leave_items =
+            self.has_items && untold.iter().all(|&at| leaves_item(&nested[at].name));
+        let is_stop_known = match ending {
+            Ending::Completed => true,
+            Ending::Failed => untold.len() <= 1 || all_leave_items,
+            Ending::Unknown => untold.len() <= 1,
+            Ending::Refused => false,
+        };
         if ending != Ending::Completed && is_stop_known {
             untold.truncate(1);
         }
@@ -272,7 +282,10 @@ impl Calls {
                 output => Outcome::new(output, ending != Ending::Completed),
             };
             let found = script.found((0, 0), tool, outcome);
-            if self.has_items && only_commands && ending != Ending::Failed {
+            if self.has_items
+                && only_commands
+                && matches!(ending, Ending::Completed | Ending::Unknown)
+            {
                 self.running.push(found);
             } else {
                 out.push(Decoded::Event(found));
