@@ -1,5 +1,8 @@
 //! The `tandem` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     tandem::run(tandem::DefaultConverter)
 }

@@ -1,12 +1,12 @@
 //! `cargo bench [-- MEGABYTES]`: tandem beside baselines from the same run.
 //! `docs/performance.md` explains the figures.
 
+mod peer;
 mod scratch;
 mod transcripts;
 mod wrapper;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -46,11 +46,11 @@ fn catch_up(source: &str, target: &str, bytes: usize) -> Scratch {
         parses.extend(python_parse(&file));
         copies.push(durable_copy(&file, &scratch.home.join("copy")));
         syncs.push(time(scratch.command(TANDEM, &["sync"])));
-        let delivered =
-            BufReader::new(File::open(scratch.file(target)).unwrap()).lines().map(Result::unwrap);
-        let is_prompt =
-            |line: &String| line.contains("PROMPT-") && line.contains("\"role\":\"user\"");
-        assert_eq!(delivered.filter(is_prompt).count(), turns, "not everything was delivered");
+        assert_eq!(
+            transcripts::prompts_in(&scratch.file(target)),
+            turns,
+            "not everything was delivered"
+        );
     }
     let (sync, copy) = (median(syncs), median(copies));
     let (scratch, _, turns) = backlog(source, bytes);
@@ -64,6 +64,13 @@ fn catch_up(source: &str, target: &str, bytes: usize) -> Scratch {
         println!("  json.loads         needs python3")
     } else {
         beside("json.loads", median(parses))
+    }
+    match peer::find().map(|program| peer::catch_up(&program, source, bytes)) {
+        Some(Some((took, delivered, of))) => {
+            beside(&format!("tandem-cli ({delivered} of {of} turns)"), took)
+        }
+        Some(None) => println!("  tandem-cli         could not be paired"),
+        None => println!("  tandem-cli         is not on PATH"),
     }
     let memory = under(&scratch, "time", &["-f", "%M"], |report| {
         Some(format!("{} MiB", report.trim().parse::<u64>().ok()? / 1024))

@@ -1,7 +1,7 @@
 //! Generates transcripts like those of real work: about 50 KB a turn, mostly tool output that
 //! the harness records twice, with escapes and text in several scripts.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -223,4 +223,10 @@ fn codex_turn(filler: &mut Filler, turn: usize, cwd: &Path) -> Vec<(&'static str
         ("event_msg", json!({ "type": "task_complete", "turn_id": id })),
     ]);
     records
+}
+
+/// How many generated prompts a transcript of either kind gives to its model.
+pub fn prompts_in(path: &Path) -> usize {
+    let lines = BufReader::new(std::fs::File::open(path).unwrap()).lines().map(Result::unwrap);
+    lines.filter(|line| line.contains("PROMPT-") && line.contains("\"role\"")).count()
 }

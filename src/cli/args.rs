@@ -139,7 +139,7 @@ pub struct RunArgs {
     pub read_only: bool,
     #[command(flatten)]
     pub format: Format,
-    /// The prompt; `-` reads it from stdin
+    /// The prompt; `-` as its last word stands for stdin
     #[arg(required = true, trailing_var_arg = true)]
     pub prompt: Vec<String>,
 }

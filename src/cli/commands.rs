@@ -161,6 +161,7 @@ impl Commands {
     fn switch(&self, session: &Session, to: Option<HarnessRef>, format: Format) -> Result<Next> {
         let handover = session::switch(&self.host, session, to)?;
         let session = self.host.store.session(&session.id)?;
+        let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
         for mut to in handover.report.deliveries {
             to.summarised_turns = None;
             // The total below covers what was delivered just now.
@@ -173,6 +174,11 @@ impl Commands {
             .for_each(|&turns| output::say(&views::summarised(session.active.name(), turns)));
         if format.json {
             self.status(&session, format)?;
+        } else if is_held_up {
+            output::line(format!(
+                "{} is active, and gets the rest once it has been left",
+                session.active
+            ))?;
         } else {
             output::line(format!(
                 "{} is active, with {} new to it",
@@ -184,17 +190,18 @@ impl Commands {
     }
 
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
-        let mut prompt = args.prompt.join(" ");
-        if prompt == "-" {
-            let mut bytes = Vec::new();
+        let mut words = args.prompt.clone();
+        let mut piped = Vec::new();
+        if words.pop_if(|last| last == "-").is_some() {
             std::io::stdin()
-                .read_to_end(&mut bytes)
+                .read_to_end(&mut piped)
                 .context("cannot read the prompt from stdin")?;
-            prompt = String::from_utf8_lossy(&bytes).into_owned();
         }
+        let parts = [words.join(" "), String::from_utf8_lossy(&piped).into_owned()];
+        let prompt =
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
         let session = self.session(named)?;
         self.check_harnesses(&[args.on])?;
-        output::say(&format!("asking {}…", args.on));
         let request = TurnRequest {
             harness: args.on,
             prompt: &prompt,

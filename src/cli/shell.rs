@@ -1,6 +1,6 @@
 //! The prompt between stays in a harness.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, Parser};
 
 use super::args::Cli;
@@ -92,7 +92,7 @@ impl Shell<'_> {
             words.first().filter(|first| !first.starts_with('-') && *first != "help")
             && Cli::command().find_subcommand(first).is_none()
         {
-            bail!("{first:?} is no command; `help` lists them");
+            return output::line(format!("{first:?} is no command; `help` lists them"));
         }
         let cli = match Cli::try_parse_from(std::iter::once("tandem".to_owned()).chain(words)) {
             Ok(cli) => cli,
@@ -151,6 +151,7 @@ fn split(line: &str) -> Result<Vec<String>> {
         };
         let prompt =
             if is_quoted('"') || is_quoted('\'') { &rest[1..rest.len() - 1] } else { rest };
+        ensure!(prompt != "-", "stdin is this prompt; type the words after `run --on HARNESS`");
         words.extend(["--".to_owned(), prompt.to_owned()]);
     }
     Ok(words)

@@ -9,20 +9,26 @@ use serde::{Deserialize, Serialize};
 use crate::conversation::{Event, Key};
 
 /// A native session, opened at a saved position.
-pub trait Transcript {
+pub trait Transcript: Send {
     /// How the storage compares with what has been read.
     fn change(&self) -> Result<Change>;
 
-    /// Decodes one bounded batch, and says whether there is more.
+    /// Decodes one bounded chunk, and says whether there is more.
     fn read(&mut self, out: &mut Vec<Decoded>) -> Result<bool>;
 
     /// How much has been read, and of how much, in any unit.
     fn extent(&self) -> (u64, u64);
 
+    /// Gives up waiting for the rest of the last record, and reads it as it is.
+    fn read_torn_tail(&mut self, out: &mut Vec<Decoded>) -> Result<()>;
+
     /// Gives up waiting for the results of open calls.
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
 
     fn turn(&self) -> &Turn;
+
+    /// The id of a native session that the harness has moved the conversation to.
+    fn continued_in(&self) -> Option<&str>;
 
     /// Whether a turn that tandem began still lacks its end.
     fn awaits_turn_end(&self) -> bool;
@@ -96,14 +102,10 @@ pub enum Decoded {
         name: Key,
         same_as: Option<Key>,
     },
-    /// The conversation goes on from a marked point, or from its start.
-    Branch {
-        from: Option<Key>,
-        key: Key,
-        by_tandem: bool,
-    },
+    Branch(Branch),
     /// A compaction that tandem made to fit the window.
     Cut {
+        digest: String,
         tokens: u64,
     },
     /// The harness's own count of its context.
@@ -116,6 +118,16 @@ pub enum Decoded {
     Unreadable(Unreadable),
     /// Bookkeeping of an unknown kind.
     Skipped,
+}
+
+/// The conversation goes on from a marked point, or from its start.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Branch {
+    pub from: Option<Key>,
+    pub key: Key,
+    pub by_tandem: bool,
+    /// The harness says that this is a rewind, even if it stays within a turn.
+    pub is_certain: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +144,9 @@ pub struct Found {
 }
 
 impl Found {
+    /// As `copy_of`: the copy no longer names its original, which is the event after the last.
+    pub const OF_NEXT: Key = Key::reserved(3);
+
     pub fn new(key: Key, event: Event, at: Option<Timestamp>) -> Self {
         Self { key, copy_of: None, event, at, anchor: None, kept: Vec::new() }
     }

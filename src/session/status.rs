@@ -14,7 +14,7 @@ use crate::store::{Kind, Seq, Session};
 use crate::sync::{self, Goal};
 
 /// `status` reads this many batches of news; a longer backlog is for `sync`.
-const BATCHES: usize = 3;
+const BATCHES: usize = 2;
 
 #[derive(Serialize)]
 pub struct Listed {

@@ -21,7 +21,7 @@ pub struct TurnRequest<'a> {
     pub harness: HarnessRef,
     pub prompt: &'a str,
     pub is_read_only: bool,
-    /// Told of each tool that the model has used, in one line.
+    /// Told of the start, and of each tool that the model has used, in one line.
     pub on_progress: fn(&str),
 }
 
@@ -100,6 +100,7 @@ fn watch_turn(
         }
         Ok(())
     };
+    on_progress(&format!("asking {harness}…"));
     let native = watched.native.clone();
     let watcher = Watcher::start(host, watched, targets, Box::new(tell))?;
     let mode = if is_read_only { Mode::OneReadOnlyTurn } else { Mode::OneTurn };
@@ -138,6 +139,9 @@ fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
     let mut transcript = sync::open_transcript(host, replica)?;
     while transcript.read(&mut Vec::new())? {}
     match (output.ended.code, transcript.turn()) {
+        _ if output.ended.interrupted => {
+            bail!("{harness} was interrupted; what it did until then is kept")
+        }
         (0, Turn::Running) if output.stdout.is_empty() => bail!("{harness} was interrupted"),
         (0, _) => Ok(output.stdout.clone()),
         (_, Turn::Failed(failure)) => {

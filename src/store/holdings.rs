@@ -82,24 +82,21 @@ impl Store {
         self.row(&sql, [place, replica.id], holding)
     }
 
-    /// The events after `after` that `before` had or had passed over, and that `now` lacks.
-    pub fn left_behind(&self, before: &Replica, now: &Replica, after: Seq) -> Result<Vec<Seq>> {
+    /// The events after `after` that the cursor of `before` had passed, and that `now` lacks.
+    pub fn passed_over(&self, before: &Replica, now: &Replica, after: Seq) -> Result<Vec<Seq>> {
         self.rows(
-            "SELECT seq FROM events WHERE conversation = ?1 AND seq > ?2 AND NOT is_discarded
-             AND (seq <= ?3 OR EXISTS
-                 (SELECT 1 FROM holdings WHERE replica = ?4 AND holdings.seq = events.seq AND state = 'held'))
+            "SELECT seq FROM events WHERE conversation = ? AND seq > ? AND seq <= ? AND NOT is_discarded
              AND NOT EXISTS
-                 (SELECT 1 FROM holdings WHERE replica = ?5 AND holdings.seq = events.seq AND state = 'held')
-             ORDER BY seq",
-            [now.conversation, after, before.cursor, before.id, now.id],
+                 (SELECT 1 FROM holdings WHERE replica = ? AND holdings.seq = events.seq AND state = 'held')",
+            [now.conversation, after, before.cursor, now.id],
             |row| row.get(0),
         )
     }
 
-    /// The last event that both replicas hold.
-    pub fn last_shared(&self, one: &Replica, other: &Replica) -> Result<Seq> {
+    /// The last place in `one` whose event `other` holds too.
+    pub fn last_shared(&self, one: &Replica, other: &Replica) -> Result<Place> {
         self.value(
-            "SELECT coalesce(max(one.seq), 0) FROM holdings one JOIN holdings other USING (seq)
+            "SELECT max(one.place) FROM holdings one JOIN holdings other USING (seq)
              WHERE one.replica = ? AND other.replica = ? AND one.state = 'held' AND other.state = 'held'",
             [one.id, other.id],
         )

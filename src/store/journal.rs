@@ -1,5 +1,7 @@
 //! The events of a conversation, and the ledger that keeps any from entering twice.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
@@ -39,7 +41,7 @@ pub struct NewEntry<'a> {
     pub kind: Kind,
     pub author: HarnessRef,
     pub at: Option<Timestamp>,
-    pub event: &'a Event,
+    pub event: &'a mut Event,
     pub kept: &'a [Seq],
 }
 
@@ -107,9 +109,13 @@ fn header(row: &Row) -> rusqlite::Result<Header> {
 }
 
 impl Store {
-    pub fn append(&self, conversation: ConversationId, new: &NewEntry) -> Result<Header> {
-        let body = serde_json::to_vec(new.event)?;
-        let changed_file = match new.event {
+    pub fn append(&self, conversation: ConversationId, new: NewEntry) -> Result<Header> {
+        let text = std::mem::take(&mut new.event.message_mut().text);
+        let shell = serde_json::to_string(new.event);
+        new.event.message_mut().text = text;
+        let (shell, text) = (shell?, &new.event.message().text);
+        let bytes = (shell.len() + text.len()) as u64;
+        let changed_file = match &*new.event {
             Event::Tool(used) if !used.outcome.failed => used.tool.changed_file(),
             _ => None,
         };
@@ -118,13 +124,13 @@ impl Store {
             "INSERT INTO events (conversation, key, turn, opens_turn, kind, author, at, tokens, bytes, changed_file)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![conversation, new.key, new.turn, new.opens_turn, new.kind.name(), new.author.name(),
-                    at, tokens, body.len(), changed_file],
+                    at, tokens, bytes, changed_file],
         )?;
         let kept = (!new.kept.is_empty()).then(|| serde_json::to_string(new.kept)).transpose()?;
-        self.run("INSERT INTO bodies VALUES (?, ?, ?)", params![seq, kept, body])?;
+        self.run("INSERT INTO bodies VALUES (?, ?, ?, ?)", params![seq, kept, shell, text])?;
         self.enter_key(conversation, new.key, Some(seq))?;
-        let NewEntry { key, turn, opens_turn, kind, author, .. } = *new;
-        let (at, bytes) = (time(at), body.len() as u64);
+        let NewEntry { key, turn, opens_turn, kind, author, .. } = new;
+        let at = time(at);
         Ok(Header {
             seq,
             key,
@@ -153,28 +159,33 @@ impl Store {
     }
 
     pub fn look_up(&self, conversation: ConversationId, key: Key) -> Result<Option<Header>> {
-        let sql = format!(
-            "{HEADER} WHERE seq = (SELECT seq FROM ledger WHERE conversation = ? AND key = ?)"
-        );
-        self.row(&sql, params![conversation, key], header)
+        let sql = "SELECT seq FROM ledger WHERE conversation = ? AND key = ?";
+        let seq: Option<Seq> =
+            self.row(sql, params![conversation, key], |row| row.get(0))?.flatten();
+        seq.map(|seq| self.header(seq)).transpose()
     }
 
     pub fn header(&self, seq: Seq) -> Result<Header> {
-        self.row(&format!("{HEADER} WHERE seq = ?"), [seq], header)?
-            .context("an event has gone from the journal")
+        static SQL: LazyLock<String> = LazyLock::new(|| format!("{HEADER} WHERE seq = ?"));
+        self.row(&SQL, [seq], header)?.context("an event has gone from the journal")
     }
 
     pub fn entry(&self, seq: Seq) -> Result<Entry> {
         let parse = |row: &Row| {
-            let (kept, event) = (row.get_ref(0)?.as_str_or_null()?, row.get_ref(1)?.as_blob()?);
-            let kept = kept.and_then(|kept| serde_json::from_str(kept).ok()).unwrap_or_default();
-            let text = simdutf8::basic::from_utf8(event).ok();
-            Ok(text
-                .and_then(|text| serde_json::from_str(text).ok())
-                .map(|event| Entry { event, kept }))
+            let text_in = |column| {
+                simdutf8::basic::from_utf8(row.get_ref(column).ok()?.as_bytes().ok()?).ok()
+            };
+            let mut event: Event = serde_json::from_str(text_in(1)?).ok()?;
+            text_in(2)?.clone_into(&mut event.message_mut().text);
+            Some(Entry {
+                event,
+                kept: text_in(0)
+                    .and_then(|kept| serde_json::from_str(kept).ok())
+                    .unwrap_or_default(),
+            })
         };
-        let entry =
-            self.row("SELECT kept, event FROM bodies WHERE seq = ?", [seq], parse)?.flatten();
+        let sql = "SELECT kept, event, text FROM bodies WHERE seq = ?";
+        let entry = self.row(sql, [seq], |row| Ok(parse(row)))?.flatten();
         entry.with_context(|| format!("event {seq} in {} cannot be read", self.path.display()))
     }
 

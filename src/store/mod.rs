@@ -20,7 +20,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::harness::{self, HarnessRef};
 use crate::private;
-pub use holdings::Place;
+pub use holdings::{Holding, Place};
 pub use journal::{Header, Kind, NewEntry, Seq};
 pub use programs::Detected;
 pub use quarantine::NewQuarantine;
@@ -51,7 +51,7 @@ impl Store {
         self.connection.busy_timeout(Duration::from_secs(60))?;
         self.connection.set_prepared_statement_cache_capacity(64);
         self.connection
-            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -6000")?;
         if self.checked_version()? == MIGRATIONS.len() {
             return Ok(());
         }
@@ -99,6 +99,28 @@ impl Store {
             Ok(result)
         };
         commit().map_err(|error| explain(error, &self.path))
+    }
+
+    /// Like [`Store::write`], for work that can be done again from the native sessions. A power
+    /// cut may undo it, until the next durable transaction.
+    pub fn write_lazily<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.connection.is_autocommit() {
+            return work();
+        }
+        self.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+        let result = self.write(work);
+        self.connection.execute_batch("PRAGMA synchronous = FULL")?;
+        result
+    }
+
+    /// Runs many queries under one lock.
+    pub fn read<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _snapshot = self
+            .connection
+            .is_autocommit()
+            .then(|| self.connection.unchecked_transaction())
+            .transpose()?;
+        work()
     }
 
     /// What SQLite finds wrong with the file.

@@ -63,6 +63,12 @@ pub struct Tally {
     pub skipped_records: u64,
     /// It is being read again from its start.
     pub is_rescanning: bool,
+    /// That is for the sake of its quarantined records.
+    pub is_retrying: bool,
+    /// It is a fork that has nothing of its own yet, so its harness may still be copying.
+    pub is_fork_unfinished: bool,
+    /// What it turned out to have after all, of the events that it seemed to have left behind.
+    pub regained: Vec<Seq>,
     /// It is a file from elsewhere, which may only be read.
     pub is_foreign: bool,
     /// A rewind was written, and its effect is yet to be checked.
@@ -179,6 +185,16 @@ impl Store {
             .find(|replica| replica.harness == harness))
     }
 
+    /// The current replicas, and those that were replaced without the user's asking: a turn that
+    /// the user still takes in one of these belongs to the conversation.
+    pub fn replicas_to_read(&self, conversation: ConversationId) -> Result<Vec<Replica>> {
+        let sql = "SELECT * FROM replicas WHERE conversation = ?
+                   AND (role = 'current' OR (role = 'retired' AND damage NOT NULL)) ORDER BY id";
+        let mut replicas = self.rows(sql, [conversation], replica)?;
+        replicas.retain(|replica| replica.role == Role::Current || !replica.tally.is_foreign);
+        Ok(replicas)
+    }
+
     /// The latest replica with a native id, in any session.
     pub fn replica_with_native_id(&self, id: &str) -> Result<Option<Replica>> {
         self.row(
@@ -202,7 +218,7 @@ impl Store {
         self.run(
             "UPDATE replicas SET may_have_diverged = 1, damage = coalesce(damage,
                  CASE WHEN compacted_through >= ? THEN 'its summary covers turns that were rewound' END)
-             WHERE conversation = ? AND id != ?",
+             WHERE conversation = ? AND id != ? AND role != 'retired'",
             [first, source.conversation, source.id],
         )
         .map(drop)

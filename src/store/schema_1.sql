@@ -59,7 +59,9 @@ CREATE TABLE bodies (
     seq INTEGER PRIMARY KEY,
     -- For a compaction, the events that stay verbatim, as a JSON list.
     kept TEXT,
-    event BLOB NOT NULL
+    -- The event as JSON, but for its text, which is spared the escaping.
+    event TEXT NOT NULL,
+    text TEXT NOT NULL
 ) STRICT;
 
 -- Every record identity seen, with the event that it is or copies. A rewind has no event.

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use crate::store::{Place, Replica, Seq, Store};
+use crate::store::{Holding, Place, Replica, Seq, Store};
 
 /// Continues the replica from `target`. The journal follows only if that `is_users_wish`, as
 /// opposed to a rewind that tandem delivered or one that is being read a second time.
@@ -12,6 +12,7 @@ pub fn move_tip(
     store: &Store,
     replica: &mut Replica,
     target: Place,
+    is_certain: bool,
     is_users_wish: bool,
 ) -> Result<()> {
     let (mut returning, mut junction) = (Vec::new(), target);
@@ -21,7 +22,8 @@ pub fn move_tip(
     }
     let leaving = store.held_after(replica, junction)?;
     // Within a turn, records fan out for other reasons, such as parallel calls.
-    if returning.is_empty() && leaving.iter().all(|holding| holding.anchor.is_none()) {
+    if !is_certain && returning.is_empty() && leaving.iter().all(|holding| holding.anchor.is_none())
+    {
         return Ok(());
     }
     let mut tokens = 0;
@@ -33,33 +35,42 @@ pub fn move_tip(
     replica.tally.tip = target;
     replica.tally.context_tokens = replica.tally.context_tokens.saturating_sub(tokens);
     if is_users_wish {
-        let mut left: Vec<Seq> = leaving.iter().map(|holding| holding.seq).collect();
-        if let Some(&first) = left.iter().min() {
-            left.extend(store.left_behind(replica, replica, first)?);
-        }
-        discard(store, replica, &left)?;
-        revive(store, replica, returning.iter().map(|holding| holding.seq))?;
+        leave(store, replica, replica, &leaving, &returning)?;
     }
     Ok(())
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.
 pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
+    let mut regained = std::mem::take(&mut replica.tally.regained);
+    regained.retain(|&seq| store.holds(replica, seq).unwrap_or(false));
+    revive(store, replica, regained.into_iter())?;
     let Some(before) = replica.succeeds.take() else { return Ok(()) };
     let before = store.replica(before)?;
     // What it lacks before the fork was compacted away, not left behind.
-    let fork = store.last_shared(&before, replica)?;
-    let returning = store.held_but_discarded(replica)?;
-    discard(store, replica, &store.left_behind(&before, replica, fork)?)?;
-    revive(store, replica, returning.iter().map(|holding| holding.seq))
+    let leaving = store.held_after(&before, store.last_shared(&before, replica)?)?;
+    leave(store, &before, replica, &leaving, &store.held_but_discarded(replica)?)
 }
 
-fn discard(store: &Store, replica: &Replica, events: &[Seq]) -> Result<()> {
-    for &seq in events {
-        store.set_discarded(seq, true)?;
-        store.release(replica, seq)?;
+/// Discards what `before` held on the branch left, and what a digest on it stood for.
+fn leave(
+    store: &Store,
+    before: &Replica,
+    now: &Replica,
+    leaving: &[Holding],
+    returning: &[Holding],
+) -> Result<()> {
+    let mut left: Vec<Seq> = leaving.iter().map(|holding| holding.seq).collect();
+    left.retain(|&seq| returning.iter().all(|holding| holding.seq != seq));
+    if let Some(&first) = left.iter().min() {
+        left.extend(store.passed_over(before, now, first)?);
+        store.note_divergence(now, first)?;
     }
-    events.iter().min().map_or(Ok(()), |&first| store.note_divergence(replica, first))
+    for seq in left {
+        store.set_discarded(seq, true)?;
+        store.release(now, seq)?;
+    }
+    revive(store, now, returning.iter().map(|holding| holding.seq))
 }
 
 fn revive(store: &Store, replica: &Replica, events: impl Iterator<Item = Seq>) -> Result<()> {

@@ -65,7 +65,10 @@ impl Run<'_> {
         let intent = match need {
             Need::Nothing => return Ok(false),
             Need::Rebuild(reason) => {
+                // Whatever it still waits for will never come.
                 let mut closed = Vec::new();
+                replica.damage = Some(reason.clone());
+                transcript.read_torn_tail(&mut closed)?;
                 transcript.close_calls(&mut closed);
                 ingest::commit(host, replica, transcript.as_ref(), closed, true)?;
                 return self.rebuild(session, replica, reason);
@@ -202,6 +205,8 @@ impl Run<'_> {
         };
         self.report.of(harness).was_rewound = true;
         host.store.write(|| {
+            replica.damage = None;
+            host.store.save_replica(replica)?;
             let mut successor =
                 host.store.add_replica(replica.conversation, harness, &native, Role::Current)?;
             successor.cursor = cursor;

@@ -41,9 +41,9 @@ fn describe(decoded: &Decoded) -> Option<String> {
         Decoded::Unreadable(record) => {
             format!("unreadable at byte {}: {}", record.offset, record.reason)
         }
-        Decoded::Cut { tokens } => format!("budget cut to about {tokens} tokens"),
+        Decoded::Cut { tokens, .. } => format!("budget cut to about {tokens} tokens"),
         Decoded::Usage { tokens, .. } => format!("usage: {tokens} tokens"),
         Decoded::OpeningNote(_) => "opening note".to_owned(),
-        Decoded::Mark { .. } | Decoded::Branch { .. } | Decoded::Skipped => return None,
+        Decoded::Mark { .. } | Decoded::Branch(_) | Decoded::Skipped => return None,
     })
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Goal, SessionLock, sync};
-use crate::harness::{Decoded, HarnessRef, Native};
+use crate::harness::{Decoded, HarnessRef, Native, Transcript};
 use crate::host::Host;
 use crate::store::{ConversationId, Replica, Role, Store};
 
@@ -38,6 +38,19 @@ pub fn follow(host: &Host, session: &str, harness: HarnessRef, native: &Native) 
     })
 }
 
+/// Follows a harness that has itself moved the conversation on, and says whether it had.
+pub fn continuation(host: &Host, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
+    let Some(id) = transcript.continued_in().filter(|_| replica.role == Role::Current) else {
+        return Ok(false);
+    };
+    let is_new = host.store.replica_with_native_id(id)?.is_none();
+    let Some(found) = replica.harness.locate(&host.env, id, None).filter(|_| is_new) else {
+        return Ok(false);
+    };
+    let native = Native { id: id.to_owned(), path: found.into_path() };
+    succeed(&host.store, replica.conversation, replica.harness, &native).map(|_| true)
+}
+
 /// Puts a fork in the place of the harness's current replica.
 pub fn succeed(
     store: &Store,
@@ -50,6 +63,7 @@ pub fn succeed(
         let mut fork = store.add_replica(conversation, harness, native, Role::Current)?;
         if let Some(before) = before {
             (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
+            fork.tally.is_fork_unfinished = true;
         }
         store.save_replica(&fork).map(|()| fork)
     })

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{ingest, open_transcript};
+use super::{identity, ingest, open_transcript};
 use crate::harness::{Decoded, Transcript};
 use crate::host::Host;
 use crate::store::{ConversationId, Replica};
@@ -60,18 +60,18 @@ impl Reader {
                 self.unread = decoded.into();
                 continue;
             }
-            let original = match self.unread.front() {
-                None => return Ok(has_advanced),
-                Some(Decoded::Event(found)) => found.copy_of,
-                Some(_) => None,
+            let Replica { conversation, cursor, .. } = self.replica;
+            // Whatever came before a delivery was delivered too, or summarised.
+            let delivered = match self.unread.front() {
+                None => None,
+                Some(Decoded::Event(found)) if found.copy_of.is_some() => {
+                    identity::recognise(&host.store, &self.replica, found)?.map(|known| known.seq)
+                }
+                Some(Decoded::Cut { .. }) => (host.store.head(conversation)? > 0).then_some(1),
+                Some(_) => Some(cursor),
             };
-            if let Some(original) = original {
-                let Some(known) = host.store.look_up(self.replica.conversation, original)? else {
-                    return Ok(has_advanced);
-                };
-                // Whatever came before a delivered event was delivered too, or summarised.
-                self.replica.cursor = self.replica.cursor.max(known.seq);
-            }
+            let Some(delivered) = delivered else { return Ok(has_advanced) };
+            self.replica.cursor = cursor.max(delivered);
             self.take_next(host)?;
             has_advanced = true;
         }

@@ -9,12 +9,14 @@ mod deliver;
 mod digest;
 mod event_log;
 mod follow;
+mod identity;
 mod ingest;
 mod locks;
 mod merge;
 mod opening_note;
 mod outbox;
 mod report;
+mod rescan;
 mod retry;
 mod watch;
 
@@ -88,7 +90,7 @@ fn run_batches<T>(
     goal: Goal,
     then: impl FnOnce(&mut Report) -> Result<T>,
 ) -> Result<(Report, T)> {
-    let mut run = Run { host, goal, report: Report::default(), batches: 0 };
+    let mut run = Run { host, goal, report: Report::default(), batches: 0, unreadable: Vec::new() };
     loop {
         let _lock = SessionLock::take(host, session)?;
         if goal.batches == Some(run.batches) || !run.batch(&host.store.session(session)?)? {
@@ -127,6 +129,8 @@ struct Run<'a> {
     goal: Goal,
     report: Report,
     batches: usize,
+    /// Retired replicas that have failed.
+    unreadable: Vec<i64>,
 }
 
 struct Open {
@@ -138,14 +142,22 @@ struct Open {
 impl Run<'_> {
     /// Says whether it did anything.
     fn batch(&mut self, session: &Session) -> Result<bool> {
-        let mut replicas = self.host.store.current_replicas(session.conversation)?;
+        let mut replicas = self.host.store.replicas_to_read(session.conversation)?;
         if let Targets::Scratch(id) | Targets::ReadScratch(id) = self.goal.targets {
             replicas.push(self.host.store.replica(id)?);
         }
-        let present: Vec<HarnessRef> = replicas.iter().map(|replica| replica.harness).collect();
+        let current = replicas.iter().filter(|replica| replica.role == Role::Current);
+        let present: Vec<HarnessRef> = current.map(|replica| replica.harness).collect();
         let mut open = Vec::new();
         for replica in replicas {
-            open.extend(self.attempt(replica.harness, |run| run.open(session, replica)));
+            open.extend(match replica.role {
+                // It was retired for being damaged, and must not hold up its replacement.
+                Role::Retired => self
+                    .open(session, replica)
+                    .ok()
+                    .filter(|open| !self.unreadable.contains(&open.replica.id)),
+                _ => self.attempt(replica.harness, |run| run.open(session, replica)),
+            });
         }
         // When several have news, the one that stopped first spoke first.
         let grown = open.iter().enumerate().filter_map(|(at, open)| match open.change {
@@ -153,8 +165,17 @@ impl Run<'_> {
             _ => None,
         });
         if let Some((_, at)) = grown.min() {
-            self.attempt(open[at].replica.harness, |run| run.read(&mut open, at));
+            if open[at].replica.role != Role::Retired {
+                self.attempt(open[at].replica.harness, |run| run.read(&mut open, at));
+            } else if self.read(&mut open, at).is_err() {
+                self.unreadable.push(open[at].replica.id);
+            }
             return Ok(true);
+        }
+        for Open { replica, transcript, .. } in &open {
+            if follow::continuation(self.host, replica, transcript.as_ref())? {
+                return Ok(true);
+            }
         }
         if self.goal.is_entering
             && !matches!(self.goal.targets, Targets::Scratch(_))
@@ -209,14 +230,14 @@ impl Run<'_> {
 
     fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {
         let host = self.host;
-        if self.batches == 0 || !replica.native.path.exists() {
+        if self.batches == 0 || (replica.role != Role::Retired && !replica.native.path.exists()) {
             replica = self.relocate(session, replica)?;
         }
         let mut transcript = open_transcript(host, &replica)?;
         outbox::recover(host, session, &mut replica, transcript.as_mut())?;
         let mut change = transcript.change()?;
         if change == Change::Rewritten {
-            ingest::start_rescan(&host.store, &mut replica)?;
+            rescan::start(&host.store, &mut replica)?;
             transcript = open_transcript(host, &replica)?;
             change = transcript.change()?;
         }
@@ -268,7 +289,10 @@ impl Run<'_> {
             let (done, total) = transcript.extent();
             self.host.advance(&format!("reading {}", replica.harness), done, total);
         }
-        ingest::commit(self.host, replica, transcript.as_ref(), decoded, !has_more)
+        if has_more {
+            return ingest::commit_backlog(self.host, replica, transcript.as_mut(), decoded);
+        }
+        ingest::commit(self.host, replica, transcript.as_ref(), decoded, true)
     }
 
     /// Closes the calls that no running harness can still answer, and says whether there were any.

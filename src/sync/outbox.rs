@@ -19,7 +19,7 @@ pub fn send(
     transcript: &mut dyn Transcript,
     intent: &Intent,
 ) -> Result<Composed> {
-    let mut composed = compose(host, session, replica, intent)?;
+    let mut composed = host.store.read(|| compose(host, session, replica, intent))?;
     let bytes = transcript.encode(&composed.delivery)?;
     composed.delivery.steps = Vec::new();
     if !bytes.is_empty() {
@@ -66,11 +66,12 @@ pub fn recover(
 fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
     let store = &host.store;
     replica.cursor = intent.cursor;
+    replica.tally.is_fork_unfinished &= composed.events == 0;
     replica.tally.new_turns += composed.turns;
     replica.tally.summarised_turns = composed.summarised_turns.or(replica.tally.summarised_turns);
     replica.tally.has_opening_note |= intent.opening_note.is_some();
     replica.tally.was_rewound = matches!(intent.work, Work::Rewind { .. });
-    store.write(|| {
+    store.write_lazily(|| {
         for (header, reason) in &composed.refused {
             let raw = serde_json::to_vec(&store.entry(header.seq)?.event)?;
             let refusal = NewQuarantine {

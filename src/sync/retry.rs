@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Goal, Report, SessionLock, ingest, sync};
+use super::{Goal, Report, SessionLock, rescan, sync};
 use crate::host::Host;
 use crate::store::Session;
 
@@ -17,7 +17,8 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
                     Some("events that it lacked are being translated again".to_owned());
             }
             if had_unreadable {
-                ingest::start_rescan(&host.store, &mut replica)
+                replica.tally.is_retrying = true;
+                rescan::start(&host.store, &mut replica)
             } else {
                 host.store.save_replica(&replica)
             }

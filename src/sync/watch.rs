@@ -14,7 +14,7 @@ use crate::host::Host;
 pub const THREAD_NAME: &str = "sync";
 
 /// Between looks at the transcripts' sizes, which cost next to nothing.
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(150);
 /// Only what the user types can take the harness to another native session, this soon after.
 const AFTER_INPUT: Duration = Duration::from_secs(4);
 const RETRY_WHILE_HELD: Duration = Duration::from_secs(1);
@@ -142,7 +142,7 @@ impl Watching {
         self.files =
             self.transcripts()?.into_iter().map(|path| (path.clone(), state_of(&path))).collect();
         // A long catch-up comes back here between batches, so that leaving is never held up.
-        let goal = Goal { targets: self.targets, batches: Some(6), ..Goal::default() };
+        let goal = Goal { targets: self.targets, batches: Some(4), ..Goal::default() };
         let report = sync(&self.host, &self.watched.session, goal)?.complete()?;
         let is_held_up = |to: &super::Delivered| {
             to.waits_for.is_some() && to.harness != self.watched.harness.name()

@@ -40,6 +40,8 @@ pub(crate) struct Ended {
     pub code: u8,
     /// tandem itself was told to end, or lost its terminal: exit rather than show a prompt.
     pub terminated: bool,
+    /// The user pressed Ctrl-C during a headless run.
+    pub interrupted: bool,
 }
 
 /// Runs `command` to its end: on a pty if stdin and stdout are terminals, otherwise directly.

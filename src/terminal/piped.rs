@@ -19,9 +19,12 @@ pub(super) fn run(
     let mut terminated = false;
     loop {
         if let Some(status) = child.try_wait()? {
+            let is_signalled = signals.release();
+            terminated |= is_signalled && keyboard_ends_us;
             return Ok(Ended {
                 code: exit_code(status),
-                terminated: (signals.release() && keyboard_ends_us) || terminated,
+                terminated,
+                interrupted: is_signalled && !terminated,
             });
         }
         signals.wait(None)?;

@@ -61,6 +61,7 @@ pub(super) fn run(command: &Command, observer: &mut dyn Observer) -> Result<Ende
     relay.pty = None;
     let supervisor_code = relay.supervisor.dismiss();
     Ok(Ended {
+        interrupted: false,
         code: code.unwrap_or(supervisor_code),
         terminated: relay.signals.release() || relay.console.is_gone(),
     })

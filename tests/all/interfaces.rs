@@ -13,6 +13,8 @@ on_both_versions!(
     a_conversation_begun_in_claude_goes_back_and_forth,
     a_conversation_begun_in_codex_goes_back_and_forth,
     each_harness_survives_ctrl_z_and_ends_with_tandem,
+    ctrl_c_stops_a_run_and_not_the_shell,
+    both_pickers_list_the_session,
     the_demo_shows_what_the_model_was_sent,
 );
 
@@ -103,6 +105,34 @@ fn each_harness_survives_ctrl_z_and_ends_with_tandem(real: &Real) {
             assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
         });
     }
+}
+
+fn ctrl_c_stops_a_run_and_not_the_shell(real: &Real) {
+    real.script("held", &serde_json::json!([[{ "wait_for": "never" }]]));
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    leave(&terminal, "claude");
+    for harness in ["claude", "codex"] {
+        terminal.send(&format!("run --on {harness} #do:held\r"));
+        wait_until("the model has the prompt", || !real.requests(harness).is_empty());
+        terminal.send("\x03");
+        terminal.wait_for(&format!("{harness} was interrupted"));
+        wait_for_prompt(&terminal, "claude");
+    }
+}
+
+fn both_pickers_list_the_session(real: &Real) {
+    real.tandem(&["new", "--name", "picked"]);
+    real.run("codex", "the opening words");
+    real.run("claude", "headless");
+    let is_listed = |screen: &vt100::Screen| {
+        ["opening words", "headless"].iter().any(|title| screen.contents().contains(title))
+    };
+    Terminal::spawn(real.plain("claude", &["--resume"]))
+        .wait_until("the session is listed", is_listed);
+    let no_daemon: &[&str] = if real.versions == Versions::Newest { &["--no-daemon"] } else { &[] };
+    Terminal::spawn(real.plain("codex", &[&["resume"], no_daemon].concat()))
+        .wait_for("tandem picked");
 }
 
 fn the_demo_shows_what_the_model_was_sent(real: &Real) {

@@ -13,5 +13,6 @@ mod interfaces;
 mod properties;
 mod reading;
 mod recorded;
+mod regressions;
 mod shell;
 mod window;

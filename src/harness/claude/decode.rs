@@ -10,9 +10,12 @@ use super::records::{self, Block, CUT, OPENING_NOTE, Outline, REWIND, Record, fi
 use super::tools::{self, TOOL_SEARCH, Tasks};
 use super::user_text::{self, UserText};
 use crate::conversation::{Event, Key, Message, Outcome, Tool, ToolUse, tokens_in};
-use crate::harness::jsonl::{Line, Origin, Parsed};
-use crate::harness::{Decoded, Failure, Found, Turn, wording};
+use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
+use crate::harness::{Branch, Decoded, Failure, Found, Turn, wording};
 
+const SYNTHETIC: &str = "<synthetic>";
+/// How many records may wait for their prompt.
+const EARLY_LIMIT: usize = 8;
 const NO_RESPONSE: &str = "No response requested.";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub struct Decoder {
     /// The record that the next one chains from.
     pub leaf: Option<String>,
     pub turn: Turn,
+    /// The background session that has taken the conversation over.
+    pub continued_in: Option<String>,
     /// Events behind a call that has no result yet, so that they keep their order.
     queue: VecDeque<Queued>,
     /// The id of the reply that made the latest call.
@@ -29,6 +34,8 @@ pub struct Decoder {
     /// What the compaction boundary said that the coming summary keeps.
     kept: Vec<Key>,
     tasks: Tasks,
+    /// The ids and lines of a reply that was written before its prompt.
+    early: Vec<(String, String)>,
     /// Where `/cd` or a worktree last took it.
     cwd: Option<String>,
 }
@@ -74,7 +81,7 @@ impl Decoder {
     pub fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
         for parsed in records::in_conversation_order(lines) {
             match parsed {
-                Parsed::Record(record, origin) => self.record(record, origin, out),
+                Parsed::Record(record, origin) => self.in_turn(record, origin, out),
                 Parsed::Unfamiliar(origin) => self.unfamiliar(origin, out),
                 Parsed::Corrupt(unreadable) => out.push(Decoded::Unreadable(unreadable)),
             }
@@ -82,6 +89,47 @@ impl Decoder {
     }
 
     pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.read_early(out);
+        self.close_open(out);
+    }
+
+    /// Reads a record, unless it is part of a reply whose prompt has not been written yet.
+    fn in_turn(&mut self, record: Record, origin: Origin, out: &mut Vec<Decoded>) {
+        let (Some(uuid), Some(parent)) = (&record.uuid, &record.parent_uuid) else {
+            return self.record(record, origin, out);
+        };
+        let is_prompt = record.kind == "user"
+            && record.blocks().iter().all(|block| block.kind != "tool_result");
+        let continues_early = self.early.iter().any(|(early, _)| Some(early) == parent.as_ref());
+        let is_models = record.message.as_ref().is_some_and(|message| {
+            message.model.as_deref().is_some_and(|model| model != SYNTHETIC)
+        });
+        let is_unprompted =
+            is_models && self.turn == Turn::Ended && parent.is_some() && *parent != self.leaf;
+        if !is_prompt && (continues_early || is_unprompted) && self.early.len() < EARLY_LIMIT {
+            return self.early.push((uuid.clone(), origin.json.to_owned()));
+        }
+        if continues_early {
+            self.read_early(out);
+        }
+        self.record(record, origin, out);
+        if is_prompt {
+            self.read_early(out);
+        }
+    }
+
+    fn read_early(&mut self, out: &mut Vec<Decoded>) {
+        let early = std::mem::take(&mut self.early);
+        let lines: Vec<Line> =
+            early.iter().map(|(_, json)| Line::new(0, json.as_bytes())).collect();
+        for parsed in parse_lines(&lines) {
+            if let Parsed::Record(record, origin) = parsed {
+                self.record(record, origin, out);
+            }
+        }
+    }
+
+    fn close_open(&mut self, out: &mut Vec<Decoded>) {
         self.queue.iter_mut().for_each(|queued| queued.awaited_call = None);
         self.release(out);
         self.finish_shell_command("", out);
@@ -113,6 +161,7 @@ impl Decoder {
             "attachment" => self.attachment(&mut reading),
             "system" => self.system(&mut reading),
             "last-prompt" => self.last_prompt(&mut reading),
+            "continued-in" => self.continued_in = reading.record.continued_in_session_id.take(),
             "relocated" => self.relocated(&mut reading),
             _ if reading.record.uuid.is_some() && reading.record.message.is_some() => {
                 reading.quarantine("an unknown record holds a message");
@@ -151,12 +200,17 @@ impl Decoder {
 
     /// Ends the last turn, follows a rewind, and returns the event that opens the next turn.
     fn open_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
-        self.close_calls(reading.out);
-        self.command = None;
+        self.close_open(reading.out);
+        (self.command, self.continued_in) = (None, None);
         let record = &reading.record;
         if let Some(parent) = &record.parent_uuid {
             let (from, by_tandem) = (parent.as_ref().map(Key::of), record.copy_of().is_some());
-            reading.out.push(Decoded::Branch { from, key: reading.key.part("branch"), by_tandem });
+            reading.out.push(Decoded::Branch(Branch {
+                from,
+                key: reading.key.part("branch"),
+                by_tandem,
+                is_certain: false,
+            }));
         }
         let anchor = Some(record.parent().unwrap_or_default().to_owned());
         Found { anchor, ..reading.found(0, event) }
@@ -216,7 +270,7 @@ impl Decoder {
             }
             UserText::ShellOutput(output) => self.finish_shell_command(&output, reading.out),
             UserText::Interruption => {
-                self.close_calls(reading.out);
+                self.close_open(reading.out);
                 self.emit(reading.found(0, wording::interruption()), reading.out);
                 self.turn = Turn::Ended;
             }
@@ -255,10 +309,10 @@ impl Decoder {
     }
 
     fn summary(&mut self, reading: &mut Reading, message: Message) {
-        self.close_calls(reading.out);
+        self.close_open(reading.out);
         let kept = std::mem::take(&mut self.kept);
         reading.out.push(match reading.record.copy_of() {
-            Some(CUT) => Decoded::Cut { tokens: tokens_in(&message.text) },
+            Some(CUT) => Decoded::Cut { tokens: tokens_in(&message.text), digest: message.text },
             _ => Decoded::Event(Found { kept, ..reading.found(0, Event::Compaction(message)) }),
         });
     }
@@ -296,7 +350,7 @@ impl Decoder {
             return reading.quarantine("the message has no content");
         };
         let first_text = blocks.first().and_then(|block| block.text.as_deref());
-        let is_synthetic = message.model.as_deref() == Some("<synthetic>");
+        let is_synthetic = message.model.as_deref() == Some(SYNTHETIC);
         if reading.record.is_api_error_message == Some(true) {
             self.turn = Turn::Failed(failure(&reading.record, first_text.unwrap_or_default()));
             return;
@@ -312,7 +366,7 @@ impl Decoder {
         let has_text = first_text.is_some();
         self.turn = if is_synthetic || (is_last && has_text) { Turn::Ended } else { Turn::Running };
         if has_text && message.id != self.reply {
-            self.close_calls(reading.out);
+            self.close_open(reading.out);
         }
         self.reply = message.id;
         let said = blocks.into_iter().filter(|block| !block.kind.ends_with("thinking"));
@@ -359,7 +413,12 @@ impl Decoder {
         match reading.record.subtype.as_deref() {
             _ if reading.record.copy_of() == Some(REWIND) => {
                 let from = reading.record.parent().map(Key::of);
-                reading.out.push(Decoded::Branch { from, key: reading.key, by_tandem: true });
+                reading.out.push(Decoded::Branch(Branch {
+                    from,
+                    key: reading.key,
+                    by_tandem: true,
+                    is_certain: false,
+                }));
             }
             Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
             Some("compact_boundary") => {
@@ -390,9 +449,14 @@ impl Decoder {
             return;
         };
         if !leaf.starts_with("00000000-") {
-            self.close_calls(reading.out);
+            self.close_open(reading.out);
             let key = Key::of(self.leaf.as_deref().unwrap_or_default()).part(leaf);
-            reading.out.push(Decoded::Branch { from: Some(Key::of(leaf)), key, by_tandem: false });
+            reading.out.push(Decoded::Branch(Branch {
+                from: Some(Key::of(leaf)),
+                key,
+                by_tandem: false,
+                is_certain: false,
+            }));
             self.leaf = Some(leaf.clone());
         }
     }

@@ -71,6 +71,8 @@ struct Envelope<'a> {
     #[serde(flatten)]
     fields: Value,
     timestamp: &'a str,
+    /// The picker goes by the first one in the file, and hides a headless turn's.
+    entrypoint: &'a str,
     cwd: &'a str,
     session_id: &'a str,
 }
@@ -85,6 +87,7 @@ impl Writer<'_> {
             uuid: &uuid,
             fields,
             timestamp: &self.timestamp,
+            entrypoint: "tandem",
             cwd: &self.cwd,
             session_id: self.session_id,
         };

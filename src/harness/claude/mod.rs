@@ -23,6 +23,8 @@ use super::{
 use crate::environment::Environment;
 use decode::Decoder;
 
+const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
+
 pub struct Claude;
 
 impl Harness for Claude {
@@ -86,6 +88,10 @@ impl Harness for Claude {
         let mut command = program.command();
         // Inherited from a Claude that started tandem, this stops the transcript being saved.
         command.env_remove("CLAUDE_CODE_CHILD_SESSION");
+        // The agent view moves the session to a process that outlives this one and keeps it open.
+        if program.env.get(NO_AGENT_VIEW).is_none() {
+            command.env(NO_AGENT_VIEW, "1");
+        }
         if !native.path.exists() {
             command.args(["--session-id", &native.id]);
         } else if storage::belongs_to(&native.path, &program.env.cwd) {
@@ -131,6 +137,10 @@ impl Codec for Decoder {
 
     fn turn(&self) -> &Turn {
         &self.turn
+    }
+
+    fn continued_in(&self) -> Option<&str> {
+        self.continued_in.as_deref().filter(|id| uuid::Uuid::try_parse(id).is_ok())
     }
 
     fn awaits_turn_end(&self) -> bool {

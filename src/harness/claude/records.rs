@@ -30,6 +30,7 @@ pub struct Record<'a> {
     pub parent_uuid: Option<Option<String>>,
     pub leaf_uuid: Option<String>,
     pub explicit: Option<bool>,
+    pub continued_in_session_id: Option<String>,
     pub relocated_cwd: Option<String>,
     pub is_sidechain: Option<bool>,
     pub is_meta: Option<bool>,

@@ -28,15 +28,17 @@ pub fn classify(text: &str, origin: Option<&RawValue>) -> UserText {
 
     let inner = |tag| within(text, tag).unwrap_or_default();
     let starts = |prefix| text.starts_with(prefix);
-    let is_command = starts("<command-name>") || starts("<command-message>");
+    // A person's words may start with such a tag too, but then they go on after it.
+    let is_markup = |tag| starts(tag) && text.trim_end().ends_with('>');
+    let is_command = is_markup("<command-name>") || is_markup("<command-message>");
     let origin = field::<Origin>(origin).map(|origin| origin.kind);
     match origin.as_deref() {
         _ if is_command && text.contains("</command-name>") => {
             let typed = format!("{} {}", inner("command-name"), inner("command-args"));
             UserText::SlashCommand(typed.trim().to_owned())
         }
-        _ if starts("<bash-input>") => UserText::ShellInput(inner("bash-input").to_owned()),
-        _ if starts("<bash-stdout>") || starts("<bash-stderr>") => {
+        _ if is_markup("<bash-input>") => UserText::ShellInput(inner("bash-input").to_owned()),
+        _ if is_markup("<bash-stdout>") || is_markup("<bash-stderr>") => {
             let output = [inner("bash-stdout").trim_end(), inner("bash-stderr")].join("\n");
             UserText::ShellOutput(output.trim_start_matches('\n').to_owned())
         }
@@ -46,7 +48,7 @@ pub fn classify(text: &str, origin: Option<&RawValue>) -> UserText {
         None if starts("[Request interrupted by user") && text.ends_with(']') => {
             UserText::Interruption
         }
-        None if starts("<local-command-") || text == "/compact" || starts("/compact ") => {
+        None if is_markup("<local-command-") || text == "/compact" || starts("/compact ") => {
             UserText::Filler
         }
         None => UserText::Prompt,

@@ -257,7 +257,7 @@ impl Calls {
             is_stop_known && untold.iter().all(|&at| nested[at].argument.is_some());
         let keeps_script = nested.is_empty() || !is_translatable;
         let mut outputs = share_out(
-            if keeps_script { Vec::new() } else { printed.clone() },
+            if keeps_script || untold.is_empty() { Vec::new() } else { printed.clone() },
             &nested,
             &untold,
             ending,

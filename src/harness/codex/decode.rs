@@ -3,6 +3,8 @@
 //! In Codex's own turns the screen's events say what is conversation. In the turns that tandem
 //! wrote, the model's items do: they are all that survives a migration with its order intact.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +14,7 @@ use super::records::{self, CUT, Meta, Outline, Record};
 use super::{messages, tools};
 use crate::conversation::{Event, Key, Message, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines, shallow_value};
-use crate::harness::{Decoded, Failure, Found, Turn, wording};
+use crate::harness::{Branch, Decoded, Failure, Found, Turn, wording};
 
 /// Items for the model that are no conversation, or that an event tells of.
 const SILENT_ITEMS: [&str; 7] = [
@@ -50,7 +52,7 @@ pub struct CurrentTurn {
     pub is_open: bool,
     user_messages: u64,
     /// How many events of each [`Place`] it has had.
-    counts: [u64; 5],
+    counts: BTreeMap<Place, u64>,
 }
 
 /// A user-role message whose event, if it is a prompt, comes next. Only this has the images.
@@ -61,13 +63,18 @@ struct Unclaimed {
 }
 
 /// Events are counted by kind, so that reading one kind better leaves the others' keys alone.
-#[derive(Clone, Copy, Debug)]
+/// A variant's name is part of those keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Place {
     Prompt,
     Answer,
     Call,
     Note,
     Copy,
+    Command,
+    Patch,
+    Mcp,
+    Search,
 }
 
 /// One record, and where its findings go.
@@ -179,12 +186,14 @@ impl Decoder {
     /// Takes the next place of a kind in the turn, even if the record then proves unreadable.
     fn next(&mut self, reading: &Reading, place: Place) -> Found {
         let turn = &mut self.current;
-        let copy_of = turn
-            .copy_of()
-            .map(|first| reading.record.tandem.as_deref().and_then(Key::parse).unwrap_or(first));
+        let copy_of = turn.copy_of().map(|first| {
+            let unnamed = if turn.counts.is_empty() { first } else { Found::OF_NEXT };
+            reading.record.tandem.as_deref().and_then(Key::parse).unwrap_or(unnamed)
+        });
         let place = if copy_of.is_some() { Place::Copy } else { place };
-        let key = Key::of(format!("{}/{place:?}/{}", turn.id, turn.counts[place as usize]));
-        turn.counts[place as usize] += 1;
+        let count = turn.counts.entry(place).or_default();
+        let key = Key::of(format!("{}/{place:?}/{count}", turn.id));
+        *count += 1;
         Found { copy_of, ..Found::new(key, Event::note(""), reading.record.at()) }
     }
 
@@ -263,11 +272,12 @@ impl Decoder {
         let turns = reading.payload()?["num_turns"].as_u64().ok_or(Unfamiliar)?;
         self.calls.close(reading.out);
         self.user_messages = self.user_messages.saturating_sub(turns);
-        reading.out.push(Decoded::Branch {
+        reading.out.push(Decoded::Branch(Branch {
             from: Some(depth_mark(self.user_messages)),
             key: Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages)),
             by_tandem: reading.record.tandem.is_some(),
-        });
+            is_certain: true,
+        }));
         Ok(())
     }
 
@@ -286,50 +296,54 @@ impl Decoder {
 
     fn screen_item(&mut self, reading: &mut Reading, kind: &str, mut item: Value) -> Step {
         let id = item["id"].as_str().or(item["call_id"].as_str()).unwrap_or_default().to_owned();
-        let (tool, uses) = match kind {
-            "UserMessage" | "user_message" => {
-                // A migration gives legacy prompts such ids, and their turns no command items.
-                self.calls.has_items &= !id.starts_with("item-");
-                let place = self.next(reading, Place::Prompt);
-                let text = messages::prompt_text(&item).ok_or(Unfamiliar)?;
-                let images =
-                    self.unclaimed.take().map(|sent| sent.message.images).unwrap_or_default();
-                let event = Event::Prompt(Message { text, images });
-                self.user_message(reading, Found { event, ..place });
-                return Ok(());
-            }
+        let place = match kind {
+            "UserMessage" | "user_message" => return self.prompt(reading, &id, &item),
             "AgentMessage" | "agent_message" | "Plan" => return self.answer(reading, &id, &item),
             "CommandExecution" if item["source"] == "user_shell" => return Ok(()),
-            "CommandExecution" => {
-                let used = tools::command_item(&mut item, &self.calls.cwd).ok_or(Unfamiliar)?;
-                if let Some(note) = self.late_result(reading, &used) {
-                    self.emit(reading, Place::Note, note);
-                    return Ok(());
-                }
-                ("exec_command".to_owned(), vec![used])
-            }
-            "FileChange" | "patch_apply_end" => {
-                ("apply_patch".to_owned(), tools::patch_item(&item).ok_or(Unfamiliar)?)
-            }
-            "McpToolCall" | "mcp_tool_call_end" => {
-                let used = tools::mcp_item(&item).ok_or(Unfamiliar)?;
-                (tools::name_in_scripts(&used.tool), vec![used])
-            }
-            "WebSearch" | "web_search_end" => {
-                ("web__run".to_owned(), tools::search_item(&item).into_iter().collect())
-            }
+            "CommandExecution" => Place::Command,
+            "FileChange" | "patch_apply_end" => Place::Patch,
+            "McpToolCall" | "mcp_tool_call_end" => Place::Mcp,
+            "WebSearch" | "web_search_end" => Place::Search,
             _ if !self.calls.is_open(&id) && item.get("content").or(item.get("text")).is_some() => {
                 return Err(Unfamiliar);
             }
             _ => return Ok(()),
         };
-        let first = self.next(reading, Place::Call);
+        let first = self.next(reading, place);
+        let uses = match place {
+            Place::Command => {
+                tools::command_item(&mut item, &self.calls.cwd).map(|used| vec![used])
+            }
+            Place::Patch => tools::patch_item(&item),
+            Place::Mcp => tools::mcp_item(&item).map(|used| vec![used]),
+            _ => Some(tools::search_item(&item).into_iter().collect()),
+        };
+        let uses = uses.ok_or(Unfamiliar)?;
+        let Some(used) = uses.first() else { return Ok(()) };
+        if let Some(event) = self.late_result(reading, used) {
+            reading.out.push(Decoded::Event(Found { event, ..first }));
+            return Ok(());
+        }
+        let tool = tools::name_in_scripts(&used.tool);
         let found = |(file, used): (usize, ToolUse)| Found {
             key: first.key.part(file),
             event: Event::Tool(used),
             ..first.clone()
         };
         self.calls.item(&id, &tool, uses.into_iter().enumerate().map(found).collect(), reading.out);
+        Ok(())
+    }
+
+    fn prompt(&mut self, reading: &mut Reading, id: &str, item: &Value) -> Step {
+        // A migration gives legacy prompts such ids, and their turns no command items.
+        self.calls.has_items &= !id.starts_with("item-");
+        let place = self.next(reading, Place::Prompt);
+        let images = self.unclaimed.take().map(|sent| sent.message.images).unwrap_or_default();
+        let text = messages::prompt_text(item).ok_or(Unfamiliar)?;
+        self.user_message(
+            reading,
+            Found { event: Event::Prompt(Message { text, images }), ..place },
+        );
         Ok(())
     }
 
@@ -446,7 +460,7 @@ impl Decoder {
             }
             Some("user") => match messages::injected_note(&message.text) {
                 Some(event) => {
-                    let opens_turn = self.current.counts == [0; 5];
+                    let opens_turn = self.current.counts.is_empty();
                     let anchor = self.anchor().filter(|_| opens_turn);
                     let found = Found { event, anchor, ..self.next(reading, Place::Note) };
                     reading.out.push(Decoded::Event(found));
@@ -468,7 +482,10 @@ impl Decoder {
         if self.current.copy_of().is_none() {
             self.emit(reading, Place::Note, messages::compaction(&compacted));
         } else if key == Some(CUT) || summary.starts_with("[tandem]") {
-            reading.out.push(Decoded::Cut { tokens: reading.origin.json.len() as u64 / 4 });
+            reading.out.push(Decoded::Cut {
+                digest: summary.to_owned(),
+                tokens: reading.origin.json.len() as u64 / 4,
+            });
         } else {
             self.emit(reading, Place::Note, Event::Compaction(Message::new(summary)));
         }

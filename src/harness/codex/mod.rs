@@ -97,10 +97,14 @@ impl Harness for Codex {
     }
 
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder> {
-        let who = match processes::writer_of(&native.path) {
-            Some(pid) => format!("codex (process {pid})"),
-            None if writer_lock::is_held(env, &native.id) => "codex or its daemon".to_owned(),
-            None => return None,
+        let process = processes::writer_of(&native.path).map(|pid| format!(" (process {pid})"));
+        let who = if writer_lock::is_held(env, &native.id) {
+            format!(
+                "codex or its daemon{}, which lets go a minute after codex quits",
+                process.unwrap_or_default()
+            )
+        } else {
+            format!("codex{}", process?)
         };
         Some(Holder { who, activity: None })
     }

@@ -158,28 +158,26 @@ fn tokenize(script: &str) -> Vec<Token> {
 
 /// Consumes a string up to its closing `quote`.
 fn string(quote: char, chars: &mut Peekable<Chars>) -> Option<String> {
-    let mut units = Vec::new();
+    let mut text = String::new();
     let mut is_literal = true;
     loop {
         match chars.next()? {
-            c if c == quote => return String::from_utf16(&units).ok().filter(|_| is_literal),
-            '\\' => is_literal &= escape(chars, &mut units).is_some(),
-            c => {
-                is_literal &= !(quote == '`' && c == '$' && chars.peek() == Some(&'{'));
-                units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
-            }
+            c if c == quote => return is_literal.then_some(text),
+            '\\' if chars.next_if_eq(&'\n').is_some() => {}
+            '\\' => is_literal &= escape(chars).map(|c| text.push(c)).is_some(),
+            '$' if quote == '`' && chars.peek() == Some(&'{') => is_literal = false,
+            c => text.push(c),
         }
     }
 }
 
-fn escape(chars: &mut Peekable<Chars>, units: &mut Vec<u16>) -> Option<()> {
+fn escape(chars: &mut Peekable<Chars>) -> Option<char> {
     let hex = |chars: &mut Peekable<Chars>, most: usize| {
         let digits: String =
             std::iter::from_fn(|| chars.next_if(char::is_ascii_hexdigit)).take(most).collect();
         u32::from_str_radix(&digits, 16).ok()
     };
-    let c = match chars.next()? {
-        '\n' => return Some(()),
+    Some(match chars.next()? {
         'n' => '\n',
         'r' => '\r',
         't' => '\t',
@@ -192,14 +190,15 @@ fn escape(chars: &mut Peekable<Chars>, units: &mut Vec<u16>) -> Option<()> {
             let c = char::from_u32(hex(chars, 6)?)?;
             chars.next_if_eq(&'}').and(Some(c))?
         }
-        'u' => {
-            units.push(u16::try_from(hex(chars, 4)?).ok()?);
-            return Some(());
-        }
+        'u' => match hex(chars, 4)? {
+            high @ 0xd800..0xdc00 => {
+                chars.next_if_eq(&'\\').and_then(|_| chars.next_if_eq(&'u'))?;
+                char::decode_utf16([high as u16, hex(chars, 4)? as u16]).next()?.ok()?
+            }
+            unit => char::from_u32(unit)?,
+        },
         c => c,
-    };
-    units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
-    Some(())
+    })
 }
 
 #[cfg(test)]

@@ -192,10 +192,14 @@ pub fn mcp_item(item: &Value) -> Option<ToolUse> {
     Some(ToolUse { tool, outcome: Outcome::new(output, failed) })
 }
 
-/// Scripts call an MCP tool by a name that is a JavaScript identifier.
+/// The name by which a script calls the tool of an item: always a JavaScript identifier.
 pub fn name_in_scripts(tool: &Tool) -> String {
-    let Tool::Other { name, .. } = tool else { return String::new() };
-    name.replace(|c: char| !c.is_alphanumeric(), "_")
+    match tool {
+        Tool::Shell { .. } => "exec_command".to_owned(),
+        Tool::Other { name, .. } if name == "WebSearch" => "web__run".to_owned(),
+        Tool::Other { name, .. } => name.replace(|c: char| !c.is_alphanumeric(), "_"),
+        _ => "apply_patch".to_owned(),
+    }
 }
 
 /// A `WebSearch` item or a `web_search_end` event.

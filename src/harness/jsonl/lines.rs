@@ -7,7 +7,9 @@ use std::path::Path;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-const BATCH_BYTES: u64 = 4 << 20;
+const BATCH_BYTES: u64 = 1 << 20;
+/// Each batch of a compressed file costs expanding all before it.
+const COMPRESSED_BATCH_BYTES: u64 = 8 << 20;
 /// A longer line is never held in memory.
 pub const LINE_LIMIT: u64 = 128 << 20;
 
@@ -56,10 +58,10 @@ pub fn open_at(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
 impl Batch {
     /// Reads complete lines between the offsets `start` and `limit`.
     pub fn read(path: &Path, start: u64, limit: u64) -> io::Result<Self> {
+        let size = if is_compressed(path) { COMPRESSED_BATCH_BYTES } else { BATCH_BYTES };
         let mut file = open_at(path, start)?.take(limit.saturating_sub(start));
-        let mut bytes = Vec::with_capacity(file.limit().min(BATCH_BYTES) as usize);
-        let is_last =
-            (file.by_ref().take(BATCH_BYTES).read_to_end(&mut bytes)? as u64) < BATCH_BYTES;
+        let mut bytes = Vec::with_capacity(file.limit().min(size) as usize);
+        let is_last = (file.by_ref().take(size).read_to_end(&mut bytes)? as u64) < size;
         let complete = memrchr(b'\n', &bytes).map_or(0, |newline| newline + 1);
         if complete > 0 || is_last {
             bytes.truncate(complete);
@@ -69,7 +71,7 @@ impl Batch {
         let Some(rest) = distance_to_newline(file)? else {
             return Ok(Self { start, bytes: Vec::new(), end: start, is_last: true });
         };
-        let length = BATCH_BYTES + rest;
+        let length = size + rest;
         bytes = Vec::new();
         if length <= LINE_LIMIT {
             bytes.resize(length as usize, 0);

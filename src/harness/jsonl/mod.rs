@@ -19,10 +19,13 @@ pub use lines::{Line, ends_in_newline, for_each_batch, is_compressed, opening_li
 pub use records::{Origin, Parsed, parse_lines, shallow_value};
 
 /// One harness's decoder and encoder. Its value is the decoder's state; it does no I/O.
-pub trait Codec: Default + Serialize + DeserializeOwned {
+pub trait Codec: Default + Send + Serialize + DeserializeOwned {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>);
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
     fn turn(&self) -> &Turn;
+    fn continued_in(&self) -> Option<&str> {
+        None
+    }
     fn awaits_turn_end(&self) -> bool;
     fn can_rewind_to(&self, anchor: &str) -> bool;
     fn obstacle(&self) -> Option<String>;
@@ -36,7 +39,7 @@ pub struct Base {
     pub length: u64,
 }
 
-type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>>>;
+type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>> + Send>;
 
 pub struct JsonlTranscript<C> {
     native: Native,
@@ -166,6 +169,18 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         Ok(!self.state.at_end)
     }
 
+    fn read_torn_tail(&mut self, out: &mut Vec<Decoded>) -> Result<()> {
+        let tail = self.unread(lines::LINE_LIMIT as usize)?;
+        if self.is_torn() && !tail.contains(&b'\n') {
+            let line =
+                Some(Line::new(self.state.offset, &tail)).filter(|line| !line.text.is_empty());
+            self.state.codec.decode(line.as_slice(), out);
+            self.state.offset += tail.len() as u64;
+            self.state.tail = self.tail_hash();
+        }
+        Ok(())
+    }
+
     fn extent(&self) -> (u64, u64) {
         let State { offset, seen, .. } = self.state;
         (offset, seen.map_or(0, |seen| seen.length).max(offset))
@@ -177,6 +192,10 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
 
     fn turn(&self) -> &Turn {
         self.state.codec.turn()
+    }
+
+    fn continued_in(&self) -> Option<&str> {
+        self.state.codec.continued_in()
     }
 
     fn awaits_turn_end(&self) -> bool {
@@ -203,7 +222,7 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
     }
 
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(delivery.steps.len() << 13);
         self.state.codec.encode(&self.native.id, delivery, &mut bytes)?;
         Ok(bytes)
     }

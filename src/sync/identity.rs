@@ -1,0 +1,111 @@
+//! Tells which event of the journal a record is, and enters it if it is none yet.
+
+use anyhow::Result;
+
+use crate::conversation::{Event, Key, Message};
+use crate::convert::attribution;
+use crate::harness::{self, Found, HarnessRef};
+use crate::store::{Header, Kind, NewEntry, Replica, Seq, Store};
+
+/// The event that the record is, or is a copy of.
+pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Option<Header>> {
+    let conversation = replica.conversation;
+    if let Some(header) = store.look_up(conversation, found.key)? {
+        return Ok(Some(header));
+    }
+    let original = match (found.copy_of, replica.tally.adopting) {
+        (None, _) | (Some(Found::OF_NEXT), Some(_)) => None,
+        (Some(Found::OF_NEXT), None) => {
+            let after = store.holding(replica.tally.tip)?.map_or(0, |last| last.seq);
+            store.pending(&Replica { cursor: after, ..replica.clone() }, Seq::MAX, 1)?.pop()
+        }
+        (Some(original), adopting) if adopting == Some(original) => None,
+        (Some(original), _) => store.look_up(conversation, original)?,
+    };
+    if let Some(original) = &original {
+        store.enter_key(conversation, found.key, Some(original.seq))?;
+    }
+    Ok(original)
+}
+
+/// A copy whose original is unknown takes the original's place, and its key.
+pub fn enter(
+    store: &Store,
+    replica: &mut Replica,
+    found: &mut Found,
+    kind: Option<Kind>,
+) -> Result<Header> {
+    let conversation = replica.conversation;
+    let is_first_part =
+        |original: &Key| *original != Found::OF_NEXT && Some(*original) != replica.tally.adopting;
+    let key = found.copy_of.filter(is_first_part).unwrap_or(found.key);
+    replica.tally.adopting = found.copy_of;
+    let author = found
+        .copy_of
+        .and_then(|_| untag(store, replica, &mut found.event))
+        .unwrap_or(replica.harness);
+    if replica.tally.is_retrying && kind.is_none() {
+        label_if_late(store, replica, found)?;
+    }
+    let (turn, opens_turn) = match replica.tally.turn {
+        Some((turn, _)) if found.anchor.is_none() => (turn, false),
+        _ => (store.next_turn_number(&replica.session)?, true),
+    };
+    let kind = kind.unwrap_or_else(|| Kind::of(&found.event));
+    let kept = if kind == Kind::Compaction { kept_by(store, replica, found)? } else { Vec::new() };
+    let (at, event) = (found.at, &mut found.event);
+    let header = store.append(
+        conversation,
+        NewEntry { key, turn, opens_turn, kind, author, at, event, kept: &kept },
+    )?;
+    if key != found.key {
+        store.enter_key(conversation, found.key, Some(header.seq))?;
+    }
+    Ok(header)
+}
+
+/// The journal only grows at its end, where an old record must not pass for a new one.
+fn label_if_late(store: &Store, replica: &Replica, found: &mut Found) -> Result<()> {
+    let turn = replica.tally.turn.map_or(0, |(turn, _)| turn);
+    let last = store.backwards(replica.conversation, Seq::MAX).next().transpose()?;
+    if last.is_some_and(|last| last.turn > turn) {
+        let what = match &found.event {
+            Event::Tool(used) => format!("tool call ({})", used.tool.summary()),
+            other => Kind::of(other).name().to_owned(),
+        };
+        let Message { text, images } = std::mem::take(found.event.message_mut());
+        let text = format!(
+            "This {what} belongs after the start of turn {turn}, and was only now translated:\n{text}"
+        );
+        (found.event, found.anchor) = (Event::Note(Message { text, images }), None);
+    }
+    Ok(())
+}
+
+/// Takes the tag off a copy, and returns the harness that it named. A tool has no tag, so it
+/// goes with the event before it.
+fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<HarnessRef> {
+    let (source, text) = match &*event {
+        Event::Tool(_) => (None, None),
+        Event::Note(note) => (None, Some(attribution::without_tandem_tag(&note.text))),
+        other => {
+            let (tag, text) = attribution::split_source(&other.message().text);
+            (tag.map_or(Some(replica.harness), harness::by_tag), Some(text))
+        }
+    };
+    if let Some(text) = text.map(str::to_owned) {
+        event.message_mut().text = text;
+    }
+    let before = || store.holding(replica.tally.tip).ok()?.map(|holding| holding.seq);
+    source.or_else(|| Some(store.header(before()?).ok()?.author))
+}
+
+/// What a compaction leaves verbatim, and what its author has not seen yet.
+fn kept_by(store: &Store, replica: &Replica, compaction: &Found) -> Result<Vec<Seq>> {
+    let mut kept = Vec::new();
+    for &key in &compaction.kept {
+        kept.extend(store.look_up(replica.conversation, key)?.map(|header| header.seq));
+    }
+    kept.extend(store.pending(replica, Seq::MAX, 1000)?.iter().map(|header| header.seq));
+    Ok(kept)
+}

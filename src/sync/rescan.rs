@@ -1,0 +1,35 @@
+//! Reads a replica again from its start, and finds out whether it has lost anything.
+
+use anyhow::Result;
+
+use crate::store::{Kind, Replica, Store, Tally};
+
+/// Has the replica read again from its start. The ledger makes that harmless.
+pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
+    store.write(|| {
+        store.doubt_holdings(replica)?;
+        replica.position = None;
+        let Tally { is_foreign, is_retrying, .. } = replica.tally;
+        replica.tally = Tally { is_rescanning: true, is_foreign, is_retrying, ..Tally::default() };
+        store.save_replica(replica)
+    })
+}
+
+/// A file that has lost events is damaged. That is never taken for the user's wish.
+pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
+    if !std::mem::take(&mut replica.tally.is_rescanning) {
+        return Ok(());
+    }
+    replica.tally.is_retrying = false;
+    for seq in store.take_unconfirmed(replica)? {
+        let header = store.header(seq)?;
+        if header.kind == Kind::StandIn && header.author == replica.harness && !header.is_discarded
+        {
+            replica.tally.tip = store.hold(replica, seq, None)?;
+        } else if !header.is_discarded && seq >= replica.compacted_through {
+            replica.damage.get_or_insert_with(|| "part of it has gone".to_owned());
+        }
+    }
+    replica.may_have_diverged = true;
+    Ok(())
+}
