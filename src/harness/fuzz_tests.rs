@@ -141,7 +141,7 @@ proptest! {
         for harness in ALL {
             let copy = Native { id: "id".into(), path: folder.path().join(harness.name()) };
             let mut transcript = harness.open(&env, &copy, None).unwrap();
-            transcript.write(&transcript.encode(&delivery).unwrap()).unwrap();
+            transcript.write(&transcript.encode(&delivery).unwrap(), true).unwrap();
             let mut read_back = Vec::new();
             transcript.read(&mut read_back).unwrap();
             // Anything else would be an echo.

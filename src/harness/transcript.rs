@@ -45,8 +45,9 @@ pub trait Transcript: Send {
     /// The bytes of a delivery at the present position: the same ones every time.
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>>;
 
-    /// Durably writes what is missing of `bytes` at the present position, and does not move it.
-    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Writes what is missing of `bytes` at the present position, and does not move it. Only the
+    /// last of several writes has to wait for the disk.
+    fn write(&mut self, bytes: &[u8], is_last: bool) -> Result<()>;
 
     /// How much of `bytes` stands at the present position.
     fn written(&self, bytes: &[u8]) -> Result<Written>;

@@ -7,7 +7,9 @@ mod quarantine;
 mod replicas;
 mod sessions;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -33,6 +35,13 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
 pub struct Store {
     connection: Connection,
     path: PathBuf,
+    checkpoint: Cell<Option<JoinHandle<()>>>,
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.finish_checkpoint();
+    }
 }
 
 impl Store {
@@ -41,7 +50,11 @@ impl Store {
             private::open_to_append(path)?;
         }
         let open = || {
-            let store = Self { connection: Connection::open(path)?, path: path.to_owned() };
+            let store = Self {
+                connection: Connection::open(path)?,
+                path: path.to_owned(),
+                checkpoint: Cell::new(None),
+            };
             store.prepare().map(|()| store)
         };
         open().map_err(|error| explain(error, path))
@@ -111,6 +124,28 @@ impl Store {
         let result = self.write(work);
         self.connection.execute_batch("PRAGMA synchronous = FULL")?;
         result
+    }
+
+    /// Like [`Store::write_lazily`], for megabytes: another thread then moves them from the log
+    /// into the database, while this one goes on.
+    pub fn write_in_bulk<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.connection.execute_batch("PRAGMA wal_autocheckpoint = 0")?;
+        let result = self.write_lazily(work);
+        self.finish_checkpoint();
+        let path = self.path.clone();
+        self.checkpoint.set(Some(std::thread::spawn(move || {
+            // What this leaves undone, the next checkpoint does.
+            let _ = Connection::open(path)
+                .and_then(|other| other.execute_batch("PRAGMA wal_checkpoint"));
+        })));
+        self.connection.execute_batch("PRAGMA wal_autocheckpoint = 1000")?;
+        result
+    }
+
+    fn finish_checkpoint(&self) {
+        if let Some(thread) = self.checkpoint.take() {
+            let _ = thread.join();
+        }
     }
 
     /// Runs many queries under one lock.

@@ -40,7 +40,7 @@ CREATE INDEX replicas_by_native_id ON replicas (native_id);
 
 -- The journal. Bodies stand apart so that counting and summing never reads them.
 CREATE TABLE events (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    seq INTEGER PRIMARY KEY,
     conversation INTEGER NOT NULL,
     key INTEGER NOT NULL,
     turn INTEGER NOT NULL,
@@ -74,12 +74,13 @@ CREATE TABLE ledger (
 
 -- The events in each replica, as a tree. The held ones are the branch that its harness loads.
 CREATE TABLE holdings (
-    place INTEGER PRIMARY KEY AUTOINCREMENT,
+    place INTEGER PRIMARY KEY,
     replica INTEGER NOT NULL,
     previous INTEGER,
     seq INTEGER NOT NULL,
     anchor TEXT,
-    state TEXT NOT NULL CHECK (state IN ('held', 'left', 'unconfirmed'))
+    -- 'held', 'left', or 'unconfirmed' while the replica is read again.
+    state TEXT NOT NULL
 ) STRICT;
 CREATE INDEX holdings_by_event ON holdings (replica, seq, state);
 

@@ -42,7 +42,7 @@ pub fn commit_backlog(
     transcript: &mut dyn Transcript,
     first: Vec<Decoded>,
 ) -> Result<()> {
-    host.store.write_lazily(|| {
+    host.store.write_in_bulk(|| {
         let has_more = std::thread::scope(|scope| {
             let (sender, chunks) = sync_channel(2);
             let transcript = &mut *transcript;

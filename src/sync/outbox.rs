@@ -23,8 +23,10 @@ pub fn send(
     let bytes = transcript.encode(&composed.delivery)?;
     composed.delivery.steps = Vec::new();
     if !bytes.is_empty() {
+        let has_more = matches!(intent.work, Work::Events)
+            && intent.cursor < host.store.head(replica.conversation)?;
         host.store.put_intent(replica, &serde_json::to_string(intent)?)?;
-        transcript.write(&bytes)?;
+        transcript.write(&bytes, !has_more)?;
     }
     settle(host, replica, intent, &composed)?;
     Ok(composed)
@@ -48,7 +50,7 @@ pub fn recover(
         Written::All => true,
         Written::Start if locks::holder(host, replica).is_some() => false,
         Written::Start => match replica.harness.lock(&host.env, &replica.native)? {
-            Lock::Taken(_held) => transcript.write(&bytes).map(|()| true)?,
+            Lock::Taken(_held) => transcript.write(&bytes, true).map(|()| true)?,
             Lock::Busy => false,
         },
     };

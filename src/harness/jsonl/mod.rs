@@ -227,7 +227,7 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         Ok(bytes)
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    fn write(&mut self, bytes: &[u8], is_last: bool) -> Result<()> {
         let is_new = self.metadata()?.is_none();
         let present = self.unread(bytes.len())?;
         let Some(missing) = bytes.strip_prefix(present.as_slice()) else {
@@ -238,7 +238,13 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         crate::crash::append(&mut file, missing);
         let mut append = || {
             file.write_all(missing)?;
-            file.sync_data()?;
+            if is_last {
+                file.sync_data()?;
+            } else {
+                // Gets the disk going. A failure shows in the last write, or as a shortened file.
+                let file = File::open(self.path())?;
+                std::thread::spawn(move || file.sync_data());
+            }
             match self.path().parent() {
                 Some(folder) if is_new => File::open(folder)?.sync_all(),
                 _ => Ok(()),
