@@ -53,15 +53,12 @@ fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
     terminal.send("\r");
     terminal.wait_until("the turns are gone", |screen| !screen.contents().contains("gone-2"));
     terminal.send("\x15");
-    real.say_slowly(&terminal, "claude", "gone-3");
+    real.say(&terminal, "claude", "gone-3");
 
     switch(&terminal, "claude");
     terminal.wait_for("gone-3");
     let seen = real.say(&terminal, "codex", "gone-4");
-    assert_eq!(
-        seen.texts("user"),
-        [&via("claude", "kept"), &via("claude", "#do:gone-3"), "gone-4"]
-    );
+    assert_eq!(seen.texts("user"), [&via("claude", "kept"), &via("claude", "gone-3"), "gone-4"]);
     assert!(!terminal.screen().rsplit("OpenAI Codex").next().unwrap().contains("gone-1"));
     assert_eq!(real.native_id("codex"), ids[1]);
 
@@ -117,8 +114,8 @@ fn fork_clear_and_return(real: &Real, harness: &str, fork: &str, clear: &str) {
         wait_until("tandem is in the fresh one", || real.native_id(harness) != forked);
     }
     wait_for_tui(&terminal, harness);
-    real.say_slowly(&terminal, harness, "afresh");
-    assert_eq!(real.run(shadow, "ask").texts("user"), [&via(harness, "#do:afresh"), "ask"]);
+    real.say(&terminal, harness, "afresh");
+    assert_eq!(real.run(shadow, "ask").texts("user"), [&via(harness, "afresh"), "ask"]);
     assert!(real.tandem(&["log"]).contains("in the fork"));
 
     terminal.type_line(&format!("/resume {forked}"));
@@ -126,10 +123,9 @@ fn fork_clear_and_return(real: &Real, harness: &str, fork: &str, clear: &str) {
         let text = screen.contents();
         text.rfind("in the fork") > text.rfind("afresh")
     });
-    real.say_slowly(&terminal, harness, "back-again");
+    real.say(&terminal, harness, "back again");
     leave(&terminal, harness);
-    let own =
-        ["before the fork", "in the fork", "#do:back-again"].map(|prompt| via(harness, prompt));
+    let own = ["before the fork", "in the fork", "back again"].map(|prompt| via(harness, prompt));
     assert_eq!(
         real.run(shadow, "last").texts("user"),
         ["early", &own[0], &own[1], &own[2], "last"]

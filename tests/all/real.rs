@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::pty::Terminal;
 use crate::world::{TANDEM, World, stdout_of, wait_until, with_stdin};
@@ -152,21 +152,6 @@ impl Real {
         self.requests(harness).pop().expect("the harness has called its model")
     }
 
-    /// Like [`Real::say`], but the model answers only once the prompt is in the transcript.
-    /// After a rewind or `/clear`, Claude 2.1.220 never saves an answer that comes sooner.
-    #[track_caller]
-    pub fn say_slowly(&self, terminal: &Terminal, harness: &str, prompt: &str) {
-        self.script(prompt, &json!([[{ "wait_for": prompt }, { "text": "Slowly." }]]));
-        let prompt_line = format!("#do:{prompt}");
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                wait_until("the prompt is saved", || self.tandem(&["log"]).contains(&prompt_line));
-                self.release(prompt);
-            });
-            self.say(terminal, harness, &prompt_line);
-        });
-    }
-
     /// Types a prompt into a TUI, waits for the turn's end, and returns its last request.
     #[track_caller]
     pub fn say(&self, terminal: &Terminal, harness: &str, prompt: &str) -> Request {
@@ -177,16 +162,10 @@ impl Real {
         wait_until("the model has the prompt", || {
             self.requests(harness).last().is_some_and(has_prompt)
         });
-        let is_answered = |log: &Value| {
-            let asked = log
-                .as_array()
-                .unwrap()
-                .iter()
-                .rposition(|event| event["text"].as_str().unwrap().contains(prompt));
-            asked.is_some() && log.as_array().unwrap().last().unwrap()["kind"] == "answer"
-        };
+        // Not the answer: after a rewind, Claude 2.1.220 may save that only with the next turn.
+        let is_saved = || self.tandem(&["log", "--last", "1"]).contains(prompt);
         wait_until("the turn has ended", || {
-            is_answered(&self.json(&["log"])) && self.json(&["status"])["state"] == "idle"
+            is_saved() && self.json(&["status"])["state"] == "idle"
         });
         self.last_request(harness)
     }

@@ -148,8 +148,9 @@ fn commands_use_the_shells_own_session_and_no_failure_ends_it() {
         terminal.wait_for(reply);
         wait_for_prompt(&terminal, "claude");
     }
-    terminal.send("abandoned\x03");
+    terminal.send("abandoned");
     terminal.wait_for("abandoned");
+    terminal.send("\x03");
     wait_for_prompt(&terminal, "claude");
     terminal.send("exit\r");
     assert!(terminal.wait_exit().success());
