@@ -68,10 +68,10 @@ fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
         "\x1b",
         if real.versions == Versions::Newest { "Browsing" } else { "to edit prev" },
     );
-    terminal.send("\x1b[D");
+    terminal.send(if real.versions == Versions::Newest { "\x1b[D" } else { "\x1b[27u" });
     press(&terminal, "\r", "this point");
     terminal.send("\x15");
-    real.say(&terminal, "codex", "instead");
+    assert_eq!(real.say(&terminal, "codex", "instead").count("gone-"), 0);
     switch(&terminal, "codex");
     let seen = real.say(&terminal, "claude", "last");
     assert_eq!(seen.texts("user"), ["kept", &via("codex", "instead"), "last"]);

@@ -181,7 +181,12 @@ impl Drop for Real {
 impl Request {
     /// The texts of one kind of step: `user`, `assistant`, `system` or `result`.
     pub fn texts(&self, kind: &str) -> Vec<&str> {
-        self.fields(kind, "text")
+        let mut texts = self.fields(kind, "text");
+        // Claude 2.1.220 sometimes tells its own model of an `/exit`.
+        texts.retain(|text| {
+            !text.starts_with("<local-command-") && !text.starts_with("<command-name>")
+        });
+        texts
     }
 
     pub fn calls(&self) -> Vec<&str> {
