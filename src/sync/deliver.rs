@@ -151,11 +151,15 @@ impl Run<'_> {
             *at > 0 && (bytes > BATCH_BYTES || at + 1 == BATCH_EVENTS)
         });
         let budget = self.goal.budget.unwrap_or_else(|| budget::of(self.host, replica));
-        let (work, cursor) = if !pending.is_empty() && budget::needs_cut(store, replica, budget)? {
-            (Work::Cut { budget }, head)
-        } else {
-            (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
-        };
+        // Weighing all that is pending for each batch of it would take quadratic time.
+        let is_weighed = self.fits.get() == Some((replica.id, head));
+        let (work, cursor) =
+            if !pending.is_empty() && !is_weighed && budget::needs_cut(store, replica, budget)? {
+                (Work::Cut { budget }, head)
+            } else {
+                self.fits.set(Some((replica.id, head)));
+                (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
+            };
         let opening_note = wants_note
             .then(|| opening_note::text(store, session, replica.harness, replica.role))
             .transpose()?;

@@ -20,11 +20,13 @@ mod rescan;
 mod retry;
 mod watch;
 
+use std::cell::Cell;
+
 use anyhow::Result;
 
 use crate::harness::{Change, Decoded, HarnessRef, Location, Native, Transcript};
 use crate::host::Host;
-use crate::store::{Replica, Role, Session};
+use crate::store::{Replica, Role, Seq, Session};
 pub use deliver::create_native;
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
@@ -90,7 +92,14 @@ fn run_batches<T>(
     goal: Goal,
     then: impl FnOnce(&mut Report) -> Result<T>,
 ) -> Result<(Report, T)> {
-    let mut run = Run { host, goal, report: Report::default(), batches: 0, unreadable: Vec::new() };
+    let mut run = Run {
+        host,
+        goal,
+        report: Report::default(),
+        batches: 0,
+        unreadable: Vec::new(),
+        fits: Cell::new(None),
+    };
     loop {
         let _lock = SessionLock::take(host, session)?;
         if goal.batches == Some(run.batches) || !run.batch(&host.store.session(session)?)? {
@@ -131,6 +140,8 @@ struct Run<'a> {
     batches: usize,
     /// Retired replicas that have failed.
     unreadable: Vec<i64>,
+    /// A replica, and the event up to which its backlog is known to fit its budget.
+    fits: Cell<Option<(i64, Seq)>>,
 }
 
 struct Open {
