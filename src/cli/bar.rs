@@ -69,7 +69,11 @@ fn side_items(situation: &Situation, side: &Side) -> Vec<Item> {
 }
 
 fn stop(failure: &Failure) -> Item {
-    let word = if failure.cause == Cause::UsageLimit { "limited" } else { "failing" };
+    let word = match failure.cause {
+        Cause::UsageLimit => "limited",
+        Cause::Blocked => "blocked",
+        Cause::Outage | Cause::Request => "failing",
+    };
     match failure.resets_at.map(|at| short_time(at, Timestamp::now())) {
         Some(time) => {
             let forms = [&format!("{word} until {time}"), &format!("until {time}"), word];

@@ -10,14 +10,19 @@ pub struct Failure {
     pub cause: Cause,
     pub at: Option<Timestamp>,
     pub resets_at: Option<Timestamp>,
+    /// Set if it holds only for the models that have this in their names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     UsageLimit,
-    /// The provider still failed, or refused the account, after the harness's own retries.
+    /// The provider still failed after the harness's own retries.
     Outage,
+    /// The provider refuses the account until a person does something about it.
+    Blocked,
     /// Something about this request, which would go with the conversation.
     Request,
 }

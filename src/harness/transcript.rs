@@ -125,6 +125,8 @@ pub enum Decoded {
         digest: String,
         tokens: u64,
     },
+    /// The model that the native session uses from here on.
+    Model(String),
     /// The harness's own count of its context.
     Usage {
         tokens: u64,

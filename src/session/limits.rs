@@ -31,6 +31,7 @@ pub fn relief(host: &Host, harness: HarnessRef) -> Result<Option<HarnessRef>> {
 pub fn continuation(stopped: HarnessRef, failure: &Failure) -> String {
     let why = match failure.cause {
         Cause::UsageLimit => "reached its usage limit",
+        Cause::Blocked => "was refused by its provider",
         Cause::Outage | Cause::Request => "could not reach its model",
     };
     format!(

@@ -54,7 +54,9 @@ pub struct Tally {
     pub context_tokens: u64,
     /// The part of that which tandem has added since the harness last counted.
     pub delivered_tokens: u64,
+    /// As the harness has told it for `model`.
     pub window: Option<u64>,
+    pub model: Option<String>,
     /// The turns delivered since the harness last took one itself.
     pub new_turns: u64,
     /// If it was cut to its budget in that time, the turns that it has only in the digest.

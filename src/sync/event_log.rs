@@ -42,6 +42,7 @@ fn describe(decoded: &Decoded) -> Option<String> {
             format!("unreadable at byte {}: {}", record.offset, record.reason)
         }
         Decoded::Cut { tokens, .. } => format!("budget cut to about {tokens} tokens"),
+        Decoded::Model(name) => format!("model: {name}"),
         Decoded::Usage { tokens, .. } => format!("usage: {tokens} tokens"),
         Decoded::Windows(windows, _) => format!("limits: {windows:?}"),
         Decoded::Failed(failure) => format!("failure: {}", headline(&failure.message, 200)),

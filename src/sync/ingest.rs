@@ -116,6 +116,10 @@ impl Ingest<'_> {
             Decoded::Mark { name, same_as } => return self.mark(name, same_as),
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
+            Decoded::Model(model) => {
+                tally.window.take_if(|_| tally.model.as_ref().is_some_and(|last| *last != model));
+                tally.model = Some(model);
+            }
             Decoded::Usage { tokens, window } => {
                 (tally.context_tokens, tally.delivered_tokens) = (tokens, 0);
                 tally.window = window.or(tally.window);

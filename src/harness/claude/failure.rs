@@ -15,5 +15,5 @@ pub fn read(record: &Record, message: &str) -> Failure {
     let limits: Value = field(record.quota_limits).unwrap_or_default();
     let resets_at = (limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok()))
         .or_else(|| reset_time::in_message(message, record.at()?));
-    Failure { message: message.to_owned(), cause, at: record.at(), resets_at }
+    Failure { message: message.to_owned(), cause, at: record.at(), resets_at, model: None }
 }

@@ -51,7 +51,7 @@ pub fn read(error: &Value, at: Option<Timestamp>, resets_at: Option<Timestamp>) 
     let resets_at = (cause == Cause::UsageLimit)
         .then(|| resets_at.or_else(|| reset_time::in_message(message, at?)))
         .flatten();
-    Some(Failure { message: message.to_owned(), cause, at, resets_at })
+    Some(Failure { message: message.to_owned(), cause, at, resets_at, model: None })
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub fn of_message(message: &Value) -> Option<Failure> {
         at?.checked_add(SignedDuration::from_secs(seconds)).ok()
     };
     let resets_at = after_pause().or_else(|| reset_time::in_message(text, at?));
-    Some(Failure { message: text.to_owned(), cause, at, resets_at })
+    Some(Failure { message: text.to_owned(), cause, at, resets_at, model: None })
 }
 
 /// The limit that a session is waiting out. No row tells of it.
@@ -38,5 +38,6 @@ pub fn of_status(status: &Value, now: Timestamp) -> Option<Failure> {
         cause: Cause::UsageLimit,
         at: Some(now),
         resets_at: Some(next),
+        model: None,
     })
 }

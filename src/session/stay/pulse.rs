@@ -166,8 +166,13 @@ mod tests {
         let mut pulse = Pulse::new(LastTurn::default(), start);
         pulse.hear(Some(Said::Asking), start);
         assert_eq!((pulse.is_live(start + SECOND), pulse.activity()), (true, Activity::Waiting));
-        let failure =
-            Failure { message: String::new(), cause: Cause::UsageLimit, at: None, resets_at: None };
+        let failure = Failure {
+            message: String::new(),
+            cause: Cause::UsageLimit,
+            at: None,
+            resets_at: None,
+            model: None,
+        };
         pulse.see_transcript(turn(1, Turn::Failed(failure)), start);
         pulse.hear(Some(Said::InDialog), start);
         assert_eq!((pulse.is_live(start + SECOND), pulse.activity()), (false, Activity::Limited));

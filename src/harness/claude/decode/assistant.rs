@@ -30,6 +30,7 @@ impl Decoder {
         if is_synthetic && reading.record.copy_of().is_none() && first_text == Some(NO_RESPONSE) {
             return;
         }
+        reading.out.extend(message.model.filter(|_| !is_synthetic).map(Decoded::Model));
         let tokens = message.usage.map_or(0, |usage| usage.context_tokens());
         if tokens > 0 && !is_synthetic {
             reading.out.push(Decoded::Usage { tokens, window: None });

@@ -166,6 +166,9 @@ impl Decoder {
             "turn_context" => {
                 let context = records::payload(reading.origin).unwrap_or_default();
                 self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
+                reading
+                    .out
+                    .extend(context["model"].as_str().map(|name| Decoded::Model(name.into())));
             }
             "event_msg" => self.event(reading)?,
             "response_item" => self.model_item(reading)?,

@@ -1,0 +1,1 @@
+//! One broken part breaks only itself, and says so.

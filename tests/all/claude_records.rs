@@ -1,0 +1,1 @@
+//! Claude's less common records, and what the other side gets of them.

@@ -1,0 +1,1 @@
+//! Whose limit a failure is, and who takes over.
