@@ -31,7 +31,7 @@ pub trait Transcript: Send {
     /// The id of a native session that the harness has moved the conversation to.
     fn continued_in(&self) -> Option<&str>;
 
-    /// Whether a turn that tandem began still lacks its end.
+    /// Whether it needs a closing record before it is resumed, even with nothing else to deliver.
     fn awaits_turn_end(&self) -> bool;
 
     /// Whether it ends in half a record.
@@ -120,6 +120,11 @@ pub enum Decoded {
         same_as: Option<Key>,
     },
     Branch(Branch),
+    /// The harness goes on from a marked point, or from its start, though nobody went back there.
+    Detour {
+        from: Option<Key>,
+        is_mid_turn: bool,
+    },
     /// A compaction that tandem made to fit the window.
     Cut {
         digest: String,
@@ -143,7 +148,7 @@ pub enum Decoded {
     Skipped,
 }
 
-/// The conversation goes on from a marked point, or from its start.
+/// The user goes on from a marked point, or from the start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Branch {
     pub from: Option<Key>,

@@ -4,7 +4,9 @@
 
 use anyhow::Result;
 
-use crate::store::{Holding, Place, Replica, Seq, Store};
+use crate::store::{Holding, Kind, Place, Replica, Role, Seq, Store};
+
+const DETOUR: &str = "its harness would resume it without some of its turns";
 
 /// Continues the replica from `target`. The journal follows only if that `is_users_wish`, as
 /// opposed to a rewind that tandem delivered or one that is being read a second time.
@@ -21,10 +23,8 @@ pub fn move_tip(
         returning.push(holding);
     }
     let leaving = store.held_after(replica, junction)?;
-    // Within a turn, records fan out for other reasons, such as parallel calls.
-    if !is_certain && returning.is_empty() && leaving.iter().all(|holding| holding.anchor.is_none())
-    {
-        return Ok(());
+    if !is_certain && returning.is_empty() && !starts_with_request(store, &leaving)? {
+        return note_detour(store, replica, target, false);
     }
     let mut tokens = 0;
     for holding in &leaving {
@@ -38,6 +38,42 @@ pub fn move_tip(
         leave(store, replica, replica, &leaving, &returning)?;
     }
     Ok(())
+}
+
+/// A user goes back to just before a request. Within a turn, records fan out for other reasons.
+fn starts_with_request(store: &Store, leaving: &[Holding]) -> Result<bool> {
+    for holding in leaving.iter().take_while(|holding| holding.anchor.is_none()) {
+        match store.header(holding.seq)?.kind {
+            Kind::Answer | Kind::Tool => return Ok(false),
+            Kind::Prompt => break,
+            _ => {}
+        }
+    }
+    Ok(leaving.iter().any(|holding| holding.anchor.is_some()))
+}
+
+/// The harness has gone on from `from` unasked. Nothing is discarded for that: a replica that has
+/// passed over a turn or its answer is damaged.
+pub fn note_detour(
+    store: &Store,
+    replica: &mut Replica,
+    from: Place,
+    is_mid_turn: bool,
+) -> Result<()> {
+    for holding in store.held_after(replica, from)? {
+        if holding.anchor.is_some()
+            || (!is_mid_turn && store.header(holding.seq)?.kind == Kind::Answer)
+        {
+            replica.damage.get_or_insert_with(|| DETOUR.to_owned());
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// After a compaction, a rebuilt replica would not have those turns either.
+pub fn forget_detour(replica: &mut Replica) {
+    replica.damage.take_if(|damage| damage == DETOUR && replica.role == Role::Current);
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.

@@ -47,6 +47,8 @@ fn describe(decoded: &Decoded) -> Option<String> {
         Decoded::Windows(windows, _) => format!("limits: {windows:?}"),
         Decoded::Failed(failure) => format!("failure: {}", headline(&failure.message, 200)),
         Decoded::OpeningNote(_) => "opening note".to_owned(),
-        Decoded::Mark { .. } | Decoded::Branch(_) | Decoded::Skipped => return None,
+        Decoded::Mark { .. } | Decoded::Branch(_) | Decoded::Detour { .. } | Decoded::Skipped => {
+            return None;
+        }
     })
 }

@@ -115,6 +115,7 @@ impl Ingest<'_> {
             Decoded::Unreadable(record) => return self.quarantine(&record),
             Decoded::Mark { name, same_as } => return self.mark(name, same_as),
             Decoded::Branch(branch) => return self.branch(branch),
+            Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
             Decoded::Model(model) => {
                 tally.window.take_if(|_| tally.model.as_ref().is_some_and(|last| *last != model));
@@ -155,15 +156,22 @@ impl Ingest<'_> {
         self.store.mark(self.replica, name, place)
     }
 
+    /// A point that was never seen says nothing, so nothing is dropped for it.
+    fn other_than_tip(&self, point: Option<Key>) -> Result<Option<Place>> {
+        let place = point.map_or(Ok(Some(None)), |name| self.marked(name))?;
+        Ok(place.filter(|&place| place != self.replica.tally.tip))
+    }
+
+    fn detour(&mut self, from: Option<Key>, is_mid_turn: bool) -> Result<()> {
+        let Some(from) = self.other_than_tip(from)? else { return Ok(()) };
+        branches::note_detour(self.store, self.replica, from, is_mid_turn)
+    }
+
     fn branch(&mut self, branch: Branch) -> Result<()> {
         let Branch { from, key, by_tandem, is_certain } = branch;
         // A record that is read a second time has had its effect.
         let is_news = self.store.enter_key(self.replica.conversation, key, None)?;
-        // A point that was never seen says nothing, so nothing is dropped for it.
-        let target = from.map_or(Ok(Some(None)), |name| self.marked(name))?;
-        let Some(target) = target.filter(|&target| target != self.replica.tally.tip) else {
-            return Ok(());
-        };
+        let Some(target) = self.other_than_tip(from)? else { return Ok(()) };
         self.last_held = None;
         // In an imported or recovered file, tandem's rewinds are all that tells of the user's.
         let Replica { tally, damage, succeeds, .. } = &*self.replica;
@@ -228,6 +236,9 @@ impl Ingest<'_> {
         let tokens = if is_copy { found.event.tokens() } else { header.tokens };
         tally.context_tokens = tally.context_tokens.saturating_add(tokens);
         tally.delivered_tokens += if is_copy { tokens } else { 0 };
+        if header.kind == Kind::Compaction {
+            branches::forget_detour(self.replica);
+        }
         Ok(())
     }
 

@@ -147,13 +147,26 @@ pub fn records(path: &Path) -> Vec<Value> {
         .collect()
 }
 
-/// The chain of records that ends in the last one.
+/// The chain of records that ends in the last childless one, or in the one that a `last-prompt` names.
 pub fn loaded_by_claude(path: &Path) -> Vec<Value> {
+    let records = records(path);
+    let has_child = |uuid: &Value| {
+        records.iter().any(|other| other["parentUuid"] == *uuid && other["type"] != "progress")
+    };
+    let is_end = |record: &&Value| {
+        record["type"] != "progress" && (record["uuid"].is_null() || !has_child(&record["uuid"]))
+    };
+    let mut next = records
+        .iter()
+        .rev()
+        .filter(is_end)
+        .find_map(|record| record["leafUuid"].as_str().or(record["uuid"].as_str()));
     let mut chain: Vec<Value> = Vec::new();
-    for record in records(path).into_iter().rev().filter(|record| record["uuid"].is_string()) {
-        if chain.last().is_none_or(|child| child["parentUuid"] == record["uuid"]) {
-            chain.push(record);
-        }
+    while let Some(record) =
+        next.and_then(|uuid| records.iter().rfind(|record| record["uuid"] == uuid))
+    {
+        next = record["parentUuid"].as_str();
+        chain.push(record.clone());
     }
     chain.reverse();
     chain

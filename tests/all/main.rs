@@ -32,6 +32,7 @@ mod regressions;
 mod roster;
 mod same_history;
 mod shell;
+mod side_records;
 mod switching;
 mod three_way;
 mod whereabouts;

@@ -1,8 +1,9 @@
-//! Any conversation, through any switches and rewinds, leaves both sides with the same turns.
+//! Any conversation, through any switches, rewinds and side records, leaves both sides with the
+//! same turns: all but those that the user went back past.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, bash, chained, loaded_by_claude, prompt, result, untagged};
 use crate::world::append;
@@ -18,15 +19,47 @@ enum Action {
     Sync,
     /// Goes back this many turns, and takes a new one.
     Rewind(usize),
+    /// Claude writes a record that is no conversation under an earlier one, any there is.
+    SideRecord {
+        kind: usize,
+        under: prop::sample::Index,
+        then: Then,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Then {
+    Nothing,
+    /// More bookkeeping follows under it.
+    Bookkeeping,
+    /// Claude chains the user's next turn from it.
+    Turn,
+    /// The same, with the record itself written after that turn.
+    EarlierTurn,
+}
+
+fn side_records() -> [Value; 5] {
+    [
+        json!({ "type": "progress", "data": { "type": "hook_progress" } }),
+        json!({ "type": "system", "subtype": "api_error", "retryAttempt": 1 }),
+        json!({ "type": "system", "subtype": "turn_duration" }),
+        json!({ "type": "attachment", "attachment": { "type": "todo_reminder", "content": [] } }),
+        json!({ "type": "of-next-year", "isMeta": "in another shape" }),
+    ]
 }
 
 fn action() -> impl Strategy<Value = Action> {
     let text = prop::sample::select(&["yes", "no", "größer \"als\"\n🙂", "<b>"][..]);
+    let then = prop::sample::select(
+        &[Then::Nothing, Then::Bookkeeping, Then::Turn, Then::EarlierTurn][..],
+    );
     prop_oneof![
         4 => (text, 0..3_usize).prop_map(|(text, calls)| Action::Turn { text, calls }),
         3 => Just(Action::Switch),
         1 => Just(Action::Sync),
         2 => (1..4_usize).prop_map(Action::Rewind),
+        3 => (0..side_records().len(), any::<prop::sample::Index>(), then)
+            .prop_map(|(kind, under, then)| Action::SideRecord { kind, under, then }),
     ]
 }
 
@@ -80,6 +113,30 @@ impl Play {
         self.expected.push(vec!["edited".to_owned(), "re: edited".to_owned()]);
     }
 
+    fn side_record(&mut self, kind: usize, under: prop::sample::Index, then: Then) {
+        let path = self.fake.native_file("claude");
+        let loaded = loaded_by_claude(&path);
+        if self.active != "claude" || self.expected.is_empty() {
+            return;
+        }
+        let mut records = vec![side_records()[kind].clone()];
+        match then {
+            Then::Nothing => {}
+            Then::Bookkeeping => records.extend(side_records()),
+            Then::Turn | Then::EarlierTurn => {
+                records.extend([prompt("next"), answer("re: next")]);
+                self.expected.push(vec!["next".to_owned(), "re: next".to_owned()]);
+            }
+        }
+        let lines = chained(under.get(&loaded)["uuid"].clone(), &records);
+        let mut lines: Vec<&str> = lines.split_inclusive('\n').collect();
+        lines.rotate_left(usize::from(matches!(then, Then::EarlierTurn)));
+        append(&path, lines.concat());
+        // The user leaves Claude, and comes back to the whole conversation.
+        self.fake.tandem(&["sync"]);
+        self.check("claude");
+    }
+
     fn check(&self, harness: &str) {
         let history = self.fake.history(harness);
         assert!(history.iter().all(|line| line.matches("[via ").count() <= 1));
@@ -101,7 +158,7 @@ impl Play {
 #[test]
 fn every_kept_turn_is_there_once_and_in_order() {
     let config =
-        Config { cases: 24, max_shrink_iters: 60, failure_persistence: None, ..Config::default() };
+        Config { cases: 24, max_shrink_iters: 20, failure_persistence: None, ..Config::default() };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]));
     let plays = (
@@ -117,6 +174,7 @@ fn every_kept_turn_is_there_once_and_in_order() {
             match action {
                 Action::Turn { text, calls } => play.take_turn(text, calls),
                 Action::Rewind(turns) => play.rewind(turns),
+                Action::SideRecord { kind, under, then } => play.side_record(kind, under, then),
                 Action::Sync => drop(play.fake.tandem(&["sync"])),
                 Action::Switch => {
                     play.fake.tandem(&["switch"]);

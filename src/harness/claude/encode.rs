@@ -15,7 +15,7 @@ use crate::harness::{Delivery, Outgoing, Step, native_time};
 
 /// Appends `delivery` to the transcript that `read` has read to its end.
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
-    let leaf = read.leaf.as_deref();
+    let leaf = read.tree.leaf.as_deref();
     let mut writer = Writer {
         session_id: id,
         cwd: delivery.cwd.to_string_lossy(),
@@ -47,7 +47,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
     if delivery.ends_turn && writer.is_unanswered {
         writer.end_turn()?;
     }
-    if writer.leaf.as_deref() != leaf {
+    if writer.leaf.as_deref() != leaf || read.tree.ends_aside {
         // Names the branch to load; without it, Claude may resume an older one.
         push_line(
             writer.out,

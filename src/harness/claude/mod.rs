@@ -184,7 +184,7 @@ impl Codec for Decoder {
     }
 
     fn awaits_turn_end(&self) -> bool {
-        self.ends_in_unanswered_copy
+        self.ends_in_unanswered_copy || self.tree.ends_aside
     }
 
     /// An anchor is the id of a prompt's parent; the first prompt may have none.

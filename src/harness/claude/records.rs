@@ -65,6 +65,7 @@ pub struct Outline {
     #[serde(rename = "type")]
     pub kind: String,
     pub uuid: Option<String>,
+    pub parent_uuid: Option<String>,
     pub session_id: Option<String>,
     pub cwd: Option<PathBuf>,
     pub relocated_cwd: Option<PathBuf>,
@@ -138,6 +139,20 @@ impl Record<'_> {
     /// The key of the original, if tandem wrote this record.
     pub fn copy_of(&self) -> Option<Key> {
         Key::minted_in(self.uuid.as_deref()?)
+    }
+
+    /// Whether the conversation runs through it, even if it holds no words.
+    pub fn is_structural(&self) -> bool {
+        self.copy_of().is_some()
+            || self.subtype.as_deref() == Some("compact_boundary")
+            || self.blocks().iter().any(|block| block.id.is_some() || block.tool_use_id.is_some())
+    }
+
+    /// Whether it belongs to a command that the user typed and Claude ran by itself.
+    pub fn is_local_command(&self) -> bool {
+        let text = self.blocks().first().and_then(|block| block.text.as_deref());
+        self.subtype.as_deref() == Some("local_command")
+            || text.is_some_and(|text| text.starts_with("<local-command-"))
     }
 
     pub fn blocks(&self) -> &[Block<'_>] {

@@ -1,6 +1,7 @@
 //! Turns Claude Code's records into events.
 
 mod assistant;
+mod tree;
 mod user;
 
 use std::collections::VecDeque;
@@ -14,6 +15,7 @@ use super::user_text;
 use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
+use tree::{Parent, Tree};
 
 const SYNTHETIC: &str = "<synthetic>";
 /// How many records may wait for their prompt.
@@ -22,8 +24,8 @@ const EARLY_LIMIT: usize = 8;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Decoder {
-    /// The record that the next one chains from.
-    pub leaf: Option<String>,
+    #[serde(flatten)]
+    pub tree: Tree,
     pub turn: Turn,
     /// The last message is a prompt, a note or a result that tandem wrote.
     pub ends_in_unanswered_copy: bool,
@@ -64,6 +66,8 @@ struct Reading<'a, 'o> {
     key: Key,
     origin: Origin<'a>,
     out: &'o mut Vec<Decoded>,
+    parent: Parent,
+    opens_turn: bool,
 }
 
 impl Reading<'_, '_> {
@@ -80,6 +84,10 @@ impl Reading<'_, '_> {
     fn take_blocks<'b>(record: &mut Record<'b>) -> Option<Vec<Block<'b>>> {
         Some(record.message.as_mut()?.content.take()?.0)
     }
+}
+
+fn detour(point: &Option<String>, is_mid_turn: bool) -> Decoded {
+    Decoded::Detour { from: point.as_ref().map(Key::of), is_mid_turn }
 }
 
 impl Decoder {
@@ -118,7 +126,7 @@ impl Decoder {
             message.model.as_deref().is_some_and(|model| model != SYNTHETIC)
         });
         let is_unprompted =
-            is_models && self.turn == Turn::Ended && parent.is_some() && *parent != self.leaf;
+            is_models && self.turn == Turn::Ended && parent.is_some() && *parent != self.tree.leaf;
         if !is_prompt && (continues_early || is_unprompted) && self.early.len() < EARLY_LIMIT {
             return self.early.push((uuid.clone(), origin.json.to_owned()));
         }
@@ -150,13 +158,16 @@ impl Decoder {
 
     fn unfamiliar(&mut self, origin: Origin, out: &mut Vec<Decoded>) {
         let outline: Outline = serde_json::from_str(origin.json).unwrap_or_default();
-        out.push(match outline.kind.as_str() {
-            "user" | "assistant" => origin.unreadable("the message has an unfamiliar shape"),
-            _ => Decoded::Skipped,
+        let is_message = matches!(outline.kind.as_str(), "user" | "assistant");
+        out.push(if is_message {
+            origin.unreadable("the message has an unfamiliar shape")
+        } else {
+            Decoded::Skipped
         });
         if let Some(uuid) = outline.uuid {
             out.push(Decoded::Mark { name: Key::of(&uuid), same_as: None });
-            self.leaf = Some(uuid);
+            let parent = outline.parent_uuid.filter(|_| !is_message).map(Some);
+            self.bookkeeping(uuid, self.tree.parent(parent.as_ref()), false, out);
         }
     }
 
@@ -166,13 +177,17 @@ impl Decoder {
         }
         let key =
             record.uuid.as_ref().map_or_else(|| Key::of(origin.offset().to_string()), Key::of);
-        let first = out.len();
-        if matches!(record.kind.as_str(), "user" | "assistant") {
+        let (first, queued, is_mid_turn) =
+            (out.len(), self.queue.len(), self.turn == Turn::Running);
+        let is_message = matches!(record.kind.as_str(), "user" | "assistant");
+        let (is_structural, is_typed) = (record.is_structural(), record.is_local_command());
+        if is_message {
             self.ends_in_unanswered_copy = record.kind == "user"
                 && record.copy_of().is_some()
                 && record.is_compact_summary != Some(true);
         }
-        let mut reading = Reading { record, key, origin, out };
+        let parent = self.tree.parent(record.parent_uuid.as_ref());
+        let mut reading = Reading { record, key, origin, out, parent, opens_turn: false };
         match reading.record.kind.as_str() {
             "user" => self.user(&mut reading),
             "assistant" => self.assistant(&mut reading),
@@ -186,16 +201,44 @@ impl Decoder {
             }
             _ => reading.out.push(Decoded::Skipped),
         }
-        let Reading { record, out, .. } = reading;
+        let Reading { mut record, out, parent, opens_turn, .. } = reading;
         let moves_on = |decoded: &Decoded| {
             matches!(decoded, Decoded::Event(_) | Decoded::Unreadable(_) | Decoded::Cut { .. })
         };
         let has_content = out[first..].iter().any(moves_on);
         let same_as = record.parent().filter(|_| !has_content).map(Key::of);
-        if let Some(uuid) = record.uuid {
-            out.push(Decoded::Mark { name: key, same_as });
-            self.leaf = Some(uuid);
+        let Some(uuid) = record.uuid.take() else { return };
+        out.push(Decoded::Mark { name: key, same_as });
+        let says_something =
+            (has_content || self.queue.len() > queued) && (is_message || is_mid_turn);
+        if !(says_something || opens_turn || is_structural) {
+            return self.bookkeeping(uuid, parent, is_typed, out);
         }
+        match parent {
+            _ if opens_turn || !is_message && is_structural => {}
+            // Parallel calls fan out.
+            Parent::Earlier(_) if is_message && is_mid_turn => {}
+            Parent::Side(point) | Parent::Earlier(point) => {
+                out.insert(first, detour(&point, is_mid_turn));
+            }
+            Parent::Leaf => {}
+        }
+        self.tree.advance(uuid, record.parent());
+    }
+
+    fn bookkeeping(
+        &mut self,
+        uuid: String,
+        parent: Parent,
+        is_typed: bool,
+        out: &mut Vec<Decoded>,
+    ) {
+        if let Parent::Side(point) | Parent::Earlier(point) = &parent
+            && self.tree.diverts(&uuid, point)
+        {
+            out.push(detour(point, false));
+        }
+        self.tree.add_bookkeeping(uuid, parent, is_typed);
     }
 
     fn emit(&mut self, found: Found, out: &mut Vec<Decoded>) {
@@ -216,26 +259,47 @@ impl Decoder {
         }
     }
 
-    /// Ends the last turn, follows a rewind, and returns the event that opens the next turn.
+    /// Follows a rewind, and returns the event that opens a turn which the user typed.
     fn open_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
-        self.close_open(reading.out);
-        (self.command, self.continued_in) = (None, None);
-        let record = &reading.record;
-        if let Some(parent) = &record.parent_uuid {
-            let (from, by_tandem) = (parent.as_ref().map(Key::of), record.copy_of().is_some());
+        let found = self.next_turn(reading, event);
+        if let Some(parent) = &reading.record.parent_uuid {
             reading.out.push(Decoded::Branch(Branch {
-                from,
+                from: parent.as_ref().map(Key::of),
                 key: reading.key.part("branch"),
-                by_tandem,
+                by_tandem: false,
                 is_certain: false,
             }));
         }
-        let anchor = Some(record.parent().unwrap_or_default().to_owned());
-        Found { anchor, ..reading.found(0, event) }
+        found
+    }
+
+    /// Ends the last turn, and returns the event that opens the next.
+    fn next_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
+        self.close_open(reading.out);
+        (self.command, self.continued_in, reading.opens_turn) = (None, None, true);
+        match &reading.parent {
+            Parent::Side(point) => reading.out.push(detour(point, false)),
+            Parent::Earlier(Some(parent)) => self.tree.note_jump(parent),
+            _ => {}
+        }
+        let parent = reading.record.parent();
+        // From now on, a rewind to this parent keeps all that came before this turn.
+        if let Some(parent) = parent.filter(|_| !matches!(reading.parent, Parent::Earlier(_))) {
+            reading.out.push(Decoded::Mark { name: Key::of(parent), same_as: None });
+        }
+        Found { anchor: Some(parent.unwrap_or_default().to_owned()), ..reading.found(0, event) }
     }
 
     fn start_turn(&mut self, reading: &mut Reading, event: Event) {
-        let found = self.open_turn(reading, event);
+        let found = if matches!(event, Event::Prompt(_)) && reading.record.copy_of().is_none() {
+            self.open_turn(reading, event)
+        } else {
+            let found = self.next_turn(reading, event);
+            if let Parent::Earlier(point) = &reading.parent {
+                reading.out.push(detour(point, false));
+            }
+            found
+        };
         self.turn = if found.copy_of.is_some() { Turn::Ended } else { Turn::Running };
         self.unanswered = matches!(found.event, Event::Prompt(_)).then_some(found.key);
         reading.out.push(Decoded::Event(found));
@@ -283,7 +347,7 @@ impl Decoder {
         else {
             return;
         };
-        let key = Key::of(self.leaf.as_deref().unwrap_or_default()).part(&cwd);
+        let key = Key::of(self.tree.leaf.as_deref().unwrap_or_default()).part(&cwd);
         let note = Event::note(format!("Claude Code's working directory is now {cwd}."));
         self.emit(Found::new(key, note, None), reading.out);
         self.cwd = Some(cwd);
@@ -291,19 +355,18 @@ impl Decoder {
 
     /// An explicit leaf is a rewind with no new prompt. Claude's own has an all-zero id.
     fn last_prompt(&mut self, reading: &mut Reading) {
-        let Record { explicit: Some(true), leaf_uuid: Some(leaf), .. } = &reading.record else {
-            return;
-        };
-        if !leaf.starts_with("00000000-") {
+        let Some(leaf) = reading.record.leaf_uuid.take() else { return };
+        let is_earlier = matches!(self.tree.resume_from(&leaf), Parent::Earlier(_));
+        if is_earlier && reading.record.explicit == Some(true) && !leaf.starts_with("00000000-") {
             self.close_open(reading.out);
-            let key = Key::of(self.leaf.as_deref().unwrap_or_default()).part(leaf);
+            let key = Key::of(self.tree.leaf.as_deref().unwrap_or_default()).part(&leaf);
             reading.out.push(Decoded::Branch(Branch {
-                from: Some(Key::of(leaf)),
+                from: Some(Key::of(&leaf)),
                 key,
                 by_tandem: false,
                 is_certain: false,
             }));
-            self.leaf = Some(leaf.clone());
+            self.tree.advance(leaf, None);
         }
     }
 }
