@@ -13,6 +13,8 @@ pub struct Compat {
     /// Newest first.
     pub tested: Vec<Version>,
     pub accepted: VersionReq,
+    /// The first version that is known not to work.
+    pub unusable_from: Option<Version>,
 }
 
 static TABLE: LazyLock<HashMap<String, Compat>> = LazyLock::new(|| {

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::compat;
 use crate::config::Config;
+use crate::conversation::headline;
 use crate::convert::Converter;
 use crate::environment::Environment;
 use crate::harness::{self, HarnessRef, Program};
@@ -121,6 +122,16 @@ impl Host {
         let path = self.program_path(harness)?;
         let detected = self.detect(harness, &path)?;
         let (version, features) = detected.map(|found| (found.version, found.features)).unzip();
+        let compat = compat::of(harness.name());
+        if let Some((version, first)) = version.as_ref().zip(compat.unusable_from.as_ref())
+            && version >= first
+        {
+            bail!(
+                "this tandem cannot use {harness} {version}; update tandem, install an older \
+                 one with `{}`, or leave {harness} out of `harnesses` in config.toml",
+                compat.install_command()
+            );
+        }
         let args = self.config.harness(harness.name()).args;
         Ok(Program {
             path,
@@ -155,6 +166,14 @@ impl Host {
         let output = self.env.command(path).arg("--version").stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot start {}", path.display()))?;
         let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
+            ensure!(
+                output.status.success(),
+                "{} does not run ({}): {}; reinstall it with: {}",
+                path.display(),
+                output.status,
+                headline(&String::from_utf8_lossy(&[output.stderr, output.stdout].concat()), 200),
+                compat::of(harness.name()).install_command()
+            );
             return Ok(None);
         };
         let detected =

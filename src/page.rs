@@ -15,12 +15,15 @@ pub struct Page<T> {
     pub limit: usize,
     /// More items follow this page.
     pub truncated: bool,
+    /// Why items may be missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl<T> Page<T> {
     pub fn empty(offset: usize, limit: Option<usize>) -> Self {
         let limit = limit.unwrap_or(DEFAULT_LIMIT).min(MAXIMUM_LIMIT);
-        Self { items: Vec::new(), total: 0, offset, limit, truncated: false }
+        Self { items: Vec::new(), total: 0, offset, limit, truncated: false, warnings: Vec::new() }
     }
 
     pub fn of(all: Vec<T>, offset: usize, limit: Option<usize>) -> Self {
@@ -39,9 +42,9 @@ impl<T> Page<T> {
     }
 
     pub fn try_map<U, E>(self, change: impl FnMut(T) -> Result<U, E>) -> Result<Page<U>, E> {
-        let Self { items, total, offset, limit, truncated } = self;
+        let Self { items, total, offset, limit, truncated, warnings } = self;
         let items = items.into_iter().map(change).collect::<Result<_, E>>()?;
-        Ok(Page { items, total, offset, limit, truncated })
+        Ok(Page { items, total, offset, limit, truncated, warnings })
     }
 }
 

@@ -166,13 +166,20 @@ impl Commands {
         };
         let (session, report) = session::import(&self.host, source, name)?;
         tell(&report);
-        report.complete().with_context(|| format!("imported as {}, but not synced", session.id))?;
+        let report = report.complete_for(session.active);
+        views::problems(
+            &report.with_context(|| format!("imported as {}, but not synced", session.id))?,
+        );
         self.introduce(session, format)
     }
 
     fn sync(&self, session: &Session, format: Format) -> Result<()> {
         self.warn_of_absences(Some(session))?;
-        let report = session::catch_up(&self.host, session)?.complete()?;
+        let report = session::catch_up(&self.host, session)?;
+        if !report.failures.is_empty() || !report.warnings.is_empty() {
+            tell(&report);
+            bail!(report.problems().collect::<Vec<_>>().join("\n"));
+        }
         let quarantined = self.host.store.quarantine_count(&session.id)?;
         if format.json {
             return output::json(
@@ -200,7 +207,8 @@ impl Commands {
 
     fn switch(&self, session: &Session, to: Option<HarnessRef>, format: Format) -> Result<Next> {
         if let Some(switch) = session::switch_running(&self.host, session, to)? {
-            let RemoteSwitch { to, waits_for } = switch;
+            let RemoteSwitch { to, waits_for, skipped } = switch;
+            skipped.iter().for_each(|why| output::warn(why));
             let sentence = match waits_for {
                 None => format!("{to} is active in the terminal that runs this session"),
                 Some(Hindrance::Turn) => format!("armed: {to} takes over when the turn ends"),
@@ -218,6 +226,7 @@ impl Commands {
         }
         let handover = session::switch(&self.host, session, to)?;
         self.warn_of_absences(Some(session))?;
+        views::problems(&handover.report);
         let session = self.host.store.session(&session.id)?;
         let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
         for mut to in handover.report.deliveries {
@@ -288,7 +297,7 @@ fn conclude(session: &Session, outcome: TurnOutcome, format: Format) -> Result<N
     } else {
         output::verbatim(answer.as_bytes())?;
     }
-    Ok(Next::Done(u8::from(!outcome.report.failures.is_empty())))
+    Ok(Next::Done(u8::from(outcome.report.has_failed(outcome.harness))))
 }
 
 /// Tells on stderr what a sync delivered.

@@ -83,7 +83,7 @@ pub fn quarantine(
     action: Option<QuarantineAction>,
     json: bool,
 ) -> Result<()> {
-    sync::sync(host, &session.id, sync::Goal::reading())?;
+    sync::catch_up_journal(host, &session.id).iter().for_each(|problem| output::warn(problem));
     let mut records = host.store.quarantined(&session.id)?;
     match action.unwrap_or(QuarantineAction::List) {
         QuarantineAction::List if json => output::json(&records),
@@ -127,7 +127,7 @@ pub fn quarantine(
             if json { output::json(&shown) } else { Ok(()) }
         }
         QuarantineAction::Retry => {
-            sync::retry_quarantine(host, session)?.complete()?;
+            super::views::problems(&sync::retry_quarantine(host, session)?.complete()?);
             let remaining = host.store.quarantine_count(&session.id)?;
             let translated = (records.len() as u64).saturating_sub(remaining);
             if json {

@@ -10,7 +10,7 @@ use crate::conversation::{Event, headline};
 use crate::host::Host;
 use crate::session::{self, LogEntry, Query};
 use crate::store::Session;
-use crate::sync::{self, Goal};
+use crate::sync::{self};
 
 /// Of each tool's call and output, unless one turn is asked for.
 const BRIEF_LINES: usize = 6;
@@ -26,12 +26,15 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         Printer { args, names_session: sessions.len() > 1, place: None, held_json: None };
     for session in sessions {
         // The journal can be read even when a native session cannot.
-        if let Err(error) =
-            sync::sync(host, &session.id, Goal::reading()).and_then(sync::Report::complete)
-        {
-            output::warn(&format!("the latest turns of {} may be missing: {error:#}", session.id));
+        for problem in sync::catch_up_journal(host, &session.id) {
+            output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
-        session::read_log(host, session, &query, |entry| printer.entry(entry))?;
+        match session::read_log(host, session, &query, |entry| printer.entry(entry)) {
+            Err(error) if sessions.len() > 1 && !output::is_closed_pipe(&error) => {
+                output::warn(&format!("session {} was left out: {error:#}", session.id));
+            }
+            read => read?,
+        }
     }
     if let (None, Some(turn), None) = (&printer.place, args.turn, &args.grep) {
         bail!("there is no turn {turn}; `tandem log` shows their numbers");

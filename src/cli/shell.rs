@@ -41,13 +41,17 @@ impl Shell<'_> {
 
     fn enter(&mut self, session: &Session, args: &[String]) -> Result<()> {
         self.commands.chosen = Some(session.id.clone());
-        let session = &session::stand_in(&self.commands.host, session)?;
+        let (host, wanted) = (&self.commands.host, session.active);
+        let session = &session::stand_in(host, session)?;
+        if session.active != wanted && host.program_path(wanted).is_ok() {
+            self.commands.check_harnesses(&[wanted])?;
+        }
         self.commands.check_harnesses(&[session.active])?;
         self.commands.warn_of_absences(Some(session))?;
         let on_ready = |report: &Report, notes: &[String]| {
             notes.iter().for_each(|sentence| output::say(sentence));
             tell(report);
-            report.failures.iter().for_each(|(harness, error)| views::out_of_sync(*harness, error));
+            views::problems(report);
         };
         let front =
             Front { draw: bar::draw, on_ready: &on_ready, say: output::say, warn: output::warn };

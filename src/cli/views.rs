@@ -5,7 +5,6 @@ use owo_colors::Style;
 
 use super::output::{self, counted, local_time};
 use crate::conversation::headline;
-use crate::harness::HarnessRef;
 use crate::session::{Listed, Status};
 use crate::store::SessionKind;
 use crate::sync::{Delivered, Report};
@@ -112,9 +111,9 @@ pub fn trouble(report: &Report) {
             Delivered { events: 0, was_rewound: false, summarised_turns: None, ..to.clone() };
         delivery(&notable).iter().for_each(|sentence| output::say(sentence));
     }
-    report.failures.iter().for_each(|(harness, error)| out_of_sync(*harness, error));
+    problems(report);
 }
 
-pub fn out_of_sync(harness: HarnessRef, error: &anyhow::Error) {
-    output::warn(&format!("{harness} is not in sync: {error:#}"));
+pub fn problems(report: &Report) {
+    report.problems().for_each(|problem| output::warn(&problem));
 }

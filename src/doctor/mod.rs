@@ -4,7 +4,10 @@ mod probe;
 mod recovery;
 mod replica;
 
-use anyhow::Result;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::conversation::headline;
@@ -15,6 +18,9 @@ use crate::store::Session;
 pub use probe::probe;
 pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
 pub use replica::{examine as examine_replica, repair};
+
+/// The bytes that one batch of a sync can add to the database, its log and a native session.
+const ROOM: usize = 16 << 20;
 
 #[derive(Serialize)]
 pub struct Check {
@@ -47,6 +53,7 @@ impl Check {
 /// Changes no native session, so that damage is reported and not quietly mended.
 pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let mut checks = vec![Check::of("database", database(host))];
+    checks.extend(full_disks(host, session)?);
     // A failure shows in the database's own check.
     let _ = host.store.forget_detected();
     checks.extend(host.harnesses().into_iter().map(|harness| program(host, harness)));
@@ -95,6 +102,26 @@ fn database(host: &Host) -> Result<String> {
         ),
         None => Ok(path.to_string()),
     }
+}
+
+/// A failed check for each folder that a sync writes to, and that has no room.
+fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
+    let replicas = session.map(|session| host.store.current_replicas(session.conversation));
+    let natives = replicas.transpose()?.unwrap_or_default();
+    let files = natives.iter().map(|replica| &*replica.native.path).chain([host.store.path()]);
+    let folders = files.filter_map(|file| file.ancestors().find(|folder| folder.is_dir()));
+    let try_writing = |folder: &Path| {
+        let written =
+            tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0; ROOM]));
+        let advice = || {
+            format!(
+                "cannot write to {}; free some space, and check its permissions",
+                folder.display()
+            )
+        };
+        Some(Check::of("disk", Err(written.with_context(advice).err()?)))
+    };
+    Ok(folders.filter_map(try_writing).collect())
 }
 
 fn program(host: &Host, harness: HarnessRef) -> Check {

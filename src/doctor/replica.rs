@@ -37,7 +37,8 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     sync::sync(host, &session.id, Goal::reading())?;
     let lock = SessionLock::take(host, &session.id)?;
     for mut replica in host.store.current_replicas(session.conversation)? {
-        if let Some(fault) = faults(host, &replica)?.into_iter().next() {
+        // One that cannot be read fails its own check, and the others are still mended.
+        if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
             replica.damage = Some(fault);
             host.store.save_replica(&replica)?;
         }

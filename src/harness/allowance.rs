@@ -1,5 +1,7 @@
 //! What the harnesses tell of their providers' limits and failures.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,14 @@ impl Failure {
     /// Whether the next turn would fail too, while another provider's need not.
     pub fn is_lasting(&self) -> bool {
         self.cause != Cause::Request
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)?;
+        let reset = self.resets_at.filter(|_| self.cause == Cause::UsageLimit);
+        reset.map_or(Ok(()), |at| write!(out, " (the limit resets at {at})"))
     }
 }
 

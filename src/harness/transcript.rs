@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, LimitWindow};
 use crate::conversation::{Event, Key};
 
+pub(super) const DAMAGED_POSITION: &str =
+    "the saved read position is damaged; `tandem sync` reads the session again from its start";
+
 /// A native session, opened at a saved position.
 pub trait Transcript: Send {
     /// How the storage compares with what has been read.

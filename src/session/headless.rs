@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::harness::{DRIVE_FAILED, Failure, HarnessRef, Launch, Mode, Native, Program, Turn};
 use crate::host::Host;
 use crate::store::{Replica, Role, Session};
-use crate::sync::{self, Goal, Lease, Report, Targets, Watched};
+use crate::sync::{self, Goal, Lease, Targets, Watched};
 use crate::terminal::Ended;
 
 /// The provider ended the turn.
@@ -22,12 +22,23 @@ pub struct Unanswered {
 
 impl fmt::Display for Unanswered {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} did not answer: {}", self.harness, self.failure.message)?;
-        self.failure.resets_at.map_or(Ok(()), |at| write!(out, " (the limit resets at {at})"))
+        write!(out, "{} did not answer: {}", self.harness, self.failure)
     }
 }
 
 impl std::error::Error for Unanswered {}
+
+/// The harness ended for a reason of its own.
+#[derive(Debug)]
+pub struct Crashed(String);
+
+impl fmt::Display for Crashed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Crashed {}
 
 /// What the harness left behind.
 pub struct Output {
@@ -81,7 +92,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         (code, _) => {
             let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
             let last_words = said[said.len().saturating_sub(8)..].join("\n");
-            Err(anyhow!("{harness} ended with exit code {code}\n{last_words}"))
+            Err(Crashed(format!("{harness} ended with exit code {code}\n{last_words}")).into())
         }
     }
 }
@@ -99,7 +110,7 @@ pub fn with_scratch<T>(
     let remove = |scratch: &Replica| {
         harness.remove(program, &scratch.native)?;
         sync::remove_locks(host, &scratch.native.id);
-        host.store.delete_replica(scratch)
+        host.store.delete_replica(scratch.id)
     };
     let is_abandoned = |replica: &Replica| {
         replica.role == Role::Scratch
@@ -116,7 +127,8 @@ pub fn with_scratch<T>(
     let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
     let scratch = host.store.add_replica(session.conversation, harness, &native, Role::Scratch)?;
     let goal = Goal { budget, ..Goal::entering(Targets::Scratch(scratch.id)) };
-    let result = sync::sync(host, &session.id, goal).and_then(Report::complete).and_then(|_| {
+    let synced = sync::sync(host, &session.id, goal);
+    let result = synced.and_then(|report| report.complete_for(harness)).and_then(|_| {
         work(
             &host.store.replica(scratch.id)?,
             Watched { session: session.id.clone(), harness, native, lease },

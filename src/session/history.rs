@@ -8,7 +8,7 @@ use crate::conversation::cut_middle;
 use crate::host::Host;
 use crate::page::Page;
 use crate::store::{Kind, Session};
-use crate::sync::{self, Goal};
+use crate::sync::{self};
 
 /// How much stands on each side of a match.
 const CONTEXT_BYTES: usize = 300;
@@ -32,8 +32,8 @@ pub fn excerpts(
     limit: Option<usize>,
 ) -> Result<Page<Excerpt>> {
     // The journal can be read even when a native session cannot.
-    let _ = sync::sync(host, &session.id, Goal::reading());
-    let mut page = Page::empty(offset, limit);
+    let warnings = sync::catch_up_journal(host, &session.id);
+    let mut page = Page { warnings, ..Page::empty(offset, limit) };
     read_log(host, session, query, |entry| {
         page.offer(|| excerpt(entry, query.grep));
         Ok(())

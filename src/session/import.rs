@@ -115,8 +115,12 @@ fn return_to(host: &Host, known: &Replica) -> Result<Session> {
             "that is an earlier conversation of session {}; leave its harness first",
             session.id
         );
-        sync::sync(host, &session.id, Goal::reading())?;
+        let _lock = SessionLock::take(host, &session.id)?;
         host.store.set_conversation(&session.id, known.conversation)?;
+    }
+    // The project was renamed, and this is where the user works on it now.
+    if !session.cwd.is_dir() {
+        host.store.set_folder(&session.id, &host.env.cwd)?;
     }
     host.store.note_use(&session.id, session.active)?;
     host.store.session(&session.id)

@@ -1,7 +1,5 @@
 //! Who takes over from a harness, and what they are told when it stopped in mid-task.
 
-use anyhow::Result;
-
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::{Cause, Failure, HarnessRef};
 use crate::host::Host;
@@ -17,14 +15,11 @@ pub fn others(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
     order
 }
 
-/// The next harness that is installed, and not known to be at a limit or in an outage.
-pub fn relief(host: &Host, harness: HarnessRef) -> Result<Option<HarnessRef>> {
-    for other in others(host, harness) {
-        if host.store.allowance(other)?.stop.is_none() {
-            return Ok(Some(other));
-        }
-    }
-    Ok(None)
+/// Those of them that are not known to be at a limit or in an outage.
+pub fn relief(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
+    let mut others = others(host, harness);
+    others.retain(|&other| host.store.allowance(other).is_ok_and(|known| known.stop.is_none()));
+    others
 }
 
 /// The user's prompt is in the history already, so this does not repeat it.

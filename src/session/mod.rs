@@ -33,7 +33,7 @@ pub use import::{Candidate, Source, candidates, import};
 pub use log::{LogEntry, Query, read_log};
 pub use remote::{RemoteSwitch, report_gauges, switch_running};
 pub use review::review;
-use roster::ensure_takes_part;
+use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_harnesses, ensure_enough, first_harness, join_all, stand_in};
 pub use status::{Listed, Status, list, status};
 pub use stay::{Front, Notice, Side, Situation, enter};
@@ -90,7 +90,8 @@ pub fn start(
     host.store.session(&id)
 }
 
-/// Pairs a fresh session in the current folder. The shadows follow at once only if `is_eager`.
+/// Pairs a fresh session in the current folder. The shadows follow at once only if `is_eager`,
+/// and then one of them must.
 pub fn pair(
     host: &Host,
     active: Option<HarnessRef>,
@@ -98,9 +99,15 @@ pub fn pair(
     is_eager: bool,
 ) -> Result<Session> {
     let active = active.map_or_else(|| first_harness(host), Ok)?;
-    let targets = if is_eager { Targets::All } else { Targets::Harness(active) };
+    let targets = Targets::Harness(active);
     start(host, active, name, SessionKind::User, &host.env.cwd, |session| {
-        sync::sync(host, &session.id, Goal { targets, ..Goal::default() })?.complete().map(drop)
+        sync::sync(host, &session.id, Goal { targets, ..Goal::default() })?.complete()?;
+        let failures = if is_eager { join_all(host, session) } else { Vec::new() };
+        ensure!(
+            failures.is_empty() || failures.len() + 1 < host.harnesses().len(),
+            failures.join("\n")
+        );
+        Ok(())
     })
 }
 
@@ -129,11 +136,26 @@ pub struct Handover {
     pub summarised_turns: Option<u64>,
 }
 
-/// Hands the conversation to the named harness, or to the next one, and makes it active.
+/// Hands the conversation to the named harness, or to the next that works, and makes it active.
 pub fn switch(host: &Host, session: &Session, to: Option<HarnessRef>) -> Result<Handover> {
-    let to = to.map_or_else(|| roster::next(host, session.active), Ok)?;
+    let mut route =
+        Route::to(to.map_or_else(|| roster::next(host, session.active), |to| vec![to]))?;
+    loop {
+        match switch_to(host, session, route.to) {
+            Ok(mut handover) => {
+                handover.report.warnings.append(&mut route.skipped);
+                return Ok(handover);
+            }
+            Err(error) => route = route.skip(error)?,
+        }
+    }
+}
+
+fn switch_to(host: &Host, session: &Session, to: HarnessRef) -> Result<Handover> {
     ensure_takes_part(host, to)?;
-    let report = sync::sync(host, &session.id, Goal::entering(Targets::Harness(to)))?.complete()?;
+    host.program(to)?;
+    let goal = Goal::entering(Targets::Harness(to));
+    let report = sync::sync(host, &session.id, goal)?.complete_for(to)?;
     host.store.note_use(&session.id, to)?;
     let replica =
         host.store.current_replica(session.conversation, to)?.context("the replica has gone")?;
@@ -153,9 +175,7 @@ fn claim(
     loop {
         let goal = Goal::entering(Targets::Harness(harness));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
-            if let Some(at) = report.failures.iter().position(|(failed, _)| *failed == harness) {
-                return Err(report.failures.remove(at).1);
-            }
+            report.take_failure(harness).map_or(Ok(()), Err)?;
             let conversation = host.store.session(&session.id)?.conversation;
             let replica = host
                 .store

@@ -18,6 +18,8 @@ pub struct RemoteSwitch {
     pub to: String,
     /// `None` if it has happened.
     pub waits_for: Option<Hindrance>,
+    /// Why it did not lead to the next harness.
+    pub skipped: Option<String>,
 }
 
 /// Has the tandem that runs the session switch as if by its key; `None` if there is none.
@@ -31,17 +33,18 @@ pub fn switch_running(
     let Some(running) = Running::of(host, session) else { return Ok(None) };
     let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
     let wanted = state.switch.as_ref().map_or(&state.harness, |switch| &switch.to).clone();
-    let start = Instant::now();
+    let (from, start) = (state.harness.clone(), Instant::now());
     loop {
         match (state.switch, state.refusal) {
-            (None, _) if state.harness == wanted => {
-                return Ok(Some(RemoteSwitch { to: wanted, waits_for: None }));
+            (None, why) if state.harness == wanted || state.harness != from => {
+                let skipped = why.filter(|_| state.harness != wanted);
+                return Ok(Some(RemoteSwitch { to: state.harness, waits_for: None, skipped }));
             }
             (None, why) => bail!(why.unwrap_or_else(|| "the switch was cancelled".to_owned())),
             (Some(PendingSwitch { to, waits_for: waits_for @ Some(_) }), _)
                 if state.activity.is_at_work() || start.elapsed() > SHORT_WAIT =>
             {
-                return Ok(Some(RemoteSwitch { to, waits_for }));
+                return Ok(Some(RemoteSwitch { to, waits_for, skipped: None }));
             }
             _ => std::thread::sleep(POLL),
         }

@@ -24,8 +24,9 @@ pub fn review(
     on: Option<HarnessRef>,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
-    let next = limits::others(host, session.active).first().copied();
-    let harness = on.or(limits::relief(host, session.active)?).or(next).unwrap_or(session.active);
+    let others = [limits::relief(host, session.active), limits::others(host, session.active)];
+    let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
+    let harness = on.or_else(next).unwrap_or(session.active);
     ensure_takes_part(host, harness)?;
     let mut program = host.program_in(harness, session)?;
     let changes = changes(&Git { env: &host.env, folder: &session.cwd })?;

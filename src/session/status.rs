@@ -74,10 +74,11 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
     conversations.push(session.conversation);
     let mut openings =
         conversations.into_iter().rev().map(|at| host.store.first_of(at, Kind::Prompt));
-    let opening = openings.find_map(Result::transpose).transpose()?;
+    // A session whose journal cannot be read says so when it is used, and hides no other.
+    let opening = openings.find_map(|opening| opening.ok()?);
     let title = |seq: Seq| anyhow::Ok(headline(&host.store.entry(seq)?.event.message().text, 80));
     Ok(Listed {
-        title: opening.map(|opening| title(opening.seq)).transpose()?,
+        title: opening.and_then(|opening| title(opening.seq).ok()),
         id: session.id,
         name: session.name,
         kind: session.kind,

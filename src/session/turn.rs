@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::headless::{Output, Unanswered, answer, converse, with_scratch};
+use super::headless::{Crashed, Output, Unanswered, answer, converse, with_scratch};
 use super::tool_news::ToolNews;
 use super::{claim, consult, ensure_takes_part, limits};
 use crate::harness::{Access, HarnessRef, Program};
@@ -38,7 +38,11 @@ pub struct TurnOutcome {
 
 pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
     let mut outcome = take_turn(host, session, request)?;
-    let mut stops = Vec::new();
+    let mut reasons = Vec::new();
+    let mut tell = |reason: String| {
+        (request.on_progress)(&reason);
+        reasons.push(reason);
+    };
     for next in limits::others(host, request.harness).into_iter().filter(|_| request.may_fail_over)
     {
         let stop =
@@ -48,19 +52,29 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
             break;
         };
         if let Some(failure) = host.store.allowance(next)?.stop {
-            stops.push(Unanswered { harness: next, failure }.to_string());
+            tell(format!("{next} was skipped, since it last said: {failure}"));
             continue;
         }
-        (request.on_progress)(&stop.to_string());
-        stops.push(stop.to_string());
-        let prompt = limits::continuation(stop.harness, &stop.failure);
+        let (stopped, prompt) =
+            (stop.to_string(), limits::continuation(stop.harness, &stop.failure));
+        tell(stopped);
         let request = TurnRequest { harness: next, prompt: &prompt, ..*request };
-        outcome = take_turn(host, session, &request)?;
+        match take_turn(host, session, &request) {
+            Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
+                if error.is::<Crashed>() =>
+            {
+                tell(format!("{next} was skipped: {error:#}"));
+            }
+            Ok(taken) => outcome = taken,
+            Err(error) => tell(format!("{next} was skipped: {error:#}")),
+        }
     }
     if let Err(error) = &outcome.answer
-        && !stops.is_empty()
+        && !reasons.is_empty()
     {
-        outcome.answer = Err(anyhow!("{error:#}\n{}", stops.join("\n")));
+        let last = format!("{error:#}");
+        reasons.retain(|reason| *reason != last);
+        outcome.answer = Err(anyhow!("{last}\n{}", reasons.join("\n")));
     }
     Ok(outcome)
 }
@@ -86,8 +100,8 @@ fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<Tu
         })?
     } else {
         consult::register_server(host, harness, &mut program);
-        let (watched, report) = claim(host, session, harness, "")?;
-        report.complete()?;
+        // What fails for the others is told by the sync after the turn.
+        let (watched, _) = claim(host, session, harness, "")?;
         let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
         let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request, &tools)?;
         sync::sync(host, &session.id, Goal::reading())?;

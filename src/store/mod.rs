@@ -228,6 +228,9 @@ fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
         error
     } else if is_corruption(&error) {
         error.context(format!("{path} is damaged; `tandem doctor --repair` rebuilds it"))
+    } else if let Some(rusqlite::Error::FromSqlConversionFailure(..)) = error.downcast_ref() {
+        error
+            .context(format!("{path} holds a value that this tandem does not know; upgrade tandem"))
     } else {
         error.context(format!("cannot use {path}; check its disk's free space and its permissions"))
     }

@@ -1,10 +1,10 @@
 //! Native sessions, with how far each has been read and written.
 
 use anyhow::{Context, Result};
-use rusqlite::{Row, params};
+use rusqlite::{Params, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{ConversationId, Place, Seq, Store, path_text};
+use super::{ConversationId, Place, Seq, Session, Store, path_text};
 use crate::conversation::Key;
 use crate::harness::{HarnessRef, Native};
 
@@ -75,6 +75,8 @@ pub struct Tally {
     pub is_foreign: bool,
     /// A rewind was written, and its effect is yet to be checked.
     pub was_rewound: bool,
+    /// The user has left its conversation, and it has not been read to its end since.
+    pub is_left_unread: bool,
 }
 
 impl Role {
@@ -89,7 +91,11 @@ impl Role {
 
 fn replica(row: &Row) -> rusqlite::Result<Replica> {
     let role: String = row.get("role")?;
-    let tally = serde_json::from_str(row.get_ref("tally")?.as_str()?);
+    let (tally, position) = match serde_json::from_str(row.get_ref("tally")?.as_str()?) {
+        Ok(tally) => (tally, row.get("position")?),
+        // No transcript opens at this position, so the next sync reads it from its start.
+        Err(_) => (Tally::default(), Some(String::new())),
+    };
     Ok(Replica {
         id: row.get("id")?,
         session: row.get("session")?,
@@ -100,8 +106,8 @@ fn replica(row: &Row) -> rusqlite::Result<Replica> {
             .find(|r| r.name() == role)
             .unwrap_or(Role::Retired),
         native: Native { id: row.get("native_id")?, path: row.get::<_, String>("path")?.into() },
-        position: row.get("position")?,
-        tally: tally.map_err(|error| rusqlite::types::FromSqlError::Other(error.into()))?,
+        position,
+        tally,
         cursor: row.get("cursor")?,
         compacted_through: row.get("compacted_through")?,
         may_have_diverged: row.get("may_have_diverged")?,
@@ -167,13 +173,26 @@ impl Store {
             .context("the session no longer exists")
     }
 
+    /// Leaves out those of a harness that only another tandem knows.
+    fn replicas(&self, sql: &str, params: impl Params) -> Result<Vec<Replica>> {
+        let known = |row: &Row| row.get::<_, HarnessRef>("harness").ok().map(|_| replica(row));
+        let found = self.rows(sql, params, |row| known(row).transpose())?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    pub fn replicas_left_unread(&self, session: &Session) -> Result<Vec<Replica>> {
+        let sql = r#"SELECT * FROM replicas WHERE session = ? AND conversation != ?
+                     AND instr(tally, '"is_left_unread":true') ORDER BY id"#;
+        self.replicas(sql, params![session.id, session.conversation])
+    }
+
     pub fn replicas_of(&self, session: &str) -> Result<Vec<Replica>> {
-        self.rows("SELECT * FROM replicas WHERE session = ? ORDER BY id", [session], replica)
+        self.replicas("SELECT * FROM replicas WHERE session = ? ORDER BY id", [session])
     }
 
     pub fn current_replicas(&self, conversation: ConversationId) -> Result<Vec<Replica>> {
         let sql = "SELECT * FROM replicas WHERE conversation = ? AND role = 'current' ORDER BY id";
-        self.rows(sql, [conversation], replica)
+        self.replicas(sql, [conversation])
     }
 
     pub fn current_replica(
@@ -192,7 +211,7 @@ impl Store {
     pub fn replicas_to_read(&self, conversation: ConversationId) -> Result<Vec<Replica>> {
         let sql = "SELECT * FROM replicas WHERE conversation = ?
                    AND (role = 'current' OR (role = 'retired' AND damage NOT NULL)) ORDER BY id";
-        let mut replicas = self.rows(sql, [conversation], replica)?;
+        let mut replicas = self.replicas(sql, [conversation])?;
         replicas.retain(|replica| replica.role == Role::Current || !replica.tally.is_foreign);
         Ok(replicas)
     }
@@ -206,12 +225,12 @@ impl Store {
         )
     }
 
-    pub fn delete_replica(&self, replica: &Replica) -> Result<()> {
+    pub fn delete_replica(&self, id: i64) -> Result<()> {
         self.write(|| {
             for table in ["holdings", "marks", "outbox"] {
-                self.run(&format!("DELETE FROM {table} WHERE replica = ?"), [replica.id])?;
+                self.run(&format!("DELETE FROM {table} WHERE replica = ?"), [id])?;
             }
-            self.run("DELETE FROM replicas WHERE id = ?", [replica.id]).map(drop)
+            self.run("DELETE FROM replicas WHERE id = ?", [id]).map(drop)
         })
     }
 

@@ -8,7 +8,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, now, path_text, time};
-use crate::harness::HarnessRef;
+use crate::harness::{self, HarnessRef};
 
 pub type ConversationId = i64;
 
@@ -54,7 +54,8 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         name: row.get("name")?,
         kind: kind.unwrap_or_default(),
         cwd: row.get::<_, String>("cwd")?.into(),
-        active: row.get("active")?,
+        // One that only another tandem knows is as good as not installed.
+        active: row.get("active").unwrap_or(harness::ALL[0]),
         conversation: row.get("conversation")?,
         created_at: time(row.get("created_at")?),
         used_at: time(row.get("used_at")?),
@@ -127,8 +128,21 @@ impl Store {
     }
 
     pub fn set_conversation(&self, id: &str, conversation: ConversationId) -> Result<()> {
-        self.run("UPDATE sessions SET conversation = ? WHERE id = ?", params![conversation, id])
-            .map(drop)
+        let left = self.session(id)?.conversation;
+        self.write(|| {
+            for mut replica in
+                self.current_replicas(left)?.into_iter().filter(|_| left != conversation)
+            {
+                replica.tally.is_left_unread = true;
+                self.save_replica(&replica)?;
+            }
+            let sql = "UPDATE sessions SET conversation = ? WHERE id = ?";
+            self.run(sql, params![conversation, id]).map(drop)
+        })
+    }
+
+    pub fn set_folder(&self, id: &str, cwd: &Path) -> Result<()> {
+        self.run("UPDATE sessions SET cwd = ? WHERE id = ?", [path_text(cwd)?, id]).map(drop)
     }
 
     /// Oldest first.
@@ -151,8 +165,8 @@ impl Store {
     pub fn delete_session(&self, id: &str) -> Result<()> {
         self.connection.execute_batch("PRAGMA secure_delete = ON")?;
         self.write(|| {
-            for replica in self.replicas_of(id)? {
-                self.delete_replica(&replica)?;
+            for replica in self.rows("SELECT id FROM replicas WHERE session = ?", [id], |row| row.get(0))? {
+                self.delete_replica(replica)?;
             }
             for conversation in self.conversations(id)? {
                 let sql = "DELETE FROM bodies WHERE seq IN (SELECT seq FROM events WHERE conversation = ?)";
@@ -165,6 +179,16 @@ impl Store {
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])
         })?;
+        self.give_back_space();
         Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+
+    /// This rewrites the file, so it waits until a quarter is free. It is tried again next time.
+    fn give_back_space(&self) {
+        let sql =
+            "SELECT freelist_count * 4 > page_count FROM pragma_freelist_count, pragma_page_count";
+        if self.value(sql, []).unwrap_or(false) {
+            let _ = self.connection.execute_batch("VACUUM");
+        }
     }
 }

@@ -83,6 +83,14 @@ pub fn sync(host: &Host, session: &str, goal: Goal) -> Result<Report> {
     sync_then(host, session, goal, |_| Ok(())).map(|(report, ())| report)
 }
 
+/// Only reads, for those who can do without the latest turns. Returns what went wrong.
+pub fn catch_up_journal(host: &Host, session: &str) -> Vec<String> {
+    match sync(host, session, Goal::reading()) {
+        Ok(report) => report.problems().collect(),
+        Err(error) => vec![format!("{error:#}")],
+    }
+}
+
 /// Also runs `then`, under the lock that found nothing left to do.
 pub fn sync_then<T>(
     host: &Host,
@@ -111,7 +119,8 @@ fn run_batches<T>(
     };
     loop {
         let _lock = SessionLock::take(host, session)?;
-        if goal.batches == Some(run.batches) || !run.batch(&host.store.session(session)?)? {
+        run.report.is_cut_short = goal.batches == Some(run.batches);
+        if run.report.is_cut_short || !run.batch(&host.store.session(session)?)? {
             if run.report.did_work
                 && run.report.failures.is_empty()
                 && !matches!(goal.targets, Targets::None)
@@ -134,7 +143,7 @@ pub fn take_in_scratch(host: &Host, scratch: &Replica) -> Result<()> {
         let mut transcript = open_transcript(host, &scratch)?;
         ingest::close_calls(host, &mut scratch, transcript.as_mut())
     })?;
-    report.complete().map(drop)
+    report.complete_for(scratch.harness).map(drop)
 }
 
 /// Enters a prompt and its answer as a turn of the scratch replica, in place of its own records.
@@ -143,11 +152,11 @@ pub fn add_turn(host: &Host, scratch: &Replica, prompt: &str, answer: &str) -> R
     let prompt = Found::new(key, Event::Prompt(Message::new(prompt)), None);
     let answer = Found::new(key.part("answer"), Event::Answer(Message::new(answer)), None);
     let turn = [Found { anchor: Some(String::new()), ..prompt }, answer].map(Decoded::Event);
-    let (report, ()) = sync_then(host, &scratch.session, Goal::reading(), |_| {
+    let enter = |_: &mut Report| {
         let mut scratch = host.store.replica(scratch.id)?;
         host.store.write(|| ingest::take(&host.store, &mut scratch, turn))
-    })?;
-    report.complete().map(drop)
+    };
+    sync_then(host, &scratch.session, Goal::reading(), enter).map(drop)
 }
 
 pub fn open_transcript(host: &Host, replica: &Replica) -> Result<Box<dyn Transcript>> {
@@ -174,6 +183,9 @@ struct Open {
 impl Run<'_> {
     /// Says whether it did anything.
     fn batch(&mut self, session: &Session) -> Result<bool> {
+        if self.batches == 0 {
+            self.read_left_behind(session)?;
+        }
         let mut replicas = self.host.store.replicas_to_read(session.conversation)?;
         if let Targets::Scratch(id) | Targets::ReadScratch(id) = self.goal.targets {
             replicas.push(self.host.store.replica(id)?);
@@ -234,6 +246,26 @@ impl Run<'_> {
         }))
     }
 
+    /// Reads the last of the conversations that the user has left, until that has succeeded.
+    fn read_left_behind(&mut self, session: &Session) -> Result<()> {
+        for Replica { id, harness, .. } in self.host.store.replicas_left_unread(session)? {
+            let read = || loop {
+                let mut open = [self.open(session, self.host.store.replica(id)?)?];
+                if !matches!(open[0].change, Change::Grown(_)) {
+                    open[0].replica.tally.is_left_unread = false;
+                    return self.host.store.save_replica(&open[0].replica);
+                }
+                self.read(&mut open, 0)?;
+            };
+            if let Err(error) = read() {
+                let warning =
+                    format!("{harness}'s side of an earlier conversation is unread: {error:#}");
+                self.report.warnings.push(warning);
+            }
+        }
+        Ok(())
+    }
+
     /// A replica that was retired for being damaged, or whose harness the user has left out, is
     /// read if it can be, and holds up no other.
     fn is_dispensable(&self, replica: &Replica) -> bool {
@@ -268,10 +300,15 @@ impl Run<'_> {
 
     fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {
         let host = self.host;
-        if self.batches == 0 || (replica.role != Role::Retired && !replica.native.path.exists()) {
+        // Searching for one that is retired would slow down every sync for good.
+        if replica.role != Role::Retired && (self.batches == 0 || !replica.native.path.exists()) {
             replica = self.relocate(session, replica)?;
         }
-        let mut transcript = open_transcript(host, &replica)?;
+        // Only a position that does not parse fails here.
+        let mut transcript = open_transcript(host, &replica).or_else(|_| {
+            rescan::start(&host.store, &mut replica)?;
+            open_transcript(host, &replica)
+        })?;
         outbox::recover(host, session, &mut replica, transcript.as_mut())?;
         let mut change = transcript.change()?;
         if change == Change::Rewritten {

@@ -58,7 +58,7 @@ pub fn recover(
     transcript: &mut dyn Transcript,
 ) -> Result<()> {
     let Some(intent) = host.store.intent(replica)? else { return Ok(()) };
-    let intent: Intent = serde_json::from_str(&intent)?;
+    let Ok(intent) = serde_json::from_str::<Intent>(&intent) else { return give_up(host, replica) };
     let composed = compose(host, session, replica, &intent)?;
     let bytes = transcript.encode(&composed.delivery)?;
     let is_whole = match transcript.written(&bytes)? {
@@ -77,10 +77,11 @@ pub fn recover(
             Lock::Busy => false,
         },
     };
-    if is_whole {
-        return settle(host, replica, &intent, &composed);
-    }
-    // Half an event may be there, which neither skipping nor repeating it would mend.
+    if is_whole { settle(host, replica, &intent, &composed) } else { give_up(host, replica) }
+}
+
+/// Half an event may be there, which neither skipping nor repeating it would mend.
+fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
     replica.damage.get_or_insert_with(|| "a delivery to it was interrupted".to_owned());
     host.store.write(|| {
         host.store.save_replica(replica)?;

@@ -10,8 +10,12 @@ pub struct Report {
     pub deliveries: Vec<Delivered>,
     /// Each stopped the work for one harness; the others went on.
     pub failures: Vec<(HarnessRef, anyhow::Error)>,
+    /// What else went wrong, and held up nothing.
+    pub warnings: Vec<String>,
     /// Whether anything was read or written.
     pub did_work: bool,
+    /// It stopped after the number of batches that it was given.
+    pub is_cut_short: bool,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -41,6 +45,24 @@ impl Report {
 
     pub fn has_failed(&self, harness: HarnessRef) -> bool {
         self.failures.iter().any(|(failed, _)| *failed == harness)
+    }
+
+    /// Makes that harness's failure an error. Those of the others are left to be told.
+    pub fn complete_for(mut self, harness: HarnessRef) -> Result<Self> {
+        self.take_failure(harness).map_or(Ok(self), Err)
+    }
+
+    pub fn take_failure(&mut self, harness: HarnessRef) -> Option<anyhow::Error> {
+        let at = self.failures.iter().position(|(failed, _)| *failed == harness)?;
+        Some(self.failures.remove(at).1)
+    }
+
+    /// All that went wrong, a sentence each.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let failure = |(harness, error): &(HarnessRef, anyhow::Error)| {
+            format!("{harness} is not in sync: {error:#}")
+        };
+        self.failures.iter().map(failure).chain(self.warnings.iter().cloned())
     }
 
     /// Makes the first failure an error.

@@ -9,8 +9,14 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     store.write(|| {
         store.doubt_holdings(replica)?;
         replica.position = None;
-        let Tally { is_foreign, is_retrying, .. } = replica.tally;
-        replica.tally = Tally { is_rescanning: true, is_foreign, is_retrying, ..Tally::default() };
+        let Tally { is_foreign, is_retrying, is_left_unread, .. } = replica.tally;
+        replica.tally = Tally {
+            is_rescanning: true,
+            is_foreign,
+            is_retrying,
+            is_left_unread,
+            ..Tally::default()
+        };
         store.save_replica(replica)
     })
 }

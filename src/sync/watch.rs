@@ -144,15 +144,18 @@ impl Watching {
 
     /// Whatever fails here is tried again, and reported by the sync after the run.
     fn tick(&mut self) {
-        let trouble = match self.is_sync_due() {
+        let synced = match self.is_sync_due() {
             Ok(false) => return,
-            Ok(true) => self.sync().err(),
-            Err(error) => Some(error),
+            Ok(true) => self.sync(),
+            Err(error) => Err(error),
         };
-        if trouble.is_some() {
-            self.due = Some(Instant::now() + RETRY_AFTER_FAILURE);
+        if synced.is_err() {
+            self.due = None;
         }
-        let trouble = trouble.map(|error| format!("{error:#}"));
+        let trouble = synced.unwrap_or_else(|error| Some(format!("{error:#}")));
+        if trouble.is_some() {
+            self.due.get_or_insert(Instant::now() + RETRY_AFTER_FAILURE);
+        }
         (self.after_sync)(&self.host, News { session: self.watched.session.clone(), trouble });
     }
 
@@ -163,20 +166,23 @@ impl Watching {
         Ok(has_changed || has_moved || self.due.is_some_and(|due| due <= now))
     }
 
-    fn sync(&mut self) -> Result<()> {
+    /// Returns what went wrong for a part of the session.
+    fn sync(&mut self) -> Result<Option<String>> {
         let now = Instant::now();
         self.due = None;
         self.files =
             self.transcripts()?.into_iter().map(|path| (path.clone(), state_of(&path))).collect();
         // A long catch-up comes back here between batches, so that leaving is never held up.
         let goal = Goal { targets: self.targets, batches: Some(4), ..Goal::default() };
-        let report = sync(&self.host, &self.watched.session, goal)?.complete()?;
+        let report = sync(&self.host, &self.watched.session, goal)?;
         let is_held_up = |to: &super::Delivered| {
             to.waits_for.is_some() && to.harness != self.watched.harness.name()
         };
-        if report.did_work {
+        let trouble = report.problems().next();
+        // A failure counts as work, so a short run is no reason to come back at once.
+        if report.did_work && (trouble.is_none() || report.is_cut_short) {
             self.due = Some(now);
-            return Ok(());
+            return Ok(trouble);
         }
         if report.deliveries.iter().any(is_held_up) {
             self.due = Some(now + RETRY_WHILE_HELD);
@@ -184,7 +190,7 @@ impl Watching {
         // Both would keep what a catch-up needed for as long as the harness runs.
         self.host.store.release_memory()?;
         mimalloc::collect(true);
-        Ok(())
+        Ok(trouble)
     }
 
     fn transcripts(&self) -> Result<Vec<PathBuf>> {

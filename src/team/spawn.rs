@@ -79,7 +79,7 @@ pub fn spawn(host: &Host, request: &Spawn, errand: Errand) -> Result<Spawned> {
         session::start(host, active, request.name, SessionKind::Worker, &cwd, |session| {
             host.store.set_worker_post(&session.id, &post)?;
             let goal = Goal { targets: Targets::Harness(active), ..Goal::default() };
-            sync::sync(host, &session.id, goal)?.complete()?;
+            sync::sync(host, &session.id, goal)?.complete_for(active)?;
             created = Some(open_pane(host, session, backend.as_ref(), request, prompt, errand)?);
             Ok(())
         });

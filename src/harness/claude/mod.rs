@@ -59,7 +59,8 @@ impl Harness for Claude {
     }
 
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
-        let last = last.filter(|last| last.is_file()).map(Path::to_owned);
+        let last =
+            last.filter(|last| last.is_file() && !storage::lacks_message(last)).map(Path::to_owned);
         last.or_else(|| storage::find(env, id)).map(Location::Same)
     }
 

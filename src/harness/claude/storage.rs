@@ -28,7 +28,7 @@ pub fn path_for(env: &Environment, cwd: &Path, id: &str) -> PathBuf {
 
 /// Claude can leave a file of settings alone, which it will neither resume nor start anew.
 pub fn lacks_message(file: &Path) -> bool {
-    let is_small = file.metadata().is_ok_and(|file| file.len() < 4096);
+    let is_small = file.metadata().is_ok_and(|file| file.len() < 64 << 10);
     is_small && fs::read_to_string(file).is_ok_and(|text| !text.contains("\"uuid\""))
 }
 
@@ -51,12 +51,15 @@ fn folder_name(cwd: &str) -> String {
     name
 }
 
-/// `/cd` and worktrees move a transcript to another project's folder.
+/// `/cd` and worktrees move a transcript to another project's folder, and may leave its title
+/// behind in a file of the same name.
 pub fn find(env: &Environment, id: &str) -> Option<PathBuf> {
     let name = format!("{id}.jsonl");
-    entries(&home(env).join("projects"))
-        .map(|folder| folder.join(&name))
-        .find(|path| path.is_file())
+    let files = entries(home(env).join("projects")).map(|folder| folder.join(&name));
+    let rank = |path: &PathBuf| {
+        (!lacks_message(path), path.metadata().and_then(|file| file.modified()).ok())
+    };
+    files.filter(|path| path.is_file()).max_by_key(rank)
 }
 
 pub fn list(env: &Environment, project: Option<&Path>) -> Vec<Native> {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decoded, Delivery, Native, Transcript, Turn, Written};
+use super::{Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written};
 use crate::conversation::Key;
 use crate::private;
 pub use lines::{LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
@@ -78,7 +78,7 @@ impl From<&Metadata> for Stat {
 impl<C: Codec> JsonlTranscript<C> {
     pub fn open(native: &Native, saved: Option<&str>, find_bases: FindBases) -> Result<Self> {
         let state = saved.map(serde_json::from_str).transpose();
-        let state = state.context("the saved read position is damaged")?.unwrap_or_default();
+        let state = state.context(DAMAGED_POSITION)?.unwrap_or_default();
         Ok(Self { native: native.clone(), find_bases, state })
     }
 

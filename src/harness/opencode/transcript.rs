@@ -7,7 +7,9 @@ use super::database::{self, Session};
 use super::encode::{self, NewMessage};
 use super::reader::Reader;
 use super::rows::Rows;
-use crate::harness::{Change, Decoded, Delivery, Native, Transcript, Turn, Written};
+use crate::harness::{
+    Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written,
+};
 
 pub struct SessionRows {
     native: Native,
@@ -17,7 +19,7 @@ pub struct SessionRows {
 impl SessionRows {
     pub fn open(native: &Native, saved: Option<&str>) -> Result<Self> {
         let reader = saved.map(serde_json::from_str).transpose();
-        let reader = reader.context("the saved read position is damaged")?.unwrap_or_default();
+        let reader = reader.context(DAMAGED_POSITION)?.unwrap_or_default();
         Ok(Self { native: native.clone(), reader })
     }
 

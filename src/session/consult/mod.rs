@@ -193,8 +193,8 @@ impl Call<'_> {
         let (host, harness) = (self.host, self.question.harness);
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
         let program = self.program(session)?;
-        let (_watched, report) = claim(host, session, harness, "")?;
-        let rebuilt = report.complete()?.of(harness).rebuilt_because.take();
+        let (_watched, mut report) = claim(host, session, harness, "")?;
+        let rebuilt = report.of(harness).rebuilt_because.take();
         let conversation = host.store.session(&session.id)?.conversation;
         let replica =
             host.store.current_replica(conversation, harness)?.context("the replica has gone")?;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
-use super::{claim, consult};
+use super::{Route, claim, consult};
 use crate::environment::own_program;
 use crate::harness::{Attendants, HarnessRef, Launch, Launched};
 use crate::host::Host;
@@ -102,12 +102,10 @@ struct Departing {
 }
 
 struct Visit {
-    harness: HarnessRef,
+    route: Route,
     prompt: Option<String>,
     /// Where to go back to if the harness does not start.
     from: Option<HarnessRef>,
-    /// Why the user is back here.
-    refusal: Option<String>,
 }
 
 enum Exit {
@@ -117,19 +115,27 @@ enum Exit {
 
 impl Journey<'_> {
     fn travel(&mut self, first: HarnessRef) -> Result<(HarnessRef, Ended)> {
-        let mut visit = Visit { harness: first, prompt: None, from: None, refusal: None };
+        let mut visit = Visit { route: Route::to(vec![first])?, prompt: None, from: None };
         loop {
-            let here = visit.harness;
+            let here = visit.route.to;
             visit = match (self.visit(&visit), visit.from) {
                 (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
-                (Ok(Exit::Flipped(Flip { to, prompt, is_unsettled })), _) => {
+                (Ok(Exit::Flipped(Flip { route, prompt, is_unsettled })), _) => {
                     self.await_departures(|harness| is_unsettled && harness == here);
-                    Visit { harness: to, prompt, from: Some(here), refusal: None }
+                    route.skipped.iter().for_each(|why| (self.front.warn)(why));
+                    Visit { route, prompt, from: Some(here) }
                 }
                 (Err(error), Some(from)) => {
-                    let why = format!("{here} did not start: {error:#}");
-                    (self.front.warn)(&why);
-                    Visit { harness: from, prompt: None, from: None, refusal: Some(why) }
+                    let error = error.context(format!("{here} did not start"));
+                    (self.front.warn)(&format!("{error:#}"));
+                    match visit.route.skip(error) {
+                        Ok(route) => Visit { route, ..visit },
+                        Err(why) => {
+                            let mut route = Route::to(vec![from])?;
+                            route.skipped.push(why.to_string());
+                            Visit { route, prompt: None, from: None }
+                        }
+                    }
                 }
                 (Err(error), None) => return Err(error),
             };
@@ -143,7 +149,7 @@ impl Journey<'_> {
     }
 
     fn visit(&mut self, visit: &Visit) -> Result<Exit> {
-        let (host, harness) = (self.host, visit.harness);
+        let (host, harness) = (self.host, visit.route.to);
         if self.departures.iter().any(|left| left.harness == harness && !left.gone.is_finished()) {
             (self.front.say)(&format!("waiting for {harness} to finish quitting…"));
         }
@@ -169,7 +175,9 @@ impl Journey<'_> {
         if prompt.is_some() || self.args.may_hold_prompt(harness) {
             pilot.expect_launch_prompt(prompt.is_some());
         }
-        visit.refusal.iter().for_each(|why| pilot.refuse(why.clone()));
+        if !visit.route.skipped.is_empty() {
+            pilot.refuse(visit.route.skipped.join("; "));
+        }
         // The harness's screen is about to hide what was printed.
         pilot.remark = (!notes.is_empty()).then(|| notes.join("; "));
         pilot.inbox.waiting = std::mem::take(&mut self.unsent);

@@ -15,6 +15,7 @@ use super::pulse::{LastTurn, Pulse};
 use super::situation::{Notice, Situation};
 use crate::harness::{Failure, Gauges, HarnessRef, Monitor, Turn};
 use crate::host::Host;
+use crate::session::Route;
 use crate::session::control::{Reply, Request};
 use crate::sync::{self, News};
 use crate::terminal::{Bar, Input, Remote};
@@ -44,7 +45,7 @@ pub enum Message {
 
 /// Where the conversation goes next.
 pub struct Flip {
-    pub to: HarnessRef,
+    pub route: Route,
     /// Has the next model take up a turn that was cut short.
     pub prompt: Option<String>,
     /// The harness that was left may yet write something that the next one needs.
@@ -52,7 +53,7 @@ pub struct Flip {
 }
 
 struct Wish {
-    to: HarnessRef,
+    route: Route,
     may_drop_draft: bool,
 }
 
@@ -149,14 +150,9 @@ impl Pilot {
                 }
                 self.listen();
                 match prepared {
-                    Ok(is_unsettled) if self.ripe_wish() == Some(to) => {
-                        self.leave(to, is_unsettled)
-                    }
+                    Ok(is_unsettled) if self.ripe_wish() == Some(to) => self.leave(is_unsettled),
                     Ok(_) => {}
-                    Err(error) => {
-                        self.wish = None;
-                        self.refuse(format!("cannot switch to {to}: {error:#}"));
-                    }
+                    Err(error) => self.pass_over(to, error),
                 }
                 self.show();
             }
@@ -174,7 +170,7 @@ impl Pilot {
     fn tick(&self) -> Duration {
         let now = Instant::now();
         let is_live = self.pulse.is_live(now);
-        if is_live && self.wish.is_some() {
+        if self.wish.is_some() && (is_live || self.ripe_wish().is_some()) {
             QUICK_TICK
         } else if is_live || self.has_work() || now < self.attentive_until {
             BUSY_TICK
@@ -287,10 +283,12 @@ impl Pilot {
         self.situation.activity = self.pulse.activity();
         self.situation.notice = match (&self.wish, &self.refusal, self.stop()) {
             (Some(wish), ..) => {
-                Some(Notice::Switching { to: wish.to, waits_for: self.hindrance() })
+                Some(Notice::Switching { to: wish.route.to, waits_for: self.hindrance() })
             }
             (_, Some(why), _) => Some(Notice::Refusal(why.clone())),
-            (.., Some(_)) => Some(self.relief().map_or(Notice::NoRelief, Notice::Offer)),
+            (.., Some(_)) => {
+                Some(self.relief().map_or(Notice::NoRelief, |route| Notice::Offer(route.to)))
+            }
             _ => self.remark.clone().map(Notice::Remark),
         };
         (self.draw)(&self.situation)

@@ -38,8 +38,10 @@ impl Pilot {
         }
         self.heed_limit();
         self.feed();
-        let pending =
-            |wish: &Wish| PendingSwitch { to: wish.to.to_string(), waits_for: self.hindrance() };
+        let pending = |wish: &Wish| PendingSwitch {
+            to: wish.route.to.to_string(),
+            waits_for: self.hindrance(),
+        };
         Ok(State {
             harness: self.harness().to_string(),
             session: self.session.clone(),

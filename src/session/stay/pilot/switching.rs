@@ -8,7 +8,7 @@ use super::{Flip, Pilot, Wish};
 use crate::config::OnLimit;
 use crate::harness::{Failure, HarnessRef};
 use crate::session::control::Hindrance;
-use crate::session::{limits, roster};
+use crate::session::{Route, limits, roster};
 use crate::sync::{self, Goal, Lease, Targets};
 use crate::terminal::Quit;
 
@@ -29,10 +29,14 @@ impl Pilot {
     }
 
     pub(super) fn wish_for(&mut self, to: Option<HarnessRef>) -> Result<()> {
-        let next = || roster::next(&self.host, self.harness());
-        let to = to.or_else(|| self.relief()).map_or_else(next, Ok)?;
-        roster::ensure_is_candidate(&self.host, to)?;
-        self.wish = (to != self.harness()).then_some(Wish { to, may_drop_draft: false });
+        let route = match to {
+            Some(to) => Route::to(vec![to]),
+            None => self
+                .relief()
+                .map_or_else(|| Route::to(roster::next(&self.host, self.harness())), Ok),
+        }?;
+        roster::ensure_is_candidate(&self.host, route.to)?;
+        self.wish = (route.to != self.harness()).then_some(Wish { route, may_drop_draft: false });
         if self.wish.is_some() && self.hindrance().is_some() && !self.host.config.has_bar {
             self.ring();
         }
@@ -44,8 +48,8 @@ impl Pilot {
         self.pulse.stop().filter(|_| self.host.config.on_limit != OnLimit::Ignore)
     }
 
-    pub(super) fn relief(&self) -> Option<HarnessRef> {
-        self.stop().and_then(|_| limits::relief(&self.host, self.harness()).ok()?)
+    pub(super) fn relief(&self) -> Option<Route> {
+        self.stop().and_then(|_| Route::to(limits::relief(&self.host, self.harness())).ok())
     }
 
     pub(super) fn heed_limit(&mut self) {
@@ -55,7 +59,7 @@ impl Pilot {
         };
         if self.host.config.on_limit == OnLimit::Switch && !self.pulse.is_live(Instant::now()) {
             self.handled = Some(stop.clone());
-            let unasked = self.relief().map(|to| Wish { to, may_drop_draft: false });
+            let unasked = self.relief().map(|route| Wish { route, may_drop_draft: false });
             self.wish = self.wish.take().or(unasked);
         }
     }
@@ -71,7 +75,7 @@ impl Pilot {
 
     pub(super) fn ripe_wish(&self) -> Option<HarnessRef> {
         let is_ripe = self.flip.is_none() && self.running.is_some() && self.hindrance().is_none();
-        self.wish.as_ref().filter(|_| is_ripe).map(|wish| wish.to)
+        self.wish.as_ref().filter(|_| is_ripe).map(|wish| wish.route.to)
     }
 
     /// Finds out what can be known to go wrong while this harness is still there to stay in.
@@ -79,7 +83,7 @@ impl Pilot {
         let host = &self.host;
         host.program_in(to, &host.store.session(&self.session)?)?;
         let goal = Goal { targets: Targets::Harness(to), ..Goal::default() };
-        sync::sync(host, &self.session, goal)?.complete()?;
+        sync::sync(host, &self.session, goal)?.complete_for(to)?;
         let conversation = host.store.session(&self.session)?.conversation;
         let replica = host.store.current_replica(conversation, to)?;
         let own = Lease::label_of(host, &self.session, self.harness());
@@ -94,11 +98,22 @@ impl Pilot {
         self.read_store()
     }
 
-    pub(super) fn leave(&mut self, to: HarnessRef, is_unsettled: bool) {
+    /// Wishes for the harness after `to`, or says why there is none.
+    pub(super) fn pass_over(&mut self, to: HarnessRef, error: anyhow::Error) {
+        let Some(wish) = self.wish.take_if(|wish| wish.route.to == to) else { return };
+        match wish.route.skip(error) {
+            Ok(route) => self.wish = Some(Wish { route, ..wish }),
+            Err(error) => self.refuse(format!("cannot switch to {to}: {error:#}")),
+        }
+    }
+
+    pub(super) fn leave(&mut self, is_unsettled: bool) {
+        let Some(route) = self.wish.as_ref().map(|wish| wish.route.clone()) else { return };
+        let to = route.to;
         let can_answer = self.host.store.allowance(to).is_ok_and(|next| next.stop.is_none());
         let stop = self.stop().filter(|_| can_answer);
         let prompt = stop.map(|stop| limits::continuation(self.harness(), stop));
-        self.flip = Some(Flip { to, prompt, is_unsettled });
+        self.flip = Some(Flip { route, prompt, is_unsettled });
         let quit = match self.harness().quit_keys() {
             Some(keys) => Quit::Keys(keys),
             None if self.harness().starts_slowly() && !is_unsettled => Quit::TerminateSoon,
