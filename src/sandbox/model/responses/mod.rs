@@ -52,7 +52,8 @@ enum Kind {
     },
     #[serde(rename = "function_call_output", alias = "custom_tool_call_output")]
     Output {
-        call_id: String,
+        call_id: Option<String>,
+        name: Option<String>,
         output: Content,
     },
     ToolSearchCall {

@@ -31,10 +31,15 @@ pub(super) fn check(items: &[Item]) -> Vec<String> {
         }
         match kind {
             Kind::FunctionCall { call_id, .. } | Kind::CustomToolCall { call_id, .. } => {
-                waiting.insert(call_id);
+                waiting.insert(call_id.as_str());
             }
-            Kind::Output { call_id, .. } if !waiting.remove(call_id) => {
-                problems.push(format!("output for {call_id} has no call"));
+            Kind::Output { call_id, name, .. } => {
+                let id = call_id.as_deref().unwrap_or_default();
+                // Codex itself sends named outputs with no call.
+                let stands_alone = id.is_empty() && name.as_ref().is_some_and(|n| !n.is_empty());
+                if !waiting.remove(id) && !stands_alone {
+                    problems.push(format!("output for {id} has no call"));
+                }
             }
             _ => {}
         }
@@ -140,6 +145,7 @@ mod tests {
             with(output("b.1"), "type", "custom_tool_call_output"),
             with(output("a"), "id", Value::Null),
             with(message("assistant", "output_text"), "id", "msg_1"),
+            json!({"type": "function_call_output", "name": "goal", "output": "out"}),
         ];
         assert_eq!(broken(items), [""; 0]);
     }
@@ -160,6 +166,8 @@ mod tests {
             ("item id", vec![with(custom_call("a"), "id", "fc_1"), output("a")]),
             ("has no call", vec![output("a")]),
             ("has no call", vec![call("a"), output("a"), output("a")]),
+            ("has no call", vec![with(output("a"), "name", "goal")]),
+            ("has no call", vec![with(output("a"), "call_id", Value::Null)]),
             ("has no output", vec![custom_call("a")]),
             ("call_id", vec![call(""), output("")]),
             ("call_id", vec![call(&long(MAX_ID)), output(&long(MAX_ID))]),
