@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::{Event, Message};
+use crate::harness::jsonl::bounded_value;
 use crate::harness::wording::{self, within};
 
 /// The text of an item or a legacy event, if it has the shape of a message.
@@ -22,11 +23,11 @@ pub fn prompt_text(item: &Value) -> Option<String> {
 fn question_replies(text: &str) -> Option<String> {
     const TAG: &str = "send_user_message_question_reply";
     let replies = within(text, TAG).filter(|_| text.starts_with(&format!("<{TAG}>")))?;
-    let replies: Vec<Value> = serde_json::from_str(replies).ok()?;
+    let replies = bounded_value(replies)?;
     let line = |reply: &Value| {
         Some(format!("{} {}", reply["question"].as_str()?, reply["answer"].as_str()?))
     };
-    Some(replies.iter().map(line).collect::<Option<Vec<_>>>()?.join("\n"))
+    Some(replies.as_array()?.iter().map(line).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
 /// Whether Codex itself says that a user-role item holds the user's own text.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::conversation::Key;
-use crate::harness::jsonl::{Origin, opening_lines};
+use crate::harness::jsonl::{Origin, bounded_value, opening_lines};
 
 /// Marks a compaction that tandem wrote to fit the window.
 pub const CUT: Key = Key::reserved(0);
@@ -49,12 +49,8 @@ impl Record {
 
 /// The whole payload, if it is an object that does not nest too deeply.
 pub fn payload(origin: Origin) -> Option<Value> {
-    #[derive(Deserialize)]
-    struct Whole {
-        payload: Value,
-    }
-    let whole: Whole = serde_json::from_str(origin.json).ok()?;
-    Some(whole.payload).filter(Value::is_object)
+    let mut whole = bounded_value(origin.json)?;
+    Some(whole.get_mut("payload")?.take()).filter(Value::is_object)
 }
 
 /// The first line of a rollout, which alone identifies it.

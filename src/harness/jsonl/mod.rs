@@ -2,6 +2,7 @@
 
 mod lines;
 mod records;
+mod value;
 
 use std::fs::{File, Metadata};
 use std::io::{ErrorKind, Read, Write};
@@ -17,7 +18,8 @@ use super::{Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Tur
 use crate::conversation::Key;
 use crate::private;
 pub use lines::{LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
-pub use records::{Origin, Parsed, parse_lines, shallow_value};
+pub use records::{Origin, Parsed, parse_lines};
+pub use value::{bounded_value, shallow_value};
 
 /// One harness's decoder and encoder. Its value is the decoder's state; it does no I/O.
 pub trait Codec: Default + Send + Serialize + DeserializeOwned {

@@ -2,14 +2,11 @@
 
 use memchr::memmem;
 use serde::Deserialize;
+use serde_json::Deserializer;
 use serde_json::value::RawValue;
-use serde_json::{Deserializer, Value};
 
 use super::lines::{LINE_LIMIT, Line};
 use crate::harness::{Decoded, Unreadable};
-
-/// A tool's arguments may nest this deep: the journal must be able to read them back.
-const NESTING_LIMIT: usize = 100;
 
 pub enum Parsed<'a, T> {
     Record(T, Origin<'a>),
@@ -116,19 +113,6 @@ fn leading_objects(text: &str) -> (Vec<Option<&str>>, &str, usize) {
     (objects, rest, text.len() - rest.len())
 }
 
-/// Parses JSON that is within the nesting limit.
-pub fn shallow_value(json: &str) -> Option<Value> {
-    fn depth(value: &Value) -> usize {
-        let deepest = match value {
-            Value::Array(items) => items.iter().map(depth).max(),
-            Value::Object(fields) => fields.values().map(depth).max(),
-            _ => None,
-        };
-        deepest.map_or(0, |deepest| deepest + 1)
-    }
-    serde_json::from_str(json).ok().filter(|value| depth(value) <= NESTING_LIMIT)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -147,6 +131,5 @@ mod tests {
     #[test]
     fn a_hostile_line_is_given_up_on() {
         assert_eq!(salvage(&r#"{"a":"#.repeat(200_000)), [None]);
-        assert_eq!(shallow_value(&format!("{}1{}", "[".repeat(101), "]".repeat(101))), None);
     }
 }

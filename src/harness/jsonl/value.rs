@@ -1,0 +1,102 @@
+//! Parses JSON of any shape in memory near that of its text.
+//!
+//! A parsed value takes 72 bytes or more, however short its text. So a list or an object with too
+//! many values stays a string of its JSON, and what lies beside it is parsed as usual.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+const VALUE_LIMIT: usize = 400_000;
+/// How far down the part with too many values is looked for. Each level reads it again.
+const SEARCH_DEPTH: usize = 5;
+/// A tool's arguments may nest this deep: the journal must be able to read them back.
+const NESTING_LIMIT: usize = 100;
+
+pub fn bounded_value(json: &str) -> Option<Value> {
+    parse(json.trim_start(), VALUE_LIMIT, SEARCH_DEPTH)
+}
+
+/// Like [`bounded_value`], for JSON that must also be within the nesting limit.
+pub fn shallow_value(json: &str) -> Option<Value> {
+    fn depth(value: &Value) -> usize {
+        let deepest = match value {
+            Value::Array(items) => items.iter().map(depth).max(),
+            Value::Object(fields) => fields.values().map(depth).max(),
+            _ => None,
+        };
+        deepest.map_or(0, |deepest| deepest + 1)
+    }
+    bounded_value(json).filter(|value| depth(value) <= NESTING_LIMIT)
+}
+
+fn parse(json: &str, limit: usize, levels: usize) -> Option<Value> {
+    let is_small = json.len() <= limit || !json.starts_with(['[', '{']);
+    let (all, direct) = if is_small { (0, 0) } else { count_values(json) };
+    if all <= limit {
+        return serde_json::from_str(json).ok();
+    }
+    if direct > limit || levels == 0 {
+        return serde_json::from_str::<&RawValue>(json).ok().map(|raw| raw.get().into());
+    }
+    let inner = |raw: &RawValue| parse(raw.get(), limit / direct.max(1), levels - 1);
+    if json.starts_with('[') {
+        serde_json::from_str::<Vec<&RawValue>>(json).ok()?.into_iter().map(inner).collect()
+    } else {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+        fields.into_iter().map(|(name, raw)| Some((name, inner(raw)?))).collect()
+    }
+}
+
+/// At most how many values a list or an object has: at any depth, and as its own members.
+fn count_values(json: &str) -> (usize, usize) {
+    let (mut all, mut direct, mut depth) = (0, 0, 0_usize);
+    let mut rest = json.as_bytes();
+    while let [byte, after @ ..] = rest {
+        rest = after;
+        match byte {
+            b'"' => rest = after_string(rest),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b'[' | b'{' | b',' => {
+                depth += usize::from(*byte != b',');
+                all += 1;
+                direct += usize::from(depth == 1);
+            }
+            _ => {}
+        }
+    }
+    (all, direct)
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_part_with_too_many_values_stays_text() {
+        let (many, commas) = (json!(vec![0; VALUE_LIMIT]), "\",[".repeat(VALUE_LIMIT));
+        let with = |many: Value| json!({ "a": [{ "many": many, "few": [1, 2] }], "text": commas });
+        let parsed = bounded_value(&with(many.clone()).to_string());
+        assert!(parsed == Some(with(many.to_string().into())));
+        assert!(bounded_value(&with(json!([3])).to_string()) == Some(with(json!([3]))));
+        assert_eq!(bounded_value(&many.to_string().replace(']', "")), None);
+    }
+
+    #[test]
+    fn what_nests_too_deeply_is_refused() {
+        assert_eq!(shallow_value(&format!("{}1{}", "[".repeat(101), "]".repeat(101))), None);
+    }
+}
