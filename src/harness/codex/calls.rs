@@ -268,7 +268,7 @@ impl Calls {
                 call.argument.as_ref().filter(|_| !keeps_script && untold.contains(&at))
             {
                 let output = std::mem::take(&mut outputs[at]);
-                self.deliver(&script, at, &call.name, argument, output, Some(ending), out);
+                self.deliver(&script, call.place, &call.name, argument, output, Some(ending), out);
             }
         }
         out.extend(script.items.drain(..).flat_map(|item| item.held).map(Decoded::Event));

@@ -9,6 +9,8 @@ use std::str::Chars;
 use serde_json::{Map, Value};
 
 const NESTING_LIMIT: usize = 32;
+/// A script with more is mostly data, and its tokens would take many times its size.
+const TOKEN_LIMIT: usize = 200_000;
 /// What follows one of these in its statement may run never, or many times.
 const CONTROL_WORDS: [&str; 8] =
     ["if", "else", "for", "while", "do", "switch", "function", "catch"];
@@ -20,27 +22,34 @@ pub struct NestedCall {
     pub name: String,
     /// Known when it is a literal, and nothing can have skipped or repeated the call.
     pub argument: Option<Value>,
+    /// Part of its events' keys. The calls inside templates are counted after all others.
+    pub place: usize,
 }
 
 #[derive(Debug, PartialEq)]
 enum Token {
     Word(String),
     Text(String),
-    /// A template with substitutions, or a string that cannot be read.
+    /// A piece of a template with substitutions, a pattern, or a string that cannot be read.
     Opaque,
+    /// The `${` in a template, and its `}`.
+    Substitution,
+    SubstitutionEnd,
     Symbol(char),
 }
 
-use Token::{Opaque, Symbol, Text, Word};
+use Token::{Opaque, Substitution, SubstitutionEnd, Symbol, Text, Word};
 
 pub fn nested_calls(script: &str) -> Vec<NestedCall> {
-    let tokens = tokenize(script);
+    let tokens = tokenize(script).unwrap_or_default();
     let mut constants = HashMap::new();
-    let mut calls = Vec::new();
+    let (mut calls, mut outside) = (Vec::new(), 0);
     let (mut depth, mut may_have_ended) = (0_usize, false);
     // The depth in brackets of the statement that is conditional or repeated.
     let mut unsure_at: Option<usize> = None;
+    let mut templates = 0_usize;
     for at in 0..tokens.len() {
+        let place = if templates > 0 { TOKEN_LIMIT + calls.len() } else { outside };
         let is_straight = unsure_at.is_none() && !may_have_ended;
         match &tokens[at..] {
             [Word(tools), Symbol('.'), Word(name), Symbol('('), rest @ ..] if tools == "tools" => {
@@ -54,10 +63,13 @@ pub fn nested_calls(script: &str) -> Vec<NestedCall> {
                 calls.push(NestedCall {
                     name: name.clone(),
                     argument: argument.filter(|_| is_straight),
+                    place,
                 });
+                outside += usize::from(templates == 0);
             }
             [Word(tools), ..] if tools == "tools" => {
-                calls.push(NestedCall { name: String::new(), argument: None });
+                calls.push(NestedCall { name: String::new(), argument: None, place });
+                outside += usize::from(templates == 0);
             }
             [Word(keyword), Word(name), Symbol('='), rest @ ..] if keyword == "const" => {
                 // An object could be changed later; a string cannot.
@@ -78,6 +90,11 @@ pub fn nested_calls(script: &str) -> Vec<NestedCall> {
             [Symbol('(' | '[' | '{'), ..] => depth += 1,
             [Symbol(')' | ']' | '}'), ..] => {
                 depth = depth.saturating_sub(1);
+                unsure_at = unsure_at.filter(|&at| at <= depth);
+            }
+            [Substitution, ..] => (depth, templates) = (depth + 1, templates + 1),
+            [SubstitutionEnd, ..] => {
+                (depth, templates) = (depth.saturating_sub(1), templates - 1);
                 unsure_at = unsure_at.filter(|&at| at <= depth);
             }
             [Symbol(';'), ..] => unsure_at = unsure_at.filter(|&at| at < depth),
@@ -132,11 +149,17 @@ fn literal<'t>(
     }
 }
 
-fn tokenize(script: &str) -> Vec<Token> {
+fn tokenize(script: &str) -> Option<Vec<Token>> {
     let is_word = |c: &char| c.is_alphanumeric() || matches!(c, '_' | '$');
     let mut tokens = Vec::new();
     let mut chars = script.chars().peekable();
+    // For each brace that is open, whether it began a substitution.
+    let mut braces = Vec::new();
     while let Some(c) = chars.next() {
+        if tokens.len() > TOKEN_LIMIT {
+            return None;
+        }
+        let resumes_template = c == '}' && braces.pop() == Some(true);
         match c {
             _ if c.is_whitespace() => {}
             '/' if chars.next_if_eq(&'/').is_some() => {
@@ -145,7 +168,24 @@ fn tokenize(script: &str) -> Vec<Token> {
             '/' if chars.next_if_eq(&'*').is_some() => {
                 while chars.next().is_some_and(|c| c != '*' || chars.next_if_eq(&'/').is_none()) {}
             }
-            '"' | '\'' | '`' => tokens.push(string(c, &mut chars).map_or(Opaque, Text)),
+            '/' if expects_value(tokens.last()) => {
+                skip_pattern(&mut chars);
+                tokens.push(Opaque);
+            }
+            '"' | '\'' => tokens.push(string(c, &mut chars).0.map_or(Opaque, Text)),
+            _ if c == '`' || resumes_template => {
+                tokens.extend(resumes_template.then_some(SubstitutionEnd));
+                let (text, goes_on) = string('`', &mut chars);
+                tokens.push(text.filter(|_| !resumes_template).map_or(Opaque, Text));
+                if goes_on {
+                    tokens.push(Substitution);
+                    braces.push(true);
+                }
+            }
+            '{' => {
+                braces.push(false);
+                tokens.push(Symbol(c));
+            }
             _ if is_word(&c) => {
                 let rest = std::iter::from_fn(|| chars.next_if(is_word));
                 tokens.push(Word(std::iter::once(c).chain(rest).collect()));
@@ -153,22 +193,46 @@ fn tokenize(script: &str) -> Vec<Token> {
             _ => tokens.push(Symbol(c)),
         }
     }
-    tokens
+    Some(tokens)
 }
 
-/// Consumes a string up to its closing `quote`.
-fn string(quote: char, chars: &mut Peekable<Chars>) -> Option<String> {
-    let mut text = String::new();
-    let mut is_literal = true;
-    loop {
-        match chars.next()? {
-            c if c == quote => return is_literal.then_some(text),
-            '\\' if chars.next_if_eq(&'\n').is_some() => {}
-            '\\' => is_literal &= escape(chars).map(|c| text.push(c)).is_some(),
-            '$' if quote == '`' && chars.peek() == Some(&'{') => is_literal = false,
-            c => text.push(c),
+/// Whether a `/` after this token begins a regular expression, and does not divide.
+fn expects_value(before: Option<&Token>) -> bool {
+    match before {
+        None | Some(Substitution) => true,
+        Some(Symbol(symbol)) => !matches!(symbol, ')' | ']' | '}' | '+' | '-'),
+        Some(Word(word)) => word == "return",
+        _ => false,
+    }
+}
+
+/// A quote in a regular expression begins no string.
+fn skip_pattern(chars: &mut Peekable<Chars>) {
+    let mut is_in_class = false;
+    while let Some(c) = chars.next_if(|&c| c != '\n') {
+        match c {
+            '\\' => drop(chars.next()),
+            '[' | ']' => is_in_class = c == '[',
+            '/' if !is_in_class => return,
+            _ => {}
         }
     }
+}
+
+/// Consumes a string up to its closing `quote`, or else through a `${`, and says which it was.
+fn string(quote: char, chars: &mut Peekable<Chars>) -> (Option<String>, bool) {
+    let mut text = String::new();
+    let mut is_literal = true;
+    while let Some(c) = chars.next() {
+        match c {
+            _ if c == quote => return (is_literal.then_some(text), false),
+            '\\' if chars.next_if_eq(&'\n').is_some() => {}
+            '\\' => is_literal &= escape(chars).map(|c| text.push(c)).is_some(),
+            '$' if quote == '`' && chars.next_if_eq(&'{').is_some() => return (None, true),
+            _ => text.push(c),
+        }
+    }
+    (None, false)
 }
 
 fn escape(chars: &mut Peekable<Chars>) -> Option<char> {
@@ -224,6 +288,14 @@ mod tests {
     }
 
     #[test]
+    fn no_template_or_pattern_hides_a_call() {
+        let script = r#"text(`a ${ {b: `${await tools.f("1")}`}.b } c ${x ? 1 : 2} \${tools.no()}`);
+            s.replace(/['/]\/"/g, "") / 2; await tools.f("2"); text(`${await tools.f("3")}`)"#;
+        assert_eq!(arguments(script), ["1", "2", "3"].map(|text| Some(json!(text))));
+        assert_eq!(nested_calls(script)[1].place, 0);
+    }
+
+    #[test]
     fn nothing_is_guessed() {
         for script in [
             "tools.exec_command({cmd: `ls ${dir}`})",
@@ -233,6 +305,7 @@ mod tests {
             "if (a) b(); else await tools.exec_command({cmd: 'ls'})",
             "for (let i = 0; i < 3; i++) { b(); await tools.exec_command({cmd: 'ls'}); }",
             "[1, 2].map(n => tools.exec_command({cmd: 'ls'}))",
+            "text(`${a && tools.exec_command({cmd: 'ls'})}`)",
             "tools['exec_command']({cmd: 'ls'})",
             "tools.exec_command({cmd: 'ls",
         ] {

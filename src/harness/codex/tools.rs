@@ -10,9 +10,10 @@ use crate::harness::jsonl::shallow_value;
 
 /// Codex records all that a command printed, but gives its model about this much.
 const SHOWN_OUTPUT_BYTES: usize = 48 << 10;
+const HEADER_STARTS: [&str; 4] = ["Chunk ID", "Wall time", "Exit code", "Process "];
 
 pub fn is_shell(name: &str) -> bool {
-    matches!(name, "exec_command" | "shell" | "shell_command")
+    matches!(name, "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec")
 }
 
 /// The tools for one call; a patch gives one for each file.
@@ -110,16 +111,12 @@ pub enum Report {
 /// Takes the wrapping off an output: a header of `Name: value` lines, or a JSON object.
 pub fn unwrap_output(mut output: Message) -> Report {
     let (body, exit_code, is_running) = if output.text.starts_with("{\"")
-        && let Ok(object) = serde_json::from_str::<Value>(&output.text)
+        && let Some(object) = shallow_value(&output.text)
         && let Some(body) = object["output"].as_str()
     {
         let code = object["exit_code"].as_i64().or(object["metadata"]["exit_code"].as_i64());
         (body.to_owned(), code, object.get("session_id").is_some())
-    } else if ["Chunk ID", "Wall time", "Exit code", "Process "]
-        .iter()
-        .any(|s| output.text.starts_with(s))
-        && let Some((header, body)) = output.text.split_once("\nOutput:")
-    {
+    } else if let Some((header, body)) = header_and_body(&output.text) {
         let code = header.lines().find_map(|line| {
             line.strip_prefix("Process exited with code ")
                 .or(line.strip_prefix("Exit code: "))?
@@ -142,6 +139,16 @@ pub fn unwrap_output(mut output: Message) -> Report {
         None if is_running => Report::Running(output),
         None => Report::Bare(output),
     }
+}
+
+fn header_and_body(mut text: &str) -> Option<(&str, &str)> {
+    // Some versions first repeat the command, which may have any lines.
+    if text.starts_with("Command: ") {
+        let start = ["\nChunk ID: ", "\nWall time: "].iter().find_map(|line| text.find(line))?;
+        text = &text[start + 1..];
+    }
+    let is_header = HEADER_STARTS.iter().any(|start| text.starts_with(start));
+    is_header.then(|| text.split_once("\nOutput:"))?
 }
 
 pub fn unfinished(mut output: Message) -> Outcome {
@@ -221,6 +228,11 @@ mod tests {
         let exited = |code| Report::Exited(Outcome::of_command(Message::new("out\n"), code));
         for (text, expected) in [
             ("Chunk ID: 1\nProcess exited with code 3\nOutput:\nout\n", exited(3)),
+            (
+                "Command: a\nOutput:\nChunk ID: 1\nProcess exited with code 0\nOutput:\nout\n",
+                exited(0),
+            ),
+            ("Command: a\nWall time: 1\nProcess exited with code 4\nOutput:\nout\n", exited(4)),
             ("Exit code: 0\nWall time: 1\nOutput:\nout\n", exited(0)),
             (r#"{"exit_code":1,"output":"out\n"}"#, exited(1)),
             (r#"{"output":"out\n","metadata":{"exit_code":2}}"#, exited(2)),
