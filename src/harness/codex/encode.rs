@@ -42,9 +42,16 @@ pub fn encode(
     if let Some(note) = &delivery.opening_note {
         writer.line("response_item", None, items::developer_item(note))?;
     }
-    for step in &delivery.steps {
+    for (at, step) in delivery.steps.iter().enumerate() {
         match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
+            Step::Event(outgoing) => {
+                let is_final = match delivery.steps.get(at + 1) {
+                    Some(Step::Event(next)) => ends_the_work(next),
+                    Some(Step::Compaction { .. }) => true,
+                    None => delivery.ends_turn,
+                };
+                writer.event(outgoing, phase(is_final))?;
+            }
             Step::Compaction { key, summary, kept } => {
                 writer.compaction(key.unwrap_or(CUT), summary, kept)?
             }
@@ -54,6 +61,16 @@ pub fn encode(
         writer.end_turn()?;
     }
     Ok(())
+}
+
+/// Whether the model had stopped before `next`.
+fn ends_the_work(next: &Outgoing) -> bool {
+    next.opens_turn || !matches!(next.event, Event::Answer(_) | Event::Tool(_))
+}
+
+/// Without it, a model takes the remarks between calls for final answers, and learns to stop early.
+fn phase(is_final: bool) -> &'static str {
+    if is_final { "final_answer" } else { "commentary" }
 }
 
 struct Writer<'a> {
@@ -124,13 +141,13 @@ impl Writer<'_> {
         self.line("event_msg", None, event)
     }
 
-    fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
+    fn event(&mut self, outgoing: &Outgoing, phase: &str) -> Result<()> {
         let key = outgoing.key;
         if outgoing.opens_turn {
             self.end_turn()?;
         }
         self.ensure_turn(key)?;
-        for item in self.model_items(outgoing) {
+        for item in self.model_items(outgoing, phase) {
             self.line("response_item", Some(key), item)?;
         }
         match &outgoing.event {
@@ -139,8 +156,9 @@ impl Writer<'_> {
                 self.show_user(key, &headline(&message.text, 200))
             }
             Event::Answer(Message { text, .. }) => {
-                let item = json!({ "type": "AgentMessage", "content": [{ "type": "Text", "text": text }] });
-                self.show(key, item, || Some(json!({ "type": "agent_message", "message": text })))
+                let item = json!({ "type": "AgentMessage", "content": [{ "type": "Text", "text": text }], "phase": phase });
+                let legacy = || json!({ "type": "agent_message", "message": text, "phase": phase });
+                self.show(key, item, || Some(legacy()))
             }
             Event::Tool(used) if self.ordinal.is_some() => {
                 self.show(key, items::screen_item(used, &self.delivery.cwd), || None)
@@ -154,12 +172,12 @@ impl Writer<'_> {
         self.show(key, item, || Some(json!({ "type": "user_message", "message": text })))
     }
 
-    fn model_items(&mut self, outgoing: &Outgoing) -> Vec<Value> {
+    fn model_items(&mut self, outgoing: &Outgoing, phase: &str) -> Vec<Value> {
         match &outgoing.event {
             Event::Prompt(message) | Event::Note(message) | Event::Compaction(message) => {
                 vec![user_item(message)]
             }
-            Event::Answer(message) => vec![items::assistant_item(&message.text)],
+            Event::Answer(message) => vec![items::assistant_item(&message.text, phase)],
             Event::Tool(used) => {
                 let call_id = format!("call_{}", (self.mint)(outgoing.key).replace('-', ""));
                 items::call_items(used, &call_id).into()
@@ -170,8 +188,9 @@ impl Writer<'_> {
     fn compaction(&mut self, key: Key, summary: &str, kept: &[Outgoing]) -> Result<()> {
         self.ensure_turn(key)?;
         let mut history = vec![user_item(&Message::new(summary))];
-        for outgoing in kept {
-            history.extend(self.model_items(outgoing));
+        for (at, outgoing) in kept.iter().enumerate() {
+            let is_final = kept.get(at + 1).is_none_or(ends_the_work);
+            history.extend(self.model_items(outgoing, phase(is_final)));
         }
         self.line(
             "compacted",

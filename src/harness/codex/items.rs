@@ -21,8 +21,10 @@ pub fn developer_item(text: &str) -> Value {
     message_item("developer", json!([{ "type": "input_text", "text": text }]))
 }
 
-pub fn assistant_item(text: &str) -> Value {
-    message_item("assistant", json!([{ "type": "output_text", "text": text }]))
+pub fn assistant_item(text: &str, phase: &str) -> Value {
+    let mut item = message_item("assistant", json!([{ "type": "output_text", "text": text }]));
+    item["phase"] = phase.into();
+    item
 }
 
 pub fn user_item(message: &Message) -> Value {
