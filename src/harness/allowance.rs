@@ -29,6 +29,18 @@ pub enum Cause {
     Request,
 }
 
+impl Cause {
+    /// Of an HTTP error that outlasted the harness's own retries.
+    pub fn of_status(status: u64) -> Self {
+        match status {
+            402 | 429 => Self::UsageLimit,
+            401 | 403 | 407 => Self::Blocked,
+            404 | 408 | 500.. => Self::Outage,
+            _ => Self::Request,
+        }
+    }
+}
+
 impl Failure {
     /// Whether the next turn would fail too, while another provider's need not.
     pub fn is_lasting(&self) -> bool {

@@ -1,22 +1,32 @@
 //! What a rollout says of the provider's limits, and of a turn that failed.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::harness::{Cause, Failure, LimitWindow, reset_time};
 
-const OUTAGES: [&str; 7] = [
+const OUTAGES: [&str; 9] = [
     "server_overloaded",
     "internal_server_error",
-    "unauthorized",
+    "flex_unavailable",
+    "policy_capacity_unavailable",
+    "model_not_found",
     "http_connection_failed",
     "response_stream_connection_failed",
     "response_stream_disconnected",
     "response_too_many_failed_attempts",
 ];
-/// How the outages begin that Codex files under `other`.
-const OUTAGE_MESSAGES: [&str; 4] =
-    ["unexpected status 5", "unexpected status 401", "stream disconnected", "Connection failed"];
+/// How the failures begin that Codex files under `other`.
+const MESSAGES: [(&str, Cause); 7] = [
+    ("stream disconnected before completion: Incomplete response", Cause::Request),
+    ("stream disconnected", Cause::Outage),
+    ("Connection failed", Cause::Outage),
+    ("Error while reading the server response", Cause::Outage),
+    ("request timed out", Cause::Outage),
+    ("Access blocked", Cause::Blocked),
+    ("Missing environment variable", Cause::Blocked),
+];
 
 /// The windows in a `token_count` event.
 pub fn windows(count: &Value) -> Vec<LimitWindow> {
@@ -31,27 +41,78 @@ pub fn windows(count: &Value) -> Vec<LimitWindow> {
     ["primary", "secondary"].into_iter().filter_map(window).collect()
 }
 
-/// When the last of the windows that are used up starts afresh.
-pub fn reset_of(windows: &[LimitWindow]) -> Option<Timestamp> {
-    let full = windows.iter().filter(|window| window.used_percent >= 100.0);
-    full.filter_map(|window| window.resets_at).max()
+/// The name of the limit in a `token_count` event, if it is one model's and not the account's.
+pub fn model_limit(count: &Value) -> Option<&str> {
+    let limit = &count["rate_limits"];
+    let id = limit["limit_id"].as_str().filter(|id| !id.eq_ignore_ascii_case("codex"))?;
+    Some(limit["limit_name"].as_str().unwrap_or(id))
 }
 
-/// `error` is that of a `task_complete` event.
-pub fn read(error: &Value, at: Option<Timestamp>, resets_at: Option<Timestamp>) -> Option<Failure> {
+/// The limit that the last `token_count` event showed as used up.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reached {
+    /// When the last of the full windows starts afresh.
+    resets_at: Option<Timestamp>,
+    model_limit: Option<String>,
+}
+
+impl Reached {
+    pub fn of(windows: &[LimitWindow], model_limit: Option<&str>) -> Self {
+        let full = || windows.iter().filter(|window| window.used_percent >= 100.0);
+        Self {
+            resets_at: full().filter_map(|window| window.resets_at).max(),
+            model_limit: full().next().and(model_limit).map(str::to_owned),
+        }
+    }
+}
+
+/// `error` is that of a `task_complete` event, in a turn that `model` took.
+pub fn read(
+    error: &Value,
+    at: Option<Timestamp>,
+    reached: &Reached,
+    model: Option<&str>,
+) -> Option<Failure> {
     let (message, info) = (error["message"].as_str()?, &error["codex_error_info"]);
     // A kind that has details is an object with one key.
     let kind = info.as_str().or_else(|| Some(info.as_object()?.keys().next()?.as_str()));
-    let cause = match kind.unwrap_or_default() {
-        "usage_limit_exceeded" | "rate_limit_exceeded" => Cause::UsageLimit,
-        kind if OUTAGES.contains(&kind) => Cause::Outage,
-        _ if OUTAGE_MESSAGES.iter().any(|start| message.starts_with(start)) => Cause::Outage,
-        _ => Cause::Request,
-    };
+    let kind = kind.unwrap_or_default();
+    let in_message = || message.strip_prefix("unexpected status ")?.get(..3)?.parse().ok();
+    let status = info[kind]["http_status_code"].as_u64().or_else(in_message);
+    let cause = cause(kind, status, message);
+
+    let named = message.split_once("usage limit for ").and_then(|(_, rest)| rest.split_once(". "));
+    let is_usage = kind == "usage_limit_exceeded" && message.contains("usage limit");
+    let limit = named.map(|(name, _)| name).or(reached.model_limit.as_deref()).filter(|_| is_usage);
+    // A limit's name need not be part of its model's.
+    let model = model.or(limit).filter(|_| limit.is_some() || kind == "model_not_found");
+    let is_this_limit = reached.model_limit.is_some() == limit.is_some();
+    let window_ends = reached.resets_at.filter(|&end| is_this_limit && Some(end) > at);
     let resets_at = (cause == Cause::UsageLimit)
-        .then(|| resets_at.or_else(|| reset_time::in_message(message, at?)))
+        .then(|| window_ends.or_else(|| reset_time::in_message(message, at?)))
         .flatten();
-    Some(Failure { message: message.to_owned(), cause, at, resets_at, model: None })
+    Some(Failure {
+        message: message.to_owned(),
+        cause,
+        at,
+        resets_at,
+        model: model.map(Into::into),
+    })
+}
+
+fn cause(kind: &str, status: Option<u64>, message: &str) -> Cause {
+    match (kind, status) {
+        ("usage_limit_exceeded" | "rate_limit_exceeded", _) => Cause::UsageLimit,
+        _ if kind.ends_with("spend_limit_exceeded") => Cause::UsageLimit,
+        ("unauthorized", _) => Cause::Blocked,
+        (_, Some(status @ 300..)) => Cause::of_status(status),
+        _ if OUTAGES.contains(&kind) => Cause::Outage,
+        _ => {
+            let known = MESSAGES.iter().find(|(start, _)| message.starts_with(start));
+            known.map_or(Cause::Request, |&(_, cause)| cause)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -60,17 +121,49 @@ mod tests {
 
     use super::*;
 
+    fn error(info: Value, message: &str) -> Value {
+        json!({ "message": message, "codex_error_info": info })
+    }
+
     #[test]
-    fn only_the_providers_failures_count_as_lasting() {
+    fn each_kind_of_failure_has_its_class() {
+        let http =
+            |kind: &str, status: Option<u64>| json!({ kind: { "http_status_code": status } });
         for (info, message, expected) in [
             (json!("usage_limit_exceeded"), "You've hit your usage limit.", Cause::UsageLimit),
-            (json!({ "http_connection_failed": { "http_status_code": 503 } }), "", Cause::Outage),
+            (json!("api_key_spend_limit_exceeded"), "", Cause::UsageLimit),
+            (http("response_too_many_failed_attempts", Some(429)), "", Cause::UsageLimit),
+            (json!("other"), "unexpected status 402 Payment Required", Cause::UsageLimit),
+            (http("http_connection_failed", Some(503)), "", Cause::Outage),
+            (http("http_connection_failed", None), "", Cause::Outage),
+            (json!("flex_unavailable"), "", Cause::Outage),
             (json!("other"), "stream disconnected before completion", Cause::Outage),
+            (http("http_connection_failed", Some(401)), "", Cause::Blocked),
+            (json!("other"), "unexpected status 403 Forbidden", Cause::Blocked),
+            (json!("unauthorized"), "", Cause::Blocked),
+            (http("http_connection_failed", Some(413)), "", Cause::Request),
             (json!("other"), "unexpected status 400", Cause::Request),
             (json!("context_window_exceeded"), "Codex ran out of room", Cause::Request),
         ] {
-            let error = json!({ "message": message, "codex_error_info": info });
-            assert_eq!(read(&error, None, None).unwrap().cause, expected, "{error}");
+            let error = error(info, message);
+            let failure = read(&error, None, &Reached::default(), Some("m")).unwrap();
+            assert_eq!((failure.cause, failure.model), (expected, None), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_models_limit_stops_only_that_model() {
+        let reset = Timestamp::from_second(1_900_000_000).ok();
+        let full = [LimitWindow { minutes: 300, used_percent: 100.0, resets_at: reset }];
+        for (limit, message, model, expected) in [
+            (None, "You've hit your usage limit.", Some("m"), (None, reset)),
+            (Some("Small"), "You've hit your usage limit.", Some("m"), (Some("m"), reset)),
+            (Some("id"), "Your usage limit for M-5.1. Switch", None, (Some("M-5.1"), reset)),
+            (Some("Small"), "Quota exceeded.", Some("m"), (None, None)),
+        ] {
+            let error = error(json!("usage_limit_exceeded"), message);
+            let failure = read(&error, None, &Reached::of(&full, limit), model).unwrap();
+            assert_eq!((failure.model.as_deref(), failure.resets_at), expected, "{message}");
         }
     }
 }

@@ -166,7 +166,12 @@ impl Scene {
                 limit: None,
             }
         });
-        work.limit = failure::of_status(status, Timestamp::now());
+        work.limit = failure::of_status(status, Timestamp::now()).map(|limit| {
+            let session = database::look_up(&self.current.path, id);
+            let model =
+                session.and_then(|session| failure::models_of(&session.model["providerID"]));
+            Failure { model, ..limit }
+        });
     }
 
     /// The limit that the current session or its subagents wait out, if nothing else goes on.

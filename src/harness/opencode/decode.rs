@@ -18,6 +18,8 @@ pub const PROVIDER: &str = "tandem";
 const USER_COMMAND: &str = "The following tool was executed by the user";
 /// How a call's error starts when opencode ends the turn for it.
 const REFUSALS: [&str; 2] = ["The user rejected permission", "The user dismissed"];
+/// How the reminders of opencode's modes start, which bind only its own model.
+const MODES: [&str; 3] = ["# Plan Mode", "Plan mode is active", "Your operational mode"];
 const BOOKKEEPING: [&str; 7] =
     ["step-start", "step-finish", "patch", "snapshot", "reasoning", "retry", "agent"];
 
@@ -84,6 +86,10 @@ impl Decoder {
         self.agent = session.agent.clone().or(self.agent.take());
     }
 
+    pub fn model_name(&self) -> Option<String> {
+        Some(failure::models_of(&self.model["providerID"])? + self.model["modelID"].as_str()?)
+    }
+
     pub fn prompt(&mut self, spot: &Spot, message: &Row, parts: &[Row], out: &mut Vec<Decoded>) {
         (self.prompt, self.model) = (message.id.clone(), message.data["model"].clone());
         self.agent = message.data["agent"].as_str().map(str::to_owned);
@@ -122,10 +128,13 @@ impl Decoder {
                 (Some("text"), Some(text), _) if data["synthetic"] != true => said.add_line(text),
                 (Some("text"), Some(USER_COMMAND), _) => self.is_user_command = true,
                 (Some("text"), Some(text), _) => {
-                    let is_filler = text.starts_with("<system-reminder>")
-                        || data["metadata"]["compaction_continue"] == true;
+                    let reminder = text.starts_with("<system-reminder>");
+                    let reminder = wording::within(text, "system-reminder").filter(|_| reminder);
+                    let reminder = reminder.map(str::trim);
+                    let is_filler = data["metadata"]["compaction_continue"] == true
+                        || reminder.is_some_and(|text| MODES.iter().any(|m| text.starts_with(m)));
                     if !is_filler {
-                        hidden.add_line(text);
+                        hidden.add_line(reminder.unwrap_or(text));
                     }
                 }
                 // Hidden text holds what is in these.

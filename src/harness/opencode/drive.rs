@@ -79,7 +79,11 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
         }
     };
     match (limit, reply, complaint) {
-        (Some(limit), ..) => Ok(Err(limit)),
+        (Some(limit), reply, _) => {
+            let model =
+                reply.ok().and_then(|reply| failure::models_of(&reply["info"]["providerID"]));
+            Ok(Err(Failure { model, ..limit }))
+        }
         (_, Ok(reply), _) => answer_in(&reply),
         (_, Err(_), Some(complaint)) => bail!(complaint),
         (_, Err(error), None) => Err(error),

@@ -8,15 +8,29 @@ use crate::harness::{Cause, Failure, reset_time};
 pub const ABORTED: &str = "MessageAbortedError";
 /// opencode's own pauses between attempts are shorter, so the provider has asked for this one.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_secs(45);
+/// Words by which a provider tells of spent credit, whatever status it sends them with.
+const OUT_OF_CREDIT: [&str; 7] = [
+    "insufficient_quota",
+    "usage_not_included",
+    "usage_limit_reached",
+    "spend_limit_exceeded",
+    "CreditsError",
+    "credit balance is too low",
+    "API usage limits",
+];
+/// What an error without a status says when it came in the stream, and the status it stands for.
+const IN_THE_STREAM: [(&str, u64); 6] = [
+    ("invalid_prompt", 400),
+    ("rate_limit", 429),
+    ("too_many_requests", 429),
+    ("overloaded", 529),
+    ("server_error", 500),
+    ("internal server error", 500),
+];
 
 pub fn of_message(message: &Value) -> Option<Failure> {
     let error = &message["error"];
     let (name, data) = (error["name"].as_str().filter(|&name| name != ABORTED)?, &error["data"]);
-    let cause = match (name, data["statusCode"].as_u64()) {
-        ("APIError", Some(402 | 429)) => Cause::UsageLimit,
-        ("APIError", None | Some(401 | 403 | 500..)) | ("ProviderAuthError", _) => Cause::Outage,
-        _ => Cause::Request,
-    };
     let time = &message["time"];
     let at = time["completed"].as_i64().or(time["created"].as_i64());
     let at = at.and_then(|at| Timestamp::from_millisecond(at).ok());
@@ -26,18 +40,75 @@ pub fn of_message(message: &Value) -> Option<Failure> {
         at?.checked_add(SignedDuration::from_secs(seconds)).ok()
     };
     let resets_at = after_pause().or_else(|| reset_time::in_message(text, at?));
-    Some(Failure { message: text.to_owned(), cause, at, resets_at, model: None })
+    let (cause, model) = (cause(name, data), models_of(&message["providerID"]));
+    Some(Failure { message: text.to_owned(), cause, at, resets_at, model })
 }
 
-/// The limit that a session is waiting out. No row tells of it.
+fn cause(name: &str, data: &Value) -> Cause {
+    let said = ["message", "responseBody"].map(|field| data[field].as_str().unwrap_or_default());
+    let said = said.join(" ").to_lowercase();
+    let says = |words: &str| said.contains(&words.to_lowercase());
+    let in_stream = || IN_THE_STREAM.iter().find(|(words, _)| says(words)).map(|known| known.1);
+    match (name, data["statusCode"].as_u64().filter(|&status| status >= 300).or_else(in_stream)) {
+        ("ProviderAuthError", _) => Cause::Blocked,
+        ("APIError" | "UnknownError", _) if OUT_OF_CREDIT.into_iter().any(says) => {
+            Cause::UsageLimit
+        }
+        ("APIError" | "UnknownError", Some(status)) => Cause::of_status(status),
+        ("APIError", None) => Cause::Outage,
+        _ => Cause::Request,
+    }
+}
+
+/// opencode's other providers are other accounts, so a failure holds only for this one's models.
+pub fn models_of(provider: &Value) -> Option<String> {
+    provider.as_str().map(|provider| format!("{provider}/"))
+}
+
+/// The failure that a session is waiting out. No row tells of it.
 pub fn of_status(status: &Value, now: Timestamp) -> Option<Failure> {
     let next = status["next"].as_i64().filter(|_| status["type"] == "retry")?;
     let next = Timestamp::from_millisecond(next).ok()?;
+    let message = status["message"].as_str().unwrap_or("the provider asks to wait");
     (next > now.checked_add(LONG_PAUSE).ok()?).then(|| Failure {
-        message: status["message"].as_str().unwrap_or("the provider asks to wait").to_owned(),
-        cause: Cause::UsageLimit,
+        message: message.to_owned(),
+        cause: if message.contains("overloaded") { Cause::Outage } else { Cause::UsageLimit },
         at: Some(now),
         resets_at: Some(next),
         model: None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_failure_has_its_class_and_holds_for_its_provider() {
+        for (name, status, said, expected) in [
+            ("APIError", Some(429), "", Cause::UsageLimit),
+            ("APIError", Some(400), "Your credit balance is too low", Cause::UsageLimit),
+            ("APIError", None, r#"{"code":"insufficient_quota"}"#, Cause::UsageLimit),
+            ("APIError", Some(529), "", Cause::Outage),
+            ("APIError", None, "Connection reset", Cause::Outage),
+            ("UnknownError", None, r#"{"type":"overloaded_error"}"#, Cause::Outage),
+            ("APIError", Some(401), "", Cause::Blocked),
+            ("ProviderAuthError", None, "", Cause::Blocked),
+            ("APIError", Some(400), "rate_limit is no field", Cause::Request),
+            ("APIError", None, r#"{"code":"invalid_prompt"}"#, Cause::Request),
+            ("ContextOverflowError", None, "", Cause::Request),
+            ("UnknownError", None, "a bug", Cause::Request),
+        ] {
+            let error =
+                json!({ "name": name, "data": { "statusCode": status, "responseBody": said } });
+            let failure = of_message(&json!({ "providerID": "one", "error": error })).unwrap();
+            assert_eq!(
+                (failure.cause, failure.model.as_deref()),
+                (expected, Some("one/")),
+                "{error}"
+            );
+        }
+    }
 }

@@ -86,6 +86,7 @@ impl Reader {
         let mut pass = Pass { rows, is_final, bytes_left: CHUNK_BYTES, out };
         let has_more = self.walk(&mut pass, None)?;
         self.decoder.see_session(session);
+        pass.out.extend(self.decoder.model_name().map(Decoded::Model));
         if !has_more {
             let end = self.visible_end(rows, session)?;
             self.go_to(end, &mut pass)?;

@@ -8,7 +8,6 @@ mod screen;
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -33,7 +32,8 @@ pub struct Decoder {
     /// How many turns had none or several, which makes screen and model count differently.
     irregular_turns: u64,
     unclaimed: Option<Unclaimed>,
-    limit_resets_at: Option<Timestamp>,
+    reached: failure::Reached,
+    model: Option<String>,
     calls: Calls,
 }
 
@@ -166,9 +166,8 @@ impl Decoder {
             "turn_context" => {
                 let context = records::payload(reading.origin).unwrap_or_default();
                 self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
-                reading
-                    .out
-                    .extend(context["model"].as_str().map(|name| Decoded::Model(name.into())));
+                self.model = context["model"].as_str().map(str::to_owned);
+                reading.out.extend(self.model.clone().map(Decoded::Model));
             }
             "event_msg" => self.event(reading)?,
             "response_item" => self.model_item(reading)?,
@@ -255,7 +254,8 @@ impl Decoder {
             self.emit(reading, Place::Note, wording::interruption());
         }
         self.current.is_open = false;
-        let failure = failure::read(&ending["error"], reading.record.at(), self.limit_resets_at);
+        let (at, model) = (reading.record.at(), self.model.as_deref());
+        let failure = failure::read(&ending["error"], at, &self.reached, model);
         reading.out.extend(failure.clone().map(Decoded::Failed));
         self.turn = failure.map_or(Turn::Ended, Turn::Failed);
         Ok(())
@@ -280,9 +280,10 @@ impl Decoder {
             let window = count["info"]["model_context_window"].as_u64();
             reading.out.push(Decoded::Usage { tokens, window });
         }
-        let windows = failure::windows(&count);
-        self.limit_resets_at = failure::reset_of(&windows);
-        if let Some(at) = reading.record.at().filter(|_| !windows.is_empty()) {
+        let (windows, model_limit) = (failure::windows(&count), failure::model_limit(&count));
+        self.reached = failure::Reached::of(&windows, model_limit);
+        let is_accounts = model_limit.is_none() && !windows.is_empty();
+        if let Some(at) = reading.record.at().filter(|_| is_accounts) {
             reading.out.push(Decoded::Windows(windows, at));
         }
     }
