@@ -1,1 +1,224 @@
 //! Codex's less common records, and what the other side gets of them.
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fake, answer, bash, prompt, records, result, turns, untagged};
+
+type Line = (&'static str, Value);
+
+const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
+
+fn message(role: &str, text: &str) -> Line {
+    let content = json!([{ "type": "input_text", "text": text }]);
+    ("response_item", json!({ "type": "message", "role": role, "content": content }))
+}
+
+fn labelled(role: &str, kind: &str, text: &str) -> Line {
+    let mut line = message(role, text);
+    line.1["internal_chat_message_metadata_passthrough"] = json!({ "content_item_kinds": [kind] });
+    line
+}
+
+fn shown(kind: &str, text: &str) -> Line {
+    ("event_msg", json!({ "type": kind, "message": text }))
+}
+
+fn asked(text: &str) -> Vec<Line> {
+    vec![message("user", text), shown("user_message", text)]
+}
+
+fn said(text: &str) -> Vec<Line> {
+    vec![shown("agent_message", text), message("assistant", text)]
+}
+
+fn named_output(name: &str, text: &str) -> Line {
+    ("response_item", json!({ "type": "function_call_output", "name": name, "output": text }))
+}
+
+fn started(id: &str) -> Line {
+    ("event_msg", json!({ "type": "task_started", "turn_id": id }))
+}
+
+fn rolled_back(turns: u64) -> Line {
+    ("event_msg", json!({ "type": "thread_rolled_back", "num_turns": turns }))
+}
+
+fn turn(fake: &Fake, parts: &[Vec<Line>]) {
+    let (start, end) =
+        (started(&uuid::Uuid::new_v4().to_string()), json!({ "type": "task_complete" }));
+    fake.codex_writes(&[vec![start], parts.concat(), vec![("event_msg", end)]].concat());
+}
+
+/// Each event as its turn, kind and text. Nothing may be in quarantine.
+fn log(fake: &Fake) -> Vec<String> {
+    fake.tandem(&["sync"]);
+    assert_eq!(fake.json(&["status"])["quarantined"], 0);
+    let line = |event: &Value| {
+        let [kind, text] = ["kind", "text"].map(|field| event[field].as_str().unwrap());
+        format!("{} {kind}: {text}", event["turn"])
+    };
+    fake.json(&["log"]).as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn a_goal_is_asked_for_once_and_each_turn_toward_it_says_so() {
+    let context = |source: &str, text: &str| {
+        message(
+            "user",
+            &format!(
+                "<codex_internal_context source=\"{source}\">\n{text}\n</codex_internal_context>"
+            ),
+        )
+    };
+    let repeated = context("goal", "Continue working.\n<objective>\na &lt; b\n</objective>");
+    let bare = context("goal", "Continue working.");
+    for (first, later) in [
+        (vec![named_output("goal_objective", "a < b"), bare.clone()], bare),
+        (vec![repeated.clone()], repeated),
+    ] {
+        let fake = Fake::paired();
+        fake.turn("claude", "before");
+        fake.tandem(&["sync"]);
+        fake.codex_writes(&[context("user_goal", "User set the goal: \"a < b\"")]);
+        turn(&fake, &[first, said("one")]);
+        turn(&fake, &[vec![later], said("two")]);
+        fake.codex_writes(&[context("user_goal", "User cleared the goal.")]);
+        let expected = [
+            "2 prompt: /goal a < b",
+            "2 answer: one",
+            "3 note: Codex went on toward the goal. a < b",
+            "3 answer: two",
+            "3 note: Codex told its model:\nUser cleared the goal.",
+        ];
+        assert_eq!(log(&fake)[2..], expected);
+    }
+}
+
+#[test]
+fn what_the_model_is_told_is_carried_unless_it_is_filler() {
+    let fake = Fake::paired();
+    let set_up = vec![
+        message("developer", "You are an agent."),
+        message("user", "<environment_context>\nx\n</environment_context>"),
+        labelled("developer", "hooks.additional_context", "at the start"),
+    ];
+    let told = vec![
+        message("developer", "from a hook"),
+        message("developer", "<permissions instructions>x</permissions instructions>"),
+        labelled("developer", "current_time.reminder", "It is noon."),
+        message("user", "<novelty>new</novelty>"),
+        named_output("board", "a post"),
+        message("assistant", "never shown"),
+    ];
+    let blocked = message("user", "<hook_prompt hook_run_id=\"1\">test &amp; lint</hook_prompt>");
+    turn(&fake, &[set_up, asked("go"), told, vec![blocked], said("done")]);
+    let expected = [
+        "1 note: A hook told the model:\nat the start",
+        "1 prompt: go",
+        "1 note: Codex told its model:\nfrom a hook",
+        "1 note: Codex told its model:\n<novelty>new</novelty>",
+        "1 note: Codex gave its model this from board:\na post",
+        "1 answer: never shown",
+        "1 note: Stop hook feedback:\ntest & lint",
+        "1 answer: done",
+    ];
+    assert_eq!(log(&fake), expected);
+}
+
+#[test]
+fn a_generated_image_and_a_search_arrive_once_with_or_without_an_event() {
+    let fake = Fake::paired();
+    let image =
+        json!({ "type": "image_generation_call", "revised_prompt": "a dot", "result": PIXEL });
+    let call = |query| {
+        ("response_item", json!({ "type": "web_search_call", "action": { "query": query } }))
+    };
+    let event = |query| ("event_msg", json!({ "type": "web_search_end", "query": query }));
+    let searches = vec![event("a"), call("a"), call("b"), event("b"), call("c")];
+    turn(&fake, &[asked("draw"), vec![("response_item", image)], searches]);
+    assert_eq!(log(&fake).len(), 5);
+    let log = fake.json(&["log"]);
+    assert_eq!(log[1]["call"]["other"]["input"]["prompt"], "a dot");
+    assert_eq!(
+        [2, 3, 4].map(|at| log[at]["call"]["other"]["input"]["query"].clone()),
+        ["a", "b", "c"]
+    );
+    assert!(std::fs::read_to_string(fake.native_file("claude")).unwrap().contains(PIXEL));
+}
+
+#[test]
+fn a_plan_stands_where_the_model_put_it() {
+    for (before, after, expected) in [
+        ("Lead.\n", "", &["Lead.", "Plan."][..]),
+        ("", "Then.", &["Plan.", "Then."]),
+        ("Lead.\n", "Then.", &["Lead.", "Plan.", "Then."]),
+    ] {
+        let fake = Fake::paired();
+        let plan = json!({ "type": "item_completed", "item": { "type": "Plan", "text": "Plan." } });
+        let reply = vec![
+            ("event_msg", plan),
+            shown("agent_message", &format!("{before}{after}")),
+            message(
+                "assistant",
+                &format!("{before}<proposed_plan>\nPlan.\n</proposed_plan>\n{after}"),
+            ),
+        ];
+        turn(&fake, &[asked("plan"), reply]);
+        let texts: Vec<String> =
+            log(&fake).iter().map(|line| line.replace("1 answer: ", "").trim().into()).collect();
+        assert_eq!(texts[1..], *expected);
+    }
+}
+
+#[test]
+fn a_reviews_request_comes_once_and_a_repeated_prompt_twice() {
+    let fake = Fake::paired();
+    let review = vec![
+        shown("user_message", "review"),
+        shown("user_message", "review"),
+        message("user", "<user_action>\n<results>fine</results>\n</user_action>\n"),
+        message("assistant", "fine"),
+        shown("agent_message", "fine"),
+    ];
+    turn(&fake, &[review]);
+    turn(&fake, &[asked("yes"), asked("yes")]);
+    assert_eq!(
+        log(&fake),
+        ["1 prompt: review", "1 answer: fine", "2 prompt: yes", "2 prompt: yes"]
+    );
+}
+
+#[test]
+fn answers_written_for_codex_have_a_phase() {
+    let fake = Fake::paired();
+    let work = [prompt("go"), answer("Looking."), bash("ls"), result("ls", "a"), answer("Done.")];
+    fake.claude_writes(&work);
+    fake.turn("claude", "again");
+    fake.tandem(&["sync"]);
+    let lines = records(&fake.native_file("codex"));
+    let answers =
+        lines.iter().map(|line| &line["payload"]).filter(|item| item["role"] == "assistant");
+    let phases: Vec<&Value> = answers.map(|item| &item["phase"]).collect();
+    assert_eq!(phases, ["commentary", "final_answer", "final_answer"]);
+}
+
+#[test]
+fn a_rollback_drops_only_what_codex_drops() {
+    let fake = Fake::paired();
+    fake.turn("codex", "one");
+    fake.codex_writes(&[message("user", "put in by a client"), rolled_back(1)]);
+    fake.turn("codex", "gone");
+    fake.codex_writes(&[rolled_back(1)]);
+    turn(&fake, &[vec![named_output("goal_objective", "aim")], said("re: /goal aim")]);
+    fake.codex_writes(&[rolled_back(0)]);
+    fake.tandem(&["sync"]);
+    assert_eq!(untagged(fake.history("claude")), turns(&["one", "/goal aim"]));
+}
+
+#[test]
+fn a_turn_that_starts_twice_loses_nothing() {
+    let fake = Fake::paired();
+    let again = || vec![started("t")];
+    fake.codex_writes(&[again(), asked("go"), said("first"), again(), said("second")].concat());
+    assert_eq!(log(&fake), ["1 prompt: go", "1 answer: first", "1 answer: second"]);
+}

@@ -15,9 +15,18 @@ pub fn text_of(item: &Value) -> Option<String> {
     Some(texts.collect::<Vec<_>>().join("\n"))
 }
 
-pub fn prompt_text(item: &Value) -> Option<String> {
-    let text = text_of(item)?;
-    Some(question_replies(&text).unwrap_or(text))
+pub fn prompt_text(shown: String) -> String {
+    question_replies(&shown).unwrap_or(shown)
+}
+
+/// What the model got beside a prompt's text and its images, such as word of a missing file.
+pub fn added_to_prompt(sent: &str, shown: &str) -> String {
+    let (before, after) = sent.rsplit_once(shown).unwrap_or_default();
+    let is_label = |line: &str| {
+        ["<image", "</image", "<audio", "</audio"].iter().any(|tag| line.starts_with(tag))
+    };
+    let lines = before.lines().chain(after.lines());
+    lines.filter(|line| !line.trim().is_empty() && !is_label(line)).collect::<Vec<_>>().join("\n")
 }
 
 fn question_replies(text: &str) -> Option<String> {
@@ -30,10 +39,10 @@ fn question_replies(text: &str) -> Option<String> {
     Some(replies.as_array()?.iter().map(line).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
-/// Whether Codex itself says that a user-role item holds the user's own text.
-pub fn is_marked_as_users(item: &Value) -> bool {
+/// What Codex itself says that each block of a message is.
+pub fn kinds(item: &Value) -> Vec<&str> {
     let kinds = item["internal_chat_message_metadata_passthrough"]["content_item_kinds"].as_array();
-    kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind == "user.text"))
+    kinds.into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 /// The conversation in a user-role message that has no event of its own.

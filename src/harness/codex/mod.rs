@@ -8,6 +8,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod failure;
+mod injected;
 mod instructions;
 mod items;
 mod mcp;

@@ -101,6 +101,8 @@ pub fn nested_calls(script: &str) -> Vec<NestedCall> {
             _ => {}
         }
     }
+    // The first key belongs to the script itself, if no call outside takes it.
+    calls.first_mut().filter(|_| outside == 0).into_iter().for_each(|first| first.place = 0);
     calls
 }
 

@@ -209,12 +209,23 @@ pub fn name_in_scripts(tool: &Tool) -> String {
     }
 }
 
-/// A `WebSearch` item or a `web_search_end` event.
-pub fn search_item(item: &Value) -> Option<ToolUse> {
-    let tool = Tool::Other {
-        name: "WebSearch".to_owned(),
-        input: json!({ "query": item["query"].as_str()? }),
+/// An `image_generation_call` item.
+pub fn image_call(mut item: Value) -> ToolUse {
+    let input = json!({ "prompt": item["revised_prompt"].as_str().unwrap_or_default() });
+    let outcome = match item["result"].take() {
+        Value::String(base64) if !base64.is_empty() => {
+            let images = vec![Image { media_type: "image/png".to_owned(), base64 }];
+            Outcome::new(Message { text: "The image was made.".to_owned(), images }, false)
+        }
+        _ => Outcome::new(Message::new("[tandem] No image was made."), true),
     };
+    ToolUse { tool: Tool::Other { name: "image_generation".to_owned(), input }, outcome }
+}
+
+/// A `WebSearch` item, a `web_search_end` event, or the action of a `web_search_call`.
+pub fn search_item(item: &Value) -> Option<ToolUse> {
+    let query = item["query"].as_str().or(item["url"].as_str())?;
+    let tool = Tool::Other { name: "WebSearch".to_owned(), input: json!({ "query": query }) };
     let output = Message::new("[tandem] Codex does not record what a search found.");
     Some(ToolUse { tool, outcome: Outcome::new(output, false) })
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::specimen::{add_message, add_prompt, add_reply, connect};
 use crate::doctor;
 use crate::harness::specimen::Specimen;
-use crate::harness::{ALL, HarnessRef};
+use crate::harness::{ALL, Decoded, HarnessRef};
 use crate::sync::scene::Scene;
 use crate::sync::{Goal, Targets, sync};
 
@@ -186,4 +186,40 @@ fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
         ["first", "x\u{fffd}", "here.", "long", "long", "long", "long", "long"]
     );
     assert_eq!(scene.host().store.quarantine_count(&scene.session).unwrap(), 4);
+}
+
+#[test]
+fn a_row_that_is_written_late_is_no_rewind() {
+    let (scene, _) = scene();
+    for word in ["one", "two"] {
+        scene.turn(OPENCODE, word);
+        scene.sync();
+    }
+    execute(
+        &scene,
+        r#"INSERT INTO message SELECT 'msg_z', session_id, min(time_created), 1,
+               '{"role":"assistant","time":{"completed":1}}' FROM message;
+           INSERT INTO event SELECT id, 'message.removed.1', 'msg_other' FROM session;
+           UPDATE session SET revert = '{"messageID":"msg_other"}'"#,
+    );
+    scene.sync();
+    scene.check(&["one", "two"], "after a late row");
+}
+
+#[test]
+fn a_reminder_is_carried_unless_it_tells_of_a_mode() {
+    let (scene, peer) = scene();
+    let native = scene.native(OPENCODE);
+    let reminder = |text: &str| {
+        let text = format!("<system-reminder>{text}</system-reminder>\n");
+        json!({ "type": "text", "synthetic": true, "text": text })
+    };
+    let parts = [reminder("The user selected this"), reminder("\n# Plan Mode"), text("why")];
+    add_message(&native, &json!({ "role": "user" }), &parts);
+    add_reply(&native, &[text("because")]);
+    scene.sync();
+    assert_eq!(scene.words(peer), ["why", "this", "because"]);
+    let mut read = Vec::new();
+    OPENCODE.open(&scene.env, &native, None).unwrap().read(&mut read).unwrap();
+    assert!(read.contains(&Decoded::Model("chosen/model".into())));
 }

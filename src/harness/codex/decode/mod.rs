@@ -1,10 +1,12 @@
 //! Turns a rollout's lines into events.
 //!
-//! In Codex's own turns the screen's events say what is conversation. In the turns that tandem
-//! wrote, the model's items do: they are all that survives a migration with its order intact.
+//! In Codex's own turns the screen's events come first, and the model's items add what no event
+//! tells of. In the turns that tandem wrote, only those items count: they are all that survives a
+//! migration with its order intact.
 
 mod model;
 mod screen;
+mod unshown;
 
 use std::collections::BTreeMap;
 
@@ -14,9 +16,10 @@ use serde_json::Value;
 use super::calls::Calls;
 use super::failure;
 use super::records::{self, Meta, Outline, Record};
-use crate::conversation::{Event, Key, Message};
+use crate::conversation::{Event, Key};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
+use unshown::{Goal, Role, Unclaimed};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -34,6 +37,7 @@ pub struct Decoder {
     unclaimed: Option<Unclaimed>,
     reached: failure::Reached,
     model: Option<String>,
+    goal: Goal,
     calls: Calls,
 }
 
@@ -45,13 +49,16 @@ pub struct CurrentTurn {
     user_messages: u64,
     /// How many events of each [`Place`] it has had.
     counts: BTreeMap<Place, u64>,
-}
-
-/// A user-role message whose event, if it is a prompt, comes next. Only this has the images.
-#[derive(Serialize, Deserialize)]
-struct Unclaimed {
-    message: Message,
-    is_users: bool,
+    /// Whether Codex has done setting it up.
+    has_begun: bool,
+    was_opened_unshown: bool,
+    has_goal: bool,
+    /// The last prompt on the screen, if no item for the model came with it.
+    unsent_prompt: Option<Key>,
+    /// How many answers the screen has had whose items for the model are still to come.
+    answers_ahead: u64,
+    /// A plan, and then the words around it, until the model's item tells their order.
+    plan: Vec<Found>,
 }
 
 /// Events are counted by kind, so that reading one kind better leaves the others' keys alone.
@@ -67,6 +74,8 @@ enum Place {
     Patch,
     Mcp,
     Search,
+    SearchCall,
+    Unshown,
 }
 
 /// One record, and where its findings go.
@@ -100,6 +109,10 @@ impl CurrentTurn {
     pub fn copy_of(&self) -> Option<Key> {
         Key::minted_in(&self.id)
     }
+
+    fn key(&self, place: Place, number: u64) -> Key {
+        Key::of(format!("{}/{place:?}/{number}", self.id))
+    }
 }
 
 impl Decoder {
@@ -132,6 +145,11 @@ impl Decoder {
     }
 
     pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.release_plan("", out);
+        // In an open turn, the record that explains the message may be on its way.
+        if !self.current.is_open {
+            self.settle(out);
+        }
         self.calls.close(out);
     }
 
@@ -163,7 +181,13 @@ impl Decoder {
                 self.calls.cwd = meta.cwd.unwrap_or_default();
                 self.current.id = meta.id;
             }
+            // It follows the messages that tell the model of it.
+            "world_state" => {
+                self.claim(Role::Developer);
+                reading.out.push(Decoded::Skipped);
+            }
             "turn_context" => {
+                self.current.has_begun = true;
                 let context = records::payload(reading.origin).unwrap_or_default();
                 self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
                 self.model = context["model"].as_str().map(str::to_owned);
@@ -172,6 +196,12 @@ impl Decoder {
             "event_msg" => self.event(reading)?,
             "response_item" => self.model_item(reading)?,
             "compacted" => self.compaction(reading)?,
+            "inter_agent_communication" => {
+                let payload = reading.payload()?;
+                let report =
+                    wording::background_report(payload["content"].as_str().ok_or(Unfamiliar)?);
+                self.unshown(report, reading.record.at(), reading.out);
+            }
             _ => reading.out.push(Decoded::Skipped),
         }
         Ok(())
@@ -179,16 +209,19 @@ impl Decoder {
 
     /// Takes the next place of a kind in the turn, even if the record then proves unreadable.
     fn next(&mut self, reading: &Reading, place: Place) -> Found {
-        let turn = &mut self.current;
+        let turn = &self.current;
         let copy_of = turn.copy_of().map(|first| {
             let unnamed = if turn.counts.is_empty() { first } else { Found::OF_NEXT };
             reading.record.tandem.as_deref().and_then(Key::parse).unwrap_or(unnamed)
         });
         let place = if copy_of.is_some() { Place::Copy } else { place };
-        let count = turn.counts.entry(place).or_default();
-        let key = Key::of(format!("{}/{place:?}/{count}", turn.id));
-        *count += 1;
-        Found { copy_of, ..Found::new(key, Event::note(""), reading.record.at()) }
+        Found { copy_of, ..Found::new(self.next_key(place), Event::note(""), reading.record.at()) }
+    }
+
+    fn next_key(&mut self, place: Place) -> Key {
+        let count = self.current.counts.entry(place).or_default();
+        let number = std::mem::replace(count, *count + 1);
+        self.current.key(place, number)
     }
 
     fn emit(&mut self, reading: &mut Reading, place: Place, event: Event) {
@@ -198,21 +231,23 @@ impl Decoder {
 
     fn anchor(&self) -> Option<String> {
         let anchor = Anchor {
-            turn_id: self.current.id.clone(),
+            // Between turns, going back before the last one would drop too much.
+            turn_id: if self.current.is_open { self.current.id.clone() } else { String::new() },
             user_messages: self.user_messages,
             irregular_turns: self.irregular_turns,
         };
         serde_json::to_string(&anchor).ok()
     }
 
-    fn user_message(&mut self, reading: &mut Reading, mut found: Found) {
-        let is_first = self.current.user_messages == 0;
+    fn user_message(&mut self, mut found: Found, out: &mut Vec<Decoded>) {
+        let is_first = self.current.user_messages == 0 && !self.current.was_opened_unshown;
         found.anchor = self.anchor().filter(|_| is_first || !self.current.is_open);
-        reading.out.push(Decoded::Mark { name: depth_mark(self.user_messages), same_as: None });
+        out.push(Decoded::Mark { name: depth_mark(self.user_messages), same_as: None });
         self.user_messages += 1;
         self.current.user_messages += 1;
+        self.current.has_begun = true;
         if !found.event.message().is_blank() {
-            reading.out.push(Decoded::Event(found));
+            out.push(Decoded::Event(found));
         }
     }
 
@@ -236,6 +271,12 @@ impl Decoder {
     }
 
     fn start_turn(&mut self, reading: &mut Reading) {
+        // A turn that is taken up again goes on counting, or its new events would pass for old.
+        if self.current.is_open && reading.record.payload.turn_id.as_ref() == Some(&self.current.id)
+        {
+            return;
+        }
+        self.settle(reading.out);
         self.calls.close(reading.out);
         self.irregular_turns += u64::from(self.current.user_messages != 1);
         let id = reading.record.payload.turn_id.take().or(reading.record.timestamp.take());
@@ -248,7 +289,11 @@ impl Decoder {
 
     fn end_turn(&mut self, reading: &mut Reading) -> Step {
         let ending = reading.payload()?;
-        self.adopt_unclaimed(reading);
+        // The last message before an interruption only tells the model of it.
+        if ending["reason"] == "interrupted" {
+            self.claim(Role::Developer);
+        }
+        self.settle(reading.out);
         self.calls.close(reading.out);
         if ending["reason"] == "interrupted" {
             self.emit(reading, Place::Note, wording::interruption());
@@ -263,7 +308,12 @@ impl Decoder {
 
     fn roll_back(&mut self, reading: &mut Reading) -> Step {
         let turns = reading.payload()?["num_turns"].as_u64().ok_or(Unfamiliar)?;
+        if turns == 0 {
+            return Ok(());
+        }
+        self.settle(reading.out);
         self.calls.close(reading.out);
+        (self.goal, self.current.unsent_prompt) = (Goal::default(), None);
         self.user_messages = self.user_messages.saturating_sub(turns);
         reading.out.push(Decoded::Branch(Branch {
             from: Some(depth_mark(self.user_messages)),

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Decoder, Place, Reading, Step, Unfamiliar};
-use crate::conversation::{Event, Message, Tool, ToolUse};
-use crate::harness::codex::{messages, tools};
+use super::{Decoder, Place, Reading, Role, Step, Unfamiliar};
+use crate::conversation::{Event, Key, Message, Tool, ToolUse};
+use crate::harness::codex::{injected, messages, tools};
 use crate::harness::{Decoded, Found};
 
 impl Decoder {
@@ -28,6 +28,7 @@ impl Decoder {
             }
             _ => return Ok(()),
         };
+        self.settle(reading.out);
         let first = self.next(reading, place);
         let uses = match place {
             Place::Command => {
@@ -56,28 +57,72 @@ impl Decoder {
     fn prompt(&mut self, reading: &mut Reading, id: &str, item: &Value) -> Step {
         // A migration gives legacy prompts such ids, and their turns no command items.
         self.calls.has_items &= !id.starts_with("item-");
+        let sent = self.claim(Role::User);
+        self.settle(reading.out);
         let place = self.next(reading, Place::Prompt);
-        let images = self.unclaimed.take().map(|sent| sent.message.images).unwrap_or_default();
-        let text = messages::prompt_text(item).ok_or(Unfamiliar)?;
-        self.user_message(
-            reading,
-            Found { event: Event::Prompt(Message { text, images }), ..place },
-        );
+        let shown = messages::text_of(item).ok_or(Unfamiliar)?;
+        // Some versions show a review's request twice. The model gets it from the reviewer.
+        let unsent = sent.is_none().then(|| Key::of(&shown));
+        let before = std::mem::replace(&mut self.current.unsent_prompt, unsent);
+        if unsent.is_some() && unsent == before {
+            return Ok(());
+        }
+        let Message { text, images } = sent.unwrap_or_default();
+        let added = messages::added_to_prompt(&text, &shown);
+        let event = Event::Prompt(Message { text: messages::prompt_text(shown), images });
+        self.user_message(Found { event, ..place }, reading.out);
+        if !added.is_empty() {
+            self.unshown(injected::told(&added), reading.record.at(), reading.out);
+        }
         Ok(())
     }
 
     fn answer(&mut self, reading: &mut Reading, id: &str, item: &Value) -> Step {
+        let is_sent = self.claim(Role::Assistant).is_some();
+        let is_beside_plan = self.current.plan.len() == 1 && item["type"] != "Plan";
+        if !is_beside_plan {
+            self.settle(reading.out);
+        }
         let place = self.next(reading, Place::Answer);
         let answer = Message::new(messages::text_of(item).ok_or(Unfamiliar)?);
+        let turn = &mut self.current;
+        (turn.unsent_prompt, turn.has_begun) = (None, true);
+        turn.answers_ahead += u64::from(!is_sent && !self.calls.is_open(id));
         if self.calls.is_open(id) {
             self.calls.item(id, "", Vec::new(), reading.out);
         } else if item["phase"] == "final_answer" {
             self.calls.close(reading.out);
         }
-        if !answer.is_blank() {
-            reading.out.push(Decoded::Event(Found { event: Event::Answer(answer), ..place }));
+        if answer.is_blank() {
+            return Ok(());
+        }
+        let found = Found { event: Event::Answer(answer), ..place };
+        if is_beside_plan || item["type"] == "Plan" {
+            self.current.plan.push(found);
+        } else {
+            reading.out.push(Decoded::Event(found));
         }
         Ok(())
+    }
+
+    /// The screen gets a plan first, and the words around it as one. `whole` has them in order.
+    pub(super) fn release_plan(&mut self, whole: &str, out: &mut Vec<Decoded>) {
+        let mut held = std::mem::take(&mut self.current.plan).into_iter();
+        let Some(plan) = held.next() else { return };
+        let Some(mut around) = held.next() else { return out.push(Decoded::Event(plan)) };
+        let after = whole.rsplit_once("</proposed_plan>").map_or("", |(_, after)| after.trim());
+        let text = &mut around.event.message_mut().text;
+        let ordered = match text.trim_end().strip_suffix(after).map(|lead| lead.trim_end().len()) {
+            Some(0) => vec![plan, around],
+            Some(lead) if !after.is_empty() => {
+                text.truncate(lead);
+                let event = Event::Answer(Message::new(after));
+                let after = Found::new(around.key.part("after"), event, around.at);
+                vec![around, plan, after]
+            }
+            _ => vec![around, plan],
+        };
+        out.extend(ordered.into_iter().map(Decoded::Event));
     }
 
     /// A command that ends after it was delivered is reported, not called a second time.
