@@ -128,6 +128,19 @@ pub(crate) fn headline(text: &str, width: usize) -> String {
     }
 }
 
+/// A note's one line on a screen. A first line that only introduces the next is joined to it.
+pub(crate) fn caption(note: &str) -> String {
+    let mut caption = String::new();
+    for line in note.lines().map(str::trim).filter(|line| !line.is_empty()).take(4) {
+        caption.push_str(&headline(line, 200));
+        if !line.ends_with(':') {
+            break;
+        }
+        caption.push(' ');
+    }
+    headline(caption.trim_end_matches([':', ' ']), 200)
+}
+
 /// Shortens `text` to about `bytes`, keeping its start and end, and says so with `remark`.
 pub(crate) fn cut_middle(text: &mut String, bytes: usize, remark: &str) {
     if text.len() > bytes.saturating_add(100) {

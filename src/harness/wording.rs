@@ -12,6 +12,10 @@ pub fn withdrawal() -> Event {
     )
 }
 
+pub fn unanswered(reason: &str) -> Event {
+    Event::note(format!("This turn has no answer: {reason}."))
+}
+
 pub fn user_command(command: &str, output: &str) -> Event {
     Event::note(format!("The user ran a shell command: {command}\n{}", output.trim_end()))
 }

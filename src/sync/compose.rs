@@ -117,9 +117,15 @@ impl Composer<'_> {
         let mut outgoing = Vec::new();
         for seq in kept {
             let header = store.header(seq)?;
-            if !header.is_discarded && header.kind != Kind::Compaction {
-                outgoing.extend(self.convert(&header, store.entry(seq)?.event)?);
+            if header.is_discarded || (header.kind == Kind::Compaction && seq > compaction.seq) {
+                continue;
             }
+            let event = match store.entry(seq)?.event {
+                // It may be all that is left of the turns before it.
+                Event::Compaction(summary) => Event::Note(summary),
+                event => event,
+            };
+            outgoing.extend(self.convert(&header, event)?);
         }
         Ok(outgoing)
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::decode::Decoder;
 use super::records::{CUT, OPENING_NOTE, REWIND, TURN_END};
 use super::tools::{self, NativeCall};
-use crate::conversation::{Event, Key, Message, Outcome, PlanStep, Tool, ToolUse, headline};
+use crate::conversation::{Event, Key, Message, Outcome, PlanStep, Tool, ToolUse, caption};
 use crate::harness::jsonl::push_line;
 use crate::harness::{Delivery, Outgoing, Step, native_time};
 
@@ -133,7 +133,7 @@ impl Writer<'_> {
                     fields["origin"] = json!({ "kind": "tandem" });
                 }
                 self.record("user", key, fields)?;
-                self.show(key, &headline(&message.text, 200))
+                self.show(key, &caption(&message.text))
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Claude Code. `docs/formats.md` has the facts behind this code.
 
+mod attachments;
 mod audit;
 mod consulting;
 mod decode;
@@ -11,6 +12,7 @@ mod mcp;
 mod records;
 mod registry;
 mod sandbox;
+mod server_tools;
 mod settings;
 #[cfg(test)]
 mod specimen;

@@ -5,7 +5,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::de::{SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -48,6 +49,15 @@ pub struct Record<'a> {
     pub tool_use_result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub attachment: Option<&'a RawValue>,
+    /// The words in which an attachment was sent.
+    #[serde(borrow)]
+    pub rendered: Option<&'a RawValue>,
+    /// A `system` record's text.
+    #[serde(borrow)]
+    pub content: Option<&'a RawValue>,
+    /// Set on a message that starts a turn.
+    #[serde(borrow)]
+    pub prompt_source: Option<&'a RawValue>,
     #[serde(borrow)]
     pub compact_metadata: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -90,7 +100,7 @@ pub struct Usage {
     cache_read_input_tokens: Option<u64>,
 }
 
-/// A string stands for one text block.
+/// A string stands for one text block, and an object for one block.
 #[derive(Default)]
 pub struct Content<'a>(pub Vec<Block<'a>>);
 
@@ -109,13 +119,15 @@ pub struct Block<'a> {
     #[serde(borrow)]
     pub content: Option<Content<'a>>,
     pub source: Option<Source>,
+    pub title: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Source {
-    media_type: Option<String>,
-    data: Option<String>,
+/// An image's or a document's bytes, or a search result's address.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Source {
+    Address(String),
+    Held { media_type: Option<String>, data: Option<String>, url: Option<String> },
 }
 
 fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
@@ -169,18 +181,52 @@ impl Usage {
     }
 }
 
+impl Content<'_> {
+    pub fn text(text: String) -> Self {
+        Self(vec![Block { kind: "text".to_owned(), text: Some(text), ..Block::default() }])
+    }
+}
+
 impl Block<'_> {
-    /// Adds a text or image block to `message`; gives back the type of any other.
+    /// Adds what the block says or shows to `message`, or gives back its unknown type.
     pub fn add_to(self, message: &mut Message) -> Result<(), String> {
+        let title = self.title.map(|title| format!(" {title:?}")).unwrap_or_default();
         match (self.kind.as_str(), self.text, self.source) {
             ("text", Some(text), _) if message.text.is_empty() => message.text = text,
             ("text", Some(text), _) => message.add_line(&text),
-            ("image", _, Some(Source { media_type: Some(media_type), data: Some(base64) })) => {
-                message.images.push(Image { media_type, base64 });
+            ("image", _, Some(Source::Held { media_type: Some(kind), data: Some(data), .. })) => {
+                message.images.push(Image { media_type: kind, base64: data });
+            }
+            (
+                "document",
+                _,
+                Some(Source::Held { media_type: Some(kind), data: Some(data), .. }),
+            ) => {
+                message.add_line(&if kind.starts_with("text/") {
+                    data
+                } else {
+                    format!("[tandem] The attached document{title} ({kind}) was left out.")
+                });
+            }
+            (kind @ ("image" | "document"), _, Some(Source::Held { url: Some(url), .. })) => {
+                message.add_line(&format!("[tandem] The attached {kind}{title} is at {url}"));
+            }
+            ("search_result", _, Some(Source::Address(address))) => {
+                message.add_line(&format!("{address}{title}"));
+                for block in self.content.unwrap_or_default().0 {
+                    block.add_or_mention(message);
+                }
             }
             _ => return Err(self.kind),
         }
         Ok(())
+    }
+
+    /// Adds the block, or else a line that says it is missing, and then gives back its type.
+    pub fn add_or_mention(self, message: &mut Message) -> Option<String> {
+        let kind = self.add_to(message).err()?;
+        message.add_line(&format!("[tandem] A part of type {kind:?} was left out."));
+        Some(kind)
     }
 }
 
@@ -196,13 +242,17 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
             }
 
             fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-                let text = Some(text.to_owned());
-                Ok(Content(vec![Block { kind: "text".to_owned(), text, ..Block::default() }]))
+                Ok(Content::text(text.to_owned()))
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
                 let blocks = std::iter::from_fn(|| items.next_element().transpose());
                 blocks.collect::<Result<_, _>>().map(Content)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
+                let block = Block::deserialize(MapAccessDeserializer::new(fields))?;
+                Ok(Content(vec![block]))
             }
         }
 

@@ -9,8 +9,10 @@ use crate::conversation::{Hunk, Message, Outcome, PlanStep, StepStatus, Tool, To
 use crate::harness::jsonl::shallow_value;
 use crate::harness::wording::quoted;
 
-/// Loads other tools' schemas, which means nothing in another harness.
-pub const TOOL_SEARCH: &str = "ToolSearch";
+/// Whether it loads other tools' schemas, which means nothing in another harness.
+pub fn is_tool_search(name: &str) -> bool {
+    name == "ToolSearch" || name.starts_with("tool_search_tool_")
+}
 
 /// Returns `None` for arguments that nest too deeply.
 pub fn decode_call(name: &str, input: &RawValue) -> Option<Tool> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::records::{Content, field};
+use super::records::field;
 use crate::conversation::{Event, Image, Message};
 use crate::harness::wording::{self, within};
 
@@ -12,8 +12,9 @@ pub enum UserText {
     Prompt,
     /// Starts a turn, in words other than the user's.
     Trigger(Event),
-    /// A slash command as it was typed. It is conversation only if an expansion follows.
+    /// A slash command as it was typed. It is conversation only if it starts a turn.
     SlashCommand(String),
+    CommandOutput,
     ShellInput(String),
     ShellOutput(String),
     Interruption,
@@ -44,78 +45,93 @@ pub fn classify(text: &str, origin: Option<&RawValue>) -> UserText {
         }
         Some("human") => UserText::Prompt,
         _ if starts("<task-notification>") => UserText::Trigger(task_report(text)),
-        Some(_) => UserText::Trigger(Event::note(format!("Claude Code told its model:\n{text}"))),
+        Some(_) => UserText::Trigger(told(Message::new(text))),
         None if starts("[Request interrupted by user") && text.ends_with(']') => {
             UserText::Interruption
         }
-        None if is_markup("<local-command-") || text == "/compact" || starts("/compact ") => {
-            UserText::Filler
-        }
+        None if is_markup("<local-command-") => UserText::CommandOutput,
+        None if text == "/compact" || starts("/compact ") => UserText::Filler,
         None => UserText::Prompt,
     }
 }
 
 /// A block that the harness added to a prompt.
 pub fn is_reminder(text: &str) -> bool {
-    let text = text.trim();
-    let inside = text
-        .strip_prefix("<system-reminder>")
-        .and_then(|rest| rest.strip_suffix("</system-reminder>"));
-    inside.is_some_and(|inside| !inside.contains("</system-reminder>"))
+    inside_reminder(text).is_some()
+}
+
+/// The text without the tag by which Claude Code marks its own words.
+pub fn unwrapped(text: &str) -> &str {
+    inside_reminder(text).unwrap_or(text).trim()
+}
+
+fn inside_reminder(text: &str) -> Option<&str> {
+    let inside = text.trim().strip_prefix("<system-reminder>")?.strip_suffix("</system-reminder>");
+    inside.filter(|inside| !inside.contains("</system-reminder>"))
 }
 
 fn task_report(notification: &str) -> Event {
-    let parts = ["summary", "result"].map(|tag| within(notification, tag));
+    let parts = ["summary", "event", "result"].map(|tag| within(notification, tag));
     let report = parts.into_iter().flatten().collect::<Vec<_>>().join("\n");
     wording::background_report(if report.is_empty() { notification } else { &report })
 }
 
-/// The conversation in an `attachment` record, if there is any.
-pub fn attachment(raw: &RawValue) -> Result<Option<Event>, String> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Attachment<'a> {
-        #[serde(rename = "type")]
-        kind: String,
-        #[serde(borrow)]
-        prompt: Option<&'a RawValue>,
-        #[serde(borrow)]
-        origin: Option<&'a RawValue>,
-    }
-
-    let Some(attached) = field::<Attachment>(Some(raw)) else { return Ok(None) };
-    match attached.kind.as_str() {
-        "queued_command" => {
-            let content: Content = field(attached.prompt).ok_or("a queued prompt has no text")?;
-            let mut message = Message::default();
-            for block in content.0 {
-                block.add_to(&mut message).map_err(|kind| format!("unknown block {kind:?}"))?;
-            }
-            Ok(match classify(&message.text, attached.origin) {
-                UserText::Trigger(event) => Some(event),
-                _ => Some(Event::Prompt(message)),
-            })
-        }
-        "file" | "directory" => Ok(field(Some(raw)).map(|attached| attached_file(&attached))),
-        _ => Ok(None),
-    }
+/// Whether a hidden message is about Claude Code itself, or repeats what another record says.
+pub fn is_hidden_filler(text: &str) -> bool {
+    const STARTS: [&str; 16] = [
+        "## Context Usage",
+        "<local-command-",
+        "Caveat: The messages below",
+        "Continue from where you left off",
+        "Output token limit hit",
+        "The model for this session",
+        "The previous response failed",
+        "The session's working directory",
+        "The user named this session",
+        "This session is being continued from another machine",
+        "Your tool call was malformed",
+        "[Image source:",
+        "[Image: ",
+        "[Usage limit",
+        "[Your previous response had no",
+        "[structured-output-enforce]",
+    ];
+    let text = unwrapped(text);
+    STARTS.iter().any(|start| text.starts_with(start))
 }
 
-fn attached_file(attached: &Value) -> Event {
-    let name = attached["filename"].as_str().or(attached["path"].as_str()).unwrap_or("A file");
-    let (content, file) = (&attached["content"], &attached["content"]["file"]);
-    let mut note = Message::new(format!("{name} was attached."));
-    match (
-        file["content"].as_str().or(content.as_str()),
-        file["type"].as_str(),
-        file["base64"].as_str(),
-    ) {
-        (Some(text), ..) => note.add_line(text),
-        (None, Some(media_type), Some(base64)) => {
-            note.images
-                .push(Image { media_type: media_type.to_owned(), base64: base64.to_owned() });
+/// The note for words of Claude Code's own.
+pub fn told(mut message: Message) -> Event {
+    message.text = match unwrapped(&message.text) {
+        "" => "Claude Code showed its model these images.".to_owned(),
+        text => format!("Claude Code told its model:\n{text}"),
+    };
+    Event::Note(message)
+}
+
+pub fn with_images(mut event: Event, images: Vec<Image>) -> Event {
+    event.message_mut().images = images;
+    event
+}
+
+/// The fields of a structure whose wording for the model is not recorded, one a line.
+pub fn spelled_out(value: &Value) -> String {
+    let labelled = |(name, value): (&String, &Value)| {
+        let is_opaque = name == "type" || name == "data" || name.starts_with("encrypted_");
+        let words = if is_opaque { String::new() } else { spelled_out(value) };
+        match value {
+            Value::Object(_) | Value::Array(_) => words,
+            _ if words.is_empty() || name == "text" => words,
+            _ => format!("{name}: {words}"),
         }
-        _ => note.add_line("Its content cannot be shown here; read the file if it matters."),
-    }
-    Event::Note(note)
+    };
+    let mut lines: Vec<String> = match value {
+        Value::Null => Vec::new(),
+        Value::String(text) => vec![text.trim_end().to_owned()],
+        Value::Array(items) => items.iter().map(spelled_out).collect(),
+        Value::Object(fields) => fields.iter().map(labelled).collect(),
+        other => vec![other.to_string()],
+    };
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
 }

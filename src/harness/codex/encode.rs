@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::decode::{Anchor, Decoder};
 use super::items::{self, user_item};
 use super::records::CUT;
-use crate::conversation::{Event, Key, Message, headline, tokens_in};
+use crate::conversation::{Event, Key, Message, caption, tokens_in};
 use crate::harness::jsonl::push_line;
 use crate::harness::{Delivery, Outgoing, Step, native_time};
 
@@ -153,7 +153,7 @@ impl Writer<'_> {
         match &outgoing.event {
             Event::Prompt(message) => self.show_user(key, &with_image_labels(message)),
             Event::Note(message) | Event::Compaction(message) => {
-                self.show_user(key, &headline(&message.text, 200))
+                self.show_user(key, &caption(&message.text))
             }
             Event::Answer(Message { text, .. }) => {
                 let item = json!({ "type": "AgentMessage", "content": [{ "type": "Text", "text": text }], "phase": phase });

@@ -12,7 +12,7 @@ use super::decode::PROVIDER;
 use super::reader::Reader;
 use super::rows::{CUT, OPENING_NOTE};
 use super::tools::{self, NativeCall};
-use crate::conversation::{Event, Key, Message, ToolUse, headline};
+use crate::conversation::{Event, Key, Message, ToolUse, caption};
 use crate::harness::{Delivery, Outgoing, Step};
 
 /// The bytes of a delivery are a list of these, in JSON.
@@ -153,9 +153,7 @@ impl Writer<'_> {
         if is_note {
             // The model gets the first of these, and the screen the second.
             parts[0]["synthetic"] = json!(true);
-            parts.push(
-                json!({ "type": "text", "text": headline(&message.text, 200), "ignored": true }),
-            );
+            parts.push(json!({ "type": "text", "text": caption(&message.text), "ignored": true }));
         }
         parts.extend(message.images.iter().map(tools::file));
         self.user(parts)

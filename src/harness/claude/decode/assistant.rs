@@ -3,7 +3,7 @@
 use super::{Decoder, Queued, Reading, SYNTHETIC};
 use crate::conversation::{Event, Message, Outcome, ToolUse};
 use crate::harness::claude::records::{Block, TURN_END};
-use crate::harness::claude::{failure, tools};
+use crate::harness::claude::{failure, server_tools, tools, user_text};
 use crate::harness::{Decoded, Turn};
 
 const NO_RESPONSE: &str = "No response requested.";
@@ -15,9 +15,12 @@ impl Decoder {
         else {
             return reading.quarantine("the message has no content");
         };
-        self.unanswered = None;
         let first_text = blocks.first().and_then(|block| block.text.as_deref());
         let is_synthetic = message.model.as_deref() == Some(SYNTHETIC);
+        if reading.record.copy_of().is_none() && first_text != Some(NO_RESPONSE) {
+            self.accept_command(reading.out);
+        }
+        self.unanswered = None;
         if reading.record.copy_of() == Some(TURN_END) {
             return;
         }
@@ -49,12 +52,22 @@ impl Decoder {
     }
 
     fn reply_block(&mut self, reading: &mut Reading, block: Block, index: usize) {
+        if block.kind.ends_with("_tool_result") {
+            let result = server_tools::result(block, reading.origin.json);
+            return self.result(reading, result, index);
+        }
         match (block.kind.as_str(), block.text, block.id, block.name, block.input) {
             ("text", Some(text), ..) if text.trim().is_empty() => {}
             ("text", Some(text), ..) => {
                 self.emit(reading.found(index, Event::Answer(Message::new(text))), reading.out);
             }
-            ("tool_use", _, Some(id), Some(name), Some(input)) => {
+            (
+                "tool_use" | "server_tool_use" | "mcp_tool_use",
+                _,
+                Some(id),
+                Some(name),
+                Some(input),
+            ) => {
                 let Some(tool) = tools::decode_call(&name, input) else {
                     return reading.quarantine("a call's arguments nest too deeply");
                 };
@@ -64,6 +77,17 @@ impl Decoder {
                     awaited_call: Some(id),
                 });
             }
+            ("compaction", ..) => {
+                let mut summary = Message::default();
+                for part in block.content.unwrap_or_default().0 {
+                    part.add_or_mention(&mut summary);
+                }
+                if !summary.is_blank() {
+                    self.emit(reading.found(index, user_text::told(summary)), reading.out);
+                }
+            }
+            // A change of model and a file's id hold no words.
+            ("fallback" | "container_upload", ..) => {}
             (kind, ..) => reading.quarantine(format!("unknown block {kind:?}")),
         }
     }

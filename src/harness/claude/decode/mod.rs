@@ -1,6 +1,7 @@
 //! Turns Claude Code's records into events.
 
 mod assistant;
+mod commands;
 mod tree;
 mod user;
 
@@ -9,9 +10,9 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::attachments;
 use super::records::{self, Block, OPENING_NOTE, Outline, REWIND, Record, field};
-use super::tools::{TOOL_SEARCH, Tasks};
-use super::user_text;
+use super::tools::{self, Tasks};
 use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
@@ -38,8 +39,16 @@ pub struct Decoder {
     /// The id of the reply that made the latest call.
     reply: Option<String>,
     command: Option<Command>,
+    /// The latest record that announced a command which starts no turn.
+    caveat: Option<Key>,
+    /// Attachments in this transcript say in which words they were sent.
+    is_rendering: bool,
+    /// The HTTP status for which the unanswered prompt was last tried again, or 0 for none.
+    retried: Option<u64>,
     /// What the compaction boundary said that the coming summary keeps.
     kept: Vec<Key>,
+    /// The coming summary stands after what it keeps.
+    is_summary_last: bool,
     tasks: Tasks,
     /// The ids and lines of a reply that was written before its prompt.
     early: Vec<(String, String)>,
@@ -58,6 +67,9 @@ struct Queued {
 struct Command {
     found: Found,
     is_shell: bool,
+    /// Claude said that it would not ask its model.
+    #[serde(default)]
+    is_local: bool,
 }
 
 /// One record, and where its findings go.
@@ -106,11 +118,12 @@ impl Decoder {
         self.close_open(out);
         // Esc before any output leaves no record.
         if let Some(prompt) = self.unanswered.take().filter(|_| self.turn == Turn::Running) {
-            out.push(Decoded::StandIn(Found::new(
-                prompt.part("unanswered"),
-                wording::withdrawal(),
-                None,
-            )));
+            let note = match self.retried {
+                Some(429) => wording::unanswered("it met a usage or rate limit"),
+                Some(_) => wording::unanswered("the model's API kept failing"),
+                None => wording::withdrawal(),
+            };
+            out.push(Decoded::StandIn(Found::new(prompt.part("unanswered"), note, None)));
         }
     }
 
@@ -252,7 +265,7 @@ impl Decoder {
     fn release(&mut self, out: &mut Vec<Decoded>) {
         while let Some(queued) = self.queue.pop_front_if(|queued| queued.awaited_call.is_none()) {
             let is_tool_search = matches!(&queued.found.event,
-                Event::Tool(ToolUse { tool: Tool::Other { name, .. }, .. }) if name == TOOL_SEARCH);
+                Event::Tool(ToolUse { tool: Tool::Other { name, .. }, .. }) if tools::is_tool_search(name));
             if !is_tool_search {
                 out.push(Decoded::Event(queued.found));
             }
@@ -302,6 +315,7 @@ impl Decoder {
         };
         self.turn = if found.copy_of.is_some() { Turn::Ended } else { Turn::Running };
         self.unanswered = matches!(found.event, Event::Prompt(_)).then_some(found.key);
+        self.retried = None;
         reading.out.push(Decoded::Event(found));
     }
 
@@ -312,10 +326,13 @@ impl Decoder {
             let text = note["content"][0].as_str().unwrap_or_default();
             return reading.out.push(Decoded::OpeningNote(text.to_owned()));
         }
-        match user_text::attachment(raw) {
-            Ok(Some(event)) => self.emit(reading.found(0, event), reading.out),
-            Ok(None) => {}
-            Err(reason) => reading.quarantine(reason),
+        self.is_rendering |= reading.record.rendered.is_some();
+        let (event, unknown) = attachments::read(&reading.record, self.is_rendering);
+        if let Some(event) = event {
+            self.add_to_turn(reading, event);
+        }
+        for kind in unknown {
+            reading.quarantine(format!("unknown block {kind:?}"));
         }
     }
 
@@ -333,8 +350,23 @@ impl Decoder {
             Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
             Some("compact_boundary") => {
                 let metadata: Value = field(reading.record.compact_metadata).unwrap_or_default();
-                let uuids = metadata["preservedMessages"]["uuids"].as_array().into_iter().flatten();
-                self.kept = uuids.filter_map(Value::as_str).map(Key::of).collect();
+                let preserved = &metadata["preservedMessages"];
+                let uuids = preserved["uuids"].as_array().into_iter().flatten();
+                let keys = uuids.filter_map(Value::as_str).map(Key::of);
+                // An earlier summary that stood last is its record's second event.
+                self.kept = keys.flat_map(|key| [key, key.part(1)]).collect();
+                self.is_summary_last =
+                    preserved["anchorUuid"].as_str().map(Key::of) == Some(reading.key);
+            }
+            Some("local_command") => {
+                let text: String = field(reading.record.content).unwrap_or_default();
+                self.command_output(reading, &text);
+            }
+            Some("api_error") => {
+                self.command.take_if(|command| command.is_local);
+                self.accept_command(reading.out);
+                let error: Value = field(reading.record.error).unwrap_or_default();
+                self.retried = Some(error["status"].as_u64().unwrap_or(0));
             }
             _ => {}
         }

@@ -7,6 +7,9 @@ use crate::harness::claude::tools;
 use crate::harness::claude::user_text::{self, UserText};
 use crate::harness::{Decoded, Found, Turn, wording};
 
+const SUMMARY_FOLLOWS: &str =
+    "The conversation's first turns follow as they were, and then a summary of its later turns.";
+
 impl Decoder {
     pub(super) fn user(&mut self, reading: &mut Reading) {
         let Some(blocks) = Reading::take_blocks(&mut reading.record) else {
@@ -44,18 +47,21 @@ impl Decoder {
                 self.emit(reading.found(0, Event::Prompt(message)), reading.out);
             }
             UserText::Prompt => self.start_turn(reading, Event::Prompt(message)),
-            UserText::Trigger(event) => self.start_turn(reading, event),
-            UserText::SlashCommand(typed) => {
-                let found =
-                    self.open_turn(reading, Event::Prompt(Message { text: typed, ..message }));
-                self.command = Some(Command { found, is_shell: false });
+            UserText::Trigger(note) => {
+                self.start_turn(reading, user_text::with_images(note, message.images));
             }
+            UserText::SlashCommand(typed) => {
+                self.slash_command(reading, Message { text: typed, ..message });
+            }
+            UserText::CommandOutput => self.command_output(reading, &message.text),
             UserText::ShellInput(command) => {
                 let found = self.open_turn(reading, Event::note(command));
-                self.command = Some(Command { found, is_shell: true });
+                self.command = Some(Command { found, is_shell: true, is_local: false });
             }
             UserText::ShellOutput(output) => self.finish_shell_command(&output, reading.out),
             UserText::Interruption => {
+                self.command.take_if(|command| command.is_local);
+                self.accept_command(reading.out);
                 self.close_open(reading.out);
                 self.emit(reading.found(0, wording::interruption()), reading.out);
                 self.turn = Turn::Ended;
@@ -71,47 +77,62 @@ impl Decoder {
         }
     }
 
-    /// Text that the model gets and the screen does not: mostly filler.
+    /// Text that the model gets and the screen does not.
     fn hidden_text(&mut self, reading: &mut Reading, mut message: Message) {
         let record = &reading.record;
-        let parent = record.parent().map(Key::of);
-        let expands =
-            |command: &mut Command| !command.is_shell && Some(command.found.key) == parent;
+        let (parent, is_copy) = (record.parent().map(Key::of), record.copy_of().is_some());
+        let starts_turn = record.origin.is_some() || record.prompt_source.is_some();
+        let expands = |command: &Command| !command.is_shell && Some(command.found.key) == parent;
         if message.text.starts_with("<local-command-") {
-            return;
-        } else if let Some(command) = self.command.take_if(expands) {
-            reading.out.push(Decoded::Event(command.found));
+            self.caveat = Some(reading.key);
+        } else if is_copy && starts_turn {
+            self.start_turn(reading, Event::Note(message));
+        } else if is_copy {
+            self.emit(reading.found(0, Event::Note(message)), reading.out);
+        } else if self.command.as_ref().is_some_and(expands) {
+            self.accept_command(reading.out);
             message.text.insert_str(0, "The command stands for:\n");
-            self.turn = Turn::Running;
-        } else if record.copy_of().is_some() && record.origin.is_some() {
-            return self.start_turn(reading, Event::Note(message));
-        } else if record.copy_of().is_none()
-            && record.source_tool_use_id.is_none()
-            && !message.text.starts_with("Stop hook feedback")
+            self.emit(reading.found(0, Event::Note(message)), reading.out);
+        } else if record.source_tool_use_id.is_some()
+            || message.text.starts_with("Stop hook feedback")
         {
-            return;
+            self.emit(reading.found(0, Event::Note(message)), reading.out);
+        } else if starts_turn {
+            let note = match user_text::classify(&message.text, record.origin) {
+                UserText::Trigger(note) => user_text::with_images(note, message.images),
+                _ => user_text::told(message),
+            };
+            self.start_turn(reading, note);
+        } else if !(user_text::is_hidden_filler(&message.text) && message.images.is_empty()) {
+            self.add_to_turn(reading, user_text::told(message));
         }
-        self.emit(reading.found(0, Event::Note(message)), reading.out);
     }
 
-    fn summary(&mut self, reading: &mut Reading, message: Message) {
+    fn summary(&mut self, reading: &mut Reading, mut message: Message) {
         self.close_open(reading.out);
         let kept = std::mem::take(&mut self.kept);
-        reading.out.push(match reading.record.copy_of() {
-            Some(CUT) => Decoded::Cut { tokens: tokens_in(&message.text), digest: message.text },
-            _ => Decoded::Event(Found { kept, ..reading.found(0, Event::Compaction(message)) }),
-        });
+        if reading.record.copy_of() == Some(CUT) {
+            let tokens = tokens_in(&message.text);
+            return reading.out.push(Decoded::Cut { tokens, digest: message.text });
+        }
+        // A compaction's text stands before what it keeps, so a summary of later turns is a note.
+        let late = (std::mem::take(&mut self.is_summary_last) && !kept.is_empty())
+            .then(|| std::mem::replace(&mut message, Message::new(SUMMARY_FOLLOWS)));
+        let compaction = Found { kept, ..reading.found(0, Event::Compaction(message)) };
+        reading.out.push(Decoded::Event(compaction));
+        if let Some(mut summary) = late {
+            summary.text.insert_str(0, "The user had the turns from here on summarised.\n");
+            reading.out.push(Decoded::Event(reading.found(1, Event::Note(summary))));
+        }
     }
 
-    fn result(&mut self, reading: &mut Reading, block: Block, index: usize) {
+    pub(super) fn result(&mut self, reading: &mut Reading, block: Block, index: usize) {
         let mut output = Message::default();
         for inner in block.content.unwrap_or_default().0 {
-            match inner.add_to(&mut output) {
-                Err(kind) if kind != "tool_reference" => {
-                    output.add_line(&format!("[tandem] A part of type {kind:?} was left out."));
-                    reading.quarantine(format!("unknown block {kind:?} in a tool's result"));
-                }
-                _ => {}
+            if inner.kind != "tool_reference"
+                && let Some(kind) = inner.add_or_mention(&mut output)
+            {
+                reading.quarantine(format!("unknown block {kind:?} in a tool's result"));
             }
         }
         let awaits = |queued: &&mut Queued| {

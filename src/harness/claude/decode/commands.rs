@@ -1,0 +1,53 @@
+//! Slash commands. One is conversation if it starts a turn, which only later records show.
+
+use super::{Command, Decoder, Reading};
+use crate::conversation::{Event, Key, Message};
+use crate::harness::wording::within;
+use crate::harness::{Decoded, Turn};
+
+impl Decoder {
+    pub(super) fn slash_command(&mut self, reading: &mut Reading, typed: Message) {
+        let is_local = self.caveat.is_some() && self.caveat == reading.record.parent().map(Key::of);
+        let found = self.open_turn(reading, Event::Prompt(typed));
+        // The replies that follow belong to the turn that it was typed in.
+        if !(is_local && self.turn == Turn::Running) {
+            self.command = Some(Command { found, is_shell: false, is_local });
+        }
+    }
+
+    /// Lets the waiting command open its turn.
+    pub(super) fn accept_command(&mut self, out: &mut Vec<Decoded>) {
+        if let Some(Command { found, .. }) = self.command.take_if(|command| !command.is_shell) {
+            (self.turn, self.unanswered, self.retried) = (Turn::Running, Some(found.key), None);
+            out.push(Decoded::Event(found));
+        }
+    }
+
+    /// Emits what Claude added for its model, after the command that caused it.
+    pub(super) fn add_to_turn(&mut self, reading: &mut Reading, event: Event) {
+        self.command.take_if(|command| command.is_local);
+        self.accept_command(reading.out);
+        self.emit(reading.found(0, event), reading.out);
+    }
+
+    /// What a command printed is about Claude Code itself, unless a skill ran in a fork.
+    pub(super) fn command_output(&mut self, reading: &mut Reading, text: &str) {
+        let printed = within(text, "local-command-stdout").map(str::trim);
+        let parent = reading.record.parent().map(Key::of);
+        let is_skills = self.unanswered.is_some() && self.unanswered == parent;
+        let event = match (printed, within(text, "local-command-stderr")) {
+            (Some(printed), _) if is_skills && text.contains("<forked-skill-launch>") => {
+                Event::note(format!("Claude Code started the skill:\n{printed}"))
+            }
+            (Some(printed), _) if is_skills => Event::Answer(Message::new(printed)),
+            (_, Some(error)) if is_skills => Event::note(format!("The command failed:\n{error}")),
+            // The other model was told of the goal, and would go on working towards it.
+            (Some(printed), _) if printed.starts_with("Goal cleared") => Event::note(printed),
+            _ => return,
+        };
+        if is_skills {
+            (self.turn, self.unanswered) = (Turn::Ended, None);
+        }
+        self.emit(reading.found(0, event), reading.out);
+    }
+}
