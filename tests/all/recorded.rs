@@ -298,7 +298,7 @@ fn fits(text: &str, pattern: &str) -> bool {
     })
 }
 
-fn folder(real: &Real, harness: &str) -> PathBuf {
+pub fn folder(real: &Real, harness: &str) -> PathBuf {
     let compat: toml_edit::DocumentMut = include_str!("../../compat.toml").parse().unwrap();
     let version = compat[harness]["tested"][real.versions as usize].as_str().unwrap();
     Path::new(env!("CARGO_MANIFEST_DIR"))
