@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::conversation::headline;
 use crate::convert::Converter;
 use crate::environment::Environment;
-use crate::harness::{self, HarnessRef, Program};
-use crate::store::{Detected, Session, Store};
+use crate::harness::{self, Account, HarnessRef, Model, Program};
+use crate::store::{Detected, Limits, Session, Store, Tally};
 
 pub struct Host {
     pub env: Environment,
@@ -53,6 +53,12 @@ pub fn find_program(env: &Environment, config: &Config, harness: HarnessRef) -> 
             let install = compat::of(harness.name()).install_command();
             format!("cannot run {binary:?}; correct `{harness}.binary` in config.toml, or install it with: {install}")
         })
+}
+
+/// Changes whenever the file does.
+fn identity(path: &Path) -> Result<String> {
+    let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 impl Host {
@@ -117,6 +123,31 @@ impl Host {
         find_program(&self.env, &self.config, harness)
     }
 
+    /// The harness's program as far as is known without starting it, for reading its settings.
+    fn settings(&self, harness: HarnessRef) -> Program {
+        let path = self.program_path(harness).unwrap_or_default();
+        let known = identity(&path).and_then(|identity| self.store.detected(&path, &identity));
+        let version = known.ok().flatten().map(|known| known.version);
+        let args = self.config.harness(harness.name()).args;
+        Program { path, version, features: Vec::new(), args, env: self.env.clone() }
+    }
+
+    pub fn account(&self, harness: HarnessRef) -> Account {
+        harness.account(&self.settings(harness))
+    }
+
+    /// The model of the harness's next turn, in a replica with this tally.
+    pub fn model(&self, harness: HarnessRef, session: &Session, tally: &Tally) -> Model {
+        let mut program = self.settings(harness);
+        program.env.move_to(&session.cwd);
+        harness.model(&program, tally.model.as_deref(), tally.window)
+    }
+
+    /// What is known of the limits of the account in use.
+    pub fn limits(&self, harness: HarnessRef) -> Limits<'_> {
+        self.store.limits(harness, &self.account(harness))
+    }
+
     /// The harness's program, to run in the current folder.
     pub fn program(&self, harness: HarnessRef) -> Result<Program> {
         let path = self.program_path(harness)?;
@@ -157,9 +188,7 @@ impl Host {
     }
 
     fn detect(&self, harness: HarnessRef, path: &Path) -> Result<Option<Detected>> {
-        let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-        let identity =
-            format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        let identity = identity(path)?;
         if let Some(known) = self.store.detected(path, &identity)? {
             return Ok(Some(known));
         }

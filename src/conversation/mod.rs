@@ -12,6 +12,9 @@ pub use hunk::Hunk;
 pub(crate) use key::Key;
 pub use tool::{Outcome, PlanStep, StepStatus, Tool, ToolUse};
 
+/// What an image takes of a window. The APIs scale a large one down before they count it.
+pub(crate) const IMAGE_TOKENS: std::ops::RangeInclusive<u64> = 1600..=2500;
+
 /// One thing that happened in a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,8 +72,9 @@ impl Message {
     }
 
     fn tokens(&self) -> u64 {
-        // Large images count for more, which keeps a request under the APIs' size limits.
-        let images = self.images.iter().map(|image| (image.base64.len() as u64 / 150).max(1600));
+        let (least, most) = IMAGE_TOKENS.into_inner();
+        let images =
+            self.images.iter().map(|image| (image.base64.len() as u64 / 150).clamp(least, most));
         tokens_in(&self.text) + images.sum::<u64>()
     }
 }

@@ -134,7 +134,7 @@ impl Tool {
         }
     }
 
-    pub(super) fn tokens(&self) -> u64 {
+    pub(crate) fn tokens(&self) -> u64 {
         match self {
             Self::Shell { command, .. } => tokens_in(command),
             Self::Read { path, .. } | Self::Delete { path } => tokens_in(path),

@@ -1,11 +1,9 @@
 //! Keeps every event within what both model APIs accept. Whatever is shortened says so.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use imagesize::ImageType;
 use serde_json::{Value, json};
 
-use crate::conversation::{Event, Hunk, Image, Message, Tool, cut_middle};
+use super::images;
+use crate::conversation::{Event, Hunk, Message, Tool, cut_middle};
 
 /// Under the Responses API's 10 MiB for one string.
 const TEXT_BYTES: usize = 8 << 20;
@@ -14,10 +12,8 @@ const ARGUMENT_BYTES: usize = 160 << 10;
 /// File contents travel unescaped.
 const FILE_BYTES: usize = 1000 << 10;
 const NAME_LENGTH: usize = 64;
-const IMAGE_BASE64_BYTES: usize = 5 << 20;
-const IMAGE_SIDE: usize = 8000;
 
-pub fn enforce(event: &mut Event) {
+pub fn enforce(event: &mut Event, image_bytes: usize) {
     if let Event::Tool(used) = event {
         shorten_call(&mut used.tool, ARGUMENT_BYTES, FILE_BYTES);
         if let Tool::Other { name, input } = &mut used.tool {
@@ -29,7 +25,7 @@ pub fn enforce(event: &mut Event) {
     }
     let message = event.message_mut();
     shorten(&mut message.text, TEXT_BYTES);
-    drop_invalid_images(message);
+    fit_images(message, image_bytes);
 }
 
 /// Shortens the event's text, and a call's arguments, to about `bytes` each.
@@ -42,7 +38,7 @@ pub fn squeeze(event: &mut Event, bytes: usize) {
     let before = message.images.len();
     let mut room = bytes;
     message.images.retain(|image| {
-        let size = (image.base64.len() / 40).max(6400);
+        let size = (image.base64.len() / 40).clamp(6400, 10_000);
         room.checked_sub(size).map(|left| room = left).is_some()
     });
     if message.images.len() < before {
@@ -85,46 +81,25 @@ fn valid_name(name: &str) -> String {
     if name.is_empty() { "tool".to_owned() } else { name }
 }
 
-fn drop_invalid_images(message: &mut Message) {
-    for mut image in std::mem::take(&mut message.images) {
-        match true_media_type(&image) {
-            Ok(media_type) => {
-                media_type.clone_into(&mut image.media_type);
-                message.images.push(image);
-            }
+fn fit_images(message: &mut Message, bytes: usize) {
+    for image in std::mem::take(&mut message.images) {
+        match images::fit(image, bytes) {
+            Ok(image) => message.images.push(image),
             Err(why) => message.add_line(&format!("[tandem] An image was left out: {why}.")),
         }
     }
 }
 
-/// The APIs compare the declared type with the bytes, so the bytes decide.
-fn true_media_type(image: &Image) -> Result<&'static str, &'static str> {
-    const UNREADABLE: &str = "it is not a readable PNG, JPEG, GIF or WebP file";
-    if image.base64.len() > IMAGE_BASE64_BYTES {
-        return Err("it is over the 5 MB that a model accepts");
-    }
-    let bytes = BASE64_STANDARD.decode(&image.base64).map_err(|_| UNREADABLE)?;
-    let size = imagesize::blob_size(&bytes).map_err(|_| UNREADABLE)?;
-    if size.width.max(size.height) > IMAGE_SIDE {
-        return Err("it is over the 8000 pixels that a model accepts");
-    }
-    match imagesize::image_type(&bytes) {
-        Ok(ImageType::Png) => Ok("image/png"),
-        Ok(ImageType::Jpeg) => Ok("image/jpeg"),
-        Ok(ImageType::Gif) => Ok("image/gif"),
-        Ok(ImageType::Webp) => Ok("image/webp"),
-        _ => Err(UNREADABLE),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
     use super::*;
-    use crate::conversation::{Outcome, ToolUse};
+    use crate::conversation::{Image, Outcome, ToolUse};
 
     fn enforced(tool: Tool) -> Tool {
         let mut event = Event::Tool(ToolUse { tool, outcome: Outcome::default() });
-        enforce(&mut event);
+        enforce(&mut event, images::MAX_BYTES);
         let Event::Tool(used) = event else { unreachable!() };
         used.tool
     }
@@ -148,7 +123,7 @@ mod tests {
         let image = |base64: &str| Image { media_type: "image/png".into(), base64: base64.into() };
         let mut event =
             Event::Prompt(Message { text: "x".into(), images: vec![image(&gif), image("?")] });
-        enforce(&mut event);
+        enforce(&mut event, images::MAX_BYTES);
         assert_eq!(event.message().images.len(), 1);
         assert_eq!(event.message().images[0].media_type, "image/gif");
         assert!(event.message().text.contains("An image was left out"));

@@ -1,6 +1,7 @@
 //! What happens to an event on its way from the journal to a native session.
 
 pub(crate) mod attribution;
+pub(crate) mod images;
 pub(crate) mod limits;
 
 use std::error::Error;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::{Check, Verdict};
-use crate::conversation::Key;
-use crate::harness::{Change, Decoded, HarnessRef, Location};
+use crate::conversation::{Event, Key};
+use crate::convert::images;
+use crate::harness::{Change, Decoded, Found, HarnessRef, Location};
 use crate::host::Host;
 use crate::store::{Kind, Replica, Seq, Session};
 use crate::sync::{self, Goal, Report, SessionLock};
@@ -73,6 +74,10 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
         Change::Deleted => return Ok(vec![sync::GONE.to_owned()]),
         _ => {}
     }
+    let is_elsewhere = !host.account(harness).has(&replica.native.path);
+    if is_elsewhere && harness.refusal(&replica.native).is_none() {
+        return Ok(vec![sync::ELSEWHERE.to_owned()]);
+    }
     let mut faults = harness.audit(&replica.native)?;
     faults.extend(disagreements(host, &replica)?);
     if host.store.intent(&replica)?.is_some() {
@@ -86,9 +91,21 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let mut transcript = replica.harness.open(&host.env, &replica.native, None)?;
     let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
     let (mut repeated, mut corrupt) = (0, None);
+    // Since the last compaction: all images, and the delivered ones that only a few may stand by.
+    let (mut all_images, mut has_wide_image) = (0, false);
     for decoded in transcript.findings() {
-        match decoded? {
+        let decoded = decoded?;
+        if let Decoded::Cut { .. } | Decoded::Event(Found { event: Event::Compaction(_), .. }) =
+            decoded
+        {
+            (all_images, has_wide_image) = (0, false);
+        }
+        match decoded {
             Decoded::Event(event) => {
+                let held = &event.event.message().images;
+                all_images += held.len();
+                has_wide_image |= event.copy_of.is_some()
+                    && held.iter().any(|image| images::side(image) > Some(images::MAX_SIDE));
                 repeated += u64::from(event.copy_of.is_some() && !copies.insert(event.key));
                 for key in [Some(event.key), event.copy_of].into_iter().flatten() {
                     found
@@ -125,6 +142,8 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let is_torn = transcript.is_torn() && sync::holder(host, replica).is_none();
     let faults = [
         corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
+        (has_wide_image && all_images > images::FEW)
+            .then(|| "it holds an image too large for a request with so many".to_owned()),
         is_torn.then(|| "its last line is torn".to_owned()),
         (missing > 0).then(|| format!("{missing} event(s) of the journal have gone from it")),
         (repeated > 0).then(|| format!("{repeated} delivered record(s) stand in it twice")),

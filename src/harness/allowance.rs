@@ -66,7 +66,11 @@ pub struct LimitWindow {
 
 /// What a running harness reports through the command in [`Launch::reporter`](super::Launch).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Gauges {
+    pub model: Option<String>,
+    /// That model's, in tokens.
+    pub context_window: Option<u64>,
     pub context_percent: Option<f64>,
     pub windows: Vec<LimitWindow>,
 }

@@ -13,6 +13,7 @@ mod fuzz_tests;
 mod instructions;
 mod jsonl;
 mod mcp_servers;
+mod model;
 mod opencode;
 mod options;
 mod processes;
@@ -40,6 +41,7 @@ pub use attendants::{Attendants, KeysToAppend, Launched, Monitor, Said, Tracker}
 pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use instructions::{ForeignFile, Instructions, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
+pub use model::{Account, Load, Model};
 pub use processes::{family, with_variable};
 pub use transcript::*;
 
@@ -73,8 +75,11 @@ pub trait Harness: Sync {
     /// Its name in `[via …]`.
     fn tag(&self) -> &'static str;
 
-    /// The size of its model's window, for as long as it has not reported one.
-    fn default_window(&self) -> u64;
+    fn account(&self, program: &Program) -> Account;
+
+    /// The model of its next turn in a native session, given the name and the window that the
+    /// session has shown last.
+    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model;
 
     /// Whether Ctrl-P opens a menu, and does not recall the previous prompt.
     fn has_palette(&self) -> bool {

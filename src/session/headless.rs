@@ -6,6 +6,7 @@ use std::io::{Read, Seek, Write};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
 use crate::harness::{DRIVE_FAILED, Failure, HarnessRef, Launch, Mode, Native, Program, Turn};
 use crate::host::Host;
@@ -42,6 +43,7 @@ impl std::error::Error for Crashed {}
 
 /// What the harness left behind.
 pub struct Output {
+    started_at: Timestamp,
     pub ended: Ended,
     stdout: String,
     stderr: String,
@@ -65,13 +67,14 @@ pub fn converse(
         .launch(program, native, Launch { mode: Mode::OneTurn, ..Launch::default() })?
         .command;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let started_at = Timestamp::now();
     let ended = run(command)?;
     let text_of = |mut file: File| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
         anyhow::Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
     };
-    Ok(Output { ended, stdout: text_of(stdout)?, stderr: text_of(stderr)? })
+    Ok(Output { started_at, ended, stdout: text_of(stdout)?, stderr: text_of(stderr)? })
 }
 
 pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
@@ -83,9 +86,14 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
             bail!("{harness} was interrupted; what it did until then is kept")
         }
         (0, Turn::Running) if output.stdout.is_empty() => bail!("{harness} was interrupted"),
+        // The model was told to wrap up, and did.
+        (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
+            let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
+            Err(Unanswered { harness, failure: Failure { message, ..limit.clone() } }.into())
+        }
         (0, _) => Ok(output.stdout.clone()),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
-            host.store.note_failure(harness, &failure)?;
+            host.limits(harness).note_failure(&failure)?;
             Err(Unanswered { harness, failure }.into())
         }
         (_, Turn::Failed(failure)) => Err(Unanswered { harness, failure: failure.clone() }.into()),

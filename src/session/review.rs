@@ -24,7 +24,8 @@ pub fn review(
     on: Option<HarnessRef>,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
-    let others = [limits::relief(host, session.active), limits::others(host, session.active)];
+    let others =
+        [limits::relief(host, &session.id, session.active), limits::others(host, session.active)];
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
     let harness = on.or_else(next).unwrap_or(session.active);
     ensure_takes_part(host, harness)?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{ConversationId, Replica, Store, now, time};
-use crate::conversation::{Event, Key, Tool};
+use crate::conversation::{Event, IMAGE_TOKENS, Key, Tool};
 use crate::harness::HarnessRef;
 
 /// An event's place in the journal.
@@ -87,6 +87,17 @@ impl Kind {
 
 const HEADER: &str =
     "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded FROM events";
+
+#[derive(Default)]
+pub struct Backlog {
+    /// It has a compaction, so nothing that the replica holds stays beside it.
+    pub starts_afresh: bool,
+    pub tokens: u64,
+    pub items: u64,
+    /// The size of each image.
+    pub image_bytes: Vec<u64>,
+    pub other_bytes: u64,
+}
 
 /// The events that the replica `?1`, of the conversation `?2` and with the cursor `?3`, lacks.
 const PENDING: &str = "conversation = ?2 AND seq > ?3 AND NOT is_discarded AND NOT EXISTS
@@ -292,15 +303,34 @@ impl Store {
         self.value(&sql, [replica.id, replica.conversation, replica.cursor])
     }
 
-    /// The tokens that wait for the replica, and whether they start with a compaction, which
-    /// makes all before it irrelevant.
-    pub fn pending_load(&self, replica: &Replica) -> Result<(u64, bool)> {
+    /// The size of what is pending, from its last compaction on.
+    pub fn backlog(&self, replica: &Replica) -> Result<Backlog> {
         let sql = format!("SELECT max(seq) FROM events WHERE {PENDING} AND kind = 'compaction'");
         let compaction: Option<Seq> =
             self.value(&sql, [replica.id, replica.conversation, replica.cursor])?;
         let after = compaction.map_or(replica.cursor, |seq| seq - 1);
-        let sql = format!("SELECT coalesce(sum(tokens), 0) FROM events WHERE {PENDING}");
-        Ok((self.value(&sql, [replica.id, replica.conversation, after])?, compaction.is_some()))
+        let mut backlog = Backlog { starts_afresh: compaction.is_some(), ..Backlog::default() };
+        // An event with fewer tokens has no image, so its body need not be read.
+        let sql = format!(
+            "SELECT tokens, bytes, kind = 'tool', CASE WHEN tokens >= {least} THEN (
+                 SELECT json_group_array(length(value ->> 'base64')) FROM bodies, json_each(coalesce(
+                     event -> '$.tool.outcome.output.images', event -> '$.prompt.images',
+                     event -> '$.note.images', event -> '$.answer.images', '[]'))
+                 WHERE bodies.seq = events.seq) ELSE '[]' END
+             FROM events WHERE {PENDING}",
+            least = IMAGE_TOKENS.start(),
+        );
+        self.rows(&sql, [replica.id, replica.conversation, after], |row| {
+            let images: Vec<u64> =
+                serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default();
+            let image_bytes: u64 = images.iter().sum();
+            backlog.tokens += row.get::<_, u64>(0)?;
+            backlog.other_bytes += row.get::<_, u64>(1)?.saturating_sub(image_bytes);
+            backlog.items += 1 + row.get::<_, u64>(2)?;
+            backlog.image_bytes.extend(images);
+            Ok(())
+        })?;
+        Ok(backlog)
     }
 
     pub fn event_count(&self, conversation: ConversationId) -> Result<u64> {

@@ -24,7 +24,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::harness::{self, HarnessRef};
 use crate::private;
-pub use allowances::Allowance;
+pub use allowances::{Allowance, Limits};
 pub use holdings::{Holding, Place};
 pub use journal::{Header, Kind, NewEntry, Seq};
 pub use programs::Detected;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConversationId, Place, Seq, Session, Store, path_text};
 use crate::conversation::Key;
-use crate::harness::{HarnessRef, Native};
+use crate::harness::{HarnessRef, Load, Native};
 
 #[derive(Clone, Debug)]
 pub struct Replica {
@@ -57,6 +57,8 @@ pub struct Tally {
     /// As the harness has told it for `model`.
     pub window: Option<u64>,
     pub model: Option<String>,
+    /// What its harness would send, since its last compaction.
+    pub load: Load,
     /// The turns delivered since the harness last took one itself.
     pub new_turns: u64,
     /// If it was cut to its budget in that time, the turns that it has only in the digest.

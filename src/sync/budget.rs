@@ -1,27 +1,74 @@
-//! Decides when a delivery would not fit a model's window, and what then stays verbatim.
+//! Decides when a delivery would not fit a model's window or its API's request, and
+//! what then stays verbatim.
 
 use anyhow::Result;
 
+use crate::convert::images;
+use crate::harness::Load;
 use crate::host::Host;
-use crate::store::{ConversationId, Header, Kind, Replica, Seq, Store};
+use crate::store::{ConversationId, Header, Kind, Replica, Seq, Session, Store};
 
 /// The least that is kept of a shortened event.
 const FLOOR_TOKENS: u64 = 150;
+/// A delivery of this size is left to the harness, which compacts in time by itself.
+const SMALL_TOKENS: u64 = 20_000;
+/// For the system prompt and the tools, until the harness has counted them.
+const PREAMBLE_TOKENS: u64 = 20_000;
+/// What a cut keeps of this budget is within every API's limits on a request.
+const REQUEST_BUDGET: u64 = 200_000;
+/// Images share what room a request has left with this many that may follow.
+const LATER_IMAGES: u64 = 15;
+/// No image is scaled below this to make room; a hundred of them fit a request.
+const LEAST_IMAGE_BYTES: u64 = 200_000;
 
-pub fn of(host: &Host, replica: &Replica) -> u64 {
-    let window = replica.tally.window.unwrap_or_else(|| replica.harness.default_window());
-    let configured = host.config.harness(replica.harness.name()).context_budget;
-    configured.map_or(window / 5 * 3, u64::from)
+/// How a replica's backlog is to be delivered.
+#[derive(Clone, Copy, Default)]
+pub struct Plan {
+    /// The budget to cut the history to, if it does not fit.
+    pub cut_to: Option<u64>,
+    pub image_bytes: Option<usize>,
 }
 
-pub fn needs_cut(store: &Store, replica: &Replica, budget: u64) -> Result<bool> {
-    let (incoming, starts_afresh) = store.pending_load(replica)?;
-    if starts_afresh {
-        return Ok(incoming > budget);
-    }
-    // The harness manages what it made itself, and copes with a little on top.
-    let is_small = replica.tally.delivered_tokens + incoming <= budget / 10;
-    Ok(!is_small && replica.tally.context_tokens.saturating_add(incoming) > budget)
+/// `budget` stands in for the configured one.
+pub fn plan(
+    host: &Host,
+    session: &Session,
+    replica: &Replica,
+    budget: Option<u64>,
+) -> Result<Plan> {
+    let model = host.model(replica.harness, session, &replica.tally);
+    let configured = host.config.harness(replica.harness.name()).context_budget;
+    let set = budget.or(configured.map(u64::from));
+    let budget = set.unwrap_or(model.window / 5 * 3);
+    let backlog = host.store.backlog(replica)?;
+    let tally = &replica.tally;
+    let (held, delivered, load) = match backlog.starts_afresh {
+        true => (0, 0, Load::default()),
+        false => (tally.context_tokens, tally.delivered_tokens, tally.load),
+    };
+    let estimated = delivered + backlog.tokens;
+    let is_too_long = match set {
+        Some(budget) => estimated > budget / 10 && held.saturating_add(backlog.tokens) > budget,
+        None => {
+            let preamble = PREAMBLE_TOKENS.min(model.window / 10);
+            let counted = held.saturating_sub(delivered).max(preamble);
+            // An estimate can be a fifth too low.
+            estimated > SMALL_TOKENS.min(budget / 10)
+                && counted.saturating_add(estimated / 4 * 5) > model.window / 10 * 9
+        }
+    };
+    let images = backlog.image_bytes.len() as u64;
+    let room = model.request.bytes.saturating_sub(load.bytes + backlog.other_bytes);
+    let share = (room / (images + LATER_IMAGES)).clamp(LEAST_IMAGE_BYTES, images::MAX_BYTES as u64);
+    let image_bytes: u64 = backlog.image_bytes.iter().map(|&bytes| bytes.min(share)).sum();
+    let more = Load { bytes: backlog.other_bytes + image_bytes, images, items: backlog.items };
+    let cut_to = match load.crosses(more, model.request) {
+        true => Some(budget.min(REQUEST_BUDGET)),
+        false => is_too_long.then_some(budget),
+    };
+    // A cut writes images again that were not counted here.
+    let share = if cut_to.is_some() && load.images > 0 { LEAST_IMAGE_BYTES } else { share };
+    Ok(Plan { cut_to, image_bytes: Some(share as usize) })
 }
 
 pub struct Newest {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{budget, digest, ingest};
 use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
-use crate::convert::{Route, limits};
+use crate::convert::{Route, images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
 use crate::host::Host;
 use crate::store::{Header, Kind, Replica, Seq, Session};
@@ -21,6 +21,9 @@ pub struct Intent {
     /// The replica's cursor afterwards.
     pub cursor: Seq,
     pub ends_turn: bool,
+    /// The size that images are scaled down to, if that is less than any API's limit.
+    #[serde(default)]
+    pub image_bytes: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +67,8 @@ pub fn compose(
     };
     let composed =
         Composed { delivery, refused: Vec::new(), events: 0, turns: 0, summarised_turns: None };
-    let mut composer = Composer { host, replica, composed };
+    let image_bytes = intent.image_bytes.unwrap_or(images::MAX_BYTES);
+    let mut composer = Composer { host, replica, image_bytes, composed };
     match &intent.work {
         Work::Rewind { anchor } => composer.composed.delivery.rewind = Some(anchor.clone()),
         Work::Cut { budget } => composer.cut(intent.cursor, *budget)?,
@@ -80,6 +84,7 @@ pub fn compose(
 struct Composer<'a> {
     host: &'a Host,
     replica: &'a Replica,
+    image_bytes: usize,
     composed: Composed,
 }
 
@@ -182,7 +187,7 @@ impl Composer<'_> {
         };
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {
-            limits::enforce(&mut event);
+            limits::enforce(&mut event, self.image_bytes);
             let is_empty = match &event {
                 Event::Tool(_) => false,
                 Event::Answer(answer) => answer.text.trim().is_empty(),

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::compose::{Intent, Work};
-use super::{Open, Run, budget, ingest, locks, opening_note, outbox};
+use super::{ELSEWHERE, Open, Run, budget, ingest, locks, opening_note, outbox};
 use crate::harness::{
     Change, HarnessRef, Lock, Native, NewSession, Program, Stamp, Transcript, Turn,
 };
@@ -85,6 +85,7 @@ impl Run<'_> {
                     work: Work::Rewind { anchor },
                     cursor,
                     ends_turn,
+                    image_bytes: None,
                 }
             }
             Need::Append(intent) => intent,
@@ -125,6 +126,11 @@ impl Run<'_> {
             return Ok(Some(Need::Rebuild(damage.clone())));
         }
         let obstacle = transcript.obstacle().or_else(|| replica.harness.refusal(&replica.native));
+        // Only then, or two terminals on two accounts would take it from each other at every sync.
+        let is_elsewhere = || {
+            self.goal.is_entering && !self.host.account(replica.harness).has(&replica.native.path)
+        };
+        let obstacle = obstacle.or_else(|| is_elsewhere().then(|| ELSEWHERE.to_owned()));
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
@@ -154,22 +160,25 @@ impl Run<'_> {
             bytes += header.bytes;
             *at > 0 && (bytes > BATCH_BYTES || at + 1 == BATCH_EVENTS)
         });
-        let budget = self.goal.budget.unwrap_or_else(|| budget::of(self.host, replica));
-        // Weighing all that is pending for each batch of it would take quadratic time.
-        let is_weighed = self.fits.get() == Some((replica.id, head));
-        let (work, cursor) =
-            if !pending.is_empty() && !is_weighed && budget::needs_cut(store, replica, budget)? {
-                (Work::Cut { budget }, head)
-            } else {
-                self.fits.set(Some((replica.id, head)));
+        let plan = match self.fits.get() {
+            _ if pending.is_empty() => budget::Plan::default(),
+            // Weighing all that is pending for each batch of it would take quadratic time.
+            Some((id, through, plan)) if (id, through) == (replica.id, head) => plan,
+            _ => budget::plan(self.host, session, replica, self.goal.budget)?,
+        };
+        let (work, cursor) = match plan.cut_to {
+            Some(budget) => (Work::Cut { budget }, head),
+            None => {
+                self.fits.set(Some((replica.id, head, plan)));
                 (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
-            };
+            }
+        };
         let opening_note = wants_note
             .then(|| opening_note::text(store, session, replica.harness, replica.role))
             .transpose()?;
         let ends_turn = ends_turn && cursor == head;
-        let stamp = Stamp::now();
-        Ok(Some(Need::Append(Intent { stamp, opening_note, work, cursor, ends_turn })))
+        let (stamp, image_bytes) = (Stamp::now(), plan.image_bytes);
+        Ok(Some(Need::Append(Intent { stamp, opening_note, work, cursor, ends_turn, image_bytes })))
     }
 
     /// What it takes to rid the replica of discarded events, if it holds any.

@@ -1,5 +1,6 @@
 //! From a replica into the journal.
 
+use std::cell::OnceCell;
 use std::panic::resume_unwind;
 use std::sync::mpsc::sync_channel;
 
@@ -9,9 +10,9 @@ use jiff::Timestamp;
 use super::{Marker, branches, event_log, identity, rescan};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Found, HarnessRef, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Found, HarnessRef, Load, Transcript, Unreadable};
 use crate::host::Host;
-use crate::store::{Kind, NewQuarantine, Place, Replica, Seq, Store};
+use crate::store::{Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
 
 /// How many chunks of a transcript one transaction takes in.
 const CHUNKS: usize = 24;
@@ -26,7 +27,7 @@ pub fn commit(
 ) -> Result<()> {
     event_log::record(host, replica, &decoded);
     host.store.write_lazily(|| {
-        take(&host.store, replica, decoded)?;
+        take(host, replica, decoded)?;
         if is_at_end {
             rescan::finish(&host.store, replica)?;
             branches::finish_succession(&host.store, replica)?;
@@ -76,7 +77,7 @@ pub fn commit_backlog(
             });
             for decoded in std::iter::once(first).chain(chunks) {
                 event_log::record(host, replica, &decoded);
-                take(&host.store, replica, decoded)?;
+                take(host, replica, decoded)?;
             }
             decoder.join().unwrap_or_else(|panic| resume_unwind(panic))
         })?;
@@ -86,23 +87,34 @@ pub fn commit_backlog(
 
 /// Enters what was decoded, and leaves it to the caller to save the replica.
 pub fn take(
-    store: &Store,
+    host: &Host,
     replica: &mut Replica,
     decoded: impl IntoIterator<Item = Decoded>,
 ) -> Result<()> {
-    let mut ingest = Ingest { store, replica, last_mark: None, last_held: None, answered_at: None };
+    let (store, limits) = (&host.store, OnceCell::new());
+    let mut ingest = Ingest {
+        host,
+        store,
+        replica,
+        limits,
+        last_mark: None,
+        last_held: None,
+        answered_at: None,
+    };
     decoded.into_iter().try_for_each(|decoded| ingest.take(decoded))?;
-    let harness = ingest.replica.harness;
-    ingest.answered_at.map_or(Ok(()), |at| store.note_stop(harness, None, at))
+    ingest.note_answer()
 }
 
 struct Ingest<'a> {
+    host: &'a Host,
     store: &'a Store,
+    /// `None` inside if the replica is another account's.
+    limits: OnceCell<Option<Limits<'a>>>,
     replica: &'a mut Replica,
     /// Nearly every record names the one before it, which spares a query.
     last_mark: Option<(Key, Place)>,
     last_held: Option<Seq>,
-    /// When the harness's own model last spoke, if no failure has followed.
+    /// When the harness's own model last spoke, until that has been noted.
     answered_at: Option<Timestamp>,
 }
 
@@ -117,20 +129,22 @@ impl Ingest<'_> {
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
+            Decoded::Model(model) if tally.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
-                tally.window.take_if(|_| tally.model.as_ref().is_some_and(|last| *last != model));
-                tally.model = Some(model);
+                tally.window.take_if(|_| tally.model.is_some());
+                self.note_answer()?;
+                self.replica.tally.model = Some(model);
             }
             Decoded::Usage { tokens, window } => {
                 (tally.context_tokens, tally.delivered_tokens) = (tokens, 0);
                 tally.window = window.or(tally.window);
             }
             Decoded::Windows(windows, at) => {
-                return self.store.note_windows(self.replica.harness, &windows, at);
+                return self.note(|limits| limits.note_windows(&windows, at));
             }
             Decoded::Failed(failure) if failure.is_lasting() => {
-                self.answered_at = None;
-                return self.store.note_failure(self.replica.harness, &failure);
+                self.note_answer()?;
+                return self.note(|limits| limits.note_failure(&failure));
             }
             Decoded::Failed(_) => {}
             Decoded::OpeningNote(text) => {
@@ -140,6 +154,20 @@ impl Ingest<'_> {
             Decoded::Skipped => tally.skipped_records += 1,
         }
         Ok(())
+    }
+
+    fn note(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
+        let limits = self.limits.get_or_init(|| {
+            let (harness, account) =
+                (self.replica.harness, self.host.account(self.replica.harness));
+            account.has(&self.replica.native.path).then(|| self.store.limits(harness, &account))
+        });
+        limits.as_ref().map_or(Ok(()), write)
+    }
+
+    fn note_answer(&mut self) -> Result<()> {
+        let Some(at) = self.answered_at.take() else { return Ok(()) };
+        self.note(|limits| limits.note_answer(self.replica.tally.model.as_deref(), at))
     }
 
     fn marked(&self, name: Key) -> Result<Option<Place>> {
@@ -185,6 +213,7 @@ impl Ingest<'_> {
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
         let Replica { tally, cursor, compacted_through, .. } = &mut *self.replica;
         (tally.context_tokens, tally.delivered_tokens) = (tokens, tokens);
+        tally.load = Load { bytes: digest.len() as u64, ..Load::default() };
         if tally.is_rescanning {
             return Ok(());
         }
@@ -198,7 +227,7 @@ impl Ingest<'_> {
     }
 
     fn event(&mut self, mut found: Found, kind: Option<Kind>) -> Result<()> {
-        let is_copy = found.copy_of.is_some();
+        let (is_copy, load) = (found.copy_of.is_some(), Load::of(&found.event));
         if !is_copy && matches!(found.event, Event::Answer(_) | Event::Tool(_)) {
             self.answered_at = found.at.or(self.answered_at);
         }
@@ -229,13 +258,14 @@ impl Ingest<'_> {
             (tally.new_turns, tally.summarised_turns) = (0, None);
         }
         if header.kind == Kind::Compaction {
-            (tally.context_tokens, tally.delivered_tokens) = (0, 0);
+            (tally.context_tokens, tally.delivered_tokens, tally.load) = Default::default();
             self.replica.compacted_through = self.replica.compacted_through.max(header.seq);
         }
         // A copy may have been shortened, so it is measured and not its original.
         let tokens = if is_copy { found.event.tokens() } else { header.tokens };
         tally.context_tokens = tally.context_tokens.saturating_add(tokens);
         tally.delivered_tokens += if is_copy { tokens } else { 0 };
+        tally.load.add(load);
         if header.kind == Kind::Compaction {
             branches::forget_detour(self.replica);
         }

@@ -85,7 +85,7 @@ impl Reader {
     fn take_next(&mut self, host: &Host) -> Result<()> {
         let next = self.unread.pop_front();
         self.was_cut |= matches!(next, Some(Decoded::Cut { .. }));
-        ingest::take(&host.store, &mut self.replica, next)
+        ingest::take(host, &mut self.replica, next)
     }
 
     fn finish(&mut self, host: &Host) -> Result<()> {

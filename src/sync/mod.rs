@@ -40,6 +40,8 @@ pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
 pub use watch::{News, Watched, Watcher};
 
+/// What is wrong with a replica that the harness would not find.
+pub const ELSEWHERE: &str = "it lies in the home of another account";
 /// The damage of a replica that has been deleted.
 pub const GONE: &str = "it has been deleted";
 
@@ -154,9 +156,26 @@ pub fn add_turn(host: &Host, scratch: &Replica, prompt: &str, answer: &str) -> R
     let turn = [Found { anchor: Some(String::new()), ..prompt }, answer].map(Decoded::Event);
     let enter = |_: &mut Report| {
         let mut scratch = host.store.replica(scratch.id)?;
-        host.store.write(|| ingest::take(&host.store, &mut scratch, turn))
+        host.store.write(|| ingest::take(host, &mut scratch, turn))
     };
     sync_then(host, &scratch.session, Goal::reading(), enter).map(drop)
+}
+
+/// Keeps what a running harness has reported of its model, which its transcript may never say.
+pub fn note_model(
+    host: &Host,
+    session: &str,
+    harness: HarnessRef,
+    model: Option<String>,
+    window: u64,
+) -> Result<()> {
+    let _lock = SessionLock::take(host, session)?;
+    let conversation = host.store.session(session)?.conversation;
+    let Some(mut replica) = host.store.current_replica(conversation, harness)? else {
+        return Ok(());
+    };
+    (replica.tally.model, replica.tally.window) = (model.or(replica.tally.model), Some(window));
+    host.store.save_replica(&replica)
 }
 
 pub fn open_transcript(host: &Host, replica: &Replica) -> Result<Box<dyn Transcript>> {
@@ -170,8 +189,8 @@ struct Run<'a> {
     batches: usize,
     /// Dispensable replicas that have failed.
     unreadable: Vec<i64>,
-    /// A replica, and the event up to which its backlog is known to fit its budget.
-    fits: Cell<Option<(i64, Seq)>>,
+    /// A replica, the event up to which its backlog is known to fit, and how.
+    fits: Cell<Option<(i64, Seq, budget::Plan)>>,
 }
 
 struct Open {

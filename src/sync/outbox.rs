@@ -45,7 +45,7 @@ fn append(
 ) -> Result<()> {
     transcript.append(bytes, is_last, &mut |decoded| {
         event_log::record(host, replica, &decoded);
-        ingest::take(&host.store, replica, decoded)
+        ingest::take(host, replica, decoded)
     })?;
     ingest::commit(host, replica, transcript, Vec::new(), true)
 }

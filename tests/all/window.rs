@@ -1,8 +1,11 @@
-//! Compactions and the context budget.
+//! Compactions, the models' windows and the APIs' limits on a request.
 
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
-use crate::fake::{Fake, answer, bash, call, prompt, result, turns, untagged};
+use crate::fake::{Fake, answer, bash, call, prompt, records, result, turns, untagged};
+use crate::real::{Real, wait_for_bar};
+use crate::world::append;
 
 fn tokens(history: &[String]) -> usize {
     history.iter().map(String::len).sum::<usize>() / 4
@@ -127,4 +130,151 @@ fn a_mirrored_summary_spares_the_turns_that_its_author_never_saw() {
     fake.claude_writes(&[summary]);
     fake.tandem(&["sync"]);
     assert_eq!(untagged(fake.history("codex")), ["the summary", "unseen", "re: unseen"]);
+}
+
+fn claude_answers_at(fake: &Fake, model: &str, tokens: u64) {
+    let mut reply = answer("re: own");
+    reply["message"]["model"] = json!(model);
+    reply["message"]["usage"] = json!({ "input_tokens": tokens });
+    fake.claude_writes(&[prompt("own"), reply]);
+    fake.tandem(&["sync"]);
+}
+
+/// Whether a turn of 80 KB in Codex costs Claude its history.
+fn is_cut_by_a_long_turn(fake: &Fake) -> bool {
+    fake.turn("codex", &"word ".repeat(8500));
+    fake.tandem(&["sync"]);
+    fake.history("claude")[0].starts_with("[tandem]")
+}
+
+#[test]
+fn a_history_is_cut_only_near_its_models_true_window() {
+    for (answers, is_cut) in [
+        (&[("a-model", 260_000)][..], false),
+        (&[("a-model", 260_000), ("a-model", 170_000)], false),
+        (&[("a-model", 140_000)], false),
+        (&[("claude-opus-5", 170_000)], false),
+        (&[("a-model", 170_000)], true),
+        (&[("a-model", 260_000), ("claude-haiku-4-5", 170_000)], true),
+        (&[("a-model", 890_000)], true),
+    ] {
+        let fake = Fake::paired();
+        answers.iter().for_each(|&(model, tokens)| claude_answers_at(&fake, model, tokens));
+        assert_eq!(is_cut_by_a_long_turn(&fake), is_cut, "{answers:?}");
+    }
+}
+
+#[test]
+fn a_budget_that_the_user_set_holds_in_any_window() {
+    let fake = Fake::paired();
+    fake.configure("claude", "context_budget", 150_000);
+    claude_answers_at(&fake, "a-model", 260_000);
+    assert!(is_cut_by_a_long_turn(&fake));
+}
+
+#[test]
+fn the_window_in_the_status_line_is_kept() {
+    let fake = Fake::paired();
+    claude_answers_at(&fake, "a-model", 170_000);
+    let terminal = fake.terminal(&["resume"]);
+    wait_for_bar(&terminal, "context 85%");
+    let input =
+        r#"{"model":{"id":"a-model[1m]"},"context_window":{"context_window_size":1000000}}"#;
+    terminal.type_line(&format!("echo '{input}' | {} __report claude", crate::world::TANDEM));
+    wait_for_bar(&terminal, "context 17%");
+    terminal.type_line("exit");
+    terminal.wait_for("tandem (claude)>");
+    assert!(!is_cut_by_a_long_turn(&fake));
+}
+
+#[test]
+fn the_windows_of_codex_and_opencode_come_from_their_settings() {
+    let real = Real::with_every_harness();
+    let path = real.home().join(".config/opencode/opencode.json");
+    let mut settings: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    settings["provider"]["scripted"]["models"]["opencode"]["limit"] =
+        json!({ "context": 1_000_000, "output": 8000 });
+    std::fs::write(path, settings.to_string()).unwrap();
+    real.configure(
+        "codex",
+        "args",
+        toml_edit::Array::from_iter(["-c", "model_context_window=100000"]),
+    );
+    real.tandem(&["new"]);
+    let long = |number| [prompt(&format!("{number} {}", "word ".repeat(40_000))), answer("read")];
+    let lines = crate::fake::chained(Value::Null, &(0..5).flat_map(long).collect::<Vec<_>>());
+    append(&real.native_file("claude"), lines);
+    let report = real.json(&["sync"]);
+    let summarised = |harness: &str| {
+        let mut deliveries = report["deliveries"].as_array().unwrap().iter();
+        deliveries.find(|to| to["harness"] == harness).unwrap()["summarised_turns"].clone()
+    };
+    assert_eq!((summarised("codex"), summarised("opencode")), (json!(4), Value::Null));
+}
+
+/// A PNG with this many rows of noise, which does not compress.
+fn screenshot(width: u32, height: u32, noisy_rows: usize) -> Vec<u8> {
+    let mut pixels = vec![200; (width * height * 3) as usize];
+    blake3::Hasher::new().finalize_xof().fill(&mut pixels[..noisy_rows * width as usize * 3]);
+    let picture =
+        image::DynamicImage::from(image::RgbImage::from_raw(width, height, pixels).unwrap());
+    let mut file = std::io::Cursor::new(Vec::new());
+    picture.write_to(&mut file, image::ImageFormat::Png).unwrap();
+    file.into_inner()
+}
+
+#[test]
+fn many_wide_screenshots_from_codex_all_reach_claudes_model() {
+    let real = Real::with(&["claude", "codex"]);
+    real.tandem(&["new"]);
+    std::fs::write(real.project.join("wide.png"), screenshot(2048, 60, 0)).unwrap();
+    let id = real.native_id("codex");
+    let mut args = vec!["exec", "--skip-git-repo-check", "resume", &id, "look"];
+    args.extend(["-i", "wide.png"].repeat(22));
+    crate::world::stdout_of(
+        real.plain("codex", &args).stdin(std::process::Stdio::null()).output().unwrap(),
+    );
+    assert_eq!(real.run("claude", "and you?").fields("image", "kind").len(), 22);
+}
+
+fn claude_is_shown(fake: &Fake, images: usize, file: &[u8]) {
+    let source = json!({ "type": "base64", "media_type": "image/png", "data": BASE64_STANDARD.encode(file) });
+    let mut shown = prompt("");
+    shown["message"]["content"] = vec![json!({ "type": "image", "source": source }); images].into();
+    fake.claude_writes(&[shown, answer("seen")]);
+    fake.tandem(&["sync"]);
+}
+
+/// The images that Codex would send, and their bytes.
+fn images_in_codex(fake: &Fake) -> (usize, usize) {
+    let mut sizes = Vec::new();
+    for record in records(&fake.native_file("codex")) {
+        if record["type"] == "compacted" {
+            sizes.clear();
+        }
+        let parts = record["payload"]["content"].as_array().into_iter().flatten();
+        sizes.extend(parts.filter_map(|part| part["image_url"].as_str()).map(str::len));
+    }
+    (sizes.len(), sizes.iter().sum())
+}
+
+#[test]
+fn heavy_images_are_scaled_until_the_whole_request_fits() {
+    let fake = Fake::paired();
+    let file = screenshot(1000, 700, 700);
+    (0..4).for_each(|_| claude_is_shown(&fake, 3, &file));
+    let (count, bytes) = images_in_codex(&fake);
+    assert!(12 * file.len() / 3 * 4 > 32_000_000);
+    assert!(count == 12 && bytes < 28_000_000, "{count} images of {bytes} bytes");
+}
+
+#[test]
+fn images_are_counted_over_all_deliveries() {
+    let fake = Fake::paired();
+    fake.configure("codex", "context_budget", 10_000_000);
+    let file = screenshot(4, 4, 0);
+    (0..10).for_each(|_| claude_is_shown(&fake, 50, &file));
+    assert_eq!(images_in_codex(&fake).0, 500);
+    claude_is_shown(&fake, 50, &file);
+    assert_eq!(images_in_codex(&fake).0, 50);
 }

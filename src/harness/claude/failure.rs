@@ -1,19 +1,142 @@
-//! What an API error record says of its cause.
+//! What an API error record, or a note of a limit, says of its cause.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::records::{Record, field};
 use crate::harness::{Cause, Failure, reset_time};
 
+/// How long a refusal that Claude marks as passing is taken to last.
+const SHORT_OUTAGE: SignedDuration = SignedDuration::from_mins(2);
+const FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
+
 pub fn read(record: &Record, message: &str) -> Failure {
-    let cause = match field(record.error) {
-        Some("rate_limit" | "billing_error") => Cause::UsageLimit,
-        Some("server_error" | "overloaded" | "authentication_failed" | "unknown") => Cause::Outage,
+    let (at, words) = (record.at(), message.to_lowercase());
+    let failure =
+        |cause| Failure { message: message.to_owned(), cause, at, resets_at: None, model: None };
+    match cause(record, &words) {
+        Cause::UsageLimit if field(record.api_error_is_transient) == Some(true) => {
+            let resets_at = at.and_then(|at| at.checked_add(SHORT_OUTAGE).ok());
+            Failure { resets_at, ..failure(Cause::Outage) }
+        }
+        Cause::UsageLimit => {
+            let limits: Value = field(record.quota_limits).unwrap_or_default();
+            let given = limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
+            Failure {
+                resets_at: given.or_else(|| reset_time::in_message(message, at?)),
+                model: limited_model(record, &limits, &words),
+                ..failure(Cause::UsageLimit)
+            }
+        }
+        other => failure(other),
+    }
+}
+
+/// Claude has told its model to bring the work to an end, so the turn ends with no error.
+pub fn wrap_up(record: &Record) -> Failure {
+    Failure {
+        message: "it was told to wrap up, having reached its usage limit".to_owned(),
+        cause: Cause::UsageLimit,
+        at: record.at(),
+        resets_at: None,
+        model: None,
+    }
+}
+
+fn cause(record: &Record, words: &str) -> Cause {
+    let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
+    let in_words = || words.split_once("api error: ")?.1.get(..3)?.parse().ok();
+    let status: Option<u16> = field(record.api_error_status).or_else(in_words);
+    match (field(record.error).unwrap_or_default(), status) {
+        ("rate_limit" | "billing_error", _) | (_, Some(402 | 429)) => Cause::UsageLimit,
+        ("server_error" | "overloaded", _) | (_, Some(408 | 500..)) => Cause::Outage,
+        (
+            "authentication_failed"
+            | "oauth_org_not_allowed"
+            | "account_on_hold"
+            | "verification_required"
+            | "cloud_credential_error",
+            _,
+        )
+        | (_, Some(401 | 403)) => Cause::Blocked,
+        // The API gives these the status of a bad request.
+        _ if says(&["usage limits", "credit balance"]) => Cause::UsageLimit,
+        _ if says(&["organization has been disabled", "disabled organization"]) => Cause::Blocked,
+        ("unknown", None) => Cause::Outage,
         _ => Cause::Request,
-    };
-    let limits: Value = field(record.quota_limits).unwrap_or_default();
-    let resets_at = (limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok()))
-        .or_else(|| reset_time::in_message(message, record.at()?));
-    Failure { message: message.to_owned(), cause, at: record.at(), resets_at, model: None }
+    }
+}
+
+/// Older versions name the model only in the message.
+fn limited_model(record: &Record, limits: &Value, words: &str) -> Option<String> {
+    let about: Value = field(record.api_error_params).unwrap_or_default();
+    if let Some(model) = about["limit_model"].as_str() {
+        return model.split_whitespace().next().map(str::to_lowercase);
+    }
+    let kind = limits["rateLimitType"].as_str().unwrap_or_default();
+    let is_named =
+        |family: &&str| kind.ends_with(family) || words.contains(&format!(" your {family} "));
+    FAMILIES.into_iter().find(is_named).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn failure(mut record: Value, message: &str) -> Failure {
+        record["timestamp"] = json!("2026-12-25T15:00:00Z");
+        read(&serde_json::from_str(&record.to_string()).unwrap(), message)
+    }
+
+    #[test]
+    fn every_error_has_its_class() {
+        use Cause::{Blocked, Outage, Request, UsageLimit};
+        for (error, status, message, cause) in [
+            ("rate_limit", Some(429), "", UsageLimit),
+            ("billing_error", Some(400), "", UsageLimit),
+            ("unknown", Some(402), "", UsageLimit),
+            ("unknown", Some(400), "past the set API usage limits", UsageLimit),
+            ("server_error", None, "", Outage),
+            ("overloaded", Some(529), "", Outage),
+            ("unknown", Some(503), "", Outage),
+            ("unknown", None, "no connection", Outage),
+            ("authentication_failed", Some(401), "", Blocked),
+            ("oauth_org_not_allowed", None, "", Blocked),
+            ("account_on_hold", None, "", Blocked),
+            ("invalid_request", Some(403), "", Blocked),
+            ("unknown", Some(400), "The organization has been disabled", Blocked),
+            ("unknown", Some(400), "", Request),
+            ("unknown", None, "API Error: 400 bad", Request),
+            ("invalid_request", Some(413), "", Request),
+            ("model_not_found", Some(404), "", Request),
+            ("max_output_tokens", None, "", Request),
+        ] {
+            let found = failure(json!({ "error": error, "apiErrorStatus": status }), message);
+            assert_eq!(found.cause, cause, "{error} {status:?} {message}");
+        }
+    }
+
+    #[test]
+    fn a_passing_refusal_is_a_short_outage() {
+        let found = failure(json!({ "error": "rate_limit", "apiErrorIsTransient": true }), "");
+        assert_eq!(
+            (found.cause, found.resets_at),
+            (Cause::Outage, "2026-12-25T15:02Z".parse().ok())
+        );
+    }
+
+    #[test]
+    fn a_limit_on_one_model_names_it() {
+        for (mut record, message, model) in [
+            (json!({ "apiErrorParams": { "limit_model": "Fable 5" } }), "", Some("fable")),
+            (json!({ "quotaLimits": { "rateLimitType": "seven_day_opus" } }), "", Some("opus")),
+            (json!({}), "You've hit your Sonnet limit", Some("sonnet")),
+            (json!({}), "You've hit your session limit; try Sonnet", None),
+        ] {
+            record["error"] = json!("rate_limit");
+            assert_eq!(failure(record, message).model.as_deref(), model, "{message}");
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod failure;
 mod guard;
 mod instructions;
 mod mcp;
+mod model;
 mod records;
 mod registry;
 mod sandbox;
@@ -27,8 +28,8 @@ use anyhow::Result;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Attendants, Consulting, Decoded, Delivery, Gauges, Harness, Holder, Identity, Launch, Launched,
-    Location, Mode, Native, NewSession, Program, Rehearsal, Transcript, Turn,
+    Account, Attendants, Consulting, Decoded, Delivery, Gauges, Harness, Holder, Identity, Launch,
+    Launched, Location, Mode, Model, Native, NewSession, Program, Rehearsal, Transcript, Turn,
 };
 use crate::environment::Environment;
 use decode::Decoder;
@@ -46,8 +47,12 @@ impl Harness for Claude {
         "claude-code"
     }
 
-    fn default_window(&self) -> u64 {
-        200_000
+    fn account(&self, program: &Program) -> Account {
+        model::account(program)
+    }
+
+    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
+        model::next(program, last, reported)
     }
 
     /// Only picks the id: Claude answers a transcript that has no turn with filler.

@@ -66,6 +66,14 @@ pub struct Record<'a> {
     pub error: Option<&'a RawValue>,
     #[serde(borrow)]
     pub quota_limits: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub api_error_status: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub api_error_is_transient: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub api_error_params: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub usage_limit_note: Option<&'a RawValue>,
 }
 
 /// What can still be told of a record whose other fields are unfamiliar.

@@ -39,19 +39,45 @@ pub fn named_file(env: &Environment, given: &str) -> Option<PathBuf> {
     (!given.trim_start().starts_with('{')).then(|| env.cwd.join(given))
 }
 
+/// The settings that a launch reads. The ones that win come first.
+pub struct Layers<'a> {
+    env: &'a Environment,
+    layers: Vec<Value>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn of(env: &'a Environment, args: &[String]) -> Self {
+        let given =
+            options::values(args, &[OPTION]).into_iter().rev().filter_map(
+                |given| match named_file(env, &given) {
+                    Some(file) => read(&file),
+                    None => serde_json::from_str(&given).ok(),
+                },
+            );
+        let managed = MANAGED.iter().filter_map(|file| read(file.as_ref()));
+        let own = files(env, args).into_iter().filter_map(|file| read(&file));
+        Self { env, layers: managed.chain(given).chain(own).collect() }
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.layers.iter().find_map(|layer| layer[key].as_str()).map(str::to_owned)
+    }
+
+    /// Claude lays the `env` of its settings over its own environment.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let set = self.layers.iter().find_map(|layer| layer["env"][name].as_str());
+        set.or_else(|| self.env.get(name)?.to_str()).map(str::to_owned)
+    }
+
+    pub fn is_on(&self, variable: &str) -> bool {
+        self.variable(variable).is_some_and(|value| !matches!(&*value, "" | "0" | "false"))
+    }
+}
+
 /// Whether any source asks for it, whichever wins.
 pub fn has_vim_mode(env: &Environment, args: &[String]) -> bool {
-    let given = options::values(args, &[OPTION]).into_iter().filter_map(|given| {
-        match named_file(env, &given) {
-            Some(file) => read(&file),
-            None => serde_json::from_str(&given).ok(),
-        }
-    });
-    let files =
-        files(env, args).into_iter().chain([global_file(env)]).chain(MANAGED.map(PathBuf::from));
-    given
-        .chain(files.filter_map(|file| read(&file)))
-        .any(|settings| settings["editorMode"] == "vim")
+    let mut sources = Layers::of(env, args).layers.into_iter().chain(read(&global_file(env)));
+    sources.any(|settings| settings["editorMode"] == "vim")
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::model::LARGE_SUFFIX;
 use super::settings::{self, OPTION as SETTINGS, read};
 use crate::conversation::Key;
 use crate::environment::Environment;
@@ -67,6 +68,8 @@ pub fn gauges(input: &[u8]) -> Option<Gauges> {
     let windows = [("five_hour", 5 * 60), ("seven_day", 7 * 24 * 60)];
     Some(Gauges {
         context_percent: input["context_window"]["used_percentage"].as_f64(),
+        context_window: input["context_window"]["context_window_size"].as_u64(),
+        model: input["model"]["id"].as_str().map(|id| id.trim_end_matches(LARGE_SUFFIX).to_owned()),
         windows: windows.into_iter().filter_map(window).collect(),
     })
 }

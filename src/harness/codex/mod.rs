@@ -13,6 +13,7 @@ mod instructions;
 mod items;
 mod mcp;
 mod messages;
+mod model;
 mod patch;
 mod records;
 mod sandbox;
@@ -33,9 +34,9 @@ use semver::Version;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Attendants, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch, Launched,
-    Location, Lock, Mode, Native, NewSession, Program, Rehearsal, Transcript, Turn, options,
-    processes,
+    Account, Attendants, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch,
+    Launched, Location, Lock, Mode, Model, Native, NewSession, Program, Rehearsal, Transcript,
+    Turn, options, processes,
 };
 use crate::environment::Environment;
 use decode::{Anchor, Decoder};
@@ -55,8 +56,12 @@ impl Harness for Codex {
         "codex"
     }
 
-    fn default_window(&self) -> u64 {
-        258_400
+    fn account(&self, program: &Program) -> Account {
+        model::account(program)
+    }
+
+    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
+        model::next(program, last, reported)
     }
 
     fn features(&self, mut program: Command, version: &Version) -> Vec<String> {

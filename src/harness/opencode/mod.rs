@@ -15,6 +15,7 @@ mod guard;
 mod holder;
 mod launch;
 mod mcp;
+mod model;
 mod reader;
 mod rows;
 mod rules;
@@ -33,8 +34,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::{
-    Failure, Harness, Holder, Identity, Launch, Launched, Location, Native, NewSession, Program,
-    Rehearsal, Transcript, options,
+    Account, Failure, Harness, Holder, Identity, Launch, Launched, Location, Model, Native,
+    NewSession, Program, Rehearsal, Transcript, options,
 };
 use crate::environment::Environment;
 use crate::terminal::Noise;
@@ -50,9 +51,13 @@ impl Harness for Opencode {
         "opencode"
     }
 
-    /// Its rows never say; this suits most current models.
-    fn default_window(&self) -> u64 {
-        200_000
+    /// The provider is a part of its model's name.
+    fn account(&self, program: &Program) -> Account {
+        Account { sessions: database::path(&program.env), provider: Vec::new() }
+    }
+
+    fn model(&self, program: &Program, last: Option<&str>, _reported: Option<u64>) -> Model {
+        model::next(program, last)
     }
 
     fn has_palette(&self) -> bool {

@@ -61,12 +61,12 @@ impl Situation {
             let replica = store.current_replica(session.conversation, harness)?;
             let pending = replica.as_ref().map(|replica| store.pending_turns(replica));
             let pending_turns = pending.transpose()?.unwrap_or(0);
-            sides.push(Side { harness, pending_turns, allowance: store.allowance(harness)? });
-            if let Some(tally) = replica.map(|replica| replica.tally)
-                && harness == self.active
-            {
-                let window = tally.window.unwrap_or_else(|| harness.default_window()).max(1);
-                let share = tally.context_tokens as f64 / window as f64;
+            let tally = replica.map(|replica| replica.tally).unwrap_or_default();
+            let model = host.model(harness, session, &tally);
+            let allowance = host.limits(harness).allowance(model.name.as_deref())?;
+            sides.push(Side { harness, pending_turns, allowance });
+            if harness == self.active {
+                let share = tally.context_tokens as f64 / model.window.max(1) as f64;
                 self.context_percent = Some(100.0 * share.min(1.0));
             }
         }

@@ -3,7 +3,7 @@
 use super::{Decoder, Queued, Reading, SYNTHETIC};
 use crate::conversation::{Event, Message, Outcome, ToolUse};
 use crate::harness::claude::records::{Block, TURN_END};
-use crate::harness::claude::{failure, server_tools, tools, user_text};
+use crate::harness::claude::{failure, model, server_tools, tools, user_text};
 use crate::harness::{Decoded, Turn};
 
 const NO_RESPONSE: &str = "No response requested.";
@@ -36,7 +36,8 @@ impl Decoder {
         reading.out.extend(message.model.filter(|_| !is_synthetic).map(Decoded::Model));
         let tokens = message.usage.map_or(0, |usage| usage.context_tokens());
         if tokens > 0 && !is_synthetic {
-            reading.out.push(Decoded::Usage { tokens, window: None });
+            let window = (tokens > model::SMALL_WINDOW).then_some(model::LARGE_WINDOW);
+            reading.out.push(Decoded::Usage { tokens, window });
         }
         let is_last = message.stop_reason.as_deref().is_some_and(|reason| reason != "tool_use");
         let has_text = first_text.is_some();

@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::attachments;
+use super::failure;
 use super::records::{self, Block, OPENING_NOTE, Outline, REWIND, Record, field};
 use super::tools::{self, Tasks};
 use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
-use crate::harness::{Branch, Decoded, Found, Turn, wording};
+use crate::harness::{Branch, Decoded, Failure, Found, Turn, wording};
 use tree::{Parent, Tree};
 
 const SYNTHETIC: &str = "<synthetic>";
@@ -54,6 +55,8 @@ pub struct Decoder {
     early: Vec<(String, String)>,
     /// Where `/cd` or a worktree last took it.
     cwd: Option<String>,
+    /// The limit for which the model has been told to end this turn.
+    wrap_up: Option<Failure>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -202,6 +205,9 @@ impl Decoder {
         let parent = self.tree.parent(record.parent_uuid.as_ref());
         let mut reading = Reading { record, key, origin, out, parent, opens_turn: false };
         match reading.record.kind.as_str() {
+            "user" if let Some(note) = field(reading.record.usage_limit_note) => {
+                self.limit_note(note, &reading.record);
+            }
             "user" => self.user(&mut reading),
             "assistant" => self.assistant(&mut reading),
             "attachment" => self.attachment(&mut reading),
@@ -215,6 +221,7 @@ impl Decoder {
             _ => reading.out.push(Decoded::Skipped),
         }
         let Reading { mut record, out, parent, opens_turn, .. } = reading;
+        self.end_at_limit(&record, opens_turn, out);
         let moves_on = |decoded: &Decoded| {
             matches!(decoded, Decoded::Event(_) | Decoded::Unreadable(_) | Decoded::Cut { .. })
         };
@@ -237,6 +244,26 @@ impl Decoder {
             Parent::Leaf => {}
         }
         self.tree.advance(uuid, record.parent());
+    }
+
+    /// Such a note is about this account, and nothing for another model to act on.
+    fn limit_note(&mut self, note: &str, record: &Record) {
+        match note {
+            "wrap_up" => self.wrap_up = Some(failure::wrap_up(record)),
+            "release" => self.wrap_up = None,
+            _ => {}
+        }
+    }
+
+    /// A turn that the model was told to wrap up has stopped at the limit, however well it ends.
+    fn end_at_limit(&mut self, record: &Record, opens_turn: bool, out: &mut Vec<Decoded>) {
+        self.wrap_up.take_if(|_| opens_turn || record.copy_of().is_some());
+        let is_over = self.turn == Turn::Ended && record.kind != "user";
+        if let Some(limit) = self.wrap_up.clone().filter(|_| is_over && record.uuid.is_some()) {
+            let limit = Failure { at: record.at(), ..limit };
+            out.push(Decoded::Failed(limit.clone()));
+            self.turn = Turn::Failed(limit);
+        }
     }
 
     fn bookkeeping(

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{Block, Content, ImageSource, Message, SIGNATURE};
 use crate::sandbox::model::api::is_identifier;
 use crate::sandbox::model::history::Role;
@@ -32,12 +34,31 @@ pub(super) fn check(messages: &[Message]) -> Vec<String> {
         problems.extend(blocks.iter().filter_map(|block| check_block(role, block)));
         broken.extend(problems.iter().map(|problem| format!("turn {index}: {problem}")));
     }
+    broken.extend(check_image_sizes(messages));
     match messages.last().map(|message| message.role) {
         None => broken.push("the history is empty".into()),
         Some(Role::Assistant) => broken.push("the history ends with an assistant message".into()),
         Some(_) => {}
     }
     broken
+}
+
+/// The more images, the smaller each must be.
+fn check_image_sizes(messages: &[Message]) -> Option<String> {
+    let blocks = messages.iter().flat_map(|message| &message.content.blocks);
+    let blocks = blocks.flat_map(|block| match block {
+        Block::ToolResult { content, .. } => &content.blocks[..],
+        other => std::slice::from_ref(other),
+    });
+    let images: Vec<&Block> = blocks.filter(|block| matches!(block, Block::Image { .. })).collect();
+    let side = |image: &&Block| {
+        let Block::Image { source: ImageSource::Base64 { data, .. } } = image else { return None };
+        let size = imagesize::blob_size(&BASE64_STANDARD.decode(data).ok()?).ok()?;
+        Some(size.width.max(size.height))
+    };
+    let side = images.iter().filter_map(side).max()?;
+    (side > if images.len() > 20 { 2000 } else { 8000 })
+        .then(|| format!("one of {} images has a side of {side} pixels", images.len()))
 }
 
 /// Pairs each call with one result in the next turn.
@@ -144,6 +165,20 @@ mod tests {
 
     fn image(media_type: &str, data: &str) -> Value {
         json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
+    }
+
+    #[test]
+    fn many_images_must_be_small() {
+        let gif = |width: u16| {
+            let bytes = [b"GIF89a", &width.to_le_bytes()[..], b"\x01\0\0\0\0;"].concat();
+            image("image/gif", &BASE64_STANDARD.encode(bytes))
+        };
+        let is_refused = |count, width| !broken(&[user(&vec![gif(width); count])]).is_empty();
+        let cases = [(20, 8000), (1, 8001), (21, 2000), (21, 2001)];
+        assert_eq!(
+            cases.map(|(count, width)| is_refused(count, width)),
+            [false, true, false, true]
+        );
     }
 
     fn call(id: &str) -> Value {

@@ -247,7 +247,7 @@ impl Pilot {
             let stall = monitor.stall();
             if stall != self.pulse.stall {
                 // The bar and the key work without the record.
-                let note = |stall| drop(self.host.store.note_failure(self.harness(), stall));
+                let note = |stall| drop(self.host.limits(self.harness()).note_failure(stall));
                 stall.iter().for_each(note);
                 self.pulse.stall = stall;
                 self.refresh();

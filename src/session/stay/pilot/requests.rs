@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::{Pilot, Wish};
 use crate::conversation::headline;
-use crate::harness::{self, Cause, Failure};
+use crate::harness::{self, Cause, Failure, Gauges};
 use crate::session::control::{Hindrance, PendingSwitch, Request, State};
+use crate::sync;
 
 impl Pilot {
     pub(super) fn answer(&mut self, request: Request) -> Result<State> {
@@ -20,14 +21,7 @@ impl Pilot {
                 self.wish_for(to.as_deref().map(harness::by_name).transpose()?)?;
             }
             Request::Report { harness, gauges } if harness == self.harness().name() => {
-                // The same figures again are no news of the account.
-                if !gauges.windows.is_empty() && gauges.windows != self.gauges.windows {
-                    self.host.store.note_windows(
-                        self.harness(),
-                        &gauges.windows,
-                        Timestamp::now(),
-                    )?;
-                }
+                self.note(&gauges)?;
                 self.gauges = gauges;
                 self.refresh();
             }
@@ -53,6 +47,22 @@ impl Pilot {
             switch: self.wish.as_ref().map(pending),
             refusal: self.refusal.clone(),
         })
+    }
+
+    /// The same figures again are no news.
+    fn note(&self, gauges: &Gauges) -> Result<()> {
+        let (host, known) = (&self.host, &self.gauges);
+        if !gauges.windows.is_empty() && gauges.windows != known.windows {
+            host.limits(self.harness()).note_windows(&gauges.windows, Timestamp::now())?;
+        }
+        let is_news =
+            (&gauges.model, gauges.context_window) != (&known.model, known.context_window);
+        match gauges.context_window.filter(|_| is_news) {
+            Some(window) => {
+                sync::note_model(host, &self.session, self.harness(), gauges.model.clone(), window)
+            }
+            None => Ok(()),
+        }
     }
 
     /// Whether a prompt that is typed now would reach the composer alone, and get an answer.

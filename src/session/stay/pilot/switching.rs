@@ -49,7 +49,8 @@ impl Pilot {
     }
 
     pub(super) fn relief(&self) -> Option<Route> {
-        self.stop().and_then(|_| Route::to(limits::relief(&self.host, self.harness())).ok())
+        self.stop()
+            .and_then(|_| Route::to(limits::relief(&self.host, &self.session, self.harness())).ok())
     }
 
     pub(super) fn heed_limit(&mut self) {
@@ -110,7 +111,7 @@ impl Pilot {
     pub(super) fn leave(&mut self, is_unsettled: bool) {
         let Some(route) = self.wish.as_ref().map(|wish| wish.route.clone()) else { return };
         let to = route.to;
-        let can_answer = self.host.store.allowance(to).is_ok_and(|next| next.stop.is_none());
+        let can_answer = limits::can_answer(&self.host, &self.session, to);
         let stop = self.stop().filter(|_| can_answer);
         let prompt = stop.map(|stop| limits::continuation(self.harness(), stop));
         self.flip = Some(Flip { route, prompt, is_unsettled });

@@ -1,0 +1,78 @@
+//! Whose limits a harness's next turn counts against, and how much its model takes.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Event, Key, Message};
+
+/// A harness's home, and the provider that it is set to use there.
+pub struct Account {
+    /// The folder or the database that holds its native sessions.
+    pub sessions: PathBuf,
+    /// The settings that choose the provider. None of them is a credential.
+    pub provider: Vec<String>,
+}
+
+impl Account {
+    pub fn key(&self) -> Key {
+        let home: PathBuf = self.sessions.components().collect();
+        self.provider
+            .iter()
+            .fold(Key::of(home.to_string_lossy().as_ref()), |key, part| key.part(part))
+    }
+
+    /// Whether the harness would find the native session at `path`. Homes may share a link.
+    pub fn has(&self, path: &Path) -> bool {
+        let real =
+            || Some(path.canonicalize().ok()?.starts_with(self.sessions.canonicalize().ok()?));
+        path.starts_with(&self.sessions) || real() == Some(true)
+    }
+}
+
+pub struct Model {
+    pub name: Option<String>,
+    /// In tokens.
+    pub window: u64,
+    /// The most that its API takes in one request.
+    pub request: Load,
+}
+
+/// What an API counts of a request, besides its tokens.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub bytes: u64,
+    pub images: u64,
+    /// Messages, calls and results.
+    pub items: u64,
+}
+
+impl Load {
+    /// The lowest of the APIs' limits, less room for the system prompt and the next turn.
+    pub const ANY_API: Self = Self { bytes: 28_000_000, images: 100, items: 16_000 };
+
+    pub fn of(event: &Event) -> Self {
+        let Message { text, images } = event.message();
+        let image_bytes: usize = images.iter().map(|image| image.base64.len()).sum();
+        let (call_bytes, items) = match event {
+            Event::Tool(used) => (used.tool.tokens() * 4, 2),
+            _ => (0, 1),
+        };
+        let bytes = call_bytes + (text.len() + image_bytes) as u64;
+        Self { bytes, images: images.len() as u64, items }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.images += other.images;
+        self.items += other.items;
+    }
+
+    /// Whether `more` is what takes it past `limit`. What is past it already, the harness manages.
+    pub fn crosses(self, more: Self, limit: Self) -> bool {
+        let parts = |load: Self| [load.bytes, load.images, load.items];
+        let all = parts(self).into_iter().zip(parts(more)).zip(parts(limit));
+        all.into_iter().any(|((held, more), limit)| held <= limit && held + more > limit)
+    }
+}
