@@ -66,6 +66,7 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let (harness, mut replica) = (replica.harness, replica.clone());
     match harness.locate(&host.env, &replica.native.id, Some(&replica.native.path)) {
         Some(Location::Same(path)) => replica.native.path = path,
+        Some(Location::Earlier(_)) => return Ok(vec![sync::FALLEN_BACK.to_owned()]),
         // The user has rewound since the last sync; the file known so far is checked.
         Some(Location::Successor(_)) | None => {}
     }

@@ -247,11 +247,13 @@ pub enum Location {
     Same(PathBuf),
     /// Another transcript has taken over the id, with a history of its own.
     Successor(PathBuf),
+    /// The harness has fallen back on a transcript that was succeeded, which no user can ask for.
+    Earlier(PathBuf),
 }
 
 impl Location {
     pub fn into_path(self) -> PathBuf {
-        let (Self::Same(path) | Self::Successor(path)) = self;
+        let (Self::Same(path) | Self::Successor(path) | Self::Earlier(path)) = self;
         path
     }
 }

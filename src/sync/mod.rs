@@ -44,6 +44,7 @@ pub use watch::{News, Watched, Watcher};
 pub const ELSEWHERE: &str = "it lies in the home of another account";
 /// The damage of a replica that has been deleted.
 pub const GONE: &str = "it has been deleted";
+pub const FALLEN_BACK: &str = "its harness would resume it from an earlier file";
 
 #[derive(Clone, Copy, Default)]
 pub struct Goal {
@@ -349,6 +350,10 @@ impl Run<'_> {
         match replica.harness.locate(&self.host.env, id, Some(path)) {
             Some(Location::Same(now)) if now != *path => {
                 replica.native.path = now;
+                self.host.store.save_replica(&replica)?;
+            }
+            Some(Location::Earlier(_)) if replica.role == Role::Current => {
+                replica.damage.get_or_insert_with(|| FALLEN_BACK.to_owned());
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Successor(path))

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, bash, prompt, records, result, turns, untagged};
+use crate::regressions::fork_before;
+use crate::world::append;
 
 type Line = (&'static str, Value);
 
@@ -221,4 +223,44 @@ fn a_turn_that_starts_twice_loses_nothing() {
     let again = || vec![started("t")];
     fake.codex_writes(&[again(), asked("go"), said("first"), again(), said("second")].concat());
     assert_eq!(log(&fake), ["1 prompt: go", "1 answer: first", "1 answer: second"]);
+}
+
+#[test]
+fn an_index_that_names_an_earlier_file_is_no_rewind() {
+    let fake = Fake::paired();
+    ["one", "gone"].iter().for_each(|text| fake.turn("codex", text));
+    let (id, first) = (fake.native_id("codex"), fake.native_file("codex"));
+    fork_before(&fake, "gone");
+    fake.turn("codex", "two");
+    fake.turn("claude", "three");
+    fake.tandem(&["sync"]);
+    let index = rusqlite::Connection::open(fake.home().join(".codex/state_5.sqlite")).unwrap();
+    index.execute("UPDATE threads SET rollout_path = ?", [first.to_str()]).unwrap();
+    fake.tandem(&["sync"]);
+    for harness in ["claude", "codex"] {
+        let mut history = untagged(fake.history(harness));
+        history.sort();
+        assert_eq!(history, ["one", "re: one", "re: three", "re: two", "three", "two"]);
+    }
+    assert_ne!(fake.native_id("codex"), id, "Codex would resume that thread from its first file");
+}
+
+#[test]
+fn repeated_ordinals_do_not_move_the_point_of_an_edit() {
+    let fake = Fake::new();
+    let line = |ordinal: u64, (kind, payload): Line| {
+        format!("{}\n", json!({ "ordinal": ordinal, "type": kind, "payload": payload }))
+    };
+    let meta = |base: Value| {
+        ("session_meta", json!({ "id": "t", "cwd": fake.project, "history_base": base }))
+    };
+    let prompts = [(1, "one"), (2, "two"), (3, "three"), (2, "four")];
+    let prompts = prompts.map(|(ordinal, text)| line(ordinal, shown("user_message", text)));
+    let kept = line(0, meta(Value::Null)) + &prompts.concat();
+    let base =
+        json!({ "thread_id": "t", "end_ordinal_exclusive": 3, "end_byte_offset": kept.len() });
+    append(&fake.project.join("base.jsonl"), kept + &line(3, shown("user_message", "gone")));
+    append(&fake.project.join("edit.jsonl"), line(3, meta(base)));
+    fake.tandem(&["import", "edit.jsonl"]);
+    assert_eq!(log(&fake), ["1 prompt: one", "2 prompt: two", "3 prompt: three", "4 prompt: four"]);
 }

@@ -23,7 +23,7 @@ fn assert_has(fake: &Fake, harness: &str, prompts: &[&str]) {
 
 /// Does what Codex does when the prompt `text` is edited: continues in a file that ends before
 /// its turn. Returns that file, and the lines that it lacks.
-fn fork_before(fake: &Fake, text: &str) -> (PathBuf, String) {
+pub fn fork_before(fake: &Fake, text: &str) -> (PathBuf, String) {
     let old = fake.native_file("codex");
     let lines = records(&old);
     let is_it = |line: &Value| {

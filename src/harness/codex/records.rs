@@ -74,6 +74,8 @@ pub struct HistoryBase {
     /// Despite its name, the id at the end of the earlier file's name.
     pub thread_id: String,
     pub end_ordinal_exclusive: u64,
+    #[serde(default)]
+    pub end_byte_offset: u64,
 }
 
 impl Meta {

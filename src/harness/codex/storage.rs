@@ -80,8 +80,21 @@ pub fn locate(env: &Environment, id: &str, last: Option<&Path>) -> Option<Locati
     let known = indexed_path(env, id).or(last.map(Path::to_owned));
     let path =
         known.clone().and_then(as_stored).or_else(|| newest(known.as_deref().and_then(stem)))?;
-    let is_same = last.is_none_or(|last| stem(last) == stem(&path));
-    Some(if is_same { Location::Same(path) } else { Location::Successor(path) })
+    Some(match last {
+        Some(last) if is_earlier(&path, last) => Location::Earlier(path),
+        Some(last) if stem(last) != stem(&path) => Location::Successor(path),
+        _ => Location::Same(path),
+    })
+}
+
+/// A thread's first file has no rollout id, and the ids of the others sort by time.
+fn is_earlier(path: &Path, other: &Path) -> bool {
+    let rollout_id = |path| Some(stem(path)?.split_once('_')?.1);
+    let is_timed = |id: &str| uuid::Uuid::parse_str(id).is_ok_and(|id| id.get_version_num() == 7);
+    match (rollout_id(path), rollout_id(other)) {
+        (Some(id), Some(other)) => is_timed(id) && is_timed(other) && id < other,
+        (id, other) => id.is_none() && other.is_some(),
+    }
 }
 
 pub fn list(env: &Environment, project: Option<&Path>) -> Vec<Native> {
@@ -114,7 +127,7 @@ pub fn bases(home: &Path, path: &Path) -> Result<Vec<Base>> {
         if earlier == path || bases.iter().any(|base| base.path == earlier) {
             bail!("the rollouts before {} continue each other in a circle", path.display());
         }
-        let length = length_before(&earlier, base.end_ordinal_exclusive)?;
+        let length = length_before(&earlier, base)?;
         bases.insert(0, Base { path: earlier.clone(), length });
         later = earlier;
     }
@@ -138,15 +151,24 @@ fn find_base(home: &Path, later: &Path, meta: &Meta, base: &HistoryBase) -> Opti
     named.or_else(|| beside.iter().filter_map(by_content).max().map(|(_, path)| path))
 }
 
-/// Goes by ordinals: the byte offset that Codex also records is wrong for an edited copy.
-fn length_before(path: &Path, ordinal: u64) -> Result<u64> {
-    let mut length = u64::MAX;
+/// The recorded offset is wrong for an edited copy, and ordinals may repeat. So the offset counts if
+/// the ordinal before it agrees, and otherwise the first line with that ordinal.
+fn length_before(path: &Path, base: &HistoryBase) -> Result<u64> {
+    let (mut by_ordinal, mut by_offset) = (None, None);
+    let end = Some(base.end_ordinal_exclusive);
     for_each_batch(path, |lines| {
-        let ordinal_of = |text: &str| serde_json::from_str::<Outline>(text).ok()?.ordinal;
-        let first_after = lines.iter().find(|line| ordinal_of(&line.text) >= Some(ordinal));
-        length = first_after.map_or(length, |line| line.offset);
-        first_after.is_none()
+        lines.iter().all(|line| {
+            let outline = serde_json::from_str::<Outline>(&line.text).ok();
+            let ordinal = outline.and_then(|outline| outline.ordinal);
+            let next = line.offset + line.length + 1;
+            if ordinal >= end {
+                by_ordinal.get_or_insert(line.offset);
+            } else if next == base.end_byte_offset && ordinal.map(|last| last + 1) == end {
+                by_offset = Some(next);
+            }
+            by_offset.is_none() && (by_ordinal.is_none() || next < base.end_byte_offset)
+        })
     })
     .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(length)
+    Ok(by_offset.or(by_ordinal).unwrap_or(u64::MAX))
 }
