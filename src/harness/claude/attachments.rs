@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::records::{Content, Record, field};
+use super::records::{Content, Record, field, value};
 use super::user_text::{self, UserText};
 use crate::conversation::{Event, Image, Message};
 
@@ -63,7 +63,7 @@ pub fn read(record: &Record, is_rendering: bool) -> (Option<Event>, Vec<String>)
     let Some(attached) = field::<Attachment>(record.attachment) else { return (None, Vec::new()) };
     let event = match attached.kind.as_str() {
         "queued_command" => return queued(&attached),
-        "file" | "directory" => field(record.attachment).map(|attached| file(&attached)),
+        "file" | "directory" => value(record.attachment).map(|attached| file(&attached)),
         kind if is_filler(kind) => None,
         kind if record.rendered.is_some() || !is_rendering || is_among(kind, SENT) => {
             note(kind, record)
@@ -119,7 +119,7 @@ fn file(attached: &Value) -> Event {
 }
 
 fn note(kind: &str, record: &Record) -> Option<Event> {
-    let attached: Value = field(record.attachment)?;
+    let attached = value(record.attachment)?;
     let hook = attached["hookEvent"].as_str().unwrap_or_default();
     // A stop hook's reason is also in a hidden message.
     if kind == "hook_blocking_error" && hook == "Stop" {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::records::{Record, field};
+use super::records::{Record, field, value};
 use crate::harness::{Cause, Failure, reset_time};
 
 /// How long a refusal that Claude marks as passing is taken to last.
@@ -20,7 +20,7 @@ pub fn read(record: &Record, message: &str) -> Failure {
             Failure { resets_at, ..failure(Cause::Outage) }
         }
         Cause::UsageLimit => {
-            let limits: Value = field(record.quota_limits).unwrap_or_default();
+            let limits = value(record.quota_limits).unwrap_or_default();
             let given = limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
             Failure {
                 resets_at: given.or_else(|| reset_time::in_message(message, at?)),
@@ -69,7 +69,7 @@ fn cause(record: &Record, words: &str) -> Cause {
 
 /// Older versions name the model only in the message.
 fn limited_model(record: &Record, limits: &Value, words: &str) -> Option<String> {
-    let about: Value = field(record.api_error_params).unwrap_or_default();
+    let about = value(record.api_error_params).unwrap_or_default();
     if let Some(model) = about["limit_model"].as_str() {
         return model.split_whitespace().next().map(str::to_lowercase);
     }

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::conversation::{Image, Key, Message};
-use crate::harness::jsonl::{Line, Parsed, parse_lines};
+use crate::harness::jsonl::{Line, Parsed, bounded_value, parse_lines};
 
 /// Minted into the id of a summary that tandem wrote to fit the window.
 pub const CUT: Key = Key::reserved(0);
@@ -20,6 +21,8 @@ pub const OPENING_NOTE: Key = Key::reserved(1);
 pub const REWIND: Key = Key::reserved(2);
 /// Minted into the id of the record that ends a turn which has no answer.
 pub const TURN_END: Key = Key::reserved(4);
+/// A parsed block takes many times the room of a short one's text.
+const BLOCK_LIMIT: usize = 100_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -147,6 +150,11 @@ pub fn field<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(raw?.get()).ok()
 }
 
+/// Reads a field of any shape, in bounded memory.
+pub fn value(raw: Option<&RawValue>) -> Option<Value> {
+    bounded_value(raw?.get())
+}
+
 impl Record<'_> {
     pub fn parent(&self) -> Option<&str> {
         self.parent_uuid.as_ref()?.as_deref()
@@ -255,7 +263,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
 
             fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
                 let blocks = std::iter::from_fn(|| items.next_element().transpose());
-                blocks.collect::<Result<_, _>>().map(Content)
+                // Any that are left make the record unfamiliar.
+                blocks.take(BLOCK_LIMIT).collect::<Result<_, _>>().map(Content)
             }
 
             fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {

@@ -4,13 +4,14 @@ use serde_json::Value;
 
 use super::records::{Block, Content};
 use super::user_text::spelled_out;
+use crate::harness::jsonl::bounded_value;
 
 /// Makes a plain tool result of `block`, whose fields differ with each tool. `line` is its record.
 pub fn result<'a>(block: Block<'a>, line: &str) -> Block<'a> {
     if block.kind == "mcp_tool_result" {
         return block;
     }
-    let record: Value = serde_json::from_str(line).unwrap_or_default();
+    let record = bounded_value(line).unwrap_or_default();
     let mut blocks = record["message"]["content"].as_array().into_iter().flatten();
     let native =
         blocks.find(|native| native["tool_use_id"].as_str() == block.tool_use_id.as_deref());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::records::field;
+use super::records::{field, value};
 use crate::conversation::{Hunk, Message, Outcome, PlanStep, StepStatus, Tool, ToolUse};
 use crate::harness::jsonl::shallow_value;
 use crate::harness::wording::quoted;
@@ -137,7 +137,7 @@ impl Tasks {
         };
         match name {
             "TaskCreate" => {
-                let id = field::<Value>(detail)?["task"]["id"].as_str()?.to_owned();
+                let id = value(detail)?["task"]["id"].as_str()?.to_owned();
                 self.0.retain(|(known, _)| *known != id);
                 self.0.push((id, PlanStep { text: text?, status: StepStatus::Pending }));
             }

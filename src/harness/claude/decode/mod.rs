@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::attachments;
 use super::failure;
-use super::records::{self, Block, OPENING_NOTE, Outline, REWIND, Record, field};
+use super::records::{self, Block, OPENING_NOTE, Outline, REWIND, Record, field, value};
 use super::tools::{self, Tasks};
 use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
@@ -349,7 +349,7 @@ impl Decoder {
     fn attachment(&mut self, reading: &mut Reading) {
         let Some(raw) = reading.record.attachment else { return };
         if reading.record.copy_of() == Some(OPENING_NOTE) {
-            let note: Value = field(Some(raw)).unwrap_or_default();
+            let note = value(Some(raw)).unwrap_or_default();
             let text = note["content"][0].as_str().unwrap_or_default();
             return reading.out.push(Decoded::OpeningNote(text.to_owned()));
         }
@@ -376,7 +376,7 @@ impl Decoder {
             }
             Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
             Some("compact_boundary") => {
-                let metadata: Value = field(reading.record.compact_metadata).unwrap_or_default();
+                let metadata = value(reading.record.compact_metadata).unwrap_or_default();
                 let preserved = &metadata["preservedMessages"];
                 let uuids = preserved["uuids"].as_array().into_iter().flatten();
                 let keys = uuids.filter_map(Value::as_str).map(Key::of);
@@ -392,7 +392,7 @@ impl Decoder {
             Some("api_error") => {
                 self.command.take_if(|command| command.is_local);
                 self.accept_command(reading.out);
-                let error: Value = field(reading.record.error).unwrap_or_default();
+                let error = value(reading.record.error).unwrap_or_default();
                 self.retried = Some(error["status"].as_u64().unwrap_or(0));
             }
             _ => {}
