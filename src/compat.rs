@@ -27,8 +27,9 @@ pub fn of(harness: &str) -> &'static Compat {
 }
 
 impl Compat {
+    /// npm 12 runs no install script unless told to, and earlier ones ignore the option.
     pub fn install_command(&self) -> String {
-        format!("npm install -g {}", self.package)
+        format!("npm install -g {0} --allow-scripts={0}", self.package)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{output, shell};
 use crate::convert::Converter;
 use crate::environment::Environment;
 use crate::harness::{self, HarnessRef};
-use crate::sandbox::{REHEARSE, Sandbox, TestedSet};
+use crate::sandbox::{REHEARSE, Sandbox, TestedSet, check_runs};
 use crate::{host, session};
 
 pub fn demo(
@@ -23,6 +23,10 @@ pub fn demo(
     let installed = harness::ALL
         .map(|harness| Some((harness, host::find_program(user, &config, harness).ok()?)));
     let mut programs: Vec<_> = installed.into_iter().flatten().collect();
+    programs.retain(|(harness, program)| {
+        let warn = |error: &_| output::warn(&format!("going on without your {harness}: {error:#}"));
+        check_runs(user, program).inspect_err(warn).is_ok()
+    });
     if programs.len() < 2 {
         programs = install(user, may_install)?.programs();
     }
@@ -50,7 +54,7 @@ pub fn demo(
 
 fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
     let tested = TestedSet::new(user, 0, TestedSet::pair())?;
-    if !tested.is_installed() {
+    if !tested.is_installed(user) {
         let offer =
             format!("{} from npm into {}", tested.packages.join(" and "), tested.folder.display());
         if !may_install {

@@ -1,11 +1,14 @@
 //! Installs tested versions of the harnesses from npm, into tandem's own cache.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use super::cache_folder;
+use crate::conversation::headline;
 use crate::environment::Environment;
 use crate::harness::{self, HarnessRef};
 use crate::{compat, private};
@@ -50,31 +53,72 @@ impl TestedSet {
         self.harnesses.iter().copied().map(in_folder).collect()
     }
 
-    pub fn is_installed(&self) -> bool {
-        self.folder.join("complete").exists()
-            && self.programs().iter().all(|(_, program)| program.exists())
+    /// npm also succeeds when it has skipped the script that puts a program in place.
+    pub fn is_installed(&self, user: &Environment) -> bool {
+        self.folder.join("complete").exists() && self.check_programs(user).is_ok()
+    }
+
+    fn check_programs(&self, user: &Environment) -> Result<()> {
+        self.programs().iter().try_for_each(|(_, program)| check_runs(user, program))
     }
 
     pub fn install(&self, user: &Environment) -> Result<()> {
+        if self.is_installed(user) {
+            return Ok(());
+        }
         let one_at_a_time = private::open_to_append(&self.folder.join("lock"))?;
         one_at_a_time.lock()?;
-        if self.is_installed() {
+        if self.is_installed(user) {
             return Ok(());
         }
         let npm = user
             .find_program("npm")
             .context("npm is not on PATH; install Node.js, which includes it")?;
+        self.start_afresh()?;
         let mut command = user.command(npm);
-        command
-            .args(["install", "--no-audit", "--no-fund", "--loglevel=error", "--prefix"])
-            .arg(&self.folder);
+        command.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
+        // The programs themselves come as optional packages, one for each platform.
+        command.args(["--include=optional", "--prefix"]).arg(&self.folder);
         let status =
             command.args(&self.packages).stdin(Stdio::null()).stdout(std::io::stderr()).status();
-        ensure!(
-            status.context("cannot start npm")?.success(),
-            "npm could not install {}",
-            self.packages.join(" and ")
-        );
+        let packages = self.packages.join(" and ");
+        ensure!(status.context("cannot start npm")?.success(), "npm could not install {packages}");
+        self.check_programs(user).with_context(|| {
+            format!(
+                "npm installed {packages} only in part; if it is set to skip install scripts, try \
+                 again with npm_config_ignore_scripts=false"
+            )
+        })?;
         private::open_to_append(&self.folder.join("complete")).map(drop)
     }
+
+    /// npm runs no script for a package that is there already, and since version 12 only those
+    /// that `package.json` allows.
+    fn start_afresh(&self) -> Result<()> {
+        // Each may well be missing, and what stays in the way shows when the programs are tried.
+        let _ = fs::remove_file(self.folder.join("complete"));
+        let _ = fs::remove_file(self.folder.join("package-lock.json"));
+        let _ = fs::remove_dir_all(self.folder.join("node_modules"));
+        let allow = |harness: &HarnessRef| (&compat::of(harness.name()).package, true);
+        let allowed: Value = self.harnesses.iter().map(allow).collect();
+        let manifest = json!({ "allowScripts": allowed });
+        private::replace(&self.folder.join("package.json"), &manifest.to_string())
+    }
+}
+
+/// Asks a harness for its version, in a scratch home since some set theirs up even for that.
+pub fn check_runs(user: &Environment, program: &Path) -> Result<()> {
+    let home = tempfile::tempdir().context("cannot create a temporary folder")?;
+    let mut env = Environment::cleared(home.path(), home.path());
+    env.set("PATH", user.get("PATH").unwrap_or_default());
+    let output = env.command(program).arg("--version").stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot start {}", program.display()))?;
+    let version = compat::version_in(&String::from_utf8_lossy(&output.stdout));
+    ensure!(
+        output.status.success() && version.is_some(),
+        "{} does not run: {}",
+        program.display(),
+        headline(&String::from_utf8_lossy(&output.stderr), 200)
+    );
+    Ok(())
 }

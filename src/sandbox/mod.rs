@@ -15,7 +15,7 @@ use crate::environment::Environment;
 use crate::harness::{self, HarnessRef};
 use crate::host::Host;
 use crate::private;
-pub use install::TestedSet;
+pub use install::{TestedSet, check_runs};
 use model::Model;
 
 /// The prompt that plays a harness's [`harness::Rehearsal`].

@@ -18,6 +18,7 @@ mod faults;
 mod flip_key;
 mod following;
 mod headless;
+mod installing;
 mod instructions;
 mod interfaces;
 mod limits;
