@@ -1,6 +1,6 @@
 //! This machine as tandem sees it: the configuration, the database and the installed harnesses.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -23,6 +23,8 @@ pub struct Host {
     pub converter: Arc<dyn Converter>,
     pub progress: Option<Box<dyn Progress>>,
     installed: OnceCell<Vec<HarnessRef>>,
+    /// The `ARGS` of `tandem -- ARGS`, and whose they are.
+    given: RefCell<Option<(HarnessRef, Vec<String>)>>,
 }
 
 /// Told how far long work has come.
@@ -71,6 +73,7 @@ impl Host {
             converter,
             progress: None,
             installed: OnceCell::new(),
+            given: RefCell::default(),
         })
     }
 
@@ -83,6 +86,7 @@ impl Host {
             converter: Arc::clone(&self.converter),
             progress: None,
             installed: self.harnesses().into(),
+            given: self.given.clone(),
         })
     }
 
@@ -128,8 +132,14 @@ impl Host {
         let path = self.program_path(harness).unwrap_or_default();
         let known = identity(&path).and_then(|identity| self.store.detected(&path, &identity));
         let version = known.ok().flatten().map(|known| known.version);
-        let args = self.config.harness(harness.name()).args;
+        let args = self.args(harness);
         Program { path, version, features: Vec::new(), args, env: self.env.clone() }
+    }
+
+    fn args(&self, harness: HarnessRef) -> Vec<String> {
+        let given = self.given.borrow().clone().filter(|(whose, _)| *whose == harness);
+        let given = given.map(|(_, args)| args).unwrap_or_default();
+        [self.config.harness(harness.name()).args, given].concat()
     }
 
     pub fn account(&self, harness: HarnessRef) -> Account {
@@ -148,6 +158,15 @@ impl Host {
         self.store.limits(harness, &self.account(harness))
     }
 
+    /// Has `args` follow those of config.toml from now on, in place of any given before. They may
+    /// decide how a native session has to be made.
+    pub fn give_args(&self, harness: HarnessRef, args: &[String]) -> Result<()> {
+        let checked = harness.flags().check_given(args);
+        checked.with_context(|| format!("cannot give those arguments to {harness}"))?;
+        self.given.replace(Some((harness, args.to_vec())));
+        Ok(())
+    }
+
     /// The harness's program, to run in the current folder.
     pub fn program(&self, harness: HarnessRef) -> Result<Program> {
         let path = self.program_path(harness)?;
@@ -163,12 +182,13 @@ impl Host {
                 compat.install_command()
             );
         }
-        let args = self.config.harness(harness.name()).args;
+        let checked = harness.flags().check_lasting(&self.config.harness(harness.name()).args);
+        checked.with_context(|| format!("cannot use `{harness}.args` in config.toml"))?;
         Ok(Program {
             path,
             version,
             features: features.unwrap_or_default(),
-            args,
+            args: self.args(harness),
             env: self.env.clone(),
         })
     }

@@ -108,7 +108,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             let commands = open(env, converter)?;
             let session = match cli.session {
                 Some(named) => commands.session(Some(&named))?,
-                None => start(&commands, cli.active)?,
+                None => start(&commands, cli.active, &cli.args)?,
             };
             (commands, Next::Enter(session, cli.args))
         }
@@ -126,13 +126,14 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
 }
 
 /// Entering checks the active harness; the shadows are checked here, before anything is made.
-fn start(commands: &Commands, active: Option<HarnessRef>) -> Result<Session> {
+fn start(commands: &Commands, active: Option<HarnessRef>, args: &[String]) -> Result<Session> {
     let mut shadows = commands.host.harnesses();
     let active = active.or(shadows.first().copied());
     shadows.retain(|&harness| Some(harness) != active && !harness.starts_slowly());
     active.map(|active| commands.host.program_path(active)).transpose()?;
     session::ensure_enough(&commands.host)?;
     commands.check_harnesses(&shadows)?;
+    active.map(|active| commands.host.give_args(active, args)).transpose()?;
     session::pair(&commands.host, active, None, false)
 }
 

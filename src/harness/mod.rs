@@ -8,6 +8,7 @@ mod codex;
 pub mod composer;
 mod consulting;
 mod editable;
+mod flags;
 #[cfg(test)]
 mod fuzz_tests;
 mod instructions;
@@ -39,6 +40,7 @@ use crate::terminal::Noise;
 pub use allowance::*;
 pub use attendants::{Attendants, KeysToAppend, Launched, Monitor, Said, Tracker};
 pub use consulting::{Access, Caller, Consulting, OwnServer};
+pub use flags::Flags;
 pub use instructions::{ForeignFile, Instructions, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};
@@ -161,6 +163,11 @@ pub trait Harness: Sync {
         None
     }
 
+    /// Why it would refuse that with these arguments, though it may take others.
+    fn misfit(&self, _program: &Program, _native: &Native) -> Option<String> {
+        None
+    }
+
     /// How to open the native session.
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched>;
 
@@ -174,10 +181,7 @@ pub trait Harness: Sync {
         bail!("{} takes its turns itself; use `tandem run`", self.name())
     }
 
-    /// The user's arguments without those that belong to the first prompt alone.
-    fn lasting_args(&self, args: Vec<String>) -> Vec<String> {
-        args
-    }
+    fn flags(&self) -> Flags;
 
     /// The keys that end its interface in good order; `None` if SIGTERM does.
     fn quit_keys(&self) -> Option<&'static [u8]> {

@@ -35,19 +35,42 @@ pub fn add(args: &mut Vec<String>, flag: &str, value: &str) {
     args.splice(end..end, [flag.to_owned(), value.to_owned()]);
 }
 
+/// Whether `arg` is the option, with or without a value attached.
+fn is_use(arg: &str, flag: &str) -> bool {
+    let is_short = !flag.starts_with("--");
+    arg.strip_prefix(flag).is_some_and(|rest| rest.is_empty() || rest.starts_with('=') || is_short)
+}
+
+/// The first of the spellings that is in use.
+pub fn find<'a>(args: &[String], spellings: &[&'a str]) -> Option<&'a str> {
+    let names = args[..end_of_options(args)].iter().filter_map(|arg| arg.split('=').next());
+    // With a space in it, it is some option's value.
+    let names = names.filter(|name| !name.contains(char::is_whitespace));
+    spellings.iter().copied().find(|flag| names.clone().any(|name| is_use(name, flag)))
+}
+
 /// Removes each use of the options, with every word after it that is no option.
 pub fn remove(args: &mut Vec<String>, spellings: &[&str]) {
     let mut is_removed = false;
-    args.retain(|arg| {
+    args.extract_if(..end_of_options(args), |arg| {
         if arg.starts_with('-') {
-            let is_it = |flag: &&str| match arg.strip_prefix(flag) {
-                Some(rest) => rest.is_empty() || rest.starts_with('=') || !flag.starts_with("--"),
-                None => false,
-            };
-            is_removed = spellings.iter().any(is_it);
+            is_removed = spellings.iter().any(|flag| is_use(arg, flag));
         }
-        !is_removed
-    });
+        is_removed
+    })
+    .for_each(drop);
+}
+
+/// Removes each use of options that take no value.
+pub fn remove_switches(args: &mut Vec<String>, spellings: &[&str]) {
+    args.extract_if(..end_of_options(args), |arg| spellings.contains(&arg.as_str())).for_each(drop);
+}
+
+/// Removes each use of options that take one value.
+pub fn remove_pairs(args: &mut Vec<String>, spellings: &[&str]) {
+    for (place, _) in uses(args, spellings).into_iter().rev() {
+        args.drain(place);
+    }
 }
 
 /// Puts an option in the place of each use of others, or adds it. Closing such a gap could hand

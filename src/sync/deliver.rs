@@ -117,6 +117,13 @@ impl Run<'_> {
         Ok(false)
     }
 
+    /// Only the command that is about to launch the harness knows with which arguments.
+    fn misfit(&self, session: &Session, replica: &Replica) -> Option<String> {
+        let is_launched = self.goal.is_entering && replica.role == Role::Current;
+        let program = is_launched.then(|| self.host.program_in(replica.harness, session))?;
+        replica.harness.misfit(&program.ok()?, &replica.native)
+    }
+
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
         let (store, Open { replica, transcript, change }) = (&self.host.store, open);
         if replica.tally.is_foreign {
@@ -131,6 +138,7 @@ impl Run<'_> {
             self.goal.is_entering && !self.host.account(replica.harness).has(&replica.native.path)
         };
         let obstacle = obstacle.or_else(|| is_elsewhere().then(|| ELSEWHERE.to_owned()));
+        let obstacle = obstacle.or_else(|| self.misfit(session, replica));
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }

@@ -24,6 +24,9 @@ pub fn install(program: &mut Program, guard: &[String]) -> Result<()> {
         json!({ "hooks": { "PreToolUse": [{ "matcher": "Edit|Write", "hooks": [hook] }] } });
     private::replace(&plugin.join("hooks/hooks.json"), &hooks.to_string())?;
     private::replace(&plugin.join(".claude-plugin/plugin.json"), r#"{"name":"tandem-guard"}"#)?;
+    // In these modes Claude runs no hook of a plugin's.
+    options::remove_switches(&mut program.args, &["--bare", "--safe-mode"]);
+    ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].iter().for_each(|name| program.env.unset(name));
     options::add(&mut program.args, "--plugin-dir", &plugin.to_string_lossy());
     program.env.set(ROOT, program.env.cwd.clone());
     Ok(())

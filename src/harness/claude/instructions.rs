@@ -44,7 +44,7 @@ impl Instructions for Claude {
             .filter(|file| !(reads_agents_md && file.name == "AGENTS.md"))
             .map(ForeignFile::path)
             .collect();
-        let wants_none = program.args.iter().any(|arg| arg == "--bare");
+        let wants_none = options::find(&program.args, &["--bare", "--safe-mode"]).is_some();
         let Some(first) = unread.first().filter(|_| !wants_none) else { return Ok(Vec::new()) };
         program.args = with_appended(program, &unread)?;
 

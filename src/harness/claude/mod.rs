@@ -6,6 +6,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod failure;
+mod flags;
 mod guard;
 mod instructions;
 mod mcp;
@@ -130,10 +131,8 @@ impl Harness for Claude {
         let with_reporter =
             |reporter| status_line::with_reporter(&program.env, &program.args, reporter);
         let args = reporter.and_then(with_reporter).unwrap_or_else(|| program.args.clone());
+        let args = if mode == Mode::OneTurn { flags::for_one_turn(args) } else { args };
         command.args(&args);
-        if mode != Mode::Interactive {
-            command.arg("--print");
-        }
         let mut env = program.env.clone();
         // Claude reads the settings of the folder that it starts in.
         env.cwd = command.get_current_dir().unwrap_or(&env.cwd).to_owned();
@@ -142,6 +141,10 @@ impl Harness for Claude {
             (entry(), entry())
         });
         Ok(Launched { command, attendants })
+    }
+
+    fn flags(&self) -> super::Flags {
+        flags::FLAGS
     }
 
     fn gauges(&self, input: &[u8]) -> Option<Gauges> {

@@ -20,6 +20,9 @@ pub fn global_file(env: &Environment) -> PathBuf {
 
 /// The one that wins comes first.
 pub fn files(env: &Environment, args: &[String]) -> Vec<PathBuf> {
+    if options::find(args, &["--restricted"]).is_some() {
+        return Vec::new();
+    }
     let sources = options::values(args, &["--setting-sources"]).pop();
     let files = [
         ("local", env.cwd.join(".claude/settings.local.json")),

@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use super::items::developer_item;
+use super::{config, profile};
 use crate::harness::{Native, NewSession, Program};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -20,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub fn create_thread(program: &Program, new: &NewSession) -> Result<Native> {
     let mut server = AppServer::start(program)?;
     // It takes its own folder. If one is named, Codex marks that as trusted in its config.toml.
-    let thread = thread_in(&server.call("thread/start", json!({}))?)?;
+    let thread = thread_in(&server.open_thread("thread/start", json!({}))?)?;
     // The rollout is only written once it has an item.
     let items = [developer_item(new.opening_note)];
     server.call("thread/inject_items", json!({ "threadId": thread.id, "items": items }))?;
@@ -35,7 +36,7 @@ pub fn delete_thread(program: &Program, id: &str) -> Result<()> {
 /// The thread goes on in a new rollout, which ends before `turn_id`.
 pub fn revert_thread(program: &Program, id: &str, turn_id: &str) -> Result<Native> {
     let mut server = AppServer::start(program)?;
-    server.call("thread/resume", json!({ "threadId": id, "excludeTurns": true }))?;
+    server.open_thread("thread/resume", json!({ "threadId": id, "excludeTurns": true }))?;
     server.call("thread/revert", json!({ "threadId": id, "beforeTurnId": turn_id }))?;
     thread_in(&server.call("thread/read", json!({ "threadId": id }))?)
 }
@@ -46,39 +47,28 @@ fn thread_in(reply: &Value) -> Result<Native> {
     Ok(Native { id: id.to_owned(), path: PathBuf::from(path) })
 }
 
-/// The user's arguments that change the configuration; the app server takes no others.
-fn configuring(args: &[String]) -> Vec<String> {
-    let mut kept = Vec::new();
-    let mut args = args.iter();
-    while let Some(arg) = args.next() {
-        let (flag, inline) =
-            arg.split_once('=').map_or((arg.as_str(), None), |(flag, value)| (flag, Some(value)));
-        let mut value = || inline.or_else(|| args.next().map(String::as_str)).unwrap_or_default();
-        match flag {
-            "-c" | "--config" | "--enable" | "--disable" => {
-                kept.extend([flag.to_owned(), value().to_owned()])
-            }
-            "-m" | "--model" => kept.extend(["-c".to_owned(), format!("model={}", json!(value()))]),
-            "-p" | "--profile" => kept.extend(["--profile".to_owned(), value().to_owned()]),
-            _ => {}
-        }
-    }
-    kept
-}
-
 struct AppServer {
     child: Child,
     requests: Option<ChildStdin>,
     replies: Receiver<Value>,
     errors: std::fs::File,
     last_id: u64,
+    /// For each thread, in place of arguments.
+    settings: Option<Value>,
 }
 
 impl AppServer {
     fn start(program: &Program) -> Result<Self> {
         let errors = tempfile::tempfile().context("cannot create a temporary file")?;
         let mut command = program.command();
-        command.args(configuring(&program.args)).arg("app-server").process_group(0);
+        // A profile may hold secrets, which other users could read in the arguments.
+        let settings = profile::settings(program)?;
+        if settings.is_none() {
+            for (key, value) in config::overrides(program)? {
+                command.arg("-c").arg(format!("{key}={value}"));
+            }
+        }
+        command.arg("app-server").process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
         let mut child =
             command.spawn().with_context(|| format!("cannot start {}", program.path.display()))?;
@@ -90,13 +80,19 @@ impl AppServer {
                 .filter_map(|line| serde_json::from_str(&line).ok())
                 .try_for_each(|reply| sender.send(reply))
         });
-        let mut server = Self { requests: child.stdin.take(), child, replies, errors, last_id: 0 };
+        let requests = child.stdin.take();
+        let mut server = Self { requests, child, replies, errors, last_id: 0, settings };
         let client = json!({ "name": "tandem", "version": env!("CARGO_PKG_VERSION") });
         server.call(
             "initialize",
             json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }),
         )?;
         Ok(server)
+    }
+
+    fn open_thread(&mut self, method: &str, mut params: Value) -> Result<Value> {
+        params["config"] = json!(self.settings);
+        self.call(method, params)
     }
 
     fn call(&mut self, method: &str, params: Value) -> Result<Value> {
@@ -143,17 +139,5 @@ impl Drop for AppServer {
             }
         }
         let _ = self.child.wait();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_configuration_reaches_the_app_server() {
-        let args = ["--search", "-c", "a=b", "-s", "read-only", "--model=m", "--config=c=d"]
-            .map(String::from);
-        assert_eq!(configuring(&args), ["-c", "a=b", "-c", "model=\"m\"", "--config", "c=d"]);
     }
 }

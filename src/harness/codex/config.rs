@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use toml_edit::{Document, Item, Value};
 
 use super::storage;
@@ -13,6 +13,8 @@ use crate::user_file::{UserFile, line_at};
 const SYSTEM_FILE: &str = "/etc/codex/config.toml";
 pub const PROFILE_SUFFIX: &str = ".config.toml";
 
+pub type Layer = Document<String>;
+
 pub fn user_path(env: &Environment) -> PathBuf {
     storage::home(env).join("config.toml")
 }
@@ -22,39 +24,90 @@ pub fn project_path(folder: &Path) -> PathBuf {
 }
 
 /// The error quotes no line, since that may hold a secret.
-pub fn parse(path: &Path, text: &str) -> Result<Document<String>> {
+pub fn parse(path: &Path, text: &str) -> Result<Layer> {
     Document::parse(text.to_owned()).map_err(|error| {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
         anyhow!("{}:{line} is not valid TOML; correct it and try again", path.display())
     })
 }
 
-pub fn load(path: &Path) -> Result<Document<String>> {
+pub fn load(path: &Path) -> Result<Layer> {
     parse(path, UserFile::read(path)?.text())
+}
+
+pub fn profile_path(program: &Program) -> Option<PathBuf> {
+    let name = options::values(&program.args, &["-p", "--profile"]).pop()?;
+    Some(storage::home(&program.env).join(name + PROFILE_SUFFIX))
+}
+
+/// What the user's arguments set, by dotted key, the one that wins last.
+pub fn overrides(program: &Program) -> Result<Vec<(String, Value)>> {
+    let given = |spellings: &[&str]| options::values(&program.args, spellings).into_iter();
+    let mut all = Vec::new();
+    for pair in given(&["-c", "--config"]) {
+        let (key, value) = pair.split_once('=').context("codex's --config (-c) takes KEY=VALUE")?;
+        // As in Codex, what is no TOML is a string.
+        let text = || Value::from(value.trim().trim_matches(['"', '\'']));
+        all.push((key.trim().to_owned(), value.trim().parse().unwrap_or_else(|_| text())));
+    }
+    for (flag, is_on) in [("--enable", true), ("--disable", false)] {
+        all.extend(given(&[flag]).map(|name| (format!("features.{name}"), is_on.into())));
+    }
+    all.extend(given(&["-m", "--model"]).map(|model| ("model".to_owned(), model.into())));
+    if options::find(&program.args, &["--oss"]).is_some() {
+        let named = given(&["--local-provider"]).next_back().map(Value::from);
+        let provider =
+            named.or(last_for(&all, "oss_provider")).or(in_files(program, "oss_provider")?);
+        let provider = provider.context("give codex --local-provider as well as --oss")?;
+        all.push(("model_provider".to_owned(), provider));
+    }
+    Ok(all)
+}
+
+fn last_for(overrides: &[(String, Value)], key: &str) -> Option<Value> {
+    overrides.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone())
+}
+
+fn in_files(program: &Program, key: &str) -> Result<Option<Value>> {
+    let value = |layer: &Layer| layer.get(key).and_then(Item::as_value).cloned();
+    Ok(layers(program)?.iter().rev().find_map(value))
+}
+
+/// The value that the user's arguments give to a top-level key.
+pub fn overridden(program: &Program, key: &str) -> Result<Option<Value>> {
+    Ok(last_for(&overrides(program)?, key))
 }
 
 /// The value that a top-level key has for this launch.
 pub fn effective(program: &Program, key: &str) -> Result<Option<Value>> {
-    let overrides = options::values(&program.args, &["-c", "--config"]);
-    let mut pairs = overrides.iter().rev().filter_map(|pair| pair.split_once('='));
-    if let Some((_, value)) = pairs.find(|(name, _)| name.trim() == key) {
-        return Ok(value.trim().parse().ok());
-    }
-    let value = |layer: &Document<String>| layer.get(key).and_then(Item::as_value).cloned();
-    Ok(layers(program)?.iter().rev().find_map(value))
+    overridden(program, key)?.map_or_else(|| in_files(program, key), |value| Ok(Some(value)))
 }
 
 /// The files that this launch reads, the one that wins last.
-pub fn layers(program: &Program) -> Result<Vec<Document<String>>> {
-    let env = &program.env;
-    let user = load(&user_path(env))?;
-    let (mut is_trusted, mut layers) = (false, vec![SYSTEM_FILE.into(), user_path(env)]);
-    let profile = options::values(&program.args, &["-p", "--profile"]).pop();
-    layers.extend(profile.map(|name| storage::home(env).join(name + PROFILE_SUFFIX)));
-    for folder in project_folders(&env.cwd) {
-        let level = || user.get("projects")?.get(folder.to_str()?)?.get("trust_level")?.as_str();
-        is_trusted = level().map_or(is_trusted, |level| level == "trusted");
-        layers.extend(is_trusted.then(|| project_path(folder)));
+pub fn layers(program: &Program) -> Result<Vec<Layer>> {
+    let mut layers = vec![load(Path::new(SYSTEM_FILE))?];
+    layers.extend(user_layers(program)?);
+    layers.extend(project_layers(program)?);
+    Ok(layers)
+}
+
+fn user_layers(program: &Program) -> Result<Vec<Layer>> {
+    let paths = [user_path(&program.env)].into_iter().chain(profile_path(program));
+    paths.map(|path| load(&path)).collect()
+}
+
+/// Those of the folders that the user trusts.
+pub fn project_layers(program: &Program) -> Result<Vec<Layer>> {
+    let user = user_layers(program)?;
+    let (mut is_trusted, mut layers) = (false, Vec::new());
+    for folder in project_folders(&program.env.cwd) {
+        let level = user.iter().rev().find_map(|layer| {
+            layer.get("projects")?.get(folder.to_str()?)?.get("trust_level")?.as_str()
+        });
+        is_trusted = level.map_or(is_trusted, |level| level == "trusted");
+        if is_trusted {
+            layers.push(load(&project_path(folder))?);
+        }
     }
-    layers.iter().map(|path| load(path)).collect()
+    Ok(layers)
 }

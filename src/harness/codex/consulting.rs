@@ -26,8 +26,10 @@ impl Consulting for Codex {
             }
         }
         let args = &mut program.args;
-        options::remove(args, &[&SANDBOX[..], &["--add-dir"]].concat());
-        let widening = ["--dangerously-", "--yolo", "--full-auto", "--approve-for-me"];
+        options::remove(args, &[&SANDBOX[..], &["--add-dir", "-C", "--cd"]].concat());
+        options::remove_switches(args, &["--trust", "--ignore-rules"]);
+        let widening =
+            ["--dangerously-", "--yolo", "--not-so-yolo", "--full-auto", "--approve-for-me"];
         args.retain(|arg| !widening.iter().any(|start| arg.starts_with(start)));
         options::add(args, "--sandbox", if is_read_only { READ_ONLY } else { "workspace-write" });
         // As a whole table, this also replaces any server among the user's arguments.
@@ -92,11 +94,15 @@ mod tests {
 
     #[test]
     fn confinement_wins_over_the_users_arguments_but_never_widens_them() {
-        let args = confined("-s danger-full-access -m x --yolo", Access::Edit);
+        let args =
+            confined("-s danger-full-access -m x --yolo -C/ --trust --not-so-yolo", Access::Edit);
         let expected =
             r#"-m x --sandbox workspace-write -c mcp_servers={ "a.b" = { enabled = false } }"#;
         assert!(args.starts_with(expected), "{args}");
         assert!(confined("--sandbox=read-only", Access::Edit).starts_with("--sandbox read-only"));
+        assert!(
+            confined("-c sandbox_mode=read-only", Access::Edit).contains("--sandbox read-only")
+        );
         assert!(confined("--full-auto", Access::Read).starts_with("--sandbox read-only"));
     }
 }

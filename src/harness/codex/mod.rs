@@ -8,6 +8,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod failure;
+mod flags;
 mod injected;
 mod instructions;
 mod items;
@@ -15,6 +16,7 @@ mod mcp;
 mod messages;
 mod model;
 mod patch;
+mod profile;
 mod records;
 mod sandbox;
 mod script;
@@ -36,14 +38,12 @@ use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
     Account, Attendants, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch,
     Launched, Location, Lock, Mode, Model, Native, NewSession, Program, Rehearsal, Transcript,
-    Turn, options, processes,
+    Turn, processes,
 };
 use crate::environment::Environment;
 use decode::{Anchor, Decoder};
+use flags::NO_DAEMON;
 use records::Meta;
-
-/// The shared daemon would keep the thread locked for a minute after the user has left.
-const NO_DAEMON: &str = "--no-daemon";
 
 pub struct Codex;
 
@@ -143,6 +143,10 @@ impl Harness for Codex {
         (!native.path.exists()).then(|| "it has no rollout".to_owned())
     }
 
+    fn misfit(&self, program: &Program, native: &Native) -> Option<String> {
+        profile::misfit(program, native)
+    }
+
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
         let Launch { mode, prompt, .. } = launch;
         let mut command = program.command();
@@ -150,11 +154,12 @@ impl Harness for Codex {
             Mode::Interactive => {
                 command.args(["resume", &native.id]).args(prompt);
                 let is_wanted = |flag: &&String| *flag == NO_DAEMON && !program.args.contains(flag);
-                command.args(program.features.iter().filter(is_wanted)).args(&program.args);
+                command.args(program.features.iter().filter(is_wanted));
+                command.args(flags::for_interface(program.args.clone()));
             }
             Mode::OneTurn => {
-                command.args(headless_arguments(&program.args));
-                command.args(["--skip-git-repo-check", "resume", &native.id, "-"]);
+                command.args(flags::for_one_turn(program.args.clone()));
+                command.args(["resume", &native.id, "-"]);
             }
         }
         let (env, native) = (program.env.clone(), native.clone());
@@ -165,9 +170,8 @@ impl Harness for Codex {
         Ok(Launched { command, attendants })
     }
 
-    fn lasting_args(&self, mut args: Vec<String>) -> Vec<String> {
-        options::remove(&mut args, &["-i", "--image"]);
-        args
+    fn flags(&self) -> super::Flags {
+        flags::FLAGS
     }
 
     /// A signal would skip its own shutdown.
@@ -199,26 +203,6 @@ impl Harness for Codex {
     fn specimen(&self) -> &dyn super::specimen::Specimen {
         self
     }
-}
-
-/// The user's arguments around `exec`, which lacks some of the TUI's.
-fn headless_arguments(user_args: &[String]) -> Vec<&str> {
-    let (mut before, mut after) = (Vec::new(), vec!["exec"]);
-    let mut args = user_args.iter().map(String::as_str);
-    while let Some(arg) = args.next() {
-        let (flag, has_value) = arg.split_once('=').map_or((arg, false), |(flag, _)| (flag, true));
-        match flag {
-            "--search" => before.push(arg),
-            NO_DAEMON | "--no-alt-screen" => {}
-            "-a" | "--ask-for-approval" => {
-                if !has_value {
-                    args.next();
-                }
-            }
-            _ => after.push(arg),
-        }
-    }
-    [before, after].concat()
 }
 
 impl Codec for Decoder {
@@ -257,18 +241,5 @@ impl Codec for Decoder {
 
     fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
         encode::encode(id, self, delivery, out)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_headless_turn_gets_only_what_exec_takes() {
-        let args = ["--search", "-a", "never", "-m", "x", "-s", "workspace-write", "--yolo"]
-            .map(String::from);
-        let expected = ["--search", "exec", "-m", "x", "-s", "workspace-write", "--yolo"];
-        assert_eq!(headless_arguments(&args), expected);
     }
 }

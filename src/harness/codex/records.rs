@@ -58,6 +58,7 @@ pub fn payload(origin: Origin) -> Option<Value> {
 pub struct Meta {
     pub id: String,
     pub cwd: Option<std::path::PathBuf>,
+    pub model_provider: Option<String>,
     pub history_mode: Option<String>,
     pub history_base: Option<HistoryBase>,
     pub forked_from_id: Option<String>,

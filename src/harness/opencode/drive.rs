@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::guard::Guard;
 use super::rules::{OUTSIDE, Rules};
 use super::server::{self, Client, PATIENCE, POLL, Server};
-use super::{confinement, failure};
+use super::{confinement, failure, flags};
 use crate::environment::Environment;
 use crate::harness::{Access, Failure, options};
 
@@ -106,7 +106,7 @@ impl Grants {
     /// Fails if the turn is to be confined, and would not be.
     fn of_turn(env: &Environment, client: &Client, id: &str, args: &[String]) -> Result<Self> {
         let Some(access) = confinement::access_in(args) else {
-            return Ok(if args.iter().any(|arg| arg == "--auto") { Self::All } else { Self::None });
+            return Ok(if flags::is_on(args, "auto") { Self::All } else { Self::None });
         };
         let agent = options::values(args, &["--agent"]).pop().context("name an agent")?;
         let rules = confinement::users_rules(access, Rules::fetch(client, &env.cwd, &agent, id)?)?;

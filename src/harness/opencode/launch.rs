@@ -40,6 +40,10 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
             .args(for_prompts);
         return Ok(Launched::unattended(command));
     }
+    // That asks for any port, and tandem has to know which.
+    if options::values(&args, &["--port"]) == ["0"] {
+        options::remove_pairs(&mut args, &["--port"]);
+    }
     let mut command = env.command(&program.path);
     command.args(["--session", &native.id]).args(&args);
     let client = Client::arrange(&mut command)?;

@@ -11,6 +11,7 @@ mod decode;
 mod drive;
 mod encode;
 mod failure;
+mod flags;
 mod guard;
 mod holder;
 mod launch;
@@ -35,7 +36,7 @@ use anyhow::Result;
 
 use super::{
     Account, Failure, Harness, Holder, Identity, Launch, Launched, Location, Model, Native,
-    NewSession, Program, Rehearsal, Transcript, options,
+    NewSession, Program, Rehearsal, Transcript,
 };
 use crate::environment::Environment;
 use crate::terminal::Noise;
@@ -132,9 +133,8 @@ impl Harness for Opencode {
         drive::turn(env, args, prompt)
     }
 
-    fn lasting_args(&self, mut args: Vec<String>) -> Vec<String> {
-        options::remove(&mut args, &["--prompt"]);
-        args
+    fn flags(&self) -> super::Flags {
+        flags::FLAGS
     }
 
     /// With `--port`, it dumps the error that ends its own event stream as it quits.

@@ -28,6 +28,7 @@ const LONGEST_EVENT: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
+    host: String,
     port: u16,
     authorization: String,
 }
@@ -60,7 +61,13 @@ impl Client {
                 free
             }
         };
-        Ok(Self::new(port, &user, &password))
+        let mut client = Self::new(port, &user, &password);
+        match given("--hostname").as_deref() {
+            None | Some("0.0.0.0" | "::") => {}
+            Some(address) if address.contains(':') => client.host = format!("[{address}]"),
+            Some(host) => host.clone_into(&mut client.host),
+        }
+        Ok(client)
     }
 
     /// The server of the opencode with these arguments, for a process that it has started.
@@ -77,11 +84,12 @@ impl Client {
         let secret = base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"));
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         let agent = config.http_status_as_error(false).build().into();
-        Self { agent, port, authorization: format!("Basic {secret}") }
+        let host = Ipv4Addr::LOCALHOST.to_string();
+        Self { agent, host, port, authorization: format!("Basic {secret}") }
     }
 
     fn url(&self, path: &str) -> String {
-        format!("http://127.0.0.1:{}{path}", self.port)
+        format!("http://{}:{}{path}", self.host, self.port)
     }
 
     pub fn get(&self, path: &str, patience: Duration) -> Result<Value> {
@@ -149,7 +157,7 @@ pub struct Server {
 
 impl Server {
     pub fn start(mut program: Command, args: &[String]) -> Result<Self> {
-        program.arg("serve").args(args.iter().filter(|&arg| arg == "--pure"));
+        program.arg("serve").args(super::flags::is_on(args, "pure").then_some("--pure"));
         let client = Client::arrange(&mut program)?;
         let mut log = tempfile::tempfile().context("cannot create a temporary file")?;
         program.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);

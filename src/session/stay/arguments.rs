@@ -36,7 +36,7 @@ impl Arguments {
                 !word.trim().is_empty()
                     && prompt.trim().strip_suffix(word.trim()).is_some_and(is_labels)
             };
-            self.words = harness.lasting_args(std::mem::take(&mut self.words));
+            self.words = harness.flags().lasting(std::mem::take(&mut self.words));
             if let Some(at) = self.words.iter().rposition(is_it) {
                 self.words.remove(at);
             }

@@ -53,6 +53,7 @@ pub struct Stay {
 
 /// Runs the active harness, and any that the user switches to, until they quit one.
 pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> Result<Stay> {
+    host.give_args(session.active, args)?;
     let (sender, messages) = channel();
     let requests = sender.clone();
     let forward = move |request, reply| requests.send(Message::Request(request, reply)).is_ok();
@@ -72,6 +73,7 @@ pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> 
         departures: Vec::new(),
     };
     let outcome = journey.travel(session.active);
+    host.give_args(session.active, &[])?;
     journey.await_departures(|_| true);
     for prompt in &journey.unsent {
         (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
@@ -160,7 +162,8 @@ impl Journey<'_> {
         program.env.set(control::VARIABLE, socket);
         let (watched, report) = claim(host, &session, harness, socket)?;
         host.store.note_use(&session.id, harness)?;
-        program.args.extend_from_slice(self.args.for_launch(&host.store, &session, harness)?);
+        let given = self.args.for_launch(&host.store, &session, harness)?;
+        program.args = [&host.config.harness(harness.name()).args, given].concat();
         consult::register_server(host, harness, &mut program);
         let mut notes = setup::keep_in_step(host, &session.cwd);
         notes.extend(setup::supply_instructions(host, harness, &mut program));

@@ -1,0 +1,49 @@
+//! The options of a harness that cannot simply go to every launch. `docs/arguments.md` classes all.
+
+use anyhow::{Result, bail, ensure};
+
+use super::options;
+
+pub const ANOTHER_SESSION: &str =
+    "tandem chooses the native session, and `tandem import` pairs one that exists";
+pub const ELSEWHERE: &str = "the conversation would go on where tandem cannot follow it";
+pub const UNSAVED: &str = "the turns would not be saved, so no other harness would get them";
+
+pub struct Flags {
+    /// Options that no launch can take, and why.
+    pub refused: &'static [(&'static [&'static str], &'static str)],
+    /// Options for one start of the interface, up to its first prompt.
+    pub once: &'static [&'static str],
+}
+
+impl Flags {
+    /// For the `ARGS` of `tandem -- ARGS`.
+    pub fn check_given(&self, args: &[String]) -> Result<()> {
+        for (spellings, why) in self.refused {
+            if let Some(flag) = options::find(args, spellings) {
+                bail!("remove {flag}: {why}");
+            }
+        }
+        Ok(())
+    }
+
+    /// For the arguments of every launch.
+    pub fn check_lasting(&self, args: &[String]) -> Result<()> {
+        self.check_given(args)?;
+        let advice = "it suits a single launch, so give it after `tandem --`";
+        if let Some(flag) = options::find(args, self.once) {
+            bail!("remove {flag}: {advice}");
+        }
+        ensure!(!args.iter().any(|arg| arg == "--"), "remove -- and what follows: {advice}");
+        match args.first().filter(|first| !first.starts_with('-')) {
+            Some(word) => bail!("remove {word:?}, which is no option: {advice}"),
+            None => Ok(()),
+        }
+    }
+
+    /// The arguments for the launches after the first prompt.
+    pub fn lasting(&self, mut args: Vec<String>) -> Vec<String> {
+        options::remove(&mut args, self.once);
+        args
+    }
+}

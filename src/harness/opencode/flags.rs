@@ -1,0 +1,41 @@
+//! Which of opencode's options go to which launch.
+
+use crate::harness::flags::{ANOTHER_SESSION, Flags};
+
+pub const FLAGS: Flags = Flags {
+    refused: &[
+        (&["-c", "--continue", "-s", "--session"], ANOTHER_SESSION),
+        (
+            &["--mini", "--no-replay", "--replay-limit"],
+            "the minimal interface has no server, by which tandem follows opencode",
+        ),
+    ],
+    once: &["--prompt", "--fork", "-h", "--help", "-v", "--version"],
+};
+
+/// Whether a switch is on, in any of the ways that opencode takes. The last one wins.
+pub fn is_on(args: &[String], name: &str) -> bool {
+    let setting = |(at, arg): (usize, &String)| match arg.strip_prefix("--")? {
+        flag if flag == name => Some(args.get(at + 1).is_none_or(|next| next != "false")),
+        flag if flag.strip_prefix("no-") == Some(name) => Some(false),
+        flag => Some(flag.strip_prefix(name)?.strip_prefix('=')? == "true"),
+    };
+    args.iter().enumerate().rev().find_map(setting).unwrap_or(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_switch_has_many_forms() {
+        let is_auto =
+            |args: &str| is_on(&args.split(' ').map(String::from).collect::<Vec<_>>(), "auto");
+        assert!(["--auto", "--auto=true", "--no-auto --auto true"].into_iter().all(is_auto));
+        assert!(
+            !["--autos", "--auto=false", "--auto false", "--auto --no-auto"]
+                .into_iter()
+                .any(is_auto)
+        );
+    }
+}
