@@ -9,6 +9,7 @@ mod editor;
 mod log;
 mod output;
 mod progress;
+mod prompt_words;
 mod reference;
 mod setup;
 mod shell;
@@ -45,7 +46,7 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         output::error(&error);
         return ExitCode::FAILURE;
     }
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(prompt_words::set_apart(std::env::args_os().collect()));
     if cli.command.is_some() && cli.active.is_some() {
         let advice = "--active starts a session; give it with no command, or after `new`";
         Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();

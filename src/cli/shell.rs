@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser};
 use super::args::Cli;
 use super::commands::{Commands, Next, tell};
 use super::editor::Editor;
-use super::{bar, output, views};
+use super::{bar, output, prompt_words, views};
 use crate::session::{self, Front};
 use crate::store::Session;
 use crate::sync::Report;
@@ -46,6 +46,10 @@ impl Shell<'_> {
         if session.active != wanted && host.program_path(wanted).is_ok() {
             self.commands.check_harnesses(&[wanted])?;
         }
+        ensure!(
+            session.active == wanted || args.is_empty(),
+            "the arguments are for {wanted}, which cannot start; `tandem doctor` says why"
+        );
         self.commands.check_harnesses(&[session.active])?;
         self.commands.warn_of_absences(Some(session))?;
         let on_ready = |report: &Report, notes: &[String]| {
@@ -105,7 +109,8 @@ impl Shell<'_> {
         {
             return output::line(format!("{first:?} is no command; `help` lists them"));
         }
-        let cli = match Cli::try_parse_from(std::iter::once("tandem".to_owned()).chain(words)) {
+        let words = std::iter::once("tandem".to_owned()).chain(words).map(Into::into).collect();
+        let cli = match Cli::try_parse_from(prompt_words::set_apart(words)) {
             Ok(cli) => cli,
             Err(usage) => return output::line(usage.render().to_string().trim_end()),
         };

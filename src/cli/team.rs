@@ -153,6 +153,7 @@ pub fn wait(commands: &Commands, args: &WaitArgs) -> Result<u8> {
 pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let session = commands.session(Some(&args.id))?;
     let closed = team::close(&commands.host, &session, args.force, Errand::UNATTENDED)?;
+    closed.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&closed);
     }

@@ -77,6 +77,16 @@ pub trait Monitor: Send {
     /// Takes back what [`Monitor::compose`] has put there.
     fn empty_composer(&mut self) {}
 
+    /// Whether it moves a long MCP call to the background, and goes on when that has its result.
+    fn awaits_calls_when_idle(&self) -> bool {
+        false
+    }
+
+    /// What has gone wrong that its screen does not show. Each is told once.
+    fn take_trouble(&mut self) -> Option<String> {
+        None
+    }
+
     /// Why it is [`Said::Stalled`], which its transcript does not tell.
     fn stall(&self) -> Option<Failure> {
         None

@@ -171,6 +171,16 @@ pub trait Harness: Sync {
     /// How to open the native session.
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched>;
 
+    /// Fails if it would refuse the prompt of a headless turn, or take it and do nothing.
+    fn check_prompt(&self, _prompt: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if what it printed after such a turn is a refusal of its own.
+    fn check_answer(&self, _prompt: &str, _answer: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes one turn, for a harness whose `launch` has no better command for that than [`DRIVE`].
     fn drive(
         &self,

@@ -3,7 +3,7 @@
 //! A connection carries one request and one reply, each a line of JSON. The socket is in a folder
 //! that only its user can enter, and the harness's lease names it.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +82,33 @@ pub enum Hindrance {
 
 pub type Reply = Result<State, String>;
 
+/// The command that has made a request.
+pub struct Asker {
+    stream: UnixStream,
+    reply: Sender<Reply>,
+}
+
+impl Asker {
+    /// A command that has given up has told its user of a failure, so its request is dropped.
+    pub fn answer(mut self, request: Request, act: impl FnOnce(Request) -> Reply) {
+        // JSON may begin with a space. Writing one fails if nobody waits, and else renews the wait.
+        if matches!(request, Request::Report { .. }) || self.stream.write_all(b" ").is_ok() {
+            let _ = self.reply.send(act(request));
+        }
+    }
+}
+
+/// Fails if a request could not hold the prompt.
+pub fn check_length(prompt: &str) -> Result<()> {
+    let request = serde_json::to_string(&Request::Prompt { text: prompt.to_owned() })?;
+    ensure!(
+        (request.len() as u64) < LONGEST_LINE,
+        "the prompt is too long: a worker takes {} MiB at most; put it in a file, and name that",
+        LONGEST_LINE >> 20
+    );
+    Ok(())
+}
+
 /// Listens until it is dropped.
 pub struct Listener {
     pub name: String,
@@ -90,6 +117,17 @@ pub struct Listener {
 
 fn folder(env: &Environment) -> PathBuf {
     env.tandem_home().join("run")
+}
+
+/// Each question to a colleague from the socket's harness holds a shared lock on this.
+fn calls_file(socket: &Path) -> PathBuf {
+    socket.with_extension("calls")
+}
+
+/// Whether a colleague is at work for the harness whose [`VARIABLE`] is `socket`.
+pub fn has_open_call(env: &Environment, socket: &str) -> bool {
+    let file = File::open(calls_file(&folder(env).join(socket)));
+    file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
 /// A socket's path has room for about 100 bytes; Linux can name its folder by a descriptor.
@@ -113,7 +151,7 @@ impl Listener {
     /// `forward` gets each request on the listener's thread, and says whether anyone will answer.
     pub fn start(
         env: &Environment,
-        forward: impl Fn(Request, Sender<Reply>) -> bool + Send + 'static,
+        forward: impl Fn(Request, Asker) -> bool + Send + 'static,
     ) -> Result<Self> {
         let folder = folder(env);
         private::create_folder(&folder)?;
@@ -145,6 +183,7 @@ impl Drop for Listener {
         // This connection wakes the thread, which then finds the socket gone.
         let last = connect(&self.path);
         let _ = fs::remove_file(&self.path);
+        let _ = fs::remove_file(calls_file(&self.path));
         drop(last);
     }
 }
@@ -160,16 +199,18 @@ fn remove_abandoned(folder: &Path) {
             && is_old(&path)
             && connect(&path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
         {
+            let _ = fs::remove_file(calls_file(&path));
             let _ = fs::remove_file(path);
         }
     }
 }
 
-fn serve(stream: &UnixStream, forward: &impl Fn(Request, Sender<Reply>) -> bool) -> Result<()> {
+fn serve(stream: &UnixStream, forward: &impl Fn(Request, Asker) -> bool) -> Result<()> {
     let reply = match receive(stream, GLANCE) {
         Ok(request) => {
-            let (sender, replies) = channel();
-            let reply = forward(request, sender).then(|| replies.recv().ok()).flatten();
+            let (reply, replies) = channel();
+            let asker = Asker { stream: stream.try_clone()?, reply };
+            let reply = forward(request, asker).then(|| replies.recv().ok()).flatten();
             reply.context("the harness has ended")?
         }
         Err(_) => Err("the running tandem is of another version; start it anew".to_owned()),
@@ -215,12 +256,22 @@ impl Running {
         Some(Self(folder(env).join(env.get(VARIABLE)?)))
     }
 
+    /// Has it see a colleague at work until the file is dropped, or this process ends.
+    pub fn open_call(&self) -> Option<File> {
+        let file = self.0.exists().then(|| private::open_to_append(&calls_file(&self.0)))?.ok()?;
+        file.lock_shared().ok().map(|()| file)
+    }
+
     /// Does not wait for the reply.
     pub fn tell(&self, request: &Request) -> Result<()> {
         send(&connect(&self.0)?, request)
     }
 
     pub fn ask(&self, request: &Request) -> Result<State> {
+        // A suspended tandem of an earlier release would act on it long after this had failed.
+        if matches!(request, Request::Prompt { .. } | Request::Switch { .. }) {
+            self.ask(&Request::State)?;
+        }
         let silent = "the tandem that runs this session does not answer; is it suspended?";
         self.exchange(request, PATIENCE).map_err(|_| anyhow!(silent))?.map_err(anyhow::Error::msg)
     }
@@ -246,7 +297,10 @@ mod tests {
         let scratch = tempfile::TempDir::new().unwrap();
         let depth = if cfg!(target_os = "linux") { 150 } else { 1 };
         let mut env = Environment::cleared(&scratch.path().join("x".repeat(depth)), scratch.path());
-        let refuse = |_, reply: Sender<Reply>| reply.send(Err("refused".to_owned())).is_ok();
+        let refuse = |request, asker: Asker| {
+            asker.answer(request, |_| Err("refused".to_owned()));
+            true
+        };
         let listener = Listener::start(&env, refuse).unwrap();
         env.set(VARIABLE, &listener.name);
         let running = Running::inherited(&env).unwrap();

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
+use crate::conversation::cut_middle;
 use crate::harness::{DRIVE_FAILED, Failure, HarnessRef, Launch, Mode, Native, Program, Turn};
 use crate::host::Host;
 use crate::store::{Replica, Role, Session};
@@ -57,6 +58,7 @@ pub fn converse(
     prompt: &str,
     run: impl FnOnce(Command) -> Result<Ended>,
 ) -> Result<Output> {
+    harness.check_prompt(prompt)?;
     let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
     let (mut stdin, stdout, stderr) = (scratch_file()?, scratch_file()?, scratch_file()?);
     stdin
@@ -74,7 +76,9 @@ pub fn converse(
         file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
         anyhow::Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
     };
-    Ok(Output { started_at, ended, stdout: text_of(stdout)?, stderr: text_of(stderr)? })
+    let stdout = text_of(stdout)?;
+    harness.check_answer(prompt, &stdout)?;
+    Ok(Output { started_at, ended, stdout, stderr: text_of(stderr)? })
 }
 
 pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
@@ -99,7 +103,9 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         (_, Turn::Failed(failure)) => Err(Unanswered { harness, failure: failure.clone() }.into()),
         (code, _) => {
             let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
-            let last_words = said[said.len().saturating_sub(8)..].join("\n");
+            let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
+            // A harness may have repeated the whole prompt.
+            cut_middle(&mut last_words, 2000, "this is how its output ended");
             Err(Crashed(format!("{harness} ended with exit code {code}\n{last_words}")).into())
         }
     }

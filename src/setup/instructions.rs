@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, ensure};
+
 use crate::harness::{ForeignFile, HarnessRef, Program, project_folders};
 use crate::host::Host;
 use crate::user_file;
@@ -19,12 +21,26 @@ pub fn supply_instructions(host: &Host, harness: HarnessRef, program: &mut Progr
         own.extend(found);
     }
     foreign.retain(|file| !reaches(harness, &own, &file.path()));
-    if foreign.is_empty() {
-        return Vec::new();
+    let mut warnings = Vec::new();
+    foreign.retain(|file| {
+        let warn = |error| warnings.push(format!("{harness} starts without {error:#}"));
+        check_text(&file.path()).map_err(warn).is_ok()
+    });
+    if !foreign.is_empty() {
+        warnings.extend(harness.instructions().supply(program, &foreign).unwrap_or_else(|error| {
+            vec![format!("{harness} starts without the project's instructions: {error:#}")]
+        }));
     }
-    harness.instructions().supply(program, &foreign).unwrap_or_else(|error| {
-        vec![format!("{harness} starts without the project's instructions: {error:#}")]
-    })
+    warnings
+}
+
+/// Every harness reads UTF-8. A stray byte costs a character, but a wider encoding costs all.
+fn check_text(path: &Path) -> Result<()> {
+    let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
+    let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+        || bytes.iter().take(4).any(|&byte| byte == 0);
+    ensure!(!is_wide, "{}: it is in UTF-16 or UTF-32; save it as UTF-8", path.display());
+    Ok(())
 }
 
 fn names_in(host: &Host, harness: HarnessRef, folder: &Path) -> Vec<&'static str> {

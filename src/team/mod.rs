@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::harness::Activity;
-use crate::harness::composer::BEFORE_ENTER;
+use crate::harness::composer::{self, BEFORE_ENTER};
+use crate::harness::{Activity, HarnessRef};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Key, Marker, Pane};
 use crate::session::Errand;
-use crate::session::control::{Request, Running};
+use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
 pub use spawn::{Spawn, Spawned, spawn, take_handover};
@@ -40,6 +40,8 @@ pub struct Closed {
     /// The starts of the queued prompts that a forced close has dropped.
     pub unsent: Vec<String>,
     pub worktree: Option<worktree::Fate>,
+    /// What went wrong in the last sync.
+    pub warnings: Vec<String>,
 }
 
 fn marker(session: &Session) -> Marker {
@@ -66,15 +68,17 @@ fn pane(host: &Host, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
         .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
 }
 
-fn check_prompt(text: &str) -> Result<String> {
+fn check_prompt(harness: HarnessRef, text: &str) -> Result<String> {
     ensure!(!text.trim().is_empty(), "the prompt is empty");
     let text = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
+    control::check_length(&text)?;
+    harness.check_prompt(&composer::pieces(&text).concat())?;
     panes::check_pasteable(&text).map(|()| text)
 }
 
 /// Leaves a prompt with the session's tandem, which types it once the harness is ready.
 pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
-    let (id, text) = (&session.id, check_prompt(text)?);
+    let (id, text) = (&session.id, check_prompt(session.active, text)?);
     let running = Running::of(host, session)
         .with_context(|| format!("no harness is running {id}; `tandem resume {id}` opens it"))?;
     running.ask(&Request::Prompt { text }).map(drop)
@@ -98,7 +102,7 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
             Ok(())
         };
         ensure_no_dialog()?;
-        backend.send_text(&pane, &check_prompt(text)?)?;
+        backend.send_text(&pane, &check_prompt(session.active, text)?)?;
         std::thread::sleep(BEFORE_ENTER);
         ensure_no_dialog()?;
         backend.send_keys(&pane, &[Key::Enter])?;
@@ -132,8 +136,8 @@ pub fn close(host: &Host, session: &Session, force: bool, errand: Errand) -> Res
     }
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
     // Once its folder has gone, no native session can be made for it.
-    sync::sync(host, id, Goal::default())?;
+    let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
     let worktree = host.store.worker_post::<Post>(id)?.and_then(|post| post.worktree);
     let worktree = worktree.and_then(|worktree| worktree.remove_if_merged(&host.env));
-    Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree })
+    Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree, warnings })
 }

@@ -65,8 +65,8 @@ struct Handover {
 
 /// Returns once the worker runs and has the prompt in its queue.
 pub fn spawn(host: &Host, request: &Spawn, errand: Errand) -> Result<Spawned> {
-    let prompt = request.prompt.map(check_prompt).transpose()?;
     let active = request.active.map_or_else(|| session::first_harness(host), Ok)?;
+    let prompt = request.prompt.map(|text| check_prompt(active, text)).transpose()?;
     let mut warnings = session::check_harnesses(host, &[active])?;
     let backend = panes::choose(&host.env, &host.config.team, &request.panes)?;
     let (worktree, cwd) = match request.wants_worktree {

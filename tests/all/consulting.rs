@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::mcp_client::Client;
 use crate::on_both_versions;
-use crate::real::{Real, Request, other, via};
+use crate::pty::Terminal;
+use crate::real::{FLIP, Real, Request, Versions, other, via, wait_for_bar, wait_for_tui};
 use crate::world::{TANDEM, stdout_of};
 
 on_both_versions!(
@@ -218,4 +219,27 @@ fn each_model_can_search_the_history(real: &Real) {
         let result = seen.texts("result").pop().unwrap();
         assert!(result.contains("the colour is teal"), "{result}");
     }
+}
+
+#[test]
+fn the_key_waits_for_a_colleague_whose_call_claude_has_moved_to_the_background() {
+    let real = Real::start(Versions::Newest);
+    let call = json!({ "tool": "mcp__tandem__ask_codex", "input": { "prompt": "think" } });
+    real.script("ask", &json!([[call], [{ "text": "Moving on." }]]));
+    real.script("slow", &json!([[{ "wait_for": "go" }, { "text": "A late answer." }]]));
+    real.script_cue(BRIEF, "slow");
+    real.configure("mcp", "approve", true);
+    let mut tandem = real.on_subscription(&[]);
+    tandem.env("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", "500");
+    let terminal = Terminal::spawn(tandem);
+    wait_for_tui(&terminal, "claude");
+    terminal.type_line("#do:ask");
+    terminal.wait_for("Moving on.");
+    let id = real.json(&["status"])["id"].take();
+    assert!(real.failure(&["wait", "--timeout", "3", id.as_str().unwrap()]).contains("working"));
+    terminal.send(FLIP);
+    assert!(!terminal.within_a_moment(|screen| screen.contents().contains("● codex")));
+    real.release("go");
+    wait_for_bar(&terminal, "● codex");
+    assert_eq!(real.last_request("claude").count("A late answer."), 1);
 }

@@ -88,3 +88,18 @@ fn a_version_that_cannot_is_warned_of_and_the_users_names_come_first() {
     append(&fake.project.join("AGENTS.md"), "rules");
     assert!(!fake.tandem(&["resume"]).contains("project_doc"));
 }
+
+#[test]
+fn a_file_in_utf_16_is_not_lent_and_the_warning_says_why() {
+    let wide: Vec<u8> = "\u{feff}rules".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (harness, file, content) in
+        [("codex", "CLAUDE.md", &wide[..]), ("claude", "AGENTS.md", &wide[2..])]
+    {
+        let fake = Fake::new();
+        append(&fake.project.join(file), content);
+        let output = fake.try_tandem(&["--active", harness]);
+        let told = String::from_utf8_lossy(&output.stderr);
+        assert!(told.contains(&format!("{file}: it is in UTF-16")), "{told}");
+        assert!(!stdout_of(output).contains(".md"));
+    }
+}

@@ -25,6 +25,7 @@ mod limits;
 mod mcp;
 mod mcp_servers;
 mod memory;
+mod prompts;
 mod properties;
 mod reading;
 mod recorded;

@@ -333,3 +333,15 @@ fn a_worktree_is_removed_only_once_its_work_is_merged() {
     );
     assert_eq!(close(), Value::Null);
 }
+
+#[test]
+fn closing_tells_of_a_harness_that_did_not_get_the_conversation() {
+    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let world = beside(&fake, &tmux);
+    append(&fake.home().join(".codex/sessions"), "a file, where a folder belongs");
+    world.tandem(&["spawn", "--name", "one"]);
+    let output = world.try_tandem(&["close", "--force", "one", "--json"]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("codex is not in sync"), "{output:?}");
+    let closed: Value = serde_json::from_str(&stdout_of(output)).unwrap();
+    assert!(closed["warnings"][0].as_str().unwrap().starts_with("codex is not in sync"));
+}

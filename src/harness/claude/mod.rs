@@ -11,6 +11,7 @@ mod guard;
 mod instructions;
 mod mcp;
 mod model;
+mod prompt;
 mod records;
 mod registry;
 mod sandbox;
@@ -141,6 +142,14 @@ impl Harness for Claude {
             (entry(), entry())
         });
         Ok(Launched { command, attendants })
+    }
+
+    fn check_prompt(&self, prompt: &str) -> Result<()> {
+        prompt::check(prompt)
+    }
+
+    fn check_answer(&self, prompt: &str, answer: &str) -> Result<()> {
+        prompt::check_answer(prompt, answer)
     }
 
     fn flags(&self) -> super::Flags {

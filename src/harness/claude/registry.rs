@@ -83,6 +83,10 @@ impl Monitor for RegistryTracker {
         self.entry()?.said()
     }
 
+    fn awaits_calls_when_idle(&self) -> bool {
+        true
+    }
+
     fn keys_after_withdrawal(&self) -> Option<&'static str> {
         Some("\x03")
     }

@@ -31,7 +31,7 @@ mod writer_lock;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use semver::Version;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
@@ -44,6 +44,9 @@ use crate::environment::Environment;
 use decode::{Anchor, Decoder};
 use flags::NO_DAEMON;
 use records::Meta;
+
+/// In characters.
+const LONGEST_PROMPT: usize = 1 << 20;
 
 pub struct Codex;
 
@@ -168,6 +171,15 @@ impl Harness for Codex {
             (Box::new(title::TitleMonitor::new(pid)), Box::new(tracker))
         });
         Ok(Launched { command, attendants })
+    }
+
+    fn check_prompt(&self, prompt: &str) -> Result<()> {
+        ensure!(
+            prompt.chars().count() <= LONGEST_PROMPT,
+            "the prompt is too long: codex takes {LONGEST_PROMPT} characters at most; put it in a \
+             file, and name that"
+        );
+        Ok(())
     }
 
     fn flags(&self) -> super::Flags {

@@ -20,6 +20,8 @@ const TIME_TO_DRAW: Duration = Duration::from_secs(30);
 /// A prompt that has been stored starts its turn within this time.
 const TIME_TO_BEGIN: Duration = Duration::from_secs(30);
 const TIME_TO_COMPOSE: Duration = Duration::from_secs(10);
+/// A server that is still starting may refuse a prompt that it takes a moment later.
+const TRIES: u32 = 4;
 
 struct Scene {
     /// The user's session that last began a turn.
@@ -34,6 +36,7 @@ struct Scene {
     newest_prompt: i64,
     /// When that was announced, until a status follows.
     prompted_at: Option<Instant>,
+    trouble: Option<String>,
 }
 
 struct Work {
@@ -75,13 +78,19 @@ pub fn start(client: Client, native: Native, prompt: Option<&str>, args: &[Strin
 
 /// A screen that comes later would miss a request for a permission.
 fn send_when_drawn(client: &Client, scene: &Weak<Mutex<Scene>>, path: &str, message: &Value) {
+    let mut tries = 0;
     while let Some(is_ready) = scene.upgrade().map(|scene| lock(&scene).is_ready()) {
         if is_ready {
-            // If this fails, the user sees an idle harness with the unanswered prompt.
-            let _ = client.post(path, message, Some(PATIENCE));
-            return;
+            let Err(error) = client.post(path, message, Some(PATIENCE)) else { return };
+            tries += 1;
+            // After a timeout the prompt may have arrived, and must not come twice.
+            if tries == TRIES || matches!(error.downcast_ref(), Some(ureq::Error::Timeout(_))) {
+                let trouble = format!("opencode did not take the prompt, so type it: {error:#}");
+                scene.upgrade().inspect(|scene| lock(scene).trouble = Some(trouble));
+                return;
+            }
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL * (1 + 5 * tries));
     }
 }
 
@@ -120,6 +129,7 @@ impl Scene {
             asked,
             newest_prompt,
             prompted_at: None,
+            trouble: None,
         }
     }
 
@@ -225,6 +235,10 @@ impl Monitor for Shared {
         let _ = self.1.post("/tui/clear-prompt", &json!({}), Some(TIME_TO_COMPOSE));
     }
 
+    fn take_trouble(&mut self) -> Option<String> {
+        lock(&self.0).trouble.take()
+    }
+
     fn stall(&self) -> Option<Failure> {
         lock(&self.0).limit().cloned()
     }
@@ -238,7 +252,38 @@ impl Tracker for Shared {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+
     use super::*;
+    use crate::environment::Environment;
+
+    /// How many tries a server with these answers got, and what the user is told.
+    fn send_to(statuses: &'static [u16]) -> (usize, Option<String>) {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let args = [format!("--port={}", listener.local_addr().unwrap().port())];
+        let (count, tries) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            for (status, stream) in statuses.iter().zip(listener.incoming().flatten()) {
+                // The body is `[]`.
+                BufReader::new(&stream).read_until(b']', &mut Vec::new()).unwrap();
+                count.send(()).unwrap();
+                write!(&stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n").unwrap();
+            }
+        });
+        let client = Client::of_running(&args, &Environment::cleared("/".as_ref(), "/".as_ref()));
+        let mut scene = Scene::new(Native { id: "own".into(), path: "/no/database".into() });
+        (scene.connected_at, scene.is_drawn) = (Some(Instant::now()), true);
+        let mut shared = Shared(Arc::new(Mutex::new(scene)), client.unwrap());
+        send_when_drawn(&shared.1, &Arc::downgrade(&shared.0), "/", &json!([]));
+        (tries.try_iter().count(), shared.take_trouble())
+    }
+
+    #[test]
+    fn a_refused_prompt_is_tried_again_and_then_reported() {
+        assert_eq!(send_to(&[503, 204, 204]), (2, None));
+        let (tries, trouble) = send_to(&[400; 9]);
+        assert!(tries == 4 && trouble.unwrap().contains("opencode answered 400"));
+    }
 
     #[test]
     fn only_a_long_pause_is_a_limit_and_a_question_ends_with_its_turn() {

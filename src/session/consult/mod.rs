@@ -90,6 +90,7 @@ pub fn ask(host: &Host, question: &Question, errand: Errand) -> Result<Reply> {
         "give either `session_id` or `new_session`, not both"
     );
     let deadline = Instant::now() + host.config.mcp.timeout;
+    let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
     let callers = callers_session(host)?;
     let project = callers.as_ref().map_or(&host.env.cwd, |callers| &callers.cwd).clone();
     let call = Call { host, question, errand, deadline, project };

@@ -56,7 +56,7 @@ pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> 
     host.give_args(session.active, args)?;
     let (sender, messages) = channel();
     let requests = sender.clone();
-    let forward = move |request, reply| requests.send(Message::Request(request, reply)).is_ok();
+    let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
     let listener = terminal::is_present().then(|| Listener::start(&host.env, forward));
     let warn = |error: &anyhow::Error| {
         (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
@@ -183,6 +183,7 @@ impl Journey<'_> {
         }
         // The harness's screen is about to hide what was printed.
         pilot.remark = (!notes.is_empty()).then(|| notes.join("; "));
+        socket.clone_into(&mut pilot.socket);
         pilot.inbox.waiting = std::mem::take(&mut self.unsent);
         let started = Instant::now();
         let flown = self.fly(launched, watched, &mut pilot);

@@ -3,7 +3,7 @@
 mod requests;
 mod switching;
 
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -13,10 +13,10 @@ use super::draft::Draft;
 use super::inbox::Inbox;
 use super::pulse::{LastTurn, Pulse};
 use super::situation::{Notice, Situation};
-use crate::harness::{Failure, Gauges, HarnessRef, Monitor, Turn};
+use crate::harness::{Failure, Gauges, HarnessRef, Monitor, Said, Turn};
 use crate::host::Host;
 use crate::session::Route;
-use crate::session::control::{Reply, Request};
+use crate::session::control::{self, Asker, Request};
 use crate::sync::{self, News};
 use crate::terminal::{Bar, Input, Remote};
 
@@ -38,7 +38,7 @@ pub enum Message {
     PasteMode(bool),
     Echo,
     Synced(News),
-    Request(Request, Sender<Reply>),
+    Request(Request, Asker),
     /// The harness has ended, or has been left.
     Stop,
 }
@@ -68,6 +68,8 @@ pub struct Pilot {
     launch_patience: Option<Duration>,
     takes_pastes: bool,
     pub inbox: Inbox,
+    /// The name of the control socket.
+    pub socket: String,
     pulse: Pulse,
     draft: Draft,
     situation: Situation,
@@ -98,6 +100,7 @@ impl Pilot {
             launch_patience: None,
             takes_pastes: false,
             inbox: Inbox::default(),
+            socket: String::new(),
             pulse: Pulse::new(last_turn(host, session, harness)?.0, now),
             draft: Draft::new(harness.has_palette()),
             situation: Situation::new(host, harness),
@@ -193,8 +196,8 @@ impl Pilot {
                 self.attentive_until = Instant::now() + ATTENTION;
                 self.refresh();
             }
-            Message::Request(request, reply) => {
-                let _ = reply.send(self.answer(request).map_err(|error| format!("{error:#}")));
+            Message::Request(request, asker) => {
+                asker.answer(request, |it| self.answer(it).map_err(|error| format!("{error:#}")));
             }
             Message::Stop => {}
         }
@@ -237,7 +240,17 @@ impl Pilot {
     fn listen(&mut self) {
         if let Some((_, monitor)) = &mut self.running {
             let now = Instant::now();
-            self.pulse.hear(monitor.said(), now);
+            let mut said = monitor.said();
+            if monitor.awaits_calls_when_idle()
+                && matches!(said, Some(Said::Idle | Said::InDialog))
+                && control::has_open_call(&self.host.env, &self.socket)
+            {
+                // The colleague's answer will start a turn.
+                self.pulse.expect_turn(now + AFTER_ENTER);
+                said = said.filter(|&said| said == Said::InDialog).or(Some(Said::Busy));
+            }
+            self.pulse.hear(said, now);
+            let trouble = monitor.take_trouble();
             if !self.has_started && monitor.has_started() {
                 self.has_started = true;
                 self.launch_patience
@@ -252,6 +265,7 @@ impl Pilot {
                 self.pulse.stall = stall;
                 self.refresh();
             }
+            trouble.into_iter().for_each(|why| self.refuse(why));
         }
     }
 
