@@ -284,35 +284,6 @@ fn a_database_from_a_newer_tandem_is_refused_untouched() {
     assert_eq!(fs::read(&path).unwrap(), before);
 }
 
-#[test]
-fn a_database_of_every_schema_version_opens_whole() {
-    let current = two_turns();
-    let latest: u32 = rusqlite::Connection::open(current.home().join(".tandem/tandem.db"))
-        .and_then(|database| database.pragma_query_value(None, "user_version", |row| row.get(0)))
-        .unwrap();
-    for version in 1..=latest {
-        let fake = Fake::new();
-        let dump = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join(format!("tests/fixtures/databases/schema-{version}.sql"));
-        let dump = fs::read_to_string(dump)
-            .unwrap()
-            .replace("/ROOT", fake.project.parent().unwrap().to_str().unwrap());
-        fs::create_dir(fake.home().join(".tandem")).unwrap();
-        rusqlite::Connection::open(fake.home().join(".tandem/tandem.db"))
-            .unwrap()
-            .execute_batch(&dump)
-            .unwrap();
-        // Its native sessions are not there, so they come from the journal alone.
-        fake.tandem(&["sync"]);
-        let expected = ["one", "result out", "re: one", "two", "re: two"];
-        for harness in ["claude", "codex"] {
-            let mut history = untagged(fake.history(harness));
-            history.retain(|line| !line.starts_with("call "));
-            assert_eq!(history, expected);
-        }
-    }
-}
-
 fn the_real_clis_resume_after_kills_damage_and_a_lost_database(real: &Real) {
     real.configure("codex", "context_budget", 1_000_000);
     real.tandem(&["new"]);

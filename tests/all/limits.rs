@@ -37,7 +37,7 @@ fn fail_over_from_codex(fake: &Fake) -> String {
 }
 
 #[track_caller]
-fn assert_claude_is_asked(fake: &Fake, is_asked: bool) {
+pub fn assert_claude_is_asked(fake: &Fake, is_asked: bool) {
     let said = fail_over_from_codex(fake);
     assert_eq!(said.starts_with("taken up"), is_asked, "{said}");
     assert_eq!(

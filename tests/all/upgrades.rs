@@ -1,0 +1,69 @@
+//! What an earlier release stored opens whole.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+use crate::fake::{Fake, turns, untagged};
+use crate::limits::assert_claude_is_asked;
+use crate::world::append;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/databases").join(name)
+}
+
+fn restore(fake: &Fake, dump: &str) -> Connection {
+    let root = fake.project.parent().unwrap().to_str().unwrap();
+    fs::create_dir(fake.home().join(".tandem")).unwrap();
+    let database = Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    database
+        .execute_batch(&fs::read_to_string(fixture(dump)).unwrap().replace("/ROOT", root))
+        .unwrap();
+    database
+}
+
+#[test]
+fn a_database_of_every_schema_version_opens_whole() {
+    let current = Fake::paired();
+    let latest: u32 = Connection::open(current.home().join(".tandem/tandem.db"))
+        .and_then(|database| database.pragma_query_value(None, "user_version", |row| row.get(0)))
+        .unwrap();
+    for version in 1..=latest {
+        let fake = Fake::new();
+        restore(&fake, &format!("schema-{version}.sql"));
+        // Its native sessions are not there, so they come from the journal alone.
+        fake.tandem(&["sync"]);
+        let expected = ["one", "result out", "re: one", "two", "re: two"];
+        for harness in ["claude", "codex"] {
+            let mut history = untagged(fake.history(harness));
+            history.retain(|line| !line.starts_with("call "));
+            assert_eq!(history, expected);
+        }
+    }
+}
+
+/// Each side took a turn, and each has only the start of the other's. Claude is at a limit.
+#[test]
+fn appends_that_the_first_release_left_half_written_are_made_whole() {
+    let mut fake = Fake::new();
+    let database = restore(&fake, "interrupted-1/tandem.sql");
+    // A delivery holds the project's path, so that is one which every machine has.
+    fake.world.project = "/usr".into();
+    let [claude, _] = ["claude", "codex"].map(|harness| {
+        let sql = "SELECT path FROM replicas WHERE harness = ?";
+        let path: String = database.query_row(sql, [harness], |row| row.get(0)).unwrap();
+        append(
+            path.as_ref(),
+            fs::read(fixture(&format!("interrupted-1/{harness}.jsonl"))).unwrap(),
+        );
+        PathBuf::from(path)
+    });
+    fake.tandem(&["sync"]);
+    for harness in ["claude", "codex"] {
+        assert_eq!(untagged(fake.history(harness)), turns(&["one", "two"]));
+    }
+    assert_eq!(fake.native_file("claude"), claude);
+    fake.tandem(&["doctor"]);
+    assert_claude_is_asked(&fake, false);
+}
