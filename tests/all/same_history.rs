@@ -38,6 +38,7 @@ const FILLER: &[&str] = &[
     "<environment_context>",
     "<local-command-caveat>",
     "Continue from where",
+    "Continue working toward",
     "No response requested.",
     "Plan mode is active",
     "[Image: source:",
@@ -52,6 +53,7 @@ const FILLER: &[&str] = &[
 
 /// A line that starts with one of these only wraps what is carried, or is carried in other words.
 const WRAPPING: &[&str] = &[
+    // Claude's.
     "<command-message>",
     "<local-command-stdout>",
     "<note>",
@@ -87,6 +89,7 @@ const WRAPPING: &[&str] = &[
     "Process exited",
     "Script ",
     "Success. Updated",
+    "User set ",
     "Wall time",
     "aborted by user",
     // What is left of scrubbed records.
@@ -229,6 +232,24 @@ fn enter(real: &Real, harness: &str) -> Terminal {
     terminal
 }
 
+/// Picks "Summarize from here" at the last prompt.
+fn summarise_last_turn(terminal: &Terminal) {
+    terminal.type_line("/rewind");
+    terminal.wait_for("(current)");
+    terminal.send("\x1b[A");
+    terminal.wait_for("  ❯ a detour");
+    terminal.send("\r");
+    terminal.wait_for("2. Summarize from here");
+    // A dialog ignores keys at first.
+    wait_until("the choice is made", || {
+        terminal.send("\x1b[B");
+        terminal.within_a_moment(|screen| screen.contents().contains("❯ 2. Summarize"))
+    });
+    terminal.send("\r");
+    terminal.wait_for("Summarized conversation");
+    terminal.send("\x15");
+}
+
 fn claudes_commands_and_hooks_give_both_models_the_same(real: &Real) {
     let boilerplate = boilerplate(real, "claude");
     let write = |path: &str, text: &str| append(&real.project.join(".claude").join(path), text);
@@ -253,22 +274,33 @@ fn claudes_commands_and_hooks_give_both_models_the_same(real: &Real) {
     terminal.type_line("/goal clear");
     terminal.wait_for("Goal cleared");
     take_turn(real, &terminal, "/plan a bridge");
+    take_turn(real, &terminal, "a detour");
+    summarise_last_turn(&terminal);
     leave(&terminal, "claude");
     let differences = differences(real, "claude", &real.native_id("claude"), &boilerplate);
     assert!(differences.is_empty(), "{differences:#?}");
     let seen = real.last_request("codex");
-    let counts = ["Test first.", "Mind the tests.", "Unsent."].map(|text| seen.count(text).min(1));
-    assert_eq!(counts, [1, 1, 0]);
+    let counts = ["Test first.", "Mind the tests.", "Unsent.", "a detour"]
+        .map(|text| seen.count(text).min(1));
+    assert_eq!(counts, [1, 1, 0, 0]);
 }
 
 fn codexs_commands_give_both_models_the_same(real: &Real) {
     let boilerplate = boilerplate(real, "codex");
     real.tandem(&["new"]);
     let terminal = enter(real, "codex");
-    for line in ["/init", "/review the parser", "/plan a bridge"] {
+    for line in ["/init", "/review the parser"] {
         take_turn(real, &terminal, line);
     }
+    // Codex goes on by itself until the goal is cleared.
+    terminal.type_line("/goal make it fast");
+    wait_until("the goal is worked on", || real.last_request("codex").count("make it fast") > 0);
+    terminal.type_line("/goal clear");
+    terminal.wait_for("Goal cleared");
+    wait_until("Codex is idle", || real.json(&["status"])["state"] == "idle");
+    take_turn(real, &terminal, "/plan a bridge");
     leave(&terminal, "codex");
     let differences = differences(real, "codex", &real.native_id("codex"), &boilerplate);
     assert!(differences.is_empty(), "{differences:#?}");
+    assert_eq!(real.last_request("claude").count("/goal make it fast"), 1);
 }
