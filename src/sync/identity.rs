@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::conversation::{Event, Key, Message};
 use crate::convert::attribution;
-use crate::harness::{self, Found, HarnessRef};
+use crate::harness::{self, Decoded, Found, HarnessRef};
 use crate::store::{Header, Kind, NewEntry, Replica, Seq, Store};
 
 /// The event that the record is, or is a copy of.
@@ -28,12 +28,27 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
     Ok(original)
 }
 
+/// Where the journal's events end among records that are read a second time, as in a fork.
+pub fn last_known(store: &Store, replica: &Replica, decoded: &[Decoded]) -> Result<Option<usize>> {
+    if replica.tally.is_fork_unfinished || replica.tally.is_rescanning {
+        for (at, decoded) in decoded.iter().enumerate().rev() {
+            if let Decoded::Event(found) = decoded
+                && store.look_up(replica.conversation, found.key)?.is_some()
+            {
+                return Ok(Some(at));
+            }
+        }
+    }
+    Ok(None)
+}
+
 /// A copy whose original is unknown takes the original's place, and its key.
 pub fn enter(
     store: &Store,
     replica: &mut Replica,
     found: &mut Found,
     kind: Option<Kind>,
+    is_old: bool,
 ) -> Result<Header> {
     let conversation = replica.conversation;
     let is_first_part =
@@ -44,7 +59,7 @@ pub fn enter(
         .copy_of
         .and_then(|_| untag(store, replica, &mut found.event))
         .unwrap_or(replica.harness);
-    if replica.tally.is_retrying && kind.is_none() {
+    if (is_old || replica.tally.is_retrying) && kind.is_none() {
         label_if_late(store, replica, found)?;
     }
     let (turn, opens_turn) = match replica.tally.turn {

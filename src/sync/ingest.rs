@@ -100,8 +100,14 @@ pub fn take(
         last_mark: None,
         last_held: None,
         answered_at: None,
+        is_before_known: false,
     };
-    decoded.into_iter().try_for_each(|decoded| ingest.take(decoded))?;
+    let decoded = Vec::from_iter(decoded);
+    let last_known = identity::last_known(store, ingest.replica, &decoded)?;
+    for (at, decoded) in decoded.into_iter().enumerate() {
+        ingest.is_before_known = Some(at) < last_known;
+        ingest.take(decoded)?;
+    }
     ingest.note_answer()
 }
 
@@ -116,6 +122,8 @@ struct Ingest<'a> {
     last_held: Option<Seq>,
     /// When the harness's own model last spoke, until that has been noted.
     answered_at: Option<Timestamp>,
+    /// What is new here is an old record that an earlier version passed over.
+    is_before_known: bool,
 }
 
 impl Ingest<'_> {
@@ -237,8 +245,9 @@ impl Ingest<'_> {
                 header
             }
             None => {
-                self.replica.tally.is_fork_unfinished = false;
-                identity::enter(self.store, self.replica, &mut found, kind)?
+                let is_old = self.is_before_known && !is_copy;
+                self.replica.tally.is_fork_unfinished &= is_old;
+                identity::enter(self.store, self.replica, &mut found, kind, is_old)?
             }
         };
         if header.is_discarded && self.replica.tally.is_fork_unfinished {

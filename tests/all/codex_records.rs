@@ -264,3 +264,19 @@ fn repeated_ordinals_do_not_move_the_point_of_an_edit() {
     fake.tandem(&["import", "edit.jsonl"]);
     assert_eq!(log(&fake), ["1 prompt: one", "2 prompt: two", "3 prompt: three", "4 prompt: four"]);
 }
+
+#[test]
+fn an_old_goal_that_a_fork_brings_to_light_is_no_new_request() {
+    let fake = Fake::paired();
+    turn(&fake, &[vec![("passed_over", named_output("goal_objective", "aim").1)], said("done")]);
+    ["two", "gone"].iter().for_each(|text| fake.turn("codex", text));
+    fake.tandem(&["sync"]);
+    // As if an earlier version had not read that record.
+    let (fork, _) = fork_before(&fake, "gone");
+    let lines = std::fs::read_to_string(&fork).unwrap();
+    std::fs::write(&fork, lines.replace("passed_over", "response_item")).unwrap();
+    fake.turn("codex", "three");
+    let log = log(&fake);
+    assert!(log[3].contains("note: This prompt belongs") && log[3].ends_with("aim"), "{log:?}");
+    assert!(log.len() == 6 && log[4].ends_with("prompt: three"), "{log:?}");
+}
