@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use crate::fake::{Fake, turns, untagged};
+use crate::fake::{Fake, answer, prompt, turns, untagged};
 use crate::limits::assert_claude_is_asked;
 use crate::world::append;
 
@@ -66,4 +66,25 @@ fn appends_that_the_first_release_left_half_written_are_made_whole() {
     assert_eq!(fake.native_file("claude"), claude);
     fake.tandem(&["doctor"]);
     assert_claude_is_asked(&fake, false);
+}
+
+#[test]
+fn a_request_that_an_earlier_release_passed_over_does_not_come_back_as_a_new_one() {
+    let fake = Fake::paired();
+    let mut unread = prompt("passed over");
+    unread["type"] = "next".into();
+    unread["later"] = unread.as_object_mut().unwrap().remove("message").unwrap();
+    fake.turn("claude", "one");
+    fake.claude_writes(&[unread, answer("done")]);
+    fake.tandem(&["sync"]);
+    let path = fake.native_file("claude");
+    let known =
+        fs::read_to_string(&path).unwrap().replace("next", "user").replace("later", "message");
+    fs::write(path, known).unwrap();
+    fake.tandem(&["sync"]);
+    let last = fake.history("codex").pop().unwrap();
+    assert!(
+        last.starts_with("[tandem] This prompt belongs after") && last.ends_with("passed over")
+    );
+    fake.tandem(&["doctor"]);
 }
