@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{config, storage};
-use crate::harness::{Account, Load, Model, Program, options};
+use super::{config, profile, storage};
+use crate::harness::{Account, Load, Model, Program};
 
 /// That of Codex's current models, and of any that it does not know.
 const WINDOW: u64 = 272_000;
@@ -28,7 +28,7 @@ pub fn account(program: &Program) -> Account {
 }
 
 pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
-    let given = options::values(&program.args, &["-m", "--model"]).pop();
+    let given = profile::chosen(program, "model");
     let name = given.or(last.map(str::to_owned)).or_else(|| text(program, "model"));
     let window =
         reported.filter(|_| last.is_none() || name.as_deref() == last).unwrap_or_else(|| {

@@ -60,17 +60,19 @@ fn merge(settings: &mut Value, over: Value) {
     }
 }
 
+/// What the arguments or their profile set a key to. Only that outranks a thread's own choice.
+pub fn chosen(program: &Program, key: &str) -> Option<String> {
+    match settings(program).ok()? {
+        Some(settings) => settings[key].as_str().map(str::to_owned),
+        None => config::overridden(program, key).ok()??.as_str().map(str::to_owned),
+    }
+}
+
 /// A thread keeps its provider. Codex resumes it neither with arguments that name another, nor
 /// without the profile that defines it.
 pub fn misfit(program: &Program, native: &Native) -> Option<String> {
     let own = Meta::of_file(&native.path)?.model_provider?;
-    let named = match settings(program).ok()? {
-        Some(settings) => settings[PROVIDER].as_str().map(str::to_owned),
-        None => {
-            config::overridden(program, PROVIDER).ok()?.and_then(|v| v.as_str().map(Into::into))
-        }
-    };
-    if let Some(named) = named {
+    if let Some(named) = chosen(program, PROVIDER) {
         return (named != own).then(|| format!("its provider is {own}, and not {named}"));
     }
     let defines =
@@ -111,5 +113,8 @@ mod tests {
             "model_instructions_file": home.path().join(".codex/i.md"),
             "features": { "one": true, "two": false } });
         assert_eq!(settings, expected);
+        let program = Program { args: vec!["-pwork".to_owned()], ..program };
+        let next = super::super::model::next(&program, Some("the thread's"), None);
+        assert_eq!(next.name.as_deref(), Some("a"));
     }
 }
