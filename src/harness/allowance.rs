@@ -35,7 +35,7 @@ impl Cause {
         match status {
             402 | 429 => Self::UsageLimit,
             401 | 403 | 407 => Self::Blocked,
-            404 | 408 | 500.. => Self::Outage,
+            408 | 500.. => Self::Outage,
             _ => Self::Request,
         }
     }

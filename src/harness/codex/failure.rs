@@ -6,12 +6,11 @@ use serde_json::Value;
 
 use crate::harness::{Cause, Failure, LimitWindow, reset_time};
 
-const OUTAGES: [&str; 9] = [
+const OUTAGES: [&str; 8] = [
     "server_overloaded",
     "internal_server_error",
     "flex_unavailable",
     "policy_capacity_unavailable",
-    "model_not_found",
     "http_connection_failed",
     "response_stream_connection_failed",
     "response_stream_disconnected",
@@ -86,7 +85,7 @@ pub fn read(
     let is_usage = kind == "usage_limit_exceeded" && message.contains("usage limit");
     let limit = named.map(|(name, _)| name).or(reached.model_limit.as_deref()).filter(|_| is_usage);
     // A limit's name need not be part of its model's.
-    let model = model.or(limit).filter(|_| limit.is_some() || kind == "model_not_found");
+    let model = model.or(limit).filter(|_| limit.is_some());
     let is_this_limit = reached.model_limit.is_some() == limit.is_some();
     let window_ends = reached.resets_at.filter(|&end| is_this_limit && Some(end) > at);
     let resets_at = (cause == Cause::UsageLimit)
@@ -142,6 +141,7 @@ mod tests {
             (json!("other"), "unexpected status 403 Forbidden", Cause::Blocked),
             (json!("unauthorized"), "", Cause::Blocked),
             (http("http_connection_failed", Some(413)), "", Cause::Request),
+            (json!("model_not_found"), "", Cause::Request),
             (json!("other"), "unexpected status 400", Cause::Request),
             (json!("context_window_exceeded"), "Codex ran out of room", Cause::Request),
         ] {
