@@ -60,7 +60,7 @@ pub fn enter(
         .and_then(|_| untag(store, replica, &mut found.event))
         .unwrap_or(replica.harness);
     if (is_old || replica.tally.is_retrying) && kind.is_none() {
-        label_if_late(store, replica, found)?;
+        label_if_late(store, replica, found, is_old)?;
     }
     let (turn, opens_turn) = match replica.tally.turn {
         Some((turn, _)) if found.anchor.is_none() => (turn, false),
@@ -80,10 +80,10 @@ pub fn enter(
 }
 
 /// The journal only grows at its end, where an old record must not pass for a new one.
-fn label_if_late(store: &Store, replica: &Replica, found: &mut Found) -> Result<()> {
+fn label_if_late(store: &Store, replica: &Replica, found: &mut Found, is_old: bool) -> Result<()> {
     let turn = replica.tally.turn.map_or(0, |(turn, _)| turn);
     let last = store.backwards(replica.conversation, Seq::MAX).next().transpose()?;
-    if last.is_some_and(|last| last.turn > turn) {
+    if (is_old && found.copy_of.is_none()) || last.is_some_and(|last| last.turn > turn) {
         let what = match &found.event {
             Event::Tool(used) => format!("tool call ({})", used.tool.summary()),
             other => Kind::of(other).name().to_owned(),
