@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::compat;
 use crate::config::Config;
 use crate::conversation::headline;
 use crate::convert::Converter;
-use crate::environment::Environment;
+use crate::harness::compat;
 use crate::harness::{self, Account, HarnessRef, Model, Program};
-use crate::store::{Detected, Limits, Session, Store, Tally};
+use crate::platform::environment::Environment;
+use crate::store::{Detected, Limits, ReadState, Session, Store};
 
 pub struct Host {
     pub env: Environment,
@@ -146,11 +146,11 @@ impl Host {
         harness.account(&self.settings(harness))
     }
 
-    /// The model of the harness's next turn, in a replica with this tally.
-    pub fn model(&self, harness: HarnessRef, session: &Session, tally: &Tally) -> Model {
+    /// The model of the harness's next turn, in a replica with this read state.
+    pub fn model(&self, harness: HarnessRef, session: &Session, read: &ReadState) -> Model {
         let mut program = self.settings(harness);
         program.env.move_to(&session.cwd);
-        harness.model(&program, tally.model.as_deref(), tally.window)
+        harness.model(&program, read.model.as_deref(), read.window)
     }
 
     /// What is known of the limits of the account in use.

@@ -12,22 +12,16 @@
 //! `examples/redact.rs` is a complete one.
 
 mod cli;
-mod compat;
 mod config;
 mod conversation;
 mod convert;
-#[cfg(test)]
-mod crash;
 mod doctor;
-mod environment;
-mod git;
 mod harness;
 mod host;
-mod markdown;
+mod location;
 mod mcp;
-mod page;
 mod panes;
-mod private;
+mod platform;
 mod sandbox;
 mod session;
 mod setup;
@@ -35,8 +29,6 @@ mod store;
 mod sync;
 mod team;
 mod terminal;
-mod user_file;
-mod whereabouts;
 
 pub use conversation::{Event, Hunk, Image, Message, Outcome, PlanStep, StepStatus, Tool, ToolUse};
 pub use convert::{Converter, DefaultConverter, Route};

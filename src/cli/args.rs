@@ -1,8 +1,8 @@
 //! The command line. The shell's prompt parses with the same definitions.
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use super::options::{Format, harness_name};
 use super::setup::{SyncMcpArgs, SyncMemoryArgs};
 use crate::harness::{self, HarnessRef};
 
@@ -141,7 +141,7 @@ pub enum Command {
     /// Close a worker's pane; unmerged work is kept
     Close(super::team::CloseArgs),
     /// Show which pane, window and session this runs in, or list what is around it
-    Where(super::whereabouts::WhereArgs),
+    Where(super::location::WhereArgs),
     /// Try the real harnesses in a scratch project, on a scripted model
     Demo {
         /// The harness to start in
@@ -151,7 +151,7 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
-    /// For a harness under tandem: pass on its gauges, and copy stdin to stdout
+    /// For a harness under tandem: pass on its status report, and copy stdin to stdout
     #[command(name = "__report", hide = true)]
     Report {
         #[arg(value_parser = harness_name())]
@@ -183,13 +183,6 @@ pub enum Command {
         #[arg(last = true)]
         args: Vec<String>,
     },
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct Format {
-    /// Print JSON
-    #[arg(long, global = true)]
-    pub json: bool,
 }
 
 #[derive(Args)]
@@ -260,11 +253,6 @@ pub enum QuarantineAction {
     },
     /// Translate the records again, as after an upgrade
     Retry,
-}
-
-pub fn harness_name() -> impl TypedValueParser<Value = HarnessRef> {
-    let names = harness::ALL.map(|harness| PossibleValue::new(harness.name()).alias(harness.tag()));
-    PossibleValuesParser::new(names).try_map(|name| harness::by_name(&name))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::output::{counted, short_time};
 use crate::conversation::headline;
 use crate::harness::{Activity, Cause, Failure, LimitWindow};
-use crate::session::{Hindrance, Notice, Side, Situation};
+use crate::session::{BarState, Blocker, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // On a narrow terminal, the lowest gives way first.
@@ -28,35 +28,35 @@ fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
     Item { forms: forms.into(), tone, priority }
 }
 
-pub fn draw(situation: &Situation) -> Bar {
+pub fn draw(bar_state: &BarState) -> Bar {
     let mut items: Vec<Item> =
-        situation.sides.iter().flat_map(|side| side_items(situation, side)).collect();
-    if let Some(trouble) = &situation.trouble {
+        bar_state.sides.iter().flat_map(|side| side_items(bar_state, side)).collect();
+    if let Some(trouble) = &bar_state.trouble {
         let long = format!("not in sync: {}", headline(trouble, 60));
         let forms = [&long, "not in sync; see tandem status", "not in sync"];
         items.push(item(TROUBLE, Tone::Trouble, forms));
     }
-    if situation.quarantined > 0 {
-        let text = format!("{} quarantined", situation.quarantined);
+    if bar_state.quarantined > 0 {
+        let text = format!("{} quarantined", bar_state.quarantined);
         items.push(item(BACKLOG, Tone::Notice, [&text, ""]));
     }
-    items.push(notice(situation));
+    items.push(notice(bar_state));
     Bar { items }
 }
 
-fn side_items(situation: &Situation, side: &Side) -> Vec<Item> {
-    let (name, is_active) = (side.harness.name(), side.harness == situation.active);
+fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
+    let (name, is_active) = (side.harness.name(), side.harness == bar_state.active);
     let mut items = Vec::new();
     if is_active {
         items.push(item(NAME, Tone::Active, [&format!("● {name}")]));
-        if situation.activity != Activity::Limited || side.allowance.stop.is_none() {
-            items.push(item(ACTIVITY, Tone::Plain, [&situation.activity.to_string(), ""]));
+        if bar_state.activity != Activity::Limited || side.limit_status.stop.is_none() {
+            items.push(item(ACTIVITY, Tone::Plain, [&bar_state.activity.to_string(), ""]));
         }
     } else {
         items.push(item(NAME, Tone::Plain, [&format!("○ {name}"), name]));
     }
-    items.extend(side.allowance.stop.as_ref().map(stop));
-    if let Some(percent) = situation.context_percent.filter(|_| is_active) {
+    items.extend(side.limit_status.stop.as_ref().map(stop));
+    if let Some(percent) = bar_state.context_percent.filter(|_| is_active) {
         let forms = [&format!("context {percent:.0}%"), &format!("ctx {percent:.0}%"), ""];
         items.push(item(CONTEXT, Tone::Dim, forms));
     }
@@ -64,7 +64,7 @@ fn side_items(situation: &Situation, side: &Side) -> Vec<Item> {
         let long = format!("{} waiting", counted(side.pending_turns, "turn"));
         items.push(item(BACKLOG, Tone::Notice, [&long, &format!("+{}", side.pending_turns), ""]));
     }
-    items.extend(side.allowance.windows.iter().map(window));
+    items.extend(side.limit_status.windows.iter().map(window));
     items
 }
 
@@ -94,21 +94,21 @@ fn window(window: &LimitWindow) -> Item {
     item(WINDOWS, tone, [&format!("{length} {:.0}%", window.used_percent), ""])
 }
 
-fn notice(situation: &Situation) -> Item {
-    let key = situation.flip_key;
-    let forms = match &situation.notice {
+fn notice(bar_state: &BarState) -> Item {
+    let key = bar_state.switch_key;
+    let forms = match &bar_state.notice {
         None => return item(HINT, Tone::Dim, [&format!("{key} switches"), &key.to_string(), ""]),
         Some(Notice::Refusal(why)) => return sentence(NOTICE, Tone::Trouble, why),
         Some(Notice::Remark(text)) => return sentence(BACKLOG, Tone::Notice, text),
         Some(Notice::Switching { to, waits_for: None }) => {
             vec![format!("switching to {to}…"), format!("→ {to}")]
         }
-        Some(Notice::Switching { to, waits_for: Some(Hindrance::Turn) }) => vec![
+        Some(Notice::Switching { to, waits_for: Some(Blocker::Turn) }) => vec![
             format!("armed: {to} takes over when the turn ends; {key} cancels"),
             format!("armed for {to}; {key} cancels"),
             "armed".to_owned(),
         ],
-        Some(Notice::Switching { to, waits_for: Some(Hindrance::Draft) }) => vec![
+        Some(Notice::Switching { to, waits_for: Some(Blocker::Draft) }) => vec![
             format!("unsent draft: send or clear it, or {key} drops it and goes to {to}"),
             format!("unsent draft: {key} drops it"),
             "draft?".to_owned(),
@@ -116,7 +116,7 @@ fn notice(situation: &Situation) -> Item {
         Some(Notice::Offer(to)) => {
             vec![format!("{key} continues in {to}"), format!("{key} → {to}"), key.to_string()]
         }
-        Some(Notice::NoRelief) => vec!["no harness can go on now".to_owned(), String::new()],
+        Some(Notice::NoFallback) => vec!["no harness can go on now".to_owned(), String::new()],
     };
     Item { forms, tone: Tone::Notice, priority: NOTICE }
 }

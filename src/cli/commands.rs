@@ -1,26 +1,18 @@
 //! Carries out a parsed command, whether it came from the command line or from the prompt.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::args::{Command, Format, RunArgs};
+use super::args::{Command, RunArgs};
+use super::context::{Commands, prompt_from};
+use super::options::Format;
 use super::output::{self, counted, local_time};
-use super::{demo, doctor, log, progress, reference, setup, team, views};
+use super::{demo, doctor, log, reference, setup, team, views};
 use crate::harness::HarnessRef;
-use crate::host::Host;
-use crate::session::{self, Candidate, Hindrance, RemoteSwitch, Source, TurnOutcome, TurnRequest};
+use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source, TurnOutcome, TurnRequest};
 use crate::store::Session;
 use crate::sync::Report;
-
-pub struct Commands {
-    pub host: Host,
-    /// The session to work on, unless a command names another.
-    pub chosen: Option<String>,
-    pub is_demo: bool,
-}
 
 /// What is left to do after a command.
 pub enum Next {
@@ -30,45 +22,12 @@ pub enum Next {
     /// A shell enters the session; the command line has done its part.
     Switched(Session),
     Enter(Session, Vec<String>),
+    Demo(Box<demo::Demo>),
     /// tandem was told to end.
     Terminate,
 }
 
 impl Commands {
-    pub fn new(mut host: Host, chosen: Option<String>) -> Self {
-        host.progress = Some(Box::new(progress::Bar::default()));
-        Self { host, chosen, is_demo: false }
-    }
-
-    pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
-        session::find(&self.host, named.or(self.chosen.as_deref()))
-    }
-
-    pub fn session(&self, named: Option<&str>) -> Result<Session> {
-        self.find(named)?.context(
-            "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
-             and `tandem sessions` lists those elsewhere",
-        )
-    }
-
-    pub fn check_harnesses(&self, harnesses: &[HarnessRef]) -> Result<()> {
-        session::check_harnesses(&self.host, harnesses)?
-            .iter()
-            .for_each(|warning| output::warn(warning));
-        Ok(())
-    }
-
-    fn check_all(&self) -> Result<()> {
-        session::ensure_enough(&self.host)?;
-        self.warn_of_absences(None)?;
-        self.check_harnesses(&self.host.harnesses())
-    }
-
-    pub fn warn_of_absences(&self, session: Option<&Session>) -> Result<()> {
-        session::absences(&self.host, session)?.iter().for_each(|warning| output::warn(warning));
-        Ok(())
-    }
-
     /// `named` is the value of `--session`.
     pub fn execute(&self, command: Command, named: Option<&str>) -> Result<Next> {
         let host = &self.host;
@@ -91,7 +50,8 @@ impl Commands {
                 return doctor::run(self, named, &args, Vec::new()).map(Next::Done);
             }
             Command::Demo { active, yes } => {
-                return demo::demo(&host.env, &host.converter, active, yes).map(Next::Done);
+                let demo = demo::prepare(&host.env, &host.converter, active, yes)?;
+                return Ok(demo.map_or(Next::Done(0), Next::Demo));
             }
             Command::Report { .. }
             | Command::Drive { .. }
@@ -132,7 +92,7 @@ impl Commands {
             Command::SyncMemory(args) => setup::sync_memory(self, named, &args)?,
             Command::Completions { shell } => reference::completions(shell)?,
             Command::Man => reference::man()?,
-            Command::Where(args) => super::whereabouts::run(host, args)?,
+            Command::Where(args) => super::location::run(host, args)?,
             Command::Forget { id } => {
                 let session = self.session(Some(&id))?;
                 session::forget(host, &session)?;
@@ -211,8 +171,8 @@ impl Commands {
             skipped.iter().for_each(|why| output::warn(why));
             let sentence = match waits_for {
                 None => format!("{to} is active in the terminal that runs this session"),
-                Some(Hindrance::Turn) => format!("armed: {to} takes over when the turn ends"),
-                Some(Hindrance::Draft) => {
+                Some(Blocker::Turn) => format!("armed: {to} takes over when the turn ends"),
+                Some(Blocker::Draft) => {
                     format!("armed: {to} takes over once the unsent draft is sent or cleared")
                 }
             };
@@ -270,18 +230,6 @@ impl Commands {
         };
         conclude(&session, session::run_turn(&self.host, &session, &request)?, args.format)
     }
-}
-
-/// The words as one text; `-` as the last stands for stdin.
-pub fn prompt_from(words: &[String]) -> Result<String> {
-    let mut words = words.to_vec();
-    let mut piped = Vec::new();
-    if words.pop_if(|last| last == "-").is_some() {
-        std::io::stdin().read_to_end(&mut piped).context("cannot read the prompt from stdin")?;
-    }
-    let parts = [words.join(" "), String::from_utf8_lossy(&piped).into_owned()];
-    let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-    Ok(prompt)
 }
 
 fn conclude(session: &Session, outcome: TurnOutcome, format: Format) -> Result<Next> {

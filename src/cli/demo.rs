@@ -5,20 +5,28 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::commands::Commands;
-use super::{output, shell};
+use super::context::Commands;
+use super::output;
 use crate::convert::Converter;
-use crate::environment::Environment;
 use crate::harness::{self, HarnessRef};
-use crate::sandbox::{REHEARSE, Sandbox, TestedSet, check_runs};
+use crate::platform::environment::Environment;
+use crate::sandbox::{Sandbox, TestedSet, USE_TOOLS, check_runs};
+use crate::store::Session;
 use crate::{host, session};
 
-pub fn demo(
+pub struct Demo {
+    pub commands: Commands,
+    pub session: Session,
+    _sandbox: Sandbox,
+}
+
+/// `None` if the user thinks better of it.
+pub fn prepare(
     user: &Environment,
     converter: &Arc<dyn Converter>,
     active: Option<HarnessRef>,
     may_install: bool,
-) -> Result<u8> {
+) -> Result<Option<Box<Demo>>> {
     let config = host::load_config(user)?;
     let installed = harness::ALL
         .map(|harness| Some((harness, host::find_program(user, &config, harness).ok()?)));
@@ -40,16 +48,16 @@ pub fn demo(
     output::say(&format!(
         "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
          it received. No account is used, and nothing is kept.\n\n  \
-         1. Type any prompt. {REHEARSE} makes the model run commands and edit a file.\n  \
+         1. Type any prompt. {USE_TOOLS} makes the model run commands and edit a file.\n  \
          2. Press Ctrl-] to switch. /exit and then `exit` end the demo.\n  \
          3. Type another prompt, and see what the other side was sent.\n"
     ));
     if !may_install && output::ask("Press Enter to start. ")?.is_none() {
-        return Ok(0);
+        return Ok(None);
     }
     let mut commands = Commands::new(host, None);
     commands.is_demo = true;
-    shell::run(&mut commands, &session, &[])
+    Ok(Some(Box::new(Demo { commands, session, _sandbox: sandbox })))
 }
 
 fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {

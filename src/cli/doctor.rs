@@ -5,11 +5,11 @@ use owo_colors::Style;
 use serde_json::json;
 
 use super::args::{DoctorArgs, QuarantineAction};
-use super::commands::Commands;
+use super::context::Commands;
 use super::output::{self, counted, local_time};
 use crate::doctor::{self, Check, Verdict};
-use crate::environment::Environment;
 use crate::host::Host;
+use crate::platform::environment::Environment;
 use crate::store::Session;
 use crate::sync;
 

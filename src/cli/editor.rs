@@ -13,7 +13,7 @@ use reedline::{
 
 use super::args::Cli;
 use super::output;
-use crate::private;
+use crate::platform::private;
 
 const MENU: &str = "completions";
 

@@ -3,10 +3,13 @@
 mod args;
 mod bar;
 mod commands;
+mod context;
 mod demo;
 mod doctor;
 mod editor;
+mod location;
 mod log;
+mod options;
 mod output;
 mod progress;
 mod prompt_words;
@@ -15,7 +18,6 @@ mod setup;
 mod shell;
 mod team;
 mod views;
-mod whereabouts;
 
 use std::io::{Read, Write};
 use std::process::ExitCode;
@@ -26,13 +28,14 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::convert::Converter;
-use crate::environment::Environment;
 use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::platform::environment::Environment;
 use crate::store::Session;
 use crate::{panes, session, terminal};
 use args::{Cli, Command};
-use commands::{Commands, Next};
+use commands::Next;
+use context::Commands;
 
 pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     if let Some(code) = terminal::supervise_if_asked() {
@@ -88,7 +91,9 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
         }
         Some(Command::Drive { harness, args }) => return drive(&env, harness, &args),
         // These two leave the user's own tandem folder alone.
-        Some(Command::Demo { active, yes }) => return demo::demo(&env, &converter, active, yes),
+        Some(Command::Demo { active, yes }) => {
+            return demo::prepare(&env, &converter, active, yes)?.map_or(Ok(0), shell::run_demo);
+        }
         Some(Command::Sandbox { tested, harnesses }) => {
             return demo::serve_tests(&env, tested, &harnesses);
         }
@@ -122,6 +127,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             Ok(0)
         }
         Next::Enter(session, args) => shell::run(&mut commands, &session, &args),
+        Next::Demo(demo) => shell::run_demo(demo),
         Next::Terminate => Ok(shell::TERMINATED),
     }
 }
@@ -141,7 +147,7 @@ fn start(commands: &Commands, active: Option<HarnessRef>, args: &[String]) -> Re
 /// The user's own status line command gets the input unchanged.
 fn report(env: &Environment, harness: HarnessRef) -> Result<u8> {
     let input = stdin()?;
-    session::report_gauges(env, harness, &input);
+    session::forward_status_report(env, harness, &input);
     std::io::stdout().write_all(&input)?;
     Ok(0)
 }

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::args::{Format, harness_name};
-use super::commands::Commands;
+use super::context::Commands;
+use super::options::{Format, harness_name};
 use super::output::{self, counted};
 use crate::harness::HarnessRef;
 use crate::host::Host;

@@ -1,10 +1,12 @@
-//! The prompt between stays in a harness.
+//! The prompt between two runs of a harness.
 
 use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, Parser};
 
 use super::args::Cli;
-use super::commands::{Commands, Next, tell};
+use super::commands::{Next, tell};
+use super::context::Commands;
+use super::demo::Demo;
 use super::editor::Editor;
 use super::{bar, output, prompt_words, views};
 use crate::session::{self, Front};
@@ -24,6 +26,10 @@ pub fn run(commands: &mut Commands, session: &Session, args: &[String]) -> Resul
     }
     shell.say_how_to_continue();
     Ok(shell.code)
+}
+
+pub fn run_demo(mut demo: Box<Demo>) -> Result<u8> {
+    run(&mut demo.commands, &demo.session, &[])
 }
 
 struct Shell<'a> {
@@ -59,16 +65,16 @@ impl Shell<'_> {
         };
         let front =
             Front { draw: bar::draw, on_ready: &on_ready, say: output::say, warn: output::warn };
-        let stay = session::enter(&self.commands.host, session, args, &front)?;
-        self.commands.chosen = Some(stay.session);
-        self.code = stay.ended.code;
-        self.is_over |= stay.ended.terminated;
-        match stay.last_sync {
+        let finished = session::enter(&self.commands.host, session, args, &front)?;
+        self.commands.chosen = Some(finished.session);
+        self.code = finished.ended.code;
+        self.is_over |= finished.ended.terminated;
+        match finished.last_sync {
             Ok(report) => views::trouble(&report),
             Err(error) => output::warn(&format!("the last turns are not synced: {error:#}")),
         }
         if self.code != 0 && !self.is_over {
-            output::say(&format!("{} ended with exit code {}", stay.harness, self.code));
+            output::say(&format!("{} ended with exit code {}", finished.harness, self.code));
             self.say_how_to_continue();
         }
         Ok(())
@@ -120,6 +126,7 @@ impl Shell<'_> {
             Next::Adopt(session) => self.commands.chosen = Some(session.id),
             Next::Switched(session) => self.enter(&session, &[])?,
             Next::Enter(session, args) => self.enter(&session, &args)?,
+            Next::Demo(demo) => drop(run_demo(demo)?),
             Next::Terminate => (self.code, self.is_over) = (TERMINATED, true),
         }
         Ok(())

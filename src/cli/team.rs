@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::args::{Format, harness_name};
-use super::commands::{Commands, prompt_from};
+use super::context::{Commands, prompt_from};
+use super::options::{Format, harness_name};
 use super::output;
 use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::panes::{self, Address, Key, Layout};
-use crate::session::Errand;
+use crate::session::CallContext;
 use crate::team::{self, Spawn, Spawned};
 
 #[derive(Args)]
@@ -98,7 +98,7 @@ pub fn spawn(host: &Host, args: SpawnArgs) -> Result<()> {
         layout: args.layout,
         panes: panes::Options { server: args.server, start_server: args.start_server },
     };
-    let spawned = team::spawn(host, &request, Errand::UNATTENDED)?;
+    let spawned = team::spawn(host, &request, CallContext::SILENT)?;
     spawned.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&spawned);
@@ -131,7 +131,7 @@ pub fn wait(commands: &Commands, args: &WaitArgs) -> Result<u8> {
     let sessions: Vec<_> =
         args.ids.iter().map(|id| commands.session(Some(id))).collect::<Result<_>>()?;
     let timeout = Duration::from_secs(args.timeout);
-    let waited = team::wait(&commands.host, &sessions, args.any, timeout, Errand::UNATTENDED)?;
+    let waited = team::wait(&commands.host, &sessions, args.any, timeout, CallContext::SILENT)?;
     if args.format.json {
         output::json(&waited)?;
         return Ok(waited.timed_out.into());
@@ -152,7 +152,7 @@ pub fn wait(commands: &Commands, args: &WaitArgs) -> Result<u8> {
 
 pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let session = commands.session(Some(&args.id))?;
-    let closed = team::close(&commands.host, &session, args.force, Errand::UNATTENDED)?;
+    let closed = team::close(&commands.host, &session, args.force, CallContext::SILENT)?;
     closed.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&closed);
@@ -160,11 +160,11 @@ pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     closed.unsent.iter().for_each(|prompt| output::warn(&format!("never sent: {prompt}")));
     let id = closed.id;
     output::line(format!("closed {id}; `tandem log --session {id}` has its conversation"))?;
-    let Some(fate) = closed.worktree else { return Ok(()) };
-    let (path, branch) = (fate.path.display(), fate.branch);
-    output::line(match fate.kept_because {
+    let Some(removal) = closed.worktree else { return Ok(()) };
+    let (path, branch) = (removal.path.display(), removal.branch);
+    output::line(match removal.kept_because {
         None => format!("removed {path} and {branch}, which had no unmerged work"),
-        Some(why) if fate.removed => format!("removed {path}, and kept {branch}: {why}"),
+        Some(why) if removal.removed => format!("removed {path}, and kept {branch}: {why}"),
         Some(why) => format!("kept {path}, on {branch}: {why}; merge them, and close it again"),
     })
 }

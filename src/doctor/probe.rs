@@ -6,7 +6,7 @@ use super::Check;
 use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::sandbox::model::{Request, Step};
-use crate::sandbox::{REHEARSE, Sandbox};
+use crate::sandbox::{Sandbox, USE_TOOLS};
 use crate::session::{self, TurnRequest};
 use crate::store::Session;
 
@@ -21,7 +21,7 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     let probe = Probe { sandbox: &sandbox, host: &inside, session: &session };
     for &harness in &harnesses {
         on_step(&format!("{harness} uses its tools"));
-        probe.turn(harness, &format!("{} {REHEARSE}", first_prompt(harness)))?;
+        probe.turn(harness, &format!("{} {USE_TOOLS}", first_prompt(harness)))?;
     }
     let mut checks = Vec::new();
     for &harness in &harnesses {
@@ -78,9 +78,9 @@ fn first_prompt(harness: HarnessRef) -> String {
     format!("Probe of {harness}.")
 }
 
-/// Checks what `reader`'s model was sent of `author`'s rehearsal.
+/// Checks what `reader`'s model was sent of `author`'s tool script.
 fn check_history(history: &[Step], reader: HarnessRef, author: HarnessRef) -> Result<()> {
-    let (own, theirs) = (reader.rehearsal(), author.rehearsal());
+    let (own, theirs) = (reader.tool_script(), author.tool_script());
     let once = |what: &str, matches: &dyn Fn(&Step) -> bool| {
         let count = history.iter().filter(|step| matches(step)).count();
         ensure!(count == 1, "{reader}'s model received {author}'s {what} {count} times, not once");

@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::{Check, Verdict};
-use crate::environment::Environment;
 use crate::harness::{self, Decoded, HarnessRef, Native};
 use crate::host::{Host, database_path};
+use crate::platform::environment::Environment;
 use crate::session;
 use crate::store::{self, Kind, Role, Seq, Store};
 use crate::sync::{self, Marker, SessionLock};

@@ -130,10 +130,8 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
         }
     }
     let mut missing = 0;
-    for holding in
-        store.held_after(replica, None)?.iter().filter(|holding| !found.contains(&holding.seq))
-    {
-        let header = store.header(holding.seq)?;
+    for node in store.held_after(replica, None)?.iter().filter(|node| !found.contains(&node.seq)) {
+        let header = store.header(node.seq)?;
         let is_own_stand_in = header.kind == Kind::StandIn && header.author == replica.harness;
         missing += u64::from(
             !is_own_stand_in && !header.is_discarded && header.seq >= replica.compacted_through,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 use super::Program;
-use crate::environment::{Environment, own_program};
+use crate::platform::environment::{Environment, own_program};
 
 /// The name under which tandem's own server is registered.
 pub const SERVER_NAME: &str = "tandem";
@@ -53,7 +53,7 @@ pub struct OwnServer {
     pub program: String,
     pub args: Vec<String>,
     /// How long a call may take.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The user wants no question about any of its tools.
     pub is_approved: bool,
     /// The tools that have a colleague do no more than their caller's sandbox allows.

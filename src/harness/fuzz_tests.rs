@@ -119,7 +119,7 @@ proptest! {
         let native = Native { id: "id".into(), path: folder.path().join("mutated.jsonl") };
         std::fs::write(&native.path, lines.concat()).unwrap();
 
-        let blanks = ALL.map(|harness| (harness, harness.specimen().blank(&env)));
+        let blanks = ALL.map(|harness| (harness, harness.simulator().blank(&env)));
         let mut decoded = Vec::new();
         // The others keep no session in a file of its own.
         for (harness, _) in blanks.iter().filter(|(_, blank)| blank.is_none()) {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::environment::Environment;
-use crate::user_file::UserFile;
+use crate::platform::environment::Environment;
+use crate::platform::user_file::UserFile;
 
 pub trait McpConfig {
     /// The file with the servers that the user has in every project.

@@ -1,10 +1,9 @@
 //! The agent CLIs. Nothing outside this module knows a native format or matches on a name.
 
-mod allowance;
 mod apply_patch;
-mod attendants;
 mod claude;
 mod codex;
+pub mod compat;
 pub mod composer;
 mod consulting;
 mod editable;
@@ -13,14 +12,16 @@ mod flags;
 mod fuzz_tests;
 mod instructions;
 mod jsonl;
+mod limits;
+pub mod markdown;
 mod mcp_servers;
 mod model;
+mod monitor;
 mod opencode;
 mod options;
-mod processes;
 mod reset_time;
 #[cfg(test)]
-mod specimen;
+mod simulator;
 mod transcript;
 mod wording;
 
@@ -35,16 +36,16 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
+use crate::platform::{entries, processes};
 use crate::terminal::Noise;
-pub use allowance::*;
-pub use attendants::{Attendants, KeysToAppend, Launched, Monitor, Said, Tracker};
 pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use flags::Flags;
 pub use instructions::{ForeignFile, Instructions, project_folders};
+pub use limits::*;
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};
-pub use processes::{family, with_variable};
+pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Tracker};
 pub use transcript::*;
 
 pub type HarnessRef = &'static dyn Harness;
@@ -204,14 +205,14 @@ pub trait Harness: Sync {
     }
 
     /// Reads what it gave to the command in [`Launch::reporter`].
-    fn gauges(&self, _input: &[u8]) -> Option<Gauges> {
+    fn status_report(&self, _input: &[u8]) -> Option<StatusReport> {
         None
     }
 
     /// Configures a scratch home to use the scripted model on `port` and nothing else.
     fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()>;
 
-    fn rehearsal(&self) -> Rehearsal;
+    fn tool_script(&self) -> ToolScript;
 
     fn instructions(&self) -> &dyn Instructions;
 
@@ -220,7 +221,7 @@ pub trait Harness: Sync {
     fn consulting(&self) -> &dyn Consulting;
 
     #[cfg(test)]
-    fn specimen(&self) -> &dyn specimen::Specimen;
+    fn simulator(&self) -> &dyn simulator::Simulator;
 }
 
 impl PartialEq for dyn Harness {
@@ -301,7 +302,7 @@ pub struct Launch<'a> {
     pub mode: Mode,
     /// For the interface to send as soon as it has started.
     pub prompt: Option<&'a str>,
-    /// A command for the interface to run with its [`Gauges`] on stdin, which it copies to stdout.
+    /// A command for the interface to run with its [`StatusReport`] on stdin, which it copies to stdout.
     pub reporter: Option<&'a [String]>,
 }
 
@@ -317,7 +318,7 @@ pub struct Holder {
     /// For example "claude (process 12)".
     pub who: String,
     /// What it says that it is doing, if it says.
-    pub said: Option<Said>,
+    pub said: Option<Reported>,
 }
 
 pub enum Lock {
@@ -344,13 +345,13 @@ impl Activity {
     }
 
     /// That of a running harness. What it says comes sooner than its transcript.
-    pub fn of(said: Option<Said>, turn: &Turn) -> Self {
+    pub fn of(said: Option<Reported>, turn: &Turn) -> Self {
         match (said, turn) {
-            (Some(Said::Busy), _) | (None, Turn::Running) => Self::Busy,
-            (Some(Said::Asking), _) => Self::Waiting,
-            (Some(Said::Stalled), _) => Self::Limited,
+            (Some(Reported::Busy), _) | (None, Turn::Running) => Self::Busy,
+            (Some(Reported::Asking), _) => Self::Waiting,
+            (Some(Reported::Stalled), _) => Self::Limited,
             (_, Turn::Failed(failure)) if failure.is_lasting() => Self::Limited,
-            (Some(Said::InDialog), _) => Self::Waiting,
+            (Some(Reported::InDialog), _) => Self::Waiting,
             _ => Self::Idle,
         }
     }
@@ -363,7 +364,7 @@ impl fmt::Display for Activity {
 }
 
 /// A scripted turn that runs a command, creates a file and edits it with the harness's own tools.
-pub struct Rehearsal {
+pub struct ToolScript {
     /// Whom the script is for, as in its name: the harness's API, or its model in the sandbox.
     pub audience: &'static str,
     pub script: Value,
@@ -381,9 +382,4 @@ pub struct Rehearsal {
 /// The form of time that Claude and Codex write.
 fn native_time(at: Timestamp) -> String {
     format!("{at:.3}")
-}
-
-/// What is in a folder; nothing if it cannot be read.
-fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use<P> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

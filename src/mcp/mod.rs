@@ -21,10 +21,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::{RwLock, mpsc};
 
 use crate::convert::Converter;
-use crate::environment::Environment;
 use crate::harness::{self, Caller};
 use crate::host::Host;
-use crate::session::Errand;
+use crate::platform::environment::Environment;
+use crate::session::CallContext;
 use crate::terminal::printable;
 use tools::{Call, Tools};
 
@@ -143,14 +143,14 @@ impl ServerHandler for Server {
         let (progress, mut remarks) = mpsc::unbounded_channel();
         let mut work = tokio::task::spawn_blocking(move || {
             let _running = running;
-            let errand = Errand {
+            let context = CallContext {
                 is_cancelled: &|| cancellation.is_cancelled() || is_ending.load(Ordering::SeqCst),
                 on_progress: &|remark| drop(progress.send(remark.to_owned())),
             };
             let host = Host::open(env, converter)?;
             let is_approved = host.config.mcp.is_approved;
             let caller = Caller { client, meta: meta.unwrap_or_default(), tool, is_approved };
-            tools.run(index, &Call { host: &host, errand, caller, is_read_only }, arguments)
+            tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments)
         });
         let (start, mut step) = (Instant::now(), 0.0);
         let outcome = loop {

@@ -11,19 +11,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::environment::Environment;
 use crate::harness::{self, Caller, HarnessRef};
 use crate::host::{self, Host};
+use crate::location;
 use crate::panes::{self, Layout};
+use crate::platform::environment::Environment;
 use crate::session::consult::{self, Question};
-use crate::session::{self, Errand, Query, history};
+use crate::session::{self, CallContext, Query, history};
 use crate::store::{Session, SessionKind};
 use crate::team::{self, Spawn};
-use crate::whereabouts;
 
 pub struct Call<'a> {
     pub host: &'a Host,
-    pub errand: Errand<'a>,
+    pub context: CallContext<'a>,
     pub caller: Caller,
     /// The server was started so.
     pub is_read_only: bool,
@@ -166,7 +166,7 @@ fn ask(call: &Call, harness: HarnessRef, args: &Ask) -> Result<consult::Reply> {
         new_session: args.new_session,
         caller_is_read_only: call.caller_is_read_only(),
     };
-    consult::ask(call.host, &question, call.errand)
+    consult::ask(call.host, &question, call.context)
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -225,7 +225,7 @@ fn spawn(call: &Call, args: SpawnWorker) -> Result<team::Spawned> {
         layout: args.layout,
         panes: panes::Options { server: args.server, start_server: args.start_server },
     };
-    team::spawn(call.host, &request, call.errand)
+    team::spawn(call.host, &request, call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -257,7 +257,7 @@ struct Wait {
 fn wait(call: &Call, args: Wait) -> Result<team::Waited> {
     let sessions: Vec<_> = args.ids.iter().map(|id| call.session(id)).collect::<Result<_>>()?;
     let timeout = Duration::from_secs(args.timeout.unwrap_or(team::DEFAULT_TIMEOUT));
-    team::wait(call.host, &sessions, args.any, timeout.min(consult::LONGEST_WAIT), call.errand)
+    team::wait(call.host, &sessions, args.any, timeout.min(consult::LONGEST_WAIT), call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -271,7 +271,7 @@ struct Close {
 
 fn close(call: &Call, args: Close) -> Result<team::Closed> {
     call.ensure_may_direct()?;
-    team::close(call.host, &call.session(&args.id)?, args.force, call.errand)
+    team::close(call.host, &call.session(&args.id)?, args.force, call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -315,17 +315,17 @@ struct Where {
     server: Option<String>,
 }
 
-fn where_am_i(call: &Call, args: Where) -> Result<whereabouts::Whereabouts> {
-    whereabouts::locate(&call.host.env, &call.host.config.team, args.server.as_deref())
+fn where_am_i(call: &Call, args: Where) -> Result<location::Location> {
+    location::locate(&call.host.env, &call.host.config.team, args.server.as_deref())
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct List {
-    kind: whereabouts::Kind,
+    kind: location::Kind,
     #[serde(flatten)]
-    query: whereabouts::Query,
+    query: location::Query,
 }
 
 fn list(call: &Call, args: List) -> Result<Value> {
-    Ok(json!(whereabouts::list(call.host, args.kind, &args.query)?))
+    Ok(json!(location::list(call.host, args.kind, &args.query)?))
 }

@@ -13,7 +13,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{BackendKind, TeamConfig};
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
 pub use input::{Key, check_pasteable};
 use iterm2::Iterm2;
 pub use pane::{Created, Layout, Marker, NewPane, Pane, Placement};

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::cache_folder;
 use crate::conversation::headline;
-use crate::environment::Environment;
+use crate::harness::compat;
 use crate::harness::{self, HarnessRef};
-use crate::{compat, private};
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 /// One tested version of each of some harnesses.
 pub struct TestedSet {

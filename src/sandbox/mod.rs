@@ -11,15 +11,15 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::convert::Converter;
-use crate::environment::Environment;
 use crate::harness::{self, HarnessRef};
 use crate::host::Host;
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 pub use install::{TestedSet, check_runs};
 use model::Model;
 
-/// The prompt that plays a harness's [`harness::Rehearsal`].
-pub const REHEARSE: &str = "#do:tools";
+/// The prompt that plays a harness's [`harness::ToolScript`].
+pub const USE_TOOLS: &str = "#do:tools";
 
 /// What programs need in order to start and to draw; none of it is a credential.
 const PASSED_ON: [&str; 8] =
@@ -67,7 +67,7 @@ impl Sandbox {
             config[harness.name()] = toml_edit::table();
             config[harness.name()]["binary"] = toml_edit::value(program.to_string_lossy().as_ref());
             harness.prepare_sandbox(&mut env, model.port())?;
-            let harness::Rehearsal { audience, script, .. } = harness.rehearsal();
+            let harness::ToolScript { audience, script, .. } = harness.tool_script();
             std::fs::write(
                 root.join(format!("model/scripts/tools.{audience}.json")),
                 script.to_string(),

@@ -16,17 +16,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::environment::Environment;
-use crate::harness::{Activity, Gauges};
+use crate::harness::{Activity, StatusReport};
 use crate::host::Host;
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 use crate::store::Session;
 use crate::sync::Lease;
 
 /// Names the socket for the harness's own children.
 pub const VARIABLE: &str = "TANDEM_CONTROL";
-const PATIENCE: Duration = Duration::from_secs(20);
-const GLANCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(20);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_LINE: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -43,7 +43,8 @@ pub enum Request {
     MakeWay,
     Report {
         harness: String,
-        gauges: Gauges,
+        #[serde(rename = "gauges")]
+        status_report: StatusReport,
     },
 }
 
@@ -69,12 +70,12 @@ pub struct State {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PendingSwitch {
     pub to: String,
-    pub waits_for: Option<Hindrance>,
+    pub waits_for: Option<Blocker>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Hindrance {
+pub enum Blocker {
     Turn,
     /// The user has to say that the draft may be left behind.
     Draft,
@@ -192,7 +193,7 @@ impl Drop for Listener {
 fn remove_abandoned(folder: &Path) {
     let is_old = |path: &Path| {
         let age = path.metadata().and_then(|file| file.modified()).map(|time| time.elapsed());
-        matches!(age, Ok(Ok(age)) if age > PATIENCE)
+        matches!(age, Ok(Ok(age)) if age > TIMEOUT)
     };
     for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
         if path.extension().is_some_and(|extension| extension == "sock")
@@ -206,7 +207,7 @@ fn remove_abandoned(folder: &Path) {
 }
 
 fn serve(stream: &UnixStream, forward: &impl Fn(Request, Asker) -> bool) -> Result<()> {
-    let reply = match receive(stream, GLANCE) {
+    let reply = match receive(stream, SHORT_TIMEOUT) {
         Ok(request) => {
             let (reply, replies) = channel();
             let asker = Asker { stream: stream.try_clone()?, reply };
@@ -219,12 +220,12 @@ fn serve(stream: &UnixStream, forward: &impl Fn(Request, Asker) -> bool) -> Resu
 }
 
 fn send(mut stream: &UnixStream, message: &impl Serialize) -> Result<()> {
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     Ok(stream.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes())?)
 }
 
-fn receive<T: DeserializeOwned>(stream: &UnixStream, patience: Duration) -> Result<T> {
-    stream.set_read_timeout(Some(patience))?;
+fn receive<T: DeserializeOwned>(stream: &UnixStream, timeout: Duration) -> Result<T> {
+    stream.set_read_timeout(Some(timeout))?;
     let mut line = String::new();
     BufReader::new(stream.take(LONGEST_LINE)).read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
@@ -273,18 +274,18 @@ impl Running {
             self.ask(&Request::State)?;
         }
         let silent = "the tandem that runs this session does not answer; is it suspended?";
-        self.exchange(request, PATIENCE).map_err(|_| anyhow!(silent))?.map_err(anyhow::Error::msg)
+        self.exchange(request, TIMEOUT).map_err(|_| anyhow!(silent))?.map_err(anyhow::Error::msg)
     }
 
     /// Its state, if it tells that promptly.
-    pub fn glance(&self) -> Option<State> {
-        self.exchange(&Request::State, GLANCE).ok()?.ok()
+    pub fn state_if_prompt(&self) -> Option<State> {
+        self.exchange(&Request::State, SHORT_TIMEOUT).ok()?.ok()
     }
 
-    fn exchange(&self, request: &Request, patience: Duration) -> Result<Reply> {
+    fn exchange(&self, request: &Request, timeout: Duration) -> Result<Reply> {
         let stream = connect(&self.0)?;
         send(&stream, request)?;
-        receive(&stream, patience)
+        receive(&stream, timeout)
     }
 }
 

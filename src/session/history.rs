@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{LogEntry, Query, read_log};
 use crate::conversation::cut_middle;
 use crate::host::Host;
-use crate::page::Page;
+use crate::session::Page;
 use crate::store::{Kind, Session};
 use crate::sync::{self};
 

@@ -145,7 +145,7 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
     host.store.write(|| {
         let mut replica =
             host.store.add_replica(session.conversation, session.active, native, Role::Current)?;
-        replica.tally.is_foreign = is_foreign;
+        replica.read.is_foreign = is_foreign;
         host.store.save_replica(&replica)
     })?;
     sync::sync(host, &session.id, Goal::reading())?.complete().map(drop)

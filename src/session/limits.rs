@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::{Cause, Failure, HarnessRef};
 use crate::host::Host;
-use crate::store::Allowance;
+use crate::store::LimitStatus;
 
 /// The other harnesses that are installed now, in the order in which a switch reaches them.
 pub fn others(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
@@ -19,22 +19,22 @@ pub fn others(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
 }
 
 /// Those of them that are not known to be at a limit or in an outage.
-pub fn relief(host: &Host, session: &str, harness: HarnessRef) -> Vec<HarnessRef> {
+pub fn fallbacks(host: &Host, session: &str, harness: HarnessRef) -> Vec<HarnessRef> {
     let mut others = others(host, harness);
     others.retain(|&other| can_answer(host, session, other));
     others
 }
 
 pub fn can_answer(host: &Host, session: &str, harness: HarnessRef) -> bool {
-    allowance(host, session, harness).is_ok_and(|known| known.stop.is_none())
+    limit_status(host, session, harness).is_ok_and(|known| known.stop.is_none())
 }
 
 /// That of the harness's account, for the model that it would use in this session.
-pub fn allowance(host: &Host, session: &str, harness: HarnessRef) -> Result<Allowance> {
+pub fn limit_status(host: &Host, session: &str, harness: HarnessRef) -> Result<LimitStatus> {
     let session = host.store.session(session)?;
     let replica = host.store.current_replica(session.conversation, harness)?;
-    let tally = replica.map(|replica| replica.tally).unwrap_or_default();
-    host.limits(harness).allowance(host.model(harness, &session, &tally).name.as_deref())
+    let read = replica.map(|replica| replica.read).unwrap_or_default();
+    host.limits(harness).limit_status(host.model(harness, &session, &read).name.as_deref())
 }
 
 /// The user's prompt is in the history already, so this does not repeat it.

@@ -1,18 +1,19 @@
 //! What a user does with a session. The front ends only parse, call these, and print.
 
+mod call_context;
 pub mod consult;
 pub mod control;
-mod errand;
 mod headless;
 pub mod history;
 mod import;
+mod interactive;
 mod limits;
 mod log;
+mod page;
 mod remote;
 mod review;
 mod roster;
 mod status;
-mod stay;
 mod tool_news;
 mod turn;
 
@@ -24,19 +25,21 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::harness::HarnessRef;
 use crate::host::Host;
-use crate::store::{Role, Session, SessionKind, Tally};
+use crate::platform::private;
+use crate::store::{ReadState, Role, Session, SessionKind};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
-use crate::{private, terminal};
-pub use control::Hindrance;
-pub use errand::Errand;
+use crate::terminal;
+pub use call_context::CallContext;
+pub use control::Blocker;
 pub use import::{Candidate, Source, candidates, import};
+pub use interactive::{BarState, Front, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
-pub use remote::{RemoteSwitch, report_gauges, switch_running};
+pub use page::Page;
+pub use remote::{RemoteSwitch, forward_status_report, switch_running};
 pub use review::review;
 use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_harnesses, ensure_enough, first_harness, join_all, stand_in};
 pub use status::{Listed, Status, list, status};
-pub use stay::{Front, Notice, Side, Situation, enter};
 pub use turn::{TurnOutcome, TurnRequest, check_live, run_turn};
 
 /// A harness that has just been left may take this long to let go of its session.
@@ -159,7 +162,7 @@ fn switch_to(host: &Host, session: &Session, to: HarnessRef) -> Result<Handover>
     host.store.note_use(&session.id, to)?;
     let replica =
         host.store.current_replica(session.conversation, to)?.context("the replica has gone")?;
-    let Tally { new_turns, summarised_turns, .. } = replica.tally;
+    let ReadState { new_turns, summarised_turns, .. } = replica.read;
     Ok(Handover { report, new_turns, summarised_turns })
 }
 

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::control::{Hindrance, PendingSwitch, Request, Running};
-use crate::environment::Environment;
+use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::platform::environment::Environment;
 use crate::store::Session;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -17,7 +17,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(2500);
 pub struct RemoteSwitch {
     pub to: String,
     /// `None` if it has happened.
-    pub waits_for: Option<Hindrance>,
+    pub waits_for: Option<Blocker>,
     /// Why it did not lead to the next harness.
     pub skipped: Option<String>,
 }
@@ -53,8 +53,10 @@ pub fn switch_running(
 }
 
 /// Passes on what a harness gave to its reporter. The harness must not notice a failure.
-pub fn report_gauges(env: &Environment, harness: HarnessRef, input: &[u8]) {
-    if let Some((running, gauges)) = Running::inherited(env).zip(harness.gauges(input)) {
-        let _ = running.tell(&Request::Report { harness: harness.to_string(), gauges });
+pub fn forward_status_report(env: &Environment, harness: HarnessRef, input: &[u8]) {
+    if let Some((running, status_report)) =
+        Running::inherited(env).zip(harness.status_report(input))
+    {
+        let _ = running.tell(&Request::Report { harness: harness.to_string(), status_report });
     }
 }

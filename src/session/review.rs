@@ -6,9 +6,9 @@ use super::headless::{answer, converse, with_scratch};
 use super::turn::TurnOutcome;
 use super::{ensure_takes_part, limits};
 use crate::convert::attribution::TANDEM_TAG;
-use crate::git::Git;
 use crate::harness::{Access, HarnessRef};
 use crate::host::Host;
+use crate::platform::git::Git;
 use crate::store::Session;
 use crate::sync::{self, Goal};
 use crate::{setup, terminal};
@@ -24,8 +24,10 @@ pub fn review(
     on: Option<HarnessRef>,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
-    let others =
-        [limits::relief(host, &session.id, session.active), limits::others(host, session.active)];
+    let others = [
+        limits::fallbacks(host, &session.id, session.active),
+        limits::others(host, session.active),
+    ];
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
     let harness = on.or_else(next).unwrap_or(session.active);
     ensure_takes_part(host, harness)?;

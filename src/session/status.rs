@@ -114,7 +114,7 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
         .map_or(Activity::Stopped, |side| side.state);
     // Only the tandem that runs a harness sees all of its signals.
     let running = Running::of(host, &session).filter(|_| state != Activity::Stopped);
-    let said = running.and_then(|running| running.glance());
+    let said = running.and_then(|running| running.state_if_prompt());
     let state = match said.map(|said| said.activity) {
         Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
         _ => state,
@@ -153,7 +153,7 @@ fn side(host: &Host, session: &Session, harness: HarnessRef) -> Result<Side> {
     side.held_by = holder.map(|holder| holder.who);
     side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
     side.pending_events = host.store.pending_count(&replica)?;
-    side.skipped_records = replica.tally.skipped_records;
+    side.skipped_records = replica.read.skipped_records;
     side.problem = replica
         .damage
         .map(|damage| format!("the next sync rebuilds it: {damage}"))

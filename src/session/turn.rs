@@ -51,7 +51,7 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
         else {
             break;
         };
-        if let Some(failure) = limits::allowance(host, &session.id, next)?.stop {
+        if let Some(failure) = limits::limit_status(host, &session.id, next)?.stop {
             tell(format!("{next} was skipped, since it last said: {failure}"));
             continue;
         }

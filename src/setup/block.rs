@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::markdown::find_in_prose;
-use crate::user_file::{UserFile, line_at};
+use crate::harness::markdown::find_in_prose;
+use crate::platform::user_file::{UserFile, line_at};
 
 const BEGIN: &str = "<!-- tandem:shared:begin -->";
 const END: &str = "<!-- tandem:shared:end -->";

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::harness::{ForeignFile, HarnessRef, Program, project_folders};
 use crate::host::Host;
-use crate::user_file;
+use crate::platform::user_file;
 
 /// Call it once the program has all of the user's arguments. Returns warnings.
 pub fn supply_instructions(host: &Host, harness: HarnessRef, program: &mut Program) -> Vec<String> {

@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 use super::masking::Masked;
 use crate::harness::{HarnessRef, McpServer, Transport};
 use crate::host::Host;
-use crate::private;
-use crate::user_file::UserFile;
+use crate::platform::private;
+use crate::platform::user_file::UserFile;
 
 /// A running harness rewrites its file now and then.
 const ATTEMPTS: usize = 3;

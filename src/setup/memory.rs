@@ -12,7 +12,8 @@ use super::block::{self, MemoryFile};
 use super::instructions::{files_in, reaches};
 use crate::harness::{HarnessRef, project_folders};
 use crate::host::Host;
-use crate::{private, user_file};
+use crate::platform::private;
+use crate::platform::user_file;
 
 #[derive(Serialize)]
 pub struct MemoryReport {

@@ -1,13 +1,13 @@
 //! `tandem.db`: sessions, the journal, and what each replica holds.
 
-mod allowances;
-mod holdings;
 mod journal;
+mod limits;
 mod programs;
 mod quarantine;
 mod replicas;
 mod sessions;
-mod staff;
+mod team;
+mod tree;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -23,14 +23,14 @@ use rusqlite::{
 
 use crate::conversation::Key;
 use crate::harness::{self, HarnessRef};
-use crate::private;
-pub use allowances::{Allowance, Limits};
-pub use holdings::{Holding, Place};
+use crate::platform::private;
 pub use journal::{Header, Kind, NewEntry, Seq};
+pub use limits::{LimitStatus, Limits};
 pub use programs::Detected;
 pub use quarantine::NewQuarantine;
-pub use replicas::{Replica, Role, Tally};
+pub use replicas::{ReadState, Replica, Role};
 pub use sessions::{ConversationId, Session, SessionKind};
+pub use tree::{Node, Place};
 
 /// Each takes the schema one version up. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
@@ -110,7 +110,7 @@ impl Store {
                 Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
             let result = work()?;
             #[cfg(test)]
-            crate::crash::step();
+            crate::platform::crash::step();
             transaction.commit()?;
             Ok(result)
         };
@@ -175,7 +175,7 @@ impl Store {
 
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         #[cfg(test)]
-        crate::crash::step();
+        crate::platform::crash::step();
         let changed = self.connection.prepare_cached(sql).and_then(|mut sql| sql.execute(params));
         changed.map_err(|error| explain(error.into(), &self.path))
     }

@@ -19,7 +19,7 @@ pub struct Replica {
     pub native: Native,
     /// The transcript's own account of how far it has been read.
     pub position: Option<String>,
-    pub tally: Tally,
+    pub read: ReadState,
     /// Every event up to here has been delivered, or summarised in its place.
     pub cursor: Seq,
     /// The last event that a compaction in it stands for.
@@ -44,8 +44,8 @@ pub enum Role {
 /// What reading the replica has shown so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
-    /// Its last holding.
+pub struct ReadState {
+    /// Its last node.
     pub tip: Place,
     /// The number and the key of the turn that it is in.
     pub turn: Option<(u64, Key)>,
@@ -93,10 +93,10 @@ impl Role {
 
 fn replica(row: &Row) -> rusqlite::Result<Replica> {
     let role: String = row.get("role")?;
-    let (tally, position) = match serde_json::from_str(row.get_ref("tally")?.as_str()?) {
-        Ok(tally) => (tally, row.get("position")?),
+    let (read, position) = match serde_json::from_str(row.get_ref("tally")?.as_str()?) {
+        Ok(read) => (read, row.get("position")?),
         // No transcript opens at this position, so the next sync reads it from its start.
-        Err(_) => (Tally::default(), Some(String::new())),
+        Err(_) => (ReadState::default(), Some(String::new())),
     };
     Ok(Replica {
         id: row.get("id")?,
@@ -109,7 +109,7 @@ fn replica(row: &Row) -> rusqlite::Result<Replica> {
             .unwrap_or(Role::Retired),
         native: Native { id: row.get("native_id")?, path: row.get::<_, String>("path")?.into() },
         position,
-        tally,
+        read,
         cursor: row.get("cursor")?,
         compacted_through: row.get("compacted_through")?,
         may_have_diverged: row.get("may_have_diverged")?,
@@ -158,7 +158,7 @@ impl Store {
                 replica.role.name(),
                 path_text(&replica.native.path)?,
                 replica.position,
-                serde_json::to_string(&replica.tally)?,
+                serde_json::to_string(&replica.read)?,
                 replica.cursor,
                 replica.compacted_through,
                 replica.may_have_diverged,
@@ -214,7 +214,7 @@ impl Store {
         let sql = "SELECT * FROM replicas WHERE conversation = ?
                    AND (role = 'current' OR (role = 'retired' AND damage NOT NULL)) ORDER BY id";
         let mut replicas = self.replicas(sql, [conversation])?;
-        replicas.retain(|replica| replica.role == Role::Current || !replica.tally.is_foreign);
+        replicas.retain(|replica| replica.role == Role::Current || !replica.read.is_foreign);
         Ok(replicas)
     }
 

@@ -133,7 +133,7 @@ impl Store {
             for mut replica in
                 self.current_replicas(left)?.into_iter().filter(|_| left != conversation)
             {
-                replica.tally.is_left_unread = true;
+                replica.read.is_left_unread = true;
                 self.save_replica(&replica)?;
             }
             let sql = "UPDATE sessions SET conversation = ? WHERE id = ?";

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use crate::store::{Holding, Kind, Place, Replica, Role, Seq, Store};
+use crate::store::{Kind, Node, Place, Replica, Role, Seq, Store};
 
 const DETOUR: &str = "its harness would resume it without some of its turns";
 
@@ -18,22 +18,22 @@ pub fn move_tip(
     is_users_wish: bool,
 ) -> Result<()> {
     let (mut returning, mut junction) = (Vec::new(), target);
-    while let Some(holding) = store.holding(junction)?.filter(|holding| !holding.is_held) {
-        junction = holding.previous;
-        returning.push(holding);
+    while let Some(node) = store.node(junction)?.filter(|node| !node.is_held) {
+        junction = node.previous;
+        returning.push(node);
     }
     let leaving = store.held_after(replica, junction)?;
     if !is_certain && returning.is_empty() && !starts_with_request(store, &leaving)? {
         return note_detour(store, replica, target, false);
     }
     let mut tokens = 0;
-    for holding in &leaving {
-        store.set_held(holding.place, false)?;
-        tokens += store.header(holding.seq)?.tokens;
+    for node in &leaving {
+        store.set_held(node.place, false)?;
+        tokens += store.header(node.seq)?.tokens;
     }
-    returning.iter().try_for_each(|holding| store.set_held(holding.place, true))?;
-    replica.tally.tip = target;
-    replica.tally.context_tokens = replica.tally.context_tokens.saturating_sub(tokens);
+    returning.iter().try_for_each(|node| store.set_held(node.place, true))?;
+    replica.read.tip = target;
+    replica.read.context_tokens = replica.read.context_tokens.saturating_sub(tokens);
     if is_users_wish {
         leave(store, replica, replica, &leaving, &returning)?;
     }
@@ -41,15 +41,15 @@ pub fn move_tip(
 }
 
 /// A user goes back to just before a request. Within a turn, records fan out for other reasons.
-fn starts_with_request(store: &Store, leaving: &[Holding]) -> Result<bool> {
-    for holding in leaving.iter().take_while(|holding| holding.anchor.is_none()) {
-        match store.header(holding.seq)?.kind {
+fn starts_with_request(store: &Store, leaving: &[Node]) -> Result<bool> {
+    for node in leaving.iter().take_while(|node| node.anchor.is_none()) {
+        match store.header(node.seq)?.kind {
             Kind::Answer | Kind::Tool => return Ok(false),
             Kind::Prompt => break,
             _ => {}
         }
     }
-    Ok(leaving.iter().any(|holding| holding.anchor.is_some()))
+    Ok(leaving.iter().any(|node| node.anchor.is_some()))
 }
 
 /// The harness has gone on from `from` unasked. Nothing is discarded for that: a replica that has
@@ -60,10 +60,8 @@ pub fn note_detour(
     from: Place,
     is_mid_turn: bool,
 ) -> Result<()> {
-    for holding in store.held_after(replica, from)? {
-        if holding.anchor.is_some()
-            || (!is_mid_turn && store.header(holding.seq)?.kind == Kind::Answer)
-        {
+    for node in store.held_after(replica, from)? {
+        if node.anchor.is_some() || (!is_mid_turn && store.header(node.seq)?.kind == Kind::Answer) {
             replica.damage.get_or_insert_with(|| DETOUR.to_owned());
             break;
         }
@@ -79,7 +77,7 @@ pub fn forget_detour(replica: &mut Replica) {
 /// Once a replica that the user moved to has been read, the conversation is what it holds.
 pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
     let mut regained = Vec::new();
-    for seq in std::mem::take(&mut replica.tally.regained) {
+    for seq in std::mem::take(&mut replica.read.regained) {
         regained.extend(store.holds(replica, seq)?.then_some(seq));
     }
     revive(store, replica, regained.into_iter())?;
@@ -95,11 +93,11 @@ fn leave(
     store: &Store,
     before: &Replica,
     now: &Replica,
-    leaving: &[Holding],
-    returning: &[Holding],
+    leaving: &[Node],
+    returning: &[Node],
 ) -> Result<()> {
-    let mut left: Vec<Seq> = leaving.iter().map(|holding| holding.seq).collect();
-    left.retain(|&seq| returning.iter().all(|holding| holding.seq != seq));
+    let mut left: Vec<Seq> = leaving.iter().map(|node| node.seq).collect();
+    left.retain(|&seq| returning.iter().all(|node| node.seq != seq));
     if let Some(&first) = left.iter().min() {
         left.extend(store.passed_over(before, now, first)?);
         store.note_divergence(now, first)?;
@@ -108,7 +106,7 @@ fn leave(
         store.set_discarded(seq, true)?;
         store.release(now, seq)?;
     }
-    revive(store, now, returning.iter().map(|holding| holding.seq))
+    revive(store, now, returning.iter().map(|node| node.seq))
 }
 
 fn revive(store: &Store, replica: &Replica, events: impl Iterator<Item = Seq>) -> Result<()> {

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::scene::Scene;
+use super::test_session::TestSession;
 use super::{Goal, Targets};
 use crate::conversation::{Event, Key, Tool};
 use crate::harness::{
     ALL, Change, Decoded, Delivery, Found, HarnessRef, Outgoing, Stamp, Step, Written,
 };
-use crate::{crash, doctor, host};
+use crate::platform::crash;
+use crate::{doctor, host};
 
 /// Each harness beside another.
 fn pairs() -> impl Iterator<Item = (HarnessRef, HarnessRef)> {
@@ -39,8 +40,8 @@ fn every_kind_of_event() -> Vec<Event> {
 #[test]
 fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
     for (harness, peer) in pairs() {
-        let scene = Scene::new(&[harness, peer]);
-        let (native, events) = (scene.native(harness), every_kind_of_event());
+        let test = TestSession::new(&[harness, peer]);
+        let (native, events) = (test.native(harness), every_kind_of_event());
         let key = |index: usize| Key::of(index.to_string());
         let step = |(index, event)| {
             Step::Event(Outgoing { key: key(index), event, opens_turn: index == 0 })
@@ -51,11 +52,11 @@ fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
             summary: "a summary".into(),
             kept: Vec::new(),
         });
-        let (stamp, cwd) = (Stamp::now(), scene.env.cwd.clone());
+        let (stamp, cwd) = (Stamp::now(), test.env.cwd.clone());
         let delivery =
             Delivery { stamp, cwd, rewind: None, opening_note: None, steps, ends_turn: true };
 
-        let mut transcript = harness.open(&scene.env, &native, None).unwrap();
+        let mut transcript = harness.open(&test.env, &native, None).unwrap();
         transcript.findings().for_each(|decoded| drop(decoded.unwrap()));
         let (before, bytes) = (transcript.save().unwrap(), transcript.encode(&delivery).unwrap());
         assert_eq!(transcript.written(&bytes).unwrap(), Written::Nothing, "{harness}");
@@ -67,7 +68,7 @@ fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
         transcript.append(&bytes, true, &mut take).unwrap();
         assert_eq!(transcript.change().unwrap(), Change::None, "{harness}");
 
-        let mut again = harness.open(&scene.env, &native, Some(&before)).unwrap();
+        let mut again = harness.open(&test.env, &native, Some(&before)).unwrap();
         assert!(again.encode(&delivery).unwrap() == bytes, "{harness}");
         assert_eq!(again.written(&bytes).unwrap(), Written::All, "{harness}");
         assert_eq!(again.findings().map(Result::unwrap).collect::<Vec<_>>(), appended, "{harness}");
@@ -102,23 +103,23 @@ fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
 #[test]
 fn a_crash_at_any_step_and_a_plain_turn_after_it_lose_and_repeat_nothing() {
     for (harness, peer) in pairs() {
-        let mut scene = Scene::new(&[harness, peer]);
-        scene.turn(peer, "zero");
-        scene.sync();
-        scene.turn(peer, "one");
-        scene.turn(harness, "two");
-        scene.remember();
+        let mut test = TestSession::new(&[harness, peer]);
+        test.turn(peer, "zero");
+        test.sync();
+        test.turn(peer, "one");
+        test.turn(harness, "two");
+        test.remember();
         let (goal, mut steps) = (Goal { targets: Targets::Harness(harness), ..Goal::default() }, 0);
-        while crash::after(steps, || scene.sync_to(goal)) {
+        while crash::after(steps, || test.sync_to(goal)) {
             let when = format!("after a crash at step {steps}");
             if steps % 2 == 0 {
-                scene.sync();
-                scene.check(&["one", "two", "zero"], &when);
+                test.sync();
+                test.check(&["one", "two", "zero"], &when);
             }
-            scene.turn(harness, "plain");
-            scene.sync();
-            scene.check(&["one", "plain", "two", "zero"], &when);
-            scene.restore();
+            test.turn(harness, "plain");
+            test.sync();
+            test.check(&["one", "plain", "two", "zero"], &when);
+            test.restore();
             // Further on, the steps are bytes, each of which the crash tests try.
             steps += if steps < 40 { 1 } else { 101 };
         }
@@ -129,49 +130,49 @@ fn a_crash_at_any_step_and_a_plain_turn_after_it_lose_and_repeat_nothing() {
 #[test]
 fn a_rewind_in_any_harness_reaches_every_other() {
     for harness in ALL {
-        let scene = Scene::new(&ALL);
+        let test = TestSession::new(&ALL);
         for word in ["kept", "undone"] {
-            scene.turn(harness, word);
-            scene.sync();
+            test.turn(harness, word);
+            test.sync();
         }
-        scene.check(&["kept", "undone"], "before the rewind");
-        harness.specimen().undo(&scene.native(harness), "kept");
-        scene.sync();
-        scene.check(&["kept"], &format!("after a rewind in {harness}"));
+        test.check(&["kept", "undone"], "before the rewind");
+        harness.simulator().undo(&test.native(harness), "kept");
+        test.sync();
+        test.check(&["kept"], &format!("after a rewind in {harness}"));
         for other in ALL.into_iter().filter(|&other| other != harness) {
-            scene.turn(other, "later");
-            scene.sync();
+            test.turn(other, "later");
+            test.sync();
         }
-        assert_eq!(scene.words(harness)[..2], ["kept", "later"]);
+        assert_eq!(test.words(harness)[..2], ["kept", "later"]);
     }
 }
 
 #[test]
 fn a_history_over_the_budget_is_cut_and_goes_on() {
     for (harness, peer) in pairs() {
-        let scene = Scene::new(&[harness, peer]);
-        (0..60).for_each(|number| scene.turn(peer, &format!("word{number}")));
-        scene.sync_to(Goal { budget: Some(1000), ..Goal::default() });
-        let words = scene.words(harness);
+        let test = TestSession::new(&[harness, peer]);
+        (0..60).for_each(|number| test.turn(peer, &format!("word{number}")));
+        test.sync_to(Goal { budget: Some(1000), ..Goal::default() });
+        let words = test.words(harness);
         assert!(words.len() < 20 && words[0] == "digest", "{harness}: {words:?}");
         assert_eq!(words.last().unwrap(), "word59");
-        scene.turn(harness, "next");
-        scene.sync();
-        assert_eq!(scene.words(peer).len(), 61, "{harness}");
+        test.turn(harness, "next");
+        test.sync();
+        assert_eq!(test.words(peer).len(), 61, "{harness}");
     }
 }
 
 #[test]
 fn a_lost_database_is_recovered_with_no_echo() {
-    let scene = Scene::new(&ALL);
+    let test = TestSession::new(&ALL);
     for harness in ALL {
-        scene.turn(harness, harness.name());
-        scene.sync();
+        test.turn(harness, harness.name());
+        test.sync();
     }
-    std::fs::remove_file(host::database_path(&scene.env)).unwrap();
-    assert_eq!(doctor::recover_lost_sessions(&scene.host()).unwrap().len(), 1);
-    scene.sync();
+    std::fs::remove_file(host::database_path(&test.env)).unwrap();
+    assert_eq!(doctor::recover_lost_sessions(&test.host()).unwrap().len(), 1);
+    test.sync();
     for harness in ALL {
-        assert_eq!(scene.words(harness), crate::harness::names(), "in {harness}");
+        assert_eq!(test.words(harness), crate::harness::names(), "in {harness}");
     }
 }

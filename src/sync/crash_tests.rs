@@ -1,31 +1,31 @@
 //! A crash at every step of a sync and at every byte of its appends, then a second sync.
 
-use super::scene::Scene;
-use crate::crash;
+use super::test_session::TestSession;
 use crate::harness::ALL;
+use crate::platform::crash;
 
 /// A pair with an unsynced turn on each side, which can be put back as it was.
-fn scene() -> Scene {
-    let mut scene = Scene::new(&ALL[..2]);
+fn test() -> TestSession {
+    let mut test = TestSession::new(&ALL[..2]);
     // The opening notes are long, and no different from any other bytes.
-    scene.turn(ALL[0], "zero");
-    scene.sync();
-    scene.turn(ALL[0], "one");
-    scene.turn(ALL[1], "two");
-    scene.remember();
-    scene
+    test.turn(ALL[0], "zero");
+    test.sync();
+    test.turn(ALL[0], "one");
+    test.turn(ALL[1], "two");
+    test.remember();
+    test
 }
 
 #[test]
 fn a_crash_anywhere_is_completed_in_the_same_native_sessions() {
-    let scene = scene();
-    let before = scene.natives();
+    let test = test();
+    let before = test.natives();
     let mut steps = 0;
-    while crash::after(steps, || scene.sync()) {
-        scene.sync();
-        scene.check(&["one", "two", "zero"], &format!("after a crash at step {steps}"));
-        assert_eq!(scene.natives(), before);
-        scene.restore();
+    while crash::after(steps, || test.sync()) {
+        test.sync();
+        test.check(&["one", "two", "zero"], &format!("after a crash at step {steps}"));
+        assert_eq!(test.natives(), before);
+        test.restore();
         steps += 1;
     }
     assert!(steps > 1000, "only {steps} steps were tried");
@@ -33,16 +33,16 @@ fn a_crash_anywhere_is_completed_in_the_same_native_sessions() {
 
 #[test]
 fn plain_turns_after_a_crash_and_a_second_crash_lose_and_repeat_nothing() {
-    let scene = scene();
+    let test = test();
     let mut steps = 0;
-    while crash::after(steps, || scene.sync()) {
-        scene.turn(ALL[0], "plain");
-        scene.turn(ALL[1], "plainer");
-        crash::after(steps * 7919 % 1500, || scene.sync());
-        scene.sync();
+    while crash::after(steps, || test.sync()) {
+        test.turn(ALL[0], "plain");
+        test.turn(ALL[1], "plainer");
+        crash::after(steps * 7919 % 1500, || test.sync());
+        test.sync();
         let when = format!("after a crash at step {steps}");
-        scene.check(&["one", "plain", "plainer", "two", "zero"], &when);
-        scene.restore();
+        test.check(&["one", "plain", "plainer", "two", "zero"], &when);
+        test.restore();
         steps += 5;
     }
     assert!(steps > 1000, "only {steps} steps were tried");

@@ -126,7 +126,7 @@ impl Run<'_> {
 
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
         let (store, Open { replica, transcript, change }) = (&self.host.store, open);
-        if replica.tally.is_foreign {
+        if replica.read.is_foreign {
             return Ok(Some(Need::Rebuild("the imported file belongs elsewhere".to_owned())));
         }
         if let Some(damage) = &replica.damage {
@@ -152,8 +152,8 @@ impl Run<'_> {
         // With no turn before it, a harness may invent one to follow the note.
         let can_take_note = *change == Change::None
             && *transcript.turn() != Turn::Running
-            && replica.tally.tip.is_some();
-        let wants_note = !replica.tally.has_opening_note && (can_take_note || !pending.is_empty());
+            && replica.read.tip.is_some();
+        let wants_note = !replica.read.has_opening_note && (can_take_note || !pending.is_empty());
         if pending.is_empty() && replica.cursor < head {
             replica.cursor = head;
             store.save_replica(replica)?;
@@ -196,17 +196,17 @@ impl Run<'_> {
             return Ok(None);
         }
         let Some(first) = store.held_but_discarded(replica)?.into_iter().next() else {
-            (replica.may_have_diverged, replica.tally.was_rewound) = (false, false);
+            (replica.may_have_diverged, replica.read.was_rewound) = (false, false);
             return store.save_replica(replica).map(|()| None);
         };
         let rebuild = Need::Rebuild(REWOUND.to_owned());
         let Some(start) =
-            store.turn_start(replica, first.place)?.filter(|_| !replica.tally.was_rewound)
+            store.turn_start(replica, first.place)?.filter(|_| !replica.read.was_rewound)
         else {
             return Ok(Some(rebuild));
         };
         let leaving = store.held_after(replica, start.previous)?;
-        let cursor = leaving.iter().map(|holding| holding.seq - 1).fold(replica.cursor, Seq::min);
+        let cursor = leaving.iter().map(|node| node.seq - 1).fold(replica.cursor, Seq::min);
         Ok(Some(match start.anchor {
             Some(anchor) if cursor >= replica.compacted_through => Need::Rewind { anchor, cursor },
             _ => rebuild,
@@ -236,7 +236,7 @@ impl Run<'_> {
             let mut successor =
                 host.store.add_replica(replica.conversation, harness, &native, Role::Current)?;
             successor.cursor = cursor;
-            (successor.may_have_diverged, successor.tally.was_rewound) = (true, true);
+            (successor.may_have_diverged, successor.read.was_rewound) = (true, true);
             host.store.save_replica(&successor).map(|()| true)
         })
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::conversation::{Event, headline};
 use crate::harness::Decoded;
 use crate::host::Host;
-use crate::private;
+use crate::platform::private;
 use crate::store::{Kind, Replica};
 use crate::terminal;
 

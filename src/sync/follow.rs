@@ -63,7 +63,7 @@ pub fn succeed(
         let mut fork = store.add_replica(conversation, harness, native, Role::Current)?;
         if let Some(before) = before {
             (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
-            fork.tally.is_fork_unfinished = true;
+            fork.read.is_fork_unfinished = true;
         }
         store.save_replica(&fork).map(|()| fork)
     })

@@ -13,10 +13,10 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
     if let Some(header) = store.look_up(conversation, found.key)? {
         return Ok(Some(header));
     }
-    let original = match (found.copy_of, replica.tally.adopting) {
+    let original = match (found.copy_of, replica.read.adopting) {
         (None, _) | (Some(Found::OF_NEXT), Some(_)) => None,
         (Some(Found::OF_NEXT), None) => {
-            let after = store.holding(replica.tally.tip)?.map_or(0, |last| last.seq);
+            let after = store.node(replica.read.tip)?.map_or(0, |last| last.seq);
             store.pending(&Replica { cursor: after, ..replica.clone() }, Seq::MAX, 1)?.pop()
         }
         (Some(original), adopting) if adopting == Some(original) => None,
@@ -30,7 +30,7 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
 
 /// Where the journal's events end among records that are read a second time, as in a fork.
 pub fn last_known(store: &Store, replica: &Replica, decoded: &[Decoded]) -> Result<Option<usize>> {
-    if replica.tally.is_fork_unfinished || replica.tally.is_rescanning {
+    if replica.read.is_fork_unfinished || replica.read.is_rescanning {
         for (at, decoded) in decoded.iter().enumerate().rev() {
             if let Decoded::Event(found) = decoded
                 && store.look_up(replica.conversation, found.key)?.is_some()
@@ -52,17 +52,17 @@ pub fn enter(
 ) -> Result<Header> {
     let conversation = replica.conversation;
     let is_first_part =
-        |original: &Key| *original != Found::OF_NEXT && Some(*original) != replica.tally.adopting;
+        |original: &Key| *original != Found::OF_NEXT && Some(*original) != replica.read.adopting;
     let key = found.copy_of.filter(is_first_part).unwrap_or(found.key);
-    replica.tally.adopting = found.copy_of;
+    replica.read.adopting = found.copy_of;
     let author = found
         .copy_of
         .and_then(|_| untag(store, replica, &mut found.event))
         .unwrap_or(replica.harness);
-    if (is_old || replica.tally.is_retrying) && kind.is_none() {
+    if (is_old || replica.read.is_retrying) && kind.is_none() {
         label_if_late(store, replica, found, is_old)?;
     }
-    let (turn, opens_turn) = match replica.tally.turn {
+    let (turn, opens_turn) = match replica.read.turn {
         Some((turn, _)) if found.anchor.is_none() => (turn, false),
         _ => (store.next_turn_number(&replica.session)?, true),
     };
@@ -81,7 +81,7 @@ pub fn enter(
 
 /// The journal only grows at its end, where an old record must not pass for a new one.
 fn label_if_late(store: &Store, replica: &Replica, found: &mut Found, is_old: bool) -> Result<()> {
-    let turn = replica.tally.turn.map_or(0, |(turn, _)| turn);
+    let turn = replica.read.turn.map_or(0, |(turn, _)| turn);
     let last = store.backwards(replica.conversation, Seq::MAX).next().transpose()?;
     if (is_old && found.copy_of.is_none()) || last.is_some_and(|last| last.turn > turn) {
         let what = match &found.event {
@@ -111,7 +111,7 @@ fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<HarnessR
     if let Some(text) = text.map(str::to_owned) {
         event.message_mut().text = text;
     }
-    let before = || store.holding(replica.tally.tip).ok()?.map(|holding| holding.seq);
+    let before = || store.node(replica.read.tip).ok()?.map(|node| node.seq);
     source.or_else(|| Some(store.header(before()?).ok()?.author))
 }
 

@@ -128,7 +128,7 @@ struct Ingest<'a> {
 
 impl Ingest<'_> {
     fn take(&mut self, decoded: Decoded) -> Result<()> {
-        let tally = &mut self.replica.tally;
+        let read = &mut self.replica.read;
         match decoded {
             Decoded::Event(found) => return self.event(found, None),
             Decoded::StandIn(found) => return self.event(found, Some(Kind::StandIn)),
@@ -137,15 +137,15 @@ impl Ingest<'_> {
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
-            Decoded::Model(model) if tally.model.as_ref() == Some(&model) => {}
+            Decoded::Model(model) if read.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
-                tally.window.take_if(|_| tally.model.is_some());
+                read.window.take_if(|_| read.model.is_some());
                 self.note_answer()?;
-                self.replica.tally.model = Some(model);
+                self.replica.read.model = Some(model);
             }
             Decoded::Usage { tokens, window } => {
-                (tally.context_tokens, tally.delivered_tokens) = (tokens, 0);
-                tally.window = window.or(tally.window);
+                (read.context_tokens, read.delivered_tokens) = (tokens, 0);
+                read.window = window.or(read.window);
             }
             Decoded::Windows(windows, at) => {
                 return self.note(|limits| limits.note_windows(&windows, at));
@@ -156,10 +156,10 @@ impl Ingest<'_> {
             }
             Decoded::Failed(_) => {}
             Decoded::OpeningNote(text) => {
-                tally.has_opening_note |= Marker::in_note(&text)
+                read.has_opening_note |= Marker::in_note(&text)
                     .is_some_and(|marker| marker.session == self.replica.session)
             }
-            Decoded::Skipped => tally.skipped_records += 1,
+            Decoded::Skipped => read.skipped_records += 1,
         }
         Ok(())
     }
@@ -175,7 +175,7 @@ impl Ingest<'_> {
 
     fn note_answer(&mut self) -> Result<()> {
         let Some(at) = self.answered_at.take() else { return Ok(()) };
-        self.note(|limits| limits.note_answer(self.replica.tally.model.as_deref(), at))
+        self.note(|limits| limits.note_answer(self.replica.read.model.as_deref(), at))
     }
 
     fn marked(&self, name: Key) -> Result<Option<Place>> {
@@ -187,7 +187,7 @@ impl Ingest<'_> {
 
     fn mark(&mut self, name: Key, same_as: Option<Key>) -> Result<()> {
         let other = same_as.map(|other| self.marked(other)).transpose()?.flatten();
-        let place = other.unwrap_or(self.replica.tally.tip);
+        let place = other.unwrap_or(self.replica.read.tip);
         self.last_mark = Some((name, place));
         self.store.mark(self.replica, name, place)
     }
@@ -195,7 +195,7 @@ impl Ingest<'_> {
     /// A point that was never seen says nothing, so nothing is dropped for it.
     fn other_than_tip(&self, point: Option<Key>) -> Result<Option<Place>> {
         let place = point.map_or(Ok(Some(None)), |name| self.marked(name))?;
-        Ok(place.filter(|&place| place != self.replica.tally.tip))
+        Ok(place.filter(|&place| place != self.replica.read.tip))
     }
 
     fn detour(&mut self, from: Option<Key>, is_mid_turn: bool) -> Result<()> {
@@ -210,19 +210,19 @@ impl Ingest<'_> {
         let Some(target) = self.other_than_tip(from)? else { return Ok(()) };
         self.last_held = None;
         // In an imported or recovered file, tandem's rewinds are all that tells of the user's.
-        let Replica { tally, damage, succeeds, .. } = &*self.replica;
-        let is_own = by_tandem && (tally.was_rewound || damage.is_some());
+        let Replica { read, damage, succeeds, .. } = &*self.replica;
+        let is_own = by_tandem && (read.was_rewound || damage.is_some());
         // The journal has followed a fork that was half copied, and must follow the rest too.
-        let is_late_copy = tally.is_fork_unfinished && succeeds.is_none() && !tally.is_rescanning;
+        let is_late_copy = read.is_fork_unfinished && succeeds.is_none() && !read.is_rescanning;
         let is_users_wish = (is_news || is_late_copy) && !is_own;
         branches::move_tip(self.store, self.replica, target, is_certain, is_users_wish)
     }
 
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
-        let Replica { tally, cursor, compacted_through, .. } = &mut *self.replica;
-        (tally.context_tokens, tally.delivered_tokens) = (tokens, tokens);
-        tally.load = Load { bytes: digest.len() as u64, ..Load::default() };
-        if tally.is_rescanning {
+        let Replica { read, cursor, compacted_through, .. } = &mut *self.replica;
+        (read.context_tokens, read.delivered_tokens) = (tokens, tokens);
+        read.load = Load { bytes: digest.len() as u64, ..Load::default() };
+        if read.is_rescanning {
             return Ok(());
         }
         *compacted_through = (*cursor).max(*compacted_through);
@@ -241,40 +241,40 @@ impl Ingest<'_> {
         }
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
-                self.replica.tally.adopting = None;
+                self.replica.read.adopting = None;
                 header
             }
             None => {
                 let is_old = self.is_before_known && !is_copy;
-                self.replica.tally.is_fork_unfinished &= is_old;
+                self.replica.read.is_fork_unfinished &= is_old;
                 identity::enter(self.store, self.replica, &mut found, kind, is_old)?
             }
         };
-        if header.is_discarded && self.replica.tally.is_fork_unfinished {
-            self.replica.tally.regained.push(header.seq);
+        if header.is_discarded && self.replica.read.is_fork_unfinished {
+            self.replica.read.regained.push(header.seq);
         }
         // One event can take several records.
         if self.last_held.replace(header.seq) == Some(header.seq) {
             return Ok(());
         }
-        self.replica.tally.tip =
+        self.replica.read.tip =
             self.store.hold(self.replica, header.seq, found.anchor.as_deref())?;
-        let tally = &mut self.replica.tally;
-        if header.opens_turn || tally.turn.is_none() {
-            tally.turn = Some((header.turn, header.key));
+        let read = &mut self.replica.read;
+        if header.opens_turn || read.turn.is_none() {
+            read.turn = Some((header.turn, header.key));
         }
         if header.opens_turn && !is_copy {
-            (tally.new_turns, tally.summarised_turns) = (0, None);
+            (read.new_turns, read.summarised_turns) = (0, None);
         }
         if header.kind == Kind::Compaction {
-            (tally.context_tokens, tally.delivered_tokens, tally.load) = Default::default();
+            (read.context_tokens, read.delivered_tokens, read.load) = Default::default();
             self.replica.compacted_through = self.replica.compacted_through.max(header.seq);
         }
         // A copy may have been shortened, so it is measured and not its original.
         let tokens = if is_copy { found.event.tokens() } else { header.tokens };
-        tally.context_tokens = tally.context_tokens.saturating_add(tokens);
-        tally.delivered_tokens += if is_copy { tokens } else { 0 };
-        tally.load.add(load);
+        read.context_tokens = read.context_tokens.saturating_add(tokens);
+        read.delivered_tokens += if is_copy { tokens } else { 0 };
+        read.load.add(load);
         if header.kind == Kind::Compaction {
             branches::forget_detour(self.replica);
         }
@@ -283,7 +283,7 @@ impl Ingest<'_> {
 
     fn quarantine(&mut self, record: &Unreadable) -> Result<()> {
         let (turn, turn_key) =
-            self.replica.tally.turn.unwrap_or((0, Key::of("before the first turn")));
+            self.replica.read.turn.unwrap_or((0, Key::of("before the first turn")));
         let content =
             record.raw.as_ref().map_or_else(|| Key::of(record.length.to_string()), Key::of);
         let new = NewQuarantine {
@@ -296,7 +296,7 @@ impl Ingest<'_> {
             raw: record.raw.as_deref(),
         };
         let is_new = self.store.quarantine(self.replica, &new)?;
-        if is_new && record.is_corrupt && self.replica.tally.is_rescanning {
+        if is_new && record.is_corrupt && self.replica.read.is_rescanning {
             self.replica.damage.get_or_insert_with(|| "a line in it is corrupt".to_owned());
         }
         // What a damaged replica has lost is in the journal already.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::harness::{HarnessRef, Holder};
 use crate::host::Host;
-use crate::private;
+use crate::platform::private;
 use crate::store::{Replica, Role};
 
 /// Held for one batch of syncing.

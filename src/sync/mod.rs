@@ -21,7 +21,7 @@ mod report;
 mod rescan;
 mod retry;
 #[cfg(test)]
-pub mod scene;
+pub mod test_session;
 mod watch;
 
 use std::cell::Cell;
@@ -175,7 +175,7 @@ pub fn note_model(
     let Some(mut replica) = host.store.current_replica(conversation, harness)? else {
         return Ok(());
     };
-    (replica.tally.model, replica.tally.window) = (model.or(replica.tally.model), Some(window));
+    (replica.read.model, replica.read.window) = (model.or(replica.read.model), Some(window));
     host.store.save_replica(&replica)
 }
 
@@ -272,7 +272,7 @@ impl Run<'_> {
             let read = || loop {
                 let mut open = [self.open(session, self.host.store.replica(id)?)?];
                 if !matches!(open[0].change, Change::Grown(_)) {
-                    open[0].replica.tally.is_left_unread = false;
+                    open[0].replica.read.is_left_unread = false;
                     return self.host.store.save_replica(&open[0].replica);
                 }
                 self.read(&mut open, 0)?;
@@ -337,7 +337,7 @@ impl Run<'_> {
             change = transcript.change()?;
         }
         let is_gone = change == Change::Deleted
-            || (change == Change::NotYetCreated && replica.tally.is_rescanning);
+            || (change == Change::NotYetCreated && replica.read.is_rescanning);
         if is_gone && replica.damage.is_none() {
             replica.damage = Some(GONE.to_owned());
             host.store.save_replica(&replica)?;
@@ -379,7 +379,7 @@ impl Run<'_> {
         let mut decoded = Vec::new();
         let has_more = open[at].transcript.read(&mut decoded)?;
         let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
-        if !open[at].replica.tally.is_rescanning && decoded.iter().any(starts_turn) {
+        if !open[at].replica.read.is_rescanning && decoded.iter().any(starts_turn) {
             self.close_calls(open, Some(at))?;
         }
         let Open { replica, transcript, .. } = &mut open[at];

@@ -92,11 +92,11 @@ fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
 fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
     let store = &host.store;
     replica.cursor = intent.cursor;
-    replica.tally.is_fork_unfinished &= composed.events == 0;
-    replica.tally.new_turns += composed.turns;
-    replica.tally.summarised_turns = composed.summarised_turns.or(replica.tally.summarised_turns);
-    replica.tally.has_opening_note |= intent.opening_note.is_some();
-    replica.tally.was_rewound = matches!(intent.work, Work::Rewind { .. });
+    replica.read.is_fork_unfinished &= composed.events == 0;
+    replica.read.new_turns += composed.turns;
+    replica.read.summarised_turns = composed.summarised_turns.or(replica.read.summarised_turns);
+    replica.read.has_opening_note |= intent.opening_note.is_some();
+    replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {
         for (header, reason) in &composed.refused {
             let raw = serde_json::to_vec(&store.entry(header.seq)?.event)?;

@@ -2,20 +2,20 @@
 
 use anyhow::Result;
 
-use crate::store::{Kind, Replica, Store, Tally};
+use crate::store::{Kind, ReadState, Replica, Store};
 
 /// Has the replica read again from its start. The ledger makes that harmless.
 pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     store.write(|| {
-        store.doubt_holdings(replica)?;
+        store.doubt_tree(replica)?;
         replica.position = None;
-        let Tally { is_foreign, is_retrying, is_left_unread, .. } = replica.tally;
-        replica.tally = Tally {
+        let ReadState { is_foreign, is_retrying, is_left_unread, .. } = replica.read;
+        replica.read = ReadState {
             is_rescanning: true,
             is_foreign,
             is_retrying,
             is_left_unread,
-            ..Tally::default()
+            ..ReadState::default()
         };
         store.save_replica(replica)
     })
@@ -23,15 +23,15 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
 
 /// A file that has lost events is damaged. That is never taken for the user's wish.
 pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
-    if !std::mem::take(&mut replica.tally.is_rescanning) {
+    if !std::mem::take(&mut replica.read.is_rescanning) {
         return Ok(());
     }
-    replica.tally.is_retrying = false;
+    replica.read.is_retrying = false;
     for seq in store.take_unconfirmed(replica)? {
         let header = store.header(seq)?;
         if header.kind == Kind::StandIn && header.author == replica.harness && !header.is_discarded
         {
-            replica.tally.tip = store.hold(replica, seq, None)?;
+            replica.read.tip = store.hold(replica, seq, None)?;
         } else if !header.is_discarded && seq >= replica.compacted_through {
             replica.damage.get_or_insert_with(|| "part of it has gone".to_owned());
         }

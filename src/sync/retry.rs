@@ -17,7 +17,7 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
                     Some("events that it lacked are being translated again".to_owned());
             }
             if had_unreadable {
-                replica.tally.is_retrying = true;
+                replica.read.is_retrying = true;
                 rescan::start(&host.store, &mut replica)
             } else {
                 host.store.save_replica(&replica)

@@ -13,7 +13,7 @@ use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::harness::{Activity, HarnessRef};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Key, Marker, Pane};
-use crate::session::Errand;
+use crate::session::CallContext;
 use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
@@ -27,7 +27,7 @@ const TIME_TO_TYPE: Duration = Duration::from_secs(10);
 
 /// Where a worker was started.
 #[derive(Serialize, Deserialize)]
-struct Post {
+struct Workplace {
     address: Address,
     worktree: Option<Worktree>,
 }
@@ -39,7 +39,7 @@ pub struct Closed {
     pub closed_pane: bool,
     /// The starts of the queued prompts that a forced close has dropped.
     pub unsent: Vec<String>,
-    pub worktree: Option<worktree::Fate>,
+    pub worktree: Option<worktree::Removal>,
     /// What went wrong in the last sync.
     pub warnings: Vec<String>,
 }
@@ -54,8 +54,8 @@ fn find_pane(host: &Host, session: &Session) -> Result<Option<(Box<dyn Backend>,
         "{} is no worker; `tandem spawn` starts one",
         session.id
     );
-    let backend = match host.store.worker_post::<Post>(&session.id)? {
-        Some(post) => panes::reopen(&host.env, &post.address),
+    let backend = match host.store.workplace::<Workplace>(&session.id)? {
+        Some(workplace) => panes::reopen(&host.env, &workplace.address),
         // The database was rebuilt, which leaves the marker to go by.
         None => panes::choose(&host.env, &host.config.team, &panes::Options::default())?,
     };
@@ -116,7 +116,7 @@ pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<St
 }
 
 /// The session stays, to be read or resumed.
-pub fn close(host: &Host, session: &Session, force: bool, errand: Errand) -> Result<Closed> {
+pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) -> Result<Closed> {
     let (id, found) = (&session.id, find_pane(host, session)?);
     let (progress, unsent) = wait::progress(host, session);
     let is_busy =
@@ -132,12 +132,12 @@ pub fn close(host: &Host, session: &Session, force: bool, errand: Errand) -> Res
         || host.candidates().into_iter().any(|harness| Lease::is_taken(host, id, harness));
     let deadline = Instant::now() + TIME_TO_QUIT;
     while found.is_some() && is_running() && Instant::now() < deadline {
-        errand.pause()?;
+        context.pause()?;
     }
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
     // Once its folder has gone, no native session can be made for it.
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
-    let worktree = host.store.worker_post::<Post>(id)?.and_then(|post| post.worktree);
+    let worktree = host.store.workplace::<Workplace>(id)?.and_then(|workplace| workplace.worktree);
     let worktree = worktree.and_then(|worktree| worktree.remove_if_merged(&host.env));
     Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree, warnings })
 }

@@ -8,14 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::worktree::Worktree;
-use super::{Post, check_prompt, marker};
-use crate::environment::{Environment, own_program};
+use super::{Workplace, check_prompt, marker};
 use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
-use crate::private;
+use crate::platform::environment::{Environment, own_program};
+use crate::platform::private;
 use crate::session::control::{self, Request, Running};
-use crate::session::{self, Errand, Status};
+use crate::session::{self, CallContext, Status};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Targets};
 
@@ -64,7 +64,7 @@ struct Handover {
 }
 
 /// Returns once the worker runs and has the prompt in its queue.
-pub fn spawn(host: &Host, request: &Spawn, errand: Errand) -> Result<Spawned> {
+pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawned> {
     let active = request.active.map_or_else(|| session::first_harness(host), Ok)?;
     let prompt = request.prompt.map(|text| check_prompt(active, text)).transpose()?;
     let mut warnings = session::check_harnesses(host, &[active])?;
@@ -73,18 +73,18 @@ pub fn spawn(host: &Host, request: &Spawn, errand: Errand) -> Result<Spawned> {
         true => Worktree::add(&host.env, request.name).map(|(tree, cwd)| (Some(tree), cwd))?,
         false => (None, host.env.cwd.clone()),
     };
-    let post = Post { address: backend.address(), worktree };
+    let workplace = Workplace { address: backend.address(), worktree };
     let mut created = None;
     let started =
         session::start(host, active, request.name, SessionKind::Worker, &cwd, |session| {
-            host.store.set_worker_post(&session.id, &post)?;
+            host.store.set_workplace(&session.id, &workplace)?;
             let goal = Goal { targets: Targets::Harness(active), ..Goal::default() };
             sync::sync(host, &session.id, goal)?.complete_for(active)?;
-            created = Some(open_pane(host, session, backend.as_ref(), request, prompt, errand)?);
+            created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
             Ok(())
         });
     let session = started.inspect_err(|_| {
-        post.worktree.iter().for_each(|worktree| drop(worktree.remove_if_merged(&host.env)));
+        workplace.worktree.iter().for_each(|worktree| drop(worktree.remove_if_merged(&host.env)));
     })?;
     let created = created.context("no pane was made")?;
     if let Some(Err(error)) =
@@ -92,7 +92,7 @@ pub fn spawn(host: &Host, request: &Spawn, errand: Errand) -> Result<Spawned> {
     {
         warnings.push(format!("{error:#}"));
     }
-    let Post { address, worktree } = post;
+    let Workplace { address, worktree } = workplace;
     Ok(Spawned { status: session::status(host, &session)?, address, created, worktree, warnings })
 }
 
@@ -102,7 +102,7 @@ fn open_pane(
     backend: &dyn Backend,
     request: &Spawn,
     prompt: Option<String>,
-    errand: Errand,
+    context: CallContext,
 ) -> Result<Created> {
     let mut env = host.env.clone();
     env.move_to(&session.cwd);
@@ -129,7 +129,7 @@ fn open_pane(
     });
     let opened = opened.and_then(|created| {
         let request = prompt.map_or(Request::State, |text| Request::Prompt { text });
-        let running = await_start(host, session, backend, errand);
+        let running = await_start(host, session, backend, context);
         let told = running.and_then(|running| running.ask(&request));
         told.inspect_err(|_| drop(backend.close(&created.pane)))?;
         Ok(created)
@@ -142,7 +142,7 @@ fn await_start(
     host: &Host,
     session: &Session,
     backend: &dyn Backend,
-    errand: Errand,
+    context: CallContext,
 ) -> Result<Running> {
     let deadline = Instant::now() + TIME_TO_START;
     loop {
@@ -160,7 +160,7 @@ fn await_start(
             "the worker did not start:\n{}",
             backend.read_screen(&pane, 0)?
         );
-        errand.pause()?;
+        context.pause()?;
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::harness::Activity;
 use crate::host::Host;
-use crate::session::Errand;
+use crate::session::CallContext;
 use crate::session::control::Running;
 use crate::store::Session;
 
@@ -62,7 +62,7 @@ pub fn progress(host: &Host, session: &Session) -> (Progress, Vec<String>) {
         return (Progress::Needs(Need::Exit), Vec::new());
     };
     // It is slow or suspended, or is found to have exited at the next look.
-    let Some(state) = running.glance() else { return (Progress::Working, Vec::new()) };
+    let Some(state) = running.state_if_prompt() else { return (Progress::Working, Vec::new()) };
     let progress = match state.activity {
         Activity::Waiting => Progress::Needs(Need::Permission),
         _ if state.has_work => Progress::Working,
@@ -79,7 +79,7 @@ pub fn wait(
     sessions: &[Session],
     any: bool,
     timeout: Duration,
-    errand: Errand,
+    context: CallContext,
 ) -> Result<Waited> {
     ensure!(!sessions.is_empty(), "name at least one worker");
     let (start, mut told) = (Instant::now(), 0);
@@ -100,8 +100,8 @@ pub fn wait(
             return Ok(Waited { waited_seconds, timed_out: !is_over, ..waited });
         }
         if std::mem::replace(&mut told, working) != working {
-            (errand.on_progress)(&format!("{working} of {} still working", sessions.len()));
+            (context.on_progress)(&format!("{working} of {} still working", sessions.len()));
         }
-        errand.pause()?;
+        context.pause()?;
     }
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::environment::Environment;
-use crate::git::Git;
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::git::Git;
+use crate::platform::private;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Worktree {
@@ -19,7 +19,7 @@ pub struct Worktree {
 }
 
 #[derive(Serialize)]
-pub struct Fate {
+pub struct Removal {
     pub path: PathBuf,
     pub branch: String,
     pub removed: bool,
@@ -47,9 +47,9 @@ impl Worktree {
     }
 
     /// `None` if it has gone already. Any doubt keeps it.
-    pub fn remove_if_merged(&self, env: &Environment) -> Option<Fate> {
+    pub fn remove_if_merged(&self, env: &Environment) -> Option<Removal> {
         let kept_because = self.path.exists().then(|| self.remove(env).err())?;
-        Some(Fate {
+        Some(Removal {
             path: self.path.clone(),
             branch: self.branch.clone(),
             removed: !self.path.exists(),

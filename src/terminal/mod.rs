@@ -27,9 +27,10 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
+use crate::config::SwitchKey;
 pub(crate) use bar::{Bar, Item, Tone};
 pub(crate) use departure::{Departure, Quit};
-pub(crate) use input::{FlipKey, Input};
+pub(crate) use input::Input;
 pub(crate) use output::Noise;
 pub(crate) use remote::Remote;
 pub(crate) use supervisor::supervise_if_asked;
@@ -37,7 +38,7 @@ pub(crate) use text::printable;
 
 /// What tandem adds to a harness's terminal.
 pub(crate) struct Frame {
-    pub flip_key: FlipKey,
+    pub switch_key: SwitchKey,
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,

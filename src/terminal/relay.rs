@@ -57,7 +57,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         supervisor,
         signals,
         orders,
-        decoder: Decoder::new(frame.flip_key),
+        decoder: Decoder::new(frame.switch_key),
         input: Queue::default(),
         remote_input: Vec::new(),
         give_up_at: None,
@@ -218,7 +218,7 @@ impl Relay {
     }
 
     fn take_input(&mut self, decoded: Decoded, observer: &mut dyn Observer) {
-        self.give_up_at = self.decoder.patience().map(|patience| Instant::now() + patience);
+        self.give_up_at = self.decoder.timeout().map(|timeout| Instant::now() + timeout);
         self.input.push(&decoded.for_child);
         decoded.inputs.into_iter().for_each(|input| observer.input(input));
     }
@@ -342,7 +342,7 @@ impl Relay {
     fn share_undo(&mut self) {
         let undo = self.console.undo();
         if undo != self.shared_undo {
-            let message = undo.clone().map_or(Message::Released, Message::Holding);
+            let message = undo.clone().map_or(Message::Released, Message::Node);
             self.supervisor.link.send(&message);
             self.shared_undo = undo;
         }

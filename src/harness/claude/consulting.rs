@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Claude, guard, registry, storage};
-use crate::environment::Environment;
 use crate::harness::consulting::{SERVER_NAME, guard_command};
 use crate::harness::jsonl::for_each_batch;
 use crate::harness::{Access, Caller, Consulting, Harness, OwnServer, Program, options};
+use crate::platform::environment::Environment;
 
 const MCP_CONFIG: &str = "--mcp-config";
 const ONLY_GIVEN_SERVERS: &str = "--strict-mcp-config";

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::conversation::Key;
-use crate::environment::Environment;
 use crate::harness::{Program, editable, options};
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 /// The folder that may be edited.
 const ROOT: &str = "TANDEM_EDITABLE";

@@ -7,9 +7,11 @@ use anyhow::{Context, Result};
 use semver::Version;
 
 use super::{Claude, storage};
-use crate::environment::Environment;
+use crate::harness::markdown;
 use crate::harness::{ForeignFile, Instructions, Program, options};
-use crate::{markdown, private, user_file};
+use crate::platform::environment::Environment;
+use crate::platform::private;
+use crate::platform::user_file;
 
 const APPEND: &str = "--append-system-prompt";
 const APPEND_FILE: &str = "--append-system-prompt-file";

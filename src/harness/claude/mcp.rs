@@ -9,12 +9,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Claude, settings, storage};
-use crate::environment::Environment;
 use crate::harness::mcp_servers::{
     DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
 };
 use crate::harness::{McpConfig, McpServer, Setting, Transport, project_folders};
-use crate::user_file::UserFile;
+use crate::platform::environment::Environment;
+use crate::platform::user_file::UserFile;
 
 const SERVERS: &str = "mcpServers";
 /// What stands before and after a variable's name.

@@ -18,7 +18,7 @@ mod sandbox;
 mod server_tools;
 mod settings;
 #[cfg(test)]
-mod specimen;
+mod simulator;
 mod status_line;
 mod storage;
 mod tools;
@@ -30,10 +30,11 @@ use anyhow::Result;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Account, Attendants, Consulting, Decoded, Delivery, Gauges, Harness, Holder, Identity, Launch,
-    Launched, Location, Mode, Model, Native, NewSession, Program, Rehearsal, Transcript, Turn,
+    Account, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch, Launched, Location,
+    Mode, Model, Native, NewSession, Program, StartMonitors, StatusReport, ToolScript, Transcript,
+    Turn,
 };
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
 use decode::Decoder;
 
 const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
@@ -137,11 +138,11 @@ impl Harness for Claude {
         let mut env = program.env.clone();
         // Claude reads the settings of the folder that it starts in.
         env.cwd = command.get_current_dir().unwrap_or(&env.cwd).to_owned();
-        let attendants: Attendants = Box::new(move |pid| {
+        let start_monitors: StartMonitors = Box::new(move |pid| {
             let entry = || Box::new(registry::RegistryTracker::new(&env, &args, pid));
             (entry(), entry())
         });
-        Ok(Launched { command, attendants })
+        Ok(Launched { command, start_monitors })
     }
 
     fn check_prompt(&self, prompt: &str) -> Result<()> {
@@ -156,8 +157,8 @@ impl Harness for Claude {
         flags::FLAGS
     }
 
-    fn gauges(&self, input: &[u8]) -> Option<Gauges> {
-        status_line::gauges(input)
+    fn status_report(&self, input: &[u8]) -> Option<StatusReport> {
+        status_line::status_report(input)
     }
 
     fn consulting(&self) -> &dyn Consulting {
@@ -168,8 +169,8 @@ impl Harness for Claude {
         sandbox::prepare(env, port)
     }
 
-    fn rehearsal(&self) -> Rehearsal {
-        sandbox::rehearsal()
+    fn tool_script(&self) -> ToolScript {
+        sandbox::tool_script()
     }
 
     fn instructions(&self) -> &dyn super::Instructions {
@@ -181,7 +182,7 @@ impl Harness for Claude {
     }
 
     #[cfg(test)]
-    fn specimen(&self) -> &dyn super::specimen::Specimen {
+    fn simulator(&self) -> &dyn super::simulator::Simulator {
         self
     }
 }

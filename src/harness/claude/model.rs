@@ -76,7 +76,7 @@ fn window_by_name(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::environment::Environment;
+    use crate::platform::environment::Environment;
 
     #[test]
     fn the_window_follows_the_model() {

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{settings, storage};
-use crate::environment::Environment;
-use crate::harness::{Holder, KeysToAppend, Monitor, Native, Said, Tracker, entries, processes};
+use crate::harness::{
+    Holder, KeysToAppend, Monitor, Native, Reported, Tracker, entries, processes,
+};
+use crate::platform::environment::Environment;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,12 +30,12 @@ impl Entry {
         (processes::is_alive(entry.pid) && !is_reused).then_some(entry)
     }
 
-    fn said(&self) -> Option<Said> {
+    fn said(&self) -> Option<Reported> {
         Some(match (self.status.as_deref()?, self.waiting_for.as_deref()) {
-            ("busy", _) => Said::Busy,
-            ("waiting", Some("dialog open")) => Said::InDialog,
-            ("waiting", _) => Said::Asking,
-            _ => Said::Idle,
+            ("busy", _) => Reported::Busy,
+            ("waiting", Some("dialog open")) => Reported::InDialog,
+            ("waiting", _) => Reported::Asking,
+            _ => Reported::Idle,
         })
     }
 }
@@ -79,7 +81,7 @@ impl RegistryTracker {
 }
 
 impl Monitor for RegistryTracker {
-    fn said(&mut self) -> Option<Said> {
+    fn said(&mut self) -> Option<Reported> {
         self.entry()?.said()
     }
 

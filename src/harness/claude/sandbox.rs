@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::storage;
-use crate::environment::Environment;
-use crate::harness::Rehearsal;
-use crate::private;
+use crate::harness::ToolScript;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     env.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
@@ -24,10 +24,10 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     Ok(std::fs::write(storage::home(env).join("settings.json"), settings.to_string())?)
 }
 
-pub fn rehearsal() -> Rehearsal {
+pub fn tool_script() -> ToolScript {
     let answer = "Claude has used its tools.";
     let file = "from-claude.txt";
-    Rehearsal {
+    ToolScript {
         audience: "messages",
         script: json!([
             [{ "thinking": "A private thought." }, { "text": "Trying the tools." },

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::storage;
-use crate::environment::Environment;
 use crate::harness::options;
+use crate::platform::environment::Environment;
 
 pub const OPTION: &str = "--settings";
 pub const MANAGED: [&str; 2] = [

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::model::LARGE_SUFFIX;
 use super::settings::{self, OPTION as SETTINGS, read};
 use crate::conversation::Key;
-use crate::environment::Environment;
-use crate::harness::{Gauges, LimitWindow, options};
-use crate::private;
+use crate::harness::{LimitWindow, StatusReport, options};
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 /// The user's arguments with the status line added, unless that could change what they mean.
 pub fn with_reporter(
@@ -55,7 +55,7 @@ fn depends_on_place(settings: &Value) -> bool {
     rules.replace("(//", "").contains("(/") || settings.get("sandbox").is_some()
 }
 
-pub fn gauges(input: &[u8]) -> Option<Gauges> {
+pub fn status_report(input: &[u8]) -> Option<StatusReport> {
     let input: Value = serde_json::from_slice(input).ok()?;
     let window = |(name, minutes)| {
         let window = &input["rate_limits"][name];
@@ -66,7 +66,7 @@ pub fn gauges(input: &[u8]) -> Option<Gauges> {
         })
     };
     let windows = [("five_hour", 5 * 60), ("seven_day", 7 * 24 * 60)];
-    Some(Gauges {
+    Some(StatusReport {
         context_percent: input["context_window"]["used_percentage"].as_f64(),
         context_window: input["context_window"]["context_window_size"].as_u64(),
         model: input["model"]["id"].as_str().map(|id| id.trim_end_matches(LARGE_SUFFIX).to_owned()),

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::records::Outline;
-use crate::environment::Environment;
 use crate::harness::jsonl::{ends_in_newline, for_each_batch, opening_lines};
 use crate::harness::{Identity, Native, entries};
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 const FOLDER_NAME_LIMIT: usize = 200;
 

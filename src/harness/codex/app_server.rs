@@ -15,7 +15,7 @@ use super::items::developer_item;
 use super::{config, profile};
 use crate::harness::{Native, NewSession, Program};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Codex picks the provider and the history mode, and lists the thread in its picker.
 pub fn create_thread(program: &Program, new: &NewSession) -> Result<Native> {
@@ -100,7 +100,7 @@ impl AppServer {
         let request = json!({ "id": self.last_id, "method": method, "params": params });
         // If this fails the server has gone, which the missing reply reports better.
         let _ = self.requests.as_mut().map(|requests| writeln!(requests, "{request}"));
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(reply) if reply["id"] != self.last_id || reply.get("method").is_some() => {}
@@ -127,7 +127,7 @@ impl Drop for AppServer {
     /// Waits for it to end: only then is the rollout complete and its lock free.
     fn drop(&mut self) {
         self.requests = None;
-        let deadline = Instant::now() + PATIENCE / 6;
+        let deadline = Instant::now() + TIMEOUT / 6;
         loop {
             match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(_) => {}

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow};
 use toml_edit::{Document, Item, Value};
 
 use super::storage;
-use crate::environment::Environment;
 use crate::harness::{Program, options, project_folders};
-use crate::user_file::{UserFile, line_at};
+use crate::platform::environment::Environment;
+use crate::platform::user_file::{UserFile, line_at};
 
 const SYSTEM_FILE: &str = "/etc/codex/config.toml";
 pub const PROFILE_SUFFIX: &str = ".config.toml";

@@ -4,9 +4,9 @@ use anyhow::Result;
 use toml_edit::{Array, InlineTable, Item, Value};
 
 use super::{Codex, config};
-use crate::environment::Environment;
 use crate::harness::consulting::SERVER_NAME;
 use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
+use crate::platform::environment::Environment;
 
 const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
 const SANDBOX_STATE: &str = "codex/sandbox-state-meta";
@@ -50,7 +50,7 @@ impl Consulting for Codex {
             ("command".to_owned(), Value::from(&server.program)),
             ("args".to_owned(), Array::from_iter(&server.args).into()),
             ("env_vars".to_owned(), Array::from_iter(names).into()),
-            ("tool_timeout_sec".to_owned(), server.patience.as_secs_f64().into()),
+            ("tool_timeout_sec".to_owned(), server.timeout.as_secs_f64().into()),
         ];
         let approve = |tool| (format!("tools.{tool}.approval_mode"), Value::from("approve"));
         settings.extend(server.confined_tools.iter().map(approve));
@@ -83,8 +83,11 @@ mod tests {
     fn confined(args: &str, access: Access) -> String {
         let home = tempfile::TempDir::new().unwrap();
         let env = Environment::cleared(home.path(), home.path());
-        crate::private::replace(&config::user_path(&env), "[mcp_servers.'a.b']\ncommand = 'x'")
-            .unwrap();
+        crate::platform::private::replace(
+            &config::user_path(&env),
+            "[mcp_servers.'a.b']\ncommand = 'x'",
+        )
+        .unwrap();
         let args = args.split(' ').map(String::from).collect();
         let mut program =
             Program { path: "codex".into(), version: None, features: vec![], args, env };

@@ -9,12 +9,12 @@ use serde::de::IntoDeserializer;
 use toml_edit::{Array, Document, InlineTable, Item, Key, TableLike};
 
 use super::{Codex, config, storage};
-use crate::environment::Environment;
 use crate::harness::mcp_servers::{
     DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
 };
 use crate::harness::{McpConfig, McpServer, Setting, Transport, entries, project_folders};
-use crate::user_file::{self, UserFile};
+use crate::platform::environment::Environment;
+use crate::platform::user_file::{self, UserFile};
 
 const SERVERS: &str = "mcp_servers";
 const AUTHORIZATION: &str = "Authorization";

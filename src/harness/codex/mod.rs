@@ -21,7 +21,7 @@ mod records;
 mod sandbox;
 mod script;
 #[cfg(test)]
-mod specimen;
+mod simulator;
 mod storage;
 mod title;
 mod tools;
@@ -36,11 +36,11 @@ use semver::Version;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Account, Attendants, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch,
-    Launched, Location, Lock, Mode, Model, Native, NewSession, Program, Rehearsal, Transcript,
-    Turn, processes,
+    Account, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch, Launched, Location,
+    Lock, Mode, Model, Native, NewSession, Program, StartMonitors, ToolScript, Transcript, Turn,
+    processes,
 };
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
 use decode::{Anchor, Decoder};
 use flags::NO_DAEMON;
 use records::Meta;
@@ -166,11 +166,11 @@ impl Harness for Codex {
             }
         }
         let (env, native) = (program.env.clone(), native.clone());
-        let attendants: Attendants = Box::new(move |pid| {
+        let start_monitors: StartMonitors = Box::new(move |pid| {
             let tracker = tracker::OpenFileTracker::new(&env, &native, pid);
             (Box::new(title::TitleMonitor::new(pid)), Box::new(tracker))
         });
-        Ok(Launched { command, attendants })
+        Ok(Launched { command, start_monitors })
     }
 
     fn check_prompt(&self, prompt: &str) -> Result<()> {
@@ -199,8 +199,8 @@ impl Harness for Codex {
         sandbox::prepare(env, port)
     }
 
-    fn rehearsal(&self) -> Rehearsal {
-        sandbox::rehearsal()
+    fn tool_script(&self) -> ToolScript {
+        sandbox::tool_script()
     }
 
     fn instructions(&self) -> &dyn super::Instructions {
@@ -212,7 +212,7 @@ impl Harness for Codex {
     }
 
     #[cfg(test)]
-    fn specimen(&self) -> &dyn super::specimen::Specimen {
+    fn simulator(&self) -> &dyn super::simulator::Simulator {
         self
     }
 }

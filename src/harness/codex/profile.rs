@@ -87,8 +87,8 @@ pub fn misfit(program: &Program, native: &Native) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::environment::Environment;
-    use crate::private;
+    use crate::platform::environment::Environment;
+    use crate::platform::private;
 
     #[test]
     fn the_project_and_the_arguments_outrank_the_profile() {

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::storage;
-use crate::environment::Environment;
-use crate::harness::Rehearsal;
-use crate::private;
+use crate::harness::ToolScript;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     env.set("OPENAI_API_KEY", "scripted");
@@ -34,7 +34,7 @@ trust_level = "trusted"
     Ok(std::fs::write(storage::home(env).join("config.toml"), config)?)
 }
 
-pub fn rehearsal() -> Rehearsal {
+pub fn tool_script() -> ToolScript {
     let answer = "Codex has used its tools.";
     let patch = |body: &str| {
         let patch = json!(format!("*** Begin Patch\n{body}\n*** End Patch"));
@@ -42,7 +42,7 @@ pub fn rehearsal() -> Rehearsal {
     };
     let commands = "text(await tools.exec_command({cmd: 'echo codex-ran-$((6*7))'}));\n\
                     text(await tools.exec_command({cmd: 'echo codex-failed-$((6*7)); exit 3'}));";
-    Rehearsal {
+    ToolScript {
         audience: "responses",
         script: json!([
             [{ "thinking": "A private thought." }, { "text": "Trying the tools." },

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, OpenFlags};
 
 use super::records::{HistoryBase, Meta, Outline};
-use crate::environment::Environment;
 use crate::harness::jsonl::{Base, for_each_batch};
 use crate::harness::{Location, Native, entries};
+use crate::platform::environment::Environment;
 
 const ARCHIVE: &str = "archived_sessions";
 const UUID_LENGTH: usize = 36;

@@ -1,13 +1,13 @@
 //! Codex's rollout does not tell of a permission prompt or a question; its terminal title does.
 
 use super::tracker;
-use crate::harness::{KeysToAppend, Monitor, Said};
+use crate::harness::{KeysToAppend, Monitor, Reported};
 
 const INSERT_THEN_END: &str = "\x1b[2~\x1b[F";
 
 pub struct TitleMonitor {
     root: u32,
-    said: Option<Said>,
+    said: Option<Reported>,
 }
 
 impl TitleMonitor {
@@ -21,13 +21,13 @@ impl Monitor for TitleMonitor {
         let is_spinner = |c| ('\u{2800}'..='\u{28ff}').contains(&c);
         // A plain title proves nothing: the user can configure both signs away.
         self.said = if title.contains("Action Required") {
-            Some(Said::Asking)
+            Some(Reported::Asking)
         } else {
-            title.starts_with(is_spinner).then_some(Said::Busy)
+            title.starts_with(is_spinner).then_some(Reported::Busy)
         };
     }
 
-    fn said(&mut self) -> Option<Said> {
+    fn said(&mut self) -> Option<Reported> {
         self.said
     }
 

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use super::records::Meta;
 use super::{storage, writer_lock};
-use crate::environment::Environment;
 use crate::harness::{Native, Tracker, processes};
+use crate::platform::environment::Environment;
 
 /// A subagent's or a fork's rollout follows its lock within this time; that of `/new` does not.
 const ROLLOUT_DELAY: Duration = Duration::from_millis(700);

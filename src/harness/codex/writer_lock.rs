@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::storage;
-use crate::environment::Environment;
 use crate::harness::Lock;
-use crate::private;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 pub const FOLDER: &str = "thread-writer-locks";
 

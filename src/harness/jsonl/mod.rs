@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written};
 use crate::conversation::Key;
-use crate::private;
+use crate::platform::private;
 pub use lines::{LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
 pub use records::{Origin, Parsed, parse_lines};
 pub use value::{bounded_value, shallow_value};
@@ -244,7 +244,7 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         let missing = bytes.strip_prefix(&self.unread(bytes.len())?[..]).ok_or_else(changed)?;
         let file = private::open_to_append(&path)?;
         #[cfg(test)]
-        crate::crash::append(&file, missing);
+        crate::platform::crash::append(&file, missing);
         let (written, taken) = std::thread::scope(|scope| {
             let writer = scope.spawn(|| write_out(&file, &path, missing, is_new, is_last));
             let taken = decode_beside(&mut self.state.codec, bytes, self.state.offset, take);

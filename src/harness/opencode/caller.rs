@@ -9,9 +9,9 @@ use rusqlite::params;
 use super::database;
 use super::rules::{Action, EDIT, Rules};
 use super::server::{Client, Server};
-use crate::environment::Environment;
 use crate::harness::consulting::SERVER_NAME;
 use crate::harness::{Caller, processes};
+use crate::platform::environment::Environment;
 
 /// A call does not name its session, so every turn that is going on in this folder counts.
 pub fn may_edit(env: &Environment, caller: &Caller) -> Result<bool> {

@@ -7,9 +7,9 @@ use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 
 use super::Opencode;
-use crate::environment::Environment;
 use crate::harness::{ForeignFile, Instructions, Program, project_folders};
-use crate::user_file::UserFile;
+use crate::platform::environment::Environment;
+use crate::platform::user_file::UserFile;
 
 /// JSON that opencode merges over its files.
 const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";

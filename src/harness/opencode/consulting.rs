@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 
 use super::rules::{self, EDIT};
 use super::{Opencode, caller, config, confinement};
-use crate::environment::Environment;
 use crate::harness::consulting::SERVER_NAME;
 use crate::harness::{Access, Caller, Consulting, OwnServer, Program};
+use crate::platform::environment::Environment;
 
 /// The tools besides `ask_*` that a read-only caller is refused.
 const DIRECTING_TOOLS: [&str; 3] = ["spawn", "send", "close"];
@@ -29,7 +29,7 @@ impl Consulting for Opencode {
     fn register(&self, program: &mut Program, server: &OwnServer) {
         let command = [std::slice::from_ref(&server.program), &server.args].concat();
         let own =
-            json!({ "type": "local", "command": command, "timeout": server.patience.as_millis() });
+            json!({ "type": "local", "command": command, "timeout": server.timeout.as_millis() });
         let mut settings = json!({ "mcp": { SERVER_NAME: own } });
         if !server.is_approved {
             let tools = server.confined_tools.iter().map(String::as_str).chain(DIRECTING_TOOLS);

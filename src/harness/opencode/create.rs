@@ -7,7 +7,7 @@ use rusqlite::params;
 use serde_json::{Value, json};
 
 use super::rows::OPENING_NOTE;
-use super::server::{self, PATIENCE, Server};
+use super::server::{self, Server, TIMEOUT};
 use super::{database, encode};
 use crate::harness::{Native, NewSession, Program, Stamp};
 
@@ -49,7 +49,7 @@ fn ask_opencode(program: &Program, new: &NewSession) -> Result<String> {
     let server = Server::start(program.command(), &program.args)?;
     let path = database::path(&program.env);
     // Only now, since opencode migrates its database as it starts.
-    server.client.get("/session/status", PATIENCE)?;
+    server.client.get("/session/status", TIMEOUT)?;
     database::read(&path, database::check_schema)?.with_context(|| {
         format!(
             "it has no database at {}; set OPENCODE_DB to what `opencode db path` prints",
@@ -57,13 +57,13 @@ fn ask_opencode(program: &Program, new: &NewSession) -> Result<String> {
         )
     })?;
     let about = json!({ "title": new.title, "metadata": metadata() });
-    let made = server.client.post("/session", &about, Some(PATIENCE))?;
+    let made = server.client.post("/session", &about, Some(TIMEOUT))?;
     let id = made["id"].as_str().context("it named no session")?;
     let note = encode::opening_note(new.opening_note, &Stamp::now().minter()(OPENING_NOTE));
     let mut message = server::message(note, &program.args);
     message["noReply"] = json!(true);
     if let Err(error) =
-        server.client.post(&format!("/session/{id}/message"), &message, Some(PATIENCE))
+        server.client.post(&format!("/session/{id}/message"), &message, Some(TIMEOUT))
     {
         // The failure that matters is the one being returned.
         let _ = database::remove(&Native { id: id.to_owned(), path });

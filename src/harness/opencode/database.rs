@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde_json::Value;
 
-use crate::environment::Environment;
 use crate::harness::Native;
+use crate::platform::environment::Environment;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// Rows that suit this migration may mean nothing, or something else, after any other.
 pub const MIGRATION: &str = "20260622202450_simplify_session_input";
 /// The columns that tandem fills. Any other must be able to do without a value.
@@ -35,7 +35,7 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(TIMEOUT)?;
     Ok(connection)
 }
 

@@ -15,10 +15,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::guard::Guard;
 use super::rules::{OUTSIDE, Rules};
-use super::server::{self, Client, PATIENCE, POLL, Server};
+use super::server::{self, Client, POLL, Server, TIMEOUT};
 use super::{confinement, failure, flags};
-use crate::environment::Environment;
 use crate::harness::{Access, Failure, options};
+use crate::platform::environment::Environment;
 
 /// One refusal takes all open requests with it, so those of the same reply get this long to come.
 const BEFORE_REFUSAL: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
     let (asker, path) = (client.clone(), format!("/session/{id}/message"));
     std::thread::spawn(move || sender.send(News::Reply(asker.post(&path, &message, None))));
 
-    let abort = || client.post(&format!("/session/{id}/abort"), &json!({}), Some(PATIENCE));
+    let abort = || client.post(&format!("/session/{id}/abort"), &json!({}), Some(TIMEOUT));
     let (mut limit, mut complaint) = (None, None);
     let (mut refusals, mut last_news) = (Vec::new(), Instant::now());
     let reply = loop {
@@ -138,7 +138,7 @@ struct Reply {
 impl Reply {
     fn send(&self, client: &Client) {
         // An earlier refusal may have taken its request.
-        let _ = client.post(&self.path, &self.body, Some(PATIENCE));
+        let _ = client.post(&self.path, &self.body, Some(TIMEOUT));
     }
 }
 
@@ -156,7 +156,7 @@ fn replies_for_the_user(client: &Client, event: &Value, grants: &Grants) -> Vec<
         Some(_) => Vec::new(),
         // It was too long to read, as the request for a large edit is.
         None => {
-            let open = client.get("/permission", PATIENCE).unwrap_or_default();
+            let open = client.get("/permission", TIMEOUT).unwrap_or_default();
             open.as_array().into_iter().flatten().map(answer).collect()
         }
     }

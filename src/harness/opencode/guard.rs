@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::config;
 use super::rules::{Action, EDIT, Rules};
-use super::server::{Client, PATIENCE};
-use crate::environment::Environment;
+use super::server::{Client, TIMEOUT};
 use crate::harness::{editable, entries};
+use crate::platform::environment::Environment;
 
 pub struct Guard {
     folder: PathBuf,
@@ -24,7 +24,7 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(env: &Environment, client: &Client, users_rules: Rules) -> Result<Self> {
-        let (paths, settings) = (client.get("/path", PATIENCE)?, client.get("/config", PATIENCE)?);
+        let (paths, settings) = (client.get("/path", TIMEOUT)?, client.get("/config", TIMEOUT)?);
         let worktree = paths["worktree"].as_str().context("opencode names no worktree")?.into();
         let plugins = settings["plugin"].as_array().into_iter().flatten().filter_map(|plugin| {
             let path = plugin.as_str().or(plugin[0].as_str())?.strip_prefix("file://")?;

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::server::Client;
-use super::{attend, config, confinement, database};
-use crate::environment::own_program;
+use super::{config, confinement, database, monitor};
 use crate::harness::{DRIVE, Launch, Launched, Mode, Native, Program, options};
+use crate::platform::environment::own_program;
 
 /// Each would wait for a person. The `*` makes a new rule, which comes last and wins.
 const NEED_A_PERSON: [&str; 3] = ["question*", "plan_enter*", "plan_exit*"];
@@ -38,7 +38,7 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
             .arg(&program.path)
             .arg(&native.id)
             .args(for_prompts);
-        return Ok(Launched::unattended(command));
+        return Ok(Launched::unmonitored(command));
     }
     // That asks for any port, and tandem has to know which.
     if options::values(&args, &["--port"]) == ["0"] {
@@ -48,6 +48,6 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     command.args(["--session", &native.id]).args(&args);
     let client = Client::arrange(&mut command)?;
     let prompt = launch.prompt.or(own_prompt.as_deref());
-    let attendants = attend::start(client, native.clone(), prompt, &for_prompts);
-    Ok(Launched { command, attendants })
+    let start_monitors = monitor::start(client, native.clone(), prompt, &for_prompts);
+    Ok(Launched { command, start_monitors })
 }

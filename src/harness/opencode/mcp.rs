@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Opencode, config};
-use crate::environment::Environment;
 use crate::harness::mcp_servers::{
     DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
 };
 use crate::harness::{McpConfig, McpServer, Setting, Transport};
-use crate::user_file::UserFile;
+use crate::platform::environment::Environment;
+use crate::platform::user_file::UserFile;
 
 /// What stands before and after a variable's name.
 const VARIABLE: (&str, &str) = ("{env:", "}");

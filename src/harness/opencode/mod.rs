@@ -1,6 +1,5 @@
 //! opencode. `docs/formats.md` has the facts behind this code.
 
-mod attend;
 mod caller;
 mod config;
 mod confinement;
@@ -17,13 +16,14 @@ mod holder;
 mod launch;
 mod mcp;
 mod model;
+mod monitor;
 mod reader;
 mod rows;
 mod rules;
 mod sandbox;
 mod server;
 #[cfg(test)]
-mod specimen;
+mod simulator;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -36,9 +36,9 @@ use anyhow::Result;
 
 use super::{
     Account, Failure, Harness, Holder, Identity, Launch, Launched, Location, Model, Native,
-    NewSession, Program, Rehearsal, Transcript,
+    NewSession, Program, ToolScript, Transcript,
 };
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
 use crate::terminal::Noise;
 
 pub struct Opencode;
@@ -146,8 +146,8 @@ impl Harness for Opencode {
         sandbox::prepare(env, port)
     }
 
-    fn rehearsal(&self) -> Rehearsal {
-        sandbox::rehearsal()
+    fn tool_script(&self) -> ToolScript {
+        sandbox::tool_script()
     }
 
     fn instructions(&self) -> &dyn super::Instructions {
@@ -163,7 +163,7 @@ impl Harness for Opencode {
     }
 
     #[cfg(test)]
-    fn specimen(&self) -> &dyn super::specimen::Specimen {
+    fn simulator(&self) -> &dyn super::simulator::Simulator {
         self
     }
 }

@@ -6,8 +6,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::config;
-use crate::environment::Environment;
 use crate::harness::{Load, Model, Program, options};
+use crate::platform::environment::Environment;
 
 /// For a model that is neither configured nor listed; this suits most.
 const WINDOW: u64 = 200_000;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::server::{Client, PATIENCE};
+use super::server::{Client, TIMEOUT};
 
 pub const EDIT: &str = "edit";
 /// Any use of a path outside the repository.
@@ -44,7 +44,7 @@ impl Rules {
 
         let folder = folder.to_string_lossy();
         let query = format!("?directory={}", utf8_percent_encode(&folder, NON_ALPHANUMERIC));
-        let get = |path: &str| client.get(&format!("{path}{query}"), PATIENCE);
+        let get = |path: &str| client.get(&format!("{path}{query}"), TIMEOUT);
         let unknown = "opencode lists its permissions in a form that tandem does not know";
         let mut holders = Vec::<Holder>::deserialize(get("/agent")?).context(unknown)?;
         holders.retain(|holder| holder.name.as_deref() == Some(agent));

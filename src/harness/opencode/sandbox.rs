@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::config;
-use crate::environment::Environment;
-use crate::harness::Rehearsal;
-use crate::private;
+use crate::harness::ToolScript;
+use crate::platform::environment::Environment;
+use crate::platform::private;
 
 /// It speaks the same API as Claude, so its scripts go by this name.
 const MODEL: &str = "opencode";
@@ -27,10 +27,10 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     Ok(std::fs::write(config::folder(env).join("opencode.json"), format!("{settings:#}\n"))?)
 }
 
-pub fn rehearsal() -> Rehearsal {
+pub fn tool_script() -> ToolScript {
     let answer = "opencode has used its tools.";
     let file = "from-opencode.txt";
-    Rehearsal {
+    ToolScript {
         audience: MODEL,
         script: json!([
             [{ "thinking": "A private thought." }, { "text": "Trying the tools." },

@@ -10,8 +10,8 @@ use base64::Engine;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::environment::Environment;
 use crate::harness::options;
+use crate::platform::environment::Environment;
 
 const PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
 const USER: &str = "OPENCODE_SERVER_USERNAME";
@@ -19,8 +19,8 @@ const DEFAULT_USER: &str = "opencode";
 const TIME_TO_START: Duration = Duration::from_secs(90);
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 /// A request that arrives while the server is starting may never be answered.
-const GLANCE: Duration = Duration::from_secs(1);
-pub const PATIENCE: Duration = Duration::from_secs(60);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 pub const POLL: Duration = Duration::from_millis(100);
 /// A longer one holds a part's whole content, or an edit's diff.
 const LONGEST_EVENT: u64 = 1 << 20;
@@ -92,19 +92,19 @@ impl Client {
         format!("http://{}:{}{path}", self.host, self.port)
     }
 
-    pub fn get(&self, path: &str, patience: Duration) -> Result<Value> {
+    pub fn get(&self, path: &str, timeout: Duration) -> Result<Value> {
         let request = self.agent.get(self.url(path)).header("authorization", &self.authorization);
-        body_of(request.config().timeout_global(Some(patience)).build().call()?)
+        body_of(request.config().timeout_global(Some(timeout)).build().call()?)
     }
 
-    pub fn post(&self, path: &str, body: &Value, patience: Option<Duration>) -> Result<Value> {
+    pub fn post(&self, path: &str, body: &Value, timeout: Option<Duration>) -> Result<Value> {
         let request = self.agent.post(self.url(path)).header("authorization", &self.authorization);
         let request = request.content_type("application/json");
-        body_of(request.config().timeout_global(patience).build().send(body.to_string())?)
+        body_of(request.config().timeout_global(timeout).build().send(body.to_string())?)
     }
 
     pub fn is_up(&self) -> bool {
-        self.get("/global/health", GLANCE).is_ok()
+        self.get("/global/health", SHORT_TIMEOUT).is_ok()
     }
 
     /// Each event from now on, until the server goes. One that is too long is null.

@@ -2,21 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::specimen::{add_message, add_prompt, add_reply, connect};
+use super::simulator::{add_message, add_prompt, add_reply, connect};
 use crate::doctor;
-use crate::harness::specimen::Specimen;
+use crate::harness::simulator::Simulator;
 use crate::harness::{ALL, Decoded, HarnessRef};
-use crate::sync::scene::Scene;
+use crate::sync::test_session::TestSession;
 use crate::sync::{Goal, Targets, sync};
 
 const OPENCODE: HarnessRef = &super::Opencode;
 
-fn scene() -> (Scene, HarnessRef) {
-    (Scene::new(&[ALL[1], OPENCODE]), ALL[1])
+fn test() -> (TestSession, HarnessRef) {
+    (TestSession::new(&[ALL[1], OPENCODE]), ALL[1])
 }
 
-fn execute(scene: &Scene, sql: &str) {
-    connect(&scene.native(OPENCODE)).execute_batch(sql).unwrap();
+fn execute(test: &TestSession, sql: &str) {
+    connect(&test.native(OPENCODE)).execute_batch(sql).unwrap();
 }
 
 fn text(text: &str) -> Value {
@@ -30,45 +30,45 @@ fn call(status: &str, output: &str) -> Value {
 
 #[test]
 fn a_part_is_taken_once_it_is_final_and_a_queued_prompt_waits_for_it() {
-    let (scene, peer) = scene();
-    let native = scene.native(OPENCODE);
+    let (test, peer) = test();
+    let native = test.native(OPENCODE);
     add_prompt(&native, "first");
     let parts = [text("said"), call("running", ""), call("running", "")];
     let reply = add_message(&native, &json!({ "role": "assistant" }), &parts);
     add_prompt(&native, "queued");
-    scene.sync();
-    assert_eq!(scene.words(peer), ["first", "said"]);
+    test.sync();
+    assert_eq!(test.words(peer), ["first", "said"]);
     execute(
-        &scene,
+        &test,
         &format!("UPDATE part SET data = '{}' WHERE id = '{reply}1'", call("completed", "result")),
     );
-    scene.sync();
-    assert_eq!(scene.words(peer), ["first", "said", "result"]);
-    scene.sync_to(Goal::entering(Targets::Harness(peer)));
-    assert_eq!(scene.words(peer), ["first", "said", "result", "run.", "queued"]);
-    let host = scene.host();
+    test.sync();
+    assert_eq!(test.words(peer), ["first", "said", "result"]);
+    test.sync_to(Goal::entering(Targets::Harness(peer)));
+    assert_eq!(test.words(peer), ["first", "said", "result", "run.", "queued"]);
+    let host = test.host();
     let check =
-        doctor::examine_replica(&host, &host.store.session(&scene.session).unwrap(), OPENCODE);
+        doctor::examine_replica(&host, &host.store.session(&test.session).unwrap(), OPENCODE);
     assert!(check.status == doctor::Verdict::Ok, "{}", check.detail);
 }
 
 #[test]
 fn undo_and_redo_are_followed_and_nothing_is_written_behind_an_undo() {
-    let (scene, peer) = scene();
-    let native = scene.native(OPENCODE);
+    let (test, peer) = test();
+    let native = test.native(OPENCODE);
     for word in ["one", "two"] {
-        scene.turn(OPENCODE, word);
-        scene.sync();
+        test.turn(OPENCODE, word);
+        test.sync();
     }
     for _ in 0..2 {
         super::Opencode.undo(&native, "one");
-        scene.sync();
-        scene.check(&["one"], "after /undo");
-        execute(&scene, "UPDATE session SET revert = NULL");
-        scene.sync();
-        scene.check(&["one", "two"], "after /redo");
+        test.sync();
+        test.check(&["one"], "after /undo");
+        execute(&test, "UPDATE session SET revert = NULL");
+        test.sync();
+        test.check(&["one", "two"], "after /redo");
     }
-    assert_eq!(scene.native(OPENCODE), native);
+    assert_eq!(test.native(OPENCODE), native);
     super::Opencode.undo(&native, "one");
     let count = || {
         connect(&native).query_row(
@@ -78,10 +78,10 @@ fn undo_and_redo_are_followed_and_nothing_is_written_behind_an_undo() {
         )
     };
     let before = count();
-    scene.sync();
-    scene.turn(peer, "three");
-    scene.sync();
-    scene.check(&["one", "three"], "after a turn elsewhere");
+    test.sync();
+    test.turn(peer, "three");
+    test.sync();
+    test.check(&["one", "three"], "after a turn elsewhere");
     assert_eq!(count(), before);
 }
 
@@ -89,27 +89,27 @@ fn undo_and_redo_are_followed_and_nothing_is_written_behind_an_undo() {
 fn rows_that_have_gone_are_a_rewind_only_if_opencode_removed_them() {
     for (is_journalled, expected) in [(true, &["new", "one"][..]), (false, &["new", "one", "two"])]
     {
-        let (scene, _) = scene();
+        let (test, _) = test();
         for word in ["one", "two"] {
-            scene.turn(OPENCODE, word);
-            scene.sync();
+            test.turn(OPENCODE, word);
+            test.sync();
         }
         let last_turn = "FROM message ORDER BY time_created DESC LIMIT 2";
         if is_journalled {
             execute(
-                &scene,
+                &test,
                 &format!(
                     "INSERT INTO event SELECT session_id, 'message.removed.1', id {last_turn}"
                 ),
             );
         }
-        scene.turn(OPENCODE, "new");
+        test.turn(OPENCODE, "new");
         execute(
-            &scene,
+            &test,
             &format!("DELETE FROM message WHERE id IN (SELECT id {last_turn} OFFSET 2)"),
         );
-        scene.sync();
-        scene.check(expected, "after rows went");
+        test.sync();
+        test.check(expected, "after rows went");
     }
 }
 
@@ -120,26 +120,26 @@ fn an_unknown_schema_gets_no_write_and_a_clear_message() {
         ("ALTER TABLE session RENAME slug TO name", "session.slug"),
         ("ALTER TABLE part RENAME data TO body", "part.data"),
     ] {
-        let (scene, peer) = scene();
-        execute(&scene, change);
-        let path = scene.native(OPENCODE).path;
+        let (test, peer) = test();
+        execute(&test, change);
+        let path = test.native(OPENCODE).path;
         let before = std::fs::read(&path).unwrap();
-        scene.turn(peer, "waits");
-        let report = sync(&scene.host(), &scene.session, Goal::default()).unwrap();
+        test.turn(peer, "waits");
+        let report = sync(&test.host(), &test.session, Goal::default()).unwrap();
         let said = format!("{:#}", report.complete().err().unwrap());
         assert!(said.contains("does not know opencode's schema") && said.contains(named), "{said}");
         assert!(std::fs::read(&path).unwrap() == before);
-        let config = scene.env.tandem_home().join("config.toml");
+        let config = test.env.tandem_home().join("config.toml");
         std::fs::write(config, format!("harnesses = ['{peer}']")).unwrap();
-        scene.sync();
+        test.sync();
     }
 }
 
 #[test]
 fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
-    let (scene, peer) = scene();
-    let native = scene.native(OPENCODE);
-    scene.turn(OPENCODE, "old");
+    let (test, peer) = test();
+    let native = test.native(OPENCODE);
+    test.turn(OPENCODE, "old");
     let tail = add_prompt(&native, "recent");
     add_reply(&native, &[text("answer")]);
     for (error, expected) in [(json!({ "name": "UnknownError" }), "old"), (Value::Null, "summary")]
@@ -149,19 +149,19 @@ fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
         let summary = json!({ "role": "assistant", "summary": true, "finish": "stop",
             "time": { "completed": 1 }, "error": error });
         add_message(&native, &summary, &[text("summary")]);
-        scene.sync();
-        let host = scene.host();
-        let conversation = host.store.session(&scene.session).unwrap().conversation;
+        test.sync();
+        let host = test.host();
+        let conversation = host.store.session(&test.session).unwrap().conversation;
         let last = host.store.entry(host.store.head(conversation).unwrap()).unwrap();
         assert_eq!(last.kept.len(), if error.is_null() { 2 } else { 0 });
-        assert_eq!(scene.words(peer)[0], expected);
+        assert_eq!(test.words(peer)[0], expected);
     }
 }
 
 #[test]
 fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
-    let (scene, peer) = scene();
-    let native = scene.native(OPENCODE);
+    let (test, peer) = test();
+    let native = test.native(OPENCODE);
     add_prompt(&native, "first");
     let odd = [
         json!(1),
@@ -171,7 +171,7 @@ fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
     ];
     let reply = add_reply(&native, &[&[text("a"), text("b")], &odd[..]].concat());
     execute(
-        &scene,
+        &test,
         &format!(
             r#"UPDATE part SET data = '{{"type":"text","text":"x\ud83d"}}' WHERE id = '{reply}0';
         UPDATE part SET data = '{{"type":"te' WHERE id = '{reply}1'"#
@@ -179,37 +179,37 @@ fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
     );
     add_reply(&native, &vec![text(&format!("{} long", "x".repeat(600_000))); 5]);
     let mut first = Vec::new();
-    assert!(OPENCODE.open(&scene.env, &native, None).unwrap().read(&mut first).unwrap());
-    scene.sync_to(Goal { budget: Some(1 << 30), ..Goal::default() });
+    assert!(OPENCODE.open(&test.env, &native, None).unwrap().read(&mut first).unwrap());
+    test.sync_to(Goal { budget: Some(1 << 30), ..Goal::default() });
     assert_eq!(
-        scene.words(peer),
+        test.words(peer),
         ["first", "x\u{fffd}", "here.", "long", "long", "long", "long", "long"]
     );
-    assert_eq!(scene.host().store.quarantine_count(&scene.session).unwrap(), 4);
+    assert_eq!(test.host().store.quarantine_count(&test.session).unwrap(), 4);
 }
 
 #[test]
 fn a_row_that_is_written_late_is_no_rewind() {
-    let (scene, _) = scene();
+    let (test, _) = test();
     for word in ["one", "two"] {
-        scene.turn(OPENCODE, word);
-        scene.sync();
+        test.turn(OPENCODE, word);
+        test.sync();
     }
     execute(
-        &scene,
+        &test,
         r#"INSERT INTO message SELECT 'msg_z', session_id, min(time_created), 1,
                '{"role":"assistant","time":{"completed":1}}' FROM message;
            INSERT INTO event SELECT id, 'message.removed.1', 'msg_other' FROM session;
            UPDATE session SET revert = '{"messageID":"msg_other"}'"#,
     );
-    scene.sync();
-    scene.check(&["one", "two"], "after a late row");
+    test.sync();
+    test.check(&["one", "two"], "after a late row");
 }
 
 #[test]
 fn a_reminder_is_carried_unless_it_tells_of_a_mode() {
-    let (scene, peer) = scene();
-    let native = scene.native(OPENCODE);
+    let (test, peer) = test();
+    let native = test.native(OPENCODE);
     let reminder = |text: &str| {
         let text = format!("<system-reminder>{text}</system-reminder>\n");
         json!({ "type": "text", "synthetic": true, "text": text })
@@ -217,9 +217,9 @@ fn a_reminder_is_carried_unless_it_tells_of_a_mode() {
     let parts = [reminder("The user selected this"), reminder("\n# Plan Mode"), text("why")];
     add_message(&native, &json!({ "role": "user" }), &parts);
     add_reply(&native, &[text("because")]);
-    scene.sync();
-    assert_eq!(scene.words(peer), ["why", "this", "because"]);
+    test.sync();
+    assert_eq!(test.words(peer), ["why", "this", "because"]);
     let mut read = Vec::new();
-    OPENCODE.open(&scene.env, &native, None).unwrap().read(&mut read).unwrap();
+    OPENCODE.open(&test.env, &native, None).unwrap().read(&mut read).unwrap();
     assert!(read.contains(&Decoded::Model("chosen/model".into())));
 }

@@ -67,7 +67,7 @@ impl SessionRows {
             add_message.execute(params![message, id, created, data.get()])?;
             for (part, data) in parts {
                 #[cfg(test)]
-                crate::crash::step();
+                crate::platform::crash::step();
                 add_part.execute(params![part, message, id, created, data.get()])?;
             }
         }

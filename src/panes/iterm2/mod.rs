@@ -13,7 +13,7 @@ use super::input::check_pasteable;
 use super::pane::{self, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
 use super::table::Separator;
 use super::{Address, Backend, Created, Key, Layout, Marker, NewPane, Pane, Placement};
-use crate::environment::Environment;
+use crate::platform::environment::Environment;
 pub use launcher::launch_if_asked;
 
 const SCRIPT: &str = include_str!("script.applescript");

@@ -17,8 +17,8 @@ use super::pane::PANE_IS_GONE;
 use super::{Address, Backend, Created, Key, Layout, NewPane, Pane, Placement};
 use script::Script;
 use server::SERVER_IS_GONE;
-pub use server::{Claim, Server};
-pub use snapshot::{Row, Snapshot};
+pub use server::Server;
+pub use snapshot::{Claim, Row, Snapshot};
 
 pub(super) struct Tmux {
     server: Server,

@@ -9,24 +9,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::script::Script;
-use super::snapshot::{Listing, Snapshot};
+use super::snapshot::{Claim, Listing, Snapshot};
 use crate::config::TeamConfig;
-use crate::environment::Environment;
 use crate::panes::call::{call, says};
+use crate::platform::environment::Environment;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// How tmux says that the server is not there, or is leaving.
 pub(super) const SERVER_IS_GONE: &[&str] =
     &["no server running on", "(No such file or directory)", "server exited", "lost server"];
-
-/// What `$TMUX` and `$TMUX_PANE` say. It was true when the pane was made, and may no longer be.
-pub struct Claim {
-    pub socket: PathBuf,
-    pub server_pid: u32,
-    pub session_id: String,
-    pub pane_id: Option<String>,
-}
 
 impl Claim {
     pub fn of(env: &Environment) -> Option<Self> {

@@ -1,12 +1,21 @@
 //! A server's sessions, windows and panes at one moment.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::script::Script;
-use super::server::Claim;
 use crate::panes::pane::{self, Marker, Pane};
 use crate::panes::table::Separator;
+
+/// What `$TMUX` and `$TMUX_PANE` say. It was true when the pane was made, and may no longer be.
+pub struct Claim {
+    pub socket: PathBuf,
+    pub server_pid: u32,
+    pub session_id: String,
+    pub pane_id: Option<String>,
+}
 
 pub struct Snapshot {
     pub pid: u32,

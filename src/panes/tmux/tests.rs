@@ -10,8 +10,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::config::TeamConfig;
-use crate::environment::Environment;
 use crate::panes::{self, Backend, Key, Layout, Marker, NewPane, Options, Pane, Placement};
+use crate::platform::environment::Environment;
 use private_server::Tmux;
 
 const AWKWARD: &str = "-é 日本\t\"q\" 'q' $HOME #{pid} #(false) #[x] ##[y] #S %H \\ \\;\nend;";

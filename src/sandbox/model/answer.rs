@@ -25,7 +25,7 @@ pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> S
     let answers = history.iter().filter(|step| matches!(step, Step::Assistant { .. })).count();
     let calls = history.iter().filter(|step| matches!(step, Step::Call { .. })).count();
     let mut lines = vec![
-        format!("Scripted model, reply {number} ({} API).", api.name()),
+        format!("Scripted model, reply {number} ({api:?} API)."),
         format!(
             "I was sent {}, {} and {}.",
             counted(prompts, "prompt"),

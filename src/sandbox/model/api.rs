@@ -2,13 +2,9 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::history::Step;
-use super::log::Request;
-use super::reply::Encoder;
-use super::{answer, messages, responses, surrogates};
 
 pub(super) const MAX_BODY_BYTES: u64 = 32_000_000;
 
@@ -32,64 +28,6 @@ pub(super) trait RequestBody: DeserializeOwned {
     /// The rules follow the API's documentation and its publicly reported errors, so a body that
     /// breaks none may still be refused for a reason that is not known here.
     fn broken_rules(&self) -> Vec<String>;
-}
-
-impl Api {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Messages => "Messages",
-            Self::Responses => "Responses",
-        }
-    }
-
-    /// Judges a request, and returns its body too: as a string if it is not JSON, and as null if
-    /// it is too large.
-    pub(super) fn inspect(self, bytes: &[u8]) -> (Request, Value) {
-        if bytes.len() as u64 > MAX_BODY_BYTES {
-            return (self.unreadable("the request is over 32 MB".into()), Value::Null);
-        }
-        let repaired = surrogates::replace_lone(bytes);
-        let body = match serde_json::from_slice(repaired.as_deref().unwrap_or(bytes)) {
-            Ok(body) => body,
-            Err(error) => {
-                let request = self.unreadable(format!("the body is not JSON: {error}"));
-                return (request, String::from_utf8_lossy(bytes).into());
-            }
-        };
-        let mut request = match self {
-            Self::Messages => self.read::<messages::Body>(&body),
-            Self::Responses => self.read::<responses::Body>(&body),
-        };
-        if repaired.is_some() {
-            request.broken_rules.push("a string holds a lone surrogate".into());
-        }
-        (request, body)
-    }
-
-    pub(super) fn encoder(self, model: &str, input_tokens: u64) -> Box<dyn Encoder> {
-        match self {
-            Self::Messages => Box::new(messages::MessageEncoder::new(model, input_tokens)),
-            Self::Responses => Box::new(responses::ResponseEncoder::new(model, input_tokens)),
-        }
-    }
-
-    fn read<Body: RequestBody>(self, body: &Value) -> Request {
-        let body = match Body::deserialize(body) {
-            Ok(body) => body,
-            Err(error) => return self.unreadable(format!("the body is malformed: {error}")),
-        };
-        let history = body.history();
-        Request {
-            api: self,
-            side: !body.offers_tools() || answer::asks_aside(&history),
-            broken_rules: body.broken_rules(),
-            history,
-        }
-    }
-
-    fn unreadable(self, reason: String) -> Request {
-        Request { api: self, side: false, broken_rules: vec![reason], history: Vec::new() }
-    }
 }
 
 /// Whether `text` is fit to be an id or a tool name.

@@ -14,6 +14,7 @@ mod api;
 mod endpoint;
 mod history;
 mod http;
+mod inspect;
 mod listener;
 mod log;
 mod messages;

@@ -114,7 +114,8 @@ fn cue<'a>(history: &'a [Step], cues: &'a [(String, String)]) -> Option<(&'a str
 
 /// The script's file; `None` if there is one only for the other API.
 fn find(scripts: &Path, name: &str, api: Api, model: &str) -> Result<Option<PathBuf>> {
-    let only_for = |api: Api| scripts.join(format!("{name}.{}.json", api.name().to_lowercase()));
+    let only_for =
+        |api: Api| scripts.join(format!("{name}.{}.json", format!("{api:?}").to_lowercase()));
     let candidates = [only_for(api), scripts.join(format!("{name}.json"))];
     let for_model = is_identifier(model).then(|| scripts.join(format!("{name}.{model}.json")));
     let found = for_model.into_iter().chain(candidates).find(|path| path.exists());

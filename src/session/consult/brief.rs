@@ -41,7 +41,7 @@ fn board(cwd: &Path) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::private::replace;
+    use crate::platform::private::replace;
 
     #[test]
     fn the_search_goes_upwards_and_stops_at_the_root_of_a_worktree() {

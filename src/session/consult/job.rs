@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::harness::{family, with_variable};
+use crate::platform::processes::{family, with_variable};
 use crate::terminal::{Ended, exit_code};
 
 /// Marks the descendants, even one whose parent has gone.

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::headless::{answer, converse, with_scratch};
-use super::{Errand, claim, control, find, start};
+use super::{CallContext, claim, control, find, start};
 use crate::conversation::{Event, Key};
-use crate::environment::own_program;
 use crate::harness::{self, Access, Change, Decoded, Found, HarnessRef, OwnServer, Program};
 use crate::host::Host;
+use crate::platform::environment::own_program;
 use crate::setup;
 use crate::store::{Replica, Role, Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
@@ -58,7 +58,7 @@ pub fn register_server(host: &Host, harness: HarnessRef, program: &mut Program) 
         let server = OwnServer {
             program: tandem,
             args: vec!["mcp".to_owned()],
-            patience: host.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
+            timeout: host.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
             is_approved: host.config.mcp.is_approved,
             confined_tools: harness::ALL.map(tool_name).into(),
         };
@@ -69,7 +69,8 @@ pub fn register_server(host: &Host, harness: HarnessRef, program: &mut Program) 
 /// The session that this process was started in, or that its harness has moved to since.
 pub fn callers_session(host: &Host) -> Result<Option<Session>> {
     let Some(inherited) = host.env.get("TANDEM_SESSION") else { return Ok(None) };
-    let running = control::Running::inherited(&host.env).and_then(|running| running.glance());
+    let running =
+        control::Running::inherited(&host.env).and_then(|running| running.state_if_prompt());
     let id =
         running.map_or_else(|| inherited.to_string_lossy().into_owned(), |state| state.session);
     find(host, Some(&id))
@@ -83,7 +84,7 @@ pub fn named_session(host: &Host, word: &str) -> Result<Session> {
     }
 }
 
-pub fn ask(host: &Host, question: &Question, errand: Errand) -> Result<Reply> {
+pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Reply> {
     ensure!(!question.prompt.trim().is_empty(), "the prompt is empty");
     ensure!(
         !(question.new_session && question.session_id.is_some()),
@@ -93,14 +94,16 @@ pub fn ask(host: &Host, question: &Question, errand: Errand) -> Result<Reply> {
     let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
     let callers = callers_session(host)?;
     let project = callers.as_ref().map_or(&host.env.cwd, |callers| &callers.cwd).clone();
-    let call = Call { host, question, errand, deadline, project };
+    let call = Call { host, question, context, deadline, project };
     let session = match question.session_id {
         Some(word) => Some(named_session(host, word)?),
         None => callers,
     };
     match session {
         None => call.ask_pinned(),
-        Some(callers) if question.new_session => call.ask_colleague(&call.hire(&callers.cwd)?),
+        Some(callers) if question.new_session => {
+            call.ask_colleague(&call.new_colleague(&callers.cwd)?)
+        }
         Some(session) if session.kind == SessionKind::Colleague => call.ask_colleague(&session),
         Some(session) => call.ask_aside(&session),
     }
@@ -109,7 +112,7 @@ pub fn ask(host: &Host, question: &Question, errand: Errand) -> Result<Reply> {
 struct Call<'a> {
     host: &'a Host,
     question: &'a Question<'a>,
-    errand: Errand<'a>,
+    context: CallContext<'a>,
     deadline: Instant,
     /// The caller's; nothing outside it may be edited on the caller's behalf.
     project: PathBuf,
@@ -143,7 +146,7 @@ impl Call<'_> {
         let mut program = self.host.program_in(harness, session)?;
         program.env.unset(control::VARIABLE);
         let warnings = setup::supply_instructions(self.host, harness, &mut program);
-        warnings.iter().for_each(|warning| (self.errand.on_progress)(warning));
+        warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
         harness.consulting().confine(&mut program, self.access(session))?;
         Ok(program)
     }
@@ -168,7 +171,7 @@ impl Call<'_> {
         let found = pinned.as_ref().map(|id| store.sessions_called(id)).transpose()?;
         let (session, lost) = match found.and_then(|mut found| found.pop()) {
             Some(session) => (session, None),
-            None => (self.hire(folder)?, pinned),
+            None => (self.new_colleague(folder)?, pinned),
         };
         store.pin_colleague(folder, harness, &session.id)?;
         drop(one_at_a_time);
@@ -181,7 +184,7 @@ impl Call<'_> {
         Ok(reply.noting(Some(note)))
     }
 
-    fn hire(&self, folder: &Path) -> Result<Session> {
+    fn new_colleague(&self, folder: &Path) -> Result<Session> {
         let (host, harness) = (self.host, self.question.harness);
         start(host, harness, None, SessionKind::Colleague, folder, |session| {
             let program = self.program(session)?;
@@ -225,7 +228,7 @@ impl Call<'_> {
     }
 
     fn pause(&self) -> Result<()> {
-        self.errand.pause()?;
+        self.context.pause()?;
         ensure!(
             Instant::now() < self.deadline,
             "{} timed out after {} s and was ended; `mcp.timeout` in tandem's config.toml sets that",
@@ -247,13 +250,13 @@ impl Call<'_> {
             }
             for decoded in found {
                 if let Decoded::Event(Found { event: Event::Tool(used), .. }) = decoded {
-                    (self.errand.on_progress)(&used.summary());
+                    (self.context.on_progress)(&used.summary());
                 }
             }
             self.pause()
         };
         self.pause()?;
-        (self.errand.on_progress)(&format!("asking {harness}"));
+        (self.context.on_progress)(&format!("asking {harness}"));
         let run = |command| job::run(command, watch);
         answer(self.host, replica, &converse(harness, program, &replica.native, &prompt, run)?)
     }

@@ -3,9 +3,9 @@
 //! Only an unfinished escape sequence is held back. Nothing here does I/O or keeps time, memory use
 //! is bounded, and the result is the same wherever the input is split.
 
-mod flip_key;
 mod key;
 mod reports;
+mod switch_key;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::csi::Csi;
 use key::{Key, Phase};
 
-pub(crate) use flip_key::FlipKey;
+use crate::config::SwitchKey;
 pub(super) use reports::height_without_bar;
 
 pub(super) const PASTE_START: &str = "\x1b[200~";
@@ -33,7 +33,7 @@ const SEQUENCE_PATIENCE: Duration = Duration::from_millis(500);
 /// Something that came from the user's terminal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Input {
-    FlipKey,
+    SwitchKey,
     /// Unmodified, and outside a paste.
     Enter,
     /// This many characters, typed or pasted. A modified Enter or Ctrl-J is one.
@@ -90,7 +90,7 @@ enum State {
 }
 
 pub(super) struct Decoder {
-    flip_key: FlipKey,
+    switch_key: SwitchKey,
     /// The bar's row, counted from 1.
     pub bar_row: Option<u16>,
     state: State,
@@ -102,9 +102,9 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn new(flip_key: FlipKey) -> Self {
+    pub(super) fn new(switch_key: SwitchKey) -> Self {
         Self {
-            flip_key,
+            switch_key,
             bar_row: None,
             state: State::Ground,
             held: Vec::new(),
@@ -126,7 +126,7 @@ impl Decoder {
     }
 
     /// After how much silence to call [`give_up`](Self::give_up).
-    pub(super) fn patience(&self) -> Option<Duration> {
+    pub(super) fn timeout(&self) -> Option<Duration> {
         match (self.state, self.held.len()) {
             (State::Ground | State::Paste(_), _) => None,
             (State::Sequence, 1) => Some(ESCAPE_PATIENCE),
@@ -138,7 +138,7 @@ impl Decoder {
     /// Takes what has come of a sequence for all of it.
     pub(super) fn give_up(&mut self) -> Decoded {
         let mut decoded = Decoded::default();
-        if self.patience().is_some() {
+        if self.timeout().is_some() {
             self.abandon(&mut decoded);
         }
         decoded
@@ -235,8 +235,8 @@ impl Decoder {
     }
 
     fn finish_key(&mut self, key: Key, decoded: &mut Decoded) {
-        let is_flip_key = self.flip_key.matches(key) && !self.is_after_escape;
-        let is_same_key = self.flip_key.shares_key_with(key);
+        let is_flip_key = self.switch_key.matches(key) && !self.is_after_escape;
+        let is_same_key = self.switch_key.shares_key_with(key);
         let is_swallowed =
             is_flip_key || is_same_key && self.is_flip_key_down && key.phase == Phase::Release;
         if is_same_key {
@@ -247,7 +247,7 @@ impl Decoder {
         }
         self.held.clear();
         self.finish(
-            if key.phase == Phase::Press { Input::FlipKey } else { Input::Text(0) },
+            if key.phase == Phase::Press { Input::SwitchKey } else { Input::Text(0) },
             decoded,
         );
     }

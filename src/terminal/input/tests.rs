@@ -39,7 +39,7 @@ fn the_flip_key_is_taken_out_in_every_encoding() {
         ("f12", "^[24~ ^[24;1:1~^[24;1:3~"),
     ] {
         for encoding in encodings.split(' ') {
-            let expected = ("ab".to_owned(), vec![Text(1), FlipKey, Text(1)]);
+            let expected = ("ab".to_owned(), vec![Text(1), SwitchKey, Text(1)]);
             assert_eq!(decode(key, &format!("a{encoding}b")), expected, "{encoding:?}");
         }
     }
@@ -91,18 +91,18 @@ fn reports_leave_the_bar_out() {
 
 #[test]
 fn only_an_unfinished_sequence_waits() {
-    let mut decoder = Decoder::new(super::FlipKey::default());
-    assert_eq!((decoder.feed(b"a\x1b[A").for_child.len(), decoder.patience()), (4, None));
+    let mut decoder = Decoder::new(super::SwitchKey::default());
+    assert_eq!((decoder.feed(b"a\x1b[A").for_child.len(), decoder.timeout()), (4, None));
     assert_eq!(decoder.feed(b"\x1b").for_child, b"");
     assert_eq!(decoder.give_up().inputs, [Escape]);
-    assert_eq!(decoder.feed(b"\x1d").inputs, [FlipKey]);
+    assert_eq!(decoder.feed(b"\x1d").inputs, [SwitchKey]);
     let endless = format!("\x1b[{}", "1".repeat(10_000));
     assert_eq!(decoder.feed(endless.as_bytes()).for_child, endless.as_bytes());
 }
 
 #[test]
 fn keys_are_named_in_several_ways() {
-    let parse = |name: &str| name.parse::<super::FlipKey>().map(|key| key.to_string());
+    let parse = |name: &str| name.parse::<super::SwitchKey>().map(|key| key.to_string());
     for (name, shown) in [
         ("Ctrl+X", "ctrl-x"),
         ("C-]", "ctrl-]"),

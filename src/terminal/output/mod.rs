@@ -4,7 +4,7 @@
 //! the child's bytes pass unchanged.
 
 mod lexer;
-mod muffler;
+mod noise_filter;
 mod painter;
 mod pen;
 mod remarks;
@@ -14,12 +14,12 @@ mod tests;
 
 use super::Bar;
 use lexer::{Lexer, Token};
-use muffler::{Muffler, Verdict};
+use noise_filter::{NoiseFilter, Verdict};
 use painter::{Fence, Painter};
 use remarks::Remarks;
 use shadow::Shadow;
 
-pub(crate) use muffler::Noise;
+pub(crate) use noise_filter::Noise;
 pub(super) use remarks::Remark;
 
 const ERASE_LINE: &[u8] = b"\r\x1b[K";
@@ -35,7 +35,7 @@ pub(super) struct Size {
 pub(super) struct Output {
     lexer: Lexer,
     remarks: Remarks,
-    muffler: Option<Muffler>,
+    noise_filter: Option<NoiseFilter>,
     stage: Stage,
 }
 
@@ -62,11 +62,11 @@ impl Output {
     }
 
     pub(super) fn without(self, noise: Option<Noise>) -> Self {
-        Self { muffler: noise.map(Muffler::new), ..self }
+        Self { noise_filter: noise.map(NoiseFilter::new), ..self }
     }
 
     fn is_filtered(&self) -> bool {
-        self.stage.bar.is_some() || self.muffler.is_some()
+        self.stage.bar.is_some() || self.noise_filter.is_some()
     }
 
     /// Whether the bar takes a row from a terminal of this size.
@@ -91,12 +91,12 @@ impl Output {
 
     pub(super) fn feed(&mut self, output: &[u8]) {
         let is_filtered = self.is_filtered();
-        let Self { lexer, remarks, muffler, stage } = self;
+        let Self { lexer, remarks, noise_filter, stage } = self;
         for &byte in output {
             lexer.advance(byte, &mut |token, bytes| {
                 remarks.observe(token);
-                let muffler = muffler.as_mut().filter(|_| !stage.shadow.is_alternate);
-                match muffler.map_or(Verdict::Pass, |muffler| muffler.judge(token)) {
+                let noise_filter = noise_filter.as_mut().filter(|_| !stage.shadow.is_alternate);
+                match noise_filter.map_or(Verdict::Pass, |noise_filter| noise_filter.judge(token)) {
                     Verdict::Pass if is_filtered => stage.pass(token, bytes),
                     Verdict::Pass => stage.shadow.observe(token),
                     Verdict::Drop => {}

@@ -1,0 +1,66 @@
+//! What every command works with: the host, and the session that is meant.
+
+use std::io::Read;
+
+use anyhow::{Context, Result};
+
+use super::{output, progress};
+use crate::harness::HarnessRef;
+use crate::host::Host;
+use crate::session;
+use crate::store::Session;
+
+pub struct Commands {
+    pub host: Host,
+    /// The session to work on, unless a command names another.
+    pub chosen: Option<String>,
+    pub is_demo: bool,
+}
+
+impl Commands {
+    pub fn new(mut host: Host, chosen: Option<String>) -> Self {
+        host.progress = Some(Box::new(progress::Bar::default()));
+        Self { host, chosen, is_demo: false }
+    }
+
+    pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
+        session::find(&self.host, named.or(self.chosen.as_deref()))
+    }
+
+    pub fn session(&self, named: Option<&str>) -> Result<Session> {
+        self.find(named)?.context(
+            "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
+             and `tandem sessions` lists those elsewhere",
+        )
+    }
+
+    pub fn check_harnesses(&self, harnesses: &[HarnessRef]) -> Result<()> {
+        session::check_harnesses(&self.host, harnesses)?
+            .iter()
+            .for_each(|warning| output::warn(warning));
+        Ok(())
+    }
+
+    pub fn check_all(&self) -> Result<()> {
+        session::ensure_enough(&self.host)?;
+        self.warn_of_absences(None)?;
+        self.check_harnesses(&self.host.harnesses())
+    }
+
+    pub fn warn_of_absences(&self, session: Option<&Session>) -> Result<()> {
+        session::absences(&self.host, session)?.iter().for_each(|warning| output::warn(warning));
+        Ok(())
+    }
+}
+
+/// The words as one text; `-` as the last stands for stdin.
+pub fn prompt_from(words: &[String]) -> Result<String> {
+    let mut words = words.to_vec();
+    let mut piped = Vec::new();
+    if words.pop_if(|last| last == "-").is_some() {
+        std::io::stdin().read_to_end(&mut piped).context("cannot read the prompt from stdin")?;
+    }
+    let parts = [words.join(" "), String::from_utf8_lossy(&piped).into_owned()];
+    let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+    Ok(prompt)
+}

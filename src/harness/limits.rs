@@ -1,0 +1,76 @@
+//! What the harnesses tell of their providers' limits and failures.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Why a turn ended without its answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    pub cause: Cause,
+    pub at: Option<Timestamp>,
+    pub resets_at: Option<Timestamp>,
+    /// Set if it holds only for the models that have this in their names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    UsageLimit,
+    /// The provider still failed after the harness's own retries.
+    Outage,
+    /// The provider refuses the account until a person does something about it.
+    Blocked,
+    /// Something about this request, which would go with the conversation.
+    Request,
+}
+
+impl Cause {
+    /// Of an HTTP error that outlasted the harness's own retries.
+    pub fn of_status(status: u64) -> Self {
+        match status {
+            402 | 429 => Self::UsageLimit,
+            401 | 403 | 407 => Self::Blocked,
+            408 | 500.. => Self::Outage,
+            _ => Self::Request,
+        }
+    }
+}
+
+impl Failure {
+    /// Whether the next turn would fail too, while another provider's need not.
+    pub fn is_lasting(&self) -> bool {
+        self.cause != Cause::Request
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)?;
+        let reset = self.resets_at.filter(|_| self.cause == Cause::UsageLimit);
+        reset.map_or(Ok(()), |at| write!(out, " (the limit resets at {at})"))
+    }
+}
+
+/// How much is used of a limit that starts afresh every so often.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LimitWindow {
+    pub minutes: u64,
+    pub used_percent: f64,
+    pub resets_at: Option<Timestamp>,
+}
+
+/// What a running harness reports through the command in [`Launch::reporter`](super::Launch).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusReport {
+    pub model: Option<String>,
+    /// That model's, in tokens.
+    pub context_window: Option<u64>,
+    pub context_percent: Option<f64>,
+    pub windows: Vec<LimitWindow>,
+}

@@ -1,0 +1,116 @@
+//! What watches a running harness: what it is doing, and which native session it is in.
+
+use std::process::Command;
+
+use super::{Failure, Native};
+
+pub struct Launched {
+    pub command: Command,
+    pub start_monitors: StartMonitors,
+}
+
+/// Given the id of the command's process, starts to watch the interface in it or a descendant.
+pub type StartMonitors = Box<dyn FnOnce(u32) -> (Box<dyn Monitor>, Box<dyn Tracker>)>;
+
+impl Launched {
+    pub(super) fn unmonitored(command: Command) -> Self {
+        Self {
+            command,
+            start_monitors: Box::new(|_| (Box::new(Unmonitored), Box::new(Unmonitored))),
+        }
+    }
+}
+
+/// What a running harness says that it is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reported {
+    Idle,
+    Busy,
+    /// A turn waits for a permission or an answer.
+    Asking,
+    /// A menu is open, which no turn need be waiting for.
+    InDialog,
+    /// A turn waits for a limit to end, and nothing is lost by ending it.
+    Stalled,
+}
+
+/// Keys that leave vim's normal mode for the end of the line.
+pub struct KeysToAppend {
+    pub keys: &'static str,
+    /// How many characters they type in any other mode.
+    pub characters: usize,
+}
+
+pub trait Monitor: Send {
+    fn see_title(&mut self, _title: &str) {}
+
+    /// `None` leaves it to the transcript.
+    fn said(&mut self) -> Option<Reported>;
+
+    /// The keys that empty the composer, if a prompt that is stopped early goes back into it.
+    fn keys_after_withdrawal(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether Esc Esc empties its composer, as it is set up now.
+    fn clears_on_double_escape(&self) -> bool {
+        false
+    }
+
+    /// Backspace erases nothing in vim's normal mode.
+    fn keys_to_append(&self) -> Option<KeysToAppend> {
+        None
+    }
+
+    /// Whether it has loaded its session, and is past any dialog that comes before that.
+    fn has_started(&mut self) -> bool {
+        self.said().is_some()
+    }
+
+    /// Puts text into its composer, if it has a truer way than a paste, and says whether it has.
+    fn compose(&mut self, _text: &str) -> bool {
+        false
+    }
+
+    /// The same for the Enter that sends that text, which a menu would take for a choice.
+    fn submit(&mut self) -> bool {
+        false
+    }
+
+    /// Takes back what [`Monitor::compose`] has put there.
+    fn empty_composer(&mut self) {}
+
+    /// Whether it moves a long MCP call to the background, and goes on when that has its result.
+    fn awaits_calls_when_idle(&self) -> bool {
+        false
+    }
+
+    /// What has gone wrong that its screen does not show. Each is told once.
+    fn take_trouble(&mut self) -> Option<String> {
+        None
+    }
+
+    /// Why it is [`Reported::Stalled`], which its transcript does not tell.
+    fn stall(&self) -> Option<Failure> {
+        None
+    }
+}
+
+pub trait Tracker: Send {
+    /// The native session now in use, when that is known.
+    fn current(&mut self) -> Option<Native>;
+}
+
+struct Unmonitored;
+
+impl Monitor for Unmonitored {
+    fn said(&mut self) -> Option<Reported> {
+        None
+    }
+}
+
+impl Tracker for Unmonitored {
+    fn current(&mut self) -> Option<Native> {
+        None
+    }
+}

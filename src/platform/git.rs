@@ -1,0 +1,36 @@
+//! Runs git in a folder.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Output, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::platform::environment::Environment;
+
+pub struct Git<'a> {
+    pub env: &'a Environment,
+    pub folder: &'a Path,
+}
+
+impl Git<'_> {
+    /// What it printed, less the last line's end. Failing is an error.
+    pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
+        let output = self.output(args)?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "git, in {}: {}", self.folder.display(), said.trim());
+        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+    }
+
+    pub fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Output> {
+        let git = self.env.find_program("git").context("git is not on PATH; install it")?;
+        let mut command = self.env.command(git);
+        // Inherited from a hook, these would name another repository than the folder's.
+        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(variable);
+        }
+        command.arg("--no-optional-locks").args(args).current_dir(self.folder);
+        let output = command.stdin(Stdio::null()).output();
+        output.with_context(|| format!("cannot run git in {}", self.folder.display()))
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads and judges a request, whichever API it is for.
+
+use serde_json::Value;
+
+use super::api::{Api, MAX_BODY_BYTES, RequestBody};
+use super::log::Request;
+use super::reply::Encoder;
+use super::{answer, messages, responses, surrogates};
+
+impl Api {
+    /// Judges a request, and returns its body too: as a string if it is not JSON, and as null if
+    /// it is too large.
+    pub(super) fn inspect(self, bytes: &[u8]) -> (Request, Value) {
+        if bytes.len() as u64 > MAX_BODY_BYTES {
+            return (self.unreadable("the request is over 32 MB".into()), Value::Null);
+        }
+        let repaired = surrogates::replace_lone(bytes);
+        let body = match serde_json::from_slice(repaired.as_deref().unwrap_or(bytes)) {
+            Ok(body) => body,
+            Err(error) => {
+                let request = self.unreadable(format!("the body is not JSON: {error}"));
+                return (request, String::from_utf8_lossy(bytes).into());
+            }
+        };
+        let mut request = match self {
+            Self::Messages => self.read::<messages::Body>(&body),
+            Self::Responses => self.read::<responses::Body>(&body),
+        };
+        if repaired.is_some() {
+            request.broken_rules.push("a string holds a lone surrogate".into());
+        }
+        (request, body)
+    }
+
+    pub(super) fn encoder(self, model: &str, input_tokens: u64) -> Box<dyn Encoder> {
+        match self {
+            Self::Messages => Box::new(messages::MessageEncoder::new(model, input_tokens)),
+            Self::Responses => Box::new(responses::ResponseEncoder::new(model, input_tokens)),
+        }
+    }
+
+    fn read<Body: RequestBody>(self, body: &Value) -> Request {
+        let body = match Body::deserialize(body) {
+            Ok(body) => body,
+            Err(error) => return self.unreadable(format!("the body is malformed: {error}")),
+        };
+        let history = body.history();
+        Request {
+            api: self,
+            side: !body.offers_tools() || answer::asks_aside(&history),
+            broken_rules: body.broken_rules(),
+            history,
+        }
+    }
+
+    fn unreadable(self, reason: String) -> Request {
+        Request { api: self, side: false, broken_rules: vec![reason], history: Vec::new() }
+    }
+}

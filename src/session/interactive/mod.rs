@@ -1,0 +1,293 @@
+//! The user's stay in a session's harnesses, from entering one to quitting the last.
+
+mod arguments;
+mod bar_state;
+mod driver;
+mod prompt_queue;
+mod switch_controller;
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::control::{self, Listener};
+use super::{Route, claim, consult};
+use crate::harness::{HarnessRef, Launch, Launched, StartMonitors};
+use crate::host::Host;
+use crate::platform::environment::own_program;
+use crate::setup;
+use crate::store::Session;
+use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
+use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outcome, Remote};
+use arguments::Arguments;
+pub use bar_state::{BarState, Notice, Side};
+use driver::{Driver, Message, Switch};
+
+/// A harness that fails later than this has started.
+const STARTING: Duration = Duration::from_secs(30);
+
+pub type Draw = fn(&BarState) -> Bar;
+
+/// What a stay needs of the front end.
+pub struct Front<'a> {
+    pub draw: Draw,
+    /// Told of the handover and of what was set up, just before each harness starts.
+    pub on_ready: &'a dyn Fn(&Report, &[String]),
+    pub say: fn(&str),
+    pub warn: fn(&str),
+}
+
+/// How a stay ended.
+pub struct Finished {
+    /// The user may have moved to another one.
+    pub session: String,
+    pub harness: HarnessRef,
+    pub ended: Ended,
+    /// The sync after the harness had gone.
+    pub last_sync: Result<Report>,
+}
+
+/// Runs the active harness, and any that the user switches to, until they quit one.
+pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> Result<Finished> {
+    host.give_args(session.active, args)?;
+    let (sender, messages) = channel();
+    let requests = sender.clone();
+    let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
+    let listener = terminal::is_present().then(|| Listener::start(&host.env, forward));
+    let warn = |error: &anyhow::Error| {
+        (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
+    };
+    let mut launcher = Launcher {
+        host,
+        front,
+        session: session.id.clone(),
+        args: Arguments::new(session.active, args),
+        unsent: VecDeque::new(),
+        messages: Some(messages),
+        sender,
+        listener: listener.and_then(|listener| listener.inspect_err(warn).ok()),
+        departures: Vec::new(),
+    };
+    let outcome = launcher.run(session.active);
+    host.give_args(session.active, &[])?;
+    launcher.await_departures(|_| true);
+    for prompt in &launcher.unsent {
+        (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
+    }
+    let (harness, ended) = outcome?;
+    let session = launcher.session;
+    Ok(Finished { harness, ended, last_sync: sync::sync(host, &session, Goal::default()), session })
+}
+
+struct Launcher<'a> {
+    host: &'a Host,
+    front: &'a Front<'a>,
+    session: String,
+    args: Arguments,
+    /// Prompts from other commands follow the session to the next harness.
+    unsent: VecDeque<String>,
+    /// Requests wait here between two harnesses. the driver has it while one runs.
+    messages: Option<Receiver<Message>>,
+    sender: Sender<Message>,
+    listener: Option<Listener>,
+    departures: Vec<Departing>,
+}
+
+/// A harness that has been left, and keeps its lease until it is gone.
+struct Departing {
+    harness: HarnessRef,
+    gone: JoinHandle<()>,
+}
+
+struct Entry {
+    route: Route,
+    prompt: Option<String>,
+    /// Where to go back to if the harness does not start.
+    from: Option<HarnessRef>,
+}
+
+enum Exit {
+    Quit(Ended),
+    Switched(Switch),
+}
+
+impl Launcher<'_> {
+    fn run(&mut self, first: HarnessRef) -> Result<(HarnessRef, Ended)> {
+        let mut entry = Entry { route: Route::to(vec![first])?, prompt: None, from: None };
+        loop {
+            let here = entry.route.to;
+            entry = match (self.entry(&entry), entry.from) {
+                (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
+                (Ok(Exit::Switched(Switch { route, prompt, is_unsettled })), _) => {
+                    self.await_departures(|harness| is_unsettled && harness == here);
+                    route.skipped.iter().for_each(|why| (self.front.warn)(why));
+                    Entry { route, prompt, from: Some(here) }
+                }
+                (Err(error), Some(from)) => {
+                    let error = error.context(format!("{here} did not start"));
+                    (self.front.warn)(&format!("{error:#}"));
+                    match entry.route.skip(error) {
+                        Ok(route) => Entry { route, ..entry },
+                        Err(why) => {
+                            let mut route = Route::to(vec![from])?;
+                            route.skipped.push(why.to_string());
+                            Entry { route, prompt: None, from: None }
+                        }
+                    }
+                }
+                (Err(error), None) => return Err(error),
+            };
+        }
+    }
+
+    fn await_departures(&mut self, is_awaited: impl Fn(HarnessRef) -> bool) {
+        for departing in self.departures.extract_if(.., |departing| is_awaited(departing.harness)) {
+            let _ = departing.gone.join();
+        }
+    }
+
+    fn entry(&mut self, entry: &Entry) -> Result<Exit> {
+        let (host, harness) = (self.host, entry.route.to);
+        if self.departures.iter().any(|left| left.harness == harness && !left.gone.is_finished()) {
+            (self.front.say)(&format!("waiting for {harness} to finish quitting…"));
+        }
+        self.await_departures(|departing| departing == harness);
+        let session = host.store.session(&self.session)?;
+        let mut program = host.program_in(harness, &session)?;
+        let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
+        program.env.set(control::VARIABLE, socket);
+        let (watched, report) = claim(host, &session, harness, socket)?;
+        host.store.note_use(&session.id, harness)?;
+        let given = self.args.for_launch(&host.store, &session, harness)?;
+        program.args = [&host.config.harness(harness.name()).args, given].concat();
+        consult::register_server(host, harness, &mut program);
+        let mut notes = setup::keep_in_step(host, &session.cwd);
+        notes.extend(setup::supply_instructions(host, harness, &mut program));
+        (self.front.on_ready)(&report, &notes);
+
+        let reporter =
+            (host.config.has_bar && !socket.is_empty()).then(|| reporter(harness)).flatten();
+        let (prompt, reporter) = (entry.prompt.as_deref(), reporter.as_deref());
+        let launch = Launch { prompt, reporter, ..Launch::default() };
+        let launched = harness.launch(&program, &watched.native, launch)?;
+        let mut driver = Driver::new(host, &session.id, harness, self.front.draw)?;
+        if prompt.is_some() || self.args.may_hold_prompt(harness) {
+            driver.expect_launch_prompt(prompt.is_some());
+        }
+        if !entry.route.skipped.is_empty() {
+            driver.refuse(entry.route.skipped.join("; "));
+        }
+        // The harness's screen is about to hide what was printed.
+        driver.remark = (!notes.is_empty()).then(|| notes.join("; "));
+        socket.clone_into(&mut driver.socket);
+        driver.prompts.waiting = std::mem::take(&mut self.unsent);
+        let started = Instant::now();
+        let supervised = self.supervise(launched, watched, &mut driver);
+        self.unsent = driver.prompts.unsent().cloned().collect();
+        let (outcome, lease) = supervised?;
+
+        match (outcome, driver.switch) {
+            (Outcome::Left(departure), Some(switch)) => {
+                self.let_quit(harness, departure, lease);
+                Ok(Exit::Switched(switch))
+            }
+            (Outcome::Left(_), None) => Err(anyhow!("{harness} was left for no other harness")),
+            (Outcome::Ended { ended, last_words }, _) => {
+                let is_failed_start = ended.code != 0
+                    && !(ended.terminated || driver.was_used || started.elapsed() > STARTING);
+                if is_failed_start && entry.from.is_some() {
+                    let said = last_words.split_whitespace().collect::<Vec<_>>().join(" ");
+                    return Err(anyhow!("{said} (exit code {})", ended.code));
+                }
+                Ok(Exit::Quit(ended))
+            }
+        }
+    }
+
+    /// Runs the harness with the watcher and the driver beside it.
+    fn supervise(
+        &mut self,
+        Launched { command, start_monitors }: Launched,
+        watched: Watched,
+        driver: &mut Driver,
+    ) -> Result<(Outcome, Lease)> {
+        let config = &self.host.config;
+        let frame = Frame {
+            switch_key: config.switch_key,
+            bar: config.has_bar.then(|| driver.bar()),
+            noise: driver.harness().noise(),
+        };
+        let news = self.sender.clone();
+        let tell = Box::new(move |_: &Host, what| drop(news.send(Message::Synced(what))));
+        let watcher = Watcher::start(self.host, watched, Targets::All, tell)?;
+        let messages = self.messages.take().context("the bar has stopped; start tandem anew")?;
+        let (outcome, watched) = std::thread::scope(|scope| {
+            let driving = scope.spawn(move || {
+                driver.run(&messages);
+                messages
+            });
+            let mut forwarder =
+                Forwarder { watcher, start_monitors: Some(start_monitors), driver: &self.sender };
+            let outcome = terminal::run(command, frame, &mut forwarder);
+            let watched = forwarder.watcher.stop();
+            let _ = self.sender.send(Message::Stop);
+            self.messages = driving.join().ok();
+            (outcome, watched)
+        });
+        let Watched { session, lease, .. } = watched?;
+        self.session = session;
+        Ok((outcome?, lease))
+    }
+
+    fn let_quit(&mut self, harness: HarnessRef, departure: Departure, lease: Lease) {
+        let gone = std::thread::spawn(move || {
+            departure.wait();
+            drop(lease);
+        });
+        self.departures.push(Departing { harness, gone });
+    }
+}
+
+/// The command through which a harness reports its status report.
+fn reporter(harness: HarnessRef) -> Option<Vec<String>> {
+    Some(vec![own_program()?, "__report".to_owned(), harness.to_string()])
+}
+
+/// Passes on what the terminal sees.
+struct Forwarder<'a> {
+    watcher: Watcher,
+    start_monitors: Option<StartMonitors>,
+    driver: &'a Sender<Message>,
+}
+
+impl Observer for Forwarder<'_> {
+    fn started(&mut self, pid: u32, remote: Remote) {
+        let Some((monitor, tracker)) = self.start_monitors.take().map(|start| start(pid)) else {
+            return;
+        };
+        self.watcher.track(tracker);
+        let _ = self.driver.send(Message::Started(monitor, remote));
+    }
+
+    fn input(&mut self, input: Input) {
+        self.watcher.expect_move();
+        if !matches!(input, Input::Report) {
+            let _ = self.driver.send(Message::Input(input));
+        }
+    }
+
+    fn title(&mut self, title: &str) {
+        let _ = self.driver.send(Message::Title(title.to_owned()));
+    }
+
+    fn paste_mode(&mut self, is_on: bool) {
+        let _ = self.driver.send(Message::PasteMode(is_on));
+    }
+
+    fn echo(&mut self) {
+        let _ = self.driver.send(Message::Echo);
+    }
+}

@@ -1,0 +1,181 @@
+//! Tells whether a turn is live, from signals of which each comes a little late.
+
+use std::time::{Duration, Instant};
+
+use crate::harness::{Activity, Failure, Reported, Turn};
+
+/// A queued prompt starts its turn, and the last records reach the disk, within this time.
+const SETTLING: Duration = Duration::from_millis(350);
+
+/// The latest turn in a transcript.
+#[derive(Clone, Default, PartialEq)]
+pub struct LastTurn {
+    pub number: Option<u64>,
+    pub state: Turn,
+}
+
+pub struct TurnTracker {
+    last: LastTurn,
+    /// `last` is from before the harness started, so nothing is running it.
+    is_inherited: bool,
+    said: Option<Reported>,
+    /// The limit that the harness is waiting out, with its turn still open.
+    pub stall: Option<Failure>,
+    /// A prompt may have been sent; it shows as a turn by then, if it was one.
+    expected_by: Option<Instant>,
+    /// Until when the last work counts as going on.
+    settled_at: Instant,
+}
+
+impl TurnTracker {
+    pub fn new(last: LastTurn, now: Instant) -> Self {
+        Self {
+            last,
+            is_inherited: true,
+            said: None,
+            stall: None,
+            expected_by: None,
+            settled_at: now,
+        }
+    }
+
+    pub fn expect_turn(&mut self, by: Instant) {
+        self.expected_by = self.expected_by.max(Some(by));
+    }
+
+    /// Replaces an expectation that still stands with one for another time.
+    pub fn revise_expectation(&mut self, by: Instant) {
+        self.expected_by = self.expected_by.and(Some(by));
+    }
+
+    /// Since the harness started.
+    pub fn has_had_turn(&self) -> bool {
+        !self.is_inherited
+    }
+
+    pub fn turn_number(&self) -> Option<u64> {
+        self.last.number
+    }
+
+    pub fn see_transcript(&mut self, last: LastTurn, now: Instant) {
+        if last.number != self.last.number {
+            (self.expected_by, self.settled_at) = (None, now + SETTLING);
+        }
+        self.is_inherited &= last == self.last;
+        self.note_work(now);
+        self.last = last;
+    }
+
+    pub fn hear(&mut self, said: Option<Reported>, now: Instant) {
+        self.note_work(now);
+        self.said = said;
+    }
+
+    fn note_work(&mut self, now: Instant) {
+        if self.is_working() {
+            self.settled_at = now + SETTLING;
+        }
+    }
+
+    fn turn(&self) -> &Turn {
+        match &self.last.state {
+            Turn::Running if self.is_inherited => &Turn::Ended,
+            state => state,
+        }
+    }
+
+    fn is_working(&self) -> bool {
+        match self.said {
+            Some(Reported::Busy | Reported::Asking) => true,
+            Some(Reported::InDialog) | None => *self.turn() == Turn::Running,
+            Some(Reported::Idle | Reported::Stalled) => false,
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        Activity::of(self.said, self.turn())
+    }
+
+    /// Whether ending the harness now could cut a turn short.
+    pub fn is_live(&self, now: Instant) -> bool {
+        self.is_working() || now < self.settled_at || self.expected_by.is_some_and(|by| now < by)
+    }
+
+    /// Whether a turn was stopped, and left no record of that.
+    pub fn is_withdrawn(&self) -> bool {
+        self.said == Some(Reported::Idle) && *self.turn() == Turn::Running
+    }
+
+    /// Whether keys go to a menu or a question, and not to the composer.
+    pub fn is_in_dialog(&self) -> bool {
+        matches!(self.said, Some(Reported::Asking | Reported::InDialog))
+    }
+
+    /// The lasting failure that ended the last turn, or holds it up.
+    pub fn stop(&self) -> Option<&Failure> {
+        match &self.last.state {
+            Turn::Failed(failure) if failure.is_lasting() && !self.is_working() => Some(failure),
+            _ => self.stall.as_ref(),
+        }
+    }
+
+    /// The same, if that was while this harness ran.
+    pub fn own_stop(&self) -> Option<&Failure> {
+        self.stall.as_ref().or(self.stop().filter(|_| !self.is_inherited))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::Cause;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn last_turn(number: u64, state: Turn) -> LastTurn {
+        LastTurn { number: Some(number), state }
+    }
+
+    #[test]
+    fn a_turn_is_live_from_enter_until_it_has_settled() {
+        let start = Instant::now();
+        let mut turn = TurnTracker::new(last_turn(1, Turn::Ended), start);
+        assert!(!turn.is_live(start));
+        turn.expect_turn(start + 9 * SECOND);
+        assert!(turn.is_live(start + SECOND) && !turn.is_live(start + 9 * SECOND));
+        turn.see_transcript(last_turn(2, Turn::Running), start);
+        assert!(turn.is_live(start + 99 * SECOND));
+        turn.see_transcript(last_turn(2, Turn::Ended), start + SECOND);
+        assert!(turn.is_live(start + SECOND) && !turn.is_live(start + 2 * SECOND));
+    }
+
+    #[test]
+    fn a_turn_that_nothing_runs_is_not_live() {
+        let start = Instant::now();
+        let mut turn = TurnTracker::new(last_turn(1, Turn::Running), start);
+        assert_eq!((turn.is_live(start), turn.activity()), (false, Activity::Idle));
+        // Esc before any output leaves no record.
+        turn.see_transcript(last_turn(2, Turn::Running), start);
+        turn.hear(Some(Reported::Idle), start);
+        assert!(!turn.is_live(start + SECOND));
+    }
+
+    #[test]
+    fn a_question_holds_the_turn_and_the_dialog_at_a_limit_does_not() {
+        let start = Instant::now();
+        let mut turn = TurnTracker::new(LastTurn::default(), start);
+        turn.hear(Some(Reported::Asking), start);
+        assert_eq!((turn.is_live(start + SECOND), turn.activity()), (true, Activity::Waiting));
+        let failure = Failure {
+            message: String::new(),
+            cause: Cause::UsageLimit,
+            at: None,
+            resets_at: None,
+            model: None,
+        };
+        turn.see_transcript(last_turn(1, Turn::Failed(failure)), start);
+        turn.hear(Some(Reported::InDialog), start);
+        assert_eq!((turn.is_live(start + SECOND), turn.activity()), (false, Activity::Limited));
+        assert!(turn.own_stop().is_some());
+    }
+}

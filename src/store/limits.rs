@@ -1,0 +1,89 @@
+//! What was last seen of each account's limits, in any session.
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::params;
+
+use super::Store;
+use crate::harness::{Account, Failure, HarnessRef, LimitWindow};
+
+/// How long a failure that names no end is taken to last.
+const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LimitStatus {
+    /// Those that have not started afresh since.
+    pub windows: Vec<LimitWindow>,
+    /// The failure that a turn would meet now, as far as is known.
+    pub stop: Option<Failure>,
+}
+
+/// The rows of one account.
+pub struct Limits<'a> {
+    store: &'a Store,
+    harness: HarnessRef,
+    account: String,
+}
+
+impl Store {
+    pub fn limits(&self, harness: HarnessRef, account: &Account) -> Limits<'_> {
+        Limits { store: self, harness, account: format!("{harness} {}", account.key()) }
+    }
+}
+
+impl Limits<'_> {
+    /// A limit on one model holds only if that is known to be `model`.
+    pub fn limit_status(&self, model: Option<&str>) -> Result<LimitStatus> {
+        let now = Timestamp::now();
+        let mut windows: Vec<LimitWindow> = self.sighting("windows")?.unwrap_or_default();
+        windows.retain(|window| window.resets_at.is_none_or(|at| at > now));
+        let end = |stop: &Failure| stop.resets_at.or(stop.at?.checked_add(PRESUMED_STOP).ok());
+        let mut stops = Vec::new();
+        for kind in self.stops_for(model)? {
+            stops.extend(self.sighting::<Failure>(&kind)?.filter(|stop| end(stop) > Some(now)));
+        }
+        Ok(LimitStatus { windows, stop: stops.into_iter().max_by_key(end) })
+    }
+
+    pub fn note_windows(&self, windows: &[LimitWindow], at: Timestamp) -> Result<()> {
+        self.note("windows", &serde_json::to_string(windows)?, at)
+    }
+
+    /// Only a lasting failure says anything of the next turn.
+    pub fn note_failure(&self, failure: &Failure) -> Result<()> {
+        let kind = failure.model.as_ref().map(|model| format!("stop {}", model.to_lowercase()));
+        let at = failure.at.unwrap_or_else(Timestamp::now);
+        if failure.is_lasting() {
+            self.note(kind.as_deref().unwrap_or("stop"), &serde_json::to_string(failure)?, at)?;
+        }
+        Ok(())
+    }
+
+    pub fn note_answer(&self, model: Option<&str>, at: Timestamp) -> Result<()> {
+        self.stops_for(model)?.iter().try_for_each(|kind| self.note(kind, "null", at))
+    }
+
+    /// The kinds of row that can stop `model`: the account's, and those with a part of its name.
+    fn stops_for(&self, model: Option<&str>) -> Result<Vec<String>> {
+        let sql = "SELECT 'stop' UNION SELECT kind FROM allowances
+                   WHERE harness = ? AND kind LIKE 'stop %' AND instr(lower(?), substr(kind, 6))";
+        self.store.rows(sql, params![self.account, model], |row| row.get(0))
+    }
+
+    /// A row under the harness's bare name is an older tandem's, and of any account.
+    fn sighting<T: serde::de::DeserializeOwned>(&self, kind: &str) -> Result<Option<T>> {
+        let sql =
+            "SELECT value FROM allowances WHERE harness IN (?, ?) AND kind = ? ORDER BY at DESC";
+        let value: Option<String> =
+            self.store.row(sql, [&self.account, self.harness.name(), kind], |row| row.get(0))?;
+        Ok(value.and_then(|value| serde_json::from_str(&value).ok()))
+    }
+
+    /// An old transcript that is read late does not overwrite what is newer.
+    fn note(&self, kind: &str, value: &str, at: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO allowances VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET value = ?3, at = ?4 WHERE at <= ?4";
+        let at = at.min(Timestamp::now()).as_millisecond();
+        self.store.run(sql, params![self.account, kind, value, at]).map(drop)
+    }
+}

@@ -1,7 +1,0 @@
-//! Where the caller is, and what is around it. Nothing here starts a server.
-
-mod caller;
-mod lists;
-
-pub use caller::{Whereabouts, locate};
-pub use lists::{Detail, Item, Kind, Query, Scope, list};
