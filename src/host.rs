@@ -12,9 +12,10 @@ use crate::config::Config;
 use crate::conversation::headline;
 use crate::convert::Converter;
 use crate::harness::compat;
-use crate::harness::{self, Account, HarnessRef, Model, Program};
+use crate::harness::{self, Account, Model, Program};
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::store::{Detected, Limits, ReadState, Session, Store};
+use crate::store::{self, Detected, Limits, Session, Store};
 
 pub struct Host {
     pub env: Environment,
@@ -22,9 +23,9 @@ pub struct Host {
     pub store: Store,
     pub converter: Arc<dyn Converter>,
     pub progress: Option<Box<dyn Progress>>,
-    installed: OnceCell<Vec<HarnessRef>>,
+    installed: OnceCell<Vec<Participant>>,
     /// The `ARGS` of `tandem -- ARGS`, and whose they are.
-    given: RefCell<Option<(HarnessRef, Vec<String>)>>,
+    given: RefCell<Option<(Participant, Vec<String>)>>,
 }
 
 /// Told how far long work has come.
@@ -41,22 +42,6 @@ pub fn load_config(env: &Environment) -> Result<Config> {
     Config::load(&env.tandem_home().join("config.toml"), &harness::names())
 }
 
-pub fn find_program(env: &Environment, config: &Config, harness: HarnessRef) -> Result<PathBuf> {
-    let Some(binary) = config.harness(harness.name()).binary else {
-        return env.find_program(harness.name()).with_context(|| {
-            let install = compat::of(harness.name()).install_command();
-            format!("{harness} is not installed, or not on PATH; install it with: {install}")
-        });
-    };
-    let path = binary
-        .strip_prefix("~/")
-        .map_or_else(|| PathBuf::from(&binary), |rest| env.home.join(rest));
-    env.find_program(path).with_context(|| {
-            let install = compat::of(harness.name()).install_command();
-            format!("cannot run {binary:?}; correct `{harness}.binary` in config.toml, or install it with: {install}")
-        })
-}
-
 /// Changes whenever the file does.
 fn identity(path: &Path) -> Result<String> {
     let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
@@ -67,7 +52,7 @@ impl Host {
     pub fn open(env: Environment, converter: Arc<dyn Converter>) -> Result<Self> {
         let config = load_config(&env)?;
         Ok(Self {
-            store: Store::open(&database_path(&env))?,
+            store: Store::open(&database_path(&env), Participant::all(&env, &config))?,
             env,
             config,
             converter,
@@ -82,10 +67,10 @@ impl Host {
         Ok(Self {
             env: self.env.clone(),
             config: self.config.clone(),
-            store: Store::open(self.store.path())?,
+            store: Store::open(self.store.path(), self.store.participants.clone())?,
             converter: Arc::clone(&self.converter),
             progress: None,
-            installed: self.harnesses().into(),
+            installed: self.participants().into(),
             given: self.given.clone(),
         })
     }
@@ -95,124 +80,136 @@ impl Host {
     }
 
     /// The harnesses that take part in a session, in switching order: the installed candidates.
-    pub fn harnesses(&self) -> Vec<HarnessRef> {
-        let is_installed = |&harness: &HarnessRef| self.program_path(harness).is_ok();
+    pub fn participants(&self) -> Vec<Participant> {
+        let is_installed = |&participant: &Participant| participant.program_path().is_ok();
         let find = || self.candidates().into_iter().filter(is_installed).collect();
         self.installed.get_or_init(find).clone()
     }
 
     /// The candidates that the configuration or the session has, whether installed or not.
-    pub fn members(&self, session: Option<&Session>) -> Result<Vec<HarnessRef>> {
+    pub fn members(&self, session: Option<&Session>) -> Result<Vec<Participant>> {
         let replicas = session.map(|session| self.store.current_replicas(session.conversation));
         let replicas = replicas.transpose()?.unwrap_or_default();
-        let (mut members, installed) = (self.candidates(), self.harnesses());
-        members.retain(|harness| {
-            installed.contains(harness)
+        let (mut members, installed) = (self.candidates(), self.participants());
+        members.retain(|participant| {
+            installed.contains(participant)
                 || !self.config.harnesses.is_empty()
-                || self.config.harness(harness.name()).binary.is_some()
-                || replicas.iter().any(|replica| replica.harness == *harness)
+                || participant.config.binary.is_some()
+                || replicas.iter().any(|replica| replica.participant == *participant)
         });
         Ok(members)
     }
 
     /// Those that `harnesses` in config.toml names, or else all.
-    pub fn candidates(&self) -> Vec<HarnessRef> {
+    pub fn candidates(&self) -> Vec<Participant> {
         match &self.config.harnesses[..] {
-            [] => harness::ALL.to_vec(),
-            names => names.iter().filter_map(|name| harness::by_name(name).ok()).collect(),
+            [] => self.store.participants.clone(),
+            names => names.iter().filter_map(|name| self.store.participant(name)).collect(),
         }
     }
 
-    pub fn program_path(&self, harness: HarnessRef) -> Result<PathBuf> {
-        find_program(&self.env, &self.config, harness)
+    pub fn participant(&self, name: &str) -> Result<Participant> {
+        let name = harness::by_name(name).map_or(name, |harness| harness.name());
+        let choices = || harness::names().join(", ");
+        let found = self.store.participant(name);
+        found.with_context(|| format!("{name:?} is not a harness; choose from {}", choices()))
     }
 
-    /// The harness's program as far as is known without starting it, for reading its settings.
-    fn settings(&self, harness: HarnessRef) -> Program {
-        let path = self.program_path(harness).unwrap_or_default();
+    pub fn named(&self, name: Option<&str>) -> Result<Option<Participant>> {
+        name.map(|name| self.participant(name)).transpose()
+    }
+
+    /// The participant's program as far as is known without starting it, for reading its settings.
+    fn settings(&self, participant: Participant) -> Program {
+        let path = participant.program_path().unwrap_or_default();
         let known = identity(&path).and_then(|identity| self.store.detected(&path, &identity));
         let version = known.ok().flatten().map(|known| known.version);
-        let args = self.args(harness);
-        Program { path, version, features: Vec::new(), args, env: self.env.clone() }
+        let args = self.args(participant);
+        Program { path, version, features: Vec::new(), args, env: participant.env.clone() }
     }
 
-    fn args(&self, harness: HarnessRef) -> Vec<String> {
-        let given = self.given.borrow().clone().filter(|(whose, _)| *whose == harness);
+    fn args(&self, participant: Participant) -> Vec<String> {
+        let given = self.given.borrow().clone().filter(|(whose, _)| *whose == participant);
         let given = given.map(|(_, args)| args).unwrap_or_default();
-        [self.config.harness(harness.name()).args, given].concat()
+        [participant.config.args.clone(), given].concat()
     }
 
-    pub fn account(&self, harness: HarnessRef) -> Account {
-        harness.account(&self.settings(harness))
+    pub fn account(&self, participant: Participant) -> Account {
+        participant.harness.account(&self.settings(participant))
     }
 
     /// The model of the harness's next turn, in a replica with this read state.
-    pub fn model(&self, harness: HarnessRef, session: &Session, read: &ReadState) -> Model {
-        let mut program = self.settings(harness);
+    pub fn model(
+        &self,
+        participant: Participant,
+        session: &Session,
+        context: &store::Context,
+    ) -> Model {
+        let mut program = self.settings(participant);
         program.env.move_to(&session.cwd);
-        harness.model(&program, read.model.as_deref(), read.window)
+        participant.harness.model(&program, context.model.as_deref(), context.window)
     }
 
     /// What is known of the limits of the account in use.
-    pub fn limits(&self, harness: HarnessRef) -> Limits<'_> {
-        self.store.limits(harness, &self.account(harness))
+    pub fn limits(&self, participant: Participant) -> Limits<'_> {
+        self.store.limits(participant, &self.account(participant))
     }
 
     /// Has `args` follow those of config.toml from now on, in place of any given before. They may
     /// decide how a native session has to be made.
-    pub fn give_args(&self, harness: HarnessRef, args: &[String]) -> Result<()> {
-        let checked = harness.flags().check_given(args);
-        checked.with_context(|| format!("cannot give those arguments to {harness}"))?;
-        self.given.replace(Some((harness, args.to_vec())));
+    pub fn give_args(&self, participant: Participant, args: &[String]) -> Result<()> {
+        let checked = participant.spec().flags.check_given(args);
+        checked.with_context(|| format!("cannot give those arguments to {participant}"))?;
+        self.given.replace(Some((participant, args.to_vec())));
         Ok(())
     }
 
     /// The harness's program, to run in the current folder.
-    pub fn program(&self, harness: HarnessRef) -> Result<Program> {
-        let path = self.program_path(harness)?;
-        let detected = self.detect(harness, &path)?;
+    pub fn program(&self, participant: Participant) -> Result<Program> {
+        let path = participant.program_path()?;
+        let detected = self.detect(participant, &path)?;
         let (version, features) = detected.map(|found| (found.version, found.features)).unzip();
-        let compat = compat::of(harness.name());
+        let compat = compat::of(participant.harness);
         if let Some((version, first)) = version.as_ref().zip(compat.unusable_from.as_ref())
             && version >= first
         {
             bail!(
-                "this tandem cannot use {harness} {version}; update tandem, install an older \
-                 one with `{}`, or leave {harness} out of `harnesses` in config.toml",
+                "this tandem cannot use {participant} {version}; update tandem, install an older \
+                 one with `{}`, or leave {participant} out of `harnesses` in config.toml",
                 compat.install_command()
             );
         }
-        let checked = harness.flags().check_lasting(&self.config.harness(harness.name()).args);
-        checked.with_context(|| format!("cannot use `{harness}.args` in config.toml"))?;
+        let checked = participant.spec().flags.check_lasting(&participant.config.args);
+        checked.with_context(|| format!("cannot use `{participant}.args` in config.toml"))?;
         Ok(Program {
             path,
             version,
             features: features.unwrap_or_default(),
-            args: self.args(harness),
-            env: self.env.clone(),
+            args: self.args(participant),
+            env: participant.env.clone(),
         })
     }
 
     /// The harness's program, to run in the session's folder and on its behalf.
-    pub fn program_in(&self, harness: HarnessRef, session: &Session) -> Result<Program> {
+    pub fn program_in(&self, participant: Participant, session: &Session) -> Result<Program> {
         if !session.cwd.is_dir() {
             bail!(
                 "the session's folder {} is gone; put it back to continue",
                 session.cwd.display()
             );
         }
-        let mut program = self.program(harness)?;
+        let mut program = self.program(participant)?;
         program.env.move_to(&session.cwd);
         program.env.set("TANDEM_SESSION", &session.id);
         Ok(program)
     }
 
-    fn detect(&self, harness: HarnessRef, path: &Path) -> Result<Option<Detected>> {
+    fn detect(&self, participant: Participant, path: &Path) -> Result<Option<Detected>> {
         let identity = identity(path)?;
         if let Some(known) = self.store.detected(path, &identity)? {
             return Ok(Some(known));
         }
-        let output = self.env.command(path).arg("--version").stdin(Stdio::null()).output();
+        let output = participant.env.command(path).arg("--version").stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot start {}", path.display()))?;
         let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
             ensure!(
@@ -221,12 +218,15 @@ impl Host {
                 path.display(),
                 output.status,
                 headline(&String::from_utf8_lossy(&[output.stderr, output.stdout].concat()), 200),
-                compat::of(harness.name()).install_command()
+                compat::of(participant.harness).install_command()
             );
             return Ok(None);
         };
-        let detected =
-            Detected { features: harness.features(self.env.command(path), &version), version };
+        let find = |find: fn(_, &_) -> _| find(participant.env.command(path), &version);
+        let detected = Detected {
+            features: participant.spec().features.map(find).unwrap_or_default(),
+            version,
+        };
         self.store.remember_detected(path, &identity, &detected)?;
         Ok(Some(detected))
     }
@@ -234,19 +234,19 @@ impl Host {
     /// A warning if the version is neither in the accepted range nor proven by a probe.
     pub fn version_warning(
         &self,
-        harness: HarnessRef,
+        participant: Participant,
         program: &Program,
     ) -> Result<Option<String>> {
-        let accepted = &compat::of(harness.name()).accepted;
+        let accepted = &compat::of(participant.harness).accepted;
         let problem = match &program.version {
             Some(version)
                 if accepted.matches(version)
-                    || self.store.has_passed_probe(harness, version)? =>
+                    || self.store.has_passed_probe(participant.harness, version)? =>
             {
                 return Ok(None);
             }
             Some(version) => {
-                format!("{harness} {version} is outside the tested range ({accepted})")
+                format!("{participant} {version} is outside the tested range ({accepted})")
             }
             None => format!("`{} --version` names no version", program.path.display()),
         };

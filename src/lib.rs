@@ -21,6 +21,7 @@ mod host;
 mod location;
 mod mcp;
 mod panes;
+mod participant;
 mod platform;
 mod sandbox;
 mod session;

@@ -2,7 +2,7 @@
 
 use clap::{Args, Parser, Subcommand};
 
-use super::options::{Format, harness_name};
+use super::options::{Format, harness_name, participant_name};
 use super::setup::{SyncMcpArgs, SyncMemoryArgs};
 use crate::harness::{self, HarnessRef};
 
@@ -18,8 +18,8 @@ pub struct Cli {
     pub session: Option<String>,
 
     /// The harness to start in
-    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-    pub active: Option<HarnessRef>,
+    #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+    pub active: Option<String>,
 
     /// Arguments for the harness
     #[arg(last = true)]
@@ -42,8 +42,8 @@ pub enum Command {
     /// Pair a fresh session without entering it
     New {
         /// The harness to make active
-        #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-        active: Option<HarnessRef>,
+        #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+        active: Option<String>,
         /// A name to find the session by
         #[arg(long)]
         name: Option<String>,
@@ -61,8 +61,8 @@ pub enum Command {
     /// Make the next or the named harness active, also in a tandem that is running
     Switch {
         /// The harness [default: the next one]
-        #[arg(value_parser = harness_name())]
-        harness: Option<HarnessRef>,
+        #[arg(value_parser = participant_name())]
+        harness: Option<String>,
         #[command(flatten)]
         format: Format,
     },
@@ -121,8 +121,8 @@ pub enum Command {
     /// Have the other harness review the uncommitted changes, knowing the conversation
     Review {
         /// The reviewer [default: the next harness]
-        #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-        on: Option<HarnessRef>,
+        #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+        on: Option<String>,
         #[command(flatten)]
         format: Format,
     },
@@ -145,8 +145,8 @@ pub enum Command {
     /// Try the real harnesses in a scratch project, on a scripted model
     Demo {
         /// The harness to start in
-        #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-        active: Option<HarnessRef>,
+        #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+        active: Option<String>,
         /// Install missing harnesses into tandem's cache without asking
         #[arg(short, long)]
         yes: bool,
@@ -188,8 +188,8 @@ pub enum Command {
 #[derive(Args)]
 pub struct RunArgs {
     /// The harness to ask
-    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-    pub on: HarnessRef,
+    #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+    pub on: String,
     /// Let the model read files but change none
     #[arg(long)]
     pub read_only: bool,

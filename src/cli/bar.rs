@@ -45,7 +45,7 @@ pub fn draw(bar_state: &BarState) -> Bar {
 }
 
 fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
-    let (name, is_active) = (side.harness.name(), side.harness == bar_state.active);
+    let (name, is_active) = (side.participant.name(), side.participant == bar_state.active);
     let mut items = Vec::new();
     if is_active {
         items.push(item(NAME, Tone::Active, [&format!("● {name}")]));
@@ -97,9 +97,9 @@ fn window(window: &LimitWindow) -> Item {
 fn notice(bar_state: &BarState) -> Item {
     let key = bar_state.switch_key;
     let forms = match &bar_state.notice {
+        None if let Some(text) = &bar_state.remark => return sentence(BACKLOG, Tone::Notice, text),
         None => return item(HINT, Tone::Dim, [&format!("{key} switches"), &key.to_string(), ""]),
         Some(Notice::Refusal(why)) => return sentence(NOTICE, Tone::Trouble, why),
-        Some(Notice::Remark(text)) => return sentence(BACKLOG, Tone::Notice, text),
         Some(Notice::Switching { to, waits_for: None }) => {
             vec![format!("switching to {to}…"), format!("→ {to}")]
         }

@@ -9,7 +9,7 @@ use super::context::{Commands, prompt_from};
 use super::options::Format;
 use super::output::{self, counted, local_time};
 use super::{demo, doctor, log, reference, setup, team, views};
-use crate::harness::HarnessRef;
+use crate::participant::Participant;
 use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source, TurnOutcome, TurnRequest};
 use crate::store::Session;
 use crate::sync::Report;
@@ -34,6 +34,7 @@ impl Commands {
         match command {
             Command::New { active, name, format } => {
                 self.check_all()?;
+                let active = host.named(active.as_deref())?;
                 return self.introduce(session::pair(host, active, name.as_deref(), true)?, format);
             }
             Command::Import { source, name, format } => {
@@ -43,7 +44,7 @@ impl Commands {
                 return Ok(Next::Enter(self.session(id.as_deref().or(named))?, args));
             }
             Command::Switch { harness, format } => {
-                return self.switch(&self.session(named)?, harness, format);
+                return self.switch(&self.session(named)?, host.named(harness.as_deref())?, format);
             }
             Command::Run(args) => return self.run(named, &args),
             Command::Doctor(args) => {
@@ -62,7 +63,8 @@ impl Commands {
             }
             Command::Review { on, format } => {
                 let session = self.session(named)?;
-                let outcome = session::review(host, &session, on, output::progress)?;
+                let outcome =
+                    session::review(host, &session, host.named(on.as_deref())?, output::progress)?;
                 return conclude(&session, outcome, format);
             }
             Command::Wait(args) => return team::wait(self, &args).map(Next::Done),
@@ -147,9 +149,9 @@ impl Commands {
             );
         }
         let sentences: Vec<String> = report.deliveries.iter().flat_map(views::delivery).collect();
-        for harness in self.host.harnesses() {
-            if self.host.store.current_replica(session.conversation, harness)?.is_none() {
-                output::say(&format!("{harness} gets the conversation when it is first used"));
+        for participant in self.host.participants() {
+            if self.host.store.current_replica(session.conversation, participant)?.is_none() {
+                output::say(&format!("{participant} gets the conversation when it is first used"));
             }
         }
         if quarantined > 0 {
@@ -165,7 +167,7 @@ impl Commands {
         })
     }
 
-    fn switch(&self, session: &Session, to: Option<HarnessRef>, format: Format) -> Result<Next> {
+    fn switch(&self, session: &Session, to: Option<Participant>, format: Format) -> Result<Next> {
         if let Some(switch) = session::switch_running(&self.host, session, to)? {
             let RemoteSwitch { to, waits_for, skipped } = switch;
             skipped.iter().for_each(|why| output::warn(why));
@@ -219,10 +221,11 @@ impl Commands {
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
         let prompt = prompt_from(&args.prompt)?;
         let session = self.session(named)?;
-        self.check_harnesses(&[args.on])?;
+        let participant = self.host.participant(&args.on)?;
+        self.check_programs(&[participant])?;
         self.warn_of_absences(Some(&session))?;
         let request = TurnRequest {
-            harness: args.on,
+            participant,
             prompt: &prompt,
             is_read_only: args.read_only,
             may_fail_over: args.failover,
@@ -240,12 +243,12 @@ fn conclude(session: &Session, outcome: TurnOutcome, format: Format) -> Result<N
     let answer = outcome.answer?;
     if format.json {
         output::json(
-            &json!({ "id": session.id, "harness": outcome.harness.name(), "answer": answer }),
+            &json!({ "id": session.id, "harness": outcome.participant.name(), "answer": answer }),
         )?;
     } else {
         output::verbatim(answer.as_bytes())?;
     }
-    Ok(Next::Done(u8::from(outcome.report.has_failed(outcome.harness))))
+    Ok(Next::Done(u8::from(outcome.report.has_failed(outcome.participant))))
 }
 
 /// Tells on stderr what a sync delivered.
@@ -261,9 +264,9 @@ fn pick(mut candidates: Vec<Candidate>, may_ask: bool) -> Result<Candidate> {
     if candidates.len() == 1 || !may_ask {
         return Ok(candidates.remove(0));
     }
-    for (index, Candidate { harness, modified, title, .. }) in candidates.iter().enumerate() {
+    for (index, Candidate { participant, modified, title, .. }) in candidates.iter().enumerate() {
         let time = local_time(Timestamp::try_from(*modified).unwrap_or_default());
-        output::say(&format!("{:>3}  {time}  {harness:<8}  {title}", index + 1));
+        output::say(&format!("{:>3}  {time}  {participant:<8}  {title}", index + 1));
     }
     loop {
         let Some(answer) = output::ask("import which? [1] ")? else {

@@ -5,8 +5,8 @@ use std::io::Read;
 use anyhow::{Context, Result};
 
 use super::{output, progress};
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::session;
 use crate::store::Session;
 
@@ -34,8 +34,8 @@ impl Commands {
         )
     }
 
-    pub fn check_harnesses(&self, harnesses: &[HarnessRef]) -> Result<()> {
-        session::check_harnesses(&self.host, harnesses)?
+    pub fn check_programs(&self, participants: &[Participant]) -> Result<()> {
+        session::check_programs(&self.host, participants)?
             .iter()
             .for_each(|warning| output::warn(warning));
         Ok(())
@@ -44,7 +44,7 @@ impl Commands {
     pub fn check_all(&self) -> Result<()> {
         session::ensure_enough(&self.host)?;
         self.warn_of_absences(None)?;
-        self.check_harnesses(&self.host.harnesses())
+        self.check_programs(&self.host.participants())
     }
 
     pub fn warn_of_absences(&self, session: Option<&Session>) -> Result<()> {

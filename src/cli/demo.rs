@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 use super::context::Commands;
 use super::output;
 use crate::convert::Converter;
-use crate::harness::{self, HarnessRef};
+use crate::harness::HarnessRef;
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::sandbox::{Sandbox, TestedSet, USE_TOOLS, check_runs};
 use crate::store::Session;
@@ -24,13 +25,13 @@ pub struct Demo {
 pub fn prepare(
     user: &Environment,
     converter: &Arc<dyn Converter>,
-    active: Option<HarnessRef>,
+    active: Option<String>,
     may_install: bool,
 ) -> Result<Option<Box<Demo>>> {
     let config = host::load_config(user)?;
-    let installed = harness::ALL
-        .map(|harness| Some((harness, host::find_program(user, &config, harness).ok()?)));
-    let mut programs: Vec<_> = installed.into_iter().flatten().collect();
+    let installed = |it: Participant| Some((it.harness, it.program_path().ok()?));
+    let mut programs: Vec<_> =
+        Participant::all(user, &config).into_iter().filter_map(installed).collect();
     programs.retain(|(harness, program)| {
         let warn = |error: &_| output::warn(&format!("going on without your {harness}: {error:#}"));
         check_runs(user, program).inspect_err(warn).is_ok()
@@ -44,7 +45,7 @@ pub fn prepare(
     );
     let sandbox = Sandbox::start(user, &programs)?;
     let host = sandbox.host(converter)?;
-    let session = session::pair(&host, active, None, false)?;
+    let session = session::pair(&host, host.named(active.as_deref())?, None, false)?;
     output::say(&format!(
         "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
          it received. No account is used, and nothing is kept.\n\n  \

@@ -96,7 +96,7 @@ pub fn quarantine(
             let about = format!(
                 "  {}  {}, turn {}: {}",
                 local_time(record.at),
-                record.harness,
+                record.participant,
                 record.turn,
                 record.reason
             );

@@ -93,7 +93,7 @@ impl Printer<'_> {
         let heading = format!(
             "{session} {} ({}, {}{state})",
             entry.turn,
-            entry.harness,
+            entry.participant,
             local_time(entry.at)
         );
         output::labelled(
@@ -147,7 +147,7 @@ impl Printer<'_> {
 fn speaker(entry: &LogEntry) -> String {
     match &entry.event {
         Event::Prompt(_) => "user".to_owned(),
-        Event::Answer(_) => entry.harness.to_string(),
+        Event::Answer(_) => entry.participant.to_string(),
         Event::Tool(used) if used.outcome.failed => "tool (failed)".to_owned(),
         Event::Tool(_) => "tool".to_owned(),
         Event::Note(_) => "note".to_owned(),
@@ -190,7 +190,7 @@ fn as_json(entry: &LogEntry) -> Value {
     };
     let message = entry.event.message();
     let mut object = json!({ "session": entry.session.id, "conversation": entry.conversation, "turn": entry.turn,
-        "harness": entry.harness.name(), "at": entry.at, "kind": kind, "role": role,
+        "harness": entry.participant.name(), "at": entry.at, "kind": kind, "role": role,
         "discarded": entry.is_discarded, "text": message.text, "images": message.images });
     if let Event::Tool(used) = &entry.event {
         object["call"] = json!(used.tool);

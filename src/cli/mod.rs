@@ -23,13 +23,14 @@ use std::io::{Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::convert::Converter;
 use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;
 use crate::{panes, session, terminal};
@@ -78,7 +79,8 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
     let (mut commands, next) = match cli.command {
         Some(Command::Report { harness }) => return report(&env, harness),
         Some(Command::Guard { harness }) => {
-            return harness.consulting().guard(&env, &stdin()?).map(|()| 0);
+            let consulting = harness.spec().consulting.context("it is no colleague")?;
+            return consulting.guard(&env, &stdin()?).map(|()| 0);
         }
         Some(Command::Mcp { read_only }) => {
             return crate::mcp::serve(env, converter, read_only).map(|()| 0);
@@ -114,7 +116,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             let commands = open(env, converter)?;
             let session = match cli.session {
                 Some(named) => commands.session(Some(&named))?,
-                None => start(&commands, cli.active, &cli.args)?,
+                None => start(&commands, commands.host.named(cli.active.as_deref())?, &cli.args)?,
             };
             (commands, Next::Enter(session, cli.args))
         }
@@ -133,13 +135,13 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
 }
 
 /// Entering checks the active harness; the shadows are checked here, before anything is made.
-fn start(commands: &Commands, active: Option<HarnessRef>, args: &[String]) -> Result<Session> {
-    let mut shadows = commands.host.harnesses();
+fn start(commands: &Commands, active: Option<Participant>, args: &[String]) -> Result<Session> {
+    let mut shadows = commands.host.participants();
     let active = active.or(shadows.first().copied());
-    shadows.retain(|&harness| Some(harness) != active && !harness.starts_slowly());
-    active.map(|active| commands.host.program_path(active)).transpose()?;
+    shadows.retain(|&participant| Some(participant) != active && participant.joins_unasked());
+    active.map(|active| active.program_path()).transpose()?;
     session::ensure_enough(&commands.host)?;
-    commands.check_harnesses(&shadows)?;
+    commands.check_programs(&shadows)?;
     active.map(|active| commands.host.give_args(active, args)).transpose()?;
     session::pair(&commands.host, active, None, false)
 }
@@ -161,7 +163,8 @@ fn stdin() -> Result<Vec<u8>> {
 /// Takes the prompt on stdin, and prints the answer or the provider's failure.
 fn drive(env: &Environment, harness: HarnessRef, args: &[String]) -> Result<u8> {
     let prompt = std::io::read_to_string(std::io::stdin())?;
-    match harness.drive(env, args, &prompt)? {
+    let drive = harness.spec().drive.context("it takes its turns itself; use `tandem run`")?;
+    match drive(env, args, &prompt)? {
         Ok(answer) => output::verbatim(answer.as_bytes()).map(|()| 0),
         Err(failure) => output::json(&failure).map(|()| crate::harness::DRIVE_FAILED),
     }

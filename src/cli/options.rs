@@ -12,7 +12,11 @@ pub struct Format {
     pub json: bool,
 }
 
+/// The host tells which participant that is, once it has read the configuration.
+pub fn participant_name() -> PossibleValuesParser {
+    harness::ALL.map(|harness| PossibleValue::new(harness.name()).alias(harness.spec().tag)).into()
+}
+
 pub fn harness_name() -> impl TypedValueParser<Value = HarnessRef> {
-    let names = harness::ALL.map(|harness| PossibleValue::new(harness.name()).alias(harness.tag()));
-    PossibleValuesParser::new(names).try_map(|name| harness::by_name(&name))
+    participant_name().try_map(|name| harness::by_name(&name).ok_or("no such harness"))
 }

@@ -4,9 +4,8 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::context::Commands;
-use super::options::{Format, harness_name};
+use super::options::{Format, participant_name};
 use super::output::{self, counted};
-use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::setup::{self, McpPlan};
 use crate::store::Session;
@@ -14,8 +13,8 @@ use crate::store::Session;
 #[derive(Args)]
 pub struct SyncMemoryArgs {
     /// Keep this harness's block, and overwrite the edits in the others
-    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-    from: Option<HarnessRef>,
+    #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+    from: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -40,7 +39,7 @@ pub fn sync_memory(commands: &Commands, named: Option<&str>, args: &SyncMemoryAr
     let host = &commands.host;
     let is_chosen = named.is_some() || commands.chosen.is_some();
     let cwd = if is_chosen { commands.session(named)?.cwd } else { host.env.cwd.clone() };
-    let report = setup::share_memory(host, &cwd, args.from);
+    let report = setup::share_memory(host, &cwd, host.named(args.from.as_deref())?);
     if args.format.json {
         output::json(&report)?;
     }

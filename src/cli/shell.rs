@@ -49,14 +49,14 @@ impl Shell<'_> {
         self.commands.chosen = Some(session.id.clone());
         let (host, wanted) = (&self.commands.host, session.active);
         let session = &session::stand_in(host, session)?;
-        if session.active != wanted && host.program_path(wanted).is_ok() {
-            self.commands.check_harnesses(&[wanted])?;
+        if session.active != wanted && wanted.program_path().is_ok() {
+            self.commands.check_programs(&[wanted])?;
         }
         ensure!(
             session.active == wanted || args.is_empty(),
             "the arguments are for {wanted}, which cannot start; `tandem doctor` says why"
         );
-        self.commands.check_harnesses(&[session.active])?;
+        self.commands.check_programs(&[session.active])?;
         self.commands.warn_of_absences(Some(session))?;
         let on_ready = |report: &Report, notes: &[String]| {
             notes.iter().for_each(|sentence| output::say(sentence));
@@ -74,7 +74,7 @@ impl Shell<'_> {
             Err(error) => output::warn(&format!("the last turns are not synced: {error:#}")),
         }
         if self.code != 0 && !self.is_over {
-            output::say(&format!("{} ended with exit code {}", finished.harness, self.code));
+            output::say(&format!("{} ended with exit code {}", finished.participant, self.code));
             self.say_how_to_continue();
         }
         Ok(())

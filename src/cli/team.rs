@@ -7,9 +7,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Commands, prompt_from};
-use super::options::{Format, harness_name};
+use super::options::{Format, participant_name};
 use super::output;
-use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::panes::{self, Address, Key, Layout};
 use crate::session::CallContext;
@@ -18,8 +17,8 @@ use crate::team::{self, Spawn, Spawned};
 #[derive(Args)]
 pub struct SpawnArgs {
     /// The harness to start in
-    #[arg(long, value_name = "HARNESS", value_parser = harness_name())]
-    active: Option<HarnessRef>,
+    #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+    active: Option<String>,
     /// A name to find the worker by
     #[arg(long)]
     name: Option<String>,
@@ -90,7 +89,7 @@ pub struct CloseArgs {
 pub fn spawn(host: &Host, args: SpawnArgs) -> Result<()> {
     let prompt = (!args.prompt.is_empty()).then(|| prompt_from(&args.prompt)).transpose()?;
     let request = Spawn {
-        active: args.active,
+        active: host.named(args.active.as_deref())?,
         name: args.name.as_deref(),
         prompt: prompt.as_deref(),
         wants_worktree: args.worktree,

@@ -23,11 +23,11 @@ pub fn status(status: &Status) -> Result<()> {
     field("last synced", &last_synced_at.map_or_else(|| "never".to_owned(), local_time))?;
     let hint = if status.quarantined > 0 { "; see `tandem quarantine`" } else { "" };
     field("quarantined", &format!("{}{hint}", counted(status.quarantined, "record")))?;
-    for side in &status.harnesses {
+    for side in &status.participants {
         let version =
             side.version.as_ref().map_or_else(|| "unknown".to_owned(), ToString::to_string);
         output::line("")?;
-        field(side.harness.name(), &format!("{}, version {version}", side.role))?;
+        field(side.participant.name(), &format!("{}, version {version}", side.role))?;
         field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
         if let Some(path) = &side.path {
             field(
@@ -62,7 +62,7 @@ pub fn sessions(sessions: &[Listed]) -> Result<()> {
         let name = session.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
         let name = match session.kind {
             SessionKind::User => name,
-            other => format!("({}) {name}", other.name()),
+            other => format!("({other}) {name}"),
         };
         let title = headline(session.title.as_deref().unwrap_or("(no prompt yet)"), 50);
         let (used, cwd) = (local_time(session.last_used_at), session.cwd.display());
@@ -74,18 +74,18 @@ pub fn sessions(sessions: &[Listed]) -> Result<()> {
 
 /// What a sync did for one harness, a sentence each.
 pub fn delivery(to: &Delivered) -> Vec<String> {
-    let harness = to.harness;
+    let participant = to.participant;
     let delivered = format!("{} ({})", counted(to.turns, "turn"), counted(to.events, "event"));
     let sentences = [
         to.rebuilt_because
             .as_ref()
-            .map(|why| format!("{harness} continues in a new native session, because {why}")),
-        to.was_rewound.then(|| format!("{harness} was rewound to match")),
-        (to.events > 0).then(|| format!("{harness} received {delivered}")),
-        to.summarised_turns.map(|turns| summarised(harness, turns)),
+            .map(|why| format!("{participant} continues in a new native session, because {why}")),
+        to.was_rewound.then(|| format!("{participant} was rewound to match")),
+        (to.events > 0).then(|| format!("{participant} received {delivered}")),
+        to.summarised_turns.map(|turns| summarised(participant, turns)),
         to.waits_for.as_ref().filter(|_| to.pending_events > 0).map(|who| {
             format!(
-                "{} for {harness} must wait: the session is open in {who}",
+                "{} for {participant} must wait: the session is open in {who}",
                 counted(to.pending_events, "event")
             )
         }),
@@ -93,7 +93,7 @@ pub fn delivery(to: &Delivered) -> Vec<String> {
     sentences.into_iter().flatten().collect()
 }
 
-pub fn summarised(harness: &str, turns: u64) -> String {
+pub fn summarised(participant: &str, turns: u64) -> String {
     let what = match turns {
         0 => "the last turn was shortened".to_owned(),
         _ => format!(
@@ -101,7 +101,7 @@ pub fn summarised(harness: &str, turns: u64) -> String {
             counted(turns, "older turn")
         ),
     };
-    format!("to fit {harness}'s window, {what}; `tandem log` has everything")
+    format!("to fit {participant}'s window, {what}; `tandem log` has everything")
 }
 
 /// Tells of a sync that was not what the user asked for: its trouble, and nothing routine.

@@ -16,7 +16,7 @@ use toml_edit::{Document, Item};
 
 pub use switch_key::SwitchKey;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Config {
     /// Who takes part, in switching order. Empty means every installed harness.
     pub harnesses: Vec<String>,
@@ -25,10 +25,10 @@ pub struct Config {
     pub has_bar: bool,
     pub team: TeamConfig,
     pub mcp: McpSettings,
-    sections: Vec<(String, HarnessConfig)>,
+    pub sections: Vec<(String, HarnessConfig)>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct McpSettings {
     /// The harnesses that tandem launches get its server.
     pub is_registered: bool,

@@ -32,7 +32,7 @@ fn tagged(tag: &str, text: &str) -> String {
 pub fn split_source(mut text: &str) -> (Option<&str>, &str) {
     let mut first = None;
     while let Some((name, rest)) = text.strip_prefix("[via ").and_then(|rest| rest.split_once(']'))
-        && crate::harness::by_tag(name).is_some()
+        && crate::harness::by_name(name).is_some_and(|harness| harness.spec().tag == name)
     {
         first = first.or(Some(name));
         text = after_separator(rest);

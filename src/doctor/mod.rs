@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::conversation::headline;
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::session;
 use crate::store::Session;
 pub use probe::probe;
@@ -56,7 +56,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     checks.extend(full_disks(host, session)?);
     // A failure shows in the database's own check.
     let _ = host.store.forget_detected();
-    checks.extend(host.harnesses().into_iter().map(|harness| program(host, harness)));
+    checks.extend(host.participants().into_iter().map(|participant| program(host, participant)));
     let absences = session::absences(host, session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
     checks
@@ -80,7 +80,9 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         ));
     }
     checks.extend(
-        host.harnesses().into_iter().map(|harness| examine_replica(host, session, harness)),
+        host.participants()
+            .into_iter()
+            .map(|participant| examine_replica(host, session, participant)),
     );
     checks.push(match host.store.quarantine_count(&session.id)? {
         0 => Check::new("quarantine", Verdict::Ok, "empty"),
@@ -124,14 +126,14 @@ fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     Ok(folders.filter_map(try_writing).collect())
 }
 
-fn program(host: &Host, harness: HarnessRef) -> Check {
+fn program(host: &Host, participant: Participant) -> Check {
     let found = host
-        .program(harness)
-        .and_then(|program| Ok((host.version_warning(harness, &program)?, program)));
+        .program(participant)
+        .and_then(|program| Ok((host.version_warning(participant, &program)?, program)));
     match found {
-        Ok((Some(warning), _)) => Check::new(harness.name(), Verdict::Warning, warning),
+        Ok((Some(warning), _)) => Check::new(participant.name(), Verdict::Warning, warning),
         found => Check::of(
-            harness.name(),
+            participant.name(),
             found.map(|(_, program)| {
                 let version =
                     program.version.map(|version| version.to_string()).unwrap_or_default();
@@ -144,14 +146,14 @@ fn program(host: &Host, harness: HarnessRef) -> Check {
 /// One small call to each harness's real model.
 pub fn live(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let ask_each = |session: &Session| {
-        let ask = |harness: HarnessRef| {
-            let answer = session::check_live(host, session, harness);
+        let ask = |participant: Participant| {
+            let answer = session::check_live(host, session, participant);
             Check::of(
-                format!("{harness} live"),
+                format!("{participant} live"),
                 answer.map(|answer| format!("answered: {}", headline(&answer, 60))),
             )
         };
-        host.harnesses().into_iter().map(ask).collect()
+        host.participants().into_iter().map(ask).collect()
     };
     match session {
         Some(session) => Ok(ask_each(session)),

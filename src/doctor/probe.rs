@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Check;
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::sandbox::model::{Request, Step};
 use crate::sandbox::{Sandbox, USE_TOOLS};
 use crate::session::{self, TurnRequest};
@@ -13,33 +13,36 @@ use crate::store::Session;
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     session::ensure_enough(host)?;
-    let harnesses = host.harnesses();
-    let programs = harnesses.iter().map(|&harness| Ok((harness, host.program_path(harness)?)));
+    let mut participants = host.participants();
+    participants.retain(|participant| participant.spec().sandbox.is_some());
+    let programs = participants
+        .iter()
+        .map(|&participant| Ok((participant.harness, participant.program_path()?)));
     let sandbox = Sandbox::start(&host.env, &programs.collect::<Result<Vec<_>>>()?)?;
     let inside = sandbox.host(&host.converter)?;
     let session = session::pair(&inside, None, None, true)?;
+    let participants = inside.participants();
     let probe = Probe { sandbox: &sandbox, host: &inside, session: &session };
-    for &harness in &harnesses {
-        on_step(&format!("{harness} uses its tools"));
-        probe.turn(harness, &format!("{} {USE_TOOLS}", first_prompt(harness)))?;
+    for &participant in &participants {
+        on_step(&format!("{participant} uses its tools"));
+        probe.turn(participant, &format!("{} {USE_TOOLS}", first_prompt(participant)))?;
     }
     let mut checks = Vec::new();
-    for &harness in &harnesses {
-        on_step(&format!("{harness} takes up the conversation"));
-        let seen = probe.turn(harness, "What happened so far? #quiet").and_then(|request| {
-            harnesses
+    for &participant in &participants {
+        on_step(&format!("{participant} takes up the conversation"));
+        let seen = probe.turn(participant, "What happened so far? #quiet").and_then(|request| {
+            participants
                 .iter()
-                .try_for_each(|&author| check_history(&request.history, harness, author))
+                .try_for_each(|&author| check_history(&request.history, participant, author))
         });
         let detail = "its model received every prompt, answer and tool call, once";
-        checks.push(Check::of(format!("{harness} probe"), seen.map(|()| detail.to_owned())));
+        checks.push(Check::of(format!("{participant} probe"), seen.map(|()| detail.to_owned())));
     }
     if checks.iter().all(|check| check.status == super::Verdict::Ok) {
-        for harness in harnesses {
-            inside
-                .program(harness)?
-                .version
-                .map_or(Ok(()), |version| host.store.remember_probe(harness, &version))?;
+        for participant in participants {
+            inside.program(participant)?.version.map_or(Ok(()), |version| {
+                host.store.remember_probe(participant.harness, &version)
+            })?;
         }
     }
     Ok(checks)
@@ -53,10 +56,10 @@ struct Probe<'a> {
 
 impl Probe<'_> {
     /// Returns the turn's last request.
-    fn turn(&self, harness: HarnessRef, prompt: &str) -> Result<Request> {
+    fn turn(&self, participant: Participant, prompt: &str) -> Result<Request> {
         let before = self.sandbox.model.requests()?.len();
         let request = TurnRequest {
-            harness,
+            participant,
             prompt,
             is_read_only: false,
             may_fail_over: false,
@@ -65,22 +68,23 @@ impl Probe<'_> {
         let outcome = session::run_turn(self.host, self.session, &request)?;
         let mut requests = self.sandbox.model.requests()?.split_off(before);
         if let Some(rule) = requests.iter().find_map(|request| request.broken_rules.first()) {
-            bail!("{harness} sent a history that the real API would refuse: {rule}");
+            bail!("{participant} sent a history that the real API would refuse: {rule}");
         }
         outcome.answer?;
         outcome.report.complete()?;
         requests.retain(|request| !request.side);
-        requests.pop().with_context(|| format!("{harness} did not call the scripted model"))
+        requests.pop().with_context(|| format!("{participant} did not call the scripted model"))
     }
 }
 
-fn first_prompt(harness: HarnessRef) -> String {
-    format!("Probe of {harness}.")
+fn first_prompt(participant: Participant) -> String {
+    format!("Probe of {participant}.")
 }
 
 /// Checks what `reader`'s model was sent of `author`'s tool script.
-fn check_history(history: &[Step], reader: HarnessRef, author: HarnessRef) -> Result<()> {
-    let (own, theirs) = (reader.tool_script(), author.tool_script());
+fn check_history(history: &[Step], reader: Participant, author: Participant) -> Result<()> {
+    let script_of = |it: Participant| it.spec().sandbox.map(|sandbox| (sandbox.tool_script)());
+    let (own, theirs) = script_of(reader).zip(script_of(author)).context("there is no script")?;
     let once = |what: &str, matches: &dyn Fn(&Step) -> bool| {
         let count = history.iter().filter(|step| matches(step)).count();
         ensure!(count == 1, "{reader}'s model received {author}'s {what} {count} times, not once");

@@ -7,16 +7,17 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::{Check, Verdict};
-use crate::harness::{self, Decoded, HarnessRef, Native};
+use crate::harness::{Decoded, Native};
 use crate::host::{Host, database_path};
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session;
-use crate::store::{self, Kind, Role, Seq, Store};
+use crate::store::{self, Kind, Seq, State, Store};
 use crate::sync::{self, Marker, SessionLock};
 
 struct Marked {
     marker: Marker,
-    harness: HarnessRef,
+    participant: Participant,
     native: Native,
     modified: SystemTime,
 }
@@ -24,7 +25,7 @@ struct Marked {
 /// Renames the database if it is corrupt, so that a new one can be made.
 pub fn set_aside_if_corrupt(env: &Environment) -> Result<Option<Check>> {
     let path = database_path(env);
-    match Store::open(&path).and_then(|store| store.faults()) {
+    match Store::open(&path, Vec::new()).and_then(|store| store.faults()) {
         Ok(faults) if faults.is_empty() => return Ok(None),
         Err(error) if !store::is_corruption(&error) => return Err(error),
         _ => {}
@@ -69,17 +70,17 @@ fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String,
     let mut settled = session::forgotten(host)?;
     settled.extend(host.store.sessions()?.into_iter().map(|session| session.id));
     let mut lost: BTreeMap<String, Vec<Marked>> = BTreeMap::new();
-    for harness in harness::ALL {
-        for native in harness.list(&host.env, project) {
+    for &participant in &host.store.participants {
+        for native in participant.list(project) {
             if host.store.replica_with_native_id(&native.id)?.is_none()
-                && let Some(marker) = last_marker(host, harness, &native)
-                && marker.replica == harness.name()
+                && let Some(marker) = last_marker(participant, &native)
+                && marker.replica == participant.name()
                 && !settled.contains(&marker.session)
-                && let Some(modified) = harness.modified(&native)
+                && let Some(modified) = participant.modified(&native)
             {
                 lost.entry(marker.session.clone()).or_default().push(Marked {
                     marker,
-                    harness,
+                    participant,
                     native,
                     modified,
                 });
@@ -90,8 +91,8 @@ fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String,
 }
 
 /// A native session that was imported has the markers of its earlier pairs too.
-fn last_marker(host: &Host, harness: HarnessRef, native: &Native) -> Option<Marker> {
-    let mut transcript = harness.open(&host.env, native, None).ok()?;
+fn last_marker(participant: Participant, native: &Native) -> Option<Marker> {
+    let mut transcript = participant.open(native, None).ok()?;
     let markers = transcript.findings().filter_map(|decoded| match decoded {
         Ok(Decoded::OpeningNote(note)) => Marker::in_note(&note),
         _ => None,
@@ -114,23 +115,23 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
         name.as_deref().filter(|_| is_name_free),
         *kind,
         project,
-        latest.harness,
+        latest.participant,
     )?;
     for _ in 1..natives.iter().map(|marked| marked.marker.conversation).max().unwrap_or(1) {
         store.start_conversation(id)?;
     }
     let conversations = store.conversations(id)?;
-    for Marked { marker, harness, native, .. } in &natives {
+    for Marked { marker, participant, native, .. } in &natives {
         store.add_replica(
             conversations[marker.conversation - 1],
-            *harness,
+            *participant,
             native,
-            Role::Current,
+            State::Current,
         )?;
     }
     conversations.iter().try_for_each(|&conversation| sync::merge_replicas(host, conversation))?;
     let current = conversations[latest.marker.conversation - 1];
     store.set_conversation(id, current)?;
     let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;
-    store.note_use(id, last_prompt.map_or(latest.harness, |prompt| prompt.author))
+    store.note_use(id, last_prompt.map_or(latest.participant, |prompt| prompt.author))
 }

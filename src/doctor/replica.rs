@@ -7,15 +7,16 @@ use anyhow::Result;
 use super::{Check, Verdict};
 use crate::conversation::{Event, Key};
 use crate::convert::images;
-use crate::harness::{Change, Decoded, Found, HarnessRef, Location};
+use crate::harness::{Change, Decoded, Found, Location};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::{Kind, Replica, Seq, Session};
 use crate::sync::{self, Goal, Report, SessionLock};
 
-pub fn examine(host: &Host, session: &Session, harness: HarnessRef) -> Check {
+pub fn examine(host: &Host, session: &Session, participant: Participant) -> Check {
     let examine = || {
         let _lock = SessionLock::take(host, &session.id)?;
-        let Some(replica) = host.store.current_replica(session.conversation, harness)? else {
+        let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
             return Ok("not created yet".to_owned());
         };
         let faults = faults(host, &replica)?;
@@ -30,7 +31,7 @@ pub fn examine(host: &Host, session: &Session, harness: HarnessRef) -> Check {
             count => format!("agrees with the journal; {count} event(s) wait to be delivered"),
         })
     };
-    Check::of(format!("{harness} session"), examine())
+    Check::of(format!("{participant} session"), examine())
 }
 
 /// Reads every native session anew, and rebuilds each faulty one from the journal.
@@ -40,7 +41,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     for mut replica in host.store.current_replicas(session.conversation)? {
         // One that cannot be read fails its own check, and the others are still mended.
         if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
-            replica.damage = Some(fault);
+            replica.state.mark_faulty(&fault);
             host.store.save_replica(&replica)?;
         }
     }
@@ -51,35 +52,35 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
             "rebuilt from the journal, because {}; the old one is untouched",
             to.rebuilt_because?
         );
-        Some(Check::new(format!("{} repair", to.harness), Verdict::Ok, detail))
+        Some(Check::new(format!("{} repair", to.participant), Verdict::Ok, detail))
     });
     let failed = failures
         .into_iter()
-        .map(|(harness, error)| Check::of(format!("{harness} repair"), Err(error)));
+        .map(|(participant, error)| Check::of(format!("{participant} repair"), Err(error)));
     Ok(rebuilt.chain(failed).collect())
 }
 
 fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
-    if let Some(damage) = &replica.damage {
-        return Ok(vec![damage.clone()]);
+    if let Some(damage) = replica.state.fault() {
+        return Ok(vec![damage.to_owned()]);
     }
-    let (harness, mut replica) = (replica.harness, replica.clone());
-    match harness.locate(&host.env, &replica.native.id, Some(&replica.native.path)) {
+    let (participant, mut replica) = (replica.participant, replica.clone());
+    match participant.locate(&replica.native.id, Some(&replica.native.path)) {
         Some(Location::Same(path)) => replica.native.path = path,
         Some(Location::Earlier(_)) => return Ok(vec![sync::FALLEN_BACK.to_owned()]),
         // The user has rewound since the last sync; the file known so far is checked.
         Some(Location::Successor(_)) | None => {}
     }
-    match sync::open_transcript(host, &replica)?.change()? {
+    match replica.open()?.change()? {
         Change::NotYetCreated => return Ok(Vec::new()),
         Change::Deleted => return Ok(vec![sync::GONE.to_owned()]),
         _ => {}
     }
-    let is_elsewhere = !host.account(harness).has(&replica.native.path);
-    if is_elsewhere && harness.refusal(&replica.native).is_none() {
+    let is_elsewhere = !host.account(participant).has(&replica.native.path);
+    if is_elsewhere && participant.harness.refusal(&replica.native, None).is_none() {
         return Ok(vec![sync::ELSEWHERE.to_owned()]);
     }
-    let mut faults = harness.audit(&replica.native)?;
+    let mut faults = participant.harness.audit(&replica.native)?;
     faults.extend(disagreements(host, &replica)?);
     if host.store.intent(&replica)?.is_some() {
         faults.push("a delivery to it was interrupted".to_owned());
@@ -89,7 +90,7 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
 
 fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let store = &host.store;
-    let mut transcript = replica.harness.open(&host.env, &replica.native, None)?;
+    let mut transcript = replica.participant.open(&replica.native, None)?;
     let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
     let (mut repeated, mut corrupt) = (0, None);
     // Since the last compaction: all images, and the delivered ones that only a few may stand by.
@@ -132,7 +133,7 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let mut missing = 0;
     for node in store.held_after(replica, None)?.iter().filter(|node| !found.contains(&node.seq)) {
         let header = store.header(node.seq)?;
-        let is_own_stand_in = header.kind == Kind::StandIn && header.author == replica.harness;
+        let is_own_stand_in = header.kind == Kind::StandIn && header.author == replica.participant;
         missing += u64::from(
             !is_own_stand_in && !header.is_discarded && header.seq >= replica.compacted_through,
         );

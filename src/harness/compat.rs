@@ -22,8 +22,8 @@ static TABLE: LazyLock<HashMap<String, Compat>> = LazyLock::new(|| {
 });
 
 /// The row of a registered harness.
-pub fn of(harness: &str) -> &'static Compat {
-    &TABLE[harness]
+pub fn of(harness: super::HarnessRef) -> &'static Compat {
+    &TABLE[harness.name()]
 }
 
 impl Compat {
@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn every_harness_has_a_row_that_accepts_its_tested_versions() {
         for harness in crate::harness::ALL {
-            let row = of(harness.name());
+            let row = of(harness);
             assert!(!row.tested.is_empty());
             assert!(row.tested.iter().all(|tested| row.accepted.matches(tested)));
         }

@@ -36,6 +36,10 @@ pub trait Consulting {
     fn is_read_only(&self, env: &Environment, caller: &Caller) -> bool;
 }
 
+pub fn all() -> impl Iterator<Item = &'static dyn Consulting> {
+    super::ALL.into_iter().filter_map(|harness| harness.spec().consulting)
+}
+
 /// A command that reads a tool call on stdin, and fails if [`Consulting::guard`] does.
 pub fn guard_command(harness: &str) -> Result<Vec<String>> {
     let tandem = own_program().context("cannot find tandem's own program")?;

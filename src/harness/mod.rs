@@ -5,7 +5,7 @@ mod claude;
 mod codex;
 pub mod compat;
 pub mod composer;
-mod consulting;
+pub mod consulting;
 mod editable;
 mod flags;
 #[cfg(test)]
@@ -22,23 +22,21 @@ mod options;
 mod reset_time;
 #[cfg(test)]
 mod simulator;
+mod spec;
 mod transcript;
 mod wording;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
 use jiff::Timestamp;
 use semver::Version;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::platform::environment::Environment;
 use crate::platform::{entries, processes};
-use crate::terminal::Noise;
 pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use flags::Flags;
 pub use instructions::{ForeignFile, Instructions, project_folders};
@@ -46,6 +44,7 @@ pub use limits::*;
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};
 pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Tracker};
+pub use spec::{Interface, Sandboxing, Spec, Storage, ToolScript};
 pub use transcript::*;
 
 pub type HarnessRef = &'static dyn Harness;
@@ -53,52 +52,23 @@ pub type HarnessRef = &'static dyn Harness;
 /// Every harness, in the default switching order.
 pub static ALL: [HarnessRef; 3] = [&claude::Claude, &codex::Codex, &opencode::Opencode];
 
-/// tandem's hidden command that runs [`Harness::drive`].
+/// tandem's hidden command that runs [`Spec::drive`].
 pub const DRIVE: &str = "__drive";
 /// That command's exit code when its stdout holds a [`Failure`], as JSON.
 pub const DRIVE_FAILED: u8 = 75;
 
-pub fn by_name(name: &str) -> Result<HarnessRef> {
-    let found = ALL.into_iter().find(|harness| harness.name() == name || harness.tag() == name);
-    found.ok_or_else(|| anyhow!("{name:?} is not a harness; choose from {}", names().join(", ")))
-}
-
-pub fn by_tag(tag: &str) -> Option<HarnessRef> {
-    ALL.into_iter().find(|harness| harness.tag() == tag)
+/// A harness also goes by its tag.
+pub fn by_name(name: &str) -> Option<HarnessRef> {
+    ALL.into_iter().find(|harness| harness.name() == name || harness.spec().tag == name)
 }
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|harness| harness.name()).collect()
 }
 
+/// What every harness must implement. All else is optional, and stands in its [`Spec`].
 pub trait Harness: Sync {
-    /// Its name on the command line and in `config.toml`, and that of its program.
-    fn name(&self) -> &'static str;
-
-    /// Its name in `[via …]`.
-    fn tag(&self) -> &'static str;
-
-    fn account(&self, program: &Program) -> Account;
-
-    /// The model of its next turn in a native session, given the name and the window that the
-    /// session has shown last.
-    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model;
-
-    /// Whether Ctrl-P opens a menu, and does not recall the previous prompt.
-    fn has_palette(&self) -> bool {
-        false
-    }
-
-    /// Whether its program takes seconds to answer. It is then started only for its own sake, and
-    /// joins a conversation when it is first needed.
-    fn starts_slowly(&self) -> bool {
-        false
-    }
-
-    /// What this version can do, as far as launching it is concerned.
-    fn features(&self, _program: Command, _version: &Version) -> Vec<String> {
-        Vec::new()
-    }
+    fn spec(&self) -> &'static Spec;
 
     /// Makes an empty native session, without a model call.
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native>;
@@ -112,35 +82,8 @@ pub trait Harness: Sync {
     /// Every native session, or those begun in the folder `project`.
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native>;
 
-    /// What a transcript file says of itself, if it is in this harness's format.
-    fn identify(&self, file: &Path) -> Option<Identity>;
-
-    /// The folder that the native session was last worked in.
-    fn folder(&self, native: &Native) -> Option<PathBuf> {
-        self.identify(&native.path)?.cwd
-    }
-
-    fn modified(&self, native: &Native) -> Option<SystemTime> {
-        native.path.metadata().and_then(|file| file.modified()).ok()
-    }
-
-    /// One of these changes whenever the native session does, and maybe at other times.
-    fn files(&self, native: &Native) -> Vec<PathBuf> {
-        vec![native.path.clone()]
-    }
-
-    /// Copies a transcript file into a project, if the harness can resume such a copy.
-    fn copy_in(&self, _env: &Environment, _file: &Native, _cwd: &Path) -> Result<Option<Native>> {
-        Ok(None)
-    }
-
     /// Opens a native session at a position from [`Transcript::save`], or at its start.
-    fn open(
-        &self,
-        env: &Environment,
-        native: &Native,
-        saved: Option<&str>,
-    ) -> Result<Box<dyn Transcript>>;
+    fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened>;
 
     /// Faults in the native session's structure that would lose history or stop a resume.
     fn audit(&self, native: &Native) -> Result<Vec<String>>;
@@ -148,80 +91,27 @@ pub trait Harness: Sync {
     /// Who is running the native session, if anyone.
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder>;
 
-    /// Keeps the harness out of the native session, if it has a lock for that.
-    fn lock(&self, _env: &Environment, _native: &Native) -> Result<Lock> {
-        Ok(Lock::Taken(Box::new(())))
-    }
+    /// Why it would refuse to resume the native session: at all, or in the launch of `program`.
+    fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String>;
 
-    /// Has the harness itself go back to `anchor`, for when a delivery cannot. It continues in
-    /// the returned session.
-    fn revert(&self, _program: &Program, _native: &Native, _anchor: &str) -> Option<Native> {
-        None
-    }
+    fn account(&self, program: &Program) -> Account;
 
-    /// Why the harness would refuse to resume the native session.
-    fn refusal(&self, _native: &Native) -> Option<String> {
-        None
-    }
+    /// The model of its next turn in a native session, given the name and the window that the
+    /// session has shown last.
+    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model;
 
-    /// Why it would refuse that with these arguments, though it may take others.
-    fn misfit(&self, _program: &Program, _native: &Native) -> Option<String> {
-        None
-    }
-
-    /// How to open the native session.
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched>;
-
-    /// Fails if it would refuse the prompt of a headless turn, or take it and do nothing.
-    fn check_prompt(&self, _prompt: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Fails if what it printed after such a turn is a refusal of its own.
-    fn check_answer(&self, _prompt: &str, _answer: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Takes one turn, for a harness whose `launch` has no better command for that than [`DRIVE`].
-    fn drive(
-        &self,
-        _env: &Environment,
-        _args: &[String],
-        _prompt: &str,
-    ) -> Result<Result<String, Failure>> {
-        bail!("{} takes its turns itself; use `tandem run`", self.name())
-    }
-
-    fn flags(&self) -> Flags;
-
-    /// The keys that end its interface in good order; `None` if SIGTERM does.
-    fn quit_keys(&self) -> Option<&'static [u8]> {
-        None
-    }
-
-    /// What its interface prints only because of the arguments that [`Self::launch`] adds.
-    fn noise(&self) -> Option<Noise> {
-        None
-    }
-
-    /// Reads what it gave to the command in [`Launch::reporter`].
-    fn status_report(&self, _input: &[u8]) -> Option<StatusReport> {
-        None
-    }
-
-    /// Configures a scratch home to use the scripted model on `port` and nothing else.
-    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()>;
-
-    fn tool_script(&self) -> ToolScript;
-
-    fn instructions(&self) -> &dyn Instructions;
-
-    fn mcp_config(&self) -> &dyn McpConfig;
-
-    fn consulting(&self) -> &dyn Consulting;
 
     #[cfg(test)]
     fn simulator(&self) -> &dyn simulator::Simulator;
+}
+
+pub type Opened = Box<dyn Transcript>;
+
+impl dyn Harness {
+    pub fn name(&self) -> &'static str {
+        self.spec().name
+    }
 }
 
 impl PartialEq for dyn Harness {
@@ -231,12 +121,6 @@ impl PartialEq for dyn Harness {
 }
 
 impl fmt::Display for dyn Harness {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(self.name())
-    }
-}
-
-impl fmt::Debug for dyn Harness {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(self.name())
     }
@@ -327,8 +211,9 @@ pub enum Lock {
     Busy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Activity {
     Idle,
     Busy,
@@ -355,28 +240,6 @@ impl Activity {
             _ => Self::Idle,
         }
     }
-}
-
-impl fmt::Display for Activity {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// A scripted turn that runs a command, creates a file and edits it with the harness's own tools.
-pub struct ToolScript {
-    /// Whom the script is for, as in its name: the harness's API, or its model in the sandbox.
-    pub audience: &'static str,
-    pub script: Value,
-    pub answer: &'static str,
-    /// A part of its first command, and what that prints.
-    pub command: &'static str,
-    pub command_output: &'static str,
-    /// The line that the edit adds.
-    pub edited_line: &'static str,
-    /// The tools by which this harness's model should see another's command and edit.
-    pub shell_tool: &'static str,
-    pub edit_tool: &'static str,
 }
 
 /// The form of time that Claude and Codex write.

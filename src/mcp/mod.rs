@@ -96,7 +96,7 @@ impl Server {
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools().build();
-        let wanted = harness::ALL.iter().flat_map(|harness| harness.consulting().capabilities());
+        let wanted = harness::consulting::all().flat_map(|consulting| consulting.capabilities());
         capabilities.experimental =
             Some(wanted.map(|&name| (name.to_owned(), Default::default())).collect());
         ServerConfig::new(capabilities)

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::harness::{self, Caller, HarnessRef};
+use crate::harness::{self, Caller};
 use crate::host::{self, Host};
 use crate::location;
 use crate::panes::{self, Layout};
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session::consult::{self, Question};
 use crate::session::{self, CallContext, Query, history};
@@ -31,9 +32,10 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     fn caller_is_read_only(&self) -> bool {
-        let says_so =
-            |harness: &HarnessRef| harness.consulting().is_read_only(&self.host.env, &self.caller);
-        self.is_read_only || harness::ALL.iter().any(says_so)
+        let says_so = |it: &Participant| {
+            it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
+        };
+        self.is_read_only || self.host.store.participants.iter().any(says_so)
     }
 
     fn ensure_may_direct(&self) -> Result<()> {
@@ -62,21 +64,27 @@ impl Tools {
         use Effect::{Acts, Reads};
         let mut tools = Self(Vec::new());
         // A faulty configuration is for the first call to report.
-        let config = host::load_config(env).ok();
-        let is_offered = |config: &Config, harness: HarnessRef| match &config.harnesses[..] {
-            [] => host::find_program(env, config, harness).is_ok(),
-            named => named.iter().any(|name| name == harness.name()),
+        let all = || Config {
+            harnesses: harness::names().into_iter().map(Into::into).collect(),
+            ..Config::default()
         };
-        for harness in harness::ALL {
-            if config.as_ref().is_none_or(|config| is_offered(config, harness)) {
+        let config = host::load_config(env).unwrap_or_else(|_| all());
+        for participant in Participant::all(env, &config) {
+            let is_offered = match &config.harnesses[..] {
+                [] => participant.program_path().is_ok(),
+                named => named.contains(&participant.name),
+            };
+            if is_offered && participant.consulting().is_ok() {
                 let description = format!(
-                    "Ask {harness}, another coding agent, for a second opinion or a small change, and \
+                    "Ask {participant}, another coding agent, for a second opinion or a small change, and \
                      get its reply. Inside a tandem session it knows this conversation. Elsewhere it is \
                      one colleague for this folder, who remembers your earlier calls. It can read the \
                      project's files, and edit them unless you are read-only."
                 );
-                let ask = move |call: &Call, args| ask(call, harness, &args);
-                tools.add(&consult::tool_name(harness), Acts, &description, ask);
+                let ask = move |call: &Call, args| {
+                    ask(call, call.host.participant(participant.name())?, &args)
+                };
+                tools.add(&consult::tool_name(participant), Acts, &description, ask);
             }
         }
         let about = "Recall earlier turns of this conversation, also those that a summary or digest has \
@@ -158,9 +166,9 @@ struct Ask {
     new_session: bool,
 }
 
-fn ask(call: &Call, harness: HarnessRef, args: &Ask) -> Result<consult::Reply> {
+fn ask(call: &Call, participant: Participant, args: &Ask) -> Result<consult::Reply> {
     let question = Question {
-        harness,
+        participant,
         prompt: &args.prompt,
         session_id: args.session_id.as_deref(),
         new_session: args.new_session,
@@ -217,7 +225,7 @@ struct SpawnWorker {
 fn spawn(call: &Call, args: SpawnWorker) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
     let request = Spawn {
-        active: args.active.as_deref().map(harness::by_name).transpose()?,
+        active: call.host.named(args.active.as_deref())?,
         name: args.name.as_deref(),
         prompt: args.prompt.as_deref(),
         wants_worktree: args.worktree,

@@ -32,7 +32,7 @@ impl TestedSet {
     pub fn new(user: &Environment, index: usize, harnesses: &[HarnessRef]) -> Result<Self> {
         let (mut packages, mut names) = (Vec::new(), Vec::new());
         for harness in harnesses {
-            let row = compat::of(harness.name());
+            let row = compat::of(*harness);
             let version = row
                 .tested
                 .get(index)
@@ -100,7 +100,7 @@ impl TestedSet {
         let _ = fs::remove_file(self.folder.join("complete"));
         let _ = fs::remove_file(self.folder.join("package-lock.json"));
         let _ = fs::remove_dir_all(self.folder.join("node_modules"));
-        let allow = |harness: &HarnessRef| (&compat::of(harness.name()).package, true);
+        let allow = |harness: &HarnessRef| (&compat::of(*harness).package, true);
         let allowed: Value = self.harnesses.iter().map(allow).collect();
         let manifest = json!({ "allowScripts": allowed });
         private::replace(&self.folder.join("package.json"), &manifest.to_string())

@@ -66,8 +66,11 @@ impl Sandbox {
         for (harness, program) in programs {
             config[harness.name()] = toml_edit::table();
             config[harness.name()]["binary"] = toml_edit::value(program.to_string_lossy().as_ref());
-            harness.prepare_sandbox(&mut env, model.port())?;
-            let harness::ToolScript { audience, script, .. } = harness.tool_script();
+            let sandboxing = harness.spec().sandbox;
+            let sandboxing =
+                sandboxing.with_context(|| format!("{harness} has no scripted model"))?;
+            (sandboxing.prepare)(&mut env, model.port())?;
+            let harness::ToolScript { audience, script, .. } = (sandboxing.tool_script)();
             std::fs::write(
                 root.join(format!("model/scripts/tools.{audience}.json")),
                 script.to_string(),

@@ -44,14 +44,15 @@ pub enum Request {
     Report {
         harness: String,
         #[serde(rename = "gauges")]
-        status_report: StatusReport,
+        report: StatusReport,
     },
 }
 
 /// Every request is answered with how things stand after it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct State {
-    pub harness: String,
+    #[serde(rename = "harness")]
+    pub participant: String,
     pub session: String,
     pub activity: Activity,
     /// A turn, a prompt or a switch is under way, or the harness is starting.
@@ -236,11 +237,12 @@ pub struct Running(PathBuf);
 
 impl Running {
     pub fn of(host: &Host, session: &Session) -> Option<Self> {
-        let harnesses = || std::iter::once(session.active).chain(host.candidates());
-        let labelled = |harness| {
-            Some(Self(folder(&host.env).join(Lease::label_of(host, &session.id, harness)?)))
+        let participants = || std::iter::once(session.active).chain(host.candidates());
+        let labelled = |participant| {
+            Some(Self(folder(&host.env).join(Lease::label_of(host, &session.id, participant)?)))
         };
-        let leased = harnesses().filter(|&harness| Lease::is_taken(host, &session.id, harness));
+        let leased =
+            participants().filter(|&participant| Lease::is_taken(host, &session.id, participant));
         // In the midst of a switch it may hold no lease.
         let is_there = |running: &Self| {
             running.0.exists()
@@ -249,7 +251,7 @@ impl Running {
         leased
             .filter_map(labelled)
             .next()
-            .or_else(|| harnesses().filter_map(labelled).find(is_there))
+            .or_else(|| participants().filter_map(labelled).find(is_there))
     }
 
     /// The one that started this process.

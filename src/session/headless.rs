@@ -9,22 +9,23 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use crate::conversation::cut_middle;
-use crate::harness::{DRIVE_FAILED, Failure, HarnessRef, Launch, Mode, Native, Program, Turn};
+use crate::harness::{DRIVE_FAILED, Failure, Launch, Mode, Native, Program, Turn};
 use crate::host::Host;
-use crate::store::{Replica, Role, Session};
+use crate::participant::Participant;
+use crate::store::{Replica, Session, State};
 use crate::sync::{self, Goal, Lease, Targets, Watched};
 use crate::terminal::Ended;
 
 /// The provider ended the turn.
 #[derive(Debug)]
 pub struct Unanswered {
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub failure: Failure,
 }
 
 impl fmt::Display for Unanswered {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} did not answer: {}", self.harness, self.failure)
+        write!(out, "{} did not answer: {}", self.participant, self.failure)
     }
 }
 
@@ -52,20 +53,21 @@ pub struct Output {
 
 /// The streams are unnamed files: no pipe can fill up, or be held open by a stray process.
 pub fn converse(
-    harness: HarnessRef,
+    participant: Participant,
     program: &Program,
     native: &Native,
     prompt: &str,
     run: impl FnOnce(Command) -> Result<Ended>,
 ) -> Result<Output> {
-    harness.check_prompt(prompt)?;
+    (participant.spec().check_prompt)(prompt)?;
     let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
     let (mut stdin, stdout, stderr) = (scratch_file()?, scratch_file()?, scratch_file()?);
     stdin
         .write_all(prompt.as_bytes())
         .and_then(|()| stdin.rewind())
         .context("cannot write a temporary file")?;
-    let mut command = harness
+    let mut command = participant
+        .harness
         .launch(program, native, Launch { mode: Mode::OneTurn, ..Launch::default() })?
         .command;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -77,36 +79,38 @@ pub fn converse(
         anyhow::Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
     };
     let stdout = text_of(stdout)?;
-    harness.check_answer(prompt, &stdout)?;
+    (participant.spec().check_answer)(prompt, &stdout)?;
     Ok(Output { started_at, ended, stdout, stderr: text_of(stderr)? })
 }
 
 pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
-    let harness = replica.harness;
-    let mut transcript = sync::open_transcript(host, replica)?;
+    let participant = replica.participant;
+    let mut transcript = replica.open()?;
     transcript.findings().try_for_each(|decoded| decoded.map(drop))?;
     match (output.ended.code, transcript.turn()) {
         _ if output.ended.interrupted => {
-            bail!("{harness} was interrupted; what it did until then is kept")
+            bail!("{participant} was interrupted; what it did until then is kept")
         }
-        (0, Turn::Running) if output.stdout.is_empty() => bail!("{harness} was interrupted"),
+        (0, Turn::Running) if output.stdout.is_empty() => bail!("{participant} was interrupted"),
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
             let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
-            Err(Unanswered { harness, failure: Failure { message, ..limit.clone() } }.into())
+            Err(Unanswered { participant, failure: Failure { message, ..limit.clone() } }.into())
         }
         (0, _) => Ok(output.stdout.clone()),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
-            host.limits(harness).note_failure(&failure)?;
-            Err(Unanswered { harness, failure }.into())
+            host.limits(participant).note_failure(&failure)?;
+            Err(Unanswered { participant, failure }.into())
         }
-        (_, Turn::Failed(failure)) => Err(Unanswered { harness, failure: failure.clone() }.into()),
+        (_, Turn::Failed(failure)) => {
+            Err(Unanswered { participant, failure: failure.clone() }.into())
+        }
         (code, _) => {
             let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
             let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
             // A harness may have repeated the whole prompt.
             cut_middle(&mut last_words, 2000, "this is how its output ended");
-            Err(Crashed(format!("{harness} ended with exit code {code}\n{last_words}")).into())
+            Err(Crashed(format!("{participant} ended with exit code {code}\n{last_words}")).into())
         }
     }
 }
@@ -117,18 +121,18 @@ pub fn with_scratch<T>(
     host: &Host,
     session: &Session,
     program: &Program,
-    harness: HarnessRef,
+    participant: Participant,
     budget: Option<u64>,
     work: impl FnOnce(&Replica, Watched) -> Result<T>,
 ) -> Result<T> {
     let remove = |scratch: &Replica| {
-        harness.remove(program, &scratch.native)?;
+        participant.harness.remove(program, &scratch.native)?;
         sync::remove_locks(host, &scratch.native.id);
         host.store.delete_replica(scratch.id)
     };
     let is_abandoned = |replica: &Replica| {
-        replica.role == Role::Scratch
-            && replica.harness == harness
+        replica.state.is_scratch()
+            && replica.participant == participant
             && !Lease::is_named_taken(host, &replica.native.id)
     };
     for abandoned in
@@ -137,15 +141,16 @@ pub fn with_scratch<T>(
         // It is tried again next time, and is no reason to refuse this question.
         let _ = remove(abandoned);
     }
-    let native = sync::create_native(host, session, harness, Role::Scratch, program)?;
+    let native = sync::create_native(host, session, participant, &State::SCRATCH, program)?;
     let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
-    let scratch = host.store.add_replica(session.conversation, harness, &native, Role::Scratch)?;
+    let scratch =
+        host.store.add_replica(session.conversation, participant, &native, State::SCRATCH)?;
     let goal = Goal { budget, ..Goal::entering(Targets::Scratch(scratch.id)) };
     let synced = sync::sync(host, &session.id, goal);
-    let result = synced.and_then(|report| report.complete_for(harness)).and_then(|_| {
+    let result = synced.and_then(|report| report.complete_for(participant)).and_then(|_| {
         work(
             &host.store.replica(scratch.id)?,
-            Watched { session: session.id.clone(), harness, native, lease },
+            Watched { session: session.id.clone(), participant, native, lease },
         )
     });
     let _ = remove(&scratch);

@@ -18,7 +18,8 @@ const PAGE_BYTES: usize = 60_000;
 #[derive(Serialize)]
 pub struct Excerpt {
     pub turn: u64,
-    pub harness: &'static str,
+    #[serde(rename = "harness")]
+    pub participant: &'static str,
     pub kind: &'static str,
     pub text: String,
 }
@@ -53,7 +54,7 @@ fn excerpt(entry: &LogEntry, needle: Option<&str>) -> Excerpt {
     let text = entry.call_text().map_or_else(|| said.clone(), |call| format!("{call}\n{said}"));
     Excerpt {
         turn: entry.turn,
-        harness: entry.harness.name(),
+        participant: entry.participant.name(),
         kind: Kind::of(&entry.event).name(),
         text: needle.map(|needle| around(&text, needle)).unwrap_or(text),
     }

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::start;
 use crate::conversation::{Event, headline};
-use crate::harness::{self, Decoded, Found, HarnessRef, Identity, Native};
+use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::host::Host;
-use crate::store::{Replica, Role, Session, SessionKind};
+use crate::participant::Participant;
+use crate::store::{Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Report, SessionLock};
 
 const CANDIDATES: usize = 15;
@@ -22,7 +23,7 @@ pub enum Source<'a> {
 }
 
 pub struct Candidate {
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub native: Native,
     pub modified: SystemTime,
     pub title: String,
@@ -31,29 +32,29 @@ pub struct Candidate {
 /// This project's native sessions that have a prompt, latest first and one for each pair.
 pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
     let mut natives = Vec::new();
-    for harness in host.harnesses() {
-        for native in harness.list(&host.env, Some(&host.env.cwd)) {
-            natives.extend(harness.modified(&native).map(|at| (at, harness, native)));
+    for participant in host.participants() {
+        for native in participant.list(Some(&host.env.cwd)) {
+            natives.extend(participant.modified(&native).map(|at| (at, participant, native)));
         }
     }
     natives.sort_by_key(|(modified, ..)| std::cmp::Reverse(*modified));
     let (mut found, mut pairs) = (Vec::new(), Vec::new());
-    for (modified, harness, native) in natives {
+    for (modified, participant, native) in natives {
         let pair =
             host.store.replica_with_native_id(&native.id)?.map(|replica| replica.conversation);
         if found.len() < CANDIDATES
             && pair.is_none_or(|pair| !pairs.contains(&pair))
-            && let Some(title) = first_prompt(host, harness, &native)
+            && let Some(title) = first_prompt(participant, &native)
         {
             pairs.extend(pair);
-            found.push(Candidate { harness, native, modified, title });
+            found.push(Candidate { participant, native, modified, title });
         }
     }
     Ok(found)
 }
 
-fn first_prompt(host: &Host, harness: HarnessRef, native: &Native) -> Option<String> {
-    let mut transcript = harness.open(&host.env, native, None).ok()?;
+fn first_prompt(participant: Participant, native: &Native) -> Option<String> {
+    let mut transcript = participant.open(native, None).ok()?;
     transcript.findings().find_map(|decoded| match decoded {
         Ok(Decoded::Event(Found { event: Event::Prompt(prompt), .. })) => {
             Some(headline(&prompt.text, 60))
@@ -66,8 +67,8 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
     // Two imports of one session must not both find it unpaired.
     let lock = SessionLock::take(host, "import")?;
     let session = match source {
-        Source::Chosen(Candidate { harness, native, .. }) => {
-            adopt(host, harness, &native, &host.env.cwd, name)?
+        Source::Chosen(Candidate { participant, native, .. }) => {
+            adopt(host, participant, &native, &host.env.cwd, name)?
         }
         Source::Named(word) if host.env.cwd.join(word).is_file() => {
             import_file(host, &host.env.cwd.join(word), name)?
@@ -84,16 +85,18 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
         return return_to(host, &known);
     }
     let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    for harness in host.harnesses().into_iter().filter(|_| is_plain) {
-        let Some(path) = harness.locate(&host.env, id, None).map(|found| found.into_path()) else {
+    for participant in host.participants().into_iter().filter(|_| is_plain) {
+        let Some(path) = participant.locate(id, None).map(|found| found.into_path()) else {
             continue;
         };
         let native = Native { id: id.to_owned(), path };
         // A harness resumes a session best in the folder that it belongs to.
-        return match harness.folder(&native).unwrap_or(host.env.cwd.clone()) {
-            cwd if cwd.is_dir() => adopt(host, harness, &native, &cwd, name),
-            _ if harness.identify(&native.path).is_some() => import_file(host, &native.path, name),
-            _ => start(host, harness, name, SessionKind::User, &host.env.cwd, |session| {
+        return match participant.folder(&native).unwrap_or(host.env.cwd.clone()) {
+            cwd if cwd.is_dir() => adopt(host, participant, &native, &cwd, name),
+            _ if participant.spec().identify(&native.path).is_some() => {
+                import_file(host, &native.path, name)
+            }
+            _ => start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
                 take_in(host, session, &native, true)
             }),
         };
@@ -109,7 +112,7 @@ fn return_to(host: &Host, known: &Replica) -> Result<Session> {
         let is_running = host
             .candidates()
             .into_iter()
-            .any(|harness| sync::Lease::is_taken(host, &session.id, harness));
+            .any(|participant| sync::Lease::is_taken(host, &session.id, participant));
         ensure!(
             !is_running,
             "that is an earlier conversation of session {}; leave its harness first",
@@ -128,7 +131,7 @@ fn return_to(host: &Host, known: &Replica) -> Result<Session> {
 
 fn adopt(
     host: &Host,
-    harness: HarnessRef,
+    participant: Participant,
     native: &Native,
     cwd: &Path,
     name: Option<&str>,
@@ -136,7 +139,7 @@ fn adopt(
     if let Some(known) = host.store.replica_with_native_id(&native.id)? {
         return return_to(host, &known);
     }
-    start(host, harness, name, SessionKind::User, cwd, |session| {
+    start(host, participant, name, SessionKind::User, cwd, |session| {
         take_in(host, session, native, false)
     })
 }
@@ -144,7 +147,7 @@ fn adopt(
 fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) -> Result<()> {
     host.store.write(|| {
         let mut replica =
-            host.store.add_replica(session.conversation, session.active, native, Role::Current)?;
+            host.store.add_replica(session.conversation, session.active, native, State::Current)?;
         replica.read.is_foreign = is_foreign;
         host.store.save_replica(&replica)
     })?;
@@ -154,9 +157,8 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
 fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {
     let path = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
     let content = content_hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (harness, Identity { id, .. }) = harness::ALL
-        .into_iter()
-        .find_map(|harness| Some((harness, harness.identify(&path)?)))
+    let (participant, Identity { id, .. }) = (host.store.participants.iter())
+        .find_map(|&participant| Some((participant, participant.spec().identify(&path)?)))
         .with_context(|| {
             format!(
                 "{} is not a transcript that tandem knows; name a session by its id",
@@ -165,16 +167,21 @@ fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> 
         })?;
     let is_this_file =
         |native: &Native| native.path.canonicalize().is_ok_and(|other| other == path);
-    if let Some(own) = harness.list(&host.env, Some(&host.env.cwd)).into_iter().find(is_this_file) {
-        return adopt(host, harness, &own, &host.env.cwd, name);
+    if let Some(own) = participant.list(Some(&host.env.cwd)).into_iter().find(is_this_file) {
+        return adopt(host, participant, &own, &host.env.cwd, name);
     }
     let identity = format!("{content} in {}", host.env.cwd.display());
     if let Some(session) = host.store.imported_as(&identity)? {
         host.store.note_use(&session.id, session.active)?;
         return Ok(session);
     }
-    start(host, harness, name, SessionKind::User, &host.env.cwd, |session| {
-        let copy = harness.copy_in(&host.env, &Native { id, path: path.clone() }, &session.cwd)?;
+    start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
+        let copy = match participant.spec().storage {
+            Storage::Files { copy_in: Some(copy_in), .. } => {
+                Some(copy_in(&participant.env, &Native { id, path: path.clone() }, &session.cwd)?)
+            }
+            _ => None,
+        };
         // With an id of its own, the file cannot be mistaken for a session that the harness has.
         let original = || Native { id: uuid::Uuid::new_v4().to_string(), path: path.clone() };
         take_in(host, session, &copy.clone().unwrap_or_else(original), copy.is_none())?;

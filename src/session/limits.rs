@@ -3,42 +3,44 @@
 use anyhow::Result;
 
 use crate::convert::attribution::TANDEM_TAG;
-use crate::harness::{Cause, Failure, HarnessRef};
+use crate::harness::{Cause, Failure};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::LimitStatus;
 
 /// The other harnesses that are installed now, in the order in which a switch reaches them.
-pub fn others(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
+pub fn others(host: &Host, participant: Participant) -> Vec<Participant> {
     let mut order = host.candidates();
-    if let Some(at) = order.iter().position(|&other| other == harness) {
+    if let Some(at) = order.iter().position(|&other| other == participant) {
         order.rotate_left(at);
         order.remove(0);
     }
-    order.retain(|&other| host.program_path(other).is_ok());
+    order.retain(|&other| other.program_path().is_ok());
     order
 }
 
 /// Those of them that are not known to be at a limit or in an outage.
-pub fn fallbacks(host: &Host, session: &str, harness: HarnessRef) -> Vec<HarnessRef> {
-    let mut others = others(host, harness);
+pub fn fallbacks(host: &Host, session: &str, participant: Participant) -> Vec<Participant> {
+    let mut others = others(host, participant);
     others.retain(|&other| can_answer(host, session, other));
     others
 }
 
-pub fn can_answer(host: &Host, session: &str, harness: HarnessRef) -> bool {
-    limit_status(host, session, harness).is_ok_and(|known| known.stop.is_none())
+pub fn can_answer(host: &Host, session: &str, participant: Participant) -> bool {
+    limit_status(host, session, participant).is_ok_and(|known| known.stop.is_none())
 }
 
 /// That of the harness's account, for the model that it would use in this session.
-pub fn limit_status(host: &Host, session: &str, harness: HarnessRef) -> Result<LimitStatus> {
+pub fn limit_status(host: &Host, session: &str, participant: Participant) -> Result<LimitStatus> {
     let session = host.store.session(session)?;
-    let replica = host.store.current_replica(session.conversation, harness)?;
-    let read = replica.map(|replica| replica.read).unwrap_or_default();
-    host.limits(harness).limit_status(host.model(harness, &session, &read).name.as_deref())
+    let replica = host.store.current_replica(session.conversation, participant)?;
+    let context = replica.map(|replica| replica.context).unwrap_or_default();
+    host.limits(participant)
+        .limit_status(host.model(participant, &session, &context).name.as_deref())
 }
 
 /// The user's prompt is in the history already, so this does not repeat it.
-pub fn continuation(stopped: HarnessRef, failure: &Failure) -> String {
+pub fn continuation(stopped: Participant, failure: &Failure) -> String {
     let why = match failure.cause {
         Cause::UsageLimit => "reached its usage limit",
         Cause::Blocked => "was refused by its provider",

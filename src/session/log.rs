@@ -4,9 +4,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::conversation::{Event, PlanStep, Tool};
-use crate::harness::HarnessRef;
 use crate::host::Host;
-use crate::store::{ConversationId, Header, Session};
+use crate::participant::Participant;
+use crate::store::{ConversationId, Header, Seq, Session};
 
 #[derive(Default)]
 pub struct Query<'a> {
@@ -24,7 +24,7 @@ pub struct LogEntry<'a> {
     /// Counts from 1; each `/clear` or `/new` starts another.
     pub conversation: usize,
     pub turn: u64,
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub at: Timestamp,
     pub is_discarded: bool,
     pub event: Event,
@@ -76,13 +76,13 @@ pub fn read_log(
             if !is_selected || !is_kept(&header) {
                 return Ok(());
             }
-            let Header { turn, author: harness, at, is_discarded, .. } = header;
+            let Header { turn, author: participant, at, is_discarded, .. } = header;
             let event = host.store.entry(header.seq)?.event;
             let entry = LogEntry {
                 session,
                 conversation: index + 1,
                 turn,
-                harness,
+                participant,
                 at,
                 is_discarded,
                 event,
@@ -103,7 +103,7 @@ fn for_each_header(
     conversation: ConversationId,
     mut entry: impl FnMut(Header) -> Result<()>,
 ) -> Result<()> {
-    let mut after = 0;
+    let mut after = Seq::START;
     loop {
         let page = host.store.headers_after(conversation, after, 1000)?;
         let Some(last) = page.last() else { return Ok(()) };

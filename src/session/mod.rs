@@ -23,10 +23,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::private;
-use crate::store::{ReadState, Role, Session, SessionKind};
+use crate::store::{self, Session, SessionKind, State};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
@@ -38,7 +38,7 @@ pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
 pub use review::review;
 use roster::{Route, ensure_takes_part};
-pub use roster::{absences, check_harnesses, ensure_enough, first_harness, join_all, stand_in};
+pub use roster::{absences, check_programs, ensure_enough, first_participant, join_all, stand_in};
 pub use status::{Listed, Status, list, status};
 pub use turn::{TurnOutcome, TurnRequest, check_live, run_turn};
 
@@ -66,7 +66,7 @@ pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
 /// Adds a session and runs `furnish` on it; if that fails, the session is not kept.
 pub fn start(
     host: &Host,
-    active: HarnessRef,
+    active: Participant,
     name: Option<&str>,
     kind: SessionKind,
     cwd: &Path,
@@ -97,17 +97,17 @@ pub fn start(
 /// and then one of them must.
 pub fn pair(
     host: &Host,
-    active: Option<HarnessRef>,
+    active: Option<Participant>,
     name: Option<&str>,
     is_eager: bool,
 ) -> Result<Session> {
-    let active = active.map_or_else(|| first_harness(host), Ok)?;
-    let targets = Targets::Harness(active);
+    let active = active.map_or_else(|| first_participant(host), Ok)?;
+    let targets = Targets::One(active);
     start(host, active, name, SessionKind::User, &host.env.cwd, |session| {
-        sync::sync(host, &session.id, Goal { targets, ..Goal::default() })?.complete()?;
+        sync::sync(host, &session.id, Goal::to(targets))?.complete()?;
         let failures = if is_eager { join_all(host, session) } else { Vec::new() };
         ensure!(
-            failures.is_empty() || failures.len() + 1 < host.harnesses().len(),
+            failures.is_empty() || failures.len() + 1 < host.participants().len(),
             failures.join("\n")
         );
         Ok(())
@@ -117,7 +117,7 @@ pub fn pair(
 /// Runs `work` on a session that has no replica, and is gone afterwards.
 pub fn with_empty_session<T>(host: &Host, work: impl FnOnce(&Session) -> T) -> Result<T> {
     let session =
-        start(host, first_harness(host)?, None, SessionKind::User, &host.env.cwd, |_| Ok(()))?;
+        start(host, first_participant(host)?, None, SessionKind::User, &host.env.cwd, |_| Ok(()))?;
     let result = work(&session);
     forget(host, &session).map(|()| result)
 }
@@ -140,7 +140,7 @@ pub struct Handover {
 }
 
 /// Hands the conversation to the named harness, or to the next that works, and makes it active.
-pub fn switch(host: &Host, session: &Session, to: Option<HarnessRef>) -> Result<Handover> {
+pub fn switch(host: &Host, session: &Session, to: Option<Participant>) -> Result<Handover> {
     let mut route =
         Route::to(to.map_or_else(|| roster::next(host, session.active), |to| vec![to]))?;
     loop {
@@ -154,15 +154,15 @@ pub fn switch(host: &Host, session: &Session, to: Option<HarnessRef>) -> Result<
     }
 }
 
-fn switch_to(host: &Host, session: &Session, to: HarnessRef) -> Result<Handover> {
+fn switch_to(host: &Host, session: &Session, to: Participant) -> Result<Handover> {
     ensure_takes_part(host, to)?;
     host.program(to)?;
-    let goal = Goal::entering(Targets::Harness(to));
+    let goal = Goal::entering(Targets::One(to));
     let report = sync::sync(host, &session.id, goal)?.complete_for(to)?;
     host.store.note_use(&session.id, to)?;
     let replica =
         host.store.current_replica(session.conversation, to)?.context("the replica has gone")?;
-    let ReadState { new_turns, summarised_turns, .. } = replica.read;
+    let store::Context { new_turns, summarised_turns, .. } = replica.context;
     Ok(Handover { report, new_turns, summarised_turns })
 }
 
@@ -170,29 +170,29 @@ fn switch_to(host: &Host, session: &Session, to: HarnessRef) -> Result<Handover>
 fn claim(
     host: &Host,
     session: &Session,
-    harness: HarnessRef,
+    participant: Participant,
     label: &str,
 ) -> Result<(Watched, Report)> {
-    ensure_takes_part(host, harness)?;
+    ensure_takes_part(host, participant)?;
     let deadline = Instant::now() + TIME_TO_LET_GO;
     loop {
-        let goal = Goal::entering(Targets::Harness(harness));
+        let goal = Goal::entering(Targets::One(participant));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
-            report.take_failure(harness).map_or(Ok(()), Err)?;
+            report.take_failure(participant).map_or(Ok(()), Err)?;
             let conversation = host.store.session(&session.id)?.conversation;
             let replica = host
                 .store
-                .current_replica(conversation, harness)?
+                .current_replica(conversation, participant)?
                 .context("the replica has gone")?;
             let holder = sync::holder(host, &replica).map(|holder| holder.who);
-            if let Some(who) = holder.or_else(|| report.of(harness).waits_for.take()) {
+            if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
                 return Ok(Err(who));
             }
-            let lease =
-                Lease::take(host, &session.id, harness, label)?.ok_or_else(|| harness.to_string());
+            let lease = Lease::take(host, &session.id, participant, label)?
+                .ok_or_else(|| participant.to_string());
             Ok(lease.map(|lease| Watched {
                 session: session.id.clone(),
-                harness,
+                participant,
                 native: replica.native,
                 lease,
             }))
@@ -211,14 +211,14 @@ fn claim(
 pub fn forget(host: &Host, session: &Session) -> Result<()> {
     let _lock = SessionLock::take(host, &session.id)?;
     for replica in host.store.replicas_of(&session.id)? {
-        let is_running = match replica.role {
-            Role::Scratch => Lease::is_named_taken(host, &replica.native.id),
-            _ => Lease::is_taken(host, &session.id, replica.harness),
+        let is_running = match replica.state {
+            State::Scratch(_) => Lease::is_named_taken(host, &replica.native.id),
+            _ => Lease::is_taken(host, &session.id, replica.participant),
         };
         ensure!(
             !is_running,
             "tandem is running {} on this session; leave it first",
-            replica.harness
+            replica.participant
         );
     }
     erase(host, &session.id)

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;
 
@@ -28,17 +29,17 @@ pub struct RemoteSwitch {
 pub fn switch_running(
     host: &Host,
     session: &Session,
-    to: Option<HarnessRef>,
+    to: Option<Participant>,
 ) -> Result<Option<RemoteSwitch>> {
     let Some(running) = Running::of(host, session) else { return Ok(None) };
     let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
-    let wanted = state.switch.as_ref().map_or(&state.harness, |switch| &switch.to).clone();
-    let (from, start) = (state.harness.clone(), Instant::now());
+    let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();
+    let (from, start) = (state.participant.clone(), Instant::now());
     loop {
         match (state.switch, state.refusal) {
-            (None, why) if state.harness == wanted || state.harness != from => {
-                let skipped = why.filter(|_| state.harness != wanted);
-                return Ok(Some(RemoteSwitch { to: state.harness, waits_for: None, skipped }));
+            (None, why) if state.participant == wanted || state.participant != from => {
+                let skipped = why.filter(|_| state.participant != wanted);
+                return Ok(Some(RemoteSwitch { to: state.participant, waits_for: None, skipped }));
             }
             (None, why) => bail!(why.unwrap_or_else(|| "the switch was cancelled".to_owned())),
             (Some(PendingSwitch { to, waits_for: waits_for @ Some(_) }), _)
@@ -54,9 +55,8 @@ pub fn switch_running(
 
 /// Passes on what a harness gave to its reporter. The harness must not notice a failure.
 pub fn forward_status_report(env: &Environment, harness: HarnessRef, input: &[u8]) {
-    if let Some((running, status_report)) =
-        Running::inherited(env).zip(harness.status_report(input))
-    {
-        let _ = running.tell(&Request::Report { harness: harness.to_string(), status_report });
+    let report = harness.spec().status_report.and_then(|read| read(input));
+    if let Some((running, report)) = Running::inherited(env).zip(report) {
+        let _ = running.tell(&Request::Report { harness: harness.to_string(), report });
     }
 }

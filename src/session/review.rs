@@ -6,8 +6,9 @@ use super::headless::{answer, converse, with_scratch};
 use super::turn::TurnOutcome;
 use super::{ensure_takes_part, limits};
 use crate::convert::attribution::TANDEM_TAG;
-use crate::harness::{Access, HarnessRef};
+use crate::harness::Access;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::git::Git;
 use crate::store::Session;
 use crate::sync::{self, Goal};
@@ -21,7 +22,7 @@ const REQUEST: &str = "The user asks for a review of the uncommitted changes in 
 pub fn review(
     host: &Host,
     session: &Session,
-    on: Option<HarnessRef>,
+    on: Option<Participant>,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
     let others = [
@@ -29,25 +30,25 @@ pub fn review(
         limits::others(host, session.active),
     ];
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
-    let harness = on.or_else(next).unwrap_or(session.active);
-    ensure_takes_part(host, harness)?;
-    let mut program = host.program_in(harness, session)?;
+    let participant = on.or_else(next).unwrap_or(session.active);
+    ensure_takes_part(host, participant)?;
+    let mut program = host.program_in(participant, session)?;
     let changes = changes(&Git { env: &host.env, folder: &session.cwd })?;
-    setup::supply_instructions(host, harness, &mut program)
+    setup::supply_instructions(host, participant, &mut program)
         .iter()
         .for_each(|note| on_progress(note));
-    harness.consulting().confine(&mut program, Access::Read)?;
+    participant.consulting()?.confine(&mut program, Access::Read)?;
     let request = format!("{TANDEM_TAG} {REQUEST}");
     let prompt = format!(
         "{request} Judge them against what this conversation set out to do, and change nothing. \
          Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
          its file and line. If you find none, say so.\n\n{changes}"
     );
-    on_progress(&format!("{harness} is reviewing…"));
+    on_progress(&format!("{participant} is reviewing…"));
     let (answer, ended) =
-        with_scratch(host, session, &program, harness, None, |scratch, watched| {
+        with_scratch(host, session, &program, participant, None, |scratch, watched| {
             let output =
-                converse(harness, &program, &watched.native, &prompt, terminal::run_headless)?;
+                converse(participant, &program, &watched.native, &prompt, terminal::run_headless)?;
             let findings = answer(host, scratch, &output);
             if let Ok(findings) = &findings {
                 sync::add_turn(host, scratch, &request, findings)?;
@@ -55,7 +56,7 @@ pub fn review(
             Ok((findings, output.ended))
         })?;
     let report = sync::sync(host, &session.id, Goal::default())?;
-    Ok(TurnOutcome { harness, answer, is_terminated: ended.terminated, report })
+    Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
 }
 
 /// A list of the changed and the new files, and their diff as far as it fits.

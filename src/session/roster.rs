@@ -3,22 +3,22 @@
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::limits;
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::Session;
 use crate::sync::{self, Goal, Targets};
 
 /// Where a switch leads, and where else if that fails.
 #[derive(Clone)]
 pub struct Route {
-    pub to: HarnessRef,
-    rest: Vec<HarnessRef>,
+    pub to: Participant,
+    rest: Vec<Participant>,
     /// Why it does not lead to those before.
     pub skipped: Vec<String>,
 }
 
 impl Route {
-    pub fn to(order: Vec<HarnessRef>) -> Result<Self> {
+    pub fn to(order: Vec<Participant>) -> Result<Self> {
         let (&to, rest) = order
             .split_first()
             .context("no other harness takes part; see `harnesses` in config.toml")?;
@@ -37,58 +37,58 @@ impl Route {
 }
 
 /// Fails if a harness is missing, and warns of each that does not run or is an unproven version.
-pub fn check_harnesses(host: &Host, harnesses: &[HarnessRef]) -> Result<Vec<String>> {
-    ensure_installed(host, harnesses)?;
-    let warning = |&harness| match host.program(harness) {
-        Ok(program) => host.version_warning(harness, &program).transpose(),
+pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<String>> {
+    ensure_installed(participants)?;
+    let warning = |&participant| match host.program(participant) {
+        Ok(program) => host.version_warning(participant, &program).transpose(),
         Err(error) => Some(Ok(format!("{error:#}"))),
     };
-    harnesses.iter().filter_map(warning).collect()
+    participants.iter().filter_map(warning).collect()
 }
 
-pub(super) fn ensure_is_candidate(host: &Host, harness: HarnessRef) -> Result<()> {
+pub(super) fn ensure_is_candidate(host: &Host, participant: Participant) -> Result<()> {
     ensure!(
-        host.candidates().contains(&harness),
-        "{harness} is not among `harnesses` in config.toml; add it there"
+        host.candidates().contains(&participant),
+        "{participant} is not among `harnesses` in config.toml; add it there"
     );
     Ok(())
 }
 
-pub(super) fn ensure_takes_part(host: &Host, harness: HarnessRef) -> Result<()> {
-    ensure_is_candidate(host, harness)?;
-    host.program_path(harness).map(drop)
+pub(super) fn ensure_takes_part(host: &Host, participant: Participant) -> Result<()> {
+    ensure_is_candidate(host, participant)?;
+    participant.program_path().map(drop)
 }
 
 /// Fails with how to install the first of `harnesses` that is missing.
-fn ensure_installed(host: &Host, harnesses: &[HarnessRef]) -> Result<()> {
-    harnesses.iter().try_for_each(|&harness| host.program_path(harness).map(drop))
+fn ensure_installed(participants: &[Participant]) -> Result<()> {
+    participants.iter().try_for_each(|&participant| participant.program_path().map(drop))
 }
 
 /// A new session takes two harnesses, unless config.toml asks for only one.
 pub fn ensure_enough(host: &Host) -> Result<()> {
-    if host.harnesses().len() < 2 { ensure_installed(host, &host.candidates()) } else { Ok(()) }
+    if host.participants().len() < 2 { ensure_installed(&host.candidates()) } else { Ok(()) }
 }
 
-pub fn first_harness(host: &Host) -> Result<HarnessRef> {
-    let first = host.harnesses().first().copied();
+pub fn first_participant(host: &Host) -> Result<Participant> {
+    let first = host.participants().first().copied();
     first.map_or_else(|| ensure_enough(host), |_| Ok(()))?;
     first.context("no harness takes part")
 }
 
 /// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.
-pub(super) fn next(host: &Host, harness: HarnessRef) -> Vec<HarnessRef> {
-    let mut order = limits::others(host, harness);
+pub(super) fn next(host: &Host, participant: Participant) -> Vec<Participant> {
+    let mut order = limits::others(host, participant);
     if order.is_empty() {
-        order.extend(host.candidates().into_iter().find(|&other| other != harness));
+        order.extend(host.candidates().into_iter().find(|&other| other != participant));
     }
     order
 }
 
 /// A warning for each harness that the session or the configuration has, and that is missing.
 pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
-    let absence = |harness| {
-        let error = host.program_path(harness).err()?;
-        Some(format!("going on without {harness}: {error:#}"))
+    let absence = |participant: Participant| {
+        let error = participant.program_path().err()?;
+        Some(format!("going on without {participant}: {error:#}"))
     };
     Ok(host.members(session)?.into_iter().filter_map(absence).collect())
 }
@@ -96,17 +96,18 @@ pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
 /// The session with the next harness active, if its active one is missing or does not run.
 pub fn stand_in(host: &Host, session: &Session) -> Result<Session> {
     let mut order = std::iter::once(session.active).chain(limits::others(host, session.active));
-    let active = order.find(|&harness| host.program(harness).is_ok()).unwrap_or(session.active);
+    let active =
+        order.find(|&participant| host.program(participant).is_ok()).unwrap_or(session.active);
     Ok(Session { active, ..session.clone() })
 }
 
 /// Has every harness join now. One that cannot is tried again when it is needed, so this only warns.
 pub fn join_all(host: &Host, session: &Session) -> Vec<String> {
-    let join = |harness| {
-        let goal = Goal { targets: Targets::Harness(harness), ..Goal::default() };
+    let join = |participant| {
+        let goal = Goal::to(Targets::One(participant));
         let synced = sync::sync(host, &session.id, goal);
-        let error = synced.and_then(|report| report.complete_for(harness)).err()?;
-        Some(format!("{harness} has not joined: {error:#}"))
+        let error = synced.and_then(|report| report.complete_for(participant)).err()?;
+        Some(format!("{participant} has not joined: {error:#}"))
     };
-    host.harnesses().into_iter().filter_map(join).collect()
+    host.participants().into_iter().filter_map(join).collect()
 }

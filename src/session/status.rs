@@ -9,8 +9,9 @@ use serde::{Serialize, Serializer};
 
 use super::control::Running;
 use crate::conversation::headline;
-use crate::harness::{Activity, Change, HarnessRef, Holder};
+use crate::harness::{Activity, Change, Holder};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::{Kind, Seq, Session, SessionKind};
 use crate::sync::{self, Goal};
 
@@ -37,14 +38,14 @@ pub struct Status {
     pub session: Listed,
     pub state: Activity,
     pub quarantined: u64,
-    #[serde(serialize_with = "by_name")]
-    pub harnesses: Vec<Side>,
+    #[serde(rename = "harnesses", serialize_with = "by_name")]
+    pub participants: Vec<Side>,
 }
 
 #[derive(Serialize)]
 pub struct Side {
     #[serde(skip)]
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub role: &'static str,
     pub version: Option<Version>,
     pub session_id: Option<String>,
@@ -61,7 +62,7 @@ pub struct Side {
 }
 
 fn by_name<S: Serializer>(sides: &[Side], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_map(sides.iter().map(|side| (side.harness.name(), side)))
+    out.collect_map(sides.iter().map(|side| (side.participant.name(), side)))
 }
 
 /// The most recently used first.
@@ -94,23 +95,23 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
 pub fn status(host: &Host, session: &Session) -> Result<Status> {
     let read = sync::sync(host, &session.id, Goal { batches: Some(BATCHES), ..Goal::reading() });
     let session = host.store.session(&session.id)?;
-    let mut harnesses = Vec::new();
-    for harness in host.members(Some(&session))? {
+    let mut participants = Vec::new();
+    for participant in host.members(Some(&session))? {
         let failure = match &read {
             Ok(report) => report
                 .failures
                 .iter()
-                .find(|(failed, _)| *failed == harness)
+                .find(|(failed, _)| *failed == participant)
                 .map(|(_, error)| error),
             Err(error) => Some(error),
         };
-        let mut side = side(host, &session, harness)?;
+        let mut side = side(host, &session, participant)?;
         side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
-        harnesses.push(side);
+        participants.push(side);
     }
-    let running = harnesses.iter().filter(|side| side.state != Activity::Stopped);
+    let running = participants.iter().filter(|side| side.state != Activity::Stopped);
     let state = running
-        .min_by_key(|side| side.harness != session.active)
+        .min_by_key(|side| side.participant != session.active)
         .map_or(Activity::Stopped, |side| side.state);
     // Only the tandem that runs a harness sees all of its signals.
     let running = Running::of(host, &session).filter(|_| state != Activity::Stopped);
@@ -122,16 +123,16 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
     Ok(Status {
         state,
         quarantined: host.store.quarantine_count(&session.id)?,
-        harnesses,
+        participants,
         session: listed(host, session)?,
     })
 }
 
-fn side(host: &Host, session: &Session, harness: HarnessRef) -> Result<Side> {
-    let program = host.program(harness);
+fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side> {
+    let program = host.program(participant);
     let mut side = Side {
-        harness,
-        role: if harness == session.active { "active" } else { "shadow" },
+        participant,
+        role: if participant == session.active { "active" } else { "shadow" },
         version: program.as_ref().ok().and_then(|program| program.version.clone()),
         session_id: None,
         path: None,
@@ -142,11 +143,11 @@ fn side(host: &Host, session: &Session, harness: HarnessRef) -> Result<Side> {
         problem: program.err().map(|error| format!("{error:#}")),
         state: Activity::Stopped,
     };
-    let Some(replica) = host.store.current_replica(session.conversation, harness)? else {
+    let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
         side.pending_events = host.store.event_count(session.conversation)?;
         return Ok(side);
     };
-    let transcript = sync::open_transcript(host, &replica)?;
+    let transcript = replica.open()?;
     let holder = sync::holder(host, &replica);
     let activity = |holder: &Holder| Activity::of(holder.said, transcript.turn());
     side.state = holder.as_ref().map_or(Activity::Stopped, activity);
@@ -155,7 +156,8 @@ fn side(host: &Host, session: &Session, harness: HarnessRef) -> Result<Side> {
     side.pending_events = host.store.pending_count(&replica)?;
     side.skipped_records = replica.read.skipped_records;
     side.problem = replica
-        .damage
+        .state
+        .fault()
         .map(|damage| format!("the next sync rebuilds it: {damage}"))
         .or(side.problem);
     (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));

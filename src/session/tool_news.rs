@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Result;
 
 use crate::conversation::Event;
-use crate::harness::HarnessRef;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::Kind;
+use crate::store::{ConversationId, Seq};
 use crate::sync::Watched;
 
 const PAGE: usize = 1000;
@@ -15,9 +16,9 @@ const PAGE: usize = 1000;
 /// A clone shares what has been told: the watcher may stop before it has seen a turn's end.
 #[derive(Clone)]
 pub struct ToolNews {
-    conversation: i64,
-    harness: HarnessRef,
-    told: Arc<Mutex<i64>>,
+    conversation: ConversationId,
+    participant: Participant,
+    told: Arc<Mutex<Seq>>,
     on_progress: fn(&str),
 }
 
@@ -25,7 +26,7 @@ impl ToolNews {
     pub fn from_now(host: &Host, watched: &Watched, on_progress: fn(&str)) -> Result<Self> {
         let conversation = host.store.session(&watched.session)?.conversation;
         let told = Arc::new(Mutex::new(host.store.head(conversation)?));
-        Ok(Self { conversation, harness: watched.harness, told, on_progress })
+        Ok(Self { conversation, participant: watched.participant, told, on_progress })
     }
 
     /// Progress is not worth failing a turn for.
@@ -36,7 +37,7 @@ impl ToolNews {
         {
             *told = last.seq;
             for header in headers {
-                if header.author == self.harness
+                if header.author == self.participant
                     && matches!(header.kind, Kind::Tool | Kind::Plan)
                     && let Ok(Event::Tool(used)) = host.store.entry(header.seq).map(|it| it.event)
                 {

@@ -5,8 +5,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::headless::{Crashed, Output, Unanswered, answer, converse, with_scratch};
 use super::tool_news::ToolNews;
 use super::{claim, consult, ensure_takes_part, limits};
-use crate::harness::{Access, HarnessRef, Program};
+use crate::harness::{Access, Program};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::Session;
 use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
 use crate::{setup, terminal};
@@ -17,7 +18,7 @@ const LIVE_PROMPT: &str = "This is a connection check. Use no tools, and reply w
 
 #[derive(Clone, Copy)]
 pub struct TurnRequest<'a> {
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub prompt: &'a str,
     pub is_read_only: bool,
     /// At a limit or in an outage, another harness takes the turn up.
@@ -28,7 +29,7 @@ pub struct TurnRequest<'a> {
 
 pub struct TurnOutcome {
     /// The one that was asked last.
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub answer: Result<String>,
     /// tandem was told to end meanwhile.
     pub is_terminated: bool,
@@ -43,7 +44,8 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
         (request.on_progress)(&reason);
         reasons.push(reason);
     };
-    for next in limits::others(host, request.harness).into_iter().filter(|_| request.may_fail_over)
+    for next in
+        limits::others(host, request.participant).into_iter().filter(|_| request.may_fail_over)
     {
         let stop =
             outcome.answer.as_ref().err().and_then(|error| error.downcast_ref::<Unanswered>());
@@ -56,9 +58,9 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
             continue;
         }
         let (stopped, prompt) =
-            (stop.to_string(), limits::continuation(stop.harness, &stop.failure));
+            (stop.to_string(), limits::continuation(stop.participant, &stop.failure));
         tell(stopped);
-        let request = TurnRequest { harness: next, prompt: &prompt, ..*request };
+        let request = TurnRequest { participant: next, prompt: &prompt, ..*request };
         match take_turn(host, session, &request) {
             Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
                 if error.is::<Crashed>() =>
@@ -80,17 +82,17 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
 }
 
 fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
-    let TurnRequest { harness, prompt, .. } = *request;
+    let TurnRequest { participant, prompt, .. } = *request;
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-    ensure_takes_part(host, harness)?;
-    let mut program = host.program_in(harness, session)?;
+    ensure_takes_part(host, participant)?;
+    let mut program = host.program_in(participant, session)?;
     let mut notes =
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, &session.cwd) };
-    notes.extend(setup::supply_instructions(host, harness, &mut program));
+    notes.extend(setup::supply_instructions(host, participant, &mut program));
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
     let (answer, ended) = if request.is_read_only {
-        harness.consulting().confine(&mut program, Access::Read)?;
-        with_scratch(host, session, &program, harness, None, |scratch, watched| {
+        participant.consulting()?.confine(&mut program, Access::Read)?;
+        with_scratch(host, session, &program, participant, None, |scratch, watched| {
             let targets = Targets::ReadScratch(scratch.id);
             let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
             let (output, _lease) = watch_turn(host, &program, watched, targets, request, &tools)?;
@@ -99,30 +101,32 @@ fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<Tu
             Ok((answer(host, &host.store.replica(scratch.id)?, &output), output.ended))
         })?
     } else {
-        consult::register_server(host, harness, &mut program);
+        consult::register_server(host, participant, &mut program);
         // What fails for the others is told by the sync after the turn.
-        let (watched, _) = claim(host, session, harness, "")?;
+        let (watched, _) = claim(host, session, participant, "")?;
         let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
         let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request, &tools)?;
         sync::sync(host, &session.id, Goal::reading())?;
         tools.tell(host);
         let conversation = host.store.session(&session.id)?.conversation;
-        let replica =
-            host.store.current_replica(conversation, harness)?.context("the replica has gone")?;
+        let replica = host
+            .store
+            .current_replica(conversation, participant)?
+            .context("the replica has gone")?;
         (answer(host, &replica, &output), output.ended)
     };
     host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
     let report = sync::sync(host, &session.id, Goal::default())?;
-    Ok(TurnOutcome { harness, answer, is_terminated: ended.terminated, report })
+    Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
 }
 
 /// Asks the real model a trivial question, in a way that adds nothing to the conversation.
-pub fn check_live(host: &Host, session: &Session, harness: HarnessRef) -> Result<String> {
-    let mut program = host.program_in(harness, session)?;
-    harness.consulting().confine(&mut program, Access::Read)?;
-    with_scratch(host, session, &program, harness, Some(LIVE_BUDGET), |scratch, watched| {
+pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<String> {
+    let mut program = host.program_in(participant, session)?;
+    participant.consulting()?.confine(&mut program, Access::Read)?;
+    with_scratch(host, session, &program, participant, Some(LIVE_BUDGET), |scratch, watched| {
         let output =
-            converse(harness, &program, &watched.native, LIVE_PROMPT, terminal::run_headless)?;
+            converse(participant, &program, &watched.native, LIVE_PROMPT, terminal::run_headless)?;
         answer(host, scratch, &output)
     })
 }
@@ -136,13 +140,13 @@ fn watch_turn(
     request: &TurnRequest,
     tools: &ToolNews,
 ) -> Result<(Output, Lease)> {
-    let TurnRequest { harness, prompt, on_progress, .. } = *request;
-    on_progress(&format!("asking {harness}…"));
+    let TurnRequest { participant, prompt, on_progress, .. } = *request;
+    on_progress(&format!("asking {participant}…"));
     let native = watched.native.clone();
     let tools = tools.clone();
     let watcher =
         Watcher::start(host, watched, targets, Box::new(move |host, _| tools.tell(host)))?;
-    let output = converse(harness, program, &native, prompt, terminal::run_headless);
+    let output = converse(participant, program, &native, prompt, terminal::run_headless);
     let lease = watcher.stop()?.lease;
     Ok((output?, lease))
 }

@@ -4,31 +4,37 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::harness::{ForeignFile, HarnessRef, Program, project_folders};
+use crate::harness::{ForeignFile, Program, project_folders};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::user_file;
 
 /// Call it once the program has all of the user's arguments. Returns warnings.
-pub fn supply_instructions(host: &Host, harness: HarnessRef, program: &mut Program) -> Vec<String> {
+pub fn supply_instructions(
+    host: &Host,
+    participant: Participant,
+    program: &mut Program,
+) -> Vec<String> {
+    let Some(instructions) = participant.spec().instructions else { return Vec::new() };
     let (mut own, mut foreign) = (Vec::new(), Vec::new());
     for folder in project_folders(&program.env.cwd) {
-        let found = files_in(host, harness, folder);
+        let found = files_in(host, participant, folder);
         if found.is_empty() {
             let mut names =
-                host.harnesses().into_iter().flat_map(|other| names_in(host, other, folder));
+                host.participants().into_iter().flat_map(|other| names_in(host, other, folder));
             foreign.extend(names.next().map(|name| ForeignFile { folder: folder.into(), name }));
         }
         own.extend(found);
     }
-    foreign.retain(|file| !reaches(harness, &own, &file.path()));
+    foreign.retain(|file| !reaches(participant, &own, &file.path()));
     let mut warnings = Vec::new();
     foreign.retain(|file| {
-        let warn = |error| warnings.push(format!("{harness} starts without {error:#}"));
+        let warn = |error| warnings.push(format!("{participant} starts without {error:#}"));
         check_text(&file.path()).map_err(warn).is_ok()
     });
     if !foreign.is_empty() {
-        warnings.extend(harness.instructions().supply(program, &foreign).unwrap_or_else(|error| {
-            vec![format!("{harness} starts without the project's instructions: {error:#}")]
+        warnings.extend(instructions.supply(program, &foreign).unwrap_or_else(|error| {
+            vec![format!("{participant} starts without the project's instructions: {error:#}")]
         }));
     }
     warnings
@@ -43,21 +49,22 @@ fn check_text(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn names_in(host: &Host, harness: HarnessRef, folder: &Path) -> Vec<&'static str> {
+fn names_in(host: &Host, participant: Participant, folder: &Path) -> Vec<&'static str> {
     // What lies in a harness's folder in the home folder is the user's, and no project's.
     let is_global = |name: &str| folder == host.env.home && name.contains('/');
-    let names = harness.instructions().names().iter().copied();
+    let names = participant.spec().instructions.into_iter().flat_map(|it| it.names()).copied();
     names.filter(|name| !is_global(name) && folder.join(name).is_file()).collect()
 }
 
 /// The harness's own instruction files that exist in a folder.
-pub(super) fn files_in(host: &Host, harness: HarnessRef, folder: &Path) -> Vec<PathBuf> {
-    names_in(host, harness, folder).into_iter().map(|name| folder.join(name)).collect()
+pub(super) fn files_in(host: &Host, participant: Participant, folder: &Path) -> Vec<PathBuf> {
+    names_in(host, participant, folder).into_iter().map(|name| folder.join(name)).collect()
 }
 
 /// Whether one of the harness's `own` files is `file`, links to it or imports it.
-pub(super) fn reaches(harness: HarnessRef, own: &[PathBuf], file: &Path) -> bool {
+pub(super) fn reaches(participant: Participant, own: &[PathBuf], file: &Path) -> bool {
     let readable = own.iter().filter(|path| path.is_file());
-    let imported = readable.flat_map(|path| harness.instructions().imports(path));
+    let imported =
+        readable.flat_map(|path| Some(participant.spec().instructions?.imports(path))).flatten();
     own.iter().cloned().chain(imported).any(|path| user_file::is_same(&path, file))
 }

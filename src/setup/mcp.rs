@@ -4,11 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::masking::Masked;
-use crate::harness::{HarnessRef, McpServer, Transport};
+use crate::harness::{McpConfig, McpServer, Transport};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
 
@@ -47,18 +48,13 @@ pub struct Skipped {
 #[derive(Serialize)]
 pub struct Route {
     pub name: String,
-    #[serde(serialize_with = "by_name")]
-    pub from: HarnessRef,
-    #[serde(serialize_with = "by_name")]
-    pub to: HarnessRef,
-}
-
-fn by_name<S: Serializer>(harness: &HarnessRef, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_str(harness.name())
+    pub from: Participant,
+    pub to: Participant,
 }
 
 struct Side {
-    harness: HarnessRef,
+    participant: Participant,
+    config: &'static dyn McpConfig,
     file: UserFile,
     servers: Vec<McpServer>,
 }
@@ -71,10 +67,10 @@ pub fn plan_mcp(host: &Host) -> Result<McpPlan> {
 /// Writes the plan's additions into the files as they are now, and marks them as written. One
 /// that a fresh plan would not make in the same way stays unwritten.
 pub fn apply_mcp(host: &Host, approved: &mut McpPlan) -> Result<()> {
-    host.harnesses().into_iter().try_for_each(|harness| add_to(host, harness, approved))
+    host.participants().into_iter().try_for_each(|participant| add_to(host, participant, approved))
 }
 
-fn add_to(host: &Host, harness: HarnessRef, approved: &mut McpPlan) -> Result<()> {
+fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Result<()> {
     for _ in 0..ATTEMPTS {
         let sides = read_sides(host)?;
         let fresh = plan(&sides).additions;
@@ -84,13 +80,13 @@ fn add_to(host: &Host, harness: HarnessRef, approved: &mut McpPlan) -> Result<()
                 (&now.route.name, now.route.to) == (&addition.route.name, addition.route.to)
                     && now.transport == addition.transport
             };
-            addition.route.to == harness && fresh.iter().any(is_alike)
+            addition.route.to == participant && fresh.iter().any(is_alike)
         };
         let due: Vec<&mut Addition> = approved.additions.iter_mut().filter(still_holds).collect();
-        let side = sides.iter().find(|side| side.harness == harness && !due.is_empty());
-        let Some(Side { file, .. }) = side else { return Ok(()) };
+        let side = sides.iter().find(|side| side.participant == participant && !due.is_empty());
+        let Some(Side { config, file, .. }) = side else { return Ok(()) };
         let text = due.iter().try_fold(file.text().to_owned(), |text, addition| {
-            harness.mcp_config().with_server(file, &text, &addition.route.name, &addition.transport)
+            config.with_server(file, &text, &addition.route.name, &addition.transport)
         })?;
         file.path.parent().map(private::create_folder).transpose()?;
         if file.replace(&text, 0o600)? {
@@ -98,28 +94,30 @@ fn add_to(host: &Host, harness: HarnessRef, approved: &mut McpPlan) -> Result<()
             return Ok(());
         }
     }
-    let path = harness.mcp_config().path(&host.env);
-    bail!("{} keeps changing; quit {harness} and try again", path.display())
+    let path =
+        participant.spec().mcp_config.map(|it| it.path(&participant.env)).unwrap_or_default();
+    bail!("{} keeps changing; quit {participant} and try again", path.display())
 }
 
 fn read_sides(host: &Host) -> Result<Vec<Side>> {
-    let read = |harness: HarnessRef| {
-        let file = UserFile::read(&harness.mcp_config().path(&host.env))?;
-        Ok(Side { harness, servers: harness.mcp_config().servers(&host.env, &file)?, file })
+    let read = |participant: Participant| {
+        let (config, env) = (participant.spec().mcp_config?, &participant.env);
+        let side =
+            |file| Ok(Side { participant, config, servers: config.servers(env, &file)?, file });
+        Some(UserFile::read(&config.path(env)).and_then(side))
     };
-    host.harnesses().into_iter().map(read).collect()
+    host.participants().into_iter().filter_map(read).collect()
 }
 
 fn plan(sides: &[Side]) -> McpPlan {
     let mut plan = McpPlan::default();
     for to in sides {
-        for from in sides.iter().filter(|from| from.harness != to.harness) {
-            from.servers.iter().for_each(|server| plan.consider(server, from.harness, to));
+        for from in sides.iter().filter(|from| from.participant != to.participant) {
+            from.servers.iter().for_each(|server| plan.consider(server, from.participant, to));
         }
-        let gains_values = plan
-            .additions
-            .iter()
-            .any(|addition| addition.route.to == to.harness && addition.server.hides_anything());
+        let gains_values = plan.additions.iter().any(|addition| {
+            addition.route.to == to.participant && addition.server.hides_anything()
+        });
         if gains_values && to.file.path.metadata().is_ok_and(|file| file.mode() & 0o044 != 0) {
             let path = to.file.path.display();
             plan.warnings.push(format!("others may read {path}, secrets included; `chmod 600` it"));
@@ -129,13 +127,13 @@ fn plan(sides: &[Side]) -> McpPlan {
 }
 
 impl McpPlan {
-    fn consider(&mut self, server: &McpServer, from: HarnessRef, to: &Side) {
-        let route = Route { name: server.name.clone(), from, to: to.harness };
+    fn consider(&mut self, server: &McpServer, from: Participant, to: &Side) {
+        let route = Route { name: server.name.clone(), from, to: to.participant };
         let present = to.servers.iter().map(|other| (&other.name, other.transport.as_ref().ok()));
-        let planned = self.additions.iter().filter(|addition| addition.route.to == to.harness);
+        let planned = self.additions.iter().filter(|addition| addition.route.to == to.participant);
         let planned = planned.map(|addition| (&addition.route.name, Some(&addition.transport)));
         let taken: Vec<_> = present.chain(planned).collect();
-        match verdict(server, to.harness, &taken) {
+        match verdict(server, to, &taken) {
             Ok(Some(transport)) => self.additions.push(Addition {
                 route,
                 file: to.file.path.clone(),
@@ -154,7 +152,7 @@ impl McpPlan {
 /// What to add, nothing if it is there already, or why not.
 fn verdict<'a>(
     server: &'a McpServer,
-    to: HarnessRef,
+    Side { participant: to, config, .. }: &Side,
     taken: &[(&String, Option<&Transport>)],
 ) -> Result<Option<&'a Transport>, String> {
     let transport = server.transport.as_ref().map_err(String::clone);
@@ -170,5 +168,5 @@ fn verdict<'a>(
     if let Some((name, _)) = taken.iter().find(|(_, theirs)| *theirs == Some(transport)) {
         return Err(format!("{to} has the same server as {name:?}"));
     }
-    to.mcp_config().objection(&server.name, transport).map_or(Ok(Some(transport)), Err)
+    config.objection(&server.name, transport).map_or(Ok(Some(transport)), Err)
 }

@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::block::{self, MemoryFile};
 use super::instructions::{files_in, reaches};
-use crate::harness::{HarnessRef, project_folders};
+use crate::harness::project_folders;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file;
 
@@ -56,7 +57,7 @@ pub fn keep_in_step(host: &Host, cwd: &Path) -> Vec<String> {
 
 /// Sets up the block in the nearest folder that has instructions, or else at the repository's
 /// root. The block of `winner` replaces the others, whatever was edited.
-pub fn share_memory(host: &Host, cwd: &Path, winner: Option<HarnessRef>) -> MemoryReport {
+pub fn share_memory(host: &Host, cwd: &Path, winner: Option<Participant>) -> MemoryReport {
     let folders = project_folders(cwd);
     let nearest = folders.iter().rfind(|folder| all_files(host, folder).next().is_some());
     reconcile(host, nearest.or(folders.first()).unwrap_or(&cwd), Request::SetUp { winner })
@@ -65,31 +66,37 @@ pub fn share_memory(host: &Host, cwd: &Path, winner: Option<HarnessRef>) -> Memo
 #[derive(Clone, Copy, PartialEq)]
 enum Request {
     KeepInStep,
-    SetUp { winner: Option<HarnessRef> },
+    SetUp { winner: Option<Participant> },
 }
 
 fn all_files(host: &Host, folder: &Path) -> impl Iterator<Item = PathBuf> {
-    host.harnesses().into_iter().flat_map(|harness| files_in(host, harness, folder))
+    host.participants().into_iter().flat_map(|participant| files_in(host, participant, folder))
 }
 
 /// The file that holds, or will hold, the harness's block.
-fn file_of(host: &Host, harness: HarnessRef, folder: &Path) -> PathBuf {
-    let found = files_in(host, harness, folder);
+fn file_of(host: &Host, participant: Participant, folder: &Path) -> PathBuf {
+    let found = files_in(host, participant, folder);
     let chosen = found.iter().find(|path| block::may_be_in(path)).or(found.first()).cloned();
-    chosen.unwrap_or_else(|| folder.join(harness.instructions().names()[0]))
+    chosen.unwrap_or_else(|| {
+        folder.join(participant.spec().instructions.map_or("AGENTS.md", |it| it.names()[0]))
+    })
 }
 
 /// One file for each harness that does not read another's already.
 fn distinct_files(host: &Host, folder: &Path) -> Vec<PathBuf> {
     let mut kept: Vec<_> = host
-        .harnesses()
+        .participants()
         .into_iter()
-        .map(|harness| (harness, file_of(host, harness, folder)))
+        .map(|participant| (participant, file_of(host, participant, folder)))
         .collect();
-    for harness in host.harnesses() {
-        let own = [files_in(host, harness, folder), vec![file_of(host, harness, folder)]].concat();
-        if kept.iter().any(|(other, path)| *other != harness && reaches(harness, &own, path)) {
-            kept.retain(|(other, _)| *other != harness);
+    for participant in host.participants() {
+        let own = [files_in(host, participant, folder), vec![file_of(host, participant, folder)]]
+            .concat();
+        if kept
+            .iter()
+            .any(|(other, path)| *other != participant && reaches(participant, &own, path))
+        {
+            kept.retain(|(other, _)| *other != participant);
         }
     }
     kept.into_iter().map(|(_, path)| path).collect()
@@ -216,7 +223,8 @@ fn source<'a>(
     let is_edited = |file: &&MemoryFile| file.shared().is_some_and(|at| fingerprint(&at) != agreed);
     let edited: Vec<&MemoryFile> = files.iter().filter(is_edited).collect();
     if edited.windows(2).any(|pair| pair[0].shared() != pair[1].shared()) {
-        let names: Vec<&str> = host.harnesses().iter().map(|harness| harness.name()).collect();
+        let names: Vec<&str> =
+            host.participants().iter().map(|participant| participant.name()).collect();
         bail!(
             "the block was edited in {}, and each is left as it is; make them the same, or keep \
              one with `tandem sync-memory --from {}` in {}",

@@ -6,12 +6,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{ConversationId, Replica, Store, now, time};
+use super::{ConversationId, FromRow, Replica, Seq, Store, now, time};
 use crate::conversation::{Event, IMAGE_TOKENS, Key, Tool};
-use crate::harness::HarnessRef;
-
-/// An event's place in the journal.
-pub type Seq = i64;
+use crate::participant::Participant;
 
 /// All that is known of an event without reading it.
 #[derive(Clone, Debug)]
@@ -21,7 +18,7 @@ pub struct Header {
     pub turn: u64,
     pub opens_turn: bool,
     pub kind: Kind,
-    pub author: HarnessRef,
+    pub author: Participant,
     pub at: Timestamp,
     pub tokens: u64,
     pub bytes: u64,
@@ -39,13 +36,14 @@ pub struct NewEntry<'a> {
     pub turn: u64,
     pub opens_turn: bool,
     pub kind: Kind,
-    pub author: HarnessRef,
+    pub author: Participant,
     pub at: Option<Timestamp>,
     pub event: &'a mut Event,
     pub kept: &'a [Seq],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Prompt,
     Answer,
@@ -56,16 +54,6 @@ pub enum Kind {
     /// Made by tandem, so no native record says it: a placeholder, or a call that it closed.
     StandIn,
 }
-
-const KINDS: [(Kind, &str); 7] = [
-    (Kind::Prompt, "prompt"),
-    (Kind::Answer, "answer"),
-    (Kind::Tool, "tool"),
-    (Kind::Plan, "plan"),
-    (Kind::Note, "note"),
-    (Kind::Compaction, "compaction"),
-    (Kind::StandIn, "stand_in"),
-];
 
 impl Kind {
     pub fn of(event: &Event) -> Self {
@@ -81,7 +69,7 @@ impl Kind {
     }
 
     pub fn name(self) -> &'static str {
-        KINDS[self as usize].1
+        self.into()
     }
 }
 
@@ -103,20 +91,22 @@ pub struct Backlog {
 const PENDING: &str = "conversation = ?2 AND seq > ?3 AND NOT is_discarded AND NOT EXISTS
     (SELECT 1 FROM holdings WHERE replica = ?1 AND holdings.seq = events.seq AND state = 'held')";
 
-fn header(row: &Row) -> rusqlite::Result<Header> {
-    let kind = row.get_ref(4)?.as_str()?;
-    Ok(Header {
-        seq: row.get(0)?,
-        key: row.get(1)?,
-        turn: row.get(2)?,
-        opens_turn: row.get(3)?,
-        kind: KINDS.iter().find(|(_, name)| *name == kind).map_or(Kind::Note, |(kind, _)| *kind),
-        author: row.get(5)?,
-        at: time(row.get(6)?),
-        tokens: row.get(7)?,
-        bytes: row.get(8)?,
-        is_discarded: row.get(9)?,
-    })
+impl FromRow for Header {
+    fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        let kind = row.get_ref(4)?.as_str()?;
+        Ok(Self {
+            seq: row.get(0)?,
+            key: row.get(1)?,
+            turn: row.get(2)?,
+            opens_turn: row.get(3)?,
+            kind: kind.parse().unwrap_or(Kind::Note),
+            author: store.participant_in(row, 5)?,
+            at: time(row.get(6)?),
+            tokens: row.get(7)?,
+            bytes: row.get(8)?,
+            is_discarded: row.get(9)?,
+        })
+    }
 }
 
 impl Store {
@@ -171,14 +161,13 @@ impl Store {
 
     pub fn look_up(&self, conversation: ConversationId, key: Key) -> Result<Option<Header>> {
         let sql = "SELECT seq FROM ledger WHERE conversation = ? AND key = ?";
-        let seq: Option<Seq> =
-            self.row(sql, params![conversation, key], |row| row.get(0))?.flatten();
+        let seq: Option<Seq> = self.one(sql, params![conversation, key])?.flatten();
         seq.map(|seq| self.header(seq)).transpose()
     }
 
     pub fn header(&self, seq: Seq) -> Result<Header> {
         static SQL: LazyLock<String> = LazyLock::new(|| format!("{HEADER} WHERE seq = ?"));
-        self.row(&SQL, [seq], header)?.context("an event has gone from the journal")
+        self.one(&SQL, [seq])?.context("an event has gone from the journal")
     }
 
     pub fn entry(&self, seq: Seq) -> Result<Entry> {
@@ -197,7 +186,7 @@ impl Store {
         };
         let sql = "SELECT kept, event, text FROM bodies WHERE seq = ?";
         let entry = self.row(sql, [seq], |row| Ok(parse(row)))?.flatten();
-        entry.with_context(|| format!("event {seq} in {} cannot be read", self.path.display()))
+        entry.with_context(|| format!("{seq:?} in {} cannot be read", self.path.display()))
     }
 
     /// The last event, discarded or not.
@@ -216,7 +205,7 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Header>> {
         let sql = format!("{HEADER} WHERE conversation = ? AND seq > ? ORDER BY seq LIMIT ?");
-        self.rows(&sql, params![conversation, after, limit], header)
+        self.all(&sql, params![conversation, after, limit])
     }
 
     /// The conversation up to `through`, newest first, read a page at a time.
@@ -229,15 +218,16 @@ impl Store {
             "{HEADER} WHERE conversation = ? AND seq <= ? AND NOT is_discarded ORDER BY seq DESC LIMIT 256"
         );
         let mut next = Some(through);
-        let pages =
-            std::iter::from_fn(move || {
-                let page = self.rows(&sql, [conversation, next?], header);
-                next = page.as_ref().ok().and_then(|page| page.last()).map(|last| last.seq - 1);
-                Some(page.map_or_else(
+        let pages = std::iter::from_fn(move || {
+            let page = self.all::<Header>(&sql, params![conversation, next?]);
+            next = page.as_ref().ok().and_then(|page| page.last()).map(|last| last.seq.before());
+            Some(
+                page.map_or_else(
                     |error| vec![Err(error)],
                     |page| page.into_iter().map(Ok).collect(),
-                ))
-            });
+                ),
+            )
+        });
         pages.flatten()
     }
 
@@ -245,7 +235,7 @@ impl Store {
         let sql = format!(
             "{HEADER} WHERE conversation = ? AND kind = ? AND NOT is_discarded ORDER BY seq LIMIT 1"
         );
-        self.row(&sql, params![conversation, kind.name()], header)
+        self.one(&sql, params![conversation, kind.name()])
     }
 
     pub fn last_of(
@@ -257,17 +247,15 @@ impl Store {
         let sql = format!(
             "{HEADER} WHERE conversation = ? AND seq <= ? AND kind = ? AND NOT is_discarded ORDER BY seq DESC LIMIT 1"
         );
-        self.row(&sql, params![conversation, through, kind.name()], header)
+        self.one(&sql, params![conversation, through, kind.name()])
     }
 
     /// The most recently changed first.
     pub fn changed_files(&self, conversation: ConversationId, through: Seq) -> Result<Vec<String>> {
-        self.rows(
+        self.all(
             "SELECT changed_file FROM events WHERE conversation = ? AND seq <= ? AND NOT is_discarded
              AND changed_file IS NOT NULL GROUP BY changed_file ORDER BY max(seq) DESC",
-            [conversation, through],
-            |row| row.get(0),
-        )
+            params![conversation, through])
     }
 
     /// How many turns begin in the range of events.
@@ -279,36 +267,32 @@ impl Store {
     ) -> Result<u64> {
         let sql = "SELECT count(*) FROM events
                    WHERE conversation = ? AND seq > ? AND seq <= ? AND opens_turn AND NOT is_discarded";
-        self.value(sql, [conversation, after, through])
+        self.value(sql, params![conversation, after, through])
     }
 
     /// The first `limit` events up to `through` that wait for the replica.
     pub fn pending(&self, replica: &Replica, through: Seq, limit: usize) -> Result<Vec<Header>> {
         let sql = format!("{HEADER} WHERE {PENDING} AND seq <= ?4 ORDER BY seq LIMIT ?5");
-        self.rows(
-            &sql,
-            params![replica.id, replica.conversation, replica.cursor, through, limit],
-            header,
-        )
+        self.all(&sql, params![replica.id, replica.conversation, replica.cursor, through, limit])
     }
 
     pub fn pending_count(&self, replica: &Replica) -> Result<u64> {
         let sql = format!("SELECT count(*) FROM events WHERE {PENDING}");
-        self.value(&sql, [replica.id, replica.conversation, replica.cursor])
+        self.value(&sql, params![replica.id, replica.conversation, replica.cursor])
     }
 
     /// In how many turns any event waits for the replica.
     pub fn pending_turns(&self, replica: &Replica) -> Result<u64> {
         let sql = format!("SELECT count(DISTINCT turn) FROM events WHERE {PENDING}");
-        self.value(&sql, [replica.id, replica.conversation, replica.cursor])
+        self.value(&sql, params![replica.id, replica.conversation, replica.cursor])
     }
 
     /// The size of what is pending, from its last compaction on.
     pub fn backlog(&self, replica: &Replica) -> Result<Backlog> {
         let sql = format!("SELECT max(seq) FROM events WHERE {PENDING} AND kind = 'compaction'");
         let compaction: Option<Seq> =
-            self.value(&sql, [replica.id, replica.conversation, replica.cursor])?;
-        let after = compaction.map_or(replica.cursor, |seq| seq - 1);
+            self.value(&sql, params![replica.id, replica.conversation, replica.cursor])?;
+        let after = compaction.map_or(replica.cursor, Seq::before);
         let mut backlog = Backlog { starts_afresh: compaction.is_some(), ..Backlog::default() };
         // An event with fewer tokens has no image, so its body need not be read.
         let sql = format!(
@@ -320,7 +304,7 @@ impl Store {
              FROM events WHERE {PENDING}",
             least = IMAGE_TOKENS.start(),
         );
-        self.rows(&sql, [replica.id, replica.conversation, after], |row| {
+        self.rows(&sql, params![replica.id, replica.conversation, after], |row| {
             let images: Vec<u64> =
                 serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default();
             let image_bytes: u64 = images.iter().sum();

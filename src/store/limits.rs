@@ -5,7 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 
 use super::Store;
-use crate::harness::{Account, Failure, HarnessRef, LimitWindow};
+use crate::harness::{Account, Failure, LimitWindow};
+use crate::participant::Participant;
 
 /// How long a failure that names no end is taken to last.
 const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
@@ -21,13 +22,13 @@ pub struct LimitStatus {
 /// The rows of one account.
 pub struct Limits<'a> {
     store: &'a Store,
-    harness: HarnessRef,
+    participant: Participant,
     account: String,
 }
 
 impl Store {
-    pub fn limits(&self, harness: HarnessRef, account: &Account) -> Limits<'_> {
-        Limits { store: self, harness, account: format!("{harness} {}", account.key()) }
+    pub fn limits(&self, participant: Participant, account: &Account) -> Limits<'_> {
+        Limits { store: self, participant, account: format!("{participant} {}", account.key()) }
     }
 }
 
@@ -67,7 +68,7 @@ impl Limits<'_> {
     fn stops_for(&self, model: Option<&str>) -> Result<Vec<String>> {
         let sql = "SELECT 'stop' UNION SELECT kind FROM allowances
                    WHERE harness = ? AND kind LIKE 'stop %' AND instr(lower(?), substr(kind, 6))";
-        self.store.rows(sql, params![self.account, model], |row| row.get(0))
+        self.store.all(sql, params![self.account, model])
     }
 
     /// A row under the harness's bare name is an older tandem's, and of any account.
@@ -75,7 +76,7 @@ impl Limits<'_> {
         let sql =
             "SELECT value FROM allowances WHERE harness IN (?, ?) AND kind = ? ORDER BY at DESC";
         let value: Option<String> =
-            self.store.row(sql, [&self.account, self.harness.name(), kind], |row| row.get(0))?;
+            self.store.one(sql, [&self.account, self.participant.name(), kind])?;
         Ok(value.and_then(|value| serde_json::from_str(&value).ok()))
     }
 

@@ -1,9 +1,11 @@
 //! `tandem.db`: sessions, the journal, and what each replica holds.
 
+mod id;
 mod journal;
 mod limits;
 mod programs;
 mod quarantine;
+mod replica_state;
 mod replicas;
 mod sessions;
 mod team;
@@ -14,31 +16,50 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{
-    Connection, OptionalExtension, Params, Row, ToSql, Transaction, TransactionBehavior,
+    Connection, OptionalExtension, Params, Row, RowIndex, ToSql, Transaction, TransactionBehavior,
 };
 
 use crate::conversation::Key;
-use crate::harness::{self, HarnessRef};
+use crate::participant::Participant;
 use crate::platform::private;
-pub use journal::{Header, Kind, NewEntry, Seq};
+pub use id::{ConversationId, NodeId, ReplicaId, Seq};
+pub use journal::{Header, Kind, NewEntry};
 pub use limits::{LimitStatus, Limits};
 pub use programs::Detected;
 pub use quarantine::NewQuarantine;
-pub use replicas::{ReadState, Replica, Role};
-pub use sessions::{ConversationId, Session, SessionKind};
+pub use replica_state::{Context, ReadState, State};
+pub use replicas::Replica;
+pub use sessions::{Session, SessionKind};
 pub use tree::{Node, Place};
 
-/// Each takes the schema one version up. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+/// Each takes the schema one version up. A released one is never edited. SQLite's `application_id`
+/// counts those that have run.
+const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
+/// The oldest version whose tandem can work on the result, as one that is still running must. It is
+/// SQLite's `user_version`.
+const READABLE_FROM: usize = 1;
 
 pub struct Store {
+    /// All that the names in it can stand for.
+    pub participants: Vec<Participant>,
     connection: Connection,
     path: PathBuf,
     checkpoint: Cell<Option<JoinHandle<()>>>,
+}
+
+trait FromRow: Sized {
+    fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self>;
+}
+
+/// A row of one column.
+impl<T: FromSql> FromRow for T {
+    fn from_row(_store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        row.get(0)
+    }
 }
 
 impl Drop for Store {
@@ -48,12 +69,13 @@ impl Drop for Store {
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, participants: Vec<Participant>) -> Result<Self> {
         if !path.exists() {
             private::open_to_append(path)?;
         }
         let open = || {
             let store = Self {
+                participants,
                 connection: Connection::open(path)?,
                 path: path.to_owned(),
                 checkpoint: Cell::new(None),
@@ -68,7 +90,7 @@ impl Store {
         self.connection.set_prepared_statement_cache_capacity(64);
         self.connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -6000")?;
-        if self.checked_version()? == MIGRATIONS.len() {
+        if self.checked_version()? >= MIGRATIONS.len() {
             return Ok(());
         }
         // SQLite does not wait its turn to change the journal mode, so first starts take turns here.
@@ -76,16 +98,18 @@ impl Store {
         first_start.lock()?;
         self.connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")?;
         self.write(|| {
-            for migration in &MIGRATIONS[self.checked_version()?..] {
+            for (done, migration) in MIGRATIONS.iter().enumerate().skip(self.checked_version()?) {
                 self.connection.execute_batch(migration)?;
+                self.connection.pragma_update(None, "application_id", done + 1)?;
+                self.connection.pragma_update(None, "user_version", READABLE_FROM)?;
             }
-            Ok(self.connection.pragma_update(None, "user_version", MIGRATIONS.len())?)
+            Ok(())
         })
     }
 
     fn checked_version(&self) -> Result<usize> {
-        let version: usize =
-            self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let pragma = |name| self.connection.pragma_query_value(None, name, |row| row.get(0));
+        let version: usize = pragma("user_version")?;
         if version > MIGRATIONS.len() {
             bail!(
                 "{} was written by a newer tandem (schema {version}; this one knows {}); upgrade tandem",
@@ -93,11 +117,21 @@ impl Store {
                 MIGRATIONS.len()
             );
         }
-        Ok(version)
+        Ok(version.max(pragma("application_id")?))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn participant(&self, name: &str) -> Option<Participant> {
+        self.participants.iter().copied().find(|known| known.name == name)
+    }
+
+    fn participant_in(&self, row: &Row, column: impl RowIndex) -> rusqlite::Result<Participant> {
+        let name = row.get_ref(column)?.as_str()?;
+        let unknown = || FromSqlError::Other(format!("{name:?} is not a harness").into());
+        Ok(self.participant(name).ok_or_else(unknown)?)
     }
 
     /// Runs `work` in one durable transaction.
@@ -168,7 +202,7 @@ impl Store {
 
     /// What SQLite finds wrong with the file.
     pub fn faults(&self) -> Result<Vec<String>> {
-        let mut findings: Vec<String> = self.rows("PRAGMA quick_check", [], |row| row.get(0))?;
+        let mut findings: Vec<String> = self.all("PRAGMA quick_check", [])?;
         findings.retain(|finding| finding != "ok");
         Ok(findings)
     }
@@ -180,8 +214,9 @@ impl Store {
         changed.map_err(|error| explain(error.into(), &self.path))
     }
 
-    fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
-        self.run(sql, params).map(|_| self.connection.last_insert_rowid())
+    fn insert<Id: FromSql>(&self, sql: &str, params: impl Params) -> Result<Id> {
+        self.run(sql, params)?;
+        Ok(Id::column_result(ValueRef::Integer(self.connection.last_insert_rowid()))?)
     }
 
     fn row<T>(
@@ -195,9 +230,17 @@ impl Store {
         row.optional().map_err(|error| explain(error.into(), &self.path))
     }
 
+    fn one<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        self.row(sql, params, |row| T::from_row(self, row))
+    }
+
+    fn all<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| T::from_row(self, row))
+    }
+
     /// The one value that an aggregate gives.
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
-        self.row(sql, params, |row| row.get(0))?.context("the database gave no answer")
+        self.one(sql, params)?.context("the database gave no answer")
     }
 
     fn rows<T>(
@@ -257,11 +300,5 @@ impl ToSql for Key {
 impl FromSql for Key {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         value.as_i64().map(Self::from_stored)
-    }
-}
-
-impl FromSql for HarnessRef {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        harness::by_name(value.as_str()?).map_err(|error| FromSqlError::Other(error.into()))
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{Replica, Seq, Store, now, time};
+use super::{FromRow, Replica, Seq, Store, now, time};
 use crate::conversation::Key;
 
 pub struct NewQuarantine<'a> {
@@ -25,7 +25,8 @@ pub struct NewQuarantine<'a> {
 #[derive(Serialize)]
 pub struct Quarantined {
     pub id: i64,
-    pub harness: String,
+    #[serde(rename = "harness")]
+    pub participant: String,
     pub turn: u64,
     pub reason: String,
     pub at: Timestamp,
@@ -34,17 +35,19 @@ pub struct Quarantined {
     pub length: u64,
 }
 
-fn quarantined(row: &Row) -> rusqlite::Result<Quarantined> {
-    Ok(Quarantined {
-        id: row.get("id")?,
-        harness: row.get("harness")?,
-        turn: row.get("turn")?,
-        reason: row.get("reason")?,
-        at: time(row.get("at")?),
-        path: row.get("path")?,
-        offset: row.get("offset")?,
-        length: row.get("length")?,
-    })
+impl FromRow for Quarantined {
+    fn from_row(_store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get("id")?,
+            participant: row.get("harness")?,
+            turn: row.get("turn")?,
+            reason: row.get("reason")?,
+            at: time(row.get("at")?),
+            path: row.get("path")?,
+            offset: row.get("offset")?,
+            length: row.get("length")?,
+        })
+    }
 }
 
 impl Store {
@@ -60,7 +63,7 @@ impl Store {
                 replica.session,
                 new.key,
                 replica.id,
-                replica.harness.name(),
+                replica.participant.name(),
                 new.turn,
                 new.reason,
                 now(),
@@ -76,7 +79,7 @@ impl Store {
 
     pub fn is_quarantined(&self, replica: &Replica, offset: u64) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM quarantine WHERE session = ? AND harness = ? AND offset = ?)";
-        self.value(sql, params![replica.session, replica.harness.name(), offset])
+        self.value(sql, params![replica.session, replica.participant.name(), offset])
     }
 
     /// The record's bytes, unless it was too big to copy.
@@ -88,7 +91,7 @@ impl Store {
     /// not read, and any that it could not be given.
     pub fn take_quarantine(&self, replica: &Replica) -> Result<(bool, bool)> {
         let sql = "DELETE FROM quarantine WHERE replica = ? RETURNING seq NOT NULL";
-        let refused: Vec<bool> = self.rows(sql, [replica.id], |row| row.get(0))?;
+        let refused: Vec<bool> = self.all(sql, [replica.id])?;
         Ok((refused.contains(&false), refused.contains(&true)))
     }
 
@@ -99,7 +102,7 @@ impl Store {
     pub fn quarantined(&self, session: &str) -> Result<Vec<Quarantined>> {
         let sql = "SELECT id, harness, turn, reason, at, path, offset, length FROM quarantine
                    WHERE session = ? ORDER BY id";
-        self.rows(sql, [session], quarantined)
+        self.all(sql, [session])
     }
 
     /// Whether the converter has refused an event of this turn on its way to the replica.

@@ -7,10 +7,8 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, now, path_text, time};
-use crate::harness::{self, HarnessRef};
-
-pub type ConversationId = i64;
+use super::{ConversationId, FromRow, Store, now, path_text, time};
+use crate::participant::Participant;
 
 #[derive(Clone, Debug)]
 pub struct Session {
@@ -18,7 +16,7 @@ pub struct Session {
     pub name: Option<String>,
     pub kind: SessionKind,
     pub cwd: PathBuf,
-    pub active: HarnessRef,
+    pub active: Participant,
     /// The one that its harnesses are in.
     pub conversation: ConversationId,
     pub created_at: Timestamp,
@@ -26,7 +24,19 @@ pub struct Session {
     pub synced_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::Display,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum SessionKind {
     #[default]
@@ -36,31 +46,23 @@ pub enum SessionKind {
     Colleague,
 }
 
-impl SessionKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Worker => "worker",
-            Self::Colleague => "colleague",
-        }
+impl FromRow for Session {
+    fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            kind: row.get_ref("kind")?.as_str()?.parse().unwrap_or_default(),
+            cwd: row.get::<_, String>("cwd")?.into(),
+            // One that only another tandem knows is as good as not installed.
+            active: store
+                .participant_in(row, "active")
+                .or_else(|unknown| store.participants.first().copied().ok_or(unknown))?,
+            conversation: row.get("conversation")?,
+            created_at: time(row.get("created_at")?),
+            used_at: time(row.get("used_at")?),
+            synced_at: row.get::<_, Option<i64>>("synced_at")?.map(time),
+        })
     }
-}
-
-fn session(row: &Row) -> rusqlite::Result<Session> {
-    let kind = row.get_ref("kind")?.as_str()?;
-    let kind = [SessionKind::Worker, SessionKind::Colleague].into_iter().find(|k| k.name() == kind);
-    Ok(Session {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        kind: kind.unwrap_or_default(),
-        cwd: row.get::<_, String>("cwd")?.into(),
-        // One that only another tandem knows is as good as not installed.
-        active: row.get("active").unwrap_or(harness::ALL[0]),
-        conversation: row.get("conversation")?,
-        created_at: time(row.get("created_at")?),
-        used_at: time(row.get("used_at")?),
-        synced_at: row.get::<_, Option<i64>>("synced_at")?.map(time),
-    })
 }
 
 impl Store {
@@ -70,13 +72,13 @@ impl Store {
         name: Option<&str>,
         kind: SessionKind,
         cwd: &Path,
-        active: HarnessRef,
+        active: Participant,
     ) -> Result<Session> {
         self.write(|| {
             self.run(
                 "INSERT INTO sessions (id, name, cwd, active, conversation, created_at, used_at, kind)
                  VALUES (?1, ?2, ?3, ?4, 0, ?5, ?5, ?6)",
-                params![id, name, path_text(cwd)?, active.name(), now(), kind.name()],
+                params![id, name, path_text(cwd)?, active.name(), now(), kind.to_string()],
             )?;
             self.start_conversation(id)?;
             self.session(id)
@@ -84,30 +86,30 @@ impl Store {
     }
 
     pub fn session(&self, id: &str) -> Result<Session> {
-        self.row("SELECT * FROM sessions WHERE id = ?", [id], session)?
+        self.one("SELECT * FROM sessions WHERE id = ?", [id])?
             .with_context(|| format!("session {id} no longer exists"))
     }
 
     /// The session with this name, or else those whose id starts with it.
     pub fn sessions_called(&self, word: &str) -> Result<Vec<Session>> {
-        let named = self.rows("SELECT * FROM sessions WHERE name = ?", [word], session)?;
+        let named = self.all("SELECT * FROM sessions WHERE name = ?", [word])?;
         if !named.is_empty() {
             return Ok(named);
         }
-        self.rows("SELECT * FROM sessions WHERE substr(id, 1, length(?1)) = ?1", [word], session)
+        self.all("SELECT * FROM sessions WHERE substr(id, 1, length(?1)) = ?1", [word])
     }
 
     pub fn last_session_in(&self, folder: &Path) -> Result<Option<Session>> {
         let sql = "SELECT * FROM sessions WHERE cwd = ? AND kind = 'user' ORDER BY used_at DESC, rowid DESC LIMIT 1";
-        self.row(sql, [folder.to_string_lossy()], session)
+        self.one(sql, [folder.to_string_lossy()])
     }
 
     /// The most recently used first.
     pub fn sessions(&self) -> Result<Vec<Session>> {
-        self.rows("SELECT * FROM sessions ORDER BY used_at DESC, rowid DESC", [], session)
+        self.all("SELECT * FROM sessions ORDER BY used_at DESC, rowid DESC", [])
     }
 
-    pub fn note_use(&self, id: &str, active: HarnessRef) -> Result<()> {
+    pub fn note_use(&self, id: &str, active: Participant) -> Result<()> {
         let sql = "UPDATE sessions SET active = ?, used_at = ? WHERE id = ?";
         self.run(sql, params![active.name(), now(), id]).map(drop)
     }
@@ -147,14 +149,12 @@ impl Store {
 
     /// Oldest first.
     pub fn conversations(&self, id: &str) -> Result<Vec<ConversationId>> {
-        self.rows("SELECT id FROM conversations WHERE session = ? ORDER BY id", [id], |row| {
-            row.get(0)
-        })
+        self.all("SELECT id FROM conversations WHERE session = ? ORDER BY id", [id])
     }
 
     pub fn imported_as(&self, identity: &str) -> Result<Option<Session>> {
         let sql = "SELECT sessions.* FROM imports JOIN sessions ON id = session WHERE identity = ?";
-        self.row(sql, [identity], session)
+        self.one(sql, [identity])
     }
 
     pub fn note_import(&self, identity: &str, id: &str) -> Result<()> {
@@ -165,7 +165,7 @@ impl Store {
     pub fn delete_session(&self, id: &str) -> Result<()> {
         self.connection.execute_batch("PRAGMA secure_delete = ON")?;
         self.write(|| {
-            for replica in self.rows("SELECT id FROM replicas WHERE session = ?", [id], |row| row.get(0))? {
+            for replica in self.all("SELECT id FROM replicas WHERE session = ?", [id])? {
                 self.delete_replica(replica)?;
             }
             for conversation in self.conversations(id)? {

@@ -7,23 +7,32 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Store, path_text};
-use crate::harness::HarnessRef;
+use crate::participant::Participant;
 
 impl Store {
     /// The session need not exist any more.
-    pub fn pinned_colleague(&self, folder: &Path, harness: HarnessRef) -> Result<Option<String>> {
+    pub fn pinned_colleague(
+        &self,
+        folder: &Path,
+        participant: Participant,
+    ) -> Result<Option<String>> {
         let sql = "SELECT session FROM colleagues WHERE folder = ? AND harness = ?";
-        self.row(sql, [path_text(folder)?, harness.name()], |row| row.get(0))
+        self.one(sql, [path_text(folder)?, participant.name()])
     }
 
-    pub fn pin_colleague(&self, folder: &Path, harness: HarnessRef, session: &str) -> Result<()> {
+    pub fn pin_colleague(
+        &self,
+        folder: &Path,
+        participant: Participant,
+        session: &str,
+    ) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO colleagues VALUES (?, ?, ?)";
-        self.run(sql, [path_text(folder)?, harness.name(), session]).map(drop)
+        self.run(sql, [path_text(folder)?, participant.name(), session]).map(drop)
     }
 
     pub fn workplace<T: DeserializeOwned>(&self, session: &str) -> Result<Option<T>> {
         let sql = "SELECT post FROM workers WHERE session = ?";
-        let post: Option<String> = self.row(sql, [session], |row| row.get(0))?;
+        let post: Option<String> = self.one(sql, [session])?;
         let post = post.map(|post| serde_json::from_str(&post)).transpose();
         post.with_context(|| format!("the record of worker {session} cannot be read"))
     }

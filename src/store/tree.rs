@@ -3,14 +3,14 @@
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{Replica, Seq, Store};
+use super::{FromRow, NodeId, Replica, Seq, Store};
 use crate::conversation::Key;
 
 /// A point in a replica: just after a node, or `None` for its start.
-pub type Place = Option<i64>;
+pub type Place = Option<NodeId>;
 
 pub struct Node {
-    pub place: i64,
+    pub place: NodeId,
     pub previous: Place,
     pub seq: Seq,
     /// Set where a turn begins.
@@ -18,16 +18,18 @@ pub struct Node {
     pub is_held: bool,
 }
 
-const HOLDING: &str = "SELECT place, previous, holdings.seq, anchor, state = 'held' FROM holdings";
+const NODE: &str = "SELECT place, previous, holdings.seq, anchor, state = 'held' FROM holdings";
 
-fn node(row: &Row) -> rusqlite::Result<Node> {
-    Ok(Node {
-        place: row.get(0)?,
-        previous: row.get(1)?,
-        seq: row.get(2)?,
-        anchor: row.get(3)?,
-        is_held: row.get(4)?,
-    })
+impl FromRow for Node {
+    fn from_row(_store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            place: row.get(0)?,
+            previous: row.get(1)?,
+            seq: row.get(2)?,
+            anchor: row.get(3)?,
+            is_held: row.get(4)?,
+        })
+    }
 }
 
 impl Store {
@@ -39,21 +41,22 @@ impl Store {
 
     pub fn holds(&self, replica: &Replica, seq: Seq) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM holdings WHERE replica = ? AND seq = ? AND state = 'held')";
-        self.value(sql, [replica.id, seq])
+        self.value(sql, params![replica.id, seq])
     }
 
     pub fn node(&self, place: Place) -> Result<Option<Node>> {
-        self.row(&format!("{HOLDING} WHERE place = ?"), [place], node)
+        self.one(&format!("{NODE} WHERE place = ?"), [place])
     }
 
     pub fn held_after(&self, replica: &Replica, place: Place) -> Result<Vec<Node>> {
         // The plus keeps SQLite on the short range of places, and off the replica's index.
-        let sql =
-            format!("{HOLDING} WHERE place > ? AND +replica = ? AND state = 'held' ORDER BY place");
-        self.rows(&sql, [place.unwrap_or(0), replica.id], node)
+        let sql = format!(
+            "{NODE} WHERE place > coalesce(?, 0) AND +replica = ? AND state = 'held' ORDER BY place"
+        );
+        self.all(&sql, params![place, replica.id])
     }
 
-    pub fn set_held(&self, place: i64, is_held: bool) -> Result<()> {
+    pub fn set_held(&self, place: NodeId, is_held: bool) -> Result<()> {
         let state = if is_held { "held" } else { "left" };
         self.run("UPDATE holdings SET state = ? WHERE place = ?", params![state, place]).map(drop)
     }
@@ -62,35 +65,33 @@ impl Store {
     pub fn release(&self, replica: &Replica, seq: Seq) -> Result<()> {
         let sql =
             "UPDATE holdings SET state = 'left' WHERE replica = ? AND seq = ? AND state = 'held'";
-        self.run(sql, [replica.id, seq]).map(drop)
+        self.run(sql, params![replica.id, seq]).map(drop)
     }
 
     /// The discarded events that the replica still holds, in its order.
     pub fn held_but_discarded(&self, replica: &Replica) -> Result<Vec<Node>> {
         let sql = format!(
-            "{HOLDING} JOIN events USING (seq) WHERE replica = ? AND state = 'held' AND is_discarded ORDER BY place"
+            "{NODE} JOIN events USING (seq) WHERE replica = ? AND state = 'held' AND is_discarded ORDER BY place"
         );
-        self.rows(&sql, [replica.id], node)
+        self.all(&sql, [replica.id])
     }
 
     /// The start of the turn in which `place` lies.
-    pub fn turn_start(&self, replica: &Replica, place: i64) -> Result<Option<Node>> {
+    pub fn turn_start(&self, replica: &Replica, place: NodeId) -> Result<Option<Node>> {
         let sql = format!(
-            "{HOLDING} WHERE place <= ? AND +replica = ? AND state = 'held' AND anchor IS NOT NULL
+            "{NODE} WHERE place <= ? AND +replica = ? AND state = 'held' AND anchor IS NOT NULL
              ORDER BY place DESC LIMIT 1"
         );
-        self.row(&sql, [place, replica.id], node)
+        self.one(&sql, params![place, replica.id])
     }
 
     /// The events after `after` that the cursor of `before` had passed, and that `now` lacks.
     pub fn passed_over(&self, before: &Replica, now: &Replica, after: Seq) -> Result<Vec<Seq>> {
-        self.rows(
+        self.all(
             "SELECT seq FROM events WHERE conversation = ? AND seq > ? AND seq <= ? AND NOT is_discarded
              AND NOT EXISTS
                  (SELECT 1 FROM holdings WHERE replica = ? AND holdings.seq = events.seq AND state = 'held')",
-            [now.conversation, after, before.cursor, now.id],
-            |row| row.get(0),
-        )
+            params![now.conversation, after, before.cursor, now.id])
     }
 
     /// The last place in `one` whose event `other` holds too.
@@ -108,10 +109,9 @@ impl Store {
     }
 
     pub fn marked(&self, replica: &Replica, name: Key) -> Result<Option<Place>> {
-        self.row(
+        self.one(
             "SELECT place FROM marks WHERE replica = ? AND name = ?",
             params![replica.id, name],
-            |row| row.get(0),
         )
     }
 
@@ -125,12 +125,10 @@ impl Store {
 
     /// Ends that comparison, and returns the events that were not found again.
     pub fn take_unconfirmed(&self, replica: &Replica) -> Result<Vec<Seq>> {
-        let missing = self.rows(
+        let missing = self.all(
             "SELECT DISTINCT seq FROM holdings old WHERE replica = ?1 AND state = 'unconfirmed' AND NOT EXISTS
                  (SELECT 1 FROM holdings WHERE replica = ?1 AND seq = old.seq AND state = 'held') ORDER BY seq",
-            [replica.id],
-            |row| row.get(0),
-        )?;
+            [replica.id])?;
         self.run("DELETE FROM holdings WHERE replica = ? AND state = 'unconfirmed'", [replica.id])?;
         Ok(missing)
     }

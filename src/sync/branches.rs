@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use crate::store::{Kind, Node, Place, Replica, Role, Seq, Store};
+use crate::store::{Kind, Node, Place, Replica, Seq, State, Store};
 
 const DETOUR: &str = "its harness would resume it without some of its turns";
 
@@ -33,7 +33,7 @@ pub fn move_tip(
     }
     returning.iter().try_for_each(|node| store.set_held(node.place, true))?;
     replica.read.tip = target;
-    replica.read.context_tokens = replica.read.context_tokens.saturating_sub(tokens);
+    replica.context.tokens = replica.context.tokens.saturating_sub(tokens);
     if is_users_wish {
         leave(store, replica, replica, &leaving, &returning)?;
     }
@@ -62,7 +62,7 @@ pub fn note_detour(
 ) -> Result<()> {
     for node in store.held_after(replica, from)? {
         if node.anchor.is_some() || (!is_mid_turn && store.header(node.seq)?.kind == Kind::Answer) {
-            replica.damage.get_or_insert_with(|| DETOUR.to_owned());
+            replica.state.mark_faulty(DETOUR);
             break;
         }
     }
@@ -71,7 +71,9 @@ pub fn note_detour(
 
 /// After a compaction, a rebuilt replica would not have those turns either.
 pub fn forget_detour(replica: &mut Replica) {
-    replica.damage.take_if(|damage| damage == DETOUR && replica.role == Role::Current);
+    if replica.state.is_current() && replica.state.fault() == Some(DETOUR) {
+        replica.state = State::Current;
+    }
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.

@@ -36,15 +36,15 @@ pub fn plan(
     replica: &Replica,
     budget: Option<u64>,
 ) -> Result<Plan> {
-    let model = host.model(replica.harness, session, &replica.read);
-    let configured = host.config.harness(replica.harness.name()).context_budget;
+    let model = host.model(replica.participant, session, &replica.context);
+    let configured = replica.participant.config.context_budget;
     let set = budget.or(configured.map(u64::from));
     let budget = set.unwrap_or(model.window / 5 * 3);
     let backlog = host.store.backlog(replica)?;
-    let read = &replica.read;
+    let context = &replica.context;
     let (held, delivered, load) = match backlog.starts_afresh {
         true => (0, 0, Load::default()),
-        false => (read.context_tokens, read.delivered_tokens, read.load),
+        false => (context.tokens, context.delivered_tokens, context.load),
     };
     let estimated = delivered + backlog.tokens;
     let is_too_long = match set {

@@ -139,7 +139,7 @@ impl Composer<'_> {
         let (store, replica) = (&self.host.store, self.replica);
         let conversation = replica.conversation;
         let newest = budget::newest_events(store, conversation, through, tokens)?;
-        let before = newest.first().map_or(through, |first| first.header.seq - 1);
+        let before = newest.first().map_or(through, |first| first.header.seq.before());
         // The digest quotes events, so the converter has its say on them too.
         let mut converted = |header: &Header| {
             let events = self.convert(header, store.entry(header.seq)?.event)?;
@@ -171,16 +171,17 @@ impl Composer<'_> {
                 new.push((header, converted));
             }
         }
-        self.composed.summarised_turns = Some(store.turns_between(conversation, 0, before)?);
+        self.composed.summarised_turns =
+            Some(store.turns_between(conversation, Seq::START, before)?);
         self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
         new.into_iter().for_each(|(header, converted)| self.add(&header, converted));
         Ok(())
     }
 
     fn convert(&mut self, header: &Header, event: Event) -> Result<Vec<Outgoing>> {
-        let (source, target) = (header.author, self.replica.harness);
+        let (source, target) = (header.author, self.replica.participant);
         let route =
-            Route { source: source.name(), source_tag: source.tag(), target: target.name() };
+            Route { source: source.name(), source_tag: source.spec().tag, target: target.name() };
         let events = match self.host.converter.convert(event, &route) {
             Ok(events) => events,
             Err(error) => self.refuse(header, error.to_string())?,

@@ -109,7 +109,7 @@ fn a_crash_at_any_step_and_a_plain_turn_after_it_lose_and_repeat_nothing() {
         test.turn(peer, "one");
         test.turn(harness, "two");
         test.remember();
-        let (goal, mut steps) = (Goal { targets: Targets::Harness(harness), ..Goal::default() }, 0);
+        let (goal, mut steps) = (Goal::to(Targets::One(test.participant(harness))), 0);
         while crash::after(steps, || test.sync_to(goal)) {
             let when = format!("after a crash at step {steps}");
             if steps % 2 == 0 {

@@ -4,11 +4,10 @@ use anyhow::{Result, bail};
 
 use super::compose::{Intent, Work};
 use super::{ELSEWHERE, Open, Run, budget, ingest, locks, opening_note, outbox};
-use crate::harness::{
-    Change, HarnessRef, Lock, Native, NewSession, Program, Stamp, Transcript, Turn,
-};
+use crate::harness::{Change, Lock, Native, NewSession, Program, Stamp, Transcript, Turn};
 use crate::host::Host;
-use crate::store::{Replica, Role, Seq, Session};
+use crate::participant::Participant;
+use crate::store::{Replica, Seq, Session, State};
 
 const BATCH_BYTES: u64 = 3 << 20;
 const BATCH_EVENTS: usize = 4000;
@@ -29,17 +28,17 @@ enum Need {
 pub fn create_native(
     host: &Host,
     session: &Session,
-    harness: HarnessRef,
-    role: Role,
+    participant: Participant,
+    state: &State,
     program: &Program,
 ) -> Result<Native> {
     let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
-    let opening_note = opening_note::text(&host.store, session, harness, role)?;
+    let opening_note = opening_note::text(&host.store, session, participant, state)?;
     let replicas = host.store.replicas_of(&session.id)?.into_iter();
-    let own =
-        replicas.filter(|replica| replica.harness == harness && replica.role != Role::Scratch);
+    let own = replicas
+        .filter(|replica| replica.participant == participant && !replica.state.is_scratch());
     let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
-    harness.create(
+    participant.harness.create(
         program,
         &NewSession { title: &title, opening_note: &opening_note, earlier: &earlier },
     )
@@ -78,7 +77,7 @@ impl Run<'_> {
                 return self.rebuild(session, replica, transcript.as_mut(), REWOUND.to_owned());
             }
             Need::Rewind { anchor, cursor } => {
-                self.report.of(replica.harness).was_rewound = true;
+                self.report.of(replica.participant).was_rewound = true;
                 Intent {
                     stamp: Stamp::now(),
                     opening_note: None,
@@ -90,18 +89,18 @@ impl Run<'_> {
             }
             Need::Append(intent) => intent,
         };
-        let Lock::Taken(_held) = replica.harness.lock(&host.env, &replica.native)? else {
-            return self.wait_for(replica, replica.harness.to_string());
+        let Lock::Taken(_held) = replica.participant.lock(&replica.native)? else {
+            return self.wait_for(replica, replica.participant.to_string());
         };
         // The harness may have written a last line on its way out.
         if matches!(transcript.change()?, Change::None | Change::NotYetCreated) {
             let sent = outbox::send(host, session, replica, transcript.as_mut(), &intent)?;
-            let report = self.report.of(replica.harness);
+            let report = self.report.of(replica.participant);
             report.events += sent.events;
             report.turns += sent.turns;
-            let left = host.store.head(replica.conversation)?.abs_diff(replica.cursor);
+            let left = host.store.head(replica.conversation)?.distance_to(replica.cursor);
             host.advance(
-                &format!("writing {}", replica.harness),
+                &format!("writing {}", replica.participant),
                 report.events,
                 report.events + left,
             );
@@ -111,17 +110,22 @@ impl Run<'_> {
     }
 
     fn wait_for(&mut self, replica: &Replica, who: String) -> Result<bool> {
-        let report = self.report.of(replica.harness);
+        let report = self.report.of(replica.participant);
         (report.waits_for, report.pending_events) =
             (Some(who), self.host.store.pending_count(replica)?);
         Ok(false)
     }
 
-    /// Only the command that is about to launch the harness knows with which arguments.
-    fn misfit(&self, session: &Session, replica: &Replica) -> Option<String> {
-        let is_launched = self.goal.is_entering && replica.role == Role::Current;
-        let program = is_launched.then(|| self.host.program_in(replica.harness, session))?;
-        replica.harness.misfit(&program.ok()?, &replica.native)
+    /// Why its harness would not resume the replica. Only the command that is about to launch that
+    /// knows with which arguments and in which home; two such must not take turns in rebuilding it.
+    fn refusal(&self, session: &Session, replica: &Replica) -> Option<String> {
+        let (host, Replica { participant, native, state, .. }) = (self.host, replica);
+        let is_launched = self.goal.is_entering && state.is_current();
+        let program = is_launched.then(|| host.program_in(*participant, session).ok()).flatten();
+        let is_elsewhere =
+            || self.goal.is_entering && !host.account(*participant).has(&native.path);
+        let refusal = participant.harness.refusal(native, program.as_ref());
+        refusal.or_else(|| is_elsewhere().then(|| ELSEWHERE.to_owned()))
     }
 
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
@@ -129,16 +133,10 @@ impl Run<'_> {
         if replica.read.is_foreign {
             return Ok(Some(Need::Rebuild("the imported file belongs elsewhere".to_owned())));
         }
-        if let Some(damage) = &replica.damage {
-            return Ok(Some(Need::Rebuild(damage.clone())));
+        if let Some(damage) = replica.state.fault() {
+            return Ok(Some(Need::Rebuild(damage.to_owned())));
         }
-        let obstacle = transcript.obstacle().or_else(|| replica.harness.refusal(&replica.native));
-        // Only then, or two terminals on two accounts would take it from each other at every sync.
-        let is_elsewhere = || {
-            self.goal.is_entering && !self.host.account(replica.harness).has(&replica.native.path)
-        };
-        let obstacle = obstacle.or_else(|| is_elsewhere().then(|| ELSEWHERE.to_owned()));
-        let obstacle = obstacle.or_else(|| self.misfit(session, replica));
+        let obstacle = transcript.obstacle().or_else(|| self.refusal(session, replica));
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
@@ -178,11 +176,11 @@ impl Run<'_> {
             Some(budget) => (Work::Cut { budget }, head),
             None => {
                 self.fits.set(Some((replica.id, head, plan)));
-                (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq - 1))
+                (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq.before()))
             }
         };
         let opening_note = wants_note
-            .then(|| opening_note::text(store, session, replica.harness, replica.role))
+            .then(|| opening_note::text(store, session, replica.participant, &replica.state))
             .transpose()?;
         let ends_turn = ends_turn && cursor == head;
         let (stamp, image_bytes) = (Stamp::now(), plan.image_bytes);
@@ -206,7 +204,7 @@ impl Run<'_> {
             return Ok(Some(rebuild));
         };
         let leaving = store.held_after(replica, start.previous)?;
-        let cursor = leaving.iter().map(|node| node.seq - 1).fold(replica.cursor, Seq::min);
+        let cursor = leaving.iter().map(|node| node.seq.before()).fold(replica.cursor, Seq::min);
         Ok(Some(match start.anchor {
             Some(anchor) if cursor >= replica.compacted_through => Need::Rewind { anchor, cursor },
             _ => rebuild,
@@ -221,20 +219,26 @@ impl Run<'_> {
         anchor: &str,
         cursor: Seq,
     ) -> Result<bool> {
-        let (host, harness) = (self.host, replica.harness);
-        let program = host.program_in(harness, session)?;
+        let (host, participant) = (self.host, replica.participant);
+        let program = host.program_in(participant, session)?;
         // After a crash in between, the new file must not pass for the user's own rewind.
-        replica.damage = Some(REWOUND.to_owned());
+        replica.state.mark_faulty(REWOUND);
         host.store.save_replica(replica)?;
-        let Some(native) = harness.revert(&program, &replica.native, anchor) else {
+        let Some(native) =
+            participant.spec().revert.and_then(|revert| revert(&program, &replica.native, anchor))
+        else {
             return Ok(false);
         };
-        self.report.of(harness).was_rewound = true;
+        self.report.of(participant).was_rewound = true;
         host.store.write(|| {
-            replica.damage = None;
+            replica.state = State::Current;
             host.store.save_replica(replica)?;
-            let mut successor =
-                host.store.add_replica(replica.conversation, harness, &native, Role::Current)?;
+            let mut successor = host.store.add_replica(
+                replica.conversation,
+                participant,
+                &native,
+                State::Current,
+            )?;
             successor.cursor = cursor;
             (successor.may_have_diverged, successor.read.was_rewound) = (true, true);
             host.store.save_replica(&successor).map(|()| true)
@@ -250,23 +254,24 @@ impl Run<'_> {
         reason: String,
     ) -> Result<bool> {
         // Whatever it still waits for will never come.
-        replica.damage = Some(reason.clone());
+        replica.state.mark_faulty(&reason);
         ingest::close_calls(self.host, replica, transcript)?;
-        let report = self.report.of(replica.harness);
-        if report.rebuilt_because.is_some() || replica.role == Role::Scratch {
+        let report = self.report.of(replica.participant);
+        if report.rebuilt_because.is_some() || replica.state.is_scratch() {
             bail!(
                 "cannot use the new {} session {}: {reason}",
-                replica.harness,
+                replica.participant,
                 replica.native.path.display()
             );
         }
-        let program = self.host.program_in(replica.harness, session)?;
-        let native = create_native(self.host, session, replica.harness, Role::Current, &program)?;
+        let program = self.host.program_in(replica.participant, session)?;
+        let native =
+            create_native(self.host, session, replica.participant, &State::Current, &program)?;
         self.host.store.add_replica(
             replica.conversation,
-            replica.harness,
+            replica.participant,
             &native,
-            Role::Current,
+            State::Current,
         )?;
         report.rebuilt_because = Some(reason);
         Ok(true)

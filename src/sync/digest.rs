@@ -43,7 +43,7 @@ pub fn write(
     let [opening_text, summary_text] = [opening_text, summary_text].map(Option::unwrap_or_default);
     let spent: u64 =
         [&opening_text, &summary_text, &files, &plan].map(|text| tokens_in(text)).iter().sum();
-    let after = opening.map_or(0, |opening| opening.seq);
+    let after = opening.map_or(Seq::START, |opening| opening.seq);
     let exchanges =
         exchanges(store, replica, (after, through), tokens.saturating_sub(spent), convert)?;
     section("The opening request", opening_text);

@@ -15,7 +15,7 @@ pub fn record(host: &Host, replica: &Replica, decoded: &[Decoded]) {
         return;
     }
     let now = jiff::Timestamp::now();
-    let line = |what| format!("{now:.3} {} {} {what}\n", replica.session, replica.harness);
+    let line = |what| format!("{now:.3} {} {} {what}\n", replica.session, replica.participant);
     let lines: String = decoded.iter().filter_map(describe).map(line).collect();
     let lines = terminal::printable(&lines);
     // A debugging aid must not be able to stop a sync.

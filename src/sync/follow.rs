@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::{Goal, SessionLock, sync};
-use crate::harness::{Decoded, HarnessRef, Native, Transcript};
+use crate::harness::{Decoded, Native, Transcript};
 use crate::host::Host;
-use crate::store::{ConversationId, Replica, Role, Store};
+use crate::participant::Participant;
+use crate::store::{ConversationId, Replica, State, Store};
 
 /// The session that has `native` already, or else `session`.
 pub fn destination(store: &Store, session: &str, native: &Native) -> Result<String> {
@@ -15,52 +16,55 @@ pub fn destination(store: &Store, session: &str, native: &Native) -> Result<Stri
 }
 
 /// Makes `native` the harness's current replica in the session that [`destination`] gave.
-pub fn follow(host: &Host, session: &str, harness: HarnessRef, native: &Native) -> Result<()> {
+pub fn follow(host: &Host, session: &str, participant: Participant, native: &Native) -> Result<()> {
     let store = &host.store;
     sync(host, session, Goal::reading())?;
     let _lock = SessionLock::take(host, session)?;
     let known = store.replica_with_native_id(&native.id)?;
-    let related =
-        if known.is_none() { related_conversation(host, session, harness, native)? } else { None };
+    let related = if known.is_none() {
+        related_conversation(host, session, participant, native)?
+    } else {
+        None
+    };
     store.write(|| {
         let conversation = match (known, related) {
             (Some(known), _) => return_to(store, known)?,
             (None, Some(conversation)) => {
-                succeed(store, conversation, harness, native)?.conversation
+                succeed(store, conversation, participant, native)?.conversation
             }
             (None, None) => {
                 let conversation = store.start_conversation(session)?;
-                store.add_replica(conversation, harness, native, Role::Current)?.conversation
+                store.add_replica(conversation, participant, native, State::Current)?.conversation
             }
         };
         store.set_conversation(session, conversation)?;
-        store.note_use(session, harness)
+        store.note_use(session, participant)
     })
 }
 
 /// Follows a harness that has itself moved the conversation on, and says whether it had.
 pub fn continuation(host: &Host, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
-    let Some(id) = transcript.continued_in().filter(|_| replica.role == Role::Current) else {
+    let Some(id) = transcript.continued_in().filter(|_| replica.state.is_current()) else {
         return Ok(false);
     };
     let is_new = host.store.replica_with_native_id(id)?.is_none();
-    let Some(found) = replica.harness.locate(&host.env, id, None).filter(|_| is_new) else {
+    let Some(found) = replica.participant.locate(id, None).filter(|_| is_new) else {
         return Ok(false);
     };
     let native = Native { id: id.to_owned(), path: found.into_path() };
-    succeed(&host.store, replica.conversation, replica.harness, &native).map(|_| true)
+    succeed(&host.store, replica.conversation, replica.participant, &native).map(|_| true)
 }
 
 /// Puts a fork in the place of the harness's current replica.
 pub fn succeed(
     store: &Store,
     conversation: ConversationId,
-    harness: HarnessRef,
+    participant: Participant,
     native: &Native,
 ) -> Result<Replica> {
     store.write(|| {
-        let before = store.current_replica(conversation, harness)?;
-        let mut fork = store.add_replica(conversation, harness, native, Role::Current)?;
+        let before = store.current_replica(conversation, participant)?;
+        let mut fork = store.add_replica(conversation, participant, native, State::Current)?;
         if let Some(before) = before {
             (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
             fork.read.is_fork_unfinished = true;
@@ -70,11 +74,10 @@ pub fn succeed(
 }
 
 fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
-    if replica.role == Role::Retired {
-        let before = store.current_replica(replica.conversation, replica.harness)?;
-        store.retire(replica.conversation, replica.harness)?;
-        (replica.role, replica.damage, replica.succeeds) =
-            (Role::Current, None, before.map(|before| before.id));
+    if replica.state.is_retired() {
+        let before = store.current_replica(replica.conversation, replica.participant)?;
+        store.retire(replica.conversation, replica.participant)?;
+        (replica.state, replica.succeeds) = (State::Current, before.map(|before| before.id));
         store.save_replica(&replica)?;
         super::branches::finish_succession(store, &mut replica)?;
         store.save_replica(&replica)?;
@@ -86,11 +89,11 @@ fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
 fn related_conversation(
     host: &Host,
     session: &str,
-    harness: HarnessRef,
+    participant: Participant,
     native: &Native,
 ) -> Result<Option<ConversationId>> {
     let mut decoded = Vec::new();
-    harness.open(&host.env, native, None)?.read(&mut decoded)?;
+    participant.open(native, None)?.read(&mut decoded)?;
     let events = decoded.iter().filter_map(|decoded| match decoded {
         Decoded::Event(found) => Some(found.copy_of.unwrap_or(found.key)),
         _ => None,

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use crate::conversation::{Event, Key, Message};
 use crate::convert::attribution;
-use crate::harness::{self, Decoded, Found, HarnessRef};
+use crate::harness::{Decoded, Found};
+use crate::participant::Participant;
 use crate::store::{Header, Kind, NewEntry, Replica, Seq, Store};
 
 /// The event that the record is, or is a copy of.
@@ -16,7 +17,7 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
     let original = match (found.copy_of, replica.read.adopting) {
         (None, _) | (Some(Found::OF_NEXT), Some(_)) => None,
         (Some(Found::OF_NEXT), None) => {
-            let after = store.node(replica.read.tip)?.map_or(0, |last| last.seq);
+            let after = store.node(replica.read.tip)?.map_or(Seq::START, |last| last.seq);
             store.pending(&Replica { cursor: after, ..replica.clone() }, Seq::MAX, 1)?.pop()
         }
         (Some(original), adopting) if adopting == Some(original) => None,
@@ -58,7 +59,7 @@ pub fn enter(
     let author = found
         .copy_of
         .and_then(|_| untag(store, replica, &mut found.event))
-        .unwrap_or(replica.harness);
+        .unwrap_or(replica.participant);
     if (is_old || replica.read.is_retrying) && kind.is_none() {
         label_if_late(store, replica, found, is_old)?;
     }
@@ -99,13 +100,18 @@ fn label_if_late(store: &Store, replica: &Replica, found: &mut Found, is_old: bo
 
 /// Takes the tag off a copy, and returns the harness that it named. A tool has no tag, so it
 /// goes with the event before it.
-fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<HarnessRef> {
+fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<Participant> {
     let (source, text) = match &*event {
         Event::Tool(_) => (None, None),
         Event::Note(note) => (None, Some(attribution::without_tandem_tag(&note.text))),
         other => {
             let (tag, text) = attribution::split_source(&other.message().text);
-            (tag.map_or(Some(replica.harness), harness::by_tag), Some(text))
+            (
+                tag.map_or(Some(replica.participant), |tag| {
+                    store.participants.iter().copied().find(|it| it.spec().tag == tag)
+                }),
+                Some(text),
+            )
         }
     };
     if let Some(text) = text.map(str::to_owned) {

@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use super::{Marker, branches, event_log, identity, rescan};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Found, HarnessRef, Load, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Found, Load, Transcript, Unreadable};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::store::{Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
 
 /// How many chunks of a transcript one transaction takes in.
@@ -50,8 +51,8 @@ pub fn close_calls(
 }
 
 /// What stands for the parts of a turn in `harness` that are in quarantine.
-pub fn placeholder(harness: HarnessRef) -> String {
-    format!("Part of this turn in {harness} could not be translated and is missing here.")
+pub fn placeholder(participant: Participant) -> String {
+    format!("Part of this turn in {participant} could not be translated and is missing here.")
 }
 
 /// Commits `first` and the chunks after it, which another thread decodes meanwhile.
@@ -128,7 +129,7 @@ struct Ingest<'a> {
 
 impl Ingest<'_> {
     fn take(&mut self, decoded: Decoded) -> Result<()> {
-        let read = &mut self.replica.read;
+        let Replica { read, context, session, .. } = &mut *self.replica;
         match decoded {
             Decoded::Event(found) => return self.event(found, None),
             Decoded::StandIn(found) => return self.event(found, Some(Kind::StandIn)),
@@ -137,15 +138,15 @@ impl Ingest<'_> {
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
-            Decoded::Model(model) if read.model.as_ref() == Some(&model) => {}
+            Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
-                read.window.take_if(|_| read.model.is_some());
+                context.window.take_if(|_| context.model.is_some());
                 self.note_answer()?;
-                self.replica.read.model = Some(model);
+                self.replica.context.model = Some(model);
             }
             Decoded::Usage { tokens, window } => {
-                (read.context_tokens, read.delivered_tokens) = (tokens, 0);
-                read.window = window.or(read.window);
+                (context.tokens, context.delivered_tokens) = (tokens, 0);
+                context.window = window.or(context.window);
             }
             Decoded::Windows(windows, at) => {
                 return self.note(|limits| limits.note_windows(&windows, at));
@@ -156,8 +157,8 @@ impl Ingest<'_> {
             }
             Decoded::Failed(_) => {}
             Decoded::OpeningNote(text) => {
-                read.has_opening_note |= Marker::in_note(&text)
-                    .is_some_and(|marker| marker.session == self.replica.session)
+                read.has_opening_note |=
+                    Marker::in_note(&text).is_some_and(|marker| marker.session == *session)
             }
             Decoded::Skipped => read.skipped_records += 1,
         }
@@ -166,16 +167,16 @@ impl Ingest<'_> {
 
     fn note(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
         let limits = self.limits.get_or_init(|| {
-            let (harness, account) =
-                (self.replica.harness, self.host.account(self.replica.harness));
-            account.has(&self.replica.native.path).then(|| self.store.limits(harness, &account))
+            let (participant, account) =
+                (self.replica.participant, self.host.account(self.replica.participant));
+            account.has(&self.replica.native.path).then(|| self.store.limits(participant, &account))
         });
         limits.as_ref().map_or(Ok(()), write)
     }
 
     fn note_answer(&mut self) -> Result<()> {
         let Some(at) = self.answered_at.take() else { return Ok(()) };
-        self.note(|limits| limits.note_answer(self.replica.read.model.as_deref(), at))
+        self.note(|limits| limits.note_answer(self.replica.context.model.as_deref(), at))
     }
 
     fn marked(&self, name: Key) -> Result<Option<Place>> {
@@ -210,8 +211,8 @@ impl Ingest<'_> {
         let Some(target) = self.other_than_tip(from)? else { return Ok(()) };
         self.last_held = None;
         // In an imported or recovered file, tandem's rewinds are all that tells of the user's.
-        let Replica { read, damage, succeeds, .. } = &*self.replica;
-        let is_own = by_tandem && (read.was_rewound || damage.is_some());
+        let Replica { read, state, succeeds, .. } = &*self.replica;
+        let is_own = by_tandem && (read.was_rewound || state.fault().is_some());
         // The journal has followed a fork that was half copied, and must follow the rest too.
         let is_late_copy = read.is_fork_unfinished && succeeds.is_none() && !read.is_rescanning;
         let is_users_wish = (is_news || is_late_copy) && !is_own;
@@ -219,14 +220,14 @@ impl Ingest<'_> {
     }
 
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
-        let Replica { read, cursor, compacted_through, .. } = &mut *self.replica;
-        (read.context_tokens, read.delivered_tokens) = (tokens, tokens);
-        read.load = Load { bytes: digest.len() as u64, ..Load::default() };
+        let Replica { read, context, cursor, compacted_through, .. } = &mut *self.replica;
+        (context.tokens, context.delivered_tokens) = (tokens, tokens);
+        context.load = Load { bytes: digest.len() as u64, ..Load::default() };
         if read.is_rescanning {
             return Ok(());
         }
         *compacted_through = (*cursor).max(*compacted_through);
-        if *cursor > 0 {
+        if *cursor > Seq::START {
             return Ok(());
         }
         // Nothing was delivered from this journal, so the digest may be all there is of those turns.
@@ -259,22 +260,22 @@ impl Ingest<'_> {
         }
         self.replica.read.tip =
             self.store.hold(self.replica, header.seq, found.anchor.as_deref())?;
-        let read = &mut self.replica.read;
+        let Replica { read, context, compacted_through, .. } = &mut *self.replica;
         if header.opens_turn || read.turn.is_none() {
             read.turn = Some((header.turn, header.key));
         }
         if header.opens_turn && !is_copy {
-            (read.new_turns, read.summarised_turns) = (0, None);
+            (context.new_turns, context.summarised_turns) = (0, None);
         }
         if header.kind == Kind::Compaction {
-            (read.context_tokens, read.delivered_tokens, read.load) = Default::default();
-            self.replica.compacted_through = self.replica.compacted_through.max(header.seq);
+            (context.tokens, context.delivered_tokens, context.load) = Default::default();
+            *compacted_through = header.seq.max(*compacted_through);
         }
         // A copy may have been shortened, so it is measured and not its original.
         let tokens = if is_copy { found.event.tokens() } else { header.tokens };
-        read.context_tokens = read.context_tokens.saturating_add(tokens);
-        read.delivered_tokens += if is_copy { tokens } else { 0 };
-        read.load.add(load);
+        context.tokens = context.tokens.saturating_add(tokens);
+        context.delivered_tokens += if is_copy { tokens } else { 0 };
+        context.load.add(load);
         if header.kind == Kind::Compaction {
             branches::forget_detour(self.replica);
         }
@@ -297,10 +298,10 @@ impl Ingest<'_> {
         };
         let is_new = self.store.quarantine(self.replica, &new)?;
         if is_new && record.is_corrupt && self.replica.read.is_rescanning {
-            self.replica.damage.get_or_insert_with(|| "a line in it is corrupt".to_owned());
+            self.replica.state.mark_faulty("a line in it is corrupt");
         }
         // What a damaged replica has lost is in the journal already.
-        if record.is_corrupt && self.replica.damage.is_some() {
+        if record.is_corrupt && self.replica.state.fault().is_some() {
             return Ok(());
         }
         let key = turn_key.part("placeholder");
@@ -308,7 +309,7 @@ impl Ingest<'_> {
         if known.map_or(Ok(false), |known| self.store.holds(self.replica, known.seq))? {
             return Ok(());
         }
-        let text = placeholder(self.replica.harness);
+        let text = placeholder(self.replica.participant);
         self.event(Found::new(key, Event::note(text), None), Some(Kind::StandIn))
     }
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::harness::{HarnessRef, Holder};
+use crate::harness::Holder;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::private;
-use crate::store::{Replica, Role};
+use crate::store::Replica;
 
 /// Held for one batch of syncing.
 pub struct SessionLock {
@@ -38,18 +39,18 @@ impl SessionLock {
 }
 
 /// A lease follows its harness from one native session to the next, so it is named by harness.
-fn lease_name(session: &str, harness: HarnessRef) -> String {
-    format!("{session}.{harness}")
+fn lease_name(session: &str, participant: Participant) -> String {
+    format!("{session}.{participant}")
 }
 
 impl Lease {
     pub fn take(
         host: &Host,
         session: &str,
-        harness: HarnessRef,
+        participant: Participant,
         label: &str,
     ) -> Result<Option<Self>> {
-        let name = lease_name(session, harness);
+        let name = lease_name(session, participant);
         let Some(mut lease) = Self::take_named(host, &name)? else { return Ok(None) };
         // A lease with no label still does its work, as on a full disk.
         let _ = lease.file.set_len(0).and_then(|()| lease.file.write_all(label.as_bytes()));
@@ -58,8 +59,8 @@ impl Lease {
     }
 
     /// The label of the lease's last holder.
-    pub fn label_of(host: &Host, session: &str, harness: HarnessRef) -> Option<String> {
-        let label = std::fs::read_to_string(path(host, &lease_name(session, harness))).ok()?;
+    pub fn label_of(host: &Host, session: &str, participant: Participant) -> Option<String> {
+        let label = std::fs::read_to_string(path(host, &lease_name(session, participant))).ok()?;
         (!label.is_empty()).then_some(label)
     }
 
@@ -80,8 +81,8 @@ impl Lease {
         Ok(None)
     }
 
-    pub fn is_taken(host: &Host, session: &str, harness: HarnessRef) -> bool {
-        Self::is_named_taken(host, &lease_name(session, harness))
+    pub fn is_taken(host: &Host, session: &str, participant: Participant) -> bool {
+        Self::is_named_taken(host, &lease_name(session, participant))
     }
 
     pub fn is_named_taken(host: &Host, name: &str) -> bool {
@@ -108,8 +109,9 @@ pub fn remove_locks(host: &Host, name: &str) {
 /// Who is running the replica's harness on it, under tandem or not.
 pub fn holder(host: &Host, replica: &Replica) -> Option<Holder> {
     let is_leased =
-        replica.role == Role::Current && Lease::is_taken(host, &replica.session, replica.harness);
-    replica.harness.holder(&host.env, &replica.native).or_else(|| {
-        is_leased.then(|| Holder { who: format!("{} under tandem", replica.harness), said: None })
+        replica.state.is_current() && Lease::is_taken(host, &replica.session, replica.participant);
+    replica.participant.holder(&replica.native).or_else(|| {
+        is_leased
+            .then(|| Holder { who: format!("{} under tandem", replica.participant), said: None })
     })
 }

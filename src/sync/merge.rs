@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{identity, ingest, open_transcript};
+use super::{identity, ingest};
 use crate::harness::{Decoded, Transcript};
 use crate::host::Host;
-use crate::store::{ConversationId, Replica};
+use crate::store::{ConversationId, Replica, Seq};
 
 struct Reader {
     replica: Replica,
@@ -25,7 +25,7 @@ struct Reader {
 pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
     let mut readers = Vec::new();
     for replica in host.store.current_replicas(conversation)? {
-        let transcript = open_transcript(host, &replica)?;
+        let transcript = replica.open()?;
         readers.push(Reader {
             replica,
             transcript,
@@ -67,7 +67,9 @@ impl Reader {
                 Some(Decoded::Event(found)) if found.copy_of.is_some() => {
                     identity::recognise(&host.store, &self.replica, found)?.map(|known| known.seq)
                 }
-                Some(Decoded::Cut { .. }) => (host.store.head(conversation)? > 0).then_some(1),
+                Some(Decoded::Cut { .. }) => {
+                    (host.store.head(conversation)? > Seq::START).then_some(Seq::FIRST)
+                }
                 Some(_) => Some(cursor),
             };
             let Some(delivered) = delivered else { return Ok(has_advanced) };

@@ -29,9 +29,10 @@ use std::cell::Cell;
 use anyhow::Result;
 
 use crate::conversation::{Event, Key, Message};
-use crate::harness::{Change, Decoded, Found, HarnessRef, Location, Native, Transcript};
+use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
 use crate::host::Host;
-use crate::store::{Replica, Role, Seq, Session};
+use crate::participant::Participant;
+use crate::store::{Replica, ReplicaId, Seq, Session, State};
 pub use deliver::create_native;
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
@@ -64,16 +65,20 @@ pub enum Targets {
     All,
     /// Only read.
     None,
-    Harness(HarnessRef),
+    One(Participant),
     /// A scratch replica, which is read too.
-    Scratch(i64),
+    Scratch(ReplicaId),
     /// Reads a scratch replica that a harness is running on, and writes nothing.
-    ReadScratch(i64),
+    ReadScratch(ReplicaId),
 }
 
 impl Goal {
+    pub fn to(targets: Targets) -> Self {
+        Self { targets, ..Self::default() }
+    }
+
     pub fn reading() -> Self {
-        Self { targets: Targets::None, ..Self::default() }
+        Self::to(Targets::None)
     }
 
     pub fn entering(targets: Targets) -> Self {
@@ -140,13 +145,13 @@ fn run_batches<T>(
 
 /// Reads a scratch replica to its end, open calls included, before it is removed.
 pub fn take_in_scratch(host: &Host, scratch: &Replica) -> Result<()> {
-    let goal = Goal { targets: Targets::ReadScratch(scratch.id), ..Goal::default() };
+    let goal = Goal::to(Targets::ReadScratch(scratch.id));
     let (report, ()) = sync_then(host, &scratch.session, goal, |_| {
         let mut scratch = host.store.replica(scratch.id)?;
-        let mut transcript = open_transcript(host, &scratch)?;
+        let mut transcript = scratch.open()?;
         ingest::close_calls(host, &mut scratch, transcript.as_mut())
     })?;
-    report.complete_for(scratch.harness).map(drop)
+    report.complete_for(scratch.participant).map(drop)
 }
 
 /// Enters a prompt and its answer as a turn of the scratch replica, in place of its own records.
@@ -166,21 +171,18 @@ pub fn add_turn(host: &Host, scratch: &Replica, prompt: &str, answer: &str) -> R
 pub fn note_model(
     host: &Host,
     session: &str,
-    harness: HarnessRef,
+    participant: Participant,
     model: Option<String>,
     window: u64,
 ) -> Result<()> {
     let _lock = SessionLock::take(host, session)?;
     let conversation = host.store.session(session)?.conversation;
-    let Some(mut replica) = host.store.current_replica(conversation, harness)? else {
+    let Some(mut replica) = host.store.current_replica(conversation, participant)? else {
         return Ok(());
     };
-    (replica.read.model, replica.read.window) = (model.or(replica.read.model), Some(window));
+    (replica.context.model, replica.context.window) =
+        (model.or(replica.context.model), Some(window));
     host.store.save_replica(&replica)
-}
-
-pub fn open_transcript(host: &Host, replica: &Replica) -> Result<Box<dyn Transcript>> {
-    replica.harness.open(&host.env, &replica.native, replica.position.as_deref())
 }
 
 struct Run<'a> {
@@ -189,9 +191,9 @@ struct Run<'a> {
     report: Report,
     batches: usize,
     /// Dispensable replicas that have failed.
-    unreadable: Vec<i64>,
+    unreadable: Vec<ReplicaId>,
     /// A replica, the event up to which its backlog is known to fit, and how.
-    fits: Cell<Option<(i64, Seq, budget::Plan)>>,
+    fits: Cell<Option<(ReplicaId, Seq, budget::Plan)>>,
 }
 
 struct Open {
@@ -210,15 +212,15 @@ impl Run<'_> {
         if let Targets::Scratch(id) | Targets::ReadScratch(id) = self.goal.targets {
             replicas.push(self.host.store.replica(id)?);
         }
-        let current = replicas.iter().filter(|replica| replica.role == Role::Current);
-        let present: Vec<HarnessRef> = current.map(|replica| replica.harness).collect();
+        let current = replicas.iter().filter(|replica| replica.state.is_current());
+        let present: Vec<Participant> = current.map(|replica| replica.participant).collect();
         let mut open = Vec::new();
         for replica in replicas {
             open.extend(if self.is_dispensable(&replica) {
                 let open = self.open(session, replica).ok();
                 open.filter(|open| !self.unreadable.contains(&open.replica.id))
             } else {
-                self.attempt(replica.harness, |run| run.open(session, replica))
+                self.attempt(replica.participant, |run| run.open(session, replica))
             });
         }
         // When several have news, the one that stopped first spoke first.
@@ -228,7 +230,7 @@ impl Run<'_> {
         });
         if let Some((_, at)) = grown.min() {
             if !self.is_dispensable(&open[at].replica) {
-                self.attempt(open[at].replica.harness, |run| run.read(&mut open, at));
+                self.attempt(open[at].replica.participant, |run| run.read(&mut open, at));
             } else if self.read(&mut open, at).is_err() {
                 self.unreadable.push(open[at].replica.id);
             }
@@ -246,29 +248,30 @@ impl Run<'_> {
             return Ok(true);
         }
         for at in 0..open.len() {
-            let Replica { id, harness, role, .. } = open[at].replica;
+            let Replica { id, participant, ref state, .. } = open[at].replica;
             let is_target = match self.goal.targets {
                 Targets::Scratch(scratch) => id == scratch,
-                _ => role == Role::Current && self.is_target(harness),
+                _ => state.is_current() && self.is_target(participant),
             };
             if is_target
-                && self.attempt(harness, |run| run.deliver(session, &mut open, at)) == Some(true)
+                && self.attempt(participant, |run| run.deliver(session, &mut open, at))
+                    == Some(true)
             {
                 return Ok(true);
             }
         }
         let mut missing =
-            self.host.candidates().into_iter().filter(|harness| !present.contains(harness));
-        Ok(missing.any(|harness| {
-            self.is_target(harness)
-                && !(harness.starts_slowly() && matches!(self.goal.targets, Targets::All))
-                && self.attempt(harness, |run| run.join(session, harness)).is_some()
+            self.host.candidates().into_iter().filter(|participant| !present.contains(participant));
+        Ok(missing.any(|participant| {
+            self.is_target(participant)
+                && (participant.joins_unasked() || !matches!(self.goal.targets, Targets::All))
+                && self.attempt(participant, |run| run.join(session, participant)).is_some()
         }))
     }
 
     /// Reads the last of the conversations that the user has left, until that has succeeded.
     fn read_left_behind(&mut self, session: &Session) -> Result<()> {
-        for Replica { id, harness, .. } in self.host.store.replicas_left_unread(session)? {
+        for Replica { id, participant, .. } in self.host.store.replicas_left_unread(session)? {
             let read = || loop {
                 let mut open = [self.open(session, self.host.store.replica(id)?)?];
                 if !matches!(open[0].change, Change::Grown(_)) {
@@ -279,7 +282,7 @@ impl Run<'_> {
             };
             if let Err(error) = read() {
                 let warning =
-                    format!("{harness}'s side of an earlier conversation is unread: {error:#}");
+                    format!("{participant}'s side of an earlier conversation is unread: {error:#}");
                 self.report.warnings.push(warning);
             }
         }
@@ -289,13 +292,13 @@ impl Run<'_> {
     /// A replica that was retired for being damaged, or whose harness the user has left out, is
     /// read if it can be, and holds up no other.
     fn is_dispensable(&self, replica: &Replica) -> bool {
-        replica.role == Role::Retired || !self.host.candidates().contains(&replica.harness)
+        replica.state.is_retired() || !self.host.candidates().contains(&replica.participant)
     }
 
-    fn is_target(&self, harness: HarnessRef) -> bool {
+    fn is_target(&self, participant: Participant) -> bool {
         match self.goal.targets {
-            Targets::All => self.host.harnesses().contains(&harness),
-            Targets::Harness(target) => target == harness,
+            Targets::All => self.host.participants().contains(&participant),
+            Targets::One(target) => target == participant,
             Targets::None | Targets::Scratch(_) | Targets::ReadScratch(_) => false,
         }
     }
@@ -303,43 +306,46 @@ impl Run<'_> {
     /// A failure is reported, and ends the work for that harness alone.
     fn attempt<T>(
         &mut self,
-        harness: HarnessRef,
+        participant: Participant,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Option<T> {
-        if self.report.has_failed(harness) {
+        if self.report.has_failed(participant) {
             return None;
         }
-        work(self).map_err(|error| self.report.failures.push((harness, error))).ok()
+        work(self).map_err(|error| self.report.failures.push((participant, error))).ok()
     }
 
-    fn join(&self, session: &Session, harness: HarnessRef) -> Result<()> {
-        let program = self.host.program_in(harness, session)?;
-        let native = create_native(self.host, session, harness, Role::Current, &program)?;
-        self.host.store.add_replica(session.conversation, harness, &native, Role::Current).map(drop)
+    fn join(&self, session: &Session, participant: Participant) -> Result<()> {
+        let program = self.host.program_in(participant, session)?;
+        let native = create_native(self.host, session, participant, &State::Current, &program)?;
+        self.host
+            .store
+            .add_replica(session.conversation, participant, &native, State::Current)
+            .map(drop)
     }
 
     fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {
         let host = self.host;
         // Searching for one that is retired would slow down every sync for good.
-        if replica.role != Role::Retired && (self.batches == 0 || !replica.native.path.exists()) {
+        if !replica.state.is_retired() && (self.batches == 0 || !replica.native.path.exists()) {
             replica = self.relocate(session, replica)?;
         }
         // Only a position that does not parse fails here.
-        let mut transcript = open_transcript(host, &replica).or_else(|_| {
+        let mut transcript = replica.open().or_else(|_| {
             rescan::start(&host.store, &mut replica)?;
-            open_transcript(host, &replica)
+            replica.open()
         })?;
         outbox::recover(host, session, &mut replica, transcript.as_mut())?;
         let mut change = transcript.change()?;
         if change == Change::Rewritten {
             rescan::start(&host.store, &mut replica)?;
-            transcript = open_transcript(host, &replica)?;
+            transcript = replica.open()?;
             change = transcript.change()?;
         }
         let is_gone = change == Change::Deleted
             || (change == Change::NotYetCreated && replica.read.is_rescanning);
-        if is_gone && replica.damage.is_none() {
-            replica.damage = Some(GONE.to_owned());
+        if is_gone && replica.state.fault().is_none() {
+            replica.state.mark_faulty(GONE);
             host.store.save_replica(&replica)?;
         }
         Ok(Open { replica, transcript, change })
@@ -347,26 +353,26 @@ impl Run<'_> {
 
     fn relocate(&self, session: &Session, mut replica: Replica) -> Result<Replica> {
         let Native { id, path } = &replica.native;
-        match replica.harness.locate(&self.host.env, id, Some(path)) {
+        match replica.participant.locate(id, Some(path)) {
             Some(Location::Same(now)) if now != *path => {
                 replica.native.path = now;
                 self.host.store.save_replica(&replica)?;
             }
-            Some(Location::Earlier(_)) if replica.role == Role::Current => {
-                replica.damage.get_or_insert_with(|| FALLEN_BACK.to_owned());
+            Some(Location::Earlier(_)) if replica.state.is_current() => {
+                replica.state.mark_faulty(FALLEN_BACK);
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Successor(path))
-                if replica.role == Role::Current && replica.damage.is_none() =>
+                if replica.state.is_current() && replica.state.fault().is_none() =>
             {
                 let native = Native { id: id.clone(), path };
                 // What an interrupted delivery left there decides the cursor to go on from.
-                let mut transcript = open_transcript(self.host, &replica)?;
+                let mut transcript = replica.open()?;
                 outbox::recover(self.host, session, &mut replica, transcript.as_mut())?;
                 return follow::succeed(
                     &self.host.store,
                     replica.conversation,
-                    replica.harness,
+                    replica.participant,
                     &native,
                 );
             }
@@ -384,7 +390,7 @@ impl Run<'_> {
         }
         let Open { replica, transcript, .. } = &mut open[at];
         let (done, total) = transcript.extent();
-        self.host.advance(&format!("reading {}", replica.harness), done, total);
+        self.host.advance(&format!("reading {}", replica.participant), done, total);
         if has_more {
             return ingest::commit_backlog(self.host, replica, transcript.as_mut(), decoded);
         }
@@ -398,7 +404,7 @@ impl Run<'_> {
             if Some(at) == except || matches!(change, Change::Grown(_)) {
                 continue;
             }
-            let (mut transcript, mut closed) = (open_transcript(self.host, replica)?, Vec::new());
+            let (mut transcript, mut closed) = (replica.open()?, Vec::new());
             transcript.close_calls(&mut closed);
             if !closed.is_empty() && holder(self.host, replica).is_none() {
                 ingest::commit(self.host, replica, transcript.as_ref(), closed, true)?;

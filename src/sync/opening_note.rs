@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::harness::HarnessRef;
-use crate::store::{Role, Session, SessionKind, Store};
+use crate::participant::Participant;
+use crate::store::{Session, SessionKind, State, Store};
 
 const MARKER: &str = "tandem-marker: ";
 
@@ -39,7 +39,12 @@ impl Marker {
     }
 }
 
-pub fn text(store: &Store, session: &Session, harness: HarnessRef, role: Role) -> Result<String> {
+pub fn text(
+    store: &Store,
+    session: &Session,
+    participant: Participant,
+    state: &State,
+) -> Result<String> {
     let earlier = store
         .conversations(&session.id)?
         .iter()
@@ -51,7 +56,7 @@ pub fn text(store: &Store, session: &Session, harness: HarnessRef, role: Role) -
         name: session.name.clone(),
         kind: session.kind,
         conversation: earlier + 1,
-        replica: if role == Role::Scratch { "scratch" } else { harness.name() }.to_owned(),
+        replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
         generation: jiff::Timestamp::now().as_millisecond(),
     };
     Ok(format!(

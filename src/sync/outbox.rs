@@ -67,7 +67,7 @@ pub fn recover(
         Written::All if bytes.is_empty() => false,
         Written::All => true,
         Written::Start if locks::holder(host, replica).is_some() => false,
-        Written::Start => match replica.harness.lock(&host.env, &replica.native)? {
+        Written::Start => match replica.participant.lock(&replica.native)? {
             Lock::Taken(_held) => {
                 return host.store.write_lazily(|| {
                     settle(host, replica, &intent, &composed)?;
@@ -82,7 +82,7 @@ pub fn recover(
 
 /// Half an event may be there, which neither skipping nor repeating it would mend.
 fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
-    replica.damage.get_or_insert_with(|| "a delivery to it was interrupted".to_owned());
+    replica.state.mark_faulty("a delivery to it was interrupted");
     host.store.write(|| {
         host.store.save_replica(replica)?;
         host.store.clear_intent(replica)
@@ -93,15 +93,16 @@ fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Compos
     let store = &host.store;
     replica.cursor = intent.cursor;
     replica.read.is_fork_unfinished &= composed.events == 0;
-    replica.read.new_turns += composed.turns;
-    replica.read.summarised_turns = composed.summarised_turns.or(replica.read.summarised_turns);
+    replica.context.new_turns += composed.turns;
+    replica.context.summarised_turns =
+        composed.summarised_turns.or(replica.context.summarised_turns);
     replica.read.has_opening_note |= intent.opening_note.is_some();
     replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {
         for (header, reason) in &composed.refused {
             let raw = serde_json::to_vec(&store.entry(header.seq)?.event)?;
             let refusal = NewQuarantine {
-                key: header.key.part(replica.harness),
+                key: header.key.part(replica.participant),
                 turn: header.turn,
                 reason: &format!("the converter refused it: {reason}"),
                 source: None,

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::harness::HarnessRef;
+use crate::participant::Participant;
 
 #[derive(Default)]
 pub struct Report {
     pub deliveries: Vec<Delivered>,
     /// Each stopped the work for one harness; the others went on.
-    pub failures: Vec<(HarnessRef, anyhow::Error)>,
+    pub failures: Vec<(Participant, anyhow::Error)>,
     /// What else went wrong, and held up nothing.
     pub warnings: Vec<String>,
     /// Whether anything was read or written.
@@ -20,7 +20,8 @@ pub struct Report {
 
 #[derive(Clone, Default, Serialize)]
 pub struct Delivered {
-    pub harness: &'static str,
+    #[serde(rename = "harness")]
+    pub participant: &'static str,
     pub events: u64,
     pub turns: u64,
     /// After a cut, the turns that its model has only in the digest.
@@ -33,34 +34,37 @@ pub struct Delivered {
 }
 
 impl Report {
-    pub fn of(&mut self, harness: HarnessRef) -> &mut Delivered {
-        let known =
-            self.deliveries.iter().position(|delivered| delivered.harness == harness.name());
+    pub fn of(&mut self, participant: Participant) -> &mut Delivered {
+        let known = self
+            .deliveries
+            .iter()
+            .position(|delivered| delivered.participant == participant.name());
         let index = known.unwrap_or_else(|| {
-            self.deliveries.push(Delivered { harness: harness.name(), ..Delivered::default() });
+            self.deliveries
+                .push(Delivered { participant: participant.name(), ..Delivered::default() });
             self.deliveries.len() - 1
         });
         &mut self.deliveries[index]
     }
 
-    pub fn has_failed(&self, harness: HarnessRef) -> bool {
-        self.failures.iter().any(|(failed, _)| *failed == harness)
+    pub fn has_failed(&self, participant: Participant) -> bool {
+        self.failures.iter().any(|(failed, _)| *failed == participant)
     }
 
     /// Makes that harness's failure an error. Those of the others are left to be told.
-    pub fn complete_for(mut self, harness: HarnessRef) -> Result<Self> {
-        self.take_failure(harness).map_or(Ok(self), Err)
+    pub fn complete_for(mut self, participant: Participant) -> Result<Self> {
+        self.take_failure(participant).map_or(Ok(self), Err)
     }
 
-    pub fn take_failure(&mut self, harness: HarnessRef) -> Option<anyhow::Error> {
-        let at = self.failures.iter().position(|(failed, _)| *failed == harness)?;
+    pub fn take_failure(&mut self, participant: Participant) -> Option<anyhow::Error> {
+        let at = self.failures.iter().position(|(failed, _)| *failed == participant)?;
         Some(self.failures.remove(at).1)
     }
 
     /// All that went wrong, a sentence each.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let failure = |(harness, error): &(HarnessRef, anyhow::Error)| {
-            format!("{harness} is not in sync: {error:#}")
+        let failure = |(participant, error): &(Participant, anyhow::Error)| {
+            format!("{participant} is not in sync: {error:#}")
         };
         self.failures.iter().map(failure).chain(self.warnings.iter().cloned())
     }

@@ -10,6 +10,7 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
         store.doubt_tree(replica)?;
         replica.position = None;
         let ReadState { is_foreign, is_retrying, is_left_unread, .. } = replica.read;
+        replica.context = replica.context.for_same_model();
         replica.read = ReadState {
             is_rescanning: true,
             is_foreign,
@@ -29,11 +30,13 @@ pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
     replica.read.is_retrying = false;
     for seq in store.take_unconfirmed(replica)? {
         let header = store.header(seq)?;
-        if header.kind == Kind::StandIn && header.author == replica.harness && !header.is_discarded
+        if header.kind == Kind::StandIn
+            && header.author == replica.participant
+            && !header.is_discarded
         {
             replica.read.tip = store.hold(replica, seq, None)?;
         } else if !header.is_discarded && seq >= replica.compacted_through {
-            replica.damage.get_or_insert_with(|| "part of it has gone".to_owned());
+            replica.state.mark_faulty("part of it has gone");
         }
     }
     replica.may_have_diverged = true;

@@ -13,8 +13,7 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
         host.store.write(|| {
             let (had_unreadable, had_refused) = host.store.take_quarantine(&replica)?;
             if had_refused {
-                replica.damage =
-                    Some("events that it lacked are being translated again".to_owned());
+                replica.state.mark_faulty("events that it lacked are being translated again");
             }
             if had_unreadable {
                 replica.read.is_retrying = true;

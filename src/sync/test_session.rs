@@ -13,14 +13,16 @@ use crate::convert::DefaultConverter;
 use crate::doctor::{self, Verdict};
 use crate::harness::{Decoded, HarnessRef, Native};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session;
-use crate::store::{Role, SessionKind};
+use crate::store::{SessionKind, State};
 
 pub struct TestSession {
     pub env: Environment,
     pub session: String,
     harnesses: Vec<HarnessRef>,
+    participants: Vec<Participant>,
     files: Vec<(PathBuf, Vec<u8>)>,
     _folder: TempDir,
 }
@@ -48,12 +50,12 @@ impl TestSession {
         let host = Host::open(env.clone(), Arc::new(DefaultConverter)).unwrap();
         let session = host
             .store
-            .add_session("a1b2c3d4e5f6", None, SessionKind::User, root, harnesses[0])
+            .add_session("a1b2c3d4e5f6", None, SessionKind::User, root, host.candidates()[0])
             .unwrap();
-        for &harness in harnesses {
-            if let Some(native) = harness.simulator().blank(&env) {
+        for participant in host.candidates() {
+            if let Some(native) = participant.harness.simulator().blank(&env) {
                 host.store
-                    .add_replica(session.conversation, harness, &native, Role::Current)
+                    .add_replica(session.conversation, participant, &native, State::Current)
                     .unwrap();
             }
         }
@@ -62,9 +64,14 @@ impl TestSession {
             env,
             session: session.id,
             harnesses: harnesses.to_vec(),
+            participants: host.candidates(),
             files: Vec::new(),
             _folder: folder,
         }
+    }
+
+    pub fn participant(&self, harness: HarnessRef) -> Participant {
+        *self.participants.iter().find(|participant| participant.harness == harness).unwrap()
     }
 
     pub fn host(&self) -> Host {
@@ -100,7 +107,7 @@ impl TestSession {
 
     fn native_in(&self, host: &Host, harness: HarnessRef) -> Native {
         let conversation = host.store.session(&self.session).unwrap().conversation;
-        host.store.current_replica(conversation, harness).unwrap().unwrap().native
+        host.store.current_replica(conversation, self.participant(harness)).unwrap().unwrap().native
     }
 
     pub fn natives(&self) -> Vec<Native> {
@@ -154,7 +161,7 @@ impl TestSession {
             words.sort_unstable();
             assert_eq!(words, sorted, "in {harness}, {when}");
             let session = host.store.session(&self.session).unwrap();
-            let check = doctor::examine_replica(&host, &session, harness);
+            let check = doctor::examine_replica(&host, &session, self.participant(harness));
             assert!(check.status == Verdict::Ok, "in {harness}, {when}: {}", check.detail);
         }
     }

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow};
 
 use super::{Goal, Lease, Targets, follow, sync};
-use crate::harness::{HarnessRef, Native, Tracker};
+use crate::harness::{Native, Tracker};
 use crate::host::Host;
+use crate::participant::Participant;
 
 pub const THREAD_NAME: &str = "sync";
 
@@ -23,7 +24,7 @@ const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(15);
 /// The session that a running harness is in, with the lease that says so.
 pub struct Watched {
     pub session: String,
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub native: Native,
     pub lease: Lease,
 }
@@ -176,7 +177,7 @@ impl Watching {
         let goal = Goal { targets: self.targets, batches: Some(4), ..Goal::default() };
         let report = sync(&self.host, &self.watched.session, goal)?;
         let is_held_up = |to: &super::Delivered| {
-            to.waits_for.is_some() && to.harness != self.watched.harness.name()
+            to.waits_for.is_some() && to.participant != self.watched.participant.name()
         };
         let trouble = report.problems().next();
         // A failure counts as work, so a short run is no reason to come back at once.
@@ -197,8 +198,9 @@ impl Watching {
         let store = &self.host.store;
         let replicas =
             store.current_replicas(store.session(&self.watched.session)?.conversation)?;
-        let mut paths = self.watched.harness.files(&self.watched.native);
-        paths.extend(replicas.iter().flat_map(|replica| replica.harness.files(&replica.native)));
+        let mut paths = self.watched.participant.files(&self.watched.native);
+        paths
+            .extend(replicas.iter().flat_map(|replica| replica.participant.files(&replica.native)));
         paths.sort();
         paths.dedup();
         Ok(paths)
@@ -214,11 +216,11 @@ impl Watching {
         if native.id != watched.native.id {
             let session = follow::destination(&host.store, &watched.session, &native)?;
             if session != watched.session {
-                let lease = Lease::take(host, &session, watched.harness, &watched.lease.label)?;
+                let lease = Lease::take(host, &session, watched.participant, &watched.lease.label)?;
                 watched.lease = lease.context("that session is open in another tandem")?;
                 watched.session = session;
             }
-            follow::follow(host, &watched.session, watched.harness, &native)?;
+            follow::follow(host, &watched.session, watched.participant, &native)?;
         }
         watched.native = native;
         Ok(true)

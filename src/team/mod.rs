@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::harness::Activity;
 use crate::harness::composer::{self, BEFORE_ENTER};
-use crate::harness::{Activity, HarnessRef};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Key, Marker, Pane};
+use crate::participant::Participant;
 use crate::session::CallContext;
 use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
@@ -68,11 +69,11 @@ fn pane(host: &Host, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
         .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
 }
 
-fn check_prompt(harness: HarnessRef, text: &str) -> Result<String> {
+fn check_prompt(participant: Participant, text: &str) -> Result<String> {
     ensure!(!text.trim().is_empty(), "the prompt is empty");
     let text = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
     control::check_length(&text)?;
-    harness.check_prompt(&composer::pieces(&text).concat())?;
+    (participant.spec().check_prompt)(&composer::pieces(&text).concat())?;
     panes::check_pasteable(&text).map(|()| text)
 }
 
@@ -129,7 +130,7 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         backend.close(pane)?;
     }
     let is_running =
-        || host.candidates().into_iter().any(|harness| Lease::is_taken(host, id, harness));
+        || host.candidates().into_iter().any(|participant| Lease::is_taken(host, id, participant));
     let deadline = Instant::now() + TIME_TO_QUIT;
     while found.is_some() && is_running() && Instant::now() < deadline {
         context.pause()?;

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::worktree::Worktree;
 use super::{Workplace, check_prompt, marker};
-use crate::harness::HarnessRef;
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
+use crate::participant::Participant;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::session::control::{self, Request, Running};
@@ -34,7 +34,7 @@ const OF_THE_PANE: [&str; 9] = [
 ];
 
 pub struct Spawn<'a> {
-    pub active: Option<HarnessRef>,
+    pub active: Option<Participant>,
     pub name: Option<&'a str>,
     pub prompt: Option<&'a str>,
     pub wants_worktree: bool,
@@ -65,9 +65,9 @@ struct Handover {
 
 /// Returns once the worker runs and has the prompt in its queue.
 pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawned> {
-    let active = request.active.map_or_else(|| session::first_harness(host), Ok)?;
+    let active = request.active.map_or_else(|| session::first_participant(host), Ok)?;
     let prompt = request.prompt.map(|text| check_prompt(active, text)).transpose()?;
-    let mut warnings = session::check_harnesses(host, &[active])?;
+    let mut warnings = session::check_programs(host, &[active])?;
     let backend = panes::choose(&host.env, &host.config.team, &request.panes)?;
     let (worktree, cwd) = match request.wants_worktree {
         true => Worktree::add(&host.env, request.name).map(|(tree, cwd)| (Some(tree), cwd))?,
@@ -78,7 +78,7 @@ pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawn
     let started =
         session::start(host, active, request.name, SessionKind::Worker, &cwd, |session| {
             host.store.set_workplace(&session.id, &workplace)?;
-            let goal = Goal { targets: Targets::Harness(active), ..Goal::default() };
+            let goal = Goal::to(Targets::One(active));
             sync::sync(host, &session.id, goal)?.complete_for(active)?;
             created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
             Ok(())

@@ -23,17 +23,21 @@ fn restore(fake: &Fake, dump: &str) -> Connection {
     database
 }
 
+fn pragma(fake: &Fake, name: &str) -> u32 {
+    let database = Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    database.pragma_query_value(None, name, |row| row.get(0)).unwrap()
+}
+
 #[test]
-fn a_database_of_every_schema_version_opens_whole() {
-    let current = Fake::paired();
-    let latest: u32 = Connection::open(current.home().join(".tandem/tandem.db"))
-        .and_then(|database| database.pragma_query_value(None, "user_version", |row| row.get(0)))
-        .unwrap();
-    for version in 1..=latest {
+fn a_database_of_every_earlier_schema_opens_whole() {
+    let latest = pragma(&Fake::paired(), "application_id");
+    for version in 1..latest {
         let fake = Fake::new();
         restore(&fake, &format!("schema-{version}.sql"));
         // Its native sessions are not there, so they come from the journal alone.
         fake.tandem(&["sync"]);
+        // A tandem of that version that is still running must not be shut out.
+        assert_eq!((pragma(&fake, "application_id"), pragma(&fake, "user_version")), (latest, 1));
         let expected = ["one", "result out", "re: one", "two", "re: two"];
         for harness in ["claude", "codex"] {
             let mut history = untagged(fake.history(harness));

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Claude, guard, registry, storage};
 use crate::harness::consulting::{SERVER_NAME, guard_command};
 use crate::harness::jsonl::for_each_batch;
-use crate::harness::{Access, Caller, Consulting, Harness, OwnServer, Program, options};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
 use crate::platform::environment::Environment;
 
 const MCP_CONFIG: &str = "--mcp-config";
@@ -23,7 +23,7 @@ impl Consulting for Claude {
         options::remove(&mut program.args, &widening);
         let allowed: &[&str] = match access {
             Access::Edit if !is_planning => {
-                guard::install(program, &guard_command(self.name())?)?;
+                guard::install(program, &guard_command(super::SPEC.name)?)?;
                 &[MODE, "acceptEdits", TOOLS, "Read,Glob,Grep,Edit,Write"]
             }
             _ => &[TOOLS, "Read,Glob,Grep"],

@@ -30,9 +30,8 @@ use anyhow::Result;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Account, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch, Launched, Location,
-    Mode, Model, Native, NewSession, Program, StartMonitors, StatusReport, ToolScript, Transcript,
-    Turn,
+    Account, Decoded, Delivery, Harness, Holder, Launch, Launched, Location, Mode, Model, Native,
+    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, Turn,
 };
 use crate::platform::environment::Environment;
 use decode::Decoder;
@@ -41,13 +40,23 @@ const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 
 pub struct Claude;
 
-impl Harness for Claude {
-    fn name(&self) -> &'static str {
-        "claude"
-    }
+const SPEC: Spec = Spec {
+    tag: "claude-code",
+    status_report: Some(status_line::status_report),
+    check_prompt: prompt::check,
+    check_answer: prompt::check_answer,
+    consulting: Some(&Claude),
+    instructions: Some(&Claude),
+    mcp_config: Some(&Claude),
+    sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
+    ..Spec::new("claude", STORAGE, flags::FLAGS)
+};
+const STORAGE: Storage =
+    Storage::Files { identify: storage::identify, copy_in: Some(storage::copy_in) };
 
-    fn tag(&self) -> &'static str {
-        "claude-code"
+impl Harness for Claude {
+    fn spec(&self) -> &'static Spec {
+        &SPEC
     }
 
     fn account(&self, program: &Program) -> Account {
@@ -78,21 +87,8 @@ impl Harness for Claude {
         storage::list(env, project)
     }
 
-    fn identify(&self, file: &Path) -> Option<Identity> {
-        storage::identify(file)
-    }
-
-    fn copy_in(&self, env: &Environment, file: &Native, cwd: &Path) -> Result<Option<Native>> {
-        storage::copy_in(env, file, cwd).map(Some)
-    }
-
-    fn open(
-        &self,
-        _env: &Environment,
-        native: &Native,
-        saved: Option<&str>,
-    ) -> Result<Box<dyn Transcript>> {
-        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, saved, Box::new(|_| Ok(Vec::new())))?))
+    fn open(&self, _env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
+        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, at, Box::new(|_| Ok(Vec::new())))?))
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
@@ -103,7 +99,7 @@ impl Harness for Claude {
         registry::holder(env, &native.id)
     }
 
-    fn refusal(&self, native: &Native) -> Option<String> {
+    fn refusal(&self, native: &Native, _program: Option<&Program>) -> Option<String> {
         storage::lacks_message(&native.path)
             .then(|| "the last one was left before its first prompt".to_owned())
     }
@@ -143,42 +139,6 @@ impl Harness for Claude {
             (entry(), entry())
         });
         Ok(Launched { command, start_monitors })
-    }
-
-    fn check_prompt(&self, prompt: &str) -> Result<()> {
-        prompt::check(prompt)
-    }
-
-    fn check_answer(&self, prompt: &str, answer: &str) -> Result<()> {
-        prompt::check_answer(prompt, answer)
-    }
-
-    fn flags(&self) -> super::Flags {
-        flags::FLAGS
-    }
-
-    fn status_report(&self, input: &[u8]) -> Option<StatusReport> {
-        status_line::status_report(input)
-    }
-
-    fn consulting(&self) -> &dyn Consulting {
-        self
-    }
-
-    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()> {
-        sandbox::prepare(env, port)
-    }
-
-    fn tool_script(&self) -> ToolScript {
-        sandbox::tool_script()
-    }
-
-    fn instructions(&self) -> &dyn super::Instructions {
-        self
-    }
-
-    fn mcp_config(&self) -> &dyn super::McpConfig {
-        self
     }
 
     #[cfg(test)]

@@ -36,11 +36,12 @@ use semver::Version;
 
 use super::jsonl::{Codec, JsonlTranscript, Line};
 use super::{
-    Account, Consulting, Decoded, Delivery, Harness, Holder, Identity, Launch, Launched, Location,
-    Lock, Mode, Model, Native, NewSession, Program, StartMonitors, ToolScript, Transcript, Turn,
-    processes,
+    Account, Decoded, Delivery, Harness, Holder, Identity, Interface, Launch, Launched, Location,
+    Mode, Model, Native, NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage,
+    Turn, processes,
 };
 use crate::platform::environment::Environment;
+use crate::terminal::Quit;
 use decode::{Anchor, Decoder};
 use flags::NO_DAEMON;
 use records::Meta;
@@ -50,13 +51,55 @@ const LONGEST_PROMPT: usize = 1 << 20;
 
 pub struct Codex;
 
-impl Harness for Codex {
-    fn name(&self) -> &'static str {
-        "codex"
-    }
+const SPEC: Spec = Spec {
+    // A signal would skip its own shutdown.
+    interface: Interface { quit: Quit::Keys(b"\x03"), ..Interface::USUAL },
+    features: Some(features),
+    lock: Some(writer_lock::take),
+    revert: Some(revert),
+    check_prompt,
+    consulting: Some(&Codex),
+    instructions: Some(&Codex),
+    mcp_config: Some(&Codex),
+    sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
+    ..Spec::new("codex", Storage::Files { identify, copy_in: None }, flags::FLAGS)
+};
 
-    fn tag(&self) -> &'static str {
-        "codex"
+fn features(mut program: Command, version: &Version) -> Vec<String> {
+    let has_daemon = match (version.major, version.minor) {
+        (0, ..=145) => false,
+        (0, 177) => true,
+        _ => {
+            let help = program.args(["resume", "--help"]).stdin(Stdio::null()).output();
+            help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(NO_DAEMON))
+        }
+    };
+    has_daemon.then(|| NO_DAEMON.to_owned()).into_iter().collect()
+}
+
+fn revert(program: &Program, native: &Native, anchor: &str) -> Option<Native> {
+    let anchor: Anchor = serde_json::from_str(anchor).ok()?;
+    Meta::of_file(&native.path).filter(Meta::is_paginated)?;
+    let reverted = app_server::revert_thread(program, &native.id, &anchor.turn_id).ok()?;
+    (reverted.path != native.path).then_some(reverted)
+}
+
+fn check_prompt(prompt: &str) -> Result<()> {
+    ensure!(
+        prompt.chars().count() <= LONGEST_PROMPT,
+        "the prompt is too long: codex takes {LONGEST_PROMPT} characters at most; put it in a \
+         file, and name that"
+    );
+    Ok(())
+}
+
+fn identify(file: &Path) -> Option<Identity> {
+    Meta::of_file(file).map(|meta| Identity { id: meta.id, cwd: meta.cwd })
+}
+
+impl Harness for Codex {
+    fn spec(&self) -> &'static Spec {
+        &SPEC
     }
 
     fn account(&self, program: &Program) -> Account {
@@ -65,18 +108,6 @@ impl Harness for Codex {
 
     fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
         model::next(program, last, reported)
-    }
-
-    fn features(&self, mut program: Command, version: &Version) -> Vec<String> {
-        let has_daemon = match (version.major, version.minor) {
-            (0, ..=145) => false,
-            (0, 177) => true,
-            _ => {
-                let help = program.args(["resume", "--help"]).stdin(Stdio::null()).output();
-                help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(NO_DAEMON))
-            }
-        };
-        has_daemon.then(|| NO_DAEMON.to_owned()).into_iter().collect()
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
@@ -95,19 +126,10 @@ impl Harness for Codex {
         storage::list(env, project)
     }
 
-    fn identify(&self, file: &Path) -> Option<Identity> {
-        Meta::of_file(file).map(|meta| Identity { id: meta.id, cwd: meta.cwd })
-    }
-
-    fn open(
-        &self,
-        env: &Environment,
-        native: &Native,
-        saved: Option<&str>,
-    ) -> Result<Box<dyn Transcript>> {
+    fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
         let home = storage::home(env);
         let find_bases = Box::new(move |path: &Path| storage::bases(&home, path));
-        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, saved, find_bases)?))
+        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, at, find_bases)?))
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
@@ -128,26 +150,12 @@ impl Harness for Codex {
         Some(Holder { who, said: None })
     }
 
-    fn lock(&self, env: &Environment, native: &Native) -> Result<Lock> {
-        writer_lock::take(env, &native.id)
-    }
-
-    fn revert(&self, program: &Program, native: &Native, anchor: &str) -> Option<Native> {
-        let anchor: Anchor = serde_json::from_str(anchor).ok()?;
-        Meta::of_file(&native.path).filter(Meta::is_paginated)?;
-        let reverted = app_server::revert_thread(program, &native.id, &anchor.turn_id).ok()?;
-        (reverted.path != native.path).then_some(reverted)
-    }
-
-    fn refusal(&self, native: &Native) -> Option<String> {
-        if storage::is_archived(&native.path) {
-            return Some("it is archived".to_owned());
+    fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {
+        match storage::is_archived(&native.path) {
+            true => Some("it is archived".to_owned()),
+            false if !native.path.exists() => Some("it has no rollout".to_owned()),
+            false => profile::misfit(program?, native),
         }
-        (!native.path.exists()).then(|| "it has no rollout".to_owned())
-    }
-
-    fn misfit(&self, program: &Program, native: &Native) -> Option<String> {
-        profile::misfit(program, native)
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
@@ -171,44 +179,6 @@ impl Harness for Codex {
             (Box::new(title::TitleMonitor::new(pid)), Box::new(tracker))
         });
         Ok(Launched { command, start_monitors })
-    }
-
-    fn check_prompt(&self, prompt: &str) -> Result<()> {
-        ensure!(
-            prompt.chars().count() <= LONGEST_PROMPT,
-            "the prompt is too long: codex takes {LONGEST_PROMPT} characters at most; put it in a \
-             file, and name that"
-        );
-        Ok(())
-    }
-
-    fn flags(&self) -> super::Flags {
-        flags::FLAGS
-    }
-
-    /// A signal would skip its own shutdown.
-    fn quit_keys(&self) -> Option<&'static [u8]> {
-        Some(b"\x03")
-    }
-
-    fn consulting(&self) -> &dyn Consulting {
-        self
-    }
-
-    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()> {
-        sandbox::prepare(env, port)
-    }
-
-    fn tool_script(&self) -> ToolScript {
-        sandbox::tool_script()
-    }
-
-    fn instructions(&self) -> &dyn super::Instructions {
-        self
-    }
-
-    fn mcp_config(&self) -> &dyn super::McpConfig {
-        self
     }
 
     #[cfg(test)]

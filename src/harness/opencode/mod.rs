@@ -30,26 +30,44 @@ mod tools;
 mod transcript;
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
 use super::{
-    Account, Failure, Harness, Holder, Identity, Launch, Launched, Location, Model, Native,
-    NewSession, Program, ToolScript, Transcript,
+    Account, Harness, Holder, Interface, Launch, Launched, Location, Model, Native, NewSession,
+    Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
-use crate::terminal::Noise;
+use crate::terminal::{Noise, Quit};
 
 pub struct Opencode;
 
-impl Harness for Opencode {
-    fn name(&self) -> &'static str {
-        "opencode"
-    }
+const SPEC: Spec = Spec {
+    creates_quickly: false,
+    interface: Interface {
+        quit: Quit::TerminateSoon,
+        time_to_start: Duration::from_secs(90),
+        time_to_first_turn: Duration::from_secs(10),
+        has_palette: true,
+        // With `--port`, it dumps the error that ends its own event stream as it quits.
+        noise: Some(Noise { first: "AbortError: The operation was aborted.", last: "at /$bunfs/" }),
+    },
+    drive: Some(drive::turn),
+    consulting: Some(&Opencode),
+    instructions: Some(&Opencode),
+    mcp_config: Some(&Opencode),
+    sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
+    ..Spec::new("opencode", Storage::Database { describe, files: database::files }, flags::FLAGS)
+};
 
-    fn tag(&self) -> &'static str {
-        "opencode"
+fn describe(native: &Native) -> Option<(PathBuf, SystemTime)> {
+    database::look_up(&native.path, &native.id).map(|found| (found.directory, found.modified))
+}
+
+impl Harness for Opencode {
+    fn spec(&self) -> &'static Spec {
+        &SPEC
     }
 
     /// The provider is a part of its model's name.
@@ -59,14 +77,6 @@ impl Harness for Opencode {
 
     fn model(&self, program: &Program, last: Option<&str>, _reported: Option<u64>) -> Model {
         model::next(program, last)
-    }
-
-    fn has_palette(&self) -> bool {
-        true
-    }
-
-    fn starts_slowly(&self) -> bool {
-        true
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
@@ -86,29 +96,8 @@ impl Harness for Opencode {
         database::list(&database::path(env), project)
     }
 
-    fn identify(&self, _file: &Path) -> Option<Identity> {
-        None
-    }
-
-    fn folder(&self, native: &Native) -> Option<PathBuf> {
-        Some(database::look_up(&native.path, &native.id)?.directory)
-    }
-
-    fn modified(&self, native: &Native) -> Option<SystemTime> {
-        Some(database::look_up(&native.path, &native.id)?.modified)
-    }
-
-    fn files(&self, native: &Native) -> Vec<PathBuf> {
-        database::files(&native.path)
-    }
-
-    fn open(
-        &self,
-        _env: &Environment,
-        native: &Native,
-        saved: Option<&str>,
-    ) -> Result<Box<dyn Transcript>> {
-        Ok(Box::new(transcript::SessionRows::open(native, saved)?))
+    fn open(&self, _env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
+        Ok(Box::new(transcript::SessionRows::open(native, at)?))
     }
 
     /// Rows name no others that they need, so only the schema can be at fault.
@@ -120,46 +109,12 @@ impl Harness for Opencode {
         holder::of(native)
     }
 
+    fn refusal(&self, _native: &Native, _program: Option<&Program>) -> Option<String> {
+        None
+    }
+
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
         launch::launch(program, native, launch)
-    }
-
-    fn drive(
-        &self,
-        env: &Environment,
-        args: &[String],
-        prompt: &str,
-    ) -> Result<Result<String, Failure>> {
-        drive::turn(env, args, prompt)
-    }
-
-    fn flags(&self) -> super::Flags {
-        flags::FLAGS
-    }
-
-    /// With `--port`, it dumps the error that ends its own event stream as it quits.
-    fn noise(&self) -> Option<Noise> {
-        Some(Noise { first: "AbortError: The operation was aborted.", last: "at /$bunfs/" })
-    }
-
-    fn prepare_sandbox(&self, env: &mut Environment, port: u16) -> Result<()> {
-        sandbox::prepare(env, port)
-    }
-
-    fn tool_script(&self) -> ToolScript {
-        sandbox::tool_script()
-    }
-
-    fn instructions(&self) -> &dyn super::Instructions {
-        self
-    }
-
-    fn mcp_config(&self) -> &dyn super::McpConfig {
-        self
-    }
-
-    fn consulting(&self) -> &dyn super::Consulting {
-        self
     }
 
     #[cfg(test)]

@@ -44,11 +44,14 @@ fn a_part_is_taken_once_it_is_final_and_a_queued_prompt_waits_for_it() {
     );
     test.sync();
     assert_eq!(test.words(peer), ["first", "said", "result"]);
-    test.sync_to(Goal::entering(Targets::Harness(peer)));
+    test.sync_to(Goal::entering(Targets::One(test.participant(peer))));
     assert_eq!(test.words(peer), ["first", "said", "result", "run.", "queued"]);
     let host = test.host();
-    let check =
-        doctor::examine_replica(&host, &host.store.session(&test.session).unwrap(), OPENCODE);
+    let check = doctor::examine_replica(
+        &host,
+        &host.store.session(&test.session).unwrap(),
+        test.participant(OPENCODE),
+    );
     assert!(check.status == doctor::Verdict::Ok, "{}", check.detail);
 }
 

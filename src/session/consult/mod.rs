@@ -12,11 +12,12 @@ use serde::Serialize;
 use super::headless::{answer, converse, with_scratch};
 use super::{CallContext, claim, control, find, start};
 use crate::conversation::{Event, Key};
-use crate::harness::{self, Access, Change, Decoded, Found, HarnessRef, OwnServer, Program};
+use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::setup;
-use crate::store::{Replica, Role, Session, SessionKind};
+use crate::store::{Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Lease};
 
 /// The longest that any other call may be asked to take.
@@ -25,7 +26,7 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MARGIN: Duration = Duration::from_secs(120);
 
 pub struct Question<'a> {
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub prompt: &'a str,
     pub session_id: Option<&'a str>,
     pub new_session: bool,
@@ -48,21 +49,21 @@ impl Reply {
     }
 }
 
-pub fn tool_name(harness: HarnessRef) -> String {
-    format!("ask_{harness}")
+pub fn tool_name(participant: Participant) -> String {
+    format!("ask_{participant}")
 }
 
 /// Gives one launch of a harness tandem's MCP server, unless the configuration says not to.
-pub fn register_server(host: &Host, harness: HarnessRef, program: &mut Program) {
+pub fn register_server(host: &Host, participant: Participant, program: &mut Program) {
     if let Some(tandem) = own_program().filter(|_| host.config.mcp.is_registered) {
         let server = OwnServer {
             program: tandem,
             args: vec!["mcp".to_owned()],
             timeout: host.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
             is_approved: host.config.mcp.is_approved,
-            confined_tools: harness::ALL.map(tool_name).into(),
+            confined_tools: host.store.participants.iter().copied().map(tool_name).collect(),
         };
-        harness.consulting().register(program, &server);
+        participant.consulting().iter().for_each(|it| it.register(program, &server));
     }
 }
 
@@ -142,38 +143,38 @@ impl Call<'_> {
     }
 
     fn program(&self, session: &Session) -> Result<Program> {
-        let harness = self.question.harness;
-        let mut program = self.host.program_in(harness, session)?;
+        let participant = self.question.participant;
+        let mut program = self.host.program_in(participant, session)?;
         program.env.unset(control::VARIABLE);
-        let warnings = setup::supply_instructions(self.host, harness, &mut program);
+        let warnings = setup::supply_instructions(self.host, participant, &mut program);
         warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
-        harness.consulting().confine(&mut program, self.access(session))?;
+        participant.consulting()?.confine(&mut program, self.access(session))?;
         Ok(program)
     }
 
     /// The answer reaches the conversation as the tool's result, so the scratch is not read.
     fn ask_aside(&self, session: &Session) -> Result<Reply> {
-        let (harness, program) = (self.question.harness, self.program(session)?);
+        let (participant, program) = (self.question.participant, self.program(session)?);
         let reply =
-            with_scratch(self.host, session, &program, harness, None, |scratch, _lease| {
+            with_scratch(self.host, session, &program, participant, None, |scratch, _lease| {
                 self.converse(session, &program, scratch)
             })?;
         Ok(self.reply(session, reply))
     }
 
     fn ask_pinned(&self) -> Result<Reply> {
-        let (store, harness, folder) =
-            (&self.host.store, self.question.harness, &self.host.env.cwd);
-        let pin = format!("pin-{}.{harness}", Key::of(folder.to_string_lossy().as_ref()));
+        let (store, participant, folder) =
+            (&self.host.store, self.question.participant, &self.host.env.cwd);
+        let pin = format!("pin-{}.{participant}", Key::of(folder.to_string_lossy().as_ref()));
         let one_at_a_time = self.queue(&pin)?;
         let pinned =
-            store.pinned_colleague(folder, harness)?.filter(|_| !self.question.new_session);
+            store.pinned_colleague(folder, participant)?.filter(|_| !self.question.new_session);
         let found = pinned.as_ref().map(|id| store.sessions_called(id)).transpose()?;
         let (session, lost) = match found.and_then(|mut found| found.pop()) {
             Some(session) => (session, None),
             None => (self.new_colleague(folder)?, pinned),
         };
-        store.pin_colleague(folder, harness, &session.id)?;
+        store.pin_colleague(folder, participant, &session.id)?;
         drop(one_at_a_time);
         let Some(lost) = lost else { return self.ask_colleague(&session) };
         let note = format!(
@@ -185,27 +186,32 @@ impl Call<'_> {
     }
 
     fn new_colleague(&self, folder: &Path) -> Result<Session> {
-        let (host, harness) = (self.host, self.question.harness);
-        start(host, harness, None, SessionKind::Colleague, folder, |session| {
+        let (host, participant) = (self.host, self.question.participant);
+        start(host, participant, None, SessionKind::Colleague, folder, |session| {
             let program = self.program(session)?;
-            let native = sync::create_native(host, session, harness, Role::Current, &program)?;
-            host.store.add_replica(session.conversation, harness, &native, Role::Current).map(drop)
+            let native =
+                sync::create_native(host, session, participant, &State::Current, &program)?;
+            host.store
+                .add_replica(session.conversation, participant, &native, State::Current)
+                .map(drop)
         })
     }
 
     fn ask_colleague(&self, session: &Session) -> Result<Reply> {
-        let (host, harness) = (self.host, self.question.harness);
+        let (host, participant) = (self.host, self.question.participant);
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
         let program = self.program(session)?;
-        let (_watched, mut report) = claim(host, session, harness, "")?;
-        let rebuilt = report.of(harness).rebuilt_because.take();
+        let (_watched, mut report) = claim(host, session, participant, "")?;
+        let rebuilt = report.of(participant).rebuilt_because.take();
         let conversation = host.store.session(&session.id)?.conversation;
-        let replica =
-            host.store.current_replica(conversation, harness)?.context("the replica has gone")?;
+        let replica = host
+            .store
+            .current_replica(conversation, participant)?
+            .context("the replica has gone")?;
         let reply = self.converse(session, &program, &replica);
         // The native session has the turn, so a later sync makes up for a failure here.
         let _ = sync::sync(host, &session.id, Goal::reading());
-        host.store.note_use(&session.id, harness)?;
+        host.store.note_use(&session.id, participant)?;
         let note = rebuilt.map(|why| {
             format!(
                 "Its native session was replaced, because {why}. tandem restored what was said."
@@ -232,16 +238,16 @@ impl Call<'_> {
         ensure!(
             Instant::now() < self.deadline,
             "{} timed out after {} s and was ended; `mcp.timeout` in tandem's config.toml sets that",
-            self.question.harness,
+            self.question.participant,
             self.host.config.mcp.timeout.as_secs()
         );
         Ok(())
     }
 
     fn converse(&self, session: &Session, program: &Program, replica: &Replica) -> Result<String> {
-        let harness = self.question.harness;
+        let participant = self.question.participant;
         let prompt = brief::around(self.question.prompt, session, self.access(session));
-        let mut transcript = sync::open_transcript(self.host, replica)?;
+        let mut transcript = replica.open()?;
         let watch = || {
             let mut found = Vec::new();
             // Progress is not worth failing for.
@@ -256,8 +262,8 @@ impl Call<'_> {
             self.pause()
         };
         self.pause()?;
-        (self.context.on_progress)(&format!("asking {harness}"));
+        (self.context.on_progress)(&format!("asking {participant}"));
         let run = |command| job::run(command, watch);
-        answer(self.host, replica, &converse(harness, program, &replica.native, &prompt, run)?)
+        answer(self.host, replica, &converse(participant, program, &replica.native, &prompt, run)?)
     }
 }

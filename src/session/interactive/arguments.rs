@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 
-use crate::harness::HarnessRef;
+use crate::participant::Participant;
 use crate::store::{ConversationId, Kind, Seq, Session, Store};
 
 pub struct Arguments {
-    harness: HarnessRef,
+    participant: Participant,
     words: Vec<String>,
     /// The end of the journal at the last launch with them.
     launched_at: Option<(ConversationId, Seq)>,
@@ -15,8 +15,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn new(harness: HarnessRef, words: &[String]) -> Self {
-        Self { harness, words: words.to_vec(), launched_at: None, is_prompt_spent: false }
+    pub fn new(participant: Participant, words: &[String]) -> Self {
+        Self { participant, words: words.to_vec(), launched_at: None, is_prompt_spent: false }
     }
 
     /// Call once the journal has all that the harness wrote in its last launch.
@@ -24,9 +24,9 @@ impl Arguments {
         &mut self,
         store: &Store,
         session: &Session,
-        harness: HarnessRef,
+        participant: Participant,
     ) -> Result<&[String]> {
-        if harness != self.harness {
+        if participant != self.participant {
             return Ok(&[]);
         }
         if let Some(prompt) = self.first_prompt(store)? {
@@ -36,7 +36,7 @@ impl Arguments {
                 !word.trim().is_empty()
                     && prompt.trim().strip_suffix(word.trim()).is_some_and(is_labels)
             };
-            self.words = harness.flags().lasting(std::mem::take(&mut self.words));
+            self.words = participant.spec().flags.lasting(std::mem::take(&mut self.words));
             if let Some(at) = self.words.iter().rposition(is_it) {
                 self.words.remove(at);
             }
@@ -47,9 +47,9 @@ impl Arguments {
     }
 
     /// Whether the harness might start a turn by itself.
-    pub fn may_hold_prompt(&self, harness: HarnessRef) -> bool {
+    pub fn may_hold_prompt(&self, participant: Participant) -> bool {
         let has_value = self.words.iter().any(|word| !word.starts_with('-'));
-        harness == self.harness && has_value && !self.is_prompt_spent
+        participant == self.participant && has_value && !self.is_prompt_spent
     }
 
     fn first_prompt(&self, store: &Store) -> Result<Option<String>> {
@@ -59,7 +59,7 @@ impl Arguments {
         let since = store.headers_after(conversation, head, 100)?;
         let first = since
             .iter()
-            .find(|header| header.kind == Kind::Prompt && header.author == self.harness);
+            .find(|header| header.kind == Kind::Prompt && header.author == self.participant);
         first.map(|first| Ok(store.entry(first.seq)?.event.message().text.clone())).transpose()
     }
 }

@@ -3,14 +3,15 @@
 use anyhow::Result;
 
 use crate::config::SwitchKey;
-use crate::harness::{Activity, HarnessRef};
+use crate::harness::Activity;
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::session::control::Blocker;
 use crate::store::{LimitStatus, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
-    pub active: HarnessRef,
+    pub active: Participant,
     pub activity: Activity,
     pub context_percent: Option<f64>,
     pub sides: Vec<Side>,
@@ -18,10 +19,12 @@ pub struct BarState {
     /// Why the last sync failed.
     pub trouble: Option<String>,
     pub notice: Option<Notice>,
+    /// It stands until the next Enter, unless there is a notice.
+    pub remark: Option<String>,
 }
 
 pub struct Side {
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub pending_turns: u64,
     pub limit_status: LimitStatus,
 }
@@ -29,19 +32,18 @@ pub struct Side {
 #[derive(Clone)]
 pub enum Notice {
     Switching {
-        to: HarnessRef,
+        to: Participant,
         waits_for: Option<Blocker>,
     },
     /// The active harness stopped in mid-task, and this one can take over.
-    Offer(HarnessRef),
+    Offer(Participant),
     /// It stopped, and so has every other.
     NoFallback,
     Refusal(String),
-    Remark(String),
 }
 
 impl BarState {
-    pub fn new(host: &Host, active: HarnessRef) -> Self {
+    pub fn new(host: &Host, active: Participant) -> Self {
         Self {
             switch_key: host.config.switch_key,
             active,
@@ -51,22 +53,23 @@ impl BarState {
             quarantined: 0,
             trouble: None,
             notice: None,
+            remark: None,
         }
     }
 
     /// Renews what comes from the database.
     pub fn read(&mut self, host: &Host, session: &Session) -> Result<()> {
         let (store, mut sides) = (&host.store, Vec::new());
-        for harness in host.harnesses() {
-            let replica = store.current_replica(session.conversation, harness)?;
+        for participant in host.participants() {
+            let replica = store.current_replica(session.conversation, participant)?;
             let pending = replica.as_ref().map(|replica| store.pending_turns(replica));
             let pending_turns = pending.transpose()?.unwrap_or(0);
-            let read = replica.map(|replica| replica.read).unwrap_or_default();
-            let model = host.model(harness, session, &read);
-            let limit_status = host.limits(harness).limit_status(model.name.as_deref())?;
-            sides.push(Side { harness, pending_turns, limit_status });
-            if harness == self.active {
-                let share = read.context_tokens as f64 / model.window.max(1) as f64;
+            let context = replica.map(|replica| replica.context).unwrap_or_default();
+            let model = host.model(participant, session, &context);
+            let limit_status = host.limits(participant).limit_status(model.name.as_deref())?;
+            sides.push(Side { participant, pending_turns, limit_status });
+            if participant == self.active {
+                let share = context.tokens as f64 / model.window.max(1) as f64;
                 self.context_percent = Some(100.0 * share.min(1.0));
             }
         }

@@ -1,4 +1,4 @@
-//! The user's stay in a session's harnesses, from entering one to quitting the last.
+//! The user's work in a session's harnesses, from entering one to quitting the last.
 
 mod arguments;
 mod bar_state;
@@ -15,8 +15,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
 use super::{Route, claim, consult};
-use crate::harness::{HarnessRef, Launch, Launched, StartMonitors};
+use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
+use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::setup;
 use crate::store::Session;
@@ -24,14 +25,15 @@ use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
 use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outcome, Remote};
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
-use driver::{Driver, Message, Switch};
+use driver::{Driver, Message};
+use switch_controller::{Event, Switch};
 
 /// A harness that fails later than this has started.
 const STARTING: Duration = Duration::from_secs(30);
 
 pub type Draw = fn(&BarState) -> Bar;
 
-/// What a stay needs of the front end.
+/// What that needs of the front end.
 pub struct Front<'a> {
     pub draw: Draw,
     /// Told of the handover and of what was set up, just before each harness starts.
@@ -40,11 +42,10 @@ pub struct Front<'a> {
     pub warn: fn(&str),
 }
 
-/// How a stay ended.
 pub struct Finished {
     /// The user may have moved to another one.
     pub session: String,
-    pub harness: HarnessRef,
+    pub participant: Participant,
     pub ended: Ended,
     /// The sync after the harness had gone.
     pub last_sync: Result<Report>,
@@ -77,9 +78,14 @@ pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> 
     for prompt in &launcher.unsent {
         (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
     }
-    let (harness, ended) = outcome?;
+    let (participant, ended) = outcome?;
     let session = launcher.session;
-    Ok(Finished { harness, ended, last_sync: sync::sync(host, &session, Goal::default()), session })
+    Ok(Finished {
+        participant,
+        ended,
+        last_sync: sync::sync(host, &session, Goal::default()),
+        session,
+    })
 }
 
 struct Launcher<'a> {
@@ -98,7 +104,7 @@ struct Launcher<'a> {
 
 /// A harness that has been left, and keeps its lease until it is gone.
 struct Departing {
-    harness: HarnessRef,
+    participant: Participant,
     gone: JoinHandle<()>,
 }
 
@@ -106,7 +112,7 @@ struct Entry {
     route: Route,
     prompt: Option<String>,
     /// Where to go back to if the harness does not start.
-    from: Option<HarnessRef>,
+    from: Option<Participant>,
 }
 
 enum Exit {
@@ -115,14 +121,14 @@ enum Exit {
 }
 
 impl Launcher<'_> {
-    fn run(&mut self, first: HarnessRef) -> Result<(HarnessRef, Ended)> {
+    fn run(&mut self, first: Participant) -> Result<(Participant, Ended)> {
         let mut entry = Entry { route: Route::to(vec![first])?, prompt: None, from: None };
         loop {
             let here = entry.route.to;
             entry = match (self.entry(&entry), entry.from) {
                 (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
                 (Ok(Exit::Switched(Switch { route, prompt, is_unsettled })), _) => {
-                    self.await_departures(|harness| is_unsettled && harness == here);
+                    self.await_departures(|participant| is_unsettled && participant == here);
                     route.skipped.iter().for_each(|why| (self.front.warn)(why));
                     Entry { route, prompt, from: Some(here) }
                 }
@@ -143,45 +149,51 @@ impl Launcher<'_> {
         }
     }
 
-    fn await_departures(&mut self, is_awaited: impl Fn(HarnessRef) -> bool) {
-        for departing in self.departures.extract_if(.., |departing| is_awaited(departing.harness)) {
+    fn await_departures(&mut self, is_awaited: impl Fn(Participant) -> bool) {
+        for departing in
+            self.departures.extract_if(.., |departing| is_awaited(departing.participant))
+        {
             let _ = departing.gone.join();
         }
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<Exit> {
-        let (host, harness) = (self.host, entry.route.to);
-        if self.departures.iter().any(|left| left.harness == harness && !left.gone.is_finished()) {
-            (self.front.say)(&format!("waiting for {harness} to finish quitting…"));
+        let (host, participant) = (self.host, entry.route.to);
+        if self
+            .departures
+            .iter()
+            .any(|left| left.participant == participant && !left.gone.is_finished())
+        {
+            (self.front.say)(&format!("waiting for {participant} to finish quitting…"));
         }
-        self.await_departures(|departing| departing == harness);
+        self.await_departures(|departing| departing == participant);
         let session = host.store.session(&self.session)?;
-        let mut program = host.program_in(harness, &session)?;
+        let mut program = host.program_in(participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
         program.env.set(control::VARIABLE, socket);
-        let (watched, report) = claim(host, &session, harness, socket)?;
-        host.store.note_use(&session.id, harness)?;
-        let given = self.args.for_launch(&host.store, &session, harness)?;
-        program.args = [&host.config.harness(harness.name()).args, given].concat();
-        consult::register_server(host, harness, &mut program);
+        let (watched, report) = claim(host, &session, participant, socket)?;
+        host.store.note_use(&session.id, participant)?;
+        let given = self.args.for_launch(&host.store, &session, participant)?;
+        program.args = [&participant.config.args, given].concat();
+        consult::register_server(host, participant, &mut program);
         let mut notes = setup::keep_in_step(host, &session.cwd);
-        notes.extend(setup::supply_instructions(host, harness, &mut program));
+        notes.extend(setup::supply_instructions(host, participant, &mut program));
         (self.front.on_ready)(&report, &notes);
 
         let reporter =
-            (host.config.has_bar && !socket.is_empty()).then(|| reporter(harness)).flatten();
+            (host.config.has_bar && !socket.is_empty()).then(|| reporter(participant)).flatten();
         let (prompt, reporter) = (entry.prompt.as_deref(), reporter.as_deref());
         let launch = Launch { prompt, reporter, ..Launch::default() };
-        let launched = harness.launch(&program, &watched.native, launch)?;
-        let mut driver = Driver::new(host, &session.id, harness, self.front.draw)?;
-        if prompt.is_some() || self.args.may_hold_prompt(harness) {
+        let launched = participant.harness.launch(&program, &watched.native, launch)?;
+        let mut driver = Driver::new(host, &session.id, participant, self.front.draw)?;
+        if prompt.is_some() || self.args.may_hold_prompt(participant) {
             driver.expect_launch_prompt(prompt.is_some());
         }
         if !entry.route.skipped.is_empty() {
-            driver.refuse(entry.route.skipped.join("; "));
+            driver.tell(Event::Trouble(entry.route.skipped.join("; ")));
         }
         // The harness's screen is about to hide what was printed.
-        driver.remark = (!notes.is_empty()).then(|| notes.join("; "));
+        driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         socket.clone_into(&mut driver.socket);
         driver.prompts.waiting = std::mem::take(&mut self.unsent);
         let started = Instant::now();
@@ -191,10 +203,10 @@ impl Launcher<'_> {
 
         match (outcome, driver.switch) {
             (Outcome::Left(departure), Some(switch)) => {
-                self.let_quit(harness, departure, lease);
+                self.let_quit(participant, departure, lease);
                 Ok(Exit::Switched(switch))
             }
-            (Outcome::Left(_), None) => Err(anyhow!("{harness} was left for no other harness")),
+            (Outcome::Left(_), None) => Err(anyhow!("{participant} was left for no other harness")),
             (Outcome::Ended { ended, last_words }, _) => {
                 let is_failed_start = ended.code != 0
                     && !(ended.terminated || driver.was_used || started.elapsed() > STARTING);
@@ -217,8 +229,8 @@ impl Launcher<'_> {
         let config = &self.host.config;
         let frame = Frame {
             switch_key: config.switch_key,
-            bar: config.has_bar.then(|| driver.bar()),
-            noise: driver.harness().noise(),
+            bar: config.has_bar.then(|| driver.draw()),
+            noise: driver.bar.active.spec().interface.noise,
         };
         let news = self.sender.clone();
         let tell = Box::new(move |_: &Host, what| drop(news.send(Message::Synced(what))));
@@ -242,18 +254,18 @@ impl Launcher<'_> {
         Ok((outcome?, lease))
     }
 
-    fn let_quit(&mut self, harness: HarnessRef, departure: Departure, lease: Lease) {
+    fn let_quit(&mut self, participant: Participant, departure: Departure, lease: Lease) {
         let gone = std::thread::spawn(move || {
             departure.wait();
             drop(lease);
         });
-        self.departures.push(Departing { harness, gone });
+        self.departures.push(Departing { participant, gone });
     }
 }
 
 /// The command through which a harness reports its status report.
-fn reporter(harness: HarnessRef) -> Option<Vec<String>> {
-    Some(vec![own_program()?, "__report".to_owned(), harness.to_string()])
+fn reporter(participant: Participant) -> Option<Vec<String>> {
+    Some(vec![own_program()?, "__report".to_owned(), participant.harness.to_string()])
 }
 
 /// Passes on what the terminal sees.

@@ -1,2 +1,275 @@
-pub mod draft;
-pub mod turn_tracker;
+//! Decides when to leave a running harness for another: events and the time in, effects out.
+//!
+//! A switch is armed by the key, by a command or by a limit. It waits for a live turn and for an
+//! unsent draft, is prepared, and then happens.
+
+mod draft;
+#[cfg(test)]
+mod tests;
+mod turn_tracker;
+
+use std::time::{Duration, Instant};
+
+use crate::config::OnLimit;
+use crate::harness::{Failure, Interface, Reported};
+use crate::participant::Participant;
+use crate::session::control::Blocker;
+use crate::session::{Route, limits};
+use crate::terminal::{Input, Quit};
+use draft::Draft;
+pub use turn_tracker::{LastTurn, TurnTracker};
+
+/// An Enter that has started no turn by then was for a menu or a built-in command.
+const AFTER_ENTER: Duration = Duration::from_secs(2);
+
+pub enum Event {
+    /// Only time has passed.
+    Tick,
+    Key(Input),
+    /// Esc, in a harness where a second one empties the composer.
+    ClearingEscape,
+    /// `tandem switch`.
+    Request(Option<Participant>),
+    /// A prompt has been given, which is a turn by then if it is one.
+    TurnExpected(Instant),
+    /// The harness is up, so a prompt from its launch is a turn by then.
+    Started(Instant),
+    Reported(Option<Reported>),
+    /// It is idle only until a colleague answers.
+    AwaitsColleague,
+    /// The limit that it is waiting out, with its turn still open.
+    Stalled(Option<Failure>),
+    Transcript(LastTurn),
+    /// Whether a prompt from another command is on its way into a turn.
+    Sending(bool),
+    /// Where a switch leads, and those among them that are not known to be limited.
+    Others {
+        all: Vec<Participant>,
+        able: Vec<Participant>,
+    },
+    /// The outcome of [`Effect::Prepare`]: whether this harness may still write what the next needs.
+    Prepared(Participant, anyhow::Result<bool>),
+    Trouble(String),
+}
+
+pub enum Effect {
+    Ring,
+    /// Find out what can go wrong there, while this harness is still here to stay in.
+    Prepare(Participant),
+    Leave(Quit, Switch),
+}
+
+/// Where the conversation goes next.
+pub struct Switch {
+    pub route: Route,
+    /// Has the next model take up a turn that was cut short.
+    pub prompt: Option<String>,
+    /// The harness that was left may yet write something that the next one needs.
+    pub is_unsettled: bool,
+}
+
+pub struct Rules {
+    pub active: Participant,
+    pub interface: Interface,
+    pub on_limit: OnLimit,
+    pub has_bar: bool,
+}
+
+struct Armed {
+    route: Route,
+    may_drop_draft: bool,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Running,
+    Preparing,
+    Leaving,
+}
+
+pub struct SwitchController {
+    rules: Rules,
+    phase: Phase,
+    armed: Option<Armed>,
+    pub turn: TurnTracker,
+    pub draft: Draft,
+    is_sending: bool,
+    others: Vec<Participant>,
+    able: Vec<Participant>,
+    /// The last failure that `on_limit = "switch"` has dealt with.
+    handled: Option<Failure>,
+    /// Why the last switch did not happen. It stands until the next Enter or the next try.
+    pub refusal: Option<String>,
+}
+
+impl SwitchController {
+    pub fn new(rules: Rules, last: LastTurn, now: Instant) -> Self {
+        Self {
+            draft: Draft::new(rules.interface.has_palette),
+            rules,
+            phase: Phase::Running,
+            armed: None,
+            turn: TurnTracker::new(last, now),
+            is_sending: false,
+            others: Vec::new(),
+            able: Vec::new(),
+            handled: None,
+            refusal: None,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Instant) -> Option<Effect> {
+        match event {
+            Event::Tick => return self.advance(now),
+            Event::Key(Input::SwitchKey) => return self.press_key(now),
+            Event::Key(input) => self.see_key(input, now),
+            // During a turn, Esc interrupts instead.
+            Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
+            Event::ClearingEscape => self.draft.see_clearing_escape(now),
+            Event::Request(to) => return self.arm(to, now),
+            Event::TurnExpected(by) => self.turn.expect_turn(by),
+            Event::Started(by) => self.turn.revise_expectation(by),
+            Event::Reported(reported) => self.turn.hear(reported, now),
+            Event::AwaitsColleague => self.turn.expect_turn(now + AFTER_ENTER),
+            Event::Stalled(limit) => self.turn.stall = limit,
+            Event::Transcript(last) => {
+                if last.number != self.turn.turn_number() {
+                    self.draft.see_turn();
+                }
+                self.turn.see_transcript(last, now);
+            }
+            Event::Sending(is_sending) => self.is_sending = is_sending,
+            Event::Others { all, able } => (self.others, self.able) = (all, able),
+            Event::Prepared(to, outcome) => return self.conclude(to, outcome, now),
+            Event::Trouble(why) => return self.refuse(why),
+        }
+        None
+    }
+
+    /// Where an armed switch leads, and what it waits for.
+    pub fn armed(&self, now: Instant) -> Option<(Participant, Option<Blocker>)> {
+        self.armed.as_ref().map(|armed| (armed.route.to, self.blocker(now)))
+    }
+
+    /// Whether a switch will happen with no help from a person.
+    pub fn is_about_to_switch(&self, now: Instant) -> bool {
+        match self.armed(now) {
+            Some((_, blocker)) => blocker != Some(Blocker::Draft),
+            None => self.unhandled_stop().is_some() && !self.able.is_empty(),
+        }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.phase == Phase::Leaving
+    }
+
+    /// If the harness has stopped in mid-task, those that can take over.
+    pub fn fallbacks(&self) -> Option<&[Participant]> {
+        self.stop().map(|_| &self.able[..])
+    }
+
+    fn stop(&self) -> Option<&Failure> {
+        self.turn.stop().filter(|_| self.rules.on_limit != OnLimit::Ignore)
+    }
+
+    fn unhandled_stop(&self) -> Option<&Failure> {
+        let stop = self.turn.own_stop().filter(|_| self.rules.on_limit == OnLimit::Switch);
+        stop.filter(|&stop| Some(stop) != self.handled.as_ref())
+    }
+
+    fn blocker(&self, now: Instant) -> Option<Blocker> {
+        if self.turn.is_live(now) || self.is_sending {
+            return Some(Blocker::Turn);
+        }
+        let may_drop_draft = self.armed.as_ref().is_some_and(|armed| armed.may_drop_draft);
+        (self.draft.is_likely() && !may_drop_draft).then_some(Blocker::Draft)
+    }
+
+    fn see_key(&mut self, input: Input, now: Instant) {
+        if input == Input::Enter {
+            let first = self.rules.interface.time_to_first_turn;
+            self.turn.expect_turn(now + if self.turn.has_had_turn() { AFTER_ENTER } else { first });
+            self.refusal = None;
+        }
+        if !self.turn.is_in_dialog() {
+            self.draft.see(input);
+        }
+    }
+
+    fn press_key(&mut self, now: Instant) -> Option<Effect> {
+        match (self.blocker(now), &mut self.armed) {
+            (_, None) => return self.arm(None, now),
+            (Some(Blocker::Draft), Some(armed)) => armed.may_drop_draft = true,
+            (Some(Blocker::Turn), Some(_)) => self.armed = None,
+            (None, Some(_)) => {}
+        }
+        self.refusal = None;
+        None
+    }
+
+    /// Naming the running participant disarms it.
+    fn arm(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
+        let next = || self.fallbacks().filter(|able| !able.is_empty()).unwrap_or(&self.others);
+        let route = match Route::to(to.map_or_else(|| next().to_vec(), |to| vec![to])) {
+            Ok(route) => route,
+            Err(nowhere) => return self.refuse(nowhere.to_string()),
+        };
+        self.refusal = None;
+        self.armed =
+            (route.to != self.rules.active).then_some(Armed { route, may_drop_draft: false });
+        let has_to_wait = self.armed(now)?.1.is_some();
+        (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
+    }
+
+    fn advance(&mut self, now: Instant) -> Option<Effect> {
+        if let Some(stop) = self.unhandled_stop().filter(|_| !self.turn.is_live(now)).cloned() {
+            self.handled = Some(stop);
+            let unasked = Route::to(self.able.clone()).ok();
+            let unasked = unasked.map(|route| Armed { route, may_drop_draft: false });
+            self.armed = self.armed.take().or(unasked);
+        }
+        let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
+            return None;
+        };
+        self.phase = Phase::Preparing;
+        Some(Effect::Prepare(to))
+    }
+
+    /// The user may have sent a prompt, or changed their mind, in the meantime.
+    fn conclude(
+        &mut self,
+        to: Participant,
+        outcome: anyhow::Result<bool>,
+        now: Instant,
+    ) -> Option<Effect> {
+        self.phase = Phase::Running;
+        let (_, blocker) = self.armed(now).filter(|&(wanted, _)| wanted == to)?;
+        let route = self.armed.as_ref()?.route.clone();
+        match outcome.map_err(|error| route.clone().skip(error)) {
+            Ok(_) if blocker.is_some() => None,
+            Ok(is_unsettled) => {
+                self.phase = Phase::Leaving;
+                let stop = self.stop().filter(|_| self.able.contains(&to));
+                let prompt = stop.map(|stop| limits::continuation(self.rules.active, stop));
+                let quit = match self.rules.interface.quit {
+                    Quit::TerminateSoon if is_unsettled => Quit::Terminate,
+                    quit => quit,
+                };
+                Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled }))
+            }
+            Err(Ok(next)) => {
+                self.armed.as_mut()?.route = next;
+                self.advance(now)
+            }
+            Err(Err(error)) => {
+                self.armed = None;
+                self.refuse(format!("cannot switch to {to}: {error:#}"))
+            }
+        }
+    }
+
+    fn refuse(&mut self, why: String) -> Option<Effect> {
+        self.refusal = Some(why);
+        Some(Effect::Ring)
+    }
+}

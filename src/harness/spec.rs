@@ -1,0 +1,143 @@
+//! The facts about a harness, and what it can do beyond syncing and switching.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use semver::Version;
+use serde_json::Value;
+
+use super::{Consulting, Failure, Flags, Instructions, McpConfig, StatusReport};
+use super::{Identity, Lock, Native, Program};
+use crate::platform::environment::Environment;
+use crate::terminal::{Noise, Quit};
+
+pub struct Spec {
+    /// Its name on the command line and in `config.toml`, and that of its program.
+    pub name: &'static str,
+    /// Its name in `[via …]`.
+    pub tag: &'static str,
+    pub storage: Storage,
+    /// False if making a native session means waiting seconds for its program.
+    pub creates_quickly: bool,
+    pub flags: Flags,
+    pub interface: Interface,
+
+    // The rest is optional.
+    pub consulting: Option<&'static dyn Consulting>,
+    pub instructions: Option<&'static dyn Instructions>,
+    pub mcp_config: Option<&'static dyn McpConfig>,
+    pub sandbox: Option<Sandboxing>,
+    /// What this version can do, as far as launching it is concerned.
+    pub features: Option<fn(Command, &Version) -> Vec<String>>,
+    /// Keeps the harness out of the native session with this id.
+    pub lock: Option<fn(&Environment, &str) -> Result<Lock>>,
+    /// Has the harness itself go back to an anchor, in the session that it returns.
+    pub revert: Option<fn(&Program, &Native, &str) -> Option<Native>>,
+    /// Takes one turn with these arguments and this prompt, for [`super::DRIVE`].
+    pub drive: Option<Drive>,
+    /// Reads what it gave to the command in [`super::Launch::reporter`].
+    pub status_report: Option<fn(&[u8]) -> Option<StatusReport>>,
+    /// Fails if it would refuse the prompt of a headless turn, or take it and do nothing.
+    pub check_prompt: fn(&str) -> Result<()>,
+    /// Fails if what it printed after that prompt is a refusal of its own.
+    pub check_answer: fn(&str, &str) -> Result<()>,
+}
+
+type Drive = fn(&Environment, &[String], &str) -> Result<Result<String, Failure>>;
+type CopyIn = fn(&Environment, &Native, &Path) -> Result<Native>;
+
+#[derive(Clone, Copy)]
+pub enum Storage {
+    /// A file for each session.
+    Files {
+        /// What a file says of itself, if it is in this format.
+        identify: fn(&Path) -> Option<Identity>,
+        /// Copies such a file into a project, if the harness can resume a copy.
+        copy_in: Option<CopyIn>,
+    },
+    /// One for all sessions.
+    Database {
+        /// Where and when a session was last worked on.
+        describe: fn(&Native) -> Option<(PathBuf, SystemTime)>,
+        /// The files that a change to the database shows in.
+        files: fn(&Path) -> Vec<PathBuf>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Interface {
+    pub quit: Quit,
+    /// It has started by then, or never will.
+    pub time_to_start: Duration,
+    /// An Enter has become its first turn by then, or was for a menu.
+    pub time_to_first_turn: Duration,
+    /// Ctrl-P opens a menu, and does not recall the previous prompt.
+    pub has_palette: bool,
+    /// What it prints only because of the arguments that tandem adds.
+    pub noise: Option<Noise>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sandboxing {
+    /// Configures a scratch home to use the scripted model on this port, and nothing else.
+    pub prepare: fn(&mut Environment, u16) -> Result<()>,
+    pub tool_script: fn() -> ToolScript,
+}
+
+/// A scripted turn that runs a command, creates a file and edits it with the harness's own tools.
+pub struct ToolScript {
+    /// Whom the script is for, as in its name: the harness's API, or its model in the sandbox.
+    pub audience: &'static str,
+    pub script: Value,
+    pub answer: &'static str,
+    /// A part of its first command, and what that prints.
+    pub command: &'static str,
+    pub command_output: &'static str,
+    /// The line that the edit adds.
+    pub edited_line: &'static str,
+    /// The tools by which this harness's model should see another's command and edit.
+    pub shell_tool: &'static str,
+    pub edit_tool: &'static str,
+}
+
+impl Interface {
+    pub const USUAL: Self = Self {
+        quit: Quit::Terminate,
+        time_to_start: Duration::from_secs(30),
+        time_to_first_turn: Duration::from_secs(2),
+        has_palette: false,
+        noise: None,
+    };
+}
+
+impl Spec {
+    /// A harness that only syncs and switches.
+    pub const fn new(name: &'static str, storage: Storage, flags: Flags) -> Self {
+        Self {
+            name,
+            tag: name,
+            storage,
+            creates_quickly: true,
+            flags,
+            interface: Interface::USUAL,
+            consulting: None,
+            instructions: None,
+            mcp_config: None,
+            sandbox: None,
+            features: None,
+            lock: None,
+            revert: None,
+            drive: None,
+            status_report: None,
+            check_prompt: |_| Ok(()),
+            check_answer: |_, _| Ok(()),
+        }
+    }
+
+    pub fn identify(&self, file: &Path) -> Option<Identity> {
+        let Storage::Files { identify, .. } = self.storage else { return None };
+        identify(file)
+    }
+}

@@ -1,0 +1,146 @@
+//! Who takes part in a session: a harness under a name, with its own settings and environment.
+//!
+//! Everything above `harness/` speaks of participants. Each harness is one without configuration.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use serde::{Serialize, Serializer};
+
+use crate::config::{Config, HarnessConfig};
+use crate::harness::{
+    self, Consulting, HarnessRef, Holder, Location, Lock, Native, Spec, Storage, Transcript, compat,
+};
+use crate::platform::environment::Environment;
+
+#[derive(Clone, Copy)]
+pub struct Participant(&'static Settings);
+
+pub struct Settings {
+    pub name: String,
+    pub harness: HarnessRef,
+    pub config: HarnessConfig,
+    /// It names the home that holds the participant's login and native sessions.
+    pub env: Environment,
+}
+
+impl Participant {
+    /// All that a name can stand for, installed or not. They last as long as the process.
+    pub fn all(env: &Environment, config: &Config) -> Vec<Self> {
+        let built_in = |harness: HarnessRef| {
+            let (name, config) = (harness.name().to_owned(), config.harness(harness.name()));
+            Self(Box::leak(Box::new(Settings { name, harness, config, env: env.clone() })))
+        };
+        harness::ALL.map(built_in).into()
+    }
+
+    pub fn name(self) -> &'static str {
+        &self.0.name
+    }
+
+    pub fn spec(self) -> &'static Spec {
+        self.harness.spec()
+    }
+
+    /// The one rule for joining: every participant joins a conversation when it is first needed,
+    /// and in any sync before that if this holds.
+    pub fn joins_unasked(self) -> bool {
+        self.spec().creates_quickly
+    }
+
+    pub fn program_path(self) -> Result<PathBuf> {
+        let install = compat::of(self.harness).install_command();
+        let Some(binary) = &self.config.binary else {
+            return self.env.find_program(self.harness.name()).with_context(|| {
+                format!("{self} is not installed, or not on PATH; install it with: {install}")
+            });
+        };
+        let in_home = binary.strip_prefix("~/").map(|rest| self.env.home.join(rest));
+        self.env.find_program(in_home.unwrap_or(binary.into())).with_context(|| {
+            let key = format!("`{self}.binary` in config.toml");
+            format!("cannot run {binary:?}; correct {key}, or install it with: {install}")
+        })
+    }
+
+    pub fn consulting(self) -> Result<&'static dyn Consulting> {
+        self.spec().consulting.with_context(|| format!("{self} cannot be confined to a question"))
+    }
+
+    pub fn locate(self, id: &str, last: Option<&Path>) -> Option<Location> {
+        self.harness.locate(&self.env, id, last)
+    }
+
+    pub fn list(self, project: Option<&Path>) -> Vec<Native> {
+        self.harness.list(&self.env, project)
+    }
+
+    pub fn open(self, native: &Native, saved: Option<&str>) -> Result<Box<dyn Transcript>> {
+        self.harness.open(&self.env, native, saved)
+    }
+
+    pub fn holder(self, native: &Native) -> Option<Holder> {
+        self.harness.holder(&self.env, native)
+    }
+
+    pub fn lock(self, native: &Native) -> Result<Lock> {
+        self.spec().lock.map_or(Ok(Lock::Taken(Box::new(()))), |lock| lock(&self.env, &native.id))
+    }
+
+    /// The folder that the native session was last worked in.
+    pub fn folder(self, native: &Native) -> Option<PathBuf> {
+        match self.spec().storage {
+            Storage::Files { identify, .. } => identify(&native.path)?.cwd,
+            Storage::Database { describe, .. } => Some(describe(native)?.0),
+        }
+    }
+
+    pub fn modified(self, native: &Native) -> Option<SystemTime> {
+        match self.spec().storage {
+            Storage::Files { .. } => native.path.metadata().and_then(|file| file.modified()).ok(),
+            Storage::Database { describe, .. } => Some(describe(native)?.1),
+        }
+    }
+
+    /// One of these changes whenever the native session does, and maybe at other times.
+    pub fn files(self, native: &Native) -> Vec<PathBuf> {
+        match self.spec().storage {
+            Storage::Files { .. } => vec![native.path.clone()],
+            Storage::Database { files, .. } => files(&native.path),
+        }
+    }
+}
+
+impl Deref for Participant {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        self.0
+    }
+}
+
+impl PartialEq for Participant {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl fmt::Display for Participant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.name)
+    }
+}
+
+impl fmt::Debug for Participant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.name)
+    }
+}
+
+impl Serialize for Participant {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&self.name)
+    }
+}

@@ -1,0 +1,389 @@
+//! Runs beside a harness: gives the switch controller its events and carries out its effects, keeps
+//! the bar, and answers other commands. Nothing that fails here may end the harness.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::Draw;
+use super::bar_state::{BarState, Notice};
+use super::prompt_queue::PromptQueue;
+use super::switch_controller::{Effect, Event, LastTurn, Rules, Switch, SwitchController};
+use crate::conversation::headline;
+use crate::harness::{Cause, Monitor, Reported, StatusReport, Turn};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::session::control::{self, Asker, PendingSwitch, Request, State};
+use crate::session::{limits, roster};
+use crate::sync::{self, Goal, Lease, News, Targets};
+use crate::terminal::{Bar, Input, Remote};
+
+const QUICK_TICK: Duration = Duration::from_millis(60);
+const BUSY_TICK: Duration = Duration::from_millis(300);
+/// Other sessions see limits too, and limits end.
+const IDLE_TICK: Duration = Duration::from_secs(10);
+/// The harness's state may change this soon after a key or a record.
+const ATTENTION: Duration = Duration::from_secs(3);
+/// A prompt given at launch has become a turn this long after the harness has started.
+const AFTER_LAUNCH: Duration = Duration::from_secs(30);
+
+pub enum Message {
+    Started(Box<dyn Monitor>, Remote),
+    Input(Input),
+    Title(String),
+    PasteMode(bool),
+    Echo,
+    Synced(News),
+    Request(Request, Asker),
+    /// The harness has ended, or has been left.
+    Stop,
+}
+
+pub struct Driver {
+    host: Host,
+    session: String,
+    /// The name of the control socket.
+    pub socket: String,
+    controller: SwitchController,
+    running: Option<(Remote, Box<dyn Monitor>)>,
+    startup: Startup,
+    pub prompts: PromptQueue,
+    pub bar: BarState,
+    draw: Draw,
+    shown: Bar,
+    report: StatusReport,
+    attentive_until: Instant,
+    pub switch: Option<Switch>,
+    /// The user has sent something, so the harness did start.
+    pub was_used: bool,
+}
+
+struct Startup {
+    deadline: Instant,
+    is_over: bool,
+    takes_pastes: bool,
+    /// How long after its end a prompt among the arguments may become a turn.
+    prompt_delay: Option<Duration>,
+}
+
+impl Driver {
+    pub fn new(host: &Host, session: &str, active: Participant, draw: Draw) -> Result<Self> {
+        let (now, interface) = (Instant::now(), active.spec().interface);
+        let (on_limit, has_bar) = (host.config.on_limit, host.config.has_bar);
+        let rules = Rules { active, interface, on_limit, has_bar };
+        let deadline = now + interface.time_to_start;
+        let mut driver = Self {
+            host: host.reopen()?,
+            session: session.to_owned(),
+            socket: String::new(),
+            controller: SwitchController::new(rules, last_turn(host, session, active)?.0, now),
+            running: None,
+            startup: Startup { deadline, is_over: false, takes_pastes: false, prompt_delay: None },
+            prompts: PromptQueue::default(),
+            bar: BarState::new(host, active),
+            draw,
+            shown: Bar::default(),
+            report: StatusReport::default(),
+            attentive_until: now + ATTENTION,
+            switch: None,
+            was_used: false,
+        };
+        driver.read_store().map(|_| driver)
+    }
+
+    pub fn expect_launch_prompt(&mut self, is_certain: bool) {
+        self.startup.prompt_delay = Some(if is_certain { AFTER_LAUNCH } else { ATTENTION });
+        self.tell(Event::TurnExpected(self.startup.deadline));
+    }
+
+    /// Runs until [`Message::Stop`].
+    pub fn run(&mut self, messages: &Receiver<Message>) {
+        loop {
+            match messages.recv_timeout(self.tick()) {
+                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+                Ok(message) => self.take(message),
+                Err(RecvTimeoutError::Timeout) if self.tick() == IDLE_TICK => self.refresh(),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            self.listen();
+            let mut next = self.running.is_some().then(|| self.tell(Event::Tick)).flatten();
+            self.feed();
+            self.show();
+            while let Some(to) = next {
+                let outcome = self.prepare(to);
+                for message in messages.try_iter() {
+                    match message {
+                        Message::Stop => return,
+                        message => self.take(message),
+                    }
+                }
+                self.listen();
+                next = self.tell(Event::Prepared(to, outcome));
+                self.show();
+            }
+        }
+    }
+
+    /// Carries out what the controller makes of it, but returns whom it wants to have prepared.
+    pub fn tell(&mut self, event: Event) -> Option<Participant> {
+        let now = Instant::now();
+        self.controller.handle(Event::Sending(self.prompts.is_sending(now)), now);
+        match (self.controller.handle(event, now)?, &self.running) {
+            (Effect::Prepare(to), _) => return Some(to),
+            (Effect::Ring, Some((remote, _))) => remote.ring(),
+            (Effect::Leave(quit, switch), Some((remote, _))) => {
+                self.switch = Some(switch);
+                remote.leave(quit);
+            }
+            (_, None) => {}
+        }
+        None
+    }
+
+    fn tick(&self) -> Duration {
+        let now = Instant::now();
+        if self.controller.armed(now).is_some() && self.controller.turn.is_live(now) {
+            QUICK_TICK
+        } else if self.has_work() || now < self.attentive_until {
+            BUSY_TICK
+        } else {
+            IDLE_TICK
+        }
+    }
+
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Started(monitor, remote) => self.running = Some((remote, monitor)),
+            Message::Input(input) => self.see_input(input),
+            Message::Title(title) => {
+                self.running.iter_mut().for_each(|(_, monitor)| monitor.see_title(&title));
+            }
+            Message::PasteMode(is_on) => self.startup.takes_pastes = is_on,
+            Message::Echo => self.prompts.see_echo(),
+            Message::Synced(News { session, trouble }) => {
+                (self.session, self.bar.trouble) = (session, trouble);
+                self.attentive_until = Instant::now() + ATTENTION;
+                self.refresh();
+            }
+            Message::Request(request, asker) => {
+                asker.answer(request, |it| self.answer(it).map_err(|error| format!("{error:#}")));
+            }
+            Message::Stop => {}
+        }
+    }
+
+    fn see_input(&mut self, input: Input) {
+        let now = Instant::now();
+        if input == Input::SwitchKey {
+            self.listen();
+            self.refresh();
+        } else {
+            self.prompts.see_key(now);
+        }
+        self.tell(Event::Key(input));
+        let clears = |(_, monitor): &(_, Box<dyn Monitor>)| monitor.clears_on_double_escape();
+        if input == Input::Escape
+            && self.controller.draft.is_likely()
+            && self.running.as_ref().is_some_and(clears)
+        {
+            self.tell(Event::ClearingEscape);
+        }
+        if matches!(input, Input::Enter | Input::Clear) && !self.controller.turn.is_in_dialog() {
+            self.prompts.hand_over(input == Input::Enter, now);
+        }
+        if input == Input::Enter {
+            (self.bar.remark, self.was_used) = (None, true);
+        }
+        self.attentive_until = now + ATTENTION;
+    }
+
+    /// Asks the harness's monitor for news.
+    fn listen(&mut self) {
+        let Some((_, monitor)) = &mut self.running else { return };
+        let (mut reported, mut events) = (monitor.said(), Vec::new());
+        if monitor.awaits_calls_when_idle()
+            && matches!(reported, Some(Reported::Idle | Reported::InDialog))
+            && control::has_open_call(&self.host.env, &self.socket)
+        {
+            events.push(Event::AwaitsColleague);
+            reported = reported.filter(|&it| it == Reported::InDialog).or(Some(Reported::Busy));
+        }
+        events.push(Event::Reported(reported));
+        events.extend(monitor.take_trouble().map(Event::Trouble));
+        if !self.startup.is_over && monitor.has_started() {
+            self.startup.is_over = true;
+            events.extend(
+                self.startup.prompt_delay.map(|delay| Event::Started(Instant::now() + delay)),
+            );
+        }
+        let stall = monitor.stall();
+        for event in events {
+            self.tell(event);
+        }
+        if stall != self.controller.turn.stall {
+            // The bar and the key work without the record.
+            let _ =
+                stall.as_ref().map(|stall| self.host.limits(self.bar.active).note_failure(stall));
+            self.tell(Event::Stalled(stall));
+            self.refresh();
+        }
+    }
+
+    fn refresh(&mut self) {
+        if let Err(error) = self.read_store() {
+            self.bar.trouble = Some(format!("{error:#}"));
+        }
+    }
+
+    /// Says whether the transcript still waits for something from its harness.
+    fn read_store(&mut self) -> Result<bool> {
+        let (host, active) = (&self.host, self.bar.active);
+        let others = Event::Others {
+            all: roster::next(host, active),
+            able: limits::fallbacks(host, &self.session, active),
+        };
+        self.tell(others);
+        let (last, has_open_calls) = last_turn(&self.host, &self.session, active)?;
+        let is_unsettled = has_open_calls || last.state == Turn::Running;
+        self.tell(Event::Transcript(last));
+        self.bar.read(&self.host, &self.host.store.session(&self.session)?)?;
+        self.bar.context_percent = self.report.context_percent.or(self.bar.context_percent);
+        Ok(is_unsettled)
+    }
+
+    fn prepare(&mut self, to: Participant) -> Result<bool> {
+        let (host, session) = (&self.host, &self.session);
+        host.program_in(to, &host.store.session(session)?)?;
+        sync::sync(host, session, Goal::to(Targets::One(to)))?.complete_for(to)?;
+        let replica = host.store.current_replica(host.store.session(session)?.conversation, to)?;
+        let own = Lease::label_of(host, session, self.bar.active);
+        let is_on_its_way_out = own.is_some()
+            && Lease::is_taken(host, session, to)
+            && Lease::label_of(host, session, to) == own;
+        match replica.and_then(|replica| sync::holder(host, &replica)) {
+            Some(holder) if !is_on_its_way_out => bail!("this session is open in {}", holder.who),
+            _ => self.read_store(),
+        }
+    }
+
+    pub fn draw(&mut self) -> Bar {
+        let controller = &self.controller;
+        self.bar.activity = controller.turn.activity();
+        let armed = controller.armed(Instant::now());
+        self.bar.notice = match (armed, &controller.refusal, controller.fallbacks()) {
+            (Some((to, waits_for)), ..) => Some(Notice::Switching { to, waits_for }),
+            (_, Some(why), _) => Some(Notice::Refusal(why.clone())),
+            (.., Some([next, ..])) => Some(Notice::Offer(*next)),
+            (.., Some([])) => Some(Notice::NoFallback),
+            _ => None,
+        };
+        (self.draw)(&self.bar)
+    }
+
+    fn show(&mut self) {
+        let bar = self.draw();
+        if let Some((remote, _)) = self.running.as_ref().filter(|_| bar != self.shown) {
+            remote.show(bar.clone());
+            self.shown = bar;
+        }
+    }
+
+    fn answer(&mut self, request: Request) -> Result<State> {
+        self.listen();
+        match request {
+            Request::Switch { to } => {
+                let to = to.map(|name| self.host.participant(&name)).transpose()?;
+                to.map(|to| roster::ensure_is_candidate(&self.host, to)).transpose()?;
+                self.refresh();
+                self.tell(Event::Request(to));
+            }
+            Request::Report { harness, report } if harness == self.bar.active.harness.name() => {
+                self.note(report)?;
+            }
+            Request::Prompt { text } => self.prompts.waiting.push_back(text),
+            Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
+            Request::State | Request::Report { .. } | Request::MakeWay => {}
+        }
+        self.feed();
+        let pending =
+            |(to, waits_for): (Participant, _)| PendingSwitch { to: to.to_string(), waits_for };
+        Ok(State {
+            participant: self.bar.active.to_string(),
+            session: self.session.clone(),
+            activity: self.controller.turn.activity(),
+            has_work: self.has_work(),
+            has_started: self.startup.is_over,
+            is_typing: self.is_typing(),
+            unsent: self.prompts.unsent().map(|text| headline(text, 80)).collect(),
+            switch: self.controller.armed(Instant::now()).map(pending),
+            refusal: self.controller.refusal.clone(),
+        })
+    }
+
+    /// The same figures again are no news.
+    fn note(&mut self, report: StatusReport) -> Result<()> {
+        let (host, active, known) = (&self.host, self.bar.active, &self.report);
+        if !report.windows.is_empty() && report.windows != known.windows {
+            host.limits(active).note_windows(&report.windows, Timestamp::now())?;
+        }
+        let is_news =
+            (&report.model, report.context_window) != (&known.model, known.context_window);
+        if let Some(window) = report.context_window.filter(|_| is_news) {
+            sync::note_model(host, &self.session, active, report.model.clone(), window)?;
+        }
+        self.report = report;
+        self.refresh();
+        Ok(())
+    }
+
+    /// Whether a prompt that is typed now would reach the composer alone, and get an answer.
+    fn takes_prompt(&self) -> bool {
+        let SwitchController { turn, draft, .. } = &self.controller;
+        let own = self.bar.sides.iter().find(|side| side.participant == self.bar.active);
+        let stop =
+            own.and_then(|side| side.limit_status.stop.as_ref()).filter(|_| turn.stop().is_some());
+        let is_limited = stop.is_some_and(|stop| stop.cause == Cause::UsageLimit);
+        let is_ready = self.startup.is_over && self.startup.takes_pastes;
+        is_ready && !(turn.is_in_dialog() || draft.is_likely() || is_limited)
+    }
+
+    fn is_typing(&self) -> bool {
+        self.takes_prompt() && self.prompts.is_typing(Instant::now())
+    }
+
+    /// Whether anything is going on, or about to, with no help from a person.
+    fn has_work(&self) -> bool {
+        let (now, prompts) = (Instant::now(), &self.prompts);
+        self.controller.turn.is_live(now)
+            || prompts.is_sending(now)
+            || (!self.startup.is_over && now < self.startup.deadline)
+            || self.controller.is_about_to_switch(now)
+            || (!prompts.waiting.is_empty() && !prompts.is_stuck(now) && self.takes_prompt())
+    }
+
+    fn feed(&mut self) {
+        let (now, turn) = (Instant::now(), &self.controller.turn);
+        let is_free = self.takes_prompt() && !turn.is_live(now) && !self.controller.is_leaving();
+        let Some((remote, monitor)) = &mut self.running else { return };
+        self.prompts.follow(remote, monitor.as_mut(), turn.turn_number(), is_free, now);
+        if is_free && !self.controller.is_about_to_switch(now) {
+            let clearing = monitor.keys_after_withdrawal().filter(|_| turn.is_withdrawn());
+            self.prompts.type_next(remote, clearing, monitor.as_mut(), turn.turn_number(), now);
+        }
+    }
+}
+
+/// Also says whether any of its calls has no result yet.
+fn last_turn(host: &Host, session: &str, active: Participant) -> Result<(LastTurn, bool)> {
+    let conversation = host.store.session(session)?.conversation;
+    let Some(replica) = host.store.current_replica(conversation, active)? else {
+        return Ok((LastTurn::default(), false));
+    };
+    let (mut transcript, mut open) = (replica.open()?, Vec::new());
+    let number = replica.read.turn.map(|(number, _)| number);
+    let last = LastTurn { number, state: transcript.turn().clone() };
+    transcript.close_calls(&mut open);
+    Ok((last, !open.is_empty()))
+}

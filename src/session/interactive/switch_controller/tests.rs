@@ -1,0 +1,141 @@
+use super::*;
+use crate::config::Config;
+use crate::harness::{Cause, Turn};
+use crate::platform::environment::Environment;
+
+/// Plays words as events in Claude, and returns the effects, and what the bar would tell at the end.
+/// A number lets that many seconds pass. Each preparation is answered by `ready` or `broken`.
+fn play(script: &str) -> String {
+    let config = Config::default();
+    let all = Participant::all(&Environment::cleared("/".as_ref(), "/".as_ref()), &config);
+    let has = |word| script.contains(word);
+    let on_limit = match (has("(switch)"), has("(ignore)")) {
+        (true, _) => OnLimit::Switch,
+        (_, true) => OnLimit::Ignore,
+        _ => OnLimit::Offer,
+    };
+    let interface = all[if has("(slow)") { 2 } else { 0 }].spec().interface;
+    let rules = Rules { active: all[0], interface, on_limit, has_bar: !has("(no-bar)") };
+    let mut now = Instant::now();
+    let mut controller = SwitchController::new(rules, LastTurn::default(), now);
+    let others = |able: &[Participant]| Event::Others { all: all[1..].into(), able: able.into() };
+    controller.handle(others(&all[1..]), now);
+    let (mut told, mut preparing) = (Vec::new(), None);
+    let turn = |state| Event::Transcript(LastTurn { number: Some(1), state });
+    let failure =
+        |cause| Failure { message: String::new(), cause, at: None, resets_at: None, model: None };
+    for word in script.split(' ').filter(|word| !word.starts_with('(')) {
+        let event = match word {
+            "key" => Event::Key(Input::SwitchKey),
+            "type" => Event::Key(Input::Text(3)),
+            "enter" => Event::Key(Input::Enter),
+            "clear" => Event::Key(Input::Clear),
+            "busy" => Event::Reported(Some(Reported::Busy)),
+            "asking" => Event::Reported(Some(Reported::Asking)),
+            "menu" => Event::Reported(Some(Reported::InDialog)),
+            "idle" => Event::Reported(Some(Reported::Idle)),
+            "colleague" => Event::AwaitsColleague,
+            "sending" => Event::Sending(true),
+            "limit" => turn(Turn::Failed(failure(Cause::UsageLimit))),
+            "refused" => turn(Turn::Failed(failure(Cause::Request))),
+            "stall" => Event::Stalled(Some(failure(Cause::UsageLimit))),
+            "codex-limited" => others(&all[2..]),
+            "all-limited" => others(&[]),
+            "to-claude" => Event::Request(Some(all[0])),
+            "to-opencode" => Event::Request(Some(all[2])),
+            "ready" => Event::Prepared(preparing.take().unwrap(), Ok(false)),
+            "broken" => Event::Prepared(preparing.take().unwrap(), Err(anyhow::anyhow!("no"))),
+            seconds => {
+                now += Duration::from_secs(seconds.parse().unwrap());
+                Event::Tick
+            }
+        };
+        for event in [event, Event::Tick] {
+            told.extend(controller.handle(event, now).map(|effect| match effect {
+                Effect::Ring => "ring".to_owned(),
+                Effect::Prepare(to) => format!("prepare {}", preparing.insert(to)),
+                Effect::Leave(_, Switch { prompt: Some(_), route, .. }) => {
+                    format!("continue in {}", route.to)
+                }
+                Effect::Leave(_, switch) => format!("leave for {}", switch.route.to),
+            }));
+        }
+    }
+    told.extend(
+        controller.armed(now).and_then(|(_, blocker)| Some(format!("waits for {:?}", blocker?))),
+    );
+    told.extend(controller.refusal);
+    told.join(", ")
+}
+
+#[track_caller]
+fn check(table: &[(&str, &str)]) {
+    table.iter().for_each(|(script, expected)| assert_eq!(play(script), *expected, "{script}"));
+}
+
+#[test]
+fn the_key_never_cuts_a_turn_short() {
+    check(&[
+        ("key ready", "prepare codex, leave for codex"),
+        ("menu key", "prepare codex"),
+        ("busy key 60", "waits for Turn"),
+        ("asking key 60", "waits for Turn"),
+        ("sending key 60", "waits for Turn"),
+        ("busy key idle", "waits for Turn"),
+        ("busy key idle 1", "prepare codex"),
+        ("enter key 1", "waits for Turn"),
+        ("enter key 2", "prepare codex"),
+        ("(slow) enter key 9", "waits for Turn"),
+        ("colleague key 1 colleague 1", "waits for Turn"),
+        ("key enter ready", "prepare codex, waits for Turn"),
+        ("(no-bar) busy key", "ring, waits for Turn"),
+    ]);
+}
+
+#[test]
+fn an_armed_switch_can_be_cancelled_or_redirected() {
+    check(&[
+        ("busy key key idle 1", ""),
+        ("busy key to-claude idle 1", ""),
+        ("busy key to-opencode idle 1", "prepare opencode"),
+        ("key to-opencode ready ready", "prepare codex, prepare opencode, leave for opencode"),
+        ("key ready key 5", "prepare codex, leave for codex"),
+    ]);
+}
+
+#[test]
+fn a_draft_is_dropped_only_by_a_second_press() {
+    check(&[
+        ("type key 60", "waits for Draft"),
+        ("type key key", "prepare codex"),
+        ("type key clear", "prepare codex"),
+        ("type key enter 2", "prepare codex"),
+        ("menu type key", "prepare codex"),
+        ("(switch) type limit 1", "waits for Draft"),
+    ]);
+}
+
+#[test]
+fn a_limit_continues_only_where_a_model_can_answer() {
+    check(&[
+        ("limit 60", ""),
+        ("limit 1 key ready", "prepare codex, continue in codex"),
+        ("codex-limited limit 1 key ready", "prepare opencode, continue in opencode"),
+        ("all-limited limit 1 key ready", "prepare codex, leave for codex"),
+        ("refused 1 key ready", "prepare codex, leave for codex"),
+        ("(ignore) limit 1 key ready", "prepare codex, leave for codex"),
+        ("(switch) limit 1 ready", "prepare codex, continue in codex"),
+        ("(switch) stall ready", "prepare codex, continue in codex"),
+        ("(switch) all-limited limit 60", ""),
+        ("(switch) type limit 1 to-claude clear 60", ""),
+    ]);
+}
+
+#[test]
+fn a_participant_that_fails_is_passed_over_unless_it_was_named() {
+    check(&[
+        ("key broken ready", "prepare codex, prepare opencode, leave for opencode"),
+        ("to-opencode broken", "prepare opencode, ring, cannot switch to opencode: no"),
+        ("to-opencode broken enter", "prepare opencode, ring"),
+    ]);
+}

@@ -1,0 +1,119 @@
+//! A replica's life cycle, and what reading it has shown so far.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Place, Seq};
+use crate::conversation::Key;
+use crate::harness::Load;
+
+/// A participant that has not joined has no replica. Adding a current one retires the one before.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It stands for its participant in its conversation.
+    Current,
+    /// The same, until it is rebuilt for this reason.
+    Faulty(String),
+    /// The user has left it for another.
+    Retired,
+    /// It was rebuilt for this reason. A turn that the user still takes in it counts.
+    Replaced(String),
+    /// It is for one side question, which a fault makes fail.
+    Scratch(Option<String>),
+}
+
+impl State {
+    pub const SCRATCH: Self = Self::Scratch(None);
+
+    pub(super) fn from_columns(role: &str, fault: Option<String>) -> Self {
+        match role {
+            "current" => fault.map_or(Self::Current, Self::Faulty),
+            "scratch" => Self::Scratch(fault),
+            _ => fault.map_or(Self::Retired, Self::Replaced),
+        }
+    }
+
+    pub(super) fn role(&self) -> &'static str {
+        match self {
+            Self::Current | Self::Faulty(_) => "current",
+            Self::Retired | Self::Replaced(_) => "retired",
+            Self::Scratch(_) => "scratch",
+        }
+    }
+
+    pub fn is_current(&self) -> bool {
+        matches!(self, Self::Current | Self::Faulty(_))
+    }
+
+    pub fn is_retired(&self) -> bool {
+        matches!(self, Self::Retired | Self::Replaced(_))
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        matches!(self, Self::Scratch(_))
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        match self {
+            Self::Faulty(why) | Self::Replaced(why) | Self::Scratch(Some(why)) => Some(why),
+            _ => None,
+        }
+    }
+
+    /// The first reason stays.
+    pub fn mark_faulty(&mut self, why: &str) {
+        *self = Self::from_columns(self.role(), Some(self.fault().unwrap_or(why).to_owned()));
+    }
+}
+
+/// It is stored together with [`Context`], as one JSON object.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadState {
+    /// Its last node.
+    pub tip: Place,
+    /// The number and the key of the turn that it is in.
+    pub turn: Option<(u64, Key)>,
+    /// The original whose copies are being taken for new, because the journal lacks it.
+    pub adopting: Option<Key>,
+    pub has_opening_note: bool,
+    pub skipped_records: u64,
+    /// It is being read again from its start.
+    pub is_rescanning: bool,
+    /// That is for the sake of its quarantined records.
+    pub is_retrying: bool,
+    /// It is a fork that has nothing of its own yet, so its harness may still be copying.
+    pub is_fork_unfinished: bool,
+    /// What it turned out to have after all, of the events that it seemed to have left behind.
+    pub regained: Vec<Seq>,
+    /// It is a file from elsewhere, which may only be read.
+    pub is_foreign: bool,
+    /// A rewind was written, and its effect is yet to be checked.
+    pub was_rewound: bool,
+    /// The user has left its conversation, and it has not been read to its end since.
+    pub is_left_unread: bool,
+}
+
+/// What its harness would send to its model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    #[serde(rename = "context_tokens")]
+    pub tokens: u64,
+    /// The part of that which tandem has added since the harness last counted.
+    pub delivered_tokens: u64,
+    pub load: Load,
+    pub model: Option<String>,
+    /// As the harness has told it for `model`.
+    pub window: Option<u64>,
+    /// The turns delivered since the harness last took one itself.
+    pub new_turns: u64,
+    /// If it was cut to its budget in that time, the turns that it has only in the digest.
+    pub summarised_turns: Option<u64>,
+}
+
+impl Context {
+    /// An empty one that keeps what was learnt of the model, which no transcript may tell again.
+    pub fn for_same_model(&self) -> Self {
+        Self { model: self.model.clone(), window: self.window, ..Self::default() }
+    }
+}
