@@ -150,6 +150,12 @@ impl Host {
         participant.harness.model(&program, context.model.as_deref(), context.window)
     }
 
+    /// The same in the session's current conversation.
+    pub fn next_model(&self, participant: Participant, session: &Session) -> Result<Model> {
+        let replica = self.store.current_replica(session.conversation, participant)?;
+        Ok(self.model(participant, session, &replica.map(|it| it.context).unwrap_or_default()))
+    }
+
     /// What is known of the limits of the account in use.
     pub fn limits(&self, participant: Participant) -> Limits<'_> {
         self.store.limits(participant, &self.account(participant))
@@ -212,12 +218,12 @@ impl Host {
         let output = participant.env.command(path).arg("--version").stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot start {}", path.display()))?;
         let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
+            let said = [output.stderr, output.stdout, output.status.to_string().into()].concat();
             ensure!(
                 output.status.success(),
-                "{} does not run ({}): {}; reinstall it with: {}",
+                "{} does not run: {}; reinstall it with: {}",
                 path.display(),
-                output.status,
-                headline(&String::from_utf8_lossy(&[output.stderr, output.stdout].concat()), 200),
+                headline(&String::from_utf8_lossy(&said), 200),
                 compat::of(participant.harness).install_command()
             );
             return Ok(None);

@@ -43,7 +43,9 @@ pub struct Message {
     pub images: Vec<Image>,
 }
 
-/// An image, held inline.
+pub(crate) const PDF: &str = "application/pdf";
+
+/// An image or a PDF, held inline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Image {

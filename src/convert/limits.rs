@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::images;
-use crate::conversation::{Event, Hunk, Message, Tool, cut_middle};
+use crate::conversation::{Event, Hunk, Message, PDF, Tool, cut_middle};
 
 /// Under the Responses API's 10 MiB for one string.
 const TEXT_BYTES: usize = 8 << 20;
@@ -13,7 +13,7 @@ const ARGUMENT_BYTES: usize = 160 << 10;
 const FILE_BYTES: usize = 1000 << 10;
 const NAME_LENGTH: usize = 64;
 
-pub fn enforce(event: &mut Event, image_bytes: usize) {
+pub fn enforce(event: &mut Event, image_bytes: usize, takes_pdfs: bool) {
     if let Event::Tool(used) = event {
         shorten_call(&mut used.tool, ARGUMENT_BYTES, FILE_BYTES);
         if let Tool::Other { name, input } = &mut used.tool {
@@ -25,7 +25,7 @@ pub fn enforce(event: &mut Event, image_bytes: usize) {
     }
     let message = event.message_mut();
     shorten(&mut message.text, TEXT_BYTES);
-    fit_images(message, image_bytes);
+    fit_images(message, image_bytes, takes_pdfs);
 }
 
 /// Shortens the event's text, and a call's arguments, to about `bytes` each.
@@ -81,8 +81,16 @@ fn valid_name(name: &str) -> String {
     if name.is_empty() { "tool".to_owned() } else { name }
 }
 
-fn fit_images(message: &mut Message, bytes: usize) {
+fn fit_images(message: &mut Message, bytes: usize, takes_pdfs: bool) {
     for image in std::mem::take(&mut message.images) {
+        if image.media_type == PDF {
+            // "%PDF-" in base64.
+            match takes_pdfs && image.base64.len() <= bytes && image.base64.starts_with("JVBERi") {
+                true => message.images.push(image),
+                false => message.add_line("[tandem] The attached PDF was left out."),
+            }
+            continue;
+        }
         match images::fit(image, bytes) {
             Ok(image) => message.images.push(image),
             Err(why) => message.add_line(&format!("[tandem] An image was left out: {why}.")),
@@ -99,7 +107,7 @@ mod tests {
 
     fn enforced(tool: Tool) -> Tool {
         let mut event = Event::Tool(ToolUse { tool, outcome: Outcome::default() });
-        enforce(&mut event, images::MAX_BYTES);
+        enforce(&mut event, images::MAX_BYTES, false);
         let Event::Tool(used) = event else { unreachable!() };
         used.tool
     }
@@ -123,7 +131,7 @@ mod tests {
         let image = |base64: &str| Image { media_type: "image/png".into(), base64: base64.into() };
         let mut event =
             Event::Prompt(Message { text: "x".into(), images: vec![image(&gif), image("?")] });
-        enforce(&mut event, images::MAX_BYTES);
+        enforce(&mut event, images::MAX_BYTES, false);
         assert_eq!(event.message().images.len(), 1);
         assert_eq!(event.message().images[0].media_type, "image/gif");
         assert!(event.message().text.contains("An image was left out"));

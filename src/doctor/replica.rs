@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::{Check, Verdict};
-use crate::conversation::{Event, Key};
-use crate::convert::images;
-use crate::harness::{Change, Decoded, Found, Location};
+use crate::conversation::Key;
+use crate::harness::{Change, Decoded, Location};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Kind, Replica, Seq, Session};
@@ -93,21 +92,9 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let mut transcript = replica.participant.open(&replica.native, None)?;
     let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
     let (mut repeated, mut corrupt) = (0, None);
-    // Since the last compaction: all images, and the delivered ones that only a few may stand by.
-    let (mut all_images, mut has_wide_image) = (0, false);
     for decoded in transcript.findings() {
-        let decoded = decoded?;
-        if let Decoded::Cut { .. } | Decoded::Event(Found { event: Event::Compaction(_), .. }) =
-            decoded
-        {
-            (all_images, has_wide_image) = (0, false);
-        }
-        match decoded {
+        match decoded? {
             Decoded::Event(event) => {
-                let held = &event.event.message().images;
-                all_images += held.len();
-                has_wide_image |= event.copy_of.is_some()
-                    && held.iter().any(|image| images::side(image) > Some(images::MAX_SIDE));
                 repeated += u64::from(event.copy_of.is_some() && !copies.insert(event.key));
                 for key in [Some(event.key), event.copy_of].into_iter().flatten() {
                     found
@@ -142,8 +129,7 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let is_torn = transcript.is_torn() && sync::holder(host, replica).is_none();
     let faults = [
         corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
-        (has_wide_image && all_images > images::FEW)
-            .then(|| "it holds an image too large for a request with so many".to_owned()),
+        sync::wide_images::fault(replica)?.map(str::to_owned),
         is_torn.then(|| "its last line is torn".to_owned()),
         (missing > 0).then(|| format!("{missing} event(s) of the journal have gone from it")),
         (repeated > 0).then(|| format!("{repeated} delivered record(s) stand in it twice")),

@@ -14,6 +14,8 @@ pub struct Flags {
     pub refused: &'static [(&'static [&'static str], &'static str)],
     /// Options for one start of the interface, up to its first prompt.
     pub once: &'static [&'static str],
+    /// The same among `ARGS`, but `config.toml` may give them to every launch.
+    pub first_only: &'static [&'static str],
 }
 
 impl Flags {
@@ -43,7 +45,7 @@ impl Flags {
 
     /// The arguments for the launches after the first prompt.
     pub fn lasting(&self, mut args: Vec<String>) -> Vec<String> {
-        options::remove(&mut args, self.once);
+        options::remove(&mut args, &[self.once, self.first_only].concat());
         args
     }
 }

@@ -135,7 +135,7 @@ proptest! {
         for decoded in decoded {
             let Decoded::Event(Found { key, mut event, anchor, .. }) = decoded else { continue };
             prop_assert_eq!(&event, &serde_json::from_str(&serde_json::to_string(&event).unwrap()).unwrap());
-            limits::enforce(&mut event, crate::convert::images::MAX_BYTES);
+            limits::enforce(&mut event, crate::convert::images::MAX_BYTES, false);
             steps.push(Step::Event(Outgoing { key, event, opens_turn: anchor.is_some() }));
         }
         let delivery =

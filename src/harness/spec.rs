@@ -21,6 +21,8 @@ pub struct Spec {
     pub storage: Storage,
     /// False if making a native session means waiting seconds for its program.
     pub creates_quickly: bool,
+    /// Its model can be sent a PDF in a message.
+    pub takes_pdfs: bool,
     pub flags: Flags,
     pub interface: Interface,
 
@@ -120,6 +122,7 @@ impl Spec {
             tag: name,
             storage,
             creates_quickly: true,
+            takes_pdfs: false,
             flags,
             interface: Interface::USUAL,
             consulting: None,

@@ -32,11 +32,8 @@ pub fn can_answer(host: &Host, session: &str, participant: Participant) -> bool 
 
 /// That of the harness's account, for the model that it would use in this session.
 pub fn limit_status(host: &Host, session: &str, participant: Participant) -> Result<LimitStatus> {
-    let session = host.store.session(session)?;
-    let replica = host.store.current_replica(session.conversation, participant)?;
-    let context = replica.map(|replica| replica.context).unwrap_or_default();
-    host.limits(participant)
-        .limit_status(host.model(participant, &session, &context).name.as_deref())
+    let model = host.next_model(participant, &host.store.session(session)?)?;
+    host.limits(participant).limit_status(model.name.as_deref())
 }
 
 /// The user's prompt is in the history already, so this does not repeat it.

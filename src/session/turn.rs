@@ -41,8 +41,10 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
     let mut outcome = take_turn(host, session, request)?;
     let mut reasons = Vec::new();
     let mut tell = |reason: String| {
-        (request.on_progress)(&reason);
-        reasons.push(reason);
+        if !reasons.contains(&reason) {
+            (request.on_progress)(&reason);
+            reasons.push(reason);
+        }
     };
     for next in
         limits::others(host, request.participant).into_iter().filter(|_| request.may_fail_over)

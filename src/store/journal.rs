@@ -78,8 +78,6 @@ const HEADER: &str =
 
 #[derive(Default)]
 pub struct Backlog {
-    /// It has a compaction, so nothing that the replica holds stays beside it.
-    pub starts_afresh: bool,
     pub tokens: u64,
     pub items: u64,
     /// The size of each image.
@@ -287,13 +285,14 @@ impl Store {
         self.value(&sql, params![replica.id, replica.conversation, replica.cursor])
     }
 
-    /// The size of what is pending, from its last compaction on.
-    pub fn backlog(&self, replica: &Replica) -> Result<Backlog> {
-        let sql = format!("SELECT max(seq) FROM events WHERE {PENDING} AND kind = 'compaction'");
-        let compaction: Option<Seq> =
-            self.value(&sql, params![replica.id, replica.conversation, replica.cursor])?;
-        let after = compaction.map_or(replica.cursor, Seq::before);
-        let mut backlog = Backlog { starts_afresh: compaction.is_some(), ..Backlog::default() };
+    pub fn last_pending_compaction(&self, replica: &Replica) -> Result<Option<Header>> {
+        let sql = format!("{HEADER} WHERE {PENDING} AND kind = 'compaction' ORDER BY seq DESC");
+        self.one(&sql, params![replica.id, replica.conversation, replica.cursor])
+    }
+
+    /// The size of what is pending after `after`.
+    pub fn backlog(&self, replica: &Replica, after: Seq) -> Result<Backlog> {
+        let mut backlog = Backlog::default();
         // An event with fewer tokens has no image, so its body need not be read.
         let sql = format!(
             "SELECT tokens, bytes, kind = 'tool', CASE WHEN tokens >= {least} THEN (

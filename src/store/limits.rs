@@ -8,6 +8,8 @@ use super::Store;
 use crate::harness::{Account, Failure, LimitWindow};
 use crate::participant::Participant;
 
+/// Stands for the name of a model that nothing has named.
+pub const DEFAULT_MODEL: &str = "(default)";
 /// How long a failure that names no end is taken to last.
 const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
 
@@ -65,10 +67,12 @@ impl Limits<'_> {
     }
 
     /// The kinds of row that can stop `model`: the account's, and those with a part of its name.
+    /// A part that ends in `/` is a provider, with which the name starts.
     fn stops_for(&self, model: Option<&str>) -> Result<Vec<String>> {
         let sql = "SELECT 'stop' UNION SELECT kind FROM allowances
-                   WHERE harness = ? AND kind LIKE 'stop %' AND instr(lower(?), substr(kind, 6))";
-        self.store.all(sql, params![self.account, model])
+                   WHERE harness = ? AND kind LIKE 'stop %' 
+                   AND instr(lower(?), substr(kind, 6)) BETWEEN 1 AND iif(kind LIKE '%/', 1, 1000)";
+        self.store.all(sql, params![self.account, model.unwrap_or(DEFAULT_MODEL)])
     }
 
     /// A row under the harness's bare name is an older tandem's, and of any account.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Seq};
+use super::{Header, Place, Seq};
 use crate::conversation::Key;
 use crate::harness::Load;
 
@@ -112,6 +112,14 @@ pub struct Context {
 }
 
 impl Context {
+    /// Its header does not say whether an event was delivered, nor how many images it has.
+    pub fn subtract(&mut self, rewound: &Header) {
+        self.tokens = self.tokens.saturating_sub(rewound.tokens);
+        self.delivered_tokens = self.delivered_tokens.min(self.tokens);
+        self.load.bytes = self.load.bytes.saturating_sub(rewound.bytes);
+        self.load.items = self.load.items.saturating_sub(1);
+    }
+
     /// An empty one that keeps what was learnt of the model, which no transcript may tell again.
     pub fn for_same_model(&self) -> Self {
         Self { model: self.model.clone(), window: self.window, ..Self::default() }

@@ -85,10 +85,11 @@ impl Store {
         state: State,
     ) -> Result<Replica> {
         self.write(|| {
+            let before = self.current_replica(conversation, participant)?;
             if state.is_current() {
                 self.retire(conversation, participant)?;
             }
-            self.replica(self.insert(
+            let mut added = self.replica(self.insert(
                 "INSERT INTO replicas (session, conversation, harness, profile, role, native_id, path)
                  SELECT session, id, ?1, nullif(?2, ?1), ?3, ?4, ?5 FROM conversations WHERE id = ?6",
                 params![
@@ -99,7 +100,9 @@ impl Store {
                     path_text(&native.path)?,
                     conversation
                 ],
-            )?)
+            )?)?;
+            added.context = before.map(|it| it.context.for_same_model()).unwrap_or_default();
+            self.save_replica(&added).map(|()| added)
         })
     }
 

@@ -26,14 +26,12 @@ pub fn move_tip(
     if !is_certain && returning.is_empty() && !starts_with_request(store, &leaving)? {
         return note_detour(store, replica, target, false);
     }
-    let mut tokens = 0;
     for node in &leaving {
         store.set_held(node.place, false)?;
-        tokens += store.header(node.seq)?.tokens;
+        replica.context.subtract(&store.header(node.seq)?);
     }
     returning.iter().try_for_each(|node| store.set_held(node.place, true))?;
     replica.read.tip = target;
-    replica.context.tokens = replica.context.tokens.saturating_sub(tokens);
     if is_users_wish {
         leave(store, replica, replica, &leaving, &returning)?;
     }

@@ -4,9 +4,9 @@
 use anyhow::Result;
 
 use crate::convert::images;
-use crate::harness::Load;
+use crate::harness::{Load, Model};
 use crate::host::Host;
-use crate::store::{ConversationId, Header, Kind, Replica, Seq, Session, Store};
+use crate::store::{Backlog, Context, ConversationId, Header, Kind, Replica, Seq, Session, Store};
 
 /// The least that is kept of a shortened event.
 const FLOOR_TOKENS: u64 = 150;
@@ -27,25 +27,31 @@ pub struct Plan {
     /// The budget to cut the history to, if it does not fit.
     pub cut_to: Option<u64>,
     pub image_bytes: Option<usize>,
+    /// Another's compaction arrives as a note, and replaces nothing.
+    pub keeps_history: bool,
 }
 
-/// `budget` stands in for the configured one.
-pub fn plan(
-    host: &Host,
-    session: &Session,
-    replica: &Replica,
-    budget: Option<u64>,
-) -> Result<Plan> {
-    let model = host.model(replica.participant, session, &replica.context);
-    let configured = replica.participant.config.context_budget;
-    let set = budget.or(configured.map(u64::from));
-    let budget = set.unwrap_or(model.window / 5 * 3);
-    let backlog = host.store.backlog(replica)?;
-    let context = &replica.context;
-    let (held, delivered, load) = match backlog.starts_afresh {
-        true => (0, 0, Load::default()),
-        false => (context.tokens, context.delivered_tokens, context.load),
+/// `set` stands in for the configured budget.
+pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>) -> Result<Plan> {
+    let (store, participant, context) = (&host.store, replica.participant, &replica.context);
+    let model = host.model(participant, session, context);
+    let set = set.or(participant.config.context_budget.map(u64::from));
+    let whole = || Ok(weigh(&model, set, context, &store.backlog(replica, replica.cursor)?));
+    let Some(Header { seq, author, .. }) = store.last_pending_compaction(replica)? else {
+        return whole();
     };
+    // At this length it was forced by its author's window, which is no reason to lose anything here.
+    if context.tokens > host.next_model(author, session)?.window / 2
+        && let plan @ Plan { cut_to: None, .. } = whole()?
+    {
+        return Ok(Plan { keeps_history: true, ..plan });
+    }
+    Ok(weigh(&model, set, &Context::default(), &store.backlog(replica, seq.before())?))
+}
+
+fn weigh(model: &Model, set: Option<u64>, context: &Context, backlog: &Backlog) -> Plan {
+    let Context { tokens: held, delivered_tokens: delivered, load, .. } = *context;
+    let budget = set.unwrap_or(model.window / 5 * 3);
     let estimated = delivered + backlog.tokens;
     let is_too_long = match set {
         Some(budget) => estimated > budget / 10 && held.saturating_add(backlog.tokens) > budget,
@@ -68,7 +74,7 @@ pub fn plan(
     };
     // A cut writes images again that were not counted here.
     let share = if cut_to.is_some() && load.images > 0 { LEAST_IMAGE_BYTES } else { share };
-    Ok(Plan { cut_to, image_bytes: Some(share as usize) })
+    Plan { cut_to, image_bytes: Some(share as usize), keeps_history: false }
 }
 
 pub struct Newest {

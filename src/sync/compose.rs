@@ -24,6 +24,9 @@ pub struct Intent {
     /// The size that images are scaled down to, if that is less than any API's limit.
     #[serde(default)]
     pub image_bytes: Option<usize>,
+    /// A compaction among the events arrives as a note.
+    #[serde(default)]
+    pub keeps_history: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,8 +70,7 @@ pub fn compose(
     };
     let composed =
         Composed { delivery, refused: Vec::new(), events: 0, turns: 0, summarised_turns: None };
-    let image_bytes = intent.image_bytes.unwrap_or(images::MAX_BYTES);
-    let mut composer = Composer { host, replica, image_bytes, composed };
+    let mut composer = Composer { host, replica, intent, composed };
     match &intent.work {
         Work::Rewind { anchor } => composer.composed.delivery.rewind = Some(anchor.clone()),
         Work::Cut { budget } => composer.cut(intent.cursor, *budget)?,
@@ -84,14 +86,21 @@ pub fn compose(
 struct Composer<'a> {
     host: &'a Host,
     replica: &'a Replica,
-    image_bytes: usize,
+    intent: &'a Intent,
     composed: Composed,
 }
 
 impl Composer<'_> {
     fn pending(&mut self, header: &Header) -> Result<()> {
         let entry = self.host.store.entry(header.seq)?;
-        let mut converted = self.convert(header, entry.event)?;
+        let event = match entry.event {
+            Event::Compaction(summary) if self.intent.keeps_history => Event::note(format!(
+                "{} went on with only this summary of the conversation:\n{}",
+                header.author, summary.text
+            )),
+            other => other,
+        };
+        let mut converted = self.convert(header, event)?;
         if let [Outgoing { event: Event::Compaction(summary), .. }] = &mut converted[..] {
             let (key, summary) = (Some(header.key), std::mem::take(&mut summary.text));
             let kept = self.kept_beside(header, entry.kept)?;
@@ -188,7 +197,12 @@ impl Composer<'_> {
         };
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {
-            limits::enforce(&mut event, self.image_bytes);
+            let takes_pdfs = target.spec().takes_pdfs && !matches!(event, Event::Tool(_));
+            limits::enforce(
+                &mut event,
+                self.intent.image_bytes.unwrap_or(images::MAX_BYTES),
+                takes_pdfs,
+            );
             let is_empty = match &event {
                 Event::Tool(_) => false,
                 Event::Answer(answer) => answer.text.trim().is_empty(),

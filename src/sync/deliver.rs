@@ -85,6 +85,7 @@ impl Run<'_> {
                     cursor,
                     ends_turn,
                     image_bytes: None,
+                    keeps_history: false,
                 }
             }
             Need::Append(intent) => intent,
@@ -183,8 +184,16 @@ impl Run<'_> {
             .then(|| opening_note::text(store, session, replica.participant, &replica.state))
             .transpose()?;
         let ends_turn = ends_turn && cursor == head;
-        let (stamp, image_bytes) = (Stamp::now(), plan.image_bytes);
-        Ok(Some(Need::Append(Intent { stamp, opening_note, work, cursor, ends_turn, image_bytes })))
+        let (stamp, budget::Plan { image_bytes, keeps_history, .. }) = (Stamp::now(), plan);
+        Ok(Some(Need::Append(Intent {
+            stamp,
+            opening_note,
+            work,
+            cursor,
+            ends_turn,
+            image_bytes,
+            keeps_history,
+        })))
     }
 
     /// What it takes to rid the replica of discarded events, if it holds any.

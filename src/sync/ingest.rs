@@ -7,13 +7,13 @@ use std::sync::mpsc::sync_channel;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Marker, branches, event_log, identity, rescan};
+use super::{Marker, branches, event_log, identity, rescan, wide_images};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Found, Load, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
+use crate::store::{DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
 
 /// How many chunks of a transcript one transaction takes in.
 const CHUNKS: usize = 24;
@@ -27,6 +27,10 @@ pub fn commit(
     is_at_end: bool,
 ) -> Result<()> {
     event_log::record(host, replica, &decoded);
+    let is_refusal = |it: &Decoded| matches!(it, Decoded::Failed(failure) if !failure.is_lasting());
+    if decoded.iter().any(is_refusal) {
+        wide_images::fault(replica)?.into_iter().for_each(|fault| replica.state.mark_faulty(fault));
+    }
     host.store.write_lazily(|| {
         take(host, replica, decoded)?;
         if is_at_end {
@@ -153,7 +157,7 @@ impl Ingest<'_> {
             }
             Decoded::Failed(failure) if failure.is_lasting() => {
                 self.note_answer()?;
-                return self.note(|limits| limits.note_failure(&failure));
+                return self.note_failure(failure);
             }
             Decoded::Failed(_) => {}
             Decoded::OpeningNote(text) => {
@@ -172,6 +176,17 @@ impl Ingest<'_> {
             account.has(&self.replica.native.path).then(|| self.store.limits(participant, &account))
         });
         limits.as_ref().map_or(Ok(()), write)
+    }
+
+    fn note_failure(&self, failure: Failure) -> Result<()> {
+        let Replica { participant, session, context, .. } = &*self.replica;
+        let model = self.host.model(*participant, &self.store.session(session)?, context).name;
+        // Nothing has named a model, so the one that it holds for is the default.
+        let default = (failure.model.is_some() && model.is_none())
+            .then(|| Failure { model: Some(DEFAULT_MODEL.to_owned()), ..failure.clone() });
+        self.note(|limits| {
+            default.iter().chain([&failure]).try_for_each(|it| limits.note_failure(it))
+        })
     }
 
     fn note_answer(&mut self) -> Result<()> {
@@ -260,6 +275,7 @@ impl Ingest<'_> {
         }
         self.replica.read.tip =
             self.store.hold(self.replica, header.seq, found.anchor.as_deref())?;
+        let is_compaction = matches!(found.event, Event::Compaction(_));
         let Replica { read, context, compacted_through, .. } = &mut *self.replica;
         if header.opens_turn || read.turn.is_none() {
             read.turn = Some((header.turn, header.key));
@@ -267,7 +283,7 @@ impl Ingest<'_> {
         if header.opens_turn && !is_copy {
             (context.new_turns, context.summarised_turns) = (0, None);
         }
-        if header.kind == Kind::Compaction {
+        if is_compaction {
             (context.tokens, context.delivered_tokens, context.load) = Default::default();
             *compacted_through = header.seq.max(*compacted_through);
         }
@@ -276,7 +292,7 @@ impl Ingest<'_> {
         context.tokens = context.tokens.saturating_add(tokens);
         context.delivered_tokens += if is_copy { tokens } else { 0 };
         context.load.add(load);
-        if header.kind == Kind::Compaction {
+        if is_compaction {
             branches::forget_detour(self.replica);
         }
         Ok(())

@@ -23,6 +23,7 @@ mod retry;
 #[cfg(test)]
 pub mod test_session;
 mod watch;
+pub mod wide_images;
 
 use std::cell::Cell;
 

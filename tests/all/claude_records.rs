@@ -169,7 +169,7 @@ fn a_document_costs_none_of_the_words_beside_it() {
     let blocks = json!([{ "type": "text", "text": "read" }, document("application/pdf"), document("text/plain")]);
     let queued = attached(json!({ "type": "queued_command", "prompt": blocks }));
     let history = carried(&[prompt("go"), queued, answer("gone")]);
-    let read = "read\n[tandem] The attached document (application/pdf) was left out.\nwords";
+    let read = "read\nwords\n[tandem] The attached PDF was left out.";
     assert_eq!(history, ["go", read, "gone"]);
 }
 

@@ -68,6 +68,8 @@ fn a_limit_on_one_model_holds_for_no_other() {
         &fake,
         error("rate_limit", json!({ "apiErrorParams": { "limit_model": "Opus" } })),
     );
+    // Nothing had named a model, so the limit is on the default one.
+    assert_claude_is_asked(&fake, false);
     for (model, is_asked) in [("sonnet", true), ("opus", false)] {
         fake.configure("claude", "args", toml_edit::Array::from_iter(["--model", model]));
         assert_claude_is_asked(&fake, is_asked);

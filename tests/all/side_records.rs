@@ -98,3 +98,25 @@ fn a_command_between_a_rewind_and_its_prompt_does_not_hide_it() {
     write_under(&fake, "re: one", &[command, prompt("edited"), answer("re: edited")]);
     assert_both_have(&fake, &["one", "edited"]);
 }
+
+fn local_command(name: &str) -> [Value; 3] {
+    let mut caveat = prompt("<local-command-caveat>a caveat</local-command-caveat>");
+    caveat["isMeta"] = json!(true);
+    let typed = format!("<command-name>{name}</command-name><command-args>it</command-args>");
+    [caveat, prompt(&typed), prompt("<local-command-stdout>done</local-command-stdout>")]
+}
+
+#[test]
+fn a_command_under_an_old_turn_is_a_rewind_only_if_it_starts_a_turn() {
+    let fake = after(&["one", "two"]);
+    fake.turn("codex", "three");
+    fake.tandem(&["sync"]);
+    write_under(&fake, "re: one", &local_command("/model"));
+    assert_both_have(&fake, &["one", "two", "three"]);
+
+    let (id, planning) = (fake.native_id("claude"), local_command("/plan"));
+    write_under(&fake, "re: one", &[&planning[..], &[answer("re: /plan it")]].concat());
+    fake.tandem(&["sync"]);
+    assert_eq!(untagged(fake.history("codex")), turns(&["one", "/plan it"]));
+    assert_eq!(fake.native_id("claude"), id);
+}

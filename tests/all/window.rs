@@ -278,3 +278,70 @@ fn images_are_counted_over_all_deliveries() {
     claude_is_shown(&fake, 50, &file);
     assert_eq!(images_in_codex(&fake).0, 50);
 }
+
+#[test]
+fn a_summary_from_a_smaller_window_replaces_nothing_that_fits() {
+    for (tokens, first) in [(260_000, "own"), (1000, "the summary")] {
+        let fake = Fake::paired();
+        claude_answers_at(&fake, "a-model", tokens);
+        fake.turn("codex", "long");
+        fake.codex_writes(&[(
+            "compacted",
+            json!({ "message": "the summary", "replacement_history": [] }),
+        )]);
+        fake.tandem(&["sync"]);
+        let history = untagged(fake.history("claude"));
+        let summaries = history.iter().filter(|line| line.contains("the summary")).count();
+        assert!(history.contains(&first.to_owned()) && summaries == 1, "{history:?}");
+        fake.tandem(&["doctor"]);
+    }
+}
+
+#[test]
+fn a_rebuilt_session_keeps_the_window_that_its_model_has_proved() {
+    let fake = Fake::paired();
+    fake.turn("claude", &"word ".repeat(160_000));
+    claude_answers_at(&fake, "a-model", 260_000);
+    fake.configure("claude", "args", toml_edit::Array::from_iter(["--model", "a-model"]));
+    std::fs::remove_file(fake.native_file("claude")).unwrap();
+    fake.tandem(&["sync"]);
+    assert_eq!(fake.history("claude").len(), 4);
+}
+
+#[test]
+fn a_refusal_of_images_that_an_earlier_release_delivered_leads_to_a_rebuild() {
+    let fake = Fake::paired();
+    claude_is_shown(&fake, 21, &screenshot(4, 4, 0));
+    std::fs::remove_file(fake.native_file("claude")).unwrap();
+    fake.tandem(&["sync"]);
+    let (path, encoded) =
+        (fake.native_file("claude"), |width| BASE64_STANDARD.encode(screenshot(width, 4, 0)));
+    std::fs::write(
+        &path,
+        std::fs::read_to_string(&path).unwrap().replace(&encoded(4), &encoded(2048)),
+    )
+    .unwrap();
+    assert!(fake.failure(&["doctor"]).contains("too large"));
+    let mut refusal = answer("API Error: 400");
+    refusal["isApiErrorMessage"] = json!(true);
+    fake.claude_writes(&[prompt("go on"), refusal]);
+    assert!(fake.tandem(&["sync"]).contains("too large"));
+    fake.tandem(&["doctor"]);
+}
+
+#[test]
+fn a_pdf_reaches_the_models_that_take_one() {
+    let real = Real::with_every_harness();
+    real.tandem(&["new"]);
+    let data = BASE64_STANDARD.encode("%PDF-1.4 a paper");
+    let mut shown = prompt("");
+    shown["message"]["content"] = json!([{ "type": "text", "text": "read" }, { "type": "document",
+        "source": { "type": "base64", "media_type": "application/pdf", "data": data } }]);
+    let path = real.native_file("claude");
+    append(&path, crate::fake::chained(Value::Null, &[shown, answer("read")]));
+    real.tandem(&["sync"]);
+    std::fs::remove_file(path).unwrap();
+    assert!(real.run("claude", "again").body.to_string().contains(&data));
+    assert_eq!(real.run("codex", "and you").count("The attached PDF was left out"), 1);
+    assert!(real.run("opencode", "and you").body.to_string().contains(&data));
+}

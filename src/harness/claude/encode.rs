@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::decode::Decoder;
 use super::records::{CUT, OPENING_NOTE, REWIND, TURN_END};
 use super::tools::{self, NativeCall};
-use crate::conversation::{Event, Key, Message, Outcome, PlanStep, Tool, ToolUse, caption};
+use crate::conversation::{Event, Key, Message, Outcome, PDF, PlanStep, Tool, ToolUse, caption};
 use crate::harness::jsonl::push_line;
 use crate::harness::{Delivery, Outgoing, Step, native_time};
 
@@ -215,7 +215,7 @@ fn content(message: &Message, text: Option<String>) -> Value {
     }
     let text = (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }));
     let images = message.images.iter().map(|image| {
-        json!({ "type": "image",
+        json!({ "type": if image.media_type == PDF { "document" } else { "image" },
                 "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 } })
     });
     text.into_iter().chain(images).collect()

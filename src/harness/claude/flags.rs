@@ -10,17 +10,8 @@ pub const FLAGS: Flags = Flags {
         (&["--bg", "--background", "--cloud", "--environment", "--desktop", "--tmux"], ELSEWHERE),
         (&["--no-session-persistence"], UNSAVED),
     ],
-    once: &[
-        "--fork-session",
-        "-w",
-        "--worktree",
-        "-p",
-        "--print",
-        "-h",
-        "--help",
-        "-v",
-        "--version",
-    ],
+    once: &["--fork-session", "-p", "--print", "-h", "--help", "-v", "--version"],
+    first_only: &["-w", "--worktree"],
 };
 
 /// A headless turn's prompt and answer are plain text. These change that, or need it changed.

@@ -41,6 +41,7 @@ const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 pub struct Claude;
 
 const SPEC: Spec = Spec {
+    takes_pdfs: true,
     tag: "claude-code",
     status_report: Some(status_line::status_report),
     check_prompt: prompt::check,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::conversation::{Image, Key, Message};
+use crate::conversation::{Image, Key, Message, PDF};
 use crate::harness::jsonl::{Line, Parsed, bounded_value, parse_lines};
 
 /// Minted into the id of a summary that tandem wrote to fit the window.
@@ -180,7 +180,9 @@ impl Record<'_> {
     pub fn is_local_command(&self) -> bool {
         let text = self.blocks().first().and_then(|block| block.text.as_deref());
         self.subtype.as_deref() == Some("local_command")
-            || text.is_some_and(|text| text.starts_with("<local-command-"))
+            || text.is_some_and(|text| {
+                text.starts_with("<local-command-") || text.starts_with("<command-")
+            })
     }
 
     pub fn blocks(&self) -> &[Block<'_>] {
@@ -211,6 +213,13 @@ impl Block<'_> {
             ("text", Some(text), _) if message.text.is_empty() => message.text = text,
             ("text", Some(text), _) => message.add_line(&text),
             ("image", _, Some(Source::Held { media_type: Some(kind), data: Some(data), .. })) => {
+                message.images.push(Image { media_type: kind, base64: data });
+            }
+            (
+                "document",
+                _,
+                Some(Source::Held { media_type: Some(kind), data: Some(data), .. }),
+            ) if kind == PDF => {
                 message.images.push(Image { media_type: kind, base64: data });
             }
             (

@@ -17,6 +17,7 @@ pub const FLAGS: Flags = Flags {
         (&["--json"], "tandem reads the answer as text; `tandem run --json` prints JSON"),
         (&["--ignore-user-config"], "only `codex exec` can; set CODEX_HOME to another folder"),
     ],
+    first_only: &[],
     once: &["-i", "--image", "-h", "--help", "-V", "--version"],
 };
 

@@ -30,29 +30,32 @@ pub fn account(program: &Program) -> Account {
 pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
     let given = profile::chosen(program, "model");
     let name = given.or(last.map(str::to_owned)).or_else(|| text(program, "model"));
-    let window =
-        reported.filter(|_| last.is_none() || name.as_deref() == last).unwrap_or_else(|| {
-            let configured = setting(program, "model_context_window")
-                .and_then(|window| u64::try_from(window.as_integer()?).ok());
-            let whole = configured.or_else(|| listed_window(program, name.as_deref()?));
-            whole.unwrap_or(WINDOW).saturating_mul(USABLE_PERCENT) / 100
-        });
+    let listed = name.as_deref().and_then(|name| listed(program, name)).unwrap_or_default();
+    let set =
+        setting(program, "model_context_window").and_then(|set| set.as_integer()?.try_into().ok());
+    let usable = |whole: u64| whole.saturating_mul(USABLE_PERCENT) / 100;
+    // The setting may be newer than the report.
+    let window = (set.map(|set| usable(listed.max_context_window.unwrap_or(set).min(set))))
+        .or(reported.filter(|_| last.is_none() || name.as_deref() == last))
+        .unwrap_or(usable(listed.context_window.unwrap_or(WINDOW)));
     Model { name, window, request: Load { images: 500, ..Load::ANY_API } }
 }
 
+#[derive(Default, Deserialize)]
+struct Listed {
+    slug: String,
+    context_window: Option<u64>,
+    max_context_window: Option<u64>,
+}
+
 /// From the list of models that Codex last fetched.
-fn listed_window(program: &Program, name: &str) -> Option<u64> {
+fn listed(program: &Program, name: &str) -> Option<Listed> {
     #[derive(Deserialize)]
     struct List {
         models: Vec<Listed>,
     }
-    #[derive(Deserialize)]
-    struct Listed {
-        slug: String,
-        context_window: Option<u64>,
-    }
 
     let bytes = std::fs::read(storage::home(&program.env).join("models_cache.json")).ok()?;
     let list: List = serde_json::from_slice(&bytes).ok()?;
-    list.models.into_iter().find(|model| model.slug == name)?.context_window
+    list.models.into_iter().find(|model| model.slug == name)
 }

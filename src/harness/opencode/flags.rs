@@ -10,6 +10,7 @@ pub const FLAGS: Flags = Flags {
             "the minimal interface has no server, by which tandem follows opencode",
         ),
     ],
+    first_only: &[],
     once: &["--prompt", "--fork", "-h", "--help", "-v", "--version"],
 };
 

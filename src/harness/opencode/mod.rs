@@ -44,6 +44,7 @@ use crate::terminal::{Noise, Quit};
 pub struct Opencode;
 
 const SPEC: Spec = Spec {
+    takes_pdfs: true,
     creates_quickly: false,
     interface: Interface {
         quit: Quit::TerminateSoon,

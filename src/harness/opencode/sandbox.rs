@@ -15,7 +15,7 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     for feature in ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"] {
         env.set(&format!("OPENCODE_DISABLE_{feature}"), "1");
     }
-    let model = json!({ "modalities": { "input": ["text", "image"], "output": ["text"] } });
+    let model = json!({ "modalities": { "input": ["text", "image", "pdf"], "output": ["text"] } });
     let provider = json!({ "npm": "@ai-sdk/anthropic", "models": { MODEL: model },
         "options": { "baseURL": format!("http://127.0.0.1:{port}/v1"), "apiKey": "scripted" } });
     let settings = json!({ "model": format!("scripted/{MODEL}"), "share": "disabled",

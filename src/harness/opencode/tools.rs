@@ -5,7 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::conversation::{Hunk, Image, Message, Outcome, PlanStep, StepStatus, Tool, ToolUse};
+use crate::conversation::{
+    Hunk, Image, Message, Outcome, PDF, PlanStep, StepStatus, Tool, ToolUse,
+};
 use crate::harness::apply_patch;
 use crate::harness::wording::quoted;
 
@@ -13,9 +15,9 @@ const NO_OUTPUT: &str = "(no output)";
 
 /// The image in a part or an attachment of type `file`.
 pub fn image(file: &Value) -> Option<Image> {
-    let (kind, base64) =
-        file["url"].as_str()?.strip_prefix("data:image/")?.split_once(";base64,")?;
-    Some(Image { media_type: format!("image/{kind}"), base64: base64.to_owned() })
+    let (kind, base64) = file["url"].as_str()?.strip_prefix("data:")?.split_once(";base64,")?;
+    (kind.starts_with("image/") || kind == PDF)
+        .then(|| Image { media_type: kind.to_owned(), base64: base64.to_owned() })
 }
 
 pub fn file(image: &Image) -> Value {

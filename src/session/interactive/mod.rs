@@ -123,6 +123,9 @@ enum Exit {
 impl Launcher<'_> {
     fn run(&mut self, first: Participant) -> Result<(Participant, Ended)> {
         let mut entry = Entry { route: Route::to(vec![first])?, prompt: None, from: None };
+        let wanted = self.host.store.session(&self.session)?.active;
+        let why_not = self.host.program(wanted).err().filter(|_| wanted != first);
+        entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
         loop {
             let here = entry.route.to;
             entry = match (self.entry(&entry), entry.from) {

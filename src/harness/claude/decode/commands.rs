@@ -1,23 +1,38 @@
 //! Slash commands. One is conversation if it starts a turn, which only later records show.
 
-use super::{Command, Decoder, Reading};
+use super::{Command, Decoder, Parent, Reading, detour, rewind};
 use crate::conversation::{Event, Key, Message};
 use crate::harness::wording::within;
-use crate::harness::{Decoded, Turn};
+use crate::harness::{Decoded, Found, Turn};
 
 impl Decoder {
     pub(super) fn slash_command(&mut self, reading: &mut Reading, typed: Message) {
         let is_local = self.caveat.is_some() && self.caveat == reading.record.parent().map(Key::of);
-        let found = self.open_turn(reading, Event::Prompt(typed));
+        let (found, jump) = if reading.parent == Parent::Leaf {
+            (self.open_turn(reading, Event::Prompt(typed)), None)
+        } else {
+            // It may be from a second window, and is no rewind unless it starts a turn.
+            let anchor = Some(reading.record.parent().unwrap_or_default().to_owned());
+            (
+                Found { anchor, ..reading.found(0, Event::Prompt(typed)) },
+                Some(reading.parent.clone()),
+            )
+        };
         // The replies that follow belong to the turn that it was typed in.
         if !(is_local && self.turn == Turn::Running) {
-            self.command = Some(Command { found, is_shell: false, is_local });
+            self.command = Some(Command { found, is_shell: false, is_local, jump });
         }
     }
 
     /// Lets the waiting command open its turn.
     pub(super) fn accept_command(&mut self, out: &mut Vec<Decoded>) {
-        if let Some(Command { found, .. }) = self.command.take_if(|command| !command.is_shell) {
+        if let Some(Command { found, jump, .. }) = self.command.take_if(|command| !command.is_shell)
+        {
+            match jump {
+                Some(Parent::Side(point)) => out.push(detour(&point, false)),
+                Some(Parent::Earlier(point)) => out.push(rewind(point.as_ref(), found.key)),
+                _ => {}
+            }
             (self.turn, self.unanswered, self.retried) = (Turn::Running, Some(found.key), None);
             out.push(Decoded::Event(found));
         }

@@ -73,6 +73,9 @@ struct Command {
     /// Claude said that it would not ask its model.
     #[serde(default)]
     is_local: bool,
+    /// Where it hangs, if that is not at the conversation's end.
+    #[serde(default)]
+    jump: Option<Parent>,
 }
 
 /// One record, and where its findings go.
@@ -103,6 +106,12 @@ impl Reading<'_, '_> {
 
 fn detour(point: &Option<String>, is_mid_turn: bool) -> Decoded {
     Decoded::Detour { from: point.as_ref().map(Key::of), is_mid_turn }
+}
+
+/// The user has gone back to `point`, and opened a turn there with the record `key`.
+fn rewind(point: Option<&String>, key: Key) -> Decoded {
+    let (from, key) = (point.map(Key::of), key.part("branch"));
+    Decoded::Branch(Branch { from, key, by_tandem: false, is_certain: false })
 }
 
 impl Decoder {
@@ -226,16 +235,18 @@ impl Decoder {
             matches!(decoded, Decoded::Event(_) | Decoded::Unreadable(_) | Decoded::Cut { .. })
         };
         let has_content = out[first..].iter().any(moves_on);
+        let accepts_command = matches!(out[first..].iter().find(|it| moves_on(it)),
+            Some(Decoded::Event(found)) if found.anchor.is_some() && found.key != key);
         let same_as = record.parent().filter(|_| !has_content).map(Key::of);
         let Some(uuid) = record.uuid.take() else { return };
         out.push(Decoded::Mark { name: key, same_as });
         let says_something =
             (has_content || self.queue.len() > queued) && (is_message || is_mid_turn);
-        if !(says_something || opens_turn || is_structural) {
+        if !(says_something || opens_turn || accepts_command || is_structural) {
             return self.bookkeeping(uuid, parent, is_typed, out);
         }
         match parent {
-            _ if opens_turn || !is_message && is_structural => {}
+            _ if opens_turn || accepts_command || !is_message && is_structural => {}
             // Parallel calls fan out.
             Parent::Earlier(_) if is_message && is_mid_turn => {}
             Parent::Side(point) | Parent::Earlier(point) => {
@@ -302,14 +313,8 @@ impl Decoder {
     /// Follows a rewind, and returns the event that opens a turn which the user typed.
     fn open_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
         let found = self.next_turn(reading, event);
-        if let Some(parent) = &reading.record.parent_uuid {
-            reading.out.push(Decoded::Branch(Branch {
-                from: parent.as_ref().map(Key::of),
-                key: reading.key.part("branch"),
-                by_tandem: false,
-                is_certain: false,
-            }));
-        }
+        let parent = reading.record.parent_uuid.as_ref();
+        reading.out.extend(parent.map(|parent| rewind(parent.as_ref(), reading.key)));
         found
     }
 

@@ -25,7 +25,7 @@ pub struct Tree {
 }
 
 /// Where a record hangs. A point is a record's id, or `None` for the start.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Parent {
     Leaf,
     /// Under side records, which left the conversation at this point.

@@ -56,7 +56,7 @@ impl Decoder {
             UserText::CommandOutput => self.command_output(reading, &message.text),
             UserText::ShellInput(command) => {
                 let found = self.open_turn(reading, Event::note(command));
-                self.command = Some(Command { found, is_shell: true, is_local: false });
+                self.command = Some(Command { found, is_shell: true, is_local: false, jump: None });
             }
             UserText::ShellOutput(output) => self.finish_shell_command(&output, reading.out),
             UserText::Interruption => {
