@@ -73,6 +73,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
         _ => {}
     }
     let env = Environment::of_process()?;
+    crate::sync::event_log::start(&env);
     let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
     let open =
         |env, converter| Host::open(env, converter).map(|host| Commands::new(host, inherited));

@@ -4,7 +4,7 @@ mod probe;
 mod recovery;
 mod replica;
 
-use std::io::Write;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -20,7 +20,7 @@ pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
 pub use replica::{examine as examine_replica, repair};
 
 /// The bytes that one batch of a sync can add to the database, its log and a native session.
-const ROOM: usize = 16 << 20;
+const ROOM: u64 = 16 << 20;
 
 #[derive(Serialize)]
 pub struct Check {
@@ -113,8 +113,12 @@ fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let files = natives.iter().map(|replica| &*replica.native.path).chain([host.store.path()]);
     let folders = files.filter_map(|file| file.ancestors().find(|folder| folder.is_dir()));
     let try_writing = |folder: &Path| {
-        let written =
-            tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0; ROOM]));
+        let written = tempfile::tempfile_in(folder).and_then(|file| {
+            file.set_len(ROOM)?;
+            let disk = rustix::fs::fstatvfs(file)?;
+            let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM;
+            if is_full { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+        });
         let advice = || {
             format!(
                 "cannot write to {}; free some space, and check its permissions",

@@ -8,9 +8,25 @@ pub mod private;
 pub mod processes;
 pub mod user_file;
 
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 /// What is in a folder; nothing if it cannot be read.
 pub fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use<P> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// A socket's path has room for about 100 bytes; Linux can name its folder by a descriptor.
+pub fn by_short_path<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (open(path), path.parent(), path.file_name()) {
+        (Err(error), Some(folder), Some(name))
+            if error.kind() == ErrorKind::InvalidInput && cfg!(target_os = "linux") =>
+        {
+            let folder = File::open(folder)?;
+            open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+        }
+        (opened, ..) => opened,
+    }
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
+use sysinfo::{ProcessRefreshKind as Fields, ProcessesToUpdate, System, UpdateKind};
 
-pub use system::{describe, start_time, with_variable, writers_of, written_files};
+pub use open_files::{writers_of, written_files};
 
 pub struct Process {
     pub args: Vec<String>,
@@ -19,62 +20,72 @@ pub fn is_alive(pid: u32) -> bool {
     pid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
+fn table(which: ProcessesToUpdate, fields: Fields) -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(which, false, fields.without_tasks());
+    Some(system)
+}
+
+fn all_where(fields: Fields, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Vec<u32> {
+    let table = table(ProcessesToUpdate::All, fields);
+    let all = table.iter().flat_map(|table| table.processes().values());
+    all.filter(|&it| is_wanted(it)).map(|it| it.pid().as_u32()).collect()
+}
+
+pub fn describe(pid: u32) -> Option<Process> {
+    let pid = sysinfo::Pid::from_u32(pid);
+    let fields = Fields::nothing().with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
+    let table = table(ProcessesToUpdate::Some(&[pid]), fields)?;
+    table.process(pid).map(|process| Process {
+        args: process.cmd().iter().map(|arg| arg.display().to_string()).collect(),
+        cwd: process.cwd().map(Path::to_owned),
+        started: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
+    })
+}
+
+/// The processes that started with `NAME=value` in their environment.
+pub fn with_variable(setting: &str) -> Vec<u32> {
+    let fields = Fields::nothing().with_environ(UpdateKind::Always);
+    all_where(fields, |process| process.environ().iter().any(|one| one == setting))
+}
+
 /// `pid` and its descendants down to `depth` generations, oldest generation first.
 pub fn family(pid: u32, depth: usize) -> Vec<u32> {
-    let mut family = vec![pid];
-    let mut generation = 0..1;
-    for _ in 0..depth {
-        let children: Vec<u32> = family[generation.clone()]
-            .iter()
-            .flat_map(|&parent| system::children(parent))
-            .collect();
-        generation = family.len()..family.len() + children.len();
-        family.extend(children);
+    let next = |parents: &Vec<u32>| Some(parents.iter().copied().flat_map(children).collect());
+    std::iter::successors(Some(vec![pid]), next).take(depth + 1).flatten().collect()
+}
+
+/// Most Linux kernels list them, which spares reading the whole table several times a second.
+fn children(pid: u32) -> Vec<u32> {
+    if !Path::new("/proc/thread-self/children").exists() {
+        return all_where(Fields::nothing(), |it| it.parent().is_some_and(|it| it.as_u32() == pid));
     }
-    family
+    let lists = super::entries(format!("/proc/{pid}/task"))
+        .filter_map(|task| std::fs::read_to_string(task.join("children")).ok());
+    lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
+}
+
+/// Tells a process from a later one with the same id: in Linux's clock ticks, as harnesses note it.
+pub fn start_time(pid: u32) -> Option<String> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(19).map(str::to_owned)
+}
+
+/// Lets keystrokes and the harness go first. Only Linux has a priority for each thread.
+pub fn lower_thread_priority() {
+    const NICENESS: i32 = 10;
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(NICENESS);
+    }
 }
 
 #[cfg(target_os = "linux")]
-mod system {
+mod open_files {
     use std::fs;
     use std::os::unix::fs::PermissionsExt;
 
-    use super::{Duration, Path, PathBuf, Process, SystemTime};
+    use super::{Path, PathBuf};
     use crate::platform::entries;
-
-    fn all_processes() -> impl Iterator<Item = u32> {
-        entries("/proc").filter_map(|path| path.file_name()?.to_str()?.parse().ok())
-    }
-
-    /// A field of `/proc/PID/stat`, counted from the one after the program's name.
-    fn stat_field(pid: u32, index: usize) -> Option<String> {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        stat.rsplit_once(") ")?.1.split(' ').nth(index).map(str::to_owned)
-    }
-
-    /// Tells a process from a later one with the same id.
-    pub fn start_time(pid: u32) -> Option<String> {
-        stat_field(pid, 19)
-    }
-
-    pub fn children(pid: u32) -> Vec<u32> {
-        if !Path::new("/proc/thread-self/children").exists() {
-            let parent = Some(pid.to_string());
-            return all_processes().filter(|&other| stat_field(other, 1) == parent).collect();
-        }
-        let lists = entries(format!("/proc/{pid}/task"))
-            .filter_map(|task| fs::read_to_string(task.join("children")).ok());
-        lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
-    }
-
-    /// The processes that started with `NAME=value` in their environment.
-    pub fn with_variable(setting: &str) -> Vec<u32> {
-        let has_it =
-            |all: Vec<u8>| all.split(|&byte| byte == 0).any(|one| one == setting.as_bytes());
-        all_processes()
-            .filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(has_it))
-            .collect()
-    }
 
     fn is_for_writing(descriptor: &Path) -> bool {
         descriptor.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
@@ -90,26 +101,14 @@ mod system {
         entries(format!("/proc/{pid}/fd")).filter_map(target).collect()
     }
 
-    pub fn describe(pid: u32) -> Option<Process> {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let args = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        let uptime: f64 =
-            fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
-        let age = uptime - start_time(pid)?.parse::<f64>().ok()? / TICKS_PER_SECOND;
-        Some(Process {
-            args: String::from_utf8_lossy(&args).split('\0').map(str::to_owned).collect(),
-            cwd: fs::read_link(format!("/proc/{pid}/cwd")).ok(),
-            started: SystemTime::now() - Duration::try_from_secs_f64(age).unwrap_or_default(),
-        })
-    }
-
     /// The other processes that have `file` open for writing.
     pub fn writers_of(file: &Path) -> Vec<u32> {
         let Ok(file) = file.canonicalize() else { return Vec::new() };
         let writes = |link: PathBuf| {
             fs::read_link(&link).is_ok_and(|target| target == file) && is_for_writing(&link)
         };
-        all_processes()
+        entries("/proc")
+            .filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok())
             .filter(|&pid| pid != std::process::id())
             .filter(|pid| entries(format!("/proc/{pid}/fd")).any(writes))
             .collect()
@@ -117,27 +116,14 @@ mod system {
 }
 
 #[cfg(not(target_os = "linux"))]
-mod system {
+mod open_files {
     use std::process::{Command, Stdio};
 
-    use super::{Duration, Path, PathBuf, Process, SystemTime};
+    use super::{Path, PathBuf};
 
     fn output_of(command: &mut Command) -> String {
         let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
         String::from_utf8_lossy(&output.unwrap_or_default()).into_owned()
-    }
-
-    pub fn with_variable(_setting: &str) -> Vec<u32> {
-        Vec::new()
-    }
-
-    pub fn start_time(_pid: u32) -> Option<String> {
-        None
-    }
-
-    pub fn children(pid: u32) -> Vec<u32> {
-        let listed = output_of(Command::new("pgrep").args(["-P", &pid.to_string()]));
-        listed.lines().filter_map(|child| child.parse().ok()).collect()
     }
 
     /// The files that it has open for writing.
@@ -146,22 +132,6 @@ mod system {
         let pairs = listed.lines().zip(listed.lines().skip(1));
         let written = pairs.filter(|(access, _)| matches!(*access, "aw" | "au"));
         written.filter_map(|(_, name)| name.strip_prefix('n')).map(PathBuf::from).collect()
-    }
-
-    pub fn describe(pid: u32) -> Option<Process> {
-        let pid = pid.to_string();
-        let listed = output_of(Command::new("ps").args(["-ww", "-o", "etime=,args=", "-p", &pid]));
-        let mut words = listed.split_whitespace();
-        // [[days-]hours:]minutes:seconds
-        let units = words.next()?.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
-        let age: Option<u64> =
-            units.map(|(count, unit)| Some(count.parse::<u64>().ok()? * unit)).sum();
-        let folder = output_of(Command::new("lsof").args(["-a", "-dcwd", "-Fn", "-p", &pid]));
-        Some(Process {
-            args: words.map(str::to_owned).collect(),
-            cwd: folder.lines().find_map(|line| line.strip_prefix('n')).map(PathBuf::from),
-            started: SystemTime::now().checked_sub(Duration::from_secs(age?))?,
-        })
     }
 
     /// The other processes that have `file` open for writing.

@@ -56,11 +56,20 @@ impl TestedSet {
 
     /// npm also succeeds when it has skipped the script that puts a program in place.
     pub fn is_installed(&self, user: &Environment) -> bool {
-        self.folder.join("complete").exists() && self.check_programs(user).is_ok()
+        let marker = self.folder.join("complete");
+        fs::read_to_string(&marker)
+            .is_ok_and(|tried| tried == self.sizes() || self.mark_complete(user).is_ok())
     }
 
-    fn check_programs(&self, user: &Environment) -> Result<()> {
-        self.programs().iter().try_for_each(|(_, program)| check_runs(user, program))
+    /// It stands in the marker once the programs have run, which takes seconds to try again.
+    fn sizes(&self) -> String {
+        let size = |(_, path): &(_, PathBuf)| path.metadata().map(|file| file.len()).ok();
+        format!("{:?}", self.programs().iter().map(size).collect::<Vec<_>>())
+    }
+
+    fn mark_complete(&self, user: &Environment) -> Result<()> {
+        self.programs().iter().try_for_each(|(_, program)| check_runs(user, program))?;
+        private::replace(&self.folder.join("complete"), &self.sizes())
     }
 
     pub fn install(&self, user: &Environment) -> Result<()> {
@@ -84,13 +93,12 @@ impl TestedSet {
             command.args(&self.packages).stdin(Stdio::null()).stdout(std::io::stderr()).status();
         let packages = self.packages.join(" and ");
         ensure!(status.context("cannot start npm")?.success(), "npm could not install {packages}");
-        self.check_programs(user).with_context(|| {
+        self.mark_complete(user).with_context(|| {
             format!(
                 "npm installed {packages} only in part; if it is set to skip install scripts, try \
                  again with npm_config_ignore_scripts=false"
             )
-        })?;
-        private::open_to_append(&self.folder.join("complete")).map(drop)
+        })
     }
 
     /// npm runs no script for a package that is there already, and since version 12 only those

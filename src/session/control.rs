@@ -5,7 +5,6 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -19,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::harness::{Activity, StatusReport};
 use crate::host::Host;
 use crate::platform::environment::Environment;
-use crate::platform::private;
+use crate::platform::{by_short_path, private};
 use crate::store::Session;
 use crate::sync::Lease;
 
@@ -130,19 +129,6 @@ fn calls_file(socket: &Path) -> PathBuf {
 pub fn has_open_call(env: &Environment, socket: &str) -> bool {
     let file = File::open(calls_file(&folder(env).join(socket)));
     file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
-}
-
-/// A socket's path has room for about 100 bytes; Linux can name its folder by a descriptor.
-fn by_short_path<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    match (open(path), path.parent(), path.file_name()) {
-        (Err(error), Some(folder), Some(name))
-            if error.kind() == ErrorKind::InvalidInput && cfg!(target_os = "linux") =>
-        {
-            let folder = File::open(folder)?;
-            open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
-        }
-        (opened, ..) => opened,
-    }
 }
 
 fn connect(path: &Path) -> io::Result<UnixStream> {

@@ -1,29 +1,34 @@
 //! `TANDEM_LOG_EVENTS=1`: a line for everything that a decoder finds.
 
-use std::io::Write;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::conversation::{Event, headline};
 use crate::harness::Decoded;
-use crate::host::Host;
+use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::store::{Kind, Replica};
-use crate::terminal;
+use crate::terminal::printable;
 
-/// Writes to `events.log`, and to stderr unless a harness has the screen.
-pub fn record(host: &Host, replica: &Replica, decoded: &[Decoded]) {
-    if host.env.get("TANDEM_LOG_EVENTS").is_none_or(|value| value == "0") {
-        return;
-    }
-    let now = jiff::Timestamp::now();
-    let line = |what| format!("{now:.3} {} {} {what}\n", replica.session, replica.participant);
-    let lines: String = decoded.iter().filter_map(describe).map(line).collect();
-    let lines = terminal::printable(&lines);
-    // A debugging aid must not be able to stop a sync.
-    if let Ok(mut log) = private::open_to_append(&host.env.tandem_home().join("events.log")) {
-        let _ = log.write_all(lines.as_bytes());
-    }
-    if std::thread::current().name() != Some(super::watch::THREAD_NAME) {
-        let _ = std::io::stderr().write_all(lines.as_bytes());
+/// Writes to `events.log` from now on, and to stderr unless a harness has the screen.
+pub fn start(env: &Environment) {
+    let is_wanted = env.get("TANDEM_LOG_EVENTS").is_some_and(|value| value != "0");
+    let open = || private::open_to_append(&env.tandem_home().join("events.log")).ok();
+    let Some(file) = is_wanted.then(open).flatten() else { return };
+    let has_screen =
+        |_: &tracing::Metadata| std::thread::current().name() != Some(super::watch::THREAD_NAME);
+    let lines = tracing_subscriber::fmt::layer().with_level(false).with_target(false);
+    let lines = lines.with_writer(file.and(std::io::stderr.with_filter(has_screen)));
+    let own = Targets::new().with_target(module_path!(), tracing::Level::DEBUG);
+    // A program with its own converter may have a subscriber already, which then gets them.
+    let _ = tracing_subscriber::registry().with(lines).with(own).try_init();
+}
+
+pub fn record(Replica { session, participant, .. }: &Replica, decoded: &[Decoded]) {
+    if tracing::enabled!(tracing::Level::DEBUG) {
+        for what in decoded.iter().filter_map(describe) {
+            tracing::debug!("{session} {participant} {}", printable(&what));
+        }
     }
 }
 

@@ -26,7 +26,7 @@ pub fn commit(
     decoded: Vec<Decoded>,
     is_at_end: bool,
 ) -> Result<()> {
-    event_log::record(host, replica, &decoded);
+    event_log::record(replica, &decoded);
     let is_refusal = |it: &Decoded| matches!(it, Decoded::Failed(failure) if !failure.is_lasting());
     if decoded.iter().any(is_refusal) {
         wide_images::fault(replica)?.into_iter().for_each(|fault| replica.state.mark_faulty(fault));
@@ -81,7 +81,7 @@ pub fn commit_backlog(
                 Ok(true)
             });
             for decoded in std::iter::once(first).chain(chunks) {
-                event_log::record(host, replica, &decoded);
+                event_log::record(replica, &decoded);
                 take(host, replica, decoded)?;
             }
             decoder.join().unwrap_or_else(|panic| resume_unwind(panic))

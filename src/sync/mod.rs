@@ -9,7 +9,7 @@ mod conformance_tests;
 mod crash_tests;
 mod deliver;
 mod digest;
-mod event_log;
+pub mod event_log;
 mod follow;
 mod identity;
 mod ingest;
@@ -20,6 +20,8 @@ mod outbox;
 mod report;
 mod rescan;
 mod retry;
+#[cfg(test)]
+mod stored_form_tests;
 #[cfg(test)]
 pub mod test_session;
 mod watch;

@@ -44,7 +44,7 @@ fn append(
     is_last: bool,
 ) -> Result<()> {
     transcript.append(bytes, is_last, &mut |decoded| {
-        event_log::record(host, replica, &decoded);
+        event_log::record(replica, &decoded);
         ingest::take(host, replica, decoded)
     })?;
     ingest::commit(host, replica, transcript, Vec::new(), true)

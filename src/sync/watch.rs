@@ -11,6 +11,7 @@ use super::{Goal, Lease, Targets, follow, sync};
 use crate::harness::{Native, Tracker};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::platform::processes;
 
 pub const THREAD_NAME: &str = "sync";
 
@@ -115,17 +116,9 @@ fn state_of(path: &Path) -> Option<(u64, SystemTime)> {
     Some((file.len(), file.modified().ok()?))
 }
 
-/// Lets keystrokes and the harness go first. Only Linux has a priority for each thread.
-fn give_way() {
-    const NICENESS: i32 = 10;
-    if cfg!(target_os = "linux") {
-        let _ = rustix::process::nice(NICENESS);
-    }
-}
-
 impl Watching {
     fn run(mut self, signals: &Receiver<Signal>) -> Watched {
-        give_way();
+        processes::lower_thread_priority();
         let mut next_tick = Instant::now();
         loop {
             match signals.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {

@@ -35,7 +35,7 @@ fn listed(real: &Real, harness: &str, command: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn every_option_in_a_help_text_has_a_class() {
+fn real_every_option_in_a_help_text_has_a_class() {
     for real in [Real::with_every_harness(), Real::start(Versions::Oldest)] {
         for harness in real.programs.keys() {
             let mut options = listed(&real, harness, &[]);
@@ -145,7 +145,7 @@ fn a_profile_applies_to_every_launch(real: &Real) {
 }
 
 #[test]
-fn the_conversation_follows_a_change_of_provider() {
+fn real_the_conversation_follows_a_change_of_provider() {
     let real = Real::start(Versions::Newest);
     add_profile(&real);
     real.tandem(&["new", "--active", "codex"]);
@@ -164,7 +164,7 @@ fn the_conversation_follows_a_change_of_provider() {
 }
 
 #[test]
-fn claudes_minimal_modes_do_not_let_a_colleague_out_of_the_project() {
+fn real_claudes_minimal_modes_do_not_let_a_colleague_out_of_the_project() {
     let real = Real::start(Versions::Newest);
     let outside = real.home().join("outside");
     let input = json!({ "file_path": outside, "old_string": "", "new_string": "new" });

@@ -28,7 +28,7 @@ fn patch(body: &str) -> Value {
 }
 
 #[test]
-fn a_read_only_turn_overrules_every_setting_or_does_not_start() {
+fn real_a_read_only_turn_overrules_every_setting_or_does_not_start() {
     let real = Real::with(&["claude", "opencode"]);
     let tools = json!({ "bash": true, "write": true, "task": true });
     let legacy = json!({ "mode": { "build": { "tools": tools } } });
@@ -57,7 +57,7 @@ fn a_read_only_turn_overrules_every_setting_or_does_not_start() {
 }
 
 #[test]
-fn a_colleague_edits_only_the_files_of_its_folder() {
+fn real_a_colleague_edits_only_the_files_of_its_folder() {
     let real = Real::with(&["claude", "opencode"]);
     let folder = real.project.join("sub");
     append(&folder.join("old"), "old\n");
@@ -111,7 +111,7 @@ fn a_colleague_edits_only_the_files_of_its_folder() {
 }
 
 #[test]
-fn a_colleague_edits_only_if_its_caller_could_unasked() {
+fn real_a_colleague_edits_only_if_its_caller_could_unasked() {
     let real = Real::with(&["claude", "opencode"]);
     let call = json!({ "tool": "tandem_ask_claude", "input": { "prompt": "well?" } });
     real.script("ask.opencode", &json!([[call], [{ "text": "Asked." }]]));

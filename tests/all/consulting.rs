@@ -222,7 +222,7 @@ fn each_model_can_search_the_history(real: &Real) {
 }
 
 #[test]
-fn the_key_waits_for_a_colleague_whose_call_claude_has_moved_to_the_background() {
+fn real_the_key_waits_for_a_colleague_whose_call_claude_has_moved_to_the_background() {
     let real = Real::start(Versions::Newest);
     let call = json!({ "tool": "mcp__tandem__ask_codex", "input": { "prompt": "think" } });
     real.script("ask", &json!([[call], [{ "text": "Moving on." }]]));

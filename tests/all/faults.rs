@@ -120,7 +120,7 @@ fn sync_with_room_for(fake: &Fake, kilobytes: u64) -> String {
 fn a_full_disk_is_named_and_loses_nothing() {
     let fake = two_turns();
     let (rollout, long) = (fake.native_file("codex"), "three ".repeat(2000));
-    append(&rollout, "\n".repeat(4 << 20));
+    append(&rollout, " ".repeat((4 << 20) - 1) + "\n");
     fake.turn("claude", &long);
     let error = sync_with_room_for(&fake, (4 << 10) + 10);
     assert!(error.contains(&format!("cannot write to {}", rollout.display())), "{error}");
@@ -329,7 +329,7 @@ fn a_sync_that_takes_long_shows_its_progress() {
 }
 
 #[test]
-fn the_real_opencode_resumes_after_kills_and_a_lost_database() {
+fn real_opencode_resumes_after_kills_and_a_lost_database() {
     let real = Real::with(&["claude", "opencode"]);
     real.configure("opencode", "context_budget", 1_000_000);
     real.tandem(&["new"]);

@@ -60,7 +60,7 @@ fn the_interfaces_get_them_too(real: &Real) {
 }
 
 #[test]
-fn the_old_codex_gets_the_file_in_claudes_folder() {
+fn real_the_old_codex_gets_the_file_in_claudes_folder() {
     let real = Real::start(Versions::Oldest);
     append(&real.project.join(".claude/CLAUDE.md"), "HIDDEN-RULE");
     real.tandem(&["new"]);

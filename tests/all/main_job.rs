@@ -9,7 +9,7 @@ use crate::pty::Terminal;
 use crate::real::{FLIP, Real, flip, limit, wait_for_bar, wait_for_tui};
 
 #[test]
-fn nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
+fn real_nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
     let real = Real::with(&["claude", "codex"]);
     fs::write(real.home().join(".codex/work.config.toml"), "model = 'work-model'").unwrap();
     real.configure("codex", "args", toml_edit::Array::from_iter(["--profile", "work"]));

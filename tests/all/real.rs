@@ -28,12 +28,12 @@ macro_rules! on_both_versions {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
             #[test]
-            fn newest() {
+            fn real_newest() {
                 super::$name(&$crate::real::Real::start($crate::real::Versions::Newest));
             }
 
             #[test]
-            fn oldest() {
+            fn real_oldest() {
                 super::$name(&$crate::real::Real::start($crate::real::Versions::Oldest));
             }
         }
@@ -91,6 +91,11 @@ impl Real {
             programs: BTreeMap<String, PathBuf>,
         }
 
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        assert!(
+            !test.contains("::") || test.contains("::real_"),
+            "name it real_…, for `cargo fast`"
+        );
         let mut command = Command::new(TANDEM);
         command.args(["__sandbox", &(versions as usize).to_string()]).args(harnesses);
         let mut sandbox = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

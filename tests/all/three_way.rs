@@ -40,7 +40,7 @@ fn offers(request: &Request, tool: &str) -> bool {
 
 /// The probe is the conformance suite for the real programs: it runs whatever takes part.
 #[test]
-fn every_harness_takes_up_the_tools_of_every_other() {
+fn real_every_harness_takes_up_the_tools_of_every_other() {
     let real = Real::with_every_harness();
     let passed = real.tandem(&["doctor", "--probe"]);
     assert_eq!(passed.matches("its model received every prompt").count(), real.programs.len());
@@ -53,7 +53,7 @@ fn run_command(terminal: &Terminal, command: &str, menu_entry: &str) {
 }
 
 #[test]
-fn the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
+fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     let real = Real::with_every_harness();
     configure_opencode(&real, "permission", json!({ "bash": { "touch *": "ask" } }));
     let touch = json!([{ "tool": "bash", "input": { "command": "touch made" } }]);
@@ -135,7 +135,7 @@ fn assert_server_needs_its_password(real: &Real) {
 }
 
 #[test]
-fn opencode_takes_over_at_a_limit_and_its_compaction_fork_and_new_are_followed() {
+fn real_opencode_takes_over_at_a_limit_and_its_compaction_fork_and_new_are_followed() {
     let real = Real::with(&["codex", "opencode"]);
     let error = json!({ "type": "usage_limit_reached", "message": "Limit reached" });
     real.script("limit.responses", &json!([[{ "status": 429, "body": { "error": error } }]]));
@@ -188,7 +188,7 @@ fn base64_decoded(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resumed() {
+fn real_a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resumed() {
     let real = Real::with(&["claude", "opencode"]);
     fs::write(real.project.join("CLAUDE.md"), "Mind the house rule.").unwrap();
     real.script("held", &json!([[{ "wait_for": "held" }, { "text": "Released." }]]));
@@ -253,7 +253,7 @@ fn a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resumed() {
 }
 
 #[test]
-fn an_opencode_worker_asks_claude_and_is_asked_in_turn() {
+fn real_an_opencode_worker_asks_claude_and_is_asked_in_turn() {
     let (real, tmux) = (Real::with(&["claude", "opencode"]), Tmux::new());
     let world = beside(&real, &tmux);
     real.script(
@@ -300,7 +300,7 @@ fn an_opencode_worker_asks_claude_and_is_asked_in_turn() {
 }
 
 #[test]
-fn a_prompt_for_opencode_makes_no_choice_in_a_menu() {
+fn real_a_prompt_for_opencode_makes_no_choice_in_a_menu() {
     let real = Real::with(&["claude", "opencode"]);
     crate::workers::a_prompt_waits_for_a_menu(
         &real,

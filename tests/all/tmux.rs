@@ -54,6 +54,11 @@ impl Tmux {
 
     /// `socket` is a path in the scratch folder.
     pub fn stopped_at(socket: &str) -> Self {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        assert!(
+            !test.contains("::") || test.contains("::real_"),
+            "name it real_…, for `cargo fast`"
+        );
         // A socket's path has room for about 100 bytes, which macOS's own folder would use up.
         let folder = TempDir::new_in("/tmp").unwrap();
         let root = folder.path().canonicalize().unwrap();

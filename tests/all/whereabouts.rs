@@ -47,7 +47,7 @@ fn assert_scope_fails(fake: &Fake, kind: &str, reason: &str) {
 }
 
 #[test]
-fn a_program_in_a_real_pane_knows_where_it_is() {
+fn real_a_program_in_a_real_pane_knows_where_it_is() {
     let tmux = Tmux::stopped_at("a,1,b");
     tmux.start();
     let script = r#""$0" where --json > found.tmp && mv found.tmp found"#;
@@ -62,7 +62,7 @@ fn a_program_in_a_real_pane_knows_where_it_is() {
 }
 
 #[test]
-fn the_tandem_session_is_the_variables_or_else_the_markers() {
+fn real_the_tandem_session_is_the_variables_or_else_the_markers() {
     let tmux = Tmux::new();
     let mut fake = caller(tmux.inside("%0"));
     assert_eq!(fake.json(&["where"])["tandem_session"], Value::Null);
@@ -77,7 +77,7 @@ fn the_tandem_session_is_the_variables_or_else_the_markers() {
 }
 
 #[test]
-fn outside_is_an_answer_and_starts_no_server() {
+fn real_outside_is_an_answer_and_starts_no_server() {
     let tmux = Tmux::stopped();
     let mut fake = caller(tmux.outside());
     fake.configure("team", "start_server", true);
@@ -101,7 +101,7 @@ fn outside_is_an_answer_and_starts_no_server() {
 }
 
 #[test]
-fn a_closed_pane_a_dead_server_and_a_reused_id_are_told_apart() {
+fn real_a_closed_pane_a_dead_server_and_a_reused_id_are_told_apart() {
     let tmux = Tmux::new();
     tmux.run(&["new-window", "cat", "-"]);
     let fake = caller(tmux.inside("%1"));
@@ -124,7 +124,7 @@ fn a_closed_pane_a_dead_server_and_a_reused_id_are_told_apart() {
 }
 
 #[test]
-fn the_same_id_on_another_server_is_not_the_caller() {
+fn real_the_same_id_on_another_server_is_not_the_caller() {
     let (own, other) = (Tmux::new(), Tmux::new());
     let fake = caller(own.inside("%0"));
     fake.configure("team", "tmux_server", other.socket.to_str().unwrap());
@@ -145,7 +145,7 @@ fn the_same_id_on_another_server_is_not_the_caller() {
 }
 
 #[test]
-fn servers_come_from_the_socket_folder_and_from_every_setting() {
+fn real_servers_come_from_the_socket_folder_and_from_every_setting() {
     let (default, own) = (Tmux::new(), Tmux::stopped_at("own"));
     own.start();
     let mut fake = caller(own.inside("%0"));
@@ -168,7 +168,7 @@ fn servers_come_from_the_socket_folder_and_from_every_setting() {
 }
 
 #[test]
-fn tmux_lists_are_scoped_filtered_and_paged() {
+fn real_tmux_lists_are_scoped_filtered_and_paged() {
     let tmux = Tmux::new();
     tmux.run(&["split-window", "-t", "%0", "cat", "-"]);
     tmux.run(&["new-window", "-t", "main:", "cat", "-"]);
@@ -196,7 +196,7 @@ fn tmux_lists_are_scoped_filtered_and_paged() {
 }
 
 #[test]
-fn awkward_names_survive_a_listing_in_a_c_locale() {
+fn real_awkward_names_survive_a_listing_in_a_c_locale() {
     let tmux = Tmux::new();
     let folder = tmux.root.join("a\tb\n\"é\" 日本|,");
     fs::create_dir(&folder).unwrap();
@@ -213,7 +213,7 @@ fn awkward_names_survive_a_listing_in_a_c_locale() {
 }
 
 #[test]
-fn tandem_sessions_mark_the_callers_own() {
+fn real_tandem_sessions_mark_the_callers_own() {
     let tmux = Tmux::stopped();
     let mut fake = caller(tmux.outside());
     fake.tandem(&["new", "--name", "first"]);
@@ -230,7 +230,7 @@ fn tandem_sessions_mark_the_callers_own() {
 }
 
 #[test]
-fn a_caller_in_iterm2_is_found_unless_it_is_in_tmux_too() {
+fn real_a_caller_in_iterm2_is_found_unless_it_is_in_tmux_too() {
     let tmux = Tmux::new();
     let mut fake = caller(tmux.outside());
     let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fake-osascript.sh");

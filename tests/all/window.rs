@@ -188,7 +188,7 @@ fn the_window_in_the_status_line_is_kept() {
 }
 
 #[test]
-fn the_windows_of_codex_and_opencode_come_from_their_settings() {
+fn real_the_windows_of_codex_and_opencode_come_from_their_settings() {
     let real = Real::with_every_harness();
     let path = real.home().join(".config/opencode/opencode.json");
     let mut settings: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
@@ -224,7 +224,7 @@ fn screenshot(width: u32, height: u32, noisy_rows: usize) -> Vec<u8> {
 }
 
 #[test]
-fn many_wide_screenshots_from_codex_all_reach_claudes_model() {
+fn real_many_wide_screenshots_from_codex_all_reach_claudes_model() {
     let real = Real::with(&["claude", "codex"]);
     real.tandem(&["new"]);
     std::fs::write(real.project.join("wide.png"), screenshot(2048, 60, 0)).unwrap();
@@ -330,7 +330,7 @@ fn a_refusal_of_images_that_an_earlier_release_delivered_leads_to_a_rebuild() {
 }
 
 #[test]
-fn a_pdf_reaches_the_models_that_take_one() {
+fn real_a_pdf_reaches_the_models_that_take_one() {
     let real = Real::with_every_harness();
     real.tandem(&["new"]);
     let data = BASE64_STANDARD.encode("%PDF-1.4 a paper");

@@ -96,7 +96,7 @@ fn keys_that_follow_a_prompt_at_once_stay_out_of_it(real: &Real) {
 }
 
 #[test]
-fn keys_that_follow_a_prompt_at_once_stay_out_of_it_in_opencode() {
+fn real_keys_that_follow_a_prompt_at_once_stay_out_of_it_in_opencode() {
     keys_wait_for_a_prompt(&Real::with(&["claude", "opencode"]), "opencode");
 }
 
@@ -160,7 +160,7 @@ fn vim_mode_changes_no_prompt_and_hides_no_draft(real: &Real) {
 }
 
 #[test]
-fn a_prompt_that_a_dialog_has_swallowed_stays_unsent() {
+fn real_a_prompt_that_a_dialog_has_swallowed_stays_unsent() {
     let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
     let world = beside(&real, &tmux);
     let reason = || world.json(&["wait", "w"])["needs_person"][0]["reason"].clone();
@@ -267,7 +267,7 @@ fn a_worker_of_each_kind_is_spawned_sent_to_read_and_closed(real: &Real) {
 }
 
 #[test]
-fn no_server_starts_unasked_and_a_worker_gets_its_spawners_environment() {
+fn real_no_server_starts_unasked_and_a_worker_gets_its_spawners_environment() {
     let (fake, tmux) = (Fake::paired(), Tmux::stopped());
     let mut world = beside(&fake, &tmux);
     let users = world.json(&["status"])["id"].take();
@@ -294,7 +294,7 @@ fn no_server_starts_unasked_and_a_worker_gets_its_spawners_environment() {
 }
 
 #[test]
-fn a_worker_is_found_by_its_marker_and_never_by_a_reused_pane_id() {
+fn real_a_worker_is_found_by_its_marker_and_never_by_a_reused_pane_id() {
     let (fake, tmux) = (Fake::new(), Tmux::new());
     let world = beside(&fake, &tmux);
     let pane = world.json(&["spawn", "--name", "old"])["pane"]["id"].take();
@@ -310,7 +310,7 @@ fn a_worker_is_found_by_its_marker_and_never_by_a_reused_pane_id() {
 }
 
 #[test]
-fn a_worktree_is_removed_only_once_its_work_is_merged() {
+fn real_a_worktree_is_removed_only_once_its_work_is_merged() {
     let (fake, tmux) = (Fake::new(), Tmux::new());
     let world = beside(&fake, &tmux);
     assert!(world.failure(&["spawn", "--worktree"]).contains("git repository"));
@@ -335,7 +335,7 @@ fn a_worktree_is_removed_only_once_its_work_is_merged() {
 }
 
 #[test]
-fn closing_tells_of_a_harness_that_did_not_get_the_conversation() {
+fn real_closing_tells_of_a_harness_that_did_not_get_the_conversation() {
     let (fake, tmux) = (Fake::new(), Tmux::new());
     let world = beside(&fake, &tmux);
     append(&fake.home().join(".codex/sessions"), "a file, where a folder belongs");

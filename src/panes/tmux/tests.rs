@@ -71,7 +71,7 @@ fn assert_fails<T>(outcome: anyhow::Result<T>, words: &str) {
 }
 
 #[test]
-fn a_server_starts_only_when_allowed_and_the_result_says_so() {
+fn real_a_server_starts_only_when_allowed_and_the_result_says_so() {
     let tmux = Tmux::stopped();
     let careful = backend(&tmux, tmux.outside());
     assert!(careful.list().unwrap().is_empty());
@@ -96,7 +96,7 @@ fn a_server_starts_only_when_allowed_and_the_result_says_so() {
 }
 
 #[test]
-fn a_place_that_cannot_hold_a_socket_is_refused_and_left_alone() {
+fn real_a_place_that_cannot_hold_a_socket_is_refused_and_left_alone() {
     let tmux = Tmux::stopped_at("notes");
     fs::write(&tmux.socket, "mine").unwrap();
     let env = environment(&tmux, tmux.outside());
@@ -107,7 +107,7 @@ fn a_place_that_cannot_hold_a_socket_is_refused_and_left_alone() {
 }
 
 #[test]
-fn panes_made_at_once_are_never_listed_without_their_own_marker() {
+fn real_panes_made_at_once_are_never_listed_without_their_own_marker() {
     let tmux = Tmux::stopped();
     let backend = starting(&environment(&tmux, tmux.outside()), None);
     std::thread::scope(|scope| {
@@ -128,7 +128,7 @@ fn panes_made_at_once_are_never_listed_without_their_own_marker() {
 }
 
 #[test]
-fn arguments_folders_titles_and_markers_are_taken_literally() {
+fn real_arguments_folders_titles_and_markers_are_taken_literally() {
     let tmux = Tmux::new();
     let backend = backend(&tmux, tmux.outside());
     let folder = tmux.root.join(AWKWARD);
@@ -159,7 +159,7 @@ fn arguments_folders_titles_and_markers_are_taken_literally() {
 }
 
 #[test]
-fn what_cannot_run_is_refused_and_leaves_no_pane() {
+fn real_what_cannot_run_is_refused_and_leaves_no_pane() {
     let tmux = Tmux::new();
     let backend = backend(&tmux, tmux.inside("%0"));
     let homeless = NewPane { folder: tmux.root.join("absent"), ..idle(&tmux, "a") };
@@ -173,7 +173,7 @@ fn what_cannot_run_is_refused_and_leaves_no_pane() {
 }
 
 #[test]
-fn windows_and_splits_join_the_caller_and_leave_it_the_focus() {
+fn real_windows_and_splits_join_the_caller_and_leave_it_the_focus() {
     let tmux = Tmux::stopped_at("a,1,b");
     tmux.start();
     tmux.run(&["new-session", "-d", "-s", "later", "cat", "-"]);
@@ -209,7 +209,7 @@ fn windows_and_splits_join_the_caller_and_leave_it_the_focus() {
 }
 
 #[test]
-fn text_arrives_as_one_paste_and_keys_as_keys() {
+fn real_text_arrives_as_one_paste_and_keys_as_keys() {
     let tmux = Tmux::new();
     let backend = backend(&tmux, tmux.outside());
     let record = r"stty raw -echo; printf '\033[?2004hready'; exec cat > typed";
@@ -228,7 +228,7 @@ fn text_arrives_as_one_paste_and_keys_as_keys() {
 }
 
 #[test]
-fn the_screen_is_read_with_as_much_scrollback_as_asked() {
+fn real_the_screen_is_read_with_as_much_scrollback_as_asked() {
     let tmux = Tmux::new();
     let backend = backend(&tmux, tmux.inside("%0"));
     let new = running(&tmux, "a", &["sh", "-c", "seq 100; printf 日本; exec cat"]);
@@ -240,7 +240,7 @@ fn the_screen_is_read_with_as_much_scrollback_as_asked() {
 }
 
 #[test]
-fn a_pane_is_found_from_anywhere_by_its_marker_and_never_by_a_reused_id() {
+fn real_a_pane_is_found_from_anywhere_by_its_marker_and_never_by_a_reused_id() {
     let (tmux, elsewhere) = (Tmux::new(), Tmux::stopped());
     let (maker, new) = (backend(&tmux, tmux.inside("%0")), idle(&tmux, "a"));
     let made = maker.create(&new, Placement::Window).unwrap().pane;
@@ -263,7 +263,7 @@ fn a_pane_is_found_from_anywhere_by_its_marker_and_never_by_a_reused_id() {
 }
 
 #[test]
-fn a_pane_goes_when_it_is_closed_or_its_program_ends() {
+fn real_a_pane_goes_when_it_is_closed_or_its_program_ends() {
     let tmux = Tmux::new();
     tmux.run(&["set", "-g", "remain-on-exit", "on", ";", "set", "-g", "exit-empty", "off"]);
     let backend = backend(&tmux, tmux.outside());

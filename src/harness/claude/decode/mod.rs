@@ -150,8 +150,12 @@ impl Decoder {
         let is_models = record.message.as_ref().is_some_and(|message| {
             message.model.as_deref().is_some_and(|model| model != SYNTHETIC)
         });
-        let is_unprompted =
-            is_models && self.turn == Turn::Ended && parent.is_some() && *parent != self.tree.leaf;
+        let awaits_answer = self.command.as_ref().is_some_and(|command| command.jump.is_some());
+        let is_unprompted = is_models
+            && !awaits_answer
+            && self.turn == Turn::Ended
+            && parent.is_some()
+            && *parent != self.tree.leaf;
         if !is_prompt && (continues_early || is_unprompted) && self.early.len() < EARLY_LIMIT {
             return self.early.push((uuid.clone(), origin.json.to_owned()));
         }
