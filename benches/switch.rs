@@ -14,7 +14,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 use pty::Terminal;
-use real::{Real, Versions, flip, wait_for_tui};
+use real::{Real, Versions, switch_to, wait_for_tui};
 use world::wait_until;
 
 const RUNS: usize = 5;
@@ -42,20 +42,20 @@ fn measure(real: &Real, pair: [&str; 2]) {
             real.say(&terminal, pair[1 - at], &format!("turn {run}.{at}"));
             rest(real, harness);
             let start = Instant::now();
-            flip(&terminal, harness);
+            switch_to(&terminal, harness);
             flips[at].push(start.elapsed());
         }
         drop(terminal);
         pair.iter().for_each(|harness| rest(real, harness));
     }
     for (at, (bare, flips)) in bare.into_iter().zip(flips).enumerate() {
-        let (bare, flip) = (median(bare), median(flips));
+        let (bare, switch_to) = (median(bare), median(flips));
         println!(
-            "from {} into {} {}: key {flip:.2?}, bare resume {bare:.2?}; {:.2}x",
+            "from {} into {} {}: key {switch_to:.2?}, bare resume {bare:.2?}; {:.2}x",
             pair[1 - at],
             pair[at],
             real.side(pair[at], "version"),
-            flip.div_duration_f64(bare)
+            switch_to.div_duration_f64(bare)
         );
     }
 }

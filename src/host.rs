@@ -138,7 +138,7 @@ impl Host {
         participant.harness.account(&self.settings(participant))
     }
 
-    /// The model of the harness's next turn, in a replica with this read state.
+    /// The model of the harness's next turn, in a replica with this context.
     pub fn model(
         &self,
         participant: Participant,

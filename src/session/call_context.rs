@@ -17,7 +17,7 @@ impl CallContext<'_> {
     pub const SILENT: CallContext<'static> =
         CallContext { is_cancelled: &|| false, on_progress: &|_| {} };
 
-    /// Waits a moment before the next look at something; fails once the call is called off.
+    /// Waits a moment before the next look at something; fails once the call is cancelled.
     pub fn pause(&self) -> Result<()> {
         std::thread::sleep(POLL);
         ensure!(!(self.is_cancelled)(), "the call was cancelled");

@@ -101,13 +101,13 @@ pub fn read_log(
 fn for_each_header(
     host: &Host,
     conversation: ConversationId,
-    mut entry: impl FnMut(Header) -> Result<()>,
+    mut visit: impl FnMut(Header) -> Result<()>,
 ) -> Result<()> {
     let mut after = Seq::START;
     loop {
         let page = host.store.headers_after(conversation, after, 1000)?;
         let Some(last) = page.last() else { return Ok(()) };
         after = last.seq;
-        page.into_iter().try_for_each(&mut entry)?;
+        page.into_iter().try_for_each(&mut visit)?;
     }
 }

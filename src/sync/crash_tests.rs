@@ -5,7 +5,7 @@ use crate::harness::ALL;
 use crate::platform::crash;
 
 /// A pair with an unsynced turn on each side, which can be put back as it was.
-fn test() -> TestSession {
+fn new_session() -> TestSession {
     let mut test = TestSession::new(&ALL[..2]);
     // The opening notes are long, and no different from any other bytes.
     test.turn(ALL[0], "zero");
@@ -18,7 +18,7 @@ fn test() -> TestSession {
 
 #[test]
 fn a_crash_anywhere_is_completed_in_the_same_native_sessions() {
-    let test = test();
+    let test = new_session();
     let before = test.natives();
     let mut steps = 0;
     while crash::after(steps, || test.sync()) {
@@ -33,7 +33,7 @@ fn a_crash_anywhere_is_completed_in_the_same_native_sessions() {
 
 #[test]
 fn plain_turns_after_a_crash_and_a_second_crash_lose_and_repeat_nothing() {
-    let test = test();
+    let test = new_session();
     let mut steps = 0;
     while crash::after(steps, || test.sync()) {
         test.turn(ALL[0], "plain");

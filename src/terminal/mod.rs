@@ -49,7 +49,7 @@ pub(crate) trait Observer {
     /// The command started as process `pid`, which is the harness or a wrapper around it.
     fn started(&mut self, pid: u32, remote: Remote);
 
-    /// Input came, in this order. All but the flip key is forwarded too.
+    /// Input came, in this order. All but the switch key is forwarded too.
     fn input(&mut self, input: Input);
 
     /// The harness changed the terminal's title.

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::fake::Fake;
 use crate::mcp_client::Client;
 use crate::on_both_versions;
-use crate::real::{Real, Versions, flip, wait_for_tui};
+use crate::real::{Real, Versions, switch_to, wait_for_tui};
 use crate::world::{World, append};
 
 /// The options that `docs/arguments.md` puts in a class, or in any if that is empty.
@@ -138,7 +138,7 @@ fn a_profile_applies_to_every_launch(real: &Real) {
 
     let terminal = real.terminal(&["resume"]);
     wait_for_tui(&terminal, "claude");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     assert_eq!(real.say(&terminal, "codex", "fourth words").count("first words"), 1);
     assert!(used_profile(real));
     assert_eq!(real.native_id("codex"), thread);

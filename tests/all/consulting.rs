@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::mcp_client::Client;
 use crate::on_both_versions;
 use crate::pty::Terminal;
-use crate::real::{FLIP, Real, Request, Versions, other, via, wait_for_bar, wait_for_tui};
+use crate::real::{Real, Request, SWITCH_KEY, Versions, other, via, wait_for_bar, wait_for_tui};
 use crate::world::{TANDEM, stdout_of};
 
 on_both_versions!(
@@ -237,7 +237,7 @@ fn real_the_key_waits_for_a_colleague_whose_call_claude_has_moved_to_the_backgro
     terminal.wait_for("Moving on.");
     let id = real.json(&["status"])["id"].take();
     assert!(real.failure(&["wait", "--timeout", "3", id.as_str().unwrap()]).contains("working"));
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     assert!(!terminal.within_a_moment(|screen| screen.contents().contains("● codex")));
     real.release("go");
     wait_for_bar(&terminal, "● codex");

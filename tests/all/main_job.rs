@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::pty::Terminal;
-use crate::real::{FLIP, Real, flip, limit, wait_for_bar, wait_for_tui};
+use crate::real::{Real, SWITCH_KEY, limit, switch_to, wait_for_bar, wait_for_tui};
 
 #[test]
 fn real_nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
@@ -26,16 +26,16 @@ fn real_nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
     wait_for_tui(&terminal, "claude");
     real.say(&terminal, "claude", "begin #do:first");
     wait_for_bar(&terminal, "context 26%");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "go on #do:second");
     assert_eq!((seen.body["model"].as_str(), seen.count("claude-42")), (Some("work-model"), 1));
 
-    flip(&terminal, "claude");
+    switch_to(&terminal, "claude");
     terminal.type_line("finish #do:third");
     wait_for_bar(&terminal, "ctrl-] continues in codex");
     let seen = real.last_request("claude");
     assert_eq!(["claude-42", "codex-42", "lorem "].map(|text| seen.count(text)), [1, 1, 20_000]);
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     terminal.wait_for("The task is done.");
     let seen = real.last_request("codex");
     assert_eq!(["begin", "finish #do", "step-42"].map(|text| seen.count(text)), [1, 1, 1]);

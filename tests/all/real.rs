@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::pty::Terminal;
 use crate::world::{TANDEM, World, stdout_of, wait_until, with_stdin};
 
-pub const FLIP: &str = "\x1d";
+pub const SWITCH_KEY: &str = "\x1d";
 
 /// A column of `compat.toml`'s tested versions.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -283,8 +283,8 @@ pub fn wait_for_bar(terminal: &Terminal, text: &str) {
 
 /// Presses the key, and waits until `to` takes input.
 #[track_caller]
-pub fn flip(terminal: &Terminal, to: &str) {
-    terminal.send(FLIP);
+pub fn switch_to(terminal: &Terminal, to: &str) {
+    terminal.send(SWITCH_KEY);
     wait_for_bar(terminal, &format!("● {to}"));
     wait_for_tui(terminal, to);
 }

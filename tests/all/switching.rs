@@ -7,7 +7,9 @@ use serde_json::json;
 use crate::fake::Fake;
 use crate::on_both_versions;
 use crate::pty::Terminal;
-use crate::real::{FLIP, Real, flip, leave, limit, other, via, wait_for_bar, wait_for_tui};
+use crate::real::{
+    Real, SWITCH_KEY, leave, limit, other, switch_to, via, wait_for_bar, wait_for_tui,
+};
 use crate::world::wait_until;
 
 on_both_versions!(
@@ -40,17 +42,17 @@ fn the_key_waits_for_a_turn_and_asks_about_a_draft(real: &Real) {
         let answer = format!("{harness} has finished");
         real.script(harness, &json!([[{ "wait_for": harness }, { "text": answer }]]));
         terminal.type_line(&format!("#do:{harness}"));
-        terminal.send(FLIP);
+        terminal.send(SWITCH_KEY);
         wait_for_bar(&terminal, "armed");
         wait_for_bar(&terminal, "busy");
-        terminal.send(FLIP);
+        terminal.send(SWITCH_KEY);
         wait_for_bar(&terminal, "switches");
-        terminal.send(FLIP);
+        terminal.send(SWITCH_KEY);
         terminal.send("a draft");
         terminal.wait_for("a draft");
         real.release(harness);
         wait_for_bar(&terminal, "unsent draft");
-        flip(&terminal, other(harness));
+        switch_to(&terminal, other(harness));
         terminal.wait_for(&via(harness, &answer));
     }
     let seen = real.say(&terminal, "claude", "last");
@@ -92,7 +94,7 @@ fn the_key_waits_at_a_permission_prompt_and_at_a_question(real: &Real) {
         terminal.wait_for(dialog);
         wait_for_bar(&terminal, "waiting");
         assert_eq!(real.json(&["status"])["state"], "waiting");
-        terminal.send(FLIP);
+        terminal.send(SWITCH_KEY);
         wait_for_bar(&terminal, "armed");
         // A dialog ignores keys at first.
         wait_until("the dialog is answered", || {
@@ -110,10 +112,10 @@ fn the_key_works_in_every_encoding_and_straight_back_but_not_in_a_paste(real: &R
     let terminal = real.terminal(&[]);
     wait_for_tui(&terminal, "claude");
     for harness in ["claude", "codex"] {
-        terminal.send(&format!("\x1b[200~pasted {FLIP}into {harness}\x1b[201~"));
+        terminal.send(&format!("\x1b[200~pasted {SWITCH_KEY}into {harness}\x1b[201~"));
         terminal.wait_for(&format!("into {harness}"));
         assert_eq!(real.say(&terminal, harness, " and typed").count(&format!("into {harness}")), 1);
-        flip(&terminal, other(harness));
+        switch_to(&terminal, other(harness));
     }
     // Each return comes while the harness may still be quitting.
     for key in ["\x1b[93;5u\x1b[93;5:3u", "\x1b[93;133u", "\x1b[27;5;93~"] {
@@ -124,7 +126,7 @@ fn the_key_works_in_every_encoding_and_straight_back_but_not_in_a_paste(real: &R
         }
     }
     assert_eq!(real.say(&terminal, "claude", "third").texts("user").len(), 3);
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "fourth");
     assert_eq!((seen.texts("user").len(), seen.texts("assistant").len()), (4, 3));
 }
@@ -139,7 +141,7 @@ fn a_harness_that_does_not_start_leads_back(real: &Real) {
         let terminal = real.terminal(&["resume"]);
         wait_for_tui(&terminal, harness);
         real.say(&terminal, harness, &format!("before, in {harness}"));
-        terminal.send(FLIP);
+        terminal.send(SWITCH_KEY);
         wait_for_bar(&terminal, &format!("{broken} did not start: "));
         wait_for_bar(&terminal, "--no-such-option");
         // Until it is back, the footer of its last run may stand on the screen.
@@ -167,16 +169,16 @@ fn the_key_continues_after_an_outage(real: &Real) {
     wait_for_tui(&terminal, "claude");
     terminal.type_line("#do:claude-down");
     wait_for_bar(&terminal, "ctrl-] continues in codex");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     terminal.wait_for("REPLY-");
     assert_eq!(real.last_request("codex").count("#do:claude-down"), 1);
     wait_for_bar(&terminal, "● codex  idle");
-    flip(&terminal, "claude");
+    switch_to(&terminal, "claude");
     real.say(&terminal, "claude", "it is back");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     terminal.type_line("#do:codex-down");
     wait_for_bar(&terminal, "ctrl-] continues in claude");
-    flip(&terminal, "claude");
+    switch_to(&terminal, "claude");
     wait_until("claude has it once", || real.last_request("claude").count("#do:codex-down") == 1);
 }
 
@@ -192,14 +194,14 @@ fn the_bar_shortens_itself_and_can_be_turned_off(real: &Real) {
         terminal.resize(50, 160);
         wait_for_bar(&terminal, "ctrl-] switches");
         assert_eq!(terminal.screen().matches(&format!("○ {}", other(harness))).count(), 1);
-        flip(&terminal, other(harness));
+        switch_to(&terminal, other(harness));
     }
     leave(&terminal, "claude");
 
     real.configure("frame", "bar", false);
     let terminal = real.terminal(&["resume"]);
     wait_for_tui(&terminal, "claude");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     wait_for_tui(&terminal, "codex");
     assert!(!String::from_utf8_lossy(&terminal.raw_output()).contains("○ c"));
 }
@@ -217,7 +219,7 @@ fn a_switch_brings_an_edit_of_the_shared_instructions(real: &Real) {
     for (name, to) in [("CLAUDE.md", "codex"), ("AGENTS.md", "claude")] {
         let rule = format!("A rule from {name}.");
         write(name, &rule);
-        flip(&terminal, to);
+        switch_to(&terminal, to);
         assert!(real.say(&terminal, to, &format!("in {to}")).body.to_string().contains(&rule));
     }
 }
@@ -233,7 +235,7 @@ fn the_key_continues_a_half_finished_turn_after_a_limit(real: &Real) {
     wait_for_bar(&terminal, "limited until Mar 17 17:46");
     wait_for_bar(&terminal, "ctrl-] continues in codex");
     assert_eq!(real.json(&["status"])["state"], "limited");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     terminal.wait_for("The task is done.");
     let seen = real.last_request("codex");
     assert_eq!((seen.count("do the task"), seen.count("step-42")), (1, 1));
@@ -258,7 +260,7 @@ fn a_limit_switches_unasked_and_never_bounces(real: &Real) {
     terminal.type_line("more #do:limit");
     wait_for_bar(&terminal, "● claude  limited until Mar 17 17:46");
     wait_for_bar(&terminal, "no harness can go on now");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "by hand");
     assert_eq!((real.requests("codex").len(), seen.count("reached its usage limit")), (2, 1));
     wait_for_bar(&terminal, "● codex  idle");
@@ -308,14 +310,14 @@ fn the_users_own_setup_keeps_working(real: &Real) {
     wait_for_bar(&terminal, "5h 42%");
     let exists = |name: &str| real.project.join(name).exists();
     wait_until("both hooks have run", || exists("own-hook") && exists("extra-hook"));
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     assert_eq!(real.say(&terminal, "codex", "second #do:gauge").body["model"], "own-model");
     wait_until("notify has run", || exists("notified"));
     wait_for_bar(&terminal, "○ claude  5h 42%  7d 10%  ● codex  idle  context");
     wait_for_bar(&terminal, "7d 7%");
 
     fs::remove_file(real.project.join("extra-hook")).unwrap();
-    flip(&terminal, "claude");
+    switch_to(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "third");
     assert!(seen.body["model"].as_str().unwrap().contains("haiku"));
     assert_eq!(seen.count("first words"), 1);

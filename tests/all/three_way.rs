@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::mcp_client::Client;
 use crate::pty::Terminal;
-use crate::real::{FLIP, Real, Request, flip, via, wait_for_bar, wait_for_prompt, wait_for_tui};
+use crate::real::{
+    Real, Request, SWITCH_KEY, switch_to, via, wait_for_bar, wait_for_prompt, wait_for_tui,
+};
 use crate::tmux::Tmux;
 use crate::workers::beside;
 use crate::world::{stdout_of, wait_until, with_stdin};
@@ -61,14 +63,14 @@ fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     let terminal = Terminal::of_height(real.command(crate::world::TANDEM, &[]), 150);
     wait_for_tui(&terminal, "claude");
     real.say(&terminal, "claude", "one #do:tools");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     real.say(&terminal, "codex", "two #do:tools");
     assert!(
         !real.home().join(".local/share/opencode/opencode.db").exists(),
         "opencode ran before its turn"
     );
 
-    flip(&terminal, "opencode");
+    switch_to(&terminal, "opencode");
     for shown in [
         &via("claude", "one #do:tools"),
         "$ echo claude-ran",
@@ -102,7 +104,7 @@ fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     terminal.send("\r");
     wait_for_bar(&terminal, "ctrl-] continues in claude");
     assert_eq!(real.json(&["status"])["state"], "limited");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     wait_until("claude goes on", || {
         real.last_request("claude").count("opencode reached its usage limit") == 1
     });
@@ -112,7 +114,7 @@ fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     assert_eq!(counts, [1, 1, 0, 1, 1]);
     assert_eq!(seen.calls()[9..], ["Bash", "Bash", "Write", "Read", "Edit", "Bash"]);
     wait_for_bar(&terminal, "○ opencode  limited until");
-    flip(&terminal, "codex");
+    switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "five");
     assert_eq!((seen.count("+edited by opencode"), seen.count("regretted")), (1, 0));
     real.tandem(&["doctor"]);
@@ -143,7 +145,7 @@ fn real_opencode_takes_over_at_a_limit_and_its_compaction_fork_and_new_are_follo
     real.script("look", &json!([[{ "tool": "read", "input": { "filePath": "dot.png" } }]]));
     let terminal = real.terminal(&["--", "-i", "dot.png", "--", "the task #do:limit"]);
     wait_for_bar(&terminal, "ctrl-] continues in opencode");
-    flip(&terminal, "opencode");
+    switch_to(&terminal, "opencode");
     terminal.wait_for("REPLY-");
     let seen = real.last_request("opencode");
     assert_eq!(

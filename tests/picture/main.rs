@@ -20,7 +20,7 @@ use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
 use pty::Terminal;
-use real::{FLIP, Real, Versions, wait_for_bar, wait_for_tui};
+use real::{Real, SWITCH_KEY, Versions, wait_for_bar, wait_for_tui};
 
 const ROWS: u16 = 23;
 const COLUMNS: u16 = 104;
@@ -47,7 +47,7 @@ fn main() {
     wait_for_bar(&terminal, "continues in codex");
     terminal.wait_for("hit your");
     let before = terminal.snapshot().1;
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     terminal.wait_for("leap-year rule");
     wait_for_bar(&terminal, "● codex  idle");
     let after = terminal.snapshot().1;

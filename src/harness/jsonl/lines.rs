@@ -117,11 +117,11 @@ fn distance_to_newline(file: impl Read) -> io::Result<Option<u64>> {
 }
 
 /// Calls `visit` with every complete line of a file, a batch at a time, until it returns false.
-pub fn for_each_batch(path: &Path, mut entry: impl FnMut(&[Line]) -> bool) -> io::Result<()> {
+pub fn for_each_batch(path: &Path, mut visit: impl FnMut(&[Line]) -> bool) -> io::Result<()> {
     let mut offset = 0;
     loop {
         let batch = Batch::read(path, offset, u64::MAX)?;
-        if !entry(&batch.lines()) || batch.is_last {
+        if !visit(&batch.lines()) || batch.is_last {
             return Ok(());
         }
         offset = batch.end;

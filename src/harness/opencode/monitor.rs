@@ -23,7 +23,7 @@ const TIME_TO_COMPOSE: Duration = Duration::from_secs(10);
 /// A server that is still starting may refuse a prompt that it takes a moment later.
 const TRIES: u32 = 4;
 
-struct TestSession {
+struct ServerState {
     /// The user's session that last began a turn.
     current: Native,
     connected_at: Option<Instant>,
@@ -44,10 +44,10 @@ struct Work {
     limit: Option<Failure>,
 }
 
-struct Shared(Arc<Mutex<TestSession>>, Client);
+struct Shared(Arc<Mutex<ServerState>>, Client);
 
-fn lock(test: &Mutex<TestSession>) -> MutexGuard<'_, TestSession> {
-    test.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(state: &Mutex<ServerState>) -> MutexGuard<'_, ServerState> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `--prompt` would go to a new session, so `prompt` is sent through the server.
@@ -62,18 +62,18 @@ pub fn start(
         (format!("/session/{}/prompt_async", native.id), message)
     });
     Box::new(move |_pid| {
-        let test = Arc::new(Mutex::new(TestSession::new(native)));
+        let state = Arc::new(Mutex::new(ServerState::new(native)));
         if let Some((path, message)) = message {
-            let (client, test) = (client.clone(), Arc::downgrade(&test));
-            std::thread::spawn(move || send_when_drawn(&client, &test, &path, &message));
+            let (client, state) = (client.clone(), Arc::downgrade(&state));
+            std::thread::spawn(move || send_when_drawn(&client, &state, &path, &message));
         }
-        let shared = || Box::new(Shared(Arc::clone(&test), client.clone()));
-        let (monitor, tracker, watched) = (shared(), shared(), Arc::downgrade(&test));
+        let shared = || Box::new(Shared(Arc::clone(&state), client.clone()));
+        let (monitor, tracker, watched) = (shared(), shared(), Arc::downgrade(&state));
         std::thread::spawn(move || {
             while watched.strong_count() > 0 {
                 // Without the server, the transcript is all there is to go by.
                 let _ = listen(&client, &watched);
-                watched.upgrade().inspect(|test| lock(test).connected_at = None);
+                watched.upgrade().inspect(|state| lock(state).connected_at = None);
                 std::thread::sleep(POLL * 2);
             }
         });
@@ -82,16 +82,16 @@ pub fn start(
 }
 
 /// A screen that comes later would miss a request for a permission.
-fn send_when_drawn(client: &Client, test: &Weak<Mutex<TestSession>>, path: &str, message: &Value) {
+fn send_when_drawn(client: &Client, state: &Weak<Mutex<ServerState>>, path: &str, message: &Value) {
     let mut tries = 0;
-    while let Some(is_ready) = test.upgrade().map(|test| lock(&test).is_ready()) {
+    while let Some(is_ready) = state.upgrade().map(|state| lock(&state).is_ready()) {
         if is_ready {
             let Err(error) = client.post(path, message, Some(TIMEOUT)) else { return };
             tries += 1;
             // After a timeout the prompt may have arrived, and must not come twice.
             if tries == TRIES || matches!(error.downcast_ref(), Some(ureq::Error::Timeout(_))) {
                 let trouble = format!("opencode did not take the prompt, so type it: {error:#}");
-                test.upgrade().inspect(|test| lock(test).trouble = Some(trouble));
+                state.upgrade().inspect(|state| lock(state).trouble = Some(trouble));
                 return;
             }
         }
@@ -99,30 +99,30 @@ fn send_when_drawn(client: &Client, test: &Weak<Mutex<TestSession>>, path: &str,
     }
 }
 
-fn listen(client: &Client, test: &Weak<Mutex<TestSession>>) -> Result<()> {
+fn listen(client: &Client, state: &Weak<Mutex<ServerState>>) -> Result<()> {
     if !client.is_up() {
         return Ok(());
     }
     let events = client.events()?;
     let statuses = client.get("/session/status", TIMEOUT)?;
-    if let Some(test) = test.upgrade() {
-        let mut test = lock(&test);
-        test.at_work.clear();
+    if let Some(state) = state.upgrade() {
+        let mut state = lock(&state);
+        state.at_work.clear();
         statuses
             .as_object()
             .into_iter()
             .flatten()
-            .for_each(|(id, status)| test.see_status(id, status));
-        test.connected_at = Some(Instant::now());
+            .for_each(|(id, status)| state.see_status(id, status));
+        state.connected_at = Some(Instant::now());
     }
     for event in events {
-        let Some(test) = test.upgrade() else { break };
-        lock(&test).see(&event);
+        let Some(state) = state.upgrade() else { break };
+        lock(&state).see(&event);
     }
     Ok(())
 }
 
-impl TestSession {
+impl ServerState {
     fn new(current: Native) -> Self {
         let (at_work, asked) = Default::default();
         let newest_prompt = Timestamp::now().as_millisecond();
@@ -276,9 +276,9 @@ mod tests {
             }
         });
         let client = Client::of_running(&args, &Environment::cleared("/".as_ref(), "/".as_ref()));
-        let mut test = TestSession::new(Native { id: "own".into(), path: "/no/database".into() });
-        (test.connected_at, test.is_drawn) = (Some(Instant::now()), true);
-        let mut shared = Shared(Arc::new(Mutex::new(test)), client.unwrap());
+        let mut state = ServerState::new(Native { id: "own".into(), path: "/no/database".into() });
+        (state.connected_at, state.is_drawn) = (Some(Instant::now()), true);
+        let mut shared = Shared(Arc::new(Mutex::new(state)), client.unwrap());
         send_when_drawn(&shared.1, &Arc::downgrade(&shared.0), "/", &json!([]));
         (tries.try_iter().count(), shared.take_trouble())
     }
@@ -292,12 +292,12 @@ mod tests {
 
     #[test]
     fn only_a_long_pause_is_a_limit_and_a_question_ends_with_its_turn() {
-        let mut test = TestSession::new(Native { id: "own".into(), path: "/no/database".into() });
-        assert_eq!(test.said(), None);
-        (test.connected_at, test.is_drawn) = (Some(Instant::now()), true);
+        let mut state = ServerState::new(Native { id: "own".into(), path: "/no/database".into() });
+        assert_eq!(state.said(), None);
+        (state.connected_at, state.is_drawn) = (Some(Instant::now()), true);
         let status = |id, status| json!({ "type": "session.status", "properties": { "sessionID": id, "status": status } });
         let retry = |seconds: i64| json!({ "type": "retry", "next": Timestamp::now().as_millisecond() + 1000 * seconds });
-        let info = json!({ "role": "user", "time": { "created": test.newest_prompt + 1 } });
+        let info = json!({ "role": "user", "time": { "created": state.newest_prompt + 1 } });
         let prompt = json!({ "type": "message.updated", "properties": { "info": info } });
         for (event, expected) in [
             (prompt.clone(), Reported::Busy),
@@ -315,8 +315,8 @@ mod tests {
             (json!({ "type": "question.asked", "properties": { "id": "b" } }), Reported::Asking),
             (status("own", json!({ "type": "idle" })), Reported::Idle),
         ] {
-            test.see(&event);
-            assert_eq!(test.said(), Some(expected), "after {event}");
+            state.see(&event);
+            assert_eq!(state.said(), Some(expected), "after {event}");
         }
     }
 }

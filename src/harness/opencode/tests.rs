@@ -11,7 +11,7 @@ use crate::sync::{Goal, Targets, sync};
 
 const OPENCODE: HarnessRef = &super::Opencode;
 
-fn test() -> (TestSession, HarnessRef) {
+fn new_session() -> (TestSession, HarnessRef) {
     (TestSession::new(&[ALL[1], OPENCODE]), ALL[1])
 }
 
@@ -30,7 +30,7 @@ fn call(status: &str, output: &str) -> Value {
 
 #[test]
 fn a_part_is_taken_once_it_is_final_and_a_queued_prompt_waits_for_it() {
-    let (test, peer) = test();
+    let (test, peer) = new_session();
     let native = test.native(OPENCODE);
     add_prompt(&native, "first");
     let parts = [text("said"), call("running", ""), call("running", "")];
@@ -57,7 +57,7 @@ fn a_part_is_taken_once_it_is_final_and_a_queued_prompt_waits_for_it() {
 
 #[test]
 fn undo_and_redo_are_followed_and_nothing_is_written_behind_an_undo() {
-    let (test, peer) = test();
+    let (test, peer) = new_session();
     let native = test.native(OPENCODE);
     for word in ["one", "two"] {
         test.turn(OPENCODE, word);
@@ -92,7 +92,7 @@ fn undo_and_redo_are_followed_and_nothing_is_written_behind_an_undo() {
 fn rows_that_have_gone_are_a_rewind_only_if_opencode_removed_them() {
     for (is_journalled, expected) in [(true, &["new", "one"][..]), (false, &["new", "one", "two"])]
     {
-        let (test, _) = test();
+        let (test, _) = new_session();
         for word in ["one", "two"] {
             test.turn(OPENCODE, word);
             test.sync();
@@ -123,7 +123,7 @@ fn an_unknown_schema_gets_no_write_and_a_clear_message() {
         ("ALTER TABLE session RENAME slug TO name", "session.slug"),
         ("ALTER TABLE part RENAME data TO body", "part.data"),
     ] {
-        let (test, peer) = test();
+        let (test, peer) = new_session();
         execute(&test, change);
         let path = test.native(OPENCODE).path;
         let before = std::fs::read(&path).unwrap();
@@ -140,7 +140,7 @@ fn an_unknown_schema_gets_no_write_and_a_clear_message() {
 
 #[test]
 fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
-    let (test, peer) = test();
+    let (test, peer) = new_session();
     let native = test.native(OPENCODE);
     test.turn(OPENCODE, "old");
     let tail = add_prompt(&native, "recent");
@@ -163,7 +163,7 @@ fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
 
 #[test]
 fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
-    let (test, peer) = test();
+    let (test, peer) = new_session();
     let native = test.native(OPENCODE);
     add_prompt(&native, "first");
     let odd = [
@@ -193,7 +193,7 @@ fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
 
 #[test]
 fn a_row_that_is_written_late_is_no_rewind() {
-    let (test, _) = test();
+    let (test, _) = new_session();
     for word in ["one", "two"] {
         test.turn(OPENCODE, word);
         test.sync();
@@ -211,7 +211,7 @@ fn a_row_that_is_written_late_is_no_rewind() {
 
 #[test]
 fn a_reminder_is_carried_unless_it_tells_of_a_mode() {
-    let (test, peer) = test();
+    let (test, peer) = new_session();
     let native = test.native(OPENCODE);
     let reminder = |text: &str| {
         let text = format!("<system-reminder>{text}</system-reminder>\n");

@@ -95,7 +95,7 @@ struct Launcher<'a> {
     args: Arguments,
     /// Prompts from other commands follow the session to the next harness.
     unsent: VecDeque<String>,
-    /// Requests wait here between two harnesses. the driver has it while one runs.
+    /// Requests wait here between two harnesses. The driver has it while one runs.
     messages: Option<Receiver<Message>>,
     sender: Sender<Message>,
     listener: Option<Listener>,
@@ -128,7 +128,7 @@ impl Launcher<'_> {
         entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
         loop {
             let here = entry.route.to;
-            entry = match (self.entry(&entry), entry.from) {
+            entry = match (self.enter(&entry), entry.from) {
                 (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
                 (Ok(Exit::Switched(Switch { route, prompt, is_unsettled })), _) => {
                     self.await_departures(|participant| is_unsettled && participant == here);
@@ -160,7 +160,7 @@ impl Launcher<'_> {
         }
     }
 
-    fn entry(&mut self, entry: &Entry) -> Result<Exit> {
+    fn enter(&mut self, entry: &Entry) -> Result<Exit> {
         let (host, participant) = (self.host, entry.route.to);
         if self
             .departures
@@ -266,7 +266,7 @@ impl Launcher<'_> {
     }
 }
 
-/// The command through which a harness reports its status report.
+/// The command through which a harness reports its status.
 fn reporter(participant: Participant) -> Option<Vec<String>> {
     Some(vec![own_program()?, "__report".to_owned(), participant.harness.to_string()])
 }

@@ -1,4 +1,4 @@
-//! Reads what the user's terminal sends: takes the flip key out, and says what the rest was.
+//! Reads what the user's terminal sends: takes the switch key out, and says what the rest was.
 //!
 //! Only an unfinished escape sequence is held back. Nothing here does I/O or keeps time, memory use
 //! is bounded, and the result is the same wherever the input is split.
@@ -97,8 +97,8 @@ pub(super) struct Decoder {
     held: Vec<u8>,
     /// The held sequence came straight after an Esc, which is how some terminals say Alt.
     is_after_escape: bool,
-    /// The flip key's release is still to come, perhaps after Ctrl's.
-    is_flip_key_down: bool,
+    /// The switch key's release is still to come, perhaps after Ctrl's.
+    is_switch_key_down: bool,
 }
 
 impl Decoder {
@@ -110,7 +110,7 @@ impl Decoder {
             held: Vec::new(),
             is_after_escape: false,
             // It may be what started this run.
-            is_flip_key_down: true,
+            is_switch_key_down: true,
         }
     }
 
@@ -235,12 +235,12 @@ impl Decoder {
     }
 
     fn finish_key(&mut self, key: Key, decoded: &mut Decoded) {
-        let is_flip_key = self.switch_key.matches(key) && !self.is_after_escape;
+        let is_switch_key = self.switch_key.matches(key) && !self.is_after_escape;
         let is_same_key = self.switch_key.shares_key_with(key);
         let is_swallowed =
-            is_flip_key || is_same_key && self.is_flip_key_down && key.phase == Phase::Release;
+            is_switch_key || is_same_key && self.is_switch_key_down && key.phase == Phase::Release;
         if is_same_key {
-            self.is_flip_key_down = is_flip_key && key.phase != Phase::Release;
+            self.is_switch_key_down = is_switch_key && key.phase != Phase::Release;
         }
         if !is_swallowed {
             return self.finish(key.meaning(), decoded);

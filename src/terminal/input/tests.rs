@@ -25,7 +25,7 @@ fn decode(key: &str, input: &str) -> (String, Vec<Input>) {
 }
 
 #[test]
-fn the_flip_key_is_taken_out_in_every_encoding() {
+fn the_switch_key_is_taken_out_in_every_encoding() {
     for (key, encodings) in [
         ("ctrl-]", "\x1d ^[93;5u ^[93;133u ^[93;69:1u ^[27;5;93~ ^[1098::93;5u ^[57:93;6u"),
         ("ctrl-]", "^[93;5u^[93;5:2u^[93;5:3u ^[93;5u^[93;1:3u ^[93;1:3u\x1d ^[93;5:3u\x1d"),

@@ -249,16 +249,16 @@ impl Painter<'_> {
         !self.is_save_irreplaceable() || self.shadow.can_return_to(&self.shadow.cursor)
     }
 
-    /// Writes `call`, and puts the cursor and the pen back.
-    fn aside(&mut self, context: &str) {
+    /// Writes `sequences`, and puts the cursor and the pen back.
+    fn aside(&mut self, sequences: &str) {
         let cursor = &self.shadow.cursor;
         let origin = if cursor.is_origin_mode { "\x1b[?6l" } else { "" };
         if self.is_save_irreplaceable() && self.shadow.can_return_to(cursor) {
-            self.write(&format!("{origin}{context}{}", self.shadow.return_to(cursor)));
+            self.write(&format!("{origin}{sequences}{}", self.shadow.return_to(cursor)));
         } else {
             // Not every terminal saves the character sets.
             let pen = (!cursor.pen.has_plain_charset()).then(|| cursor.pen.replacing(&cursor.pen));
-            self.write(&format!("\x1b7{origin}{context}\x1b8{}", pen.unwrap_or_default()));
+            self.write(&format!("\x1b7{origin}{sequences}\x1b8{}", pen.unwrap_or_default()));
             self.shadow.saved_mut().is_overwritten = true;
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::fake::{Fake, answer, prompt};
 use crate::pty::Terminal;
-use crate::real::{FLIP, wait_for_bar};
+use crate::real::{SWITCH_KEY, wait_for_bar};
 use crate::world::wait_until;
 
 fn in_claude(fake: &Fake) -> Terminal {
@@ -34,7 +34,7 @@ fn the_key_works_in_every_encoding_and_not_in_a_paste() {
     terminal.wait_for("off2");
     assert_eq!(fs::read(fake.project.join("keys")).unwrap(), b"\x1b[200~\x1d\x1b[201~");
     terminal.send("\r");
-    let keys = [FLIP, "\x1b[93;5u\x1b[93;5:3u", "\x1b[93;133u", "\x1b[27;5;93~"];
+    let keys = [SWITCH_KEY, "\x1b[93;5u\x1b[93;5:3u", "\x1b[93;133u", "\x1b[27;5;93~"];
     for (key, harness) in keys.into_iter().zip(["codex", "claude"].repeat(2)) {
         terminal.send(key);
         wait_for_stand_in(&terminal, harness);
@@ -79,7 +79,7 @@ fn a_harness_that_does_not_start_leads_back_with_the_reason() {
     let fake = Fake::paired();
     let terminal = in_claude(&fake);
     fs::write(fake.home().join("codex.refusal"), "log in first").unwrap();
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     wait_for_bar(&terminal, "codex did not start: log in first");
     wait_for_stand_in(&terminal, "claude");
     assert_eq!(fake.json(&["status"])["active"], "claude");
@@ -95,7 +95,7 @@ fn the_lease_lasts_until_the_harness_that_was_left_is_gone() {
     let terminal = in_claude(&fake);
     terminal.send("trap 'until [[ -e go ]]; do sleep .05; done; exit' TERM; echo slow$((1+1))\r");
     terminal.wait_for("slow2");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     wait_for_stand_in(&terminal, "codex");
     fake.turn("codex", "meanwhile");
     wait_for_bar(&terminal, "1 turn waiting");
@@ -114,7 +114,7 @@ fn options_hold_on_a_return_and_a_prompt_among_them_comes_once() {
     assert!(fake.tandem(&["switch"]).starts_with("armed"));
     fake.turn("claude", "fix it");
     terminal.wait_for("codex> ");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     terminal.wait_for("--model m\nclaude> ");
     assert_eq!(terminal.screen().matches("--model").count(), 2);
 }
@@ -147,7 +147,7 @@ fn a_limit_can_be_ignored() {
     fake.claude_writes(&[prompt("work"), limit]);
     wait_for_bar(&terminal, "limited");
     wait_for_bar(&terminal, "ctrl-] switches");
-    terminal.send(FLIP);
+    terminal.send(SWITCH_KEY);
     wait_for_stand_in(&terminal, "codex");
     assert!(!terminal.screen().contains("[tandem]"));
 }
