@@ -2,8 +2,6 @@
 //!
 //! Everything above `harness/` speaks of participants. Each harness is one without configuration.
 
-use std::fmt;
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -16,7 +14,10 @@ use crate::harness::{
 };
 use crate::platform::environment::Environment;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug, derive_more::Deref, derive_more::Display)]
+#[debug("{}", _0.name)]
+#[display("{}", _0.name)]
+#[deref(forward)]
 pub struct Participant(&'static Settings);
 
 pub struct Settings {
@@ -113,29 +114,9 @@ impl Participant {
     }
 }
 
-impl Deref for Participant {
-    type Target = Settings;
-
-    fn deref(&self) -> &Settings {
-        self.0
-    }
-}
-
 impl PartialEq for Participant {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
-    }
-}
-
-impl fmt::Display for Participant {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&self.name)
-    }
-}
-
-impl fmt::Debug for Participant {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&self.name)
     }
 }
 

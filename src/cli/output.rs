@@ -7,6 +7,7 @@ use anyhow::Result;
 use owo_colors::{OwoColorize, Style};
 use serde::Serialize;
 
+pub(crate) use crate::conversation::counted;
 use crate::terminal::printable;
 
 /// A line of a result, on stdout.
@@ -94,10 +95,6 @@ fn paint(text: &str, style: Style, stream: &impl IsTerminal) -> String {
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn local_time(at: jiff::Timestamp) -> String {

@@ -10,7 +10,7 @@ use super::context::{Commands, prompt_from};
 use super::options::{Format, participant_name};
 use super::output;
 use crate::host::Host;
-use crate::panes::{self, Address, Key, Layout};
+use crate::panes::{Address, Key, Layout};
 use crate::session::CallContext;
 use crate::team::{self, Spawn, Spawned};
 
@@ -88,15 +88,8 @@ pub struct CloseArgs {
 
 pub fn spawn(host: &Host, args: SpawnArgs) -> Result<()> {
     let prompt = (!args.prompt.is_empty()).then(|| prompt_from(&args.prompt)).transpose()?;
-    let request = Spawn {
-        active: host.named(args.active.as_deref())?,
-        name: args.name.as_deref(),
-        prompt: prompt.as_deref(),
-        wants_worktree: args.worktree,
-        splits: args.split,
-        layout: args.layout,
-        panes: panes::Options { server: args.server, start_server: args.start_server },
-    };
+    let SpawnArgs { active, name, worktree, split, layout, server, start_server, .. } = args;
+    let request = Spawn { prompt, active, name, worktree, split, layout, server, start_server };
     let spawned = team::spawn(host, &request, CallContext::SILENT)?;
     spawned.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
@@ -137,7 +130,7 @@ pub fn wait(commands: &Commands, args: &WaitArgs) -> Result<u8> {
     }
     for session in &sessions {
         let state = match waited.needs_person.iter().find(|stalled| stalled.id == session.id) {
-            Some(stalled) => format!("needs a person: {}", stalled.reason.in_words()),
+            Some(stalled) => format!("needs a person: {}", stalled.reason),
             None if waited.idle.contains(&session.id) => "idle".to_owned(),
             None => "working".to_owned(),
         };

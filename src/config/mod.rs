@@ -2,6 +2,7 @@
 
 mod switch_key;
 
+use crate::platform::user_file::line_at;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -157,8 +158,7 @@ impl ConfigFile<'_> {
 
     fn at(&self, key: &[&str]) -> String {
         let start = self.item(key).and_then(Item::span).map_or(0, |span| span.start);
-        let line =
-            self.document.raw().bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+        let line = line_at(self.document.raw(), start);
         format!("{}:{line}: `{}`", self.path.display(), key.join("."))
     }
 

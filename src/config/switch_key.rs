@@ -1,15 +1,16 @@
 //! The key that switches harnesses, as the user names it.
 
-use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
 
 const ACCEPTED: &str = r"use ctrl- with a letter or one of ] \ ^ _ space, or f1 to f12";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub enum SwitchKey {
+    #[display("ctrl-{}", _0.to_string().replace(' ', "space"))]
     Ctrl(char),
+    #[display("f{_0}")]
     Function(u8),
 }
 
@@ -43,15 +44,5 @@ impl FromStr for SwitchKey {
             _ => bail!("{text:?} cannot be the key that switches: {ACCEPTED}"),
         };
         bail!("{text:?} {taken_for}, so it cannot be the key that switches: {ACCEPTED}")
-    }
-}
-
-impl fmt::Display for SwitchKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ctrl(' ') => formatter.write_str("ctrl-space"),
-            Self::Ctrl(key) => write!(formatter, "ctrl-{key}"),
-            Self::Function(number) => write!(formatter, "f{number}"),
-        }
     }
 }

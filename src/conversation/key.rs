@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// A 60-bit hash of a native identity: it fits in a UUID and in an SQLite integer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{_0:015x}")]
 pub struct Key(i64);
 
 const MINTED_PREFIX: &str = "7a6d";
@@ -52,12 +53,6 @@ impl Key {
             return None;
         }
         Self::parse(&[uuid.get(20..23)?, uuid.get(24..)?].concat())
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:015x}", self.0)
     }
 }
 

@@ -157,6 +157,10 @@ pub(crate) fn cut_middle(text: &mut String, bytes: usize, remark: &str) {
     }
 }
 
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::conversation::headline;
+use crate::harness::Program;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session;
@@ -42,9 +43,13 @@ impl Check {
         Self { name: name.into(), status, detail: detail.into() }
     }
 
+    pub fn ok(name: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self::new(name, Verdict::Ok, detail)
+    }
+
     pub fn of(name: impl Into<String>, result: Result<String>) -> Self {
         match result {
-            Ok(detail) => Self::new(name, Verdict::Ok, detail),
+            Ok(detail) => Self::ok(name, detail),
             Err(error) => Self::new(name, Verdict::Failed, format!("{error:#}")),
         }
     }
@@ -59,38 +64,23 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     checks.extend(host.participants().into_iter().map(|participant| program(host, participant)));
     let absences = session::absences(host, session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
-    checks
-        .extend(session::ensure_enough(host).err().map(|error| Check::of("harnesses", Err(error))));
+    checks.extend(session::ensure_enough(host).err().map(|why| Check::of("harnesses", Err(why))));
     let Some(session) = session else {
-        let lost = |id| {
-            Check::new(
-                format!("session {id}"),
-                Verdict::Failed,
-                "the database has lost it; `tandem doctor --repair` recovers it",
-            )
-        };
+        let advice = "the database has lost it; `tandem doctor --repair` recovers it";
+        let lost = |id| Check::new(format!("session {id}"), Verdict::Failed, advice);
         checks.extend(recovery::lost_here(host)?.into_iter().map(lost));
         return Ok(checks);
     };
     if !session.cwd.is_dir() {
-        checks.push(Check::new(
-            "project",
-            Verdict::Failed,
-            format!("{} is gone", session.cwd.display()),
-        ));
+        let detail = format!("{} is gone", session.cwd.display());
+        checks.push(Check::new("project", Verdict::Failed, detail));
     }
-    checks.extend(
-        host.participants()
-            .into_iter()
-            .map(|participant| examine_replica(host, session, participant)),
-    );
-    checks.push(match host.store.quarantine_count(&session.id)? {
-        0 => Check::new("quarantine", Verdict::Ok, "empty"),
-        count => Check::new(
-            "quarantine",
-            Verdict::Warning,
-            format!("{count} record(s); see `tandem quarantine`"),
-        ),
+    checks.extend(host.participants().into_iter().map(|it| examine_replica(host, session, it)));
+    let count = host.store.quarantine_count(&session.id)?;
+    let advice = format!("{count} record(s); see `tandem quarantine`");
+    checks.push(match count {
+        0 => Check::ok("quarantine", "empty"),
+        _ => Check::new("quarantine", Verdict::Warning, advice),
     });
     Ok(checks)
 }
@@ -119,32 +109,24 @@ fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
             let is_full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM;
             if is_full { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
         });
-        let advice = || {
-            format!(
-                "cannot write to {}; free some space, and check its permissions",
-                folder.display()
-            )
-        };
-        Some(Check::of("disk", Err(written.with_context(advice).err()?)))
+        let path = folder.display();
+        let advice = format!("cannot write to {path}; free some space, and check its permissions");
+        Some(Check::of("disk", Err(written.context(advice).err()?)))
     };
     Ok(folders.filter_map(try_writing).collect())
 }
 
 fn program(host: &Host, participant: Participant) -> Check {
-    let found = host
-        .program(participant)
-        .and_then(|program| Ok((host.version_warning(participant, &program)?, program)));
-    match found {
-        Ok((Some(warning), _)) => Check::new(participant.name(), Verdict::Warning, warning),
-        found => Check::of(
-            participant.name(),
-            found.map(|(_, program)| {
-                let version =
-                    program.version.map(|version| version.to_string()).unwrap_or_default();
-                format!("{version} at {}", program.path.display())
-            }),
-        ),
-    }
+    let check = |program: Program| {
+        if let Some(warning) = host.version_warning(participant, &program)? {
+            return Ok(Check::new(participant.name(), Verdict::Warning, warning));
+        }
+        let version = program.version.map(|version| version.to_string()).unwrap_or_default();
+        Ok(Check::ok(participant.name(), format!("{version} at {}", program.path.display())))
+    };
+    host.program(participant)
+        .and_then(check)
+        .unwrap_or_else(|why| Check::of(participant.name(), Err(why)))
 }
 
 /// One small call to each harness's real model.

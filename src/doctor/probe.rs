@@ -85,25 +85,24 @@ fn first_prompt(participant: Participant) -> String {
 fn check_history(history: &[Step], reader: Participant, author: Participant) -> Result<()> {
     let script_of = |it: Participant| it.spec().sandbox.map(|sandbox| (sandbox.tool_script)());
     let (own, theirs) = script_of(reader).zip(script_of(author)).context("there is no script")?;
-    let once = |what: &str, matches: &dyn Fn(&Step) -> bool| {
-        let count = history.iter().filter(|step| matches(step)).count();
+    let (mut found, name) = (Vec::new(), author.harness);
+    for step in history {
+        let call = |tool: &str, input: &str| matches!(step, Step::Call { name, input: given } if name == tool && given.contains(input));
+        found.push(match step {
+            Step::User { text } if text.contains(&first_prompt(author)) => "prompt",
+            Step::Assistant { text } if text.contains(theirs.answer) => "answer",
+            Step::Result { text, .. } if text.contains(&format!("{name}-ran-42")) => {
+                "command output"
+            }
+            _ if call(own.shell_tool, &format!("echo {name}-ran")) => "command",
+            _ if call(own.edit_tool, &format!("edited by {name}")) => "edit",
+            _ => continue,
+        });
+    }
+    let calls = ["command", "edit"].into_iter().filter(|_| reader != author);
+    for what in ["prompt", "answer", "command output"].into_iter().chain(calls) {
+        let count = found.iter().filter(|&&step| step == what).count();
         ensure!(count == 1, "{reader}'s model received {author}'s {what} {count} times, not once");
-        Ok(())
-    };
-    let prompt = first_prompt(author);
-    once("prompt", &|step| matches!(step, Step::User { text } if text.contains(&prompt)))?;
-    once(
-        "answer",
-        &|step| matches!(step, Step::Assistant { text } if text.contains(theirs.answer)),
-    )?;
-    once(
-        "command output",
-        &|step| matches!(step, Step::Result { text, .. } if text.contains(theirs.command_output)),
-    )?;
-    if reader != author {
-        let is_call = |step: &Step, tool: &str, part: &str| matches!(step, Step::Call { name, input } if name == tool && input.contains(part));
-        once("command", &|step| is_call(step, own.shell_tool, theirs.command))?;
-        once("edit", &|step| is_call(step, own.edit_tool, theirs.edited_line))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::{Check, Verdict};
+use super::Check;
 use crate::harness::{Decoded, Native};
 use crate::host::{Host, database_path};
 use crate::participant::Participant;
@@ -39,9 +39,8 @@ pub fn set_aside_if_corrupt(env: &Environment) -> Result<Option<Check>> {
                 .with_context(|| format!("cannot move {} aside", with_suffix(&path).display()))?;
         }
     }
-    Ok(Some(Check::new(
+    Ok(Some(Check::ok(
         "database repair",
-        Verdict::Ok,
         format!("the damaged one is kept as {}", aside.display()),
     )))
 }

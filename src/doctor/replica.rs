@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Check, Verdict};
+use super::Check;
 use crate::conversation::Key;
 use crate::harness::{Change, Decoded, Location};
 use crate::host::Host;
@@ -51,7 +51,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
             "rebuilt from the journal, because {}; the old one is untouched",
             to.rebuilt_because?
         );
-        Some(Check::new(format!("{} repair", to.participant), Verdict::Ok, detail))
+        Some(Check::ok(format!("{} repair", to.participant), detail))
     });
     let failed = failures
         .into_iter()
@@ -126,7 +126,7 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
         );
     }
     // A running harness may be in the middle of a line.
-    let is_torn = transcript.is_torn() && sync::holder(host, replica).is_none();
+    let is_torn = transcript.end().is_torn && sync::holder(host, replica).is_none();
     let faults = [
         corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
         sync::wide_images::fault(replica)?.map(str::to_owned),

@@ -42,6 +42,10 @@ impl Cause {
 }
 
 impl Failure {
+    pub fn new(message: &str, cause: Cause, at: Option<Timestamp>) -> Self {
+        Self { message: message.to_owned(), cause, at, resets_at: None, model: None }
+    }
+
     /// Whether the next turn would fail too, while another provider's need not.
     pub fn is_lasting(&self) -> bool {
         self.cause != Cause::Request

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde_json::{Map, Value};
 
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
@@ -19,14 +20,10 @@ pub trait McpConfig {
     fn objection(&self, name: &str, transport: &Transport) -> Option<String>;
 
     /// The file's text with one more server, and every other byte as it was.
-    fn with_server(
-        &self,
-        file: &UserFile,
-        text: &str,
-        name: &str,
-        transport: &Transport,
-    ) -> Result<String>;
+    fn with_server(&self, file: &UserFile, text: &str, server: Named) -> Result<String>;
 }
+
+pub type Named<'a> = (&'a str, &'a Transport);
 
 pub struct McpServer {
     pub name: String,
@@ -54,9 +51,47 @@ pub enum Setting {
     BearerVariable(String),
 }
 
+impl McpServer {
+    /// From an `entry` in JSON, of whose settings only some are carried or can be done without.
+    pub fn of_json(
+        name: &str,
+        entry: &Value,
+        transport: Result<Transport, &str>,
+        is_disabled: bool,
+        [carried, dispensable]: [&[&str]; 2],
+    ) -> Self {
+        let keys = entry.as_object().into_iter().flat_map(Map::keys).cloned();
+        let (left_out, unknown): (Vec<_>, Vec<_>) = keys
+            .filter(|key| !carried.contains(&&**key))
+            .partition(|key| dispensable.contains(&&**key));
+        let disabled = is_disabled.then(|| DISABLED.to_owned());
+        let restriction = disabled.or(unknown.first().map(|key| unknown_setting(key)));
+        Self {
+            name: name.to_owned(),
+            transport: transport.map_err(str::to_owned),
+            restriction,
+            left_out,
+        }
+    }
+}
+
 impl Setting {
+    /// Reads variables, or with `are_headers` headers.
+    pub fn parse_all(
+        texts: BTreeMap<String, String>,
+        variable: (&str, &str),
+        are_headers: bool,
+    ) -> BTreeMap<String, Self> {
+        let parse = |(key, text): (String, String)| {
+            let is_authorization = are_headers && key.eq_ignore_ascii_case("authorization");
+            let key = if is_authorization { "Authorization".to_owned() } else { key };
+            (key, Self::parse(text, variable))
+        };
+        texts.into_iter().map(parse).collect()
+    }
+
     /// Reads a text in which a variable's name stands between `open` and `close`.
-    pub fn parse(text: String, (open, close): (&str, &str)) -> Self {
+    fn parse(text: String, (open, close): (&str, &str)) -> Self {
         let variable = |text: &str| {
             let name = text.strip_prefix(open)?.strip_suffix(close)?;
             let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -40,6 +40,7 @@ use crate::platform::{entries, processes};
 pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use flags::Flags;
 pub use instructions::{ForeignFile, Instructions, project_folders};
+pub use jsonl::Line;
 pub use limits::*;
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};

@@ -6,20 +6,12 @@ use super::{Failure, Native};
 
 pub struct Launched {
     pub command: Command,
-    pub start_monitors: StartMonitors,
+    /// Only an interface is watched.
+    pub start_monitors: Option<StartMonitors>,
 }
 
 /// Given the id of the command's process, starts to watch the interface in it or a descendant.
 pub type StartMonitors = Box<dyn FnOnce(u32) -> (Box<dyn Monitor>, Box<dyn Tracker>)>;
-
-impl Launched {
-    pub(super) fn unmonitored(command: Command) -> Self {
-        Self {
-            command,
-            start_monitors: Box::new(|_| (Box::new(Unmonitored), Box::new(Unmonitored))),
-        }
-    }
-}
 
 /// What a running harness says that it is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,11 +38,6 @@ pub trait Monitor: Send {
 
     /// `None` leaves it to the transcript.
     fn said(&mut self) -> Option<Reported>;
-
-    /// The keys that empty the composer, if a prompt that is stopped early goes back into it.
-    fn keys_after_withdrawal(&self) -> Option<&'static str> {
-        None
-    }
 
     /// Whether Esc Esc empties its composer, as it is set up now.
     fn clears_on_double_escape(&self) -> bool {
@@ -80,11 +67,6 @@ pub trait Monitor: Send {
     /// Takes back what [`Monitor::compose`] has put there.
     fn empty_composer(&mut self) {}
 
-    /// Whether it moves a long MCP call to the background, and goes on when that has its result.
-    fn awaits_calls_when_idle(&self) -> bool {
-        false
-    }
-
     /// What has gone wrong that its screen does not show. Each is told once.
     fn take_trouble(&mut self) -> Option<String> {
         None
@@ -99,18 +81,4 @@ pub trait Monitor: Send {
 pub trait Tracker: Send {
     /// The native session now in use, when that is known.
     fn current(&mut self) -> Option<Native>;
-}
-
-struct Unmonitored;
-
-impl Monitor for Unmonitored {
-    fn said(&mut self) -> Option<Reported> {
-        None
-    }
-}
-
-impl Tracker for Unmonitored {
-    fn current(&mut self) -> Option<Native> {
-        None
-    }
 }

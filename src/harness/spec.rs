@@ -77,6 +77,10 @@ pub struct Interface {
     pub time_to_first_turn: Duration,
     /// Ctrl-P opens a menu, and does not recall the previous prompt.
     pub has_palette: bool,
+    /// The keys that empty the composer, if a prompt that is stopped early goes back into it.
+    pub keys_after_withdrawal: Option<&'static str>,
+    /// It moves a long MCP call to the background, and goes on when that has its result.
+    pub awaits_calls_when_idle: bool,
     /// What it prints only because of the arguments that tandem adds.
     pub noise: Option<Noise>,
 }
@@ -88,17 +92,14 @@ pub struct Sandboxing {
     pub tool_script: fn() -> ToolScript,
 }
 
-/// A scripted turn that runs a command, creates a file and edits it with the harness's own tools.
+/// A scripted turn with the tools of the harness NAME. It runs `echo NAME-ran`, which prints
+/// `NAME-ran-42`, creates a file, and edits it to say `edited by NAME`.
 pub struct ToolScript {
     /// Whom the script is for, as in its name: the harness's API, or its model in the sandbox.
     pub audience: &'static str,
     pub script: Value,
     pub answer: &'static str,
-    /// A part of its first command, and what that prints.
-    pub command: &'static str,
-    pub command_output: &'static str,
-    /// The line that the edit adds.
-    pub edited_line: &'static str,
+
     /// The tools by which this harness's model should see another's command and edit.
     pub shell_tool: &'static str,
     pub edit_tool: &'static str,
@@ -110,6 +111,8 @@ impl Interface {
         time_to_start: Duration::from_secs(30),
         time_to_first_turn: Duration::from_secs(2),
         has_palette: false,
+        keys_after_withdrawal: None,
+        awaits_calls_when_idle: false,
         noise: None,
     };
 }

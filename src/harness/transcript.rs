@@ -31,17 +31,7 @@ pub trait Transcript: Send {
 
     fn turn(&self) -> &Turn;
 
-    /// The id of a native session that the harness has moved the conversation to.
-    fn continued_in(&self) -> Option<&str>;
-
-    /// Whether it needs a closing record before it is resumed, even with nothing else to deliver.
-    fn awaits_turn_end(&self) -> bool;
-
-    /// Whether it ends in half a record.
-    fn is_torn(&self) -> bool;
-
-    /// Why nothing can be appended, if that is so.
-    fn obstacle(&self) -> Option<String>;
+    fn end(&self) -> End;
 
     /// Whether a delivery can take the conversation back to `anchor`.
     fn can_rewind_to(&self, anchor: &str) -> bool;
@@ -64,6 +54,19 @@ pub trait Transcript: Send {
 
     /// The position and the decoder's state, opaque to the engine.
     fn save(&self) -> Result<String>;
+}
+
+/// What matters of a transcript's end to whoever would add to it.
+#[derive(Default)]
+pub struct End {
+    /// The id of a native session that the harness has moved the conversation to.
+    pub continued_in: Option<String>,
+    /// It needs a closing record before it is resumed, even with nothing else to deliver.
+    pub awaits_turn_end: bool,
+    /// It is half a record.
+    pub is_torn: bool,
+    /// Why nothing can be appended, if that is so.
+    pub obstacle: Option<&'static str>,
 }
 
 impl dyn Transcript {

@@ -78,9 +78,11 @@ pub fn list(host: &Host, kind: Kind, query: &Query) -> Result<Page<Item>> {
     let mut page = match kind {
         Kind::TandemSessions => tandem_sessions(host, query),
         Kind::Servers => servers(host, query),
-        Kind::TmuxSessions => on_server(host, query, |row| [&row.session.id], session_fields),
+        Kind::TmuxSessions => {
+            on_server(host, query, |row| [&row.session.id], |row| json!(row.session))
+        }
         Kind::Windows => {
-            on_server(host, query, |row| [&row.session.id, &row.window.id], window_fields)
+            on_server(host, query, |row| [&row.session.id, &row.window.id], |row| json!(row.window))
         }
         Kind::Panes => on_server(host, query, |row| [&row.session.id, &row.pane.id], pane_fields),
     }?;
@@ -182,29 +184,6 @@ fn server_fields(server: &Server) -> Value {
         "pid": snapshot.as_ref().map(|snapshot| snapshot.pid),
         "sessions": snapshot.as_ref().map(sessions),
         "problem": problem,
-    })
-}
-
-fn session_fields(Row { session, .. }: &Row) -> Value {
-    json!({
-        "id": session.id,
-        "name": session.name,
-        "windows": session.windows,
-        "is_attached": session.is_attached,
-        "created_at": session.created_at,
-    })
-}
-
-fn window_fields(Row { session, window, .. }: &Row) -> Value {
-    json!({
-        "id": window.id,
-        "session_id": session.id,
-        "name": window.name,
-        "index": window.index,
-        "panes": window.panes,
-        "is_active": window.is_active,
-        "columns": window.columns,
-        "rows": window.rows,
     })
 }
 

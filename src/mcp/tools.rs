@@ -14,7 +14,6 @@ use crate::config::Config;
 use crate::harness::{self, Caller};
 use crate::host::{self, Host};
 use crate::location;
-use crate::panes::{self, Layout};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session::consult::{self, Question};
@@ -201,38 +200,8 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
     Ok(json!(history::excerpts(call.host, &session, &query, args.offset, args.limit)?))
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct SpawnWorker {
-    /// Its first prompt.
-    prompt: Option<String>,
-    /// The harness to start in, such as "claude" or "codex".
-    active: Option<String>,
-    /// A name to use in place of its id.
-    name: Option<String>,
-    /// Work in a new git worktree, on a new branch from HEAD.
-    worktree: bool,
-    /// Split your own pane, instead of opening a window.
-    split: bool,
-    /// Split your own pane, and arrange the window like this.
-    layout: Option<Layout>,
-    /// The tmux server: a socket's path, or a name as for `tmux -L`.
-    server: Option<String>,
-    /// Start the tmux server if it is not running. Only if the user has asked for that.
-    start_server: bool,
-}
-
-fn spawn(call: &Call, args: SpawnWorker) -> Result<team::Spawned> {
+fn spawn(call: &Call, request: Spawn) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
-    let request = Spawn {
-        active: call.host.named(args.active.as_deref())?,
-        name: args.name.as_deref(),
-        prompt: args.prompt.as_deref(),
-        wants_worktree: args.worktree,
-        splits: args.split,
-        layout: args.layout,
-        panes: panes::Options { server: args.server, start_server: args.start_server },
-    };
     team::spawn(call.host, &request, call.context)
 }
 

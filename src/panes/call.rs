@@ -1,6 +1,5 @@
 //! Runs tmux or osascript under a time limit.
 
-use std::fmt;
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -9,16 +8,8 @@ use anyhow::{Context, Result};
 use process_control::{ChildExt, Control};
 
 /// The program ran and failed, with these words.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 struct Refusal(String);
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 /// Whether the program failed with one of these phrases.
 pub fn says(error: &anyhow::Error, phrases: &[&str]) -> bool {
@@ -43,7 +34,7 @@ pub fn call(mut command: Command, input: &str, limit: Duration, advice: &str) ->
     // tmux exits with 0 when it cannot make its socket.
     if !output.status.success() || (output.stdout.is_empty() && complaint.starts_with("error ")) {
         let words = if complaint.is_empty() { output.status.to_string() } else { complaint };
-        return Err(Refusal(words).into());
+        return Err(anyhow::Error::msg(Refusal(words)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -2,18 +2,23 @@
 
 use anyhow::{Result, bail};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// As a string, it is tmux's name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 pub enum Key {
     Enter,
     Escape,
     Tab,
+    #[strum(serialize = "BSpace")]
     Backspace,
     Up,
     Down,
     Right,
     Left,
+    #[strum(serialize = "C-c")]
     CtrlC,
+    #[strum(serialize = "C-d")]
     CtrlD,
+    #[strum(serialize = "C-u")]
     CtrlU,
 }
 

@@ -56,22 +56,15 @@ pub enum Address {
     Iterm2,
 }
 
-#[derive(Clone, Default)]
-pub struct Options {
-    /// The tmux server: a socket's path, or a name as for `tmux -L`.
-    pub server: Option<String>,
-    /// Start the tmux server if it is not running.
-    pub start_server: bool,
-}
-
-/// The backend that the options name, else the configuration, else the environment.
+/// That of a named tmux `server`, else the configuration's, else the environment's.
 pub fn choose(
     env: &Environment,
     config: &TeamConfig,
-    options: &Options,
+    server: Option<&str>,
+    start_server: bool,
 ) -> Result<Box<dyn Backend>> {
     let is_iterm2 = match config.backend {
-        _ if options.server.is_some() => false,
+        _ if server.is_some() => false,
         Some(backend) => backend == BackendKind::Iterm2,
         // tmux inside iTerm2 inherits iTerm2's variables.
         None => {
@@ -83,8 +76,8 @@ pub fn choose(
     if is_iterm2 {
         return Ok(Box::new(Iterm2::new(env)));
     }
-    let server = Server::select(env, config, options.server.as_deref())?;
-    Ok(Box::new(Tmux::new(server, options.start_server || config.start_server)))
+    let server = Server::select(env, config, server)?;
+    Ok(Box::new(Tmux::new(server, start_server || config.start_server)))
 }
 
 /// The backend at a stored address. It never starts a server.
@@ -122,10 +115,9 @@ mod tests {
             variables.iter().for_each(|(name, value)| env.set(name, value));
             let tmux_server = configured.map(str::to_owned);
             let config = TeamConfig { backend, tmux_server, ..TeamConfig::default() };
-            let options = Options { server: explicit.map(str::to_owned), start_server: false };
             let expected =
                 socket.map_or(Address::Iterm2, |name| Address::Tmux { server: root.join(name) });
-            assert_eq!(choose(&env, &config, &options).unwrap().address(), expected);
+            assert_eq!(choose(&env, &config, explicit, false).unwrap().address(), expected);
         }
     }
 

@@ -15,8 +15,8 @@ impl Separator {
     }
 
     /// One row. A last separator keeps the line end that follows out of the last value.
-    pub fn row(&self, values: &[&str]) -> String {
-        format!("{0}{1}{0}", self.0, values.join(&self.0))
+    pub fn row(&self, values: &[impl std::borrow::Borrow<str>]) -> String {
+        format!("{0}{1}{0}", self.0, values.join(self.as_str()))
     }
 
     /// What was printed before the first row, and the rows.

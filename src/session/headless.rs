@@ -1,6 +1,5 @@
 //! Running a harness for one prompt: its streams, its answer, and scratch replicas to run it on.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::process::Command;
@@ -17,31 +16,16 @@ use crate::sync::{self, Goal, Lease, Targets, Watched};
 use crate::terminal::Ended;
 
 /// The provider ended the turn.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("{participant} did not answer: {failure}")]
 pub struct Unanswered {
     pub participant: Participant,
     pub failure: Failure,
 }
 
-impl fmt::Display for Unanswered {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} did not answer: {}", self.participant, self.failure)
-    }
-}
-
-impl std::error::Error for Unanswered {}
-
 /// The harness ended for a reason of its own.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 pub struct Crashed(String);
-
-impl fmt::Display for Crashed {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Crashed {}
 
 /// What the harness left behind.
 pub struct Output {
@@ -95,22 +79,22 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
             let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
-            Err(Unanswered { participant, failure: Failure { message, ..limit.clone() } }.into())
+            bail!(Unanswered { participant, failure: Failure { message, ..limit.clone() } })
         }
         (0, _) => Ok(output.stdout.clone()),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
             host.limits(participant).note_failure(&failure)?;
-            Err(Unanswered { participant, failure }.into())
+            bail!(Unanswered { participant, failure })
         }
         (_, Turn::Failed(failure)) => {
-            Err(Unanswered { participant, failure: failure.clone() }.into())
+            bail!(Unanswered { participant, failure: failure.clone() })
         }
         (code, _) => {
             let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
             let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
             // A harness may have repeated the whole prompt.
             cut_middle(&mut last_words, 2000, "this is how its output ended");
-            Err(Crashed(format!("{participant} ended with exit code {code}\n{last_words}")).into())
+            bail!(Crashed(format!("{participant} ended with exit code {code}\n{last_words}")))
         }
     }
 }

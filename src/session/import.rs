@@ -109,10 +109,7 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
 fn return_to(host: &Host, known: &Replica) -> Result<Session> {
     let session = host.store.session(&known.session)?;
     if session.conversation != known.conversation {
-        let is_running = host
-            .candidates()
-            .into_iter()
-            .any(|participant| sync::Lease::is_taken(host, &session.id, participant));
+        let is_running = sync::Lease::is_any_taken(host, &session.id);
         ensure!(
             !is_running,
             "that is an earlier conversation of session {}; leave its harness first",

@@ -179,11 +179,8 @@ fn claim(
         let goal = Goal::entering(Targets::One(participant));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
             report.take_failure(participant).map_or(Ok(()), Err)?;
-            let conversation = host.store.session(&session.id)?.conversation;
-            let replica = host
-                .store
-                .current_replica(conversation, participant)?
-                .context("the replica has gone")?;
+            let replica =
+                host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
             let holder = sync::holder(host, &replica).map(|holder| holder.who);
             if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
                 return Ok(Err(who));

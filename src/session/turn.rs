@@ -110,11 +110,8 @@ fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<Tu
         let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request, &tools)?;
         sync::sync(host, &session.id, Goal::reading())?;
         tools.tell(host);
-        let conversation = host.store.session(&session.id)?.conversation;
-        let replica = host
-            .store
-            .current_replica(conversation, participant)?
-            .context("the replica has gone")?;
+        let replica =
+            host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
         (answer(host, &replica, &output), output.ended)
     };
     host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;

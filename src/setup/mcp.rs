@@ -86,7 +86,7 @@ fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Resu
         let side = sides.iter().find(|side| side.participant == participant && !due.is_empty());
         let Some(Side { config, file, .. }) = side else { return Ok(()) };
         let text = due.iter().try_fold(file.text().to_owned(), |text, addition| {
-            config.with_server(file, &text, &addition.route.name, &addition.transport)
+            config.with_server(file, &text, (&addition.route.name, &addition.transport))
         })?;
         file.path.parent().map(private::create_folder).transpose()?;
         if file.replace(&text, 0o600)? {

@@ -171,6 +171,11 @@ impl Store {
             .find(|replica| replica.participant == participant))
     }
 
+    /// The participant's current replica in the conversation that the session is in now.
+    pub fn replica_in(&self, session: &str, participant: Participant) -> Result<Option<Replica>> {
+        self.current_replica(self.session(session)?.conversation, participant)
+    }
+
     /// The current replicas, and those that were replaced without the user's asking: a turn that
     /// the user still takes in one of these belongs to the conversation.
     pub fn replicas_to_read(&self, conversation: ConversationId) -> Result<Vec<Replica>> {

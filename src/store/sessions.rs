@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
 use super::{ConversationId, FromRow, Store, now, path_text, time};
 use crate::participant::Participant;
@@ -24,18 +25,7 @@ pub struct Session {
     pub synced_at: Option<Timestamp>,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::Display,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, EnumString, Display)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum SessionKind {

@@ -68,7 +68,9 @@ fn weigh(model: &Model, set: Option<u64>, context: &Context, backlog: &Backlog) 
     let share = (room / (images + LATER_IMAGES)).clamp(LEAST_IMAGE_BYTES, images::MAX_BYTES as u64);
     let image_bytes: u64 = backlog.image_bytes.iter().map(|&bytes| bytes.min(share)).sum();
     let more = Load { bytes: backlog.other_bytes + image_bytes, images, items: backlog.items };
-    let cut_to = match load.crosses(more, model.request) {
+    // A budget of more text than a request can hold says never to cut for text.
+    let is_exempt = images == 0 && set > Some(model.request.bytes);
+    let cut_to = match !is_exempt && load.crosses(more, model.request) {
         true => Some(budget.min(REQUEST_BUDGET)),
         false => is_too_long.then_some(budget),
     };

@@ -137,7 +137,8 @@ impl Run<'_> {
         if let Some(damage) = replica.state.fault() {
             return Ok(Some(Need::Rebuild(damage.to_owned())));
         }
-        let obstacle = transcript.obstacle().or_else(|| self.refusal(session, replica));
+        let obstacle =
+            transcript.end().obstacle.map(str::to_owned).or_else(|| self.refusal(session, replica));
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
@@ -158,7 +159,9 @@ impl Run<'_> {
             store.save_replica(replica)?;
         }
         if obstacle.is_some()
-            || (pending.is_empty() && !wants_note && !(ends_turn && transcript.awaits_turn_end()))
+            || (pending.is_empty()
+                && !wants_note
+                && !(ends_turn && transcript.end().awaits_turn_end))
         {
             return Ok(None);
         }

@@ -44,14 +44,14 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
 
 /// Follows a harness that has itself moved the conversation on, and says whether it had.
 pub fn continuation(host: &Host, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
-    let Some(id) = transcript.continued_in().filter(|_| replica.state.is_current()) else {
+    let Some(id) = transcript.end().continued_in.filter(|_| replica.state.is_current()) else {
         return Ok(false);
     };
-    let is_new = host.store.replica_with_native_id(id)?.is_none();
-    let Some(found) = replica.participant.locate(id, None).filter(|_| is_new) else {
+    let is_new = host.store.replica_with_native_id(&id)?.is_none();
+    let Some(found) = replica.participant.locate(&id, None).filter(|_| is_new) else {
         return Ok(false);
     };
-    let native = Native { id: id.to_owned(), path: found.into_path() };
+    let native = Native { id, path: found.into_path() };
     succeed(&host.store, replica.conversation, replica.participant, &native).map(|_| true)
 }
 

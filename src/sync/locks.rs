@@ -85,6 +85,10 @@ impl Lease {
         Self::is_named_taken(host, &lease_name(session, participant))
     }
 
+    pub fn is_any_taken(host: &Host, session: &str) -> bool {
+        host.candidates().into_iter().any(|participant| Self::is_taken(host, session, participant))
+    }
+
     pub fn is_named_taken(host: &Host, name: &str) -> bool {
         File::open(path(host, name))
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))

@@ -179,8 +179,7 @@ pub fn note_model(
     window: u64,
 ) -> Result<()> {
     let _lock = SessionLock::take(host, session)?;
-    let conversation = host.store.session(session)?.conversation;
-    let Some(mut replica) = host.store.current_replica(conversation, participant)? else {
+    let Some(mut replica) = host.store.replica_in(session, participant)? else {
         return Ok(());
     };
     (replica.context.model, replica.context.window) =

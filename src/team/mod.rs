@@ -58,7 +58,7 @@ fn find_pane(host: &Host, session: &Session) -> Result<Option<(Box<dyn Backend>,
     let backend = match host.store.workplace::<Workplace>(&session.id)? {
         Some(workplace) => panes::reopen(&host.env, &workplace.address),
         // The database was rebuilt, which leaves the marker to go by.
-        None => panes::choose(&host.env, &host.config.team, &panes::Options::default())?,
+        None => panes::choose(&host.env, &host.config.team, None, false)?,
     };
     Ok(backend.find(&marker(session))?.map(|pane| (backend, pane)))
 }
@@ -129,8 +129,7 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     if let Some((backend, pane)) = &found {
         backend.close(pane)?;
     }
-    let is_running =
-        || host.candidates().into_iter().any(|participant| Lease::is_taken(host, id, participant));
+    let is_running = || Lease::is_any_taken(host, id);
     let deadline = Instant::now() + TIME_TO_QUIT;
     while found.is_some() && is_running() && Instant::now() < deadline {
         context.pause()?;

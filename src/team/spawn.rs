@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::worktree::Worktree;
 use super::{Workplace, check_prompt, marker};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
-use crate::participant::Participant;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::session::control::{self, Request, Running};
@@ -33,15 +33,25 @@ const OF_THE_PANE: [&str; 9] = [
     "WEZTERM_",
 ];
 
-pub struct Spawn<'a> {
-    pub active: Option<Participant>,
-    pub name: Option<&'a str>,
-    pub prompt: Option<&'a str>,
-    pub wants_worktree: bool,
-    /// Beside the caller, and not in a window of its own. A layout implies this.
-    pub splits: bool,
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Spawn {
+    /// Its first prompt.
+    pub prompt: Option<String>,
+    /// The harness to start in, such as "claude" or "codex".
+    pub active: Option<String>,
+    /// A name to use in place of its id.
+    pub name: Option<String>,
+    /// Work in a new git worktree, on a new branch from HEAD.
+    pub worktree: bool,
+    /// Split your own pane, instead of opening a window.
+    pub split: bool,
+    /// Split your own pane, and arrange the window like this.
     pub layout: Option<Layout>,
-    pub panes: panes::Options,
+    /// The tmux server: a socket's path, or a name as for `tmux -L`.
+    pub server: Option<String>,
+    /// Start the tmux server if it is not running. Only if the user has asked for that.
+    pub start_server: bool,
 }
 
 #[derive(Serialize)]
@@ -65,24 +75,26 @@ struct Handover {
 
 /// Returns once the worker runs and has the prompt in its queue.
 pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawned> {
-    let active = request.active.map_or_else(|| session::first_participant(host), Ok)?;
-    let prompt = request.prompt.map(|text| check_prompt(active, text)).transpose()?;
+    let active = host
+        .named(request.active.as_deref())?
+        .map_or_else(|| session::first_participant(host), Ok)?;
+    let prompt = request.prompt.as_deref().map(|text| check_prompt(active, text)).transpose()?;
     let mut warnings = session::check_programs(host, &[active])?;
-    let backend = panes::choose(&host.env, &host.config.team, &request.panes)?;
-    let (worktree, cwd) = match request.wants_worktree {
-        true => Worktree::add(&host.env, request.name).map(|(tree, cwd)| (Some(tree), cwd))?,
+    let (name, server) = (request.name.as_deref(), request.server.as_deref());
+    let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;
+    let (worktree, cwd) = match request.worktree {
+        true => Worktree::add(&host.env, name).map(|(tree, cwd)| (Some(tree), cwd))?,
         false => (None, host.env.cwd.clone()),
     };
     let workplace = Workplace { address: backend.address(), worktree };
     let mut created = None;
-    let started =
-        session::start(host, active, request.name, SessionKind::Worker, &cwd, |session| {
-            host.store.set_workplace(&session.id, &workplace)?;
-            let goal = Goal::to(Targets::One(active));
-            sync::sync(host, &session.id, goal)?.complete_for(active)?;
-            created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
-            Ok(())
-        });
+    let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
+        host.store.set_workplace(&session.id, &workplace)?;
+        let goal = Goal::to(Targets::One(active));
+        sync::sync(host, &session.id, goal)?.complete_for(active)?;
+        created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
+        Ok(())
+    });
     let session = started.inspect_err(|_| {
         workplace.worktree.iter().for_each(|worktree| drop(worktree.remove_if_merged(&host.env)));
     })?;
@@ -118,7 +130,7 @@ fn open_pane(
         title: session.name.clone().unwrap_or_else(|| session.id.clone()),
         marker: marker(session),
     };
-    let splits = request.splits || request.layout.is_some();
+    let splits = request.split || request.layout.is_some();
     let opened = (if splits { backend.list() } else { Ok(Vec::new()) }).and_then(|panes| {
         // From outside any pane, workers share a window with each other.
         let placement = match panes.iter().rfind(|pane| pane.marker.is_some()) {

@@ -28,26 +28,17 @@ pub struct Stalled {
     pub reason: Need,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, derive_more::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// Or any other question or menu.
+    #[display("it asks for a permission or an answer")]
     Permission,
+    #[display("it is at a usage limit, or in an outage")]
     Limit,
-    /// It cannot take a prompt: a menu or its start is in the way, or its composer holds a draft.
+    #[display("it takes no prompt; look for a dialog or a draft in its pane")]
     Input,
+    #[display("its harness has exited")]
     Exit,
-}
-
-impl Need {
-    pub fn in_words(self) -> &'static str {
-        match self {
-            Self::Permission => "it asks for a permission or an answer",
-            Self::Limit => "it is at a usage limit, or in an outage",
-            Self::Input => "it takes no prompt; look for a dialog or a draft in its pane",
-            Self::Exit => "its harness has exited",
-        }
-    }
 }
 
 pub enum Progress {

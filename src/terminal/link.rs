@@ -18,7 +18,7 @@ pub(super) enum Message {
     /// To tandem: the harness ended with this code.
     Exited(u8),
     /// To the supervisor: the user's terminal is raw, and this text undoes its modes.
-    Node(String),
+    Holding(String),
     /// To the supervisor: the user's terminal is as tandem found it.
     Released,
 }
@@ -30,7 +30,7 @@ impl Message {
             Self::Failed(reason) => format!("failed {}\n", reason.replace('\n', " ")),
             Self::Stopped => "stopped\n".to_owned(),
             Self::Exited(code) => format!("exited {code}\n"),
-            Self::Node(undo) => format!("holding {undo}\n"),
+            Self::Holding(undo) => format!("holding {undo}\n"),
             Self::Released => "released\n".to_owned(),
         }
     }
@@ -42,7 +42,7 @@ impl Message {
             "failed" => Some(Self::Failed(rest.to_owned())),
             "stopped" => Some(Self::Stopped),
             "exited" => rest.parse().ok().map(Self::Exited),
-            "holding" => Some(Self::Node(rest.to_owned())),
+            "holding" => Some(Self::Holding(rest.to_owned())),
             "released" => Some(Self::Released),
             _ => None,
         }
@@ -101,8 +101,8 @@ mod tests {
             Message::Failed("no such file".into()),
             Message::Stopped,
             Message::Exited(143),
-            Message::Node(String::new()),
-            Message::Node("\x1b[0 q".into()),
+            Message::Holding(String::new()),
+            Message::Holding("\x1b[0 q".into()),
             Message::Released,
         ];
         sent.iter().for_each(|message| near.send(message));

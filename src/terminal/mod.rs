@@ -31,7 +31,7 @@ use crate::config::SwitchKey;
 pub(crate) use bar::{Bar, Item, Tone};
 pub(crate) use departure::{Departure, Quit};
 pub(crate) use input::Input;
-pub(crate) use output::Noise;
+pub(crate) use output::{Noise, Remark};
 pub(crate) use remote::Remote;
 pub(crate) use supervisor::supervise_if_asked;
 pub(crate) use text::printable;
@@ -52,14 +52,7 @@ pub(crate) trait Observer {
     /// Input came, in this order. All but the switch key is forwarded too.
     fn input(&mut self, input: Input);
 
-    /// The harness changed the terminal's title.
-    fn title(&mut self, title: &str);
-
-    /// The harness turned bracketed paste on or off.
-    fn paste_mode(&mut self, is_on: bool);
-
-    /// The harness drew a [`Remote::knock`].
-    fn echo(&mut self);
+    fn remark(&mut self, remark: Remark);
 }
 
 /// Why a [`run`] returned.

@@ -18,7 +18,7 @@ use super::console::Console;
 use super::departure::{Departure, Leaver};
 use super::input::{Decoded, Decoder};
 use super::link::Message;
-use super::output::{Output, Remark};
+use super::output::Output;
 use super::queue::{Queue, read_available};
 use super::remote::{Order, Orders};
 use super::signals::{Caught, Signals, wait_for_any, wait_for_some};
@@ -107,23 +107,15 @@ struct Relay {
     shared_undo: Option<String>,
 }
 
-struct Ready {
-    signal: bool,
-    message: bool,
-    order: bool,
-    input: bool,
-    output: bool,
-}
-
 impl Relay {
     fn until_stop(&mut self, observer: &mut dyn Observer) -> io::Result<Stop> {
         let mut buffer = [0; READ_SIZE];
         loop {
-            let ready = self.wait()?;
-            if ready.signal {
+            let [has_signal, has_message, has_order, has_input, has_output, ..] = self.wait()?;
+            if has_signal {
                 self.handle_signals();
             }
-            if ready.message {
+            if has_message {
                 match self.supervisor.link.receive() {
                     Some(Message::Exited(code)) => return Ok(Stop::Exited(code)),
                     Some(_) => self.suspend()?,
@@ -131,21 +123,20 @@ impl Relay {
                 }
                 continue;
             }
-            if ready.order
-                && let Some(how) = self.obey()
-            {
+            if has_order && let Some(how) = self.obey() {
                 return Ok(Stop::Leaving(how));
             }
-            if ready.input {
+            if has_input {
                 let decoded = self.decoder.feed(self.console.read(&mut buffer));
                 self.take_input(decoded, observer);
             } else if is_due(self.give_up_at) {
                 let decoded = self.decoder.give_up();
                 self.take_input(decoded, observer);
             }
-            if ready.output {
+            if has_output {
                 self.take_output(&mut buffer);
-                self.pass_remarks(observer);
+                let remarks = self.console.draw(Output::take_remarks);
+                remarks.into_iter().for_each(|remark| observer.remark(remark));
             } else if is_due(self.paint_at) {
                 self.paint_at = None;
                 self.console.draw(Output::insist);
@@ -182,7 +173,7 @@ impl Relay {
     }
 
     /// Sleeps until something can be read, or something queued can be written.
-    fn wait(&self) -> io::Result<Ready> {
+    fn wait(&self) -> io::Result<[bool; 7]> {
         let pty = self.pty.as_ref().map(AsFd::as_fd);
         let screen = self.console.busy_screen();
         let keyboard = self.console.keyboard();
@@ -197,8 +188,7 @@ impl Relay {
         ];
         let deadline = self.give_up_at.into_iter().chain(self.paint_at).min();
         let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let [signal, message, order, input, output, ..] = wait_for_some(wanted, limit)?;
-        Ok(Ready { signal, message, order, input, output })
+        wait_for_some(wanted, limit)
     }
 
     /// Carries out the remotes' orders, up to one to leave.
@@ -207,8 +197,8 @@ impl Relay {
             match order {
                 Order::Show(bar) => self.console.draw(|output| output.show(bar)),
                 Order::Ring => self.console.draw(Output::ring),
-                Order::Press(keys) => self.remote_input.extend(keys.as_bytes()),
-                Order::Paste(text) => self.remote_input.extend(text.as_bytes()),
+
+                Order::Type(text) => self.remote_input.extend(text.as_bytes()),
                 Order::Knock => self.console.draw(Output::await_echo),
                 Order::Leave(how) => return Some(how),
             }
@@ -221,16 +211,6 @@ impl Relay {
         self.give_up_at = self.decoder.timeout().map(|timeout| Instant::now() + timeout);
         self.input.push(&decoded.for_child);
         decoded.inputs.into_iter().for_each(|input| observer.input(input));
-    }
-
-    fn pass_remarks(&mut self, observer: &mut dyn Observer) {
-        for remark in self.console.draw(Output::take_remarks) {
-            match remark {
-                Remark::Title(title) => observer.title(&title),
-                Remark::PasteMode(is_on) => observer.paste_mode(is_on),
-                Remark::Echo => observer.echo(),
-            }
-        }
     }
 
     fn paint_deadline(&mut self) -> Option<Instant> {
@@ -342,7 +322,7 @@ impl Relay {
     fn share_undo(&mut self) {
         let undo = self.console.undo();
         if undo != self.shared_undo {
-            let message = undo.clone().map_or(Message::Released, Message::Node);
+            let message = undo.clone().map_or(Message::Released, Message::Holding);
             self.supervisor.link.send(&message);
             self.shared_undo = undo;
         }

@@ -15,8 +15,7 @@ pub(super) const KNOCK: char = '\u{2007}';
 pub(super) enum Order {
     Show(Bar),
     Ring,
-    Press(&'static str),
-    Paste(String),
+    Type(String),
     Knock,
     Leave(Quit),
 }
@@ -49,7 +48,7 @@ impl Remote {
     /// Gives the harness `text` as one bracketed paste, which nothing in it can end.
     pub(crate) fn paste(&self, text: &str) {
         let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-        self.send(Order::Paste(format!("{PASTE_START}{text}{PASTE_END}")));
+        self.send(Order::Type(format!("{PASTE_START}{text}{PASTE_END}")));
     }
 
     /// Pastes one blank character, and has the observer told when the harness draws it.
@@ -59,7 +58,7 @@ impl Remote {
     }
 
     pub(crate) fn press(&self, keys: &'static str) {
-        self.send(Order::Press(keys));
+        self.send(Order::Type(keys.to_owned()));
     }
 
     /// Makes the run return at once, while the harness quits out of sight.
@@ -114,7 +113,7 @@ mod tests {
         let (orders, remote) = Orders::open().unwrap();
         remote.paste("a\x1b[201~\r\n\tb\u{9b}201~\x03");
         let pasted = "\x1b[200~a[201~\n\tb201~\x1b[201~";
-        assert!(matches!(&orders.take()[..], [Order::Paste(text)] if text == pasted));
+        assert!(matches!(&orders.take()[..], [Order::Type(text)] if text == pasted));
     }
 
     #[test]

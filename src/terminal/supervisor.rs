@@ -157,7 +157,7 @@ impl Job {
             }
             match has_message.then(|| link.receive()) {
                 None => {}
-                Some(Some(Message::Node(text))) => undo = Some(text),
+                Some(Some(Message::Holding(text))) => undo = Some(text),
                 Some(Some(_)) => undo = None,
                 Some(None) => break,
             }

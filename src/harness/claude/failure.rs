@@ -12,8 +12,7 @@ const FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 
 pub fn read(record: &Record, message: &str) -> Failure {
     let (at, words) = (record.at(), message.to_lowercase());
-    let failure =
-        |cause| Failure { message: message.to_owned(), cause, at, resets_at: None, model: None };
+    let failure = |cause| Failure::new(message, cause, at);
     match cause(record, &words) {
         Cause::UsageLimit if field(record.api_error_is_transient) == Some(true) => {
             let resets_at = at.and_then(|at| at.checked_add(SHORT_OUTAGE).ok());
@@ -34,13 +33,8 @@ pub fn read(record: &Record, message: &str) -> Failure {
 
 /// Claude has told its model to bring the work to an end, so the turn ends with no error.
 pub fn wrap_up(record: &Record) -> Failure {
-    Failure {
-        message: "it was told to wrap up, having reached its usage limit".to_owned(),
-        cause: Cause::UsageLimit,
-        at: record.at(),
-        resets_at: None,
-        model: None,
-    }
+    let message = "it was told to wrap up, having reached its usage limit";
+    Failure::new(message, Cause::UsageLimit, record.at())
 }
 
 fn cause(record: &Record, words: &str) -> Cause {

@@ -9,9 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Claude, settings, storage};
-use crate::harness::mcp_servers::{
-    DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
-};
+use crate::harness::mcp_servers::{MALFORMED, Named, ONLY_IN_PROJECT, name_objection};
 use crate::harness::{McpConfig, McpServer, Setting, Transport, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
@@ -89,13 +87,7 @@ impl McpConfig for Claude {
         name_objection(name).or_else(|| has_expansion(transport).then(|| expands.to_owned()))
     }
 
-    fn with_server(
-        &self,
-        file: &UserFile,
-        text: &str,
-        name: &str,
-        transport: &Transport,
-    ) -> Result<String> {
+    fn with_server(&self, file: &UserFile, text: &str, (name, transport): Named) -> Result<String> {
         let text = if text.trim().is_empty() { "{}\n" } else { text };
         let members: BTreeMap<String, &RawValue> = parse(&file.path, text)?;
         let entry = entry_for(transport);
@@ -162,40 +154,19 @@ fn restricts(settings: &Value, name: &str) -> bool {
 }
 
 fn server(name: &str, entry: &Value) -> McpServer {
-    let (left_out, unknown): (Vec<String>, Vec<String>) = (entry.as_object().into_iter())
-        .flat_map(Map::keys)
-        .filter(|key| !CARRIED.contains(&key.as_str()))
-        .cloned()
-        .partition(|key| DISPENSABLE.contains(&key.as_str()));
-    let disabled = (entry["disabled"] == true).then(|| DISABLED.to_owned());
-    McpServer {
-        name: name.to_owned(),
-        transport: transport(entry).map_err(str::to_owned),
-        restriction: disabled.or(unknown.first().map(|key| unknown_setting(key))),
-        left_out,
-    }
+    let is_disabled = entry["disabled"] == true;
+    McpServer::of_json(name, entry, transport(entry), is_disabled, [&CARRIED, &DISPENSABLE])
 }
 
 fn transport(entry: &Value) -> Result<Transport, &'static str> {
     let entry = Entry::deserialize(entry).map_err(|_| MALFORMED)?;
     let transport = match (entry.r#type.as_deref(), entry.command, entry.url) {
         (None | Some("stdio"), Some(command), _) => {
-            let env = entry
-                .env
-                .into_iter()
-                .map(|(key, text)| (key, Setting::parse(text, VARIABLE)))
-                .collect();
+            let env = Setting::parse_all(entry.env, VARIABLE, false);
             Transport::Stdio { command, args: entry.args, env }
         }
         (Some("http" | "streamable-http"), _, Some(url)) => {
-            let header = |(key, text): (String, String)| {
-                let is_authorization = key.eq_ignore_ascii_case("authorization");
-                (
-                    if is_authorization { "Authorization".to_owned() } else { key },
-                    Setting::parse(text, VARIABLE),
-                )
-            };
-            Transport::Http { url, headers: entry.headers.into_iter().map(header).collect() }
+            Transport::Http { url, headers: Setting::parse_all(entry.headers, VARIABLE, true) }
         }
         (None | Some("stdio" | "http" | "streamable-http"), ..) => return Err(MALFORMED),
         (Some("sse"), ..) => return Err("it uses SSE, and only stdio and HTTP are copied"),

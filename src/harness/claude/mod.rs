@@ -28,13 +28,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::jsonl::{Codec, JsonlTranscript, Line};
+use super::Interface;
+use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Decoded, Delivery, Harness, Holder, Launch, Launched, Location, Mode, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, Turn,
+    Account, Harness, Holder, Launch, Launched, Location, Mode, Model, Native, NewSession, Opened,
+    Program, Sandboxing, Spec, StartMonitors, Storage,
 };
 use crate::platform::environment::Environment;
-use decode::Decoder;
 
 const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 
@@ -43,6 +43,11 @@ pub struct Claude;
 const SPEC: Spec = Spec {
     takes_pdfs: true,
     tag: "claude-code",
+    interface: Interface {
+        keys_after_withdrawal: Some("\x03"),
+        awaits_calls_when_idle: true,
+        ..Interface::USUAL
+    },
     status_report: Some(status_line::status_report),
     check_prompt: prompt::check,
     check_answer: prompt::check_answer,
@@ -89,7 +94,12 @@ impl Harness for Claude {
     }
 
     fn open(&self, _env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
-        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, at, Box::new(|_| Ok(Vec::new())))?))
+        Ok(Box::new(JsonlTranscript::open(
+            native,
+            at,
+            encode::encode,
+            Box::new(|_| Ok(Vec::new())),
+        )?))
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
@@ -139,46 +149,11 @@ impl Harness for Claude {
             let entry = || Box::new(registry::RegistryTracker::new(&env, &args, pid));
             (entry(), entry())
         });
-        Ok(Launched { command, start_monitors })
+        Ok(Launched { command, start_monitors: Some(start_monitors) })
     }
 
     #[cfg(test)]
     fn simulator(&self) -> &dyn super::simulator::Simulator {
         self
-    }
-}
-
-impl Codec for Decoder {
-    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
-        self.decode(lines, out);
-    }
-
-    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
-        self.close_calls(out);
-    }
-
-    fn turn(&self) -> &Turn {
-        &self.turn
-    }
-
-    fn continued_in(&self) -> Option<&str> {
-        self.continued_in.as_deref().filter(|id| uuid::Uuid::try_parse(id).is_ok())
-    }
-
-    fn awaits_turn_end(&self) -> bool {
-        self.ends_in_unanswered_copy || self.tree.ends_aside
-    }
-
-    /// An anchor is the id of a prompt's parent; the first prompt may have none.
-    fn can_rewind_to(&self, anchor: &str) -> bool {
-        !anchor.is_empty()
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        None
-    }
-
-    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
-        encode::encode(id, self, delivery, out)
     }
 }

@@ -85,14 +85,6 @@ impl Monitor for RegistryTracker {
         self.entry()?.said()
     }
 
-    fn awaits_calls_when_idle(&self) -> bool {
-        true
-    }
-
-    fn keys_after_withdrawal(&self) -> Option<&'static str> {
-        Some("\x03")
-    }
-
     fn clears_on_double_escape(&self) -> bool {
         !settings::has_vim_mode(&self.env, &self.args)
     }

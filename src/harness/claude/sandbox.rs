@@ -39,9 +39,6 @@ pub fn tool_script() -> ToolScript {
             [{ "text": answer }],
         ]),
         answer,
-        command: "echo claude-ran",
-        command_output: "claude-ran-42",
-        edited_line: "edited by claude",
         shell_tool: "Bash",
         edit_tool: "Edit",
     }

@@ -91,13 +91,7 @@ pub fn read(
     let resets_at = (cause == Cause::UsageLimit)
         .then(|| window_ends.or_else(|| reset_time::in_message(message, at?)))
         .flatten();
-    Some(Failure {
-        message: message.to_owned(),
-        cause,
-        at,
-        resets_at,
-        model: model.map(Into::into),
-    })
+    Some(Failure { resets_at, model: model.map(Into::into), ..Failure::new(message, cause, at) })
 }
 
 fn cause(kind: &str, status: Option<u64>, message: &str) -> Cause {

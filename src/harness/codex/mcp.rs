@@ -10,7 +10,7 @@ use toml_edit::{Array, Document, InlineTable, Item, Key, TableLike};
 
 use super::{Codex, config, storage};
 use crate::harness::mcp_servers::{
-    DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
+    DISABLED, MALFORMED, Named, ONLY_IN_PROJECT, name_objection, unknown_setting,
 };
 use crate::harness::{McpConfig, McpServer, Setting, Transport, entries, project_folders};
 use crate::platform::environment::Environment;
@@ -90,13 +90,7 @@ impl McpConfig for Codex {
         name_objection(name).or_else(|| table_for(transport).err())
     }
 
-    fn with_server(
-        &self,
-        file: &UserFile,
-        text: &str,
-        name: &str,
-        transport: &Transport,
-    ) -> Result<String> {
+    fn with_server(&self, file: &UserFile, text: &str, (name, transport): Named) -> Result<String> {
         let table = table_for(transport).map_err(anyhow::Error::msg)?;
         let key = Key::new(name);
         let document = config::parse(&file.path, text)?;

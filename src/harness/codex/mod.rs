@@ -34,15 +34,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use semver::Version;
 
-use super::jsonl::{Codec, JsonlTranscript, Line};
+use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Decoded, Delivery, Harness, Holder, Identity, Interface, Launch, Launched, Location,
-    Mode, Model, Native, NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage,
-    Turn, processes,
+    Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Mode, Model, Native,
+    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, processes,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Quit;
-use decode::{Anchor, Decoder};
+use decode::Anchor;
 use flags::NO_DAEMON;
 use records::Meta;
 
@@ -129,7 +128,7 @@ impl Harness for Codex {
     fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
         let home = storage::home(env);
         let find_bases = Box::new(move |path: &Path| storage::bases(&home, path));
-        Ok(Box::new(JsonlTranscript::<Decoder>::open(native, at, find_bases)?))
+        Ok(Box::new(JsonlTranscript::open(native, at, encode::encode, find_bases)?))
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
@@ -178,50 +177,11 @@ impl Harness for Codex {
             let tracker = tracker::OpenFileTracker::new(&env, &native, pid);
             (Box::new(title::TitleMonitor::new(pid)), Box::new(tracker))
         });
-        Ok(Launched { command, start_monitors })
+        Ok(Launched { command, start_monitors: Some(start_monitors) })
     }
 
     #[cfg(test)]
     fn simulator(&self) -> &dyn super::simulator::Simulator {
         self
-    }
-}
-
-impl Codec for Decoder {
-    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
-        self.decode(lines, out);
-    }
-
-    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
-        self.close_calls(out);
-    }
-
-    fn turn(&self) -> &Turn {
-        &self.turn
-    }
-
-    fn awaits_turn_end(&self) -> bool {
-        self.has_open_copy()
-    }
-
-    /// In a paginated rollout, a rollback would leave the turns on the screen.
-    fn can_rewind_to(&self, anchor: &str) -> bool {
-        let anchor = serde_json::from_str(anchor).ok();
-        self.is_paginated == Some(false)
-            && anchor.and_then(|anchor| self.turns_since(&anchor)).is_some()
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        match self.is_paginated {
-            None => Some("it has no session_meta".to_owned()),
-            Some(true) if self.lacks_last_ordinal => {
-                Some("its last line has no ordinal".to_owned())
-            }
-            Some(_) => None,
-        }
-    }
-
-    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
-        encode::encode(id, self, delivery, out)
     }
 }

@@ -52,9 +52,6 @@ pub fn tool_script() -> ToolScript {
             [{ "text": answer }],
         ]),
         answer,
-        command: "echo codex-ran",
-        command_output: "codex-ran-42",
-        edited_line: "edited by codex",
         shell_tool: "exec_command",
         edit_tool: "apply_patch",
     }

@@ -14,25 +14,20 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written};
+use super::{Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Transcript, Turn, Written};
 use crate::conversation::Key;
 use crate::platform::private;
 pub use lines::{LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
 pub use records::{Origin, Parsed, parse_lines};
 pub use value::{bounded_value, shallow_value};
 
-/// One harness's decoder and encoder. Its value is the decoder's state; it does no I/O.
-pub trait Codec: Default + Send + Serialize + DeserializeOwned {
+/// One harness's decoder. Its value is its state; it does no I/O.
+pub trait Decode: Default + Send + Serialize + DeserializeOwned {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>);
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
     fn turn(&self) -> &Turn;
-    fn continued_in(&self) -> Option<&str> {
-        None
-    }
-    fn awaits_turn_end(&self) -> bool;
+    fn end(&self) -> End;
     fn can_rewind_to(&self, anchor: &str) -> bool;
-    fn obstacle(&self) -> Option<String>;
-    fn encode(&self, id: &str, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()>;
 }
 
 /// The start of another file, which holds this session's earlier history.
@@ -42,10 +37,13 @@ pub struct Base {
     pub length: u64,
 }
 
+/// Adds a delivery to the bytes, for the session with this id, which the decoder has read to its end.
+type Encode<C> = fn(&str, &C, &Delivery, &mut Vec<u8>) -> Result<()>;
 type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>> + Send>;
 
 pub struct JsonlTranscript<C> {
     native: Native,
+    encode: Encode<C>,
     find_bases: FindBases,
     state: State<C>,
 }
@@ -77,11 +75,16 @@ impl From<&Metadata> for Stat {
     }
 }
 
-impl<C: Codec> JsonlTranscript<C> {
-    pub fn open(native: &Native, saved: Option<&str>, find_bases: FindBases) -> Result<Self> {
+impl<C: Decode> JsonlTranscript<C> {
+    pub fn open(
+        native: &Native,
+        saved: Option<&str>,
+        encode: Encode<C>,
+        find_bases: FindBases,
+    ) -> Result<Self> {
         let state = saved.map(serde_json::from_str).transpose();
         let state = state.context(DAMAGED_POSITION)?.unwrap_or_default();
-        Ok(Self { native: native.clone(), find_bases, state })
+        Ok(Self { native: native.clone(), encode, find_bases, state })
     }
 
     fn path(&self) -> &Path {
@@ -101,6 +104,11 @@ impl<C: Codec> JsonlTranscript<C> {
 
     fn base(&self) -> Option<&Base> {
         self.state.bases.as_deref()?.first()
+    }
+
+    fn is_torn(&self) -> bool {
+        !is_compressed(self.path())
+            && self.state.seen.is_some_and(|seen| seen.length > self.state.offset)
     }
 
     fn tail_hash(&self) -> Option<Key> {
@@ -125,7 +133,7 @@ impl<C: Codec> JsonlTranscript<C> {
     }
 }
 
-impl<C: Codec> Transcript for JsonlTranscript<C> {
+impl<C: Decode> Transcript for JsonlTranscript<C> {
     fn change(&self) -> Result<Change> {
         let Some(file) = self.metadata()? else {
             return Ok(if self.state.seen.is_some() {
@@ -199,27 +207,11 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
         self.state.codec.turn()
     }
 
-    fn continued_in(&self) -> Option<&str> {
-        self.state.codec.continued_in()
-    }
-
-    fn awaits_turn_end(&self) -> bool {
-        self.state.codec.awaits_turn_end()
-    }
-
-    fn is_torn(&self) -> bool {
-        !is_compressed(self.path())
-            && self.state.seen.is_some_and(|seen| seen.length > self.state.offset)
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        if is_compressed(self.path()) {
-            return Some("it is compressed".to_owned());
-        }
-        if self.is_torn() {
-            return Some("its last line is torn".to_owned());
-        }
-        self.state.codec.obstacle()
+    fn end(&self) -> End {
+        let (own, is_torn) = (self.state.codec.end(), self.is_torn());
+        let compressed = is_compressed(self.path()).then_some("it is compressed");
+        let obstacle = compressed.or(is_torn.then_some("its last line is torn")).or(own.obstacle);
+        End { is_torn, obstacle, ..own }
     }
 
     fn can_rewind_to(&self, anchor: &str) -> bool {
@@ -228,7 +220,7 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
 
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(delivery.steps.len() << 13);
-        self.state.codec.encode(&self.native.id, delivery, &mut bytes)?;
+        (self.encode)(&self.native.id, &self.state.codec, delivery, &mut bytes)?;
         Ok(bytes)
     }
 
@@ -281,7 +273,7 @@ impl<C: Codec> Transcript for JsonlTranscript<C> {
 
 /// Decodes on another thread, and has `take` deal with each piece meanwhile.
 fn decode_beside(
-    codec: &mut impl Codec,
+    codec: &mut impl Decode,
     bytes: &[u8],
     offset: u64,
     take: &mut dyn FnMut(Vec<Decoded>) -> Result<()>,

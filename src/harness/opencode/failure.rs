@@ -70,13 +70,9 @@ pub fn of_status(status: &Value, now: Timestamp) -> Option<Failure> {
     let next = status["next"].as_i64().filter(|_| status["type"] == "retry")?;
     let next = Timestamp::from_millisecond(next).ok()?;
     let message = status["message"].as_str().unwrap_or("the provider asks to wait");
-    (next > now.checked_add(LONG_PAUSE).ok()?).then(|| Failure {
-        message: message.to_owned(),
-        cause: if message.contains("overloaded") { Cause::Outage } else { Cause::UsageLimit },
-        at: Some(now),
-        resets_at: Some(next),
-        model: None,
-    })
+    let cause = if message.contains("overloaded") { Cause::Outage } else { Cause::UsageLimit };
+    let failure = Failure { resets_at: Some(next), ..Failure::new(message, cause, Some(now)) };
+    (next > now.checked_add(LONG_PAUSE).ok()?).then_some(failure)
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
             .arg(&program.path)
             .arg(&native.id)
             .args(for_prompts);
-        return Ok(Launched::unmonitored(command));
+        return Ok(Launched { command, start_monitors: None });
     }
     // That asks for any port, and tandem has to know which.
     if options::values(&args, &["--port"]) == ["0"] {
@@ -49,5 +49,5 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     let client = Client::arrange(&mut command)?;
     let prompt = launch.prompt.or(own_prompt.as_deref());
     let start_monitors = monitor::start(client, native.clone(), prompt, &for_prompts);
-    Ok(Launched { command, start_monitors })
+    Ok(Launched { command, start_monitors: Some(start_monitors) })
 }

@@ -10,9 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Opencode, config};
-use crate::harness::mcp_servers::{
-    DISABLED, MALFORMED, ONLY_IN_PROJECT, name_objection, unknown_setting,
-};
+use crate::harness::mcp_servers::{MALFORMED, Named, ONLY_IN_PROJECT, name_objection};
 use crate::harness::{McpConfig, McpServer, Setting, Transport};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
@@ -88,13 +86,7 @@ impl McpConfig for Opencode {
         name_objection(name).or_else(|| has_expansion(transport).then(|| expands.to_owned()))
     }
 
-    fn with_server(
-        &self,
-        file: &UserFile,
-        text: &str,
-        name: &str,
-        transport: &Transport,
-    ) -> Result<String> {
+    fn with_server(&self, file: &UserFile, text: &str, (name, transport): Named) -> Result<String> {
         let faulty = || format!("{} is not the JSON that opencode expects", file.path.display());
         let root = CstRootNode::parse(text, &ParseOptions::default()).ok().with_context(faulty)?;
         let servers =
@@ -125,39 +117,19 @@ fn restricts(config: &Value, name: &str) -> bool {
 }
 
 fn server(name: &str, entry: &Value) -> McpServer {
-    let (left_out, unknown): (Vec<String>, Vec<String>) = (entry.as_object().into_iter())
-        .flat_map(Map::keys)
-        .filter(|key| !CARRIED.contains(&key.as_str()))
-        .cloned()
-        .partition(|key| key == DISPENSABLE);
-    let disabled = (entry["enabled"] == false).then(|| DISABLED.to_owned());
-    McpServer {
-        name: name.to_owned(),
-        transport: transport(entry).map_err(str::to_owned),
-        restriction: disabled.or(unknown.first().map(|key| unknown_setting(key))),
-        left_out,
-    }
+    let is_disabled = entry["enabled"] == false;
+    McpServer::of_json(name, entry, transport(entry), is_disabled, [&CARRIED, &[DISPENSABLE]])
 }
 
 fn transport(entry: &Value) -> Result<Transport, &'static str> {
     let transport = match Entry::deserialize(entry).map_err(|_| MALFORMED)? {
         Entry::Local { command, environment } => {
             let (command, args) = command.split_first().ok_or(MALFORMED)?;
-            let env = environment
-                .into_iter()
-                .map(|(key, text)| (key, Setting::parse(text, VARIABLE)))
-                .collect();
+            let env = Setting::parse_all(environment, VARIABLE, false);
             Transport::Stdio { command: command.clone(), args: args.to_vec(), env }
         }
         Entry::Remote { url, headers } => {
-            let header = |(key, text): (String, String)| {
-                let is_authorization = key.eq_ignore_ascii_case("authorization");
-                (
-                    if is_authorization { "Authorization".to_owned() } else { key },
-                    Setting::parse(text, VARIABLE),
-                )
-            };
-            Transport::Http { url, headers: headers.into_iter().map(header).collect() }
+            Transport::Http { url, headers: Setting::parse_all(headers, VARIABLE, true) }
         }
     };
     if has_expansion(&transport) {

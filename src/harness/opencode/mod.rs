@@ -53,6 +53,7 @@ const SPEC: Spec = Spec {
         has_palette: true,
         // With `--port`, it dumps the error that ends its own event stream as it quits.
         noise: Some(Noise { first: "AbortError: The operation was aborted.", last: "at /$bunfs/" }),
+        ..Interface::USUAL
     },
     drive: Some(drive::turn),
     consulting: Some(&Opencode),

@@ -42,9 +42,6 @@ pub fn tool_script() -> ToolScript {
             [{ "text": answer }],
         ]),
         answer,
-        command: "echo opencode-ran",
-        command_output: "opencode-ran-42",
-        edited_line: "edited by opencode",
         shell_tool: "bash",
         edit_tool: "edit",
     }

@@ -7,6 +7,7 @@ use super::database::{self, Session};
 use super::encode::{self, NewMessage};
 use super::reader::Reader;
 use super::rows::Rows;
+use crate::harness::End;
 use crate::harness::{
     Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written,
 };
@@ -108,24 +109,11 @@ impl Transcript for SessionRows {
         &self.reader.decoder.turn
     }
 
-    fn continued_in(&self) -> Option<&str> {
-        None
-    }
-
-    fn awaits_turn_end(&self) -> bool {
-        false
-    }
-
-    fn is_torn(&self) -> bool {
-        false
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        if self.reader.is_undone {
-            return Some("its /undo is pending, and would remove whatever is added".to_owned());
-        }
-        let has_model = self.reader.decoder.model["modelID"].is_string();
-        (!has_model).then(|| "it names no model".to_owned())
+    fn end(&self) -> End {
+        let undone = "its /undo is pending, and would remove whatever is added";
+        let nameless =
+            (!self.reader.decoder.model["modelID"].is_string()).then_some("it names no model");
+        End { obstacle: self.reader.is_undone.then_some(undone).or(nameless), ..End::default() }
     }
 
     /// That would take deleting the user's rows.

@@ -55,7 +55,7 @@ impl Backend for Tmux {
 
     fn apply_layout(&self, pane: &Pane, layout: Layout) -> Result<()> {
         self.look_up(pane)?.context(PANE_IS_GONE)?;
-        self.server.run(&Script::of(&["select-layout", "-t", &pane.id, layout_name(layout)]))?;
+        self.server.run(&Script::of(&["select-layout", "-t", &pane.id, layout.into()]))?;
         Ok(())
     }
 
@@ -75,7 +75,7 @@ impl Backend for Tmux {
     fn send_keys(&self, pane: &Pane, keys: &[Key]) -> Result<()> {
         let script = self.prepare_input(pane)?.then(&["send-keys", "-t", &pane.id]);
         if !keys.is_empty() {
-            self.server.run(&script.with(keys.iter().copied().map(key_name)))?;
+            self.server.run(&script.with(keys.iter().map(<&str>::from)))?;
         }
         Ok(())
     }
@@ -110,31 +110,5 @@ impl Backend for Tmux {
             }
             outcome => outcome.map(drop),
         }
-    }
-}
-
-fn layout_name(layout: Layout) -> &'static str {
-    match layout {
-        Layout::Tiled => "tiled",
-        Layout::MainVertical => "main-vertical",
-        Layout::MainHorizontal => "main-horizontal",
-        Layout::EvenHorizontal => "even-horizontal",
-        Layout::EvenVertical => "even-vertical",
-    }
-}
-
-fn key_name(key: Key) -> &'static str {
-    match key {
-        Key::Enter => "Enter",
-        Key::Escape => "Escape",
-        Key::Tab => "Tab",
-        Key::Backspace => "BSpace",
-        Key::Up => "Up",
-        Key::Down => "Down",
-        Key::Right => "Right",
-        Key::Left => "Left",
-        Key::CtrlC => "C-c",
-        Key::CtrlD => "C-d",
-        Key::CtrlU => "C-u",
     }
 }

@@ -1,9 +1,11 @@
 //! A server's sessions, windows and panes at one moment.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::Serialize;
 
 use super::script::Script;
 use crate::panes::pane::{self, Marker, Pane};
@@ -32,7 +34,7 @@ pub struct Row {
     pub process: Process,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Session {
     pub id: String,
     pub name: String,
@@ -41,9 +43,10 @@ pub struct Session {
     pub created_at: Option<Timestamp>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Window {
     pub id: String,
+    pub session_id: String,
     pub name: String,
     pub index: u32,
     pub panes: u32,
@@ -87,31 +90,10 @@ impl Snapshot {
 /// Asks for every pane, and reads the answer.
 pub(super) struct Listing(Separator);
 
-const FIELDS: [&str; 23] = [
-    "#{session_id}",
-    "#{session_name}",
-    "#{session_windows}",
-    "#{session_attached}",
-    "#{session_created}",
-    "#{window_id}",
-    "#{window_name}",
-    "#{window_index}",
-    "#{window_panes}",
-    "#{window_active}",
-    "#{window_width}",
-    "#{window_height}",
-    "#{pane_id}",
-    "#{@tandem_title}",
-    "#{pane_title}",
-    "#{pane_width}",
-    "#{pane_height}",
-    "#{@tandem_session}",
-    "#{@tandem_project}",
-    "#{pane_pid}",
-    "#{pane_current_command}",
-    "#{pane_current_path}",
-    "#{pane_dead}",
-];
+const FIELDS: &str = "session_id session_name session_windows session_attached session_created \
+    window_id window_name window_index window_panes window_active window_width window_height \
+    pane_id pane_title pane_width pane_height pane_pid pane_current_command pane_current_path \
+    pane_dead @tandem_title @tandem_session @tandem_project";
 
 impl Listing {
     pub fn new() -> Self {
@@ -119,7 +101,8 @@ impl Listing {
     }
 
     pub fn after(&self, script: Script) -> Script {
-        script.then(&["list-panes", "-a", "-F", &self.0.row(&FIELDS)])
+        let formats: Vec<_> = FIELDS.split(' ').map(|name| format!("#{{{name}}}")).collect();
+        script.then(&["list-panes", "-a", "-F", &self.0.row(&formats)])
     }
 
     /// What the commands before the listing printed, and the rows.
@@ -129,43 +112,42 @@ impl Listing {
     }
 }
 
-fn row(values: [&str; FIELDS.len()]) -> Row {
-    let number = |value: &str| value.parse::<u32>().unwrap_or(0);
-    let [id, name, windows, clients, created, values @ ..] = values;
-    let session = Session {
-        id: id.to_owned(),
-        name: name.to_owned(),
-        windows: number(windows),
-        is_attached: number(clients) > 0,
-        created_at: created.parse().ok().and_then(|second| Timestamp::from_second(second).ok()),
-    };
-    let [id, name, index, panes, active, columns, rows, values @ ..] = values;
-    let window = Window {
-        id: id.to_owned(),
-        name: name.to_owned(),
-        index: number(index),
-        panes: number(panes),
-        is_active: active == "1",
-        columns: number(columns),
-        rows: number(rows),
-    };
-    let [id, given_title, shown_title, columns, rows, tandem_session, project, values @ ..] =
-        values;
-    let pane = Pane {
-        id: id.to_owned(),
-        title: pane::title(given_title, shown_title),
-        window_id: window.id.clone(),
-        columns: number(columns),
-        rows: number(rows),
-        marker: Marker::decode(tandem_session, project),
-        is_caller: false,
-    };
-    let [pid, command, cwd, dead] = values;
-    let process = Process {
-        pid: number(pid),
-        command: command.to_owned(),
-        cwd: cwd.to_owned(),
-        has_exited: dead == "1",
-    };
-    Row { session, window, pane, process }
+fn row(values: [&str; 23]) -> Row {
+    let values: HashMap<&str, &str> = FIELDS.split(' ').zip(values).collect();
+    let (text, number) = (|name| values[name].to_owned(), |name| values[name].parse().unwrap_or(0));
+    let created = values["session_created"].parse().ok();
+    Row {
+        session: Session {
+            id: text("session_id"),
+            name: text("session_name"),
+            windows: number("session_windows"),
+            is_attached: number("session_attached") > 0,
+            created_at: created.and_then(|second| Timestamp::from_second(second).ok()),
+        },
+        window: Window {
+            id: text("window_id"),
+            session_id: text("session_id"),
+            name: text("window_name"),
+            index: number("window_index"),
+            panes: number("window_panes"),
+            is_active: number("window_active") > 0,
+            columns: number("window_width"),
+            rows: number("window_height"),
+        },
+        pane: Pane {
+            id: text("pane_id"),
+            title: pane::title(values["@tandem_title"], values["pane_title"]),
+            window_id: text("window_id"),
+            columns: number("pane_width"),
+            rows: number("pane_height"),
+            marker: Marker::decode(values["@tandem_session"], values["@tandem_project"]),
+            is_caller: false,
+        },
+        process: Process {
+            pid: number("pane_pid"),
+            command: text("pane_current_command"),
+            cwd: text("pane_current_path"),
+            has_exited: number("pane_dead") > 0,
+        },
+    }
 }

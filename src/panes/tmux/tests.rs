@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::config::TeamConfig;
-use crate::panes::{self, Backend, Key, Layout, Marker, NewPane, Options, Pane, Placement};
+use crate::panes::{self, Backend, Key, Layout, Marker, NewPane, Pane, Placement};
 use crate::platform::environment::Environment;
 use private_server::Tmux;
 
@@ -24,13 +24,11 @@ fn environment(tmux: &Tmux, variables: BTreeMap<String, String>) -> Environment 
 }
 
 fn backend(tmux: &Tmux, variables: BTreeMap<String, String>) -> Box<dyn Backend> {
-    panes::choose(&environment(tmux, variables), &TeamConfig::default(), &Options::default())
-        .unwrap()
+    panes::choose(&environment(tmux, variables), &TeamConfig::default(), None, false).unwrap()
 }
 
 fn starting(env: &Environment, server: Option<&str>) -> Box<dyn Backend> {
-    let options = Options { server: server.map(str::to_owned), start_server: true };
-    panes::choose(env, &TeamConfig::default(), &options).unwrap()
+    panes::choose(env, &TeamConfig::default(), server, true).unwrap()
 }
 
 fn running(tmux: &Tmux, session: &str, argv: &[&str]) -> NewPane {
@@ -81,7 +79,7 @@ fn real_a_server_starts_only_when_allowed_and_the_result_says_so() {
     let mut env = environment(&tmux, tmux.outside());
     env.set("TANDEM_SESSION", "the-spawner");
     let config = TeamConfig { start_server: true, ..TeamConfig::default() };
-    let allowed = panes::choose(&env, &config, &Options::default()).unwrap();
+    let allowed = panes::choose(&env, &config, None, false).unwrap();
     assert_fails(allowed.create(&idle(&tmux, "a"), Placement::BesideCaller), "no pane to split");
     assert!(!tmux.socket.exists());
     assert!(allowed.create(&idle(&tmux, "a"), Placement::Window).unwrap().started_server);

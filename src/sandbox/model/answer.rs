@@ -5,6 +5,7 @@ use serde_json::json;
 use super::api::Api;
 use super::history::{Step, newest_prompt};
 use super::script::DIRECTIVE;
+use crate::conversation::counted;
 
 const QUIET_WORD: &str = "#quiet";
 const TITLE_MARK: &str = "single-line task title";
@@ -28,9 +29,9 @@ pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> S
         format!("Scripted model, reply {number} ({api:?} API)."),
         format!(
             "I was sent {}, {} and {}.",
-            counted(prompts, "prompt"),
-            counted(answers, "answer"),
-            counted(calls, "tool call")
+            counted(prompts as u64, "prompt"),
+            counted(answers as u64, "answer"),
+            counted(calls as u64, "tool call")
         ),
     ];
     if !earlier.is_empty() {
@@ -61,10 +62,6 @@ pub(super) fn aside(history: &[Step]) -> String {
 
 fn asks_for(history: &[Step], mark: &str) -> bool {
     newest_prompt(history).is_some_and(|(prompt, _)| prompt.contains(mark))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The start of a prompt on one line, without the words that hold a directive.

@@ -1,11 +1,10 @@
 //! Serves one connection: routes the request, saves it, and refuses or answers it.
 
-use std::fs;
 use std::io::{self, BufReader, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::api::{Api, MAX_BODY_BYTES};
@@ -14,6 +13,7 @@ use super::listener::Stop;
 use super::log::{Log, Request};
 use super::reply::Reply;
 use super::{answer, script};
+use crate::platform::private;
 
 /// A rough figure, but enough for the harnesses to see their context fill.
 const BYTES_PER_TOKEN: u64 = 4;
@@ -26,9 +26,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let scripts = folder.join(script::FOLDER);
-        fs::create_dir_all(&scripts)
-            .with_context(|| format!("cannot create {}", scripts.display()))?;
+        private::create_folder(&folder.join(script::FOLDER))?;
         Ok(Self { folder: folder.to_owned(), log: Log::open(folder.join("requests"))? })
     }
 

@@ -1,11 +1,13 @@
 //! Reads and judges a request, whichever API it is for.
 
 use serde_json::Value;
+use std::borrow::Cow;
 
 use super::api::{Api, MAX_BODY_BYTES, RequestBody};
 use super::log::Request;
 use super::reply::Encoder;
-use super::{answer, messages, responses, surrogates};
+use super::{answer, messages, responses};
+use crate::harness::Line;
 
 impl Api {
     /// Judges a request, and returns its body too: as a string if it is not JSON, and as null if
@@ -14,8 +16,8 @@ impl Api {
         if bytes.len() as u64 > MAX_BODY_BYTES {
             return (self.unreadable("the request is over 32 MB".into()), Value::Null);
         }
-        let repaired = surrogates::replace_lone(bytes);
-        let body = match serde_json::from_slice(repaired.as_deref().unwrap_or(bytes)) {
+        let text = Line::new(0, bytes).text;
+        let body = match serde_json::from_str(&text) {
             Ok(body) => body,
             Err(error) => {
                 let request = self.unreadable(format!("the body is not JSON: {error}"));
@@ -26,7 +28,7 @@ impl Api {
             Self::Messages => self.read::<messages::Body>(&body),
             Self::Responses => self.read::<responses::Body>(&body),
         };
-        if repaired.is_some() {
+        if matches!(text, Cow::Owned(_)) {
             request.broken_rules.push("a string holds a lone surrogate".into());
         }
         (request, body)

@@ -11,14 +11,7 @@ use std::time::Duration;
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Tells the threads that serve connections to give up.
-#[derive(Default)]
-pub(super) struct Stop(AtomicBool);
-
-impl Stop {
-    pub(super) fn is_requested(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
-    }
-}
+pub(super) type Stop = AtomicBool;
 
 pub(super) struct Listener {
     address: SocketAddr,
@@ -45,7 +38,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.stop.0.store(true, Ordering::SeqCst);
+        self.stop.store(true, Ordering::SeqCst);
         // A connection to ourselves is the portable way to wake a blocked `accept`.
         if TcpStream::connect(self.address).is_ok()
             && let Some(accepting) = self.accepting.take()
@@ -62,7 +55,7 @@ fn accept(
 ) {
     thread::scope(|scope| {
         let mut open = Vec::new();
-        for connection in socket.incoming().take_while(|_| !stop.is_requested()) {
+        for connection in socket.incoming().take_while(|_| !stop.load(Ordering::SeqCst)) {
             let Ok(stream) = connection.map(Arc::new) else {
                 // Usually a lack of file descriptors, which passes.
                 thread::sleep(POLL_INTERVAL);

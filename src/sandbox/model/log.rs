@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use super::api::Api;
 use super::history::Step;
+use crate::platform::entries;
+use crate::platform::private;
 
 /// What a harness asked of the model.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,9 +40,8 @@ pub(super) struct Log {
 impl Log {
     /// Opens the folder. Numbers go on from those that are already in it.
     pub(super) fn open(folder: PathBuf) -> Result<Self> {
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        let last_number = numbered_files(&folder)?.last().map_or(0, |(number, _)| *number);
+        private::create_folder(&folder)?;
+        let last_number = numbered_files(&folder).last().map_or(0, |(number, _)| *number);
         Ok(Self { folder, last_number: Mutex::new(last_number) })
     }
 
@@ -62,22 +63,17 @@ impl Log {
     pub(super) fn read(&self) -> Result<Vec<Request>> {
         let load =
             |path: &Path| -> Result<Request> { Ok(serde_json::from_slice(&fs::read(path)?)?) };
-        numbered_files(&self.folder)?
+        numbered_files(&self.folder)
             .iter()
             .map(|(_, path)| load(path).with_context(|| format!("cannot read {}", path.display())))
             .collect()
     }
 }
 
-fn numbered_files(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    let context = || format!("cannot list {}", folder.display());
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(context)? {
-        let entry = entry.with_context(context)?;
-        let name = entry.file_name();
-        let number = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
-        files.extend(number.map(|number| (number, entry.path())));
-    }
+fn numbered_files(folder: &Path) -> Vec<(u64, PathBuf)> {
+    let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
+    let mut files: Vec<_> =
+        entries(folder).filter_map(|path| Some((number(&path)?, path))).collect();
     files.sort();
-    Ok(files)
+    files
 }

@@ -21,7 +21,7 @@ mod messages;
 mod reply;
 mod responses;
 mod script;
-mod surrogates;
+
 #[cfg(test)]
 mod tests;
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -114,7 +115,7 @@ impl Reply {
 fn wait(limit: Duration, stop: &Stop, condition: impl Fn() -> bool) -> io::Result<bool> {
     let start = Instant::now();
     while !condition() {
-        if stop.is_requested() {
+        if stop.load(Ordering::SeqCst) {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
         if start.elapsed() >= limit {

@@ -203,11 +203,8 @@ impl Call<'_> {
         let program = self.program(session)?;
         let (_watched, mut report) = claim(host, session, participant, "")?;
         let rebuilt = report.of(participant).rebuilt_because.take();
-        let conversation = host.store.session(&session.id)?.conversation;
-        let replica = host
-            .store
-            .current_replica(conversation, participant)?
-            .context("the replica has gone")?;
+        let replica =
+            host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
         let reply = self.converse(session, &program, &replica);
         // The native session has the turn, so a later sync makes up for a failure here.
         let _ = sync::sync(host, &session.id, Goal::reading());

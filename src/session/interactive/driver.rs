@@ -18,6 +18,7 @@ use crate::participant::Participant;
 use crate::session::control::{self, Asker, PendingSwitch, Request, State};
 use crate::session::{limits, roster};
 use crate::sync::{self, Goal, Lease, News, Targets};
+use crate::terminal::Remark;
 use crate::terminal::{Bar, Input, Remote};
 
 const QUICK_TICK: Duration = Duration::from_millis(60);
@@ -32,9 +33,7 @@ const AFTER_LAUNCH: Duration = Duration::from_secs(30);
 pub enum Message {
     Started(Box<dyn Monitor>, Remote),
     Input(Input),
-    Title(String),
-    PasteMode(bool),
-    Echo,
+    Remark(Remark),
     Synced(News),
     Request(Request, Asker),
     /// The harness has ended, or has been left.
@@ -157,11 +156,11 @@ impl Driver {
         match message {
             Message::Started(monitor, remote) => self.running = Some((remote, monitor)),
             Message::Input(input) => self.see_input(input),
-            Message::Title(title) => {
+            Message::Remark(Remark::Title(title)) => {
                 self.running.iter_mut().for_each(|(_, monitor)| monitor.see_title(&title));
             }
-            Message::PasteMode(is_on) => self.startup.takes_pastes = is_on,
-            Message::Echo => self.prompts.see_echo(),
+            Message::Remark(Remark::PasteMode(is_on)) => self.startup.takes_pastes = is_on,
+            Message::Remark(Remark::Echo) => self.prompts.see_echo(),
             Message::Synced(News { session, trouble }) => {
                 (self.session, self.bar.trouble) = (session, trouble);
                 self.attentive_until = Instant::now() + ATTENTION;
@@ -203,7 +202,7 @@ impl Driver {
     fn listen(&mut self) {
         let Some((_, monitor)) = &mut self.running else { return };
         let (mut reported, mut events) = (monitor.said(), Vec::new());
-        if monitor.awaits_calls_when_idle()
+        if self.bar.active.spec().interface.awaits_calls_when_idle
             && matches!(reported, Some(Reported::Idle | Reported::InDialog))
             && control::has_open_call(&self.host.env, &self.socket)
         {
@@ -257,7 +256,7 @@ impl Driver {
         let (host, session) = (&self.host, &self.session);
         host.program_in(to, &host.store.session(session)?)?;
         sync::sync(host, session, Goal::to(Targets::One(to)))?.complete_for(to)?;
-        let replica = host.store.current_replica(host.store.session(session)?.conversation, to)?;
+        let replica = host.store.replica_in(session, to)?;
         let own = Lease::label_of(host, session, self.bar.active);
         let is_on_its_way_out = own.is_some()
             && Lease::is_taken(host, session, to)
@@ -369,7 +368,8 @@ impl Driver {
         let Some((remote, monitor)) = &mut self.running else { return };
         self.prompts.follow(remote, monitor.as_mut(), turn.turn_number(), is_free, now);
         if is_free && !self.controller.is_about_to_switch(now) {
-            let clearing = monitor.keys_after_withdrawal().filter(|_| turn.is_withdrawn());
+            let clearing = self.bar.active.spec().interface.keys_after_withdrawal;
+            let clearing = clearing.filter(|_| turn.is_withdrawn());
             self.prompts.type_next(remote, clearing, monitor.as_mut(), turn.turn_number(), now);
         }
     }
@@ -377,8 +377,7 @@ impl Driver {
 
 /// Also says whether any of its calls has no result yet.
 fn last_turn(host: &Host, session: &str, active: Participant) -> Result<(LastTurn, bool)> {
-    let conversation = host.store.session(session)?.conversation;
-    let Some(replica) = host.store.current_replica(conversation, active)? else {
+    let Some(replica) = host.store.replica_in(session, active)? else {
         return Ok((LastTurn::default(), false));
     };
     let (mut transcript, mut open) = (replica.open()?, Vec::new());

@@ -22,6 +22,7 @@ use crate::platform::environment::own_program;
 use crate::setup;
 use crate::store::Session;
 use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
+use crate::terminal::Remark;
 use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outcome, Remote};
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
@@ -244,8 +245,7 @@ impl Launcher<'_> {
                 driver.run(&messages);
                 messages
             });
-            let mut forwarder =
-                Forwarder { watcher, start_monitors: Some(start_monitors), driver: &self.sender };
+            let mut forwarder = Forwarder { watcher, start_monitors, driver: &self.sender };
             let outcome = terminal::run(command, frame, &mut forwarder);
             let watched = forwarder.watcher.stop();
             let _ = self.sender.send(Message::Stop);
@@ -294,15 +294,7 @@ impl Observer for Forwarder<'_> {
         }
     }
 
-    fn title(&mut self, title: &str) {
-        let _ = self.driver.send(Message::Title(title.to_owned()));
-    }
-
-    fn paste_mode(&mut self, is_on: bool) {
-        let _ = self.driver.send(Message::PasteMode(is_on));
-    }
-
-    fn echo(&mut self) {
-        let _ = self.driver.send(Message::Echo);
+    fn remark(&mut self, remark: Remark) {
+        let _ = self.driver.send(Message::Remark(remark));
     }
 }

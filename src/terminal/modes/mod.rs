@@ -3,28 +3,21 @@
 //! The answer is the same wherever the output is split, and memory use is bounded.
 
 mod keyboard;
-mod style;
+
 #[cfg(test)]
 mod tests;
 
+use super::csi::Csi;
+use super::output::lexer::{Lexer, Token};
+use super::output::pen::Pen;
 use std::collections::BTreeSet;
 
-use vte::{Params, Parser, Perform};
-
 use keyboard::KeyboardFlags;
-use style::Style;
 
-pub(super) use style::ended_by;
-
-const ESCAPE: u8 = 0x1b;
-const CANCEL: u8 = 0x18;
-const SUBSTITUTE: u8 = 0x1a;
-
-/// Far longer than any sequence that sets a mode.
-const LONGEST_SEQUENCE: usize = 512;
+const CANCEL: char = '\x18';
 
 /// Private modes that are off in a fresh terminal.
-const NORMALLY_OFF: &[u16] = &[
+const NORMALLY_OFF: &[u32] = &[
     1, 66, // application cursor keys and keypad
     9, 1000, 1002, 1003, // mouse events
     1005, 1006, 1015, 1016, // mouse encodings
@@ -37,33 +30,21 @@ const NORMALLY_OFF: &[u16] = &[
     2048, // resize reports
 ];
 /// Autowrap and the visible cursor.
-const NORMALLY_ON: &[u16] = &[7, 25];
-const ALTERNATE_SCREENS: &[u16] = &[47, 1047, 1049];
+const NORMALLY_ON: &[u32] = &[7, 25];
+const ALTERNATE_SCREENS: &[u32] = &[47, 1047, 1049];
 /// The private modes that a soft reset is sure to put back.
-const SOFT_RESET: &[u16] = &[1, 25, 66];
+const SOFT_RESET: &[u32] = &[1, 25, 66];
 
 #[derive(Default)]
 pub(super) struct ModeTracker {
-    parser: Parser,
+    lexer: Lexer,
     modes: Modes,
 }
 
 impl ModeTracker {
     pub(super) fn observe(&mut self, output: &[u8]) {
         for &byte in output {
-            // The parser never sees text, nor more of a long string than it should store.
-            let length = match self.modes.open_sequence {
-                _ if byte == ESCAPE => 0,
-                Some(length) if byte < b' ' => length,
-                Some(length) if byte.is_ascii() && length < LONGEST_SEQUENCE => length + 1,
-                _ => continue,
-            };
-            self.modes.open_sequence = Some(length);
-            self.parser.advance(&mut self.modes, &[byte]);
-            if byte == ESCAPE {
-                // It may have ended a string, but it starts a sequence too.
-                self.modes.open_sequence = Some(0);
-            }
+            self.lexer.advance(byte, &mut |token, _| self.modes.observe(token));
         }
     }
 
@@ -76,8 +57,8 @@ impl ModeTracker {
     pub(super) fn undo(&self) -> String {
         let modes = &self.modes;
         let mut undo = String::new();
-        if modes.open_sequence.is_some() {
-            undo.push(CANCEL.into());
+        if !self.lexer.is_between_tokens() {
+            undo.push(CANCEL);
         }
         // Each screen has its own keyboard flags, which change only while it shows.
         let keyboard = modes.alternate_keyboard.undo();
@@ -88,14 +69,15 @@ impl ModeTracker {
         }
         undo += &modes.main_keyboard.undo();
         undo.extend(modes.changed.iter().map(|&mode| private_mode(mode, false)));
-        let restores_style = modes.alternate_screen == Some(1049) && !modes.main_style.is_plain();
+        let restores_style =
+            modes.alternate_screen == Some(1049) && modes.main_style.has_attributes();
         for (is_on, off) in [
             (modes.application_keypad, "\x1b>"),
             (modes.modify_other_keys != 0, "\x1b[>4m"),
             (modes.cursor_shape != 0, "\x1b[0 q"),
             // Setting the region moves the cursor, so save and restore that.
             (modes.scroll_region.is_some(), "\x1b7\x1b[r\x1b8"),
-            (!modes.style.is_plain() || restores_style, "\x1b[m"),
+            (modes.style.has_attributes() || restores_style, "\x1b[m"),
         ] {
             if is_on {
                 undo += off;
@@ -132,7 +114,7 @@ impl ModeTracker {
 }
 
 /// The sequence that takes a private mode away from its normal value, or back to it.
-fn private_mode(mode: u16, changed: bool) -> String {
+fn private_mode(mode: u32, changed: bool) -> String {
     let on = changed != NORMALLY_ON.contains(&mode);
     format!("\x1b[?{mode}{}", if on { 'h' } else { 'l' })
 }
@@ -140,31 +122,58 @@ fn private_mode(mode: u16, changed: bool) -> String {
 #[derive(Default)]
 struct Modes {
     rows: u16,
-    /// How much has come of a sequence that is not finished.
-    open_sequence: Option<usize>,
+
     /// Private modes that differ from their normal value.
-    changed: BTreeSet<u16>,
+    changed: BTreeSet<u32>,
     /// The private mode by which the alternate screen was entered.
-    alternate_screen: Option<u16>,
+    alternate_screen: Option<u32>,
     main_keyboard: KeyboardFlags,
     alternate_keyboard: KeyboardFlags,
     application_keypad: bool,
     modify_other_keys: u16,
     cursor_shape: u16,
     scroll_region: Option<(u16, u16)>,
-    style: Style,
+    style: Pen,
     /// The style that was saved with the cursor.
-    saved_style: Style,
+    saved_style: Pen,
     /// The style that comes back with the main screen.
-    main_style: Style,
+    main_style: Pen,
 }
 
 impl Modes {
-    fn set_private(&mut self, mode: u16, on: bool) {
+    fn observe(&mut self, token: Token) {
+        match token {
+            Token::Csi(csi) => self.observe_csi(csi),
+            Token::Escape(b"=") => self.application_keypad = true,
+            Token::Escape(b">") => self.application_keypad = false,
+            Token::Escape(b"7") => self.saved_style = self.style.clone(),
+            Token::Escape(b"8") => self.style = self.saved_style.clone(),
+            Token::Escape(b"c") => *self = Self { rows: self.rows, ..Self::default() },
+            _ => {}
+        }
+    }
+
+    fn observe_csi(&mut self, csi: Csi) {
+        let (first, second) = (csi.number(0), csi.number(1));
+        match (csi.marker, csi.intermediates, csi.action) {
+            (None, "", b'm') => self.style.apply(csi.params),
+            (None, "", b'r') => self.set_scroll_region(first, second),
+            (None, " ", b'q') => self.cursor_shape = first,
+            (None, "!", b'p') => self.soft_reset(),
+            (Some(b'>'), "", b'm') if first == 4 => self.modify_other_keys = second,
+            (Some(b'>'), "", b'm') if matches!(csi.params, "" | "0") => self.modify_other_keys = 0,
+            (Some(b'>'), "", b'u') => self.keyboard().push(first),
+            (Some(b'<'), "", b'u') => self.keyboard().pop(first.max(1)),
+            (Some(b'='), "", b'u') => self.keyboard().change(first, second),
+            _ => csi.private_modes().for_each(|(mode, is_on)| self.set_private(mode, is_on)),
+        }
+    }
+
+    fn set_private(&mut self, mode: u32, on: bool) {
         if ALTERNATE_SCREENS.contains(&mode) {
             match (self.alternate_screen, on) {
-                (None, true) => self.main_style = self.style,
-                (Some(1049), false) => self.style = self.main_style,
+                (None, true) => self.main_style = self.style.clone(),
+                (Some(1049), false) => self.style = self.main_style.clone(),
                 _ => {}
             }
             self.alternate_screen = on.then(|| self.alternate_screen.unwrap_or(mode));
@@ -191,56 +200,6 @@ impl Modes {
         self.changed.retain(|mode| !SOFT_RESET.contains(mode));
         self.application_keypad = false;
         self.scroll_region = None;
-        self.style = Style::default();
-    }
-}
-
-impl Perform for Modes {
-    fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], ignore: bool, action: char) {
-        self.open_sequence = None;
-        if ignore {
-            return;
-        }
-        let numbers = || params.iter().filter_map(|param| param.first().copied());
-        let [first, second] = [0, 1].map(|index| numbers().nth(index).unwrap_or(0));
-        match (intermediates, action) {
-            (b"?", 'h' | 'l') => numbers().for_each(|mode| self.set_private(mode, action == 'h')),
-            (b"", 'm') => self.style.apply(params),
-            (b"", 'r') => self.set_scroll_region(first, second),
-            (b" ", 'q') => self.cursor_shape = first,
-            (b"!", 'p') => self.soft_reset(),
-            (b">", 'm') if first == 4 => self.modify_other_keys = second,
-            (b">", 'm') if first == 0 && params.len() <= 1 => self.modify_other_keys = 0,
-            (b">", 'u') => self.keyboard().push(first),
-            (b"<", 'u') => self.keyboard().pop(first.max(1)),
-            (b"=", 'u') => self.keyboard().change(first, second),
-            _ => {}
-        }
-    }
-
-    fn esc_dispatch(&mut self, intermediates: &[u8], _ignore: bool, action: u8) {
-        self.open_sequence = None;
-        match (intermediates, action) {
-            (b"", b'=') => self.application_keypad = true,
-            (b"", b'>') => self.application_keypad = false,
-            (b"", b'7') => self.saved_style = self.style,
-            (b"", b'8') => self.style = self.saved_style,
-            (b"", b'c') => *self = Self { rows: self.rows, ..Self::default() },
-            _ => {}
-        }
-    }
-
-    fn osc_dispatch(&mut self, _params: &[&[u8]], _bell_terminated: bool) {
-        self.open_sequence = None;
-    }
-
-    fn print(&mut self, _character: char) {
-        self.open_sequence = None;
-    }
-
-    fn execute(&mut self, byte: u8) {
-        if matches!(byte, CANCEL | SUBSTITUTE) {
-            self.open_sequence = None;
-        }
+        self.style = Pen::default();
     }
 }

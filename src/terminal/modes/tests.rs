@@ -70,7 +70,7 @@ fn redo_brings_back_what_a_suspension_undid() {
 #[test]
 fn endless_output_is_not_stored() {
     let tracker = after(&format!("^]52;c;{}", "A".repeat(100_000)));
-    assert_eq!(tracker.modes.open_sequence, Some(LONGEST_SEQUENCE));
+    assert_eq!(tracker.undo(), "\x18");
     let pop_all = format!("^[<{}u", keyboard::DEEPEST);
     assert_eq!(undo_after(&"^[>1u".repeat(10_000)), pop_all);
 }

@@ -14,7 +14,7 @@ const DELETE: u8 = 0x7f;
 const LONGEST_SEQUENCE: usize = 512;
 
 #[derive(Clone, Copy)]
-pub(super) enum Token<'a> {
+pub(in crate::terminal) enum Token<'a> {
     Text(char),
     Control(u8),
     /// What follows the escape character.
@@ -37,18 +37,18 @@ enum State {
 }
 
 #[derive(Default)]
-pub(super) struct Lexer {
+pub(in crate::terminal) struct Lexer {
     state: State,
     held: Vec<u8>,
 }
 
 impl Lexer {
-    pub(super) fn is_between_tokens(&self) -> bool {
+    pub fn is_between_tokens(&self) -> bool {
         self.state == State::Ground
     }
 
     /// Hands `take` each token that `byte` completes, with its bytes.
-    pub(super) fn advance(&mut self, byte: u8, take: &mut impl FnMut(Token<'_>, &[u8])) {
+    pub fn advance(&mut self, byte: u8, take: &mut impl FnMut(Token<'_>, &[u8])) {
         match (self.state, byte) {
             (State::Character, _) => self.continue_character(byte, take),
             (State::String, _) => self.continue_string(byte, take),

@@ -3,10 +3,10 @@
 //! Nothing here does I/O or keeps time, and memory use is bounded. With no bar and no noise to drop,
 //! the child's bytes pass unchanged.
 
-mod lexer;
+pub mod lexer;
 mod noise_filter;
 mod painter;
-mod pen;
+pub mod pen;
 mod remarks;
 mod shadow;
 #[cfg(test)]
@@ -20,7 +20,7 @@ use remarks::Remarks;
 use shadow::Shadow;
 
 pub(crate) use noise_filter::Noise;
-pub(super) use remarks::Remark;
+pub(crate) use remarks::Remark;
 
 const ERASE_LINE: &[u8] = b"\r\x1b[K";
 const SMALLEST_WITH_BAR: Size = Size { rows: 5, columns: 10 };

@@ -1,11 +1,9 @@
 //! The attributes and character sets with which text is written.
 
-use crate::terminal::modes::ended_by;
-
 pub(super) const PLAIN_CHARSET: &str = "\x1b(B\x0f";
 
 #[derive(Default, Clone)]
-pub(super) struct Pen {
+pub struct Pen {
     /// The parameters in force, oldest first, each with its leading code.
     attributes: Vec<(u16, String)>,
     /// What G0 and G1 were designated as, unless that is ASCII.
@@ -14,10 +12,11 @@ pub(super) struct Pen {
 }
 
 impl Pen {
-    pub(super) fn apply(&mut self, params: &str) {
+    pub fn apply(&mut self, params: &str) {
         let mut params = params.split(';');
         while let Some(param) = params.next() {
             let code = param.split(':').next().and_then(|code| code.parse().ok()).unwrap_or(0);
+            let code = if param == "4:0" { 24 } else { code };
             let mut text = param.to_owned();
             if matches!(param, "38" | "48" | "58") {
                 let space = params.next().unwrap_or_default();
@@ -43,6 +42,10 @@ impl Pen {
         self.charsets[usize::from(is_g1)] = (charset != b'B').then_some(charset);
     }
 
+    pub fn has_attributes(&self) -> bool {
+        !self.attributes.is_empty()
+    }
+
     pub(super) fn has_plain_charset(&self) -> bool {
         self.charsets == [None; 2] && !self.is_shifted
     }
@@ -57,4 +60,22 @@ impl Pen {
         }
         text
     }
+}
+
+/// The code that ends the attribute which `code` sets or ends.
+fn ended_by(code: u16) -> Option<u16> {
+    Some(match code {
+        1 | 2 | 22 => 22,
+        3 | 23 => 23,
+        4 | 21 | 24 => 24,
+        5 | 6 | 25 => 25,
+        7 | 27 => 27,
+        8 | 28 => 28,
+        9 | 29 => 29,
+        30..=39 | 90..=97 => 39,
+        40..=49 | 100..=107 => 49,
+        53 | 55 => 55,
+        58 | 59 => 59,
+        _ => return None,
+    })
 }

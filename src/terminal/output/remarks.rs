@@ -11,9 +11,11 @@ const LINES_KEPT: usize = 8;
 const LONGEST_LINE: usize = 400;
 
 #[derive(Debug, PartialEq)]
-pub(in crate::terminal) enum Remark {
+pub(crate) enum Remark {
     Title(String),
+    /// Whether bracketed paste is on.
     PasteMode(bool),
+    /// The harness drew a knock.
     Echo,
 }
 

@@ -15,6 +15,8 @@ use super::failure;
 use super::records::{self, Block, OPENING_NOTE, Outline, REWIND, Record, field, value};
 use super::tools::{self, Tasks};
 use crate::conversation::{Event, Key, Tool, ToolUse};
+use crate::harness::End;
+use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
 use crate::harness::{Branch, Decoded, Failure, Found, Turn, wording};
 use tree::{Parent, Tree};
@@ -114,8 +116,8 @@ fn rewind(point: Option<&String>, key: Key) -> Decoded {
     Decoded::Branch(Branch { from, key, by_tandem: false, is_certain: false })
 }
 
-impl Decoder {
-    pub fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+impl Decode for Decoder {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
         for parsed in records::in_conversation_order(lines) {
             match parsed {
                 Parsed::Record(record, origin) => self.in_turn(record, origin, out),
@@ -125,7 +127,7 @@ impl Decoder {
         }
     }
 
-    pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
         self.read_early(out);
         self.close_open(out);
         // Esc before any output leaves no record.
@@ -139,6 +141,23 @@ impl Decoder {
         }
     }
 
+    fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    fn end(&self) -> End {
+        let continued_in = self.continued_in.clone().filter(|id| uuid::Uuid::try_parse(id).is_ok());
+        let awaits_turn_end = self.ends_in_unanswered_copy || self.tree.ends_aside;
+        End { continued_in, awaits_turn_end, ..End::default() }
+    }
+
+    /// An anchor is the id of a prompt's parent; the first prompt may have none.
+    fn can_rewind_to(&self, anchor: &str) -> bool {
+        !anchor.is_empty()
+    }
+}
+
+impl Decoder {
     /// Reads a record, unless it is part of a reply whose prompt has not been written yet.
     fn in_turn(&mut self, record: Record, origin: Origin, out: &mut Vec<Decoded>) {
         let (Some(uuid), Some(parent)) = (&record.uuid, &record.parent_uuid) else {

@@ -17,6 +17,8 @@ use super::calls::Calls;
 use super::failure;
 use super::records::{self, Meta, Outline, Record};
 use crate::conversation::{Event, Key};
+use crate::harness::End;
+use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
 use unshown::{Goal, Role, Unclaimed};
@@ -115,8 +117,8 @@ impl CurrentTurn {
     }
 }
 
-impl Decoder {
-    pub fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+impl Decode for Decoder {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
         for parsed in parse_lines::<Record>(lines) {
             match parsed {
                 Parsed::Record(record, origin) => {
@@ -144,7 +146,7 @@ impl Decoder {
         }
     }
 
-    pub fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
         self.release_plan("", out);
         // In an open turn, the record that explains the message may be on its way.
         if !self.current.is_open {
@@ -153,6 +155,28 @@ impl Decoder {
         self.calls.close(out);
     }
 
+    fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    fn end(&self) -> End {
+        let obstacle = match self.is_paginated {
+            None => Some("it has no session_meta"),
+            Some(true) if self.lacks_last_ordinal => Some("its last line has no ordinal"),
+            Some(_) => None,
+        };
+        End { awaits_turn_end: self.has_open_copy(), obstacle, ..End::default() }
+    }
+
+    /// In a paginated rollout, a rollback would leave the turns on the screen.
+    fn can_rewind_to(&self, anchor: &str) -> bool {
+        let anchor = serde_json::from_str(anchor).ok();
+        self.is_paginated == Some(false)
+            && anchor.and_then(|anchor| self.turns_since(&anchor)).is_some()
+    }
+}
+
+impl Decoder {
     /// Whether the last turn is one that tandem began and has not ended.
     pub fn has_open_copy(&self) -> bool {
         self.current.is_open && self.current.copy_of().is_some()
