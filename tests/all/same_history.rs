@@ -162,7 +162,10 @@ fn differences(real: &Real, harness: &str, id: &str, boilerplate: &str) -> Vec<S
             continue;
         }
         // Claude moves its own messages about, and results come in the order of their calls.
-        let has_place = matches!(kind, "user" | "assistant") && !text.starts_with(SUMMARY);
+        // Codex may record a change of goal before an answer that it has shown already.
+        let has_place = matches!(kind, "user" | "assistant")
+            && !text.starts_with(SUMMARY)
+            && !text.contains("\"user_goal\"");
         for phrase in phrases(text) {
             match rest.find(&phrase) {
                 _ if kind == "system" && boilerplate.contains(&phrase) => {}
