@@ -71,11 +71,17 @@ pub fn start_time(pid: u32) -> Option<String> {
     stat.rsplit_once(") ")?.1.split(' ').nth(19).map(str::to_owned)
 }
 
-/// Lets keystrokes and the harness go first. Only Linux has a priority for each thread.
+/// Lets keystrokes and the harness go first, and leaves them a core: a thread with a low priority
+/// still finishes its time slice. Only Linux has these settings for each thread.
 pub fn lower_thread_priority() {
-    const NICENESS: i32 = 10;
-    if cfg!(target_os = "linux") {
-        let _ = rustix::process::nice(NICENESS);
+    #[cfg(target_os = "linux")]
+    if let (Ok(_), Ok(mut cores)) =
+        (rustix::process::nice(10), rustix::thread::sched_getaffinity(None))
+        && cores.count() > 1
+    {
+        let last = (0..rustix::thread::CpuSet::MAX_CPU).rfind(|&core| cores.is_set(core));
+        cores.unset(last.unwrap_or_default());
+        let _ = rustix::thread::sched_setaffinity(None, &cores);
     }
 }
 

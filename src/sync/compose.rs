@@ -29,6 +29,13 @@ pub struct Intent {
     pub keeps_history: bool,
 }
 
+impl Intent {
+    pub fn new(work: Work, cursor: Seq, ends_turn: bool, plan: budget::Plan) -> Self {
+        let (stamp, budget::Plan { image_bytes, keeps_history, .. }) = (Stamp::now(), plan);
+        Self { stamp, opening_note: None, work, cursor, ends_turn, image_bytes, keeps_history }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {

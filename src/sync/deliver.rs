@@ -4,12 +4,14 @@ use anyhow::{Result, bail};
 
 use super::compose::{Intent, Work};
 use super::{ELSEWHERE, Open, Run, budget, ingest, locks, opening_note, outbox};
-use crate::harness::{Change, Lock, Native, NewSession, Program, Stamp, Transcript, Turn};
+use crate::harness::{Change, Lock, Native, NewSession, Program, Transcript, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Replica, Seq, Session, State};
+use crate::store::{Header, Replica, Seq, Session, State};
 
-const BATCH_BYTES: u64 = 3 << 20;
+const APPEND_BYTES: u64 = 1 << 20;
+/// How many appends follow each other under one lock, with how many events in all.
+const BATCH_APPENDS: usize = 12;
 const BATCH_EVENTS: usize = 4000;
 
 const REWOUND: &str = "the conversation was rewound";
@@ -21,7 +23,7 @@ enum Need {
         anchor: String,
         cursor: Seq,
     },
-    Append(Intent),
+    Append(Vec<Intent>),
 }
 
 /// Has the harness make an empty native session for the session's current conversation.
@@ -42,6 +44,18 @@ pub fn create_native(
         program,
         &NewSession { title: &title, opening_note: &opening_note, earlier: &earlier },
     )
+}
+
+/// The cursor after each append of the next batch; there is at least one.
+fn append_ends(pending: &[Header], head: Seq) -> impl Iterator<Item = Seq> {
+    let mut bytes = 0;
+    let ends = pending.iter().enumerate().filter_map(move |(at, header)| {
+        bytes += header.bytes;
+        let is_beyond = at > 0 && (bytes > APPEND_BYTES || at + 1 == BATCH_EVENTS);
+        bytes = if is_beyond { header.bytes } else { bytes };
+        is_beyond.then(|| header.seq.before())
+    });
+    ends.chain((pending.len() < BATCH_EVENTS).then_some(head)).take(BATCH_APPENDS)
 }
 
 impl Run<'_> {
@@ -66,7 +80,7 @@ impl Run<'_> {
         if let Some(holder) = locks::holder(host, replica) {
             return self.wait_for(replica, holder.who);
         }
-        let intent = match need {
+        let intents = match need {
             Need::Rebuild(reason) => {
                 return self.rebuild(session, replica, transcript.as_mut(), reason);
             }
@@ -78,35 +92,28 @@ impl Run<'_> {
             }
             Need::Rewind { anchor, cursor } => {
                 self.report.of(replica.participant).was_rewound = true;
-                Intent {
-                    stamp: Stamp::now(),
-                    opening_note: None,
-                    work: Work::Rewind { anchor },
+                vec![Intent::new(
+                    Work::Rewind { anchor },
                     cursor,
                     ends_turn,
-                    image_bytes: None,
-                    keeps_history: false,
-                }
+                    budget::Plan::default(),
+                )]
             }
-            Need::Append(intent) => intent,
+            Need::Append(intents) => intents,
         };
         let Lock::Taken(_held) = replica.participant.lock(&replica.native)? else {
             return self.wait_for(replica, replica.participant.to_string());
         };
-        // The harness may have written a last line on its way out.
-        if matches!(transcript.change()?, Change::None | Change::NotYetCreated) {
-            let sent = outbox::send(host, session, replica, transcript.as_mut(), &intent)?;
-            let report = self.report.of(replica.participant);
+        let (report, what) =
+            (self.report.of(replica.participant), format!("writing {}", replica.participant));
+        let total =
+            report.events + host.store.head(replica.conversation)?.distance_to(replica.cursor);
+        outbox::send(host, session, replica, transcript.as_mut(), &intents, |sent| {
             report.events += sent.events;
             report.turns += sent.turns;
-            let left = host.store.head(replica.conversation)?.distance_to(replica.cursor);
-            host.advance(
-                &format!("writing {}", replica.participant),
-                report.events,
-                report.events + left,
-            );
             report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
-        }
+            host.advance(&what, report.events, total);
+        })?;
         Ok(true)
     }
 
@@ -165,38 +172,26 @@ impl Run<'_> {
         {
             return Ok(None);
         }
-        let mut bytes = 0;
-        let beyond_batch = pending.iter().enumerate().find(|(at, header)| {
-            bytes += header.bytes;
-            *at > 0 && (bytes > BATCH_BYTES || at + 1 == BATCH_EVENTS)
-        });
+
         let plan = match self.fits.get() {
             _ if pending.is_empty() => budget::Plan::default(),
             // Weighing all that is pending for each batch of it would take quadratic time.
             Some((id, through, plan)) if (id, through) == (replica.id, head) => plan,
             _ => budget::plan(self.host, session, replica, self.goal.budget)?,
         };
-        let (work, cursor) = match plan.cut_to {
-            Some(budget) => (Work::Cut { budget }, head),
+        let intent = |work, cursor| Intent::new(work, cursor, ends_turn && cursor == head, plan);
+        let mut intents: Vec<_> = match plan.cut_to {
+            Some(budget) => vec![intent(Work::Cut { budget }, head)],
             None => {
                 self.fits.set(Some((replica.id, head, plan)));
-                (Work::Events, beyond_batch.map_or(head, |(_, header)| header.seq.before()))
+                append_ends(&pending, head).map(|cursor| intent(Work::Events, cursor)).collect()
             }
         };
-        let opening_note = wants_note
-            .then(|| opening_note::text(store, session, replica.participant, &replica.state))
-            .transpose()?;
-        let ends_turn = ends_turn && cursor == head;
-        let (stamp, budget::Plan { image_bytes, keeps_history, .. }) = (Stamp::now(), plan);
-        Ok(Some(Need::Append(Intent {
-            stamp,
-            opening_note,
-            work,
-            cursor,
-            ends_turn,
-            image_bytes,
-            keeps_history,
-        })))
+        if let Some(first) = intents.first_mut().filter(|_| wants_note) {
+            first.opening_note =
+                Some(opening_note::text(store, session, replica.participant, &replica.state)?);
+        }
+        Ok(Some(Need::Append(intents)))
     }
 
     /// What it takes to rid the replica of discarded events, if it holds any.

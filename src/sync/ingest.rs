@@ -22,7 +22,7 @@ const CHUNKS: usize = 24;
 pub fn commit(
     host: &Host,
     replica: &mut Replica,
-    transcript: &dyn Transcript,
+    position: String,
     decoded: Vec<Decoded>,
     is_at_end: bool,
 ) -> Result<()> {
@@ -37,7 +37,7 @@ pub fn commit(
             rescan::finish(&host.store, replica)?;
             branches::finish_succession(&host.store, replica)?;
         }
-        replica.position = Some(transcript.save()?);
+        replica.position = Some(position);
         host.store.save_replica(replica)
     })
 }
@@ -51,7 +51,7 @@ pub fn close_calls(
     let mut closed = Vec::new();
     transcript.read_torn_tail(&mut closed)?;
     transcript.close_calls(&mut closed);
-    commit(host, replica, transcript, closed, true)
+    commit(host, replica, transcript.save()?, closed, true)
 }
 
 /// What stands for the parts of a turn in `harness` that are in quarantine.
@@ -86,7 +86,7 @@ pub fn commit_backlog(
             }
             decoder.join().unwrap_or_else(|panic| resume_unwind(panic))
         })?;
-        commit(host, replica, transcript, Vec::new(), !has_more)
+        commit(host, replica, transcript.save()?, Vec::new(), !has_more)
     })
 }
 

@@ -96,6 +96,6 @@ impl Reader {
                 self.replica.compacted_through.max(self.replica.cursor);
         }
         self.replica.may_have_diverged = true;
-        ingest::commit(host, &mut self.replica, self.transcript.as_ref(), Vec::new(), true)
+        ingest::commit(host, &mut self.replica, self.transcript.save()?, Vec::new(), true)
     }
 }

@@ -396,7 +396,7 @@ impl Run<'_> {
         if has_more {
             return ingest::commit_backlog(self.host, replica, transcript.as_mut(), decoded);
         }
-        ingest::commit(self.host, replica, transcript.as_ref(), decoded, true)
+        ingest::commit(self.host, replica, transcript.save()?, decoded, true)
     }
 
     /// Closes the calls that no running harness can still answer, and says whether there were any.
@@ -409,7 +409,7 @@ impl Run<'_> {
             let (mut transcript, mut closed) = (replica.open()?, Vec::new());
             transcript.close_calls(&mut closed);
             if !closed.is_empty() && holder(self.host, replica).is_none() {
-                ingest::commit(self.host, replica, transcript.as_ref(), closed, true)?;
+                ingest::commit(self.host, replica, transcript.save()?, closed, true)?;
                 any = true;
             }
         }

@@ -3,37 +3,86 @@
 //! The intent is committed before the append and cleared after it. What is appended goes through
 //! the decoder like any other record, so only decoding ever moves a replica's position.
 
+use std::panic::resume_unwind;
+
 use anyhow::Result;
 
 use super::compose::{Composed, Intent, Work, compose};
 use super::{event_log, ingest, locks};
-use crate::harness::{Lock, Transcript, Written};
+use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
 use crate::store::{NewQuarantine, Replica, Session};
 
-/// The caller makes sure that the harness is out of the replica.
+/// Carries out the intents in turn, and tells of each. The caller makes sure that the harness is out
+/// of the replica.
 pub fn send(
     host: &Host,
     session: &Session,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
-    intent: &Intent,
-) -> Result<Composed> {
-    let mut composed = host.store.read(|| compose(host, session, replica, intent))?;
+    intents: &[Intent],
+    mut tell: impl FnMut(&Composed),
+) -> Result<()> {
+    let (store, mut ready) = (&host.store, None);
+    for (at, intent) in intents.iter().enumerate() {
+        // The harness may have written a last line on its way out.
+        if !matches!(transcript.change()?, Change::None | Change::NotYetCreated) {
+            break;
+        }
+        let (composed, bytes) = match ready.take() {
+            Some(ready) => ready,
+            None => encode(transcript, store.read(|| compose(host, session, replica, intent))?)?,
+        };
+        if bytes.is_empty() {
+            settle(host, replica, intent, &composed)?;
+        } else {
+            let has_more = matches!(intent.work, Work::Events)
+                && intent.cursor < store.head(replica.conversation)?;
+            store.put_intent(replica, &serde_json::to_string(intent)?)?;
+            ready = store.write_lazily(|| {
+                settle(host, replica, intent, &composed)?;
+                match intents.get(at + 1) {
+                    Some(next) => {
+                        append_and_prepare(host, session, replica, transcript, bytes, next)
+                    }
+                    None => append(host, replica, transcript, &bytes, !has_more).map(|()| None),
+                }
+            })?;
+        }
+        tell(&composed);
+    }
+    Ok(())
+}
+
+fn encode(transcript: &dyn Transcript, mut composed: Composed) -> Result<(Composed, Vec<u8>)> {
     let bytes = transcript.encode(&composed.delivery)?;
     composed.delivery.steps = Vec::new();
-    if bytes.is_empty() {
-        settle(host, replica, intent, &composed)?;
-        return Ok(composed);
-    }
-    let has_more = matches!(intent.work, Work::Events)
-        && intent.cursor < host.store.head(replica.conversation)?;
-    host.store.put_intent(replica, &serde_json::to_string(intent)?)?;
-    host.store.write_lazily(|| {
-        settle(host, replica, intent, &composed)?;
-        append(host, replica, transcript, &bytes, !has_more)
+    Ok((composed, bytes))
+}
+
+/// Keeps two cores busy: `next` is composed while `bytes` are decoded, and encoded while the journal
+/// takes them in. If preparing it fails, it is tried again when its turn comes.
+fn append_and_prepare(
+    host: &Host,
+    session: &Session,
+    replica: &mut Replica,
+    transcript: &mut dyn Transcript,
+    bytes: Vec<u8>,
+    next: &Intent,
+) -> Result<Option<(Composed, Vec<u8>)>> {
+    let (mut composed, mut decoded) = (None, Vec::new());
+    transcript.append(&bytes, false, &mut |mut piece| {
+        composed.get_or_insert_with(|| compose(host, session, replica, next));
+        decoded.append(&mut piece);
+        Ok(())
     })?;
-    Ok(composed)
+    drop(bytes);
+    let position = transcript.save()?;
+    std::thread::scope(|scope| {
+        let encoder = scope.spawn(move || encode(transcript, composed?.ok()?).ok());
+        ingest::commit(host, replica, position, decoded, true)?;
+        Ok(encoder.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn append(
@@ -47,7 +96,7 @@ fn append(
         event_log::record(replica, &decoded);
         ingest::take(host, replica, decoded)
     })?;
-    ingest::commit(host, replica, transcript, Vec::new(), true)
+    ingest::commit(host, replica, transcript.save()?, Vec::new(), true)
 }
 
 /// Deals with an intent that was never cleared, by comparing the file with what it describes.

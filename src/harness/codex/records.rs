@@ -1,11 +1,13 @@
 //! The fields of a rollout line that say whether the rest is worth reading.
 
+use std::cell::Cell;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::conversation::Key;
-use crate::harness::jsonl::{Origin, bounded_value, opening_lines};
+use crate::harness::jsonl::{Line, Origin, Parsed, bounded_value, opening_lines, parse_lines};
 
 /// Marks a compaction that tandem wrote to fit the window.
 pub const CUT: Key = Key::reserved(0);
@@ -20,6 +22,9 @@ pub struct Record {
     /// The key of the original, on a line that tandem wrote. Migration and forks drop it.
     pub tandem: Option<String>,
     pub payload: Head,
+    /// The whole payload, if that has been parsed already.
+    #[serde(skip)]
+    pub whole: Cell<Option<Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,6 +50,18 @@ impl Record {
     pub fn at(&self) -> Option<Timestamp> {
         self.timestamp.as_ref()?.parse().ok()
     }
+}
+
+/// Most lines are wanted whole, so one of a usual size is parsed only once.
+pub fn parse<'a>(line: &'a [Line<'a>]) -> Vec<Parsed<'a, Record>> {
+    let at_once = |line: &'a Line<'a>| {
+        let mut whole: Value =
+            serde_json::from_str(Some(&line.text).filter(|text| text.len() < 100_000)?).ok()?;
+        let record = Record::deserialize(&whole).ok()?;
+        record.whole.set(Some(whole.get_mut("payload")?.take()).filter(Value::is_object));
+        Some(vec![Parsed::Record(record, Origin::of(line))])
+    };
+    line.first().and_then(at_once).unwrap_or_else(|| parse_lines(line))
 }
 
 /// The whole payload, if it is an object that does not nest too deeply.

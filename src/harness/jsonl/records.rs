@@ -22,7 +22,11 @@ pub struct Origin<'a> {
     pub json: &'a str,
 }
 
-impl Origin<'_> {
+impl<'a> Origin<'a> {
+    pub fn of(line: &'a Line<'a>) -> Self {
+        Self { line, json: &line.text }
+    }
+
     /// Quarantines the whole line.
     pub fn unreadable(self, reason: impl Into<String>) -> Decoded {
         Decoded::Unreadable(self.quarantined(reason.into(), false))
@@ -47,7 +51,7 @@ impl Origin<'_> {
 pub fn parse_lines<'a, T: Deserialize<'a>>(lines: &'a [Line<'a>]) -> Vec<Parsed<'a, T>> {
     let mut parsed = Vec::with_capacity(lines.len());
     for line in lines {
-        let origin = Origin { line, json: &line.text };
+        let origin = Origin::of(line);
         let corrupt =
             |reason: String, is_corrupt| Parsed::Corrupt(origin.quarantined(reason, is_corrupt));
         if line.raw.is_empty() {

@@ -19,7 +19,7 @@ use super::records::{self, Meta, Outline, Record};
 use crate::conversation::{Event, Key};
 use crate::harness::End;
 use crate::harness::jsonl::Decode;
-use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
+use crate::harness::jsonl::{Line, Origin, Parsed};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
 use unshown::{Goal, Role, Unclaimed};
 
@@ -94,7 +94,7 @@ type Step = Result<(), Unfamiliar>;
 
 impl Reading<'_, '_> {
     fn payload(&self) -> Result<Value, Unfamiliar> {
-        records::payload(self.origin).ok_or(Unfamiliar)
+        self.record.whole.take().or_else(|| records::payload(self.origin)).ok_or(Unfamiliar)
     }
 }
 
@@ -119,7 +119,7 @@ impl CurrentTurn {
 
 impl Decode for Decoder {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
-        for parsed in parse_lines::<Record>(lines) {
+        for parsed in lines.chunks(1).flat_map(records::parse) {
             match parsed {
                 Parsed::Record(record, origin) => {
                     self.count_ordinal(record.ordinal);
@@ -212,7 +212,7 @@ impl Decoder {
             }
             "turn_context" => {
                 self.current.has_begun = true;
-                let context = records::payload(reading.origin).unwrap_or_default();
+                let context = reading.payload().unwrap_or_default();
                 self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
                 self.model = context["model"].as_str().map(str::to_owned);
                 reading.out.extend(self.model.clone().map(Decoded::Model));
@@ -349,7 +349,7 @@ impl Decoder {
     }
 
     fn usage(&mut self, reading: &mut Reading) {
-        let count = records::payload(reading.origin).unwrap_or_default();
+        let count = reading.payload().unwrap_or_default();
         if let Some(tokens) = count["info"]["last_token_usage"]["total_tokens"].as_u64() {
             let window = count["info"]["model_context_window"].as_u64();
             reading.out.push(Decoded::Usage { tokens, window });
