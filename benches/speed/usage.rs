@@ -1,4 +1,4 @@
-//! What a running tandem and its supervisor use, from Linux's `/proc`.
+//! What a running tandem, its supervisor and its harness's `tandem mcp` use, from Linux's `/proc`.
 
 use std::fs;
 use std::time::Duration;
@@ -16,13 +16,21 @@ pub fn report_idle(pid: u32) {
     }
 }
 
-/// CPU time and KiB, with the pages that the two share counted once.
+fn family(pid: String) -> Vec<String> {
+    let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children: String =
+        tasks.flat_map(|task| fs::read_to_string(task.path().join("children"))).collect();
+    children.split_whitespace().flat_map(|child| family(child.to_owned())).chain([pid]).collect()
+}
+
+/// CPU time and KiB, with the pages that they share counted once.
 pub fn of(pid: u32) -> Option<(Duration, u64)> {
     let read = |path: String| fs::read_to_string(path).ok();
-    let pid = pid.to_string();
-    let children = read(format!("/proc/{pid}/task/{pid}/children"))?;
+    let is_tandem = |pid: &String| {
+        fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|it| it.ends_with("tandem"))
+    };
     let (mut nanoseconds, mut kilobytes) = (0, 0);
-    for pid in children.split_whitespace().chain([pid.as_str()]) {
+    for pid in family(pid.to_string()).into_iter().filter(is_tandem) {
         for task in fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten() {
             nanoseconds += read(format!("{}/schedstat", task.path().display()))?
                 .split(' ')

@@ -44,6 +44,14 @@ impl Running {
         self.read_until(b"in2");
     }
 
+    /// As Claude does with the server that tandem registers. The `sleep` ends with the stand-in.
+    fn start_mcp_server(&mut self) {
+        let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}"#;
+        let line = format!("(echo '{hello}'; sleep 600) | '{TANDEM}' mcp 2>/dev/null & true\r");
+        self.pty.write_all(line.as_bytes()).unwrap();
+        self.read_until(b"serverInfo");
+    }
+
     fn start_echoing(&mut self) {
         self.pty.write_all(b"stty raw -echo; echo ready$((1+1)); cat\r").unwrap();
         self.read_until(b"ready2");
@@ -93,6 +101,7 @@ pub fn measure(scratch: &Scratch, bytes: usize) {
     let (mut alone, mut wrapped) =
         (Running::start(bare()).0, Running::start(scratch.command(TANDEM, &["resume"])).0);
     wrapped.register(scratch.file("claude").file_stem().unwrap().to_str().unwrap());
+    wrapped.start_mcp_server();
     usage::report_idle(wrapped.child.id());
 
     alone.start_echoing();

@@ -155,16 +155,10 @@ impl Commands {
             }
         }
         if quarantined > 0 {
-            output::warn(&format!(
-                "{} in quarantine; see `tandem quarantine`",
-                counted(quarantined, "record")
-            ));
+            let records = counted(quarantined, "record");
+            output::warn(&format!("{records} in quarantine; see `tandem quarantine`"));
         }
-        output::line(if sentences.is_empty() {
-            "up to date".to_owned()
-        } else {
-            sentences.join("\n")
-        })
+        output::line(if sentences.is_empty() { "up to date".into() } else { sentences.join("\n") })
     }
 
     fn switch(&self, session: &Session, to: Option<Participant>, format: Format) -> Result<Next> {
@@ -197,23 +191,16 @@ impl Commands {
             to.events = 0;
             views::delivery(&to).iter().for_each(|sentence| output::say(sentence));
         }
-        handover
-            .summarised_turns
-            .iter()
-            .for_each(|&turns| output::say(&views::summarised(session.active.name(), turns)));
+        let (active, new) = (session.active, counted(handover.new_turns, "turn"));
+        if let Some(turns) = handover.summarised_turns {
+            output::say(&views::summarised(active.name(), turns));
+        }
         if format.json {
             self.status(&session, format)?;
         } else if is_held_up {
-            output::line(format!(
-                "{} is active, and gets the rest once it has been left",
-                session.active
-            ))?;
+            output::line(format!("{active} is active, and gets the rest once it has been left"))?;
         } else {
-            output::line(format!(
-                "{} is active, with {} new to it",
-                session.active,
-                counted(handover.new_turns, "turn")
-            ))?;
+            output::line(format!("{active} is active, with {new} new to it"))?;
         }
         Ok(Next::Switched(session))
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::context::Commands;
 use super::output;
@@ -89,22 +89,16 @@ pub fn serve_tests(user: &Environment, tested: usize, named: &[HarnessRef]) -> R
     let mut programs = Vec::new();
     for harness in named {
         let in_pair = TestedSet::pair().contains(harness);
-        let set = TestedSet::new(
-            user,
-            tested,
-            if in_pair { TestedSet::pair() } else { std::slice::from_ref(harness) },
-        )?;
+        let members = if in_pair { TestedSet::pair() } else { std::slice::from_ref(harness) };
+        let set = TestedSet::new(user, tested, members)?;
         set.install(user)?;
         programs.extend(set.programs().into_iter().filter(|(found, _)| found == harness));
     }
     let sandbox = Sandbox::start(user, &programs)?;
-    let variables = sandbox
-        .env
-        .variables()
-        .map(|(name, value)| (name.display().to_string(), json!(value.to_str())));
-    let programs = programs.into_iter().map(|(harness, path)| (harness.to_string(), json!(path)));
-    let description = json!({ "env": Value::from(variables.collect::<Map<_, _>>()), "project": sandbox.env.cwd,
-        "model": sandbox.model_folder(), "programs": Value::from(programs.collect::<Map<_, _>>()) });
+    let variables = sandbox.env.variables().map(|(name, it)| (name.to_string_lossy(), it.to_str()));
+    let programs = programs.iter().map(|(harness, path)| (harness.name(), path.to_str()));
+    let description = json!({ "env": Value::from_iter(variables), "project": sandbox.env.cwd,
+        "model": sandbox.model_folder(), "programs": Value::from_iter(programs) });
     output::line(description.to_string())?;
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(0)

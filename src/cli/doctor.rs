@@ -10,6 +10,7 @@ use super::output::{self, counted, local_time};
 use crate::doctor::{self, Check, Verdict};
 use crate::host::Host;
 use crate::platform::environment::Environment;
+use crate::store::Quarantined;
 use crate::store::Session;
 use crate::sync;
 
@@ -93,13 +94,9 @@ pub fn quarantine(
             output::line("the quarantine is empty")
         }
         QuarantineAction::List => records.iter().try_for_each(|record| {
-            let about = format!(
-                "  {}  {}, turn {}: {}",
-                local_time(record.at),
-                record.participant,
-                record.turn,
-                record.reason
-            );
+            let (at, Quarantined { participant, turn, reason, .. }) =
+                (local_time(record.at), record);
+            let about = format!("  {at}  {participant}, turn {turn}: {reason}");
             output::labelled(&record.id.to_string(), Style::new().bold(), &about)
         }),
         QuarantineAction::Show { id } => {

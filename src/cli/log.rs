@@ -90,17 +90,10 @@ impl Printer<'_> {
             "Turn".to_owned()
         };
         let state = if entry.is_discarded { ", rewound" } else { "" };
-        let heading = format!(
-            "{session} {} ({}, {}{state})",
-            entry.turn,
-            entry.participant,
-            local_time(entry.at)
-        );
-        output::labelled(
-            &format!("{}{heading}", if self.args.markdown { "## " } else { "" }),
-            Style::new().bold(),
-            "",
-        )
+        let (turn, author, at) = (entry.turn, entry.participant, local_time(entry.at));
+        let mark = if self.args.markdown { "## " } else { "" };
+        let heading = format!("{mark}{session} {turn} ({author}, {at}{state})");
+        output::labelled(&heading, Style::new().bold(), "")
     }
 
     fn text(&self, entry: &LogEntry) -> Result<()> {
@@ -115,11 +108,8 @@ impl Printer<'_> {
                 if self.args.grep.is_some() { self.brief(&body(entry)) } else { body(entry) };
             return output::labelled(&label, style, &text.trim_end().replace('\n', "\n  "));
         };
-        output::labelled(
-            &label,
-            Style::new().dimmed(),
-            &self.brief(&call).trim_end().replace('\n', "\n  "),
-        )?;
+        let call = self.brief(&call).trim_end().replace('\n', "\n  ");
+        output::labelled(&label, Style::new().dimmed(), &call)?;
         self.brief(&body(entry)).lines().try_for_each(|line| output::line(format!("  | {line}")))
     }
 

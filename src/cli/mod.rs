@@ -101,12 +101,8 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             return demo::serve_tests(&env, tested, &harnesses);
         }
         Some(Command::Doctor(args)) => {
-            return doctor::run_unopened(
-                env,
-                |env| open(env, converter),
-                cli.session.as_deref(),
-                &args,
-            );
+            let named = cli.session.as_deref();
+            return doctor::run_unopened(env, |env| open(env, converter), named, &args);
         }
         Some(command) => {
             let commands = open(env, converter)?;

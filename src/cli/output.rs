@@ -1,6 +1,5 @@
 //! Printing. Everything passes through here, so no text reaches the terminal raw.
 
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
@@ -8,6 +7,7 @@ use owo_colors::{OwoColorize, Style};
 use serde::Serialize;
 
 pub(crate) use crate::conversation::counted;
+pub(crate) use crate::terminal::is_present as is_interactive;
 use crate::terminal::printable;
 
 /// A line of a result, on stdout.
@@ -37,14 +37,11 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 pub fn inert(json: &str) -> String {
     let is_control =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    json.chars().fold(String::with_capacity(json.len()), |mut out, c| {
-        if is_control(c) {
-            let _ = write!(out, "\\u{:04x}", u32::from(c));
-        } else {
-            out.push(c);
-        }
-        out
-    })
+    let escape = |piece: &str| match piece.chars().next_back().filter(|&c| is_control(c)) {
+        Some(c) => format!("{}\\u{:04x}", piece.trim_end_matches(c), u32::from(c)),
+        None => piece.to_owned(),
+    };
+    json.split_inclusive(is_control).map(escape).collect()
 }
 
 /// A remark on stderr. If that is closed there is nobody to tell.
@@ -73,10 +70,6 @@ pub fn ask(question: &str) -> Result<Option<String>> {
     write!(io::stderr(), "{}", printable(question))?;
     let mut answer = String::new();
     Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_owned()))
-}
-
-pub fn is_interactive() -> bool {
-    crate::terminal::is_present()
 }
 
 pub fn has_colour(stream: &impl IsTerminal) -> bool {

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::host::Progress;
 
-const TIMEOUT: Duration = Duration::from_millis(700);
+const DELAY: Duration = Duration::from_millis(700);
 
 #[derive(Default)]
 pub struct Bar(RefCell<Option<(Instant, Option<ProgressBar>)>>);
@@ -16,7 +16,7 @@ impl Progress for Bar {
     fn advance(&self, what: &str, done: u64, total: u64) {
         let mut state = self.0.borrow_mut();
         let (started, bar) = state.get_or_insert_with(|| (Instant::now(), None));
-        if started.elapsed() >= TIMEOUT {
+        if started.elapsed() >= DELAY {
             // It draws on stderr, and only if that is a terminal.
             let bar = bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}%");

@@ -7,6 +7,7 @@ use super::context::Commands;
 use super::options::{Format, participant_name};
 use super::output::{self, counted};
 use crate::host::Host;
+use crate::setup::Skipped;
 use crate::setup::{self, McpPlan};
 use crate::store::Session;
 
@@ -98,12 +99,8 @@ fn describe(plan: &McpPlan) -> Vec<String> {
             lines.push(format!("    without {}", addition.left_out.join(", ")));
         }
     }
-    for skipped in &plan.skipped {
-        let route = &skipped.route;
-        lines.push(format!(
-            "skip {} ({} to {}): {}",
-            route.name, route.from, route.to, skipped.reason
-        ));
+    for Skipped { route, reason } in &plan.skipped {
+        lines.push(format!("skip {} ({} to {}): {reason}", route.name, route.from, route.to));
     }
     if !plan.shared.is_empty() {
         lines.push(format!("shared already: {}", plan.shared.join(", ")));

@@ -136,11 +136,8 @@ impl Shell<'_> {
 fn help() -> Result<()> {
     output::line("  (Enter)     Go back into the active harness")?;
     for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
-        output::line(format!(
-            "  {:<11} {}",
-            command.get_name(),
-            command.get_about().unwrap_or_default()
-        ))?;
+        let about = command.get_about().unwrap_or_default();
+        output::line(format!("  {:<11} {about}", command.get_name()))?;
     }
     output::line("  exit        Leave tandem; Ctrl-D does too")
 }

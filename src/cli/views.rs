@@ -30,21 +30,12 @@ pub fn status(status: &Status) -> Result<()> {
         field(side.participant.name(), &format!("{}, version {version}", side.role))?;
         field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
         if let Some(path) = &side.path {
-            field(
-                "  file",
-                &format!("{}{}", path.display(), if path.exists() { "" } else { " (not written)" }),
-            )?;
+            let remark = if path.exists() { "" } else { " (not written)" };
+            field("  file", &format!("{}{remark}", path.display()))?;
         }
-        let pending = counted(side.pending_events, "event");
-        field(
-            "  pending",
-            &match &side.held_by {
-                Some(who) if side.pending_events > 0 => {
-                    format!("{pending}; delivery waits while it is open in {who}")
-                }
-                _ => pending,
-            },
-        )?;
+        let holder = side.held_by.as_ref().filter(|_| side.pending_events > 0);
+        let wait = holder.map(|who| format!("; delivery waits while it is open in {who}"));
+        field("  pending", &(counted(side.pending_events, "event") + &wait.unwrap_or_default()))?;
         side.held_by.iter().try_for_each(|who| field("  open in", who))?;
         if side.has_unread {
             field("  unread", "it has more than was read just now; `tandem sync` catches up")?;

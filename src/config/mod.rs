@@ -2,15 +2,14 @@
 
 mod switch_key;
 
-use crate::platform::user_file::line_at;
+use crate::platform::user_file::{UserFile, line_at};
 use std::fmt::Display;
-use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Document, Item};
@@ -91,11 +90,7 @@ impl TeamConfig {
 impl Config {
     /// Reads the file if there is one. `known` names the harnesses.
     pub fn load(path: &Path, known: &[&str]) -> Result<Self> {
-        match std::fs::read_to_string(path) {
-            Ok(text) => Self::parse(&text, path, known),
-            Err(error) if error.kind() == ErrorKind::NotFound => Self::parse("", path, known),
-            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-        }
+        Self::parse(UserFile::read(path)?.text(), path, known)
     }
 
     fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {

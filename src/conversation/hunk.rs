@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use similar::{ChangeTag, TextDiff};
+use similar::TextDiff;
 
 /// One stretch of changed lines, as in a unified diff.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,14 +30,7 @@ impl Hunk {
         let diff = TextDiff::configure()
             .timeout(std::time::Duration::from_millis(100))
             .diff_slices(&old, &new);
-        let lines = diff.iter_all_changes().map(|change| {
-            let sign = match change.tag() {
-                ChangeTag::Equal => ' ',
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-            };
-            format!("{sign}{}", change.value())
-        });
+        let lines = diff.iter_all_changes().map(|it| format!("{}{}", it.tag(), it.value()));
         Self::new(1, 1, lines.collect())
     }
 

@@ -77,12 +77,8 @@ fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String,
                 && !settled.contains(&marker.session)
                 && let Some(modified) = participant.modified(&native)
             {
-                lost.entry(marker.session.clone()).or_default().push(Marked {
-                    marker,
-                    participant,
-                    native,
-                    modified,
-                });
+                let natives = lost.entry(marker.session.clone()).or_default();
+                natives.push(Marked { marker, participant, native, modified });
             }
         }
     }
@@ -106,27 +102,16 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     let latest =
         natives.iter().max_by_key(|marked| marked.modified).context("no native session")?;
     let Marker { session: id, project, name, kind, .. } = &latest.marker;
-    let is_name_free = name
-        .as_ref()
-        .map_or(Ok(true), |name| store.sessions_called(name).map(|same| same.is_empty()))?;
-    store.add_session(
-        id,
-        name.as_deref().filter(|_| is_name_free),
-        *kind,
-        project,
-        latest.participant,
-    )?;
+    let same = name.as_ref().map(|name| store.sessions_called(name)).transpose()?;
+    let name = name.as_deref().filter(|_| same.is_none_or(|same| same.is_empty()));
+    store.add_session(id, name, *kind, project, latest.participant)?;
     for _ in 1..natives.iter().map(|marked| marked.marker.conversation).max().unwrap_or(1) {
         store.start_conversation(id)?;
     }
     let conversations = store.conversations(id)?;
     for Marked { marker, participant, native, .. } in &natives {
-        store.add_replica(
-            conversations[marker.conversation - 1],
-            *participant,
-            native,
-            State::Current,
-        )?;
+        let conversation = conversations[marker.conversation - 1];
+        store.add_replica(conversation, *participant, native, State::Current)?;
     }
     conversations.iter().try_for_each(|&conversation| sync::merge_replicas(host, conversation))?;
     let current = conversations[latest.marker.conversation - 1];

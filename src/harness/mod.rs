@@ -128,7 +128,7 @@ impl fmt::Display for dyn Harness {
 }
 
 /// A session in a harness's own store.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Native {
     pub id: String,
     /// The file that holds it, and maybe others. It need not exist yet.
@@ -184,19 +184,12 @@ impl Program {
 
 #[derive(Clone, Copy, Default)]
 pub struct Launch<'a> {
-    pub mode: Mode,
+    /// No interface: the prompt comes on stdin, and the answer on stdout.
+    pub is_one_turn: bool,
     /// For the interface to send as soon as it has started.
     pub prompt: Option<&'a str>,
     /// A command for the interface to run with its [`StatusReport`] on stdin, which it copies to stdout.
     pub reporter: Option<&'a [String]>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    #[default]
-    Interactive,
-    /// One turn: the prompt on stdin, the answer on stdout.
-    OneTurn,
 }
 
 pub struct Holder {

@@ -32,21 +32,25 @@ pub struct Spec {
     pub mcp_config: Option<&'static dyn McpConfig>,
     pub sandbox: Option<Sandboxing>,
     /// What this version can do, as far as launching it is concerned.
-    pub features: Option<fn(Command, &Version) -> Vec<String>>,
+    pub features: Option<Features>,
     /// Keeps the harness out of the native session with this id.
-    pub lock: Option<fn(&Environment, &str) -> Result<Lock>>,
+    pub lock: Option<TakeLock>,
     /// Has the harness itself go back to an anchor, in the session that it returns.
-    pub revert: Option<fn(&Program, &Native, &str) -> Option<Native>>,
+    pub revert: Option<Revert>,
     /// Takes one turn with these arguments and this prompt, for [`super::DRIVE`].
     pub drive: Option<Drive>,
     /// Reads what it gave to the command in [`super::Launch::reporter`].
-    pub status_report: Option<fn(&[u8]) -> Option<StatusReport>>,
+    pub status_report: Option<ReadReport>,
     /// Fails if it would refuse the prompt of a headless turn, or take it and do nothing.
     pub check_prompt: fn(&str) -> Result<()>,
     /// Fails if what it printed after that prompt is a refusal of its own.
     pub check_answer: fn(&str, &str) -> Result<()>,
 }
 
+type Features = fn(Command, &Version) -> Vec<String>;
+type Revert = fn(&Program, &Native, &str) -> Option<Native>;
+type ReadReport = fn(&[u8]) -> Option<StatusReport>;
+type TakeLock = fn(&Environment, &str) -> Result<Lock>;
 type Drive = fn(&Environment, &[String], &str) -> Result<Result<String, Failure>>;
 type CopyIn = fn(&Environment, &Native, &Path) -> Result<Native>;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use crate::conversation::cut_middle;
-use crate::harness::{DRIVE_FAILED, Failure, Launch, Mode, Native, Program, Turn};
+use crate::harness::{DRIVE_FAILED, Failure, Launch, Native, Program, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Replica, Session, State};
@@ -50,10 +50,8 @@ pub fn converse(
         .write_all(prompt.as_bytes())
         .and_then(|()| stdin.rewind())
         .context("cannot write a temporary file")?;
-    let mut command = participant
-        .harness
-        .launch(program, native, Launch { mode: Mode::OneTurn, ..Launch::default() })?
-        .command;
+    let launch = Launch { is_one_turn: true, ..Launch::default() };
+    let mut command = participant.harness.launch(program, native, launch)?.command;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let started_at = Timestamp::now();
     let ended = run(command)?;

@@ -78,15 +78,9 @@ pub fn read_log(
             }
             let Header { turn, author: participant, at, is_discarded, .. } = header;
             let event = host.store.entry(header.seq)?.event;
-            let entry = LogEntry {
-                session,
-                conversation: index + 1,
-                turn,
-                participant,
-                at,
-                is_discarded,
-                event,
-            };
+            let conversation = index + 1;
+            let entry =
+                LogEntry { session, conversation, turn, participant, at, is_discarded, event };
             let holds = |needle: &String| {
                 let texts =
                     [entry.call_text().unwrap_or_default(), entry.event.message().text.clone()];

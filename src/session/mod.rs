@@ -17,7 +17,7 @@ mod status;
 mod tool_news;
 mod turn;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -26,6 +26,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::private;
+use crate::platform::user_file::UserFile;
 use crate::store::{self, Session, SessionKind, State};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
@@ -77,11 +78,8 @@ pub fn start(
         let is_plain =
             !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
         ensure!(is_plain, "a session's name must be one line of plain text");
-        let is_taken = host
-            .store
-            .sessions_called(name)?
-            .iter()
-            .any(|other| other.name.as_deref() == Some(name));
+        let same = host.store.sessions_called(name)?;
+        let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name));
         ensure!(!is_taken, "a session is already named {name:?}; choose another name");
     }
     let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
@@ -236,13 +234,5 @@ fn erase(host: &Host, id: &str) -> Result<()> {
 
 /// The ids of the sessions that were removed on purpose.
 pub fn forgotten(host: &Host) -> Result<Vec<String>> {
-    let path = forgotten_list(host);
-    match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        list => Ok(list
-            .with_context(|| format!("cannot read {}", path.display()))?
-            .lines()
-            .map(str::to_owned)
-            .collect()),
-    }
+    Ok(UserFile::read(&forgotten_list(host))?.text().lines().map(str::to_owned).collect())
 }

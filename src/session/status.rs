@@ -93,18 +93,13 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
 
 /// Reads the native sessions, so as to know what waits, but writes to none.
 pub fn status(host: &Host, session: &Session) -> Result<Status> {
-    let read = sync::sync(host, &session.id, Goal { batches: Some(BATCHES), ..Goal::reading() });
+    let goal = Goal { batches: Some(BATCHES), ..Goal::reading() };
+    let mut read = sync::sync(host, &session.id, goal);
     let session = host.store.session(&session.id)?;
     let mut participants = Vec::new();
     for participant in host.members(Some(&session))? {
-        let failure = match &read {
-            Ok(report) => report
-                .failures
-                .iter()
-                .find(|(failed, _)| *failed == participant)
-                .map(|(_, error)| error),
-            Err(error) => Some(error),
-        };
+        let own = read.as_mut().ok().and_then(|report| report.take_failure(participant));
+        let failure = own.as_ref().or(read.as_ref().err());
         let mut side = side(host, &session, participant)?;
         side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
         participants.push(side);
@@ -155,11 +150,8 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
     side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
     side.pending_events = host.store.pending_count(&replica)?;
     side.skipped_records = replica.read.skipped_records;
-    side.problem = replica
-        .state
-        .fault()
-        .map(|damage| format!("the next sync rebuilds it: {damage}"))
-        .or(side.problem);
+    let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));
+    side.problem = fault.or(side.problem);
     (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));
     Ok(side)
 }

@@ -84,18 +84,12 @@ fn file_of(host: &Host, participant: Participant, folder: &Path) -> PathBuf {
 
 /// One file for each harness that does not read another's already.
 fn distinct_files(host: &Host, folder: &Path) -> Vec<PathBuf> {
-    let mut kept: Vec<_> = host
-        .participants()
-        .into_iter()
-        .map(|participant| (participant, file_of(host, participant, folder)))
-        .collect();
+    let with_file = |participant| (participant, file_of(host, participant, folder));
+    let mut kept: Vec<_> = host.participants().into_iter().map(with_file).collect();
     for participant in host.participants() {
-        let own = [files_in(host, participant, folder), vec![file_of(host, participant, folder)]]
-            .concat();
-        if kept
-            .iter()
-            .any(|(other, path)| *other != participant && reaches(participant, &own, path))
-        {
+        let mut own = files_in(host, participant, folder);
+        own.push(file_of(host, participant, folder));
+        if kept.iter().any(|(it, path)| *it != participant && reaches(participant, &own, path)) {
             kept.retain(|(other, _)| *other != participant);
         }
     }

@@ -7,5 +7,5 @@ mod mcp;
 mod memory;
 
 pub use instructions::supply_instructions;
-pub use mcp::{McpPlan, apply_mcp, plan_mcp};
+pub use mcp::{McpPlan, Skipped, apply_mcp, plan_mcp};
 pub use memory::{keep_in_step, share_memory};

@@ -129,19 +129,8 @@ impl Store {
         self.run("INSERT INTO bodies VALUES (?, ?, ?, ?)", params![seq, kept, shell, text])?;
         self.enter_key(conversation, new.key, Some(seq))?;
         let NewEntry { key, turn, opens_turn, kind, author, .. } = new;
-        let at = time(at);
-        Ok(Header {
-            seq,
-            key,
-            turn,
-            opens_turn,
-            kind,
-            author,
-            at,
-            tokens,
-            bytes,
-            is_discarded: false,
-        })
+        let (at, is_discarded) = (time(at), false);
+        Ok(Header { seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded })
     }
 
     /// Says whether the key is new to the ledger.
@@ -219,12 +208,7 @@ impl Store {
         let pages = std::iter::from_fn(move || {
             let page = self.all::<Header>(&sql, params![conversation, next?]);
             next = page.as_ref().ok().and_then(|page| page.last()).map(|last| last.seq.before());
-            Some(
-                page.map_or_else(
-                    |error| vec![Err(error)],
-                    |page| page.into_iter().map(Ok).collect(),
-                ),
-            )
+            Some(page.map_or_else(|why| vec![Err(why)], |page| page.into_iter().map(Ok).collect()))
         });
         pages.flatten()
     }

@@ -30,7 +30,7 @@ pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
 pub use programs::Detected;
-pub use quarantine::NewQuarantine;
+pub use quarantine::{NewQuarantine, Quarantined};
 pub use replica_state::{Context, ReadState, State};
 pub use replicas::Replica;
 pub use sessions::{Session, SessionKind};

@@ -165,10 +165,8 @@ impl Store {
         conversation: ConversationId,
         participant: Participant,
     ) -> Result<Option<Replica>> {
-        Ok(self
-            .current_replicas(conversation)?
-            .into_iter()
-            .find(|replica| replica.participant == participant))
+        let all = self.current_replicas(conversation)?;
+        Ok(all.into_iter().find(|replica| replica.participant == participant))
     }
 
     /// The participant's current replica in the conversation that the session is in now.

@@ -47,3 +47,23 @@ fn plain_turns_after_a_crash_and_a_second_crash_lose_and_repeat_nothing() {
     }
     assert!(steps > 1000, "only {steps} steps were tried");
 }
+
+#[test]
+fn a_crash_between_or_within_the_appends_of_a_long_delivery_loses_and_repeats_nothing() {
+    let mut test = TestSession::new(&ALL[..2]);
+    let budgets = "claude.context_budget = 9000000000\ncodex.context_budget = 9000000000";
+    std::fs::write(test.host().env.tandem_home().join("config.toml"), budgets).unwrap();
+    // Two of these fill an append.
+    let words = ["a", "b", "c", "d", "e"].map(|letter| letter.repeat(400_000));
+    words.iter().for_each(|word| test.turn(ALL[0], word));
+    test.remember();
+    let (before, mut steps) = (test.natives(), 0);
+    while crash::after(steps, || test.sync()) {
+        test.sync();
+        assert!(test.words(ALL[1]) == words, "after a crash at step {steps}");
+        assert_eq!(test.natives(), before);
+        test.restore();
+        steps += 400_003;
+    }
+    assert!(steps > 2_000_000, "only {steps} steps were tried");
+}

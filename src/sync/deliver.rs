@@ -46,6 +46,17 @@ pub fn create_native(
     )
 }
 
+/// Gives the participant an empty current replica, in place of any that it has.
+pub fn add_current(
+    host: &Host,
+    session: &Session,
+    to: Participant,
+    program: &Program,
+) -> Result<()> {
+    let native = create_native(host, session, to, &State::Current, program)?;
+    host.store.add_replica(session.conversation, to, &native, State::Current).map(drop)
+}
+
 /// The cursor after each append of the next batch; there is at least one.
 fn append_ends(pending: &[Header], head: Seq) -> impl Iterator<Item = Seq> {
     let mut bytes = 0;
@@ -272,14 +283,7 @@ impl Run<'_> {
             );
         }
         let program = self.host.program_in(replica.participant, session)?;
-        let native =
-            create_native(self.host, session, replica.participant, &State::Current, &program)?;
-        self.host.store.add_replica(
-            replica.conversation,
-            replica.participant,
-            &native,
-            State::Current,
-        )?;
+        add_current(self.host, session, replica.participant, &program)?;
         report.rebuilt_because = Some(reason);
         Ok(true)
     }

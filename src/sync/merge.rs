@@ -26,13 +26,8 @@ pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
     let mut readers = Vec::new();
     for replica in host.store.current_replicas(conversation)? {
         let transcript = replica.open()?;
-        readers.push(Reader {
-            replica,
-            transcript,
-            unread: VecDeque::new(),
-            has_more: true,
-            was_cut: false,
-        });
+        let unread = VecDeque::new();
+        readers.push(Reader { replica, transcript, unread, has_more: true, was_cut: false });
     }
     loop {
         let mut has_advanced = false;

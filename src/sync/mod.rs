@@ -35,8 +35,8 @@ use crate::conversation::{Event, Key, Message};
 use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Replica, ReplicaId, Seq, Session, State};
-pub use deliver::create_native;
+use crate::store::{Replica, ReplicaId, Seq, Session};
+pub use deliver::{add_current, create_native};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
 pub use opening_note::Marker;
@@ -319,11 +319,7 @@ impl Run<'_> {
 
     fn join(&self, session: &Session, participant: Participant) -> Result<()> {
         let program = self.host.program_in(participant, session)?;
-        let native = create_native(self.host, session, participant, &State::Current, &program)?;
-        self.host
-            .store
-            .add_replica(session.conversation, participant, &native, State::Current)
-            .map(drop)
+        add_current(self.host, session, participant, &program)
     }
 
     fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {

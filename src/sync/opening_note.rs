@@ -45,17 +45,13 @@ pub fn text(
     participant: Participant,
     state: &State,
 ) -> Result<String> {
-    let earlier = store
-        .conversations(&session.id)?
-        .iter()
-        .filter(|&&other| other < session.conversation)
-        .count();
+    let all = store.conversations(&session.id)?;
     let marker = Marker {
         session: session.id.clone(),
         project: session.cwd.clone(),
         name: session.name.clone(),
         kind: session.kind,
-        conversation: earlier + 1,
+        conversation: all.partition_point(|&other| other < session.conversation) + 1,
         replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
         generation: jiff::Timestamp::now().as_millisecond(),
     };

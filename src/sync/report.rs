@@ -35,16 +35,10 @@ pub struct Delivered {
 
 impl Report {
     pub fn of(&mut self, participant: Participant) -> &mut Delivered {
-        let known = self
-            .deliveries
-            .iter()
-            .position(|delivered| delivered.participant == participant.name());
-        let index = known.unwrap_or_else(|| {
-            self.deliveries
-                .push(Delivered { participant: participant.name(), ..Delivered::default() });
-            self.deliveries.len() - 1
-        });
-        &mut self.deliveries[index]
+        let (participant, all) = (participant.name(), &mut self.deliveries);
+        let index = all.iter().position(|it| it.participant == participant).unwrap_or(all.len());
+        all.extend((index == all.len()).then(|| Delivered { participant, ..Delivered::default() }));
+        &mut all[index]
     }
 
     pub fn has_failed(&self, participant: Participant) -> bool {

@@ -59,12 +59,8 @@ impl Worktree {
 
     fn remove(&self, env: &Environment) -> Result<()> {
         let git = Git { env, folder: &self.path };
-        let changes = git.run(&[
-            "status",
-            "--porcelain",
-            "--untracked-files=all",
-            "--ignore-submodules=none",
-        ])?;
+        let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"];
+        let changes = git.run(&status)?;
         ensure!(changes.is_empty(), "it has uncommitted changes");
         let own = format!("refs/heads/{}", self.branch);
         // The worker may have moved to another branch, which must not vouch for itself either.

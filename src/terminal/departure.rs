@@ -41,11 +41,6 @@ impl Departure {
         Ok(Self(Some(thread.spawn(move || leaver.see_out(how))?)))
     }
 
-    /// Blocks until the harness is gone.
-    pub(crate) fn wait(self) {
-        drop(self);
-    }
-
     /// Waits for the harness's exit code.
     pub(super) fn join(&mut self) -> u8 {
         self.0.take().and_then(|thread| thread.join().ok()).unwrap_or(1)

@@ -6,20 +6,12 @@ use std::os::fd::AsFd;
 
 use rustix::io::Errno;
 
-#[derive(Default)]
+#[derive(Default, derive_more::Deref)]
 pub(super) struct Queue(VecDeque<u8>);
 
 impl Queue {
     pub(super) fn push(&mut self, bytes: &[u8]) {
         self.0.extend(bytes);
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Writes as much as `target` takes now. After an error the rest is discarded.

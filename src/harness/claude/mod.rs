@@ -31,7 +31,7 @@ use anyhow::Result;
 use super::Interface;
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Harness, Holder, Launch, Launched, Location, Mode, Model, Native, NewSession, Opened,
+    Account, Harness, Holder, Launch, Launched, Location, Model, Native, NewSession, Opened,
     Program, Sandboxing, Spec, StartMonitors, Storage,
 };
 use crate::platform::environment::Environment;
@@ -116,7 +116,7 @@ impl Harness for Claude {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        let Launch { mode, prompt, reporter } = launch;
+        let Launch { is_one_turn, prompt, reporter } = launch;
         let mut command = program.command();
         // Inherited from a Claude that started tandem, this stops the transcript being saved.
         command.env_remove("CLAUDE_CODE_CHILD_SESSION");
@@ -140,7 +140,7 @@ impl Harness for Claude {
         let with_reporter =
             |reporter| status_line::with_reporter(&program.env, &program.args, reporter);
         let args = reporter.and_then(with_reporter).unwrap_or_else(|| program.args.clone());
-        let args = if mode == Mode::OneTurn { flags::for_one_turn(args) } else { args };
+        let args = if is_one_turn { flags::for_one_turn(args) } else { args };
         command.args(&args);
         let mut env = program.env.clone();
         // Claude reads the settings of the folder that it starts in.

@@ -15,10 +15,6 @@ pub fn text_of(item: &Value) -> Option<String> {
     Some(texts.collect::<Vec<_>>().join("\n"))
 }
 
-pub fn prompt_text(shown: String) -> String {
-    question_replies(&shown).unwrap_or(shown)
-}
-
 /// What the model got beside a prompt's text and its images, such as word of a missing file.
 pub fn added_to_prompt(sent: &str, shown: &str) -> String {
     let (before, after) = sent.rsplit_once(shown).unwrap_or_default();
@@ -29,7 +25,7 @@ pub fn added_to_prompt(sent: &str, shown: &str) -> String {
     lines.filter(|line| !line.trim().is_empty() && !is_label(line)).collect::<Vec<_>>().join("\n")
 }
 
-fn question_replies(text: &str) -> Option<String> {
+pub fn question_replies(text: &str) -> Option<String> {
     const TAG: &str = "send_user_message_question_reply";
     let replies = within(text, TAG).filter(|_| text.starts_with(&format!("<{TAG}>")))?;
     let replies = bounded_value(replies)?;

@@ -36,7 +36,7 @@ use semver::Version;
 
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Mode, Model, Native,
+    Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Model, Native,
     NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, processes,
 };
 use crate::platform::environment::Environment;
@@ -158,19 +158,16 @@ impl Harness for Codex {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        let Launch { mode, prompt, .. } = launch;
         let mut command = program.command();
-        match mode {
-            Mode::Interactive => {
-                command.args(["resume", &native.id]).args(prompt);
-                let is_wanted = |flag: &&String| *flag == NO_DAEMON && !program.args.contains(flag);
-                command.args(program.features.iter().filter(is_wanted));
-                command.args(flags::for_interface(program.args.clone()));
-            }
-            Mode::OneTurn => {
-                command.args(flags::for_one_turn(program.args.clone()));
-                command.args(["resume", &native.id, "-"]);
-            }
+        if launch.is_one_turn {
+            command
+                .args(flags::for_one_turn(program.args.clone()))
+                .args(["resume", &native.id, "-"]);
+        } else {
+            command.args(["resume", &native.id]).args(launch.prompt);
+            let is_wanted = |flag: &&String| *flag == NO_DAEMON && !program.args.contains(flag);
+            command.args(program.features.iter().filter(is_wanted));
+            command.args(flags::for_interface(program.args.clone()));
         }
         let (env, native) = (program.env.clone(), native.clone());
         let start_monitors: StartMonitors = Box::new(move |pid| {

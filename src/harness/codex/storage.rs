@@ -48,12 +48,8 @@ fn rollouts(home: &Path) -> Vec<PathBuf> {
 /// What Codex's own index says. The number in the index's name is its schema's version.
 fn indexed_path(env: &Environment, id: &str) -> Option<PathBuf> {
     let version = |path: &PathBuf| {
-        path.file_name()?
-            .to_str()?
-            .strip_prefix("state_")?
-            .strip_suffix(".sqlite")?
-            .parse::<u32>()
-            .ok()
+        let name = path.file_name()?.to_str()?;
+        name.strip_prefix("state_")?.strip_suffix(".sqlite")?.parse::<u32>().ok()
     };
     let folder = env.get("CODEX_SQLITE_HOME").map_or_else(|| home(env), PathBuf::from);
     let file = entries(&folder).filter(|path| version(path).is_some()).max_by_key(version)?;

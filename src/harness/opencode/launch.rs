@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::server::Client;
 use super::{config, confinement, database, monitor};
-use crate::harness::{DRIVE, Launch, Launched, Mode, Native, Program, options};
+use crate::harness::{DRIVE, Launch, Launched, Native, Program, options};
 use crate::platform::environment::own_program;
 
 /// Each would wait for a person. The `*` makes a new rule, which comes last and wins.
@@ -25,7 +25,7 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     let agent = agent.or_else(|| database::look_up(&native.path, &native.id)?.agent);
     let agent = agent.unwrap_or_else(|| "build".to_owned());
     let for_prompts = [args.clone(), vec![format!("--agent={agent}")]].concat();
-    if launch.mode != Mode::Interactive {
+    if launch.is_one_turn {
         let rules: Value = NEED_A_PERSON.into_iter().map(|name| (name, "deny")).collect();
         // An agent's rules come after the general ones.
         config::add(&mut env, json!({ "agent": { &agent: { "permission": rules } } }))?;

@@ -23,6 +23,7 @@ const TIME_TO_COMPOSE: Duration = Duration::from_secs(10);
 /// A server that is still starting may refuse a prompt that it takes a moment later.
 const TRIES: u32 = 4;
 
+#[derive(Default)]
 struct ServerState {
     /// The user's session that last began a turn.
     current: Native,
@@ -108,11 +109,9 @@ fn listen(client: &Client, state: &Weak<Mutex<ServerState>>) -> Result<()> {
     if let Some(state) = state.upgrade() {
         let mut state = lock(&state);
         state.at_work.clear();
-        statuses
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(id, status)| state.see_status(id, status));
+        for (id, status) in statuses.as_object().into_iter().flatten() {
+            state.see_status(id, status);
+        }
         state.connected_at = Some(Instant::now());
     }
     for event in events {
@@ -124,18 +123,7 @@ fn listen(client: &Client, state: &Weak<Mutex<ServerState>>) -> Result<()> {
 
 impl ServerState {
     fn new(current: Native) -> Self {
-        let (at_work, asked) = Default::default();
-        let newest_prompt = Timestamp::now().as_millisecond();
-        Self {
-            current,
-            connected_at: None,
-            is_drawn: false,
-            at_work,
-            asked,
-            newest_prompt,
-            prompted_at: None,
-            trouble: None,
-        }
+        Self { current, newest_prompt: Timestamp::now().as_millisecond(), ..Self::default() }
     }
 
     fn is_ready(&self) -> bool {

@@ -89,19 +89,7 @@ impl Rules {
 /// `*` is any text, `?` any character, and a space before a final `*` may be missing.
 pub fn matches(pattern: &str, text: &str) -> bool {
     let (pattern, text) = (pattern.replace('\\', "/"), text.replace('\\', "/"));
-    let text: Vec<char> = text.chars().collect();
-    let matches_all = |pattern: &str| {
-        // The lengths of the text's beginnings that match so far, in rising order.
-        let mut ends = vec![0];
-        for wanted in pattern.chars() {
-            let fits = |end: &usize| text.get(*end).is_some_and(|&c| wanted == '?' || wanted == c);
-            ends = match (wanted, ends.first()) {
-                ('*', Some(&shortest)) => (shortest..=text.len()).collect(),
-                _ => ends.into_iter().filter(fits).map(|end| end + 1).collect(),
-            };
-        }
-        ends.last() == Some(&text.len())
-    };
+    let matches_all = |pattern: &str| wildmatch::WildMatch::new(pattern).matches(&text);
     matches_all(&pattern) || pattern.strip_suffix(" *").is_some_and(matches_all)
 }
 

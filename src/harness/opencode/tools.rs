@@ -173,9 +173,8 @@ pub fn encode(used: &ToolUse) -> Vec<NativeCall<'_>> {
 }
 
 pub fn without_nulls(mut object: Value) -> Value {
-    object
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     object
 }

@@ -74,9 +74,9 @@ impl Endpoint {
             Ok(reply) => reply,
             Err(error) => return refuse(output, &format!("{error:#}")),
         };
-        let input_tokens = reply.input_tokens.unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
+        let input_tokens = reply.input_tokens().unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
         let mut encoder = api.encoder(model, input_tokens);
-        reply.send(encoder.as_mut(), body["stream"] == true, output, stop)
+        reply.send(encoder.as_mut(), body["stream"] == true, output, &self.folder, stop)
     }
 
     /// The reply to a request, or the reason for refusing it.

@@ -1,12 +1,13 @@
 //! One reply of the model, and sending it at the pace that its script sets.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
 
 use super::http::{self, Headers};
 use super::listener::{POLL_INTERVAL, Stop};
@@ -15,25 +16,33 @@ const WAIT_DEADLINE: Duration = Duration::from_secs(60);
 /// The usage that every reply reports.
 pub(super) const OUTPUT_TOKENS: u64 = 20;
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Reply {
-    pub actions: Vec<Action>,
-    pub headers: Headers,
-    pub input_tokens: Option<u64>,
-    /// An HTTP status and body, sent instead of any output once the pauses are over.
-    pub refusal: Option<(u16, Value)>,
+#[derive(Debug, PartialEq, Deserialize)]
+pub(super) struct Reply(Vec<Part>);
+
+/// See [`super::script`].
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Part {
+    #[serde(deserialize_with = "seconds")]
+    sleep: Duration,
+    wait_for: Option<PathBuf>,
+    thinking: Option<String>,
+    text: Option<String>,
+    tool: Option<String>,
+    namespace: Option<String>,
+    input: Option<Value>,
+    item: Option<Value>,
+    fail: Option<Value>,
+    status: Option<u16>,
+    body: Option<Value>,
+    headers: Headers,
+    input_tokens: Option<u64>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Action {
-    Sleep(Duration),
-    WaitFor(PathBuf),
-    Emit(Output),
-    /// Ends the reply with this error object.
-    Fail(Value),
+fn seconds<'de, D: Deserializer<'de>>(number: D) -> Result<Duration, D::Error> {
+    Duration::try_from_secs_f64(f64::deserialize(number)?).map_err(serde::de::Error::custom)
 }
 
-#[derive(Debug, PartialEq)]
 pub(super) enum Output {
     Text(String),
     Thinking(String),
@@ -61,53 +70,63 @@ pub(super) trait Encoder {
 
 impl Reply {
     pub(super) fn text(text: String) -> Self {
-        Self { actions: vec![Action::Emit(Output::Text(text))], ..Self::default() }
+        Self(vec![Part { text: Some(text), ..Part::default() }])
     }
 
+    pub(super) fn input_tokens(&self) -> Option<u64> {
+        self.0.iter().rev().find_map(|part| part.input_tokens)
+    }
+
+    /// It waits for files in `folder`.
     pub(super) fn send(
-        &self,
+        self,
         encoder: &mut dyn Encoder,
         streaming: bool,
         output: &mut impl Write,
+        folder: &Path,
         stop: &Stop,
     ) -> io::Result<()> {
-        if streaming && self.refusal.is_none() {
-            http::start_events(output, &self.headers)?;
-            return self.play(encoder, output, stop);
+        let headers = self.0.iter().flat_map(|part| part.headers.clone()).collect();
+        let refusal = self.0.iter().rev().find_map(|it| Some((it.status?, it.body.clone())));
+        if streaming && refusal.is_none() {
+            http::start_events(output, &headers)?;
+            return self.play(encoder, output, folder, stop);
         }
-        self.play(encoder, &mut io::sink(), stop)?;
-        match &self.refusal {
-            Some((status, body)) => http::send_json(output, *status, &self.headers, body),
-            None => http::send_json(output, 200, &self.headers, encoder.document()),
-        }
+        self.play(encoder, &mut io::sink(), folder, stop)?;
+        let (status, body) = refusal.unwrap_or((200, Some(encoder.document().clone())));
+        http::send_json(output, status, &headers, &body.unwrap_or(json!({})))
     }
 
     fn play(
-        &self,
+        self,
         encoder: &mut dyn Encoder,
-        events: &mut impl Write,
+        out: &mut impl Write,
+        folder: &Path,
         stop: &Stop,
     ) -> io::Result<()> {
-        let is_call = |action: &Action| matches!(action, Action::Emit(Output::Call { .. }));
-        http::send_events(events, &encoder.begin(self.actions.iter().any(is_call)))?;
-        for action in &self.actions {
-            match action {
-                Action::Sleep(duration) => {
-                    wait(*duration, stop, || false)?;
-                }
-                Action::WaitFor(file) => {
-                    // Said aloud, because a failed reply would only be retried.
-                    if !wait(WAIT_DEADLINE, stop, || file.exists())? {
-                        let text = format!("The script gave up waiting for {}.", file.display());
-                        http::send_events(events, &encoder.emit(&Output::Text(text)))?;
-                        break;
-                    }
-                }
-                Action::Emit(output) => http::send_events(events, &encoder.emit(output))?,
-                Action::Fail(error) => return http::send_events(events, &encoder.end(Some(error))),
+        http::send_events(out, &encoder.begin(self.0.iter().any(|part| part.tool.is_some())))?;
+        for part in self.0 {
+            wait(part.sleep, stop, || false)?;
+            // Said aloud, because a failed reply would only be retried.
+            if let Some(file) = part.wait_for.map(|name| folder.join(name))
+                && !wait(WAIT_DEADLINE, stop, || file.exists())?
+            {
+                let text = format!("The script gave up waiting for {}.", file.display());
+                http::send_events(out, &encoder.emit(&Output::Text(text)))?;
+                break;
+            }
+            let (namespace, input) = (part.namespace, part.input.unwrap_or(json!({})));
+            let call = part.tool.map(|name| Output::Call { name, namespace, input });
+            let said =
+                part.thinking.map(Output::Thinking).into_iter().chain(part.text.map(Output::Text));
+            for output in said.chain(call).chain(part.item.map(Output::Raw)) {
+                http::send_events(out, &encoder.emit(&output))?;
+            }
+            if let Some(error) = &part.fail {
+                return http::send_events(out, &encoder.end(Some(error)));
             }
         }
-        http::send_events(events, &encoder.end(None))
+        http::send_events(out, &encoder.end(None))
     }
 }
 

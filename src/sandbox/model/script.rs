@@ -21,40 +21,17 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::api::{Api, is_identifier};
 use super::history::{Step, newest_prompt};
-use super::http::Headers;
-use super::reply::{Action, Output, Reply};
+use super::reply::Reply;
 
 pub(super) const FOLDER: &str = "scripts";
 pub(super) const DIRECTIVE: &str = "#do:";
 /// How the prompts that tandem writes begin. A directive in one has already been played.
 const RELAYED_PREFIXES: [&str; 2] = ["[via ", "[tandem]"];
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Part {
-    sleep: Option<f64>,
-    wait_for: Option<PathBuf>,
-    thinking: Option<String>,
-    text: Option<String>,
-    tool: Option<String>,
-    namespace: Option<String>,
-    input: Option<Value>,
-    item: Option<Value>,
-    fail: Option<Value>,
-    status: Option<u16>,
-    body: Option<Value>,
-    #[serde(default)]
-    headers: Headers,
-    input_tokens: Option<u64>,
-}
 
 /// The scripted reply to `history`; `None` if no script applies, or if it has run out.
 pub(super) fn next_reply(
@@ -70,7 +47,7 @@ pub(super) fn next_reply(
     let Some(path) = find(&folder.join(FOLDER), name, api, model)? else {
         return Ok(None);
     };
-    load(&path, position, folder).with_context(|| format!("cannot play {}", path.display()))
+    load(&path, position).with_context(|| format!("cannot play {}", path.display()))
 }
 
 /// The name and the text of each cue file.
@@ -127,43 +104,9 @@ fn find(scripts: &Path, name: &str, api: Api, model: &str) -> Result<Option<Path
     Ok(found)
 }
 
-fn load(path: &Path, position: usize, folder: &Path) -> Result<Option<Reply>> {
-    let replies: Vec<Vec<Part>> = serde_json::from_slice(&fs::read(path)?)?;
-    let Some(parts) = replies.into_iter().nth(position) else {
-        return Ok(None);
-    };
-    let mut reply = Reply::default();
-    for part in parts {
-        part.add_to(&mut reply, folder)?;
-    }
-    Ok(Some(reply))
-}
-
-impl Part {
-    fn add_to(self, reply: &mut Reply, folder: &Path) -> Result<()> {
-        let sleep = self.sleep.map(Duration::try_from_secs_f64).transpose()?;
-        let call = self.tool.map(|name| Output::Call {
-            name,
-            namespace: self.namespace,
-            input: self.input.unwrap_or_else(|| json!({})),
-        });
-        let outputs = [
-            self.thinking.map(Output::Thinking),
-            self.text.map(Output::Text),
-            call,
-            self.item.map(Output::Raw),
-        ];
-        reply.actions.extend(sleep.map(Action::Sleep));
-        reply.actions.extend(self.wait_for.map(|file| Action::WaitFor(folder.join(file))));
-        reply.actions.extend(outputs.into_iter().flatten().map(Action::Emit));
-        reply.actions.extend(self.fail.map(Action::Fail));
-        reply.headers.extend(self.headers);
-        reply.input_tokens = self.input_tokens.or(reply.input_tokens);
-        if let Some(status) = self.status {
-            reply.refusal = Some((status, self.body.unwrap_or_else(|| json!({}))));
-        }
-        Ok(())
-    }
+fn load(path: &Path, position: usize) -> Result<Option<Reply>> {
+    let replies: Vec<Reply> = serde_json::from_slice(&fs::read(path)?)?;
+    Ok(replies.into_iter().nth(position))
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::setup;
-use crate::store::{Replica, Session, SessionKind, State};
+use crate::store::{Replica, Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
 
 /// The longest that any other call may be asked to take.
@@ -188,12 +188,7 @@ impl Call<'_> {
     fn new_colleague(&self, folder: &Path) -> Result<Session> {
         let (host, participant) = (self.host, self.question.participant);
         start(host, participant, None, SessionKind::Colleague, folder, |session| {
-            let program = self.program(session)?;
-            let native =
-                sync::create_native(host, session, participant, &State::Current, &program)?;
-            host.store
-                .add_replica(session.conversation, participant, &native, State::Current)
-                .map(drop)
+            sync::add_current(host, session, participant, &self.program(session)?)
         })
     }
 

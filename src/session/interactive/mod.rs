@@ -163,11 +163,8 @@ impl Launcher<'_> {
 
     fn enter(&mut self, entry: &Entry) -> Result<Exit> {
         let (host, participant) = (self.host, entry.route.to);
-        if self
-            .departures
-            .iter()
-            .any(|left| left.participant == participant && !left.gone.is_finished())
-        {
+        let is_quitting = |it: &Departing| it.participant == participant && !it.gone.is_finished();
+        if self.departures.iter().any(is_quitting) {
             (self.front.say)(&format!("waiting for {participant} to finish quitting…"));
         }
         self.await_departures(|departing| departing == participant);
@@ -259,7 +256,7 @@ impl Launcher<'_> {
 
     fn let_quit(&mut self, participant: Participant, departure: Departure, lease: Lease) {
         let gone = std::thread::spawn(move || {
-            departure.wait();
+            drop(departure);
             drop(lease);
         });
         self.departures.push(Departing { participant, gone });

@@ -69,7 +69,8 @@ impl Decoder {
         }
         let Message { text, images } = sent.unwrap_or_default();
         let added = messages::added_to_prompt(&text, &shown);
-        let event = Event::Prompt(Message { text: messages::prompt_text(shown), images });
+        let text = messages::question_replies(&shown).unwrap_or(shown);
+        let event = Event::Prompt(Message { text, images });
         self.user_message(Found { event, ..place }, reading.out);
         if !added.is_empty() {
             self.unshown(injected::told(&added), reading.record.at(), reading.out);
@@ -131,12 +132,8 @@ impl Decoder {
         let turn_id = reading.record.payload.turn_id.as_ref();
         let is_late =
             self.calls.was_unfinished(command) || turn_id.is_some_and(|id| *id != self.current.id);
-        let code = used
-            .outcome
-            .exit_code
-            .map(|code| format!(" with exit code {code}"))
-            .unwrap_or_default();
-        let output = &used.outcome.output.text;
+        let code = used.outcome.exit_code.map(|code| format!(" with exit code {code}"));
+        let (code, output) = (code.unwrap_or_default(), &used.outcome.output.text);
         is_late.then(|| {
             Event::note(format!("An earlier command has ended{code}: {command}\n{output}"))
         })
