@@ -9,7 +9,7 @@ use super::context::Commands;
 use super::demo::Demo;
 use super::editor::Editor;
 use super::{bar, output, prompt_words, views};
-use crate::session::{self, Front};
+use crate::session::{self, FrontEnd};
 use crate::store::Session;
 use crate::sync::Report;
 
@@ -64,7 +64,7 @@ impl Shell<'_> {
             views::problems(report);
         };
         let front =
-            Front { draw: bar::draw, on_ready: &on_ready, say: output::say, warn: output::warn };
+            FrontEnd { draw: bar::draw, on_ready: &on_ready, say: output::say, warn: output::warn };
         let finished = session::enter(&self.commands.host, session, args, &front)?;
         self.commands.chosen = Some(finished.session);
         self.code = finished.ended.code;

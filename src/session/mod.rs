@@ -33,7 +33,7 @@ use crate::terminal;
 pub use call_context::CallContext;
 pub use control::Blocker;
 pub use import::{Candidate, Source, candidates, import};
-pub use interactive::{BarState, Front, Notice, Side, enter};
+pub use interactive::{BarState, FrontEnd, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};

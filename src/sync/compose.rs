@@ -77,27 +77,27 @@ pub fn compose(
     };
     let composed =
         Composed { delivery, refused: Vec::new(), events: 0, turns: 0, summarised_turns: None };
-    let mut composer = Composer { host, replica, intent, composed };
+    let mut builder = Builder { host, replica, intent, composed };
     match &intent.work {
-        Work::Rewind { anchor } => composer.composed.delivery.rewind = Some(anchor.clone()),
-        Work::Cut { budget } => composer.cut(intent.cursor, *budget)?,
+        Work::Rewind { anchor } => builder.composed.delivery.rewind = Some(anchor.clone()),
+        Work::Cut { budget } => builder.cut(intent.cursor, *budget)?,
         Work::Events => {
             for header in host.store.pending(replica, intent.cursor, i32::MAX as usize)? {
-                composer.pending(&header)?;
+                builder.pending(&header)?;
             }
         }
     }
-    Ok(composer.composed)
+    Ok(builder.composed)
 }
 
-struct Composer<'a> {
+struct Builder<'a> {
     host: &'a Host,
     replica: &'a Replica,
     intent: &'a Intent,
     composed: Composed,
 }
 
-impl Composer<'_> {
+impl Builder<'_> {
     fn pending(&mut self, header: &Header) -> Result<()> {
         let entry = self.host.store.entry(header.seq)?;
         let event = match entry.event {

@@ -1,8 +1,11 @@
 //! A crash at every step of a sync and at every byte of its appends, then a second sync.
 
+use std::io::Write;
+
+use super::Goal;
 use super::test_session::TestSession;
 use crate::harness::ALL;
-use crate::platform::crash;
+use crate::platform::{crash, private};
 
 /// A pair with an unsynced turn on each side, which can be put back as it was.
 fn new_session() -> TestSession {
@@ -48,22 +51,46 @@ fn plain_turns_after_a_crash_and_a_second_crash_lose_and_repeat_nothing() {
     assert!(steps > 1000, "only {steps} steps were tried");
 }
 
-#[test]
-fn a_crash_between_or_within_the_appends_of_a_long_delivery_loses_and_repeats_nothing() {
-    let mut test = TestSession::new(&ALL[..2]);
+/// A pair in which five turns wait for Codex. Two of them fill an append.
+fn with_backlog() -> (TestSession, [String; 5]) {
+    let test = TestSession::new(&ALL[..2]);
     let budgets = "claude.context_budget = 9000000000\ncodex.context_budget = 9000000000";
     std::fs::write(test.host().env.tandem_home().join("config.toml"), budgets).unwrap();
-    // Two of these fill an append.
     let words = ["a", "b", "c", "d", "e"].map(|letter| letter.repeat(400_000));
     words.iter().for_each(|word| test.turn(ALL[0], word));
+    (test, words)
+}
+
+fn crash_in_each_append(mut test: TestSession, check: impl Fn(&TestSession)) {
     test.remember();
     let (before, mut steps) = (test.natives(), 0);
     while crash::after(steps, || test.sync()) {
         test.sync();
-        assert!(test.words(ALL[1]) == words, "after a crash at step {steps}");
-        assert_eq!(test.natives(), before);
+        assert_eq!(test.natives(), before, "after a crash at step {steps}");
+        check(&test);
         test.restore();
         steps += 400_003;
     }
     assert!(steps > 2_000_000, "only {steps} steps were tried");
+}
+
+#[test]
+fn a_crash_in_any_append_of_a_long_delivery_loses_and_repeats_nothing() {
+    let (test, words) = with_backlog();
+    crash_in_each_append(test, |test| assert!(test.words(ALL[1]) == words));
+}
+
+#[test]
+fn a_long_delivery_that_closes_the_targets_own_call_is_completed_after_a_crash() {
+    let (test, _) = with_backlog();
+    let add = |side: usize, line: &str| {
+        let mut file = private::open_to_append(&test.native(ALL[side]).path).unwrap();
+        writeln!(file, "{line}").unwrap();
+    };
+    add(0, r#"{"type":"user","uuid":"s","isCompactSummary":true,"message":{"content":"summary"}}"#);
+    test.sync_to(Goal::reading());
+    test.turn(ALL[1], "own");
+    let call = r#"{"type":"function_call","name":"run","call_id":"c","arguments":"{}"}"#;
+    add(1, &format!(r#"{{"ordinal":99999,"type":"response_item","payload":{call}}}"#));
+    crash_in_each_append(test, |test| assert_eq!(test.words(ALL[1])[0], "summary"));
 }

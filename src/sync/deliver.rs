@@ -1,12 +1,10 @@
 //! From the journal into a replica: decides on the next append, or on a rebuild.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::compose::{Intent, Work};
-use super::{ELSEWHERE, Open, Run, budget, ingest, locks, opening_note, outbox};
-use crate::harness::{Change, Lock, Native, NewSession, Program, Transcript, Turn};
-use crate::host::Host;
-use crate::participant::Participant;
+use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox};
+use crate::harness::{Change, Lock, Turn};
 use crate::store::{Header, Replica, Seq, Session, State};
 
 const APPEND_BYTES: u64 = 1 << 20;
@@ -24,37 +22,6 @@ enum Need {
         cursor: Seq,
     },
     Append(Vec<Intent>),
-}
-
-/// Has the harness make an empty native session for the session's current conversation.
-pub fn create_native(
-    host: &Host,
-    session: &Session,
-    participant: Participant,
-    state: &State,
-    program: &Program,
-) -> Result<Native> {
-    let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
-    let opening_note = opening_note::text(&host.store, session, participant, state)?;
-    let replicas = host.store.replicas_of(&session.id)?.into_iter();
-    let own = replicas
-        .filter(|replica| replica.participant == participant && !replica.state.is_scratch());
-    let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
-    participant.harness.create(
-        program,
-        &NewSession { title: &title, opening_note: &opening_note, earlier: &earlier },
-    )
-}
-
-/// Gives the participant an empty current replica, in place of any that it has.
-pub fn add_current(
-    host: &Host,
-    session: &Session,
-    to: Participant,
-    program: &Program,
-) -> Result<()> {
-    let native = create_native(host, session, to, &State::Current, program)?;
-    host.store.add_replica(session.conversation, to, &native, State::Current).map(drop)
 }
 
 /// The cursor after each append of the next batch; there is at least one.
@@ -261,30 +228,5 @@ impl Run<'_> {
             (successor.may_have_diverged, successor.read.was_rewound) = (true, true);
             host.store.save_replica(&successor).map(|()| true)
         })
-    }
-
-    /// Starts an empty replica in its place, and leaves its files as they are.
-    fn rebuild(
-        &mut self,
-        session: &Session,
-        replica: &mut Replica,
-        transcript: &mut dyn Transcript,
-        reason: String,
-    ) -> Result<bool> {
-        // Whatever it still waits for will never come.
-        replica.state.mark_faulty(&reason);
-        ingest::close_calls(self.host, replica, transcript)?;
-        let report = self.report.of(replica.participant);
-        if report.rebuilt_because.is_some() || replica.state.is_scratch() {
-            bail!(
-                "cannot use the new {} session {}: {reason}",
-                replica.participant,
-                replica.native.path.display()
-            );
-        }
-        let program = self.host.program_in(replica.participant, session)?;
-        add_current(self.host, session, replica.participant, &program)?;
-        report.rebuilt_because = Some(reason);
-        Ok(true)
     }
 }

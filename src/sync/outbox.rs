@@ -24,9 +24,11 @@ pub fn send(
     mut tell: impl FnMut(&Composed),
 ) -> Result<()> {
     let (store, mut ready) = (&host.store, None);
+    let head = store.head(replica.conversation)?;
     for (at, intent) in intents.iter().enumerate() {
-        // The harness may have written a last line on its way out.
-        if !matches!(transcript.change()?, Change::None | Change::NotYetCreated) {
+        // The harness may have written a last line, and reading back may have closed its open calls.
+        let is_as_read = matches!(transcript.change()?, Change::None | Change::NotYetCreated);
+        if !is_as_read || store.head(replica.conversation)? != head {
             break;
         }
         let (composed, bytes) = match ready.take() {
@@ -36,8 +38,7 @@ pub fn send(
         if bytes.is_empty() {
             settle(host, replica, intent, &composed)?;
         } else {
-            let has_more = matches!(intent.work, Work::Events)
-                && intent.cursor < store.head(replica.conversation)?;
+            let has_more = matches!(intent.work, Work::Events) && intent.cursor < head;
             store.put_intent(replica, &serde_json::to_string(intent)?)?;
             ready = store.write_lazily(|| {
                 settle(host, replica, intent, &composed)?;

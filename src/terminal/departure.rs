@@ -36,9 +36,9 @@ pub(crate) enum Quit {
 pub(crate) struct Departure(Option<JoinHandle<u8>>);
 
 impl Departure {
-    pub(super) fn begin(leaver: Leaver, how: Quit) -> io::Result<Self> {
+    pub(super) fn begin(quitting: Quitting, how: Quit) -> io::Result<Self> {
         let thread = thread::Builder::new().name("departure".into());
-        Ok(Self(Some(thread.spawn(move || leaver.see_out(how))?)))
+        Ok(Self(Some(thread.spawn(move || quitting.see_out(how))?)))
     }
 
     /// Waits for the harness's exit code.
@@ -73,13 +73,13 @@ fn steps(how: Quit) -> Vec<(Duration, Step)> {
 }
 
 /// What is left of a relay once it has no terminal.
-pub(super) struct Leaver {
+pub(super) struct Quitting {
     pub pty: Option<Pty>,
     pub supervisor: Supervisor,
     pub input: Queue,
 }
 
-impl Leaver {
+impl Quitting {
     fn see_out(mut self, how: Quit) -> u8 {
         let start = Instant::now();
         let mut steps = steps(how).into_iter().peekable();

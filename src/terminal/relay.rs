@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::console::Console;
-use super::departure::{Departure, Leaver};
+use super::departure::{Departure, Quitting};
 use super::input::{Decoded, Decoder};
 use super::link::Message;
 use super::output::Output;
@@ -163,7 +163,7 @@ impl Relay {
         self.console.release_on_fresh_line();
         self.share_undo();
         let Self { pty, supervisor, input, .. } = self;
-        let mut departure = Departure::begin(Leaver { pty, supervisor, input }, how)?;
+        let mut departure = Departure::begin(Quitting { pty, supervisor, input }, how)?;
         if !self.signals.release() && !self.console.is_gone() {
             return Ok(Outcome::Left(departure));
         }

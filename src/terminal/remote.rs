@@ -22,12 +22,12 @@ pub(super) enum Order {
 
 /// Never blocks, and does nothing after the run or in a run without a terminal.
 #[derive(Clone)]
-pub(crate) struct Remote(Option<(Sender<Order>, Arc<Doorbell>)>);
+pub(crate) struct Remote(Option<(Sender<Order>, Arc<Waker>)>);
 
-/// Both ends live as long as any user, so that ringing never meets a closed socket.
-struct Doorbell {
-    button: UnixStream,
-    chime: UnixStream,
+/// Both ends live as long as any user, so that waking never meets a closed socket.
+struct Waker {
+    writer: UnixStream,
+    reader: UnixStream,
 }
 
 impl Remote {
@@ -67,11 +67,11 @@ impl Remote {
     }
 
     fn send(&self, order: Order) {
-        if let Some((orders, doorbell)) = &self.0
+        if let Some((orders, waker)) = &self.0
             && orders.send(order).is_ok()
         {
             // A full socket is readable already.
-            let _ = (&doorbell.button).write(&[0]);
+            let _ = (&waker.writer).write(&[0]);
         }
     }
 }
@@ -79,28 +79,28 @@ impl Remote {
 /// The relay's end: readable when there may be orders.
 pub(super) struct Orders {
     orders: Receiver<Order>,
-    doorbell: Arc<Doorbell>,
+    waker: Arc<Waker>,
 }
 
 impl Orders {
     pub(super) fn open() -> io::Result<(Self, Remote)> {
-        let (button, chime) = UnixStream::pair()?;
-        button.set_nonblocking(true)?;
-        chime.set_nonblocking(true)?;
-        let doorbell = Arc::new(Doorbell { button, chime });
+        let (writer, reader) = UnixStream::pair()?;
+        writer.set_nonblocking(true)?;
+        reader.set_nonblocking(true)?;
+        let waker = Arc::new(Waker { writer, reader });
         let (sender, orders) = mpsc::channel();
-        Ok((Self { orders, doorbell: doorbell.clone() }, Remote(Some((sender, doorbell)))))
+        Ok((Self { orders, waker: waker.clone() }, Remote(Some((sender, waker)))))
     }
 
     pub(super) fn take(&self) -> Vec<Order> {
-        let _ = (&self.doorbell.chime).read(&mut [0; 256]);
+        let _ = (&self.waker.reader).read(&mut [0; 256]);
         self.orders.try_iter().collect()
     }
 }
 
 impl AsFd for Orders {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.doorbell.chime.as_fd()
+        self.waker.reader.as_fd()
     }
 }
 

@@ -38,18 +38,18 @@ pub struct Base {
 }
 
 /// Adds a delivery to the bytes, for the session with this id, which the decoder has read to its end.
-type Encode<C> = fn(&str, &C, &Delivery, &mut Vec<u8>) -> Result<()>;
+type Encode<D> = fn(&str, &D, &Delivery, &mut Vec<u8>) -> Result<()>;
 type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>> + Send>;
 
-pub struct JsonlTranscript<C> {
+pub struct JsonlTranscript<D> {
     native: Native,
-    encode: Encode<C>,
+    encode: Encode<D>,
     find_bases: FindBases,
-    state: State<C>,
+    state: State<D>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct State<C> {
+struct State<D> {
     /// The bases still to read, oldest first; unknown until the file has a first line.
     bases: Option<Vec<Base>>,
     /// In the first of `bases`, or else in the file itself.
@@ -59,7 +59,8 @@ struct State<C> {
     /// The file as it was before the last read.
     seen: Option<Stat>,
     at_end: bool,
-    codec: C,
+    #[serde(rename = "codec")]
+    decoder: D,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -75,11 +76,11 @@ impl From<&Metadata> for Stat {
     }
 }
 
-impl<C: Decode> JsonlTranscript<C> {
+impl<D: Decode> JsonlTranscript<D> {
     pub fn open(
         native: &Native,
         saved: Option<&str>,
-        encode: Encode<C>,
+        encode: Encode<D>,
         find_bases: FindBases,
     ) -> Result<Self> {
         let state = saved.map(serde_json::from_str).transpose();
@@ -133,7 +134,7 @@ impl<C: Decode> JsonlTranscript<C> {
     }
 }
 
-impl<C: Decode> Transcript for JsonlTranscript<C> {
+impl<D: Decode> Transcript for JsonlTranscript<D> {
     fn change(&self) -> Result<Change> {
         let Some(file) = self.metadata()? else {
             return Ok(if self.state.seen.is_some() {
@@ -166,7 +167,7 @@ impl<C: Decode> Transcript for JsonlTranscript<C> {
         };
         let batch = lines::Batch::read(path, self.state.offset, end)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        self.state.codec.decode(&batch.lines(), out);
+        self.state.decoder.decode(&batch.lines(), out);
         self.state.offset = batch.end;
         self.state.at_end = batch.is_last;
         if let Some(bases) =
@@ -185,7 +186,7 @@ impl<C: Decode> Transcript for JsonlTranscript<C> {
         if self.is_torn() && !tail.contains(&b'\n') {
             let line =
                 Some(Line::new(self.state.offset, &tail)).filter(|line| !line.text.is_empty());
-            self.state.codec.decode(line.as_slice(), out);
+            self.state.decoder.decode(line.as_slice(), out);
             self.state.offset += tail.len() as u64;
             self.state.tail = self.tail_hash();
         }
@@ -198,29 +199,29 @@ impl<C: Decode> Transcript for JsonlTranscript<C> {
     }
 
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
-        self.state.codec.close_calls(out);
+        self.state.decoder.close_calls(out);
         // What seems to be missing may stand in the torn line.
         out.retain(|decoded| !(self.is_torn() && matches!(decoded, Decoded::StandIn(_))));
     }
 
     fn turn(&self) -> &Turn {
-        self.state.codec.turn()
+        self.state.decoder.turn()
     }
 
     fn end(&self) -> End {
-        let (own, is_torn) = (self.state.codec.end(), self.is_torn());
+        let (own, is_torn) = (self.state.decoder.end(), self.is_torn());
         let compressed = is_compressed(self.path()).then_some("it is compressed");
         let obstacle = compressed.or(is_torn.then_some("its last line is torn")).or(own.obstacle);
         End { is_torn, obstacle, ..own }
     }
 
     fn can_rewind_to(&self, anchor: &str) -> bool {
-        self.state.codec.can_rewind_to(anchor)
+        self.state.decoder.can_rewind_to(anchor)
     }
 
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(delivery.steps.len() << 13);
-        (self.encode)(&self.native.id, &self.state.codec, delivery, &mut bytes)?;
+        (self.encode)(&self.native.id, &self.state.decoder, delivery, &mut bytes)?;
         Ok(bytes)
     }
 
@@ -239,7 +240,7 @@ impl<C: Decode> Transcript for JsonlTranscript<C> {
         crate::platform::crash::append(&file, missing);
         let (written, taken) = std::thread::scope(|scope| {
             let writer = scope.spawn(|| write_out(&file, &path, missing, is_new, is_last));
-            let taken = decode_beside(&mut self.state.codec, bytes, self.state.offset, take);
+            let taken = decode_beside(&mut self.state.decoder, bytes, self.state.offset, take);
             (writer.join().unwrap_or_else(|panic| resume_unwind(panic)), taken)
         });
         let now = written.with_context(|| format!("cannot write to {}", path.display()))?;
@@ -273,7 +274,7 @@ impl<C: Decode> Transcript for JsonlTranscript<C> {
 
 /// Decodes on another thread, and has `take` deal with each piece meanwhile.
 fn decode_beside(
-    codec: &mut impl Decode,
+    decoder: &mut impl Decode,
     bytes: &[u8],
     offset: u64,
     take: &mut dyn FnMut(Vec<Decoded>) -> Result<()>,
@@ -284,7 +285,7 @@ fn decode_beside(
         scope.spawn(move || {
             lines::split(bytes, offset).chunks(LINES).try_for_each(|lines| {
                 let mut decoded = Vec::new();
-                codec.decode(lines, &mut decoded);
+                decoder.decode(lines, &mut decoded);
                 sender.send(decoded)
             })
         });

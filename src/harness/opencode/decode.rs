@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::database::Session;
-use super::rows::{CUT, OPENING_NOTE, Row, Spot};
+use super::rows::{CUT, OPENING_NOTE, Place, Row};
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
 use crate::harness::{Decoded, Found, Turn, wording};
@@ -90,7 +90,7 @@ impl Decoder {
         Some(failure::models_of(&self.model["providerID"])? + self.model["modelID"].as_str()?)
     }
 
-    pub fn prompt(&mut self, spot: &Spot, message: &Row, parts: &[Row], out: &mut Vec<Decoded>) {
+    pub fn prompt(&mut self, place: &Place, message: &Row, parts: &[Row], out: &mut Vec<Decoded>) {
         (self.prompt, self.model) = (message.id.clone(), message.data["model"].clone());
         self.agent = message.data["agent"].as_str().map(str::to_owned);
         (self.is_user_command, self.tail_start) = (false, None);
@@ -112,7 +112,7 @@ impl Decoder {
         for (index, event) in events.into_iter().enumerate() {
             if !event.message().is_blank() {
                 let anchor = std::mem::take(&mut opens_turn).then(|| message.id.clone());
-                let found = found(spot.key().part(index), label, event, spot.created);
+                let found = found(place.key().part(index), label, event, place.created);
                 out.push(Decoded::Event(Found { anchor, ..found }));
             }
         }
@@ -156,7 +156,7 @@ impl Decoder {
 
     pub fn summary(
         &mut self,
-        spot: &Spot,
+        place: &Place,
         message: &Row,
         parts: &[Row],
         kept: Vec<Key>,
@@ -180,7 +180,7 @@ impl Decoder {
                 out.push(Decoded::Cut { tokens: tokens_in(&summary.text), digest: summary.text });
             }
             label => {
-                let found = found(spot.key(), label, Event::Compaction(summary), spot.created);
+                let found = found(place.key(), label, Event::Compaction(summary), place.created);
                 out.push(Decoded::Event(Found { kept, ..found }));
             }
         }
@@ -188,13 +188,13 @@ impl Decoder {
 
     pub fn reply_part(
         &mut self,
-        spot: &Spot,
+        place: &Place,
         index: u64,
         message: &Row,
         part: &Row,
         out: &mut Vec<Decoded>,
     ) {
-        let (data, key) = (&part.data, spot.key().part(index));
+        let (data, key) = (&part.data, place.key().part(index));
         let events = match (data["type"].as_str(), data["text"].as_str()) {
             (Some("text"), Some(text)) if text.trim().is_empty() => return,
             (Some("text"), Some(text)) => vec![Event::Answer(Message::new(text))],
@@ -225,7 +225,7 @@ impl Decoder {
         }
     }
 
-    pub fn reply_end(&mut self, spot: &Spot, message: &Row, out: &mut Vec<Decoded>) {
+    pub fn reply_end(&mut self, place: &Place, message: &Row, out: &mut Vec<Decoded>) {
         let (data, tokens) = (&message.data, &message.data["tokens"]);
         let cache = &tokens["cache"];
         let counts = [&tokens["input"], &tokens["output"], &cache["read"], &cache["write"]];
@@ -240,8 +240,8 @@ impl Decoder {
         self.turn = if goes_on && !was_refused { Turn::Running } else { Turn::Ended };
         self.is_user_command = false;
         if data["error"]["name"] == failure::ABORTED {
-            let key = spot.key().part("interruption");
-            out.push(Decoded::Event(found(key, None, wording::interruption(), spot.created)));
+            let key = place.key().part("interruption");
+            out.push(Decoded::Event(found(key, None, wording::interruption(), place.created)));
         }
         self.see_failure(message, out);
     }

@@ -33,7 +33,7 @@ fn holds(process: &Process, native: &Native) -> bool {
 fn is_at_work(process: &Process, native: &Native, session: &Session) -> bool {
     let is_unfinished = |database: &_| {
         let rows = Rows { database, session: &native.id };
-        let last = rows.message(&rows.spot_before(i64::MAX, "")?.id)?;
+        let last = rows.message(&rows.place_before(i64::MAX, "")?.id)?;
         Ok(match last {
             Some(last) if last.data["role"] == "user" => {
                 rows.parts(&last.id, 0, 1)?.iter().all(|part| part.label().is_none())

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::database::Session;
 use super::decode::{self, Decoder};
-use super::rows::{Row, Rows, Spot};
+use super::rows::{Place, Row, Rows};
 use crate::conversation::Key;
 use crate::harness::{Branch, Change, Decoded, Turn};
 
@@ -18,7 +18,7 @@ const PROMPT_WRITTEN_MS: i64 = 10_000;
 #[serde(default)]
 pub struct Reader {
     /// The furthest message that has been begun.
-    pub last: Spot,
+    pub last: Place,
     /// While `last` is unfinished, how many of its parts have been taken.
     pub open_at: Option<u64>,
     /// The number of messages up to `last`, and in all.
@@ -75,7 +75,7 @@ impl Reader {
         out: &mut Vec<Decoded>,
     ) -> Result<bool> {
         if self.has_lost_last(rows)? {
-            self.last = rows.spot_before(self.last.created, &self.last.id)?;
+            self.last = rows.place_before(self.last.created, &self.last.id)?;
             (self.open_at, self.extent.0) = (None, rows.count_through(&self.last)?);
             self.decoder.turn = Turn::Ended;
         }
@@ -170,7 +170,7 @@ impl Reader {
         let start = self.decoder.tail_start.take().map(|id| rows.message(&id));
         let Some(start) = start.transpose()?.flatten() else { return Ok(Vec::new()) };
         let mut again =
-            Self { last: rows.spot_before(start.created, &start.id)?, ..Self::default() };
+            Self { last: rows.place_before(start.created, &start.id)?, ..Self::default() };
         // An earlier summary in the tail has no need of its own tail here.
         again.decoder.ignores_tails = true;
         let (mut keys, mut has_more) = (Vec::new(), true);
@@ -219,7 +219,7 @@ impl Reader {
         };
         Ok(match rows.message(id)? {
             Some(message) if session.revert["partID"].is_string() => message.id,
-            Some(message) => rows.spot_before(message.created, &message.id)?.id,
+            Some(message) => rows.place_before(message.created, &message.id)?.id,
             // The next prompt has begun to remove what was undone.
             None => self.tip.clone(),
         })

@@ -15,20 +15,20 @@ pub const OPENING_NOTE: Key = Key::reserved(1);
 
 /// A message's place in its session.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Spot {
+pub struct Place {
     pub created: i64,
     pub id: String,
     /// How many messages of the same millisecond come before it.
     pub twins: u64,
 }
 
-impl Spot {
+impl Place {
     /// A fork gives every row a new id, and keeps times and order.
     pub fn key(&self) -> Key {
         Key::of(format!("opencode/{}/{}", self.created, self.twins))
     }
 
-    /// The spot of the message that follows this one.
+    /// The place of the message that follows this one.
     pub fn next(&self, message: &Row) -> Self {
         let is_twin = message.created == self.created && !self.id.is_empty();
         let twins = if is_twin { self.twins + 1 } else { 0 };
@@ -111,9 +111,9 @@ impl Rows<'_> {
         self.first_message("id = ?", [self.session, id])
     }
 
-    /// The default spot lies before every message.
-    pub fn message_after(self, spot: &Spot) -> Result<Option<Row>> {
-        let values = params![self.session, spot.created, spot.id];
+    /// The default place lies before every message.
+    pub fn message_after(self, place: &Place) -> Result<Option<Row>> {
+        let values = params![self.session, place.created, place.id];
         self.first_message("(time_created, id) > (?, ?)", values)
     }
 
@@ -122,7 +122,7 @@ impl Rows<'_> {
         self.value(sql, [self.session, id])
     }
 
-    pub fn spot_before(self, created: i64, id: &str) -> Result<Spot> {
+    pub fn place_before(self, created: i64, id: &str) -> Result<Place> {
         let mut query = self.database.prepare_cached(
             "SELECT time_created, id, (SELECT count(*) FROM message WHERE session_id = ?1
                                        AND time_created = last.time_created AND id < last.id)
@@ -130,16 +130,16 @@ impl Rows<'_> {
                    WHERE session_id = ?1 AND (time_created, id) < (?2, ?3)
                    ORDER BY time_created DESC, id DESC LIMIT 1) AS last",
         )?;
-        let spot = query.query_row(params![self.session, created, id], |row| {
-            Ok(Spot { created: row.get(0)?, id: row.get(1)?, twins: row.get(2)? })
+        let place = query.query_row(params![self.session, created, id], |row| {
+            Ok(Place { created: row.get(0)?, id: row.get(1)?, twins: row.get(2)? })
         });
-        Ok(spot.optional()?.unwrap_or_default())
+        Ok(place.optional()?.unwrap_or_default())
     }
 
-    pub fn count_through(self, spot: &Spot) -> Result<u64> {
+    pub fn count_through(self, place: &Place) -> Result<u64> {
         let sql =
             "SELECT count(*) FROM message WHERE session_id = ? AND (time_created, id) <= (?, ?)";
-        self.value(sql, params![self.session, spot.created, spot.id])
+        self.value(sql, params![self.session, place.created, place.id])
     }
 
     pub fn count(self) -> Result<u64> {
@@ -148,15 +148,15 @@ impl Rows<'_> {
 
     /// Whether the model has been called again since, or tandem has written. A prompt alone may
     /// only be queued.
-    pub fn is_superseded(self, spot: &Spot) -> Result<bool> {
-        let mut spot = spot.clone();
-        while let Some(message) = self.message_after(&spot)? {
+    pub fn is_superseded(self, place: &Place) -> Result<bool> {
+        let mut place = place.clone();
+        while let Some(message) = self.message_after(&place)? {
             if message.data["role"] != "user"
                 || self.parts(&message.id, 0, 1)?.iter().any(|part| part.label().is_some())
             {
                 return Ok(true);
             }
-            spot = spot.next(&message);
+            place = place.next(&message);
         }
         Ok(false)
     }

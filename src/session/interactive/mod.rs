@@ -35,7 +35,7 @@ const STARTING: Duration = Duration::from_secs(30);
 pub type Draw = fn(&BarState) -> Bar;
 
 /// What that needs of the front end.
-pub struct Front<'a> {
+pub struct FrontEnd<'a> {
     pub draw: Draw,
     /// Told of the handover and of what was set up, just before each harness starts.
     pub on_ready: &'a dyn Fn(&Report, &[String]),
@@ -53,7 +53,12 @@ pub struct Finished {
 }
 
 /// Runs the active harness, and any that the user switches to, until they quit one.
-pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> Result<Finished> {
+pub fn enter(
+    host: &Host,
+    session: &Session,
+    args: &[String],
+    front: &FrontEnd,
+) -> Result<Finished> {
     host.give_args(session.active, args)?;
     let (sender, messages) = channel();
     let requests = sender.clone();
@@ -91,7 +96,7 @@ pub fn enter(host: &Host, session: &Session, args: &[String], front: &Front) -> 
 
 struct Launcher<'a> {
     host: &'a Host,
-    front: &'a Front<'a>,
+    front: &'a FrontEnd<'a>,
     session: String,
     args: Arguments,
     /// Prompts from other commands follow the session to the next harness.

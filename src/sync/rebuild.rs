@@ -1,0 +1,67 @@
+//! Starts a replica afresh: when its participant joins, or in place of one that cannot go on.
+
+use anyhow::{Result, bail};
+
+use super::{Run, ingest, opening_note};
+use crate::harness::{Native, NewSession, Program, Transcript};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::store::{Replica, Session, State};
+
+/// Has the harness make an empty native session for the session's current conversation.
+pub fn create_native(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    state: &State,
+    program: &Program,
+) -> Result<Native> {
+    let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
+    let opening_note = opening_note::text(&host.store, session, participant, state)?;
+    let replicas = host.store.replicas_of(&session.id)?.into_iter();
+    let own = replicas
+        .filter(|replica| replica.participant == participant && !replica.state.is_scratch());
+    let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
+    participant.harness.create(
+        program,
+        &NewSession { title: &title, opening_note: &opening_note, earlier: &earlier },
+    )
+}
+
+/// Gives the participant an empty current replica, in place of any that it has.
+pub fn add_current(
+    host: &Host,
+    session: &Session,
+    to: Participant,
+    program: &Program,
+) -> Result<()> {
+    let native = create_native(host, session, to, &State::Current, program)?;
+    host.store.add_replica(session.conversation, to, &native, State::Current).map(drop)
+}
+
+impl Run<'_> {
+    /// Starts an empty replica in its place, and leaves its files as they are.
+    pub(super) fn rebuild(
+        &mut self,
+        session: &Session,
+        replica: &mut Replica,
+        transcript: &mut dyn Transcript,
+        reason: String,
+    ) -> Result<bool> {
+        // Whatever it still waits for will never come.
+        replica.state.mark_faulty(&reason);
+        ingest::close_calls(self.host, replica, transcript)?;
+        let report = self.report.of(replica.participant);
+        if report.rebuilt_because.is_some() || replica.state.is_scratch() {
+            bail!(
+                "cannot use the new {} session {}: {reason}",
+                replica.participant,
+                replica.native.path.display()
+            );
+        }
+        let program = self.host.program_in(replica.participant, session)?;
+        add_current(self.host, session, replica.participant, &program)?;
+        report.rebuilt_because = Some(reason);
+        Ok(true)
+    }
+}
