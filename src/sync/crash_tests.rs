@@ -81,7 +81,7 @@ fn a_crash_in_any_append_of_a_long_delivery_loses_and_repeats_nothing() {
 }
 
 #[test]
-fn a_long_delivery_that_closes_the_targets_own_call_is_completed_after_a_crash() {
+fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_crash() {
     let (test, _) = with_backlog();
     let add = |side: usize, line: &str| {
         let mut file = private::open_to_append(&test.native(ALL[side]).path).unwrap();
@@ -92,5 +92,9 @@ fn a_long_delivery_that_closes_the_targets_own_call_is_completed_after_a_crash()
     test.turn(ALL[1], "own");
     let call = r#"{"type":"function_call","name":"run","call_id":"c","arguments":"{}"}"#;
     add(1, &format!(r#"{{"ordinal":99999,"type":"response_item","payload":{call}}}"#));
-    crash_in_each_append(test, |test| assert_eq!(test.words(ALL[1])[0], "summary"));
+    crash_in_each_append(test, |test| {
+        let rollout = std::fs::read_to_string(test.native(ALL[1]).path).unwrap();
+        let compaction = rollout.lines().find(|line| line.contains("replacement_history")).unwrap();
+        assert!(compaction.contains("summary") && compaction.contains(r#""name":"run""#));
+    });
 }

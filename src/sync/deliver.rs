@@ -54,6 +54,10 @@ impl Run<'_> {
             self.goal.is_entering || !others.map(|(_, other)| other).any(is_turn_running);
         let open = &mut replicas[index];
         let Some(need) = self.need(session, open, ends_turn)? else { return Ok(false) };
+        // The append would close them, too late for a compaction in it to keep them.
+        if matches!(need, Need::Append(_)) && self.close_calls(std::slice::from_mut(open), None)? {
+            return Ok(true);
+        }
         let Open { replica, transcript, .. } = open;
         if let Some(holder) = locks::holder(host, replica) {
             return self.wait_for(replica, holder.who);

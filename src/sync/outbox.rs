@@ -26,7 +26,7 @@ pub fn send(
     let (store, mut ready) = (&host.store, None);
     let head = store.head(replica.conversation)?;
     for (at, intent) in intents.iter().enumerate() {
-        // The harness may have written a last line, and reading back may have closed its open calls.
+        // The harness may have written a last line, and reading back may have added an event.
         let is_as_read = matches!(transcript.change()?, Change::None | Change::NotYetCreated);
         if !is_as_read || store.head(replica.conversation)? != head {
             break;

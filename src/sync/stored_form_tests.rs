@@ -75,7 +75,7 @@ fn assert_round_trip<T: serde::Serialize + serde::de::DeserializeOwned>(stored: 
 }
 
 #[test]
-fn intents_limits_and_requests_keep_their_forms() {
+fn intents_limits_markers_and_requests_keep_their_forms() {
     let at = "2026-01-01T00:00:00Z";
     for work in
         [json!("events"), json!({ "cut": { "budget": 1 } }), json!({ "rewind": { "anchor": "a" } })]
@@ -90,6 +90,8 @@ fn intents_limits_and_requests_keep_their_forms() {
             json!({ "message": "m", "cause": cause, "at": at, "resets_at": at, "model": "m" });
         assert_round_trip::<Failure>(&failure);
     }
+    assert_round_trip::<super::Marker>(&json!({ "session": "s", "project": "/p", "name": "n",
+        "kind": "worker", "conversation": 1, "replica": "claude", "generation": 2 }));
     let window = json!({ "minutes": 1, "used_percent": 2.5, "resets_at": at });
     assert_round_trip::<LimitWindow>(&window);
     let report =

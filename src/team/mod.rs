@@ -141,3 +141,21 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     let worktree = worktree.and_then(|worktree| worktree.remove_if_merged(&host.env));
     Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree, warnings })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_workplace_keeps_its_stored_form() {
+        let worktree = json!({ "path": "/tree", "branch": "b", "repository": "/project/.git" });
+        for address in
+            [json!({ "backend": "tmux", "server": "/socket" }), json!({ "backend": "iterm2" })]
+        {
+            let stored = json!({ "address": address, "worktree": worktree });
+            assert_eq!(json!(serde_json::from_value::<Workplace>(stored.clone()).unwrap()), stored);
+        }
+    }
+}

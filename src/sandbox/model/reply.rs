@@ -19,7 +19,7 @@ pub(super) const OUTPUT_TOKENS: u64 = 20;
 #[derive(Debug, PartialEq, Deserialize)]
 pub(super) struct Reply(Vec<Part>);
 
-/// See [`super::script`].
+/// Its fields are described with the scripts.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Part {
