@@ -222,12 +222,9 @@ impl Run<'_> {
         host.store.write(|| {
             replica.state = State::Current;
             host.store.save_replica(replica)?;
-            let mut successor = host.store.add_replica(
-                replica.conversation,
-                participant,
-                &native,
-                State::Current,
-            )?;
+            let (store, conversation) = (&host.store, replica.conversation);
+            let mut successor =
+                store.add_replica(conversation, participant, &native, State::Current)?;
             successor.cursor = cursor;
             (successor.may_have_diverged, successor.read.was_rewound) = (true, true);
             host.store.save_replica(&successor).map(|()| true)

@@ -368,12 +368,8 @@ impl Run<'_> {
                 // What an interrupted delivery left there decides the cursor to go on from.
                 let mut transcript = replica.open()?;
                 outbox::recover(self.host, session, &mut replica, transcript.as_mut())?;
-                return follow::succeed(
-                    &self.host.store,
-                    replica.conversation,
-                    replica.participant,
-                    &native,
-                );
+                let (store, participant) = (&self.host.store, replica.participant);
+                return follow::succeed(store, replica.conversation, participant, &native);
             }
             _ => {}
         }

@@ -31,7 +31,7 @@ struct Waker {
 }
 
 impl Remote {
-    pub(super) fn detached() -> Self {
+    pub(crate) fn detached() -> Self {
         Self(None)
     }
 

@@ -269,7 +269,8 @@ fn real_an_opencode_worker_asks_claude_and_is_asked_in_turn() {
     real.script_cue("[tandem] You are being consulted", "colleague");
     let lines = &format!("!first $(x)\n\n/etc\n{}\n  indented é #do:ask", " long".repeat(150));
     let id = world.json(&["spawn", "--active", "opencode", "--name", "w", lines])["id"].take();
-    assert_eq!(world.json(&["wait", "w"])["idle"], json!([id]));
+    let waited = world.json(&["wait", "w"]);
+    assert_eq!(waited["idle"], json!([id]), "{waited}");
     let seen = real.last_request("opencode");
     assert_eq!(
         (seen.texts("user")[1], seen.count("Claude agrees.")),

@@ -26,6 +26,8 @@ pub struct PromptQueue {
     leftovers: usize,
     typed: Option<Typed>,
     last_key: Option<Instant>,
+    /// A harness that has only just started can drop its first prompt, which is then given again.
+    has_composed: bool,
 }
 
 /// Harnesses do not report every menu. One ignores a paste, and takes an Enter for a choice. So a
@@ -146,11 +148,12 @@ impl PromptQueue {
         self.typed = self.waiting.pop_front().map(|text| Typed {
             text,
             is_composed,
-            may_be_cleared: false,
+            may_be_cleared: is_composed && !std::mem::replace(&mut self.has_composed, true),
             turn_before: turn,
             first_enter: None,
             enters_left: ENTERS,
-            next_enter: now + BEFORE_ENTER,
+            // A busy harness may have taken seconds to answer.
+            next_enter: now.max(Instant::now()) + BEFORE_ENTER,
         });
     }
 
@@ -174,7 +177,8 @@ impl PromptQueue {
             if !monitor.submit() {
                 remote.press("\r");
             }
-            (typed.enters_left, typed.next_enter) = (typed.enters_left - 1, now + BETWEEN_ENTERS);
+            typed.enters_left -= 1;
+            typed.next_enter = now.max(Instant::now()) + BETWEEN_ENTERS;
             typed.first_enter.get_or_insert(now);
         } else if is_due && typed.may_be_cleared {
             monitor.empty_composer();
@@ -192,6 +196,43 @@ impl PromptQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::harness::Reported;
+
+    /// Takes every prompt, and makes a turn of none.
+    struct Deaf(Vec<String>);
+
+    impl Monitor for Deaf {
+        fn said(&mut self) -> Option<Reported> {
+            Some(Reported::Idle)
+        }
+
+        fn compose(&mut self, text: &str) -> bool {
+            self.0.push(text.to_owned());
+            true
+        }
+    }
+
+    #[test]
+    fn a_first_prompt_that_is_dropped_is_given_once_more_and_then_needs_a_person() {
+        let mut queue = PromptQueue { waiting: ["hello".to_owned()].into(), ..Default::default() };
+        let (remote, mut monitor, mut now) = (Remote::detached(), Deaf(Vec::new()), Instant::now());
+        for _ in 0..100 {
+            queue.follow(&remote, &mut monitor, None, true, now);
+            queue.type_next(&remote, None, &mut monitor, None, now);
+            assert!(monitor.0.len() == 2 || queue.is_sending(now));
+            now += Duration::from_secs(1);
+        }
+        assert_eq!(monitor.0, ["hello", "hello"]);
+        assert!(queue.is_stuck(now) && queue.unsent().eq(["hello"]));
+    }
+
+    #[test]
+    fn a_prompt_that_the_harness_was_slow_to_take_is_still_on_its_way() {
+        let mut queue = PromptQueue { waiting: ["hello".to_owned()].into(), ..Default::default() };
+        let begun = Instant::now() - BETWEEN_ENTERS * 2;
+        queue.type_next(&Remote::detached(), None, &mut Deaf(Vec::new()), None, begun);
+        assert!(queue.is_sending(Instant::now()));
+    }
 
     #[test]
     fn a_knock_counts_as_typing_until_it_counts_as_ignored() {
