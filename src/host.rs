@@ -125,7 +125,20 @@ impl Host {
         let known = identity(&path).and_then(|identity| self.store.detected(&path, &identity));
         let version = known.ok().flatten().map(|known| known.version);
         let args = self.args(participant);
-        Program { path, version, features: Vec::new(), args, env: participant.env.clone() }
+        Program {
+            path,
+            version,
+            features: Vec::new(),
+            args,
+            env: participant.env.clone(),
+            has_moved: false,
+        }
+    }
+
+    pub fn settings_in(&self, participant: Participant, folder: &Path) -> Program {
+        let mut program = self.settings(participant);
+        program.env.move_to(folder);
+        program
     }
 
     fn args(&self, participant: Participant) -> Vec<String> {
@@ -145,8 +158,7 @@ impl Host {
         session: &Session,
         context: &store::Context,
     ) -> Model {
-        let mut program = self.settings(participant);
-        program.env.move_to(&session.cwd);
+        let program = self.settings_in(participant, session.folder());
         participant.harness.model(&program, context.model.as_deref(), context.window)
     }
 
@@ -193,19 +205,21 @@ impl Host {
             features: features.unwrap_or_default(),
             args: self.args(participant),
             env: participant.env.clone(),
+            has_moved: false,
         })
     }
 
     /// The harness's program, to run in the session's folder and on its behalf.
     pub fn program_in(&self, participant: Participant, session: &Session) -> Result<Program> {
-        if !session.cwd.is_dir() {
-            bail!(
-                "the session's folder {} is gone; put it back to continue",
-                session.cwd.display()
-            );
-        }
+        ensure!(
+            session.folder().is_dir(),
+            "the session's folder {} is gone; put it back, or run `tandem import` with one of the \
+             native ids from `tandem status` in the folder where the work goes on",
+            session.cwd.display()
+        );
         let mut program = self.program(participant)?;
-        program.env.move_to(&session.cwd);
+        program.env.move_to(session.folder());
+        program.has_moved = session.moved_to.is_some();
         program.env.set("TANDEM_SESSION", &session.id);
         Ok(program)
     }

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 
 use super::output::{counted, short_time};
 use crate::conversation::headline;
-use crate::harness::{Activity, Cause, Failure, LimitWindow};
-use crate::session::{BarState, Blocker, Notice, Side};
+use crate::harness::{Cause, Failure, LimitWindow};
+use crate::session::{BarState, Loss, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // On a narrow terminal, the lowest gives way first.
-const HINT: u8 = 1;
-const WINDOWS: u8 = 2;
-const CONTEXT: u8 = 3;
+const WINDOWS: u8 = 1;
+const CONTEXT: u8 = 2;
+const HINT: u8 = 3;
 const BACKLOG: u8 = 4;
 const ACTIVITY: u8 = 5;
 const TROUBLE: u8 = 6;
@@ -19,27 +19,44 @@ const NOTICE: u8 = 7;
 const STOP: u8 = 8;
 const NAME: u8 = 9;
 
+/// Where a message that has been cut can be read in full.
+const MORE: &str = " (more: tandem status)";
+
 fn item<const N: usize>(priority: u8, tone: Tone, forms: [&str; N]) -> Item {
     Item { forms: forms.map(str::to_owned).into(), tone, priority }
 }
 
+/// A message has its advice after its last semicolon. What stands before that is cut first.
 fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
-    let forms = [200, 140, 100, 80, 60, 40, 20].map(|length| headline(text, length));
-    Item { forms: forms.into(), tone, priority }
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (cause, advice) = text.split_at(text.rfind("; ").unwrap_or(text.len()));
+    let cut = |length, more| format!("{}{advice}{more}", headline(cause, length));
+    let cuts = (3..=16)
+        .rev()
+        .map(|tens| cut(10 * tens, MORE))
+        .chain((20..40).rev().map(|length| cut(length, "")));
+    let mut forms = vec![text.clone()];
+    forms.extend(cuts.filter(|form| form.len() < text.len()));
+    forms.extend(advice.strip_prefix("; ").map(|advice| format!("…{advice}")));
+    forms.push("see tandem status".to_owned());
+    Item { forms, tone, priority }
 }
 
 pub fn draw(bar_state: &BarState) -> Bar {
     let mut items: Vec<Item> =
         bar_state.sides.iter().flat_map(|side| side_items(bar_state, side)).collect();
     if let Some(trouble) = &bar_state.trouble {
-        let long = format!("not in sync: {}", headline(trouble, 60));
-        let forms = [&long, "not in sync; see tandem status", "not in sync"];
-        items.push(item(TROUBLE, Tone::Trouble, forms));
+        let mut trouble = sentence(TROUBLE, Tone::Trouble, &format!("not in sync: {trouble}"));
+        trouble.forms.retain(|form| form.starts_with("not in sync"));
+        trouble.forms.extend(["not in sync; see tandem status", "not in sync"].map(Into::into));
+        items.push(trouble);
     }
     if bar_state.quarantined > 0 {
         let text = format!("{} quarantined", bar_state.quarantined);
         items.push(item(BACKLOG, Tone::Notice, [&text, ""]));
     }
+    let remark = bar_state.remark.as_ref().filter(|_| bar_state.notice.is_none());
+    items.extend(remark.map(|text| sentence(BACKLOG, Tone::Notice, text)));
     items.push(notice(bar_state));
     Bar { items }
 }
@@ -49,8 +66,12 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
     let mut items = Vec::new();
     if is_active {
         items.push(item(NAME, Tone::Active, [&format!("● {name}")]));
-        if bar_state.activity != Activity::Limited || side.limit_status.stop.is_none() {
+        if bar_state.activity.is_at_work() || side.limit_status.stop.is_none() {
             items.push(item(ACTIVITY, Tone::Plain, [&bar_state.activity.to_string(), ""]));
+        }
+        if let Some(restriction) = bar_state.restriction {
+            let word = restriction.to_string();
+            items.push(item(STOP, Tone::Notice, [&format!("{word} mode"), &word]));
         }
     } else {
         items.push(item(NAME, Tone::Plain, [&format!("○ {name}"), name]));
@@ -68,12 +89,16 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
     items
 }
 
-fn stop(failure: &Failure) -> Item {
-    let word = match failure.cause {
+pub fn stop_word(failure: &Failure) -> &'static str {
+    match failure.cause {
         Cause::UsageLimit => "limited",
         Cause::Blocked => "blocked",
         Cause::Outage | Cause::Request => "failing",
-    };
+    }
+}
+
+fn stop(failure: &Failure) -> Item {
+    let word = stop_word(failure);
     match failure.resets_at.map(|at| short_time(at, Timestamp::now())) {
         Some(time) => {
             let forms = [&format!("{word} until {time}"), &format!("until {time}"), word];
@@ -83,32 +108,57 @@ fn stop(failure: &Failure) -> Item {
     }
 }
 
-fn window(window: &LimitWindow) -> Item {
+pub fn usage(window: &LimitWindow) -> String {
     let length = match window.minutes {
         0 => "limit".to_owned(),
         minutes if minutes % 1440 == 0 => format!("{}d", minutes / 1440),
         minutes if minutes % 60 == 0 => format!("{}h", minutes / 60),
         minutes => format!("{minutes}m"),
     };
+    format!("{length} {:.0}%", window.used_percent)
+}
+
+fn window(window: &LimitWindow) -> Item {
     let tone = if window.used_percent >= 90.0 { Tone::Notice } else { Tone::Dim };
-    item(WINDOWS, tone, [&format!("{length} {:.0}%", window.used_percent), ""])
+    item(WINDOWS, tone, [&usage(window), ""])
 }
 
 fn notice(bar_state: &BarState) -> Item {
     let key = bar_state.switch_key;
     let forms = match &bar_state.notice {
-        None if let Some(text) = &bar_state.remark => return sentence(BACKLOG, Tone::Notice, text),
-        None => return item(HINT, Tone::Dim, [&format!("{key} switches"), &key.to_string(), ""]),
+        None => {
+            let Some(to) = bar_state.next else { return item(HINT, Tone::Dim, [""]) };
+            let forms = [
+                &format!("{key} switches to {to}"),
+                &format!("{key} → {to}"),
+                &key.to_string(),
+                "",
+            ];
+            return item(HINT, Tone::Dim, forms);
+        }
         Some(Notice::Refusal(why)) => return sentence(NOTICE, Tone::Trouble, why),
-        Some(Notice::Switching { to, waits_for: None }) => {
+        Some(Notice::Switching { to, waits_for_turn: false }) => {
             vec![format!("switching to {to}…"), format!("→ {to}")]
         }
-        Some(Notice::Switching { to, waits_for: Some(Blocker::Turn) }) => vec![
+        Some(Notice::Switching { to, waits_for_turn: true }) => vec![
             format!("armed: {to} takes over when the turn ends; {key} cancels"),
             format!("armed for {to}; {key} cancels"),
             "armed".to_owned(),
         ],
-        Some(Notice::Switching { to, waits_for: Some(Blocker::Draft) }) => vec![
+        Some(Notice::Warning { to, loss: loss @ Loss::Rewind }) => vec![
+            format!("{loss}; {key} undoes it and goes to {to}"),
+            format!("rewind not saved: send a prompt, or {key} undoes it"),
+            format!("rewind not saved: {key} undoes it"),
+            "rewind?".to_owned(),
+        ],
+        Some(Notice::Warning { to, loss: loss @ Loss::Commands(_) }) => {
+            let mut forms = vec![format!("{loss}; {key} again goes to {to}, esc stays")];
+            let cut =
+                |tens: usize| format!("{}; {key} again", headline(&loss.to_string(), 10 * tens));
+            forms.extend((2..=16).rev().map(cut));
+            forms
+        }
+        Some(Notice::Warning { to, loss: Loss::Draft }) => vec![
             format!("unsent draft: send or clear it, or {key} drops it and goes to {to}"),
             format!("unsent draft: {key} drops it"),
             "draft?".to_owned(),

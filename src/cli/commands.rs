@@ -68,7 +68,7 @@ impl Commands {
                 return conclude(&session, outcome, format);
             }
             Command::Wait(args) => return team::wait(self, &args).map(Next::Done),
-            Command::Spawn(args) => team::spawn(host, args)?,
+            Command::Spawn(args) => team::spawn(self, args)?,
             Command::Send(args) => team::send(self, &args)?,
             Command::Close(args) => team::close(self, &args)?,
             Command::Sandbox { tested, harnesses } => {
@@ -163,11 +163,14 @@ impl Commands {
 
     fn switch(&self, session: &Session, to: Option<Participant>, format: Format) -> Result<Next> {
         if let Some(switch) = session::switch_running(&self.host, session, to)? {
-            let RemoteSwitch { to, waits_for, skipped } = switch;
+            let RemoteSwitch { to, waits_for, warning, skipped } = switch;
             skipped.iter().for_each(|why| output::warn(why));
             let sentence = match waits_for {
                 None => format!("{to} is active in the terminal that runs this session"),
                 Some(Blocker::Turn) => format!("armed: {to} takes over when the turn ends"),
+                Some(Blocker::Draft) if let Some(warning) = warning => {
+                    format!("armed: {warning}; the same command again goes to {to} anyway")
+                }
                 Some(Blocker::Draft) => {
                     format!("armed: {to} takes over once the unsent draft is sent or cleared")
                 }

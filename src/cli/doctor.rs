@@ -10,6 +10,7 @@ use super::output::{self, counted, local_time};
 use crate::doctor::{self, Check, Verdict};
 use crate::host::Host;
 use crate::platform::environment::Environment;
+use crate::setup::{self, Share};
 use crate::store::Quarantined;
 use crate::store::Session;
 use crate::sync;
@@ -24,7 +25,7 @@ pub fn run_unopened(
     let set_aside = if args.repair { doctor::set_aside_if_corrupt(&env) } else { Ok(None) };
     match set_aside.and_then(|check| run(&open(env)?, named, args, check.into_iter().collect())) {
         Err(error) if !output::is_closed_pipe(&error) => {
-            print(&[Check::of("tandem", Err(error))], None, args.format.json)
+            print(&[Check::of("tandem", Err(error))], &[], None, args.format.json)
         }
         finished => finished,
     }
@@ -57,14 +58,15 @@ pub fn run(
     }
     let mut all = doctor::examine(host, session)?;
     all.extend(checks);
-    print(&all, session, args.format.json)
+    let setup = setup::compare(host, session.map_or(&host.env.cwd, Session::folder));
+    print(&all, &setup, session, args.format.json)
 }
 
-fn print(checks: &[Check], session: Option<&Session>, json: bool) -> Result<u8> {
+fn print(checks: &[Check], setup: &[Share], session: Option<&Session>, json: bool) -> Result<u8> {
     let is_healthy = checks.iter().all(|check| check.status != Verdict::Failed);
     if json {
         output::json(
-            &json!({ "ok": is_healthy, "session": session.map(|session| &session.id), "checks": checks }),
+            &json!({ "ok": is_healthy, "session": session.map(|session| &session.id), "checks": checks, "setup": setup }),
         )?;
     }
     for check in checks.iter().filter(|_| !json) {
@@ -75,7 +77,39 @@ fn print(checks: &[Check], session: Option<&Session>, json: bool) -> Result<u8> 
         };
         output::labelled(label, style, &format!("{:<17} {}", check.name, check.detail))?;
     }
+    if !json && !setup.is_empty() {
+        side_by_side(setup)?;
+    }
     Ok(u8::from(!is_healthy))
+}
+
+/// A column for each harness. What does not fit there follows by name.
+fn side_by_side(setup: &[Share]) -> Result<()> {
+    let row = |label: &str, cells: Vec<String>| {
+        let cells: String = cells.iter().map(|cell| format!("{cell:<20}")).collect();
+        output::labelled(&format!("{label:<18}"), Style::new().bold(), cells.trim_end())
+    };
+    output::line("")?;
+    for (at, shares) in setup.chunk_by(|one, other| one.kind == other.kind).enumerate() {
+        if at == 0 {
+            row("your set-up", shares.iter().map(|share| share.harness.to_string()).collect())?;
+        }
+        let cell = |share: &Share| match (share.own.len(), share.lent.len()) {
+            (0, 0) => "none".to_owned(),
+            (own, 0) => format!("{own} own"),
+            (0, lent) => format!("{lent} lent"),
+            (own, lent) => format!("{own} own, {lent} lent"),
+        };
+        row(shares[0].kind, shares.iter().map(cell).collect())?;
+    }
+    for Share { kind, harness, lent, lacking, .. } in setup {
+        for (verb, names) in [("is lent", lent), ("lacks", lacking)] {
+            if !names.is_empty() {
+                output::line(format!("{harness} {verb} {kind}: {}", names.join(", ")))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn quarantine(

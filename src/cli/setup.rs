@@ -33,13 +33,14 @@ pub struct SyncMcpArgs {
 }
 
 pub fn keep_in_step(host: &Host, session: &Session) {
-    setup::keep_in_step(host, &session.cwd).iter().for_each(|sentence| output::say(sentence));
+    setup::keep_in_step(host, session.folder()).iter().for_each(|sentence| output::say(sentence));
 }
 
 pub fn sync_memory(commands: &Commands, named: Option<&str>, args: &SyncMemoryArgs) -> Result<()> {
     let host = &commands.host;
     let is_chosen = named.is_some() || commands.chosen.is_some();
-    let cwd = if is_chosen { commands.session(named)?.cwd } else { host.env.cwd.clone() };
+    let cwd =
+        if is_chosen { commands.session(named)?.folder().to_owned() } else { host.env.cwd.clone() };
     let report = setup::share_memory(host, &cwd, host.named(args.from.as_deref())?);
     if args.format.json {
         output::json(&report)?;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::context::{Commands, prompt_from};
 use super::options::{Format, participant_name};
 use super::output;
-use crate::host::Host;
+
 use crate::panes::{Address, Key, Layout};
 use crate::session::CallContext;
 use crate::team::{self, Spawn, Spawned};
@@ -86,11 +86,12 @@ pub struct CloseArgs {
     format: Format,
 }
 
-pub fn spawn(host: &Host, args: SpawnArgs) -> Result<()> {
+pub fn spawn(commands: &Commands, args: SpawnArgs) -> Result<()> {
     let prompt = (!args.prompt.is_empty()).then(|| prompt_from(&args.prompt)).transpose()?;
     let SpawnArgs { active, name, worktree, split, layout, server, start_server, .. } = args;
     let request = Spawn { prompt, active, name, worktree, split, layout, server, start_server };
-    let spawned = team::spawn(host, &request, CallContext::SILENT)?;
+    let from = commands.chosen.as_deref().map(|id| commands.session(Some(id))).transpose()?;
+    let spawned = team::spawn(&commands.host, &request, from.as_ref(), CallContext::SILENT)?;
     spawned.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&spawned);

@@ -1,8 +1,10 @@
 //! How sessions and syncs read on a terminal.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use owo_colors::Style;
 
+use super::bar;
 use super::output::{self, counted, local_time};
 use crate::conversation::headline;
 use crate::session::{Listed, Status};
@@ -14,11 +16,17 @@ pub fn field(name: &str, value: &str) -> Result<()> {
 }
 
 pub fn status(status: &Status) -> Result<()> {
-    let Listed { id, name, title, cwd, created_at, last_synced_at, .. } = &status.session;
+    let Listed { id, name, title, cwd, folder, restriction, created_at, last_synced_at, .. } =
+        &status.session;
     field("session", &name.as_ref().map_or_else(|| id.clone(), |name| format!("{id} ({name})")))?;
     title.iter().try_for_each(|title| field("title", title))?;
     field("project", &cwd.display().to_string())?;
+    if folder != cwd {
+        field("folder", &folder.display().to_string())?;
+    }
     field("state", &status.state.to_string())?;
+    restriction.iter().try_for_each(|restriction| field("mode", &restriction.to_string()))?;
+    status.messages.iter().try_for_each(|message| field("message", message))?;
     field("created", &local_time(*created_at))?;
     field("last synced", &last_synced_at.map_or_else(|| "never".to_owned(), local_time))?;
     let hint = if status.quarantined > 0 { "; see `tandem quarantine`" } else { "" };
@@ -37,6 +45,19 @@ pub fn status(status: &Status) -> Result<()> {
         let wait = holder.map(|who| format!("; delivery waits while it is open in {who}"));
         field("  pending", &(counted(side.pending_events, "event") + &wait.unwrap_or_default()))?;
         side.held_by.iter().try_for_each(|who| field("  open in", who))?;
+        let until = |words, at: Option<Timestamp>| {
+            at.map(|at| format!("{words} {}", local_time(at))).unwrap_or_default()
+        };
+        if let Some(stop) = &side.limits.stop {
+            let (word, until) = (bar::stop_word(stop), until(" until", stop.resets_at));
+            field("  limit", &format!("{word}{until}: {}", headline(&stop.message, 200)))?;
+        }
+        for window in &side.limits.windows {
+            field(
+                "  limit",
+                &(bar::usage(window) + " used" + &until(", resets", window.resets_at)),
+            )?;
+        }
         if side.has_unread {
             field("  unread", "it has more than was read just now; `tandem sync` catches up")?;
         }

@@ -23,6 +23,8 @@ pub struct Config {
     pub on_limit: OnLimit,
     pub switch_key: SwitchKey,
     pub has_bar: bool,
+    /// Each launch is lent the other harnesses' skills, commands and user-wide instructions.
+    pub shares_setup: bool,
     pub team: TeamConfig,
     pub mcp: McpSettings,
     pub sections: Vec<(String, HarnessConfig)>,
@@ -124,6 +126,7 @@ impl Config {
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
+            shares_setup: file.get(&["share_setup"])?.unwrap_or(true),
             mcp: McpSettings {
                 is_registered: file.get(&["mcp", "register"])?.unwrap_or(true),
                 is_approved: file.get(&["mcp", "approve"])?.unwrap_or(false),

@@ -71,7 +71,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         checks.extend(recovery::lost_here(host)?.into_iter().map(lost));
         return Ok(checks);
     };
-    if !session.cwd.is_dir() {
+    if !session.folder().is_dir() {
         let detail = format!("{} is gone", session.cwd.display());
         checks.push(Check::new("project", Verdict::Failed, detail));
     }

@@ -20,11 +20,14 @@ mod monitor;
 mod opencode;
 mod options;
 mod reset_time;
+mod setup;
 #[cfg(test)]
 mod simulator;
+mod skills;
 mod spec;
 mod transcript;
 mod wording;
+mod working_state;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -45,8 +48,11 @@ pub use limits::*;
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};
 pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Tracker};
+pub use setup::{Inventory, Loan, Setup};
+pub use skills::Skill;
 pub use spec::{Interface, Sandboxing, Spec, Storage, ToolScript};
 pub use transcript::*;
+pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};
 
 pub type HarnessRef = &'static dyn Harness;
 
@@ -159,7 +165,8 @@ impl Location {
 }
 
 pub struct NewSession<'a> {
-    pub title: &'a str,
+    /// Without one, the harness names it as it would any other.
+    pub title: Option<&'a str>,
     pub opening_note: &'a str,
     /// The harness's other native sessions in this tandem session, oldest first.
     pub earlier: &'a [Native],
@@ -174,6 +181,8 @@ pub struct Program {
     /// The user's own arguments.
     pub args: Vec<String>,
     pub env: Environment,
+    /// The conversation has changed folder at some time, so `env` has the last word on that.
+    pub has_moved: bool,
 }
 
 impl Program {
@@ -235,6 +244,9 @@ impl Activity {
         }
     }
 }
+
+/// Why a harness that ties a native session to its folder needs a new one.
+const MOVED: &str = "the conversation has moved to another folder";
 
 /// The form of time that Claude and Codex write.
 fn native_time(at: Timestamp) -> String {

@@ -1,8 +1,10 @@
 //! What watches a running harness: what it is doing, and which native session it is in.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Failure, Native};
+use crate::terminal::Input;
 
 pub struct Launched {
     pub command: Command,
@@ -35,6 +37,8 @@ pub struct KeysToAppend {
 
 pub trait Monitor: Send {
     fn see_title(&mut self, _title: &str) {}
+
+    fn see_key(&mut self, _input: Input) {}
 
     /// `None` leaves it to the transcript.
     fn said(&mut self) -> Option<Reported>;
@@ -69,6 +73,26 @@ pub trait Monitor: Send {
 
     /// What has gone wrong that its screen does not show. Each is told once.
     fn take_trouble(&mut self) -> Option<String> {
+        None
+    }
+
+    /// Whether the user has used a rewind that it has not recorded. Each is told once.
+    fn take_rewind(&mut self) -> bool {
+        false
+    }
+
+    /// Whether a command has changed its mode, which it will record only as it quits.
+    fn has_unsaved_mode(&mut self) -> bool {
+        false
+    }
+
+    /// False if it says that it has no command in the background, whatever its transcript has.
+    fn may_run_commands(&mut self) -> bool {
+        true
+    }
+
+    /// Where it works, if it says so before its transcript does.
+    fn folder(&mut self) -> Option<PathBuf> {
         None
     }
 

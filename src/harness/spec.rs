@@ -9,7 +9,7 @@ use semver::Version;
 use serde_json::Value;
 
 use super::{Consulting, Failure, Flags, Instructions, McpConfig, StatusReport};
-use super::{Identity, Lock, Native, Program};
+use super::{Identity, Lock, Modes, Native, Program, Setup, Titles};
 use crate::platform::environment::Environment;
 use crate::terminal::{Noise, Quit};
 
@@ -30,6 +30,9 @@ pub struct Spec {
     pub consulting: Option<&'static dyn Consulting>,
     pub instructions: Option<&'static dyn Instructions>,
     pub mcp_config: Option<&'static dyn McpConfig>,
+    pub setup: Option<&'static dyn Setup>,
+    pub modes: Option<&'static dyn Modes>,
+    pub titles: Option<&'static dyn Titles>,
     pub sandbox: Option<Sandboxing>,
     /// What this version can do, as far as launching it is concerned.
     pub features: Option<Features>,
@@ -85,6 +88,8 @@ pub struct Interface {
     pub keys_after_withdrawal: Option<&'static str>,
     /// It moves a long MCP call to the background, and goes on when that has its result.
     pub awaits_calls_when_idle: bool,
+    /// It records a change of mode only with the next prompt, or as it quits.
+    pub saves_mode_late: bool,
     /// What it prints only because of the arguments that tandem adds.
     pub noise: Option<Noise>,
 }
@@ -117,6 +122,7 @@ impl Interface {
         has_palette: false,
         keys_after_withdrawal: None,
         awaits_calls_when_idle: false,
+        saves_mode_late: false,
         noise: None,
     };
 }
@@ -135,6 +141,9 @@ impl Spec {
             consulting: None,
             instructions: None,
             mcp_config: None,
+            setup: None,
+            modes: None,
+            titles: None,
             sandbox: None,
             features: None,
             lock: None,

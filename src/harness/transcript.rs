@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, LimitWindow};
+use super::{Failure, LimitWindow, WorkingState};
 use crate::conversation::{Event, Key};
 
 pub(super) const DAMAGED_POSITION: &str =
@@ -26,7 +26,7 @@ pub trait Transcript: Send {
     /// Gives up waiting for the rest of the last record, and reads it as it is.
     fn read_torn_tail(&mut self, out: &mut Vec<Decoded>) -> Result<()>;
 
-    /// Gives up waiting for the results of open calls.
+    /// Gives up waiting for the results of open calls, and for the ends of commands.
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
 
     fn turn(&self) -> &Turn;
@@ -67,6 +67,8 @@ pub struct End {
     pub is_torn: bool,
     /// Why nothing can be appended, if that is so.
     pub obstacle: Option<&'static str>,
+    /// The commands that have outlived their calls, and are not known to have ended.
+    pub commands: Vec<String>,
 }
 
 impl dyn Transcript {
@@ -138,6 +140,7 @@ pub enum Decoded {
     },
     /// The model that the native session uses from here on.
     Model(String),
+    WorkingState(WorkingState),
     /// The harness's own count of its context.
     Usage {
         tokens: u64,

@@ -29,6 +29,14 @@ pub fn background_report(report: &str) -> Event {
     Event::note(format!("A background task reported:\n{}", report.trim()))
 }
 
+pub fn stopped(commands: &[String]) -> Event {
+    Event::note(format!(
+        "These background commands no longer run, and no report of them will come. Start again any \
+         that is still needed:\n{}",
+        commands.join("\n")
+    ))
+}
+
 /// The text between `<tag>` and the last `</tag>`.
 pub fn within<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     let (_, rest) = text.split_once(&format!("<{tag}>"))?;

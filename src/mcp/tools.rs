@@ -202,7 +202,7 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
 
 fn spawn(call: &Call, request: Spawn) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
-    team::spawn(call.host, &request, call.context)
+    team::spawn(call.host, &request, consult::callers_session(call.host)?.as_ref(), call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]

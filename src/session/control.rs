@@ -65,19 +65,25 @@ pub struct State {
     pub switch: Option<PendingSwitch>,
     /// Why the last switch did not happen.
     pub refusal: Option<String>,
+    /// What the bar has to say, in full.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PendingSwitch {
     pub to: String,
     pub waits_for: Option<Blocker>,
+    /// What it would lose, if that is no draft.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Blocker {
     Turn,
-    /// The user has to say that the draft may be left behind.
+    /// The user has to say that a draft, or something else, may be left behind.
     Draft,
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::start;
 use crate::conversation::{Event, headline};
+use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -119,8 +120,8 @@ fn return_to(host: &Host, known: &Replica) -> Result<Session> {
         host.store.set_conversation(&session.id, known.conversation)?;
     }
     // The project was renamed, and this is where the user works on it now.
-    if !session.cwd.is_dir() {
-        host.store.set_folder(&session.id, &host.env.cwd)?;
+    if !session.folder().is_dir() {
+        host.store.set_project(&session.id, &host.env.cwd)?;
     }
     host.store.note_use(&session.id, session.active)?;
     host.store.session(&session.id)
@@ -148,7 +149,9 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
         replica.read.is_foreign = is_foreign;
         host.store.save_replica(&replica)
     })?;
-    sync::sync(host, &session.id, Goal::reading())?.complete().map(drop)
+    sync::sync(host, &session.id, Goal::reading())?.complete()?;
+    // Wherever it has been before, it goes on here.
+    host.store.set_working_state(&session.id, &WorkingState::Folder(session.cwd.clone()))
 }
 
 fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {

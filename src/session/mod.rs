@@ -16,6 +16,7 @@ mod roster;
 mod status;
 mod tool_news;
 mod turn;
+mod working_state;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,7 @@ use crate::terminal;
 pub use call_context::CallContext;
 pub use control::Blocker;
 pub use import::{Candidate, Source, candidates, import};
-pub use interactive::{BarState, FrontEnd, Notice, Side, enter};
+pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
@@ -177,7 +178,7 @@ fn claim(
         let goal = Goal::entering(Targets::One(participant));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
             report.take_failure(participant).map_or(Ok(()), Err)?;
-            let replica =
+            let mut replica =
                 host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
             let holder = sync::holder(host, &replica).map(|holder| holder.who);
             if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
@@ -185,6 +186,11 @@ fn claim(
             }
             let lease = Lease::take(host, &session.id, participant, label)?
                 .ok_or_else(|| participant.to_string());
+            if replica.read.is_headless {
+                // A `run` was killed before it could clear this.
+                replica.read.is_headless = false;
+                host.store.save_replica(&replica)?;
+            }
             Ok(lease.map(|lease| Watched {
                 session: session.id.clone(),
                 participant,

@@ -19,6 +19,7 @@ pub struct RemoteSwitch {
     pub to: String,
     /// `None` if it has happened.
     pub waits_for: Option<Blocker>,
+    pub warning: Option<String>,
     /// Why it did not lead to the next harness.
     pub skipped: Option<String>,
 }
@@ -39,13 +40,20 @@ pub fn switch_running(
         match (state.switch, state.refusal) {
             (None, why) if state.participant == wanted || state.participant != from => {
                 let skipped = why.filter(|_| state.participant != wanted);
-                return Ok(Some(RemoteSwitch { to: state.participant, waits_for: None, skipped }));
+                return Ok(Some(RemoteSwitch {
+                    to: state.participant,
+                    waits_for: None,
+                    warning: None,
+                    skipped,
+                }));
             }
             (None, why) => bail!(why.unwrap_or_else(|| "the switch was cancelled".to_owned())),
-            (Some(PendingSwitch { to, waits_for: waits_for @ Some(_) }), _)
-                if state.activity.is_at_work() || start.elapsed() > SHORT_WAIT =>
+            (Some(PendingSwitch { to, waits_for: waits_for @ Some(_), warning }), _)
+                if warning.is_some()
+                    || state.activity.is_at_work()
+                    || start.elapsed() > SHORT_WAIT =>
             {
-                return Ok(Some(RemoteSwitch { to, waits_for, skipped: None }));
+                return Ok(Some(RemoteSwitch { to, waits_for, warning, skipped: None }));
             }
             _ => std::thread::sleep(POLL),
         }

@@ -25,6 +25,9 @@ pub fn review(
     on: Option<Participant>,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
+    // A turn that nobody has synced may have changed the folder.
+    sync::catch_up_journal(host, &session.id);
+    let session = &host.store.session(&session.id)?;
     let others = [
         limits::fallbacks(host, &session.id, session.active),
         limits::others(host, session.active),
@@ -33,10 +36,8 @@ pub fn review(
     let participant = on.or_else(next).unwrap_or(session.active);
     ensure_takes_part(host, participant)?;
     let mut program = host.program_in(participant, session)?;
-    let changes = changes(&Git { env: &host.env, folder: &session.cwd })?;
-    setup::supply_instructions(host, participant, &mut program)
-        .iter()
-        .for_each(|note| on_progress(note));
+    let changes = changes(&Git { env: &host.env, folder: session.folder() })?;
+    setup::supply(host, participant, &mut program).iter().for_each(|note| on_progress(note));
     participant.consulting()?.confine(&mut program, Access::Read)?;
     let request = format!("{TANDEM_TAG} {REQUEST}");
     let prompt = format!(

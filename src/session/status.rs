@@ -8,11 +8,12 @@ use semver::Version;
 use serde::{Serialize, Serializer};
 
 use super::control::Running;
-use crate::conversation::headline;
-use crate::harness::{Activity, Change, Holder};
+use super::limits;
+
+use crate::harness::{Activity, Change, Holder, Restriction};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Kind, Seq, Session, SessionKind};
+use crate::store::{LimitStatus, Session, SessionKind};
 use crate::sync::{self, Goal};
 
 /// `status` reads this many batches of news; a longer backlog is for `sync`.
@@ -23,9 +24,12 @@ pub struct Listed {
     pub id: String,
     pub name: Option<String>,
     pub kind: SessionKind,
-    /// The start of the first prompt.
+    /// As in the harnesses' pickers.
     pub title: Option<String>,
     pub cwd: PathBuf,
+    /// Where the conversation is now.
+    pub folder: PathBuf,
+    pub restriction: Option<Restriction>,
     pub active: &'static str,
     pub created_at: Timestamp,
     pub last_used_at: Timestamp,
@@ -38,6 +42,8 @@ pub struct Status {
     pub session: Listed,
     pub state: Activity,
     pub quarantined: u64,
+    /// What the bar has to say, in full.
+    pub messages: Vec<String>,
     #[serde(rename = "harnesses", serialize_with = "by_name")]
     pub participants: Vec<Side>,
 }
@@ -57,6 +63,7 @@ pub struct Side {
     pub has_unread: bool,
     pub skipped_records: u64,
     pub problem: Option<String>,
+    pub limits: LimitStatus,
     #[serde(skip)]
     state: Activity,
 }
@@ -73,13 +80,12 @@ pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
 fn listed(host: &Host, session: Session) -> Result<Listed> {
     let mut conversations = host.store.conversations(&session.id)?;
     conversations.push(session.conversation);
-    let mut openings =
-        conversations.into_iter().rev().map(|at| host.store.first_of(at, Kind::Prompt));
     // A session whose journal cannot be read says so when it is used, and hides no other.
-    let opening = openings.find_map(|opening| opening.ok()?);
-    let title = |seq: Seq| anyhow::Ok(headline(&host.store.entry(seq)?.event.message().text, 80));
+    let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
     Ok(Listed {
-        title: opening.and_then(|opening| title(opening.seq).ok()),
+        title: title.map(|title| title.text),
+        folder: session.folder().to_owned(),
+        restriction: session.restriction,
         id: session.id,
         name: session.name,
         kind: session.kind,
@@ -111,12 +117,13 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
     // Only the tandem that runs a harness sees all of its signals.
     let running = Running::of(host, &session).filter(|_| state != Activity::Stopped);
     let said = running.and_then(|running| running.state_if_prompt());
-    let state = match said.map(|said| said.activity) {
+    let state = match said.as_ref().map(|said| said.activity) {
         Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
         _ => state,
     };
     Ok(Status {
         state,
+        messages: said.map(|said| said.messages).unwrap_or_default(),
         quarantined: host.store.quarantine_count(&session.id)?,
         participants,
         session: listed(host, session)?,
@@ -136,6 +143,7 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
         has_unread: false,
         skipped_records: 0,
         problem: program.err().map(|error| format!("{error:#}")),
+        limits: limits::limit_status(host, &session.id, participant)?,
         state: Activity::Stopped,
     };
     let Some(replica) = host.store.current_replica(session.conversation, participant)? else {

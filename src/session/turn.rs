@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::headless::{Crashed, Output, Unanswered, answer, converse, with_scratch};
 use super::tool_news::ToolNews;
-use super::{claim, consult, ensure_takes_part, limits};
+use super::{claim, consult, ensure_takes_part, limits, working_state};
 use crate::harness::{Access, Program};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -38,6 +38,17 @@ pub struct TurnOutcome {
 }
 
 pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
+    // A turn that nobody has synced may have changed the mode or the folder.
+    sync::catch_up_journal(host, &session.id);
+    let session = &host.store.session(&session.id)?;
+    if let Some(restriction) = session.restriction.filter(|_| !request.is_read_only) {
+        let why = working_state::restriction_note(restriction);
+        (request.on_progress)(&format!(
+            "{why}, but this turn has {}'s own settings; --read-only confines it",
+            request.participant
+        ));
+    }
+    working_state::lost_folder_note(session).inspect(|note| (request.on_progress)(note));
     let mut outcome = take_turn(host, session, request)?;
     let mut reasons = Vec::new();
     let mut tell = |reason: String| {
@@ -62,7 +73,10 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
         let (stopped, prompt) =
             (stop.to_string(), limits::continuation(stop.participant, &stop.failure));
         tell(stopped);
-        let request = TurnRequest { participant: next, prompt: &prompt, ..*request };
+        let is_restricted = session.restriction.is_some();
+        let session = &host.store.session(&session.id)?;
+        let is_read_only = request.is_read_only || is_restricted;
+        let request = TurnRequest { participant: next, prompt: &prompt, is_read_only, ..*request };
         match take_turn(host, session, &request) {
             Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
                 if error.is::<Crashed>() =>
@@ -89,8 +103,8 @@ fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<Tu
     ensure_takes_part(host, participant)?;
     let mut program = host.program_in(participant, session)?;
     let mut notes =
-        if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, &session.cwd) };
-    notes.extend(setup::supply_instructions(host, participant, &mut program));
+        if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
+    notes.extend(setup::supply(host, participant, &mut program));
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
     let (answer, ended) = if request.is_read_only {
         participant.consulting()?.confine(&mut program, Access::Read)?;
@@ -106,9 +120,17 @@ fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<Tu
         consult::register_server(host, participant, &mut program);
         // What fails for the others is told by the sync after the turn.
         let (watched, _) = claim(host, session, participant, "")?;
+        working_state::lift(host, session, participant, &mut program)?;
+        let mark = |is_headless| {
+            sync::update_replica(host, &session.id, participant, |it| {
+                it.read.is_headless = is_headless
+            })
+        };
+        mark(true)?;
         let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
         let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request, &tools)?;
         sync::sync(host, &session.id, Goal::reading())?;
+        mark(false)?;
         tools.tell(host);
         let replica =
             host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;

@@ -9,12 +9,8 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::user_file;
 
-/// Call it once the program has all of the user's arguments. Returns warnings.
-pub fn supply_instructions(
-    host: &Host,
-    participant: Participant,
-    program: &mut Program,
-) -> Vec<String> {
+/// Returns warnings.
+pub(super) fn lend(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
     let Some(instructions) = participant.spec().instructions else { return Vec::new() };
     let (mut own, mut foreign) = (Vec::new(), Vec::new());
     for folder in project_folders(&program.env.cwd) {
@@ -41,7 +37,7 @@ pub fn supply_instructions(
 }
 
 /// Every harness reads UTF-8. A stray byte costs a character, but a wider encoding costs all.
-fn check_text(path: &Path) -> Result<()> {
+pub(super) fn check_text(path: &Path) -> Result<()> {
     let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
     let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
         || bytes.iter().take(4).any(|&byte| byte == 0);

@@ -13,7 +13,7 @@ pub const DEFAULT_MODEL: &str = "(default)";
 /// How long a failure that names no end is taken to last.
 const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct LimitStatus {
     /// Those that have not started afresh since.
     pub windows: Vec<LimitWindow>,

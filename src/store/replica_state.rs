@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Header, Place, Seq};
 use crate::conversation::Key;
-use crate::harness::Load;
+use crate::harness::{Load, Restriction};
 
 /// A participant that has not joined has no replica. Adding a current one retires the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +91,16 @@ pub struct ReadState {
     pub was_rewound: bool,
     /// The user has left its conversation, and it has not been read to its end since.
     pub is_left_unread: bool,
+    /// The mode that it was left in.
+    pub restriction: Option<Restriction>,
+    /// That came from another harness.
+    pub is_restriction_carried: bool,
+    /// `run` is taking a turn in it, whose mode is not the conversation's.
+    pub is_headless: bool,
+    /// The title in its harness's picker, as last seen.
+    pub title: Option<String>,
+    /// One that its harness would not take, and is not asked to again.
+    pub refused_title: Option<String>,
 }
 
 /// What its harness would send to its model.

@@ -8,7 +8,9 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use super::{ConversationId, FromRow, Store, now, path_text, time};
+use super::{ConversationId, FromRow, Kind, Store, now, path_text, time};
+use crate::conversation::headline;
+use crate::harness::{Restriction, Title, TitleSource, WorkingState};
 use crate::participant::Participant;
 
 #[derive(Clone, Debug)]
@@ -16,7 +18,11 @@ pub struct Session {
     pub id: String,
     pub name: Option<String>,
     pub kind: SessionKind,
+    /// The project that it was started in.
     pub cwd: PathBuf,
+    /// Where the conversation is now, if it has ever moved.
+    pub moved_to: Option<PathBuf>,
+    pub restriction: Option<Restriction>,
     pub active: Participant,
     /// The one that its harnesses are in.
     pub conversation: ConversationId,
@@ -36,6 +42,13 @@ pub enum SessionKind {
     Colleague,
 }
 
+impl Session {
+    /// Where its work goes on: the project, if the folder that it had moved to is gone.
+    pub fn folder(&self) -> &Path {
+        self.moved_to.as_deref().filter(|folder| folder.is_dir()).unwrap_or(&self.cwd)
+    }
+}
+
 impl FromRow for Session {
     fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
@@ -43,6 +56,10 @@ impl FromRow for Session {
             name: row.get("name")?,
             kind: row.get_ref("kind")?.as_str()?.parse().unwrap_or_default(),
             cwd: row.get::<_, String>("cwd")?.into(),
+            moved_to: row.get::<_, Option<String>>("folder")?.map(Into::into),
+            // One that only another tandem knows is still one.
+            restriction: (row.get::<_, Option<String>>("restriction")?)
+                .map(|name| name.parse().unwrap_or(Restriction::ReadOnly)),
             // One that only another tandem knows is as good as not installed.
             active: store
                 .participant_in(row, "active")
@@ -90,7 +107,8 @@ impl Store {
     }
 
     pub fn last_session_in(&self, folder: &Path) -> Result<Option<Session>> {
-        let sql = "SELECT * FROM sessions WHERE cwd = ? AND kind = 'user' ORDER BY used_at DESC, rowid DESC LIMIT 1";
+        let sql = "SELECT * FROM sessions WHERE ? IN (cwd, folder) AND kind = 'user'
+                   ORDER BY used_at DESC, rowid DESC LIMIT 1";
         self.one(sql, [folder.to_string_lossy()])
     }
 
@@ -133,8 +151,46 @@ impl Store {
         })
     }
 
-    pub fn set_folder(&self, id: &str, cwd: &Path) -> Result<()> {
-        self.run("UPDATE sessions SET cwd = ? WHERE id = ?", [path_text(cwd)?, id]).map(drop)
+    pub fn set_project(&self, id: &str, cwd: &Path) -> Result<()> {
+        let sql = "UPDATE sessions SET cwd = ?1, folder = ?1 WHERE id = ?2";
+        self.run(sql, [path_text(cwd)?, id]).map(drop)
+    }
+
+    pub fn set_working_state(&self, id: &str, state: &WorkingState) -> Result<()> {
+        let (sql, value) = match state {
+            WorkingState::Folder(folder) => (
+                "UPDATE sessions SET folder = ?2 WHERE id = ?1 AND coalesce(folder, cwd) != ?2",
+                Some(folder.to_string_lossy().into_owned()),
+            ),
+            // A plan stays one in a harness that is read-only for its sake.
+            WorkingState::Mode(restriction) => (
+                "UPDATE sessions SET restriction = ?2
+                 WHERE id = ?1 AND NOT (restriction IS 'plan' AND ?2 NOT NULL)",
+                restriction.map(|restriction| restriction.to_string()),
+            ),
+        };
+        self.run(sql, params![id, value]).map(drop)
+    }
+
+    /// The one that a harness has given it, or else the start of its first prompt.
+    pub fn title(&self, conversation: ConversationId) -> Result<Option<Title>> {
+        let sql = "SELECT title, is_users_title FROM conversations WHERE id = ? AND title NOT NULL";
+        let given = self.rows(sql, [conversation], |row| {
+            let source = if row.get(1)? { TitleSource::User } else { TitleSource::Model };
+            Ok(Title { text: row.get(0)?, source })
+        })?;
+        if let Some(given) = given.into_iter().next() {
+            return Ok(Some(given));
+        }
+        let Some(first) = self.first_of(conversation, Kind::Prompt)? else { return Ok(None) };
+        let text = headline(&self.entry(first.seq)?.event.message().text, 80);
+        Ok(Some(Title { text, source: TitleSource::FirstPrompt }))
+    }
+
+    pub fn set_title(&self, conversation: ConversationId, title: &Title) -> Result<()> {
+        let sql = "UPDATE conversations SET title = ?, is_users_title = ? WHERE id = ?";
+        self.run(sql, params![title.text, title.source == TitleSource::User, conversation])
+            .map(drop)
     }
 
     /// Oldest first.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Marker, branches, event_log, identity, rescan, wide_images};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
@@ -142,6 +142,7 @@ impl Ingest<'_> {
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
+            Decoded::WorkingState(state) => return self.working_state(&state),
             Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
                 context.window.take_if(|_| context.model.is_some());
@@ -165,6 +166,26 @@ impl Ingest<'_> {
                     Marker::in_note(&text).is_some_and(|marker| marker.session == *session)
             }
             Decoded::Skipped => read.skipped_records += 1,
+        }
+        Ok(())
+    }
+
+    /// Only where the user works does it hold for the conversation: a replica that catches up
+    /// with a rewind, say, tells its whole history again.
+    fn working_state(&mut self, state: &WorkingState) -> Result<()> {
+        let Replica { read, session, participant, conversation, .. } = &mut *self.replica;
+        let now = self.store.session(session)?;
+        let is_followed = match state {
+            WorkingState::Mode(restriction) => {
+                read.restriction = *restriction;
+                read.is_restriction_carried &= restriction.is_some();
+                now.active == *participant && !read.is_headless
+            }
+            WorkingState::Folder(_) => now.active == *participant || read.is_headless,
+        };
+        let is_news = now.conversation == *conversation && !read.is_rescanning && !read.is_foreign;
+        if is_followed && is_news && self.replica.state.is_current() {
+            self.store.set_working_state(&now.id, state)?;
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ mod retry;
 mod stored_form_tests;
 #[cfg(test)]
 pub mod test_session;
+mod titles;
 mod watch;
 pub mod wide_images;
 
@@ -171,20 +172,16 @@ pub fn add_turn(host: &Host, scratch: &Replica, prompt: &str, answer: &str) -> R
     sync_then(host, &scratch.session, Goal::reading(), enter).map(drop)
 }
 
-/// Keeps what a running harness has reported of its model, which its transcript may never say.
-pub fn note_model(
+/// Notes of the participant's current replica what its transcript may never say.
+pub fn update_replica(
     host: &Host,
     session: &str,
     participant: Participant,
-    model: Option<String>,
-    window: u64,
+    update: impl FnOnce(&mut Replica),
 ) -> Result<()> {
     let _lock = SessionLock::take(host, session)?;
-    let Some(mut replica) = host.store.replica_in(session, participant)? else {
-        return Ok(());
-    };
-    (replica.context.model, replica.context.window) =
-        (model.or(replica.context.model), Some(window));
+    let Some(mut replica) = host.store.replica_in(session, participant)? else { return Ok(()) };
+    update(&mut replica);
     host.store.save_replica(&replica)
 }
 
@@ -265,11 +262,12 @@ impl Run<'_> {
         }
         let mut missing =
             self.host.candidates().into_iter().filter(|participant| !present.contains(participant));
-        Ok(missing.any(|participant| {
+        let has_joined = missing.any(|participant| {
             self.is_target(participant)
                 && (participant.joins_unasked() || !matches!(self.goal.targets, Targets::All))
                 && self.attempt(participant, |run| run.join(session, participant)).is_some()
-        }))
+        });
+        Ok(has_joined || self.share_title(session, &open)?)
     }
 
     /// Reads the last of the conversations that the user has left, until that has succeeded.

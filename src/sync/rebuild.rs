@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Run, ingest, opening_note};
+use super::{Run, ingest, opening_note, titles};
 use crate::harness::{Native, NewSession, Program, Transcript};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -16,7 +16,10 @@ pub fn create_native(
     state: &State,
     program: &Program,
 ) -> Result<Native> {
-    let title = format!("tandem {}", session.name.as_ref().unwrap_or(&session.id));
+    let title = match state.is_scratch() {
+        true => Some(titles::placeholder(session)),
+        false => titles::wanted(&host.store, session).map(|title| title.text),
+    };
     let opening_note = opening_note::text(&host.store, session, participant, state)?;
     let replicas = host.store.replicas_of(&session.id)?.into_iter();
     let own = replicas
@@ -24,7 +27,7 @@ pub fn create_native(
     let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
     participant.harness.create(
         program,
-        &NewSession { title: &title, opening_note: &opening_note, earlier: &earlier },
+        &NewSession { title: title.as_deref(), opening_note: &opening_note, earlier: &earlier },
     )
 }
 

@@ -73,8 +73,14 @@ struct Handover {
     variables: Vec<(OsString, OsString)>,
 }
 
-/// Returns once the worker runs and has the prompt in its queue.
-pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawned> {
+/// Returns once the worker runs and has the prompt in its queue. It starts where the conversation of
+/// the session `from` is now.
+pub fn spawn(
+    host: &Host,
+    request: &Spawn,
+    from: Option<&Session>,
+    context: CallContext,
+) -> Result<Spawned> {
     let active = host
         .named(request.active.as_deref())?
         .map_or_else(|| session::first_participant(host), Ok)?;
@@ -82,9 +88,13 @@ pub fn spawn(host: &Host, request: &Spawn, context: CallContext) -> Result<Spawn
     let mut warnings = session::check_programs(host, &[active])?;
     let (name, server) = (request.name.as_deref(), request.server.as_deref());
     let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;
+    let mut env = host.env.clone();
+    if let Some(from) = from.filter(|from| from.moved_to.is_some()) {
+        env.move_to(from.folder());
+    }
     let (worktree, cwd) = match request.worktree {
-        true => Worktree::add(&host.env, name).map(|(tree, cwd)| (Some(tree), cwd))?,
-        false => (None, host.env.cwd.clone()),
+        true => Worktree::add(&env, name).map(|(tree, cwd)| (Some(tree), cwd))?,
+        false => (None, env.cwd),
     };
     let workplace = Workplace { address: backend.address(), worktree };
     let mut created = None;

@@ -265,6 +265,8 @@ pub fn wait_for_tui(terminal: &Terminal, harness: &str) {
         let text = screen.contents();
         let footers = [
             ("claude", "manual mode on"),
+            ("claude", "plan mode on"),
+            ("codex", "Plan mode ("),
             ("codex", " default · "),
             ("opencode", "opencode scripted"),
         ];

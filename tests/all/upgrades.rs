@@ -9,6 +9,8 @@ use crate::fake::{Fake, answer, prompt, turns, untagged};
 use crate::limits::assert_claude_is_asked;
 use crate::world::append;
 
+const RELEASED: [u32; 1] = [1];
+
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/databases").join(name)
 }
@@ -29,9 +31,9 @@ fn pragma(fake: &Fake, name: &str) -> u32 {
 }
 
 #[test]
-fn a_database_of_every_earlier_schema_opens_whole() {
+fn a_database_of_every_released_schema_opens_whole() {
     let latest = pragma(&Fake::paired(), "application_id");
-    for version in 1..latest {
+    for version in RELEASED {
         let fake = Fake::new();
         restore(&fake, &format!("schema-{version}.sql"));
         // Its native sessions are not there, so they come from the journal alone.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::modes::{BYPASS, OPTION as MODE};
 use super::{Claude, guard, registry, storage};
 use crate::harness::consulting::{SERVER_NAME, guard_command};
 use crate::harness::jsonl::for_each_batch;
@@ -11,15 +12,14 @@ use crate::platform::environment::Environment;
 
 const MCP_CONFIG: &str = "--mcp-config";
 const ONLY_GIVEN_SERVERS: &str = "--strict-mcp-config";
-const MODE: &str = "--permission-mode";
+
 const TOOLS: &str = "--tools";
 
 impl Consulting for Claude {
     fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
         let is_planning =
             options::values(&program.args, &[MODE]).last().is_some_and(|m| m == "plan");
-        let widening =
-            [MCP_CONFIG, MODE, TOOLS, "--dangerously-skip-permissions", "--chrome", "--add-dir"];
+        let widening = [MCP_CONFIG, MODE, TOOLS, BYPASS, "--chrome", "--add-dir"];
         options::remove(&mut program.args, &widening);
         let allowed: &[&str] = match access {
             Access::Edit if !is_planning => {

@@ -46,27 +46,36 @@ impl Instructions for Claude {
             .filter(|file| !(reads_agents_md && file.name == "AGENTS.md"))
             .map(ForeignFile::path)
             .collect();
-        let wants_none = options::find(&program.args, &["--bare", "--safe-mode"]).is_some();
-        let Some(first) = unread.first().filter(|_| !wants_none) else { return Ok(Vec::new()) };
-        program.args = with_appended(program, &unread)?;
-
-        // A snapshot would keep the system prompt of the session's first request.
-        let chosen = options::values(&program.args, &[SNAPSHOT]).pop();
-        let is_current = match chosen {
-            Some(choice) => choice == "off",
-            None if version >= FIRST_KNOWN_WITH_SNAPSHOT => {
-                options::add(&mut program.args, SNAPSHOT, "off");
-                true
-            }
-            None => version <= LAST_KNOWN_WITHOUT_SNAPSHOT,
-        };
-        let warning = format!(
-            "claude {version} may not get {} in a resumed session; a CLAUDE.md beside it with the \
-             line `@AGENTS.md` makes sure",
-            first.display()
-        );
-        Ok(if is_current { Vec::new() } else { vec![warning] })
+        append(program, "The project's instructions", &unread)
     }
+}
+
+pub fn wants_none(program: &Program) -> bool {
+    options::find(&program.args, &["--bare", "--safe-mode"]).is_some()
+}
+
+/// Adds the files to the system prompt, and warns if a resumed session may not get them.
+pub fn append(program: &mut Program, heading: &str, files: &[PathBuf]) -> Result<Vec<String>> {
+    let version = program.version.clone().unwrap_or(LAST_KNOWN_WITHOUT_SNAPSHOT);
+    let Some(first) = files.first().filter(|_| !wants_none(program)) else { return Ok(Vec::new()) };
+    program.args = with_appended(program, heading, files)?;
+
+    // A snapshot would keep the system prompt of the session's first request.
+    let chosen = options::values(&program.args, &[SNAPSHOT]).pop();
+    let is_current = match chosen {
+        Some(choice) => choice == "off",
+        None if version >= FIRST_KNOWN_WITH_SNAPSHOT => {
+            options::add(&mut program.args, SNAPSHOT, "off");
+            true
+        }
+        None => version <= LAST_KNOWN_WITHOUT_SNAPSHOT,
+    };
+    let warning = format!(
+        "claude {version} may not get {} in a resumed session; a CLAUDE.md that imports it with \
+         `@` makes sure",
+        first.display()
+    );
+    Ok(if is_current { Vec::new() } else { vec![warning] })
 }
 
 /// Any of these, even above the repository, makes Claude ignore every AGENTS.md.
@@ -78,7 +87,7 @@ fn has_own_file(env: &Environment) -> bool {
 }
 
 /// Claude takes only one addition to its system prompt, so the user's own joins the files.
-fn with_appended(program: &Program, files: &[PathBuf]) -> Result<Vec<String>> {
+fn with_appended(program: &Program, heading: &str, files: &[PathBuf]) -> Result<Vec<String>> {
     let read = |path: &Path| {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         anyhow::Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
@@ -92,7 +101,7 @@ fn with_appended(program: &Program, files: &[PathBuf]) -> Result<Vec<String>> {
     parts.extend(own_file.map(|path| read(&program.env.cwd.join(path))).transpose()?);
     parts.extend(own_text);
     for path in files {
-        parts.push(format!("The project's instructions, from {}:", path.display()));
+        parts.push(format!("{heading}, from {}:", path.display()));
         parts.push(read(path)?);
     }
     let path = program.env.tandem_home().join(format!("instructions/{key:.16}.md"));

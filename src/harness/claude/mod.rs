@@ -11,16 +11,20 @@ mod guard;
 mod instructions;
 mod mcp;
 mod model;
+mod modes;
 mod prompt;
 mod records;
 mod registry;
+mod rewind_menu;
 mod sandbox;
 mod server_tools;
 mod settings;
+mod setup;
 #[cfg(test)]
 mod simulator;
 mod status_line;
 mod storage;
+mod titles;
 mod tools;
 mod user_text;
 
@@ -46,6 +50,7 @@ const SPEC: Spec = Spec {
     interface: Interface {
         keys_after_withdrawal: Some("\x03"),
         awaits_calls_when_idle: true,
+        saves_mode_late: true,
         ..Interface::USUAL
     },
     status_report: Some(status_line::status_report),
@@ -54,6 +59,9 @@ const SPEC: Spec = Spec {
     consulting: Some(&Claude),
     instructions: Some(&Claude),
     mcp_config: Some(&Claude),
+    setup: Some(&Claude),
+    modes: Some(&Claude),
+    titles: Some(&Claude),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("claude", STORAGE, flags::FLAGS)
 };
@@ -110,9 +118,14 @@ impl Harness for Claude {
         registry::holder(env, &native.id)
     }
 
-    fn refusal(&self, native: &Native, _program: Option<&Program>) -> Option<String> {
-        storage::lacks_message(&native.path)
-            .then(|| "the last one was left before its first prompt".to_owned())
+    fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {
+        if storage::lacks_message(&native.path) {
+            return Some("the last one was left before its first prompt".to_owned());
+        }
+        let cwd = &program.filter(|program| program.has_moved)?.env.cwd;
+        let is_elsewhere = !storage::belongs_to(&native.path, cwd)
+            && storage::folder_of(&native.path).is_some_and(|folder| folder.is_dir());
+        is_elsewhere.then(|| super::MOVED.to_owned())
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {

@@ -101,6 +101,7 @@ mod tests {
                 path: "claude".into(),
                 version: None,
                 features: Vec::new(),
+                has_moved: false,
                 args: args.split_whitespace().map(str::to_owned).collect(),
                 env: Environment::cleared(folder.path(), folder.path()),
             };

@@ -38,6 +38,9 @@ pub struct Record<'a> {
     pub explicit: Option<bool>,
     pub continued_in_session_id: Option<String>,
     pub relocated_cwd: Option<String>,
+    pub permission_mode: Option<String>,
+    #[serde(borrow)]
+    pub worktree_session: Option<&'a RawValue>,
     pub is_sidechain: Option<bool>,
     pub is_meta: Option<bool>,
     pub is_compact_summary: Option<bool>,

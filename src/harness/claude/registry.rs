@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::rewind_menu::{self, RewindMenu};
 use super::{settings, storage};
+use crate::harness::jsonl::last_lines;
 use crate::harness::{
     Holder, KeysToAppend, Monitor, Native, Reported, Tracker, entries, processes,
 };
 use crate::platform::environment::Environment;
+use crate::terminal::Input;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +32,16 @@ impl Entry {
         let is_reused = (entry.proc_start.as_ref().zip(processes::start_time(entry.pid)))
             .is_some_and(|(recorded, actual)| *recorded != actual);
         (processes::is_alive(entry.pid) && !is_reused).then_some(entry)
+    }
+
+    /// Whether the last thing that was entered in its session is one of these commands.
+    fn was_last_typed(&self, env: &Environment, commands: &[&str]) -> bool {
+        let history = last_lines(&storage::home(env).join("history.jsonl"), 64 << 10);
+        let mut entries = history.iter().rev().filter_map(|line| serde_json::from_str(line).ok());
+        let last =
+            entries.find(|it: &Value| it["sessionId"] == self.session_id).unwrap_or_default();
+        let command = last["display"].as_str().and_then(|typed| typed.split_whitespace().next());
+        command.is_some_and(|command| commands.contains(&command))
     }
 
     fn said(&self) -> Option<Reported> {
@@ -62,11 +76,18 @@ pub struct RegistryTracker {
     args: Vec<String>,
     root: u32,
     entry: Option<PathBuf>,
+    rewind_menu: RewindMenu,
 }
 
 impl RegistryTracker {
     pub fn new(env: &Environment, args: &[String], root: u32) -> Self {
-        Self { env: env.clone(), args: args.to_vec(), root, entry: None }
+        Self {
+            env: env.clone(),
+            args: args.to_vec(),
+            root,
+            entry: None,
+            rewind_menu: RewindMenu::default(),
+        }
     }
 
     fn entry(&mut self) -> Option<Entry> {
@@ -82,7 +103,32 @@ impl RegistryTracker {
 
 impl Monitor for RegistryTracker {
     fn said(&mut self) -> Option<Reported> {
-        self.entry()?.said()
+        let said = self.entry()?.said();
+        self.rewind_menu.hear(said == Some(Reported::InDialog));
+        said
+    }
+
+    fn see_key(&mut self, input: Input) {
+        let Some(entry) = self.entry() else { return };
+
+        let was_typed = || entry.was_last_typed(&self.env, &rewind_menu::COMMANDS);
+        self.rewind_menu.see_key(input, was_typed);
+    }
+
+    fn take_rewind(&mut self) -> bool {
+        self.rewind_menu.take_use()
+    }
+
+    fn has_unsaved_mode(&mut self) -> bool {
+        self.entry().is_some_and(|entry| entry.was_last_typed(&self.env, &["/plan"]))
+    }
+
+    fn may_run_commands(&mut self) -> bool {
+        self.entry().is_none_or(|entry| entry.status.as_deref() != Some("idle"))
+    }
+
+    fn folder(&mut self) -> Option<PathBuf> {
+        self.entry()?.cwd
     }
 
     fn clears_on_double_escape(&self) -> bool {

@@ -62,6 +62,10 @@ impl<'a> Layers<'a> {
         Self { env, layers: managed.chain(given).chain(own).collect() }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.layers.iter()
+    }
+
     pub fn text(&self, key: &str) -> Option<String> {
         self.layers.iter().find_map(|layer| layer[key].as_str()).map(str::to_owned)
     }

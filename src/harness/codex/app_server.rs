@@ -25,8 +25,32 @@ pub fn create_thread(program: &Program, new: &NewSession) -> Result<Native> {
     // The rollout is only written once it has an item.
     let items = [developer_item(new.opening_note)];
     server.call("thread/inject_items", json!({ "threadId": thread.id, "items": items }))?;
-    server.call("thread/name/set", json!({ "threadId": thread.id, "name": new.title }))?;
+    if let Some(title) = new.title {
+        server.call("thread/name/set", json!({ "threadId": thread.id, "name": title }))?;
+    }
     Ok(thread)
+}
+
+pub fn name_thread(program: &Program, id: &str, name: &str) -> Result<()> {
+    let naming = json!({ "threadId": id, "name": name });
+    AppServer::start(program)?.call("thread/name/set", naming).map(drop)
+}
+
+pub fn instruct(program: &Program, id: &str, text: &str) -> Result<()> {
+    let mut server = AppServer::start(program)?;
+    server.resume(id)?;
+    let injection = json!({ "threadId": id, "items": [developer_item(text)] });
+    server.call("thread/inject_items", injection).map(drop)
+}
+
+pub fn leave_plan_mode(program: &Program, id: &str) -> Result<()> {
+    let mut server = AppServer::start(program)?;
+    let thread = server.resume(id)?;
+    let settings =
+        json!({ "model": thread["model"], "reasoning_effort": thread["reasoningEffort"] });
+    let mode = json!({ "mode": "default", "settings": settings });
+    let update = json!({ "threadId": id, "collaborationMode": mode });
+    server.call("thread/settings/update", update).map(drop)
 }
 
 pub fn delete_thread(program: &Program, id: &str) -> Result<()> {
@@ -36,7 +60,7 @@ pub fn delete_thread(program: &Program, id: &str) -> Result<()> {
 /// The thread goes on in a new rollout, which ends before `turn_id`.
 pub fn revert_thread(program: &Program, id: &str, turn_id: &str) -> Result<Native> {
     let mut server = AppServer::start(program)?;
-    server.open_thread("thread/resume", json!({ "threadId": id, "excludeTurns": true }))?;
+    server.resume(id)?;
     server.call("thread/revert", json!({ "threadId": id, "beforeTurnId": turn_id }))?;
     thread_in(&server.call("thread/read", json!({ "threadId": id }))?)
 }
@@ -88,6 +112,10 @@ impl AppServer {
             json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }),
         )?;
         Ok(server)
+    }
+
+    fn resume(&mut self, id: &str) -> Result<Value> {
+        self.open_thread("thread/resume", json!({ "threadId": id, "excludeTurns": true }))
     }
 
     fn open_thread(&mut self, method: &str, mut params: Value) -> Result<Value> {

@@ -27,6 +27,8 @@ pub struct Calls {
     running: Vec<Found>,
     /// Commands of this turn that were delivered unfinished.
     unfinished: Vec<String>,
+    /// Those of any turn that are not known to have ended.
+    pub background: Vec<String>,
     /// The last call that its output told all about, should an item still follow.
     told_by_output: Option<String>,
 }
@@ -120,6 +122,9 @@ impl Calls {
 
     /// Whether the command was delivered before it finished.
     pub fn was_unfinished(&mut self, command: &str) -> bool {
+        if let Some(at) = self.background.iter().position(|known| known == command) {
+            self.background.remove(at);
+        }
         let index = self.unfinished.iter().position(|known| known == command);
         index.map(|index| self.unfinished.remove(index)).is_some()
     }
@@ -180,6 +185,7 @@ impl Calls {
     fn stop_waiting(&mut self, out: &mut Vec<Decoded>) {
         for found in self.running.drain(..) {
             self.unfinished.extend(command_of(&found).map(str::to_owned));
+            self.background.extend(command_of(&found).map(str::to_owned));
             out.push(Decoded::Event(found));
         }
     }
@@ -306,7 +312,15 @@ impl Calls {
         out: &mut Vec<Decoded>,
     ) {
         let is_refused = ending == Some(Ending::Failed);
-        let (outcome, runs_on) = match tools::unwrap_output(output) {
+        let report = tools::unwrap_output(output);
+        // With no items, a command's end shows only when the model reads the last of its output.
+        match &report {
+            _ if self.has_items || call.template.copy_of.is_some() => {}
+            Report::Running(_) => self.background.extend(input["cmd"].as_str().map(Into::into)),
+            Report::Exited(_) if name == "write_stdin" => drop(self.background.pop()),
+            _ => {}
+        }
+        let (outcome, runs_on) = match report {
             Report::Exited(outcome) if !is_refused => (outcome, false),
             Report::Exited(outcome) => (Outcome { failed: true, ..outcome }, false),
             Report::Running(output) => (tools::unfinished(output), is_shell(name)),

@@ -3,14 +3,13 @@
 use anyhow::Result;
 use toml_edit::{Array, InlineTable, Item, Value};
 
+use super::modes::{self, READ_ONLY, SANDBOX};
 use super::{Codex, config};
 use crate::harness::consulting::SERVER_NAME;
 use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
 use crate::platform::environment::Environment;
 
-const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
 const SANDBOX_STATE: &str = "codex/sandbox-state-meta";
-const READ_ONLY: &str = "read-only";
 
 impl Consulting for Codex {
     fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
@@ -28,9 +27,7 @@ impl Consulting for Codex {
         let args = &mut program.args;
         options::remove(args, &[&SANDBOX[..], &["--add-dir", "-C", "--cd"]].concat());
         options::remove_switches(args, &["--trust", "--ignore-rules"]);
-        let widening =
-            ["--dangerously-", "--yolo", "--not-so-yolo", "--full-auto", "--approve-for-me"];
-        args.retain(|arg| !widening.iter().any(|start| arg.starts_with(start)));
+        modes::remove_widening(args);
         options::add(args, "--sandbox", if is_read_only { READ_ONLY } else { "workspace-write" });
         // As a whole table, this also replaces any server among the user's arguments.
         options::add(args, "-c", &format!("mcp_servers={servers}"));
@@ -69,9 +66,7 @@ impl Consulting for Codex {
 
     fn is_read_only(&self, _env: &Environment, caller: &Caller) -> bool {
         let field = |name: &str| caller.meta.get(name).unwrap_or(&serde_json::Value::Null);
-        let files = &field(SANDBOX_STATE)["permissionProfile"]["file_system"];
-        let mut entries = files["entries"].as_array().into_iter().flatten();
-        (files["type"] == "restricted" && entries.all(|entry| entry["access"] != "write"))
+        modes::is_read_only(&field(SANDBOX_STATE)["permissionProfile"])
             || field("x-codex-turn-metadata")["sandbox_mode"] == READ_ONLY
     }
 }
@@ -89,8 +84,14 @@ mod tests {
         )
         .unwrap();
         let args = args.split(' ').map(String::from).collect();
-        let mut program =
-            Program { path: "codex".into(), version: None, features: vec![], args, env };
+        let mut program = Program {
+            path: "codex".into(),
+            version: None,
+            features: vec![],
+            has_moved: false,
+            args,
+            env,
+        };
         Codex.confine(&mut program, access).unwrap();
         program.args.join(" ")
     }

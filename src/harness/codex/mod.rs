@@ -15,11 +15,14 @@ mod items;
 mod mcp;
 mod messages;
 mod model;
+mod modes;
+mod names;
 mod patch;
 mod profile;
 mod records;
 mod sandbox;
 mod script;
+mod setup;
 #[cfg(test)]
 mod simulator;
 mod storage;
@@ -37,7 +40,7 @@ use semver::Version;
 use super::jsonl::JsonlTranscript;
 use super::{
     Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, processes,
+    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, options, processes,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Quit;
@@ -60,6 +63,9 @@ const SPEC: Spec = Spec {
     consulting: Some(&Codex),
     instructions: Some(&Codex),
     mcp_config: Some(&Codex),
+    setup: Some(&Codex),
+    modes: Some(&Codex),
+    titles: Some(&Codex),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("codex", Storage::Files { identify, copy_in: None }, flags::FLAGS)
 };
@@ -158,16 +164,25 @@ impl Harness for Codex {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        let mut command = program.command();
+        // Its model can do without; the next launch tries again.
+        let _ = setup::bring_up_to_date(program, native);
+        let (mut command, mut args) = (program.command(), program.args.clone());
+        // The interface would ask whether to go back to the thread's last folder.
+        if program.has_moved {
+            options::substitute(
+                &mut args,
+                &["-C", "--cd"],
+                "--cd",
+                &program.env.cwd.to_string_lossy(),
+            );
+        }
         if launch.is_one_turn {
-            command
-                .args(flags::for_one_turn(program.args.clone()))
-                .args(["resume", &native.id, "-"]);
+            command.args(flags::for_one_turn(args)).args(["resume", &native.id, "-"]);
         } else {
             command.args(["resume", &native.id]).args(launch.prompt);
             let is_wanted = |flag: &&String| *flag == NO_DAEMON && !program.args.contains(flag);
             command.args(program.features.iter().filter(is_wanted));
-            command.args(flags::for_interface(program.args.clone()));
+            command.args(flags::for_interface(args));
         }
         let (env, native) = (program.env.clone(), native.clone());
         let start_monitors: StartMonitors = Box::new(move |pid| {

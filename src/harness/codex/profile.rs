@@ -106,7 +106,14 @@ mod tests {
         )
         .unwrap();
         let args = ["-pwork", "-mb", "--disable=two"].map(String::from).into();
-        let program = Program { path: "codex".into(), version: None, features: vec![], args, env };
+        let program = Program {
+            path: "codex".into(),
+            version: None,
+            features: vec![],
+            has_moved: false,
+            args,
+            env,
+        };
         let mut settings = settings(&program).unwrap().unwrap();
         settings.as_object_mut().unwrap().remove("projects");
         let expected = json!({ "model": "b", "model_provider": "w",

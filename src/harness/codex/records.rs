@@ -35,6 +35,7 @@ pub struct Head {
     pub role: Option<String>,
     pub call_id: Option<String>,
     pub turn_id: Option<String>,
+    pub collaboration_mode_kind: Option<String>,
 }
 
 /// What can still be told of a record whose other fields are unfamiliar.

@@ -177,6 +177,14 @@ fn lone_surrogates(json: &[u8]) -> Vec<usize> {
     lone
 }
 
+/// The lines in the last `bytes` of a file, of which the first may be cut. None if it is unreadable.
+pub fn last_lines(path: &Path, bytes: u64) -> Vec<String> {
+    let start = path.metadata().map_or(0, |file| file.len().saturating_sub(bytes));
+    let mut tail = Vec::new();
+    let _ = open_at(path, start).and_then(|mut file| file.read_to_end(&mut tail));
+    String::from_utf8_lossy(&tail).lines().map(str::to_owned).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,7 +17,9 @@ use serde::{Deserialize, Serialize};
 use super::{Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Transcript, Turn, Written};
 use crate::conversation::Key;
 use crate::platform::private;
-pub use lines::{LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, opening_lines};
+pub use lines::{
+    LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, last_lines, opening_lines,
+};
 pub use records::{Origin, Parsed, parse_lines};
 pub use value::{bounded_value, shallow_value};
 

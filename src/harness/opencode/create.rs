@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::rows::OPENING_NOTE;
 use super::server::{self, Server, TIMEOUT};
+use super::working_state::UNTITLED;
 use super::{database, encode};
-use crate::harness::{Native, NewSession, Program, Stamp};
+use crate::harness::{Native, NewSession, Program, Stamp, native_time};
 
 pub fn session(program: &Program, new: &NewSession) -> Result<Native> {
     let path = database::path(&program.env);
@@ -19,9 +20,14 @@ pub fn session(program: &Program, new: &NewSession) -> Result<Native> {
                 session.directory == program.env.cwd && session.model.is_object()
             })
     };
+    let title = new
+        .title
+        .map_or_else(|| format!("{UNTITLED}{}", native_time(Timestamp::now())), Into::into);
     let id = match new.earlier.iter().rfind(is_pattern) {
-        Some(pattern) => copy_settings(pattern, new.title)?,
-        None => ask_opencode(program, new).context("cannot create a session in opencode")?,
+        Some(pattern) => copy_settings(pattern, &title)?,
+        None => {
+            ask_opencode(program, new, &title).context("cannot create a session in opencode")?
+        }
     };
     Ok(Native { id, path })
 }
@@ -45,7 +51,7 @@ fn copy_settings(pattern: &Native, title: &str) -> Result<String> {
 }
 
 /// The opening note goes in as a prompt that wants no reply, which settles the model.
-fn ask_opencode(program: &Program, new: &NewSession) -> Result<String> {
+fn ask_opencode(program: &Program, new: &NewSession, title: &str) -> Result<String> {
     let server = Server::start(program.command(), &program.args)?;
     let path = database::path(&program.env);
     // Only now, since opencode migrates its database as it starts.
@@ -56,7 +62,7 @@ fn ask_opencode(program: &Program, new: &NewSession) -> Result<String> {
             path.display()
         )
     })?;
-    let about = json!({ "title": new.title, "metadata": metadata() });
+    let about = json!({ "title": title, "metadata": metadata() });
     let made = server.client.post("/session", &about, Some(TIMEOUT))?;
     let id = made["id"].as_str().context("it named no session")?;
     let note = encode::opening_note(new.opening_note, &Stamp::now().minter()(OPENING_NOTE));

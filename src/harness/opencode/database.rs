@@ -104,6 +104,7 @@ fn schema_difference(database: &Connection) -> Result<Option<String>> {
 
 pub struct Session {
     pub directory: PathBuf,
+    pub title: String,
     pub parent: Option<String>,
     pub agent: Option<String>,
     /// Null until a prompt has been sent in it.
@@ -120,7 +121,7 @@ pub fn session(database: &Connection, id: &str) -> Result<Option<Session>> {
     let sql = "SELECT directory, parent_id, agent, model, revert, time_created,
                       max(time_updated, coalesce((SELECT time_updated FROM message
                           WHERE session_id = ?1 ORDER BY time_created DESC, id DESC LIMIT 1), 0)),
-                      coalesce(instr(metadata, '\"tandem\"'), 0)
+                      coalesce(instr(metadata, '\"tandem\"'), 0), title
                FROM session WHERE id = ?1";
     // Text that is no JSON still is not null.
     let json = |text: Option<String>| {
@@ -137,6 +138,7 @@ pub fn session(database: &Connection, id: &str) -> Result<Option<Session>> {
             created: time(row.get(5)?),
             modified: time(row.get(6)?),
             is_tandems: row.get(7)?,
+            title: row.get(8)?,
         })
     });
     Ok(found.optional()?)

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::database::Session;
 use super::rows::{CUT, OPENING_NOTE, Place, Row};
+use super::working_state::PLAN;
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
-use crate::harness::{Decoded, Found, Turn, wording};
+use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, wording};
 
 /// The provider that tandem's own replies name, so that no model is taken for their author.
 pub const PROVIDER: &str = "tandem";
@@ -99,6 +100,12 @@ impl Decoder {
         self.turn = if label.is_some() { Turn::Ended } else { Turn::Running };
         if label.is_some_and(|(_, original)| original == OPENING_NOTE) {
             return out.push(Decoded::OpeningNote(hidden.text));
+        }
+        if label.is_none() {
+            let is_planning = self.agent.as_deref() == Some(PLAN);
+            out.push(Decoded::WorkingState(WorkingState::Mode(
+                is_planning.then_some(Restriction::Plan),
+            )));
         }
         let mut opens_turn = parts.first().is_some_and(|part| {
             label.is_none() || part.data["metadata"]["tandem"]["opens"] == true

@@ -22,12 +22,14 @@ mod rows;
 mod rules;
 mod sandbox;
 mod server;
+mod setup;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
 mod tests;
 mod tools;
 mod transcript;
+mod working_state;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -59,6 +61,9 @@ const SPEC: Spec = Spec {
     consulting: Some(&Opencode),
     instructions: Some(&Opencode),
     mcp_config: Some(&Opencode),
+    setup: Some(&Opencode),
+    modes: Some(&Opencode),
+    titles: Some(&Opencode),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("opencode", Storage::Database { describe, files: database::files }, flags::FLAGS)
 };
@@ -111,8 +116,9 @@ impl Harness for Opencode {
         holder::of(native)
     }
 
-    fn refusal(&self, _native: &Native, _program: Option<&Program>) -> Option<String> {
-        None
+    fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {
+        let cwd = &program.filter(|program| program.has_moved)?.env.cwd;
+        (describe(native)?.0 != *cwd).then(|| super::MOVED.to_owned())
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {

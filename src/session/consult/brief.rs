@@ -18,7 +18,7 @@ pub fn around(question: &str, session: &Session, access: Access) -> String {
         Access::Read => "and may not change any.",
         Access::Edit => "and edit them if you are asked to; say what you changed.",
     };
-    let board = match board(&session.cwd) {
+    let board = match board(session.folder()) {
         Some(path) => {
             format!("The agents' collaboration board is {}; read it first.", path.display())
         }

@@ -94,7 +94,7 @@ pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Rep
     let deadline = Instant::now() + host.config.mcp.timeout;
     let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
     let callers = callers_session(host)?;
-    let project = callers.as_ref().map_or(&host.env.cwd, |callers| &callers.cwd).clone();
+    let project = callers.as_ref().map_or(&*host.env.cwd, Session::folder).to_owned();
     let call = Call { host, question, context, deadline, project };
     let session = match question.session_id {
         Some(word) => Some(named_session(host, word)?),
@@ -103,7 +103,7 @@ pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Rep
     match session {
         None => call.ask_pinned(),
         Some(callers) if question.new_session => {
-            call.ask_colleague(&call.new_colleague(&callers.cwd)?)
+            call.ask_colleague(&call.new_colleague(callers.folder())?)
         }
         Some(session) if session.kind == SessionKind::Colleague => call.ask_colleague(&session),
         Some(session) => call.ask_aside(&session),
@@ -125,7 +125,7 @@ impl Call<'_> {
             Some("`mcp.read_only` is set in tandem's config.toml")
         } else if self.question.caller_is_read_only {
             Some("you count as a read-only caller, by your permissions or `tandem mcp --read-only`")
-        } else if !session.cwd.starts_with(&self.project) {
+        } else if !session.folder().starts_with(&self.project) {
             Some("its session is outside your folder")
         } else {
             None
@@ -146,7 +146,7 @@ impl Call<'_> {
         let participant = self.question.participant;
         let mut program = self.host.program_in(participant, session)?;
         program.env.unset(control::VARIABLE);
-        let warnings = setup::supply_instructions(self.host, participant, &mut program);
+        let warnings = setup::supply(self.host, participant, &mut program);
         warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
         participant.consulting()?.confine(&mut program, self.access(session))?;
         Ok(program)

@@ -2,17 +2,21 @@
 
 use anyhow::Result;
 
+use super::Loss;
 use crate::config::SwitchKey;
-use crate::harness::Activity;
+use crate::harness::{Activity, Restriction};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::session::control::Blocker;
+
 use crate::store::{LimitStatus, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
     pub active: Participant,
     pub activity: Activity,
+    pub restriction: Option<Restriction>,
+    /// Where the key leads.
+    pub next: Option<Participant>,
     pub context_percent: Option<f64>,
     pub sides: Vec<Side>,
     pub quarantined: u64,
@@ -33,7 +37,12 @@ pub struct Side {
 pub enum Notice {
     Switching {
         to: Participant,
-        waits_for: Option<Blocker>,
+        waits_for_turn: bool,
+    },
+    /// The switch waits for the user to accept this.
+    Warning {
+        to: Participant,
+        loss: Loss,
     },
     /// The active harness stopped in mid-task, and this one can take over.
     Offer(Participant),
@@ -48,6 +57,8 @@ impl BarState {
             switch_key: host.config.switch_key,
             active,
             activity: Activity::Idle,
+            restriction: None,
+            next: None,
             context_percent: None,
             sides: Vec::new(),
             quarantined: 0,
@@ -73,6 +84,7 @@ impl BarState {
                 self.context_percent = Some(100.0 * share.min(1.0));
             }
         }
+        self.restriction = session.restriction;
         (self.sides, self.quarantined) = (sides, store.quarantine_count(&session.id)?);
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Runs beside a harness: gives the switch controller its events and carries out its effects, keeps
 //! the bar, and answers other commands. Nothing that fails here may end the harness.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -10,13 +11,15 @@ use jiff::Timestamp;
 use super::Draw;
 use super::bar_state::{BarState, Notice};
 use super::prompt_queue::PromptQueue;
-use super::switch_controller::{Effect, Event, LastTurn, Rules, Switch, SwitchController};
+use super::switch_controller::{Effect, Event, Loss, Rules, Switch, SwitchController};
+use super::transcript_end::TranscriptEnd;
 use crate::conversation::headline;
-use crate::harness::{Cause, Monitor, Reported, StatusReport, Turn};
+use crate::harness::{Cause, Monitor, Reported, StatusReport, Turn, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::control::{self, Asker, PendingSwitch, Request, State};
 use crate::session::{limits, roster};
+use crate::store::{Replica, Session};
 use crate::sync::{self, Goal, Lease, News, Targets};
 use crate::terminal::Remark;
 use crate::terminal::{Bar, Input, Remote};
@@ -45,6 +48,10 @@ pub struct Driver {
     session: String,
     /// The name of the control socket.
     pub socket: String,
+    /// Where the harness has last said that it works.
+    folder: PathBuf,
+    /// Those that its transcript has as running.
+    commands: Vec<String>,
     controller: SwitchController,
     running: Option<(Remote, Box<dyn Monitor>)>,
     startup: Startup,
@@ -68,7 +75,8 @@ struct Startup {
 }
 
 impl Driver {
-    pub fn new(host: &Host, session: &str, active: Participant, draw: Draw) -> Result<Self> {
+    pub fn new(host: &Host, session: &Session, active: Participant, draw: Draw) -> Result<Self> {
+        let (folder, session) = (session.folder().to_owned(), &*session.id);
         let (now, interface) = (Instant::now(), active.spec().interface);
         let (on_limit, has_bar) = (host.config.on_limit, host.config.has_bar);
         let rules = Rules { active, interface, on_limit, has_bar };
@@ -77,7 +85,13 @@ impl Driver {
             host: host.reopen()?,
             session: session.to_owned(),
             socket: String::new(),
-            controller: SwitchController::new(rules, last_turn(host, session, active)?.0, now),
+            folder,
+            commands: Vec::new(),
+            controller: SwitchController::new(
+                rules,
+                TranscriptEnd::read(host, session, active)?.last,
+                now,
+            ),
             running: None,
             startup: Startup { deadline, is_over: false, takes_pastes: false, prompt_delay: None },
             prompts: PromptQueue::default(),
@@ -175,9 +189,11 @@ impl Driver {
 
     fn see_input(&mut self, input: Input) {
         let now = Instant::now();
+        self.running.iter_mut().for_each(|(_, monitor)| monitor.see_key(input));
         if input == Input::SwitchKey {
             self.listen();
             self.refresh();
+            self.listen();
         } else {
             self.prompts.see_key(now);
         }
@@ -211,6 +227,15 @@ impl Driver {
         }
         events.push(Event::Reported(reported));
         events.extend(monitor.take_trouble().map(Event::Trouble));
+        events.extend(monitor.take_rewind().then_some(Event::Rewound));
+        let has_commands = !self.commands.is_empty() && monitor.may_run_commands();
+        events.push(Event::Commands(if has_commands { self.commands.clone() } else { Vec::new() }));
+        if let Some(folder) = monitor.folder().filter(|folder| *folder != self.folder) {
+            self.folder.clone_from(&folder);
+            let noted =
+                self.host.store.set_working_state(&self.session, &WorkingState::Folder(folder));
+            events.extend(noted.err().map(|error| Event::Trouble(format!("{error:#}"))));
+        }
         if !self.startup.is_over && monitor.has_started() {
             self.startup.is_over = true;
             events.extend(
@@ -244,7 +269,9 @@ impl Driver {
             able: limits::fallbacks(host, &self.session, active),
         };
         self.tell(others);
-        let (last, has_open_calls) = last_turn(&self.host, &self.session, active)?;
+        let TranscriptEnd { last, has_open_calls, commands } =
+            TranscriptEnd::read(&self.host, &self.session, active)?;
+        self.commands = commands;
         let is_unsettled = has_open_calls || last.state == Turn::Running;
         self.tell(Event::Transcript(last));
         self.bar.read(&self.host, &self.host.store.session(&self.session)?)?;
@@ -263,22 +290,33 @@ impl Driver {
             && Lease::label_of(host, session, to) == own;
         match replica.and_then(|replica| sync::holder(host, &replica)) {
             Some(holder) if !is_on_its_way_out => bail!("this session is open in {}", holder.who),
-            _ => self.read_store(),
+            _ => Ok(self.read_store()?
+                || self.running.as_mut().is_some_and(|(_, monitor)| monitor.has_unsaved_mode())),
         }
     }
 
     pub fn draw(&mut self) -> Bar {
         let controller = &self.controller;
         self.bar.activity = controller.turn.activity();
+        self.bar.next = controller.next().first().copied();
         let armed = controller.armed(Instant::now());
         self.bar.notice = match (armed, &controller.refusal, controller.fallbacks()) {
-            (Some((to, waits_for)), ..) => Some(Notice::Switching { to, waits_for }),
+            (Some((to, _)), ..) if let Some(loss) = controller.warning(Instant::now()) => {
+                Some(Notice::Warning { to, loss })
+            }
+            (Some((to, blocker)), ..) => {
+                Some(Notice::Switching { to, waits_for_turn: blocker.is_some() })
+            }
             (_, Some(why), _) => Some(Notice::Refusal(why.clone())),
             (.., Some([next, ..])) => Some(Notice::Offer(*next)),
             (.., Some([])) => Some(Notice::NoFallback),
             _ => None,
         };
-        (self.draw)(&self.bar)
+        // The harness's own screen knows better until it has recorded the change.
+        let hidden = self.bar.restriction.take_if(|_| controller.has_cycled_mode);
+        let bar = (self.draw)(&self.bar);
+        self.bar.restriction = self.bar.restriction.or(hidden);
+        bar
     }
 
     fn show(&mut self) {
@@ -296,6 +334,7 @@ impl Driver {
                 let to = to.map(|name| self.host.participant(&name)).transpose()?;
                 to.map(|to| roster::ensure_is_candidate(&self.host, to)).transpose()?;
                 self.refresh();
+                self.listen();
                 self.tell(Event::Request(to));
             }
             Request::Report { harness, report } if harness == self.bar.active.harness.name() => {
@@ -306,8 +345,16 @@ impl Driver {
             Request::State | Request::Report { .. } | Request::MakeWay => {}
         }
         self.feed();
-        let pending =
-            |(to, waits_for): (Participant, _)| PendingSwitch { to: to.to_string(), waits_for };
+        let loss = self.controller.warning(Instant::now()).filter(|loss| *loss != Loss::Draft);
+        let warning = loss.map(|loss| loss.to_string());
+        let BarState { trouble, remark, .. } = &self.bar;
+        let messages = [&warning, &self.controller.refusal, trouble, remark];
+        let messages = messages.into_iter().flatten().cloned().collect();
+        let pending = |(to, waits_for): (Participant, _)| PendingSwitch {
+            to: to.to_string(),
+            waits_for,
+            warning,
+        };
         Ok(State {
             participant: self.bar.active.to_string(),
             session: self.session.clone(),
@@ -318,6 +365,7 @@ impl Driver {
             unsent: self.prompts.unsent().map(|text| headline(text, 80)).collect(),
             switch: self.controller.armed(Instant::now()).map(pending),
             refusal: self.controller.refusal.clone(),
+            messages,
         })
     }
 
@@ -330,7 +378,10 @@ impl Driver {
         let is_news =
             (&report.model, report.context_window) != (&known.model, known.context_window);
         if let Some(window) = report.context_window.filter(|_| is_news) {
-            sync::note_model(host, &self.session, active, report.model.clone(), window)?;
+            sync::update_replica(host, &self.session, active, |Replica { context, .. }| {
+                context.model = report.model.clone().or(context.model.take());
+                context.window = Some(window);
+            })?;
         }
         self.report = report;
         self.refresh();
@@ -373,16 +424,4 @@ impl Driver {
             self.prompts.type_next(remote, clearing, monitor.as_mut(), turn.turn_number(), now);
         }
     }
-}
-
-/// Also says whether any of its calls has no result yet.
-fn last_turn(host: &Host, session: &str, active: Participant) -> Result<(LastTurn, bool)> {
-    let Some(replica) = host.store.replica_in(session, active)? else {
-        return Ok((LastTurn::default(), false));
-    };
-    let (mut transcript, mut open) = (replica.open()?, Vec::new());
-    let number = replica.read.turn.map(|(number, _)| number);
-    let last = LastTurn { number, state: transcript.turn().clone() };
-    transcript.close_calls(&mut open);
-    Ok((last, !open.is_empty()))
 }

@@ -5,6 +5,7 @@ mod bar_state;
 mod driver;
 mod prompt_queue;
 mod switch_controller;
+mod transcript_end;
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
-use super::{Route, claim, consult};
+use super::{Route, claim, consult, working_state};
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -27,6 +28,7 @@ use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outco
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
 use driver::{Driver, Message};
+pub use switch_controller::Loss;
 use switch_controller::{Event, Switch};
 
 /// A harness that fails later than this has started.
@@ -174,24 +176,35 @@ impl Launcher<'_> {
         }
         self.await_departures(|departing| departing == participant);
         let session = host.store.session(&self.session)?;
-        let mut program = host.program_in(participant, &session)?;
+        host.program_in(participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
-        program.env.set(control::VARIABLE, socket);
         let (watched, report) = claim(host, &session, participant, socket)?;
         host.store.note_use(&session.id, participant)?;
+        // That has read the last harness's last word on the mode and the folder.
+        let session = host.store.session(&self.session)?;
+        let mut program = host.program_in(participant, &session)?;
+        program.env.set(control::VARIABLE, socket);
         let given = self.args.for_launch(&host.store, &session, participant)?;
         program.args = [&participant.config.args, given].concat();
         consult::register_server(host, participant, &mut program);
-        let mut notes = setup::keep_in_step(host, &session.cwd);
-        notes.extend(setup::supply_instructions(host, participant, &mut program));
+        let mut notes = setup::keep_in_step(host, session.folder());
+        notes.extend(setup::supply(host, participant, &mut program));
+        notes.extend(working_state::lost_folder_note(&session));
+        notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
         (self.front.on_ready)(&report, &notes);
 
         let reporter =
             (host.config.has_bar && !socket.is_empty()).then(|| reporter(participant)).flatten();
-        let (prompt, reporter) = (entry.prompt.as_deref(), reporter.as_deref());
+        let prompt = entry.prompt.as_ref().map(|prompt| match session.restriction {
+            Some(it) => {
+                format!("{prompt} Change no files: {}.", working_state::restriction_note(it))
+            }
+            None => prompt.clone(),
+        });
+        let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
         let launch = Launch { prompt, reporter, ..Launch::default() };
         let launched = participant.harness.launch(&program, &watched.native, launch)?;
-        let mut driver = Driver::new(host, &session.id, participant, self.front.draw)?;
+        let mut driver = Driver::new(host, &session, participant, self.front.draw)?;
         if prompt.is_some() || self.args.may_hold_prompt(participant) {
             driver.expect_launch_prompt(prompt.is_some());
         }

@@ -13,6 +13,7 @@ pub(super) enum Code {
     Character(char),
     Function(u8),
     Up,
+    Down,
     /// Shift, Ctrl, Caps Lock or the like, on its own.
     Modifier,
     Other,
@@ -53,6 +54,7 @@ impl Key {
     pub(super) fn from_ss3(letter: u8) -> Self {
         let code = match letter {
             b'A' => Code::Up,
+            b'B' => Code::Down,
             b'M' => Code::Character('\r'),
             b'P'..=b'S' => Code::Function(letter - b'P' + 1),
             _ => Code::Other,
@@ -78,7 +80,8 @@ impl Key {
             (b'~', number @ 11..=15) => Code::Function(number as u8 - 10),
             (b'~', number @ 17..=21) => Code::Function(number as u8 - 11),
             (b'~', number @ 23..=24) => Code::Function(number as u8 - 12),
-            (letter @ (b'A' | b'P' | b'Q' | b'S'), 0 | 1) => Self::from_ss3(letter).code,
+            (b'Z', 0) => return Some(Self::pressed(Code::Character('\t'), SHIFT)),
+            (letter @ (b'A' | b'B' | b'P' | b'Q' | b'S'), 0 | 1) => Self::from_ss3(letter).code,
             (b'~' | b'B'..=b'F' | b'H' | b'Z' | b'a'..=b'd' | b'^' | b'@', _) => Code::Other,
             _ => return None,
         };
@@ -104,9 +107,14 @@ impl Key {
             (Code::Character(' '), 0 | SHIFT) => Input::Space,
             (Code::Character('\\'), 0) => Input::Backslash,
             (Code::Character('\t'), 0) => Input::Tab,
+            (Code::Character('\t'), SHIFT) => Input::BackTab,
+            (Code::Character('?' | '!'), 0 | SHIFT) => Input::Sign,
+            (_, SHIFT) if matches!(self.shifted, Some('?' | '!')) => Input::Sign,
+            (Code::Up, 0) => Input::Up,
+            (Code::Down, 0) => Input::Down,
             (Code::Character('c' | 'u'), CTRL) => Input::Clear,
             (Code::Character('p'), CTRL) => Input::CtrlP,
-            (Code::Character('y' | 'v' | 'g' | 'r'), CTRL) | (Code::Up, 0) => Input::Recall,
+            (Code::Character('y' | 'v' | 'g' | 'r'), CTRL) => Input::Recall,
             (Code::Character(character), 0 | SHIFT) if !character.is_control() => Input::Text(1),
             _ => Input::OtherKey,
         }
@@ -123,6 +131,7 @@ fn code_of(number: u32) -> Code {
             keypad.map_or(Code::Other, Code::Character)
         }
         57419 => Code::Up,
+        57420 => Code::Down,
         57344..=63743 => Code::Other,
         _ => {
             char::from_u32(number).map_or(Code::Other, |c| Code::Character(c.to_ascii_lowercase()))

@@ -42,16 +42,21 @@ pub(crate) enum Input {
     Space,
     /// Typed; before Enter it may ask for another line.
     Backslash,
+    /// `?` or `!`, typed. In an empty composer it opens the help or a shell mode.
+    Sign,
     Tab,
+    BackTab,
     /// Backspace.
     Erase,
     /// Ctrl-W, or Alt-Backspace.
     EraseWord,
     /// Ctrl-C or Ctrl-U.
     Clear,
-    /// Up, or Ctrl with Y, V, G or R, which may fill the composer unseen.
+    Up,
+    Down,
+    /// Ctrl with Y, V, G or R, which may fill the composer unseen.
     Recall,
-    /// The same in some harnesses, and a menu in others.
+    /// Up in some harnesses, and a menu in others.
     CtrlP,
     Escape,
     OtherKey,

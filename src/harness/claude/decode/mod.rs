@@ -4,6 +4,7 @@ mod assistant;
 mod commands;
 mod tree;
 mod user;
+mod working_state;
 
 use std::collections::VecDeque;
 
@@ -59,6 +60,7 @@ pub struct Decoder {
     cwd: Option<String>,
     /// The limit for which the model has been told to end this turn.
     wrap_up: Option<Failure>,
+    background: working_state::Background,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,6 +132,7 @@ impl Decode for Decoder {
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
         self.read_early(out);
         self.close_open(out);
+        self.end_commands(out);
         // Esc before any output leaves no record.
         if let Some(prompt) = self.unanswered.take().filter(|_| self.turn == Turn::Running) {
             let note = match self.retried {
@@ -148,7 +151,8 @@ impl Decode for Decoder {
     fn end(&self) -> End {
         let continued_in = self.continued_in.clone().filter(|id| uuid::Uuid::try_parse(id).is_ok());
         let awaits_turn_end = self.ends_in_unanswered_copy || self.tree.ends_aside;
-        End { continued_in, awaits_turn_end, ..End::default() }
+        let commands = self.background.iter().map(|(_, command)| command.clone()).collect();
+        End { continued_in, awaits_turn_end, commands, ..End::default() }
     }
 
     /// An anchor is the id of a prompt's parent; the first prompt may have none.
@@ -236,6 +240,7 @@ impl Decoder {
         }
         let parent = self.tree.parent(record.parent_uuid.as_ref());
         let mut reading = Reading { record, key, origin, out, parent, opens_turn: false };
+        self.working_state(&mut reading);
         match reading.record.kind.as_str() {
             "user" if let Some(note) = field(reading.record.usage_limit_note) => {
                 self.limit_note(note, &reading.record);
@@ -247,6 +252,7 @@ impl Decoder {
             "last-prompt" => self.last_prompt(&mut reading),
             "continued-in" => self.continued_in = reading.record.continued_in_session_id.take(),
             "relocated" => self.relocated(&mut reading),
+            "worktree-state" => self.worktree(&mut reading),
             _ if reading.record.uuid.is_some() && reading.record.message.is_some() => {
                 reading.quarantine("an unknown record holds a message");
             }
@@ -425,19 +431,6 @@ impl Decoder {
             }
             _ => {}
         }
-    }
-
-    /// Claude repeats this record, so only a change is news.
-    fn relocated(&mut self, reading: &mut Reading) {
-        let Some(cwd) =
-            reading.record.relocated_cwd.take().filter(|cwd| self.cwd.as_ref() != Some(cwd))
-        else {
-            return;
-        };
-        let key = Key::of(self.tree.leaf.as_deref().unwrap_or_default()).part(&cwd);
-        let note = Event::note(format!("Claude Code's working directory is now {cwd}."));
-        self.emit(Found::new(key, note, None), reading.out);
-        self.cwd = Some(cwd);
     }
 
     /// An explicit leaf is a rewind with no new prompt. Claude's own has an all-zero id.

@@ -1,8 +1,8 @@
 //! The records in the user's role: prompts, commands, summaries and tool results.
 
-use super::{Command, Decoder, Queued, Reading};
+use super::{Command, Decoder, Queued, Reading, working_state};
 use crate::conversation::{Event, Key, Message, tokens_in};
-use crate::harness::claude::records::{Block, CUT};
+use crate::harness::claude::records::{Block, CUT, value};
 use crate::harness::claude::tools;
 use crate::harness::claude::user_text::{self, UserText};
 use crate::harness::{Decoded, Found, Turn, wording};
@@ -143,6 +143,8 @@ impl Decoder {
                 let (failed, detail) =
                     (block.is_error == Some(true), reading.record.tool_use_result);
                 tools::decode_result(used, output, failed, detail, &mut self.tasks);
+                let detail = || value(detail).unwrap_or_default();
+                working_state::see_call(&mut self.background, used, detail);
                 *awaited_call = None;
                 self.release(reading.out);
             }

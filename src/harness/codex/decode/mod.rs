@@ -6,6 +6,7 @@
 
 mod model;
 mod screen;
+mod settings;
 mod unshown;
 
 use std::collections::BTreeMap;
@@ -41,6 +42,7 @@ pub struct Decoder {
     model: Option<String>,
     goal: Goal,
     calls: Calls,
+    settings: settings::Settings,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -153,6 +155,11 @@ impl Decode for Decoder {
             self.settle(out);
         }
         self.calls.close(out);
+        let commands = std::mem::take(&mut self.calls.background);
+        if !commands.is_empty() {
+            let key = self.current.key(Place::Note, 0).part(commands.join("\n"));
+            out.push(Decoded::StandIn(Found::new(key, wording::stopped(&commands), None)));
+        }
     }
 
     fn turn(&self) -> &Turn {
@@ -165,7 +172,8 @@ impl Decode for Decoder {
             Some(true) if self.lacks_last_ordinal => Some("its last line has no ordinal"),
             Some(_) => None,
         };
-        End { awaits_turn_end: self.has_open_copy(), obstacle, ..End::default() }
+        let commands = self.calls.background.clone();
+        End { awaits_turn_end: self.has_open_copy(), obstacle, commands, ..End::default() }
     }
 
     /// In a paginated rollout, a rollback would leave the turns on the screen.
@@ -216,6 +224,9 @@ impl Decoder {
                 self.calls.cwd = context["cwd"].as_str().map_or(self.calls.cwd.clone(), Into::into);
                 self.model = context["model"].as_str().map(str::to_owned);
                 reading.out.extend(self.model.clone().map(Decoded::Model));
+                if self.turn == Turn::Running {
+                    self.settings.read(&context, reading.out);
+                }
             }
             "event_msg" => self.event(reading)?,
             "response_item" => self.model_item(reading)?,
@@ -280,6 +291,10 @@ impl Decoder {
             "task_started" | "turn_started" => self.start_turn(reading),
             "task_complete" | "turn_complete" | "turn_aborted" => self.end_turn(reading)?,
             "thread_rolled_back" => self.roll_back(reading)?,
+            "thread_settings_applied" => {
+                let applied = reading.payload().unwrap_or_default();
+                self.settings.read(&applied["thread_settings"], reading.out);
+            }
             _ if self.current.copy_of().is_some() => {}
             "token_count" => self.usage(reading),
             "item_completed" => {
@@ -307,6 +322,10 @@ impl Decoder {
         self.current =
             CurrentTurn { id: id.unwrap_or_default(), is_open: true, ..CurrentTurn::default() };
         let is_native = self.current.copy_of().is_none();
+        self.settings.is_in_use = true;
+        if let Some(mode) = &reading.record.payload.collaboration_mode_kind {
+            self.settings.is_planning = mode == "plan";
+        }
         self.calls.start_turn(is_native && self.is_paginated == Some(true));
         self.turn = if is_native { Turn::Running } else { Turn::Ended };
     }

@@ -115,6 +115,7 @@ impl Decoder {
         let is_copy = self.has_open_copy();
         match item["role"].as_str() {
             Some("developer") if is_tandems => {
+                self.settings.is_in_use = true;
                 reading.out.push(Decoded::OpeningNote(tools::joined(blocks).text));
             }
             Some("assistant") if is_copy => {

@@ -134,8 +134,10 @@ impl Decoder {
             self.calls.was_unfinished(command) || turn_id.is_some_and(|id| *id != self.current.id);
         let code = used.outcome.exit_code.map(|code| format!(" with exit code {code}"));
         let (code, output) = (code.unwrap_or_default(), &used.outcome.output.text);
-        is_late.then(|| {
-            Event::note(format!("An earlier command has ended{code}: {command}\n{output}"))
-        })
+        is_late.then(|| match used.outcome.exit_code {
+// That is how Codex records one that it has ended itself.
+Some(-1) => Event::note(format!("An earlier command was stopped; start it again if it is still needed: {command}\n{output}")),
+_ => Event::note(format!("An earlier command has ended{code}: {command}\n{output}")),
+})
     }
 }

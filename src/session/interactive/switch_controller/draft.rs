@@ -10,6 +10,8 @@ const DOUBLE_PRESS: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct Draft {
     characters: usize,
+    /// How far Up has gone back through earlier prompts, if nothing else was pressed since.
+    recalled: usize,
     /// Where its words begin, the first aside.
     word_starts: Vec<usize>,
     last: Option<Input>,
@@ -47,12 +49,20 @@ impl Draft {
         if last == Some(Input::Space) && matches!(input, Input::Text(_)) {
             self.word_starts.push(self.characters);
         }
+        let is_back_at_start = input == Input::Down && self.recalled == 1;
+        self.recalled = match input {
+            Input::Up if self.recalled > 0 || !self.is_likely() => self.recalled + 1,
+            Input::Down => self.recalled.saturating_sub(1),
+            _ => 0,
+        };
         self.characters = match input {
+            _ if is_back_at_start => 0,
+            Input::Sign if !self.is_likely() => 0,
             Input::Text(count) => self.characters.saturating_add(count),
-            Input::Space | Input::Backslash => self.characters.saturating_add(1),
+            Input::Space | Input::Backslash | Input::Sign => self.characters.saturating_add(1),
             Input::Erase => self.characters.saturating_sub(1),
             Input::EraseWord => self.word_starts.last().copied().unwrap_or(0),
-            Input::Recall | Input::CtrlP => self.characters.max(1),
+            Input::Up | Input::Recall | Input::CtrlP => self.characters.max(1),
             Input::Enter if may_not_send => self.characters,
             Input::Enter | Input::Clear => 0,
             _ => self.characters,

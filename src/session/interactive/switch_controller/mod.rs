@@ -1,9 +1,10 @@
 //! Decides when to leave a running harness for another: events and the time in, effects out.
 //!
-//! A switch is armed by the key, by a command or by a limit. It waits for a live turn and for an
-//! unsent draft, is prepared, and then happens.
+//! A switch is armed by the key, by a command or by a limit. It waits for a live turn and for the
+//! user to accept what it would lose, is prepared, and then happens.
 
 mod draft;
+mod loss;
 #[cfg(test)]
 mod tests;
 mod turn_tracker;
@@ -17,6 +18,7 @@ use crate::session::control::Blocker;
 use crate::session::{Route, limits};
 use crate::terminal::{Input, Quit};
 use draft::Draft;
+pub use loss::Loss;
 pub use turn_tracker::{LastTurn, TurnTracker};
 
 /// An Enter that has started no turn by then was for a menu or a built-in command.
@@ -40,6 +42,10 @@ pub enum Event {
     /// The limit that it is waiting out, with its turn still open.
     Stalled(Option<Failure>),
     Transcript(LastTurn),
+    /// Those that run in the background.
+    Commands(Vec<String>),
+    /// The harness has not recorded it.
+    Rewound,
     /// Whether a prompt from another command is on its way into a turn.
     Sending(bool),
     /// Where a switch leads, and those among them that are not known to be limited.
@@ -77,7 +83,7 @@ pub struct Rules {
 
 struct Armed {
     route: Route,
-    may_drop_draft: bool,
+    accepted: Vec<Loss>,
 }
 
 #[derive(PartialEq)]
@@ -93,6 +99,11 @@ pub struct SwitchController {
     armed: Option<Armed>,
     pub turn: TurnTracker,
     pub draft: Draft,
+    commands: Vec<String>,
+    is_rewound: bool,
+    /// The key for that was pressed since the last turn began, in a harness that saves it late.
+    pub has_cycled_mode: bool,
+
     is_sending: bool,
     others: Vec<Participant>,
     able: Vec<Participant>,
@@ -111,6 +122,10 @@ impl SwitchController {
             armed: None,
             turn: TurnTracker::new(last, now),
             is_sending: false,
+            commands: Vec::new(),
+            is_rewound: false,
+            has_cycled_mode: false,
+
             others: Vec::new(),
             able: Vec::new(),
             handled: None,
@@ -126,7 +141,9 @@ impl SwitchController {
             // During a turn, Esc interrupts instead.
             Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
-            Event::Request(to) => return self.arm(to, now),
+            Event::Request(to) => return self.request(to, now),
+            Event::Commands(commands) => self.commands = commands,
+            Event::Rewound => self.is_rewound = true,
             Event::TurnExpected(by) => self.turn.expect_turn(by),
             Event::Started(by) => self.turn.revise_expectation(by),
             Event::Reported(reported) => self.turn.hear(reported, now),
@@ -135,6 +152,7 @@ impl SwitchController {
             Event::Transcript(last) => {
                 if last.number != self.turn.turn_number() {
                     self.draft.see_turn();
+                    (self.is_rewound, self.has_cycled_mode) = Default::default();
                 }
                 self.turn.see_transcript(last, now);
             }
@@ -149,6 +167,18 @@ impl SwitchController {
     /// Where an armed switch leads, and what it waits for.
     pub fn armed(&self, now: Instant) -> Option<(Participant, Option<Blocker>)> {
         self.armed.as_ref().map(|armed| (armed.route.to, self.blocker(now)))
+    }
+
+    /// What an armed switch waits for the user to accept.
+    pub fn warning(&self, now: Instant) -> Option<Loss> {
+        self.armed(now)
+            .filter(|(_, blocker)| *blocker == Some(Blocker::Draft))
+            .and_then(|_| self.loss())
+    }
+
+    /// Where the key leads, and where else if that fails.
+    pub fn next(&self) -> &[Participant] {
+        self.fallbacks().filter(|able| !able.is_empty()).unwrap_or(&self.others)
     }
 
     /// Whether a switch will happen with no help from a person.
@@ -181,11 +211,33 @@ impl SwitchController {
         if self.turn.is_live(now) || self.is_sending {
             return Some(Blocker::Turn);
         }
-        let may_drop_draft = self.armed.as_ref().is_some_and(|armed| armed.may_drop_draft);
-        (self.draft.is_likely() && !may_drop_draft).then_some(Blocker::Draft)
+        self.loss().map(|_| Blocker::Draft)
+    }
+
+    /// The first that has not been accepted.
+    fn loss(&self) -> Option<Loss> {
+        let all = [
+            self.is_rewound.then_some(Loss::Rewind),
+            (!self.commands.is_empty()).then(|| Loss::Commands(self.commands.clone())),
+            self.draft.is_likely().then_some(Loss::Draft),
+        ];
+        let accepted = self.armed.as_ref().map_or(&[][..], |armed| &armed.accepted);
+        all.into_iter().flatten().find(|loss| !accepted.iter().any(|it| it.is_like(loss)))
+    }
+
+    fn accept_loss(&mut self) {
+        let loss = self.loss();
+        self.armed.iter_mut().for_each(|armed| armed.accepted.extend(loss.clone()));
     }
 
     fn see_key(&mut self, input: Input, now: Instant) {
+        // Going on here is an answer too. The switch must not come hours later, when a server ends.
+        if matches!(input, Input::Enter | Input::Escape)
+            && self.warning(now).is_some_and(|loss| loss != Loss::Draft)
+        {
+            self.armed = None;
+        }
+        self.has_cycled_mode |= input == Input::BackTab && self.rules.interface.saves_mode_late;
         if input == Input::Enter {
             let first = self.rules.interface.time_to_first_turn;
             self.turn.expect_turn(now + if self.turn.has_had_turn() { AFTER_ENTER } else { first });
@@ -197,9 +249,9 @@ impl SwitchController {
     }
 
     fn press_key(&mut self, now: Instant) -> Option<Effect> {
-        match (self.blocker(now), &mut self.armed) {
+        match (self.blocker(now), &self.armed) {
             (_, None) => return self.arm(None, now),
-            (Some(Blocker::Draft), Some(armed)) => armed.may_drop_draft = true,
+            (Some(Blocker::Draft), Some(_)) => self.accept_loss(),
             (Some(Blocker::Turn), Some(_)) => self.armed = None,
             (None, Some(_)) => {}
         }
@@ -207,16 +259,25 @@ impl SwitchController {
         None
     }
 
+    /// The same request again accepts a loss, unless it is text that the asker cannot see.
+    fn request(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
+        let is_again = self.armed(now).is_some_and(|(armed, _)| to.is_none_or(|to| to == armed));
+        if is_again && self.warning(now).is_some_and(|loss| loss != Loss::Draft) {
+            self.accept_loss();
+            return None;
+        }
+        self.arm(to, now)
+    }
+
     /// Naming the running participant disarms it.
     fn arm(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
-        let next = || self.fallbacks().filter(|able| !able.is_empty()).unwrap_or(&self.others);
-        let route = match Route::to(to.map_or_else(|| next().to_vec(), |to| vec![to])) {
+        let route = match Route::to(to.map_or_else(|| self.next().to_vec(), |to| vec![to])) {
             Ok(route) => route,
             Err(nowhere) => return self.refuse(nowhere.to_string()),
         };
         self.refusal = None;
         self.armed =
-            (route.to != self.rules.active).then_some(Armed { route, may_drop_draft: false });
+            (route.to != self.rules.active).then_some(Armed { route, accepted: Vec::new() });
         let has_to_wait = self.armed(now)?.1.is_some();
         (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
     }
@@ -225,7 +286,9 @@ impl SwitchController {
         if let Some(stop) = self.unhandled_stop().filter(|_| !self.turn.is_live(now)).cloned() {
             self.handled = Some(stop);
             let unasked = Route::to(self.able.clone()).ok();
-            let unasked = unasked.map(|route| Armed { route, may_drop_draft: false });
+            // Nobody may be there to ask, and the next model is told to start them again.
+            let accepted = vec![Loss::Commands(Vec::new())];
+            let unasked = unasked.map(|route| Armed { route, accepted });
             self.armed = self.armed.take().or(unasked);
         }
         let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
@@ -255,6 +318,7 @@ impl SwitchController {
                     Quit::TerminateSoon if is_unsettled => Quit::Terminate,
                     quit => quit,
                 };
+                let is_unsettled = is_unsettled || self.has_cycled_mode;
                 Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled }))
             }
             Err(Ok(next)) => {

@@ -30,6 +30,14 @@ fn play(script: &str) -> String {
             "type" => Event::Key(Input::Text(3)),
             "enter" => Event::Key(Input::Enter),
             "clear" => Event::Key(Input::Clear),
+            "esc" => Event::Key(Input::Escape),
+            "?" => Event::Key(Input::Sign),
+            "up" => Event::Key(Input::Up),
+            "down" => Event::Key(Input::Down),
+            "server" => Event::Commands(vec!["serve".to_owned()]),
+            "server-ends" => Event::Commands(Vec::new()),
+            "rewind" => Event::Rewound,
+            "turn" => turn(Turn::Ended),
             "busy" => Event::Reported(Some(Reported::Busy)),
             "asking" => Event::Reported(Some(Reported::Asking)),
             "menu" => Event::Reported(Some(Reported::InDialog)),
@@ -112,6 +120,28 @@ fn a_draft_is_dropped_only_by_a_second_press() {
         ("type key enter 2", "prepare codex"),
         ("menu type key", "prepare codex"),
         ("(switch) type limit 1", "waits for Draft"),
+        ("? esc key", "prepare codex"),
+        ("type ? key", "waits for Draft"),
+        ("up down key", "prepare codex"),
+        ("up up down key", "waits for Draft"),
+        ("type up down key", "waits for Draft"),
+    ]);
+}
+
+#[test]
+fn running_commands_and_an_unsaved_rewind_are_each_accepted_first() {
+    check(&[
+        ("server key 60", "waits for Draft"),
+        ("server key key", "prepare codex"),
+        ("server type key key", "waits for Draft"),
+        ("server key esc server-ends 60", ""),
+        ("server key enter server-ends 60", ""),
+        ("server to-opencode to-opencode", "prepare opencode"),
+        ("type to-opencode to-opencode", "waits for Draft"),
+        ("(switch) server limit 1", "prepare codex"),
+        ("rewind key 60", "waits for Draft"),
+        ("rewind key key", "prepare codex"),
+        ("rewind turn 1 key", "prepare codex"),
     ]);
 }
 

@@ -1,0 +1,49 @@
+//! Claude Code's plan mode.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Claude, settings, storage};
+use crate::harness::{Modes, Native, Program, Restriction, options};
+
+pub const OPTION: &str = "--permission-mode";
+pub const BYPASS: &str = "--dangerously-skip-permissions";
+
+pub fn restriction(mode: &str) -> Option<Restriction> {
+    (mode == "plan").then_some(Restriction::Plan)
+}
+
+impl Modes for Claude {
+    fn restrict(&self, program: &mut Program, _own: Option<Restriction>) -> Result<()> {
+        let args = &mut program.args;
+        let bypasses = options::find(args, &[BYPASS]).is_some()
+            || options::values(args, &[OPTION]).iter().any(|mode| mode == "bypassPermissions");
+        options::remove_switches(args, &[BYPASS]);
+        options::substitute(args, &[OPTION], OPTION, "plan");
+        // The user's own mode stays within reach of Shift-Tab.
+        args.splice(..0, bypasses.then(|| "--allow-dangerously-skip-permissions".to_owned()));
+        Ok(())
+    }
+
+    /// A resumed session goes on in plan mode unless another is named.
+    fn lift(&self, program: &mut Program, _native: &Native, _own: Restriction) -> Result<()> {
+        if options::find(&program.args, &[OPTION, BYPASS]).is_none() {
+            let mode = |layer: &Value| layer["permissions"]["defaultMode"].as_str().map(Into::into);
+            let users = settings::read(&storage::home(&program.env).join("settings.json"));
+            let users: Option<String> = users.as_ref().and_then(mode);
+            // Claude does not take the wider modes from a project's file, but would from here.
+            let is_allowed = |mode: &String| {
+                users.as_ref() == Some(mode)
+                    || matches!(&**mode, "acceptEdits" | "plan" | "dontAsk")
+            };
+            let wanted = settings::Layers::of(&program.env, &program.args).iter().find_map(mode);
+            let wanted = wanted.filter(is_allowed);
+            options::add(&mut program.args, OPTION, wanted.as_deref().unwrap_or("default"));
+        }
+        Ok(())
+    }
+
+    fn way_out(&self) -> &'static str {
+        "shift+tab"
+    }
+}

@@ -1,0 +1,50 @@
+//! opencode's plan agent, and a session's title.
+
+use anyhow::Result;
+
+use super::{Opencode, config, database};
+use crate::harness::{Modes, Native, Program, Restriction, Title, Titles, options};
+use crate::platform::environment::Environment;
+
+pub const PLAN: &str = "plan";
+const AGENT: &str = "--agent";
+/// With the time after it, the title that has opencode ask its model for a better one.
+pub const UNTITLED: &str = "New session - ";
+
+impl Modes for Opencode {
+    fn restrict(&self, program: &mut Program, _own: Option<Restriction>) -> Result<()> {
+        program.args.retain(|arg| arg != "--auto");
+        options::substitute(&mut program.args, &[AGENT], AGENT, PLAN);
+        Ok(())
+    }
+
+    fn lift(&self, program: &mut Program, _native: &Native, _own: Restriction) -> Result<()> {
+        if options::find(&program.args, &[AGENT]).is_none() {
+            let config = config::merged(&program.env);
+            options::add(
+                &mut program.args,
+                AGENT,
+                config["default_agent"].as_str().unwrap_or("build"),
+            );
+        }
+        Ok(())
+    }
+
+    fn way_out(&self) -> &'static str {
+        "tab"
+    }
+}
+
+impl Titles for Opencode {
+    fn read(&self, _env: &Environment, native: &Native, before: Option<&str>) -> Option<Title> {
+        let title = database::look_up(&native.path, &native.id)?.title;
+        (!title.starts_with(UNTITLED)).then(|| Title::following(before, title))
+    }
+
+    fn write(&self, _program: &Program, native: &Native, title: &Title) -> Result<()> {
+        database::write(&native.path, |database| {
+            let sql = "UPDATE session SET title = ? WHERE id = ?";
+            Ok(database.execute(sql, [&title.text, &native.id]).map(drop)?)
+        })
+    }
+}

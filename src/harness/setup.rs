@@ -1,0 +1,43 @@
+//! What the user has set up in a harness, and how it takes another's for one launch.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Program, Skill};
+
+pub trait Setup {
+    fn inventory(&self, program: &Program) -> Inventory;
+
+    /// Changes no file of the user's, and warns of what the model will not get.
+    fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>>;
+}
+
+/// What a harness finds by itself, in its home and in the project.
+#[derive(Default)]
+pub struct Inventory {
+    /// Custom commands too. Of two with one name, the first wins.
+    pub skills: Vec<Skill>,
+    /// The file that it reads in every project.
+    pub instructions: Option<PathBuf>,
+    pub hooks: Vec<String>,
+    pub subagents: Vec<String>,
+    pub project_servers: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Loan {
+    pub skills: Vec<Skill>,
+    pub instructions: Option<PathBuf>,
+}
+
+pub(super) fn first_with_text(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let has_text = |bytes: Vec<u8>| {
+        !String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().is_empty()
+    };
+    files.into_iter().find(|path| path.is_file() && std::fs::read(path).is_ok_and(has_text))
+}
+
+pub(super) fn keys(object: &serde_json::Value) -> Vec<String> {
+    object.as_object().into_iter().flat_map(|object| object.keys().cloned()).collect()
+}

@@ -1,0 +1,32 @@
+//! What a switch would leave behind, so that the user has to accept it first.
+
+use std::fmt;
+
+use crate::conversation::headline;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loss {
+    /// One that the harness has not recorded.
+    Rewind,
+    Commands(Vec<String>),
+    Draft,
+}
+
+impl Loss {
+    pub fn is_like(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rewind => out.write_str("a rewind is saved only with your next prompt here"),
+            Self::Commands(commands) => {
+                let quoted = commands.iter().map(|command| format!("`{}`", headline(command, 200)));
+                write!(out, "a switch ends {}", quoted.collect::<Vec<_>>().join(", "))
+            }
+            Self::Draft => out.write_str("unsent draft"),
+        }
+    }
+}

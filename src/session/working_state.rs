@@ -1,0 +1,59 @@
+//! Has a launch go on in the conversation's mode, and says what the user should know of that.
+
+use anyhow::{Context, Result};
+
+use crate::harness::{Program, Restriction};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::store::Session;
+use crate::sync;
+
+pub fn restriction_note(restriction: Restriction) -> String {
+    format!("the conversation is in {restriction} mode")
+}
+
+/// For an interface, once its replica is claimed and its program has the user's arguments.
+pub fn carry_mode(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) -> Result<Option<String>> {
+    let Some(restriction) = session.restriction else {
+        return lift(host, session, participant, program).map(|()| None);
+    };
+    let why = restriction_note(restriction);
+    let modes = participant.spec().modes;
+    let modes = modes.with_context(|| format!("{why}, which {participant} cannot keep to"))?;
+    let own = host.store.replica_in(&session.id, participant)?.and_then(|it| it.read.restriction);
+    modes.restrict(program, own)?;
+    // It may keep that without recording it.
+    sync::update_replica(host, &session.id, participant, |replica| {
+        replica.read.is_restriction_carried |= own.is_none();
+        replica.read.restriction.get_or_insert(Restriction::ReadOnly);
+    })?;
+    Ok(own.is_none().then(|| format!("{why}; {} lifts that", modes.way_out())))
+}
+
+/// Frees the participant of a restriction that was not its own, or that the user has lifted.
+pub fn lift(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) -> Result<()> {
+    let replica = host.store.replica_in(&session.id, participant)?;
+    let replica =
+        replica.filter(|it| session.restriction.is_none() || it.read.is_restriction_carried);
+    match (participant.spec().modes, replica) {
+        (Some(modes), Some(replica)) if let Some(own) = replica.read.restriction => {
+            modes.lift(program, &replica.native, own)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn lost_folder_note(session: &Session) -> Option<String> {
+    let gone = session.moved_to.as_ref().filter(|folder| *folder != session.folder())?;
+    Some(format!("{} is gone; the work goes on in {}", gone.display(), session.cwd.display()))
+}

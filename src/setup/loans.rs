@@ -1,0 +1,108 @@
+//! Lends a harness the skills, commands and user-wide instructions of the others, for one launch.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::instructions::check_text;
+use crate::harness::{Inventory, Loan, Program, Skill};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::user_file;
+
+/// One kind of set-up, in one harness.
+#[derive(Serialize)]
+pub struct Share {
+    pub kind: &'static str,
+    pub harness: Participant,
+    pub own: Vec<String>,
+    pub lent: Vec<String>,
+    /// What another harness has, and this one does not get.
+    pub lacking: Vec<String>,
+}
+
+fn inventories(host: &Host, folder: &Path) -> Vec<(Participant, Inventory)> {
+    let inventory = |participant: Participant| {
+        let settings = host.settings_in(participant, folder);
+        Some((participant, participant.spec().setup?.inventory(&settings)))
+    };
+    host.participants().into_iter().filter_map(inventory).collect()
+}
+
+fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
+    let mut loan = Loan::default();
+    let own = all.iter().find(|(participant, _)| *participant == to);
+    let Some((_, own)) = own.filter(|_| host.config.shares_setup) else { return loan };
+    if own.instructions.is_none() {
+        loan.instructions = all.iter().find_map(|(_, other)| other.instructions.clone());
+    }
+    let skills = || all.iter().flat_map(|(_, other)| &other.skills);
+    for skill in skills() {
+        let is_same_file = |other: &Skill| user_file::is_same(&other.path, &skill.path);
+        let clashes = |other: &Skill| other.name.eq_ignore_ascii_case(&skill.name);
+        // One harness may read the file that is turned off in another.
+        let is_off = skills().any(|other| other.is_off && is_same_file(other));
+        if !is_off && !own.skills.iter().chain(&loan.skills).any(clashes) {
+            loan.skills.push(skill.clone());
+        }
+    }
+    loan
+}
+
+/// Returns warnings.
+pub(super) fn lend(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
+    let Some(setup) = participant.spec().setup.filter(|_| host.config.shares_setup) else {
+        return Vec::new();
+    };
+    let mut loan = loan(host, participant, &inventories(host, &program.env.cwd));
+    let unread = loan.skills.extract_if(.., |skill| skill.fault.is_some());
+    let mut warnings: Vec<_> = unread
+        .filter_map(|it| Some(format!("{participant} starts without {}: {}", it.name, it.fault?)))
+        .collect();
+    if let Some(Err(error)) = loan.instructions.as_deref().map(check_text) {
+        warnings.push(format!("{participant} starts without {error:#}"));
+        loan.instructions = None;
+    }
+    if loan.instructions.is_some() || !loan.skills.is_empty() {
+        warnings.extend(setup.borrow(program, &loan).unwrap_or_else(|error| {
+            vec![format!(
+                "{participant} starts without the others' skills and instructions: {error:#}"
+            )]
+        }));
+    }
+    warnings
+}
+
+/// Every kind that any harness has in this folder, for each harness.
+pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
+    type Names = fn(&Inventory) -> Vec<String>;
+    let kinds: [(&str, Names); 5] = [
+        ("skills, commands", |it| {
+            it.skills.iter().filter(|it| !it.is_off).map(|it| it.name.clone()).collect()
+        }),
+        ("instructions", |it| it.instructions.iter().map(|it| it.display().to_string()).collect()),
+        ("hooks", |it| it.hooks.clone()),
+        ("subagents", |it| it.subagents.clone()),
+        ("project's MCP", |it| it.project_servers.clone()),
+    ];
+    let (all, mut shares) = (inventories(host, folder), Vec::new());
+    for (kind, names) in kinds {
+        let names = |inventory: &Inventory| BTreeSet::from_iter(names(inventory));
+        let every: BTreeSet<_> = all.iter().flat_map(|(_, inventory)| names(inventory)).collect();
+        for (participant, inventory) in all.iter().filter(|_| !every.is_empty()) {
+            let Loan { mut skills, instructions } = loan(host, *participant, &all);
+            skills.retain(|skill| skill.fault.is_none());
+            let lent = names(&Inventory { skills, instructions, ..Inventory::default() });
+            let own = names(inventory);
+            // Any one file of instructions is enough.
+            let is_served = kind == "instructions" && own.len() + lent.len() > 0;
+            let lacking =
+                every.iter().filter(|it| !(is_served || own.contains(*it) || lent.contains(*it)));
+            let lacking = lacking.cloned().collect();
+            let (own, lent) = (Vec::from_iter(own), Vec::from_iter(lent));
+            shares.push(Share { kind, harness: *participant, own, lent, lacking });
+        }
+    }
+    shares
+}

@@ -1,0 +1,94 @@
+//! Keeps one title in every harness's picker. Nothing that fails here holds up a turn.
+
+use anyhow::Result;
+
+use super::{Open, Run, holder};
+use crate::conversation::headline;
+use crate::harness::{Lock, Title, TitleSource};
+use crate::store::{Replica, Session, SessionKind, Store};
+
+/// The name of a native session that is no conversation of the user's. The first release gave it
+/// to all.
+pub fn placeholder(session: &Session) -> String {
+    format!("tandem {}", session.name.as_ref().unwrap_or(&session.id))
+}
+
+/// A session's name gives way only to the user's own `/rename`.
+pub fn wanted(store: &Store, session: &Session) -> Option<Title> {
+    let source = TitleSource::User;
+    if session.kind == SessionKind::Colleague {
+        return Some(Title { text: placeholder(session), source });
+    }
+    let title = store.title(session.conversation).ok().flatten();
+    let name = session.name.clone().map(|text| Title { text, source });
+    [name, title].into_iter().flatten().filter(|it| !it.text.is_empty()).max_by_key(|it| it.source)
+}
+
+impl Run<'_> {
+    /// Says whether it wrote one.
+    pub(super) fn share_title(&self, session: &Session, open: &[Open]) -> Result<bool> {
+        let store = &self.host.store;
+        let mut behind = Vec::new();
+        for Open { replica, .. } in open.iter().filter(|open| open.replica.state.is_current()) {
+            let mut replica = store.replica(replica.id)?;
+            let shown = self.read_title(session, &mut replica)?;
+            behind.push((replica, shown));
+        }
+        let Some(title) = wanted(store, session) else { return Ok(false) };
+        behind.retain(|(replica, shown)| {
+            let is_it = |text: &Option<String>| text.as_ref() == Some(&title.text);
+            self.is_target(replica.participant)
+                && !(is_it(shown) || is_it(&replica.read.refused_title))
+                && !replica.read.is_foreign
+                && replica.state.fault().is_none()
+        });
+        for (mut replica, _) in behind {
+            let (participant, native) = (replica.participant, replica.native.clone());
+            let Some(titles) = participant.spec().titles else { continue };
+            if self.report.has_failed(participant)
+                || !titles.wants(&native, &title)
+                || holder(self.host, &replica).is_some()
+                || !matches!(participant.lock(&native), Ok(Lock::Taken(_)))
+            {
+                continue;
+            }
+            let program = self.host.program_in(participant, session);
+            // Whether it has worked shows in what is read back.
+            let _ = program.and_then(|program| titles.write(&program, &native, &title));
+            let shown = titles.read(&participant.env, &native, None).map(|shown| tidy(&shown.text));
+            replica.read.refused_title =
+                Some(title.text.clone()).filter(|it| shown.as_ref() != Some(it));
+            replica.read.title = shown;
+            return store.save_replica(&replica).map(|()| true);
+        }
+        Ok(false)
+    }
+
+    /// Returns the replica's title, which is the conversation's if it is new.
+    fn read_title(&self, session: &Session, replica: &mut Replica) -> Result<Option<String>> {
+        let (store, participant) = (&self.host.store, replica.participant);
+        let before = replica.read.title.as_deref();
+        let found = participant
+            .spec()
+            .titles
+            .and_then(|titles| titles.read(&participant.env, &replica.native, before));
+        let Some(Title { text, source }) = found else { return Ok(None) };
+        let title = Title { text: tidy(&text), source };
+        if before != Some(&title.text) {
+            let is_better = |known: Title| known.text != title.text && known.source <= source;
+            let is_real = !title.text.is_empty() && title.text != placeholder(session);
+            replica.read.title = Some(title.text.clone());
+            store.write_lazily(|| {
+                if is_real && wanted(store, session).is_none_or(is_better) {
+                    store.set_title(session.conversation, &title)?;
+                }
+                store.save_replica(replica)
+            })?;
+        }
+        Ok(Some(title.text))
+    }
+}
+
+fn tidy(title: &str) -> String {
+    headline(title, 200)
+}
