@@ -15,6 +15,7 @@ mod cli;
 mod config;
 mod conversation;
 mod convert;
+mod diagnostics;
 mod doctor;
 mod harness;
 mod host;

@@ -35,7 +35,9 @@ Examples:
   tandem import                 Pair the session that has just hit its limit
   tandem run --on codex why?    Ask Codex once, with the whole conversation
   tandem spawn write the tests  Start a worker in another tmux window
-  tandem demo                   Try it on a scripted model, with no account";
+  tandem demo                   Try it on a scripted model, with no account
+
+If your keyboard has no Ctrl-], put flip_key = \"f9\" under [frame] in ~/.tandem/config.toml.";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -238,6 +240,9 @@ pub struct DoctorArgs {
     /// Rebuild what is damaged; damaged files are kept
     #[arg(long)]
     pub repair: bool,
+    /// Print what a bug report needs, with no conversation, secret or user name in it
+    #[arg(long, conflicts_with_all = ["live", "repair"])]
+    pub report: bool,
     #[command(flatten)]
     pub format: Format,
 }

@@ -9,6 +9,7 @@ use crate::session::{BarState, Loss, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // On a narrow terminal, the lowest gives way first.
+const OTHER_KEY: u8 = 0;
 const WINDOWS: u8 = 1;
 const CONTEXT: u8 = 2;
 const HINT: u8 = 3;
@@ -58,6 +59,10 @@ pub fn draw(bar_state: &BarState) -> Bar {
     let remark = bar_state.remark.as_ref().filter(|_| bar_state.notice.is_none());
     items.extend(remark.map(|text| sentence(BACKLOG, Tone::Notice, text)));
     items.push(notice(bar_state));
+    if bar_state.is_key_untried {
+        let forms = ["no such key? set flip_key; see tandem --help", "no such key? --help", ""];
+        items.push(item(OTHER_KEY, Tone::Dim, forms));
+    }
     Bar { items }
 }
 
@@ -158,6 +163,11 @@ fn notice(bar_state: &BarState) -> Item {
             forms.extend((2..=16).rev().map(cut));
             forms
         }
+        Some(Notice::Warning { to, loss: loss @ Loss::Mode }) => vec![
+            format!("{loss}; {key} goes to {to} without it"),
+            format!("mode not saved: {key} goes on without it"),
+            "mode?".to_owned(),
+        ],
         Some(Notice::Warning { to, loss: Loss::Draft }) => vec![
             format!("unsent draft: send or clear it, or {key} drops it and goes to {to}"),
             format!("unsent draft: {key} drops it"),

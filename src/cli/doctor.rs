@@ -7,7 +7,7 @@ use serde_json::json;
 use super::args::{DoctorArgs, QuarantineAction};
 use super::context::Commands;
 use super::output::{self, counted, local_time};
-use crate::doctor::{self, Check, Verdict};
+use crate::doctor::{self, Check, Section, Verdict};
 use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::setup::{self, Share};
@@ -23,9 +23,15 @@ pub fn run_unopened(
     args: &DoctorArgs,
 ) -> Result<u8> {
     let set_aside = if args.repair { doctor::set_aside_if_corrupt(&env) } else { Ok(None) };
-    match set_aside.and_then(|check| run(&open(env)?, named, args, check.into_iter().collect())) {
+    match set_aside
+        .and_then(|check| run(&open(env.clone())?, named, args, check.into_iter().collect()))
+    {
         Err(error) if !output::is_closed_pipe(&error) => {
-            print(&[Check::of("tandem", Err(error))], &[], None, args.format.json)
+            let checks = [Check::of("tandem", Err(error))];
+            if args.report {
+                return print_report(&doctor::report(&env, None, None, &checks), args.format.json);
+            }
+            print(&checks, &[], None, args.format.json)
         }
         finished => finished,
     }
@@ -58,8 +64,26 @@ pub fn run(
     }
     let mut all = doctor::examine(host, session)?;
     all.extend(checks);
+    if args.report {
+        return print_report(
+            &doctor::report(&host.env, Some(host), session, &all),
+            args.format.json,
+        );
+    }
     let setup = setup::compare(host, session.map_or(&host.env.cwd, Session::folder));
     print(&all, &setup, session, args.format.json)
+}
+
+/// A report has done its work whatever it tells of.
+fn print_report(sections: &[Section], json: bool) -> Result<u8> {
+    if json {
+        return output::json(&json!({ "sections": sections })).map(|()| 0);
+    }
+    for Section { name, lines } in sections.iter().filter(|section| !section.lines.is_empty()) {
+        output::labelled(name, Style::new().bold(), "")?;
+        lines.iter().try_for_each(|line| output::line(format!("  {line}")))?;
+    }
+    Ok(0)
 }
 
 fn print(checks: &[Check], setup: &[Share], session: Option<&Session>, json: bool) -> Result<u8> {

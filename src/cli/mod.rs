@@ -26,6 +26,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use tracing_subscriber::prelude::*;
 
 use crate::convert::Converter;
 use crate::harness::HarnessRef;
@@ -33,7 +34,8 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;
-use crate::{panes, session, terminal};
+use crate::sync::event_log;
+use crate::{diagnostics, panes, session, terminal};
 use args::{Cli, Command};
 use commands::Next;
 use context::Commands;
@@ -59,6 +61,7 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         Ok(code) => ExitCode::from(code),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
+            tracing::warn!("a command failed: {}", diagnostics::cause(&error));
             output::error(&error);
             ExitCode::FAILURE
         }
@@ -73,7 +76,13 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
         _ => {}
     }
     let env = Environment::of_process()?;
-    crate::sync::event_log::start(&env);
+    if !matches!(cli.command, Some(Command::Demo { .. } | Command::Sandbox { .. })) {
+        let logs = tracing_subscriber::registry()
+            .with(diagnostics::layer(&env))
+            .with(event_log::layer(&env));
+        // A program with its own converter may have a subscriber already, which then gets them.
+        let _ = logs.try_init();
+    }
     let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
     let open =
         |env, converter| Host::open(env, converter).map(|host| Commands::new(host, inherited));

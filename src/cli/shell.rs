@@ -9,7 +9,8 @@ use super::context::Commands;
 use super::demo::Demo;
 use super::editor::Editor;
 use super::{bar, output, prompt_words, views};
-use crate::session::{self, FrontEnd};
+use crate::diagnostics;
+use crate::session::{self, FrontEnd, traces};
 use crate::store::Session;
 use crate::sync::Report;
 
@@ -87,11 +88,16 @@ impl Shell<'_> {
         output::progress(
             "Enter goes back in, `switch` changes sides, `help` lists the rest, `exit` leaves",
         );
-        let mut editor = Editor::new(&self.commands.host.env.tandem_home().join("history"));
+        let mut editor = Editor::new(&traces::history_file(&self.commands.host));
         while !self.is_over {
             let active = self.commands.session(None).map_or("?", |session| session.active.name());
             let Some(line) = editor.read_line(&format!("tandem ({active})> "))? else { break };
+            if let Some(id) = self.commands.chosen.as_ref().filter(|_| !line.trim().is_empty()) {
+                // The history may not have it either, as on a full disk.
+                let _ = traces::note_typed(&self.commands.host, id, &line);
+            }
             if let Err(error) = self.obey(line.trim()) {
+                tracing::warn!("a command failed: {}", diagnostics::cause(&error));
                 output::error(&error);
                 self.say_how_to_continue();
             }

@@ -30,7 +30,7 @@ pub struct Config {
     pub sections: Vec<(String, HarnessConfig)>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct McpSettings {
     /// The harnesses that tandem launches get its server.
     pub is_registered: bool,
@@ -43,7 +43,7 @@ pub struct McpSettings {
 }
 
 /// What happens when a usage limit or an outage ends a turn.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnLimit {
     #[default]

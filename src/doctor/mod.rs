@@ -3,6 +3,8 @@
 mod probe;
 mod recovery;
 mod replica;
+mod report;
+mod shape;
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -19,6 +21,7 @@ use crate::store::Session;
 pub use probe::probe;
 pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
 pub use replica::{examine as examine_replica, repair};
+pub use report::{Section, report};
 
 /// The bytes that one batch of a sync can add to the database, its log and a native session.
 const ROOM: u64 = 16 << 20;
@@ -30,7 +33,7 @@ pub struct Check {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Ok,

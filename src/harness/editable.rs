@@ -1,10 +1,11 @@
 //! The files that a colleague may edit, whichever harness it is.
 
-use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::platform::folded;
 
 pub const IS_CONFIGURATION: &str =
     "a colleague may not edit git's own files or a harness's configuration";
@@ -24,10 +25,13 @@ pub fn check(folder: &Path, named: &Path) -> Result<PathBuf> {
         let of_harnesses = super::consulting::all().flat_map(|it| it.project_settings());
         of_harnesses.chain(&[".git"])
     };
-    let relative = [named.strip_prefix(folder), real.strip_prefix(&real_folder)];
-    let is_reserved = |name: &OsStr| reserved().any(|it| name.eq_ignore_ascii_case(it));
+    let is_reserved = |(path, root): (&Path, &Path)| {
+        let path = folded(path);
+        let mut names = path.strip_prefix(folded(root)).into_iter().flat_map(Path::iter);
+        names.any(|name| reserved().any(|it| name == *it))
+    };
     ensure!(
-        !relative.into_iter().flatten().flat_map(Path::iter).any(is_reserved),
+        ![(named, folder), (&*real, &*real_folder)].into_iter().any(is_reserved),
         IS_CONFIGURATION
     );
     Ok(real)
@@ -71,5 +75,15 @@ mod tests {
             let said = check(folder, &folder.join(file)).unwrap_err().to_string();
             assert!(said.contains(cause), "{file}: {said}");
         }
+    }
+
+    #[test]
+    fn configuration_is_known_under_every_name_that_apfs_takes_for_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let check = |name| check(folder.path(), &folder.path().join(name));
+        for name in [".GIT/config", ".mcp.j\u{17f}on", "a/.Claude/settings.json"] {
+            assert_eq!(check(name).unwrap_err().to_string(), IS_CONFIGURATION);
+        }
+        assert!(check("src/Claude.rs").is_ok());
     }
 }

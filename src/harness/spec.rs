@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Consulting, Failure, Flags, Instructions, McpConfig, StatusReport};
 use super::{Identity, Lock, Modes, Native, Program, Setup, Titles};
 use crate::platform::environment::Environment;
-use crate::terminal::{Noise, Quit};
+use crate::terminal::{Input, Noise, Quit};
 
 pub struct Spec {
     /// Its name on the command line and in `config.toml`, and that of its program.
@@ -88,8 +88,10 @@ pub struct Interface {
     pub keys_after_withdrawal: Option<&'static str>,
     /// It moves a long MCP call to the background, and goes on when that has its result.
     pub awaits_calls_when_idle: bool,
-    /// It records a change of mode only with the next prompt, or as it quits.
-    pub saves_mode_late: bool,
+    /// The keys that change its mode, if it records that only with the next prompt.
+    pub unrecorded_mode_keys: &'static [Input],
+    /// It also records that as it quits, once it has had a prompt.
+    pub saves_mode_on_exit: bool,
     /// What it prints only because of the arguments that tandem adds.
     pub noise: Option<Noise>,
 }
@@ -122,7 +124,8 @@ impl Interface {
         has_palette: false,
         keys_after_withdrawal: None,
         awaits_calls_when_idle: false,
-        saves_mode_late: false,
+        unrecorded_mode_keys: &[],
+        saves_mode_on_exit: false,
         noise: None,
     };
 }

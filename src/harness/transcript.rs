@@ -153,8 +153,14 @@ pub enum Decoded {
     /// The text of tandem's opening note.
     OpeningNote(String),
     Unreadable(Unreadable),
-    /// Bookkeeping of an unknown kind.
-    Skipped,
+    /// Bookkeeping of an unknown kind, as JSON if it is small.
+    Skipped(Option<String>),
+}
+
+impl Decoded {
+    pub(super) fn skipped(json: &str) -> Self {
+        Self::Skipped((json.len() <= 16 << 10).then(|| json.to_owned()))
+    }
 }
 
 /// The user goes on from a marked point, or from the start.

@@ -26,8 +26,11 @@ pub enum WorkingState {
     Folder(PathBuf),
 }
 
-/// In both methods, `own` is the mode that the native session was left in.
+/// `own` is the mode that the native session was left in.
 pub trait Modes {
+    /// By the user's arguments. A transcript may say so only with the first prompt.
+    fn asked_for(&self, args: &[String]) -> Option<Restriction>;
+
     /// Has the launch open in a mode that changes no files.
     fn restrict(&self, program: &mut Program, own: Option<Restriction>) -> Result<()>;
 

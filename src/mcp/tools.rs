@@ -34,7 +34,9 @@ impl Call<'_> {
         let says_so = |it: &Participant| {
             it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
-        self.is_read_only || self.host.store.participants.iter().any(says_so)
+        self.is_read_only
+            || consult::is_caller_restricted(self.host)
+            || self.host.store.participants.iter().any(says_so)
     }
 
     fn ensure_may_direct(&self) -> Result<()> {

@@ -6,12 +6,27 @@ pub mod environment;
 pub mod git;
 pub mod private;
 pub mod processes;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
 pub mod user_file;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
+
+pub use system::is_from_terminal;
+
+pub const IS_MACOS: bool = cfg!(target_os = "macos");
+
+/// One form for all the paths that APFS, as Macs have it, takes for the same.
+pub fn folded(path: &Path) -> PathBuf {
+    path.to_string_lossy().nfd().default_case_fold().nfd().collect::<String>().into()
+}
 
 /// What is in a folder; nothing if it cannot be read.
 pub fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use<P> {
@@ -22,7 +37,7 @@ pub fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use
 pub fn by_short_path<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
     match (open(path), path.parent(), path.file_name()) {
         (Err(error), Some(folder), Some(name))
-            if error.kind() == ErrorKind::InvalidInput && cfg!(target_os = "linux") =>
+            if error.kind() == ErrorKind::InvalidInput && !IS_MACOS =>
         {
             let folder = File::open(folder)?;
             open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))

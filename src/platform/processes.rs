@@ -1,13 +1,15 @@
 //! What the operating system says about running harnesses.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use sysinfo::{ProcessRefreshKind as Fields, ProcessesToUpdate, System, UpdateKind};
 
-pub use open_files::{writers_of, written_files};
+use super::system::children;
+pub use super::system::{lower_thread_priority, start_ticks, writers_of, written_files};
 
 pub struct Process {
     pub args: Vec<String>,
@@ -26,7 +28,7 @@ fn table(which: ProcessesToUpdate, fields: Fields) -> Option<System> {
     Some(system)
 }
 
-fn all_where(fields: Fields, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Vec<u32> {
+pub(super) fn all_where(fields: Fields, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Vec<u32> {
     let table = table(ProcessesToUpdate::All, fields);
     let all = table.iter().flat_map(|table| table.processes().values());
     all.filter(|&it| is_wanted(it)).map(|it| it.pid().as_u32()).collect()
@@ -49,107 +51,22 @@ pub fn with_variable(setting: &str) -> Vec<u32> {
     all_where(fields, |process| process.environ().iter().any(|one| one == setting))
 }
 
+/// The processes whose arguments end in these.
+pub fn with_last_args(last: &[OsString]) -> Vec<u32> {
+    all_where(Fields::nothing().with_cmd(UpdateKind::Always), |process| {
+        process.cmd().ends_with(last)
+    })
+}
+
+/// As the closing of its terminal would.
+pub fn hang_up(pid: u32) {
+    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    // It may have ended meanwhile.
+    let _ = pid.map(|pid| kill_process(pid, Signal::HUP));
+}
+
 /// `pid` and its descendants down to `depth` generations, oldest generation first.
 pub fn family(pid: u32, depth: usize) -> Vec<u32> {
     let next = |parents: &Vec<u32>| Some(parents.iter().copied().flat_map(children).collect());
     std::iter::successors(Some(vec![pid]), next).take(depth + 1).flatten().collect()
-}
-
-/// Most Linux kernels list them, which spares reading the whole table several times a second.
-fn children(pid: u32) -> Vec<u32> {
-    if !Path::new("/proc/thread-self/children").exists() {
-        return all_where(Fields::nothing(), |it| it.parent().is_some_and(|it| it.as_u32() == pid));
-    }
-    let lists = super::entries(format!("/proc/{pid}/task"))
-        .filter_map(|task| std::fs::read_to_string(task.join("children")).ok());
-    lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
-}
-
-/// Tells a process from a later one with the same id: in Linux's clock ticks, as harnesses note it.
-pub fn start_time(pid: u32) -> Option<String> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(") ")?.1.split(' ').nth(19).map(str::to_owned)
-}
-
-/// Lets keystrokes and the harness go first, and leaves them a core: a thread with a low priority
-/// still finishes its time slice. Only Linux has these settings for each thread.
-pub fn lower_thread_priority() {
-    #[cfg(target_os = "linux")]
-    if let (Ok(_), Ok(mut cores)) =
-        (rustix::process::nice(10), rustix::thread::sched_getaffinity(None))
-        && cores.count() > 1
-    {
-        let last = (0..rustix::thread::CpuSet::MAX_CPU).rfind(|&core| cores.is_set(core));
-        cores.unset(last.unwrap_or_default());
-        let _ = rustix::thread::sched_setaffinity(None, &cores);
-    }
-}
-
-#[cfg(target_os = "linux")]
-mod open_files {
-    use std::fs;
-    use std::os::unix::fs::PermissionsExt;
-
-    use super::{Path, PathBuf};
-    use crate::platform::entries;
-
-    fn is_for_writing(descriptor: &Path) -> bool {
-        descriptor.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
-    }
-
-    /// The files that it has open for writing.
-    pub fn written_files(pid: u32) -> Vec<PathBuf> {
-        let target = |link: PathBuf| {
-            // A number can be closed and given to another file between two looks.
-            let file = fs::read_link(&link).ok()?;
-            (is_for_writing(&link) && fs::read_link(&link).ok()? == file).then_some(file)
-        };
-        entries(format!("/proc/{pid}/fd")).filter_map(target).collect()
-    }
-
-    /// The other processes that have `file` open for writing.
-    pub fn writers_of(file: &Path) -> Vec<u32> {
-        let Ok(file) = file.canonicalize() else { return Vec::new() };
-        let writes = |link: PathBuf| {
-            fs::read_link(&link).is_ok_and(|target| target == file) && is_for_writing(&link)
-        };
-        entries("/proc")
-            .filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok())
-            .filter(|&pid| pid != std::process::id())
-            .filter(|pid| entries(format!("/proc/{pid}/fd")).any(writes))
-            .collect()
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod open_files {
-    use std::process::{Command, Stdio};
-
-    use super::{Path, PathBuf};
-
-    fn output_of(command: &mut Command) -> String {
-        let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
-        String::from_utf8_lossy(&output.unwrap_or_default()).into_owned()
-    }
-
-    /// The files that it has open for writing.
-    pub fn written_files(pid: u32) -> Vec<PathBuf> {
-        let listed = output_of(Command::new("lsof").args(["-nP", "-Fan", "-p", &pid.to_string()]));
-        let pairs = listed.lines().zip(listed.lines().skip(1));
-        let written = pairs.filter(|(access, _)| matches!(*access, "aw" | "au"));
-        written.filter_map(|(_, name)| name.strip_prefix('n')).map(PathBuf::from).collect()
-    }
-
-    /// The other processes that have `file` open for writing.
-    pub fn writers_of(file: &Path) -> Vec<u32> {
-        let listed = output_of(Command::new("lsof").args(["-nP", "-Fpa", "--"]).arg(file));
-        let mut process = None;
-        let writers = listed.lines().filter_map(|line| {
-            if let Some(pid) = line.strip_prefix('p') {
-                process = pid.parse().ok().filter(|&pid| pid != std::process::id());
-            }
-            process.filter(|_| matches!(line, "aw" | "au"))
-        });
-        writers.collect()
-    }
 }

@@ -213,12 +213,13 @@ fn serve(stream: &UnixStream, forward: &impl Fn(Request, Asker) -> bool) -> Resu
 }
 
 fn send(mut stream: &UnixStream, message: &impl Serialize) -> Result<()> {
-    stream.set_write_timeout(Some(TIMEOUT))?;
+    // macOS refuses this, and the same for reading, once the peer has gone. Nothing can block then.
+    let _ = stream.set_write_timeout(Some(TIMEOUT));
     Ok(stream.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes())?)
 }
 
 fn receive<T: DeserializeOwned>(stream: &UnixStream, timeout: Duration) -> Result<T> {
-    stream.set_read_timeout(Some(timeout))?;
+    let _ = stream.set_read_timeout(Some(timeout));
     let mut line = String::new();
     BufReader::new(stream.take(LONGEST_LINE)).read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
@@ -290,7 +291,7 @@ mod tests {
     #[test]
     fn only_its_user_can_reach_the_socket_however_deep_it_lies() {
         let scratch = tempfile::TempDir::new().unwrap();
-        let depth = if cfg!(target_os = "linux") { 150 } else { 1 };
+        let depth = if crate::platform::IS_MACOS { 1 } else { 150 };
         let mut env = Environment::cleared(&scratch.path().join("x".repeat(depth)), scratch.path());
         let refuse = |request, asker: Asker| {
             asker.answer(request, |_| Err("refused".to_owned()));

@@ -15,6 +15,7 @@ mod review;
 mod roster;
 mod status;
 mod tool_news;
+pub mod traces;
 mod turn;
 mod working_state;
 
@@ -222,6 +223,7 @@ pub fn forget(host: &Host, session: &Session) -> Result<()> {
             replica.participant
         );
     }
+    traces::erase(host, session)?;
     erase(host, &session.id)
 }
 

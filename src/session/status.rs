@@ -151,7 +151,8 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
         return Ok(side);
     };
     let transcript = replica.open()?;
-    let holder = sync::holder(host, &replica);
+    // The harness itself says more than a lease.
+    let holder = participant.holder(&replica.native).or_else(|| sync::holder(host, &replica));
     let activity = |holder: &Holder| Activity::of(holder.said, transcript.turn());
     side.state = holder.as_ref().map_or(Activity::Stopped, activity);
     side.held_by = holder.map(|holder| holder.who);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::harness::{Program, Restriction};
+use crate::harness::{Program, Restriction, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::Session;
@@ -20,7 +20,12 @@ pub fn carry_mode(
     program: &mut Program,
 ) -> Result<Option<String>> {
     let Some(restriction) = session.restriction else {
-        return lift(host, session, participant, program).map(|()| None);
+        let asked = participant.spec().modes.and_then(|modes| modes.asked_for(&program.args));
+        match asked {
+            Some(_) => host.store.set_working_state(&session.id, &WorkingState::Mode(asked))?,
+            None => lift(host, session, participant, program)?,
+        }
+        return Ok(None);
     };
     let why = restriction_note(restriction);
     let modes = participant.spec().modes;

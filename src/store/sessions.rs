@@ -160,7 +160,9 @@ impl Store {
         let (sql, value) = match state {
             WorkingState::Folder(folder) => (
                 "UPDATE sessions SET folder = ?2 WHERE id = ?1 AND coalesce(folder, cwd) != ?2",
-                Some(folder.to_string_lossy().into_owned()),
+                Some(
+                    folder.canonicalize().as_ref().unwrap_or(folder).to_string_lossy().into_owned(),
+                ),
             ),
             // A plan stays one in a harness that is read-only for its sake.
             WorkingState::Mode(restriction) => (

@@ -91,6 +91,7 @@ impl Run<'_> {
         let total =
             report.events + host.store.head(replica.conversation)?.distance_to(replica.cursor);
         outbox::send(host, session, replica, transcript.as_mut(), &intents, |sent| {
+            tracing::debug!("{} {what}: {} events", session.id, sent.events);
             report.events += sent.events;
             report.turns += sent.turns;
             report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
@@ -100,6 +101,11 @@ impl Run<'_> {
     }
 
     fn wait_for(&mut self, replica: &Replica, who: String) -> Result<bool> {
+        tracing::debug!(
+            "{} {} is open in {who}, so a delivery waits",
+            replica.session,
+            replica.participant
+        );
         let report = self.report.of(replica.participant);
         (report.waits_for, report.pending_events) =
             (Some(who), self.host.store.pending_count(replica)?);

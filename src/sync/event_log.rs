@@ -1,33 +1,41 @@
 //! `TANDEM_LOG_EVENTS=1`: a line for everything that a decoder finds.
 
+use std::path::PathBuf;
+
+use tracing::Subscriber;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, registry::LookupSpan};
 
 use crate::conversation::{Event, headline};
+use crate::diagnostics::EVENTS;
 use crate::harness::Decoded;
 use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::store::{Kind, Replica};
 use crate::terminal::printable;
 
-/// Writes to `events.log` from now on, and to stderr unless a harness has the screen.
-pub fn start(env: &Environment) {
-    let is_wanted = env.get("TANDEM_LOG_EVENTS").is_some_and(|value| value != "0");
-    let open = || private::open_to_append(&env.tandem_home().join("events.log")).ok();
-    let Some(file) = is_wanted.then(open).flatten() else { return };
+pub fn file(env: &Environment) -> PathBuf {
+    env.tandem_home().join("events.log")
+}
+
+/// Writes to `events.log`, and to stderr unless a harness has the screen.
+pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
+    env: &Environment,
+) -> Option<impl Layer<S> + use<S>> {
+    env.get("TANDEM_LOG_EVENTS").filter(|value| *value != "0")?;
+    let file = private::open_to_append(&file(env)).ok()?;
     let has_screen =
         |_: &tracing::Metadata| std::thread::current().name() != Some(super::watch::THREAD_NAME);
     let lines = tracing_subscriber::fmt::layer().with_level(false).with_target(false);
     let lines = lines.with_writer(file.and(std::io::stderr.with_filter(has_screen)));
-    let own = Targets::new().with_target(module_path!(), tracing::Level::DEBUG);
-    // A program with its own converter may have a subscriber already, which then gets them.
-    let _ = tracing_subscriber::registry().with(lines).with(own).try_init();
+    Some(lines.with_filter(Targets::new().with_target(EVENTS, tracing::Level::DEBUG)))
 }
 
 pub fn record(Replica { session, participant, .. }: &Replica, decoded: &[Decoded]) {
-    if tracing::enabled!(tracing::Level::DEBUG) {
+    if tracing::enabled!(target: EVENTS, tracing::Level::DEBUG) {
         for what in decoded.iter().filter_map(describe) {
-            tracing::debug!("{session} {participant} {}", printable(&what));
+            tracing::debug!(target: EVENTS, "{session} {participant} {}", printable(&what).replace('\n', " "));
         }
     }
 }
@@ -53,7 +61,10 @@ fn describe(decoded: &Decoded) -> Option<String> {
         Decoded::Windows(windows, _) => format!("limits: {windows:?}"),
         Decoded::Failed(failure) => format!("failure: {}", headline(&failure.message, 200)),
         Decoded::OpeningNote(_) => "opening note".to_owned(),
-        Decoded::Mark { .. } | Decoded::Branch(_) | Decoded::Detour { .. } | Decoded::Skipped => {
+        Decoded::Mark { .. }
+        | Decoded::Branch(_)
+        | Decoded::Detour { .. }
+        | Decoded::Skipped(_) => {
             return None;
         }
     })

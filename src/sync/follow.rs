@@ -37,6 +37,7 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
                 store.add_replica(conversation, participant, native, State::Current)?.conversation
             }
         };
+        tracing::info!("{session} {participant} has moved to its session {}", native.id);
         store.set_conversation(session, conversation)?;
         store.note_use(session, participant)
     })

@@ -133,7 +133,7 @@ struct Ingest<'a> {
 
 impl Ingest<'_> {
     fn take(&mut self, decoded: Decoded) -> Result<()> {
-        let Replica { read, context, session, .. } = &mut *self.replica;
+        let Replica { read, context, session, participant, .. } = &mut *self.replica;
         match decoded {
             Decoded::Event(found) => return self.event(found, None),
             Decoded::StandIn(found) => return self.event(found, Some(Kind::StandIn)),
@@ -156,16 +156,23 @@ impl Ingest<'_> {
             Decoded::Windows(windows, at) => {
                 return self.note(|limits| limits.note_windows(&windows, at));
             }
-            Decoded::Failed(failure) if failure.is_lasting() => {
-                self.note_answer()?;
-                return self.note_failure(failure);
+            Decoded::Failed(failure) => {
+                let Failure { cause, resets_at, model, .. } = &failure;
+                tracing::info!(
+                    ?resets_at,
+                    ?model,
+                    "{session} {participant} failed a turn, classed as {cause:?}"
+                );
+                if failure.is_lasting() {
+                    self.note_answer()?;
+                    return self.note_failure(failure);
+                }
             }
-            Decoded::Failed(_) => {}
             Decoded::OpeningNote(text) => {
                 read.has_opening_note |=
                     Marker::in_note(&text).is_some_and(|marker| marker.session == *session)
             }
-            Decoded::Skipped => read.skipped_records += 1,
+            Decoded::Skipped(_) => read.skipped_records += 1,
         }
         Ok(())
     }
@@ -334,6 +341,14 @@ impl Ingest<'_> {
             raw: record.raw.as_deref(),
         };
         let is_new = self.store.quarantine(self.replica, &new)?;
+        if is_new {
+            let Replica { session, participant, .. } = &*self.replica;
+            tracing::warn!(
+                record.offset,
+                record.is_corrupt,
+                "{session} {participant} has a record in quarantine"
+            );
+        }
         if is_new && record.is_corrupt && self.replica.read.is_rescanning {
             self.replica.state.mark_faulty("a line in it is corrupt");
         }

@@ -110,12 +110,12 @@ pub fn remove_locks(host: &Host, name: &str) {
     }
 }
 
-/// Who is running the replica's harness on it, under tandem or not.
+/// Who is running the replica's harness on it, under tandem or not. The lease is asked first,
+/// since looking for a process may mean looking at all.
 pub fn holder(host: &Host, replica: &Replica) -> Option<Holder> {
     let is_leased =
         replica.state.is_current() && Lease::is_taken(host, &replica.session, replica.participant);
-    replica.participant.holder(&replica.native).or_else(|| {
-        is_leased
-            .then(|| Holder { who: format!("{} under tandem", replica.participant), said: None })
-    })
+    let who = || format!("{} under tandem", replica.participant);
+    let leased = is_leased.then(|| Holder { who: who(), said: None });
+    leased.or_else(|| replica.participant.holder(&replica.native))
 }

@@ -34,6 +34,7 @@ use std::cell::Cell;
 use anyhow::Result;
 
 use crate::conversation::{Event, Key, Message};
+use crate::diagnostics;
 use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -313,7 +314,10 @@ impl Run<'_> {
         if self.report.has_failed(participant) {
             return None;
         }
-        work(self).map_err(|error| self.report.failures.push((participant, error))).ok()
+        let outcome = work(self).inspect_err(|error| {
+            tracing::warn!("{participant} is not in sync: {}", diagnostics::cause(error))
+        });
+        outcome.map_err(|error| self.report.failures.push((participant, error))).ok()
     }
 
     fn join(&self, session: &Session, participant: Participant) -> Result<()> {

@@ -64,6 +64,7 @@ impl Run<'_> {
         }
         let program = self.host.program_in(replica.participant, session)?;
         add_current(self.host, session, replica.participant, &program)?;
+        tracing::info!("{} {} was rebuilt, because {reason}", session.id, replica.participant);
         report.rebuilt_because = Some(reason);
         Ok(true)
     }

@@ -75,7 +75,9 @@ impl Run<'_> {
         let Some(Title { text, source }) = found else { return Ok(None) };
         let title = Title { text: tidy(&text), source };
         if before != Some(&title.text) {
-            let is_better = |known: Title| known.text != title.text && known.source <= source;
+            let is_better = |known: Title| {
+                known.text != title.text && (known.source < source || source == TitleSource::User)
+            };
             let is_real = !title.text.is_empty() && title.text != placeholder(session);
             replica.read.title = Some(title.text.clone());
             store.write_lazily(|| {

@@ -14,6 +14,7 @@ use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Key, Marker, Pane};
 use crate::participant::Participant;
+use crate::platform::processes;
 use crate::session::CallContext;
 use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
@@ -126,11 +127,17 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         force || (unsent.is_empty() && !is_busy),
         "{id} is busy; `tandem wait {id}` first, or close it with --force"
     );
+    let deadline = Instant::now() + TIME_TO_QUIT;
     if let Some((backend, pane)) = &found {
+        // iTerm2 would ask its user before it closed a pane with a program in it.
+        let workers = || processes::with_last_args(&spawn::worker_args(host, id));
+        workers().into_iter().for_each(processes::hang_up);
+        while !workers().is_empty() && Instant::now() < deadline {
+            context.pause()?;
+        }
         backend.close(pane)?;
     }
     let is_running = || Lease::is_any_taken(host, id);
-    let deadline = Instant::now() + TIME_TO_QUIT;
     while found.is_some() && is_running() && Instant::now() < deadline {
         context.pause()?;
     }

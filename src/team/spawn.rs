@@ -1,7 +1,7 @@
 //! Starts a worker, and hands it its spawner's environment.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -118,6 +118,15 @@ pub fn spawn(
     Ok(Spawned { status: session::status(host, &session)?, address, created, worktree, warnings })
 }
 
+fn handover_file(host: &Host, session: &str) -> PathBuf {
+    host.env.tandem_home().join("run").join(format!("{session}.worker"))
+}
+
+/// Those of the tandem in the worker's pane.
+pub(super) fn worker_args(host: &Host, session: &str) -> [OsString; 2] {
+    ["__work".into(), handover_file(host, session).into()]
+}
+
 fn open_pane(
     host: &Host,
     session: &Session,
@@ -131,11 +140,11 @@ fn open_pane(
     env.unset(control::VARIABLE);
     let variables = env.variables().map(|(name, value)| (name.clone(), value.clone())).collect();
     let handover = Handover { session: session.id.clone(), variables };
-    let file = host.env.tandem_home().join("run").join(format!("{}.worker", session.id));
+    let file = handover_file(host, &session.id);
     private::replace(&file, &serde_json::to_string(&handover)?)?;
     let tandem = own_program().context("cannot find tandem's own program")?;
     let new = NewPane {
-        argv: vec![tandem.into(), "__work".into(), file.clone().into()],
+        argv: [&[tandem.into()], &worker_args(host, &session.id)[..]].concat(),
         folder: session.cwd.clone(),
         title: session.name.clone().unwrap_or_else(|| session.id.clone()),
         marker: marker(session),

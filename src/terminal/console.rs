@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::getpgrp;
 use rustix::termios::{self, OptionalActions, Termios, Winsize};
@@ -13,7 +12,7 @@ use super::input::height_without_bar;
 use super::modes::ModeTracker;
 use super::output::{Output, Size};
 use super::queue::{Queue, read_available};
-use super::signals::wait_for_any;
+use super::signals::{POLLOUT, wait_for};
 
 /// How long [`Console::flush`] waits for a terminal that takes nothing.
 const STALL_LIMIT: Duration = Duration::from_secs(2);
@@ -151,8 +150,7 @@ impl Console {
     /// Waits for the queued output to be written. False if the terminal has stalled.
     pub(super) fn flush(&mut self) -> bool {
         while let Some(screen) = self.busy_screen() {
-            let mut fds = [PollFd::from_borrowed_fd(screen, PollFlags::OUT)];
-            if !wait_for_any(&mut fds, Some(STALL_LIMIT)).unwrap_or(false) {
+            if !matches!(wait_for([(Some(screen), POLLOUT)], Some(STALL_LIMIT)), Ok([true])) {
                 return false;
             }
             self.write_queued();

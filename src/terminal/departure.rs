@@ -6,12 +6,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use pty_process::blocking::Pty;
-use rustix::event::PollFlags;
 use rustix::process::Signal;
 
 use super::link::Message;
 use super::queue::{Queue, read_available};
-use super::signals::wait_for_some;
+use super::signals::{POLLIN, POLLOUT, wait_for};
 use super::supervisor::Supervisor;
 
 const KEY_INTERVAL: Duration = Duration::from_millis(300);
@@ -119,11 +118,11 @@ impl Quitting {
     fn drain(&mut self, limit: Option<Duration>) -> io::Result<bool> {
         let pty = self.pty.as_ref().map(AsFd::as_fd);
         let wanted = [
-            (Some(self.supervisor.link.as_fd()), PollFlags::IN),
-            (pty, PollFlags::IN),
-            (pty.filter(|_| !self.input.is_empty()), PollFlags::OUT),
+            (Some(self.supervisor.link.as_fd()), POLLIN),
+            (pty, POLLIN),
+            (pty.filter(|_| !self.input.is_empty()), POLLOUT),
         ];
-        let [has_message, ..] = wait_for_some(wanted, limit)?;
+        let [has_message, ..] = wait_for(wanted, limit)?;
         if let Some(pty) = pty {
             let _ = self.input.write_to(pty);
             if read_available(pty, &mut [0; 4096]).is_none() {

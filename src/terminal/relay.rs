@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use pty_process::blocking::Pty;
-use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::console::Console;
@@ -21,7 +20,7 @@ use super::link::Message;
 use super::output::Output;
 use super::queue::{Queue, read_available};
 use super::remote::{Order, Orders};
-use super::signals::{Caught, Signals, wait_for_any, wait_for_some};
+use super::signals::{Caught, POLLIN, POLLOUT, Signals, wait_for};
 use super::supervisor::Supervisor;
 use super::{Ended, Frame, Observer, Outcome, Quit};
 
@@ -178,17 +177,17 @@ impl Relay {
         let screen = self.console.busy_screen();
         let keyboard = self.console.keyboard();
         let wanted = [
-            (Some(self.signals.as_fd()), PollFlags::IN),
-            (Some(self.supervisor.link.as_fd()), PollFlags::IN),
-            (Some(self.orders.as_fd()), PollFlags::IN),
-            (keyboard.filter(|_| self.input.len() < INPUT_LIMIT), PollFlags::IN),
-            (pty.filter(|_| screen.is_none()), PollFlags::IN),
-            (pty.filter(|_| !self.input.is_empty()), PollFlags::OUT),
-            (screen, PollFlags::OUT),
+            (Some(self.signals.as_fd()), POLLIN),
+            (Some(self.supervisor.link.as_fd()), POLLIN),
+            (Some(self.orders.as_fd()), POLLIN),
+            (keyboard.filter(|_| self.input.len() < INPUT_LIMIT), POLLIN),
+            (pty.filter(|_| screen.is_none()), POLLIN),
+            (pty.filter(|_| !self.input.is_empty()), POLLOUT),
+            (screen, POLLOUT),
         ];
         let deadline = self.give_up_at.into_iter().chain(self.paint_at).min();
         let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        wait_for_some(wanted, limit)
+        wait_for(wanted, limit)
     }
 
     /// Carries out the remotes' orders, up to one to leave.
@@ -337,7 +336,7 @@ impl Relay {
                 self.supervisor.kill_job();
                 break;
             };
-            wait_for_any(&mut [PollFd::new(pty, PollFlags::IN)], Some(left))?;
+            wait_for([(Some(pty.as_fd()), POLLIN)], Some(left))?;
             self.take_output(&mut buffer);
             self.console.flush();
         }

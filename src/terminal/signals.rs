@@ -1,24 +1,23 @@
 //! Turns signals into something to poll, for as long as a child runs.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use filedescriptor::{Error, poll, pollfd};
+pub(super) use filedescriptor::{POLLIN, POLLOUT};
 use rustix::process::Signal;
 use signal_hook::flag::register_conditional_default;
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use crate::platform;
+
 const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const INFORMING: [Signal; 3] = [Signal::CHILD, Signal::CONT, Signal::WINCH];
-
-/// Linux's `si_code` for a signal that the terminal driver sent. macOS does not tell.
-const SI_KERNEL: i32 = 0x80;
 
 /// signal-hook never removes a handler, so between runs this makes it act as the default would.
 static ACT_AS_DEFAULT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -58,7 +57,7 @@ impl Signals {
 
     /// Blocks until there may be something to [`take`](Self::take).
     pub(super) fn wait(&self, limit: Option<Duration>) -> io::Result<()> {
-        wait_for_any(&mut [PollFd::new(self, PollFlags::IN)], limit).map(drop)
+        wait_for([(Some(self.as_fd()), POLLIN)], limit).map(drop)
     }
 
     pub(super) fn take(&mut self) -> Vec<Caught> {
@@ -98,33 +97,46 @@ fn classify(info: libc::siginfo_t) -> Option<Caught> {
         Signal::WINCH => Some(Caught::Resized),
         signal => Some(Caught::End {
             signal,
-            from_keyboard: signal != Signal::HUP && info.si_code == SI_KERNEL,
+            from_keyboard: is_from_keyboard(
+                signal,
+                platform::is_from_terminal(&info),
+                is_in_foreground,
+            ),
         }),
     }
 }
 
-/// Polls `fds`, through any signal handlers that run meanwhile. False if `limit` passed first.
-pub(super) fn wait_for_any(fds: &mut [PollFd<'_>], limit: Option<Duration>) -> io::Result<bool> {
-    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
-    loop {
-        match poll(fds, limit.as_ref()) {
-            Err(Errno::INTR) => {}
-            ready => return Ok(ready? > 0),
-        }
-    }
+/// Where the system does not tell, it is whatever the keyboard could have sent.
+fn is_from_keyboard(signal: Signal, told: Option<bool>, is_in_foreground: fn() -> bool) -> bool {
+    matches!(signal, Signal::INT | Signal::QUIT) && told.unwrap_or_else(is_in_foreground)
 }
 
-/// Polls the descriptors that are present, and says which of them are ready.
-pub(super) fn wait_for_some<const N: usize>(
-    wanted: [(Option<BorrowedFd<'_>>, PollFlags); N],
+fn is_in_foreground() -> bool {
+    let terminal = std::fs::File::open("/dev/tty");
+    terminal.is_ok_and(|it| rustix::termios::tcgetpgrp(it) == Ok(rustix::process::getpgrp()))
+}
+
+/// Polls the descriptors that are present, through any signal handlers that run meanwhile, and says
+/// which of them are ready. None is if `limit` passed first.
+pub(super) fn wait_for<const N: usize>(
+    wanted: [(Option<BorrowedFd<'_>>, i16); N],
     limit: Option<Duration>,
 ) -> io::Result<[bool; N]> {
-    let mut fds: Vec<_> = wanted
-        .iter()
-        .filter_map(|&(fd, events)| Some(PollFd::from_borrowed_fd(fd?, events)))
-        .collect();
-    wait_for_any(&mut fds, limit)?;
-    let mut ready = fds.iter().map(|fd| !fd.revents().is_empty());
+    let polled = |&(fd, events): &(Option<BorrowedFd>, _)| {
+        Some(pollfd { fd: fd?.as_raw_fd(), events, revents: 0 })
+    };
+    let mut fds: Vec<_> = wanted.iter().filter_map(polled).collect();
+    // It counts whole milliseconds, and would spin through the last.
+    let limit = limit.map(|limit| limit + Duration::from_micros(999));
+    while let Err(error) = poll(&mut fds, limit) {
+        match error {
+            Error::Poll(error) | Error::Io(error) if error.kind() == io::ErrorKind::Interrupted => {
+            }
+            other => return Err(io::Error::other(other)),
+        }
+    }
+    // On macOS, a descriptor that stands twice has the answers to both in each place.
+    let mut ready = fds.iter().map(|fd| fd.revents & (fd.events | !(POLLIN | POLLOUT)) != 0);
     Ok(wanted.map(|(fd, _)| fd.is_some() && ready.next() == Some(true)))
 }
 
@@ -145,4 +157,17 @@ fn is_ignored(signal: Signal) -> bool {
 pub(super) fn ignore_background_stops() {
     // SAFETY: this installs no handler, and replaces none: nothing here catches SIGTTOU.
     unsafe { libc::signal(libc::SIGTTOU, libc::SIG_IGN) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_word_from_the_system_ctrl_c_is_an_interrupt_in_the_foreground() {
+        assert!(is_from_keyboard(Signal::INT, None, || true));
+        assert!(!is_from_keyboard(Signal::INT, None, || false));
+        assert!(!is_from_keyboard(Signal::INT, Some(false), || true));
+        assert!(!is_from_keyboard(Signal::TERM, None, || true));
+    }
 }

@@ -16,13 +16,12 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::termios::{self, Termios};
 
 use super::link::{Link, Message};
-use super::signals::{Caught, Signals, ignore_background_stops, wait_for_any};
+use super::signals::{Caught, POLLIN, Signals, ignore_background_stops, wait_for};
 use super::{console, exit_code};
 
 const ARGUMENT: &str = "__supervise";
@@ -145,12 +144,8 @@ impl Job {
         link.send(&Message::Started(self.leader.as_raw_pid().unsigned_abs()));
         let mut undo = None;
         loop {
-            let mut fds = [link.as_fd(), self.signals.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            if wait_for_any(&mut fds, None).is_err() {
-                break;
-            }
-            let [has_message, has_signal] = fds.map(|fd| !fd.revents().is_empty());
+            let wanted = [link.as_fd(), self.signals.as_fd()].map(|fd| (Some(fd), POLLIN));
+            let Ok([has_message, has_signal]) = wait_for(wanted, None) else { break };
             if has_signal {
                 self.forward_signals();
                 self.report_changes(link);

@@ -131,8 +131,7 @@ fn both_pickers_list_the_session(real: &Real) {
     Terminal::spawn(real.plain("claude", &["--resume"]))
         .wait_until("the session is listed", is_listed);
     let no_daemon: &[&str] = if real.versions == Versions::Newest { &["--no-daemon"] } else { &[] };
-    Terminal::spawn(real.plain("codex", &[&["resume"], no_daemon].concat()))
-        .wait_for("tandem picked");
+    Terminal::spawn(real.plain("codex", &[&["resume"], no_daemon].concat())).wait_for("picked");
 }
 
 fn the_demo_shows_what_the_model_was_sent(real: &Real) {

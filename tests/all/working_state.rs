@@ -128,7 +128,6 @@ fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
 
 fn a_run_is_not_bound_but_its_failover_is(real: &Real) {
     let terminal = start(real, &["--", "--permission-mode", "plan"]);
-    real.say(&terminal, "claude", "plan only");
     switch_to(&terminal, "codex");
     real.say(&terminal, "codex", "plan on");
     leave(&terminal, "codex");
@@ -250,7 +249,9 @@ fn a_rewind_that_claude_has_not_saved_is_not_undone_in_silence(real: &Real) {
             _ => press("\x1b[27u\x1b[27u", &|screen| screen.contains("(current)")),
         }
         terminal.wait_for("(current)");
-        press("\x1b[A", &|screen| !screen.contains("❯ (current)"));
+        press(if opener == "/rewind" { "\x1b[A" } else { "k" }, &|screen| {
+            !screen.contains("❯ (current)")
+        });
         press("\r", &|screen| screen.contains("Restore conversation"));
         press("\r", &|screen| !screen.contains("Restore conversation"));
         terminal.send(SWITCH_KEY);

@@ -39,6 +39,7 @@ use super::{
     Program, Sandboxing, Spec, StartMonitors, Storage,
 };
 use crate::platform::environment::Environment;
+use crate::terminal::Input;
 
 const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 
@@ -50,7 +51,8 @@ const SPEC: Spec = Spec {
     interface: Interface {
         keys_after_withdrawal: Some("\x03"),
         awaits_calls_when_idle: true,
-        saves_mode_late: true,
+        unrecorded_mode_keys: &[Input::BackTab],
+        saves_mode_on_exit: true,
         ..Interface::USUAL
     },
     status_report: Some(status_line::status_report),

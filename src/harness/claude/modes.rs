@@ -14,6 +14,10 @@ pub fn restriction(mode: &str) -> Option<Restriction> {
 }
 
 impl Modes for Claude {
+    fn asked_for(&self, args: &[String]) -> Option<Restriction> {
+        restriction(&options::values(args, &[OPTION]).pop()?)
+    }
+
     fn restrict(&self, program: &mut Program, _own: Option<Restriction>) -> Result<()> {
         let args = &mut program.args;
         let bypasses = options::find(args, &[BYPASS]).is_some()

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::rewind_menu::{self, RewindMenu};
+use super::rewind_menu::{RewindMenu, Typed};
 use super::{settings, storage};
 use crate::harness::jsonl::last_lines;
 use crate::harness::{
@@ -29,19 +30,19 @@ impl Entry {
     /// A killed process leaves its entry behind, and its id may be in use again.
     fn of_live_process(path: &Path) -> Option<Self> {
         let entry: Self = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
-        let is_reused = (entry.proc_start.as_ref().zip(processes::start_time(entry.pid)))
-            .is_some_and(|(recorded, actual)| *recorded != actual);
-        (processes::is_alive(entry.pid) && !is_reused).then_some(entry)
+        let is_its_own =
+            entry.proc_start.as_ref().and_then(|start| has_started_at(entry.pid, start));
+        (processes::is_alive(entry.pid) && is_its_own != Some(false)).then_some(entry)
     }
 
-    /// Whether the last thing that was entered in its session is one of these commands.
-    fn was_last_typed(&self, env: &Environment, commands: &[&str]) -> bool {
+    /// In its session.
+    fn last_typed(&self, env: &Environment) -> Typed {
         let history = last_lines(&storage::home(env).join("history.jsonl"), 64 << 10);
         let mut entries = history.iter().rev().filter_map(|line| serde_json::from_str(line).ok());
         let last =
             entries.find(|it: &Value| it["sessionId"] == self.session_id).unwrap_or_default();
         let command = last["display"].as_str().and_then(|typed| typed.split_whitespace().next());
-        command.is_some_and(|command| commands.contains(&command))
+        Typed { first_word: command.unwrap_or_default().to_owned(), at: last["timestamp"].as_u64() }
     }
 
     fn said(&self) -> Option<Reported> {
@@ -52,6 +53,17 @@ impl Entry {
             _ => Reported::Idle,
         })
     }
+}
+
+/// Claude notes the start in Linux's ticks, or else as `ps -o lstart` prints it in UTC.
+fn has_started_at(pid: u32, noted: &str) -> Option<bool> {
+    if let Ok(ticks) = noted.parse::<u64>() {
+        return Some(processes::start_ticks(pid)? == ticks);
+    }
+    let noted = DateTime::strptime("%a %b %e %H:%M:%S %Y", noted.trim()).ok()?;
+    let noted = TimeZone::UTC.to_timestamp(noted).ok()?.as_second();
+    let actual = Timestamp::try_from(processes::describe(pid)?.started).ok()?.as_second();
+    (actual > 0).then_some(actual.abs_diff(noted) <= 2)
 }
 
 fn folder(env: &Environment) -> PathBuf {
@@ -111,8 +123,7 @@ impl Monitor for RegistryTracker {
     fn see_key(&mut self, input: Input) {
         let Some(entry) = self.entry() else { return };
 
-        let was_typed = || entry.was_last_typed(&self.env, &rewind_menu::COMMANDS);
-        self.rewind_menu.see_key(input, was_typed);
+        self.rewind_menu.see_key(input, || entry.last_typed(&self.env));
     }
 
     fn take_rewind(&mut self) -> bool {
@@ -120,7 +131,7 @@ impl Monitor for RegistryTracker {
     }
 
     fn has_unsaved_mode(&mut self) -> bool {
-        self.entry().is_some_and(|entry| entry.was_last_typed(&self.env, &["/plan"]))
+        self.entry().is_some_and(|entry| entry.last_typed(&self.env).first_word == "/plan")
     }
 
     fn may_run_commands(&mut self) -> bool {
@@ -147,5 +158,25 @@ impl Tracker for RegistryTracker {
         uuid::Uuid::try_parse(&id).ok()?;
         let path = storage::path_for(&self.env, cwd.as_ref().unwrap_or(&self.env.cwd), &id);
         Some(Native { id, path })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_as_macos_has_it_tells_a_process_from_an_earlier_one_with_its_id() {
+        let pid = std::process::id();
+        let mut ps = std::process::Command::new("ps");
+        let own = ps
+            .args(["-o", "lstart=", "-p", &pid.to_string()])
+            .envs([("LC_ALL", "C"), ("TZ", "UTC")]);
+        assert_eq!(
+            has_started_at(pid, str::from_utf8(&own.output().unwrap().stdout).unwrap()),
+            Some(true)
+        );
+        assert_eq!(has_started_at(pid, "Thu Jan  1 10:00:00 2026"), Some(false));
+        assert_eq!(has_started_at(pid, "some day"), None);
     }
 }

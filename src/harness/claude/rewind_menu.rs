@@ -3,14 +3,20 @@
 
 use crate::terminal::Input;
 
-pub const COMMANDS: [&str; 3] = ["/rewind", "/checkpoint", "/undo"];
+const COMMANDS: [&str; 3] = ["/rewind", "/checkpoint", "/undo"];
+
+/// An entry in Claude's history of what was typed into its composer.
+#[derive(Clone, Default, PartialEq)]
+pub struct Typed {
+    pub first_word: String,
+    pub at: Option<u64>,
+}
 
 #[derive(Default)]
 pub struct RewindMenu {
-    /// Two in a row open it too.
-    escapes: usize,
-    /// An Enter would send this, and choose nothing.
-    has_text: bool,
+    last_key: Option<Input>,
+    /// What had been typed last when it may have opened. A key in it types nothing.
+    opened_after: Option<Typed>,
     /// The first is a prompt, and the second what to restore. Without checkpoints there is one.
     choices: usize,
     is_in_dialog: bool,
@@ -18,27 +24,29 @@ pub struct RewindMenu {
 }
 
 impl RewindMenu {
-    /// `was_typed` says whether the last thing entered is one of [`COMMANDS`].
-    pub fn see_key(&mut self, input: Input, was_typed: impl FnOnce() -> bool) {
-        let is_choice = match input {
-            Input::Enter => !self.has_text,
+    pub fn see_key(&mut self, input: Input, last_typed: impl Fn() -> Typed) {
+        match (self.last_key.replace(input), input) {
+            (Some(Input::Escape), Input::Escape) => self.opened_after = Some(last_typed()),
+            (Some(Input::Enter), _) if self.choices == 0 => {
+                let is_command = |typed: &Typed| COMMANDS.contains(&&*typed.first_word);
+                self.opened_after = Some(last_typed()).filter(is_command);
+            }
+            _ => {}
+        }
+        let may_choose = match input {
+            Input::Enter => true,
             Input::Click => self.is_in_dialog,
             Input::Text(_) => self.choices > 0,
             _ => false,
         };
-        match input {
-            _ if is_choice && (self.escapes >= 2 || was_typed()) => self.choices += 1,
-            Input::Escape | Input::Clear => {
-                self.escapes += usize::from(input == Input::Escape);
-                (self.choices, self.has_text) = (0, false);
-            }
-            Input::Enter => (self.escapes, self.has_text) = (0, false),
-            Input::SwitchKey | Input::Up | Input::Down | Input::Click => {}
-            _ if self.is_in_dialog => {}
-            _ => (self.escapes, self.has_text) = (0, true),
+        if may_choose {
+            self.opened_after.take_if(|before| *before != last_typed());
+            self.choices = if self.opened_after.is_some() { self.choices + 1 } else { 0 };
         }
-        if self.choices == 2 {
-            *self = Self { was_used: true, ..Self::default() };
+        match input {
+            Input::Escape | Input::Clear => self.choices = 0,
+            _ if self.choices == 2 => *self = Self { was_used: true, ..Self::default() },
+            _ => {}
         }
     }
 
@@ -50,5 +58,38 @@ impl RewindMenu {
 
     pub fn take_use(&mut self) -> bool {
         std::mem::take(&mut self.was_used)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A word with a slash is sent, and in the history from the next key on.
+    fn is_used(keys: &str) -> bool {
+        let (mut menu, mut typed) = (RewindMenu::default(), Typed::default());
+        for (at, key) in (0..).zip(keys.split(' ')) {
+            let input = match key {
+                "esc" => Input::Escape,
+                "k" => Input::Text(1),
+                "up" => Input::Up,
+                _ => Input::Enter,
+            };
+            menu.see_key(input, || typed.clone());
+            if key.contains('/') {
+                typed = Typed { first_word: key.to_owned(), at: Some(at) };
+            }
+        }
+        menu.take_use()
+    }
+
+    #[test]
+    fn two_choices_in_the_menu_are_a_rewind_and_nothing_else_is() {
+        for keys in ["/rewind up enter enter", "/undo k enter k", "esc esc k enter enter"] {
+            assert!(is_used(keys), "{keys}");
+        }
+        for keys in ["/rewind up enter esc esc", "/model enter enter", "esc esc k /model enter k"] {
+            assert!(!is_used(keys), "{keys}");
+        }
     }
 }

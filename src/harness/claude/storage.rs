@@ -5,12 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use unicode_normalization::UnicodeNormalization;
 
 use super::records::Outline;
 use crate::harness::jsonl::{ends_in_newline, for_each_batch, opening_lines};
 use crate::harness::{Identity, Native, entries};
 use crate::platform::environment::Environment;
-use crate::platform::private;
+use crate::platform::{IS_MACOS, private};
 
 const FOLDER_NAME_LIMIT: usize = 200;
 
@@ -33,6 +34,12 @@ pub fn lacks_message(file: &Path) -> bool {
 }
 
 fn folder_name(cwd: &str) -> String {
+    spelled(cwd, IS_MACOS)
+}
+
+/// Only on macOS does Claude compose accents first.
+fn spelled(cwd: &str, is_composed: bool) -> String {
+    let cwd = if is_composed { cwd.nfc().collect() } else { cwd.to_owned() };
     let plain = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric);
     let mut name: String =
         cwd.encode_utf16().map(|unit| plain(unit).map_or('-', char::from)).collect();
@@ -141,5 +148,10 @@ mod tests {
     #[test]
     fn each_utf16_unit_that_is_not_alphanumeric_becomes_a_dash() {
         assert_eq!(folder_name("/a b/é.x_🙂1"), "-a-b---x---1");
+    }
+
+    #[test]
+    fn accents_are_composed_on_macos_alone() {
+        assert_eq!([true, false].map(|it| spelled("/cafe\u{301}", it)), ["-caf-", "-cafe-"]);
     }
 }

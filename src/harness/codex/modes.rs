@@ -29,6 +29,10 @@ pub fn keeps_settings(program: &Program) -> bool {
 }
 
 impl Modes for Codex {
+    fn asked_for(&self, args: &[String]) -> Option<Restriction> {
+        (options::values(args, &SANDBOX).pop()? == READ_ONLY).then_some(Restriction::ReadOnly)
+    }
+
     fn restrict(&self, program: &mut Program, own: Option<Restriction>) -> Result<()> {
         if own != Some(Restriction::Plan) || !keeps_settings(program) {
             remove_widening(&mut program.args);
@@ -41,7 +45,7 @@ impl Modes for Codex {
 
     fn lift(&self, program: &mut Program, native: &Native, own: Restriction) -> Result<()> {
         if own == Restriction::Plan && keeps_settings(program) {
-            return app_server::leave_plan_mode(program, &native.id);
+            app_server::leave_plan_mode(program, &native.id)?;
         }
         // A setting among the arguments has Codex go by its configuration, and these change none.
         let mut setting = "sandbox_workspace_write={}".to_owned();

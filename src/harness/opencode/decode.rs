@@ -69,7 +69,7 @@ fn other_part(part: &Row, out: &mut Vec<Decoded>) {
             out.push(if kind == "tool" {
                 part.unreadable("a call has no state")
             } else {
-                Decoded::Skipped
+                Decoded::skipped(&part.data.to_string())
             });
         }
         kind => out.push(part.unreadable(format!("unknown part {:?}", kind.unwrap_or_default()))),

@@ -12,6 +12,7 @@ use super::rules::{Action, EDIT, Rules};
 use super::server::{Client, TIMEOUT};
 use crate::harness::{editable, entries};
 use crate::platform::environment::Environment;
+use crate::platform::folded;
 
 pub struct Guard {
     folder: PathBuf,
@@ -54,7 +55,8 @@ impl Guard {
     fn check_file(&self, named: &Path) -> Result<()> {
         let real = editable::check(&self.folder, named)?;
         for path in [named, &real] {
-            let is_configuration = self.configuration.iter().any(|place| path.starts_with(place));
+            let is_configuration =
+                self.configuration.iter().any(|place| folded(path).starts_with(folded(place)));
             ensure!(!is_configuration, editable::IS_CONFIGURATION);
             let subject = path.strip_prefix(&self.worktree).context("it is outside the project")?;
             let rule = self.users_rules.deciding(EDIT, &subject.to_string_lossy());

@@ -41,7 +41,7 @@ use super::{
     Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
-use crate::terminal::{Noise, Quit};
+use crate::terminal::{Input, Noise, Quit};
 
 pub struct Opencode;
 
@@ -53,6 +53,7 @@ const SPEC: Spec = Spec {
         time_to_start: Duration::from_secs(90),
         time_to_first_turn: Duration::from_secs(10),
         has_palette: true,
+        unrecorded_mode_keys: &[Input::Tab, Input::BackTab],
         // With `--port`, it dumps the error that ends its own event stream as it quits.
         noise: Some(Noise { first: "AbortError: The operation was aborted.", last: "at /$bunfs/" }),
         ..Interface::USUAL

@@ -12,6 +12,10 @@ const AGENT: &str = "--agent";
 pub const UNTITLED: &str = "New session - ";
 
 impl Modes for Opencode {
+    fn asked_for(&self, args: &[String]) -> Option<Restriction> {
+        (options::values(args, &[AGENT]).pop()? == PLAN).then_some(Restriction::Plan)
+    }
+
     fn restrict(&self, program: &mut Program, _own: Option<Restriction>) -> Result<()> {
         program.args.retain(|arg| arg != "--auto");
         options::substitute(&mut program.args, &[AGENT], AGENT, PLAN);

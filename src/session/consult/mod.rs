@@ -77,6 +77,16 @@ pub fn callers_session(host: &Host) -> Result<Option<Session>> {
     find(host, Some(&id))
 }
 
+/// A harness's plan mode need not show in its permissions.
+pub fn is_caller_restricted(host: &Host) -> bool {
+    let restricted = || callers_session(host).ok()?.filter(|session| session.restriction.is_some());
+    // Its turn may have lifted that a moment ago.
+    restricted()
+        .map(|session| sync::catch_up_journal(host, &session.id))
+        .and_then(|_| restricted())
+        .is_some()
+}
+
 /// A session by its id or name, or by the id of one of its native sessions.
 pub fn named_session(host: &Host, word: &str) -> Result<Session> {
     match host.store.replica_with_native_id(word)? {

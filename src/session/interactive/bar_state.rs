@@ -12,6 +12,8 @@ use crate::store::{LimitStatus, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
+    /// Nothing shows yet that the user can press it.
+    pub is_key_untried: bool,
     pub active: Participant,
     pub activity: Activity,
     pub restriction: Option<Restriction>,
@@ -55,6 +57,8 @@ impl BarState {
     pub fn new(host: &Host, active: Participant) -> Self {
         Self {
             switch_key: host.config.switch_key,
+            is_key_untried: host.config.switch_key == SwitchKey::default()
+                && host.store.sessions().is_ok_and(|all| all.len() == 1),
             active,
             activity: Activity::Idle,
             restriction: None,

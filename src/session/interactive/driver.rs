@@ -14,6 +14,7 @@ use super::prompt_queue::PromptQueue;
 use super::switch_controller::{Effect, Event, Loss, Rules, Switch, SwitchController};
 use super::transcript_end::TranscriptEnd;
 use crate::conversation::headline;
+use crate::diagnostics;
 use crate::harness::{Cause, Monitor, Reported, StatusReport, Turn, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -59,6 +60,7 @@ pub struct Driver {
     pub bar: BarState,
     draw: Draw,
     shown: Bar,
+    logged_wait: Option<(Participant, &'static str)>,
     report: StatusReport,
     attentive_until: Instant,
     pub switch: Option<Switch>,
@@ -98,6 +100,7 @@ impl Driver {
             bar: BarState::new(host, active),
             draw,
             shown: Bar::default(),
+            logged_wait: None,
             report: StatusReport::default(),
             attentive_until: now + ATTENTION,
             switch: None,
@@ -125,7 +128,13 @@ impl Driver {
             self.feed();
             self.show();
             while let Some(to) = next {
-                let outcome = self.prepare(to);
+                let outcome = self.prepare(to).inspect_err(|error| {
+                    tracing::warn!(
+                        "{} cannot switch to {to}: {}",
+                        self.session,
+                        diagnostics::cause(error)
+                    )
+                });
                 for message in messages.try_iter() {
                     match message {
                         Message::Stop => return,
@@ -147,6 +156,8 @@ impl Driver {
             (Effect::Prepare(to), _) => return Some(to),
             (Effect::Ring, Some((remote, _))) => remote.ring(),
             (Effect::Leave(quit, switch), Some((remote, _))) => {
+                let (to, continues) = (switch.route.to, switch.prompt.is_some());
+                tracing::info!(continues, "{} {} is left for {to}", self.session, self.bar.active);
                 self.switch = Some(switch);
                 remote.leave(quit);
             }
@@ -209,7 +220,7 @@ impl Driver {
             self.prompts.hand_over(input == Input::Enter, now);
         }
         if input == Input::Enter {
-            (self.bar.remark, self.was_used) = (None, true);
+            (self.bar.remark, self.bar.is_key_untried, self.was_used) = (None, false, true);
         }
         self.attentive_until = now + ATTENTION;
     }
@@ -247,6 +258,14 @@ impl Driver {
             self.tell(event);
         }
         if stall != self.controller.turn.stall {
+            stall.iter().for_each(|it| {
+                tracing::info!(
+                    "{} {} is held up, classed as {:?}",
+                    self.session,
+                    self.bar.active,
+                    it.cause
+                )
+            });
             // The bar and the key work without the record.
             let _ =
                 stall.as_ref().map(|stall| self.host.limits(self.bar.active).note_failure(stall));
@@ -319,7 +338,29 @@ impl Driver {
         bar
     }
 
+    fn log_wait(&mut self) {
+        let now = Instant::now();
+        let wait = self.controller.armed(now).and_then(|(to, blocker)| {
+            Some((
+                to,
+                match self.controller.warning(now) {
+                    Some(Loss::Rewind) => "the user to accept losing a rewind",
+                    Some(Loss::Commands(_)) => "the user to accept ending commands",
+                    Some(Loss::Mode) => "the user to accept losing a change of mode",
+                    Some(Loss::Draft) => "a draft",
+                    None => blocker.map(|_| "a turn")?,
+                },
+            ))
+        });
+        if std::mem::replace(&mut self.logged_wait, wait) != wait
+            && let Some((to, what)) = wait
+        {
+            tracing::info!("{} a switch to {to} waits for {what}", self.session);
+        }
+    }
+
     fn show(&mut self) {
+        self.log_wait();
         let bar = self.draw();
         if let Some((remote, _)) = self.running.as_ref().filter(|_| bar != self.shown) {
             remote.show(bar.clone());

@@ -144,6 +144,7 @@ impl Launcher<'_> {
                     Entry { route, prompt, from: Some(here) }
                 }
                 (Err(error), Some(from)) => {
+                    tracing::warn!("{} {here} did not start", self.session);
                     let error = error.context(format!("{here} did not start"));
                     (self.front.warn)(&format!("{error:#}"));
                     match entry.route.skip(error) {
@@ -213,9 +214,12 @@ impl Launcher<'_> {
         }
         // The harness's screen is about to hide what was printed.
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
+        driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);
         driver.prompts.waiting = std::mem::take(&mut self.unsent);
         let started = Instant::now();
+        let version = program.version.as_ref().map(ToString::to_string);
+        tracing::info!(version, restriction = ?session.restriction, "{} {participant} starts", session.id);
         let supervised = self.supervise(launched, watched, &mut driver);
         self.unsent = driver.prompts.unsent().cloned().collect();
         let (outcome, lease) = supervised?;
@@ -227,6 +231,7 @@ impl Launcher<'_> {
             }
             (Outcome::Left(_), None) => Err(anyhow!("{participant} was left for no other harness")),
             (Outcome::Ended { ended, last_words }, _) => {
+                tracing::info!("{} {participant} ended with exit code {}", session.id, ended.code);
                 let is_failed_start = ended.code != 0
                     && !(ended.terminated || driver.was_used || started.elapsed() > STARTING);
                 if is_failed_start && entry.from.is_some() {

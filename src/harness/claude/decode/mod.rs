@@ -214,7 +214,7 @@ impl Decoder {
         out.push(if is_message {
             origin.unreadable("the message has an unfamiliar shape")
         } else {
-            Decoded::Skipped
+            Decoded::skipped(origin.json)
         });
         if let Some(uuid) = outline.uuid {
             out.push(Decoded::Mark { name: Key::of(&uuid), same_as: None });
@@ -256,7 +256,7 @@ impl Decoder {
             _ if reading.record.uuid.is_some() && reading.record.message.is_some() => {
                 reading.quarantine("an unknown record holds a message");
             }
-            _ => reading.out.push(Decoded::Skipped),
+            _ => reading.out.push(Decoded::skipped(reading.origin.json)),
         }
         let Reading { mut record, out, parent, opens_turn, .. } = reading;
         self.end_at_limit(&record, opens_turn, out);

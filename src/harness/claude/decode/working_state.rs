@@ -51,7 +51,7 @@ impl Decoder {
         let path = worktree["worktreePath"].as_str().filter(|_| self.cwd.is_none());
         reading.out.push(match path {
             Some(path) => Decoded::WorkingState(WorkingState::Folder(path.into())),
-            None => Decoded::Skipped,
+            None => Decoded::Skipped(None),
         });
     }
 

@@ -140,7 +140,7 @@ impl Decode for Decoder {
                         "response_item" | "event_msg" | "compacted" => {
                             origin.unreadable("unfamiliar payload")
                         }
-                        _ => Decoded::Skipped,
+                        _ => Decoded::skipped(origin.json),
                     });
                 }
                 Parsed::Corrupt(unreadable) => out.push(Decoded::Unreadable(unreadable)),
@@ -216,7 +216,7 @@ impl Decoder {
             // It follows the messages that tell the model of it.
             "world_state" => {
                 self.claim(Role::Developer);
-                reading.out.push(Decoded::Skipped);
+                reading.out.push(Decoded::skipped(reading.origin.json));
             }
             "turn_context" => {
                 self.current.has_begun = true;
@@ -237,7 +237,7 @@ impl Decoder {
                     wording::background_report(payload["content"].as_str().ok_or(Unfamiliar)?);
                 self.unshown(report, reading.record.at(), reading.out);
             }
-            _ => reading.out.push(Decoded::Skipped),
+            _ => reading.out.push(Decoded::skipped(reading.origin.json)),
         }
         Ok(())
     }
@@ -304,7 +304,7 @@ impl Decoder {
             }
             kind @ ("user_message" | "agent_message" | "patch_apply_end" | "mcp_tool_call_end"
             | "web_search_end") => self.screen_item(reading, kind, reading.payload()?)?,
-            _ => reading.out.push(Decoded::Skipped),
+            _ => reading.out.push(Decoded::skipped(reading.origin.json)),
         }
         Ok(())
     }

@@ -9,6 +9,8 @@ pub enum Loss {
     /// One that the harness has not recorded.
     Rewind,
     Commands(Vec<String>),
+    /// A change of it that the harness has not recorded.
+    Mode,
     Draft,
 }
 
@@ -26,6 +28,7 @@ impl fmt::Display for Loss {
                 let quoted = commands.iter().map(|command| format!("`{}`", headline(command, 200)));
                 write!(out, "a switch ends {}", quoted.collect::<Vec<_>>().join(", "))
             }
+            Self::Mode => out.write_str("a change of mode follows only after a prompt here"),
             Self::Draft => out.write_str("unsent draft"),
         }
     }

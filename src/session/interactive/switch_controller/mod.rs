@@ -216,9 +216,12 @@ impl SwitchController {
 
     /// The first that has not been accepted.
     fn loss(&self) -> Option<Loss> {
+        let will_save_mode =
+            self.rules.interface.saves_mode_on_exit && self.turn.turn_number().is_some();
         let all = [
             self.is_rewound.then_some(Loss::Rewind),
             (!self.commands.is_empty()).then(|| Loss::Commands(self.commands.clone())),
+            (self.has_cycled_mode && !will_save_mode).then_some(Loss::Mode),
             self.draft.is_likely().then_some(Loss::Draft),
         ];
         let accepted = self.armed.as_ref().map_or(&[][..], |armed| &armed.accepted);
@@ -237,7 +240,8 @@ impl SwitchController {
         {
             self.armed = None;
         }
-        self.has_cycled_mode |= input == Input::BackTab && self.rules.interface.saves_mode_late;
+        self.has_cycled_mode |=
+            self.rules.interface.unrecorded_mode_keys.contains(&input) && !self.turn.is_in_dialog();
         if input == Input::Enter {
             let first = self.rules.interface.time_to_first_turn;
             self.turn.expect_turn(now + if self.turn.has_had_turn() { AFTER_ENTER } else { first });
@@ -318,7 +322,8 @@ impl SwitchController {
                     Quit::TerminateSoon if is_unsettled => Quit::Terminate,
                     quit => quit,
                 };
-                let is_unsettled = is_unsettled || self.has_cycled_mode;
+                let is_unsettled = is_unsettled
+                    || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
                 Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled }))
             }
             Err(Ok(next)) => {

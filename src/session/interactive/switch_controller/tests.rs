@@ -32,6 +32,7 @@ fn play(script: &str) -> String {
             "clear" => Event::Key(Input::Clear),
             "esc" => Event::Key(Input::Escape),
             "?" => Event::Key(Input::Sign),
+            "shift-tab" => Event::Key(Input::BackTab),
             "up" => Event::Key(Input::Up),
             "down" => Event::Key(Input::Down),
             "server" => Event::Commands(vec!["serve".to_owned()]),
@@ -129,7 +130,7 @@ fn a_draft_is_dropped_only_by_a_second_press() {
 }
 
 #[test]
-fn running_commands_and_an_unsaved_rewind_are_each_accepted_first() {
+fn running_commands_and_what_the_harness_has_not_saved_are_each_accepted_first() {
     check(&[
         ("server key 60", "waits for Draft"),
         ("server key key", "prepare codex"),
@@ -142,6 +143,9 @@ fn running_commands_and_an_unsaved_rewind_are_each_accepted_first() {
         ("rewind key 60", "waits for Draft"),
         ("rewind key key", "prepare codex"),
         ("rewind turn 1 key", "prepare codex"),
+        ("shift-tab key", "waits for Draft"),
+        ("turn 1 shift-tab key", "prepare codex"),
+        ("(slow) turn 1 shift-tab key", "waits for Draft"),
     ]);
 }
 

@@ -1,0 +1,168 @@
+//! What a maintainer needs to know of an installation, in a form that is safe to paste in public.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Serialize;
+
+use super::{Check, shape};
+use crate::config::Config;
+use crate::diagnostics;
+use crate::harness::Decoded;
+use crate::host::Host;
+use crate::platform::environment::Environment;
+use crate::store::Session;
+
+const LOG_LINES: usize = 60;
+const SHAPES: usize = 40;
+/// Their values say which terminal it is.
+const OF_THE_TERMINAL: [&str; 5] =
+    ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "LANG"];
+/// Only their names are told.
+const TELLING: [&str; 10] = [
+    "ANTHROPIC_",
+    "CLAUDE_",
+    "CODEX_",
+    "OPENAI_",
+    "OPENCODE_",
+    "TANDEM_",
+    "TMUX",
+    "SSH_TTY",
+    "XDG_",
+    "NO_COLOR",
+];
+
+#[derive(Serialize)]
+pub struct Section {
+    pub name: &'static str,
+    pub lines: Vec<String>,
+}
+
+/// There is no host if the configuration or the database cannot be opened.
+pub fn report(
+    env: &Environment,
+    host: Option<&Host>,
+    session: Option<&Session>,
+    checks: &[Check],
+) -> Vec<Section> {
+    let system = sysinfo::System::long_os_version().unwrap_or_default();
+    let platform = format!("{} on {}, {system}", std::env::consts::OS, std::env::consts::ARCH);
+    let terminal = OF_THE_TERMINAL
+        .iter()
+        .filter_map(|name| Some(format!("{name}={}", env.get(name)?.display())));
+    let size = rustix::termios::tcgetwinsize(std::io::stderr());
+    let size = size.map(|it| format!("{} columns, {} rows", it.ws_col, it.ws_row));
+    let names = env.variables().filter_map(|(name, _)| name.to_str());
+    let names = names.filter(|name| TELLING.iter().any(|start| name.starts_with(start)));
+    let check = |Check { name, status, detail }: &Check| {
+        // Quotes and later lines may be from a file, or from a harness's output.
+        let own_words = detail.split(['\n', '"']).next().unwrap_or_default();
+        format!("{status:?} {name}: {own_words}")
+    };
+    let log = diagnostics::files(env).map(|file| fs::read(file).unwrap_or_default()).concat();
+    let log = String::from_utf8_lossy(&log);
+    let log = log.lines().skip(log.lines().count().saturating_sub(LOG_LINES));
+    let (unknown, quarantined) =
+        host.zip(session).map(|(host, it)| shapes(host, it)).unwrap_or_default();
+    let sections = [
+        ("tandem", vec![env!("CARGO_PKG_VERSION").to_owned(), platform]),
+        ("terminal", terminal.chain(size).collect()),
+        ("variables that are set", names.map(str::to_owned).collect()),
+        ("configuration", host.map(|host| settings(&host.config)).unwrap_or_default()),
+        ("checks", checks.iter().map(check).collect()),
+        ("log", log.map(str::to_owned).collect()),
+        ("records in quarantine", quarantined),
+        ("records that are passed over", unknown),
+    ];
+    let folders = folders(env, host);
+    let section = |(name, lines): (_, Vec<String>)| Section {
+        name,
+        lines: lines.iter().map(|line| without_paths(line, &folders)).collect(),
+    };
+    sections.map(section).into()
+}
+
+fn settings(config: &Config) -> Vec<String> {
+    let Config { harnesses, on_limit, switch_key, has_bar, shares_setup, team, mcp, sections } =
+        config;
+    let mut lines = vec![
+        format!("harnesses {harnesses:?}, on_limit {on_limit:?}, share_setup {shares_setup}"),
+        format!("flip_key {switch_key}, bar {has_bar}, team backend {:?}", team.backend),
+        format!("{mcp:?}"),
+    ];
+    for (name, section) in sections {
+        let option = |arg: &String| match arg.strip_prefix("--") {
+            Some(_) => arg.split(['=', ' ']).next().unwrap_or_default().to_owned(),
+            None if arg.starts_with('-') => arg.chars().take(2).collect(),
+            None => "…".to_owned(),
+        };
+        let args = section.args.iter().map(option).collect::<Vec<_>>().join(" ");
+        let (has_binary, budget) = (section.binary.is_some(), section.context_budget);
+        lines.push(format!(
+            "{name}: own binary {has_binary}, context_budget {budget:?}, args [{args}]"
+        ));
+    }
+    lines
+}
+
+/// Of the unknown records and of the quarantined ones, each with how often it comes.
+fn shapes(host: &Host, session: &Session) -> (Vec<String>, Vec<String>) {
+    let (store, mut counts) = (&host.store, [BTreeMap::new(), BTreeMap::new()]);
+    let mut count = |list: usize, whose: &str, record: Option<&[u8]>| {
+        let shape = record.map_or_else(|| "too big to show".to_owned(), shape::of);
+        *counts[list].entry(format!("{whose} {shape}")).or_insert(0_u64) += 1;
+    };
+    // What cannot be read has failed a check.
+    for replica in store.current_replicas(session.conversation).unwrap_or_default() {
+        let Ok(mut transcript) = replica.participant.open(&replica.native, None) else { continue };
+        for decoded in transcript.findings().flatten() {
+            if let Decoded::Skipped(Some(json)) = decoded {
+                count(0, replica.participant.name(), Some(json.as_bytes()));
+            }
+        }
+    }
+    for record in store.quarantined(&session.id).unwrap_or_default() {
+        count(1, &record.participant, store.quarantined_bytes(record.id).ok().flatten().as_deref());
+    }
+    let lines = |counts: BTreeMap<String, u64>| {
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|(_, count)| *count);
+        counts.iter().take(SHAPES).map(|(shape, count)| format!("{count}× {shape}")).collect()
+    };
+    counts.map(lines).into()
+}
+
+/// Those that may have a space in them, the longest first.
+fn folders(env: &Environment, host: Option<&Host>) -> Vec<String> {
+    let mut folders = vec![env.home.clone(), env.cwd.clone(), env.tandem_home()];
+    for session in host.iter().flat_map(|host| host.store.sessions().unwrap_or_default()) {
+        folders.extend(session.moved_to.into_iter().chain([session.cwd]));
+    }
+    folders
+        .extend(host.iter().flat_map(|host| host.participants()).flat_map(|it| it.program_path()));
+    folders.extend(
+        env.variables()
+            .map(|(_, value)| value.into())
+            .filter(|it: &std::path::PathBuf| it.is_absolute()),
+    );
+    let mut folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
+    folders.retain(|folder| folder.contains(' '));
+    folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
+    folders
+}
+
+/// Any path may hold the name of a user or of a client.
+fn without_paths(line: &str, folders: &[String]) -> String {
+    let line = folders.iter().fold(line.to_owned(), |line, folder| line.replace(folder, "/"));
+    let word = |word: &str| {
+        let name = word.rsplit_once('/').map(|(_, name)| name);
+        match name {
+            Some(name) if name.starts_with("tandem.") || name.starts_with("config.toml") => {
+                format!("…/{name}")
+            }
+            Some(_) => "…/…".to_owned(),
+            None => word.to_owned(),
+        }
+    };
+    line.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,47 @@
+//! The shape of a record: the names and types of its fields, and none of their values.
+
+use serde_json::Value;
+
+/// Their values name a kind of record.
+const KINDS: [&str; 3] = ["type", "subtype", "role"];
+/// What is in these is a model's or a user's, names and all.
+const FREE_FORM: [&str; 7] =
+    ["input", "arguments", "answers", "env", "headers", "changes", "trackedFileBackups"];
+const DEPTH: usize = 5;
+const FIELDS: usize = 30;
+
+/// A path, an id or a token is none.
+fn is_name(text: &str) -> bool {
+    text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(&byte))
+}
+
+pub fn of(record: &[u8]) -> String {
+    serde_json::from_slice(record).map_or_else(|_| "not JSON".to_owned(), |it| shape(&it, DEPTH))
+}
+
+fn shape(value: &Value, depth: usize) -> String {
+    let field = |(name, value): (&String, &Value)| match value.as_str() {
+        _ if !is_name(name) => "…".to_owned(),
+        Some(kind) if KINDS.contains(&&**name) && is_name(kind) => format!("{name}: {kind:?}"),
+        _ if FREE_FORM.contains(&&**name) => format!("{name}: {}", shape(value, 0)),
+        _ => format!("{name}: {}", shape(value, depth - 1)),
+    };
+    let listed = |mut parts: Vec<String>| {
+        parts.dedup();
+        parts.join(", ")
+    };
+    match value {
+        Value::Null => "null".to_owned(),
+        Value::Bool(_) => "bool".to_owned(),
+        Value::Number(_) => "number".to_owned(),
+        Value::String(_) => "string".to_owned(),
+        Value::Array(_) if depth == 0 => "[…]".to_owned(),
+        Value::Object(_) if depth == 0 => "{…}".to_owned(),
+        Value::Array(items) => {
+            format!("[{}]", listed(items.iter().take(3).map(|it| shape(it, depth - 1)).collect()))
+        }
+        Value::Object(all) => {
+            format!("{{{}}}", listed(all.iter().take(FIELDS).map(field).collect()))
+        }
+    }
+}

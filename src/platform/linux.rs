@@ -1,0 +1,71 @@
+//! What Linux tells of processes, through `/proc`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use sysinfo::ProcessRefreshKind;
+
+use super::{entries, processes};
+
+/// Most kernels list them, which spares reading the whole table several times a second.
+pub fn children(pid: u32) -> Vec<u32> {
+    if !Path::new("/proc/thread-self/children").exists() {
+        let is_child = |it: &sysinfo::Process| it.parent().is_some_and(|it| it.as_u32() == pid);
+        return processes::all_where(ProcessRefreshKind::nothing(), is_child);
+    }
+    let lists = entries(format!("/proc/{pid}/task"))
+        .filter_map(|task| fs::read_to_string(task.join("children")).ok());
+    lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
+}
+
+/// When it started, in clock ticks since the boot.
+pub fn start_ticks(pid: u32) -> Option<u64> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+}
+
+/// Lets keystrokes and the harness go first, and leaves them a core: a thread with a low priority
+/// still finishes its time slice.
+pub fn lower_thread_priority() {
+    if let (Ok(_), Ok(mut cores)) = (rustix::process::nice(10), sched_getaffinity(None))
+        && cores.count() > 1
+    {
+        let last = (0..CpuSet::MAX_CPU).rfind(|&core| cores.is_set(core));
+        cores.unset(last.unwrap_or_default());
+        let _ = sched_setaffinity(None, &cores);
+    }
+}
+
+/// Whether the terminal has sent a signal, as opposed to a process.
+pub fn is_from_terminal(signal: &libc::siginfo_t) -> Option<bool> {
+    Some(signal.si_code == libc::SI_KERNEL)
+}
+
+fn is_for_writing(descriptor: &Path) -> bool {
+    descriptor.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
+}
+
+/// The files that it has open for writing.
+pub fn written_files(pid: u32) -> Vec<PathBuf> {
+    let target = |link: PathBuf| {
+        // A number can be closed and given to another file between two looks.
+        let file = fs::read_link(&link).ok()?;
+        (is_for_writing(&link) && fs::read_link(&link).ok()? == file).then_some(file)
+    };
+    entries(format!("/proc/{pid}/fd")).filter_map(target).collect()
+}
+
+/// The other processes that have `file` open for writing.
+pub fn writers_of(file: &Path) -> Vec<u32> {
+    let Ok(file) = file.canonicalize() else { return Vec::new() };
+    let writes = |link: PathBuf| {
+        fs::read_link(&link).is_ok_and(|target| target == file) && is_for_writing(&link)
+    };
+    entries("/proc")
+        .filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok())
+        .filter(|&pid| pid != std::process::id())
+        .filter(|pid| entries(format!("/proc/{pid}/fd")).any(writes))
+        .collect()
+}

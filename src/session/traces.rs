@@ -1,0 +1,85 @@
+//! What the logs and the prompt's history hold of a session.
+
+use std::collections::HashSet;
+use std::fs::{self, OpenOptions};
+use std::io::{ErrorKind, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Query, read_log};
+use crate::conversation::{Event, Key};
+use crate::diagnostics;
+use crate::host::Host;
+use crate::platform::private;
+use crate::store::Session;
+use crate::sync::event_log;
+
+pub fn history_file(host: &Host) -> PathBuf {
+    host.env.tandem_home().join("history")
+}
+
+/// One history serves all sessions, so each keeps the hashes of its own lines.
+fn hashes_file(host: &Host, session: &str) -> PathBuf {
+    host.env.tandem_home().join("typed").join(session)
+}
+
+/// As the line editor stores it.
+fn as_stored(line: &str) -> String {
+    line.trim().replace('\n', "<\\n>")
+}
+
+pub fn note_typed(host: &Host, session: &str, line: &str) -> Result<()> {
+    let mut file = private::open_to_append(&hashes_file(host, session))?;
+    Ok(writeln!(file, "{}", Key::of(as_stored(line)))?)
+}
+
+/// Call it while the journal still has the session.
+pub fn erase(host: &Host, session: &Session) -> Result<()> {
+    let hashes = fs::read_to_string(hashes_file(host, &session.id)).unwrap_or_default();
+    let hashes: HashSet<Key> = hashes.lines().filter_map(Key::parse).collect();
+    // An earlier release kept no hashes, and a prompt can be given from another session.
+    let mut prompts = Vec::new();
+    let all = Query { with_discarded: true, ..Query::default() };
+    // A journal that cannot be read can still be forgotten.
+    let _ = read_log(host, session, &all, |entry| {
+        if let Event::Prompt(prompt) = &entry.event {
+            prompts.push(as_stored(&prompt.text));
+        }
+        Ok(())
+    });
+    remove_lines(&history_file(host), |line| {
+        let ends_in = |prompt: &String| {
+            !prompt.is_empty() && line.trim_end_matches(['"', '\'']).ends_with(prompt)
+        };
+        hashes.contains(&Key::of(line.trim()))
+            || line.contains(&session.id)
+            || (line.contains("run ") && prompts.iter().any(ends_in))
+    })?;
+    let _ = fs::remove_file(hashes_file(host, &session.id));
+    let mut logs = diagnostics::files(&host.env).into_iter().chain([event_log::file(&host.env)]);
+    logs.try_for_each(|log| remove_lines(&log, |line| line.contains(&session.id)))
+}
+
+/// In place, since a running tandem may have the file open.
+fn remove_lines(path: &Path, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+    let rewrite = || {
+        let (mut file, mut bytes) =
+            (OpenOptions::new().read(true).write(true).open(path)?, Vec::new());
+        file.lock()?;
+        file.read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        let kept: String =
+            text.split_inclusive('\n').filter(|it| !is_unwanted(it.trim_end())).collect();
+        if kept.len() < text.len() {
+            file.rewind()?;
+            file.write_all(kept.as_bytes())?;
+            file.set_len(kept.len() as u64)?;
+        }
+        std::io::Result::Ok(())
+    };
+    match rewrite() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome.with_context(|| format!("cannot clear {}", path.display())),
+    }
+}
