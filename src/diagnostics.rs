@@ -54,13 +54,29 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     lines.with_writer(writer).with_filter(own.with_target(EVENTS, LevelFilter::OFF))
 }
 
+/// A path may name a user or a client, and nothing tells where one with spaces ends.
+pub fn before_any_path(text: &str) -> String {
+    let Some(slash) = text.find('/') else { return text.to_owned() };
+    format!("{}…", &text[..text[..slash].rfind(' ').map_or(0, |space| space + 1)])
+}
+
+/// The message of a panic may quote anything, so only its place is logged.
+pub fn log_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(|at| (at.file().rsplit("src/").next(), at.line()));
+        tracing::error!("panicked at {place:?}");
+        usual(panic);
+    }));
+}
+
 /// What failed, without what a harness, a model or the user said: that follows a colon or a quote.
 pub fn cause(error: &anyhow::Error) -> String {
     let own_words = |error: &dyn std::fmt::Display| {
         let text = error.to_string();
         let end =
             [": ", "\n", "\"", "`", " (", "; "].iter().filter_map(|mark| text.find(mark)).min();
-        headline(&text[..end.unwrap_or(text.len())], 200)
+        headline(&before_any_path(&text[..end.unwrap_or(text.len())]), 200)
     };
     let root = error.root_cause();
     let system = root.downcast_ref::<io::Error>().map(|it| it.kind().to_string());
@@ -89,6 +105,7 @@ mod tests {
         for said in ["codex failed: secret", "codex failed\nsecret", "codex failed \"secret\""] {
             assert_eq!(cause(&anyhow::anyhow!(said)), "codex failed");
         }
+        assert_eq!(cause(&anyhow::anyhow!("cannot read ~/Acme Merger/a b")), "cannot read …");
         let full = anyhow::Error::from(io::Error::from(io::ErrorKind::StorageFull));
         assert_eq!(cause(&full.context("cannot write")), "cannot write (no storage space)");
     }

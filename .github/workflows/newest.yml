@@ -26,4 +26,4 @@ jobs:
         run: sed -n 's/^package = "\(.*\)"$/\1@latest/p' compat.toml | xargs npm install -g
       - run: cargo run --locked -- doctor --probe
       - if: failure()
-        run: cargo run --locked -- doctor --report
+        run: cargo run --locked -- doctor --probe --report

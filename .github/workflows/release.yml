@@ -30,10 +30,13 @@ jobs:
         run: |
           rustup toolchain install 1.95 && rustup default 1.95
           rustup target add aarch64-unknown-linux-gnu x86_64-apple-darwin aarch64-apple-darwin
-          python3 -m venv "$RUNNER_TEMP/zig" && "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild ziglang
+          python3 -m venv "$RUNNER_TEMP/zig" && "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild==0.24.1 ziglang==0.17.1
           echo "$RUNNER_TEMP/zig/bin" >>"$GITHUB_PATH"
       - run: scripts/package
-      - run: gh release create "$GITHUB_REF_NAME" --generate-notes dist/*.tar.gz dist/SHA256SUMS
+      - name: Publish the archives; each step from here on can be run again
+        run: |
+          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --generate-notes
+          gh release upload "$GITHUB_REF_NAME" --clobber dist/*.tar.gz dist/SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
       - name: Publish to npm, the platforms before the package that needs them
@@ -41,7 +44,8 @@ jobs:
           registry=$(npm config get registry)
           npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
           for package in dist/npm/tandem-cli-{darwin,linux}-*.tgz "dist/npm/tandem-cli-${GITHUB_REF_NAME#v}.tgz"; do
-            npm publish "./$package"
+            name=$(basename "$package" "-${GITHUB_REF_NAME#v}.tgz")
+            [[ $(npm view "$name@${GITHUB_REF_NAME#v}" version || true) ]] || npm publish "./$package"
           done
         env:
           NPM_TOKEN: ${{ secrets.NPM_TOKEN }}

@@ -37,7 +37,8 @@ Examples:
   tandem spawn write the tests  Start a worker in another tmux window
   tandem demo                   Try it on a scripted model, with no account
 
-If your keyboard has no Ctrl-], put flip_key = \"f9\" under [frame] in ~/.tandem/config.toml.";
+If your keyboard has no Ctrl-], put flip_key = \"f9\" under [frame] in ~/.tandem/config.toml;
+on a Mac that key is Fn-F9.";
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -81,7 +81,9 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             .with(diagnostics::layer(&env))
             .with(event_log::layer(&env));
         // A program with its own converter may have a subscriber already, which then gets them.
-        let _ = logs.try_init();
+        if logs.try_init().is_ok() {
+            diagnostics::log_panics();
+        }
     }
     let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
     let open =

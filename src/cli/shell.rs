@@ -92,7 +92,7 @@ impl Shell<'_> {
         while !self.is_over {
             let active = self.commands.session(None).map_or("?", |session| session.active.name());
             let Some(line) = editor.read_line(&format!("tandem ({active})> "))? else { break };
-            if let Some(id) = self.commands.chosen.as_ref().filter(|_| !line.trim().is_empty()) {
+            if let Some(id) = self.commands.chosen.as_ref() {
                 // The history may not have it either, as on a full disk.
                 let _ = traces::note_typed(&self.commands.host, id, &line);
             }

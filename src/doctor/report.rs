@@ -55,9 +55,7 @@ pub fn report(
     let names = env.variables().filter_map(|(name, _)| name.to_str());
     let names = names.filter(|name| TELLING.iter().any(|start| name.starts_with(start)));
     let check = |Check { name, status, detail }: &Check| {
-        // Quotes and later lines may be from a file, or from a harness's output.
-        let own_words = detail.split(['\n', '"']).next().unwrap_or_default();
-        format!("{status:?} {name}: {own_words}")
+        format!("{status:?} {name}: {}", own_words(detail))
     };
     let log = diagnostics::files(env).map(|file| fs::read(file).unwrap_or_default()).concat();
     let log = String::from_utf8_lossy(&log);
@@ -74,12 +72,7 @@ pub fn report(
         ("records in quarantine", quarantined),
         ("records that are passed over", unknown),
     ];
-    let folders = folders(env, host);
-    let section = |(name, lines): (_, Vec<String>)| Section {
-        name,
-        lines: lines.iter().map(|line| without_paths(line, &folders)).collect(),
-    };
-    sections.map(section).into()
+    sections.map(|(name, lines)| Section { name, lines }).into()
 }
 
 fn settings(config: &Config) -> Vec<String> {
@@ -132,37 +125,22 @@ fn shapes(host: &Host, session: &Session) -> (Vec<String>, Vec<String>) {
     counts.map(lines).into()
 }
 
-/// Those that may have a space in them, the longest first.
-fn folders(env: &Environment, host: Option<&Host>) -> Vec<String> {
-    let mut folders = vec![env.home.clone(), env.cwd.clone(), env.tandem_home()];
-    for session in host.iter().flat_map(|host| host.store.sessions().unwrap_or_default()) {
-        folders.extend(session.moved_to.into_iter().chain([session.cwd]));
-    }
-    folders
-        .extend(host.iter().flat_map(|host| host.participants()).flat_map(|it| it.program_path()));
-    folders.extend(
-        env.variables()
-            .map(|(_, value)| value.into())
-            .filter(|it: &std::path::PathBuf| it.is_absolute()),
-    );
-    let mut folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-    folders.retain(|folder| folder.contains(' '));
-    folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
-    folders
-}
-
-/// Any path may hold the name of a user or of a client.
-fn without_paths(line: &str, folders: &[String]) -> String {
-    let line = folders.iter().fold(line.to_owned(), |line, folder| line.replace(folder, "/"));
-    let word = |word: &str| {
-        let name = word.rsplit_once('/').map(|(_, name)| name);
-        match name {
-            Some(name) if name.starts_with("tandem.") || name.starts_with("config.toml") => {
-                format!("…/{name}")
+/// Without paths, and without what a file or a harness has said: that is quoted, or on later lines.
+fn own_words(detail: &str) -> String {
+    let line = detail.lines().next().unwrap_or_default();
+    let line = line.split("unknown variant").next().unwrap_or_default();
+    let line = line.split('"').step_by(2).collect::<Vec<_>>().join("…");
+    let clause = |clause: &str| {
+        // A line's number is worth keeping, and so is a verdict on tandem's own file.
+        let own = ["/config.toml", "/tandem.db"].iter().find_map(|name| clause.rfind(name));
+        match own {
+            Some(at) => {
+                diagnostics::before_any_path(&clause[..=at])
+                    + &diagnostics::before_any_path(&clause[at + 1..])
             }
-            Some(_) => "…/…".to_owned(),
-            None => word.to_owned(),
+            None => diagnostics::before_any_path(clause),
         }
     };
-    line.split(' ').map(word).collect::<Vec<_>>().join(" ")
+    let clauses = |part: &str| part.split(": ").map(clause).collect::<Vec<_>>().join(": ");
+    line.split("; ").map(clauses).collect::<Vec<_>>().join("; ")
 }

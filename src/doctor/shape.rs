@@ -4,9 +4,9 @@ use serde_json::Value;
 
 /// Their values name a kind of record.
 const KINDS: [&str; 3] = ["type", "subtype", "role"];
-/// What is in these is a model's or a user's, names and all.
-const FREE_FORM: [&str; 7] =
-    ["input", "arguments", "answers", "env", "headers", "changes", "trackedFileBackups"];
+/// Only these are opened. In any other, even the names may be a user's or a tool's.
+const STRUCTURAL: [&str; 7] =
+    ["message", "content", "payload", "item", "attachment", "state", "error"];
 const DEPTH: usize = 5;
 const FIELDS: usize = 30;
 
@@ -23,7 +23,7 @@ fn shape(value: &Value, depth: usize) -> String {
     let field = |(name, value): (&String, &Value)| match value.as_str() {
         _ if !is_name(name) => "…".to_owned(),
         Some(kind) if KINDS.contains(&&**name) && is_name(kind) => format!("{name}: {kind:?}"),
-        _ if FREE_FORM.contains(&&**name) => format!("{name}: {}", shape(value, 0)),
+        _ if !STRUCTURAL.contains(&&**name) => format!("{name}: {}", shape(value, 0)),
         _ => format!("{name}: {}", shape(value, depth - 1)),
     };
     let listed = |mut parts: Vec<String>| {

@@ -91,6 +91,7 @@ pub fn written_files(pid: u32) -> Vec<PathBuf> {
 
 /// The user's other processes that have `file` open for writing.
 pub fn writers_of(file: &Path) -> Vec<u32> {
+    let Ok(file) = &file.canonicalize() else { return Vec::new() };
     // One file has two paths here, on the system's volume and on the data's.
     let is_it = |open: &PathBuf| {
         open.file_name() == file.file_name() && super::user_file::is_same(open, file)

@@ -30,6 +30,10 @@ fn as_stored(line: &str) -> String {
 }
 
 pub fn note_typed(host: &Host, session: &str, line: &str) -> Result<()> {
+    // A bare command tells nothing, and other sessions have it too.
+    if !line.trim().contains(' ') || host.store.session(session).is_err() {
+        return Ok(());
+    }
     let mut file = private::open_to_append(&hashes_file(host, session))?;
     Ok(writeln!(file, "{}", Key::of(as_stored(line)))?)
 }
@@ -49,16 +53,29 @@ pub fn erase(host: &Host, session: &Session) -> Result<()> {
         Ok(())
     });
     remove_lines(&history_file(host), |line| {
-        let ends_in = |prompt: &String| {
-            !prompt.is_empty() && line.trim_end_matches(['"', '\'']).ends_with(prompt)
+        let asks = |prompt: &String| {
+            let rest = line
+                .trim_end_matches(['"', '\''])
+                .strip_suffix(prompt.trim_end_matches(['"', '\'']));
+            rest.is_some_and(is_run_without_prompt)
         };
         hashes.contains(&Key::of(line.trim()))
             || line.contains(&session.id)
-            || (line.contains("run ") && prompts.iter().any(ends_in))
+            || prompts.iter().any(asks)
     })?;
     let _ = fs::remove_file(hashes_file(host, &session.id));
     let mut logs = diagnostics::files(&host.env).into_iter().chain([event_log::file(&host.env)]);
     logs.try_for_each(|log| remove_lines(&log, |line| line.contains(&session.id)))
+}
+
+fn is_run_without_prompt(start: &str) -> bool {
+    let words: Vec<&str> = start.split_whitespace().skip_while(|word| *word == "tandem").collect();
+    let is_option = |pair: &[&str]| {
+        pair[1].starts_with(['-', '"', '\'']) || matches!(pair[0], "--on" | "--session")
+    };
+    words.first() == Some(&"run")
+        && start.ends_with([' ', '"', '\''])
+        && words.windows(2).all(is_option)
 }
 
 /// In place, since a running tandem may have the file open.

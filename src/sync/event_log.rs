@@ -1,6 +1,7 @@
 //! `TANDEM_LOG_EVENTS=1`: a line for everything that a decoder finds.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing::Subscriber;
 use tracing_subscriber::filter::Targets;
@@ -15,6 +16,9 @@ use crate::platform::private;
 use crate::store::{Kind, Replica};
 use crate::terminal::printable;
 
+/// With a filter for each log, `tracing::enabled!` would make the other log lose its next line.
+static IS_ON: AtomicBool = AtomicBool::new(false);
+
 pub fn file(env: &Environment) -> PathBuf {
     env.tandem_home().join("events.log")
 }
@@ -25,6 +29,7 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
 ) -> Option<impl Layer<S> + use<S>> {
     env.get("TANDEM_LOG_EVENTS").filter(|value| *value != "0")?;
     let file = private::open_to_append(&file(env)).ok()?;
+    IS_ON.store(true, Ordering::Relaxed);
     let has_screen =
         |_: &tracing::Metadata| std::thread::current().name() != Some(super::watch::THREAD_NAME);
     let lines = tracing_subscriber::fmt::layer().with_level(false).with_target(false);
@@ -33,7 +38,7 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
 }
 
 pub fn record(Replica { session, participant, .. }: &Replica, decoded: &[Decoded]) {
-    if tracing::enabled!(target: EVENTS, tracing::Level::DEBUG) {
+    if IS_ON.load(Ordering::Relaxed) {
         for what in decoded.iter().filter_map(describe) {
             tracing::debug!(target: EVENTS, "{session} {participant} {}", printable(&what).replace('\n', " "));
         }

@@ -127,8 +127,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         force || (unsent.is_empty() && !is_busy),
         "{id} is busy; `tandem wait {id}` first, or close it with --force"
     );
-    let deadline = Instant::now() + TIME_TO_QUIT;
     if let Some((backend, pane)) = &found {
+        let deadline = Instant::now() + TIME_TO_QUIT;
         // iTerm2 would ask its user before it closed a pane with a program in it.
         let workers = || processes::with_last_args(&spawn::worker_args(host, id));
         workers().into_iter().for_each(processes::hang_up);
@@ -138,6 +138,7 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         backend.close(pane)?;
     }
     let is_running = || Lease::is_any_taken(host, id);
+    let deadline = Instant::now() + TIME_TO_QUIT;
     while found.is_some() && is_running() && Instant::now() < deadline {
         context.pause()?;
     }

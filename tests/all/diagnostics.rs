@@ -17,11 +17,6 @@ fn log(fake: &Fake) -> String {
 #[test]
 fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
     let fake = Fake::paired();
-    fake.configure(
-        "codex",
-        "args",
-        toml_edit::Array::from_iter(["-ckey=private", "--model=private"]),
-    );
     let mut odd = answer("private");
     odd["message"]["content"] =
         json!([{ "type": "hologram", "beam": "private", "input": { "private": 1 } }]);
@@ -34,6 +29,8 @@ fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
     fs::remove_file(fake.native_file("codex")).unwrap();
     stdout_of(fake.command(TANDEM, &["sync"]).env("TANDEM_LOG", "debug").output().unwrap());
     fake.failure(&["resume", "private"]);
+    let args = toml_edit::Array::from_iter(["-ckey=private", "--model=private"]);
+    fake.configure("codex", "args", args);
     let file = fake.home().join(".tandem/logs/tandem.log");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(log(&fake).contains("DEBUG") && !log(&fake).contains("private"), "{}", log(&fake));
@@ -48,7 +45,7 @@ fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
         "classed as Outage",
         "codex was rebuilt, because it has been deleted",
         r#"{type: "hologram", beam: string, input: {…}}"#,
-        r#"claude {type: "novelty", …, words: [string]}"#,
+        r#"claude {type: "novelty", …, words: […]}"#,
     ] {
         assert!(report.contains(wanted), "{wanted}\n{report}");
     }
@@ -81,12 +78,13 @@ fn forgetting_a_session_clears_the_logs_and_the_history_of_it_alone() {
     });
     let home = fake.home().join(".tandem");
     // As an earlier release would have left it.
-    append(&home.join("history"), "run --on codex erased\n");
+    append(&home.join("history"), "run --on codex erased\nrun --on codex is not erased\n");
     assert!(log(&fake).contains(&id));
     fake.tandem(&["forget", &id]);
     for file in ["history", "events.log"] {
         let text = fs::read_to_string(home.join(file)).unwrap();
-        assert!(text.contains("kept") && !text.contains("erased"), "{text}");
+        assert!(text.contains("kept"), "{text}");
+        assert_eq!(text.matches("erased").count(), usize::from(file == "history"), "{text}");
     }
     assert!(log(&fake).contains(&other) && !log(&fake).contains(&id));
 }

@@ -125,11 +125,7 @@ fn both_pickers_list_the_session(real: &Real) {
     real.tandem(&["new", "--name", "picked"]);
     real.run("codex", "the opening words");
     real.run("claude", "headless");
-    let is_listed = |screen: &vt100::Screen| {
-        ["opening words", "headless"].iter().any(|title| screen.contents().contains(title))
-    };
-    Terminal::spawn(real.plain("claude", &["--resume"]))
-        .wait_until("the session is listed", is_listed);
+    Terminal::spawn(real.plain("claude", &["--resume"])).wait_for("picked");
     let no_daemon: &[&str] = if real.versions == Versions::Newest { &["--no-daemon"] } else { &[] };
     Terminal::spawn(real.plain("codex", &[&["resume"], no_daemon].concat())).wait_for("picked");
 }

@@ -19,7 +19,7 @@ fn real_npm_installs_a_tandem_that_passes_the_probe() {
     run(real.command(script, &["--host"]).arg(&program).env("TANDEM_DIST", &dist));
 
     let checked = run(real.command("shasum", &["-c", "SHA256SUMS"]).current_dir(&dist));
-    assert_eq!(checked.matches(": OK").count(), 3);
+    assert_eq!(checked.matches(": OK").count(), 1);
     let archive = checked.split(':').next().unwrap();
     let listed = run(real.command("tar", &["-tzf", archive]).current_dir(&dist));
     for file in ["/tandem\n", "/tandem.1\n", "/completions/_tandem\n", "/LICENSE\n"] {

@@ -242,6 +242,7 @@ fn expected_of_codex(versions: Versions, fixture: &str) -> Vec<Step> {
             Asked("later"),
             Tool("{shell:{command:touch go; sleep 1,*", ""),
             Done("later"),
+            Note("These background commands no longer run*touch started;*"),
         ],
         "background" => vec![
             Asked("command"),

@@ -77,7 +77,7 @@ fn plan_mode_follows_until_it_is_lifted(real: &Real) {
     wait_for_bar(&terminal, "plan mode");
     switch_to(&terminal, "codex");
     terminal.type_line("/permissions");
-    terminal.wait_for("Update Model Permissions");
+    terminal.wait_for(". Ask for approval");
     let screen = terminal.screen();
     let before = screen.split(". Ask for approval").next().unwrap();
     let key = if before.ends_with("› 1") { "\r" } else { &before[before.len() - 1..] };
@@ -110,7 +110,8 @@ fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
     );
 
     terminal.send(SWITCH_KEY);
-    wait_for_bar(&terminal, "waiting");
+    terminal.wait_for("The plan.");
+    wait_for_bar(&terminal, "● claude  waiting");
     assert!(real.last_request("claude").body.to_string().contains("Plan mode is active"));
     assert_eq!(restriction(real), "plan");
     wait_until("the plan is approved", || {
@@ -249,6 +250,10 @@ fn a_rewind_that_claude_has_not_saved_is_not_undone_in_silence(real: &Real) {
             _ => press("\x1b[27u\x1b[27u", &|screen| screen.contains("(current)")),
         }
         terminal.wait_for("(current)");
+        wait_until("Claude's history has the command", || {
+            let history = fs::read_to_string(real.home().join(".claude/history.jsonl"));
+            history.is_ok_and(|history| history.contains("/rewind"))
+        });
         press(if opener == "/rewind" { "\x1b[A" } else { "k" }, &|screen| {
             !screen.contains("❯ (current)")
         });

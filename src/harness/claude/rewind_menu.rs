@@ -15,6 +15,8 @@ pub struct Typed {
 #[derive(Default)]
 pub struct RewindMenu {
     last_key: Option<Input>,
+    /// What had been typed last at the last Enter. What that sent is in the history a little later.
+    sent_after: Option<Typed>,
     /// What had been typed last when it may have opened. A key in it types nothing.
     opened_after: Option<Typed>,
     /// The first is a prompt, and the second what to restore. Without checkpoints there is one.
@@ -25,13 +27,8 @@ pub struct RewindMenu {
 
 impl RewindMenu {
     pub fn see_key(&mut self, input: Input, last_typed: impl Fn() -> Typed) {
-        match (self.last_key.replace(input), input) {
-            (Some(Input::Escape), Input::Escape) => self.opened_after = Some(last_typed()),
-            (Some(Input::Enter), _) if self.choices == 0 => {
-                let is_command = |typed: &Typed| COMMANDS.contains(&&*typed.first_word);
-                self.opened_after = Some(last_typed()).filter(is_command);
-            }
-            _ => {}
+        if (self.last_key.replace(input), input) == (Some(Input::Escape), Input::Escape) {
+            self.opened_after = Some(last_typed());
         }
         let may_choose = match input {
             Input::Enter => true,
@@ -40,7 +37,12 @@ impl RewindMenu {
             _ => false,
         };
         if may_choose {
-            self.opened_after.take_if(|before| *before != last_typed());
+            let typed = last_typed();
+            let is_new = self.sent_after.replace(typed.clone()).is_some_and(|old| old != typed);
+            if is_new && COMMANDS.contains(&&*typed.first_word) {
+                self.opened_after = Some(typed.clone());
+            }
+            self.opened_after.take_if(|before| *before != typed);
             self.choices = if self.opened_after.is_some() { self.choices + 1 } else { 0 };
         }
         match input {
@@ -65,9 +67,9 @@ impl RewindMenu {
 mod tests {
     use super::*;
 
-    /// A word with a slash is sent, and in the history from the next key on.
+    /// A word with a slash is sent, and in the history just in time for the next Enter.
     fn is_used(keys: &str) -> bool {
-        let (mut menu, mut typed) = (RewindMenu::default(), Typed::default());
+        let (mut menu, mut sent, mut typed) = <(RewindMenu, Typed, Typed)>::default();
         for (at, key) in (0..).zip(keys.split(' ')) {
             let input = match key {
                 "esc" => Input::Escape,
@@ -75,9 +77,12 @@ mod tests {
                 "up" => Input::Up,
                 _ => Input::Enter,
             };
+            if input == Input::Enter {
+                typed = sent.clone();
+            }
             menu.see_key(input, || typed.clone());
             if key.contains('/') {
-                typed = Typed { first_word: key.to_owned(), at: Some(at) };
+                sent = Typed { first_word: key.to_owned(), at: Some(at) };
             }
         }
         menu.take_use()
@@ -88,7 +93,9 @@ mod tests {
         for keys in ["/rewind up enter enter", "/undo k enter k", "esc esc k enter enter"] {
             assert!(is_used(keys), "{keys}");
         }
-        for keys in ["/rewind up enter esc esc", "/model enter enter", "esc esc k /model enter k"] {
+        for keys in
+            ["/rewind up enter esc esc", "/model enter enter", "esc esc k /model enter enter"]
+        {
             assert!(!is_used(keys), "{keys}");
         }
     }

@@ -142,15 +142,10 @@ impl Harness for Codex {
     }
 
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder> {
-        let process =
-            processes::writers_of(&native.path).pop().map(|pid| format!(" (process {pid})"));
         let who = if writer_lock::is_held(env, &native.id) {
-            format!(
-                "codex or its daemon{}, which lets go a minute after codex quits",
-                process.unwrap_or_default()
-            )
+            "codex or its daemon, which lets go a minute after codex quits".to_owned()
         } else {
-            format!("codex{}", process?)
+            format!("codex (process {})", processes::writers_of(&native.path).pop()?)
         };
         Some(Holder { who, said: None })
     }

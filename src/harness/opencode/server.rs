@@ -16,6 +16,7 @@ use crate::platform::environment::Environment;
 const PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
 const USER: &str = "OPENCODE_SERVER_USERNAME";
 const DEFAULT_USER: &str = "opencode";
+const LOCKED: &str = "database is locked";
 const TIME_TO_START: Duration = Duration::from_secs(90);
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 /// A request that arrives while the server is starting may never be answered.
@@ -159,10 +160,20 @@ impl Server {
     pub fn start(mut program: Command, args: &[String]) -> Result<Self> {
         program.arg("serve").args(super::flags::is_on(args, "pure").then_some("--pure"));
         let client = Client::arrange(&mut program)?;
+        let deadline = Instant::now() + TIME_TO_START;
+        loop {
+            match Self::spawn(&mut program, client.clone(), deadline) {
+                // As it starts, it does not wait for others that are opening its database.
+                Err(error) if error.to_string().contains(LOCKED) && Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn spawn(program: &mut Command, client: Client, deadline: Instant) -> Result<Self> {
         let mut log = tempfile::tempfile().context("cannot create a temporary file")?;
         program.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
         let mut server = Self { client, child: program.spawn().context("cannot start opencode")? };
-        let deadline = Instant::now() + TIME_TO_START;
         while !server.client.is_up() {
             if let Some(status) = server.child.try_wait()? {
                 let mut said = String::new();

@@ -101,6 +101,9 @@ pub struct SwitchController {
     pub draft: Draft,
     commands: Vec<String>,
     is_rewound: bool,
+    /// News of the turn before a rewind can come after it, and is not the prompt that saves it.
+    may_have_prompted: bool,
+
     /// The key for that was pressed since the last turn began, in a harness that saves it late.
     pub has_cycled_mode: bool,
 
@@ -124,6 +127,7 @@ impl SwitchController {
             is_sending: false,
             commands: Vec::new(),
             is_rewound: false,
+            may_have_prompted: false,
             has_cycled_mode: false,
 
             others: Vec::new(),
@@ -134,6 +138,7 @@ impl SwitchController {
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) -> Option<Effect> {
+        self.may_have_prompted |= matches!(event, Event::Key(Input::Enter) | Event::Sending(true));
         match event {
             Event::Tick => return self.advance(now),
             Event::Key(Input::SwitchKey) => return self.press_key(now),
@@ -143,7 +148,7 @@ impl SwitchController {
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
             Event::Request(to) => return self.request(to, now),
             Event::Commands(commands) => self.commands = commands,
-            Event::Rewound => self.is_rewound = true,
+            Event::Rewound => (self.is_rewound, self.may_have_prompted) = (true, false),
             Event::TurnExpected(by) => self.turn.expect_turn(by),
             Event::Started(by) => self.turn.revise_expectation(by),
             Event::Reported(reported) => self.turn.hear(reported, now),
@@ -152,7 +157,8 @@ impl SwitchController {
             Event::Transcript(last) => {
                 if last.number != self.turn.turn_number() {
                     self.draft.see_turn();
-                    (self.is_rewound, self.has_cycled_mode) = Default::default();
+                    self.is_rewound &= !self.may_have_prompted;
+                    self.has_cycled_mode = false;
                 }
                 self.turn.see_transcript(last, now);
             }
