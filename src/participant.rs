@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Serialize, Serializer};
 
-use crate::config::{Config, HarnessConfig};
+use crate::config::{Config, ParticipantConfig};
 use crate::harness::{
     self, Consulting, HarnessRef, Holder, Location, Lock, Native, Spec, Storage, Transcript, compat,
 };
@@ -23,7 +23,7 @@ pub struct Participant(&'static Settings);
 pub struct Settings {
     pub name: String,
     pub harness: HarnessRef,
-    pub config: HarnessConfig,
+    pub config: ParticipantConfig,
     /// It names the home that holds the participant's login and native sessions.
     pub env: Environment,
 }
@@ -31,11 +31,30 @@ pub struct Settings {
 impl Participant {
     /// All that a name can stand for, installed or not. They last as long as the process.
     pub fn all(env: &Environment, config: &Config) -> Vec<Self> {
-        let built_in = |harness: HarnessRef| {
-            let (name, config) = (harness.name().to_owned(), config.harness(harness.name()));
-            Self(Box::leak(Box::new(Settings { name, harness, config, env: env.clone() })))
+        let has_profiles = config.participants.iter().any(ParticipantConfig::is_profile);
+        let participant = |config: &ParticipantConfig| {
+            let (harness, mut env) = (harness::by_name(&config.harness)?, env.clone());
+            let login = &harness.spec().login;
+            login.variables.iter().filter(|_| has_profiles).for_each(|name| env.save(name));
+            let home =
+                config.home.as_ref().map(|home| (login.home, env.expanded(home).into_os_string()));
+            for (name, value) in
+                config.env.iter().map(|(name, value)| (&**name, value.into())).chain(home)
+            {
+                env.save(name);
+                if value.is_empty() { env.unset(name) } else { env.set(name, value) }
+            }
+            env.home = env.get("HOME").map_or(env.home.clone(), PathBuf::from);
+            let (name, config) = (config.name.clone(), config.clone());
+            Some(Self(Box::leak(Box::new(Settings { name, harness, config, env }))))
         };
-        harness::ALL.map(built_in).into()
+        config.participants.iter().filter_map(participant).collect()
+    }
+
+    /// Stands for a profile of its harness that the configuration no longer has.
+    pub fn renamed(self, name: &str) -> Self {
+        let (name, config, env) = (name.to_owned(), self.config.clone(), self.env.clone());
+        Self(Box::leak(Box::new(Settings { name, harness: self.harness, config, env })))
     }
 
     pub fn name(self) -> &'static str {
@@ -59,8 +78,8 @@ impl Participant {
                 format!("{self} is not installed, or not on PATH; install it with: {install}")
             });
         };
-        let in_home = binary.strip_prefix("~/").map(|rest| self.env.home.join(rest));
-        self.env.find_program(in_home.unwrap_or(binary.into())).with_context(|| {
+
+        self.env.find_program(self.env.expanded(binary)).with_context(|| {
             let key = format!("`{self}.binary` in config.toml");
             format!("cannot run {binary:?}; correct {key}, or install it with: {install}")
         })

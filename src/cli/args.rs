@@ -110,6 +110,8 @@ pub enum Command {
         /// The session's id, the start of its id, or its name
         id: String,
     },
+    /// Print the settings in force here, and where each comes from
+    Config(Format),
     /// Copy MCP servers between the harnesses
     SyncMcp(SyncMcpArgs),
     /// Share a block of instructions between CLAUDE.md and AGENTS.md
@@ -199,6 +201,9 @@ pub struct RunArgs {
     /// At a usage limit or in an outage, have the next harness take the turn up
     #[arg(long)]
     pub failover: bool,
+    /// If all are limited, wait for the first reset and go on
+    #[arg(long, requires = "failover")]
+    pub wait: bool,
     #[command(flatten)]
     pub format: Format,
     /// The prompt; `-` as its last word stands for stdin

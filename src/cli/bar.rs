@@ -52,6 +52,11 @@ pub fn draw(bar_state: &BarState) -> Bar {
         trouble.forms.extend(["not in sync; see tandem status", "not in sync"].map(Into::into));
         items.push(trouble);
     }
+    if bar_state.is_excluded {
+        let text =
+            format!("{} takes no part in this project; switch, or quit it", bar_state.active);
+        items.push(item(NOTICE, Tone::Trouble, [&text, "not allowed here"]));
+    }
     if bar_state.quarantined > 0 {
         let text = format!("{} quarantined", bar_state.quarantined);
         items.push(item(BACKLOG, Tone::Notice, [&text, ""]));
@@ -175,6 +180,14 @@ fn notice(bar_state: &BarState) -> Item {
         ],
         Some(Notice::Offer(to)) => {
             vec![format!("{key} continues in {to}"), format!("{key} → {to}"), key.to_string()]
+        }
+        Some(Notice::Waiting(reset)) => {
+            let time = short_time(*reset, Timestamp::now());
+            vec![
+                format!("waiting until {time}, then going on; type to cancel"),
+                format!("waiting until {time}"),
+                "waiting".to_owned(),
+            ]
         }
         Some(Notice::NoFallback) => vec!["no harness can go on now".to_owned(), String::new()],
     };

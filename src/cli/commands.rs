@@ -84,6 +84,8 @@ impl Commands {
                 let is_everywhere = args.all || (args.grep.is_some() && !is_chosen);
                 let sessions =
                     if is_everywhere { host.store.sessions()? } else { vec![self.session(named)?] };
+                let sessions: Vec<_> =
+                    sessions.into_iter().filter(|it| host.ensure_may_read(it).is_ok()).collect();
                 log::print(host, &sessions, &args)?;
             }
             Command::Sync(format) => self.sync(&self.session(named)?, format)?,
@@ -93,6 +95,7 @@ impl Commands {
             Command::SyncMcp(args) => setup::sync_mcp(host, &args)?,
             Command::SyncMemory(args) => setup::sync_memory(self, named, &args)?,
             Command::Completions { shell } => reference::completions(shell)?,
+            Command::Config(format) => setup::config(host, format)?,
             Command::Man => reference::man()?,
             Command::Where(args) => super::location::run(host, args)?,
             Command::Forget { id } => {
@@ -149,7 +152,7 @@ impl Commands {
             );
         }
         let sentences: Vec<String> = report.deliveries.iter().flat_map(views::delivery).collect();
-        for participant in self.host.participants() {
+        for participant in self.host.participants_in(session)? {
             if self.host.store.current_replica(session.conversation, participant)?.is_none() {
                 output::say(&format!("{participant} gets the conversation when it is first used"));
             }
@@ -219,6 +222,7 @@ impl Commands {
             prompt: &prompt,
             is_read_only: args.read_only,
             may_fail_over: args.failover,
+            may_wait: args.wait || self.host.config.waits_for_reset,
             on_progress: output::progress,
         };
         conclude(&session, session::run_turn(&self.host, &session, &request)?, args.format)

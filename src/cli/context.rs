@@ -19,6 +19,7 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(mut host: Host, chosen: Option<String>) -> Self {
+        host.config.warnings.iter().for_each(|warning| output::warn(warning));
         host.progress = Some(Box::new(progress::Bar::default()));
         Self { host, chosen, is_demo: false }
     }

@@ -1,9 +1,13 @@
 //! The options that several commands share.
 
+use std::sync::LazyLock;
+
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::harness::{self, HarnessRef};
+use crate::host;
+use crate::platform::environment::Environment;
 
 #[derive(Args, Clone, Copy)]
 pub struct Format {
@@ -12,11 +16,24 @@ pub struct Format {
     pub json: bool,
 }
 
-/// The host tells which participant that is, once it has read the configuration.
+fn harnesses() -> impl Iterator<Item = PossibleValue> {
+    harness::ALL
+        .into_iter()
+        .map(|harness| PossibleValue::new(harness.name()).alias(harness.spec().tag))
+}
+
+/// The user's profiles too, for the help and for completions. A faulty configuration is reported
+/// when it is used.
 pub fn participant_name() -> PossibleValuesParser {
-    harness::ALL.map(|harness| PossibleValue::new(harness.name()).alias(harness.spec().tag)).into()
+    static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let config = Environment::of_process().and_then(|env| host::load_config(&env.restored()));
+        let all = config.into_iter().flat_map(|config| config.participants);
+        all.filter(|it| it.is_profile()).map(|it| it.name).collect()
+    });
+    harnesses().chain(PROFILES.iter().map(|name| PossibleValue::new(name.as_str()))).into()
 }
 
 pub fn harness_name() -> impl TypedValueParser<Value = HarnessRef> {
-    participant_name().try_map(|name| harness::by_name(&name).ok_or("no such harness"))
+    PossibleValuesParser::new(harnesses())
+        .try_map(|name| harness::by_name(&name).ok_or("no such harness"))
 }

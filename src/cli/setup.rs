@@ -6,10 +6,12 @@ use clap::Args;
 use super::context::Commands;
 use super::options::{Format, participant_name};
 use super::output::{self, counted};
-use crate::host::Host;
+use crate::conversation::Event;
+use crate::host::{self, Host};
 use crate::setup::Skipped;
 use crate::setup::{self, McpPlan};
 use crate::store::Session;
+use serde_json::json;
 
 #[derive(Args)]
 pub struct SyncMemoryArgs {
@@ -110,4 +112,36 @@ fn describe(plan: &McpPlan) -> Vec<String> {
         lines.push("nothing to add".to_owned());
     }
     lines
+}
+
+pub fn config(host: &Host, format: Format) -> Result<()> {
+    let (config, file) = (&host.config, host::config_path(&host.env));
+    let rule = host::roster::rules(&host.env, config, &host.env.cwd).pop();
+    let who = rule
+        .map_or_else(|| "harnesses".to_owned(), |it| format!("projects.{}.harnesses", it.folder));
+    let mut settings = Vec::new();
+    for (key, value) in [(who, json!(host.members(None)?))].into_iter().chain(config.settings()) {
+        let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
+        // Arguments may hold a key.
+        let told = host.to_reader(Event::Note, &value.to_string(), None);
+        let is_whole = told == value.to_string();
+        settings.push((key, if is_whole { value } else { json!("…") }, line));
+    }
+    if format.json {
+        let setting = |(key, value, line)| json!({ "key": key, "value": value, "line": line });
+        let settings: Vec<_> = settings.into_iter().map(setting).collect();
+        return output::json(
+            &json!({ "file": file, "settings": settings, "warnings": config.warnings }),
+        );
+    }
+    output::line(format!(
+        "# {}{}",
+        file.display(),
+        if file.exists() { "" } else { " (no such file)" }
+    ))?;
+    for (key, value, line) in settings.into_iter().filter(|(_, value, _)| !value.is_null()) {
+        let source = line.map_or_else(|| "default".to_owned(), |line| format!("line {line}"));
+        output::line(format!("{:<48} # {source}", format!("{key} = {value}")))?;
+    }
+    Ok(())
 }

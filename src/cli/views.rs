@@ -12,7 +12,7 @@ use crate::store::SessionKind;
 use crate::sync::{Delivered, Report};
 
 pub fn field(name: &str, value: &str) -> Result<()> {
-    output::labelled(&format!("{name:<13}"), Style::new().bold(), value)
+    output::labelled(&format!("{name:<12} "), Style::new().bold(), value)
 }
 
 pub fn status(status: &Status) -> Result<()> {
@@ -31,11 +31,15 @@ pub fn status(status: &Status) -> Result<()> {
     field("last synced", &last_synced_at.map_or_else(|| "never".to_owned(), local_time))?;
     let hint = if status.quarantined > 0 { "; see `tandem quarantine`" } else { "" };
     field("quarantined", &format!("{}{hint}", counted(status.quarantined, "record")))?;
+    if status.withheld > 0 {
+        field("withheld", &counted(status.withheld, "credential"))?;
+    }
     for side in &status.participants {
         let version =
             side.version.as_ref().map_or_else(|| "unknown".to_owned(), ToString::to_string);
         output::line("")?;
-        field(side.participant.name(), &format!("{}, version {version}", side.role))?;
+        let harness = if side.participant.config.is_profile() { side.harness } else { "version" };
+        field(side.participant.name(), &format!("{}, {harness} {version}", side.role))?;
         field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
         if let Some(path) = &side.path {
             let remark = if path.exists() { "" } else { " (not written)" };

@@ -1,20 +1,24 @@
-//! `config.toml`. Unknown keys are no error: another program shares the file.
+//! `config.toml`. An unknown key is only a warning: another program shares the file.
 
+mod file;
+mod participants;
 mod switch_key;
 
-use crate::platform::user_file::{UserFile, line_at};
-use std::fmt::Display;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU32;
 use std::path::Path;
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use serde::de::{DeserializeOwned, IntoDeserializer};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use toml_edit::{Document, Item};
+use serde_json::{Value, json};
 
+use crate::platform::user_file::UserFile;
+use file::ConfigFile;
+pub use participants::{ParticipantConfig, Project};
 pub use switch_key::SwitchKey;
+
+/// The Python tandem-cli's.
+const FOREIGN: [&[&str]; 3] = [&["frame", "warm"], &["frame", "rate_limits"], &["subagents"]];
 
 #[derive(Clone, Default)]
 pub struct Config {
@@ -27,7 +31,19 @@ pub struct Config {
     pub shares_setup: bool,
     pub team: TeamConfig,
     pub mcp: McpSettings,
-    pub sections: Vec<(String, HarnessConfig)>,
+    /// Credentials are held back from the other participants.
+    pub redacts: bool,
+    pub waits_for_reset: bool,
+    /// Unasked, between two prompts of the user's.
+    pub max_continuations: usize,
+    /// A program and its first arguments.
+    pub notify: Vec<String>,
+    /// One for each harness, and then the profiles.
+    pub participants: Vec<ParticipantConfig>,
+    pub projects: Vec<Project>,
+    pub warnings: Vec<String>,
+    /// Where the file sets each key.
+    pub lines: Vec<(String, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,20 +59,13 @@ pub struct McpSettings {
 }
 
 /// What happens when a usage limit or an outage ends a turn.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnLimit {
     #[default]
     Offer,
     Switch,
     Ignore,
-}
-
-#[derive(Clone, Default)]
-pub struct HarnessConfig {
-    pub binary: Option<String>,
-    pub args: Vec<String>,
-    pub context_budget: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Default)]
@@ -95,89 +104,86 @@ impl Config {
         Self::parse(UserFile::read(path)?.text(), path, known)
     }
 
-    fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
-        let document = Document::parse(text)
-            .map_err(|error| anyhow!("{} is not valid TOML: {error}", path.display()))?;
-        let file = ConfigFile { document, path };
-        let harnesses: Vec<String> = file.get(&["harnesses"])?.unwrap_or_default();
-        for (index, name) in harnesses.iter().enumerate() {
-            if !known.contains(&name.as_str()) || harnesses[..index].contains(name) {
-                let choices = known.join(", ");
-                bail!(
-                    "{}: name each of {choices} at most once, not {name:?}",
-                    file.at(&["harnesses"])
-                );
-            }
+    pub fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {
+        let file = ConfigFile::parse(text.trim_start_matches('\u{feff}'), path)?;
+        FOREIGN.iter().for_each(|key| file.accept(key));
+        let own = known.iter().map(|name| ParticipantConfig::read(&file, &[name], name, name));
+        let mut participants = own.collect::<Result<Vec<_>>>()?;
+        for name in file.names_in(&["profiles"]) {
+            participants.extend(
+                file.or_warn(ParticipantConfig::profile(&file, name, &participants).map(Some)),
+            );
         }
-        let mut sections = Vec::new();
-        for &name in known {
-            let section = HarnessConfig {
-                binary: file.get(&[name, "binary"])?,
-                args: file.get(&[name, "args"])?.unwrap_or_default(),
-                context_budget: file.get(&[name, "context_budget"])?,
-            };
-            sections.push((name.to_owned(), section));
+        let projects = Project::all(&file, &participants);
+        for table in ["profiles", "projects"] {
+            file.or_warn(file.get::<serde::de::IgnoredAny>(&[table, ""]));
+            file.accept(&[table]);
         }
         let timeout: Option<NonZeroU32> = file.get(&["mcp", "timeout"])?;
-        Ok(Self {
-            harnesses,
+        let config = Self {
+            harnesses: participants::names(&file, &["harnesses"], &participants)?,
             team: TeamConfig::read(&file)?,
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
-            shares_setup: file.get(&["share_setup"])?.unwrap_or(true),
+            shares_setup: file.or_warn(file.get(&["share_setup"])).unwrap_or(true),
+            redacts: file.or_warn(file.get(&["redact"])).unwrap_or(true),
+            waits_for_reset: file.or_warn(file.get(&["wait_for_reset"])).unwrap_or(false),
+            max_continuations: file.or_warn(file.get(&["max_continuations"])).unwrap_or(5),
+            notify: file.or_warn(file.get(&["notify"])).unwrap_or_default(),
             mcp: McpSettings {
                 is_registered: file.get(&["mcp", "register"])?.unwrap_or(true),
                 is_approved: file.get(&["mcp", "approve"])?.unwrap_or(false),
                 is_read_only: file.get(&["mcp", "read_only"])?.unwrap_or(false),
                 timeout: Duration::from_secs(timeout.map_or(900, |seconds| seconds.get().into())),
             },
-            sections,
-        })
-    }
-
-    pub fn harness(&self, name: &str) -> HarnessConfig {
-        let section = self.sections.iter().find(|(known, _)| known == name);
-        section.map(|(_, section)| section.clone()).unwrap_or_default()
-    }
-}
-
-/// Reads one key at a time, so that an error can name its file, line and key.
-struct ConfigFile<'a> {
-    document: Document<&'a str>,
-    path: &'a Path,
-}
-
-impl ConfigFile<'_> {
-    fn item(&self, key: &[&str]) -> Option<&Item> {
-        key.iter().try_fold(self.document.as_item(), |table, name| table.get(name))
-    }
-
-    fn at(&self, key: &[&str]) -> String {
-        let start = self.item(key).and_then(Item::span).map_or(0, |span| span.start);
-        let line = line_at(self.document.raw(), start);
-        format!("{}:{line}: `{}`", self.path.display(), key.join("."))
-    }
-
-    fn parsed<T: FromStr<Err: Display>>(&self, key: &[&str]) -> Result<Option<T>> {
-        let parse =
-            |text: String| text.parse().map_err(|error| anyhow!("{}: {error}", self.at(key)));
-        self.get(key)?.map(parse).transpose()
-    }
-
-    fn get<T: DeserializeOwned>(&self, key: &[&str]) -> Result<Option<T>> {
-        if let [table, _] = key
-            && self.item(&[table]).is_some_and(|item| !item.is_table_like())
-        {
-            bail!("{}: expected a table, such as [{table}]", self.at(&[table]));
-        }
-        let Some(Ok(value)) = self.item(key).cloned().map(Item::into_value) else {
-            return Ok(None);
+            participants,
+            projects,
+            warnings: Vec::new(),
+            lines: file.lines(),
         };
-        T::deserialize(value.into_deserializer())
-            .map(Some)
-            .map_err(|error| anyhow!("{}: {}", self.at(key), error.message()))
+        let warnings = [file.warnings.take(), file.unknown_in(&[])].concat();
+        Ok(Self { warnings, ..config })
+    }
+
+    /// Each key with the value in force. Of a profile's `env`, only the names are told.
+    pub fn settings(&self) -> Vec<(String, Value)> {
+        let general = [
+            ("on_limit", json!(self.on_limit)),
+            ("wait_for_reset", json!(self.waits_for_reset)),
+            ("max_continuations", json!(self.max_continuations)),
+            ("notify", json!(self.notify)),
+            ("redact", json!(self.redacts)),
+            ("share_setup", json!(self.shares_setup)),
+            ("frame.flip_key", json!(self.switch_key.to_string())),
+            ("frame.bar", json!(self.has_bar)),
+            ("mcp.register", json!(self.mcp.is_registered)),
+            ("mcp.approve", json!(self.mcp.is_approved)),
+            ("mcp.read_only", json!(self.mcp.is_read_only)),
+            ("mcp.timeout", json!(self.mcp.timeout.as_secs())),
+            ("team.backend", json!(self.team.backend)),
+            ("team.tmux_server", json!(self.team.tmux_server)),
+            ("team.start_server", json!(self.team.start_server)),
+        ];
+        let mut all = Vec::from(general.map(|(key, value)| (key.to_owned(), value)));
+        for it in &self.participants {
+            let of_profile = [
+                ("harness", json!(it.harness)),
+                ("home", json!(it.home)),
+                ("env", json!(Vec::from_iter(it.env.keys()))),
+            ];
+            let of_any = [
+                ("binary", json!(it.binary)),
+                ("args", json!(it.args)),
+                ("context_budget", json!(it.context_budget)),
+                ("failover", json!(it.takes_over)),
+            ];
+            let table =
+                if it.is_profile() { format!("profiles.{}", it.name) } else { it.name.clone() };
+            let own = of_profile.into_iter().filter(|_| it.is_profile()).chain(of_any);
+            all.extend(own.map(|(key, value)| (format!("{table}.{key}"), value)));
+        }
+        all
     }
 }
 
@@ -195,7 +201,8 @@ mod tests {
                     [subagents]\r\nx = 1\r\n[codex]\r\nargs = [\"-m\", \"x\"]\r\n";
         let config = parse(text).unwrap();
         assert_eq!(config.harnesses, ["codex", "claude"]);
-        assert_eq!(config.harness("codex").args, ["-m", "x"]);
+        assert_eq!(config.participants[1].args, ["-m", "x"]);
+        assert_eq!(config.warnings, [""; 0]);
     }
 
     #[test]
@@ -214,6 +221,57 @@ mod tests {
         ] {
             let message = parse(text).err().unwrap().to_string();
             assert!(message.starts_with(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_in_a_newer_key_is_a_warning_with_its_line_and_the_nearest_name() {
+        for (text, expected) in [
+            (
+                "\non_limt = 'switch'",
+                "config.toml:2: `on_limt` is no setting; did you mean `on_limit`?",
+            ),
+            ("[codex]\narg = []", "config.toml:2: `codex.arg` is no setting; did you mean `args`?"),
+            (
+                "[codex]\nredact = false",
+                "config.toml:2: `codex.redact` is no setting; it belongs before the first",
+            ),
+            ("[project.a]", "config.toml:1: `project` is no setting; did you mean `projects`?"),
+            ("redact = 'no'", "config.toml:1: `redact`: invalid type"),
+            ("projects = 3", "config.toml:1: `projects`: expected a table"),
+            (
+                "[projects.relative]\nharnesses = ['codex']",
+                "config.toml:1: `projects.relative`: start",
+            ),
+            (
+                "[profiles.a]\nharness = 'codx'",
+                "config.toml:2: `profiles.a.harness` names no harness; did you mean harness = \"codex\"?",
+            ),
+            ("[profiles.a]\nhome = '/a'", "config.toml:1: `profiles.a` names no harness"),
+            (
+                "[profiles.a]\nharness = 'codex'\nhom = '/a'",
+                "config.toml:3: `profiles.a.hom` is no setting; did you mean `home`?",
+            ),
+            (
+                "[profiles.Codex]\nharness = 'codex'",
+                "config.toml:1: `profiles.Codex`: choose a name",
+            ),
+            (
+                "[profiles.a]\nharness = 'codex'\nenv = 'secret'",
+                "config.toml:3: `profiles.a.env`: give each",
+            ),
+        ] {
+            let config = parse(text).unwrap();
+            assert!(
+                matches!(&config.warnings[..], [only] if only.starts_with(expected)),
+                "{:?}",
+                config.warnings
+            );
+            assert!(
+                config.redacts
+                    && config.participants.len() == 2
+                    && !config.warnings[0].contains("secret")
+            );
         }
     }
 }

@@ -13,8 +13,8 @@ pub fn attribute(event: &mut Event, route: &Route) {
         // tandem wrote it, to have a model go on after a limit.
         Event::Prompt(prompt) if prompt.text.starts_with(TANDEM_TAG) => {}
         Event::Prompt(message) | Event::Answer(message) | Event::Compaction(message) => {
-            if route.source != route.target {
-                let tag = format!("[via {}]", route.source_tag);
+            if route.source.name != route.target.name {
+                let tag = format!("[via {}]", route.source.tag);
                 message.text = tagged(&tag, split_source(&message.text).1);
             }
         }
@@ -55,7 +55,12 @@ mod tests {
 
     #[test]
     fn text_is_attributed_once() {
-        let route = Route { source: "claude", source_tag: "claude-code", target: "codex" };
+        let party = |name, tag| super::super::Party { name, harness: name, tag };
+        let route = Route {
+            source: party("claude", "claude-code"),
+            target: party("codex", "codex"),
+            is_delivery: true,
+        };
         for (text, expected) in [
             ("hi", "[via claude-code] hi"),
             ("[via codex] [via claude-code] hi", "[via claude-code] hi"),

@@ -1,6 +1,7 @@
 //! What happens to an event on its way from the journal to a native session.
 
 pub(crate) mod attribution;
+pub(crate) mod credentials;
 pub(crate) mod images;
 pub(crate) mod limits;
 
@@ -13,6 +14,9 @@ use crate::conversation::Event;
 /// tandem writes the returned events in the target's native format, after shortening whatever
 /// the model's API would refuse. The journal keeps the original. Return the same events for the
 /// same input: that is how an append that a crash cut short is completed.
+///
+/// Whatever else passes between participants comes here too: a colleague's question as a prompt, its
+/// reply as an answer, a diff or lent instructions as a note. Credentials are masked afterwards.
 pub trait Converter: Send + Sync {
     /// Returns the events to deliver in place of `event`; none leaves it out.
     ///
@@ -29,20 +33,44 @@ pub trait Converter: Send + Sync {
 /// Where an event comes from and where it goes.
 #[derive(Clone, Debug)]
 pub struct Route {
-    pub(crate) source: &'static str,
-    pub(crate) source_tag: &'static str,
-    pub(crate) target: &'static str,
+    pub(crate) source: Party,
+    pub(crate) target: Party,
+    /// The event joins a native session, where it needs a tag.
+    pub(crate) is_delivery: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Party {
+    pub name: &'static str,
+    pub harness: &'static str,
+    pub tag: &'static str,
+}
+
+impl Party {
+    pub const UNKNOWN: Self = Self { name: "unknown", harness: "unknown", tag: "unknown" };
 }
 
 impl Route {
-    /// The harness in which the event happened, such as `claude`.
+    /// The participant in which the event happened: a harness, such as `claude`, or a profile. It is
+    /// `unknown` for text that has no one author, such as a title.
     pub fn source(&self) -> &str {
-        self.source
+        self.source.name
     }
 
-    /// The harness that receives it. This is the source itself when its session is rebuilt.
+    /// The participant that receives it. This is the source itself when its session is rebuilt, and
+    /// `unknown` for an MCP client that is none.
     pub fn target(&self) -> &str {
-        self.target
+        self.target.name
+    }
+
+    /// The source's harness, which for a profile is not its name.
+    pub fn source_harness(&self) -> &str {
+        self.source.harness
+    }
+
+    /// The target's harness.
+    pub fn target_harness(&self) -> &str {
+        self.target.harness
     }
 }
 
@@ -56,7 +84,9 @@ impl Converter for DefaultConverter {
         mut event: Event,
         route: &Route,
     ) -> Result<Vec<Event>, Box<dyn Error + Send + Sync>> {
-        attribution::attribute(&mut event, route);
+        if route.is_delivery {
+            attribution::attribute(&mut event, route);
+        }
         Ok(vec![event])
     }
 }

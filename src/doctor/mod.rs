@@ -62,6 +62,9 @@ impl Check {
 pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let mut checks = vec![Check::of("database", database(host))];
     checks.extend(full_disks(host, session)?);
+    checks.extend(
+        host.config.warnings.iter().map(|it| Check::new("configuration", Verdict::Warning, it)),
+    );
     // A failure shows in the database's own check.
     let _ = host.store.forget_detected();
     checks.extend(host.participants().into_iter().map(|participant| program(host, participant)));
@@ -78,7 +81,9 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         let detail = format!("{} is gone", session.cwd.display());
         checks.push(Check::new("project", Verdict::Failed, detail));
     }
-    checks.extend(host.participants().into_iter().map(|it| examine_replica(host, session, it)));
+    checks.extend(
+        host.participants_in(session)?.into_iter().map(|it| examine_replica(host, session, it)),
+    );
     let count = host.store.quarantine_count(&session.id)?;
     let advice = format!("{count} record(s); see `tandem quarantine`");
     checks.push(match count {

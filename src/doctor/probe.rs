@@ -13,7 +13,7 @@ use crate::store::Session;
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     session::ensure_enough(host)?;
-    let mut participants = host.participants();
+    let mut participants = host.harnesses();
     participants.retain(|participant| participant.spec().sandbox.is_some());
     let programs = participants
         .iter()
@@ -63,6 +63,7 @@ impl Probe<'_> {
             prompt,
             is_read_only: false,
             may_fail_over: false,
+            may_wait: false,
             on_progress: |_| {},
         };
         let outcome = session::run_turn(self.host, self.session, &request)?;

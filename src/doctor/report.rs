@@ -72,18 +72,41 @@ pub fn report(
         ("records in quarantine", quarantined),
         ("records that are passed over", unknown),
     ];
-    sections.map(|(name, lines)| Section { name, lines }).into()
+    // A profile may be named after its user, or after a client.
+    let profiles =
+        host.iter().flat_map(|host| &host.config.participants).filter(|it| it.is_profile());
+    let names: Vec<&str> = profiles.map(|it| &*it.name).collect();
+    let unnamed = |line: String| {
+        let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+        let word = |piece: &str| {
+            let word = piece.trim_end_matches(is_separator);
+            let number = names.iter().position(|name| *name == word);
+            number.map_or(piece.to_owned(), |it| {
+                piece.replacen(word, &format!("profile-{}", it + 1), 1)
+            })
+        };
+        line.split_inclusive(is_separator).map(word).collect()
+    };
+    sections
+        .map(|(name, lines)| Section { name, lines: lines.into_iter().map(unnamed).collect() })
+        .into()
 }
 
 fn settings(config: &Config) -> Vec<String> {
-    let Config { harnesses, on_limit, switch_key, has_bar, shares_setup, team, mcp, sections } =
-        config;
+    let Config { harnesses, on_limit, switch_key, has_bar, shares_setup, team, mcp, .. } = config;
     let mut lines = vec![
         format!("harnesses {harnesses:?}, on_limit {on_limit:?}, share_setup {shares_setup}"),
         format!("flip_key {switch_key}, bar {has_bar}, team backend {:?}", team.backend),
         format!("{mcp:?}"),
+        format!(
+            "redact {}, wait_for_reset {}, {} projects",
+            config.redacts,
+            config.waits_for_reset,
+            config.projects.len()
+        ),
     ];
-    for (name, section) in sections {
+    for section in &config.participants {
+        let (name, harness) = (&section.name, &section.harness);
         let option = |arg: &String| match arg.strip_prefix("--") {
             Some(_) => arg.split(['=', ' ']).next().unwrap_or_default().to_owned(),
             None if arg.starts_with('-') => arg.chars().take(2).collect(),
@@ -92,7 +115,7 @@ fn settings(config: &Config) -> Vec<String> {
         let args = section.args.iter().map(option).collect::<Vec<_>>().join(" ");
         let (has_binary, budget) = (section.binary.is_some(), section.context_budget);
         lines.push(format!(
-            "{name}: own binary {has_binary}, context_budget {budget:?}, args [{args}]"
+            "{name} ({harness}): own binary {has_binary}, context_budget {budget:?}, args [{args}]"
         ));
     }
     lines

@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+/// How long a failure that names no end is taken to last.
+const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
 
 /// Why a turn ended without its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,11 @@ impl Cause {
 impl Failure {
     pub fn new(message: &str, cause: Cause, at: Option<Timestamp>) -> Self {
         Self { message: message.to_owned(), cause, at, resets_at: None, model: None }
+    }
+
+    /// When it is taken to be over.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.resets_at.or(self.at?.checked_add(PRESUMED_STOP).ok())
     }
 
     /// Whether the next turn would fail too, while another provider's need not.

@@ -50,7 +50,7 @@ pub use model::{Account, Load, Model};
 pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Tracker};
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
-pub use spec::{Interface, Sandboxing, Spec, Storage, ToolScript};
+pub use spec::{Interface, Login, Sandboxing, Spec, Storage, ToolScript};
 pub use transcript::*;
 pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};
 

@@ -28,7 +28,7 @@ pub struct Inventory {
 #[derive(Default)]
 pub struct Loan {
     pub skills: Vec<Skill>,
-    pub instructions: Option<PathBuf>,
+    pub instructions: Vec<PathBuf>,
 }
 
 pub(super) fn first_with_text(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {

@@ -24,6 +24,7 @@ pub struct Spec {
     /// Its model can be sent a PDF in a message.
     pub takes_pdfs: bool,
     pub flags: Flags,
+    pub login: Login,
     pub interface: Interface,
 
     // The rest is optional.
@@ -73,6 +74,18 @@ pub enum Storage {
         /// The files that a change to the database shows in.
         files: fn(&Path) -> Vec<PathBuf>,
     },
+}
+
+/// How an account is chosen, and how a process can tell that the harness has started it.
+pub struct Login {
+    /// The variable that names the folder with its login and its sessions.
+    pub home: &'static str,
+    /// The others that choose an account. Its settings may put them in its children's environment.
+    pub variables: &'static [&'static str],
+    /// It sets this one for the commands that it runs.
+    pub mark: &'static str,
+    /// Its name as an MCP client.
+    pub client: &'static str,
 }
 
 #[derive(Clone, Copy)]
@@ -132,7 +145,7 @@ impl Interface {
 
 impl Spec {
     /// A harness that only syncs and switches.
-    pub const fn new(name: &'static str, storage: Storage, flags: Flags) -> Self {
+    pub const fn new(name: &'static str, storage: Storage, flags: Flags, login: Login) -> Self {
         Self {
             name,
             tag: name,
@@ -140,6 +153,7 @@ impl Spec {
             creates_quickly: true,
             takes_pdfs: false,
             flags,
+            login,
             interface: Interface::USUAL,
             consulting: None,
             instructions: None,

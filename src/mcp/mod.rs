@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
@@ -20,6 +20,7 @@ use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::{RwLock, mpsc};
 
+use crate::conversation::Event;
 use crate::convert::Converter;
 use crate::harness::{self, Caller};
 use crate::host::Host;
@@ -46,7 +47,7 @@ struct Server {
 pub fn serve(env: Environment, converter: Arc<dyn Converter>, is_read_only: bool) -> Result<()> {
     let (is_ending, calls) = (Arc::<AtomicBool>::default(), Arc::<RwLock<()>>::default());
     let server = Server {
-        tools: Arc::new(Tools::new(&env)),
+        tools: Arc::new(Tools::new(&env.clone().restored())),
         env,
         converter,
         is_read_only,
@@ -147,10 +148,15 @@ impl ServerHandler for Server {
                 is_cancelled: &|| cancellation.is_cancelled() || is_ending.load(Ordering::SeqCst),
                 on_progress: &|remark| drop(progress.send(remark.to_owned())),
             };
-            let host = Host::open(env, converter)?;
+            let mut host = Host::open(env, converter)?;
+            host.serve_client(&client);
             let is_approved = host.config.mcp.is_approved;
             let caller = Caller { client, meta: meta.unwrap_or_default(), tool, is_approved };
-            tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments)
+            let outcome =
+                tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments);
+            // It may quote a colleague's last words.
+            outcome
+                .map_err(|error| anyhow!(host.to_reader(Event::Note, &format!("{error:#}"), None)))
         });
         let (start, mut step) = (Instant::now(), 0.0);
         let outcome = loop {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::harness::{self, Caller};
-use crate::host::{self, Host};
+use crate::host::{self, Host, Reader};
 use crate::location;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
@@ -32,7 +32,8 @@ pub struct Call<'a> {
 impl Call<'_> {
     fn caller_is_read_only(&self) -> bool {
         let says_so = |it: &Participant| {
-            it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
+            let may_be_it = !matches!(self.host.reader, Reader::Agent(Some(known)) if known != *it);
+            may_be_it && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
         self.is_read_only
             || consult::is_caller_restricted(self.host)
@@ -65,15 +66,21 @@ impl Tools {
         use Effect::{Acts, Reads};
         let mut tools = Self(Vec::new());
         // A faulty configuration is for the first call to report.
-        let all = || Config {
-            harnesses: harness::names().into_iter().map(Into::into).collect(),
-            ..Config::default()
+        let known = harness::names();
+        let read = host::load_config(env).and_then(|config| {
+            Ok((host::roster::named(env, &config, std::slice::from_ref(&env.cwd))?, config))
+        });
+        let all = || {
+            (
+                Some(known.iter().map(|&name| name.into()).collect()),
+                Config::parse("", "".as_ref(), &known).unwrap_or_default(),
+            )
         };
-        let config = host::load_config(env).unwrap_or_else(|_| all());
+        let (named, config) = read.unwrap_or_else(|_| all());
         for participant in Participant::all(env, &config) {
-            let is_offered = match &config.harnesses[..] {
-                [] => participant.program_path().is_ok(),
-                named => named.contains(&participant.name),
+            let is_offered = match &named {
+                None => participant.program_path().is_ok(),
+                Some(named) => named.contains(&participant.name),
             };
             if is_offered && participant.consulting().is_ok() {
                 let description = format!(

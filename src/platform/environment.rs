@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+
+/// The name stays whole after it, so that a harness which hides keys by their names hides these too.
+const SAVED: &str = "TANDEM_OWN_";
+/// A harness may not pass on an empty variable.
+const SAVED_VALUE: &str = "=";
 
 #[derive(Clone)]
 pub struct Environment {
@@ -60,15 +66,47 @@ impl Environment {
             return;
         }
         for (name, value) in &mut self.variables {
-            let is_home = name
-                .to_str()
-                .is_some_and(|name| name.ends_with("_HOME") || name.ends_with("_CONFIG_DIR"));
+            let is_home = name.to_str().is_some_and(|name| {
+                (name.ends_with("_HOME") || name.ends_with("_CONFIG_DIR"))
+                    && !name.starts_with(SAVED)
+            });
             if is_home && !value.is_empty() {
                 *value = self.cwd.join(&value).into();
             }
         }
         self.set("PWD", folder);
         folder.clone_into(&mut self.cwd);
+    }
+
+    /// Notes the user's own value of a variable, or that there is none, for [`Self::restored`].
+    pub fn save(&mut self, name: &str) {
+        let mut saved = OsString::from(SAVED_VALUE);
+        saved.push(self.get(name).unwrap_or_default());
+        self.variables.entry(format!("{SAVED}{name}").into()).or_insert(saved);
+    }
+
+    /// The user's own environment, in a process that a participant has started.
+    pub fn restored(mut self) -> Self {
+        let saved: Vec<_> = self
+            .variables
+            .extract_if(.., |name, _| name.as_bytes().starts_with(SAVED.as_bytes()))
+            .collect();
+        for (name, value) in saved {
+            let name = OsStr::from_bytes(&name.as_bytes()[SAVED.len()..]);
+            match value.as_bytes().strip_prefix(SAVED_VALUE.as_bytes()).unwrap_or_default() {
+                [] => self.variables.remove(name),
+                value => self.variables.insert(name.into(), OsStr::from_bytes(value).into()),
+            };
+        }
+        self.home = self.get("HOME").map_or(self.home.clone(), PathBuf::from);
+        self
+    }
+
+    /// A path as `config.toml` has it, which may start with `~`.
+    pub fn expanded(&self, path: &str) -> PathBuf {
+        Path::new(path)
+            .strip_prefix("~")
+            .map_or_else(|_| path.into(), |rest| self.home.join(rest).components().collect())
     }
 
     pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {

@@ -1,7 +1,7 @@
 //! Runs git in a folder.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -33,4 +33,17 @@ impl Git<'_> {
         let output = command.stdin(Stdio::null()).output();
         output.with_context(|| format!("cannot run git in {}", self.folder.display()))
     }
+}
+
+/// The same place in its repository's main checkout, if `folder` is in a worktree.
+pub fn in_main_checkout(folder: &Path) -> Option<PathBuf> {
+    let root = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+    let link = std::fs::read_to_string(root.join(".git")).ok()?;
+    let own = root.join(link.strip_prefix("gitdir:")?.trim());
+    let common = own
+        .join(std::fs::read_to_string(own.join("commondir")).ok()?.trim())
+        .canonicalize()
+        .ok()?;
+    let main = if common.ends_with(".git") { common.parent()? } else { &common };
+    Some(main.join(folder.strip_prefix(root).ok()?))
 }

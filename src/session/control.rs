@@ -41,7 +41,8 @@ pub enum Request {
     /// Keys are about to come, so no prompt should begin now.
     MakeWay,
     Report {
-        harness: String,
+        #[serde(rename = "harness")]
+        participant: String,
         #[serde(rename = "gauges")]
         report: StatusReport,
     },
@@ -230,7 +231,8 @@ pub struct Running(PathBuf);
 
 impl Running {
     pub fn of(host: &Host, session: &Session) -> Option<Self> {
-        let participants = || std::iter::once(session.active).chain(host.candidates());
+        let participants =
+            || std::iter::once(session.active).chain(host.store.participants.clone());
         let labelled = |participant| {
             Some(Self(folder(&host.env).join(Lease::label_of(host, &session.id, participant)?)))
         };

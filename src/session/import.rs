@@ -38,6 +38,9 @@ pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
             natives.extend(participant.modified(&native).map(|at| (at, participant, native)));
         }
     }
+    // Participants that share a home list the same ones.
+    let mut seen = std::collections::HashSet::new();
+    natives.retain(|(.., native)| seen.insert(native.id.clone()));
     natives.sort_by_key(|(modified, ..)| std::cmp::Reverse(*modified));
     let (mut found, mut pairs) = (Vec::new(), Vec::new());
     for (modified, participant, native) in natives {
@@ -77,6 +80,7 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
         Source::Named(word) => import_id(host, word, name)?,
     };
     drop(lock);
+    host.ensure_may_read(&session)?;
     let report = sync::sync(host, &session.id, Goal::default())?;
     Ok((host.store.session(&session.id)?, report))
 }
@@ -109,6 +113,7 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
 
 fn return_to(host: &Host, known: &Replica) -> Result<Session> {
     let session = host.store.session(&known.session)?;
+    host.ensure_may_read(&session)?;
     if session.conversation != known.conversation {
         let is_running = sync::Lease::is_any_taken(host, &session.id);
         ensure!(
@@ -157,7 +162,11 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
 fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {
     let path = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
     let content = content_hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (participant, Identity { id, .. }) = (host.store.participants.iter())
+    let mut all = [host.candidates(), host.store.participants.clone()].concat();
+    // A transcript in a participant's home must not be copied to another account.
+    all.sort_by_key(|&it| !host.account(it).has(&path));
+    let (participant, Identity { id, .. }) = all
+        .iter()
         .find_map(|&participant| Some((participant, participant.spec().identify(&path)?)))
         .with_context(|| {
             format!(

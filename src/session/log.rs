@@ -55,6 +55,7 @@ pub fn read_log(
     query: &Query,
     mut show: impl FnMut(&LogEntry) -> Result<()>,
 ) -> Result<()> {
+    host.ensure_may_read(session)?;
     let conversations = host.store.conversations(&session.id)?;
     let is_kept = |header: &Header| query.with_discarded || !header.is_discarded;
     let mut turns = Vec::new();
@@ -78,15 +79,17 @@ pub fn read_log(
             }
             let Header { turn, author: participant, at, is_discarded, .. } = header;
             let event = host.store.entry(header.seq)?.event;
-            let conversation = index + 1;
-            let entry =
-                LogEntry { session, conversation, turn, participant, at, is_discarded, event };
-            let holds = |needle: &String| {
-                let texts =
-                    [entry.call_text().unwrap_or_default(), entry.event.message().text.clone()];
-                texts.iter().any(|text| text.to_lowercase().contains(needle))
-            };
-            if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
+            host.event_to_reader(event, participant).into_iter().try_for_each(|event| {
+                let conversation = index + 1;
+                let entry =
+                    LogEntry { session, conversation, turn, participant, at, is_discarded, event };
+                let holds = |needle: &String| {
+                    let texts =
+                        [entry.call_text().unwrap_or_default(), entry.event.message().text.clone()];
+                    texts.iter().any(|text| text.to_lowercase().contains(needle))
+                };
+                if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
+            })
         })?;
     }
     Ok(())

@@ -3,12 +3,14 @@
 mod call_context;
 pub mod consult;
 pub mod control;
+mod failover;
 mod headless;
 pub mod history;
 mod import;
 mod interactive;
 mod limits;
 mod log;
+mod notify;
 mod page;
 mod remote;
 mod review;
@@ -34,6 +36,7 @@ use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
 pub use control::Blocker;
+pub use failover::run_turn;
 pub use import::{Candidate, Source, candidates, import};
 pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
@@ -43,13 +46,19 @@ pub use review::review;
 use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_programs, ensure_enough, first_participant, join_all, stand_in};
 pub use status::{Listed, Status, list, status};
-pub use turn::{TurnOutcome, TurnRequest, check_live, run_turn};
+pub use turn::{TurnOutcome, TurnRequest, check_live};
 
 /// A harness that has just been left may take this long to let go of its session.
 const TIME_TO_LET_GO: Duration = Duration::from_secs(2);
 
 /// The session called `word`, or else the one last used in this folder or its nearest parent.
 pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
+    let found = look_up(host, word)?;
+    found.iter().try_for_each(|session| host.ensure_may_read(session))?;
+    Ok(found)
+}
+
+fn look_up(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
     let Some(word) = word else {
         let mut nearest = host.env.cwd.ancestors().map(|folder| host.store.last_session_in(folder));
         return nearest.find_map(Result::transpose).transpose();
@@ -75,7 +84,6 @@ pub fn start(
     cwd: &Path,
     furnish: impl FnOnce(&Session) -> Result<()>,
 ) -> Result<Session> {
-    ensure_takes_part(host, active)?;
     if let Some(name) = name {
         let is_plain =
             !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
@@ -84,12 +92,15 @@ pub fn start(
         let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name));
         ensure!(!is_taken, "a session is already named {name:?}; choose another name");
     }
+    active.program_path()?;
     let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
     let session = host.store.add_session(&id, name, kind, cwd, active)?;
-    furnish(&session).inspect_err(|_| {
-        // The failure that matters is the one being returned.
-        let _ = erase(host, &id);
-    })?;
+    ensure_takes_part(host, &session, active).and_then(|()| furnish(&session)).inspect_err(
+        |_| {
+            // The failure that matters is the one being returned.
+            let _ = erase(host, &id);
+        },
+    )?;
     host.store.session(&id)
 }
 
@@ -141,8 +152,9 @@ pub struct Handover {
 
 /// Hands the conversation to the named harness, or to the next that works, and makes it active.
 pub fn switch(host: &Host, session: &Session, to: Option<Participant>) -> Result<Handover> {
-    let mut route =
-        Route::to(to.map_or_else(|| roster::next(host, session.active), |to| vec![to]))?;
+    let mut route = Route::to(
+        to.map_or_else(|| roster::next(host, session, session.active), |to| Ok(vec![to]))?,
+    )?;
     loop {
         match switch_to(host, session, route.to) {
             Ok(mut handover) => {
@@ -155,7 +167,7 @@ pub fn switch(host: &Host, session: &Session, to: Option<Participant>) -> Result
 }
 
 fn switch_to(host: &Host, session: &Session, to: Participant) -> Result<Handover> {
-    ensure_takes_part(host, to)?;
+    ensure_takes_part(host, session, to)?;
     host.program(to)?;
     let goal = Goal::entering(Targets::One(to));
     let report = sync::sync(host, &session.id, goal)?.complete_for(to)?;
@@ -173,11 +185,13 @@ fn claim(
     participant: Participant,
     label: &str,
 ) -> Result<(Watched, Report)> {
-    ensure_takes_part(host, participant)?;
+    ensure_takes_part(host, session, participant)?;
     let deadline = Instant::now() + TIME_TO_LET_GO;
     loop {
         let goal = Goal::entering(Targets::One(participant));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
+            // What has just been read may have moved the conversation.
+            ensure_takes_part(host, &host.store.session(&session.id)?, participant)?;
             report.take_failure(participant).map_or(Ok(()), Err)?;
             let mut replica =
                 host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;

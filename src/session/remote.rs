@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::harness::HarnessRef;
-use crate::host::Host;
+use crate::host::{Host, PARTICIPANT};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;
@@ -64,7 +64,9 @@ pub fn switch_running(
 /// Passes on what a harness gave to its reporter. The harness must not notice a failure.
 pub fn forward_status_report(env: &Environment, harness: HarnessRef, input: &[u8]) {
     let report = harness.spec().status_report.and_then(|read| read(input));
+    let participant =
+        env.get(PARTICIPANT).map_or(harness.to_string(), |it| it.display().to_string());
     if let Some((running, report)) = Running::inherited(env).zip(report) {
-        let _ = running.tell(&Request::Report { harness: harness.to_string(), report });
+        let _ = running.tell(&Request::Report { participant, report });
     }
 }

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::headless::{answer, converse, with_scratch};
 use super::turn::TurnOutcome;
 use super::{ensure_takes_part, limits};
+use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Access;
 use crate::host::Host;
@@ -29,14 +30,16 @@ pub fn review(
     sync::catch_up_journal(host, &session.id);
     let session = &host.store.session(&session.id)?;
     let others = [
-        limits::fallbacks(host, &session.id, session.active),
-        limits::others(host, session.active),
+        limits::fallbacks(host, session, session.active)?,
+        limits::others(host, session, session.active)?,
     ];
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
     let participant = on.or_else(next).unwrap_or(session.active);
-    ensure_takes_part(host, participant)?;
+    ensure_takes_part(host, session, participant)?;
     let mut program = host.program_in(participant, session)?;
     let changes = changes(&Git { env: &host.env, folder: session.folder() })?;
+    // Anyone may have made them.
+    let changes = host.pass(Event::Note, &changes, None, Some(participant));
     setup::supply(host, participant, &mut program).iter().for_each(|note| on_progress(note));
     participant.consulting()?.confine(&mut program, Access::Read)?;
     let request = format!("{TANDEM_TAG} {REQUEST}");
@@ -57,6 +60,7 @@ pub fn review(
             Ok((findings, output.ended))
         })?;
     let report = sync::sync(host, &session.id, Goal::default())?;
+    let answer = answer.map(|it| host.to_reader(Event::Answer, &it, Some(participant)));
     Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
 }
 

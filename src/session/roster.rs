@@ -46,16 +46,26 @@ pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<S
     participants.iter().filter_map(warning).collect()
 }
 
-pub(super) fn ensure_is_candidate(host: &Host, participant: Participant) -> Result<()> {
+/// In the session, or else in the current folder.
+pub(super) fn ensure_is_candidate(
+    host: &Host,
+    session: Option<&Session>,
+    participant: Participant,
+) -> Result<()> {
+    host.ensure_may_know(participant.name(), session)?;
     ensure!(
-        host.candidates().contains(&participant),
+        session.map_or(Ok(host.candidates()), |it| host.candidates_in(it))?.contains(&participant),
         "{participant} is not among `harnesses` in config.toml; add it there"
     );
     Ok(())
 }
 
-pub(super) fn ensure_takes_part(host: &Host, participant: Participant) -> Result<()> {
-    ensure_is_candidate(host, participant)?;
+pub(super) fn ensure_takes_part(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+) -> Result<()> {
+    ensure_is_candidate(host, Some(session), participant)?;
     participant.program_path().map(drop)
 }
 
@@ -76,12 +86,16 @@ pub fn first_participant(host: &Host) -> Result<Participant> {
 }
 
 /// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.
-pub(super) fn next(host: &Host, participant: Participant) -> Vec<Participant> {
-    let mut order = limits::others(host, participant);
+pub(super) fn next(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+) -> Result<Vec<Participant>> {
+    let mut order = limits::others(host, session, participant)?;
     if order.is_empty() {
-        order.extend(host.candidates().into_iter().find(|&other| other != participant));
+        order.extend(host.candidates_in(session)?.into_iter().find(|&other| other != participant));
     }
-    order
+    Ok(order)
 }
 
 /// A warning for each harness that the session or the configuration has, and that is missing.
@@ -93,9 +107,11 @@ pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
     Ok(host.members(session)?.into_iter().filter_map(absence).collect())
 }
 
-/// The session with the next harness active, if its active one is missing or does not run.
+/// The session with the next harness active, if its active one may not take part, or does not run.
 pub fn stand_in(host: &Host, session: &Session) -> Result<Session> {
-    let mut order = std::iter::once(session.active).chain(limits::others(host, session.active));
+    let own =
+        host.ensure_may_know(session.active.name(), Some(session)).ok().map(|()| session.active);
+    let mut order = own.into_iter().chain(limits::others(host, session, session.active)?);
     let active =
         order.find(|&participant| host.program(participant).is_ok()).unwrap_or(session.active);
     Ok(Session { active, ..session.clone() })
@@ -109,5 +125,5 @@ pub fn join_all(host: &Host, session: &Session) -> Vec<String> {
         let error = synced.and_then(|report| report.complete_for(participant)).err()?;
         Some(format!("{participant} has not joined: {error:#}"))
     };
-    host.participants().into_iter().filter_map(join).collect()
+    host.participants_in(session).into_iter().flatten().filter_map(join).collect()
 }

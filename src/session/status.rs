@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::control::Running;
 use super::limits;
+use crate::conversation::{Event, headline};
 
 use crate::harness::{Activity, Change, Holder, Restriction};
 use crate::host::Host;
@@ -42,6 +43,8 @@ pub struct Status {
     pub session: Listed,
     pub state: Activity,
     pub quarantined: u64,
+    /// The credentials that were held back from all sides together.
+    pub withheld: u64,
     /// What the bar has to say, in full.
     pub messages: Vec<String>,
     #[serde(rename = "harnesses", serialize_with = "by_name")]
@@ -52,6 +55,7 @@ pub struct Status {
 pub struct Side {
     #[serde(skip)]
     pub participant: Participant,
+    pub harness: &'static str,
     pub role: &'static str,
     pub version: Option<Version>,
     pub session_id: Option<String>,
@@ -62,6 +66,7 @@ pub struct Side {
     /// It has records that the journal lacks as yet.
     pub has_unread: bool,
     pub skipped_records: u64,
+    pub withheld: u64,
     pub problem: Option<String>,
     pub limits: LimitStatus,
     #[serde(skip)]
@@ -74,7 +79,13 @@ fn by_name<S: Serializer>(sides: &[Side], out: S) -> Result<S::Ok, S::Error> {
 
 /// The most recently used first.
 pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
-    host.store.sessions()?.into_iter().take(limit).map(|session| listed(host, session)).collect()
+    host.store
+        .sessions()?
+        .into_iter()
+        .filter(|it| host.ensure_may_read(it).is_ok())
+        .take(limit)
+        .map(|session| listed(host, session))
+        .collect()
 }
 
 fn listed(host: &Host, session: Session) -> Result<Listed> {
@@ -83,7 +94,7 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
     // A session whose journal cannot be read says so when it is used, and hides no other.
     let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
     Ok(Listed {
-        title: title.map(|title| title.text),
+        title: title.map(|title| headline(&host.to_reader(Event::Note, &title.text, None), 200)),
         folder: session.folder().to_owned(),
         restriction: session.restriction,
         id: session.id,
@@ -123,7 +134,12 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
     };
     Ok(Status {
         state,
-        messages: said.map(|said| said.messages).unwrap_or_default(),
+        messages: said
+            .iter()
+            .flat_map(|said| &said.messages)
+            .map(|it| host.to_reader(Event::Note, it, Some(session.active)))
+            .collect(),
+        withheld: participants.iter().map(|side| side.withheld).sum(),
         quarantined: host.store.quarantine_count(&session.id)?,
         participants,
         session: listed(host, session)?,
@@ -142,6 +158,8 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
         held_by: None,
         has_unread: false,
         skipped_records: 0,
+        withheld: 0,
+        harness: participant.harness.name(),
         problem: program.err().map(|error| format!("{error:#}")),
         limits: limits::limit_status(host, &session.id, participant)?,
         state: Activity::Stopped,
@@ -159,6 +177,7 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
     side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
     side.pending_events = host.store.pending_count(&replica)?;
     side.skipped_records = replica.read.skipped_records;
+    side.withheld = replica.read.withheld;
     let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));
     side.problem = fault.or(side.problem);
     (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));

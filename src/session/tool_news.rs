@@ -41,7 +41,11 @@ impl ToolNews {
                     && matches!(header.kind, Kind::Tool | Kind::Plan)
                     && let Ok(Event::Tool(used)) = host.store.entry(header.seq).map(|it| it.event)
                 {
-                    (self.on_progress)(&used.summary());
+                    for event in host.event_to_reader(Event::Tool(used), self.participant) {
+                        if let Event::Tool(used) = event {
+                            (self.on_progress)(&used.summary());
+                        }
+                    }
                 }
             }
         }

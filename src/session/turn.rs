@@ -1,10 +1,10 @@
 //! One turn with no interface: `run --on`, and the check of `doctor --live`.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::headless::{Crashed, Output, Unanswered, answer, converse, with_scratch};
+use super::headless::{Output, answer, converse, with_scratch};
 use super::tool_news::ToolNews;
-use super::{claim, consult, ensure_takes_part, limits, working_state};
+use super::{claim, consult, ensure_takes_part, working_state};
 use crate::harness::{Access, Program};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -23,6 +23,8 @@ pub struct TurnRequest<'a> {
     pub is_read_only: bool,
     /// At a limit or in an outage, another harness takes the turn up.
     pub may_fail_over: bool,
+    /// If all are limited then, it waits for the first reset.
+    pub may_wait: bool,
     /// Told of the start, and of each tool that the model has used, in one line.
     pub on_progress: fn(&str),
 }
@@ -37,70 +39,14 @@ pub struct TurnOutcome {
     pub report: Report,
 }
 
-pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
-    // A turn that nobody has synced may have changed the mode or the folder.
-    sync::catch_up_journal(host, &session.id);
-    let session = &host.store.session(&session.id)?;
-    if let Some(restriction) = session.restriction.filter(|_| !request.is_read_only) {
-        let why = working_state::restriction_note(restriction);
-        (request.on_progress)(&format!(
-            "{why}, but this turn has {}'s own settings; --read-only confines it",
-            request.participant
-        ));
-    }
-    working_state::lost_folder_note(session).inspect(|note| (request.on_progress)(note));
-    let mut outcome = take_turn(host, session, request)?;
-    let mut reasons = Vec::new();
-    let mut tell = |reason: String| {
-        if !reasons.contains(&reason) {
-            (request.on_progress)(&reason);
-            reasons.push(reason);
-        }
-    };
-    for next in
-        limits::others(host, request.participant).into_iter().filter(|_| request.may_fail_over)
-    {
-        let stop =
-            outcome.answer.as_ref().err().and_then(|error| error.downcast_ref::<Unanswered>());
-        let Some(stop) = stop.filter(|stop| stop.failure.is_lasting() && !outcome.is_terminated)
-        else {
-            break;
-        };
-        if let Some(failure) = limits::limit_status(host, &session.id, next)?.stop {
-            tell(format!("{next} was skipped, since it last said: {failure}"));
-            continue;
-        }
-        let (stopped, prompt) =
-            (stop.to_string(), limits::continuation(stop.participant, &stop.failure));
-        tell(stopped);
-        let is_restricted = session.restriction.is_some();
-        let session = &host.store.session(&session.id)?;
-        let is_read_only = request.is_read_only || is_restricted;
-        let request = TurnRequest { participant: next, prompt: &prompt, is_read_only, ..*request };
-        match take_turn(host, session, &request) {
-            Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
-                if error.is::<Crashed>() =>
-            {
-                tell(format!("{next} was skipped: {error:#}"));
-            }
-            Ok(taken) => outcome = taken,
-            Err(error) => tell(format!("{next} was skipped: {error:#}")),
-        }
-    }
-    if let Err(error) = &outcome.answer
-        && !reasons.is_empty()
-    {
-        let last = format!("{error:#}");
-        reasons.retain(|reason| *reason != last);
-        outcome.answer = Err(anyhow!("{last}\n{}", reasons.join("\n")));
-    }
-    Ok(outcome)
-}
-
-fn take_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
+pub(super) fn take_turn(
+    host: &Host,
+    session: &Session,
+    request: &TurnRequest,
+) -> Result<TurnOutcome> {
     let TurnRequest { participant, prompt, .. } = *request;
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-    ensure_takes_part(host, participant)?;
+    ensure_takes_part(host, session, participant)?;
     let mut program = host.program_in(participant, session)?;
     let mut notes =
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };

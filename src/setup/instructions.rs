@@ -4,14 +4,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::conversation::{Event, Key};
 use crate::harness::{ForeignFile, Program, project_folders};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::platform::user_file;
+use crate::platform::{private, user_file};
 
-/// Returns warnings.
-pub(super) fn lend(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
-    let Some(instructions) = participant.spec().instructions else { return Vec::new() };
+/// Returns warnings, and the copies to lend in place of files that may not go as they are.
+pub(super) fn lend(
+    host: &Host,
+    participant: Participant,
+    program: &mut Program,
+) -> (Vec<String>, Vec<PathBuf>) {
+    let Some(instructions) = participant.spec().instructions else { return Default::default() };
     let (mut own, mut foreign) = (Vec::new(), Vec::new());
     for folder in project_folders(&program.env.cwd) {
         let found = files_in(host, participant, folder);
@@ -28,12 +33,42 @@ pub(super) fn lend(host: &Host, participant: Participant, program: &mut Program)
         let warn = |error| warnings.push(format!("{participant} starts without {error:#}"));
         check_text(&file.path()).map_err(warn).is_ok()
     });
+    let mut copies = Vec::new();
+    foreign.retain(|file| match masked_copy(host, &file.path(), participant) {
+        Ok(None) => true,
+        Ok(Some(copy)) => {
+            copies.push(copy);
+            false
+        }
+        Err(error) => {
+            warnings.push(format!("{participant} starts without a file: {error:#}"));
+            false
+        }
+    });
     if !foreign.is_empty() {
         warnings.extend(instructions.supply(program, &foreign).unwrap_or_else(|error| {
             vec![format!("{participant} starts without the project's instructions: {error:#}")]
         }));
     }
-    warnings
+    (warnings, copies)
+}
+
+/// A copy of a file as the gate lets it through to `target`, if that is not as it is.
+pub(super) fn masked_copy(
+    host: &Host,
+    file: &Path,
+    target: Participant,
+) -> Result<Option<PathBuf>> {
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let passed = host.pass(Event::Note, &text, None, Some(target));
+    if passed == text {
+        return Ok(None);
+    }
+    let name = format!("instructions/{}-{target}.md", Key::of(file.to_string_lossy().as_ref()));
+    let copy = host.env.tandem_home().join(name);
+    let origin = format!("This is a copy of {}.", file.display());
+    private::replace(&copy, &format!("{passed}\n\n{origin}\n")).map(|()| Some(copy))
 }
 
 /// Every harness reads UTF-8. A stray byte costs a character, but a wider encoding costs all.

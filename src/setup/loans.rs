@@ -1,11 +1,12 @@
 //! Lends a harness the skills, commands and user-wide instructions of the others, for one launch.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::instructions::check_text;
+use super::instructions::{check_text, masked_copy};
+use crate::conversation::Event;
 use crate::harness::{Inventory, Loan, Program, Skill};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -35,7 +36,7 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
     let own = all.iter().find(|(participant, _)| *participant == to);
     let Some((_, own)) = own.filter(|_| host.config.shares_setup) else { return loan };
     if own.instructions.is_none() {
-        loan.instructions = all.iter().find_map(|(_, other)| other.instructions.clone());
+        loan.instructions.extend(all.iter().find_map(|(_, other)| other.instructions.clone()));
     }
     let skills = || all.iter().flat_map(|(_, other)| &other.skills);
     for skill in skills() {
@@ -50,21 +51,35 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
     loan
 }
 
-/// Returns warnings.
-pub(super) fn lend(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
-    let Some(setup) = participant.spec().setup.filter(|_| host.config.shares_setup) else {
-        return Vec::new();
-    };
-    let mut loan = loan(host, participant, &inventories(host, &program.env.cwd));
+/// Returns warnings. `more` are instructions to lend whatever the configuration says.
+pub(super) fn lend(
+    host: &Host,
+    participant: Participant,
+    program: &mut Program,
+    more: Vec<PathBuf>,
+) -> Vec<String> {
+    let Some(setup) = participant.spec().setup else { return Vec::new() };
+    let all =
+        if host.config.shares_setup { inventories(host, &program.env.cwd) } else { Vec::new() };
+    let mut loan = loan(host, participant, &all);
     let unread = loan.skills.extract_if(.., |skill| skill.fault.is_some());
     let mut warnings: Vec<_> = unread
         .filter_map(|it| Some(format!("{participant} starts without {}: {}", it.name, it.fault?)))
         .collect();
-    if let Some(Err(error)) = loan.instructions.as_deref().map(check_text) {
-        warnings.push(format!("{participant} starts without {error:#}"));
-        loan.instructions = None;
-    }
-    if loan.instructions.is_some() || !loan.skills.is_empty() {
+    let mut passes = |path: &mut PathBuf| {
+        let copy = check_text(path).and_then(|()| masked_copy(host, path, participant));
+        let warn = |error| warnings.push(format!("{participant} starts without {error:#}"));
+        copy.map(|copy| *path = copy.unwrap_or(path.clone())).map_err(warn).is_ok()
+    };
+    loan.instructions.retain_mut(&mut passes);
+    loan.instructions.extend(more);
+    loan.skills.retain_mut(|skill| {
+        for text in [&mut skill.description, &mut skill.body] {
+            *text = host.pass(Event::Note, text, None, Some(participant));
+        }
+        passes(&mut skill.path)
+    });
+    if !loan.instructions.is_empty() || !loan.skills.is_empty() {
         warnings.extend(setup.borrow(program, &loan).unwrap_or_else(|error| {
             vec![format!(
                 "{participant} starts without the others' skills and instructions: {error:#}"
@@ -93,7 +108,11 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
         for (participant, inventory) in all.iter().filter(|_| !every.is_empty()) {
             let Loan { mut skills, instructions } = loan(host, *participant, &all);
             skills.retain(|skill| skill.fault.is_none());
-            let lent = names(&Inventory { skills, instructions, ..Inventory::default() });
+            let lent = names(&Inventory {
+                skills,
+                instructions: instructions.into_iter().next(),
+                ..Inventory::default()
+            });
             let own = names(inventory);
             // Any one file of instructions is enough.
             let is_served = kind == "instructions" && own.len() + lent.len() > 0;

@@ -106,7 +106,10 @@ fn read_sides(host: &Host) -> Result<Vec<Side>> {
             |file| Ok(Side { participant, config, servers: config.servers(env, &file)?, file });
         Some(UserFile::read(&config.path(env)).and_then(side))
     };
-    host.participants().into_iter().filter_map(read).collect()
+    // Participants that share a home share the file.
+    let (mut participants, mut files) = (host.participants(), std::collections::HashSet::new());
+    participants.retain(|it| files.insert(it.spec().mcp_config.map(|config| config.path(&it.env))));
+    participants.into_iter().filter_map(read).collect()
 }
 
 fn plan(sides: &[Side]) -> McpPlan {

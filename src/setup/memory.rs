@@ -70,7 +70,7 @@ enum Request {
 }
 
 fn all_files(host: &Host, folder: &Path) -> impl Iterator<Item = PathBuf> {
-    host.participants().into_iter().flat_map(|participant| files_in(host, participant, folder))
+    host.harnesses().into_iter().flat_map(|participant| files_in(host, participant, folder))
 }
 
 /// The file that holds, or will hold, the harness's block.
@@ -85,8 +85,8 @@ fn file_of(host: &Host, participant: Participant, folder: &Path) -> PathBuf {
 /// One file for each harness that does not read another's already.
 fn distinct_files(host: &Host, folder: &Path) -> Vec<PathBuf> {
     let with_file = |participant| (participant, file_of(host, participant, folder));
-    let mut kept: Vec<_> = host.participants().into_iter().map(with_file).collect();
-    for participant in host.participants() {
+    let mut kept: Vec<_> = host.harnesses().into_iter().map(with_file).collect();
+    for participant in host.harnesses() {
         let mut own = files_in(host, participant, folder);
         own.push(file_of(host, participant, folder));
         if kept.iter().any(|(it, path)| *it != participant && reaches(participant, &own, path)) {
@@ -218,7 +218,7 @@ fn source<'a>(
     let edited: Vec<&MemoryFile> = files.iter().filter(is_edited).collect();
     if edited.windows(2).any(|pair| pair[0].shared() != pair[1].shared()) {
         let names: Vec<&str> =
-            host.participants().iter().map(|participant| participant.name()).collect();
+            host.harnesses().iter().map(|participant| participant.name()).collect();
         bail!(
             "the block was edited in {}, and each is left as it is; make them the same, or keep \
              one with `tandem sync-memory --from {}` in {}",

@@ -17,6 +17,6 @@ pub use memory::{keep_in_step, share_memory};
 /// Gives one launch what was written for the other harnesses. Call it once the program has all of
 /// the user's arguments. Returns warnings.
 pub fn supply(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
-    [loans::lend(host, participant, program), instructions::lend(host, participant, program)]
-        .concat()
+    let (warnings, masked) = instructions::lend(host, participant, program);
+    [warnings, loans::lend(host, participant, program, masked)].concat()
 }

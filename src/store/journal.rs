@@ -98,7 +98,7 @@ impl FromRow for Header {
             turn: row.get(2)?,
             opens_turn: row.get(3)?,
             kind: kind.parse().unwrap_or(Kind::Note),
-            author: store.participant_in(row, 5)?,
+            author: store.author_in(row, 5)?,
             at: time(row.get(6)?),
             tokens: row.get(7)?,
             bytes: row.get(8)?,

@@ -1,7 +1,7 @@
 //! What was last seen of each account's limits, in any session.
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rusqlite::params;
 
 use super::Store;
@@ -10,8 +10,6 @@ use crate::participant::Participant;
 
 /// Stands for the name of a model that nothing has named.
 pub const DEFAULT_MODEL: &str = "(default)";
-/// How long a failure that names no end is taken to last.
-const PRESUMED_STOP: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct LimitStatus {
@@ -30,7 +28,11 @@ pub struct Limits<'a> {
 
 impl Store {
     pub fn limits(&self, participant: Participant, account: &Account) -> Limits<'_> {
-        Limits { store: self, participant, account: format!("{participant} {}", account.key()) }
+        Limits {
+            store: self,
+            participant,
+            account: format!("{} {}", participant.harness, account.key()),
+        }
     }
 }
 
@@ -40,12 +42,12 @@ impl Limits<'_> {
         let now = Timestamp::now();
         let mut windows: Vec<LimitWindow> = self.sighting("windows")?.unwrap_or_default();
         windows.retain(|window| window.resets_at.is_none_or(|at| at > now));
-        let end = |stop: &Failure| stop.resets_at.or(stop.at?.checked_add(PRESUMED_STOP).ok());
+
         let mut stops = Vec::new();
         for kind in self.stops_for(model)? {
-            stops.extend(self.sighting::<Failure>(&kind)?.filter(|stop| end(stop) > Some(now)));
+            stops.extend(self.sighting::<Failure>(&kind)?.filter(|stop| stop.end() > Some(now)));
         }
-        Ok(LimitStatus { windows, stop: stops.into_iter().max_by_key(end) })
+        Ok(LimitStatus { windows, stop: stops.into_iter().max_by_key(Failure::end) })
     }
 
     pub fn note_windows(&self, windows: &[LimitWindow], at: Timestamp) -> Result<()> {

@@ -11,7 +11,7 @@ mod sessions;
 mod team;
 mod tree;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -47,6 +47,8 @@ const READABLE_FROM: usize = 1;
 pub struct Store {
     /// All that the names in it can stand for.
     pub participants: Vec<Participant>,
+    /// Removed profiles, which are only the authors of what they once said.
+    former: RefCell<Vec<Participant>>,
     connection: Connection,
     path: PathBuf,
     checkpoint: Cell<Option<JoinHandle<()>>>,
@@ -77,6 +79,7 @@ impl Store {
         let open = || {
             let store = Self {
                 participants,
+                former: RefCell::default(),
                 connection: Connection::open(path)?,
                 path: path.to_owned(),
                 checkpoint: Cell::new(None),
@@ -133,6 +136,21 @@ impl Store {
         let name = row.get_ref(column)?.as_str()?;
         let unknown = || FromSqlError::Other(format!("{name:?} is not a harness").into());
         Ok(self.participant(name).ok_or_else(unknown)?)
+    }
+
+    fn author_in(&self, row: &Row, column: usize) -> rusqlite::Result<Participant> {
+        self.participant_in(row, column).or_else(|unknown| {
+            let (name, mut former) = (row.get_ref(column)?.as_str()?, self.former.borrow_mut());
+            if let Some(known) = former.iter().find(|it| it.name == name) {
+                return Ok(*known);
+            }
+            let sql = "SELECT harness FROM replicas WHERE profile = ? LIMIT 1";
+            let harness: Option<String> =
+                self.connection.query_row(sql, [name], |row| row.get(0)).optional()?;
+            let author = harness.and_then(|it| self.participant(&it)).ok_or(unknown)?.renamed(name);
+            former.push(author);
+            Ok(author)
+        })
     }
 
     /// Runs `work` in one durable transaction.

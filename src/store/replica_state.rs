@@ -77,6 +77,8 @@ pub struct ReadState {
     pub adopting: Option<Key>,
     pub has_opening_note: bool,
     pub skipped_records: u64,
+    /// The credentials that were masked on their way to it.
+    pub withheld: u64,
     /// It is being read again from its start.
     pub is_rescanning: bool,
     /// That is for the sake of its quarantined records.

@@ -152,11 +152,28 @@ impl Store {
     }
 
     pub fn set_project(&self, id: &str, cwd: &Path) -> Result<()> {
+        self.note_visit(id, &self.session(id)?.cwd)?;
         let sql = "UPDATE sessions SET cwd = ?1, folder = ?1 WHERE id = ?2";
         self.run(sql, [path_text(cwd)?, id]).map(drop)
     }
 
+    pub fn note_visit(&self, id: &str, folder: &Path) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO visits VALUES (?, ?)";
+        self.run(sql, [id, &folder.to_string_lossy()]).map(drop)
+    }
+
+    /// Its project, and then every other folder that it has been in.
+    pub fn folders_of(&self, session: &Session) -> Result<Vec<PathBuf>> {
+        let visits: Vec<String> =
+            self.all("SELECT folder FROM visits WHERE session = ?", [&session.id])?;
+        let known = [session.cwd.clone()].into_iter().chain(session.moved_to.clone());
+        Ok(known.chain(visits.into_iter().map(Into::into)).collect())
+    }
+
     pub fn set_working_state(&self, id: &str, state: &WorkingState) -> Result<()> {
+        if let WorkingState::Folder(folder) = state {
+            self.note_visit(id, folder)?;
+        }
         let (sql, value) = match state {
             WorkingState::Folder(folder) => (
                 "UPDATE sessions SET folder = ?2 WHERE id = ?1 AND coalesce(folder, cwd) != ?2",
@@ -222,7 +239,7 @@ impl Store {
                 self.run("DELETE FROM events WHERE conversation = ?", [conversation])?;
                 self.run("DELETE FROM ledger WHERE conversation = ?", [conversation])?;
             }
-            for table in ["conversations", "quarantine", "imports", "workers"] {
+            for table in ["conversations", "quarantine", "imports", "workers", "visits"] {
                 self.run(&format!("DELETE FROM {table} WHERE session = ?"), [id])?;
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{budget, digest, ingest};
 use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
-use crate::convert::{Route, images, limits};
+use crate::convert::{images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
 use crate::host::Host;
 use crate::store::{Header, Kind, Replica, Seq, Session};
@@ -27,12 +27,24 @@ pub struct Intent {
     /// A compaction among the events arrives as a note.
     #[serde(default)]
     pub keeps_history: bool,
+    /// Credentials are masked, which the first release did not do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacts: bool,
 }
 
 impl Intent {
     pub fn new(work: Work, cursor: Seq, ends_turn: bool, plan: budget::Plan) -> Self {
         let (stamp, budget::Plan { image_bytes, keeps_history, .. }) = (Stamp::now(), plan);
-        Self { stamp, opening_note: None, work, cursor, ends_turn, image_bytes, keeps_history }
+        Self {
+            stamp,
+            opening_note: None,
+            work,
+            cursor,
+            ends_turn,
+            image_bytes,
+            keeps_history,
+            redacts: false,
+        }
     }
 }
 
@@ -57,6 +69,7 @@ pub struct Composed {
     /// The new events and turns in it.
     pub events: u64,
     pub turns: u64,
+    pub withheld: u64,
     /// After a cut, the turns that the model has only in the digest.
     pub summarised_turns: Option<u64>,
 }
@@ -75,8 +88,14 @@ pub fn compose(
         steps: Vec::new(),
         ends_turn: intent.ends_turn,
     };
-    let composed =
-        Composed { delivery, refused: Vec::new(), events: 0, turns: 0, summarised_turns: None };
+    let composed = Composed {
+        delivery,
+        refused: Vec::new(),
+        events: 0,
+        turns: 0,
+        withheld: 0,
+        summarised_turns: None,
+    };
     let mut builder = Builder { host, replica, intent, composed };
     match &intent.work {
         Work::Rewind { anchor } => builder.composed.delivery.rewind = Some(anchor.clone()),
@@ -196,11 +215,12 @@ impl Builder<'_> {
 
     fn convert(&mut self, header: &Header, event: Event) -> Result<Vec<Outgoing>> {
         let (source, target) = (header.author, self.replica.participant);
-        let route =
-            Route { source: source.name(), source_tag: source.spec().tag, target: target.name() };
-        let events = match self.host.converter.convert(event, &route) {
-            Ok(events) => events,
-            Err(error) => self.refuse(header, error.to_string())?,
+        let events = match self.host.deliver(event, source, target, self.intent.redacts) {
+            Ok((events, withheld)) => {
+                self.composed.withheld += withheld;
+                events
+            }
+            Err(reason) => self.refuse(header, reason)?,
         };
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {

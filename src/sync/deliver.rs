@@ -175,6 +175,7 @@ impl Run<'_> {
                 append_ends(&pending, head).map(|cursor| intent(Work::Events, cursor)).collect()
             }
         };
+        intents.iter_mut().for_each(|intent| intent.redacts = self.host.config.redacts);
         if let Some(first) = intents.first_mut().filter(|_| wants_note) {
             first.opening_note =
                 Some(opening_note::text(store, session, replica.participant, &replica.state)?);

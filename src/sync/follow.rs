@@ -1,6 +1,6 @@
 //! Follows the user to another native session: after `/clear`, a fork or `/resume`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{Goal, SessionLock, sync};
 use crate::harness::{Decoded, Native, Transcript};
@@ -21,6 +21,11 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
     sync(host, session, Goal::reading())?;
     let _lock = SessionLock::take(host, session)?;
     let known = store.replica_with_native_id(&native.id)?;
+    if let Some(other) = known.as_ref().map(|it| it.participant).filter(|it| *it != participant) {
+        bail!(
+            "that native session is {other}'s; go back with /resume, and switch to {other} for it"
+        );
+    }
     let related = if known.is_none() {
         related_conversation(host, session, participant, native)?
     } else {

@@ -188,7 +188,10 @@ impl Ingest<'_> {
                 read.is_restriction_carried &= restriction.is_some();
                 now.active == *participant && !read.is_headless
             }
-            WorkingState::Folder(_) => now.active == *participant || read.is_headless,
+            WorkingState::Folder(folder) => {
+                self.store.note_visit(session, folder)?;
+                now.active == *participant || read.is_headless
+            }
         };
         let is_news = now.conversation == *conversation && !read.is_rescanning && !read.is_foreign;
         if is_followed && is_news && self.replica.state.is_current() {

@@ -86,7 +86,10 @@ impl Lease {
     }
 
     pub fn is_any_taken(host: &Host, session: &str) -> bool {
-        host.candidates().into_iter().any(|participant| Self::is_taken(host, session, participant))
+        host.store
+            .participants
+            .iter()
+            .any(|&participant| Self::is_taken(host, session, participant))
     }
 
     pub fn is_named_taken(host: &Host, name: &str) -> bool {

@@ -129,6 +129,9 @@ fn run_batches<T>(
         report: Report::default(),
         batches: 0,
         unreadable: Vec::new(),
+        candidates: Vec::new(),
+        installed: Vec::new(),
+        confidants: None,
         fits: Cell::new(None),
     };
     loop {
@@ -191,6 +194,10 @@ struct Run<'a> {
     goal: Goal,
     report: Report,
     batches: usize,
+    /// Who may take part, and those of them who can. Reading may change that.
+    candidates: Vec<Participant>,
+    installed: Vec<Participant>,
+    confidants: Option<Vec<String>>,
     /// Dispensable replicas that have failed.
     unreadable: Vec<ReplicaId>,
     /// A replica, the event up to which its backlog is known to fit, and how.
@@ -206,6 +213,9 @@ struct Open {
 impl Run<'_> {
     /// Says whether it did anything.
     fn batch(&mut self, session: &Session) -> Result<bool> {
+        self.candidates = self.host.candidates_in(session)?;
+        self.installed = self.host.participants_in(session)?;
+        self.confidants = self.host.confidants(Some(session))?;
         if self.batches == 0 {
             self.read_left_behind(session)?;
         }
@@ -251,7 +261,7 @@ impl Run<'_> {
         for at in 0..open.len() {
             let Replica { id, participant, ref state, .. } = open[at].replica;
             let is_target = match self.goal.targets {
-                Targets::Scratch(scratch) => id == scratch,
+                Targets::Scratch(scratch) => id == scratch && self.may_know(participant),
                 _ => state.is_current() && self.is_target(participant),
             };
             if is_target
@@ -261,8 +271,11 @@ impl Run<'_> {
                 return Ok(true);
             }
         }
-        let mut missing =
-            self.host.candidates().into_iter().filter(|participant| !present.contains(participant));
+        let mut missing = self
+            .candidates
+            .clone()
+            .into_iter()
+            .filter(|participant| !present.contains(participant));
         let has_joined = missing.any(|participant| {
             self.is_target(participant)
                 && (participant.joins_unasked() || !matches!(self.goal.targets, Targets::All))
@@ -294,13 +307,17 @@ impl Run<'_> {
     /// A replica that was retired for being damaged, or whose harness the user has left out, is
     /// read if it can be, and holds up no other.
     fn is_dispensable(&self, replica: &Replica) -> bool {
-        replica.state.is_retired() || !self.host.candidates().contains(&replica.participant)
+        replica.state.is_retired() || !self.candidates.contains(&replica.participant)
+    }
+
+    fn may_know(&self, participant: Participant) -> bool {
+        self.confidants.as_ref().is_none_or(|names| names.contains(&participant.name))
     }
 
     fn is_target(&self, participant: Participant) -> bool {
         match self.goal.targets {
-            Targets::All => self.host.participants().contains(&participant),
-            Targets::One(target) => target == participant,
+            Targets::All => self.installed.contains(&participant),
+            Targets::One(target) => target == participant && self.may_know(target),
             Targets::None | Targets::Scratch(_) | Targets::ReadScratch(_) => false,
         }
     }

@@ -144,6 +144,7 @@ fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Compos
     replica.cursor = intent.cursor;
     replica.read.is_fork_unfinished &= composed.events == 0;
     replica.context.new_turns += composed.turns;
+    replica.read.withheld += composed.withheld;
     replica.context.summarised_turns =
         composed.summarised_turns.or(replica.context.summarised_turns);
     replica.read.has_opening_note |= intent.opening_note.is_some();

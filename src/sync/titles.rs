@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Open, Run, holder};
-use crate::conversation::headline;
+use crate::conversation::{Event, headline};
 use crate::harness::{Lock, Title, TitleSource};
 use crate::store::{Replica, Session, SessionKind, Store};
 
@@ -82,7 +82,9 @@ impl Run<'_> {
             replica.read.title = Some(title.text.clone());
             store.write_lazily(|| {
                 if is_real && wanted(store, session).is_none_or(is_better) {
-                    store.set_title(session.conversation, &title)?;
+                    let text =
+                        tidy(&self.host.pass(Event::Note, &title.text, Some(participant), None));
+                    store.set_title(session.conversation, &Title { text, source })?;
                 }
                 store.save_replica(replica)
             })?;

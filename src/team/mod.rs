@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::conversation::Event;
 use crate::harness::Activity;
 use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::host::Host;
@@ -16,6 +17,7 @@ use crate::panes::{self, Address, Backend, Key, Marker, Pane};
 use crate::participant::Participant;
 use crate::platform::processes;
 use crate::session::CallContext;
+use crate::session::consult;
 use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
@@ -80,7 +82,9 @@ fn check_prompt(participant: Participant, text: &str) -> Result<String> {
 
 /// Leaves a prompt with the session's tandem, which types it once the harness is ready.
 pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
-    let (id, text) = (&session.id, check_prompt(session.active, text)?);
+    consult::ensure_may_tell(host, session)?;
+    let (id, text) =
+        (&session.id, check_prompt(session.active, &host.prompt_for(session.active, text))?);
     let running = Running::of(host, session)
         .with_context(|| format!("no harness is running {id}; `tandem resume {id}` opens it"))?;
     running.ask(&Request::Prompt { text }).map(drop)
@@ -104,7 +108,11 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
             Ok(())
         };
         ensure_no_dialog()?;
-        backend.send_text(&pane, &check_prompt(session.active, text)?)?;
+        consult::ensure_may_tell(host, session)?;
+        backend.send_text(
+            &pane,
+            &check_prompt(session.active, &host.prompt_for(session.active, text))?,
+        )?;
         std::thread::sleep(BEFORE_ENTER);
         ensure_no_dialog()?;
         backend.send_keys(&pane, &[Key::Enter])?;
@@ -114,7 +122,7 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
 
 pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<String> {
     let (backend, pane) = pane(host, session)?;
-    backend.read_screen(&pane, scrollback)
+    Ok(host.to_reader(Event::Note, &backend.read_screen(&pane, scrollback)?, Some(session.active)))
 }
 
 /// The session stays, to be read or resumed.
@@ -147,6 +155,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
     let worktree = host.store.workplace::<Workplace>(id)?.and_then(|workplace| workplace.worktree);
     let worktree = worktree.and_then(|worktree| worktree.remove_if_merged(&host.env));
+    let unsent =
+        unsent.iter().map(|it| host.to_reader(Event::Prompt, it, Some(session.active))).collect();
     Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree, warnings })
 }
 

@@ -84,7 +84,11 @@ pub fn spawn(
     let active = host
         .named(request.active.as_deref())?
         .map_or_else(|| session::first_participant(host), Ok)?;
-    let prompt = request.prompt.as_deref().map(|text| check_prompt(active, text)).transpose()?;
+    let prompt = request
+        .prompt
+        .as_deref()
+        .map(|text| check_prompt(active, &host.prompt_for(active, text)))
+        .transpose()?;
     let mut warnings = session::check_programs(host, &[active])?;
     let (name, server) = (request.name.as_deref(), request.server.as_deref());
     let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;
@@ -92,6 +96,7 @@ pub fn spawn(
     if let Some(from) = from.filter(|from| from.moved_to.is_some()) {
         env.move_to(from.folder());
     }
+    let origin = env.cwd.clone();
     let (worktree, cwd) = match request.worktree {
         true => Worktree::add(&env, name).map(|(tree, cwd)| (Some(tree), cwd))?,
         false => (None, env.cwd),
@@ -100,6 +105,9 @@ pub fn spawn(
     let mut created = None;
     let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
         host.store.set_workplace(&session.id, &workplace)?;
+        // Its worktree may be removed, and the rule for this folder must hold even then.
+        host.store.note_visit(&session.id, &origin)?;
+        session::consult::ensure_may_tell(host, session)?;
         let goal = Goal::to(Targets::One(active));
         sync::sync(host, &session.id, goal)?.complete_for(active)?;
         created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
@@ -138,6 +146,8 @@ fn open_pane(
     let mut env = host.env.clone();
     env.move_to(&session.cwd);
     env.unset(control::VARIABLE);
+    // No agent reads what the worker's own tandem prints.
+    host.store.participants.iter().for_each(|it| env.unset(it.spec().login.mark));
     let variables = env.variables().map(|(name, value)| (name.clone(), value.clone())).collect();
     let handover = Handover { session: session.id.clone(), variables };
     let file = handover_file(host, &session.id);

@@ -28,6 +28,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result};
 
 use crate::config::SwitchKey;
+use crate::platform::environment::Environment;
 pub(crate) use bar::{Bar, Item, Tone};
 pub(crate) use departure::{Departure, Quit};
 pub(crate) use input::Input;
@@ -107,4 +108,41 @@ pub(crate) fn run_headless(command: Command) -> Result<Ended> {
 pub(crate) fn exit_code(status: ExitStatus) -> u8 {
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
+}
+
+/// The sequence for a desktop notification, where the terminal is known to have one, or the bell.
+pub(crate) fn notification(env: &Environment, title: &str, message: &str) -> String {
+    let variable = |name| env.get(name).and_then(|value| value.to_str()).unwrap_or_default();
+    let message = printable(message).replace(char::is_control, " ");
+    match (variable("TERM_PROGRAM"), variable("TERM")) {
+        // A multiplexer would keep the sequence, and passes the bell on.
+        _ if env.get("TMUX").is_some() || env.get("STY").is_some() => "\x07".to_owned(),
+        ("iTerm.app" | "WezTerm" | "ghostty", _) | (_, "xterm-kitty") => {
+            format!("\x1b]9;{title}: {message}\x07")
+        }
+        (_, "foot" | "foot-extra") => format!("\x1b]777;notify;{title};{message}\x07"),
+        _ => "\x07".to_owned(),
+    }
+}
+
+/// Waits by the wall clock, which goes on while the machine sleeps, and until `is_over`. Returns
+/// how it was ended early, if a signal did that.
+pub(crate) fn wait_until(
+    end: jiff::Timestamp,
+    is_over: impl Fn() -> bool,
+) -> Result<Option<Ended>> {
+    let mut signals = signals::Signals::catch()?;
+    while jiff::Timestamp::now() < end && !is_over() {
+        signals.wait(Some(std::time::Duration::from_secs(1)))?;
+        for caught in signals.take() {
+            if let signals::Caught::End { from_keyboard, .. } = caught {
+                return Ok(Some(Ended {
+                    code: 1,
+                    terminated: !from_keyboard,
+                    interrupted: from_keyboard,
+                }));
+            }
+        }
+    }
+    Ok(None)
 }

@@ -195,7 +195,7 @@ impl Relay {
         for order in self.orders.take() {
             match order {
                 Order::Show(bar) => self.console.draw(|output| output.show(bar)),
-                Order::Ring => self.console.draw(Output::ring),
+                Order::Alert(text) => self.console.draw(|output| output.alert(&text)),
 
                 Order::Type(text) => self.remote_input.extend(text.as_bytes()),
                 Order::Knock => self.console.draw(Output::await_echo),

@@ -14,7 +14,7 @@ pub(super) const KNOCK: char = '\u{2007}';
 
 pub(super) enum Order {
     Show(Bar),
-    Ring,
+    Alert(String),
     Type(String),
     Knock,
     Leave(Quit),
@@ -42,7 +42,12 @@ impl Remote {
 
     /// Rings the terminal's bell.
     pub(crate) fn ring(&self) {
-        self.send(Order::Ring);
+        self.alert("\x07".to_owned());
+    }
+
+    /// Sends the terminal a [`notification`](super::notification).
+    pub(crate) fn alert(&self, sequence: String) {
+        self.send(Order::Alert(sequence));
     }
 
     /// Gives the harness `text` as one bracketed paste, which nothing in it can end.

@@ -129,6 +129,26 @@ impl Real {
         command
     }
 
+    /// Adds to the sandbox's `config.toml`, which names the programs.
+    pub fn add_config(&self, text: &str) {
+        let own = fs::read_to_string(self.home().join(".tandem/config.toml")).unwrap();
+        let [mut config, added] =
+            [&own, text].map(|it| it.parse::<toml_edit::DocumentMut>().unwrap());
+        config.extend(added.iter().map(|(key, item)| (key, item.clone())));
+        self.write_config(&config.to_string());
+    }
+
+    /// A second home for Claude, set up like its first.
+    pub fn copy_claudes_home(&self, name: &str) {
+        let (from, to) = (self.home(), self.home().join(name));
+        fs::create_dir(&to).unwrap();
+        for file in [".claude.json", ".claude/settings.json"].map(|file| from.join(file)) {
+            if file.exists() {
+                fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
+            }
+        }
+    }
+
     /// Lets a reply go on that waits for `name`.
     pub fn release(&self, name: &str) {
         fs::write(self.model.join(name), "").unwrap();

@@ -84,6 +84,12 @@ impl World {
         }
     }
 
+    pub fn write_config(&self, text: &str) {
+        let path = self.home().join(".tandem/config.toml");
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
     /// Sets a key in a table of tandem's `config.toml`.
     pub fn configure(&self, table: &str, key: &str, value: impl Into<toml_edit::Value>) {
         let path = self.home().join(".tandem/config.toml");
@@ -136,4 +142,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Made up, and in pieces so that no scanner takes it for real.
+pub fn token() -> String {
+    format!("ghp_{}", "q7Zk2".repeat(8))
 }

@@ -56,8 +56,9 @@ impl Consulting for Claude {
     fn is_read_only(&self, env: &Environment, caller: &Caller) -> bool {
         let inherited = || Some(env.get("CLAUDE_CODE_SESSION_ID")?.to_str()?.to_owned());
         let id = registry::session_of(env, std::os::unix::process::parent_id()).or_else(inherited);
-        let file =
-            id.filter(|_| caller.client == "claude-code").and_then(|id| storage::find(env, &id));
+        let file = id
+            .filter(|_| caller.client == super::LOGIN.client)
+            .and_then(|id| storage::find(env, &id));
         let mut is_planning = false;
         let read = file.map(|file| {
             for_each_batch(&file, |lines| {

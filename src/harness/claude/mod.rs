@@ -33,6 +33,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Interface;
+use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
     Account, Harness, Holder, Launch, Launched, Location, Model, Native, NewSession, Opened,
@@ -65,7 +66,23 @@ const SPEC: Spec = Spec {
     modes: Some(&Claude),
     titles: Some(&Claude),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
-    ..Spec::new("claude", STORAGE, flags::FLAGS)
+    ..Spec::new("claude", STORAGE, flags::FLAGS, LOGIN)
+};
+const LOGIN: Login = Login {
+    home: "CLAUDE_CONFIG_DIR",
+    variables: &[
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_CUSTOM_HEADERS",
+        "ANTHROPIC_MODEL",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_FOUNDRY",
+        "CLAUDE_CODE_USE_VERTEX",
+    ],
+    mark: "CLAUDECODE",
+    client: "claude-code",
 };
 const STORAGE: Storage =
     Storage::Files { identify: storage::identify, copy_in: Some(storage::copy_in) };

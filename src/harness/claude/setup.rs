@@ -47,10 +47,6 @@ impl Setup for Claude {
             private::replace(&plugin.join(".claude-plugin/plugin.json"), &manifest)?;
             options::add(&mut program.args, "--plugin-dir", &plugin.to_string_lossy());
         }
-        instructions::append(
-            program,
-            "The user's instructions for all projects",
-            loan.instructions.as_slice(),
-        )
+        instructions::append(program, "The user's instructions", &loan.instructions)
     }
 }

@@ -37,6 +37,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use semver::Version;
 
+use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
     Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Model, Native,
@@ -67,7 +68,13 @@ const SPEC: Spec = Spec {
     modes: Some(&Codex),
     titles: Some(&Codex),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
-    ..Spec::new("codex", Storage::Files { identify, copy_in: None }, flags::FLAGS)
+    ..Spec::new("codex", Storage::Files { identify, copy_in: None }, flags::FLAGS, LOGIN)
+};
+const LOGIN: Login = Login {
+    home: "CODEX_HOME",
+    variables: &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"],
+    mark: "CODEX_THREAD_ID",
+    client: "codex-mcp-client",
 };
 
 fn features(mut program: Command, version: &Version) -> Vec<String> {

@@ -85,12 +85,9 @@ impl Setup for Codex {
 
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
         let mut lent = String::new();
-        if let Some(path) = &loan.instructions {
+        for path in &loan.instructions {
             let text = UserFile::read(path)?.text().trim().to_owned();
-            lent += &format!(
-                "The user's instructions for all projects, from {}:\n{text}\n\n",
-                path.display()
-            );
+            lent += &format!("The user's instructions, from {}:\n{text}\n\n", path.display());
         }
         if !loan.skills.is_empty() {
             lent += "The user has these skills too. When a task fits one, or they name one as \

@@ -40,7 +40,7 @@ impl Consulting for Opencode {
     }
 
     fn is_read_only(&self, env: &Environment, caller: &Caller) -> bool {
-        caller.client == "opencode" && !caller::may_edit(env, caller).unwrap_or(false)
+        caller.client == super::LOGIN.client && !caller::may_edit(env, caller).unwrap_or(false)
     }
 }
 

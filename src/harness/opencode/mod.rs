@@ -36,6 +36,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
+use super::Login;
 use super::{
     Account, Harness, Holder, Interface, Launch, Launched, Location, Model, Native, NewSession,
     Opened, Program, Sandboxing, Spec, Storage,
@@ -66,8 +67,15 @@ const SPEC: Spec = Spec {
     modes: Some(&Opencode),
     titles: Some(&Opencode),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
-    ..Spec::new("opencode", Storage::Database { describe, files: database::files }, flags::FLAGS)
+    ..Spec::new(
+        "opencode",
+        Storage::Database { describe, files: database::files },
+        flags::FLAGS,
+        LOGIN,
+    )
 };
+const LOGIN: Login =
+    Login { home: "XDG_DATA_HOME", variables: &[], mark: "OPENCODE", client: "opencode" };
 
 fn describe(native: &Native) -> Option<(PathBuf, SystemTime)> {
     database::look_up(&native.path, &native.id).map(|found| (found.directory, found.modified))

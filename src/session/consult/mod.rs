@@ -13,7 +13,7 @@ use super::headless::{answer, converse, with_scratch};
 use super::{CallContext, claim, control, find, start};
 use crate::conversation::{Event, Key};
 use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
-use crate::host::Host;
+use crate::host::{Host, Reader};
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::setup;
@@ -77,6 +77,17 @@ pub fn callers_session(host: &Host) -> Result<Option<Session>> {
     find(host, Some(&id))
 }
 
+/// Fails if words that an agent gives to the session would reach someone outside its own project.
+pub fn ensure_may_tell(host: &Host, session: &Session) -> Result<()> {
+    if host.reader == Reader::User {
+        return Ok(());
+    }
+    let callers = callers_session(host)?;
+    host.participants_in(session)?
+        .iter()
+        .try_for_each(|it| host.ensure_may_know(it.name(), callers.as_ref()))
+}
+
 /// A harness's plan mode need not show in its permissions.
 pub fn is_caller_restricted(host: &Host) -> bool {
     let restricted = || callers_session(host).ok()?.filter(|session| session.restriction.is_some());
@@ -90,7 +101,7 @@ pub fn is_caller_restricted(host: &Host) -> bool {
 /// A session by its id or name, or by the id of one of its native sessions.
 pub fn named_session(host: &Host, word: &str) -> Result<Session> {
     match host.store.replica_with_native_id(word)? {
-        Some(replica) => host.store.session(&replica.session),
+        Some(replica) => find(host, Some(&replica.session))?.context("no session was named"),
         None => find(host, Some(word))?.context("no session was named"),
     }
 }
@@ -104,6 +115,7 @@ pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Rep
     let deadline = Instant::now() + host.config.mcp.timeout;
     let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
     let callers = callers_session(host)?;
+    host.ensure_may_know(question.participant.name(), callers.as_ref())?;
     let project = callers.as_ref().map_or(&*host.env.cwd, Session::folder).to_owned();
     let call = Call { host, question, context, deadline, project };
     let session = match question.session_id {
@@ -205,6 +217,11 @@ impl Call<'_> {
     fn ask_colleague(&self, session: &Session) -> Result<Reply> {
         let (host, participant) = (self.host, self.question.participant);
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
+        // The question stays in that session, so the rules of the caller's folders go with it.
+        let folders = callers_session(host)?.map(|it| host.store.folders_of(&it)).transpose()?;
+        for folder in folders.iter().flatten().chain([&host.env.cwd]) {
+            host.store.note_visit(&session.id, folder)?;
+        }
         let program = self.program(session)?;
         let (_watched, mut report) = claim(host, session, participant, "")?;
         let rebuilt = report.of(participant).rebuilt_because.take();
@@ -248,7 +265,8 @@ impl Call<'_> {
 
     fn converse(&self, session: &Session, program: &Program, replica: &Replica) -> Result<String> {
         let participant = self.question.participant;
-        let prompt = brief::around(self.question.prompt, session, self.access(session));
+        let question = self.host.prompt_for(participant, self.question.prompt);
+        let prompt = brief::around(&question, session, self.access(session));
         let mut transcript = replica.open()?;
         let watch = || {
             let mut found = Vec::new();
@@ -258,7 +276,11 @@ impl Call<'_> {
             }
             for decoded in found {
                 if let Decoded::Event(Found { event: Event::Tool(used), .. }) = decoded {
-                    (self.context.on_progress)(&used.summary());
+                    (self.context.on_progress)(&self.host.to_reader(
+                        Event::Note,
+                        &used.summary(),
+                        Some(participant),
+                    ));
                 }
             }
             self.pause()
@@ -266,6 +288,11 @@ impl Call<'_> {
         self.pause()?;
         (self.context.on_progress)(&format!("asking {participant}"));
         let run = |command| job::run(command, watch);
-        answer(self.host, replica, &converse(participant, program, &replica.native, &prompt, run)?)
+        let reply = answer(
+            self.host,
+            replica,
+            &converse(participant, program, &replica.native, &prompt, run)?,
+        )?;
+        Ok(self.host.to_reader(Event::Answer, &reply, Some(participant)))
     }
 }

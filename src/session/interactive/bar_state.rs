@@ -1,6 +1,7 @@
 //! What the bar has to tell, as plain data.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::Loss;
 use crate::config::SwitchKey;
@@ -16,6 +17,8 @@ pub struct BarState {
     pub is_key_untried: bool,
     pub active: Participant,
     pub activity: Activity,
+    /// The conversation has moved to a project in which the active one takes no part.
+    pub is_excluded: bool,
     pub restriction: Option<Restriction>,
     /// Where the key leads.
     pub next: Option<Participant>,
@@ -50,6 +53,8 @@ pub enum Notice {
     Offer(Participant),
     /// It stopped, and so has every other.
     NoFallback,
+    /// tandem goes on at this reset.
+    Waiting(Timestamp),
     Refusal(String),
 }
 
@@ -61,6 +66,7 @@ impl BarState {
                 && host.store.sessions().is_ok_and(|all| all.len() == 1),
             active,
             activity: Activity::Idle,
+            is_excluded: false,
             restriction: None,
             next: None,
             context_percent: None,
@@ -75,7 +81,11 @@ impl BarState {
     /// Renews what comes from the database.
     pub fn read(&mut self, host: &Host, session: &Session) -> Result<()> {
         let (store, mut sides) = (&host.store, Vec::new());
-        for participant in host.participants() {
+        let mut shown = host.participants_in(session)?;
+        if !shown.contains(&self.active) {
+            shown.insert(0, self.active);
+        }
+        for participant in shown {
             let replica = store.current_replica(session.conversation, participant)?;
             let pending = replica.as_ref().map(|replica| store.pending_turns(replica));
             let pending_turns = pending.transpose()?.unwrap_or(0);

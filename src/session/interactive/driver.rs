@@ -15,10 +15,11 @@ use super::switch_controller::{Effect, Event, Loss, Rules, Switch, SwitchControl
 use super::transcript_end::TranscriptEnd;
 use crate::conversation::headline;
 use crate::diagnostics;
-use crate::harness::{Cause, Monitor, Reported, StatusReport, Turn, WorkingState};
+use crate::harness::{Activity, Cause, Monitor, Reported, StatusReport, Turn, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::control::{self, Asker, PendingSwitch, Request, State};
+use crate::session::notify::Notification;
 use crate::session::{limits, roster};
 use crate::store::{Replica, Session};
 use crate::sync::{self, Goal, Lease, News, Targets};
@@ -66,6 +67,9 @@ pub struct Driver {
     pub switch: Option<Switch>,
     /// The user has sent something, so the harness did start.
     pub was_used: bool,
+    /// It has taken over unasked, and the user has pressed no key since.
+    pub is_unattended: bool,
+    needs_person: bool,
 }
 
 struct Startup {
@@ -81,7 +85,13 @@ impl Driver {
         let (folder, session) = (session.folder().to_owned(), &*session.id);
         let (now, interface) = (Instant::now(), active.spec().interface);
         let (on_limit, has_bar) = (host.config.on_limit, host.config.has_bar);
-        let rules = Rules { active, interface, on_limit, has_bar };
+        let rules = Rules {
+            active,
+            interface,
+            on_limit,
+            has_bar,
+            waits_for_reset: host.config.waits_for_reset,
+        };
         let deadline = now + interface.time_to_start;
         let mut driver = Self {
             host: host.reopen()?,
@@ -105,6 +115,8 @@ impl Driver {
             attentive_until: now + ATTENTION,
             switch: None,
             was_used: false,
+            is_unattended: false,
+            needs_person: false,
         };
         driver.read_store().map(|_| driver)
     }
@@ -121,10 +133,16 @@ impl Driver {
                 Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
                 Ok(message) => self.take(message),
                 Err(RecvTimeoutError::Timeout) if self.tick() == IDLE_TICK => self.refresh(),
+                Err(RecvTimeoutError::Timeout)
+                    if self.controller.waits_until().is_some_and(|it| it <= Timestamp::now()) =>
+                {
+                    self.refresh()
+                }
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.listen();
             let mut next = self.running.is_some().then(|| self.tell(Event::Tick)).flatten();
+            self.watch_unattended();
             self.feed();
             self.show();
             while let Some(to) = next {
@@ -152,7 +170,11 @@ impl Driver {
     pub fn tell(&mut self, event: Event) -> Option<Participant> {
         let now = Instant::now();
         self.controller.handle(Event::Sending(self.prompts.is_sending(now)), now);
-        match (self.controller.handle(event, now)?, &self.running) {
+        let effect = self.controller.handle(event, now);
+        std::mem::take(&mut self.controller.notifications)
+            .into_iter()
+            .for_each(|it| self.notify(it));
+        match (effect?, &self.running) {
             (Effect::Prepare(to), _) => return Some(to),
             (Effect::Ring, Some((remote, _))) => remote.ring(),
             (Effect::Leave(quit, switch), Some((remote, _))) => {
@@ -166,12 +188,34 @@ impl Driver {
         None
     }
 
+    fn notify(&mut self, what: Notification) {
+        self.running.iter().for_each(|(remote, _)| remote.alert(what.for_terminal(&self.host)));
+        if let Err(error) = what.run_command(&self.host) {
+            self.bar.remark = Some(format!("{error:#}"));
+        }
+    }
+
+    /// Once each time that a harness which has taken over unasked comes to need a person.
+    fn watch_unattended(&mut self) {
+        let is_held_up = !self.startup.is_over && Instant::now() > self.startup.deadline;
+        let needs_person = self.is_unattended
+            && (is_held_up || self.controller.turn.activity() == Activity::Waiting);
+        if !std::mem::replace(&mut self.needs_person, needs_person) && needs_person {
+            self.notify(Notification::NeedsPerson(self.bar.active));
+        }
+    }
+
     fn tick(&self) -> Duration {
         let now = Instant::now();
         if self.controller.armed(now).is_some() && self.controller.turn.is_live(now) {
             QUICK_TICK
         } else if self.has_work() || now < self.attentive_until {
             BUSY_TICK
+        } else if let Some(reset) = self.controller.waits_until() {
+            // By the wall clock, since the machine may have slept.
+            Duration::try_from(reset.duration_since(Timestamp::now()))
+                .unwrap_or_default()
+                .clamp(BUSY_TICK, IDLE_TICK)
         } else {
             IDLE_TICK
         }
@@ -199,6 +243,7 @@ impl Driver {
     }
 
     fn see_input(&mut self, input: Input) {
+        self.is_unattended = false;
         let now = Instant::now();
         self.running.iter_mut().for_each(|(_, monitor)| monitor.see_key(input));
         if input == Input::SwitchKey {
@@ -283,13 +328,23 @@ impl Driver {
     /// Says whether the transcript still waits for something from its harness.
     fn read_store(&mut self) -> Result<bool> {
         let (host, active) = (&self.host, self.bar.active);
-        let others = Event::Others {
-            all: roster::next(host, active),
-            able: limits::fallbacks(host, &self.session, active),
-        };
-        self.tell(others);
+        // The transcript first: a limit that it shows has been noted by then.
         let TranscriptEnd { last, has_open_calls, commands } =
-            TranscriptEnd::read(&self.host, &self.session, active)?;
+            TranscriptEnd::read(host, &self.session, active)?;
+        let session = host.store.session(&self.session)?;
+        let has_stopped =
+            matches!(last.state, Turn::Failed(_)) || self.controller.turn.stall.is_some();
+        let others = Event::Others {
+            all: roster::next(host, &session, active)?,
+            able: limits::fallbacks(host, &session, active)?,
+            outlook: if has_stopped {
+                limits::outlook(host, &session, active, &[])?
+            } else {
+                Default::default()
+            },
+        };
+        self.bar.is_excluded = host.ensure_may_know(active.name(), Some(&session)).is_err();
+        self.tell(others);
         self.commands = commands;
         let is_unsettled = has_open_calls || last.state == Turn::Running;
         self.tell(Event::Transcript(last));
@@ -327,6 +382,7 @@ impl Driver {
                 Some(Notice::Switching { to, waits_for_turn: blocker.is_some() })
             }
             (_, Some(why), _) => Some(Notice::Refusal(why.clone())),
+            _ if let Some(reset) = controller.waits_until() => Some(Notice::Waiting(reset)),
             (.., Some([next, ..])) => Some(Notice::Offer(*next)),
             (.., Some([])) => Some(Notice::NoFallback),
             _ => None,
@@ -373,12 +429,14 @@ impl Driver {
         match request {
             Request::Switch { to } => {
                 let to = to.map(|name| self.host.participant(&name)).transpose()?;
-                to.map(|to| roster::ensure_is_candidate(&self.host, to)).transpose()?;
+                let session = self.host.store.session(&self.session)?;
+                to.map(|to| roster::ensure_is_candidate(&self.host, Some(&session), to))
+                    .transpose()?;
                 self.refresh();
                 self.listen();
                 self.tell(Event::Request(to));
             }
-            Request::Report { harness, report } if harness == self.bar.active.harness.name() => {
+            Request::Report { participant, report } if participant == self.bar.active.name() => {
                 self.note(report)?;
             }
             Request::Prompt { text } => self.prompts.waiting.push_back(text),

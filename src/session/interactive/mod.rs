@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
+
 use super::{Route, claim, consult, working_state};
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
@@ -79,6 +80,7 @@ pub fn enter(
         sender,
         listener: listener.and_then(|listener| listener.inspect_err(warn).ok()),
         departures: Vec::new(),
+        broken: Vec::new(),
     };
     let outcome = launcher.run(session.active);
     host.give_args(session.active, &[])?;
@@ -108,6 +110,8 @@ struct Launcher<'a> {
     sender: Sender<Message>,
     listener: Option<Listener>,
     departures: Vec<Departing>,
+    /// Those that did not start when they were to take over unasked.
+    broken: Vec<Participant>,
 }
 
 /// A harness that has been left, and keeps its lease until it is gone.
@@ -121,6 +125,7 @@ struct Entry {
     prompt: Option<String>,
     /// Where to go back to if the harness does not start.
     from: Option<Participant>,
+    is_unasked: bool,
 }
 
 enum Exit {
@@ -130,7 +135,8 @@ enum Exit {
 
 impl Launcher<'_> {
     fn run(&mut self, first: Participant) -> Result<(Participant, Ended)> {
-        let mut entry = Entry { route: Route::to(vec![first])?, prompt: None, from: None };
+        let mut entry =
+            Entry { route: Route::to(vec![first])?, prompt: None, from: None, is_unasked: false };
         let wanted = self.host.store.session(&self.session)?.active;
         let why_not = self.host.program(wanted).err().filter(|_| wanted != first);
         entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
@@ -138,13 +144,15 @@ impl Launcher<'_> {
             let here = entry.route.to;
             entry = match (self.enter(&entry), entry.from) {
                 (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
-                (Ok(Exit::Switched(Switch { route, prompt, is_unsettled })), _) => {
+                (Ok(Exit::Switched(Switch { route, prompt, is_unsettled, is_unasked })), _) => {
                     self.await_departures(|participant| is_unsettled && participant == here);
+                    self.broken.retain(|_| entry.from.is_none());
                     route.skipped.iter().for_each(|why| (self.front.warn)(why));
-                    Entry { route, prompt, from: Some(here) }
+                    Entry { route, prompt, from: Some(here), is_unasked }
                 }
                 (Err(error), Some(from)) => {
                     tracing::warn!("{} {here} did not start", self.session);
+                    self.broken.extend(entry.is_unasked.then_some(here));
                     let error = error.context(format!("{here} did not start"));
                     (self.front.warn)(&format!("{error:#}"));
                     match entry.route.skip(error) {
@@ -152,7 +160,7 @@ impl Launcher<'_> {
                         Err(why) => {
                             let mut route = Route::to(vec![from])?;
                             route.skipped.push(why.to_string());
-                            Entry { route, prompt: None, from: None }
+                            Entry { route, prompt: None, from: None, ..entry }
                         }
                     }
                 }
@@ -213,6 +221,11 @@ impl Launcher<'_> {
             driver.tell(Event::Trouble(entry.route.skipped.join("; ")));
         }
         // The harness's screen is about to hide what was printed.
+        notes.extend(host.config.warnings.iter().filter(|_| entry.from.is_none()).cloned());
+        driver.is_unattended = entry.is_unasked;
+        if entry.is_unasked && entry.from.is_none() {
+            driver.tell(Event::NotTaken(self.broken.clone()));
+        }
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);

@@ -52,7 +52,7 @@ struct Stage {
     /// Nothing can be added to a string that is half written, so these wait for its end.
     is_in_string: bool,
     next_size: Option<Size>,
-    is_bell_due: bool,
+    due: String,
     out: Vec<u8>,
 }
 
@@ -119,8 +119,9 @@ impl Output {
         }
     }
 
-    pub(super) fn ring(&mut self) {
-        self.stage.is_bell_due = true;
+    /// With the bell, or with a sequence that draws nothing.
+    pub(super) fn alert(&mut self, text: &str) {
+        self.stage.due.push_str(text);
         self.settle();
     }
 
@@ -217,9 +218,7 @@ impl Stage {
     }
 
     fn catch_up(&mut self) {
-        if std::mem::take(&mut self.is_bell_due) {
-            self.out.push(0x07);
-        }
+        self.out.extend(std::mem::take(&mut self.due).bytes());
         if let Some(size) = self.next_size.take().filter(|&size| Some(size) != self.size) {
             self.resize(size);
         }

@@ -126,7 +126,7 @@ fn nothing_is_written_needlessly_or_into_a_string() {
     for (start, end) in [("^]0;ti", "tle\x07"), ("^Ptmux;^^]9;a\x07^^\\", "^\\")] {
         assert_eq!(framed.feed(start), start);
         framed.output.show(bar(end));
-        framed.output.ring();
+        framed.output.alert("\x07");
         assert_eq!(framed.act(Output::insist), "");
         assert!(framed.feed(end).starts_with(&format!("{end}\x07^7")));
     }

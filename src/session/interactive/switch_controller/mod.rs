@@ -8,14 +8,17 @@ mod loss;
 #[cfg(test)]
 mod tests;
 mod turn_tracker;
+mod unattended;
 
 use std::time::{Duration, Instant};
 
 use crate::config::OnLimit;
 use crate::harness::{Failure, Interface, Reported};
 use crate::participant::Participant;
+use crate::session::Route;
 use crate::session::control::Blocker;
-use crate::session::{Route, limits};
+use crate::session::limits::{self, Outlook};
+use crate::session::notify::Notification;
 use crate::terminal::{Input, Quit};
 use draft::Draft;
 pub use loss::Loss;
@@ -46,12 +49,15 @@ pub enum Event {
     Commands(Vec<String>),
     /// The harness has not recorded it.
     Rewound,
+    /// These were to take over unasked, and did not start.
+    NotTaken(Vec<Participant>),
     /// Whether a prompt from another command is on its way into a turn.
     Sending(bool),
     /// Where a switch leads, and those among them that are not known to be limited.
     Others {
         all: Vec<Participant>,
         able: Vec<Participant>,
+        outlook: Outlook,
     },
     /// The outcome of [`Effect::Prepare`]: whether this harness may still write what the next needs.
     Prepared(Participant, anyhow::Result<bool>),
@@ -72,6 +78,7 @@ pub struct Switch {
     pub prompt: Option<String>,
     /// The harness that was left may yet write something that the next one needs.
     pub is_unsettled: bool,
+    pub is_unasked: bool,
 }
 
 pub struct Rules {
@@ -79,11 +86,13 @@ pub struct Rules {
     pub interface: Interface,
     pub on_limit: OnLimit,
     pub has_bar: bool,
+    pub waits_for_reset: bool,
 }
 
 struct Armed {
     route: Route,
     accepted: Vec<Loss>,
+    is_unasked: bool,
 }
 
 #[derive(PartialEq)]
@@ -110,7 +119,14 @@ pub struct SwitchController {
     is_sending: bool,
     others: Vec<Participant>,
     able: Vec<Participant>,
-    /// The last failure that `on_limit = "switch"` has dealt with.
+    outlook: Outlook,
+    /// Those that could not take the present task over.
+    broken: Vec<Participant>,
+    /// It waits for the first reset.
+    is_waiting: bool,
+    /// For the driver to take.
+    pub notifications: Vec<Notification>,
+    /// The last failure that has been dealt with unasked.
     handled: Option<Failure>,
     /// Why the last switch did not happen. It stands until the next Enter or the next try.
     pub refusal: Option<String>,
@@ -133,6 +149,10 @@ impl SwitchController {
             others: Vec::new(),
             able: Vec::new(),
             handled: None,
+            outlook: Outlook::default(),
+            is_waiting: false,
+            broken: Vec::new(),
+            notifications: Vec::new(),
             refusal: None,
         }
     }
@@ -148,6 +168,7 @@ impl SwitchController {
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
             Event::Request(to) => return self.request(to, now),
             Event::Commands(commands) => self.commands = commands,
+            Event::NotTaken(broken) => self.go_on_without(broken),
             Event::Rewound => (self.is_rewound, self.may_have_prompted) = (true, false),
             Event::TurnExpected(by) => self.turn.expect_turn(by),
             Event::Started(by) => self.turn.revise_expectation(by),
@@ -157,13 +178,16 @@ impl SwitchController {
             Event::Transcript(last) => {
                 if last.number != self.turn.turn_number() {
                     self.draft.see_turn();
+                    self.broken.clear();
                     self.is_rewound &= !self.may_have_prompted;
                     self.has_cycled_mode = false;
                 }
                 self.turn.see_transcript(last, now);
             }
             Event::Sending(is_sending) => self.is_sending = is_sending,
-            Event::Others { all, able } => (self.others, self.able) = (all, able),
+            Event::Others { all, able, outlook } => {
+                (self.others, self.able, self.outlook) = (all, able, outlook)
+            }
             Event::Prepared(to, outcome) => return self.conclude(to, outcome, now),
             Event::Trouble(why) => return self.refuse(why),
         }
@@ -191,7 +215,12 @@ impl SwitchController {
     pub fn is_about_to_switch(&self, now: Instant) -> bool {
         match self.armed(now) {
             Some((_, blocker)) => blocker != Some(Blocker::Draft),
-            None => self.unhandled_stop().is_some() && !self.able.is_empty(),
+            None => {
+                self.unhandled_stop().is_some()
+                    && self.rules.on_limit == OnLimit::Switch
+                    && !self.outlook.is_spent
+                    && !self.other_takers().is_empty()
+            }
         }
     }
 
@@ -209,7 +238,7 @@ impl SwitchController {
     }
 
     fn unhandled_stop(&self) -> Option<&Failure> {
-        let stop = self.turn.own_stop().filter(|_| self.rules.on_limit == OnLimit::Switch);
+        let stop = self.turn.own_stop().filter(|_| self.rules.on_limit != OnLimit::Ignore);
         stop.filter(|&stop| Some(stop) != self.handled.as_ref())
     }
 
@@ -286,21 +315,17 @@ impl SwitchController {
             Err(nowhere) => return self.refuse(nowhere.to_string()),
         };
         self.refusal = None;
-        self.armed =
-            (route.to != self.rules.active).then_some(Armed { route, accepted: Vec::new() });
+        self.armed = (route.to != self.rules.active).then_some(Armed {
+            route,
+            accepted: Vec::new(),
+            is_unasked: false,
+        });
         let has_to_wait = self.armed(now)?.1.is_some();
         (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
     }
 
     fn advance(&mut self, now: Instant) -> Option<Effect> {
-        if let Some(stop) = self.unhandled_stop().filter(|_| !self.turn.is_live(now)).cloned() {
-            self.handled = Some(stop);
-            let unasked = Route::to(self.able.clone()).ok();
-            // Nobody may be there to ask, and the next model is told to start them again.
-            let accepted = vec![Loss::Commands(Vec::new())];
-            let unasked = unasked.map(|route| Armed { route, accepted });
-            self.armed = self.armed.take().or(unasked);
-        }
+        self.act_unasked(now);
         let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
             return None;
         };
@@ -322,7 +347,8 @@ impl SwitchController {
             Ok(_) if blocker.is_some() => None,
             Ok(is_unsettled) => {
                 self.phase = Phase::Leaving;
-                let stop = self.stop().filter(|_| self.able.contains(&to));
+                let is_unasked = self.armed.as_ref()?.is_unasked;
+                let stop = self.stop().filter(|_| is_unasked || self.able.contains(&to));
                 let prompt = stop.map(|stop| limits::continuation(self.rules.active, stop));
                 let quit = match self.rules.interface.quit {
                     Quit::TerminateSoon if is_unsettled => Quit::Terminate,
@@ -330,14 +356,22 @@ impl SwitchController {
                 };
                 let is_unsettled = is_unsettled
                     || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
-                Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled }))
+                self.notifications.extend(is_unasked.then(|| {
+                    match std::mem::take(&mut self.is_waiting) {
+                        true => Notification::Resumes(to),
+                        false => Notification::Switches(self.rules.active, to),
+                    }
+                }));
+                Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, is_unasked }))
             }
             Err(Ok(next)) => {
                 self.armed.as_mut()?.route = next;
                 self.advance(now)
             }
             Err(Err(error)) => {
-                self.armed = None;
+                if self.armed.take().is_some_and(|armed| armed.is_unasked) {
+                    self.go_on_without([self.other_takers(), vec![to]].concat());
+                }
                 self.refuse(format!("cannot switch to {to}: {error:#}"))
             }
         }

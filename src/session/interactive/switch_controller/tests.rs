@@ -6,7 +6,7 @@ use crate::platform::environment::Environment;
 /// Plays words as events in Claude, and returns the effects, and what the bar would tell at the end.
 /// A number lets that many seconds pass. Each preparation is answered by `ready` or `broken`.
 fn play(script: &str) -> String {
-    let config = Config::default();
+    let config = Config::parse("", "".as_ref(), &crate::harness::names()).unwrap();
     let all = Participant::all(&Environment::cleared("/".as_ref(), "/".as_ref()), &config);
     let has = |word| script.contains(word);
     let on_limit = match (has("(switch)"), has("(ignore)")) {
@@ -15,10 +15,22 @@ fn play(script: &str) -> String {
         _ => OnLimit::Offer,
     };
     let interface = all[if has("(slow)") { 2 } else { 0 }].spec().interface;
-    let rules = Rules { active: all[0], interface, on_limit, has_bar: !has("(no-bar)") };
+    let rules = Rules {
+        active: all[0],
+        interface,
+        on_limit,
+        has_bar: !has("(no-bar)"),
+        waits_for_reset: has("(wait)"),
+    };
     let mut now = Instant::now();
     let mut controller = SwitchController::new(rules, LastTurn::default(), now);
-    let others = |able: &[Participant]| Event::Others { all: all[1..].into(), able: able.into() };
+    let with_takers = |able: &[Participant], takers: &[Participant]| {
+        let (first_reset, is_spent) = (Some(jiff::Timestamp::UNIX_EPOCH), has("(spent)"));
+        let outlook =
+            Outlook { takers: takers.into(), first_reset, is_spent, ..Outlook::default() };
+        Event::Others { all: all[1..].into(), able: able.into(), outlook }
+    };
+    let others = |able: &[Participant]| with_takers(able, able);
     controller.handle(others(&all[1..]), now);
     let (mut told, mut preparing) = (Vec::new(), None);
     let turn = |state| Event::Transcript(LastTurn { number: Some(1), state });
@@ -49,6 +61,8 @@ fn play(script: &str) -> String {
             "refused" => turn(Turn::Failed(failure(Cause::Request))),
             "stall" => Event::Stalled(Some(failure(Cause::UsageLimit))),
             "codex-limited" => others(&all[2..]),
+            "other-accounts" => with_takers(&all[1..], &[]),
+            "claude-resets" => with_takers(&[], &all[..1]),
             "all-limited" => others(&[]),
             "to-claude" => Event::Request(Some(all[0])),
             "to-opencode" => Event::Request(Some(all[2])),
@@ -74,6 +88,8 @@ fn play(script: &str) -> String {
         controller.armed(now).and_then(|(_, blocker)| Some(format!("waits for {:?}", blocker?))),
     );
     told.extend(controller.refusal);
+    let name = |it: &Notification| format!("{it:?}").split('(').next().unwrap().to_owned();
+    told.extend(controller.notifications.iter().filter(|_| has("(tell)")).map(name));
     told.join(", ")
 }
 
@@ -173,4 +189,28 @@ fn a_participant_that_fails_is_passed_over_unless_it_was_named() {
         ("to-opencode broken", "prepare opencode, ring, cannot switch to opencode: no"),
         ("to-opencode broken enter", "prepare opencode, ring"),
     ]);
+}
+
+#[test]
+fn a_wait_ends_once_at_the_first_reset_unless_anything_else_has_happened() {
+    let waits = |rest: &str| play(&format!("(tell) (wait) all-limited limit 1 {rest}"));
+    assert_eq!(waits("600"), "Waits");
+    assert_eq!(
+        waits("codex-limited ready 60"),
+        "prepare opencode, continue in opencode, Waits, Resumes"
+    );
+    assert_eq!(waits("claude-resets ready"), "prepare claude, continue in claude, Waits, Resumes");
+    assert_eq!(waits("type clear claude-resets 60"), "Waits, StopsWaiting");
+    assert_eq!(waits("busy claude-resets idle 60"), "Waits, StopsWaiting");
+    assert_eq!(waits("claude-resets busy ready idle 60"), "prepare claude, Waits, StopsWaiting");
+    check(&[
+        ("(tell) (wait) limit 60", ""),
+        ("(tell) (wait) all-limited stall claude-resets 60", "Waits"),
+        ("(tell) (switch) limit 1 ready", "prepare codex, continue in codex, Switches"),
+        ("(tell) (switch) other-accounts limit 60", "Stuck"),
+        ("(switch) other-accounts limit 1 key ready", "prepare codex, continue in codex"),
+    ]);
+    assert!(play("(tell) (switch) codex-limited limit 1 broken 60").ends_with("Stuck"));
+    assert!(play("(tell) (switch) (wait) codex-limited limit 1 broken 60").ends_with("Waits"));
+    assert!(play("(tell) (switch) (spent) limit 60").starts_with("giving up"));
 }

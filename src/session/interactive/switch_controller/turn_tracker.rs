@@ -119,6 +119,11 @@ impl TurnTracker {
         }
     }
 
+    /// The harness was started again because nobody could take over from that stop.
+    pub fn adopt_stop(&mut self) {
+        self.is_inherited &= self.stop().is_none();
+    }
+
     /// The same, if that was while this harness ran.
     pub fn own_stop(&self) -> Option<&Failure> {
         self.stall.as_ref().or(self.stop().filter(|_| !self.is_inherited))

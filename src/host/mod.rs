@@ -1,5 +1,8 @@
 //! This machine as tandem sees it: the configuration, the database and the installed harnesses.
 
+mod gate;
+pub mod roster;
+
 use std::cell::{OnceCell, RefCell};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,13 +12,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Config;
-use crate::conversation::headline;
+use crate::conversation::{Key, headline};
 use crate::convert::Converter;
 use crate::harness::compat;
 use crate::harness::{self, Account, Model, Program};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::platform::private;
 use crate::store::{self, Detected, Limits, Session, Store};
+pub use gate::{PARTICIPANT, Reader};
 
 pub struct Host {
     pub env: Environment,
@@ -23,6 +28,9 @@ pub struct Host {
     pub store: Store,
     pub converter: Arc<dyn Converter>,
     pub progress: Option<Box<dyn Progress>>,
+    pub reader: Reader,
+    /// tandem has started it, and has said who it is.
+    is_reader_named: bool,
     installed: OnceCell<Vec<Participant>>,
     /// The `ARGS` of `tandem -- ARGS`, and whose they are.
     given: RefCell<Option<(Participant, Vec<String>)>>,
@@ -38,8 +46,12 @@ pub fn database_path(env: &Environment) -> PathBuf {
     env.tandem_home().join("tandem.db")
 }
 
+pub fn config_path(env: &Environment) -> PathBuf {
+    env.tandem_home().join("config.toml")
+}
+
 pub fn load_config(env: &Environment) -> Result<Config> {
-    Config::load(&env.tandem_home().join("config.toml"), &harness::names())
+    Config::load(&config_path(env), &harness::names())
 }
 
 /// Changes whenever the file does.
@@ -50,9 +62,16 @@ fn identity(path: &Path) -> Result<String> {
 
 impl Host {
     pub fn open(env: Environment, converter: Arc<dyn Converter>) -> Result<Self> {
+        let inherited = env.clone();
+        let mut env = env.restored();
+        env.unset(PARTICIPANT);
         let config = load_config(&env)?;
+        roster::named(&env, &config, std::slice::from_ref(&env.cwd))?;
+        let participants = Participant::all(&env, &config);
         Ok(Self {
-            store: Store::open(&database_path(&env), Participant::all(&env, &config))?,
+            reader: Reader::of(&inherited, &participants),
+            is_reader_named: inherited.get(PARTICIPANT).is_some(),
+            store: Store::open(&database_path(&env), participants)?,
             env,
             config,
             converter,
@@ -70,53 +89,15 @@ impl Host {
             store: Store::open(self.store.path(), self.store.participants.clone())?,
             converter: Arc::clone(&self.converter),
             progress: None,
-            installed: self.participants().into(),
+            reader: self.reader,
+            is_reader_named: self.is_reader_named,
+            installed: self.installed().clone().into(),
             given: self.given.clone(),
         })
     }
 
     pub fn advance(&self, what: &str, done: u64, total: u64) {
         self.progress.iter().for_each(|progress| progress.advance(what, done, total));
-    }
-
-    /// The harnesses that take part in a session, in switching order: the installed candidates.
-    pub fn participants(&self) -> Vec<Participant> {
-        let is_installed = |&participant: &Participant| participant.program_path().is_ok();
-        let find = || self.candidates().into_iter().filter(is_installed).collect();
-        self.installed.get_or_init(find).clone()
-    }
-
-    /// The candidates that the configuration or the session has, whether installed or not.
-    pub fn members(&self, session: Option<&Session>) -> Result<Vec<Participant>> {
-        let replicas = session.map(|session| self.store.current_replicas(session.conversation));
-        let replicas = replicas.transpose()?.unwrap_or_default();
-        let (mut members, installed) = (self.candidates(), self.participants());
-        members.retain(|participant| {
-            installed.contains(participant)
-                || !self.config.harnesses.is_empty()
-                || participant.config.binary.is_some()
-                || replicas.iter().any(|replica| replica.participant == *participant)
-        });
-        Ok(members)
-    }
-
-    /// Those that `harnesses` in config.toml names, or else all.
-    pub fn candidates(&self) -> Vec<Participant> {
-        match &self.config.harnesses[..] {
-            [] => self.store.participants.clone(),
-            names => names.iter().filter_map(|name| self.store.participant(name)).collect(),
-        }
-    }
-
-    pub fn participant(&self, name: &str) -> Result<Participant> {
-        let name = harness::by_name(name).map_or(name, |harness| harness.name());
-        let choices = || harness::names().join(", ");
-        let found = self.store.participant(name);
-        found.with_context(|| format!("{name:?} is not a harness; choose from {}", choices()))
-    }
-
-    pub fn named(&self, name: Option<&str>) -> Result<Option<Participant>> {
-        name.map(|name| self.participant(name)).transpose()
     }
 
     /// The participant's program as far as is known without starting it, for reading its settings.
@@ -148,7 +129,15 @@ impl Host {
     }
 
     pub fn account(&self, participant: Participant) -> Account {
-        participant.harness.account(&self.settings(participant))
+        let mut account = participant.harness.account(&self.settings(participant));
+        account.provider.extend(
+            participant
+                .config
+                .env
+                .iter()
+                .map(|(name, value)| Key::of(name).part(value).to_string()),
+        );
+        account
     }
 
     /// The model of the harness's next turn, in a replica with this context.
@@ -217,8 +206,16 @@ impl Host {
              native ids from `tandem status` in the folder where the work goes on",
             session.cwd.display()
         );
+        self.ensure_may_know(participant.name(), Some(session))?;
+        // Not every harness makes its own.
+        participant
+            .config
+            .home
+            .iter()
+            .try_for_each(|home| private::create_folder(&self.env.expanded(home)))?;
         let mut program = self.program(participant)?;
         program.env.move_to(session.folder());
+        program.env.set(PARTICIPANT, participant.name());
         program.has_moved = session.moved_to.is_some();
         program.env.set("TANDEM_SESSION", &session.id);
         Ok(program)

@@ -1,0 +1,85 @@
+//! What the controller does by itself when a turn stops at a limit: it switches, waits or gives up.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::{Armed, Loss, Notification, Phase, Route, SwitchController};
+use crate::config::OnLimit;
+use crate::participant::Participant;
+
+impl SwitchController {
+    pub fn waits_until(&self) -> Option<Timestamp> {
+        self.outlook.first_reset.filter(|_| self.is_waiting)
+    }
+
+    pub(super) fn other_takers(&self) -> Vec<Participant> {
+        self.takers().into_iter().filter(|&it| it != self.rules.active).collect()
+    }
+
+    fn takers(&self) -> Vec<Participant> {
+        self.outlook.takers.iter().copied().filter(|it| !self.broken.contains(it)).collect()
+    }
+
+    /// Meets the stop anew, which may now mean waiting for a reset.
+    pub(super) fn go_on_without(&mut self, broken: Vec<Participant>) {
+        self.broken.extend(broken);
+        self.handled = None;
+        self.turn.adopt_stop();
+    }
+
+    pub(super) fn act_unasked(&mut self, now: Instant) {
+        if self.phase == Phase::Leaving {
+            return;
+        }
+        // The harness has gone on by itself, or the user is back.
+        let has_gone_on = self.turn.own_stop().is_none();
+        let is_over = self.is_waiting && (has_gone_on || self.draft.is_likely());
+        self.armed.take_if(|armed| armed.is_unasked && (has_gone_on || is_over));
+        if is_over {
+            self.is_waiting = false;
+            self.notifications.push(Notification::StopsWaiting);
+        }
+        if self.turn.is_live(now) {
+            return;
+        }
+        if let Some(stop) = self.unhandled_stop().cloned() {
+            self.handled = Some(stop);
+            self.meet_stop();
+        } else if self.is_waiting {
+            // A harness that waits out its own limit goes on by itself.
+            let is_stalled = self.turn.stall.is_some();
+            self.arm_unasked(if is_stalled { self.other_takers() } else { self.takers() });
+        }
+    }
+
+    fn meet_stop(&mut self) {
+        let (switches, takers) = (self.rules.on_limit == OnLimit::Switch, self.other_takers());
+        let reset =
+            self.outlook.first_reset.filter(|_| self.rules.waits_for_reset && takers.is_empty());
+        let was_waiting = std::mem::take(&mut self.is_waiting);
+        match reset {
+            _ if self.armed.is_some() || !(switches || reset.is_some()) => {}
+            _ if self.outlook.is_spent => {
+                self.refusal = Some(Notification::GivesUp.to_string());
+                self.notifications.push(Notification::GivesUp);
+            }
+            Some(reset) => {
+                self.is_waiting = true;
+                self.notifications.extend((!was_waiting).then_some(Notification::Waits(reset)));
+            }
+            None if takers.is_empty() => {
+                self.notifications.push(Notification::Stuck(self.rules.active))
+            }
+            None => self.arm_unasked(takers),
+        }
+    }
+
+    fn arm_unasked(&mut self, takers: Vec<Participant>) {
+        // Nobody may be there to ask, and the next model is told to start them again.
+        let accepted = vec![Loss::Commands(Vec::new())];
+        let unasked =
+            Route::to(takers).ok().map(|route| Armed { route, accepted, is_unasked: true });
+        self.armed = self.armed.take().or(unasked);
+    }
+}

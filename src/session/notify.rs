@@ -1,0 +1,53 @@
+//! Tells a user who may be away what tandem has done, or that it needs them.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use crate::host::Host;
+use crate::participant::Participant;
+
+const TITLE: &str = "tandem";
+
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
+pub enum Notification {
+    #[display("{_0} has stopped, and {_1} takes over")]
+    Switches(Participant, Participant),
+    #[display("all are limited; waiting until {}", clock(*_0))]
+    Waits(Timestamp),
+    #[display("the wait is over, and {_0} goes on")]
+    Resumes(Participant),
+    #[display("the wait is over, since the conversation has gone on")]
+    StopsWaiting,
+    #[display("giving up: the task has been continued as often as max_continuations allows")]
+    GivesUp,
+    #[display("{_0} has stopped, and no other can take over")]
+    Stuck(Participant),
+    #[display("{_0} needs you")]
+    NeedsPerson(Participant),
+}
+
+fn clock(at: Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %H:%M").to_string()
+}
+
+impl Notification {
+    /// What makes the user's terminal show it, or else ring.
+    pub fn for_terminal(self, host: &Host) -> String {
+        crate::terminal::notification(&host.env, TITLE, &self.to_string())
+    }
+
+    /// Logs it, and starts the user's `notify` command.
+    pub fn run_command(self, host: &Host) -> Result<()> {
+        tracing::info!("{self}");
+        let Some((program, args)) = host.config.notify.split_first() else { return Ok(()) };
+        let mut command = host.env.command(host.env.expanded(program));
+        command.args(args).args([TITLE, &self.to_string()]);
+        let child =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let mut child = child.context("cannot run `notify`; correct it in config.toml")?;
+        std::thread::spawn(move || child.wait());
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! `[profiles.NAME]`: several participants of one harness.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::fake::{Fake, answer, chained, loaded_by_claude, prompt};
+use crate::mcp_client::Client;
+use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
+use crate::world::{TANDEM, append};
+
+const WORK: &str =
+    "[profiles.work]\nharness = 'claude'\nhome = '~/work'\nenv = { ANTHROPIC_API_KEY = 'hush' }\n";
+
+#[test]
+fn a_profile_is_a_full_member_whose_env_is_never_shown() {
+    let fake = Fake::new();
+    fake.write_config(&format!("{WORK}[profiles.same]\nharness = 'claude'"));
+    fake.tandem(&["new"]);
+    fake.turn("claude", "hello");
+    fake.tandem(&["switch", "work"]);
+    fake.tandem(&["sync"]);
+    assert!(fake.native_file("work").starts_with(fake.home().join("work")));
+    assert_ne!(fake.native_id("same"), fake.native_id("claude"));
+    for name in ["work", "same"] {
+        assert!(fs::read_to_string(fake.native_file(name)).unwrap().contains("re: hello"));
+    }
+    fs::remove_file(fake.native_file("work")).unwrap();
+    fake.tandem(&["doctor", "--repair"]);
+    assert!(fs::read_to_string(fake.native_file("work")).unwrap().contains("re: hello"));
+
+    let mut client = Client::of(&fake);
+    let id = client.request("tools/list", json!({}));
+    assert!(client.response(id).to_string().contains("ask_work"));
+    assert!(fake.tandem(&["completions", "bash"]).contains("opencode work same"));
+    let config = fake.tandem(&["config"]);
+    assert!(config.contains("profiles.work.env = [\"ANTHROPIC_API_KEY\"]"), "{config}");
+    let others =
+        [&["status"][..], &["doctor"], &["doctor", "--report"]].map(|args| fake.tandem(args));
+    let log = fs::read_to_string(fake.home().join(".tandem/logs/tandem.log")).unwrap();
+    assert!(![config, others.concat(), log].concat().contains("hush"));
+}
+
+#[test]
+fn what_a_profile_starts_has_the_users_account_and_not_its_own() {
+    let fake = Fake::new();
+    fake.write_config(WORK);
+    fake.tandem(&["new"]);
+    let turn = format!(
+        "echo \"$TANDEM_PARTICIPANT ${{ANTHROPIC_API_KEY-}} ${{CLAUDE_CONFIG_DIR:+elsewhere}}\" >> ~/seen
+         [[ $TANDEM_PARTICIPANT != work ]] || {TANDEM} run --on claude again"
+    );
+    append(&fake.home().join("claude.turn"), turn);
+    let mut run = fake.command(TANDEM, &["run", "--on", "work", "go"]);
+    run.env("ANTHROPIC_API_KEY", "own").output().unwrap();
+    assert_eq!(
+        fs::read_to_string(fake.home().join("seen")).unwrap(),
+        "work hush elsewhere\nclaude own \n"
+    );
+}
+
+#[test]
+fn a_plain_session_in_a_profiles_home_is_imported_as_its_own() {
+    let fake = Fake::new();
+    fake.write_config(WORK);
+    let id = fake.json(&["new"])["id"].as_str().unwrap().to_owned();
+    let (native, path) = (fake.native_id("claude"), fake.native_file("claude"));
+    fake.turn("claude", "hello");
+    let theirs = fake.native_file("work").with_file_name(path.file_name().unwrap());
+    fake.tandem(&["forget", &id]);
+    append(&theirs, fs::read(&path).unwrap());
+    fs::remove_file(path).unwrap();
+    for named in [&native, theirs.to_str().unwrap()] {
+        fake.tandem(&["import", named]);
+        let status = fake.json(&["status"]);
+        assert_eq!((&status["active"], fake.native_id("work")), (&json!("work"), native.clone()));
+        fake.tandem(&["forget", status["id"].as_str().unwrap()]);
+    }
+}
+
+#[test]
+fn real_two_models_on_one_login_each_have_a_session_and_their_own_thinking() {
+    let real = Real::with(&["claude", "codex"]);
+    real.add_config(
+        "harnesses = ['claude', 'small', 'codex', 'mini']
+         profiles.small = { harness = 'claude', args = ['--model', 'small-model'] }
+         profiles.mini = { harness = 'codex', args = ['-m', 'mini-model'] }",
+    );
+    real.script("think", &json!([[{ "thinking": "private-thought" }, { "text": "Thought." }]]));
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    real.say(&terminal, "claude", "first #do:think");
+    for (name, harness, before) in [
+        ("small", "claude", "first"),
+        ("codex", "codex", "to small"),
+        ("mini", "codex", "to codex"),
+    ] {
+        terminal.send(SWITCH_KEY);
+        wait_for_bar(&terminal, &format!("● {name}"));
+        terminal.wait_for(&format!("] {before}"));
+        wait_for_tui(&terminal, harness);
+        let seen = real.say(&terminal, harness, &format!("to {name}"));
+        assert_eq!(seen.body["model"] == format!("{name}-model"), name != harness);
+        assert_eq!(
+            ["first #do", before].map(|text| seen.texts("user").concat().matches(text).count()),
+            [1, 1]
+        );
+        assert!(!seen.body.to_string().contains("private-thought"));
+    }
+    terminal.send(SWITCH_KEY);
+    wait_for_bar(&terminal, "● claude");
+    wait_for_tui(&terminal, "claude");
+    let seen = real.say(&terminal, "claude", "last");
+    assert_eq!(
+        ["[via claude-code] to small", "to codex", "to mini"].map(|text| seen.count(text)),
+        [1, 1, 1]
+    );
+}
+
+#[test]
+fn what_a_removed_profile_has_said_stays_in_the_conversation() {
+    let fake = Fake::new();
+    fake.write_config(WORK);
+    fake.tandem(&["new", "--active", "work"]);
+    let path = fake.native_file("work");
+    let leaf = loaded_by_claude(&path).last().map(|record| record["uuid"].clone());
+    append(&path, chained(leaf.unwrap_or_default(), &[prompt("hello"), answer("from work")]));
+    fake.tandem(&["sync"]);
+    fake.write_config("");
+    fs::remove_file(fake.native_file("codex")).unwrap();
+    fake.tandem(&["doctor", "--repair"]);
+    assert!(fake.tandem(&["log"]).contains("from work"));
+    assert!(fake.history("codex").concat().contains("from work"));
+}
+
+#[test]
+fn a_server_is_copied_once_into_each_home() {
+    let fake = Fake::new();
+    fake.write_config(&format!("{WORK}[profiles.same]\nharness = 'claude'"));
+    append(&fake.home().join(".codex/config.toml"), "[mcp_servers.docs]\ncommand = 'serve'\n");
+    let files = [".claude.json", "work/.claude.json"].map(|file| fake.home().join(file));
+    files.iter().for_each(|file| append(file, "{}"));
+    fake.tandem(&["sync-mcp", "--yes"]);
+    assert_eq!(files.map(|file| fs::read_to_string(file).unwrap().matches("docs").count()), [1, 1]);
+}
