@@ -123,8 +123,8 @@ pub fn config(host: &Host, format: Format) -> Result<()> {
     for (key, value) in [(who, json!(host.members(None)?))].into_iter().chain(config.settings()) {
         let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
         // Arguments may hold a key.
-        let told = host.to_reader(Event::Note, &value.to_string(), None);
-        let is_whole = told == value.to_string();
+        let text = value.to_string();
+        let is_whole = host.to_reader(Event::Note, &text, None) == text;
         settings.push((key, if is_whole { value } else { json!("…") }, line));
     }
     if format.json {

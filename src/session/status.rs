@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::control::Running;
 use super::limits;
-use crate::conversation::{Event, headline};
+use crate::conversation::Event;
 
 use crate::harness::{Activity, Change, Holder, Restriction};
 use crate::host::Host;
@@ -94,7 +94,7 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
     // A session whose journal cannot be read says so when it is used, and hides no other.
     let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
     Ok(Listed {
-        title: title.map(|title| headline(&host.to_reader(Event::Note, &title.text, None), 200)),
+        title: title.map(|title| title.shown(|text| host.to_reader(Event::Note, text, None)).text),
         folder: session.folder().to_owned(),
         restriction: session.restriction,
         id: session.id,

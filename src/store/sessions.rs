@@ -202,7 +202,8 @@ impl Store {
             return Ok(Some(given));
         }
         let Some(first) = self.first_of(conversation, Kind::Prompt)? else { return Ok(None) };
-        let text = headline(&self.entry(first.seq)?.event.message().text, 80);
+        // Long enough that a credential is still whole when it is masked.
+        let text = headline(&self.entry(first.seq)?.event.message().text, 500);
         Ok(Some(Title { text, source: TitleSource::FirstPrompt }))
     }
 

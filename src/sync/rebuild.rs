@@ -18,7 +18,7 @@ pub fn create_native(
 ) -> Result<Native> {
     let title = match state.is_scratch() {
         true => Some(titles::placeholder(session)),
-        false => titles::wanted(&host.store, session).map(|title| title.text),
+        false => titles::wanted(host, session).map(|title| title.text),
     };
     let opening_note = opening_note::text(&host.store, session, participant, state)?;
     let replicas = host.store.replicas_of(&session.id)?.into_iter();

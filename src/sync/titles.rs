@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::{Open, Run, holder};
 use crate::conversation::{Event, headline};
 use crate::harness::{Lock, Title, TitleSource};
-use crate::store::{Replica, Session, SessionKind, Store};
+use crate::host::Host;
+use crate::store::{Replica, Session, SessionKind};
 
 /// The name of a native session that is no conversation of the user's. The first release gave it
 /// to all.
@@ -14,12 +15,13 @@ pub fn placeholder(session: &Session) -> String {
 }
 
 /// A session's name gives way only to the user's own `/rename`.
-pub fn wanted(store: &Store, session: &Session) -> Option<Title> {
+pub fn wanted(host: &Host, session: &Session) -> Option<Title> {
     let source = TitleSource::User;
     if session.kind == SessionKind::Colleague {
         return Some(Title { text: placeholder(session), source });
     }
-    let title = store.title(session.conversation).ok().flatten();
+    let title = host.store.title(session.conversation).ok().flatten();
+    let title = title.map(|it| it.shown(|text| host.pass(Event::Note, text, None, None)));
     let name = session.name.clone().map(|text| Title { text, source });
     [name, title].into_iter().flatten().filter(|it| !it.text.is_empty()).max_by_key(|it| it.source)
 }
@@ -34,7 +36,7 @@ impl Run<'_> {
             let shown = self.read_title(session, &mut replica)?;
             behind.push((replica, shown));
         }
-        let Some(title) = wanted(store, session) else { return Ok(false) };
+        let Some(title) = wanted(self.host, session) else { return Ok(false) };
         behind.retain(|(replica, shown)| {
             let is_it = |text: &Option<String>| text.as_ref() == Some(&title.text);
             self.is_target(replica.participant)
@@ -81,10 +83,8 @@ impl Run<'_> {
             let is_real = !title.text.is_empty() && title.text != placeholder(session);
             replica.read.title = Some(title.text.clone());
             store.write_lazily(|| {
-                if is_real && wanted(store, session).is_none_or(is_better) {
-                    let text =
-                        tidy(&self.host.pass(Event::Note, &title.text, Some(participant), None));
-                    store.set_title(session.conversation, &Title { text, source })?;
+                if is_real && wanted(self.host, session).is_none_or(is_better) {
+                    store.set_title(session.conversation, &title)?;
                 }
                 store.save_replica(replica)
             })?;

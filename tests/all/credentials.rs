@@ -38,6 +38,7 @@ fn only_its_participant_and_the_user_get_a_credential_back() {
     for args in [&["sessions"][..], &["status", "--json"]] {
         assert!(!prints_it(readers[3], args), "{args:?}");
     }
+    assert!(!fake.tandem(&["sessions"]).contains("withheld"));
     let found =
         Client::of(&fake).call("search_history", json!({ "query": "use" })).unwrap().to_string();
     assert!(found.contains("withheld") && !found.contains(&token()), "{found}");

@@ -7,7 +7,9 @@ use serde_json::json;
 use crate::fake::{Fake, answer, chained, loaded_by_claude, prompt};
 use crate::mcp_client::Client;
 use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
-use crate::world::{TANDEM, append};
+use crate::tmux::Tmux;
+use crate::workers::beside;
+use crate::world::{TANDEM, append, token};
 
 const WORK: &str =
     "[profiles.work]\nharness = 'claude'\nhome = '~/work'\nenv = { ANTHROPIC_API_KEY = 'hush' }\n";
@@ -142,4 +144,30 @@ fn a_server_is_copied_once_into_each_home() {
     files.iter().for_each(|file| append(file, "{}"));
     fake.tandem(&["sync-mcp", "--yes"]);
     assert_eq!(files.map(|file| fs::read_to_string(file).unwrap().matches("docs").count()), [1, 1]);
+}
+
+#[test]
+fn real_a_profile_is_a_colleague_and_starts_a_worker_where_its_harness_takes_no_part() {
+    let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
+    real.copy_claudes_home("work");
+    let rule = format!("[projects.{:?}]\nharnesses = ['work', 'codex']", real.project);
+    real.add_config(&format!("{rule}\n[profiles.work]\nharness = 'claude'\nhome = '~/work'"));
+    let mut codex = real.command(TANDEM, &["mcp"]);
+    codex.env("TANDEM_PARTICIPANT", "codex");
+    let mut client = Client::start(codex);
+    client.initialize("2025-06-18");
+    client.call("ask_work", json!({ "prompt": "a question" })).unwrap();
+    assert_eq!(real.last_request("claude").count("a question"), 1);
+
+    let mut agent = beside(&real, &tmux);
+    agent.env.extend(
+        [("TANDEM_PARTICIPANT", "work"), ("CLAUDECODE", "1")].map(|(k, v)| (k.into(), v.into())),
+    );
+    for name in ["work", "codex"] {
+        agent.tandem(&["spawn", "--name", name, "--active", name, &format!("use {}", token())]);
+        agent.tandem(&["wait", name]);
+        agent.tandem(&["close", name]);
+    }
+    assert_eq!(["claude", "codex"].map(|it| real.last_request(it).count(&token())), [1, 0]);
+    assert!(!real.home().join(".claude/projects").exists());
 }

@@ -92,6 +92,8 @@ fn real_a_task_outlasts_three_limits_with_no_key_pressed() {
     let reset = limit_two_briefly(&real);
     wait_for_bar(&terminal, "waiting");
     terminal.wait_for("The task is done.");
+    let names = fs::read_to_string(real.home().join(".codex/session_index.jsonl")).unwrap();
+    assert!(!names.contains("ghp_"), "{names}");
     assert_finished_once(&real, reset);
 }
 
