@@ -1,4 +1,4 @@
-//! `cargo bench [-- MEGABYTES [masking FOLDER]]`: tandem beside baselines from the same run.
+//! `cargo bench [-- MEGABYTES | masking FOLDER]`: tandem beside baselines from the same run.
 //! `docs/performance.md` explains the figures.
 
 mod masking;
@@ -21,9 +21,7 @@ fn main() {
     let megabytes = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(100);
     let bytes = megabytes * 1_000_000;
     if let Some(folder) = std::env::args().skip_while(|word| word != "masking").nth(1) {
-        masking::source(Path::new(&folder));
-        println!("the generated {megabytes} MB");
-        return masking::cost(|| backlog("claude", bytes).0);
+        return masking::source(Path::new(&folder));
     }
     catch_up("codex", "claude", bytes);
     let scratch = catch_up("claude", "codex", bytes);

@@ -11,7 +11,7 @@ const RUNS: usize = 9;
 const MASK: &str = " withheld]";
 
 /// Alternates the runs, so that the machine's load falls on both alike.
-pub fn cost(backlog: impl Fn() -> Scratch) {
+fn cost(backlog: impl Fn() -> Scratch) {
     let sync = |redacts: bool| {
         let scratch = backlog();
         let config = scratch.home.join(".tandem/config.toml");
@@ -41,7 +41,8 @@ pub fn source(folder: &Path) {
     let backlog = || {
         let (scratch, mut parent) = (Scratch::paired("claude"), Value::Null);
         let file = scratch.file("claude");
-        let mut lines = fs::read_to_string(&file).unwrap();
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        let mut lines = String::new();
         for (role, text) in
             texts.iter().flat_map(|text| [("user", text.as_str()), ("assistant", "Read.")])
         {

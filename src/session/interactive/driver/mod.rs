@@ -1,6 +1,8 @@
 //! Runs beside a harness: gives the switch controller its events and carries out its effects, keeps
 //! the bar, and answers other commands. Nothing that fails here may end the harness.
 
+mod requests;
+
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -13,15 +15,14 @@ use super::bar_state::{BarState, Notice};
 use super::prompt_queue::PromptQueue;
 use super::switch_controller::{Effect, Event, Loss, Rules, Switch, SwitchController};
 use super::transcript_end::TranscriptEnd;
-use crate::conversation::headline;
 use crate::diagnostics;
 use crate::harness::{Activity, Cause, Monitor, Reported, StatusReport, Turn, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::session::control::{self, Asker, PendingSwitch, Request, State};
+use crate::session::control::{self, Asker, Request};
 use crate::session::notify::Notification;
 use crate::session::{limits, roster};
-use crate::store::{Replica, Session};
+use crate::store::Session;
 use crate::sync::{self, Goal, Lease, News, Targets};
 use crate::terminal::Remark;
 use crate::terminal::{Bar, Input, Remote};
@@ -422,69 +423,6 @@ impl Driver {
             remote.show(bar.clone());
             self.shown = bar;
         }
-    }
-
-    fn answer(&mut self, request: Request) -> Result<State> {
-        self.listen();
-        match request {
-            Request::Switch { to } => {
-                let to = to.map(|name| self.host.participant(&name)).transpose()?;
-                let session = self.host.store.session(&self.session)?;
-                to.map(|to| roster::ensure_is_candidate(&self.host, Some(&session), to))
-                    .transpose()?;
-                self.refresh();
-                self.listen();
-                self.tell(Event::Request(to));
-            }
-            Request::Report { participant, report } if participant == self.bar.active.name() => {
-                self.note(report)?;
-            }
-            Request::Prompt { text } => self.prompts.waiting.push_back(text),
-            Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
-            Request::State | Request::Report { .. } | Request::MakeWay => {}
-        }
-        self.feed();
-        let loss = self.controller.warning(Instant::now()).filter(|loss| *loss != Loss::Draft);
-        let warning = loss.map(|loss| loss.to_string());
-        let BarState { trouble, remark, .. } = &self.bar;
-        let messages = [&warning, &self.controller.refusal, trouble, remark];
-        let messages = messages.into_iter().flatten().cloned().collect();
-        let pending = |(to, waits_for): (Participant, _)| PendingSwitch {
-            to: to.to_string(),
-            waits_for,
-            warning,
-        };
-        Ok(State {
-            participant: self.bar.active.to_string(),
-            session: self.session.clone(),
-            activity: self.controller.turn.activity(),
-            has_work: self.has_work(),
-            has_started: self.startup.is_over,
-            is_typing: self.is_typing(),
-            unsent: self.prompts.unsent().map(|text| headline(text, 80)).collect(),
-            switch: self.controller.armed(Instant::now()).map(pending),
-            refusal: self.controller.refusal.clone(),
-            messages,
-        })
-    }
-
-    /// The same figures again are no news.
-    fn note(&mut self, report: StatusReport) -> Result<()> {
-        let (host, active, known) = (&self.host, self.bar.active, &self.report);
-        if !report.windows.is_empty() && report.windows != known.windows {
-            host.limits(active).note_windows(&report.windows, Timestamp::now())?;
-        }
-        let is_news =
-            (&report.model, report.context_window) != (&known.model, known.context_window);
-        if let Some(window) = report.context_window.filter(|_| is_news) {
-            sync::update_replica(host, &self.session, active, |Replica { context, .. }| {
-                context.model = report.model.clone().or(context.model.take());
-                context.window = Some(window);
-            })?;
-        }
-        self.report = report;
-        self.refresh();
-        Ok(())
     }
 
     /// Whether a prompt that is typed now would reach the composer alone, and get an answer.
