@@ -186,6 +186,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn new(path: PathBuf, args: Vec<String>, env: Environment) -> Self {
+        Self { path, version: None, features: Vec::new(), args, env, has_moved: false }
+    }
+
     fn command(&self) -> Command {
         self.env.command(&self.path)
     }

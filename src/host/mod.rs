@@ -21,6 +21,7 @@ use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::store::{self, Detected, Limits, Session, Store};
 pub use gate::{PARTICIPANT, Reader};
+pub use roster::Roster;
 
 pub struct Host {
     pub env: Environment,
@@ -66,8 +67,8 @@ impl Host {
         let mut env = env.restored();
         env.unset(PARTICIPANT);
         let config = load_config(&env)?;
-        roster::named(&env, &config, std::slice::from_ref(&env.cwd))?;
         let participants = Participant::all(&env, &config);
+        Roster::of(&env, &config, &participants, std::slice::from_ref(&env.cwd))?;
         Ok(Self {
             reader: Reader::of(&inherited, &participants),
             is_reader_named: inherited.get(PARTICIPANT).is_some(),
@@ -105,15 +106,7 @@ impl Host {
         let path = participant.program_path().unwrap_or_default();
         let known = identity(&path).and_then(|identity| self.store.detected(&path, &identity));
         let version = known.ok().flatten().map(|known| known.version);
-        let args = self.args(participant);
-        Program {
-            path,
-            version,
-            features: Vec::new(),
-            args,
-            env: participant.env.clone(),
-            has_moved: false,
-        }
+        Program { version, ..Program::new(path, self.args(participant), participant.env.clone()) }
     }
 
     pub fn settings_in(&self, participant: Participant, folder: &Path) -> Program {
@@ -188,14 +181,8 @@ impl Host {
         }
         let checked = participant.spec().flags.check_lasting(&participant.config.args);
         checked.with_context(|| format!("cannot use `{participant}.args` in config.toml"))?;
-        Ok(Program {
-            path,
-            version,
-            features: features.unwrap_or_default(),
-            args: self.args(participant),
-            env: participant.env.clone(),
-            has_moved: false,
-        })
+        let program = Program::new(path, self.args(participant), participant.env.clone());
+        Ok(Program { version, features: features.unwrap_or_default(), ..program })
     }
 
     /// The harness's program, to run in the session's folder and on its behalf.

@@ -19,9 +19,10 @@ pub fn rules<'a>(env: &Environment, config: &'a Config, folder: &Path) -> Vec<&'
         if platform::IS_MACOS { platform::folded(&real) } else { real }
     };
     let nearest = |folder: PathBuf| {
+        let folder = comparable(&folder);
         let placed =
             config.projects.iter().map(|rule| (comparable(&env.expanded(&rule.folder)), rule));
-        let over = placed.filter(|(root, _)| comparable(&folder).starts_with(root));
+        let over = placed.filter(|(root, _)| folder.starts_with(root));
         over.max_by_key(|(root, _)| root.components().count()).map(|(_, rule)| rule)
     };
     if config.projects.is_empty() {
@@ -46,41 +47,57 @@ fn chosen(env: &Environment, config: &Config, folders: &[PathBuf]) -> Result<Opt
     Ok(chosen)
 }
 
-/// The names that the configuration gives for these folders. With none, all who are installed do.
-pub fn named(
-    env: &Environment,
-    config: &Config,
-    folders: &[PathBuf],
-) -> Result<Option<Vec<String>>> {
-    let general = || Some(config.harnesses.clone()).filter(|names| !names.is_empty());
-    Ok(chosen(env, config, folders)?.or_else(general))
+/// Who takes part in a session, or in a folder.
+#[derive(Default)]
+pub struct Roster {
+    /// Those to whom `[projects]` confines the words.
+    allowed: Option<Vec<String>>,
+    /// The configuration says who takes part. Otherwise all who are installed do.
+    pub is_named: bool,
+    /// Installed or not, in switching order.
+    pub candidates: Vec<Participant>,
+}
+
+impl Roster {
+    pub fn of(
+        env: &Environment,
+        config: &Config,
+        all: &[Participant],
+        folders: &[PathBuf],
+    ) -> Result<Self> {
+        let allowed = chosen(env, config, folders)?;
+        let general = Some(&config.harnesses).filter(|names| !names.is_empty());
+        let named = allowed.as_ref().or(general);
+        let called = |name: &String| all.iter().copied().find(|it| it.name == *name);
+        let candidates =
+            named.map_or_else(|| all.to_vec(), |names| names.iter().filter_map(called).collect());
+        Ok(Self { is_named: named.is_some(), candidates, allowed })
+    }
+
+    pub fn may_know(&self, name: &str) -> bool {
+        self.allowed.as_ref().is_none_or(|names| names.iter().any(|it| it == name))
+    }
 }
 
 impl Host {
-    fn candidates_for(&self, folders: &[PathBuf]) -> Result<Vec<Participant>> {
-        Ok(match named(&self.env, &self.config, folders)? {
-            None => self.store.participants.clone(),
-            Some(names) => names.iter().filter_map(|name| self.store.participant(name)).collect(),
-        })
+    /// That of the session, or else of the current folder. A rule holds for good once the
+    /// conversation has been under it.
+    pub fn roster(&self, session: Option<&Session>) -> Result<Roster> {
+        let folders = match session {
+            Some(session) if !self.config.projects.is_empty() => self.store.folders_of(session)?,
+            _ => vec![self.env.cwd.clone()],
+        };
+        Roster::of(&self.env, &self.config, &self.store.participants, &folders)
     }
 
-    /// Those who may take part in the current folder, installed or not, in switching order.
+    /// Those of the current folder's roster.
     pub fn candidates(&self) -> Vec<Participant> {
         // A host does not open in a folder whose rule has a mistake.
-        self.candidates_for(std::slice::from_ref(&self.env.cwd)).unwrap_or_default()
+        self.roster(None).unwrap_or_default().candidates
     }
 
-    /// The same for a session. A rule holds for good once the conversation has been under it.
     pub fn candidates_in(&self, session: &Session) -> Result<Vec<Participant>> {
-        self.candidates_for(&self.ruled_folders(session)?)
-    }
-
-    fn ruled_folders(&self, session: &Session) -> Result<Vec<PathBuf>> {
-        if self.config.projects.is_empty() {
-            Ok(Vec::new())
-        } else {
-            self.store.folders_of(session)
-        }
+        Ok(self.roster(Some(session))?.candidates)
     }
 
     /// The candidates that are installed.
@@ -103,7 +120,7 @@ impl Host {
         first
     }
 
-    pub(super) fn installed(&self) -> &Vec<Participant> {
+    pub fn installed(&self) -> &Vec<Participant> {
         let all = self.store.participants.iter().copied();
         self.installed.get_or_init(|| all.filter(|it| it.program_path().is_ok()).collect())
     }
@@ -117,13 +134,10 @@ impl Host {
     pub fn members(&self, session: Option<&Session>) -> Result<Vec<Participant>> {
         let replicas = session.map(|session| self.store.current_replicas(session.conversation));
         let replicas = replicas.transpose()?.unwrap_or_default();
-        let folders =
-            session.map_or(Ok(vec![self.env.cwd.clone()]), |it| self.ruled_folders(it))?;
-        let are_named = named(&self.env, &self.config, &folders)?.is_some();
-        let mut members = self.candidates_for(&folders)?;
+        let Roster { is_named, candidates: mut members, .. } = self.roster(session)?;
         members.retain(|participant| {
             self.installed().contains(participant)
-                || are_named
+                || is_named
                 || participant.config.binary.is_some()
                 || participant.config.is_profile()
                 || replicas.iter().any(|replica| replica.participant == *participant)
@@ -131,17 +145,10 @@ impl Host {
         Ok(members)
     }
 
-    /// Those to whom `[projects]` confines the words of a session, or else of the current folder.
-    pub fn confidants(&self, session: Option<&Session>) -> Result<Option<Vec<String>>> {
-        let folders =
-            session.map_or(Ok(vec![self.env.cwd.clone()]), |it| self.ruled_folders(it))?;
-        chosen(&self.env, &self.config, &folders)
-    }
-
-    /// Fails if `[projects]` keeps those words from `name`.
+    /// Fails if `[projects]` keeps the words of a session, or else of the current folder, from `name`.
     pub fn ensure_may_know(&self, name: &str, session: Option<&Session>) -> Result<()> {
         ensure!(
-            self.confidants(session)?.is_none_or(|names| names.iter().any(|it| it == name)),
+            self.roster(session)?.may_know(name),
             "{name} takes no part in that project; see [projects] in config.toml"
         );
         Ok(())

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::harness::{self, Caller};
-use crate::host::{self, Host, Reader};
+use crate::host::{self, Host, Reader, Roster};
 use crate::location;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
@@ -66,22 +66,18 @@ impl Tools {
         use Effect::{Acts, Reads};
         let mut tools = Self(Vec::new());
         // A faulty configuration is for the first call to report.
-        let known = harness::names();
-        let read = host::load_config(env).and_then(|config| {
-            Ok((host::roster::named(env, &config, std::slice::from_ref(&env.cwd))?, config))
-        });
-        let all = || {
-            (
-                Some(known.iter().map(|&name| name.into()).collect()),
-                Config::parse("", "".as_ref(), &known).unwrap_or_default(),
-            )
+        let roster = |config: Config| {
+            let all = Participant::all(env, &config);
+            Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd))
         };
-        let (named, config) = read.unwrap_or_else(|_| all());
-        for participant in Participant::all(env, &config) {
-            let is_offered = match &named {
-                None => participant.program_path().is_ok(),
-                Some(named) => named.contains(&participant.name),
-            };
+        let of_all = |_| {
+            let mut default = roster(Config::parse("", "".as_ref(), &harness::names())?)?;
+            default.is_named = true;
+            anyhow::Ok(default)
+        };
+        let roster = host::load_config(env).and_then(roster).or_else(of_all).unwrap_or_default();
+        for participant in roster.candidates {
+            let is_offered = roster.is_named || participant.program_path().is_ok();
             if is_offered && participant.consulting().is_ok() {
                 let description = format!(
                     "Ask {participant}, another coding agent, for a second opinion or a small change, and \

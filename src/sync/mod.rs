@@ -36,7 +36,7 @@ use anyhow::Result;
 use crate::conversation::{Event, Key, Message};
 use crate::diagnostics;
 use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
-use crate::host::Host;
+use crate::host::{Host, Roster};
 use crate::participant::Participant;
 use crate::store::{Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
@@ -129,9 +129,7 @@ fn run_batches<T>(
         report: Report::default(),
         batches: 0,
         unreadable: Vec::new(),
-        candidates: Vec::new(),
-        installed: Vec::new(),
-        confidants: None,
+        roster: Roster::default(),
         fits: Cell::new(None),
     };
     loop {
@@ -194,10 +192,8 @@ struct Run<'a> {
     goal: Goal,
     report: Report,
     batches: usize,
-    /// Who may take part, and those of them who can. Reading may change that.
-    candidates: Vec<Participant>,
-    installed: Vec<Participant>,
-    confidants: Option<Vec<String>>,
+    /// Reading may change it.
+    roster: Roster,
     /// Dispensable replicas that have failed.
     unreadable: Vec<ReplicaId>,
     /// A replica, the event up to which its backlog is known to fit, and how.
@@ -213,9 +209,7 @@ struct Open {
 impl Run<'_> {
     /// Says whether it did anything.
     fn batch(&mut self, session: &Session) -> Result<bool> {
-        self.candidates = self.host.candidates_in(session)?;
-        self.installed = self.host.participants_in(session)?;
-        self.confidants = self.host.confidants(Some(session))?;
+        self.roster = self.host.roster(Some(session))?;
         if self.batches == 0 {
             self.read_left_behind(session)?;
         }
@@ -261,7 +255,9 @@ impl Run<'_> {
         for at in 0..open.len() {
             let Replica { id, participant, ref state, .. } = open[at].replica;
             let is_target = match self.goal.targets {
-                Targets::Scratch(scratch) => id == scratch && self.may_know(participant),
+                Targets::Scratch(scratch) => {
+                    id == scratch && self.roster.may_know(participant.name())
+                }
                 _ => state.is_current() && self.is_target(participant),
             };
             if is_target
@@ -272,6 +268,7 @@ impl Run<'_> {
             }
         }
         let mut missing = self
+            .roster
             .candidates
             .clone()
             .into_iter()
@@ -307,17 +304,16 @@ impl Run<'_> {
     /// A replica that was retired for being damaged, or whose harness the user has left out, is
     /// read if it can be, and holds up no other.
     fn is_dispensable(&self, replica: &Replica) -> bool {
-        replica.state.is_retired() || !self.candidates.contains(&replica.participant)
-    }
-
-    fn may_know(&self, participant: Participant) -> bool {
-        self.confidants.as_ref().is_none_or(|names| names.contains(&participant.name))
+        replica.state.is_retired() || !self.roster.candidates.contains(&replica.participant)
     }
 
     fn is_target(&self, participant: Participant) -> bool {
         match self.goal.targets {
-            Targets::All => self.installed.contains(&participant),
-            Targets::One(target) => target == participant && self.may_know(target),
+            Targets::All => {
+                self.roster.candidates.contains(&participant)
+                    && self.host.installed().contains(&participant)
+            }
+            Targets::One(target) => target == participant && self.roster.may_know(target.name()),
             Targets::None | Targets::Scratch(_) | Targets::ReadScratch(_) => false,
         }
     }

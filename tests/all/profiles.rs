@@ -171,3 +171,17 @@ fn real_a_profile_is_a_colleague_and_starts_a_worker_where_its_harness_takes_no_
     assert_eq!(["claude", "codex"].map(|it| real.last_request(it).count(&token())), [1, 0]);
     assert!(!real.home().join(".claude/projects").exists());
 }
+
+#[test]
+fn real_a_profile_of_opencode_has_a_database_of_its_own() {
+    let real = Real::with(&["claude", "opencode"]);
+    real.add_config(
+        "harnesses = ['claude', 'other']\n[profiles.other]\nharness = 'opencode'\nhome = '~/other'",
+    );
+    real.tandem(&["new"]);
+    real.run("claude", "first");
+    real.tandem(&["run", "--on", "other", "second"]);
+    assert_eq!(real.last_request("opencode").count("[via claude-code] first"), 1);
+    assert_eq!(real.run("claude", "third").count("[via opencode] second"), 1);
+    assert!(real.native_file("other").starts_with(real.home().join("other")));
+}

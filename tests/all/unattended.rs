@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use jiff::Timestamp;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::pty::Terminal;
@@ -90,7 +91,7 @@ fn real_a_task_outlasts_three_limits_with_no_key_pressed() {
     wait_for_tui(&terminal, "claude");
     terminal.type_line(&format!("use {} #do:task", token()));
     let reset = limit_two_briefly(&real);
-    wait_for_bar(&terminal, "waiting");
+    wait_for_bar(&terminal, "waiting until");
     terminal.wait_for("The task is done.");
     let names = fs::read_to_string(real.home().join(".codex/session_index.jsonl")).unwrap();
     assert!(!names.contains("ghp_"), "{names}");
@@ -141,4 +142,71 @@ fn real_a_task_reaches_no_second_account_unasked_and_goes_on_only_so_often() {
         assert!(output.status.code() == Some(1) && said.contains(why), "{said}");
         assert_eq!((real.requests("codex").len(), requests_of(&real, "two").len()), (1, 0));
     }
+}
+
+/// Returns once tandem waits, with Codex and then Claude at their limits for so many seconds.
+fn wait_with_two_limited(real: &Real, seconds: [i64; 2]) -> (Terminal, [i64; 2]) {
+    real.add_config("on_limit = 'switch'\nwait_for_reset = true");
+    real.script(
+        "task",
+        &json!([[{ "wait_for": "go" }, { "tool": "exec_command", "input": { "cmd": "true" } }]]),
+    );
+    real.script("done", &json!([[{ "text": "The task is done." }]]));
+    real.script_cue("[tandem] codex reached", "after-codex");
+    real.script_cue("[tandem] claude reached", "done");
+    let mut command = real.on_subscription(&["--active", "codex"]);
+    command.env("TERM_PROGRAM", "iTerm.app");
+    let terminal = Terminal::spawn(command);
+    wait_for_tui(&terminal, "codex");
+    terminal.type_line("#do:task");
+    wait_until("codex has the task", || !real.requests("codex").is_empty());
+    let resets = seconds.map(|seconds| Timestamp::now().as_second() + seconds);
+    real.script("task", &json!([[], limit("codex", resets[0])]));
+    real.script("after-codex", &json!([limit("claude", resets[1])]));
+    real.release("go");
+    wait_until("it waits", || notifications(&terminal).len() == 2);
+    (terminal, resets)
+}
+
+fn notifications(terminal: &Terminal) -> Vec<String> {
+    let output = String::from_utf8_lossy(&terminal.raw_output()).into_owned();
+    let texts = output.split("\x1b]9;tandem: ").skip(1);
+    texts.map(|text| text.split(['\x07', ';']).next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn real_a_wait_that_is_slept_through_ends_once_in_the_first_to_reset() {
+    let real = Real::with(&["claude", "codex"]);
+    let (terminal, [reset, _]) = wait_with_two_limited(&real, [40, 3600]);
+    terminal.signal(Signal::STOP);
+    wait_until("the reset has passed", || Timestamp::now().as_second() > reset);
+    terminal.signal(Signal::CONT);
+    terminal.wait_for("The task is done.");
+    let seen = real.last_request("codex");
+    assert_eq!(["#do:task", "[tandem] claude reached"].map(|text| seen.count(text)), [1, 1]);
+    assert_eq!(
+        notifications(&terminal),
+        [
+            "codex has stopped, and claude takes over",
+            "all are limited",
+            "the wait is over, and codex goes on"
+        ]
+    );
+}
+
+#[test]
+fn real_claude_that_goes_on_by_itself_is_not_told_to_again() {
+    let real = Real::with(&["claude", "codex"]);
+    real.script_cue("Your claude.ai usage limit has reset", "done");
+    let (terminal, [_, reset]) = wait_with_two_limited(&real, [3600, 30]);
+    // Otherwise tandem would be the first of the two.
+    terminal.signal(Signal::STOP);
+    // It lets half a minute or more pass after the reset.
+    wait_until("claude may go on", || Timestamp::now().as_second() > reset + 30);
+    let has_gone_on = || real.last_request("claude").count("usage limit has reset") == 1;
+    wait_until("claude has gone on", has_gone_on);
+    terminal.signal(Signal::CONT);
+    wait_until("the wait has ended", || notifications(&terminal).len() == 3);
+    assert_eq!(notifications(&terminal)[2], "the wait is over, since the conversation has gone on");
+    assert_eq!(real.say(&terminal, "claude", "thanks").count("[tandem] claude reached"), 0);
 }

@@ -84,14 +84,7 @@ mod tests {
         )
         .unwrap();
         let args = args.split(' ').map(String::from).collect();
-        let mut program = Program {
-            path: "codex".into(),
-            version: None,
-            features: vec![],
-            has_moved: false,
-            args,
-            env,
-        };
+        let mut program = Program::new("codex".into(), args, env);
         Codex.confine(&mut program, access).unwrap();
         program.args.join(" ")
     }

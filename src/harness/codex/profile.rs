@@ -106,14 +106,7 @@ mod tests {
         )
         .unwrap();
         let args = ["-pwork", "-mb", "--disable=two"].map(String::from).into();
-        let program = Program {
-            path: "codex".into(),
-            version: None,
-            features: vec![],
-            has_moved: false,
-            args,
-            env,
-        };
+        let program = Program::new("codex".into(), args, env);
         let mut settings = settings(&program).unwrap().unwrap();
         settings.as_object_mut().unwrap().remove("projects");
         let expected = json!({ "model": "b", "model_provider": "w",
