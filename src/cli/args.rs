@@ -6,7 +6,7 @@ use super::options::{Format, harness_name, participant_name};
 use super::setup::{SyncMcpArgs, SyncMemoryArgs};
 use crate::harness::{self, HarnessRef};
 
-/// Run Claude Code, Codex and opencode as one session, and switch between them at any moment
+/// Run Claude Code, Codex, opencode, Copilot CLI and pi as one session, and switch between them
 ///
 /// With no command, pairs a fresh session in this folder and enters it.
 #[derive(Parser)]
@@ -176,9 +176,8 @@ pub enum Command {
     Sandbox {
         /// Which of the tested versions; the newest are 0
         tested: usize,
-        /// Who takes part, if not the demo's pair
-        #[arg(value_parser = harness_name())]
-        harnesses: Vec<HarnessRef>,
+        /// Who takes part, if not the demo's pair. NAME@N has its own Nth version
+        harnesses: Vec<String>,
     },
     /// Take one turn in a harness that has no fit command for it
     #[command(name = harness::DRIVE, hide = true)]

@@ -5,12 +5,14 @@ use jiff::Timestamp;
 use super::output::{counted, short_time};
 use crate::conversation::headline;
 use crate::harness::{Cause, Failure, LimitWindow};
+use crate::participant::Participant;
 use crate::session::{BarState, Loss, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // On a narrow terminal, the lowest gives way first.
 const OTHER_KEY: u8 = 0;
 const WINDOWS: u8 = 1;
+const CHOOSER: u8 = 1;
 const CONTEXT: u8 = 2;
 const HINT: u8 = 3;
 const BACKLOG: u8 = 4;
@@ -43,7 +45,23 @@ fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
     Item { forms, tone, priority }
 }
 
+fn chooser(choices: &[Participant]) -> Bar {
+    let offer = |(at, it): (usize, &Participant)| {
+        item(
+            NAME,
+            Tone::Notice,
+            [&format!("{} {it}", at + 1), &format!("{} {:.3}", at + 1, it.name())],
+        )
+    };
+    let offers = choices.iter().take(9).enumerate().map(offer);
+    let items = [item(HINT, Tone::Plain, ["switch to", ""])].into_iter().chain(offers);
+    Bar { items: items.chain([item(HINT, Tone::Dim, ["esc stays", ""])]).collect() }
+}
+
 pub fn draw(bar_state: &BarState) -> Bar {
+    if bar_state.is_choosing {
+        return chooser(&bar_state.choices);
+    }
     let mut items: Vec<Item> =
         bar_state.sides.iter().flat_map(|side| side_items(bar_state, side)).collect();
     if let Some(trouble) = &bar_state.trouble {
@@ -64,6 +82,8 @@ pub fn draw(bar_state: &BarState) -> Bar {
     let remark = bar_state.remark.as_ref().filter(|_| bar_state.notice.is_none());
     items.extend(remark.map(|text| sentence(BACKLOG, Tone::Notice, text)));
     items.push(notice(bar_state));
+    let chooser_key = bar_state.chooser_key.filter(|_| bar_state.notice.is_none());
+    items.extend(chooser_key.map(|key| item(CHOOSER, Tone::Dim, [&format!("{key} chooses"), ""])));
     if bar_state.is_key_untried {
         let forms = ["no such key? set flip_key; see tandem --help", "no such key? --help", ""];
         items.push(item(OTHER_KEY, Tone::Dim, forms));

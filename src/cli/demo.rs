@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::context::Commands;
 use super::output;
 use crate::convert::Converter;
-use crate::harness::HarnessRef;
+
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::sandbox::{Sandbox, TestedSet, USE_TOOLS, check_runs};
+use crate::sandbox::{Installed, Sandbox, TestedSet, USE_TOOLS, check_runs};
 use crate::store::Session;
-use crate::{host, session};
+use crate::{harness, host, session};
 
 pub struct Demo {
     pub commands: Commands,
@@ -29,13 +29,15 @@ pub fn prepare(
     may_install: bool,
 ) -> Result<Option<Box<Demo>>> {
     let config = host::load_config(user)?;
-    let installed = |it: Participant| Some((it.harness, it.program_path().ok()?));
+    let installed = |it: Participant| {
+        let (harness, path) =
+            (it.harness, it.program_path().ok().filter(|_| !it.config.is_profile())?);
+        let warn = |error: &_| output::warn(&format!("going on without your {harness}: {error:#}"));
+        let version = Some(check_runs(user, &path).inspect_err(warn).ok()?);
+        Some(Installed { harness, path, version })
+    };
     let mut programs: Vec<_> =
         Participant::all(user, &config).into_iter().filter_map(installed).collect();
-    programs.retain(|(harness, program)| {
-        let warn = |error: &_| output::warn(&format!("going on without your {harness}: {error:#}"));
-        check_runs(user, program).inspect_err(warn).is_ok()
-    });
     if programs.len() < 2 {
         programs = install(user, may_install)?.programs();
     }
@@ -84,19 +86,22 @@ fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
 }
 
 /// Prints how to run in the sandbox, as one line of JSON.
-pub fn serve_tests(user: &Environment, tested: usize, named: &[HarnessRef]) -> Result<u8> {
-    let named = if named.is_empty() { TestedSet::pair() } else { named };
+pub fn serve_tests(user: &Environment, tested: usize, named: &[String]) -> Result<u8> {
+    let pair = TestedSet::pair().iter().map(|it| it.name()).filter(|_| named.is_empty());
     let mut programs = Vec::new();
-    for harness in named {
+    for word in named.iter().map(String::as_str).chain(pair) {
+        let (name, tested) =
+            word.split_once('@').map_or((word, Ok(tested)), |(name, own)| (name, own.parse()));
+        let (harness, tested) = (&harness::by_name(name).context("that is no harness")?, tested?);
         let in_pair = TestedSet::pair().contains(harness);
         let members = if in_pair { TestedSet::pair() } else { std::slice::from_ref(harness) };
         let set = TestedSet::new(user, tested, members)?;
         set.install(user)?;
-        programs.extend(set.programs().into_iter().filter(|(found, _)| found == harness));
+        programs.extend(set.programs().into_iter().filter(|it| it.harness == *harness));
     }
     let sandbox = Sandbox::start(user, &programs)?;
     let variables = sandbox.env.variables().map(|(name, it)| (name.to_string_lossy(), it.to_str()));
-    let programs = programs.iter().map(|(harness, path)| (harness.name(), path.to_str()));
+    let programs = programs.iter().map(|it| (it.harness.name(), it.path.to_str()));
     let description = json!({ "env": Value::from_iter(variables), "project": sandbox.env.cwd,
         "model": sandbox.model_folder(), "programs": Value::from_iter(programs) });
     output::line(description.to_string())?;

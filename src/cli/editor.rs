@@ -151,7 +151,10 @@ mod tests {
     fn commands_flags_and_harnesses_complete() {
         assert!(following(&[]).iter().any(|word| word == "switch"));
         assert!(following(&["run"]).iter().any(|word| word == "--read-only"));
-        assert_eq!(following(&["run", "--on"]), ["claude", "codex", "opencode"]);
-        assert_eq!(following(&["switch"]), ["claude", "codex", "opencode", "--json"]);
+        assert_eq!(following(&["run", "--on"]), ["claude", "codex", "opencode", "copilot", "pi"]);
+        assert_eq!(
+            following(&["switch"]),
+            ["claude", "codex", "opencode", "copilot", "pi", "--json"]
+        );
     }
 }

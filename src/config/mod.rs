@@ -26,6 +26,7 @@ pub struct Config {
     pub harnesses: Vec<String>,
     pub on_limit: OnLimit,
     pub switch_key: SwitchKey,
+    pub chooser_key: SwitchKey,
     pub has_bar: bool,
     /// Each launch is lent the other harnesses' skills, commands and user-wide instructions.
     pub shares_setup: bool,
@@ -125,6 +126,9 @@ impl Config {
             team: TeamConfig::read(&file)?,
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
+            chooser_key: file
+                .or_warn(file.parsed(&["frame", "choose_key"]))
+                .unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
             shares_setup: file.or_warn(file.get(&["share_setup"])).unwrap_or(true),
             redacts: file.or_warn(file.get(&["redact"])).unwrap_or(true),
@@ -156,6 +160,7 @@ impl Config {
             ("redact", json!(self.redacts)),
             ("share_setup", json!(self.shares_setup)),
             ("frame.flip_key", json!(self.switch_key.to_string())),
+            ("frame.choose_key", json!(self.chooser_key.to_string())),
             ("frame.bar", json!(self.has_bar)),
             ("mcp.register", json!(self.mcp.is_registered)),
             ("mcp.approve", json!(self.mcp.is_approved)),

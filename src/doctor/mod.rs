@@ -67,7 +67,12 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     );
     // A failure shows in the database's own check.
     let _ = host.store.forget_detected();
-    checks.extend(host.participants().into_iter().map(|participant| program(host, participant)));
+    let participants = session.map_or(Ok(host.participants()), |it| host.participants_in(it))?;
+    checks.extend(participants.into_iter().map(|participant| program(host, participant)));
+    for participant in host.uninvited(session)? {
+        let detail = "installed; it takes part once you switch to it, or name it in `harnesses`";
+        checks.push(Check::ok(participant.name(), detail));
+    }
     let absences = session::absences(host, session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
     checks.extend(session::ensure_enough(host).err().map(|why| Check::of("harnesses", Err(why))));

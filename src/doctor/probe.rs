@@ -6,18 +6,20 @@ use super::Check;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::sandbox::model::{Request, Step};
-use crate::sandbox::{Sandbox, USE_TOOLS};
+use crate::sandbox::{Installed, Sandbox, USE_TOOLS};
 use crate::session::{self, TurnRequest};
 use crate::store::Session;
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     session::ensure_enough(host)?;
-    let mut participants = host.harnesses();
+    // No conversation is at stake, so those that take no part yet are proven too.
+    let mut participants = [host.harnesses(), host.uninvited(None)?].concat();
     participants.retain(|participant| participant.spec().sandbox.is_some());
-    let programs = participants
-        .iter()
-        .map(|&participant| Ok((participant.harness, participant.program_path()?)));
+    let programs = participants.iter().map(|&participant| {
+        let program = host.program(participant)?;
+        Ok(Installed { harness: participant.harness, path: program.path, version: program.version })
+    });
     let sandbox = Sandbox::start(&host.env, &programs.collect::<Result<Vec<_>>>()?)?;
     let inside = sandbox.host(&host.converter)?;
     let session = session::pair(&inside, None, None, true)?;
@@ -31,9 +33,9 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     for &participant in &participants {
         on_step(&format!("{participant} takes up the conversation"));
         let seen = probe.turn(participant, "What happened so far? #quiet").and_then(|request| {
-            participants
-                .iter()
-                .try_for_each(|&author| check_history(&request.history, participant, author))
+            participants.iter().try_for_each(|&author| {
+                check_history(&inside, &request.history, participant, author)
+            })
         });
         let detail = "its model received every prompt, answer and tool call, once";
         checks.push(Check::of(format!("{participant} probe"), seen.map(|()| detail.to_owned())));
@@ -83,8 +85,15 @@ fn first_prompt(participant: Participant) -> String {
 }
 
 /// Checks what `reader`'s model was sent of `author`'s tool script.
-fn check_history(history: &[Step], reader: Participant, author: Participant) -> Result<()> {
-    let script_of = |it: Participant| it.spec().sandbox.map(|sandbox| (sandbox.tool_script)());
+fn check_history(
+    host: &Host,
+    history: &[Step],
+    reader: Participant,
+    author: Participant,
+) -> Result<()> {
+    let script_of = |it: Participant| {
+        Some((it.spec().sandbox?.tool_script)(host.program(it).ok()?.version.as_ref()))
+    };
     let (own, theirs) = script_of(reader).zip(script_of(author)).context("there is no script")?;
     let (mut found, name) = (Vec::new(), author.harness);
     for step in history {

@@ -8,13 +8,21 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 pub struct Compat {
-    /// The npm package.
-    pub package: String,
+    #[serde(flatten)]
+    current: Release,
     /// Newest first.
     pub tested: Vec<Version>,
+    /// An earlier major version that came in another package.
+    earlier: Option<Release>,
+    /// The version of Node.js to install beside it.
+    pub node: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Release {
+    /// The npm package.
+    pub package: String,
     pub accepted: VersionReq,
-    /// The first version that is known not to work.
-    pub unusable_from: Option<Version>,
 }
 
 static TABLE: LazyLock<HashMap<String, Compat>> = LazyLock::new(|| {
@@ -27,15 +35,24 @@ pub fn of(harness: super::HarnessRef) -> &'static Compat {
 }
 
 impl Compat {
+    pub fn release(&self, version: &Version) -> &Release {
+        let is_its = |it: &&Release| {
+            it.accepted.comparators.first().is_some_and(|it| it.major == version.major)
+        };
+        self.earlier.as_ref().filter(is_its).unwrap_or(&self.current)
+    }
+
     /// npm 12 runs no install script unless told to, and earlier ones ignore the option.
     pub fn install_command(&self) -> String {
-        format!("npm install -g {0} --allow-scripts={0}", self.package)
+        format!("npm install -g {0} --allow-scripts={0}", self.current.package)
     }
 }
 
 /// Finds the version in what `--version` printed.
 pub fn version_in(output: &str) -> Option<Version> {
-    output.split_whitespace().find_map(|word| Version::parse(word.trim_start_matches('v')).ok())
+    output
+        .split_whitespace()
+        .find_map(|word| Version::parse(word.trim_start_matches('v').trim_end_matches('.')).ok())
 }
 
 #[cfg(test)]
@@ -47,7 +64,7 @@ mod tests {
         for harness in crate::harness::ALL {
             let row = of(harness);
             assert!(!row.tested.is_empty());
-            assert!(row.tested.iter().all(|tested| row.accepted.matches(tested)));
+            assert!(row.tested.iter().all(|tested| row.release(tested).accepted.matches(tested)));
         }
     }
 
@@ -55,6 +72,7 @@ mod tests {
     fn the_version_is_found_before_or_after_the_name() {
         assert_eq!(version_in("2.1.358 (Claude Code)"), Some(Version::new(2, 1, 358)));
         assert_eq!(version_in("codex-cli 0.177.3\n"), Some(Version::new(0, 177, 3)));
+        assert_eq!(version_in("GitHub Copilot CLI 1.0.102."), Some(Version::new(1, 0, 102)));
         assert_eq!(version_in("command not found"), None);
     }
 }

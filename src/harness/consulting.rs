@@ -16,6 +16,11 @@ pub trait Consulting {
     /// allow.
     fn confine(&self, program: &mut Program, access: Access) -> Result<()>;
 
+    /// False if its edits cannot be held to the project, so that it only gets [`Access::Read`].
+    fn can_confine_edits(&self, _program: &Program) -> bool {
+        true
+    }
+
     /// The names of the files and folders in a project that decide what it runs and allows.
     fn project_settings(&self) -> &'static [&'static str];
 

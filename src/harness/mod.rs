@@ -1,11 +1,13 @@
 //! The agent CLIs. Nothing outside this module knows a native format or matches on a name.
 
 mod apply_patch;
+mod calls;
 mod claude;
 mod codex;
 pub mod compat;
 pub mod composer;
 pub mod consulting;
+mod copilot;
 mod editable;
 mod flags;
 #[cfg(test)]
@@ -19,6 +21,8 @@ mod model;
 mod monitor;
 mod opencode;
 mod options;
+mod pi;
+mod provider_error;
 mod reset_time;
 mod setup;
 #[cfg(test)]
@@ -57,7 +61,8 @@ pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingS
 pub type HarnessRef = &'static dyn Harness;
 
 /// Every harness, in the default switching order.
-pub static ALL: [HarnessRef; 3] = [&claude::Claude, &codex::Codex, &opencode::Opencode];
+pub static ALL: [HarnessRef; 5] =
+    [&claude::Claude, &codex::Codex, &opencode::Opencode, &copilot::Copilot, &pi::Pi];
 
 /// tandem's hidden command that runs [`Spec::drive`].
 pub const DRIVE: &str = "__drive";

@@ -1,10 +1,11 @@
 //! What the user has set up in a harness, and how it takes another's for one launch.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::{Program, Skill};
+use crate::platform::user_file::UserFile;
 
 pub trait Setup {
     fn inventory(&self, program: &Program) -> Inventory;
@@ -40,4 +41,11 @@ pub(super) fn first_with_text(files: impl IntoIterator<Item = PathBuf>) -> Optio
 
 pub(super) fn keys(object: &serde_json::Value) -> Vec<String> {
     object.as_object().into_iter().flat_map(|object| object.keys().cloned()).collect()
+}
+
+/// A file of settings, which may have comments. Its harness reports a faulty one itself.
+pub(super) fn read_json(path: &Path) -> serde_json::Value {
+    let parse =
+        |file: UserFile| jsonc_parser::parse_to_serde_value(file.text(), &Default::default()).ok();
+    UserFile::read(path).ok().and_then(parse).unwrap_or_default()
 }

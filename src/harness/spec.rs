@@ -21,6 +21,8 @@ pub struct Spec {
     pub storage: Storage,
     /// False if making a native session means waiting seconds for its program.
     pub creates_quickly: bool,
+    /// It takes part only once the user has named it, or has switched to it.
+    pub needs_invitation: bool,
     /// Its model can be sent a PDF in a message.
     pub takes_pdfs: bool,
     pub flags: Flags,
@@ -39,6 +41,9 @@ pub struct Spec {
     pub features: Option<Features>,
     /// Keeps the harness out of the native session with this id.
     pub lock: Option<TakeLock>,
+    /// Fails if a turn still runs in the native session with no interface, and keeps one that was cut
+    /// short from being resumed unasked. Another harness is about to work on the same files.
+    pub settle: Option<Settle>,
     /// Has the harness itself go back to an anchor, in the session that it returns.
     pub revert: Option<Revert>,
     /// Takes one turn with these arguments and this prompt, for [`super::DRIVE`].
@@ -52,6 +57,7 @@ pub struct Spec {
 }
 
 type Features = fn(Command, &Version) -> Vec<String>;
+type Settle = fn(&Native) -> Result<()>;
 type Revert = fn(&Program, &Native, &str) -> Option<Native>;
 type ReadReport = fn(&[u8]) -> Option<StatusReport>;
 type TakeLock = fn(&Environment, &str) -> Result<Lock>;
@@ -113,7 +119,7 @@ pub struct Interface {
 pub struct Sandboxing {
     /// Configures a scratch home to use the scripted model on this port, and nothing else.
     pub prepare: fn(&mut Environment, u16) -> Result<()>,
-    pub tool_script: fn() -> ToolScript,
+    pub tool_script: fn(Option<&Version>) -> ToolScript,
 }
 
 /// A scripted turn with the tools of the harness NAME. It runs `echo NAME-ran`, which prints
@@ -151,6 +157,7 @@ impl Spec {
             tag: name,
             storage,
             creates_quickly: true,
+            needs_invitation: false,
             takes_pdfs: false,
             flags,
             login,
@@ -164,6 +171,7 @@ impl Spec {
             sandbox: None,
             features: None,
             lock: None,
+            settle: None,
             revert: None,
             drive: None,
             status_report: None,

@@ -128,6 +128,8 @@ pub enum Decoded {
         same_as: Option<Key>,
     },
     Branch(Branch),
+    /// Says that it was a rewind which has shortened the transcript, just now or a moment ago.
+    Shortened(Key),
     /// The harness goes on from a marked point, or from its start, though nobody went back there.
     Detour {
         from: Option<Key>,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::config::Config;
 use crate::conversation::{Key, headline};
@@ -68,7 +68,7 @@ impl Host {
         env.unset(PARTICIPANT);
         let config = load_config(&env)?;
         let participants = Participant::all(&env, &config);
-        Roster::of(&env, &config, &participants, std::slice::from_ref(&env.cwd))?;
+        Roster::of(&env, &config, &participants, std::slice::from_ref(&env.cwd), |_| false)?;
         Ok(Self {
             reader: Reader::of(&inherited, &participants),
             is_reader_named: inherited.get(PARTICIPANT).is_some(),
@@ -169,16 +169,7 @@ impl Host {
         let path = participant.program_path()?;
         let detected = self.detect(participant, &path)?;
         let (version, features) = detected.map(|found| (found.version, found.features)).unzip();
-        let compat = compat::of(participant.harness);
-        if let Some((version, first)) = version.as_ref().zip(compat.unusable_from.as_ref())
-            && version >= first
-        {
-            bail!(
-                "this tandem cannot use {participant} {version}; update tandem, install an older \
-                 one with `{}`, or leave {participant} out of `harnesses` in config.toml",
-                compat.install_command()
-            );
-        }
+
         let checked = participant.spec().flags.check_lasting(&participant.config.args);
         checked.with_context(|| format!("cannot use `{participant}.args` in config.toml"))?;
         let program = Program::new(path, self.args(participant), participant.env.clone());
@@ -241,16 +232,19 @@ impl Host {
         participant: Participant,
         program: &Program,
     ) -> Result<Option<String>> {
-        let accepted = &compat::of(participant.harness).accepted;
+        let accepted = |version| &compat::of(participant.harness).release(version).accepted;
         let problem = match &program.version {
             Some(version)
-                if accepted.matches(version)
+                if accepted(version).matches(version)
                     || self.store.has_passed_probe(participant.harness, version)? =>
             {
                 return Ok(None);
             }
             Some(version) => {
-                format!("{participant} {version} is outside the tested range ({accepted})")
+                format!(
+                    "{participant} {version} is outside the tested range ({})",
+                    accepted(version)
+                )
             }
             None => format!("`{} --version` names no version", program.path.display()),
         };

@@ -56,6 +56,8 @@ pub struct Roster {
     pub is_named: bool,
     /// Installed or not, in switching order.
     pub candidates: Vec<Participant>,
+    /// Those that take part once the user has switched to them.
+    pub uninvited: Vec<Participant>,
 }
 
 impl Roster {
@@ -64,14 +66,25 @@ impl Roster {
         config: &Config,
         all: &[Participant],
         folders: &[PathBuf],
+        has_joined: impl Fn(Participant) -> bool,
     ) -> Result<Self> {
         let allowed = chosen(env, config, folders)?;
         let general = Some(&config.harnesses).filter(|names| !names.is_empty());
         let named = allowed.as_ref().or(general);
         let called = |name: &String| all.iter().copied().find(|it| it.name == *name);
-        let candidates =
-            named.map_or_else(|| all.to_vec(), |names| names.iter().filter_map(called).collect());
-        Ok(Self { is_named: named.is_some(), candidates, allowed })
+        let is_invited = |it: &Participant| {
+            !it.spec().needs_invitation || it.config.is_profile() || has_joined(*it)
+        };
+        let (candidates, uninvited) = match named {
+            Some(names) => (names.iter().filter_map(called).collect(), Vec::new()),
+            None => all.iter().copied().partition(is_invited),
+        };
+        Ok(Self { is_named: named.is_some(), candidates, uninvited, allowed })
+    }
+
+    /// Whether it takes part, or would if the user asked for it.
+    pub fn admits(&self, participant: Participant) -> bool {
+        self.candidates.contains(&participant) || self.uninvited.contains(&participant)
     }
 
     pub fn may_know(&self, name: &str) -> bool {
@@ -87,7 +100,15 @@ impl Host {
             Some(session) if !self.config.projects.is_empty() => self.store.folders_of(session)?,
             _ => vec![self.env.cwd.clone()],
         };
-        Roster::of(&self.env, &self.config, &self.store.participants, &folders)
+        let joined = session.map(|it| self.store.joined(&it.id)).transpose()?.unwrap_or_default();
+        Roster::of(&self.env, &self.config, &self.store.participants, &folders, |it| {
+            joined.contains(&it.name)
+        })
+    }
+
+    /// Those of the roster that are installed.
+    pub fn uninvited(&self, session: Option<&Session>) -> Result<Vec<Participant>> {
+        Ok(self.installed_among(self.roster(session)?.uninvited))
     }
 
     /// Those of the current folder's roster.

@@ -66,9 +66,16 @@ impl Tools {
         use Effect::{Acts, Reads};
         let mut tools = Self(Vec::new());
         // A faulty configuration is for the first call to report.
+        let joined = env.get("TANDEM_SESSION").and_then(|id| {
+            let store = crate::store::Store::open(&host::database_path(env), Vec::new()).ok()?;
+            store.joined(id.to_str()?).ok()
+        });
+        let joined = joined.unwrap_or_default();
         let roster = |config: Config| {
             let all = Participant::all(env, &config);
-            Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd))
+            Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd), |it| {
+                joined.contains(&it.name)
+            })
         };
         let of_all = |_| {
             let mut default = roster(Config::parse("", "".as_ref(), &harness::names())?)?;
@@ -83,7 +90,7 @@ impl Tools {
                     "Ask {participant}, another coding agent, for a second opinion or a small change, and \
                      get its reply. Inside a tandem session it knows this conversation. Elsewhere it is \
                      one colleague for this folder, who remembers your earlier calls. It can read the \
-                     project's files, and edit them unless you are read-only."
+                     project's files, and edit them unless its reply says that it could not."
                 );
                 let ask = move |call: &Call, args| {
                     ask(call, call.host.participant(participant.name())?, &args)

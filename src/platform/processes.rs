@@ -51,6 +51,21 @@ pub fn with_variable(setting: &str) -> Vec<u32> {
     all_where(fields, |process| process.environ().iter().any(|one| one == setting))
 }
 
+/// The value that a process started with.
+pub fn variable(pid: u32, name: &str) -> Option<String> {
+    let (pid, fields) =
+        (sysinfo::Pid::from_u32(pid), Fields::nothing().with_environ(UpdateKind::Always));
+    let table = table(ProcessesToUpdate::Some(&[pid]), fields)?;
+    let mut settings = table.process(pid)?.environ().iter();
+    settings.find_map(|it| Some(it.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+}
+
+/// The processes that go by this name.
+pub fn called(name: &str) -> Vec<u32> {
+    let is_called = |process: &sysinfo::Process| process.cmd().first().is_some_and(|it| it == name);
+    all_where(Fields::nothing().with_cmd(UpdateKind::Always), is_called)
+}
+
 /// The processes whose arguments end in these.
 pub fn with_last_args(last: &[OsString]) -> Vec<u32> {
     all_where(Fields::nothing().with_cmd(UpdateKind::Always), |process| {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use semver::Version;
 use serde_json::{Value, json};
 
-use super::cache_folder;
+use super::{Installed, cache_folder};
 use crate::conversation::headline;
 use crate::harness::compat;
 use crate::harness::{self, HarnessRef};
@@ -16,7 +17,7 @@ use crate::platform::private;
 
 /// One tested version of each of some harnesses.
 pub struct TestedSet {
-    harnesses: Vec<HarnessRef>,
+    harnesses: Vec<(HarnessRef, &'static Version)>,
     /// As npm names them: `package@version`.
     pub packages: Vec<String>,
     pub folder: PathBuf,
@@ -30,28 +31,28 @@ impl TestedSet {
 
     /// The newest versions are at `index` 0.
     pub fn new(user: &Environment, index: usize, harnesses: &[HarnessRef]) -> Result<Self> {
-        let (mut packages, mut names) = (Vec::new(), Vec::new());
+        let (mut packages, mut names, mut versions) = (Vec::new(), Vec::new(), Vec::new());
         for harness in harnesses {
             let row = compat::of(*harness);
             let version = row
                 .tested
                 .get(index)
                 .with_context(|| format!("{harness} has no tested version {index}"))?;
-            packages.push(format!("{}@{version}", row.package));
+            packages.push(format!("{}@{version}", row.release(version).package));
+            packages.extend(row.node.iter().map(|node| format!("node@{node}")));
+            versions.push((*harness, version));
             names.push(format!("{harness}-{version}"));
         }
-        Ok(Self {
-            harnesses: harnesses.to_vec(),
-            packages,
-            folder: cache_folder(user).join(names.join("_")),
-        })
+        Ok(Self { harnesses: versions, packages, folder: cache_folder(user).join(names.join("_")) })
     }
 
-    pub fn programs(&self) -> Vec<(HarnessRef, PathBuf)> {
-        let in_folder = |harness: HarnessRef| {
-            (harness, self.folder.join("node_modules/.bin").join(harness.name()))
+    pub fn programs(&self) -> Vec<Installed> {
+        let in_folder = |&(harness, version): &(HarnessRef, &Version)| Installed {
+            harness,
+            path: self.folder.join("node_modules/.bin").join(harness.name()),
+            version: Some(version.clone()),
         };
-        self.harnesses.iter().copied().map(in_folder).collect()
+        self.harnesses.iter().map(in_folder).collect()
     }
 
     /// npm also succeeds when it has skipped the script that puts a program in place.
@@ -63,12 +64,12 @@ impl TestedSet {
 
     /// It stands in the marker once the programs have run, which takes seconds to try again.
     fn sizes(&self) -> String {
-        let size = |(_, path): &(_, PathBuf)| path.metadata().map(|file| file.len()).ok();
+        let size = |it: &Installed| it.path.metadata().map(|file| file.len()).ok();
         format!("{:?}", self.programs().iter().map(size).collect::<Vec<_>>())
     }
 
     fn mark_complete(&self, user: &Environment) -> Result<()> {
-        self.programs().iter().try_for_each(|(_, program)| check_runs(user, program))?;
+        self.programs().iter().try_for_each(|it| check_runs(user, &it.path).map(drop))?;
         private::replace(&self.folder.join("complete"), &self.sizes())
     }
 
@@ -108,26 +109,36 @@ impl TestedSet {
         let _ = fs::remove_file(self.folder.join("complete"));
         let _ = fs::remove_file(self.folder.join("package-lock.json"));
         let _ = fs::remove_dir_all(self.folder.join("node_modules"));
-        let allow = |harness: &HarnessRef| (&compat::of(*harness).package, true);
-        let allowed: Value = self.harnesses.iter().map(allow).collect();
+        let allowed: Value =
+            self.packages.iter().filter_map(|it| Some((it.rsplit_once('@')?.0, true))).collect();
         let manifest = json!({ "allowScripts": allowed });
         private::replace(&self.folder.join("package.json"), &manifest.to_string())
     }
 }
 
 /// Asks a harness for its version, in a scratch home since some set theirs up even for that.
-pub fn check_runs(user: &Environment, program: &Path) -> Result<()> {
+pub fn check_runs(user: &Environment, program: &Path) -> Result<Version> {
     let home = tempfile::tempdir().context("cannot create a temporary folder")?;
     let mut env = Environment::cleared(home.path(), home.path());
     env.set("PATH", user.get("PATH").unwrap_or_default());
+    prefer_own_node(&mut env, program);
     let output = env.command(program).arg("--version").stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot start {}", program.display()))?;
     let version = compat::version_in(&String::from_utf8_lossy(&output.stdout));
-    ensure!(
-        output.status.success() && version.is_some(),
-        "{} does not run: {}",
-        program.display(),
-        headline(&String::from_utf8_lossy(&output.stderr), 200)
-    );
-    Ok(())
+    version.filter(|_| output.status.success()).with_context(|| {
+        let said = headline(&String::from_utf8_lossy(&output.stderr), 200);
+        format!("{} does not run: {said}", program.display())
+    })
+}
+
+/// A program that was installed with a Node.js of its own runs on that.
+pub(super) fn prefer_own_node(env: &mut Environment, program: &Path) {
+    let own =
+        program.parent().filter(|it| it.ends_with("node_modules/.bin") && it.join("node").exists());
+    let rest = std::env::split_paths(env.get("PATH").unwrap_or_default());
+    if let Some(Ok(path)) =
+        own.map(|own| std::env::join_paths([own.to_owned()].into_iter().chain(rest)))
+    {
+        env.set("PATH", path);
+    }
 }

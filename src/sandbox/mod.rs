@@ -25,6 +25,12 @@ pub const USE_TOOLS: &str = "#do:tools";
 const PASSED_ON: [&str; 8] =
     ["PATH", "TERM", "COLORTERM", "LANG", "LC_ALL", "SHELL", "TMPDIR", "NO_COLOR"];
 
+pub struct Installed {
+    pub harness: HarnessRef,
+    pub path: PathBuf,
+    pub version: Option<semver::Version>,
+}
+
 pub struct Sandbox {
     pub env: Environment,
     pub model: Model,
@@ -37,8 +43,7 @@ pub fn cache_folder(user: &Environment) -> PathBuf {
 }
 
 impl Sandbox {
-    /// `programs` says where each harness is installed.
-    pub fn start(user: &Environment, programs: &[(HarnessRef, PathBuf)]) -> Result<Self> {
+    pub fn start(user: &Environment, programs: &[Installed]) -> Result<Self> {
         // Not in the system's temporary folder, where Codex refuses to put its helpers.
         let parent = cache_folder(user);
         private::create_folder(&parent)?;
@@ -61,16 +66,18 @@ impl Sandbox {
         ["NO_PROXY", "no_proxy"].into_iter().for_each(|name| env.set(name, "127.0.0.1"));
         let mut config = toml_edit::DocumentMut::new();
         config["harnesses"] = toml_edit::value(
-            programs.iter().map(|(harness, _)| harness.name()).collect::<toml_edit::Array>(),
+            programs.iter().map(|it| it.harness.name()).collect::<toml_edit::Array>(),
         );
-        for (harness, program) in programs {
+        for Installed { harness, path: program, version } in programs {
+            install::prefer_own_node(&mut env, program);
             config[harness.name()] = toml_edit::table();
             config[harness.name()]["binary"] = toml_edit::value(program.to_string_lossy().as_ref());
             let sandboxing = harness.spec().sandbox;
             let sandboxing =
                 sandboxing.with_context(|| format!("{harness} has no scripted model"))?;
             (sandboxing.prepare)(&mut env, model.port())?;
-            let harness::ToolScript { audience, script, .. } = (sandboxing.tool_script)();
+            let harness::ToolScript { audience, script, .. } =
+                (sandboxing.tool_script)(version.as_ref());
             std::fs::write(
                 root.join(format!("model/scripts/tools.{audience}.json")),
                 script.to_string(),

@@ -33,7 +33,7 @@ pub struct Candidate {
 /// This project's native sessions that have a prompt, latest first and one for each pair.
 pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
     let mut natives = Vec::new();
-    for participant in host.participants() {
+    for participant in [host.participants(), host.uninvited(None)?].concat() {
         for native in participant.list(Some(&host.env.cwd)) {
             natives.extend(participant.modified(&native).map(|at| (at, participant, native)));
         }
@@ -90,7 +90,8 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
         return return_to(host, &known);
     }
     let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    for participant in host.participants().into_iter().filter(|_| is_plain) {
+    let all = [host.participants(), host.uninvited(None)?].concat();
+    for participant in all.into_iter().filter(|_| is_plain) {
         let Some(path) = participant.locate(id, None).map(|found| found.into_path()) else {
             continue;
         };

@@ -31,7 +31,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
-use crate::store::{self, Session, SessionKind, State};
+use crate::store::{self, Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
@@ -186,6 +186,13 @@ fn claim(
     label: &str,
 ) -> Result<(Watched, Report)> {
     ensure_takes_part(host, session, participant)?;
+    for Replica { participant, native, .. } in host.store.replicas_to_read(session.conversation)? {
+        if let Some(settle) =
+            participant.spec().settle.filter(|_| !Lease::is_taken(host, &session.id, participant))
+        {
+            settle(&native)?;
+        }
+    }
     let deadline = Instant::now() + TIME_TO_LET_GO;
     loop {
         let goal = Goal::entering(Targets::One(participant));

@@ -40,7 +40,9 @@ pub fn review(
     let changes = changes(&Git { env: &host.env, folder: session.folder() })?;
     // Anyone may have made them.
     let changes = host.pass(Event::Note, &changes, None, Some(participant));
-    setup::supply(host, participant, &mut program).iter().for_each(|note| on_progress(note));
+    setup::supply(host, session, participant, &mut program)
+        .iter()
+        .for_each(|note| on_progress(note));
     participant.consulting()?.confine(&mut program, Access::Read)?;
     let request = format!("{TANDEM_TAG} {REQUEST}");
     let prompt = format!(

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::limits;
-use crate::host::Host;
+use super::{consult, limits};
+use crate::host::{Host, Reader};
 use crate::participant::Participant;
 use crate::store::Session;
 use crate::sync::{self, Goal, Targets};
@@ -53,8 +53,17 @@ pub(super) fn ensure_is_candidate(
     participant: Participant,
 ) -> Result<()> {
     host.ensure_may_know(participant.name(), session)?;
+    let roster = host.roster(session)?;
+    // An agent cannot bring in a new vendor, but may use one that the user has brought to it.
+    let is_callers = || {
+        let callers = consult::callers_session(host).ok().flatten();
+        callers
+            .and_then(|it| host.candidates_in(&it).ok())
+            .is_some_and(|it| it.contains(&participant))
+    };
     ensure!(
-        session.map_or(Ok(host.candidates()), |it| host.candidates_in(it))?.contains(&participant),
+        roster.candidates.contains(&participant)
+            || (roster.admits(participant) && (host.reader == Reader::User || is_callers())),
         "{participant} is not among `harnesses` in config.toml; add it there"
     );
     Ok(())
@@ -76,13 +85,14 @@ fn ensure_installed(participants: &[Participant]) -> Result<()> {
 
 /// A new session takes two harnesses, unless config.toml asks for only one.
 pub fn ensure_enough(host: &Host) -> Result<()> {
-    if host.participants().len() < 2 { ensure_installed(&host.candidates()) } else { Ok(()) }
+    let count = host.participants().len() + host.uninvited(None)?.len();
+    if count < 2 { ensure_installed(&host.candidates()) } else { Ok(()) }
 }
 
 pub fn first_participant(host: &Host) -> Result<Participant> {
     let first = host.participants().first().copied();
     first.map_or_else(|| ensure_enough(host), |_| Ok(()))?;
-    first.context("no harness takes part")
+    first.context("no harness takes part; name those that should in `harnesses` in config.toml")
 }
 
 /// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.

@@ -50,7 +50,7 @@ pub(super) fn take_turn(
     let mut program = host.program_in(participant, session)?;
     let mut notes =
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
-    notes.extend(setup::supply(host, participant, &mut program));
+    notes.extend(setup::supply(host, session, participant, &mut program));
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
     let (answer, ended) = if request.is_read_only {
         participant.consulting()?.confine(&mut program, Access::Read)?;

@@ -13,6 +13,7 @@ use crate::platform::{private, user_file};
 /// Returns warnings, and the copies to lend in place of files that may not go as they are.
 pub(super) fn lend(
     host: &Host,
+    all: &[Participant],
     participant: Participant,
     program: &mut Program,
 ) -> (Vec<String>, Vec<PathBuf>) {
@@ -21,8 +22,7 @@ pub(super) fn lend(
     for folder in project_folders(&program.env.cwd) {
         let found = files_in(host, participant, folder);
         if found.is_empty() {
-            let mut names =
-                host.participants().into_iter().flat_map(|other| names_in(host, other, folder));
+            let mut names = all.iter().flat_map(|&other| names_in(host, other, folder));
             foreign.extend(names.next().map(|name| ForeignFile { folder: folder.into(), name }));
         }
         own.extend(found);

@@ -23,12 +23,12 @@ pub struct Share {
     pub lacking: Vec<String>,
 }
 
-fn inventories(host: &Host, folder: &Path) -> Vec<(Participant, Inventory)> {
+fn inventories(host: &Host, all: &[Participant], folder: &Path) -> Vec<(Participant, Inventory)> {
     let inventory = |participant: Participant| {
         let settings = host.settings_in(participant, folder);
         Some((participant, participant.spec().setup?.inventory(&settings)))
     };
-    host.participants().into_iter().filter_map(inventory).collect()
+    all.iter().copied().filter_map(inventory).collect()
 }
 
 fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
@@ -54,13 +54,17 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
 /// Returns warnings. `more` are instructions to lend whatever the configuration says.
 pub(super) fn lend(
     host: &Host,
+    all: &[Participant],
     participant: Participant,
     program: &mut Program,
     more: Vec<PathBuf>,
 ) -> Vec<String> {
     let Some(setup) = participant.spec().setup else { return Vec::new() };
-    let all =
-        if host.config.shares_setup { inventories(host, &program.env.cwd) } else { Vec::new() };
+    let all = if host.config.shares_setup {
+        inventories(host, all, &program.env.cwd)
+    } else {
+        Vec::new()
+    };
     let mut loan = loan(host, participant, &all);
     let unread = loan.skills.extract_if(.., |skill| skill.fault.is_some());
     let mut warnings: Vec<_> = unread
@@ -101,7 +105,7 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
         ("subagents", |it| it.subagents.clone()),
         ("project's MCP", |it| it.project_servers.clone()),
     ];
-    let (all, mut shares) = (inventories(host, folder), Vec::new());
+    let (all, mut shares) = (inventories(host, &host.participants(), folder), Vec::new());
     for (kind, names) in kinds {
         let names = |inventory: &Inventory| BTreeSet::from_iter(names(inventory));
         let every: BTreeSet<_> = all.iter().flat_map(|(_, inventory)| names(inventory)).collect();

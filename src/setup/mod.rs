@@ -10,13 +10,21 @@ mod memory;
 use crate::harness::Program;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::store::Session;
 pub use loans::{Share, compare};
 pub use mcp::{McpPlan, Skipped, apply_mcp, plan_mcp};
 pub use memory::{keep_in_step, share_memory};
 
 /// Gives one launch what was written for the other harnesses. Call it once the program has all of
 /// the user's arguments. Returns warnings.
-pub fn supply(host: &Host, participant: Participant, program: &mut Program) -> Vec<String> {
-    let (warnings, masked) = instructions::lend(host, participant, program);
-    [warnings, loans::lend(host, participant, program, masked)].concat()
+pub fn supply(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) -> Vec<String> {
+    let mut all = host.participants_in(session).unwrap_or_default();
+    all.extend((!all.contains(&participant)).then_some(participant));
+    let (warnings, masked) = instructions::lend(host, &all, participant, program);
+    [warnings, loans::lend(host, &all, participant, program, masked)].concat()
 }

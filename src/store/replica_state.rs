@@ -59,6 +59,13 @@ impl State {
         }
     }
 
+    /// Has a current replica go on, if this was its fault.
+    pub fn clear_fault(&mut self, why: &str) {
+        if matches!(self, Self::Faulty(own) if own == why) {
+            *self = Self::Current;
+        }
+    }
+
     /// The first reason stays.
     pub fn mark_faulty(&mut self, why: &str) {
         *self = Self::from_columns(self.role(), Some(self.fault().unwrap_or(why).to_owned()));
@@ -83,6 +90,11 @@ pub struct ReadState {
     pub is_rescanning: bool,
     /// That is for the sake of its quarantined records.
     pub is_retrying: bool,
+    /// The events that it no longer had when it was last read again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Seq>,
+    /// What is being read says that a rewind has removed them.
+    pub is_shortened: bool,
     /// It is a fork that has nothing of its own yet, so its harness may still be copying.
     pub is_fork_unfinished: bool,
     /// What it turned out to have after all, of the events that it seemed to have left behind.

@@ -155,6 +155,14 @@ impl Store {
         self.replicas("SELECT * FROM replicas WHERE session = ? ORDER BY id", [session])
     }
 
+    /// The names of those who have, or have had, a side of the session.
+    pub fn joined(&self, session: &str) -> Result<Vec<String>> {
+        self.all(
+            "SELECT DISTINCT participant FROM replicas WHERE session = ? AND role != 'scratch'",
+            [session],
+        )
+    }
+
     pub fn current_replicas(&self, conversation: ConversationId) -> Result<Vec<Replica>> {
         let sql = "SELECT * FROM replicas WHERE conversation = ? AND role = 'current' ORDER BY id";
         self.replicas(sql, [conversation])

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use crate::store::{Kind, Node, Place, Replica, Seq, State, Store};
+use crate::store::{Kind, Node, Place, Replica, Seq, Store};
 
 const DETOUR: &str = "its harness would resume it without some of its turns";
 
@@ -69,9 +69,7 @@ pub fn note_detour(
 
 /// After a compaction, a rebuilt replica would not have those turns either.
 pub fn forget_detour(replica: &mut Replica) {
-    if replica.state.is_current() && replica.state.fault() == Some(DETOUR) {
-        replica.state = State::Current;
-    }
+    replica.state.clear_fault(DETOUR);
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.
@@ -88,7 +86,7 @@ pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
     leave(store, &before, replica, &leaving, &store.held_but_discarded(replica)?)
 }
 
-/// Discards what `before` held on the branch left, and what a digest on it stood for.
+/// Discards what `before` held on the branch left, and revives the one that `now` is on.
 fn leave(
     store: &Store,
     before: &Replica,
@@ -98,6 +96,12 @@ fn leave(
 ) -> Result<()> {
     let mut left: Vec<Seq> = leaving.iter().map(|node| node.seq).collect();
     left.retain(|&seq| returning.iter().all(|node| node.seq != seq));
+    discard(store, before, now, left)?;
+    revive(store, now, returning.iter().map(|node| node.seq))
+}
+
+/// Discards the events that `before` held, and what a digest among them stood for.
+pub fn discard(store: &Store, before: &Replica, now: &Replica, mut left: Vec<Seq>) -> Result<()> {
     if let Some(&first) = left.iter().min() {
         left.extend(store.passed_over(before, now, first)?);
         store.note_divergence(now, first)?;
@@ -106,7 +110,7 @@ fn leave(
         store.set_discarded(seq, true)?;
         store.release(now, seq)?;
     }
-    revive(store, now, returning.iter().map(|node| node.seq))
+    Ok(())
 }
 
 fn revive(store: &Store, replica: &Replica, events: impl Iterator<Item = Seq>) -> Result<()> {

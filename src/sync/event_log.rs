@@ -68,6 +68,7 @@ fn describe(decoded: &Decoded) -> Option<String> {
         Decoded::OpeningNote(_) => "opening note".to_owned(),
         Decoded::Mark { .. }
         | Decoded::Branch(_)
+        | Decoded::Shortened(_)
         | Decoded::Detour { .. }
         | Decoded::Skipped(_) => {
             return None;

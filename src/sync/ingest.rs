@@ -133,13 +133,16 @@ struct Ingest<'a> {
 
 impl Ingest<'_> {
     fn take(&mut self, decoded: Decoded) -> Result<()> {
-        let Replica { read, context, session, participant, .. } = &mut *self.replica;
+        let Replica { read, context, session, participant, conversation, .. } = &mut *self.replica;
         match decoded {
             Decoded::Event(found) => return self.event(found, None),
             Decoded::StandIn(found) => return self.event(found, Some(Kind::StandIn)),
             Decoded::Unreadable(record) => return self.quarantine(&record),
             Decoded::Mark { name, same_as } => return self.mark(name, same_as),
             Decoded::Branch(branch) => return self.branch(branch),
+            Decoded::Shortened(key) => {
+                read.is_shortened |= self.store.enter_key(*conversation, key, None)?
+            }
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
             Decoded::WorkingState(state) => return self.working_state(&state),

@@ -267,10 +267,8 @@ impl Run<'_> {
                 return Ok(true);
             }
         }
-        let mut missing = self
-            .roster
-            .candidates
-            .clone()
+        let mut missing = [&self.roster.candidates[..], &self.roster.uninvited]
+            .concat()
             .into_iter()
             .filter(|participant| !present.contains(participant));
         let has_joined = missing.any(|participant| {
@@ -304,7 +302,7 @@ impl Run<'_> {
     /// A replica that was retired for being damaged, or whose harness the user has left out, is
     /// read if it can be, and holds up no other.
     fn is_dispensable(&self, replica: &Replica) -> bool {
-        replica.state.is_retired() || !self.roster.candidates.contains(&replica.participant)
+        replica.state.is_retired() || !self.roster.admits(replica.participant)
     }
 
     fn is_target(&self, participant: Participant) -> bool {

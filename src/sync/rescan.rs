@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
+use super::branches;
 use crate::store::{Kind, ReadState, Replica, Store};
+
+const SHORTENED: &str = "part of it has gone";
 
 /// Has the replica read again from its start. The ledger makes that harmless.
 pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
@@ -22,11 +25,21 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     })
 }
 
-/// A file that has lost events is damaged. That is never taken for the user's wish.
+/// A file that has lost events is damaged, unless it says that the user has rewound it.
 pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
-    if !std::mem::take(&mut replica.read.is_rescanning) {
-        return Ok(());
+    if std::mem::take(&mut replica.read.is_rescanning) {
+        compare(store, replica)?;
     }
+    if std::mem::take(&mut replica.read.is_shortened) && !replica.read.missing.is_empty() {
+        replica.state.clear_fault(SHORTENED);
+        let missing = std::mem::take(&mut replica.read.missing);
+        branches::discard(store, replica, replica, missing)?;
+    }
+    Ok(())
+}
+
+fn compare(store: &Store, replica: &mut Replica) -> Result<()> {
+    let was_whole = replica.state.fault().is_none();
     replica.read.is_retrying = false;
     for seq in store.take_unconfirmed(replica)? {
         let header = store.header(seq)?;
@@ -35,8 +48,11 @@ pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
             && !header.is_discarded
         {
             replica.read.tip = store.hold(replica, seq, None)?;
-        } else if !header.is_discarded && seq >= replica.compacted_through {
-            replica.state.mark_faulty("part of it has gone");
+        } else if !header.is_discarded {
+            replica.read.missing.extend(was_whole.then_some(seq));
+            if seq >= replica.compacted_through {
+                replica.state.mark_faulty(SHORTENED);
+            }
         }
     }
     replica.may_have_diverged = true;

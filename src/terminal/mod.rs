@@ -40,6 +40,7 @@ pub(crate) use text::printable;
 /// What tandem adds to a harness's terminal.
 pub(crate) struct Frame {
     pub switch_key: SwitchKey,
+    pub chooser_key: Option<SwitchKey>,
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,

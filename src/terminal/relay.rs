@@ -56,7 +56,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         supervisor,
         signals,
         orders,
-        decoder: Decoder::new(frame.switch_key),
+        decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key),
         input: Queue::default(),
         remote_input: Vec::new(),
         give_up_at: None,

@@ -30,13 +30,15 @@ fn listed(real: &Real, harness: &str, command: &[&str]) -> Vec<String> {
     let entries = help.lines().filter(|line| line.len() - line.trim_start().len() <= indent);
     let words = entries.flat_map(|line| line.split_whitespace().take_while(|w| w.starts_with('-')));
     let options: Vec<String> = words.map(|word| word.trim_end_matches(',').to_owned()).collect();
-    assert!(options.len() > 15, "{help}");
+    assert!(options.len() > 12, "{help}");
     options
 }
 
 #[test]
 fn real_every_option_in_a_help_text_has_a_class() {
-    for real in [Real::with_every_harness(), Real::start(Versions::Oldest)] {
+    for real in
+        [Real::with_every_harness(), Real::with(&["opencode"]), Real::start(Versions::Oldest)]
+    {
         for harness in real.programs.keys() {
             let mut options = listed(&real, harness, &[]);
             if harness == "codex" {
@@ -49,7 +51,9 @@ fn real_every_option_in_a_help_text_has_a_class() {
                 }
                 options.extend([interface, exec].concat());
             }
-            options.retain(|option| !classed(harness, "").contains(&option.as_str()));
+            options.retain(|option| {
+                option != "--" && !classed(harness, "").contains(&option.as_str())
+            });
             assert!(options.is_empty(), "class {harness}'s {options:?} in docs/arguments.md");
         }
     }
@@ -58,9 +62,11 @@ fn real_every_option_in_a_help_text_has_a_class() {
 #[test]
 fn an_option_that_cannot_work_is_named_before_anything_starts() {
     let fake = Fake::new();
-    std::os::unix::fs::symlink("claude", fake.home().join("bin/opencode")).unwrap();
-    fs::write(fake.home().join("opencode.version"), "1.19.5").unwrap();
-    for harness in ["claude", "codex", "opencode"] {
+    for (name, version) in [("opencode", "1.19.5"), ("copilot", "1.0.102"), ("pi", "1.10.0")] {
+        std::os::unix::fs::symlink("claude", fake.home().join("bin").join(name)).unwrap();
+        fs::write(fake.home().join(format!("{name}.version")), version).unwrap();
+    }
+    for harness in ["claude", "codex", "opencode", "copilot", "pi"] {
         let refused = classed(harness, "Refused");
         for option in [refused.clone(), classed(harness, "Once")].concat() {
             let attached = format!("{option}{}x", if option.starts_with("--") { "=" } else { "" });

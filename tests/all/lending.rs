@@ -95,7 +95,7 @@ fn lending_can_be_turned_off(real: &Real) {
 
 #[test]
 fn real_opencode_lends_and_borrows_what_it_does_not_read_by_itself() {
-    let real = Real::with_every_harness();
+    let real = Real::with_three();
     append(&real.home().join(".codex/AGENTS.md"), "rule-of-codex");
     append(
         &real.project.join(".claude/commands/ship.md"),

@@ -72,14 +72,29 @@ impl Real {
         Self::of(versions, &[])
     }
 
-    /// The newest versions of these harnesses.
-    pub fn with(harnesses: &[&str]) -> Self {
-        Self::of(Versions::Newest, harnesses)
+    /// The newest versions of these harnesses. `opencode` is version 1, and `opencode2` version 2.
+    pub fn with(harnesses: &[impl AsRef<str>]) -> Self {
+        let named = harnesses.iter().map(|name| match name.as_ref() {
+            "opencode" => "opencode@1",
+            "opencode2" => "opencode",
+            other => other,
+        });
+        Self::of(Versions::Newest, &named.collect::<Vec<_>>())
+    }
+
+    /// With opencode 1.
+    pub fn with_three() -> Self {
+        Self::with(&["claude", "codex", "opencode"])
     }
 
     pub fn with_every_harness() -> Self {
         let table: toml_edit::DocumentMut = include_str!("../../compat.toml").parse().unwrap();
-        Self::with(&table.iter().map(|(name, _)| name).collect::<Vec<_>>())
+        Self::with(
+            &table
+                .iter()
+                .map(|(name, _)| name.replace("opencode", "opencode2"))
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn of(versions: Versions, harnesses: &[&str]) -> Self {
@@ -240,7 +255,9 @@ impl Drop for Real {
 impl Request {
     fn sender(&self) -> &str {
         match &*self.api {
-            _ if self.body["model"] == "opencode" => "opencode",
+            _ if let Some(own @ ("opencode" | "copilot" | "pi")) = self.body["model"].as_str() => {
+                own
+            }
             "messages" => "claude",
             _ => "codex",
         }
@@ -289,6 +306,8 @@ pub fn wait_for_tui(terminal: &Terminal, harness: &str) {
             ("codex", "Plan mode ("),
             ("codex", " default · "),
             ("opencode", "opencode scripted"),
+            ("copilot", " / commands · "),
+            ("pi", "k (auto)"),
         ];
         // After an inline TUI has left, its footer may still stand above what came next.
         let last = footers.map(|(name, footer)| (text.rfind(footer), name)).into_iter().max();

@@ -1,4 +1,4 @@
-//! Every real harness in one session. opencode starts slowly, so each test checks many things.
+//! Claude, Codex and opencode 1 in one session. opencode starts slowly, so each test checks many things.
 
 use std::fs;
 
@@ -14,9 +14,9 @@ use crate::workers::beside;
 use crate::world::{stdout_of, wait_until, with_stdin};
 
 /// One pixel.
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
+pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
 
-fn limit() -> Value {
+pub fn limit() -> Value {
     let error = json!({ "type": "rate_limit_error", "message": "Limit reached" });
     json!([{ "status": 429, "headers": { "retry-after": "3600" }, "body": { "type": "error", "error": error } }])
 }
@@ -32,20 +32,12 @@ fn configure_opencode(real: &Real, key: &str, value: Value) {
     fs::write(path, format!("// the user's comment\n{config:#}\n")).unwrap();
 }
 
-fn images(request: &Request) -> usize {
+pub fn images(request: &Request) -> usize {
     request.fields("image", "media_type").len()
 }
 
-fn offers(request: &Request, tool: &str) -> bool {
+pub fn offers(request: &Request, tool: &str) -> bool {
     request.body["tools"].as_array().unwrap().iter().any(|offered| offered["name"] == tool)
-}
-
-/// The probe is the conformance suite for the real programs: it runs whatever takes part.
-#[test]
-fn real_every_harness_takes_up_the_tools_of_every_other() {
-    let real = Real::with_every_harness();
-    let passed = real.tandem(&["doctor", "--probe"]);
-    assert_eq!(passed.matches("its model received every prompt").count(), real.programs.len());
 }
 
 fn run_command(terminal: &Terminal, command: &str, menu_entry: &str) {
@@ -56,7 +48,7 @@ fn run_command(terminal: &Terminal, command: &str, menu_entry: &str) {
 
 #[test]
 fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
-    let real = Real::with_every_harness();
+    let real = Real::with_three();
     configure_opencode(&real, "permission", json!({ "bash": { "touch *": "ask" } }));
     let touch = json!([{ "tool": "bash", "input": { "command": "touch made" } }]);
     real.script("half", &json!([touch, limit()]));

@@ -189,7 +189,7 @@ fn the_window_in_the_status_line_is_kept() {
 
 #[test]
 fn real_the_windows_of_codex_and_opencode_come_from_their_settings() {
-    let real = Real::with_every_harness();
+    let real = Real::with_three();
     let path = real.home().join(".config/opencode/opencode.json");
     let mut settings: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
     settings["provider"]["scripted"]["models"]["opencode"]["limit"] =
@@ -331,7 +331,7 @@ fn a_refusal_of_images_that_an_earlier_release_delivered_leads_to_a_rebuild() {
 
 #[test]
 fn real_a_pdf_reaches_the_models_that_take_one() {
-    let real = Real::with_every_harness();
+    let real = Real::with_three();
     real.tandem(&["new"]);
     let data = BASE64_STANDARD.encode("%PDF-1.4 a paper");
     let mut shown = prompt("");

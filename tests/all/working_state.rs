@@ -180,7 +180,7 @@ fn every_harness_works_in_the_worktree_until_it_is_left_or_removed(real: &Real) 
 
 #[test]
 fn real_the_folder_the_mode_and_the_title_go_round_all_three() {
-    let real = Real::with_every_harness();
+    let real = Real::with_three();
     let inner = real.project.join("inner");
     fs::create_dir(&inner).unwrap();
     fs::write(inner.join("README"), "text").unwrap();

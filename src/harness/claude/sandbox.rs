@@ -24,7 +24,7 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     Ok(std::fs::write(storage::home(env).join("settings.json"), settings.to_string())?)
 }
 
-pub fn tool_script() -> ToolScript {
+pub fn tool_script(_: Option<&semver::Version>) -> ToolScript {
     let answer = "Claude has used its tools.";
     let file = "from-claude.txt";
     ToolScript {

@@ -34,7 +34,7 @@ trust_level = "trusted"
     Ok(std::fs::write(storage::home(env).join("config.toml"), config)?)
 }
 
-pub fn tool_script() -> ToolScript {
+pub fn tool_script(_: Option<&semver::Version>) -> ToolScript {
     let answer = "Codex has used its tools.";
     let patch = |body: &str| {
         let patch = json!(format!("*** Begin Patch\n{body}\n*** End Patch"));

@@ -130,7 +130,15 @@ pub fn for_each_batch(path: &Path, mut visit: impl FnMut(&[Line]) -> bool) -> io
 
 /// The first `count` complete lines that are not blank; fewer if the file cannot be read.
 pub fn opening_lines(path: &Path, count: usize) -> Vec<String> {
-    let Ok(file) = open_at(path, 0) else { return Vec::new() };
+    lines_from(path, 0, count)
+}
+
+pub fn line_at(path: &Path, offset: u64) -> Option<String> {
+    lines_from(path, offset, 1).pop()
+}
+
+fn lines_from(path: &Path, offset: u64, count: usize) -> Vec<String> {
+    let Ok(file) = open_at(path, offset) else { return Vec::new() };
     let mut file = BufReader::new(file.take(LINE_LIMIT));
     let lines = std::iter::from_fn(|| {
         let mut raw = Vec::new();

@@ -18,9 +18,10 @@ use super::{Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Transcript
 use crate::conversation::Key;
 use crate::platform::private;
 pub use lines::{
-    LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, last_lines, opening_lines,
+    LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, last_lines, line_at,
+    opening_lines,
 };
-pub use records::{Origin, Parsed, parse_lines};
+pub use records::{Origin, Parsed, parse_lines, values};
 pub use value::{bounded_value, shallow_value};
 
 /// One harness's decoder. Its value is its state; it does no I/O.
@@ -88,6 +89,11 @@ impl<D: Decode> JsonlTranscript<D> {
         let state = saved.map(serde_json::from_str).transpose();
         let state = state.context(DAMAGED_POSITION)?.unwrap_or_default();
         Ok(Self { native: native.clone(), encode, find_bases, state })
+    }
+
+    pub fn with_decoder(mut self, prepare: impl FnOnce(&mut D)) -> Self {
+        prepare(&mut self.state.decoder);
+        self
     }
 
     fn path(&self) -> &Path {

@@ -2,10 +2,12 @@
 
 use memchr::memmem;
 use serde::Deserialize;
-use serde_json::Deserializer;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
 
 use super::lines::{LINE_LIMIT, Line};
+use super::shallow_value;
 use crate::harness::{Decoded, Unreadable};
 
 pub enum Parsed<'a, T> {
@@ -71,6 +73,21 @@ pub fn parse_lines<'a, T: Deserialize<'a>>(lines: &'a [Line<'a>]) -> Vec<Parsed<
         }
     }
     parsed
+}
+
+/// Each record as a JSON object, or what to say of one that is none.
+pub fn values<'a>(
+    lines: &'a [Line<'a>],
+) -> impl Iterator<Item = Result<(Value, Origin<'a>), Box<Decoded>>> {
+    parse_lines::<IgnoredAny>(lines).into_iter().map(|parsed| match parsed {
+        Parsed::Record(_, origin) | Parsed::Unfamiliar(origin) => {
+            match shallow_value(origin.json) {
+                Some(record @ Value::Object(_)) => Ok((record, origin)),
+                _ => Err(origin.unreadable("the record is too large, or nests too deeply").into()),
+            }
+        }
+        Parsed::Corrupt(line) => Err(Decoded::Unreadable(line).into()),
+    })
 }
 
 /// The whole objects at the line's start and end, with `None` for a fragment between them.

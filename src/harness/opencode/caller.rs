@@ -17,6 +17,9 @@ use crate::platform::environment::Environment;
 pub fn may_edit(env: &Environment, caller: &Caller) -> Result<bool> {
     let parent = processes::describe(std::os::unix::process::parent_id());
     let parent = parent.context("the caller has gone")?;
+    if let Some(client) = Client::of_running(&parent.args, env).filter(|it| it.is_second) {
+        return super::v2::permissions::may_edit(&client, &env.cwd);
+    }
     let turns = turns_since(env, parent.started)?;
     // A general rule that allows edits overrules this agent's own, but not what the user means.
     if turns.is_empty() || turns.iter().any(|(agent, _)| agent == "plan") {

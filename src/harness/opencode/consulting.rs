@@ -16,10 +16,18 @@ impl Consulting for Opencode {
     fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
         program.args.retain(|arg| arg != "--auto");
         program.args.push(confinement::option(access).to_owned());
+        if super::is_second(program) {
+            return Ok(());
+        }
         let config = config::merged(&program.env);
         let names = config["mcp"].as_object().into_iter().flat_map(Map::keys);
         let off: Value = names.map(|name| (name, json!({ "enabled": false }))).collect();
         config::add(&mut program.env, json!({ "mcp": off }))
+    }
+
+    /// Version 2's requests for a permission do not say enough about an edit.
+    fn can_confine_edits(&self, program: &Program) -> bool {
+        !super::is_second(program)
     }
 
     fn project_settings(&self) -> &'static [&'static str] {
@@ -31,7 +39,10 @@ impl Consulting for Opencode {
         let own =
             json!({ "type": "local", "command": command, "timeout": server.timeout.as_millis() });
         let mut settings = json!({ "mcp": { SERVER_NAME: own } });
-        if !server.is_approved {
+        if super::is_second(program) {
+            let own = json!({ "type": "local", "command": command, "codemode": false, "timeout": { "execution": server.timeout.as_millis() } });
+            settings = json!({ "mcp": { "servers": { SERVER_NAME: own } } });
+        } else if !server.is_approved {
             let tools = server.confined_tools.iter().map(String::as_str).chain(DIRECTING_TOOLS);
             settings["permission"] = questions(&config::merged(&program.env), tools);
         }

@@ -16,6 +16,7 @@ pub fn session(program: &Program, new: &NewSession) -> Result<Native> {
     let path = database::path(&program.env);
     let is_pattern = |earlier: &&Native| {
         earlier.path == path
+            && database::versions_with(earlier)[0]
             && database::look_up(&path, &earlier.id).is_some_and(|session| {
                 session.directory == program.env.cwd && session.model.is_object()
             })
@@ -38,9 +39,8 @@ fn metadata() -> Value {
 
 fn copy_settings(pattern: &Native, title: &str) -> Result<String> {
     let now = Timestamp::now().as_millisecond();
-    // Later sessions have lower ids.
-    let id = database::row_id("ses", !now.wrapping_shl(12), &uuid::Uuid::new_v4().to_string());
-    database::write(&pattern.path, |database| {
+    let id = database::new_session_id();
+    database::SCHEMA.write(&pattern.path, |database| {
         let sql = "INSERT INTO session (id, project_id, slug, directory, path, title, version,
                                         metadata, agent, model, time_created, time_updated)
                    SELECT ?2, project_id, slug, directory, path, ?3, version, ?4, agent, model, ?5, ?5
@@ -56,7 +56,7 @@ fn ask_opencode(program: &Program, new: &NewSession, title: &str) -> Result<Stri
     let path = database::path(&program.env);
     // Only now, since opencode migrates its database as it starts.
     server.client.get("/session/status", TIMEOUT)?;
-    database::read(&path, database::check_schema)?.with_context(|| {
+    database::read(&path, |it| database::SCHEMA.check(it))?.with_context(|| {
         format!(
             "it has no database at {}; set OPENCODE_DB to what `opencode db path` prints",
             path.display()

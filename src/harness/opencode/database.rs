@@ -7,18 +7,31 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde_json::Value;
 
+use super::v2;
 use crate::harness::Native;
 use crate::platform::environment::Environment;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Rows that suit this migration may mean nothing, or something else, after any other.
-pub const MIGRATION: &str = "20260622202450_simplify_session_input";
-/// The columns that tandem fills. Any other must be able to do without a value.
-const WRITTEN: [(&str, &str); 3] = [
-    ("session", "id project_id slug directory path title version metadata agent model"),
-    ("message", "id session_id data"),
-    ("part", "id message_id session_id data"),
-];
+/// The tables of one major version.
+pub struct Schema {
+    pub sessions: &'static str,
+    /// Rows that suit these may mean nothing, or something else, after any later one.
+    pub migrations: &'static [&'static str],
+    /// The columns that tandem fills. Any other must be able to do without a value.
+    pub written: &'static [(&'static str, &'static str)],
+}
+
+/// Version 1 goes on working on its tables after version 2 has migrated the database.
+pub const SCHEMA: Schema = Schema {
+    sessions: "session",
+    migrations: &["20260622202450_simplify_session_input", v2::rows::SCHEMA.migrations[0]],
+    written: &[
+        ("session", "id project_id slug directory path title version metadata agent model"),
+        ("message", "id session_id data"),
+        ("part", "id message_id session_id data"),
+    ],
+};
+const SCHEMAS: [&Schema; 2] = [&SCHEMA, &v2::rows::SCHEMA];
 const TIMES: [&str; 2] = ["time_created", "time_updated"];
 
 pub fn path(env: &Environment) -> PathBuf {
@@ -47,64 +60,98 @@ pub fn read<T>(path: &Path, work: impl FnOnce(&Connection) -> Result<T>) -> Resu
         }
         let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let snapshot = connection.transaction()?;
-        work(&snapshot).map(Some).map_err(|error| check_schema(&snapshot).err().unwrap_or(error))
+        let is_second = || has_table(&snapshot, SCHEMAS[1].sessions).unwrap_or(false);
+        let explained =
+            |error| SCHEMAS[usize::from(is_second())].check(&snapshot).err().unwrap_or(error);
+        work(&snapshot).map(Some).map_err(explained)
     };
     attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Runs `work` as one durable transaction, and only on a schema that tandem knows.
-pub fn write<T>(path: &Path, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-    let attempt = || {
-        let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        check_schema(&transaction)?;
-        let result = work(&transaction)?;
-        transaction.commit()?;
-        anyhow::Ok(result)
-    };
-    attempt().with_context(|| format!("cannot write to {}", path.display()))
+pub fn has_table(database: &Connection, name: &str) -> Result<bool> {
+    Ok(database.prepare_cached("SELECT 1 FROM sqlite_schema WHERE name = ?")?.exists([name])?)
 }
 
-pub fn check_schema(database: &Connection) -> Result<()> {
-    match schema_difference(database)? {
-        None => Ok(()),
-        Some(difference) => bail!(
-            "this tandem does not know opencode's schema ({difference}) and writes nothing to \
+impl Schema {
+    /// Runs `work` as one durable transaction, and only on a schema that tandem knows.
+    pub fn write<T>(&self, path: &Path, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let attempt = || {
+            let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            self.check(&transaction)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            anyhow::Ok(result)
+        };
+        attempt().with_context(|| format!("cannot write to {}", path.display()))
+    }
+
+    pub fn check(&self, database: &Connection) -> Result<()> {
+        match self.difference(database)? {
+            None => Ok(()),
+            Some(difference) => bail!(
+                "this tandem does not know opencode's schema ({difference}) and writes nothing to \
              it; update tandem and opencode, or leave opencode out of `harnesses` in config.toml"
-        ),
+            ),
+        }
     }
-}
 
-fn schema_difference(database: &Connection) -> Result<Option<String>> {
-    let columns_of = |table: &str| {
-        let sql = "SELECT name, \"notnull\" AND dflt_value IS NULL FROM pragma_table_info(?)";
-        let mut query = database.prepare_cached(sql)?;
-        let columns = query.query_map([table], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        columns.collect::<rusqlite::Result<Vec<(String, bool)>>>()
-    };
-    for (table, written) in WRITTEN {
-        let (found, written) = (columns_of(table)?, written.split(' ').chain(TIMES));
-        let has = |name: &&str| found.iter().any(|(found, _)| found == name);
-        if let Some(name) = written.clone().find(|name| !has(name)) {
-            return Ok(Some(format!("it has no {table}.{name}")));
+    fn difference(&self, database: &Connection) -> Result<Option<String>> {
+        let columns_of = |table: &str| {
+            let sql = "SELECT name, \"notnull\" AND dflt_value IS NULL FROM pragma_table_info(?)";
+            let mut query = database.prepare_cached(sql)?;
+            let columns = query.query_map([table], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            columns.collect::<rusqlite::Result<Vec<(String, bool)>>>()
+        };
+        for (table, written) in self.written {
+            let (found, written) = (columns_of(table)?, written.split(' ').chain(TIMES));
+            let has = |name: &&str| found.iter().any(|(found, _)| found == name);
+            if let Some(name) = written.clone().find(|name| !has(name)) {
+                return Ok(Some(format!("it has no {table}.{name}")));
+            }
+            let is_written = |name: &str| written.clone().any(|written| written == name);
+            if let Some((name, _)) =
+                found.iter().find(|(name, needed)| *needed && !is_written(name))
+            {
+                return Ok(Some(format!("it requires {table}.{name}")));
+            }
         }
-        let is_written = |name: &str| written.clone().any(|written| written == name);
-        if let Some((name, _)) = found.iter().find(|(name, needed)| *needed && !is_written(name)) {
-            return Ok(Some(format!("it requires {table}.{name}")));
+        if columns_of("migration")?.is_empty() {
+            return Ok(Some("it lists no migrations".to_owned()));
         }
+        let sql = "SELECT coalesce(max(id), '') FROM migration";
+        let newest: String = database.query_row(sql, [], |row| row.get(0))?;
+        Ok((!self.migrations.contains(&&*newest))
+            .then(|| format!("its last migration is {newest:?}")))
     }
-    if columns_of("migration")?.is_empty() {
-        return Ok(Some("it lists no migrations".to_owned()));
+
+    pub fn session(&self, database: &Connection, id: &str) -> Result<Option<Session>> {
+        let (messages, order) = match self.sessions {
+            "session" => ("message", "time_created DESC, id"),
+            _ => ("session_message", "seq"),
+        };
+        let sql = format!(
+            "SELECT directory, parent_id, agent, model, revert, time_created,
+        max(time_updated, coalesce((SELECT time_updated FROM {messages}
+            WHERE session_id = ?1 ORDER BY {order} DESC LIMIT 1), 0)),
+        coalesce(instr(metadata, '\"tandem\"'), 0), title
+ FROM {} WHERE id = ?1",
+            self.sessions
+        );
+        Ok(database.prepare_cached(&sql)?.query_row([id], Session::read).optional()?)
     }
-    let sql = "SELECT coalesce(max(id), '') FROM migration";
-    let newest: String = database.query_row(sql, [], |row| row.get(0))?;
-    Ok((newest != MIGRATION).then(|| format!("its last migration is {newest:?}")))
+
+    /// The same, in a database that need not have these tables.
+    fn find(&self, database: &Connection, id: &str) -> Result<Option<Session>> {
+        if has_table(database, self.sessions)? { self.session(database, id) } else { Ok(None) }
+    }
 }
 
 pub struct Session {
     pub directory: PathBuf,
-    pub title: String,
+    pub title: Option<String>,
     pub parent: Option<String>,
     pub agent: Option<String>,
     /// Null until a prompt has been sent in it.
@@ -117,19 +164,15 @@ pub struct Session {
     pub is_tandems: bool,
 }
 
-pub fn session(database: &Connection, id: &str) -> Result<Option<Session>> {
-    let sql = "SELECT directory, parent_id, agent, model, revert, time_created,
-                      max(time_updated, coalesce((SELECT time_updated FROM message
-                          WHERE session_id = ?1 ORDER BY time_created DESC, id DESC LIMIT 1), 0)),
-                      coalesce(instr(metadata, '\"tandem\"'), 0), title
-               FROM session WHERE id = ?1";
-    // Text that is no JSON still is not null.
-    let json = |text: Option<String>| {
-        text.map_or(Value::Null, |text| serde_json::from_str(&text).unwrap_or(text.into()))
-    };
-    let time = |ms: i64| SystemTime::UNIX_EPOCH + Duration::from_millis(ms.max(0).unsigned_abs());
-    let found = database.prepare_cached(sql)?.query_row([id], |row| {
-        Ok(Session {
+impl Session {
+    fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+        // Text that is no JSON still is not null.
+        let json = |text: Option<String>| {
+            text.map_or(Value::Null, |text| serde_json::from_str(&text).unwrap_or(text.into()))
+        };
+        let time =
+            |ms: i64| SystemTime::UNIX_EPOCH + Duration::from_millis(ms.max(0).unsigned_abs());
+        Ok(Self {
             directory: row.get::<_, String>(0)?.into(),
             parent: row.get(1)?,
             agent: row.get(2)?,
@@ -140,22 +183,48 @@ pub fn session(database: &Connection, id: &str) -> Result<Option<Session>> {
             is_tandems: row.get(7)?,
             title: row.get(8)?,
         })
-    });
-    Ok(found.optional()?)
+    }
 }
 
 /// For callers to whom a database that cannot be read has no sessions.
 pub fn look_up(path: &Path, id: &str) -> Option<Session> {
-    read(path, |database| session(database, id)).ok()??
+    let find = |database: &_| {
+        SCHEMAS[1].find(database, id)?.map_or_else(|| SCHEMA.find(database, id), |it| Ok(Some(it)))
+    };
+    read(path, find).ok()??
+}
+
+/// Whether version 1 has the session, and whether version 2 has.
+pub fn versions_with(native: &Native) -> [bool; 2] {
+    let has = |database: &_| {
+        Ok(SCHEMAS.map(|it| it.find(database, &native.id).is_ok_and(|it| it.is_some())))
+    };
+    read(&native.path, has).ok().flatten().unwrap_or_default()
+}
+
+/// That of the latest version that has the session, or else of the first that has tables.
+pub fn schema_of(native: &Native) -> &'static Schema {
+    let lacks_first = || {
+        read(&native.path, |it| has_table(it, SCHEMA.sessions)).is_ok_and(|has| has == Some(false))
+    };
+    let [first, second] = versions_with(native);
+    SCHEMAS[usize::from(second || (!first && lacks_first()))]
 }
 
 /// The user's own sessions, as opposed to subagents', the latest first.
 pub fn list(path: &Path, project: Option<&Path>) -> Vec<Native> {
     let ids = read(path, |database| {
-        let mut query = database.prepare(
-            "SELECT id FROM session WHERE parent_id IS NULL AND (?1 IS NULL OR directory = ?1)
-             ORDER BY time_updated DESC",
-        )?;
+        let tables = SCHEMAS
+            .map(|it| it.sessions)
+            .into_iter()
+            .filter(|it| has_table(database, it).unwrap_or(false));
+        let rows = tables
+            .map(|table| format!("SELECT id, parent_id, directory, time_updated FROM {table}"));
+        let mut query = database.prepare(&format!(
+            "SELECT id FROM ({}) WHERE parent_id IS NULL AND (?1 IS NULL OR directory = ?1)
+ GROUP BY id ORDER BY max(time_updated) DESC",
+            Vec::from_iter(rows).join(" UNION ALL ")
+        ))?;
         let ids = query.query_map([project.map(Path::to_string_lossy)], |row| row.get(0))?;
         Ok(ids.collect::<rusqlite::Result<Vec<String>>>()?)
     });
@@ -168,15 +237,25 @@ pub fn remove(native: &Native) -> Result<()> {
     if !native.path.exists() {
         return Ok(());
     }
-    let family = "WITH RECURSIVE family (id) AS
-        (SELECT ?1 UNION SELECT session.id FROM session JOIN family ON parent_id = family.id)";
-    write(&native.path, |database| {
-        for (table, column) in [("event_sequence", "aggregate_id"), ("session", "id")] {
+    let schema = schema_of(native);
+    let family = format!(
+        "WITH RECURSIVE family (id) AS
+            (SELECT ?1 UNION SELECT child.id FROM {} child JOIN family ON parent_id = family.id)",
+        schema.sessions
+    );
+    schema.write(&native.path, |database| {
+        for (table, column) in [("event_sequence", "aggregate_id"), (schema.sessions, "id")] {
             let sql = format!("{family} DELETE FROM {table} WHERE {column} IN family");
             database.execute(&sql, [&native.id])?;
         }
         Ok(())
     })
+}
+
+/// Later sessions have lower ids.
+pub fn new_session_id() -> String {
+    let now = jiff::Timestamp::now().as_millisecond();
+    row_id("ses", !now.wrapping_shl(12), &uuid::Uuid::new_v4().to_string())
 }
 
 /// An id in opencode's form: 48 bits by which it sorts, and 14 characters that make it unique.

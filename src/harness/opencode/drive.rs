@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::guard::Guard;
 use super::rules::{OUTSIDE, Rules};
 use super::server::{self, Client, POLL, Server, TIMEOUT};
-use super::{confinement, failure, flags};
+use super::{confinement, failure, flags, v2};
 use crate::harness::{Access, Failure, options};
 use crate::platform::environment::Environment;
 
@@ -35,6 +35,10 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
     let is_stopped = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&is_stopped))?;
+    }
+    if args.iter().any(|arg| arg == v2::launch::OPTION) {
+        let server = Server::start_second(env.command(program))?;
+        return v2::drive::turn(env, &server, id, args, prompt, &is_stopped);
     }
     let server = Server::start(env.command(program), args)?;
     let grants = Grants::of_turn(env, &server.client, id, args)?;

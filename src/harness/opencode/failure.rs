@@ -3,30 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::harness::{Cause, Failure, reset_time};
+pub use crate::harness::provider_error::models_of;
+use crate::harness::{Cause, Failure, provider_error, reset_time};
 
 pub const ABORTED: &str = "MessageAbortedError";
 /// opencode's own pauses between attempts are shorter, so the provider has asked for this one.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_secs(45);
-/// Words by which a provider tells of spent credit, whatever status it sends them with.
-const OUT_OF_CREDIT: [&str; 7] = [
-    "insufficient_quota",
-    "usage_not_included",
-    "usage_limit_reached",
-    "spend_limit_exceeded",
-    "CreditsError",
-    "credit balance is too low",
-    "API usage limits",
-];
-/// What an error without a status says when it came in the stream, and the status it stands for.
-const IN_THE_STREAM: [(&str, u64); 6] = [
-    ("invalid_prompt", 400),
-    ("rate_limit", 429),
-    ("too_many_requests", 429),
-    ("overloaded", 529),
-    ("server_error", 500),
-    ("internal server error", 500),
-];
 
 pub fn of_message(message: &Value) -> Option<Failure> {
     let error = &message["error"];
@@ -46,23 +28,13 @@ pub fn of_message(message: &Value) -> Option<Failure> {
 
 fn cause(name: &str, data: &Value) -> Cause {
     let said = ["message", "responseBody"].map(|field| data[field].as_str().unwrap_or_default());
-    let said = said.join(" ").to_lowercase();
-    let says = |words: &str| said.contains(&words.to_lowercase());
-    let in_stream = || IN_THE_STREAM.iter().find(|(words, _)| says(words)).map(|known| known.1);
-    match (name, data["statusCode"].as_u64().filter(|&status| status >= 300).or_else(in_stream)) {
-        ("ProviderAuthError", _) => Cause::Blocked,
-        ("APIError" | "UnknownError", _) if OUT_OF_CREDIT.into_iter().any(says) => {
-            Cause::UsageLimit
-        }
-        ("APIError" | "UnknownError", Some(status)) => Cause::of_status(status),
-        ("APIError", None) => Cause::Outage,
+    let known = provider_error::cause(data["statusCode"].as_u64(), &said.join(" "));
+    match name {
+        "ProviderAuthError" => Cause::Blocked,
+        "APIError" => known.unwrap_or(Cause::Outage),
+        "UnknownError" => known.unwrap_or(Cause::Request),
         _ => Cause::Request,
     }
-}
-
-/// opencode's other providers are other accounts, so a failure holds only for this one's models.
-pub fn models_of(provider: &Value) -> Option<String> {
-    provider.as_str().map(|provider| format!("{provider}/"))
 }
 
 /// The failure that a session is waiting out. No row tells of it.

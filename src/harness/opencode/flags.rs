@@ -1,9 +1,10 @@
 //! Which of opencode's options go to which launch.
 
-use crate::harness::flags::{ANOTHER_SESSION, Flags};
+use crate::harness::flags::{ANOTHER_SESSION, ELSEWHERE, Flags};
 
 pub const FLAGS: Flags = Flags {
     refused: &[
+        (&["--server"], ELSEWHERE),
         (&["-c", "--continue", "-s", "--session"], ANOTHER_SESSION),
         (
             &["--mini", "--no-replay", "--replay-limit"],
@@ -11,7 +12,7 @@ pub const FLAGS: Flags = Flags {
         ),
     ],
     first_only: &[],
-    once: &["--prompt", "--fork", "-h", "--help", "-v", "--version"],
+    once: &["--prompt", "--fork", "--wizard", "--completions", "-h", "--help", "-v", "--version"],
 };
 
 /// Whether a switch is on, in any of the ways that opencode takes. The last one wins.

@@ -15,9 +15,13 @@ pub fn of(native: &Native) -> Option<Holder> {
     Some(Holder { who: format!("opencode (process {pid})"), said: None })
 }
 
-fn holds(process: &Process, native: &Native) -> bool {
+pub fn is_opencode(process: &Process) -> bool {
     let program = process.args.first().and_then(|program| Path::new(program).file_name());
-    if !program.is_some_and(|name| name.to_string_lossy().contains("opencode")) {
+    program.is_some_and(|name| name.to_string_lossy().contains("opencode"))
+}
+
+fn holds(process: &Process, native: &Native) -> bool {
+    if !is_opencode(process) {
         return false;
     }
     let named = options::values(&process.args, &["-s", "--session"]);

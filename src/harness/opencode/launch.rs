@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::server::Client;
-use super::{config, confinement, database, monitor};
+use super::{config, confinement, database, monitor, server, v2};
 use crate::harness::{DRIVE, Launch, Launched, Native, Program, options};
 use crate::platform::environment::own_program;
 
@@ -16,6 +16,9 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     // The session stays in the database where it was made.
     if native.path != database::path(&env) {
         env.set("OPENCODE_DB", &native.path);
+    }
+    if super::is_second(program) {
+        return v2::launch::launch(program, env, native, launch);
     }
     let mut args = program.args.clone();
     let own_prompt = options::values(&args, &["--prompt"]).pop();
@@ -48,6 +51,11 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     command.args(["--session", &native.id]).args(&args);
     let client = Client::arrange(&mut command)?;
     let prompt = launch.prompt.or(own_prompt.as_deref());
-    let start_monitors = monitor::start(client, native.clone(), prompt, &for_prompts);
+    // `--prompt` would go to a new session.
+    let message = prompt.map(|text| {
+        let message = server::message(json!({ "type": "text", "text": text }), &for_prompts);
+        (format!("/session/{}/prompt_async", native.id), message)
+    });
+    let start_monitors = monitor::start(client, native.clone(), message, None);
     Ok(Launched { command, start_monitors: Some(start_monitors) })
 }

@@ -29,6 +29,8 @@ mod simulator;
 mod tests;
 mod tools;
 mod transcript;
+mod upgrade;
+mod v2;
 mod working_state;
 
 use std::path::{Path, PathBuf};
@@ -60,6 +62,7 @@ const SPEC: Spec = Spec {
         ..Interface::USUAL
     },
     drive: Some(drive::turn),
+    settle: Some(v2::sessions::settle),
     consulting: Some(&Opencode),
     instructions: Some(&Opencode),
     mcp_config: Some(&Opencode),
@@ -76,6 +79,10 @@ const SPEC: Spec = Spec {
 };
 const LOGIN: Login =
     Login { home: "XDG_DATA_HOME", variables: &[], mark: "OPENCODE", client: "opencode" };
+
+fn is_second(program: &Program) -> bool {
+    v2::is_version(program.version.as_ref())
+}
 
 fn describe(native: &Native) -> Option<(PathBuf, SystemTime)> {
     database::look_up(&native.path, &native.id).map(|found| (found.directory, found.modified))
@@ -96,7 +103,11 @@ impl Harness for Opencode {
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
-        create::session(program, new)
+        if is_second(program) {
+            v2::sessions::create(program, new)
+        } else {
+            create::session(program, new)
+        }
     }
 
     fn remove(&self, _program: &Program, native: &Native) -> Result<()> {
@@ -113,21 +124,29 @@ impl Harness for Opencode {
     }
 
     fn open(&self, _env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
-        Ok(Box::new(transcript::SessionRows::open(native, at)?))
+        upgrade::open(native, at)
     }
 
     /// Rows name no others that they need, so only the schema can be at fault.
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
-        database::read(&native.path, database::check_schema).map(|_| Vec::new())
+        database::read(&native.path, |it| database::schema_of(native).check(it)).map(|_| Vec::new())
     }
 
     fn holder(&self, _env: &Environment, native: &Native) -> Option<Holder> {
-        holder::of(native)
+        if database::versions_with(native)[1] {
+            v2::sessions::holder(native)
+        } else {
+            holder::of(native)
+        }
     }
 
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {
-        let cwd = &program.filter(|program| program.has_moved)?.env.cwd;
-        (describe(native)?.0 != *cwd).then(|| super::MOVED.to_owned())
+        let (program, versions) = (program?, database::versions_with(native));
+        if versions.contains(&true) && !versions[usize::from(is_second(program))] {
+            return Some("it belongs to another major version of opencode".to_owned());
+        }
+        (program.has_moved && describe(native)?.0 != program.env.cwd)
+            .then(|| super::MOVED.to_owned())
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {

@@ -18,8 +18,10 @@ pub fn next(program: &Program, last: Option<&str>) -> Model {
     let name = given.or_else(|| last.or(settings["model"].as_str()).map(str::to_owned));
     let window = name.as_deref().and_then(|name| {
         let (provider, model) = name.split_once('/')?;
-        window_in(&settings["provider"][provider], model)
-            .or_else(|| window_in(&listed_provider(&program.env, provider)?, model))
+        (["provider", "providers"]
+            .iter()
+            .find_map(|key| window_in(&settings[key][provider], model)))
+        .or_else(|| window_in(&listed_provider(&program.env, provider)?, model))
     });
     Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::server::{self, Client, POLL, TIMEOUT};
+use super::server::{Client, POLL, Server, TIMEOUT};
 use super::{database, failure};
 use crate::harness::{Failure, Monitor, Native, Reported, StartMonitors, Tracker};
 
@@ -45,31 +45,40 @@ struct Work {
     limit: Option<Failure>,
 }
 
-struct Shared(Arc<Mutex<ServerState>>, Client);
+struct Shared {
+    state: Arc<Mutex<ServerState>>,
+    client: Client,
+    /// Version 2 has no way to its composer, so a prompt waits here and then goes to the server.
+    composed: Option<String>,
+    _server: Option<Server>,
+}
 
 fn lock(state: &Mutex<ServerState>) -> MutexGuard<'_, ServerState> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// `--prompt` would go to a new session, so `prompt` is sent through the server.
+/// `message` is a prompt, with the path to send it to. The monitor keeps `server` running.
 pub fn start(
     client: Client,
     native: Native,
-    prompt: Option<&str>,
-    args: &[String],
+    message: Option<(String, Value)>,
+    server: Option<Server>,
 ) -> StartMonitors {
-    let message = prompt.map(|text| {
-        let message = server::message(json!({ "type": "text", "text": text }), args);
-        (format!("/session/{}/prompt_async", native.id), message)
-    });
     Box::new(move |_pid| {
         let state = Arc::new(Mutex::new(ServerState::new(native)));
         if let Some((path, message)) = message {
             let (client, state) = (client.clone(), Arc::downgrade(&state));
             std::thread::spawn(move || send_when_drawn(&client, &state, &path, &message));
         }
-        let shared = || Box::new(Shared(Arc::clone(&state), client.clone()));
-        let (monitor, tracker, watched) = (shared(), shared(), Arc::downgrade(&state));
+        let shared = |_server| {
+            Box::new(Shared {
+                state: Arc::clone(&state),
+                client: client.clone(),
+                composed: None,
+                _server,
+            })
+        };
+        let (monitor, tracker, watched) = (shared(server), shared(None), Arc::downgrade(&state));
         std::thread::spawn(move || {
             while watched.strong_count() > 0 {
                 // Without the server, the transcript is all there is to go by.
@@ -105,7 +114,7 @@ fn listen(client: &Client, state: &Weak<Mutex<ServerState>>) -> Result<()> {
         return Ok(());
     }
     let events = client.events()?;
-    let statuses = client.get("/session/status", TIMEOUT)?;
+    let statuses = client.statuses()?;
     if let Some(state) = state.upgrade() {
         let mut state = lock(&state);
         state.at_work.clear();
@@ -203,43 +212,57 @@ impl ServerState {
     }
 }
 
+impl Shared {
+    fn tell_interface(&self, verb: &str, body: &Value) -> bool {
+        // A prompt that never becomes a turn is reported as such.
+        let _ = self.client.post(&format!("/tui/{verb}-prompt"), body, Some(TIME_TO_COMPOSE));
+        true
+    }
+}
+
 impl Monitor for Shared {
     fn see_title(&mut self, title: &str) {
-        lock(&self.0).is_drawn |= title.starts_with(SESSION_TITLE);
+        lock(&self.state).is_drawn |= title.starts_with(SESSION_TITLE) || self.client.is_second;
     }
 
     fn said(&mut self) -> Option<Reported> {
-        lock(&self.0).said()
+        lock(&self.state).said()
     }
 
     /// It trims a long paste, and takes a blank one as a wish for the clipboard.
     fn compose(&mut self, text: &str) -> bool {
-        // A prompt that never becomes a turn is reported as such.
-        let _ = self.1.post("/tui/append-prompt", &json!({ "text": text }), Some(TIME_TO_COMPOSE));
-        true
+        self.composed = self.client.is_second.then(|| text.to_owned());
+        self.client.is_second || self.tell_interface("append", &json!({ "text": text }))
     }
 
     fn submit(&mut self) -> bool {
-        let _ = self.1.post("/tui/submit-prompt", &json!({}), Some(TIME_TO_COMPOSE));
-        true
+        if let Some(text) = self.composed.take() {
+            let path = format!("/api/session/{}/prompt", lock(&self.state).current.id);
+            let sent = self.client.post(&path, &json!({ "text": text }), Some(TIME_TO_COMPOSE));
+            lock(&self.state).trouble =
+                sent.err().map(|why| format!("opencode did not take the prompt: {why:#}"));
+        }
+        self.client.is_second || self.tell_interface("submit", &json!({}))
     }
 
     fn empty_composer(&mut self) {
-        let _ = self.1.post("/tui/clear-prompt", &json!({}), Some(TIME_TO_COMPOSE));
+        if !self.client.is_second {
+            self.tell_interface("clear", &json!({}));
+        }
     }
 
     fn take_trouble(&mut self) -> Option<String> {
-        lock(&self.0).trouble.take()
+        lock(&self.state).trouble.take()
     }
 
     fn stall(&self) -> Option<Failure> {
-        lock(&self.0).limit().cloned()
+        lock(&self.state).limit().cloned()
     }
 }
 
 impl Tracker for Shared {
     fn current(&mut self) -> Option<Native> {
-        Some(lock(&self.0).current.clone())
+        Some(lock(&self.state).current.clone())
     }
 }
 
@@ -266,8 +289,13 @@ mod tests {
         let client = Client::of_running(&args, &Environment::cleared("/".as_ref(), "/".as_ref()));
         let mut state = ServerState::new(Native { id: "own".into(), path: "/no/database".into() });
         (state.connected_at, state.is_drawn) = (Some(Instant::now()), true);
-        let mut shared = Shared(Arc::new(Mutex::new(state)), client.unwrap());
-        send_when_drawn(&shared.1, &Arc::downgrade(&shared.0), "/", &json!([]));
+        let mut shared = Shared {
+            state: Arc::new(Mutex::new(state)),
+            client: client.unwrap(),
+            composed: None,
+            _server: None,
+        };
+        send_when_drawn(&shared.client, &Arc::downgrade(&shared.state), "/", &json!([]));
         (tries.try_iter().count(), shared.take_trouble())
     }
 

@@ -48,7 +48,8 @@ pub struct Row {
 }
 
 impl Row {
-    fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+    /// From the [`columns`].
+    pub fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
         let raw: Option<Vec<u8>> = row.get(4)?;
         let data = raw.as_ref().and_then(|raw| shallow_value(&Line::new(0, raw).text));
         Ok(Self {
@@ -88,12 +89,15 @@ pub struct Rows<'a> {
     pub session: &'a str,
 }
 
-fn select(table: &str, rest: &str) -> String {
+pub fn columns() -> String {
     format!(
-        "SELECT id, time_created, octet_length(data), abs(rowid),
-                CASE WHEN octet_length(data) <= {LINE_LIMIT} THEN CAST(data AS BLOB) END
-         FROM {table} WHERE {rest}"
+        "id, time_created, octet_length(data), abs(rowid),
+         CASE WHEN octet_length(data) <= {LINE_LIMIT} THEN CAST(data AS BLOB) END"
     )
+}
+
+fn select(table: &str, rest: &str) -> String {
+    format!("SELECT {} FROM {table} WHERE {rest}", columns())
 }
 
 impl Rows<'_> {

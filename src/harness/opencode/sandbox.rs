@@ -18,8 +18,10 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     let model = json!({ "modalities": { "input": ["text", "image", "pdf"], "output": ["text"] } });
     let provider = json!({ "npm": "@ai-sdk/anthropic", "models": { MODEL: model },
         "options": { "baseURL": format!("http://127.0.0.1:{port}/v1"), "apiKey": "scripted" } });
+    // Version 2 would look for local models on their usual ports.
+    let not_probed = ["ollama", "lmstudio", "vllm"].map(|it| format!("-opencode.provider.{it}"));
     let settings = json!({ "model": format!("scripted/{MODEL}"), "share": "disabled",
-        "enabled_providers": ["scripted"], "provider": { "scripted": provider } });
+        "plugins": not_probed, "enabled_providers": ["scripted"], "provider": { "scripted": provider } });
     // Without these it would try to install its plugin library from npm, at every start.
     private::create_folder(&config::folder(env).join("node_modules"))?;
     let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
@@ -27,22 +29,24 @@ pub fn prepare(env: &mut Environment, port: u16) -> Result<()> {
     Ok(std::fs::write(config::folder(env).join("opencode.json"), format!("{settings:#}\n"))?)
 }
 
-pub fn tool_script() -> ToolScript {
+pub fn tool_script(version: Option<&semver::Version>) -> ToolScript {
+    let (shell, path) =
+        if super::v2::is_version(version) { ("shell", "path") } else { ("bash", "filePath") };
     let answer = "opencode has used its tools.";
     let file = "from-opencode.txt";
     ToolScript {
         audience: MODEL,
         script: json!([
             [{ "thinking": "A private thought." }, { "text": "Trying the tools." },
-             { "tool": "bash", "input": { "command": "echo opencode-ran-$((6*7))" } },
-             { "tool": "bash", "input": { "command": "echo opencode-failed-$((6*7)); exit 3" } }],
-            [{ "tool": "write", "input": { "filePath": file, "content": "drafted by opencode\n" } }],
-            [{ "tool": "read", "input": { "filePath": file } }],
-            [{ "tool": "edit", "input": { "filePath": file, "oldString": "drafted", "newString": "edited" } }],
+             { "tool": shell, "input": { "command": "echo opencode-ran-$((6*7))" } },
+             { "tool": shell, "input": { "command": "echo opencode-failed-$((6*7)); exit 3" } }],
+            [{ "tool": "write", "input": { path: file, "content": "drafted by opencode\n" } }],
+            [{ "tool": "read", "input": { path: file } }],
+            [{ "tool": "edit", "input": { path: file, "oldString": "drafted", "newString": "edited" } }],
             [{ "text": answer }],
         ]),
         answer,
-        shell_tool: "bash",
+        shell_tool: shell,
         edit_tool: "edit",
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,11 +11,15 @@ use base64::Engine;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::v2;
 use crate::harness::options;
 use crate::platform::environment::Environment;
+use crate::platform::processes;
 
 const PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
 const USER: &str = "OPENCODE_SERVER_USERNAME";
+const SECOND_PASSWORD: &str = "OPENCODE_PASSWORD";
+const UNTIL_STDIN_ENDS: &str = "--stdio";
 const DEFAULT_USER: &str = "opencode";
 const LOCKED: &str = "database is locked";
 const TIME_TO_START: Duration = Duration::from_secs(90);
@@ -31,7 +36,10 @@ pub struct Client {
     agent: ureq::Agent,
     host: String,
     port: u16,
+    password: String,
     authorization: String,
+    /// It speaks version 2's API.
+    pub is_second: bool,
 }
 
 impl Client {
@@ -71,14 +79,20 @@ impl Client {
         Ok(client)
     }
 
-    /// The server of the opencode with these arguments, for a process that it has started.
+    /// The server of the opencode with these arguments, which has started this process.
     pub fn of_running(args: &[String], env: &Environment) -> Option<Self> {
         let port = options::values(args, &["--port"]).pop()?.parse().ok()?;
         let inherited = |name| env.get(name).and_then(|value| value.to_str());
+        // Version 2 does not pass on the one that tandem gave it.
+        let password = inherited(PASSWORD)
+            .map(str::to_owned)
+            .or_else(|| processes::variable(parent_id(), PASSWORD));
         let user = inherited(USER).unwrap_or(DEFAULT_USER);
         let host = options::values(args, &["--hostname"]).pop();
         let is_local = host.is_none_or(|host| host == "127.0.0.1" || host == "0.0.0.0");
-        (is_local && port != 0).then(|| Self::new(port, user, inherited(PASSWORD).unwrap_or("")))
+        let client = Self::new(port, user, &password.unwrap_or_default());
+        (is_local && port != 0)
+            .then(|| Self { is_second: args.iter().any(|arg| arg == UNTIL_STDIN_ENDS), ..client })
     }
 
     fn new(port: u16, user: &str, password: &str) -> Self {
@@ -86,7 +100,13 @@ impl Client {
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
         let agent = config.http_status_as_error(false).build().into();
         let host = Ipv4Addr::LOCALHOST.to_string();
-        Self { agent, host, port, authorization: format!("Basic {secret}") }
+        let (password, authorization) = (password.to_owned(), format!("Basic {secret}"));
+        Self { agent, host, port, password, authorization, is_second: false }
+    }
+
+    /// Has an interface of version 2 use this server.
+    pub fn connect(&self, command: &mut Command) {
+        command.args(["--server", &self.url("")]).env(SECOND_PASSWORD, &self.password);
     }
 
     fn url(&self, path: &str) -> String {
@@ -105,13 +125,23 @@ impl Client {
     }
 
     pub fn is_up(&self) -> bool {
-        self.get("/global/health", SHORT_TIMEOUT).is_ok()
+        self.get(if self.is_second { "/api/info" } else { "/global/health" }, SHORT_TIMEOUT).is_ok()
+    }
+
+    /// That of each session which is not idle.
+    pub fn statuses(&self) -> Result<Value> {
+        if self.is_second {
+            Ok(self.get("/api/session/active", TIMEOUT)?["data"].take())
+        } else {
+            self.get("/session/status", TIMEOUT)
+        }
     }
 
     /// Each event from now on, until the server goes. One that is too long is null.
     pub fn events(&self) -> Result<impl Iterator<Item = Value> + Send + use<>> {
-        let request =
-            self.agent.get(self.url("/event")).header("authorization", &self.authorization);
+        let (path, is_second) =
+            (if self.is_second { "/api/event" } else { "/event" }, self.is_second);
+        let request = self.agent.get(self.url(path)).header("authorization", &self.authorization);
         let response = request.call()?;
         ensure!(response.status().is_success(), "opencode answered {}", response.status());
         let mut stream = BufReader::new(response.into_body().into_reader());
@@ -125,7 +155,8 @@ impl Client {
         });
         // The first says that the subscription stands.
         events.next().context("opencode sends no events")?;
-        Ok(events)
+        Ok(events
+            .map(move |event| if is_second { v2::events::as_first_version(event) } else { event }))
     }
 }
 
@@ -146,7 +177,7 @@ pub fn message(part: Value, args: &[String]) -> Value {
         let (provider, model) = name.split_once('/').unwrap_or((&name, ""));
         json!({ "providerID": provider, "modelID": model })
     });
-    super::tools::without_nulls(json!({ "parts": [part], "model": model,
+    crate::harness::calls::without_nulls(json!({ "parts": [part], "model": model,
         "agent": chosen(&["--agent"]), "variant": chosen(&["--variant"]) }))
 }
 
@@ -159,7 +190,19 @@ pub struct Server {
 impl Server {
     pub fn start(mut program: Command, args: &[String]) -> Result<Self> {
         program.arg("serve").args(super::flags::is_on(args, "pure").then_some("--pure"));
-        let client = Client::arrange(&mut program)?;
+        let client = Client::arrange(program.stdin(Stdio::null()))?;
+        Self::start_with(program, &client)
+    }
+
+    /// Version 2's ends with tandem, however that ends. No signal to tandem's job cuts a turn short.
+    pub fn start_second(mut program: Command) -> Result<Self> {
+        program.args(["serve", UNTIL_STDIN_ENDS]).stdin(Stdio::piped()).process_group(0);
+        let client = Client { is_second: true, ..Client::arrange(&mut program)? };
+        program.env(SECOND_PASSWORD, &client.password);
+        Self::start_with(program, &client)
+    }
+
+    fn start_with(mut program: Command, client: &Client) -> Result<Self> {
         let deadline = Instant::now() + TIME_TO_START;
         loop {
             match Self::spawn(&mut program, client.clone(), deadline) {
@@ -172,7 +215,7 @@ impl Server {
 
     fn spawn(program: &mut Command, client: Client, deadline: Instant) -> Result<Self> {
         let mut log = tempfile::tempfile().context("cannot create a temporary file")?;
-        program.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
+        program.stdout(Stdio::null()).stderr(log.try_clone()?);
         let mut server = Self { client, child: program.spawn().context("cannot start opencode")? };
         while !server.client.is_up() {
             if let Some(status) = server.child.try_wait()? {
@@ -192,10 +235,20 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // This ends its tools and MCP servers, which a signal would leave behind.
-        let _ = self.client.post("/instance/dispose", &json!({}), Some(TIME_TO_STOP));
+        let post = |path: &str| drop(self.client.post(path, &json!({}), Some(TIME_TO_STOP)));
+        if self.client.is_second {
+            // The next daemon would resume a turn that is left open.
+            let active = self.client.get("/api/session/active", TIME_TO_STOP).unwrap_or_default();
+            for id in active["data"].as_object().into_iter().flat_map(|it| it.keys()) {
+                post(&format!("/api/session/{id}/interrupt"));
+                post(&format!("/api/experimental/session/{id}/wait"));
+            }
+        } else {
+            // This ends its tools and MCP servers, which a signal would leave behind.
+            post("/instance/dispose");
+        }
         let deadline = Instant::now() + TIME_TO_STOP;
-        if matches!(self.child.try_wait(), Ok(None)) {
+        if self.child.stdin.take().is_none() && matches!(self.child.try_wait(), Ok(None)) {
             let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         }
         while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {

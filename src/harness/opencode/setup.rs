@@ -17,7 +17,8 @@ impl Setup for Opencode {
             !is_set("OPENCODE_DISABLE_CLAUDE_CODE")
                 && !is_set(&format!("OPENCODE_DISABLE_CLAUDE_CODE_{what}"))
         };
-        let claudes = reads("PROMPT").then(|| env.home.join(".claude/CLAUDE.md"));
+        let claudes = (reads("PROMPT") && !super::is_second(program))
+            .then(|| env.home.join(".claude/CLAUDE.md"));
         let local = config::local_files(env).into_iter().flat_map(|path| config::load(&path));
         let mut found = Inventory {
             instructions: first_with_text(

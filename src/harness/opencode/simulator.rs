@@ -62,7 +62,9 @@ impl Simulator for Opencode {
         std::fs::create_dir_all(native.path.parent()?).unwrap();
         let database = connect(&native);
         database.execute_batch(SCHEMA).unwrap();
-        database.execute("INSERT INTO migration VALUES (?)", [database::MIGRATION]).unwrap();
+        database
+            .execute("INSERT INTO migration VALUES (?)", [database::SCHEMA.migrations[0]])
+            .unwrap();
         let sql = "INSERT INTO session (id, project_id, slug, directory, title, version, model,
                    time_created, time_updated) VALUES (?, 'global', '', ?, '', '', ?, 1, 1)";
         let model = json!({ "providerID": "chosen", "id": "model" }).to_string();

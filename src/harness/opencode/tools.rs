@@ -5,10 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::conversation::{
-    Hunk, Image, Message, Outcome, PDF, PlanStep, StepStatus, Tool, ToolUse,
-};
+use crate::conversation::{Image, Message, Outcome, PDF, PlanStep, StepStatus, Tool, ToolUse};
 use crate::harness::apply_patch;
+use crate::harness::calls::{hunks, without_nulls};
 use crate::harness::wording::quoted;
 
 const NO_OUTPUT: &str = "(no output)";
@@ -48,7 +47,7 @@ fn known_call(name: &str, input: &Value, metadata: &Value) -> Option<Tool> {
         },
         "write" => Tool::Write { path: text("filePath")?, content: text("content")? },
         "edit" => {
-            let hunks = hunks(&text("oldString")?, &text("newString")?, metadata);
+            let hunks = hunks(&[(&text("oldString")?, &text("newString")?)], &metadata["diff"]);
             Tool::Edit { path: text("filePath")?, hunks, moved_to: None }
         }
         "todowrite" => {
@@ -61,18 +60,6 @@ fn known_call(name: &str, input: &Value, metadata: &Value) -> Option<Tool> {
         }
         _ => return None,
     })
-}
-
-/// The recorded diff has whole lines with their numbers, but opencode takes away their common
-/// indentation, and it then says something else than the call.
-fn hunks(old: &str, new: &str, metadata: &Value) -> Vec<Hunk> {
-    let diff = metadata["diff"].as_str().unwrap_or_default().split_terminator('\n');
-    let recorded = Hunk::parse_all(diff.skip_while(|line| !line.starts_with("@@")));
-    let is_faithful = recorded.iter().any(|hunk| {
-        hunk.old_lines().join("\n").contains(old.trim_end_matches('\n'))
-            && hunk.new_lines().join("\n").contains(new.trim_end_matches('\n'))
-    });
-    if is_faithful { recorded } else { vec![Hunk::between(old, new)] }
 }
 
 fn outcome(tool: &Tool, state: &Value) -> Outcome {
@@ -170,11 +157,4 @@ pub fn encode(used: &ToolUse) -> Vec<NativeCall<'_>> {
             vec![NativeCall { input: input.clone(), ..call(name, json!({}), text, json!({})) }]
         }
     }
-}
-
-pub fn without_nulls(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
 }

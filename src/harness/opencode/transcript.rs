@@ -12,6 +12,8 @@ use crate::harness::{
     Change, DAMAGED_POSITION, Decoded, Delivery, Native, Transcript, Turn, Written,
 };
 
+pub const UNDONE: &str = "its /undo is pending, and would remove whatever is added";
+
 pub struct SessionRows {
     native: Native,
     reader: Reader,
@@ -28,7 +30,7 @@ impl SessionRows {
     fn look<T>(&self, work: impl FnOnce(Rows, &Session) -> Result<T>) -> Result<Option<T>> {
         let Native { id, path } = &self.native;
         let found = database::read(path, |database| {
-            let session = database::session(database, id)?;
+            let session = database::SCHEMA.session(database, id)?;
             session.map(|session| work(Rows { database, session: id }, &session)).transpose()
         });
         Ok(found?.flatten())
@@ -46,7 +48,7 @@ impl SessionRows {
 
     fn insert(&self, database: &Connection, messages: &[NewMessage]) -> Result<()> {
         let id = &self.native.id;
-        let session = database::session(database, id)?.context("the session has gone")?;
+        let session = database::SCHEMA.session(database, id)?.context("the session has gone")?;
         let is_as_read =
             self.reader.change(Rows { database, session: id }, &session)? == Change::None;
         ensure!(
@@ -110,10 +112,9 @@ impl Transcript for SessionRows {
     }
 
     fn end(&self) -> End {
-        let undone = "its /undo is pending, and would remove whatever is added";
         let nameless =
             (!self.reader.decoder.model["modelID"].is_string()).then_some("it names no model");
-        End { obstacle: self.reader.is_undone.then_some(undone).or(nameless), ..End::default() }
+        End { obstacle: self.reader.is_undone.then_some(UNDONE).or(nameless), ..End::default() }
     }
 
     /// That would take deleting the user's rows.
@@ -133,7 +134,7 @@ impl Transcript for SessionRows {
         take: &mut dyn FnMut(Vec<Decoded>) -> Result<()>,
     ) -> Result<()> {
         let messages = messages_in(bytes)?;
-        database::write(&self.native.path, |database| self.insert(database, &messages))?;
+        database::SCHEMA.write(&self.native.path, |database| self.insert(database, &messages))?;
         let mut has_more = true;
         while has_more {
             let mut decoded = Vec::new();

@@ -41,14 +41,15 @@ impl Modes for Opencode {
 
 impl Titles for Opencode {
     fn read(&self, _env: &Environment, native: &Native, before: Option<&str>) -> Option<Title> {
-        let title = database::look_up(&native.path, &native.id)?.title;
+        let title = database::look_up(&native.path, &native.id)?.title?;
         (!title.starts_with(UNTITLED)).then(|| Title::following(before, title))
     }
 
     fn write(&self, _program: &Program, native: &Native, title: &Title) -> Result<()> {
-        database::write(&native.path, |database| {
-            let sql = "UPDATE session SET title = ? WHERE id = ?";
-            Ok(database.execute(sql, [&title.text, &native.id]).map(drop)?)
+        let schema = database::schema_of(native);
+        schema.write(&native.path, |database| {
+            let sql = format!("UPDATE {} SET title = ? WHERE id = ?", schema.sessions);
+            Ok(database.execute(&sql, [&title.text, &native.id]).map(drop)?)
         })
     }
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// The tags around context that a harness sends in the user's role.
-const CONTEXT_TAGS: [(&str, &str); 2] = [
+const CONTEXT_TAGS: [(&str, &str); 4] = [
+    ("<current_datetime>", "</current_datetime>"),
+    ("<system_reminder>", "</system_reminder>"),
     ("<system-reminder>", "</system-reminder>"),
     ("<environment_context>", "</environment_context>"),
 ];

@@ -147,11 +147,19 @@ impl Call<'_> {
             Some("`mcp.read_only` is set in tandem's config.toml")
         } else if self.question.caller_is_read_only {
             Some("you count as a read-only caller, by your permissions or `tandem mcp --read-only`")
+        } else if !self.can_confine_edits() {
+            Some("tandem cannot keep its edits inside the project")
         } else if !session.folder().starts_with(&self.project) {
             Some("its session is outside your folder")
         } else {
             None
         }
+    }
+
+    fn can_confine_edits(&self) -> bool {
+        let participant = self.question.participant;
+        let both = participant.consulting().ok().zip(self.host.program(participant).ok());
+        both.is_some_and(|(consulting, program)| consulting.can_confine_edits(&program))
     }
 
     fn access(&self, session: &Session) -> Access {
@@ -168,7 +176,7 @@ impl Call<'_> {
         let participant = self.question.participant;
         let mut program = self.host.program_in(participant, session)?;
         program.env.unset(control::VARIABLE);
-        let warnings = setup::supply(self.host, participant, &mut program);
+        let warnings = setup::supply(self.host, session, participant, &mut program);
         warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
         participant.consulting()?.confine(&mut program, self.access(session))?;
         Ok(program)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Loss;
-use crate::config::SwitchKey;
+use crate::config::{Config, SwitchKey};
 use crate::harness::{Activity, Restriction};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -13,6 +13,11 @@ use crate::store::{LimitStatus, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
+    /// Set if the switch key alone does not reach everyone at once.
+    pub chooser_key: Option<SwitchKey>,
+    /// Those that the chooser offers, by their numbers from 1.
+    pub choices: Vec<Participant>,
+    pub is_choosing: bool,
     /// Nothing shows yet that the user can press it.
     pub is_key_untried: bool,
     pub active: Participant,
@@ -62,6 +67,9 @@ impl BarState {
     pub fn new(host: &Host, active: Participant) -> Self {
         Self {
             switch_key: host.config.switch_key,
+            chooser_key: None,
+            choices: Vec::new(),
+            is_choosing: false,
             is_key_untried: host.config.switch_key == SwitchKey::default()
                 && host.store.sessions().is_ok_and(|all| all.len() == 1),
             active,
@@ -82,6 +90,16 @@ impl BarState {
     pub fn read(&mut self, host: &Host, session: &Session) -> Result<()> {
         let (store, mut sides) = (&host.store, Vec::new());
         let mut shown = host.participants_in(session)?;
+        let uninvited = host.uninvited(Some(session))?;
+        let Config { has_bar, switch_key, chooser_key, .. } = host.config;
+        let is_needed =
+            has_bar && chooser_key != switch_key && (shown.len() > 2 || !uninvited.is_empty());
+        self.chooser_key = is_needed.then_some(chooser_key);
+        self.choices = [&shown[..], &uninvited].concat();
+        // Each keeps its number when it joins.
+        if host.config.harnesses.is_empty() {
+            self.choices.sort_by_key(|it| store.participants.iter().position(|other| other == it));
+        }
         if !shown.contains(&self.active) {
             shown.insert(0, self.active);
         }

@@ -197,7 +197,7 @@ impl Launcher<'_> {
         program.args = [&participant.config.args, given].concat();
         consult::register_server(host, participant, &mut program);
         let mut notes = setup::keep_in_step(host, session.folder());
-        notes.extend(setup::supply(host, participant, &mut program));
+        notes.extend(setup::supply(host, &session, participant, &mut program));
         notes.extend(working_state::lost_folder_note(&session));
         notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
         (self.front.on_ready)(&report, &notes);
@@ -266,6 +266,7 @@ impl Launcher<'_> {
         let config = &self.host.config;
         let frame = Frame {
             switch_key: config.switch_key,
+            chooser_key: driver.bar.chooser_key,
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
         };

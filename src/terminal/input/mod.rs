@@ -12,7 +12,7 @@ mod tests;
 use std::time::Duration;
 
 use super::csi::Csi;
-use key::{Key, Phase};
+use key::{Code, Key, Phase};
 
 use crate::config::SwitchKey;
 pub(super) use reports::height_without_bar;
@@ -34,6 +34,10 @@ const SEQUENCE_PATIENCE: Duration = Duration::from_millis(500);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Input {
     SwitchKey,
+    /// It opens the chooser, which takes the next key.
+    ChooserKey,
+    /// That key, if it is a digit.
+    Choice(Option<u32>),
     /// Unmodified, and outside a paste.
     Enter,
     /// This many characters, typed or pasted. A modified Enter or Ctrl-J is one.
@@ -96,6 +100,8 @@ enum State {
 
 pub(super) struct Decoder {
     switch_key: SwitchKey,
+    chooser_key: Option<SwitchKey>,
+    is_choosing: bool,
     /// The bar's row, counted from 1.
     pub bar_row: Option<u16>,
     state: State,
@@ -107,9 +113,15 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
+    pub(super) fn with_chooser(self, chooser_key: Option<SwitchKey>) -> Self {
+        Self { chooser_key, ..self }
+    }
+
     pub(super) fn new(switch_key: SwitchKey) -> Self {
         Self {
             switch_key,
+            chooser_key: None,
+            is_choosing: false,
             bar_row: None,
             state: State::Ground,
             held: Vec::new(),
@@ -153,7 +165,13 @@ impl Decoder {
         self.finish(if self.held == [ESCAPE] { Input::Escape } else { Input::OtherKey }, decoded);
     }
 
-    fn finish(&mut self, input: Input, decoded: &mut Decoded) {
+    fn finish(&mut self, mut input: Input, decoded: &mut Decoded) {
+        if self.is_choosing && !matches!(input, Input::Report | Input::Text(0)) {
+            self.held.clear();
+            input = if matches!(input, Input::Choice(_)) { input } else { Input::Choice(None) };
+            self.is_choosing = false;
+        }
+        self.is_choosing |= input == Input::ChooserKey;
         decoded.forward(&self.held, input);
         self.held.clear();
         (self.state, self.is_after_escape) = (State::Ground, false);
@@ -240,6 +258,17 @@ impl Decoder {
     }
 
     fn finish_key(&mut self, key: Key, decoded: &mut Decoded) {
+        if self.chooser_key.is_some_and(|it| it.matches(key)) {
+            self.held.clear();
+            return self.finish(
+                if key.phase == Phase::Press { Input::ChooserKey } else { Input::Text(0) },
+                decoded,
+            );
+        }
+        if let (true, Code::Character(key), Phase::Press) = (self.is_choosing, key.code, key.phase)
+        {
+            return self.finish(Input::Choice(key.to_digit(10)), decoded);
+        }
         let is_switch_key = self.switch_key.matches(key) && !self.is_after_escape;
         let is_same_key = self.switch_key.shares_key_with(key);
         let is_swallowed =

@@ -246,6 +246,18 @@ impl Driver {
     fn see_input(&mut self, input: Input) {
         self.is_unattended = false;
         let now = Instant::now();
+        self.bar.is_choosing = input == Input::ChooserKey
+            || (self.bar.is_choosing && !matches!(input, Input::Choice(_)));
+        if let Input::Choice(number) = input {
+            let at = number.and_then(|number| (number as usize).checked_sub(1));
+            let Some(to) = at.and_then(|at| self.bar.choices.get(at).copied()) else { return };
+            self.refresh();
+            self.listen();
+            self.tell(Event::Request(Some(to)));
+        }
+        if matches!(input, Input::ChooserKey | Input::Choice(_)) {
+            return;
+        }
         self.running.iter_mut().for_each(|(_, monitor)| monitor.see_key(input));
         if input == Input::SwitchKey {
             self.listen();

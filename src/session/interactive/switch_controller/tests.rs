@@ -8,6 +8,7 @@ use crate::platform::environment::Environment;
 fn play(script: &str) -> String {
     let config = Config::parse("", "".as_ref(), &crate::harness::names()).unwrap();
     let all = Participant::all(&Environment::cleared("/".as_ref(), "/".as_ref()), &config);
+    let all = &all[..3];
     let has = |word| script.contains(word);
     let on_limit = match (has("(switch)"), has("(ignore)")) {
         (true, _) => OnLimit::Switch,

@@ -1,0 +1,313 @@
+//! Turns Copilot's events into tandem's. Their order in the file is all that links them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::tools;
+use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
+use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
+use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
+use crate::harness::{Cause, Decoded, End, Failure, Found, Restriction, Turn, WorkingState};
+use crate::harness::{provider_error, reset_time, wording};
+
+/// Minted into the ids of tandem's events that copy nothing.
+pub const CUT: Key = Key::reserved(0);
+pub const OPENING_NOTE: Key = Key::reserved(1);
+pub const SILENT: Key = Key::reserved(2);
+/// The tool of a command that the user runs with `!`.
+const USERS_SHELL: &str = "local_shell";
+/// How the types start that tell its model nothing, or nothing that another event does not.
+const BOOKKEEPING: [&str; 12] = [
+    "session.",
+    "hook.",
+    "model.",
+    "permission.",
+    "subagent.",
+    "skill.",
+    "external_tool.",
+    "assistant.",
+    "mcp.",
+    "system.message",
+    "tool.execution_start",
+    "tool_search.",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decoder {
+    #[serde(skip)]
+    pub file: PathBuf,
+    /// The last event's id.
+    pub last: Option<String>,
+    has_start: bool,
+    cwd: PathBuf,
+    turn: Turn,
+    /// The last answer had calls, so the model is asked again.
+    goes_on: bool,
+    calls: OpenCalls,
+    background: Background,
+    /// Where each image stands in the file. It is stored once, however often it is used.
+    assets: HashMap<String, u64>,
+}
+
+impl Decode for Decoder {
+    fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
+        for record in values(lines) {
+            match record {
+                Ok((event, origin)) => self.event(&event, origin, out),
+                Err(unreadable) => out.push(*unreadable),
+            }
+        }
+    }
+
+    fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.close_open_calls(out);
+        self.background.close(out);
+    }
+
+    fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    fn end(&self) -> End {
+        let obstacle = (self.last.is_some() && !self.has_start).then_some("it has lost its start");
+        End { obstacle, commands: self.background.commands(), ..End::default() }
+    }
+
+    /// That would take cutting the user's file short.
+    fn can_rewind_to(&self, _anchor: &str) -> bool {
+        false
+    }
+}
+
+impl Decoder {
+    fn event(&mut self, event: &Value, origin: Origin, out: &mut Vec<Decoded>) {
+        let Some((id, kind)) = event["id"].as_str().zip(event["type"].as_str()) else {
+            return out.push(origin.unreadable("the event has no id or no type"));
+        };
+        self.last = Some(id.to_owned());
+        let at = event["timestamp"].as_str().and_then(|at| at.parse().ok());
+        let (data, source) =
+            (&event["data"], Source { key: Key::of(id), copy_of: Key::minted_in(id), at });
+        let text = |field: &str| data[field].as_str().unwrap_or_default();
+        let is_own = source.copy_of.is_none();
+        match kind {
+            "session.binary_asset" => {
+                self.assets.insert(text("assetId").to_owned(), origin.offset());
+            }
+            // A subagent's, whose report comes as its call's result.
+            _ if event["agentId"].is_string() || data["parentToolCallId"].is_string() => {}
+            "session.start" | "session.resume" => {
+                self.close_calls(out);
+                self.has_start |= kind == "session.start";
+                self.cwd = data["context"]["cwd"].as_str().unwrap_or_default().into();
+                out.extend(data["selectedModel"].as_str().map(|it| Decoded::Model(it.to_owned())));
+            }
+            "session.model_change" => out.push(Decoded::Model(text("newModel").to_owned())),
+            "session.context_changed" if self.cwd != *text("cwd") => {
+                self.cwd = text("cwd").into();
+                out.push(Decoded::WorkingState(WorkingState::Folder(self.cwd.clone())));
+            }
+            "session.mode_changed" => out.push(mode(text("newMode"))),
+            "session.usage_record" if data["usage"]["interactionType"] == "conversation-agent" => {
+                let count = |field: &str| data["usage"][field].as_u64();
+                let tokens = ["inputTokens", "outputTokens"]
+                    .into_iter()
+                    .filter_map(count)
+                    .fold(0, u64::saturating_add);
+                out.push(Decoded::Usage { tokens, window: count("maxPromptTokens") });
+            }
+            "session.info" if text("infoType") == "rewind" => {
+                out.push(Decoded::Shortened(source.key))
+            }
+            "user.message" if source.copy_of == Some(OPENING_NOTE) => {
+                out.push(Decoded::OpeningNote(text("content").to_owned()))
+            }
+            "user.message" => self.prompt(data, source, origin, out),
+            "system.notification" | "skill.context_delivered" => {
+                self.background.end(data["kind"]["shellId"].as_str().unwrap_or_default());
+                let note =
+                    wording::within(text("content"), "system_notification").filter(|_| is_own);
+                out.push(source.event(Event::note(note.map_or(text("content"), str::trim))));
+            }
+            "assistant.turn_start" => (self.turn, self.goes_on) = (Turn::Running, false),
+            "assistant.message" => self.answer(data, source, out),
+            "assistant.turn_end" if !self.goes_on => self.turn = Turn::Ended,
+            "tool.user_requested" => self.open(data, "toolName", source),
+            "tool.execution_complete" => self.result(data, source, origin, out),
+            "session.compaction_complete"
+                if data["success"] == true && data["summaryContent"].is_string() =>
+            {
+                let summary = text("summaryContent");
+                out.push(match source.copy_of {
+                    Some(CUT) => {
+                        Decoded::Cut { digest: summary.to_owned(), tokens: tokens_in(summary) }
+                    }
+                    _ => source.event(Event::Compaction(Message::new(summary))),
+                });
+            }
+            "abort" => {
+                self.close_open_calls(out);
+                self.turn = Turn::Ended;
+                out.push(source.event(wording::interruption()));
+            }
+            "session.error" => {
+                let failure = failure(data, source);
+                self.turn = Turn::Failed(failure.clone());
+                out.push(Decoded::Failed(failure));
+            }
+            "session.shutdown" if self.turn == Turn::Running => self.turn = Turn::Ended,
+            _ if BOOKKEEPING.iter().any(|start| kind.starts_with(start)) => {}
+            _ if data["content"].is_null() => out.push(Decoded::skipped(origin.json)),
+            _ => out.push(origin.unreadable(format!("unknown event {kind:?}"))),
+        }
+    }
+
+    fn close_open_calls(&mut self, out: &mut Vec<Decoded>) {
+        self.calls.close(|call| tools::decode(call, &Value::Null, &self.cwd), out);
+    }
+
+    fn prompt(&mut self, data: &Value, source: Source, origin: Origin, out: &mut Vec<Decoded>) {
+        if data["delivery"] != "steering" {
+            self.close_open_calls(out);
+        }
+        self.turn = if source.copy_of.is_none() { Turn::Running } else { Turn::Ended };
+        let (mut said, mut beside) =
+            (Message::new(data["content"].as_str().unwrap_or_default()), Message::default());
+        for attachment in data["attachments"].as_array().into_iter().flatten() {
+            if attachment["mimeType"].is_string() {
+                self.add_image(attachment, &mut said, origin, out);
+            } else {
+                let fields =
+                    ["path", "filePath", "title", "url", "text"].map(|it| attachment[it].as_str());
+                beside.add_line(&format!(
+                    "The user attached: {}",
+                    Vec::from_iter(fields.into_iter().flatten()).join("\n")
+                ));
+            }
+        }
+        let sent = data["transformedContent"].as_str().unwrap_or_default();
+        if let Some(start) =
+            sent.find("<skill-context").filter(|_| !said.text.contains("<skill-context"))
+        {
+            beside.add_line(&sent[start..]);
+        }
+        out.extend(data["agentMode"].as_str().map(mode));
+        out.push(match data["source"].as_str() {
+            _ if data["isAutopilotContinuation"] == true => return,
+            Some(hidden) if hidden == "system" || hidden.starts_with("skill-") => {
+                source.event(Event::Note(said))
+            }
+            _ => Decoded::Event(Found {
+                anchor: self.last.clone(),
+                ..source.found(Event::Prompt(said))
+            }),
+        });
+        out.extend((!beside.is_blank()).then(|| source.part("beside").event(Event::Note(beside))));
+    }
+
+    fn add_image(
+        &self,
+        reference: &Value,
+        message: &mut Message,
+        origin: Origin,
+        out: &mut Vec<Decoded>,
+    ) {
+        let stored = || {
+            let line = line_at(&self.file, *self.assets.get(reference["assetId"].as_str()?)?)?;
+            Some(serde_json::from_str::<Value>(&line).ok()?["data"]["data"].as_str()?.to_owned())
+        };
+        match reference["data"]
+            .as_str()
+            .map(str::to_owned)
+            .or_else(stored)
+            .zip(reference["mimeType"].as_str())
+        {
+            Some((base64, kind)) => {
+                message.images.push(Image { media_type: kind.to_owned(), base64 })
+            }
+            None => out.push(origin.unreadable("an attachment's content is missing")),
+        }
+    }
+
+    fn open(&mut self, call: &Value, name: &str, source: Source) {
+        let text = |field: &str| call[field].as_str().unwrap_or_default().to_owned();
+        self.calls.0.push(OpenCall {
+            id: text("toolCallId"),
+            name: text(name),
+            input: call["arguments"].clone(),
+            source,
+        });
+    }
+
+    fn answer(&mut self, data: &Value, source: Source, out: &mut Vec<Decoded>) {
+        out.extend(data["model"].as_str().map(|it| Decoded::Model(it.to_owned())));
+        let text = data["content"].as_str().filter(|text| !text.trim().is_empty());
+        out.extend(text.map(|text| source.event(Event::Answer(Message::new(text)))));
+        let calls = data["toolRequests"].as_array().map_or(&[][..], Vec::as_slice);
+        calls.iter().enumerate().for_each(|(nth, call)| self.open(call, "name", source.part(nth)));
+        self.goes_on = calls.iter().any(|call| call["name"] != "task_complete");
+    }
+
+    fn result(&mut self, data: &Value, source: Source, origin: Origin, out: &mut Vec<Decoded>) {
+        let result = &data["result"];
+        let mut output = Message::new(
+            result["content"].as_str().or(data["error"]["message"].as_str()).unwrap_or_default(),
+        );
+        for image in result["binaryResultsForLlm"].as_array().into_iter().flatten() {
+            self.add_image(image, &mut output, origin, out);
+        }
+        let Some(call) = self.calls.take(&data["toolCallId"], (source, &output), out) else {
+            return;
+        };
+        if call.name == USERS_SHELL {
+            let note = wording::user_command(
+                call.input["command"].as_str().unwrap_or_default(),
+                &output.text,
+            );
+            return out.push(Decoded::Event(Found {
+                anchor: self.last.clone(),
+                ..call.source.found(note)
+            }));
+        }
+        let tools = tools::decode(&call, &result["detailedContent"], &self.cwd);
+        let has_ended =
+            !data["shellExecution"].is_null() || output.text.contains("completed with exit code");
+        match (tools::shell_in(&output.text).filter(|_| source.copy_of.is_none()), &tools[..]) {
+            _ if call.name == "stop_bash" => {
+                self.background.end(call.input["shellId"].as_str().unwrap_or_default())
+            }
+            (Some(shell), _) if has_ended => self.background.end(shell),
+            (Some(shell), [Tool::Shell { command, .. }]) if call.input["detach"] != true => {
+                self.background.start(shell, command, call.source.key);
+            }
+            _ => {}
+        }
+        call.finish(tools, &tools::outcome(output, data), out);
+    }
+}
+
+fn mode(name: &str) -> Decoded {
+    Decoded::WorkingState(WorkingState::Mode((name == "plan").then_some(Restriction::Plan)))
+}
+
+fn failure(data: &Value, Source { at, .. }: Source) -> Failure {
+    let message = data["message"].as_str().unwrap_or("unknown error");
+    let cause = match (
+        data["errorType"].as_str(),
+        provider_error::cause(data["statusCode"].as_u64(), message),
+    ) {
+        (Some("rate_limit" | "quota"), _) => Cause::UsageLimit,
+        (Some("authentication" | "authorization"), _) => Cause::Blocked,
+        (_, Some(cause)) => cause,
+        _ if provider_error::is_network_fault(message) => Cause::Outage,
+        _ => Cause::Request,
+    };
+    Failure {
+        resets_at: at.and_then(|at| reset_time::in_message(message, at)),
+        ..Failure::new(message, cause, at)
+    }
+}

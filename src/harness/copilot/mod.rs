@@ -1,0 +1,160 @@
+//! GitHub Copilot CLI. `docs/formats.md` has the facts behind this code.
+
+mod consulting;
+mod decode;
+mod encode;
+mod monitor;
+mod sandbox;
+mod setup;
+#[cfg(test)]
+mod simulator;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod working_state;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::flags::{ANOTHER_SESSION, ELSEWHERE};
+use super::jsonl::JsonlTranscript;
+use super::{
+    Account, Flags, Harness, Holder, Launch, Launched, Load, Location, Login, Model, Native,
+    NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
+};
+use crate::platform::IS_MACOS;
+use crate::platform::environment::Environment;
+
+/// The least that any of its models takes. It tells the true figure with its first answer.
+const WINDOW: u64 = 128_000;
+const PROVIDER_URL: &str = "COPILOT_PROVIDER_BASE_URL";
+
+pub struct Copilot;
+
+const SPEC: Spec = Spec {
+    needs_invitation: true,
+    consulting: Some(&Copilot),
+    instructions: Some(&Copilot),
+    setup: Some(&Copilot),
+    modes: Some(&Copilot),
+    titles: Some(&Copilot),
+    sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
+    ..Spec::new(
+        "copilot",
+        Storage::Files { identify: storage::identify, copy_in: None },
+        FLAGS,
+        LOGIN,
+    )
+};
+const LOGIN: Login =
+    Login { home: "COPILOT_HOME", variables: &[], mark: "COPILOT_CLI", client: "copilot-cli" };
+const FLAGS: Flags = Flags {
+    refused: &[
+        (&["-r", "--resume", "--continue", "--session-id"], ANOTHER_SESSION),
+        (
+            &[
+                "--connect",
+                "--acp",
+                "--environment-host",
+                "--environment-compute-id",
+                "--output-format",
+            ],
+            ELSEWHERE,
+        ),
+        (&["-C", "--worktree"], "start tandem in that folder, or move with /cwd or /worktree"),
+        (&["-n", "--name"], "name the session with /rename"),
+    ],
+    once: &["-i", "--interactive", "-p", "--prompt", "-h", "--help", "-v", "--version"],
+    first_only: &["--plan", "--mode"],
+};
+
+/// npm's wrapper ends at a signal, and leaves the program running.
+fn unwrapped(path: &Path) -> Option<PathBuf> {
+    let wrapper = path.canonicalize().ok().filter(|path| path.ends_with("npm-loader.js"))?;
+    let system = if IS_MACOS { "darwin" } else { "linux" };
+    let cpu = if std::env::consts::ARCH == "aarch64" { "arm64" } else { "x64" };
+    let program = format!("node_modules/@github/copilot-{system}-{cpu}/copilot");
+    wrapper.ancestors().map(|folder| folder.join(&program)).find(|path| path.is_file())
+}
+
+impl Harness for Copilot {
+    fn spec(&self) -> &'static Spec {
+        &SPEC
+    }
+
+    fn account(&self, program: &Program) -> Account {
+        let named =
+            [PROVIDER_URL, "COPILOT_GH_HOST"].into_iter().filter_map(|name| program.env.get(name));
+        Account {
+            sessions: storage::root(&program.env),
+            provider: named.map(|it| it.display().to_string()).collect(),
+        }
+    }
+
+    fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
+        let variable = |name| Some(program.env.get(name)?.to_str()?.to_owned());
+        let given = options::values(&program.args, &["--model"]).pop();
+        let reported = reported.filter(|_| given.is_none() || given.as_deref() == last);
+        let name = given.or(last.map(str::to_owned)).or_else(|| variable("COPILOT_MODEL"));
+        let set = variable("COPILOT_PROVIDER_MAX_PROMPT_TOKENS").and_then(|it| it.parse().ok());
+        Model { name, window: set.or(reported).unwrap_or(WINDOW), request: Load::ANY_API }
+    }
+
+    fn create(&self, program: &Program, _new: &NewSession) -> Result<Native> {
+        Ok(storage::session(&program.env, &uuid::Uuid::new_v4().to_string()))
+    }
+
+    fn remove(&self, _program: &Program, native: &Native) -> Result<()> {
+        storage::remove(native)
+    }
+
+    fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
+        let mut places =
+            last.map(Path::to_owned).into_iter().chain([storage::session(env, id).path]);
+        places.find(|path| path.is_file()).map(Location::Same)
+    }
+
+    fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {
+        storage::list(env, project)
+    }
+
+    fn open(&self, _env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
+        let transcript =
+            JsonlTranscript::open(native, at, encode::encode, Box::new(|_| Ok(Vec::new())))?;
+        Ok(Box::new(transcript.with_decoder(|decoder| decoder.file.clone_from(&native.path))))
+    }
+
+    fn audit(&self, native: &Native) -> Result<Vec<String>> {
+        storage::audit(&native.path)
+    }
+
+    fn holder(&self, _env: &Environment, native: &Native) -> Option<Holder> {
+        let pid = storage::holders(native).next()?;
+        Some(Holder { who: format!("copilot (process {pid})"), said: None })
+    }
+
+    /// It resumes a session in whatever folder it is started in.
+    fn refusal(&self, _native: &Native, _program: Option<&Program>) -> Option<String> {
+        None
+    }
+
+    fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
+        let mut command =
+            program.env.command(unwrapped(&program.path).unwrap_or(program.path.clone()));
+        let option = if native.path.exists() { "--resume" } else { "--session-id" };
+        command
+            .arg(format!("{option}={}", native.id))
+            .args(launch.is_one_turn.then_some("--silent"));
+        command
+            .args(launch.prompt.map(|prompt| format!("--interactive={prompt}")))
+            .args(&program.args);
+        Ok(Launched { command, start_monitors: Some(monitor::start(&program.env, native)) })
+    }
+
+    #[cfg(test)]
+    fn simulator(&self) -> &dyn super::simulator::Simulator {
+        self
+    }
+}

@@ -1,0 +1,46 @@
+//! What Copilot's events come to on the other side.
+
+use serde_json::json;
+
+use super::Copilot;
+use super::simulator::event;
+use crate::harness::simulator::add_lines;
+use crate::harness::{ALL, HarnessRef};
+use crate::sync::test_session::TestSession;
+
+const COPILOT: HarnessRef = &Copilot;
+
+#[test]
+fn results_in_any_order_a_subagent_and_a_compaction_cross_as_its_model_has_them() {
+    let test = TestSession::new(&[ALL[1], COPILOT]);
+    test.turn(COPILOT, "first");
+    let call = |id| json!({ "toolCallId": id, "name": "bash", "arguments": { "command": id } });
+    let result = |id| json!({ "toolCallId": id, "success": true, "result": { "content": id } });
+    let events = [
+        event("1", "assistant.message", json!({ "toolRequests": [call("a"), call("b")] })),
+        event("2", "assistant.message", json!({ "content": "inner", "parentToolCallId": "a" })),
+        event("3", "tool.execution_complete", result("b")),
+        event("4", "tool.execution_complete", result("a")),
+        event("5", "session.of_next_year", json!({})),
+    ];
+    add_lines(&test.native(COPILOT), &events);
+    test.sync();
+    assert_eq!(test.words(ALL[1]), ["first", "b", "a"]);
+
+    let summary = json!({ "success": true, "summaryContent": "summary" });
+    add_lines(&test.native(COPILOT), &[event("6", "session.compaction_complete", summary)]);
+    test.sync();
+    assert_eq!(test.words(ALL[1]), ["summary"]);
+}
+
+#[test]
+fn a_file_that_is_shorter_without_a_rewind_loses_no_turn() {
+    let test = TestSession::new(&[ALL[1], COPILOT]);
+    test.turn(COPILOT, "first");
+    let early = std::fs::read(test.native(COPILOT).path).unwrap();
+    test.turn(COPILOT, "second");
+    test.sync();
+    std::fs::write(test.native(COPILOT).path, early).unwrap();
+    test.sync();
+    test.check(&["first", "second"], "after the damage");
+}

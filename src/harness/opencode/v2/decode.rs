@@ -1,0 +1,228 @@
+//! Turns opencode 2's messages into events.
+
+use std::path::Path;
+
+use base64::Engine;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::rows::Message as Row;
+use super::tools;
+use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
+use crate::harness::calls::{Background, Source};
+use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
+use crate::harness::opencode::working_state::PLAN;
+use crate::harness::provider_error::{self, models_of};
+use crate::harness::{
+    Cause, Decoded, Failure, Found, Restriction, Turn, WorkingState, reset_time, wording,
+};
+
+/// How the hidden messages start that bind only its own model, or repeat another row.
+const FILLER: [&str; 4] = [
+    "<system-reminder>\nYou are in Plan mode",
+    "<system-reminder>\nYou are NO LONGER in Plan mode",
+    "The following shell command was executed by the user",
+    "The server restarted",
+];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decoder {
+    pub turn: Turn,
+    pub background: Background,
+    /// The models of the provider that answered last.
+    models: Option<String>,
+}
+
+pub fn is_final(row: &Row) -> bool {
+    match &*row.kind {
+        "assistant" => !row.data["time"]["completed"].is_null() && row.data["retry"].is_null(),
+        _ => row.data["status"] != "running",
+    }
+}
+
+pub fn failure(error: &Value, at: Option<Timestamp>, model: Option<String>) -> Failure {
+    let message = error["message"].as_str().unwrap_or("unknown error");
+    let said = format!("{message} {}", error["response"]["body"].as_str().unwrap_or_default());
+    let cause =
+        match (error["type"].as_str(), provider_error::cause(error["status"].as_u64(), &said)) {
+            (Some("provider.quota" | "provider.rate-limit"), _) => Cause::UsageLimit,
+            (Some("provider.auth"), _) => Cause::Blocked,
+            (_, Some(cause)) => cause,
+            (Some("provider.transport" | "provider.internal"), _) => Cause::Outage,
+            _ => Cause::Request,
+        };
+    let after_pause =
+        || at?.checked_add(jiff::SignedDuration::from_millis(error["retryAfterMs"].as_i64()?)).ok();
+    let resets_at = after_pause().or_else(|| reset_time::in_message(message, at?));
+    Failure { message: message.to_owned(), cause, at, resets_at, model }
+}
+
+impl Decoder {
+    /// `kept` is what a compaction leaves verbatim.
+    pub fn message(&mut self, row: &Row, cwd: &Path, kept: Vec<Key>, out: &mut Vec<Decoded>) {
+        // A fork gives every row a new id, and keeps times and order.
+        let own = Key::of(format!("opencode 2/{}/{}", row.created, row.seq));
+        let (key, copy_of) =
+            row.label().map_or((own, None), |(key, original)| (key, Some(original)));
+        let (data, source) =
+            (&row.data, Source { key, copy_of, at: Timestamp::from_millisecond(row.created).ok() });
+        let text = |field: &str| data[field].as_str().unwrap_or_default();
+        let opening =
+            |event| Decoded::Event(Found { anchor: Some(row.id.clone()), ..source.found(event) });
+        if copy_of.is_some() {
+            self.turn = Turn::Ended;
+        }
+        match &*row.kind {
+            _ if data.is_null() => out.push(row.unreadable("the message has an unfamiliar shape")),
+            "user" => {
+                let (said, beside) = users_words(row, out);
+                self.turn = if copy_of.is_some() { Turn::Ended } else { Turn::Running };
+                let is_note = data["metadata"]["tandem"]["note"] == true;
+                out.push(if is_note {
+                    source.event(Event::Note(said))
+                } else {
+                    opening(Event::Prompt(said))
+                });
+                out.extend(
+                    (!beside.is_blank()).then(|| source.part("beside").event(Event::Note(beside))),
+                );
+            }
+            "synthetic" if copy_of == Some(OPENING_NOTE) => {
+                out.push(Decoded::OpeningNote(text("text").to_owned()))
+            }
+            "synthetic" | "skill" => {
+                self.background.end(data["metadata"]["shellID"].as_str().unwrap_or_default());
+                let is_filler = FILLER.iter().any(|start| text("text").starts_with(start));
+                out.extend((!is_filler).then(|| source.event(Event::note(text("text")))));
+            }
+            "shell" => {
+                out.push(opening(wording::user_command(
+                    text("command"),
+                    data["output"]["output"].as_str().unwrap_or_default(),
+                )));
+            }
+            "assistant" => self.answer(row, source, cwd, out),
+            "compaction" if text("status") != "completed" || text("summary").trim().is_empty() => {}
+            "compaction" if copy_of == Some(CUT) => {
+                out.push(Decoded::Cut {
+                    digest: text("summary").to_owned(),
+                    tokens: tokens_in(text("summary")),
+                });
+            }
+            "compaction" => out.push(Decoded::Event(Found {
+                kept,
+                ..source.found(Event::Compaction(Message::new(text("summary"))))
+            })),
+            "idle" if text("outcome") == "failed" => {
+                let failure = failure(&data["error"], source.at, self.models.clone());
+                self.turn = Turn::Failed(failure.clone());
+                out.push(Decoded::Failed(failure));
+            }
+            "idle" => {
+                self.turn = Turn::Ended;
+                out.extend(
+                    (text("outcome") == "interrupted")
+                        .then(|| source.event(wording::interruption())),
+                );
+            }
+            "agent-switched" | "model-switched" => self.see_choices(data, out),
+            "location-switched" => {
+                let folder = data["location"]["directory"].as_str();
+                out.extend(folder.map(|it| Decoded::WorkingState(WorkingState::Folder(it.into()))));
+            }
+            // A change in its own instructions.
+            "system" => {}
+            _ if data["text"].is_null() && data["content"].is_null() => {
+                out.push(Decoded::skipped(&data.to_string()))
+            }
+            kind => out.push(row.unreadable(format!("unknown message {kind:?}"))),
+        }
+    }
+
+    fn see_choices(&mut self, data: &Value, out: &mut Vec<Decoded>) {
+        let mode = |agent| WorkingState::Mode((agent == PLAN).then_some(Restriction::Plan));
+        out.extend(data["agent"].as_str().map(mode).map(Decoded::WorkingState));
+        if let Some((models, name)) =
+            models_of(&data["model"]["providerID"]).zip(data["model"]["id"].as_str())
+        {
+            out.push(Decoded::Model(format!("{models}{name}")));
+            self.models = Some(models);
+        }
+    }
+
+    fn answer(&mut self, row: &Row, source: Source, cwd: &Path, out: &mut Vec<Decoded>) {
+        if source.copy_of.is_none() {
+            self.see_choices(&row.data, out);
+            self.turn = Turn::Running;
+        }
+        for (nth, part) in row.data["content"].as_array().into_iter().flatten().enumerate() {
+            let source = source.part(nth);
+            match (part["type"].as_str(), part["text"].as_str()) {
+                (Some("reasoning"), _) => {}
+                (Some("text"), Some(text)) => {
+                    out.extend(
+                        (!text.trim().is_empty())
+                            .then(|| source.event(Event::Answer(Message::new(text)))),
+                    );
+                }
+                (Some("tool"), _) if part["name"].is_string() => {
+                    let (about, mut files) = (
+                        &part["state"]["metadata"],
+                        part["state"]["content"].as_array().into_iter().flatten(),
+                    );
+                    if files.any(|it| it["type"] != "text" && tools::image(it).is_none()) {
+                        out.push(row.unreadable("a tool's attachment is not an inline image"));
+                    }
+                    for (nth, used) in tools::decode(part, cwd).into_iter().enumerate() {
+                        if let (Tool::Shell { command, .. }, Some(shell)) =
+                            (&used.tool, about["shellID"].as_str())
+                            && about["status"] == "running"
+                        {
+                            self.background.start(shell, command, source.key);
+                        }
+                        out.push(source.part(nth).event(Event::Tool(used)));
+                    }
+                }
+                (kind, _) => {
+                    out.push(row.unreadable(format!("unknown part {:?}", kind.unwrap_or_default())))
+                }
+            }
+        }
+        let tokens = &row.data["tokens"];
+        let counts = [
+            &tokens["input"],
+            &tokens["output"],
+            &tokens["cache"]["read"],
+            &tokens["cache"]["write"],
+        ];
+        let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
+        out.extend((tokens > 0).then_some(Decoded::Usage { tokens, window: None }));
+    }
+}
+
+/// What the user said, and the files and skills that opencode gave the model beside it.
+fn users_words(row: &Row, out: &mut Vec<Decoded>) -> (Message, Message) {
+    let (mut said, mut beside) =
+        (Message::new(row.data["text"].as_str().unwrap_or_default()), Message::default());
+    for file in row.data["files"].as_array().into_iter().flatten() {
+        let (kind, data) =
+            (file["mime"].as_str().unwrap_or_default(), file["data"].as_str().unwrap_or_default());
+        if tools::is_image(kind) && !data.is_empty() {
+            said.images.push(Image { media_type: kind.to_owned(), base64: data.to_owned() });
+        } else if let Ok(bytes) = base64::engine::general_purpose::STANDARD.decode(data)
+            && let Ok(text) = String::from_utf8(bytes)
+        {
+            beside.add_line(&format!(
+                "The user attached {}:\n{text}",
+                file["name"].as_str().unwrap_or("a file")
+            ));
+        } else {
+            out.push(row.unreadable("an attachment is neither text nor an inline image"));
+        }
+    }
+    let skills = row.data["skills"].as_array().into_iter().flatten();
+    skills.filter_map(|skill| skill["text"].as_str()).for_each(|text| beside.add_line(text));
+    (said, beside)
+}

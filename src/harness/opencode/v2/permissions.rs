@@ -1,0 +1,75 @@
+//! Holds a headless turn to reading, and tells what a caller may do. The last rule that matches
+//! decides.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::harness::opencode::server::{Client, TIMEOUT};
+use crate::harness::opencode::{config, rules};
+use crate::platform::environment::Environment;
+
+const READING: [&str; 3] = ["read", "glob", "grep"];
+/// `*_*` is every tool of an MCP server.
+const DENIED: [&str; 5] = ["edit", "shell", "subagent", "execute", "*_*"];
+
+fn rule(action: &str, resource: &str, effect: &str) -> Value {
+    json!({ "action": action, "resource": resource, "effect": effect })
+}
+
+/// For a turn with nobody there to answer a question.
+pub fn limit(env: &mut Environment, agent: &str, is_confined: bool) -> Result<()> {
+    let denied = DENIED.into_iter().filter(|_| is_confined).chain(["question"]);
+    let rules = Value::from_iter(denied.map(|action| rule(action, "*", "deny")));
+    config::add(env, json!({ "agents": { agent: { "permissions": rules } } }))?;
+    // These also take away the tools that tandem does not know of.
+    let allowed = READING.map(|tool| rule("tool.use", tool, "allow"));
+    let policies = Value::from_iter([rule("tool.use", "*", "deny")].into_iter().chain(allowed));
+    if is_confined { config::add(env, json!({ "policies": policies })) } else { Ok(()) }
+}
+
+/// Those of a turn: its agent's, and then its session's.
+fn rules_of(client: &Client, folder: &Path, session: &str) -> Result<Vec<Value>> {
+    let session = client.get(&format!("/api/session/{session}"), TIMEOUT)?["data"].take();
+    let encoded = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+    let (agent, folder) =
+        (encoded(session["agent"].as_str().unwrap_or("build")), encoded(&folder.to_string_lossy()));
+    let agent =
+        client.get(&format!("/api/agent/{agent}?location%5Bdirectory%5D={folder}"), TIMEOUT)?;
+    let own = agent["data"]["permissions"]
+        .as_array()
+        .context("opencode lists its permissions in a form that tandem does not know")?;
+    Ok(own.iter().chain(session["permissions"].as_array().into_iter().flatten()).cloned().collect())
+}
+
+/// Whether every use of `action` comes to `effect`.
+fn always(rules: &[Value], action: &str, effect: &str) -> bool {
+    let about = rules
+        .iter()
+        .rev()
+        .filter(|it| rules::matches(it["action"].as_str().unwrap_or("*"), action));
+    let mut deciding = about.skip_while(|it| it["effect"] == effect && it["resource"] != "*");
+    deciding.next().is_some_and(|it| it["effect"] == effect)
+}
+
+pub fn ensure_confined(client: &Client, folder: &Path, session: &str) -> Result<()> {
+    let rules = rules_of(client, folder, session)?;
+    ensure!(
+        DENIED.iter().all(|action| always(&rules, action, "deny")),
+        "opencode has overruled the rules that confine this turn, so it was not started; look for \
+         a plugin or managed configuration that sets permissions"
+    );
+    Ok(())
+}
+
+/// A call does not name its session, so every turn that is going on counts.
+pub fn may_edit(client: &Client, folder: &Path) -> Result<bool> {
+    let active = client.statuses()?;
+    let mut sessions = active.as_object().context("opencode lists no sessions")?.keys().peekable();
+    let is_any = sessions.peek().is_some();
+    sessions.try_fold(is_any, |so_far, id| {
+        Ok(so_far && always(&rules_of(client, folder, id)?, "edit", "allow"))
+    })
+}

@@ -1,0 +1,106 @@
+// Runs inside pi for one launch. It tells tandem what pi does, and takes its settings from the
+// variables that extension.rs names.
+import { spawn } from "node:child_process";
+import { renameSync, writeFileSync } from "node:fs";
+
+// As much of pi's interface as is used here.
+interface Context {
+  model?: { provider: string; id: string; contextWindow: number };
+  sessionManager: { getSessionId(): string; getSessionFile(): string | undefined };
+  ui: { notify(text: string): void };
+}
+type Handler = (event: { toolName?: string }, context: Context) => object | void;
+interface Pi {
+  on(event: string, handler: Handler): void;
+  appendEntry(type: string, data: object): void;
+  getActiveTools(): string[];
+  setActiveTools(names: string[]): void;
+  registerMcpServer(name: string, config: object): void;
+  registerCommand(
+    name: string,
+    command: { description: string; handler(args: string, context: Context): Promise<void> },
+  ): void;
+}
+
+const READING = ["read", "grep", "find", "ls"];
+const CHANGING = ["bash", "edit", "write"];
+
+function keepReadOnly(pi: Pi): void {
+  const isHarmless = (tool = ""): boolean =>
+    READING.includes(tool) || tool.startsWith("mcp__tandem__");
+  let withheld: string[] = [];
+  pi.on("session_start", () => {
+    if (!process.env.TANDEM_PI_READ_ONLY) return;
+    const tools = pi.getActiveTools();
+    withheld = tools.filter((tool) => !isHarmless(tool));
+    pi.setActiveTools([...new Set([...tools.filter(isHarmless), ...READING])]);
+  });
+  pi.on("tool_call", ({ toolName }) => {
+    if (process.env.TANDEM_PI_READ_ONLY && !isHarmless(toolName)) {
+      return { block: true, reason: "The conversation is read-only until the user types /allow-edits." };
+    }
+  });
+  pi.registerCommand("allow-edits", {
+    description: "End the read-only mode that came from another agent",
+    async handler(_, context) {
+      delete process.env.TANDEM_PI_READ_ONLY;
+      pi.setActiveTools([...new Set([...pi.getActiveTools(), ...withheld])]);
+      pi.appendEntry("tandem", { mayEdit: true });
+      context.ui.notify("pi may change files again.");
+    },
+  });
+}
+
+function report(pi: Pi, file: string, reporter: string[]): void {
+  const write = (context: Context, state: string): void => {
+    const { sessionManager: session } = context;
+    const text = JSON.stringify({ id: session.getSessionId(), path: session.getSessionFile(), state });
+    try {
+      writeFileSync(`${file}.new`, text);
+      renameSync(`${file}.new`, file);
+    } catch {
+      // tandem has gone, and the transcript is all that it needs.
+    }
+  };
+  const states: Record<string, string[]> = {
+    idle: ["session_start", "agent_settled"],
+    busy: ["agent_start", "session_before_compact"],
+    asking: ["ui_prompt_start"],
+    as_before: ["ui_prompt_end", "session_compact", "session_compact_failed"],
+  };
+  let isInTurn = false;
+  for (const [state, events] of Object.entries(states)) {
+    for (const event of events) {
+      pi.on(event, (_, context) => {
+        isInTurn = event === "agent_start" || (isInTurn && state !== "idle");
+        write(context, state === "as_before" ? (isInTurn ? "busy" : "idle") : state);
+      });
+    }
+  }
+  for (const event of reporter.length ? ["session_start", "model_select"] : []) {
+    pi.on(event, (_, { model }) => {
+      if (!model) return;
+      const child = spawn(reporter[0], reporter.slice(1), { stdio: ["pipe", "ignore", "ignore"] });
+      for (const part of [child, child.stdin]) part.on("error", () => {});
+      child.stdin.end(
+        JSON.stringify({ model: `${model.provider}/${model.id}`, context_window: model.contextWindow }),
+      );
+    });
+  }
+  // pi itself records a move in the tree only with the next prompt.
+  pi.on("session_tree", () => pi.appendEntry("tandem", {}));
+}
+
+export default function (pi: Pi): void {
+  const { TANDEM_PI_SERVER: server, TANDEM_PI_STATE: state, TANDEM_PI_REPORTER: reporter } = process.env;
+  if (server) {
+    const config: { args: string[] } = JSON.parse(server);
+    pi.on("session_start", () => {
+      const mayChange = pi.getActiveTools().some((tool) => CHANGING.includes(tool));
+      const args = mayChange ? config.args : [...config.args, "--read-only"];
+      pi.registerMcpServer("tandem", { ...config, args });
+    });
+  }
+  if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
+  if (state) report(pi, state, JSON.parse(reporter ?? "[]"));
+}
