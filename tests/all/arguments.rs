@@ -66,7 +66,9 @@ fn an_option_that_cannot_work_is_named_before_anything_starts() {
         std::os::unix::fs::symlink("claude", fake.home().join("bin").join(name)).unwrap();
         fs::write(fake.home().join(format!("{name}.version")), version).unwrap();
     }
-    for harness in ["claude", "codex", "opencode", "copilot", "pi"] {
+    let all = ["claude", "codex", "opencode", "copilot", "pi"];
+    fake.write_config(&format!("harnesses = {all:?}"));
+    for harness in all {
         let refused = classed(harness, "Refused");
         for option in [refused.clone(), classed(harness, "Once")].concat() {
             let attached = format!("{option}{}x", if option.starts_with("--") { "=" } else { "" });

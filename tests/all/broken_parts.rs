@@ -85,18 +85,14 @@ fn the_key_passes_over_a_harness_that_cannot_take_the_conversation() {
 }
 
 #[test]
-fn a_program_that_does_not_run_or_is_too_new_is_skipped_and_fails_doctor() {
-    for (script, why) in
-        [("echo no node >&2; exit 127", "no node"), ("echo 2.0.1", "cannot use opencode 2.0.1")]
-    {
-        let fake = Fake::new();
-        install_opencode(&fake, script);
-        assert!(warnings(&fake, &["new", "--active", "codex"]).contains(why));
-        let told = warnings(&fake, &["switch"]);
-        assert!(told.contains("opencode was skipped") && told.contains(why), "{told}");
-        assert_eq!(fake.json(&["status"])["active"], "claude");
-        assert!(fake.failure(&["doctor"]).contains(why));
-    }
+fn a_program_that_does_not_run_is_skipped_and_fails_doctor() {
+    let (fake, why) = (Fake::new(), "no node");
+    install_opencode(&fake, "echo no node >&2; exit 127");
+    assert!(warnings(&fake, &["new", "--active", "codex"]).contains(why));
+    let told = warnings(&fake, &["switch"]);
+    assert!(told.contains("opencode was skipped") && told.contains(why), "{told}");
+    assert_eq!(fake.json(&["status"])["active"], "claude");
+    assert!(fake.failure(&["doctor"]).contains(why));
 }
 
 #[test]

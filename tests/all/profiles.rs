@@ -34,7 +34,7 @@ fn a_profile_is_a_full_member_whose_env_is_never_shown() {
     let mut client = Client::of(&fake);
     let id = client.request("tools/list", json!({}));
     assert!(client.response(id).to_string().contains("ask_work"));
-    assert!(fake.tandem(&["completions", "bash"]).contains("opencode work same"));
+    assert!(fake.tandem(&["completions", "bash"]).contains("pi work same"));
     let config = fake.tandem(&["config"]);
     assert!(config.contains("profiles.work.env = [\"ANTHROPIC_API_KEY\"]"), "{config}");
     let others =

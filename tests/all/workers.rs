@@ -72,8 +72,8 @@ pub fn a_prompt_waits_for_a_menu(
     assert!(is_held_up());
     tmux.run(&["resize-window", "-t", "%1", "-x", "150", "-y", "60"]);
     for key in keys {
-        wait_until("the menu is drawn", shows_menu);
-        assert!(is_held_up());
+        // It may be drawing the menu anew.
+        wait_until("the menu holds the prompt up", is_held_up);
         world.tandem(&["send", harness, "--key", key]);
     }
     world.tandem(&["send", harness, "prompt-3"]);

@@ -2,12 +2,13 @@
 //! decides.
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::harness::opencode::server::{Client, TIMEOUT};
+use crate::harness::opencode::server::{Client, POLL, TIMEOUT};
 use crate::harness::opencode::{config, rules};
 use crate::platform::environment::Environment;
 
@@ -55,6 +56,12 @@ fn always(rules: &[Value], action: &str, effect: &str) -> bool {
 }
 
 pub fn ensure_confined(client: &Client, folder: &Path, session: &str) -> Result<()> {
+    // Its rules come with its plugins, which it lists only once all have loaded.
+    let deadline = Instant::now() + TIMEOUT;
+    while client.get("/api/plugin", TIMEOUT)?["data"][0].is_null() {
+        ensure!(Instant::now() < deadline, "opencode does not finish loading its plugins");
+        std::thread::sleep(POLL / 4);
+    }
     let rules = rules_of(client, folder, session)?;
     ensure!(
         DENIED.iter().all(|action| always(&rules, action, "deny")),
