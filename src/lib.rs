@@ -1,4 +1,4 @@
-//! Runs Claude Code, Codex CLI and opencode as one session.
+//! Runs Claude Code, Codex CLI and other coding agents as one session.
 //!
 //! The library exists so that a program can run tandem with its own [`Converter`], which sees
 //! every [`Event`] on its way into a native session:
@@ -11,6 +11,7 @@
 //!
 //! `examples/redact.rs` is a complete one.
 
+mod checkpoint;
 mod cli;
 mod config;
 mod conversation;

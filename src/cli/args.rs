@@ -4,6 +4,7 @@ use clap::{Args, Parser, Subcommand};
 
 use super::options::{Format, harness_name, participant_name};
 use super::setup::{SyncMcpArgs, SyncMemoryArgs};
+use super::undo::{DiffArgs, RedoArgs, UndoArgs};
 use crate::harness::{self, HarnessRef};
 
 /// Run Claude Code, Codex, opencode, Copilot CLI and pi as one session, and switch between them
@@ -94,6 +95,26 @@ pub enum Command {
     },
     /// Print the conversation, with who said what
     Log(LogArgs),
+    /// Show what a turn did to the files
+    Diff(DiffArgs),
+    /// Take back the last turns: their changes to the files, and the conversation on every side
+    Undo(UndoArgs),
+    /// Take back the last undo
+    Redo(RedoArgs),
+    /// Start a second session from a turn of this one
+    Fork {
+        /// The last turn to keep, or 0 for none [default: all, and the files as they are now]
+        #[arg(long, value_name = "N")]
+        turn: Option<u64>,
+        /// A name to find the session by
+        #[arg(long)]
+        name: Option<String>,
+        /// Give it a git worktree of its own, with the files as they were then
+        #[arg(long)]
+        worktree: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Bring the native sessions up to date
     Sync(Format),
     /// Check the harnesses, the database and the session

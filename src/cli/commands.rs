@@ -8,7 +8,7 @@ use super::args::{Command, RunArgs};
 use super::context::{Commands, prompt_from};
 use super::options::Format;
 use super::output::{self, counted, local_time};
-use super::{demo, doctor, log, reference, setup, team, views};
+use super::{demo, doctor, log, reference, setup, team, undo, views};
 use crate::participant::Participant;
 use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source, TurnOutcome, TurnRequest};
 use crate::store::Session;
@@ -87,6 +87,16 @@ impl Commands {
                 let sessions: Vec<_> =
                     sessions.into_iter().filter(|it| host.ensure_may_read(it).is_ok()).collect();
                 log::print(host, &sessions, &args)?;
+            }
+            Command::Diff(args) => undo::diff(host, &self.session(named)?, &args)?,
+            Command::Undo(args) => undo::undo(host, &self.session(named)?, args)?,
+            Command::Redo(args) => undo::redo(host, &self.session(named)?, &args)?,
+            Command::Fork { turn, name, worktree, format } => {
+                let session = self.session(named)?;
+                return self.introduce(
+                    session::fork(host, &session, turn, name.as_deref(), worktree)?,
+                    format,
+                );
             }
             Command::Sync(format) => self.sync(&self.session(named)?, format)?,
             Command::Quarantine { action, format } => {

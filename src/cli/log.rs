@@ -8,7 +8,7 @@ use super::args::LogArgs;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, headline};
 use crate::host::Host;
-use crate::session::{self, LogEntry, Query};
+use crate::session::{self, ChangedFile, LogEntry, Query};
 use crate::store::Session;
 use crate::sync::{self};
 
@@ -22,8 +22,14 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         grep: args.grep.as_deref(),
         with_discarded: args.discarded,
     };
-    let mut printer =
-        Printer { args, names_session: sessions.len() > 1, place: None, held_json: None };
+    let mut printer = Printer {
+        host,
+        args,
+        files: None,
+        names_session: sessions.len() > 1,
+        place: None,
+        held_json: None,
+    };
     for session in sessions {
         // The journal can be read even when a native session cannot.
         for problem in sync::catch_up_journal(host, &session.id) {
@@ -53,7 +59,10 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
 }
 
 struct Printer<'a> {
+    host: &'a Host,
     args: &'a LogArgs,
+    /// Those that the turn of the last entry changed.
+    files: Option<Vec<ChangedFile>>,
     names_session: bool,
     /// The session, conversation and turn of the last entry.
     place: Option<(String, usize, u64)>,
@@ -64,8 +73,15 @@ struct Printer<'a> {
 impl Printer<'_> {
     fn entry(&mut self, entry: &LogEntry) -> Result<()> {
         let before = self.place.replace((entry.session.id.clone(), entry.conversation, entry.turn));
+        if before != self.place {
+            self.files = session::files_of(self.host, entry.session, entry.turn);
+        }
         if self.args.format.json {
-            let earlier = self.held_json.replace(output::inert(&as_json(entry).to_string()));
+            let mut object = as_json(entry);
+            if before != self.place {
+                object["files"] = json!(self.files);
+            }
+            let earlier = self.held_json.replace(output::inert(&object.to_string()));
             return output::line(earlier.map_or_else(|| "[".to_owned(), |earlier| earlier + ","));
         }
         if before != self.place {
@@ -93,7 +109,15 @@ impl Printer<'_> {
         let (turn, author, at) = (entry.turn, entry.participant, local_time(entry.at));
         let mark = if self.args.markdown { "## " } else { "" };
         let heading = format!("{mark}{session} {turn} ({author}, {at}{state})");
-        output::labelled(&heading, Style::new().bold(), "")
+        output::labelled(&heading, Style::new().bold(), "")?;
+        let names = self.files.iter().flatten().map(|it| format!("{} ({})", it.path, it.change));
+        match Vec::from_iter(names).join("\n") {
+            names if names.is_empty() => Ok(()),
+            names => {
+                let names = if self.args.markdown { names } else { self.brief(&names) };
+                output::labelled("files: ", Style::new().dimmed(), &names.replace('\n', ", "))
+            }
+        }
     }
 
     fn text(&self, entry: &LogEntry) -> Result<()> {

@@ -17,6 +17,7 @@ mod reference;
 mod setup;
 mod shell;
 mod team;
+mod undo;
 mod views;
 
 use std::io::{Read, Write};

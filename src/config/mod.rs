@@ -30,6 +30,8 @@ pub struct Config {
     pub has_bar: bool,
     /// Each launch is lent the other harnesses' skills, commands and user-wide instructions.
     pub shares_setup: bool,
+    /// The files are remembered before and after each turn.
+    pub has_checkpoints: bool,
     pub team: TeamConfig,
     pub mcp: McpSettings,
     /// Credentials are held back from the other participants.
@@ -131,6 +133,7 @@ impl Config {
                 .unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
             shares_setup: file.or_warn(file.get(&["share_setup"])).unwrap_or(true),
+            has_checkpoints: file.or_warn(file.get(&["checkpoints"])).unwrap_or(true),
             redacts: file.or_warn(file.get(&["redact"])).unwrap_or(true),
             waits_for_reset: file.or_warn(file.get(&["wait_for_reset"])).unwrap_or(false),
             max_continuations: file.or_warn(file.get(&["max_continuations"])).unwrap_or(5),
@@ -159,6 +162,7 @@ impl Config {
             ("notify", json!(self.notify)),
             ("redact", json!(self.redacts)),
             ("share_setup", json!(self.shares_setup)),
+            ("checkpoints", json!(self.has_checkpoints)),
             ("frame.flip_key", json!(self.switch_key.to_string())),
             ("frame.choose_key", json!(self.chooser_key.to_string())),
             ("frame.bar", json!(self.has_bar)),

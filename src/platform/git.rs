@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -23,15 +23,19 @@ impl Git<'_> {
     }
 
     pub fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Output> {
+        let output = self.command()?.args(args).output();
+        output.with_context(|| format!("cannot run git in {}", self.folder.display()))
+    }
+
+    pub fn command(&self) -> Result<Command> {
         let git = self.env.find_program("git").context("git is not on PATH; install it")?;
         let mut command = self.env.command(git);
         // Inherited from a hook, these would name another repository than the folder's.
         for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
             command.env_remove(variable);
         }
-        command.arg("--no-optional-locks").args(args).current_dir(self.folder);
-        let output = command.stdin(Stdio::null()).output();
-        output.with_context(|| format!("cannot run git in {}", self.folder.display()))
+        command.arg("--no-optional-locks").current_dir(self.folder).stdin(Stdio::null());
+        Ok(command)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod processes;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 pub mod user_file;
+pub mod worktree;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};

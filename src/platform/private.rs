@@ -29,6 +29,10 @@ pub fn open_to_append(path: &Path) -> Result<File> {
 
 /// Gives a file its content in one step, and creates its folder if that is missing.
 pub fn replace(path: &Path, content: &str) -> Result<()> {
+    replace_bytes(path, content.as_bytes())
+}
+
+pub fn replace_bytes(path: &Path, content: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     create_folder(folder)?;
     let write = || {

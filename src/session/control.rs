@@ -38,6 +38,11 @@ pub enum Request {
     Prompt {
         text: String,
     },
+    /// Quits the harness, which has to be idle, and opens it again.
+    Reopen {
+        /// Its background commands may end with it.
+        is_forced: bool,
+    },
     /// Keys are about to come, so no prompt should begin now.
     MakeWay,
     Report {
@@ -69,6 +74,9 @@ pub struct State {
     /// What the bar has to say, in full.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<String>,
+    /// A checkpoint is being taken.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recording: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,9 +1,11 @@
 //! What a user does with a session. The front ends only parse, call these, and print.
 
 mod call_context;
+mod changes;
 pub mod consult;
 pub mod control;
 mod failover;
+mod fork;
 mod headless;
 pub mod history;
 mod import;
@@ -12,6 +14,7 @@ mod limits;
 mod log;
 mod notify;
 mod page;
+mod recorder;
 mod remote;
 mod review;
 mod roster;
@@ -19,6 +22,9 @@ mod status;
 mod tool_news;
 pub mod traces;
 mod turn;
+mod undo;
+#[cfg(test)]
+mod undo_tests;
 mod working_state;
 
 use std::io::Write;
@@ -35,8 +41,10 @@ use crate::store::{self, Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
+pub use changes::{ChangedFile, Diff, diff, files_of};
 pub use control::Blocker;
 pub use failover::run_turn;
+pub use fork::fork;
 pub use import::{Candidate, Source, candidates, import};
 pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
@@ -47,6 +55,7 @@ use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_programs, ensure_enough, first_participant, join_all, stand_in};
 pub use status::{Listed, Status, list, status};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
+pub use undo::{Summary, Wish, undo};
 
 /// A harness that has just been left may take this long to let go of its session.
 const TIME_TO_LET_GO: Duration = Duration::from_secs(2);
@@ -186,6 +195,7 @@ fn claim(
     label: &str,
 ) -> Result<(Watched, Report)> {
     ensure_takes_part(host, session, participant)?;
+    let _launches = SessionLock::against_launches(host, &session.id)?;
     for Replica { participant, native, .. } in host.store.replicas_to_read(session.conversation)? {
         if let Some(settle) =
             participant.spec().settle.filter(|_| !Lease::is_taken(host, &session.id, participant))
@@ -245,6 +255,7 @@ pub fn forget(host: &Host, session: &Session) -> Result<()> {
         );
     }
     traces::erase(host, session)?;
+    crate::checkpoint::erase(&host.env, &session.id)?;
     erase(host, &session.id)
 }
 

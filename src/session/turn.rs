@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, ensure};
 
 use super::headless::{Output, answer, converse, with_scratch};
+use super::recorder::Recorder;
 use super::tool_news::ToolNews;
 use super::{claim, consult, ensure_takes_part, working_state};
 use crate::harness::{Access, Program};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::Session;
-use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
+use crate::store::{Checkpoint, Session, Span};
+use crate::sync::{self, Goal, Lease, News, Report, Targets, Watched, Watcher};
 use crate::{setup, terminal};
 
 /// Keeps the call of `doctor --live` small.
@@ -52,13 +53,25 @@ pub(super) fn take_turn(
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
     notes.extend(setup::supply(host, session, participant, &mut program));
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
+    let earlier_turns = host.store.turn_count(&session.id)?;
     let (answer, ended) = if request.is_read_only {
         participant.consulting()?.confine(&mut program, Access::Read)?;
         with_scratch(host, session, &program, participant, None, |scratch, watched| {
             let targets = Targets::ReadScratch(scratch.id);
             let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
-            let (output, _lease) = watch_turn(host, &program, watched, targets, request, &tools)?;
+            let (output, _lease) =
+                watch_turn(host, &program, watched, targets, request, &tools, None)?;
             sync::take_in_scratch(host, scratch)?;
+            let span = Span { after: Some(String::new()), ..Span::default() };
+            if let Some((turn, _)) =
+                host.store.replica(scratch.id)?.read.turn.filter(|it| it.0 > earlier_turns)
+            {
+                host.store.put_checkpoint(
+                    &session.id,
+                    turn,
+                    &Checkpoint { span, is_late: false },
+                )?;
+            }
             tools.tell(host);
             Ok((answer(host, &host.store.replica(scratch.id)?, &output), output.ended))
         })?
@@ -74,8 +87,21 @@ pub(super) fn take_turn(
         };
         mark(true)?;
         let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
-        let (output, _lease) = watch_turn(host, &program, watched, Targets::All, request, &tools)?;
+        let recorder = Recorder::start(host, request.on_progress)?;
+        recorder.expect(&session.id);
+        recorder.wait();
+        let (output, _lease) = watch_turn(
+            host,
+            &program,
+            watched,
+            Targets::All,
+            request,
+            &tools,
+            Some(recorder.clone()),
+        )?;
         sync::sync(host, &session.id, Goal::reading())?;
+        recorder.look(&session.id, participant, false);
+        recorder.wait();
         mark(false)?;
         tools.tell(host);
         let replica =
@@ -106,13 +132,17 @@ fn watch_turn(
     targets: Targets,
     request: &TurnRequest,
     tools: &ToolNews,
+    recorder: Option<Recorder>,
 ) -> Result<(Output, Lease)> {
     let TurnRequest { participant, prompt, on_progress, .. } = *request;
     on_progress(&format!("asking {participant}…"));
     let native = watched.native.clone();
     let tools = tools.clone();
-    let watcher =
-        Watcher::start(host, watched, targets, Box::new(move |host, _| tools.tell(host)))?;
+    let after_sync = move |host: &Host, news: News| {
+        tools.tell(host);
+        recorder.iter().for_each(|it| it.look(&news.session, participant, true));
+    };
+    let watcher = Watcher::start(host, watched, targets, Box::new(after_sync))?;
     let output = converse(participant, program, &native, prompt, terminal::run_headless);
     let lease = watcher.stop()?.lease;
     Ok((output?, lease))

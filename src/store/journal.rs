@@ -213,6 +213,18 @@ impl Store {
         pages.flatten()
     }
 
+    /// A turn's events in any of the session's conversations, discarded or not.
+    pub fn turn(&self, session: &str, turn: u64) -> Result<Option<(ConversationId, Vec<Header>)>> {
+        for conversation in self.conversations(session)? {
+            let sql = format!("{HEADER} WHERE conversation = ? AND turn = ? ORDER BY seq");
+            let events: Vec<Header> = self.all(&sql, params![conversation, turn])?;
+            if !events.is_empty() {
+                return Ok(Some((conversation, events)));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn first_of(&self, conversation: ConversationId, kind: Kind) -> Result<Option<Header>> {
         let sql = format!(
             "{HEADER} WHERE conversation = ? AND kind = ? AND NOT is_discarded ORDER BY seq LIMIT 1"

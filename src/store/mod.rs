@@ -1,5 +1,6 @@
 //! `tandem.db`: sessions, the journal, and what each replica holds.
 
+mod checkpoints;
 mod id;
 mod journal;
 mod limits;
@@ -26,6 +27,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::participant::Participant;
 use crate::platform::private;
+pub use checkpoints::{Checkpoint, Span, Undo};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};

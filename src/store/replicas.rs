@@ -206,23 +206,31 @@ impl Store {
         })
     }
 
-    /// Tells the other replicas that events from `first` on were discarded.
-    pub fn note_divergence(&self, source: &Replica, first: Seq) -> Result<()> {
+    /// Tells the replicas but `source` that events from `first` on were discarded.
+    pub fn note_divergence(
+        &self,
+        conversation: ConversationId,
+        source: Option<ReplicaId>,
+        first: Seq,
+    ) -> Result<()> {
         self.run(
             "UPDATE replicas SET may_have_diverged = 1, damage = coalesce(damage,
                  CASE WHEN compacted_through >= ? THEN 'its summary covers turns that were rewound' END)
-             WHERE conversation = ? AND id != ? AND role != 'retired'",
-            params![first, source.conversation, source.id],
+             WHERE conversation = ? AND id IS NOT ? AND role != 'retired'", params![first, conversation, source],
         )
         .map(drop)
     }
 
-    /// Has the other replicas look again at the events from `first` on.
-    pub fn note_revival(&self, source: &Replica, first: Seq) -> Result<()> {
-        self.note_divergence(source, first)?;
-        let sql =
-            "UPDATE replicas SET cursor = min(cursor, ? - 1) WHERE conversation = ? AND id != ?";
-        self.run(sql, params![first, source.conversation, source.id]).map(drop)
+    /// Has the replicas but `source` look again at the events from `first` on.
+    pub fn note_revival(
+        &self,
+        conversation: ConversationId,
+        source: Option<ReplicaId>,
+        first: Seq,
+    ) -> Result<()> {
+        self.note_divergence(conversation, source, first)?;
+        let sql = "UPDATE replicas SET cursor = min(cursor, ? - 1) WHERE conversation = ? AND id IS NOT ?";
+        self.run(sql, params![first, conversation, source]).map(drop)
     }
 
     pub fn intent(&self, replica: &Replica) -> Result<Option<String>> {

@@ -130,6 +130,14 @@ impl Store {
         self.value("UPDATE sessions SET turns = turns + 1 WHERE id = ? RETURNING turns", [id])
     }
 
+    pub fn turn_count(&self, id: &str) -> Result<u64> {
+        self.value("SELECT turns FROM sessions WHERE id = ?", [id])
+    }
+
+    pub fn set_turn_count(&self, id: &str, turns: u64) -> Result<()> {
+        self.run("UPDATE sessions SET turns = ? WHERE id = ?", params![turns, id]).map(drop)
+    }
+
     /// Adds an empty conversation and makes it the session's current one.
     pub fn start_conversation(&self, id: &str) -> Result<ConversationId> {
         let conversation = self.insert("INSERT INTO conversations (session) VALUES (?)", [id])?;
@@ -240,7 +248,7 @@ impl Store {
                 self.run("DELETE FROM events WHERE conversation = ?", [conversation])?;
                 self.run("DELETE FROM ledger WHERE conversation = ?", [conversation])?;
             }
-            for table in ["conversations", "quarantine", "imports", "workers", "visits"] {
+            for table in ["conversations", "quarantine", "imports", "workers", "visits", "checkpoints", "undos"] {
                 self.run(&format!("DELETE FROM {table} WHERE session = ?"), [id])?;
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])

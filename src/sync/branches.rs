@@ -104,7 +104,7 @@ fn leave(
 pub fn discard(store: &Store, before: &Replica, now: &Replica, mut left: Vec<Seq>) -> Result<()> {
     if let Some(&first) = left.iter().min() {
         left.extend(store.passed_over(before, now, first)?);
-        store.note_divergence(now, first)?;
+        store.note_divergence(now.conversation, Some(now.id), first)?;
     }
     for seq in left {
         store.set_discarded(seq, true)?;
@@ -120,5 +120,5 @@ fn revive(store: &Store, replica: &Replica, events: impl Iterator<Item = Seq>) -
             first = Some(seq.min(first.unwrap_or(seq)));
         }
     }
-    first.map_or(Ok(()), |first| store.note_revival(replica, first))
+    first.map_or(Ok(()), |first| store.note_revival(replica.conversation, Some(replica.id), first))
 }

@@ -1,4 +1,4 @@
-//! The two locks between tandems. The system frees both when a process dies.
+//! The locks between tandems. The system frees each when a process dies.
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
@@ -31,7 +31,16 @@ fn path(host: &Host, name: &str) -> PathBuf {
 
 impl SessionLock {
     pub fn take(host: &Host, session: &str) -> Result<Self> {
-        let path = path(host, &format!("{session}.sync"));
+        Self::take_named(host, &format!("{session}.sync"))
+    }
+
+    /// Another lock, which keeps any harness from starting on the session. Take it first.
+    pub fn against_launches(host: &Host, session: &str) -> Result<Self> {
+        Self::take_named(host, &format!("{session}.-launch"))
+    }
+
+    fn take_named(host: &Host, name: &str) -> Result<Self> {
+        let path = path(host, name);
         let file = private::open_to_append(&path)?;
         file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
         Ok(Self { _held: file })

@@ -1,5 +1,6 @@
 //! The sync engine: reads every replica into the journal, then writes what each one lacks.
 
+pub mod amend;
 mod branches;
 mod budget;
 mod compose;

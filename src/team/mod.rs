@@ -2,7 +2,6 @@
 
 mod spawn;
 mod wait;
-mod worktree;
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use crate::host::Host;
 use crate::panes::{self, Address, Backend, Key, Marker, Pane};
 use crate::participant::Participant;
 use crate::platform::processes;
+use crate::platform::worktree::{Removal, Worktree};
 use crate::session::CallContext;
 use crate::session::consult;
 use crate::session::control::{self, Request, Running};
@@ -24,7 +24,6 @@ use crate::sync::{self, Goal, Lease};
 pub use spawn::{Spawn, Spawned, spawn, take_handover};
 pub use wait::{DEFAULT_TIMEOUT, Waited, wait};
 use wait::{Need, Progress};
-use worktree::Worktree;
 
 const TIME_TO_QUIT: Duration = Duration::from_secs(25);
 const TIME_TO_TYPE: Duration = Duration::from_secs(10);
@@ -43,7 +42,7 @@ pub struct Closed {
     pub closed_pane: bool,
     /// The starts of the queued prompts that a forced close has dropped.
     pub unsent: Vec<String>,
-    pub worktree: Option<worktree::Removal>,
+    pub worktree: Option<Removal>,
     /// What went wrong in the last sync.
     pub warnings: Vec<String>,
 }

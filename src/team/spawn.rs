@@ -8,12 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::worktree::Worktree;
 use super::{Workplace, check_prompt, marker};
 use crate::host::Host;
 use crate::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
+use crate::platform::worktree::Worktree;
 use crate::session::control::{self, Request, Running};
 use crate::session::{self, CallContext, Status};
 use crate::store::{Session, SessionKind};
@@ -98,7 +98,7 @@ pub fn spawn(
     }
     let origin = env.cwd.clone();
     let (worktree, cwd) = match request.worktree {
-        true => Worktree::add(&env, name).map(|(tree, cwd)| (Some(tree), cwd))?,
+        true => Worktree::add(&env, name, None).map(|(tree, cwd)| (Some(tree), cwd))?,
         false => (None, env.cwd),
     };
     let workplace = Workplace { address: backend.address(), worktree };

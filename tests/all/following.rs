@@ -33,9 +33,21 @@ fn resume(real: &Real, harness: &str) -> Terminal {
 }
 
 /// Presses a key, and waits for the screen to show its effect.
-fn press(terminal: &Terminal, key: &str, shows: &str) {
+pub fn press(terminal: &Terminal, key: &str, shows: &str) {
     terminal.send(key);
     terminal.wait_for(shows);
+}
+
+/// Takes the choice that is marked in Claude's rewind menu.
+pub fn restore_conversation(terminal: &Terminal, gone: &str) {
+    press(terminal, "\r", "Restore conversation");
+    // A dialog ignores keys at first.
+    wait_until("the dialog is answered", || {
+        terminal.send("\r");
+        terminal.within_a_moment(|screen| !screen.contents().contains("Restore conversation"))
+    });
+    terminal.wait_until("the turns are gone", |screen| !screen.contents().contains(gone));
+    terminal.send("\x15");
 }
 
 fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
@@ -49,14 +61,7 @@ fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
     terminal.wait_for("(current)");
     press(&terminal, "\x1b[A", "  ❯ gone-2");
     press(&terminal, "\x1b[A", "  ❯ [via codex] gone-1");
-    press(&terminal, "\r", "Restore conversation");
-    // A dialog ignores keys at first.
-    wait_until("the dialog is answered", || {
-        terminal.send("\r");
-        terminal.within_a_moment(|screen| !screen.contents().contains("Restore conversation"))
-    });
-    terminal.wait_until("the turns are gone", |screen| !screen.contents().contains("gone-2"));
-    terminal.send("\x15");
+    restore_conversation(&terminal, "gone-2");
     real.say(&terminal, "claude", "gone-3");
 
     switch(&terminal, "claude");

@@ -49,6 +49,7 @@ mod switch_key;
 mod switching;
 mod three_way;
 mod unattended;
+mod undo;
 mod upgrades;
 mod window;
 mod workers;

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
 
+use super::recorder::Recorder;
 use super::{Route, claim, consult, working_state};
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
@@ -70,8 +71,13 @@ pub fn enter(
     let warn = |error: &anyhow::Error| {
         (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
     };
+    let remarks = sender.clone();
+    let recorder =
+        Recorder::start(host, move |text| drop(remarks.send(Message::Advice(text.to_owned()))))?;
+    let earlier_turns = host.store.turn_count(&session.id)?;
     let mut launcher = Launcher {
         host,
+        recorder,
         front,
         session: session.id.clone(),
         args: Arguments::new(session.active, args),
@@ -89,13 +95,13 @@ pub fn enter(
         (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
     }
     let (participant, ended) = outcome?;
-    let session = launcher.session;
-    Ok(Finished {
-        participant,
-        ended,
-        last_sync: sync::sync(host, &session, Goal::default()),
-        session,
-    })
+    let Launcher { session: id, recorder, .. } = launcher;
+    let last_sync = sync::sync(host, &id, Goal::default());
+    if id != session.id || host.store.turn_count(&id)? > earlier_turns {
+        recorder.look(&id, participant, false);
+        recorder.wait();
+    }
+    Ok(Finished { participant, ended, last_sync, session: id })
 }
 
 struct Launcher<'a> {
@@ -103,6 +109,7 @@ struct Launcher<'a> {
     front: &'a FrontEnd<'a>,
     session: String,
     args: Arguments,
+    recorder: Recorder,
     /// Prompts from other commands follow the session to the next harness.
     unsent: VecDeque<String>,
     /// Requests wait here between two harnesses. The driver has it while one runs.
@@ -210,10 +217,12 @@ impl Launcher<'_> {
             }
             None => prompt.clone(),
         });
+        self.recorder.expect(&session.id);
         let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
         let launch = Launch { prompt, reporter, ..Launch::default() };
         let launched = participant.harness.launch(&program, &watched.native, launch)?;
-        let mut driver = Driver::new(host, &session, participant, self.front.draw)?;
+        let mut driver =
+            Driver::new(host, &session, participant, self.front.draw, self.recorder.clone())?;
         if prompt.is_some() || self.args.may_hold_prompt(participant) {
             driver.expect_launch_prompt(prompt.is_some());
         }
@@ -236,6 +245,7 @@ impl Launcher<'_> {
         let supervised = self.supervise(launched, watched, &mut driver);
         self.unsent = driver.prompts.unsent().cloned().collect();
         let (outcome, lease) = supervised?;
+        self.recorder.look(&self.session, participant, false);
 
         match (outcome, driver.switch) {
             (Outcome::Left(departure), Some(switch)) => {

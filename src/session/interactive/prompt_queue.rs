@@ -70,6 +70,11 @@ impl PromptQueue {
         }
     }
 
+    /// Whether it is time to send the prompt that is in the composer.
+    pub fn is_due(&self, now: Instant) -> bool {
+        self.typed.as_ref().is_some_and(|typed| typed.enters_left > 0 && now >= typed.next_enter)
+    }
+
     pub fn is_stuck(&self, now: Instant) -> bool {
         let is_ignored = matches!(self.knock, Some(Knock::Sent(at)) if now >= at + AFTER_KNOCK);
         is_ignored || (self.typed.is_some() && !self.is_sending(now))

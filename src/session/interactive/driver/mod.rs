@@ -21,6 +21,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::control::{self, Asker, Request};
 use crate::session::notify::Notification;
+use crate::session::recorder::Recorder;
 use crate::session::{limits, roster};
 use crate::store::Session;
 use crate::sync::{self, Goal, Lease, News, Targets};
@@ -41,6 +42,8 @@ pub enum Message {
     Input(Input),
     Remark(Remark),
     Synced(News),
+    /// For the bar.
+    Advice(String),
     Request(Request, Asker),
     /// The harness has ended, or has been left.
     Stop,
@@ -71,6 +74,9 @@ pub struct Driver {
     /// It has taken over unasked, and the user has pressed no key since.
     pub is_unattended: bool,
     needs_person: bool,
+    recorder: Recorder,
+    /// Whether the recorder was last told that a turn is going on; `None` if the journal has grown since.
+    recorded: Option<bool>,
 }
 
 struct Startup {
@@ -82,7 +88,13 @@ struct Startup {
 }
 
 impl Driver {
-    pub fn new(host: &Host, session: &Session, active: Participant, draw: Draw) -> Result<Self> {
+    pub fn new(
+        host: &Host,
+        session: &Session,
+        active: Participant,
+        draw: Draw,
+        recorder: Recorder,
+    ) -> Result<Self> {
         let (folder, session) = (session.folder().to_owned(), &*session.id);
         let (now, interface) = (Instant::now(), active.spec().interface);
         let (on_limit, has_bar) = (host.config.on_limit, host.config.has_bar);
@@ -118,6 +130,8 @@ impl Driver {
             was_used: false,
             is_unattended: false,
             needs_person: false,
+            recorder,
+            recorded: None,
         };
         driver.read_store().map(|_| driver)
     }
@@ -142,6 +156,7 @@ impl Driver {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.listen();
+            self.record();
             let mut next = self.running.is_some().then(|| self.tell(Event::Tick)).flatten();
             self.watch_unattended();
             self.feed();
@@ -232,14 +247,22 @@ impl Driver {
             Message::Remark(Remark::PasteMode(is_on)) => self.startup.takes_pastes = is_on,
             Message::Remark(Remark::Echo) => self.prompts.see_echo(),
             Message::Synced(News { session, trouble }) => {
-                (self.session, self.bar.trouble) = (session, trouble);
+                (self.session, self.bar.trouble, self.recorded) = (session, trouble, None);
                 self.attentive_until = Instant::now() + ATTENTION;
                 self.refresh();
             }
             Message::Request(request, asker) => {
                 asker.answer(request, |it| self.answer(it).map_err(|error| format!("{error:#}")));
             }
+            Message::Advice(text) => self.bar.remark = Some(text),
             Message::Stop => {}
+        }
+    }
+
+    fn record(&mut self) {
+        let is_at_work = self.controller.turn.activity().is_at_work();
+        if self.recorded.replace(is_at_work) != Some(is_at_work) {
+            self.recorder.look(&self.session, self.bar.active, is_at_work);
         }
     }
 
@@ -278,6 +301,9 @@ impl Driver {
             self.prompts.hand_over(input == Input::Enter, now);
         }
         if input == Input::Enter {
+            if self.recorded != Some(true) {
+                self.recorder.expect(&self.session);
+            }
             (self.bar.remark, self.bar.is_key_untried, self.was_used) = (None, false, true);
         }
         self.attentive_until = now + ATTENTION;
@@ -465,6 +491,9 @@ impl Driver {
     fn feed(&mut self) {
         let (now, turn) = (Instant::now(), &self.controller.turn);
         let is_free = self.takes_prompt() && !turn.is_live(now) && !self.controller.is_leaving();
+        if is_free && self.prompts.is_due(now) {
+            self.recorder.expect(&self.session);
+        }
         let Some((remote, monitor)) = &mut self.running else { return };
         self.prompts.follow(remote, monitor.as_mut(), turn.turn_number(), is_free, now);
         if is_free && !self.controller.is_about_to_switch(now) {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::Driver;
@@ -32,10 +32,29 @@ impl Driver {
             Request::Report { participant, report } if participant == self.bar.active.name() => {
                 self.note(report)?;
             }
+            Request::Reopen { is_forced } => {
+                self.refresh();
+                let active = self.bar.active;
+                let is_live = self.controller.turn.is_live(Instant::now());
+                ensure!(
+                    !is_live && self.prompts.unsent().next().is_none(),
+                    "a turn is under way; wait for its end, or interrupt it"
+                );
+                match self.controller.loss() {
+                    Some(Loss::Draft) => {
+                        bail!("{active} holds an unsent draft; send it or clear it first")
+                    }
+                    Some(loss) if !is_forced => bail!(
+                        "{active} has to reopen, as for a switch: {loss}; `--force` goes ahead"
+                    ),
+                    _ => self.tell(Event::Reopen),
+                };
+            }
             Request::Prompt { text } => self.prompts.waiting.push_back(text),
             Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
             Request::State | Request::Report { .. } | Request::MakeWay => {}
         }
+        self.record();
         self.feed();
         let loss = self.controller.warning(Instant::now()).filter(|loss| *loss != Loss::Draft);
         let warning = loss.map(|loss| loss.to_string());
@@ -58,6 +77,7 @@ impl Driver {
             switch: self.controller.armed(Instant::now()).map(pending),
             refusal: self.controller.refusal.clone(),
             messages,
+            is_recording: self.recorder.is_busy(),
         })
     }
 

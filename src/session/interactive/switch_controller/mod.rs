@@ -35,6 +35,8 @@ pub enum Event {
     ClearingEscape,
     /// `tandem switch`.
     Request(Option<Participant>),
+    /// It is to quit and start again, whatever that loses short of a draft.
+    Reopen,
     /// A prompt has been given, which is a turn by then if it is one.
     TurnExpected(Instant),
     /// The harness is up, so a prompt from its launch is a turn by then.
@@ -167,6 +169,11 @@ impl SwitchController {
             Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
             Event::Request(to) => return self.request(to, now),
+            Event::Reopen => {
+                let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
+                let route = Route::to(vec![self.rules.active]).ok()?;
+                self.armed = Some(Armed { route, accepted, is_unasked: false });
+            }
             Event::Commands(commands) => self.commands = commands,
             Event::NotTaken(broken) => self.go_on_without(broken),
             Event::Rewound => (self.is_rewound, self.may_have_prompted) = (true, false),
@@ -250,7 +257,7 @@ impl SwitchController {
     }
 
     /// The first that has not been accepted.
-    fn loss(&self) -> Option<Loss> {
+    pub fn loss(&self) -> Option<Loss> {
         let will_save_mode =
             self.rules.interface.saves_mode_on_exit && self.turn.turn_number().is_some();
         let all = [

@@ -1,4 +1,4 @@
-//! A git worktree of a worker's own, on a branch of its own.
+//! A git worktree for a worker or a fork, on a branch of its own.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -27,8 +27,12 @@ pub struct Removal {
 }
 
 impl Worktree {
-    /// Starts from `HEAD`. Also returns the folder in it that matches the current one.
-    pub fn add(env: &Environment, name: Option<&str>) -> Result<(Self, PathBuf)> {
+    /// Starts from `commit`, or else `HEAD`. Also returns the folder in it that matches the current one.
+    pub fn add(
+        env: &Environment,
+        name: Option<&str>,
+        commit: Option<&str>,
+    ) -> Result<(Self, PathBuf)> {
         let git = Git { env, folder: &env.cwd };
         git.run(&["rev-parse", "--verify", "HEAD"])
             .context("a worktree needs a git repository with a commit")?;
@@ -41,8 +45,10 @@ impl Worktree {
         private::create_folder(&parent)?;
         let (path, branch) = (parent.canonicalize()?.join(&word), format!("tandem/{word}"));
         let add = ["worktree", "add", "--quiet", "-b", &branch].map(OsStr::new);
-        git.run(&[&add[..], &[path.as_os_str()]].concat())?;
-        let inner = path.join(git.run(&["rev-parse", "--show-prefix"])?).canonicalize();
+        git.run(&[&add[..], &[path.as_os_str(), commit.unwrap_or("HEAD").as_ref()]].concat())?;
+        let inner = path.join(git.run(&["rev-parse", "--show-prefix"])?);
+        // It may hold no file that is committed.
+        let inner = std::fs::create_dir_all(&inner).and_then(|()| inner.canonicalize());
         Ok((Self { path: path.clone(), branch, repository }, inner.unwrap_or(path)))
     }
 

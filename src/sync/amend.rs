@@ -1,0 +1,65 @@
+//! Changes that tandem itself makes to a conversation. The next sync takes them to every replica.
+//! Call each under the session's lock.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::conversation::{Event, Key};
+use crate::store::{ConversationId, Header, Kind, NewEntry, Seq, Session, Store};
+
+pub fn set_discarded(
+    store: &Store,
+    session: &Session,
+    events: &[Seq],
+    is_discarded: bool,
+) -> Result<()> {
+    let Some(&first) = events.iter().min() else { return Ok(()) };
+    events.iter().try_for_each(|&seq| store.set_discarded(seq, is_discarded).map(drop))?;
+    if is_discarded {
+        store.note_divergence(session.conversation, None, first)
+    } else {
+        store.note_revival(session.conversation, None, first)
+    }
+}
+
+/// It joins the last turn. With none, no model knows anything that it could correct.
+pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
+    let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
+    let Some(Header { turn, author, .. }) = last else { return Ok(()) };
+    let (key, event) = (Key::of(uuid::Uuid::new_v4().as_bytes()), &mut Event::note(text));
+    let note = NewEntry {
+        key,
+        turn,
+        opens_turn: false,
+        kind: Kind::Note,
+        author,
+        at: None,
+        event,
+        kept: &[],
+    };
+    store.append(session.conversation, note).map(drop)
+}
+
+/// Gives a new session the events up to `through`, with their turns' numbers.
+pub fn copy(store: &Store, from: ConversationId, through: Seq, to: &Session) -> Result<()> {
+    let headers: Vec<Header> = store.backwards(from, through).collect::<Result<_>>()?;
+    store.set_turn_count(&to.id, headers.iter().map(|it| it.turn).max().unwrap_or(0))?;
+    let mut copies = HashMap::new();
+    for Header { seq, key, turn, opens_turn, kind, author, at, .. } in headers.into_iter().rev() {
+        let mut entry = store.entry(seq).context("cannot copy the conversation")?;
+        let kept = Vec::from_iter(entry.kept.iter().filter_map(|seq| copies.get(seq).copied()));
+        let new = NewEntry {
+            key,
+            turn,
+            opens_turn,
+            kind,
+            author,
+            at: Some(at),
+            event: &mut entry.event,
+            kept: &kept,
+        };
+        copies.insert(seq, store.append(to.conversation, new)?.seq);
+    }
+    Ok(())
+}

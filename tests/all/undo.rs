@@ -1,0 +1,464 @@
+//! Checkpoints, and `diff`, `undo`, `redo` and `fork`.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fake, answer, bash, prompt, result, untagged};
+use crate::following::{press, restore_conversation};
+use crate::on_both_versions;
+use crate::pty::Terminal;
+use crate::real::{Real, Versions, switch_to, wait_for_bar, wait_for_tui};
+use crate::world::{TANDEM, World, append, stdout_of, wait_until};
+
+fn sh(world: &World, script: &str) -> String {
+    stdout_of(world.command("sh", &["-ec", script]).output().unwrap())
+}
+
+fn read(world: &World, name: &str) -> Option<String> {
+    fs::read_to_string(world.project.join(name)).ok()
+}
+
+fn write_turn(fake: &Fake, text: &str) {
+    let mut opening = prompt(text);
+    opening["timestamp"] = json!(jiff::Timestamp::now());
+    fake.claude_writes(&[opening, bash(text), result(text, "ran"), answer("done")]);
+}
+
+/// Runs `meanwhile` during a `run` on Claude.
+fn during_turn(fake: &Fake, text: &str, meanwhile: impl FnOnce()) {
+    let gate = fake.home().join("gate");
+    fs::write(
+        fake.home().join("claude.turn"),
+        "touch ~/gate; while [ -e ~/gate ]; do sleep .01; done; echo done",
+    )
+    .unwrap();
+    let mut run = fake.command(TANDEM, &["run", "--on", "claude", text]);
+    let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the turn has begun", || gate.exists());
+    write_turn(fake, text);
+    meanwhile();
+    fs::remove_file(gate).unwrap();
+    stdout_of(run.wait_with_output().unwrap());
+    fs::remove_file(fake.home().join("claude.turn")).unwrap();
+}
+
+fn turn(fake: &Fake, text: &str, script: &str) {
+    during_turn(fake, text, || drop(sh(fake, script)));
+}
+
+fn prompts(fake: &Fake) -> Vec<String> {
+    let [claude, codex] = ["claude", "codex"].map(|it| {
+        let mut lines = untagged(fake.history(it));
+        lines.retain(|line| !["call ", "result ", "done"].iter().any(|it| line.starts_with(it)));
+        lines
+    });
+    assert_eq!(claude, codex);
+    claude
+}
+
+fn repository_state(world: &World) -> String {
+    sh(world, "find .git -type f | sort | xargs cksum")
+}
+
+#[test]
+fn a_turn_is_shown_taken_back_and_brought_back_with_no_trace_in_the_repository() {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        r"seq 20 >long; printf 'a\r\n' >crlf; mkdir -m 700 keys; echo k >keys/k; chmod 600 keys/k; ln -s long link
+        echo t >tool; echo '*.log' >.gitignore; echo old >kept.log; git init -q; git add -f kept.log",
+    );
+    fake.commit_all(&fake.project);
+    sh(&fake, "echo '* text filter=spy' >.gitattributes; git config --global filter.spy.clean 'touch ~/ran; cat'
+        git config core.fsmonitor 'touch ~/ran'");
+    let repository = repository_state(&fake);
+    turn(
+        &fake,
+        "first",
+        r"(echo top; seq 20) >long; printf 'b\033[2J\r\n' >crlf; rm -r keys; ln -sf crlf link; chmod 640 tool
+        mkdir -p new/deep; echo n >new/deep/file; echo new >kept.log; echo x >ignored.log",
+    );
+    sh(&fake, "echo mine >>long");
+
+    let diff = fake.tandem(&["diff"]);
+    assert!(
+        diff.contains("--- a/long\n+++ b/long\n@@ -1,3 +1,4 @@\n+top\n") && !diff.contains("mine"),
+        "{diff}"
+    );
+    assert!(fake.tandem(&["diff", "--turn", "1", "--stat"]).contains("6 files changed"));
+    assert!(
+        fake.tandem(&["log"])
+            .contains("files: crlf (modified), kept.log (modified), keys/k (deleted)")
+    );
+    assert_eq!(fake.json(&["log"])[0]["files"], fake.json(&["diff"])["files"]);
+    let pager = Terminal::spawn({
+        let mut command = fake.command(TANDEM, &["diff"]);
+        command.env("PAGER", "sed s/^/paged:/");
+        command
+    });
+    ["paged:diff --git a/crlf", "paged:+top"].iter().for_each(|it| pager.wait_for(it));
+    assert!(!String::from_utf8_lossy(&pager.raw_output()).contains("\x1b[2J"));
+
+    let listing = "find . -name .git -prune -o -exec ls -ld {} + | awk '{print $1, $NF}' | sort -k2; cat long crlf kept.log";
+    let after = sh(&fake, listing);
+    assert!(fake.tandem(&["undo"]).contains("took back turn 1 (claude): first"));
+    let expected = "1\nmine\na\r\nold\nx\nlong\ndrwx------\n-rw-------\n-rw-r--r--\n";
+    let found = "head -1 long; tail -1 long; cat crlf kept.log ignored.log; readlink link; ls -ld keys keys/k tool | cut -c-10";
+    assert_eq!(sh(&fake, found), expected);
+    assert!(!fake.project.join("new").exists() && prompts(&fake).is_empty());
+    fake.tandem(&["redo"]);
+    assert_eq!((sh(&fake, listing), prompts(&fake)), (after, vec!["first".to_owned()]));
+    assert_eq!(repository_state(&fake), repository);
+    assert!(!fake.home().join("ran").exists());
+}
+
+#[test]
+fn later_edits_and_commits_are_named_and_survive_force() {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo one >file");
+    sh(&fake, "echo mine >file");
+    assert!(fake.failure(&["undo"]).contains("later edits overlap in file"));
+    fake.tandem(&["undo", "--force"]);
+    sh(&fake, "echo later >file");
+    assert!(fake.failure(&["redo"]).contains("later edits overlap in file"));
+    sh(&fake, "rm file");
+    fake.tandem(&["redo"]);
+    assert_eq!(read(&fake, "file").unwrap(), "mine\n");
+
+    turn(&fake, "second", "echo two >file");
+    fake.commit_all(&fake.project);
+    assert!(
+        fake.failure(&["undo"]).contains("HEAD has moved since, and will not go back with file")
+    );
+    assert!(fake.failure(&["undo", "3"]).contains("has 2 turns"));
+    fake.tandem(&["undo", "--keep-files"]);
+    assert_eq!(
+        (read(&fake, "file").unwrap(), prompts(&fake)),
+        ("two\n".into(), vec!["first".into()])
+    );
+    turn(&fake, "third", "echo three >file");
+    assert!(fake.failure(&["redo"]).contains("a new turn ends"));
+    fake.tandem(&["undo", "--keep-conversation"]);
+    assert_eq!(read(&fake, "file").unwrap(), "two\n");
+    assert!(matches!(&prompts(&fake)[..], [_, _, note] if note.contains("these files: file.")));
+}
+
+#[test]
+fn a_file_that_a_checkpoint_left_out_is_neither_deleted_nor_overwritten() {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        "printf '.env\nbuild\n' >.gitignore; echo secret >.env; mkdir -p build/a empty; echo o >build/a/o; echo old >hidden",
+    );
+    fs::File::create(fake.project.join("large")).unwrap().set_len(40 << 20).unwrap();
+    turn(
+        &fake,
+        "first",
+        "echo hidden >.gitignore; echo new >hidden; echo small >large; echo n >empty/new",
+    );
+    assert!(!fake.tandem(&["diff"]).contains("secret"));
+    turn(&fake, "second", "echo changed >.env");
+    let told = fake.json(&["undo", "2"]);
+    assert!(
+        told["warnings"][0].as_str().unwrap().ends_with(".env, build/a/o, hidden, large"),
+        "{told}"
+    );
+    assert_eq!(sh(&fake, "cat .env build/a/o hidden large; ls empty"), "secret\no\nnew\nsmall\n");
+    fake.tandem(&["redo"]);
+    assert_eq!(sh(&fake, "cat .env empty/new"), "changed\nn\n");
+}
+
+#[test]
+fn repositories_inside_count_but_not_other_checkouts_and_no_link_leads_out() {
+    let fake = Fake::paired();
+    sh(&fake, "mkdir inner dir ~/outside; echo old | tee inner/file >dir/file");
+    fake.commit_all(&fake.project.join("inner"));
+    sh(&fake, "git -C inner worktree add -q ../checkout");
+    let odd = fake.project.join(OsStr::from_bytes(if cfg!(target_os = "macos") {
+        b"odd"
+    } else {
+        b"\xff"
+    }));
+    fs::write(&odd, "old").unwrap();
+    during_turn(&fake, "first", || {
+        fs::remove_file(&odd).unwrap();
+        sh(&fake, "echo new | tee inner/file >checkout/file; rm -r dir");
+    });
+    sh(&fake, "ln -s ~/outside dir");
+    assert!(fake.failure(&["undo", "--force"]).contains("in the way: dir"));
+    sh(&fake, "rm dir");
+    fake.tandem(&["undo"]);
+    assert_eq!(sh(&fake, "cat inner/file checkout/file dir/file; ls ~/outside"), "old\nnew\nold\n");
+    assert!(odd.exists());
+}
+
+fn stores(fake: &Fake) -> Vec<PathBuf> {
+    let all = fs::read_dir(fake.home().join(".tandem/checkpoints")).into_iter().flatten();
+    all.map(|it| it.unwrap().path()).filter(|it| it.is_dir()).collect()
+}
+
+fn is_stored(fake: &Fake, text: &str) -> bool {
+    let dump = |store: &PathBuf| {
+        format!(
+            "git --git-dir {} cat-file --batch-all-objects --batch | tr -cd '[:alnum:]'",
+            store.display()
+        )
+    };
+    stores(fake).iter().any(|store| sh(fake, &dump(store)).contains(text))
+}
+
+#[test]
+fn checkpoints_are_erased_expire_and_can_be_missing() {
+    let fake = Fake::paired();
+    let first = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    turn(&fake, "first", "echo private >file");
+    sh(&fake, "rm file");
+    fake.tandem(&["new"]);
+    turn(&fake, "second", "echo aged >file");
+    assert_eq!(
+        stores(&fake)[0].parent().unwrap().metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
+    fake.tandem(&["forget", &first]);
+    assert!(!is_stored(&fake, "private") && is_stored(&fake, "aged"));
+
+    let age = format!(
+        "cd {}; sed -E 's#/[0-9]{{5}}/#/10000/#' packed-refs >aged; mv aged packed-refs; rm ../swept",
+        stores(&fake)[0].display()
+    );
+    sh(&fake, &format!("rm file; {age}"));
+    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    database.execute("UPDATE checkpoints SET at = 1", []).unwrap();
+    during_turn(&fake, "third", || {
+        wait_until("it is swept", || fake.home().join(".tandem/checkpoints/swept").exists())
+    });
+    assert!(
+        !is_stored(&fake, "aged") && fake.failure(&["diff", "--turn", "1"]).contains("30 days")
+    );
+    assert_eq!(fake.json(&["diff"])["exact"], true);
+
+    write_turn(&fake, "plain");
+    assert!(
+        fake.failure(&["undo"]).contains("turn 3 has no checkpoint: it was taken in the plain CLI")
+    );
+    fake.write_config("checkpoints = false");
+    turn(&fake, "off", "echo unseen >file");
+    assert!(!is_stored(&fake, "unseen") && fake.failure(&["diff"]).contains("checkpoints = false"));
+
+    let mut at_home = Fake::new();
+    at_home.world.project = at_home.home().to_owned();
+    let terminal = at_home.terminal(&[]);
+    wait_for_bar(&terminal, "no checkpoints for `undo`: the folder holds your whole home");
+}
+
+#[test]
+fn undo_asks_on_a_terminal_and_refuses_while_anyone_works_in_the_folder() {
+    let fake = Fake::paired();
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    turn(&fake, "first", "echo one >file");
+    during_turn(&fake, "second", || {
+        assert!(fake.failure(&["undo"]).contains("a turn is under way"))
+    });
+    fake.tandem(&["new", "--name", "other"]);
+    during_turn(&fake, "third", || {
+        assert!(
+            fake.failure(&["undo", "--session", &id])
+                .contains("other is at work in the same folder")
+        )
+    });
+    for (reply, is_done) in [("\r", false), ("Y\r", true)] {
+        let mut terminal = fake.terminal(&["undo", "2", "--session", &id]);
+        ["to be deleted   file", "[y/N]"].iter().for_each(|it| terminal.wait_for(it));
+        terminal.send(reply);
+        assert_eq!(
+            (terminal.wait_exit().success(), read(&fake, "file").is_none()),
+            (is_done, is_done)
+        );
+    }
+}
+
+#[test]
+fn a_checkpoint_that_came_late_is_not_passed_off_as_exact() {
+    let fake = Fake::paired();
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude>");
+    // No checkpoint can be taken from before the Enter until the turn has changed a file.
+    wait_until("the first is taken", || {
+        stores(&fake).first().is_some_and(|it| it.join("tandem-index").exists())
+    });
+    let lock = fs::File::open(stores(&fake)[0].with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    terminal.send("echo not-$((6*7))-delayed\r");
+    terminal.wait_for("not-42-delayed");
+    write_turn(&fake, "first");
+    sh(&fake, "echo early >file");
+    drop(lock);
+    wait_until("it is recorded", || fake.try_tandem(&["diff"]).status.success());
+    assert_eq!(fake.json(&["diff"])["exact"], false);
+    assert!(fake.failure(&["undo"]).contains("came late"));
+}
+
+#[test]
+fn a_fork_has_the_conversation_and_the_files_as_they_were() {
+    let fake = Fake::paired();
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    sh(&fake, "echo 0 >file; echo g >gone");
+    fake.commit_all(&fake.project);
+    turn(&fake, "first", "echo 1 >file; rm gone; echo u >untracked");
+    turn(&fake, "second", "echo 2 >file");
+    fake.commit_all(&fake.project);
+    for (turn, expected) in [("0", "0\n"), ("1", "1\n M file\n D gone\n?? untracked\n")] {
+        let fork = fake.json(&["fork", "--session", &id, "--turn", turn, "--worktree"]);
+        let there = World {
+            env: fake.env.clone(),
+            project: Path::new(fork["cwd"].as_str().unwrap()).into(),
+        };
+        assert_eq!(sh(&there, "cat file; git status --short"), expected);
+        let log = there.tandem(&["log"]);
+        assert_eq!(
+            ["user: first", "Change nothing in", "second"].map(|it| log.contains(it)),
+            [turn == "1", turn == "1", false]
+        );
+    }
+    assert_eq!(fake.json(&["fork", "--turn", "1", "--name", "again"])["name"], "again");
+    turn(&fake, "instead", "true");
+    assert_eq!(prompts(&fake), ["first", "instead"]);
+    assert!(
+        fake.tandem(&["log"]).contains("Turn 2 ")
+            && !fake.tandem(&["log", "--session", &id]).contains("instead")
+    );
+    assert!(fake.failure(&["fork", "--turn", "9"]).contains("there is no turn 9"));
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 4);
+}
+
+/// A real model takes longer than a checkpoint, and the scripted one is made to.
+fn edit_in(real: &Real, terminal: &Terminal, harness: &str, name: &str, calls: &[Value]) {
+    let steps = calls.iter().map(|call| json!([{ "wait_for": name }, call]));
+    real.script(name, &Value::from_iter(steps));
+    let database = rusqlite::Connection::open(real.home().join(".tandem/tandem.db")).unwrap();
+    let count = move || {
+        database
+            .query_row("SELECT count(*) FROM checkpoints", [], |row| row.get::<_, u64>(0))
+            .unwrap()
+    };
+    let earlier = count();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            wait_until("the turn has its checkpoint", || count() > earlier);
+            real.release(name);
+        });
+        real.say(terminal, harness, &format!("please #do:{name}"));
+    });
+    assert_eq!(String::from_utf8(real.try_tandem(&["diff"]).stderr).unwrap(), "", "in {harness}");
+}
+
+fn codex_runs(command: &str) -> Value {
+    json!({ "tool": "exec_command", "input": { "cmd": command } })
+}
+
+fn start_in_repository(real: &Real) -> Terminal {
+    sh(real, "for name in first second third doomed; do echo old >$name; done");
+    real.commit_all(&real.project);
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    real.say(&terminal, "claude", "hello");
+    terminal
+}
+
+on_both_versions!(two_undos_leave_only_the_users_edit);
+
+fn two_undos_leave_only_the_users_edit(real: &Real) {
+    let terminal = start_in_repository(real);
+    let state = "git --no-optional-locks status --short; git ls-files --stage; git for-each-ref; git stash list";
+    let clean = sh(real, state);
+    let assert_changed = |status: &str| assert_eq!(sh(real, state), format!("{status}{clean}"));
+    let path = real.project.join("first");
+    let edit = json!({ "tool": "Edit", "input": { "file_path": path, "old_string": "old", "new_string": "new" } });
+    edit_in(
+        real,
+        &terminal,
+        "claude",
+        "by-claude",
+        &[json!({ "tool": "Read", "input": { "file_path": path } }), edit],
+    );
+    switch_to(&terminal, "codex");
+    edit_in(real, &terminal, "codex", "by-codex", &[codex_runs("echo new >second; rm doomed")]);
+    append(&real.project.join("third"), "mine\n");
+    let all = " D doomed\n M first\n M second\n M third\n";
+    assert_changed(all);
+
+    let undo_twice = || {
+        for _ in 0..2 {
+            real.tandem(&["undo"]);
+        }
+        assert_changed(" M third\n");
+    };
+    undo_twice();
+    real.tandem(&["redo"]);
+    real.tandem(&["redo"]);
+    assert_changed(all);
+    real.tandem(&["run", "--on", "claude", "--read-only", "all back?"]);
+    assert_eq!(
+        ["#do:by-claude", "#do:by-codex", "rm doomed"]
+            .map(|it| real.last_request("claude").count(it)),
+        [1; 3]
+    );
+    real.tandem(&["undo"]);
+    undo_twice();
+
+    wait_until("codex is open again", || real.json(&["status"])["state"] == "idle");
+    terminal.wait_until("it is shorter", |screen| !screen.contents().contains("by-claude"));
+    wait_for_tui(&terminal, "codex");
+    let in_codex = real.say(&terminal, "codex", "what now");
+    switch_to(&terminal, "claude");
+    for seen in [in_codex, real.say(&terminal, "claude", "and now")] {
+        assert_eq!(
+            ["hello", "what now", "#do:by", "doomed"].map(|it| seen.count(it)),
+            [1, 1, 0, 0]
+        );
+        assert!(seen.calls().is_empty());
+    }
+    real.tandem(&["doctor"]);
+}
+
+#[test]
+fn real_a_native_rewind_that_leaves_anothers_edits_is_told() {
+    let real = Real::start(Versions::Newest);
+    let terminal = start_in_repository(&real);
+    switch_to(&terminal, "codex");
+    edit_in(&real, &terminal, "codex", "by-codex", &[codex_runs("rm doomed")]);
+    switch_to(&terminal, "claude");
+    terminal.type_line("/rewind");
+    terminal.wait_for("(current)");
+    press(&terminal, "\x1b[A", "  ❯ [via codex] please");
+    restore_conversation(&terminal, "rm doomed");
+    real.say(&terminal, "claude", "instead");
+    wait_for_bar(&terminal, "`tandem undo --turn 2` takes them back");
+    real.tandem(&["undo", "--turn", "2"]);
+    assert_eq!(read(&real, "doomed").unwrap(), "old\n");
+    wait_until("claude is open again", || real.json(&["status"])["state"] == "idle");
+    wait_for_tui(&terminal, "claude");
+    assert_eq!(real.say(&terminal, "claude", "next").count("these files: doomed"), 1);
+}
+
+#[test]
+fn real_the_other_harnesses_forget_an_undone_turn_and_get_it_back() {
+    let real = Real::with(&["opencode2", "copilot", "pi"]);
+    real.tandem(&["new"]);
+    for name in ["opencode", "copilot", "pi"] {
+        real.run(name, &format!("regret in {name} #do:tools"));
+        let file = format!("from-{name}.txt");
+        for (command, exists) in [("undo", false), ("redo", true), ("undo", false)] {
+            real.tandem(&[command]);
+            assert_eq!(read(&real, &file).is_some(), exists);
+        }
+        assert_eq!(real.run(name, "instead").count("regret"), 0);
+    }
+    real.tandem(&["doctor"]);
+}
