@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::control::{Request, Running};
 use crate::checkpoint::{Changes, Repository};
 use crate::conversation::counted;
+use crate::harness::Turn;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Checkpoint, ConversationId, Header, Kind, Seq, Session, Span};
@@ -139,20 +140,31 @@ pub(super) fn doubt(number: u64, Checkpoint { span, is_late }: &Checkpoint) -> O
     }
 }
 
+/// By its transcript. A harness calls itself busy for other reasons too, as while it starts.
+pub(super) fn is_in_turn(host: &Host, session: &Session) -> Result<bool> {
+    let replica = host.store.replica_in(&session.id, session.active)?;
+    Ok(replica.is_some_and(|it| it.open().is_ok_and(|it| *it.turn() == Turn::Running)))
+}
+
 /// Reads the latest turns, and waits until a running tandem has taken their checkpoints.
 pub(super) fn catch_up(host: &Host, session: &Session) -> Result<Session> {
     host.ensure_may_read(session)?;
     let start = Instant::now();
-    while let Some(state) = Running::of(host, session).and_then(|it| it.ask(&Request::State).ok())
-        && !state.activity.is_at_work()
-        && (state.is_recording || (state.has_work && start.elapsed() < TIME_TO_SETTLE))
-    {
+    loop {
+        let state = Running::of(host, session).and_then(|it| it.ask(&Request::State).ok());
+        if let Some(problem) = sync::catch_up_journal(host, &session.id).pop() {
+            bail!("the latest turns cannot be read: {problem}");
+        }
+        let is_at_work = state.as_ref().is_some_and(|it| it.activity.is_at_work());
+        let is_settling = state
+            .is_some_and(|it| it.is_recording || (it.has_work && start.elapsed() < TIME_TO_SETTLE));
+        let session = host.store.session(&session.id)?;
+
+        if !is_settling || (is_at_work && is_in_turn(host, &session)?) {
+            return Ok(session);
+        }
         std::thread::sleep(Duration::from_millis(50));
     }
-    if let Some(problem) = sync::catch_up_journal(host, &session.id).pop() {
-        bail!("the latest turns cannot be read: {problem}");
-    }
-    host.store.session(&session.id)
 }
 
 /// Those of the last turn, if none is named.

@@ -38,7 +38,7 @@ pub enum Request {
     Prompt {
         text: String,
     },
-    /// Quits the harness, which has to be idle, and opens it again.
+    /// Quits the harness once it is idle, and opens it again.
     Reopen {
         /// Its background commands may end with it.
         is_forced: bool,

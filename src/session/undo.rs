@@ -95,11 +95,13 @@ fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
         host.store.sessions()?.iter().filter(|it| overlaps(it) && Lease::is_any_taken(host, &it.id))
     {
         let state = Running::of(host, other).map(|it| it.ask(&Request::State)).transpose()?;
-        if state.is_none_or(|it| it.activity.is_at_work() || (it.has_work && it.has_started)) {
+        if other.id == session.id {
+            let is_in_turn = changes::is_in_turn(host, session)?;
             ensure!(
-                other.id != session.id,
+                state.is_some_and(|it| !(it.activity.is_at_work() && is_in_turn)),
                 "a turn is under way; wait for its end, or interrupt it"
             );
+        } else if state.is_none_or(|it| it.activity.is_at_work() || it.has_work) {
             let name = other.name.as_ref().unwrap_or(&other.id);
             bail!("the session {name} is at work in the same folder; wait for it, or stop it");
         }

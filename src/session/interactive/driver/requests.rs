@@ -35,10 +35,9 @@ impl Driver {
             Request::Reopen { is_forced } => {
                 self.refresh();
                 let active = self.bar.active;
-                let is_live = self.controller.turn.is_live(Instant::now());
                 ensure!(
-                    !is_live && self.prompts.unsent().next().is_none(),
-                    "a turn is under way; wait for its end, or interrupt it"
+                    self.prompts.unsent().next().is_none(),
+                    "{active} has prompts in its queue; wait for them"
                 );
                 match self.controller.loss() {
                     Some(Loss::Draft) => {

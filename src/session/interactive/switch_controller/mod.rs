@@ -35,7 +35,7 @@ pub enum Event {
     ClearingEscape,
     /// `tandem switch`.
     Request(Option<Participant>),
-    /// It is to quit and start again, whatever that loses short of a draft.
+    /// It is to quit once it is idle and start again, whatever that loses short of a draft.
     Reopen,
     /// A prompt has been given, which is a turn by then if it is one.
     TurnExpected(Instant),
