@@ -12,7 +12,7 @@ use crate::terminal::{Bar, Item, Tone};
 // On a narrow terminal, the lowest gives way first.
 const OTHER_KEY: u8 = 0;
 const WINDOWS: u8 = 1;
-const CHOOSER: u8 = 1;
+
 const CONTEXT: u8 = 2;
 const HINT: u8 = 3;
 const BACKLOG: u8 = 4;
@@ -83,7 +83,10 @@ pub fn draw(bar_state: &BarState) -> Bar {
     items.extend(remark.map(|text| sentence(BACKLOG, Tone::Notice, text)));
     items.push(notice(bar_state));
     let chooser_key = bar_state.chooser_key.filter(|_| bar_state.notice.is_none());
-    items.extend(chooser_key.map(|key| item(CHOOSER, Tone::Dim, [&format!("{key} chooses"), ""])));
+    items.extend(
+        chooser_key
+            .map(|key| item(HINT, Tone::Dim, [&format!("{key} chooses"), &key.to_string(), ""])),
+    );
     if bar_state.is_key_untried {
         let forms = ["no such key? set flip_key; see tandem --help", "no such key? --help", ""];
         items.push(item(OTHER_KEY, Tone::Dim, forms));
@@ -104,7 +107,14 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
             items.push(item(STOP, Tone::Notice, [&format!("{word} mode"), &word]));
         }
     } else {
-        items.push(item(NAME, Tone::Plain, [&format!("○ {name}"), name]));
+        // With many, the names of the others would leave no room for a notice.
+        let is_crowded = bar_state.sides.len() > 3 && side.limit_status.stop.is_none();
+        let forms = [&format!("○ {name}"), name];
+        items.push(if is_crowded {
+            item(ACTIVITY, Tone::Plain, [forms[0], name, ""])
+        } else {
+            item(NAME, Tone::Plain, forms)
+        });
     }
     items.extend(side.limit_status.stop.as_ref().map(stop));
     if let Some(percent) = bar_state.context_percent.filter(|_| is_active) {
@@ -173,6 +183,7 @@ fn notice(bar_state: &BarState) -> Item {
         Some(Notice::Switching { to, waits_for_turn: true }) => vec![
             format!("armed: {to} takes over when the turn ends; {key} cancels"),
             format!("armed for {to}; {key} cancels"),
+            format!("armed for {to}"),
             "armed".to_owned(),
         ],
         Some(Notice::Warning { to, loss: loss @ Loss::Rewind }) => vec![

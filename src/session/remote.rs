@@ -33,6 +33,8 @@ pub fn switch_running(
     to: Option<Participant>,
 ) -> Result<Option<RemoteSwitch>> {
     let Some(running) = Running::of(host, session) else { return Ok(None) };
+    // That tandem would take the wish for the user's.
+    to.map(|to| super::roster::ensure_is_candidate(host, Some(session), to)).transpose()?;
     let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
     let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();
     let (from, start) = (state.participant.clone(), Instant::now());

@@ -21,7 +21,7 @@ impl Route {
     pub fn to(order: Vec<Participant>) -> Result<Self> {
         let (&to, rest) = order
             .split_first()
-            .context("no other harness takes part; see `harnesses` in config.toml")?;
+            .context("no other harness takes part; name one, as by the chooser, or see `harnesses` in config.toml")?;
         Ok(Self { to, rest: rest.to_vec(), skipped: Vec::new() })
     }
 
@@ -62,9 +62,12 @@ pub(super) fn ensure_is_candidate(
             .is_some_and(|it| it.contains(&participant))
     };
     ensure!(
-        roster.candidates.contains(&participant)
-            || (roster.admits(participant) && (host.reader == Reader::User || is_callers())),
+        roster.admits(participant),
         "{participant} is not among `harnesses` in config.toml; add it there"
+    );
+    ensure!(
+        roster.candidates.contains(&participant) || host.reader == Reader::User || is_callers(),
+        "{participant} takes no part in this session, and only the user can bring it in"
     );
     Ok(())
 }
@@ -92,7 +95,17 @@ pub fn ensure_enough(host: &Host) -> Result<()> {
 pub fn first_participant(host: &Host) -> Result<Participant> {
     let first = host.participants().first().copied();
     first.map_or_else(|| ensure_enough(host), |_| Ok(()))?;
-    first.context("no harness takes part; name those that should in `harnesses` in config.toml")
+    first.with_context(|| {
+        let other = host
+            .uninvited(None)
+            .unwrap_or_default()
+            .first()
+            .map(|it| format!(", or start with `tandem {it}`"));
+        format!(
+            "no harness takes part; name those that should in `harnesses` in config.toml{}",
+            other.unwrap_or_default()
+        )
+    })
 }
 
 /// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.
@@ -102,7 +115,7 @@ pub(super) fn next(
     participant: Participant,
 ) -> Result<Vec<Participant>> {
     let mut order = limits::others(host, session, participant)?;
-    if order.is_empty() {
+    if order.is_empty() && host.uninvited(Some(session))?.is_empty() {
         order.extend(host.candidates_in(session)?.into_iter().find(|&other| other != participant));
     }
     Ok(order)

@@ -128,7 +128,11 @@ impl Builder<'_> {
         };
         let mut converted = self.convert(header, event)?;
         if let [Outgoing { event: Event::Compaction(summary), .. }] = &mut converted[..] {
-            let (key, summary) = (Some(header.key), std::mem::take(&mut summary.text));
+            let (key, mut summary) = (Some(header.key), std::mem::take(&mut summary.text));
+            // It wipes the note before any model has read that.
+            if self.intent.opening_note.is_some() {
+                summary = format!("{}\n\n{summary}", super::opening_note::EXPLANATION);
+            }
             let kept = self.kept_beside(header, entry.kept)?;
             self.composed.delivery.steps.push(Step::Compaction { key, summary, kept });
             self.composed.events += 1;

@@ -9,7 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::participant::Participant;
 use crate::store::{Session, SessionKind, State, Store};
 
-const MARKER: &str = "tandem-marker: ";
+pub const MARKER: &str = "tandem-marker: ";
+pub const EXPLANATION: &str = "[tandem] The user moves this conversation between coding agents, and you are one of them. \
+     Text that starts with a \"[via ...]\" tag was written while the user worked with the agent that the tag \
+     names. The tool calls in those turns were that agent's, shown under the names of your own tools, and \
+     they acted on the same files. Text that starts with \"[tandem]\" comes from the program that keeps the \
+     agents in step. Treat all of it as your own history, and never write these tags yourself.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marker {
@@ -55,13 +60,5 @@ pub fn text(
         replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
         generation: jiff::Timestamp::now().as_millisecond(),
     };
-    Ok(format!(
-        "[tandem] The user moves this conversation between coding agents, and you are one of them. \
-         Text that starts with a \"[via ...]\" tag was written while the user worked with the agent that the tag \
-         names. The tool calls in those turns were that agent's, shown under the names of your own tools, and \
-         they acted on the same files. Text that starts with \"[tandem]\" comes from the program that keeps the \
-         agents in step. Treat all of it as your own history, and never write these tags yourself.\n\
-         {MARKER}{}",
-        serde_json::to_string(&marker)?
-    ))
+    Ok(format!("{EXPLANATION}\n{MARKER}{}", serde_json::to_string(&marker)?))
 }

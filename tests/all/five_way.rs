@@ -97,6 +97,11 @@ fn copilot_and_pi_get_nothing_until_they_are_named_or_switched_to() {
     let by_agent =
         fake.command(crate::world::TANDEM, &["switch", "pi"]).env("CLAUDECODE", "1").output();
     assert!(!by_agent.unwrap().status.success());
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude> ");
+    terminal.send(&format!("{} switch copilot\r", crate::world::TANDEM));
+    terminal.wait_for("only the user can bring it in");
+    drop(terminal);
     assert_eq!(sides(&fake), ["claude", "codex"]);
     assert!(!fake.home().join(".pi").exists() && !fake.home().join(".copilot").exists());
 

@@ -255,6 +255,16 @@ fn a_plain_session_is_imported_cut_and_repaired(real: &Real, name: &str) {
     );
     assert!(seen.count("lorem ") < 15_000);
 
+    real.script("slow", &json!([shell(name, "echo $$ >pid; exec sleep 80")]));
+    let mut terminal = real.terminal(&["run", "--on", name, "#do:slow"]);
+    let pid = || fs::read_to_string(real.project.join("pid")).unwrap_or_default();
+    wait_until("the command runs", || pid().ends_with('\n'));
+    terminal.send("\x03");
+    terminal.wait_exit();
+    let state =
+        || real.command("ps", &["-o", "args=", "-p", pid().trim()]).output().unwrap().stdout;
+    assert!(!state().starts_with(b"sleep"));
+
     real.script("stop", &json!([limit()]));
     real.tandem(&["run", "--on", name, "--failover", "seventh #do:stop"]);
     assert_eq!(real.last_request("claude").count(&format!("{name} reached its usage limit")), 1);
@@ -286,7 +296,12 @@ fn a_worker_asks_claude_and_is_asked_in_turn(real: &Real, name: &str) {
 
     let write = its(name, [("write", "content"), ("create", "file_text"), ("write", "content")]);
     let write = json!([{ "tool": write.0, "input": { "path": real.project.join("made"), write.1: "text" } }]);
-    real.script("harm", &json!([write, shell(name, "touch made"), [{ "text": "It has tried." }]]));
+    append(&real.project.join("notes"), "what-it-holds");
+    let read = json!([{ "tool": its(name, ["read", "view", "read"]), "input": { "path": real.project.join("notes") } }]);
+    real.script(
+        "harm",
+        &json!([read, write, shell(name, "touch made"), [{ "text": "It has tried." }]]),
+    );
     real.script_cue("[tandem] You are being consulted", "harm");
     let mut client = Client::of(real);
     let reply = client.call(&format!("ask_{name}"), json!({ "prompt": "try" })).unwrap();
@@ -295,6 +310,5 @@ fn a_worker_asks_claude_and_is_asked_in_turn(real: &Real, name: &str) {
         reply["reply"].as_str().unwrap().contains("It has tried.")
             && !real.project.join("made").exists()
     );
-    let offered = real.last_request(name).body["tools"].as_array().unwrap().len();
-    assert!(offered <= 4, "{offered} tools");
+    assert_eq!(real.last_request(name).count("what-it-holds"), 1);
 }

@@ -60,6 +60,18 @@ fn real_an_upgrade_loses_and_repeats_nothing() {
 }
 
 #[test]
+fn real_a_rebuilt_session_keeps_the_users_model() {
+    let real = Real::with(&["claude", "opencode2"]);
+    real.tandem(&["new"]);
+    real.configure("opencode", "args", toml_edit::Array::from_iter(["--model=scripted/opencode"]));
+    ["first", "second"].iter().for_each(|prompt| drop(real.run("opencode", prompt)));
+    real.tandem(&["undo"]);
+    let sql = "SELECT count(*) FROM session_v2 WHERE model ->> 'id' = 'opencode'";
+    assert_eq!(count(&real.native_file("opencode"), sql), 2);
+    assert_eq!(real.run("opencode", "third").count("second"), 0);
+}
+
+#[test]
 fn real_no_turn_of_the_daemons_runs_beside_the_next_harness() {
     let real = Real::with(&["claude", "opencode2"]);
     real.tandem(&["new"]);

@@ -413,7 +413,13 @@ fn two_undos_leave_only_the_users_edit(real: &Real) {
     undo_twice();
 
     wait_until("codex is open again", || real.json(&["status"])["state"] == "idle");
-    terminal.wait_until("it is shorter", |screen| !screen.contents().contains("by-claude"));
+    // An inline interface leaves its earlier runs on the screen.
+    terminal.wait_until("it is shorter", |screen| {
+        let text = screen.contents();
+        text.rsplit("OpenAI Codex")
+            .next()
+            .is_some_and(|it| it.contains("hello") && !it.contains("by-claude"))
+    });
     wait_for_tui(&terminal, "codex");
     let in_codex = real.say(&terminal, "codex", "what now");
     switch_to(&terminal, "claude");

@@ -51,6 +51,8 @@ pub struct Decoder {
     background: Background,
     /// Where each image stands in the file. It is stored once, however often it is used.
     assets: HashMap<String, u64>,
+    /// Where each prompt stands in the file. Its compactions keep them all.
+    prompts: Vec<u64>,
 }
 
 impl Decode for Decoder {
@@ -126,7 +128,11 @@ impl Decoder {
             "user.message" if source.copy_of == Some(OPENING_NOTE) => {
                 out.push(Decoded::OpeningNote(text("content").to_owned()))
             }
-            "user.message" => self.prompt(data, source, origin, out),
+            "session.context_cleared" => self.prompts.clear(),
+            "user.message" => {
+                self.prompts.extend(data["source"].is_null().then(|| origin.offset()));
+                self.prompt(data, source, origin, out);
+            }
             "system.notification" | "skill.context_delivered" => {
                 self.background.end(data["kind"]["shellId"].as_str().unwrap_or_default());
                 let note =
@@ -146,7 +152,7 @@ impl Decoder {
                     Some(CUT) => {
                         Decoded::Cut { digest: summary.to_owned(), tokens: tokens_in(summary) }
                     }
-                    _ => source.event(Event::Compaction(Message::new(summary))),
+                    _ => source.event(Event::Compaction(self.with_prompts(summary))),
                 });
             }
             "abort" => {
@@ -164,6 +170,14 @@ impl Decoder {
             _ if data["content"].is_null() => out.push(Decoded::skipped(origin.json)),
             _ => out.push(origin.unreadable(format!("unknown event {kind:?}"))),
         }
+    }
+
+    fn with_prompts(&self, summary: &str) -> Message {
+        let quoted = self.prompts.iter().filter_map(|&offset| {
+            let event: Value = serde_json::from_str(&line_at(&self.file, offset)?).ok()?;
+            Some(format!("The user said earlier: {}\n\n", event["data"]["content"].as_str()?))
+        });
+        Message::new(String::from_iter(quoted) + summary)
     }
 
     fn close_open_calls(&mut self, out: &mut Vec<Decoded>) {

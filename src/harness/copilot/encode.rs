@@ -1,5 +1,7 @@
 //! Writes events as Copilot's. One missing field would make it refuse the whole session.
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -7,7 +9,8 @@ use super::decode::{CUT, Decoder, OPENING_NOTE, SILENT};
 use super::tools;
 use crate::conversation::{Event, Key, Message};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, calls, compat, native_time};
+use crate::harness::{Delivery, Native, Outgoing, Stamp, Step, calls, compat, native_time};
+use crate::platform::private;
 
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
     let time = native_time(delivery.stamp.at);
@@ -18,9 +21,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         out,
     };
     if read.last.is_none() {
-        let version = compat::of(&super::Copilot).tested.last();
-        writer.push(SILENT, "session.start", json!({ "sessionId": id, "version": 1, "producer": "tandem",
-            "copilotVersion": version, "startTime": time, "context": { "cwd": delivery.cwd.to_string_lossy() } }))?;
+        writer.start(id, &delivery.cwd, None)?;
     }
     if let Some(note) = &delivery.opening_note {
         writer.users_words(OPENING_NOTE, &Message::new(note), Some("system"))?;
@@ -43,6 +44,20 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
     Ok(())
 }
 
+/// Begins a session with the model that the user chose in the one that it replaces.
+pub fn start(native: &Native, cwd: &Path, model: &str) -> Result<()> {
+    let (stamp, mut line) = (Stamp::now(), Vec::new());
+    let mut writer = Writer {
+        last: None,
+        time: &native_time(stamp.at),
+        mint: Box::new(stamp.minter()),
+        out: &mut line,
+    };
+    writer.start(&native.id, cwd, Some(model))?;
+    drop(writer);
+    private::replace_bytes(&native.path, &line)
+}
+
 struct Writer<'a> {
     last: Option<String>,
     time: &'a str,
@@ -56,6 +71,13 @@ impl Writer<'_> {
         let mut event = json!({ "type": kind, "data": null, "id": id, "timestamp": self.time, "parentId": self.last });
         (event["data"], self.last) = (data, Some(id));
         push_line(self.out, &event)
+    }
+
+    fn start(&mut self, id: &str, cwd: &Path, model: Option<&str>) -> Result<()> {
+        let version = compat::of(&super::Copilot).tested.last();
+        let data = json!({ "sessionId": id, "version": 1, "producer": "tandem", "copilotVersion": version,
+            "startTime": self.time, "context": { "cwd": cwd.to_string_lossy() }, "selectedModel": model });
+        self.push(SILENT, "session.start", calls::without_nulls(data))
     }
 
     /// With a `source`, its screen does not show them.

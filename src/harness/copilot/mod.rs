@@ -102,8 +102,12 @@ impl Harness for Copilot {
         Model { name, window: set.or(reported).unwrap_or(WINDOW), request: Load::ANY_API }
     }
 
-    fn create(&self, program: &Program, _new: &NewSession) -> Result<Native> {
-        Ok(storage::session(&program.env, &uuid::Uuid::new_v4().to_string()))
+    fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
+        let native = storage::session(&program.env, &uuid::Uuid::new_v4().to_string());
+        if let Some(model) = new.earlier.last().and_then(storage::selected_model) {
+            encode::start(&native, &program.env.cwd, &model)?;
+        }
+        Ok(native)
     }
 
     fn remove(&self, _program: &Program, native: &Native) -> Result<()> {

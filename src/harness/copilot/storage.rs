@@ -98,3 +98,21 @@ pub fn holders(native: &Native) -> impl Iterator<Item = u32> + use<> {
             .then_some(pid)
     })
 }
+
+/// The one that the user last chose in the session.
+pub fn selected_model(native: &Native) -> Option<String> {
+    let mut model = None;
+    let read = for_each_batch(&native.path, |lines| {
+        let is_choice = |text: &&str| {
+            text.contains(r#""newModel":"#) || text.contains(r#""producer":"tandem""#)
+        };
+        for text in lines.iter().map(|line| &*line.text).filter(is_choice) {
+            let data =
+                serde_json::from_str::<serde_json::Value>(text).unwrap_or_default()["data"].take();
+            let name = data["newModel"].as_str().or(data["selectedModel"].as_str());
+            model = name.map(str::to_owned).or(model.take());
+        }
+        true
+    });
+    read.ok().and(model)
+}

@@ -30,7 +30,24 @@ fn results_in_any_order_a_subagent_and_a_compaction_cross_as_its_model_has_them(
     let summary = json!({ "success": true, "summaryContent": "summary" });
     add_lines(&test.native(COPILOT), &[event("6", "session.compaction_complete", summary)]);
     test.sync();
-    assert_eq!(test.words(ALL[1]), ["summary"]);
+    let rollout = std::fs::read_to_string(test.native(ALL[1]).path).unwrap();
+    assert!(rollout.contains(r"The user said earlier: first\n\nsummary"));
+}
+
+#[test]
+fn a_rebuilt_session_keeps_the_users_model() {
+    let test = TestSession::new(&[ALL[0], COPILOT]);
+    ["first", "second", "third"].iter().for_each(|word| test.turn(ALL[0], word));
+    test.sync();
+    add_lines(
+        &test.native(COPILOT),
+        &[event("m", "session.model_change", json!({ "newModel": "chosen" }))],
+    );
+    let old = test.native(COPILOT);
+    ALL[0].simulator().undo(&test.native(ALL[0]), "second");
+    test.sync();
+    assert_ne!(test.native(COPILOT), old);
+    assert_eq!(super::storage::selected_model(&test.native(COPILOT)).unwrap(), "chosen");
 }
 
 #[test]

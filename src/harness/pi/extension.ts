@@ -8,6 +8,7 @@ interface Context {
   model?: { provider: string; id: string; contextWindow: number };
   sessionManager: { getSessionId(): string; getSessionFile(): string | undefined };
   ui: { notify(text: string): void };
+  abort(): void;
 }
 type Handler = (event: { toolName?: string }, context: Context) => object | void;
 interface Pi {
@@ -91,6 +92,15 @@ function report(pi: Pi, file: string, reporter: string[]): void {
   pi.on("session_tree", () => pi.appendEntry("tandem", {}));
 }
 
+// With no interface, pi dies of SIGINT and leaves its command running.
+function stopAtInterrupt(pi: Pi): void {
+  let stop = (): void => process.exit(130);
+  pi.on("agent_start", (_, context) => {
+    stop = () => context.abort();
+  });
+  process.on("SIGINT", () => stop());
+}
+
 export default function (pi: Pi): void {
   const { TANDEM_PI_SERVER: server, TANDEM_PI_STATE: state, TANDEM_PI_REPORTER: reporter } = process.env;
   if (server) {
@@ -103,4 +113,5 @@ export default function (pi: Pi): void {
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
   if (state) report(pi, state, JSON.parse(reporter ?? "[]"));
+  else stopAtInterrupt(pi);
 }

@@ -18,6 +18,11 @@ fn a_compaction_keeps_what_it_names() {
     add_lines(&test.native(PI), &[compaction]);
     test.sync();
     assert_eq!(test.words(ALL[0]), ["summary", "second"]);
+    let side = std::fs::read_to_string(test.native(ALL[0]).path).unwrap();
+    assert!(
+        side.lines()
+            .any(|it| it.contains("The user moves this") && it.contains("[via pi] summary"))
+    );
 }
 
 #[test]

@@ -25,8 +25,8 @@ pub fn limit(env: &mut Environment, agent: &str, is_confined: bool) -> Result<()
     let denied = DENIED.into_iter().filter(|_| is_confined).chain(["question"]);
     let rules = Value::from_iter(denied.map(|action| rule(action, "*", "deny")));
     config::add(env, json!({ "agents": { agent: { "permissions": rules } } }))?;
-    // These also take away the tools that tandem does not know of.
-    let allowed = READING.map(|tool| rule("tool.use", tool, "allow"));
+    // These also refuse the tools that tandem does not know of.
+    let allowed = READING.map(|tool| rule("tool.use", &format!("{tool}:*"), "allow"));
     let policies = Value::from_iter([rule("tool.use", "*", "deny")].into_iter().chain(allowed));
     if is_confined { config::add(env, json!({ "policies": policies })) } else { Ok(()) }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use rusqlite::params;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rows::{Rows, SCHEMA};
 use crate::harness::opencode::server::{Server, TIMEOUT};
@@ -15,12 +15,24 @@ pub fn create(program: &Program, new: &NewSession) -> Result<Native> {
     let (path, folder) = (database::path(&program.env), program.env.cwd.to_string_lossy());
     let (id, now, metadata) =
         (database::new_session_id(), Timestamp::now().as_millisecond(), json!({ "tandem": true }));
+    let earlier = new.earlier.iter().rev().filter_map(|it| database::look_up(&it.path, &it.id));
+    let model = earlier.map(|it| it.model).find(|it| it["id"].is_string());
     let copy = |database: &rusqlite::Connection| {
         let sql = "INSERT INTO session_v2 (id, project_id, slug, directory, path, title, version,
-                                           metadata, time_created, time_updated)
-                   SELECT ?1, project_id, slug, directory, path, ?3, version, ?4, ?5, ?5
+                                           metadata, time_created, time_updated, model)
+                   SELECT ?1, project_id, slug, directory, path, ?3, version, ?4, ?5, ?5, ?6
                    FROM session_v2 WHERE directory = ?2 ORDER BY time_created DESC LIMIT 1";
-        Ok(database.execute(sql, params![id, folder, new.title, metadata.to_string(), now])?)
+        Ok(database.execute(
+            sql,
+            params![
+                id,
+                folder,
+                new.title,
+                metadata.to_string(),
+                now,
+                model.as_ref().map(Value::to_string)
+            ],
+        )?)
     };
     if !SCHEMA.write(&path, copy).is_ok_and(|copied| copied == 1) {
         let server = Server::start_second(program.command())?;
@@ -31,7 +43,7 @@ pub fn create(program: &Program, new: &NewSession) -> Result<Native> {
             )
         };
         database::read(&path, |database| SCHEMA.check(database))?.with_context(elsewhere)?;
-        let about = json!({ "id": id, "title": new.title, "metadata": metadata, "location": { "directory": folder } });
+        let about = json!({ "id": id, "title": new.title, "metadata": metadata, "model": model, "location": { "directory": folder } });
         let made = server.client.post(
             "/api/session",
             &crate::harness::calls::without_nulls(about),
