@@ -22,6 +22,14 @@ pub struct Cli {
     #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
     pub active: Option<String>,
 
+    /// Go on with this project's latest session, as `resume` does
+    #[arg(short = 'c', long = "continue")]
+    pub continues: bool,
+
+    /// A name to find the new session by
+    #[arg(long, conflicts_with_all = ["continues", "session"])]
+    pub name: Option<String>,
+
     /// Arguments for the harness
     #[arg(last = true)]
     pub args: Vec<String>,
@@ -33,7 +41,10 @@ pub struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   tandem                        Work in Claude Code; Ctrl-] goes on in Codex, and back
-  tandem import                 Pair the session that has just hit its limit
+  tandem codex                  Start in Codex; with -c, go on with the last session
+  tandem continue               Have the next harness take up what has just hit its limit
+  tandem search billing hook    Find a conversation, in any harness and project
+  tandem undo                   Take back the last turn, with its changes to the files
   tandem run --on codex why?    Ask Codex once, with the whole conversation
   tandem spawn write the tests  Start a worker in another tmux window
   tandem demo                   Try it on a scripted model, with no account
@@ -56,12 +67,48 @@ pub enum Command {
     },
     /// Enter the latest session of this project, or the named one
     Resume {
-        /// The session's id, the start of its id, or its name
+        /// The session's id, the start of its id, or its name; or a native session's id
         id: Option<String>,
+        /// Choose among all conversations
+        #[arg(long, conflicts_with = "id")]
+        pick: bool,
+        /// The harness to go on in
+        #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
+        active: Option<String>,
         /// Arguments for the harness
         #[arg(last = true)]
         args: Vec<String>,
     },
+    /// Have the next harness take up the task of this folder's latest conversation
+    Continue {
+        /// The harness [default: the next one that is not limited]
+        #[arg(value_parser = participant_name())]
+        harness: Option<String>,
+    },
+    /// Find conversations, in every harness and project
+    Search {
+        /// All must occur, in any order and case
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Name the session
+    Rename {
+        /// The new name, which becomes its title too
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Follow a project to the folder that it has moved to
+    Move {
+        /// Where the project is now
+        folder: std::path::PathBuf,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write the session to one file, for `import` elsewhere
+    Export(super::moving::ExportArgs),
     /// Make the next or the named harness active, also in a tandem that is running
     Switch {
         /// The harness [default: the next one]
@@ -74,7 +121,7 @@ pub enum Command {
     Run(RunArgs),
     /// Pair a native session that exists already
     Import {
-        /// A native id or a transcript file [default: the latest session of this project]
+        /// A native id, a transcript or an export [default: the latest session of this project]
         #[arg(value_name = "NATIVE_ID|FILE")]
         source: Option<String>,
         /// A name to find the session by
@@ -149,8 +196,13 @@ pub enum Command {
         /// The reviewer [default: the next harness]
         #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
         on: Option<String>,
+        /// Review all that has changed since this branch or commit
+        #[arg(long, value_name = "REF")]
+        base: Option<String>,
         #[command(flatten)]
         format: Format,
+        /// What to look at
+        focus: Vec<String>,
     },
     /// Serve tools over MCP on stdin and stdout, to consult agents and to direct workers
     Mcp {
@@ -189,6 +241,9 @@ pub enum Command {
         #[arg(value_parser = harness_name())]
         harness: HarnessRef,
     },
+    /// For completions: print the sessions' names
+    #[command(name = "__names", hide = true)]
+    Names,
     /// For a worker's pane: enter the session that the file hands over
     #[command(name = "__work", hide = true)]
     Work { file: std::path::PathBuf },

@@ -10,7 +10,10 @@ use super::options::Format;
 use super::output::{self, counted, local_time};
 use super::{demo, doctor, log, reference, setup, team, undo, views};
 use crate::participant::Participant;
-use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source, TurnOutcome, TurnRequest};
+use crate::platform::git::Git;
+use crate::session::{
+    self, Blocker, Candidate, RemoteSwitch, Review, Source, TurnOutcome, TurnRequest,
+};
 use crate::store::Session;
 use crate::sync::Report;
 
@@ -22,6 +25,8 @@ pub enum Next {
     /// A shell enters the session; the command line has done its part.
     Switched(Session),
     Enter(Session, Vec<String>),
+    /// Enters it with a first prompt.
+    Continue(Session, String),
     Demo(Box<demo::Demo>),
     /// tandem was told to end.
     Terminate,
@@ -40,9 +45,19 @@ impl Commands {
             Command::Import { source, name, format } => {
                 return self.import(source.as_deref(), name.as_deref(), format);
             }
-            Command::Resume { id, args } => {
-                return Ok(Next::Enter(self.session(id.as_deref().or(named))?, args));
+            Command::Resume { id, pick, active, args } => {
+                let id = if pick { self.pick_any()? } else { id };
+                if pick && id.is_none() {
+                    return Ok(Next::Done(0));
+                }
+                return self.resume(id.as_deref().or(named), active.as_deref(), args);
             }
+            Command::Continue { harness } => return self.take_up(named, harness.as_deref()),
+            Command::Search { words, format } => return self.search(&words, format),
+            Command::Rename { name, format } => self.rename(named, &name, format)?,
+            Command::Move { folder, format } => self.move_to(named, &folder, format)?,
+            Command::Export(args) => self.export(named, &args)?,
+            Command::Names => self.names().iter().try_for_each(output::line)?,
             Command::Switch { harness, format } => {
                 return self.switch(&self.session(named)?, host.named(harness.as_deref())?, format);
             }
@@ -61,14 +76,24 @@ impl Commands {
             | Command::Mcp { .. } => {
                 bail!("that command is for programs, and does not work at this prompt")
             }
-            Command::Review { on, format } => {
+            Command::Review { on, mut base, format, focus } => {
                 let session = self.session(named)?;
-                let outcome =
-                    session::review(host, &session, host.named(on.as_deref())?, output::progress)?;
+                if base.is_none()
+                    && output::is_interactive()
+                    && let Some(branch) =
+                        session::base_branch(&Git { env: &host.env, folder: session.folder() })
+                {
+                    let question =
+                        format!("Nothing is uncommitted. Review this branch against {branch}?");
+                    base = output::confirm(&question)?.then(|| branch.to_owned());
+                }
+                let review =
+                    Review { on, base, focus: Some(focus.join(" ")).filter(|it| !it.is_empty()) };
+                let outcome = session::review(host, &session, &review, output::progress)?;
                 return conclude(&session, outcome, format);
             }
-            Command::Wait(args) => return team::wait(self, &args).map(Next::Done),
-            Command::Spawn(args) => team::spawn(self, args)?,
+            Command::Wait(args) => return team::wait(self, named, &args).map(Next::Done),
+            Command::Spawn(args) => team::spawn(self, named, args)?,
             Command::Send(args) => team::send(self, &args)?,
             Command::Close(args) => team::close(self, &args)?,
             Command::Sandbox { tested, harnesses } => {
@@ -108,16 +133,12 @@ impl Commands {
             Command::Config(format) => setup::config(host, format)?,
             Command::Man => reference::man()?,
             Command::Where(args) => super::location::run(host, args)?,
-            Command::Forget { id } => {
-                let session = self.session(Some(&id))?;
-                session::forget(host, &session)?;
-                output::line(format!("forgot {}; its native sessions are untouched", session.id))?;
-            }
+            Command::Forget { id } => self.forget(&id)?,
         }
         Ok(Next::Done(0))
     }
 
-    fn status(&self, session: &Session, format: Format) -> Result<()> {
+    pub fn status(&self, session: &Session, format: Format) -> Result<()> {
         let status = session::status(&self.host, session)?;
         if format.json { output::json(&status) } else { views::status(&status) }
     }
@@ -219,6 +240,24 @@ impl Commands {
             output::line(format!("{active} is active, with {new} new to it"))?;
         }
         Ok(Next::Switched(session))
+    }
+
+    /// `continue`, where there is no terminal for an interface.
+    pub fn take_turn(
+        &self,
+        session: &Session,
+        participant: Participant,
+        prompt: &str,
+    ) -> Result<Next> {
+        let request = TurnRequest {
+            participant,
+            prompt,
+            is_read_only: session.restriction.is_some(),
+            may_fail_over: false,
+            may_wait: false,
+            on_progress: output::progress,
+        };
+        conclude(session, session::run_turn(&self.host, session, &request)?, Format { json: false })
     }
 
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {

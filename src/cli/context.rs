@@ -35,6 +35,11 @@ impl Commands {
         )
     }
 
+    pub fn names(&self) -> Vec<String> {
+        let all = self.host.store.sessions().unwrap_or_default().into_iter();
+        all.filter(|it| self.host.ensure_may_read(it).is_ok()).filter_map(|it| it.name).collect()
+    }
+
     pub fn check_programs(&self, participants: &[Participant]) -> Result<()> {
         session::check_programs(&self.host, participants)?
             .iter()

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use super::context::Commands;
 use super::output;
 use crate::convert::Converter;
-
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::sandbox::{Installed, Sandbox, TestedSet, USE_TOOLS, check_runs};
+use crate::sandbox::{Installed, MEET_LIMIT, Sandbox, TestedSet, USE_TOOLS, check_runs};
+use crate::session::BarState;
 use crate::store::Session;
+use crate::terminal::{Bar, Item, Tone};
 use crate::{harness, host, session};
 
 pub struct Demo {
@@ -48,19 +49,36 @@ pub fn prepare(
     let sandbox = Sandbox::start(user, &programs)?;
     let host = sandbox.host(converter)?;
     let session = session::pair(&host, host.named(active.as_deref())?, None, false)?;
-    output::say(&format!(
+    output::say(
         "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
-         it received. No account is used, and nothing is kept.\n\n  \
-         1. Type any prompt. {USE_TOOLS} makes the model run commands and edit a file.\n  \
-         2. Press Ctrl-] to switch. /exit and then `exit` end the demo.\n  \
-         3. Type another prompt, and see what the other side was sent.\n"
-    ));
+         it received. No account is used, and nothing is kept.\n\n\
+         The bottom row always shows your next step. /exit and then `exit` end the demo.\n",
+    );
     if !may_install && output::ask("Press Enter to start. ")?.is_none() {
         return Ok(None);
     }
     let mut commands = Commands::new(host, None);
     commands.is_demo = true;
     Ok(Some(Box::new(Demo { commands, session, _sandbox: sandbox })))
+}
+
+/// The bar, with the next step in it.
+pub fn draw(state: &BarState) -> Bar {
+    let (mut bar, key) = (super::bar::draw(state), state.switch_key);
+    let step = match state.last_turn {
+        _ if state.notice.is_some() || state.is_choosing || state.activity.is_at_work() => {
+            return bar;
+        }
+        None => format!("1/4 type {USE_TOOLS} to see tools used"),
+        Some((1, author)) if author == state.active => format!("2/4 press {key} to switch"),
+        Some((1, _)) => "3/4 type anything: see what it knows".to_owned(),
+        _ if state.sides.iter().any(|it| it.limit_status.stop.is_some()) => {
+            "the work went on; /exit ends".to_owned()
+        }
+        _ => format!("4/4 type {MEET_LIMIT} to hit a limit"),
+    };
+    bar.items.push(Item { forms: vec![step], tone: Tone::Notice, priority: u8::MAX });
+    bar
 }
 
 fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
@@ -73,9 +91,8 @@ fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
                 output::is_interactive(),
                 "a harness is missing; `tandem demo --yes` installs {offer}"
             );
-            let answer = output::ask(&format!("A harness is missing. Install {offer}? [y/N] "))?;
             ensure!(
-                answer.is_some_and(|answer| answer.to_lowercase().starts_with('y')),
+                output::confirm(&format!("A harness is missing. Install {offer}?"))?,
                 "the demo needs the harnesses"
             );
         }

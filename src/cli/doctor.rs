@@ -28,7 +28,7 @@ pub fn run_unopened(
         .and_then(|check| run(&open(env.clone())?, named, args, check.into_iter().collect()))
     {
         Err(error) if !output::is_closed_pipe(&error) => {
-            let checks = [Check::of("tandem", Err(error))];
+            let checks = [without_spent_advice(Check::of("tandem", Err(error)), args)];
             if args.report {
                 return print_report(&doctor::report(&env, None, None, &checks), args.format.json);
             }
@@ -65,6 +65,7 @@ pub fn run(
     }
     let mut all = doctor::examine(host, session)?;
     all.extend(checks);
+    let all = Vec::from_iter(all.into_iter().map(|check| without_spent_advice(check, args)));
     if args.report {
         return print_report(
             &doctor::report(&host.env, Some(host), session, &all),
@@ -73,6 +74,20 @@ pub fn run(
     }
     let setup = setup::compare(host, session.map_or(&host.env.cwd, Session::folder));
     print(&all, &setup, session, args.format.json)
+}
+
+/// Drops each clause that recommends what has just been run.
+fn without_spent_advice(check: Check, args: &DoctorArgs) -> Check {
+    let is_spent = |clause: &str| {
+        (args.repair && clause.starts_with("`tandem doctor --repair`"))
+            || (args.probe && clause.starts_with("`tandem doctor --probe`"))
+    };
+    let clauses = check.detail.split("; ").filter_map(|clause| match is_spent(clause) {
+        // The error's cause may follow.
+        true => clause.split_once(": ").map(|(_, cause)| cause),
+        false => Some(clause),
+    });
+    Check { detail: Vec::from_iter(clauses).join("; "), ..check }
 }
 
 /// A report has done its work whatever it tells of.
@@ -162,7 +177,7 @@ pub fn quarantine(
             records.retain(|record| id.is_none_or(|id| id == record.id));
             ensure!(
                 id.is_none() || !records.is_empty(),
-                "there is no such record; `tandem quarantine` lists them"
+                "there is no such record; `tandem quarantine list` has their numbers"
             );
             let mut shown = Vec::new();
             for record in records {

@@ -31,7 +31,6 @@ impl Editor {
         let menu = ColumnarMenu::default().with_name(MENU).with_marker("");
         let mut editor = Reedline::create()
             .with_edit_mode(Box::new(Emacs::new(keys)))
-            .with_completer(Box::new(CommandCompleter))
             .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
             .with_quick_completions(true)
             .with_partial_completions(true)
@@ -45,6 +44,12 @@ impl Editor {
             editor = editor.with_history(Box::new(history));
         }
         Self(Some(editor))
+    }
+
+    /// Those of the sessions, to complete.
+    pub fn set_names(&mut self, names: Vec<String>) {
+        self.0 =
+            self.0.take().map(|editor| editor.with_completer(Box::new(CommandCompleter { names })));
     }
 
     /// Returns `None` at Ctrl-D.
@@ -96,13 +101,22 @@ impl reedline::Highlighter for PlainText {
     }
 }
 
-struct CommandCompleter;
+struct CommandCompleter {
+    names: Vec<String>,
+}
 
 impl Completer for CommandCompleter {
     fn complete(&mut self, line: &str, cursor: usize) -> CompletionResult {
         let typed = line.get(..cursor).unwrap_or(line);
         let start = typed.rfind(' ').map_or(0, |space| space + 1);
-        let words = following(&typed[..start].split_whitespace().collect::<Vec<_>>());
+        let before = Vec::from_iter(typed[..start].split_whitespace());
+        let mut words = following(&before);
+        if before.last().is_some_and(|last| super::reference::BEFORE_NAMES.contains(last)) {
+            words.splice(
+                ..0,
+                self.names.iter().filter_map(|it| Some(shlex::try_quote(it).ok()?.into_owned())),
+            );
+        }
         let suggest = |value| Suggestion {
             value,
             span: Span::new(start, typed.len()),

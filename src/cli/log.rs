@@ -43,7 +43,7 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         }
     }
     if let (None, Some(turn), None) = (&printer.place, args.turn, &args.grep) {
-        bail!("there is no turn {turn}; `tandem log` shows their numbers");
+        bail!("there is no turn {turn}; without --turn, the log has their numbers");
     }
     match (printer.held_json, printer.place) {
         (Some(last), _) => output::line(format!("{last}\n]"))?,

@@ -7,8 +7,10 @@ mod context;
 mod demo;
 mod doctor;
 mod editor;
+mod finding;
 mod location;
 mod log;
+mod moving;
 mod options;
 mod output;
 mod progress;
@@ -16,6 +18,7 @@ mod prompt_words;
 mod reference;
 mod setup;
 mod shell;
+mod shortcuts;
 mod team;
 mod undo;
 mod views;
@@ -40,6 +43,7 @@ use crate::{diagnostics, panes, session, terminal};
 use args::{Cli, Command};
 use commands::Next;
 use context::Commands;
+use shell::Start;
 
 pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     if let Some(code) = terminal::supervise_if_asked() {
@@ -53,9 +57,17 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         output::error(&error);
         return ExitCode::FAILURE;
     }
-    let cli = Cli::parse_from(prompt_words::set_apart(std::env::args_os().collect()));
-    if cli.command.is_some() && cli.active.is_some() {
-        let advice = "--active starts a session; give it with no command, or after `new`";
+    let typed: Vec<_> = std::env::args_os().collect();
+    let cli = Cli::try_parse_from(prompt_words::set_apart(shortcuts::expand(typed.clone())))
+        .unwrap_or_else(|error| {
+            let Some(command) = shortcuts::as_prompt(&typed, &error) else { error.exit() };
+            output::error(&anyhow::anyhow!(
+                "that is no command; to start with it as a prompt:\n  {command}"
+            ));
+            std::process::exit(2)
+        });
+    if cli.command.is_some() && (cli.active.is_some() || cli.name.is_some() || cli.continues) {
+        let advice = "a harness, --active, --name and -c start a session; give them with no command, or after `new`";
         Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
     }
     match run(cli, converter) {
@@ -121,13 +133,20 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             let next = commands.execute(command, cli.session.as_deref())?;
             (commands, next)
         }
-        None => {
+        None if cli.continues || cli.session.is_some() => {
             let commands = open(env, converter)?;
-            let session = match cli.session {
-                Some(named) => commands.session(Some(&named))?,
-                None => start(&commands, commands.host.named(cli.active.as_deref())?, &cli.args)?,
-            };
-            (commands, Next::Enter(session, cli.args))
+            let next = commands.resume(cli.session.as_deref(), cli.active.as_deref(), cli.args)?;
+            (commands, next)
+        }
+        None => {
+            let mut commands = open(env, converter)?;
+            let active = commands.host.named(cli.active.as_deref())?;
+            let session = start(&commands, active, cli.name.as_deref(), &cli.args)?;
+            return shell::run(
+                &mut commands,
+                &session,
+                Start { args: cli.args, prompt: None, is_fresh: true },
+            );
         }
     };
     match next {
@@ -137,14 +156,24 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             setup::keep_in_step(&commands.host, &session);
             Ok(0)
         }
-        Next::Enter(session, args) => shell::run(&mut commands, &session, &args),
+        Next::Enter(session, args) => {
+            shell::run(&mut commands, &session, Start { args, ..Start::default() })
+        }
+        Next::Continue(session, prompt) => {
+            shell::run(&mut commands, &session, Start { prompt: Some(prompt), ..Start::default() })
+        }
         Next::Demo(demo) => shell::run_demo(demo),
         Next::Terminate => Ok(shell::TERMINATED),
     }
 }
 
 /// Entering checks the active harness; the shadows are checked here, before anything is made.
-fn start(commands: &Commands, active: Option<Participant>, args: &[String]) -> Result<Session> {
+fn start(
+    commands: &Commands,
+    active: Option<Participant>,
+    name: Option<&str>,
+    args: &[String],
+) -> Result<Session> {
     let mut shadows = commands.host.participants();
     let active = active.or(shadows.first().copied());
     shadows.retain(|&participant| Some(participant) != active && participant.joins_unasked());
@@ -152,7 +181,7 @@ fn start(commands: &Commands, active: Option<Participant>, args: &[String]) -> R
     session::ensure_enough(&commands.host)?;
     commands.check_programs(&shadows)?;
     active.map(|active| commands.host.give_args(active, args)).transpose()?;
-    session::pair(&commands.host, active, None, false)
+    session::pair(&commands.host, active, name, false)
 }
 
 /// The user's own status line command gets the input unchanged.

@@ -72,6 +72,11 @@ pub fn ask(question: &str) -> Result<Option<String>> {
     Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_owned()))
 }
 
+pub fn confirm(question: &str) -> Result<bool> {
+    Ok(ask(&format!("{question} [y/N] "))?
+        .is_some_and(|it| ["y", "yes"].contains(&&*it.to_lowercase())))
+}
+
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"

@@ -17,7 +17,49 @@ pub fn completions(shell: Shell) -> Result<()> {
         .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut visible, "tandem", &mut script);
-    output::verbatim(script.trim_ascii_end())
+    output::verbatim(with_names(shell, &String::from_utf8_lossy(&script)).trim_end().as_bytes())
+}
+
+/// The words that a session's name may follow.
+pub const BEFORE_NAMES: [&str; 6] = ["--session", "resume", "forget", "send", "wait", "close"];
+
+/// Has the script ask tandem for the sessions' names.
+fn with_names(shell: Shell, script: &str) -> String {
+    match shell {
+        Shell::Bash => format!(
+            r#"{}
+_tandem_with_names() {{
+    local name
+    _tandem "$@"
+    case $3 in {})
+        [[ $2 == -* ]] || COMPREPLY=()
+        while IFS= read -r name; do
+            [[ $name == "$2"* ]] && COMPREPLY+=("$(printf %q "$name")")
+        done < <(tandem __names 2>/dev/null)
+    esac
+}}"#,
+            script.replace("complete -F _tandem ", "complete -F _tandem_with_names "),
+            BEFORE_NAMES.join("|")
+        ),
+        Shell::Zsh => {
+            let function =
+                "_tandem_names() { compadd -- ${(f)\"$(tandem __names 2>/dev/null)\"} }\n";
+            let line = |line: &str| {
+                if line.contains(" name") && line.contains(" id") {
+                    line.replace(":_default'", ":_tandem_names'")
+                } else {
+                    line.to_owned()
+                }
+            };
+            let script = String::from_iter(script.split_inclusive('\n').map(line));
+            script.replacen("autoload ", &format!("{function}autoload "), 1)
+        }
+        Shell::Fish => format!(
+            "{script}complete -c tandem -f -n 'contains -- (commandline -opc)[-1] {}' -a '(tandem __names 2>/dev/null)'",
+            BEFORE_NAMES.join(" ")
+        ),
+        _ => script.to_owned(),
+    }
 }
 
 /// One page, with a section for each command.

@@ -8,7 +8,7 @@ use super::commands::{Next, tell};
 use super::context::Commands;
 use super::demo::Demo;
 use super::editor::Editor;
-use super::{bar, output, prompt_words, views};
+use super::{bar, output, prompt_words, shortcuts, views};
 use crate::diagnostics;
 use crate::session::{self, FrontEnd, traces};
 use crate::store::Session;
@@ -17,20 +17,32 @@ use crate::sync::Report;
 /// As a shell reports a command that a signal ended.
 pub const TERMINATED: u8 = 143;
 
+#[derive(Default)]
+pub struct Start {
+    pub args: Vec<String>,
+    pub prompt: Option<String>,
+    /// The session was made for this, and is not kept if nothing is said in it.
+    pub is_fresh: bool,
+}
+
 /// Enters `session`, then prompts until the user leaves. Returns the last harness's exit code.
-pub fn run(commands: &mut Commands, session: &Session, args: &[String]) -> Result<u8> {
+pub fn run(commands: &mut Commands, session: &Session, start: Start) -> Result<u8> {
     commands.chosen = Some(session.id.clone());
     let mut shell = Shell { commands, code: 0, is_over: !output::is_interactive() };
-    if let Err(error) = shell.enter(session, args).and_then(|()| shell.prompt()) {
-        output::error(&error);
-        shell.code = 1;
+    let outcome = shell.enter(session, &start.args, start.prompt).and_then(|()| shell.prompt());
+    // What cannot be removed stays as an empty session, which hides no other.
+    if start.is_fresh
+        && session::remove_if_empty(&shell.commands.host, &session.id).unwrap_or(false)
+    {
+        shell.commands.chosen.take_if(|id| *id == session.id);
     }
+    outcome?;
     shell.say_how_to_continue();
     Ok(shell.code)
 }
 
 pub fn run_demo(mut demo: Box<Demo>) -> Result<u8> {
-    run(&mut demo.commands, &demo.session, &[])
+    run(&mut demo.commands, &demo.session, Start::default())
 }
 
 struct Shell<'a> {
@@ -46,7 +58,7 @@ impl Shell<'_> {
         }
     }
 
-    fn enter(&mut self, session: &Session, args: &[String]) -> Result<()> {
+    fn enter(&mut self, session: &Session, args: &[String], prompt: Option<String>) -> Result<()> {
         self.commands.chosen = Some(session.id.clone());
         let (host, wanted) = (&self.commands.host, session.active);
         let session = &session::stand_in(host, session)?;
@@ -64,9 +76,13 @@ impl Shell<'_> {
             tell(report);
             views::problems(report);
         };
-        let front =
-            FrontEnd { draw: bar::draw, on_ready: &on_ready, say: output::say, warn: output::warn };
-        let finished = session::enter(&self.commands.host, session, args, &front)?;
+        let front = FrontEnd {
+            draw: if self.commands.is_demo { super::demo::draw } else { bar::draw },
+            on_ready: &on_ready,
+            say: output::say,
+            warn: output::warn,
+        };
+        let finished = session::enter(&self.commands.host, session, args, prompt, &front)?;
         self.commands.chosen = Some(finished.session);
         self.code = finished.ended.code;
         self.is_over |= finished.ended.terminated;
@@ -76,6 +92,9 @@ impl Shell<'_> {
         }
         if self.code != 0 && !self.is_over {
             output::say(&format!("{} ended with exit code {}", finished.participant, self.code));
+        }
+        // The harness has just said how to resume it without tandem.
+        if !self.is_over {
             self.say_how_to_continue();
         }
         Ok(())
@@ -91,6 +110,7 @@ impl Shell<'_> {
         let mut editor = Editor::new(&traces::history_file(&self.commands.host));
         while !self.is_over {
             let active = self.commands.session(None).map_or("?", |session| session.active.name());
+            editor.set_names(self.commands.names());
             let Some(line) = editor.read_line(&format!("tandem ({active})> "))? else { break };
             if let Some(id) = self.commands.chosen.as_ref() {
                 // The history may not have it either, as on a full disk.
@@ -99,7 +119,6 @@ impl Shell<'_> {
             if let Err(error) = self.obey(line.trim()) {
                 tracing::warn!("a command failed: {}", diagnostics::cause(&error));
                 output::error(&error);
-                self.say_how_to_continue();
             }
         }
         Ok(())
@@ -114,7 +133,11 @@ impl Shell<'_> {
         if line == "help" {
             return help();
         }
-        let words = if line.is_empty() { vec!["resume".to_owned()] } else { split(line)? };
+        let words = match line {
+            "" | "-c" => vec!["resume".to_owned()],
+            _ if shortcuts::is_participant(line) => vec!["switch".to_owned(), line.to_owned()],
+            _ => split(line)?,
+        };
         if let Some(first) =
             words.first().filter(|first| !first.starts_with('-') && *first != "help")
             && Cli::command().find_subcommand(first).is_none()
@@ -130,8 +153,9 @@ impl Shell<'_> {
         match self.commands.execute(command, cli.session.as_deref())? {
             Next::Done(_) => {}
             Next::Adopt(session) => self.commands.chosen = Some(session.id),
-            Next::Switched(session) => self.enter(&session, &[])?,
-            Next::Enter(session, args) => self.enter(&session, &args)?,
+            Next::Switched(session) => self.enter(&session, &[], None)?,
+            Next::Enter(session, args) => self.enter(&session, &args, None)?,
+            Next::Continue(session, prompt) => self.enter(&session, &[], Some(prompt))?,
             Next::Demo(demo) => drop(run_demo(demo)?),
             Next::Terminate => (self.code, self.is_over) = (TERMINATED, true),
         }

@@ -25,6 +25,9 @@ pub struct SpawnArgs {
     /// Work in a new git worktree, on a new branch from HEAD
     #[arg(long)]
     worktree: bool,
+    /// Give it the conversation so far
+    #[arg(long)]
+    fork: bool,
     /// Split this pane, instead of opening a window
     #[arg(long, conflicts_with = "layout")]
     split: bool,
@@ -70,8 +73,8 @@ pub struct WaitArgs {
     timeout: u64,
     #[command(flatten)]
     format: Format,
-    /// The workers' ids, the starts of their ids, or their names
-    #[arg(required = true, value_name = "ID")]
+    /// The workers' ids, the starts of their ids, or their names [default: this session's live ones]
+    #[arg(value_name = "ID")]
     ids: Vec<String>,
 }
 
@@ -86,11 +89,13 @@ pub struct CloseArgs {
     format: Format,
 }
 
-pub fn spawn(commands: &Commands, args: SpawnArgs) -> Result<()> {
+pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Result<()> {
     let prompt = (!args.prompt.is_empty()).then(|| prompt_from(&args.prompt)).transpose()?;
-    let SpawnArgs { active, name, worktree, split, layout, server, start_server, .. } = args;
-    let request = Spawn { prompt, active, name, worktree, split, layout, server, start_server };
-    let from = commands.chosen.as_deref().map(|id| commands.session(Some(id))).transpose()?;
+    let SpawnArgs { active, fork, name, worktree, split, layout, server, start_server, .. } = args;
+    let request =
+        Spawn { prompt, fork, active, name, worktree, split, layout, server, start_server };
+    let from =
+        named.or(commands.chosen.as_deref()).map(|id| commands.session(Some(id))).transpose()?;
     let spawned = team::spawn(&commands.host, &request, from.as_ref(), CallContext::SILENT)?;
     spawned.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
@@ -120,9 +125,14 @@ pub fn send(commands: &Commands, args: &SendArgs) -> Result<()> {
     if args.format.json { output::json(&json!({ "id": session.id })) } else { Ok(()) }
 }
 
-pub fn wait(commands: &Commands, args: &WaitArgs) -> Result<u8> {
+pub fn wait(commands: &Commands, named: Option<&str>, args: &WaitArgs) -> Result<u8> {
     let sessions: Vec<_> =
         args.ids.iter().map(|id| commands.session(Some(id))).collect::<Result<_>>()?;
+    let sessions = if sessions.is_empty() {
+        team::workers_of(&commands.host, commands.find(named)?.as_ref())?
+    } else {
+        sessions
+    };
     let timeout = Duration::from_secs(args.timeout);
     let waited = team::wait(&commands.host, &sessions, args.any, timeout, CallContext::SILENT)?;
     if args.format.json {
@@ -158,6 +168,9 @@ pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     output::line(match removal.kept_because {
         None => format!("removed {path} and {branch}, which had no unmerged work"),
         Some(why) if removal.removed => format!("removed {path}, and kept {branch}: {why}"),
-        Some(why) => format!("kept {path}, on {branch}: {why}; merge them, and close it again"),
+        Some(why) => format!(
+            "kept {path}, on {branch}: {why}. To merge and remove it:\n  {}",
+            closed.next_steps.join("\n  ")
+        ),
     })
 }

@@ -150,11 +150,11 @@ fn carry_out(host: &Host, session: &Session, wish: &Wish, args: &RedoArgs) -> Re
             .iter()
             .for_each(|it| output::say(&format!("  to be {:<8}  {}", it.change, it.path)));
         let question = if is_redo {
-            "overwrite these? [y/N] "
+            "overwrite these?"
         } else {
-            "this includes any edit of yours during those turns; go ahead? [y/N] "
+            "this includes any edit of yours during those turns; go ahead?"
         };
-        Ok(output::ask(question)?.is_some_and(|it| ["y", "yes"].contains(&&*it.to_lowercase())))
+        output::confirm(question)
     };
     let (summary, report) = session::undo(host, session, wish, args.force, confirm)?;
     views::trouble(&report);

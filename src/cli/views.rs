@@ -78,6 +78,9 @@ pub fn sessions(sessions: &[Listed]) -> Result<()> {
         let name = session.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
         let name = match session.kind {
             SessionKind::User => name,
+            SessionKind::Worker => {
+                format!("({} worker) {name}", if session.running { "live" } else { "closed" })
+            }
             other => format!("({other}) {name}"),
         };
         let title = headline(session.title.as_deref().unwrap_or("(no prompt yet)"), 50);

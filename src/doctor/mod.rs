@@ -83,7 +83,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         return Ok(checks);
     };
     if !session.folder().is_dir() {
-        let detail = format!("{} is gone", session.cwd.display());
+        let detail = format!("{} is gone; `tandem move` follows it", session.cwd.display());
         checks.push(Check::new("project", Verdict::Failed, detail));
     }
     checks.extend(

@@ -97,6 +97,12 @@ pub trait Harness: Sync {
     /// Opens a native session at a position from [`Transcript::save`], or at its start.
     fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened>;
 
+    /// Gives `visit` the session's bytes as they are stored, in pieces that overlap, for as long as
+    /// it returns true. That is much quicker than reading it.
+    fn skim(&self, _env: &Environment, native: &Native, visit: Skimmer) -> Result<()> {
+        jsonl::skim(&native.path, visit).map(drop)
+    }
+
     /// Faults in the native session's structure that would lose history or stop a resume.
     fn audit(&self, native: &Native) -> Result<Vec<String>>;
 
@@ -118,6 +124,7 @@ pub trait Harness: Sync {
     fn simulator(&self) -> &dyn simulator::Simulator;
 }
 
+pub type Skimmer<'a> = &'a mut dyn FnMut(&mut [u8]) -> bool;
 pub type Opened = Box<dyn Transcript>;
 
 impl dyn Harness {

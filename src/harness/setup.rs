@@ -12,6 +12,11 @@ pub trait Setup {
 
     /// Changes no file of the user's, and warns of what the model will not get.
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>>;
+
+    /// Whether a skill that it has borrowed can be typed as a command.
+    fn makes_commands(&self) -> bool {
+        true
+    }
 }
 
 /// What a harness finds by itself, in its home and in the project.

@@ -148,6 +148,19 @@ impl Host {
         }
     }
 
+    /// Whether `[projects]` lets the reader know what was said in the folder.
+    pub fn may_read_in(&self, folder: &std::path::Path) -> bool {
+        let Reader::Agent(reader) = self.reader else { return true };
+        let roster = super::Roster::of(
+            &self.env,
+            &self.config,
+            &self.store.participants,
+            &[folder.to_owned()],
+            |_| false,
+        );
+        roster.is_ok_and(|it| it.may_know(party(reader).name))
+    }
+
     /// Fails if `[projects]` keeps the session from the reader.
     pub fn ensure_may_read(&self, session: &Session) -> Result<()> {
         match self.reader {

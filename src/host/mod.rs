@@ -180,9 +180,9 @@ impl Host {
     pub fn program_in(&self, participant: Participant, session: &Session) -> Result<Program> {
         ensure!(
             session.folder().is_dir(),
-            "the session's folder {} is gone; put it back, or run `tandem import` with one of the \
-             native ids from `tandem status` in the folder where the work goes on",
-            session.cwd.display()
+            "the session's folder {} is gone; put it back, or run `tandem move --session {} .` where the project is now",
+            session.cwd.display(),
+            session.id
         );
         self.ensure_may_know(participant.name(), Some(session))?;
         // Not every harness makes its own.

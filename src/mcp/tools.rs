@@ -98,11 +98,14 @@ impl Tools {
                 tools.add(&consult::tool_name(participant), Acts, &description, ask);
             }
         }
+        let about = "Have another coding agent, which knows this conversation, review the changes. Use it \
+                     when the user writes $tandem-review, and an ask_ tool for $second-opinion.";
+        tools.add("review", Reads, about, review);
         let about = "Recall earlier turns of this conversation, also those that a summary or digest has \
                      replaced. Search with `query`, then read a whole turn with `turn`.";
         tools.add("search_history", Reads, about, search_history);
         let about = "Start a worker: a full agent session in a terminal pane, with the user's own \
-                     permissions. It does not know this conversation. Returns at once; use `wait`, then \
+                     permissions. It knows this conversation only with `fork`. Returns at once; use `wait`, then \
                      `read_log`.";
         tools.add("spawn", Acts, about, spawn);
         let about = "Give a worker its next prompt, which is typed in once the worker is ready.";
@@ -212,6 +215,16 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
     Ok(json!(history::excerpts(call.host, &session, &query, args.offset, args.limit)?))
 }
 
+fn review(call: &Call, request: session::Review) -> Result<consult::Reply> {
+    let session = consult::callers_session(call.host)?.or(session::find(call.host, None)?);
+    session::review_for_agent(
+        call.host,
+        &session.context("this folder has no tandem session; use an ask_ tool")?,
+        &request,
+        call.context,
+    )
+}
+
 fn spawn(call: &Call, request: Spawn) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
     team::spawn(call.host, &request, consult::callers_session(call.host)?.as_ref(), call.context)
@@ -234,7 +247,8 @@ fn send(call: &Call, args: SendPrompt) -> Result<Value> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Wait {
-    /// The workers' ids or names.
+    /// The workers' ids or names; by default all live ones that this session has started.
+    #[serde(default)]
     ids: Vec<String>,
     /// Return as soon as one has stopped working.
     #[serde(default)]
@@ -245,6 +259,11 @@ struct Wait {
 
 fn wait(call: &Call, args: Wait) -> Result<team::Waited> {
     let sessions: Vec<_> = args.ids.iter().map(|id| call.session(id)).collect::<Result<_>>()?;
+    let sessions = if sessions.is_empty() {
+        team::workers_of(call.host, consult::callers_session(call.host)?.as_ref())?
+    } else {
+        sessions
+    };
     let timeout = Duration::from_secs(args.timeout.unwrap_or(team::DEFAULT_TIMEOUT));
     team::wait(call.host, &sessions, args.any, timeout.min(consult::LONGEST_WAIT), call.context)
 }

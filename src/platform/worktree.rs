@@ -1,7 +1,7 @@
 //! A git worktree for a worker or a fork, on a branch of its own.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,36 @@ impl Worktree {
             removed: !self.path.exists(),
             kept_because: kept_because.map(|error| format!("{error:#}")),
         })
+    }
+
+    /// Commands for the user's shell that bring its work into the checkout at `origin`.
+    pub fn steps_to_merge(&self, env: &Environment, origin: Option<&Path>) -> Vec<String> {
+        let git = Git { env, folder: &self.path };
+        let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let target = origin
+            .filter(|it| it.is_dir())
+            .or(self.repository.parent())
+            .unwrap_or(&self.repository);
+        let [own, target] =
+            [&self.path, target].map(|it| format!("git -C {}", quoted(&it.to_string_lossy())));
+        let mut steps = Vec::new();
+        if git
+            .run(&["status", "--porcelain", "--untracked-files=all"])
+            .is_ok_and(|it| !it.is_empty())
+        {
+            steps.extend([
+                format!("{own} add -A"),
+                format!("{own} commit -m {}", quoted(&format!("Work of {}", self.branch))),
+            ]);
+        }
+        // The worker may have left its branch.
+        let current = git
+            .run(&["symbolic-ref", "--short", "HEAD"])
+            .map_or(format!("\"$({own} rev-parse HEAD)\""), |it| quoted(&it));
+        let mut tips = vec![quoted(&self.branch), current];
+        tips.dedup();
+        steps.extend(tips.iter().map(|tip| format!("{target} merge --no-edit {tip}")));
+        steps
     }
 
     fn remove(&self, env: &Environment) -> Result<()> {

@@ -20,6 +20,8 @@ use model::Model;
 
 /// The prompt that plays a harness's [`harness::ToolScript`].
 pub const USE_TOOLS: &str = "#do:tools";
+/// The prompt that is answered with a usage limit.
+pub const MEET_LIMIT: &str = "#do:usage-limit";
 
 /// What programs need in order to start and to draw; none of it is a credential.
 const PASSED_ON: [&str; 8] =
@@ -83,6 +85,10 @@ impl Sandbox {
                 script.to_string(),
             )?;
         }
+        let error = serde_json::json!({ "type": "usage_limit_reached", "message": "You have reached your usage limit" });
+        let limit = serde_json::json!([[{ "status": 429, "headers": { "x-should-retry": "false", "retry-after": "3600" },
+            "body": { "type": "error", "error": error } }]]);
+        std::fs::write(root.join("model/scripts/usage-limit.json"), limit.to_string())?;
         std::fs::write(env.tandem_home().join("config.toml"), config.to_string())?;
         Ok(Self { env, model, folder })
     }

@@ -37,11 +37,10 @@ pub fn fork(
     };
     let files = has_worktree.then(|| files_at(host, session, turn)).transpose()?;
     start(host, session.active, name, SessionKind::User, session.folder(), |new| {
-        // They say who may know the conversation.
-        store.folders_of(session)?.iter().try_for_each(|it| store.note_visit(&new.id, it))?;
+        store.set_awaited(&new.id, true)?;
         store.set_working_state(&new.id, &WorkingState::Mode(session.restriction))?;
         let lock = SessionLock::take(host, &new.id)?;
-        store.write(|| amend::copy(store, conversation, through, new))?;
+        amend::copy(store, session, conversation, through, new)?;
         if let Some((folder, tree)) = &files {
             let (repository, mut env) = (Repository::of(&host.env, folder), host.env.clone());
             env.cwd.clone_from(folder);
@@ -61,6 +60,17 @@ pub fn fork(
         drop(lock);
         sync::sync(host, &new.id, Goal::to(Targets::One(new.active)))?.complete().map(drop)
     })
+}
+
+/// Gives a new worker the conversation so far.
+pub fn hand_to_worker(host: &Host, source: &Session, worker: &Session) -> Result<()> {
+    let source = changes::catch_up(host, source)?;
+    amend::copy(&host.store, &source, source.conversation, Seq::MAX, worker)?;
+    let note = format!(
+        "You are now a worker with a copy of this conversation, in {}. Another agent goes on with the original, so do only what the next prompts ask.",
+        worker.cwd.display()
+    );
+    amend::add_note(&host.store, worker, &note)
 }
 
 /// A folder, and its checkpoint.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::start;
+use super::{export, start};
 use crate::conversation::{Event, headline};
 use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
@@ -48,7 +48,7 @@ pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
             host.store.replica_with_native_id(&native.id)?.map(|replica| replica.conversation);
         if found.len() < CANDIDATES
             && pair.is_none_or(|pair| !pairs.contains(&pair))
-            && let Some(title) = first_prompt(participant, &native)
+            && let Some(title) = first_prompt(participant, &native, 60)
         {
             pairs.extend(pair);
             found.push(Candidate { participant, native, modified, title });
@@ -57,11 +57,15 @@ pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
-fn first_prompt(participant: Participant, native: &Native) -> Option<String> {
+pub(super) fn first_prompt(
+    participant: Participant,
+    native: &Native,
+    length: usize,
+) -> Option<String> {
     let mut transcript = participant.open(native, None).ok()?;
     transcript.findings().find_map(|decoded| match decoded {
         Ok(Decoded::Event(Found { event: Event::Prompt(prompt), .. })) => {
-            Some(headline(&prompt.text, 60))
+            Some(headline(&prompt.text, length))
         }
         _ => None,
     })
@@ -85,13 +89,24 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
     Ok((host.store.session(&session.id)?, report))
 }
 
+/// Whether any harness has a session with this id.
+pub fn is_native_id(host: &Host, id: &str) -> bool {
+    is_plain(id)
+        && (host.store.replica_with_native_id(id).is_ok_and(|it| it.is_some())
+            || host.store.participants.iter().any(|it| it.locate(id, None).is_some()))
+}
+
+fn is_plain(id: &str) -> bool {
+    !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+}
+
 fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
     if let Some(known) = host.store.replica_with_native_id(id)? {
         return return_to(host, &known);
     }
-    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    let all = [host.participants(), host.uninvited(None)?].concat();
-    for participant in all.into_iter().filter(|_| is_plain) {
+
+    let all = [host.participants(), host.store.participants.clone()].concat();
+    for participant in all.into_iter().filter(|_| is_plain(id)) {
         let Some(path) = participant.locate(id, None).map(|found| found.into_path()) else {
             continue;
         };
@@ -108,7 +123,7 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
         };
     }
     bail!(
-        "{id:?} is neither a file nor the id of a native session; `tandem import` alone offers this project's"
+        "{id:?} is neither a file nor the id of a native session; `tandem search WORDS` finds one"
     )
 }
 
@@ -163,6 +178,15 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
 fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {
     let path = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
     let content = content_hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let identity = format!("{content} in {}", host.env.cwd.display());
+    if let Some(session) = host.store.imported_as(&identity)? {
+        host.store.note_use(&session.id, session.active)?;
+        return Ok(session);
+    }
+    if export::is_export(&path) {
+        let session = export::import(host, &path, name)?;
+        return host.store.note_import(&identity, &session.id).map(|()| session);
+    }
     let mut all = [host.candidates(), host.store.participants.clone()].concat();
     // A transcript in a participant's home must not be copied to another account.
     all.sort_by_key(|&it| !host.account(it).has(&path));
@@ -179,11 +203,6 @@ fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> 
         |native: &Native| native.path.canonicalize().is_ok_and(|other| other == path);
     if let Some(own) = participant.list(Some(&host.env.cwd)).into_iter().find(is_this_file) {
         return adopt(host, participant, &own, &host.env.cwd, name);
-    }
-    let identity = format!("{content} in {}", host.env.cwd.display());
-    if let Some(session) = host.store.imported_as(&identity)? {
-        host.store.note_use(&session.id, session.active)?;
-        return Ok(session);
     }
     start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
         let copy = match participant.spec().storage {

@@ -95,7 +95,7 @@ pub fn read_log(
     Ok(())
 }
 
-fn for_each_header(
+pub(super) fn for_each_header(
     host: &Host,
     conversation: ConversationId,
     mut visit: impl FnMut(Header) -> Result<()>,

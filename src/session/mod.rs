@@ -4,6 +4,7 @@ mod call_context;
 mod changes;
 pub mod consult;
 pub mod control;
+mod export;
 mod failover;
 mod fork;
 mod headless;
@@ -12,12 +13,16 @@ mod import;
 mod interactive;
 mod limits;
 mod log;
+mod lookup;
+mod moving;
 mod notify;
 mod page;
 mod recorder;
 mod remote;
+mod removal;
 mod review;
 mod roster;
+mod search;
 mod status;
 mod tool_news;
 pub mod traces;
@@ -27,32 +32,36 @@ mod undo;
 mod undo_tests;
 mod working_state;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::platform::private;
-use crate::platform::user_file::UserFile;
-use crate::store::{self, Replica, Session, SessionKind, State};
+
+use crate::store::{self, Replica, Session, SessionKind};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
 pub use changes::{ChangedFile, Diff, diff, files_of};
 pub use control::Blocker;
+pub use export::export;
 pub use failover::run_turn;
-pub use fork::fork;
-pub use import::{Candidate, Source, candidates, import};
+pub use fork::{fork, hand_to_worker};
+pub use import::{Candidate, Source, candidates, import, is_native_id};
 pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
+pub use limits::handover;
 pub use log::{LogEntry, Query, read_log};
+pub use lookup::{find, without_folder};
+pub use moving::{move_to, rename};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
-pub use review::review;
+pub use removal::{forget, forgotten, natives, remove_if_empty};
+pub use review::{Review, base_branch, review, review_for_agent};
 use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_programs, ensure_enough, first_participant, join_all, stand_in};
+pub use search::{Hit, search};
 pub use status::{Listed, Status, list, status};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
 pub use undo::{Summary, Wish, undo};
@@ -60,28 +69,14 @@ pub use undo::{Summary, Wish, undo};
 /// A harness that has just been left may take this long to let go of its session.
 const TIME_TO_LET_GO: Duration = Duration::from_secs(2);
 
-/// The session called `word`, or else the one last used in this folder or its nearest parent.
-pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
-    let found = look_up(host, word)?;
-    found.iter().try_for_each(|session| host.ensure_may_read(session))?;
-    Ok(found)
-}
-
-fn look_up(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
-    let Some(word) = word else {
-        let mut nearest = host.env.cwd.ancestors().map(|folder| host.store.last_session_in(folder));
-        return nearest.find_map(Result::transpose).transpose();
-    };
-    ensure!(!word.is_empty(), "the session's id is empty; `tandem sessions` lists them");
-    let mut found = host.store.sessions_called(word)?;
-    match found.len() {
-        0 => bail!("no session has the id or name {word:?}; `tandem sessions` lists them"),
-        1 => Ok(found.pop()),
-        _ => {
-            let ids: Vec<&str> = found.iter().map(|session| session.id.as_str()).collect();
-            bail!("{word:?} could be {}; give more of the id", ids.join(" or "))
-        }
-    }
+fn check_name(host: &Host, name: &str) -> Result<()> {
+    let is_plain =
+        !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
+    ensure!(is_plain, "a session's name must be one line of plain text");
+    let same = host.store.sessions_called(name)?;
+    let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name));
+    ensure!(!is_taken, "a session is already named {name:?}; choose another name");
+    Ok(())
 }
 
 /// Adds a session and runs `furnish` on it; if that fails, the session is not kept.
@@ -93,21 +88,14 @@ pub fn start(
     cwd: &Path,
     furnish: impl FnOnce(&Session) -> Result<()>,
 ) -> Result<Session> {
-    if let Some(name) = name {
-        let is_plain =
-            !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
-        ensure!(is_plain, "a session's name must be one line of plain text");
-        let same = host.store.sessions_called(name)?;
-        let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name));
-        ensure!(!is_taken, "a session is already named {name:?}; choose another name");
-    }
+    name.map(|name| check_name(host, name)).transpose()?;
     active.program_path()?;
     let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
     let session = host.store.add_session(&id, name, kind, cwd, active)?;
     ensure_takes_part(host, &session, active).and_then(|()| furnish(&session)).inspect_err(
         |_| {
             // The failure that matters is the one being returned.
-            let _ = erase(host, &id);
+            let _ = removal::erase(host, &id);
         },
     )?;
     host.store.session(&id)
@@ -125,6 +113,7 @@ pub fn pair(
     let targets = Targets::One(active);
     start(host, active, name, SessionKind::User, &host.env.cwd, |session| {
         sync::sync(host, &session.id, Goal::to(targets))?.complete()?;
+        host.store.set_awaited(&session.id, is_eager)?;
         let failures = if is_eager { join_all(host, session) } else { Vec::new() };
         ensure!(
             failures.is_empty() || failures.len() + 1 < host.participants().len(),
@@ -238,41 +227,4 @@ fn claim(
             }
         }
     }
-}
-
-/// Removes tandem's copy of a session, and leaves its native sessions alone.
-pub fn forget(host: &Host, session: &Session) -> Result<()> {
-    let _lock = SessionLock::take(host, &session.id)?;
-    for replica in host.store.replicas_of(&session.id)? {
-        let is_running = match replica.state {
-            State::Scratch(_) => Lease::is_named_taken(host, &replica.native.id),
-            _ => Lease::is_taken(host, &session.id, replica.participant),
-        };
-        ensure!(
-            !is_running,
-            "tandem is running {} on this session; leave it first",
-            replica.participant
-        );
-    }
-    traces::erase(host, session)?;
-    crate::checkpoint::erase(&host.env, &session.id)?;
-    erase(host, &session.id)
-}
-
-/// The list stands outside the database, so that no recovery brings such a session back.
-fn forgotten_list(host: &Host) -> PathBuf {
-    host.env.tandem_home().join("forgotten")
-}
-
-fn erase(host: &Host, id: &str) -> Result<()> {
-    host.store.delete_session(id)?;
-    sync::remove_locks(host, id);
-    let path = forgotten_list(host);
-    writeln!(private::open_to_append(&path)?, "{id}")
-        .with_context(|| format!("cannot write to {}", path.display()))
-}
-
-/// The ids of the sessions that were removed on purpose.
-pub fn forgotten(host: &Host) -> Result<Vec<String>> {
-    Ok(UserFile::read(&forgotten_list(host))?.text().lines().map(str::to_owned).collect())
 }

@@ -1,9 +1,12 @@
 //! Has another harness review the working tree's changes.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::headless::{answer, converse, with_scratch};
 use super::turn::TurnOutcome;
+use super::{CallContext, consult};
 use super::{ensure_takes_part, limits};
 use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
@@ -17,46 +20,100 @@ use crate::{setup, terminal};
 
 /// The reviewer reads the rest from the files.
 const DIFF_BYTES: usize = 150_000;
-const REQUEST: &str = "The user asks for a review of the uncommitted changes in the working tree.";
 
-/// The request and the findings join the conversation; the diff and the reviewer's steps do not.
-pub fn review(
-    host: &Host,
-    session: &Session,
-    on: Option<Participant>,
-    on_progress: fn(&str),
-) -> Result<TurnOutcome> {
-    // A turn that nobody has synced may have changed the folder.
-    sync::catch_up_journal(host, &session.id);
-    let session = &host.store.session(&session.id)?;
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Review {
+    /// The reviewer, such as "codex"; by default the next harness.
+    pub on: Option<String>,
+    /// A branch or commit: all that has changed since is reviewed, and not only what is uncommitted.
+    pub base: Option<String>,
+    /// What to look at.
+    pub focus: Option<String>,
+}
+
+struct Order {
+    reviewer: Participant,
+    /// For the conversation.
+    request: String,
+    /// For the reviewer.
+    prompt: String,
+}
+
+fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
     let others = [
         limits::fallbacks(host, session, session.active)?,
         limits::others(host, session, session.active)?,
     ];
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
-    let participant = on.or_else(next).unwrap_or(session.active);
-    ensure_takes_part(host, session, participant)?;
-    let mut program = host.program_in(participant, session)?;
-    let changes = changes(&Git { env: &host.env, folder: session.folder() })?;
+    let reviewer = host.named(review.on.as_deref())?.or_else(next).unwrap_or(session.active);
+    ensure_takes_part(host, session, reviewer)?;
+    let changes =
+        changes(&Git { env: &host.env, folder: session.folder() }, review.base.as_deref())?;
     // Anyone may have made them.
-    let changes = host.pass(Event::Note, &changes, None, Some(participant));
+    let changes = host.pass(Event::Note, &changes, None, Some(reviewer));
+    let what = review
+        .base
+        .as_ref()
+        .map_or("the uncommitted changes in the working tree".to_owned(), |base| {
+            format!("all changes since {base}")
+        });
+    let focus =
+        review.focus.as_ref().map(|it| format!(" They say: {}\n", host.prompt_for(reviewer, it)));
+    let request =
+        format!("{TANDEM_TAG} The user asks for a review of {what}.{}", focus.unwrap_or_default());
+    let prompt = format!(
+        "{request} Judge the changes against what this conversation set out to do, and change nothing. \
+         Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
+         its file and line. If you find none, say so.\n\n{changes}"
+    );
+    Ok(Order { reviewer, request, prompt })
+}
+
+/// The findings are the call's result, and join the conversation only as that.
+pub fn review_for_agent(
+    host: &Host,
+    session: &Session,
+    review: &Review,
+    context: CallContext,
+) -> Result<consult::Reply> {
+    let Order { reviewer: participant, prompt, .. } = order(host, session, review)?;
+    let question = consult::Question {
+        participant,
+        prompt: &prompt,
+        session_id: Some(&session.id),
+        new_session: false,
+        caller_is_read_only: true,
+    };
+    consult::ask(host, &question, context).map(|reply| consult::Reply { note: None, ..reply })
+}
+
+/// The request and the findings join the conversation; the diff and the reviewer's steps do not.
+pub fn review(
+    host: &Host,
+    session: &Session,
+    review: &Review,
+    on_progress: fn(&str),
+) -> Result<TurnOutcome> {
+    // A turn that nobody has synced may have changed the folder.
+    sync::catch_up_journal(host, &session.id);
+    let session = &host.store.session(&session.id)?;
+    let Order { reviewer: participant, request, prompt } = order(host, session, review)?;
+    let mut program = host.program_in(participant, session)?;
     setup::supply(host, session, participant, &mut program)
         .iter()
         .for_each(|note| on_progress(note));
     participant.consulting()?.confine(&mut program, Access::Read)?;
-    let request = format!("{TANDEM_TAG} {REQUEST}");
-    let prompt = format!(
-        "{request} Judge them against what this conversation set out to do, and change nothing. \
-         Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
-         its file and line. If you find none, say so.\n\n{changes}"
-    );
+
     on_progress(&format!("{participant} is reviewing…"));
     let (answer, ended) =
         with_scratch(host, session, &program, participant, None, |scratch, watched| {
             let output =
                 converse(participant, &program, &watched.native, &prompt, terminal::run_headless)?;
             let findings = answer(host, scratch, &output);
-            if let Ok(findings) = &findings {
+            if let Ok(findings) = &findings
+                && !consult::is_called_from(host, session)
+            {
                 sync::add_turn(host, scratch, &request, findings)?;
             }
             Ok((findings, output.ended))
@@ -66,15 +123,46 @@ pub fn review(
     Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
 }
 
+/// The branch that this one's commits could be reviewed against, if nothing is uncommitted.
+pub fn base_branch(git: &Git) -> Option<&'static str> {
+    git.run(&["status", "--porcelain"]).ok().filter(String::is_empty)?;
+    let mut usual = ["origin/HEAD", "main", "master", "origin/main", "origin/master"].into_iter();
+    usual
+        .find_map(|base| Some((base, git.run(&["rev-list", "-1", &format!("{base}..HEAD")]).ok()?)))
+        .filter(|it| !it.1.is_empty())
+        .map(|it| it.0)
+}
+
 /// A list of the changed and the new files, and their diff as far as it fits.
-fn changes(git: &Git) -> Result<String> {
+fn changes(git: &Git, base: Option<&str>) -> Result<String> {
     let root =
         git.run(&["rev-parse", "--show-toplevel"]).context("a review needs a git repository")?;
     let git = Git { folder: root.as_ref(), ..*git };
-    let listed = git.run(&["status", "--porcelain", "--untracked-files=all"])?;
-    ensure!(!listed.is_empty(), "there is nothing to review: {root} has no uncommitted changes");
-    let empty_tree = |_| git.run(&["hash-object", "-t", "tree", "/dev/null"]);
-    let base = git.run(&["rev-parse", "--verify", "HEAD"]).or_else(empty_tree)?;
+    let mut listed = git.run(&["status", "--porcelain", "--untracked-files=all"])?;
+    let base = match base {
+        Some(base) => {
+            let start = git.run(&["merge-base", "--end-of-options", base, "HEAD"]);
+            let start = start.with_context(|| {
+                format!("{base:?} is no branch or commit that HEAD shares a history with")
+            })?;
+            listed += &format!("\n{}", git.run(&["diff", "--name-status", &start, "HEAD", "--"])?);
+            ensure!(
+                !listed.trim().is_empty(),
+                "there is nothing to review: nothing has changed since {base}"
+            );
+            start
+        }
+        None if listed.is_empty() => {
+            let advice = base_branch(&git)
+                .map_or("`--base REF` reviews commits".to_owned(), |base| {
+                    format!("`--base {base}` reviews this branch")
+                });
+            bail!("there is nothing to review: {root} has no uncommitted changes; {advice}")
+        }
+        None => git
+            .run(&["rev-parse", "--verify", "HEAD"])
+            .or_else(|_| git.run(&["hash-object", "-t", "tree", "/dev/null"]))?,
+    };
     let plain = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
     let mut diff = git.run(&[&plain[..], &[&base, "--"]].concat())? + "\n";
     let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;

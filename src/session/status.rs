@@ -35,6 +35,8 @@ pub struct Listed {
     pub created_at: Timestamp,
     pub last_used_at: Timestamp,
     pub last_synced_at: Option<Timestamp>,
+    /// tandem has a harness open on it.
+    pub running: bool,
 }
 
 #[derive(Serialize)]
@@ -88,7 +90,7 @@ pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
         .collect()
 }
 
-fn listed(host: &Host, session: Session) -> Result<Listed> {
+pub(super) fn listed(host: &Host, session: Session) -> Result<Listed> {
     let mut conversations = host.store.conversations(&session.id)?;
     conversations.push(session.conversation);
     // A session whose journal cannot be read says so when it is used, and hides no other.
@@ -96,6 +98,7 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
     Ok(Listed {
         title: title.map(|title| title.shown(|text| host.to_reader(Event::Note, text, None)).text),
         folder: session.folder().to_owned(),
+        running: sync::Lease::is_any_taken(host, &session.id),
         restriction: session.restriction,
         id: session.id,
         name: session.name,

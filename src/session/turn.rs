@@ -57,6 +57,16 @@ pub(super) fn take_turn(
     let (answer, ended) = if request.is_read_only {
         participant.consulting()?.confine(&mut program, Access::Read)?;
         with_scratch(host, session, &program, participant, None, |scratch, watched| {
+            if consult::is_called_from(host, session) {
+                let output = converse(
+                    participant,
+                    &program,
+                    &watched.native,
+                    prompt,
+                    terminal::run_headless,
+                )?;
+                return Ok((answer(host, scratch, &output), output.ended));
+            }
             let targets = Targets::ReadScratch(scratch.id);
             let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
             let (output, _lease) =

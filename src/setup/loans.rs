@@ -58,6 +58,7 @@ pub(super) fn lend(
     participant: Participant,
     program: &mut Program,
     more: Vec<PathBuf>,
+    commands: &[Skill],
 ) -> Vec<String> {
     let Some(setup) = participant.spec().setup else { return Vec::new() };
     let all = if host.config.shares_setup {
@@ -83,6 +84,10 @@ pub(super) fn lend(
         }
         passes(&mut skill.path)
     });
+    let is_free = |it: &&Skill| {
+        all.iter().flat_map(|(_, any)| &any.skills).all(|users| users.name != it.name)
+    };
+    loan.skills.extend(commands.iter().filter(is_free).cloned());
     if !loan.instructions.is_empty() || !loan.skills.is_empty() {
         warnings.extend(setup.borrow(program, &loan).unwrap_or_else(|error| {
             vec![format!(

@@ -132,7 +132,7 @@ fn update(host: &Host, request: Request, report: &mut MemoryReport) -> Result<()
     };
     for Edit { file, text, sentence } in edits {
         let is_written = file.file.replace(&text, 0o666)?;
-        ensure!(is_written, "{} has just changed; run `tandem sync-memory`", name(file));
+        ensure!(is_written, "{} has just changed, and was left as it is", name(file));
         report.state = State::Updated;
         report.written.push(file.file.path.clone());
         report.messages.push(sentence);

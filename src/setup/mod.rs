@@ -1,13 +1,14 @@
 //! Gives every harness what the user has set up for one: instructions, skills and MCP servers.
 
 mod block;
+mod commands;
 mod instructions;
 mod loans;
 mod masking;
 mod mcp;
 mod memory;
 
-use crate::harness::Program;
+use crate::harness::{Program, Skill};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::Session;
@@ -23,8 +24,32 @@ pub fn supply(
     participant: Participant,
     program: &mut Program,
 ) -> Vec<String> {
+    supply_with(host, session, participant, program, &[])
+}
+
+/// The same, with tandem's own commands.
+pub fn supply_interface(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) -> Vec<String> {
+    let takes_them = host.config.mcp.is_registered
+        && host.config.shares_setup
+        && participant.spec().setup.is_some_and(|it| it.makes_commands());
+    let commands = Vec::from_iter(commands::all().into_iter().filter(|_| takes_them));
+    supply_with(host, session, participant, program, &commands)
+}
+
+fn supply_with(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+    own: &[Skill],
+) -> Vec<String> {
     let mut all = host.participants_in(session).unwrap_or_default();
     all.extend((!all.contains(&participant)).then_some(participant));
     let (warnings, masked) = instructions::lend(host, &all, participant, program);
-    [warnings, loans::lend(host, &all, participant, program, masked)].concat()
+    [warnings, loans::lend(host, &all, participant, program, masked, own)].concat()
 }

@@ -43,3 +43,5 @@ CREATE TABLE undos (
     is_finished INTEGER NOT NULL DEFAULT 0,
     at INTEGER NOT NULL
 ) STRICT;
+-- The user has made it for a next command, and has not entered it yet.
+ALTER TABLE sessions ADD COLUMN is_awaited INTEGER NOT NULL DEFAULT 0;

@@ -106,10 +106,22 @@ impl Store {
         self.all("SELECT * FROM sessions WHERE substr(id, 1, length(?1)) = ?1", [word])
     }
 
-    pub fn last_session_in(&self, folder: &Path) -> Result<Option<Session>> {
-        let sql = "SELECT * FROM sessions WHERE ? IN (cwd, folder) AND kind = 'user'
-                   ORDER BY used_at DESC, rowid DESC LIMIT 1";
-        self.one(sql, [folder.to_string_lossy()])
+    /// The last used first, each with whether it is empty as far as the journal knows, and not awaited.
+    pub fn sessions_in(&self, folder: &Path) -> Result<Vec<(Session, bool)>> {
+        let sql = "SELECT *, turns = 0 AND NOT is_awaited AS is_idle FROM sessions
+                   WHERE ? IN (cwd, folder) AND kind = 'user' ORDER BY used_at DESC, rowid DESC";
+        self.rows(sql, [folder.to_string_lossy()], |row| {
+            Ok((Session::from_row(self, row)?, row.get("is_idle")?))
+        })
+    }
+
+    pub fn set_awaited(&self, id: &str, is_awaited: bool) -> Result<()> {
+        self.run("UPDATE sessions SET is_awaited = ? WHERE id = ?", params![is_awaited, id])
+            .map(drop)
+    }
+
+    pub fn set_name(&self, id: &str, name: &str) -> Result<()> {
+        self.run("UPDATE sessions SET name = ? WHERE id = ?", [name, id]).map(drop)
     }
 
     /// The most recently used first.

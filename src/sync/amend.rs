@@ -42,7 +42,19 @@ pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
 }
 
 /// Gives a new session the events up to `through`, with their turns' numbers.
-pub fn copy(store: &Store, from: ConversationId, through: Seq, to: &Session) -> Result<()> {
+pub fn copy(
+    store: &Store,
+    source: &Session,
+    from: ConversationId,
+    through: Seq,
+    to: &Session,
+) -> Result<()> {
+    // They say who may know the conversation.
+    store.folders_of(source)?.iter().try_for_each(|it| store.note_visit(&to.id, it))?;
+    store.write(|| copy_events(store, from, through, to))
+}
+
+fn copy_events(store: &Store, from: ConversationId, through: Seq, to: &Session) -> Result<()> {
     let headers: Vec<Header> = store.backwards(from, through).collect::<Result<_>>()?;
     store.set_turn_count(&to.id, headers.iter().map(|it| it.turn).max().unwrap_or(0))?;
     let mut copies = HashMap::new();

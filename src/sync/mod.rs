@@ -42,7 +42,7 @@ use crate::participant::Participant;
 use crate::store::{Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
-pub use opening_note::Marker;
+pub use opening_note::{MARKER, Marker};
 pub use rebuild::{add_current, create_native};
 pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;

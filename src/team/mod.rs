@@ -3,6 +3,7 @@
 mod spawn;
 mod wait;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -33,6 +34,12 @@ const TIME_TO_TYPE: Duration = Duration::from_secs(10);
 struct Workplace {
     address: Address,
     worktree: Option<Worktree>,
+    /// The session that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
+    /// The folder that it was started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -43,6 +50,8 @@ pub struct Closed {
     /// The starts of the queued prompts that a forced close has dropped.
     pub unsent: Vec<String>,
     pub worktree: Option<Removal>,
+    /// The commands that merge a worktree that was kept, and then remove it.
+    pub next_steps: Vec<String>,
     /// What went wrong in the last sync.
     pub warnings: Vec<String>,
 }
@@ -124,6 +133,26 @@ pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<St
     Ok(host.to_reader(Event::Note, &backend.read_screen(&pane, scrollback)?, Some(session.active)))
 }
 
+/// The live workers that the session has started, or that no session has started in this folder.
+pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>> {
+    let mut workers = Vec::new();
+    for worker in
+        host.store.sessions()?.into_iter().rev().filter(|it| it.kind == SessionKind::Worker)
+    {
+        let Some(Workplace { parent, origin, .. }) = host.store.workplace(&worker.id)? else {
+            continue;
+        };
+        let is_here = origin.as_ref().unwrap_or(&worker.cwd) == &host.env.cwd
+            && session.is_none_or(|it| it.id != worker.id);
+        let is_own = parent.map_or(is_here, |parent| session.is_some_and(|it| it.id == parent));
+        if is_own && Running::of(host, &worker).is_some() && host.ensure_may_read(&worker).is_ok() {
+            workers.push(worker);
+        }
+    }
+    ensure!(!workers.is_empty(), "this session has no live worker; `tandem sessions` lists all");
+    Ok(workers)
+}
+
 /// The session stays, to be read or resumed.
 pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) -> Result<Closed> {
     let (id, found) = (&session.id, find_pane(host, session)?);
@@ -152,11 +181,24 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
     // Once its folder has gone, no native session can be made for it.
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
-    let worktree = host.store.workplace::<Workplace>(id)?.and_then(|workplace| workplace.worktree);
-    let worktree = worktree.and_then(|worktree| worktree.remove_if_merged(&host.env));
+    let (tree, origin) =
+        host.store.workplace::<Workplace>(id)?.map_or((None, None), |it| (it.worktree, it.origin));
+    let worktree = tree.as_ref().and_then(|tree| tree.remove_if_merged(&host.env));
+    let mut next_steps = Vec::new();
+    if let Some(tree) = tree.filter(|it| it.path.exists()) {
+        next_steps = tree.steps_to_merge(&host.env, origin.as_deref());
+        next_steps.push(format!("tandem close {id}"));
+    }
     let unsent =
         unsent.iter().map(|it| host.to_reader(Event::Prompt, it, Some(session.active))).collect();
-    Ok(Closed { id: id.clone(), closed_pane: found.is_some(), unsent, worktree, warnings })
+    Ok(Closed {
+        id: id.clone(),
+        closed_pane: found.is_some(),
+        unsent,
+        worktree,
+        next_steps,
+        warnings,
+    })
 }
 
 #[cfg(test)]

@@ -44,6 +44,8 @@ pub struct Spawn {
     pub name: Option<String>,
     /// Work in a new git worktree, on a new branch from HEAD.
     pub worktree: bool,
+    /// Give it this conversation so far.
+    pub fork: bool,
     /// Split your own pane, instead of opening a window.
     pub split: bool,
     /// Split your own pane, and arrange the window like this.
@@ -97,16 +99,27 @@ pub fn spawn(
         env.move_to(from.folder());
     }
     let origin = env.cwd.clone();
+    let source = match from {
+        _ if !request.fork => None,
+        Some(from) => Some(from.clone()),
+        None => Some(session::find(host, None)?.context("this folder has no session to fork")?),
+    };
     let (worktree, cwd) = match request.worktree {
         true => Worktree::add(&env, name, None).map(|(tree, cwd)| (Some(tree), cwd))?,
         false => (None, env.cwd),
     };
-    let workplace = Workplace { address: backend.address(), worktree };
+    let workplace = Workplace {
+        address: backend.address(),
+        worktree,
+        parent: from.map(|it| it.id.clone()),
+        origin: Some(origin.clone()),
+    };
     let mut created = None;
     let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
         host.store.set_workplace(&session.id, &workplace)?;
         // Its worktree may be removed, and the rule for this folder must hold even then.
         host.store.note_visit(&session.id, &origin)?;
+        source.iter().try_for_each(|source| session::hand_to_worker(host, source, session))?;
         session::consult::ensure_may_tell(host, session)?;
         let goal = Goal::to(Targets::One(active));
         sync::sync(host, &session.id, goal)?.complete_for(active)?;
@@ -122,7 +135,7 @@ pub fn spawn(
     {
         warnings.push(format!("{error:#}"));
     }
-    let Workplace { address, worktree } = workplace;
+    let Workplace { address, worktree, .. } = workplace;
     Ok(Spawned { status: session::status(host, &session)?, address, created, worktree, warnings })
 }
 

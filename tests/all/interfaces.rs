@@ -6,7 +6,10 @@ use rustix::process::Signal;
 
 use crate::on_both_versions;
 use crate::pty::Terminal;
-use crate::real::{Real, Versions, leave, other, switch, via, wait_for_prompt, wait_for_tui};
+use crate::real::{
+    Real, Versions, leave, other, switch, switch_to, via, wait_for_bar, wait_for_prompt,
+    wait_for_tui,
+};
 use crate::world::{TANDEM, wait_until};
 
 on_both_versions!(
@@ -135,12 +138,19 @@ fn the_demo_shows_what_the_model_was_sent(real: &Real) {
     terminal.wait_for("Press Enter to start");
     terminal.send("\r");
     wait_for_tui(&terminal, "claude");
+    wait_for_bar(&terminal, "1/4 type #do:tools");
     terminal.type_line("my favourite colour is teal");
-    terminal.wait_for("Scripted model");
-    switch(&terminal, "claude");
+    wait_for_bar(&terminal, "2/4 press ctrl-]");
+    switch_to(&terminal, "codex");
+    wait_for_bar(&terminal, "3/4");
     terminal.type_line("what did I say");
     terminal.wait_for("2 prompts, 1 answer");
-    leave(&terminal, "codex");
+    wait_for_bar(&terminal, "4/4 type #do:usage-limit");
+    terminal.type_line("#do:usage-limit");
+    wait_for_bar(&terminal, "ctrl-] continues in claude");
+    switch_to(&terminal, "claude");
+    wait_for_bar(&terminal, "the work went on");
+    leave(&terminal, "claude");
     terminal.send("exit\r");
     assert!(terminal.wait_exit().success());
     assert!(!real.home().join(".tandem/tandem.db").exists());

@@ -345,3 +345,41 @@ fn real_closing_tells_of_a_harness_that_did_not_get_the_conversation() {
     let closed: Value = serde_json::from_str(&stdout_of(output)).unwrap();
     assert!(closed["warnings"][0].as_str().unwrap().starts_with("codex is not in sync"));
 }
+
+#[test]
+fn real_the_advice_of_close_works_as_printed() {
+    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let world = beside(&fake, &tmux);
+    fs::write(fake.project.join("file"), "old").unwrap();
+    world.commit_all(&fake.project);
+    append(&fake.home().join(".gitconfig"), "[user]\nname = test\nemail = test@example.com");
+    std::os::unix::fs::symlink(crate::world::TANDEM, fake.home().join("bin/tandem")).unwrap();
+    let spawned = world.json(&["spawn", "--worktree", "--name", "it's"]);
+    let tree = Path::new(spawned["cwd"].as_str().unwrap());
+    fs::write(tree.join("new"), "work").unwrap();
+    let advice = world.tandem(&["close", "--force", "it's"]);
+    let (_, steps) = advice.split_once("To merge and remove it:").unwrap();
+    stdout_of(world.command("sh", &["-ec", steps]).output().unwrap());
+    assert!(fake.project.join("new").exists() && !tree.exists());
+}
+
+#[test]
+fn real_a_forked_worker_knows_the_conversation_and_wait_means_the_sessions_live_workers() {
+    let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
+    let world = beside(&real, &tmux);
+    world.tandem(&["new", "--name", "other"]);
+    world.tandem(&["spawn", "--session", "other", "--name", "stranger"]);
+    world.tandem(&["new"]);
+    real.run("claude", "the plan is teal");
+    assert!(world.failure(&["wait"]).contains("no live worker"));
+    let id =
+        world.json(&["spawn", "--fork", "--active", "codex", "--name", "w", "do it"])["id"].take();
+    assert_eq!(world.json(&["wait"])["idle"], json!([id]));
+    let seen = real.last_request("codex");
+    assert_eq!(["the plan is teal", "do it"].map(|it| seen.count(it)), [1, 1]);
+    assert!(!world.tandem(&["log"]).contains("do it"));
+    assert!(world.tandem(&["sessions"]).contains("(live worker) [w]"));
+    world.tandem(&["close", "w"]);
+    assert!(world.tandem(&["sessions"]).contains("(closed worker) [w]"));
+    assert!(world.failure(&["wait"]).contains("no live worker"));
+}

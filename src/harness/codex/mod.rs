@@ -138,6 +138,15 @@ impl Harness for Codex {
         storage::list(env, project)
     }
 
+    fn skim(&self, env: &Environment, native: &Native, visit: super::Skimmer) -> Result<()> {
+        for base in storage::bases(&storage::home(env), &native.path)? {
+            if !super::jsonl::skim(&base.path, visit)? {
+                return Ok(());
+            }
+        }
+        super::jsonl::skim(&native.path, visit).map(drop)
+    }
+
     fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened> {
         let home = storage::home(env);
         let find_bases = Box::new(move |path: &Path| storage::bases(&home, path));

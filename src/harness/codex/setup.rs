@@ -83,6 +83,10 @@ impl Setup for Codex {
         found
     }
 
+    fn makes_commands(&self) -> bool {
+        false
+    }
+
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
         let mut lent = String::new();
         for path in &loan.instructions {

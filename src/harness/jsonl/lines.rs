@@ -55,6 +55,19 @@ pub fn open_at(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(file))
 }
 
+/// Says whether `visit` wants more.
+pub fn skim(path: &Path, visit: crate::harness::Skimmer) -> anyhow::Result<bool> {
+    const OVERLAP: usize = 256;
+    let (mut file, mut piece) = (open_at(path, 0)?, Vec::with_capacity(128 << 10));
+    while file.by_ref().take((piece.capacity() - piece.len()) as u64).read_to_end(&mut piece)? > 0 {
+        if !visit(&mut piece) {
+            return Ok(false);
+        }
+        piece.drain(..piece.len().saturating_sub(OVERLAP));
+    }
+    Ok(true)
+}
+
 impl Batch {
     /// Reads complete lines between the offsets `start` and `limit`.
     pub fn read(path: &Path, start: u64, limit: u64) -> io::Result<Self> {

@@ -19,7 +19,7 @@ use crate::conversation::Key;
 use crate::platform::private;
 pub use lines::{
     LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, last_lines, line_at,
-    opening_lines,
+    opening_lines, skim,
 };
 pub use records::{Origin, Parsed, parse_lines, values};
 pub use value::{bounded_value, shallow_value};

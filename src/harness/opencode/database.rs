@@ -232,6 +232,26 @@ pub fn list(path: &Path, project: Option<&Path>) -> Vec<Native> {
     ids.into_iter().map(|id| Native { id, path: path.to_owned() }).collect()
 }
 
+pub fn skim(native: &Native, visit: crate::harness::Skimmer) -> Result<()> {
+    let work = |database: &Connection| {
+        for table in ["part", "session_message"] {
+            if !has_table(database, table)? {
+                continue;
+            }
+            let mut query =
+                database.prepare(&format!("SELECT data FROM {table} WHERE session_id = ?"))?;
+            let mut rows = query.query([&native.id])?;
+            while let Some(row) = rows.next()? {
+                if !visit(&mut row.get_ref(0)?.as_bytes()?.to_vec()) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    };
+    read(&native.path, work).map(drop)
+}
+
 /// Removes a session with its subagents' sessions. Messages and parts follow by their keys.
 pub fn remove(native: &Native) -> Result<()> {
     if !native.path.exists() {

@@ -127,6 +127,10 @@ impl Harness for Opencode {
         upgrade::open(native, at)
     }
 
+    fn skim(&self, _env: &Environment, native: &Native, visit: super::Skimmer) -> Result<()> {
+        database::skim(native, visit)
+    }
+
     /// Rows name no others that they need, so only the schema can be at fault.
     fn audit(&self, native: &Native) -> Result<Vec<String>> {
         database::read(&native.path, |it| database::schema_of(native).check(it)).map(|_| Vec::new())

@@ -9,7 +9,7 @@ use crate::harness::{Activity, Restriction};
 use crate::host::Host;
 use crate::participant::Participant;
 
-use crate::store::{LimitStatus, Session};
+use crate::store::{Kind, LimitStatus, Seq, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
@@ -30,6 +30,8 @@ pub struct BarState {
     pub context_percent: Option<f64>,
     pub sides: Vec<Side>,
     pub quarantined: u64,
+    /// The number and the author of the last prompt.
+    pub last_turn: Option<(u64, Participant)>,
     /// Why the last sync failed.
     pub trouble: Option<String>,
     pub notice: Option<Notice>,
@@ -80,6 +82,7 @@ impl BarState {
             context_percent: None,
             sides: Vec::new(),
             quarantined: 0,
+            last_turn: None,
             trouble: None,
             notice: None,
             remark: None,
@@ -117,6 +120,9 @@ impl BarState {
             }
         }
         self.restriction = session.restriction;
+        self.last_turn = store
+            .last_of(session.conversation, Kind::Prompt, Seq::MAX)?
+            .map(|it| (it.turn, it.author));
         (self.sides, self.quarantined) = (sides, store.quarantine_count(&session.id)?);
         Ok(())
     }

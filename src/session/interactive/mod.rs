@@ -61,8 +61,10 @@ pub fn enter(
     host: &Host,
     session: &Session,
     args: &[String],
+    prompt: Option<String>,
     front: &FrontEnd,
 ) -> Result<Finished> {
+    host.store.set_awaited(&session.id, false)?;
     host.give_args(session.active, args)?;
     let (sender, messages) = channel();
     let requests = sender.clone();
@@ -88,7 +90,7 @@ pub fn enter(
         departures: Vec::new(),
         broken: Vec::new(),
     };
-    let outcome = launcher.run(session.active);
+    let outcome = launcher.run(session.active, prompt);
     host.give_args(session.active, &[])?;
     launcher.await_departures(|_| true);
     for prompt in &launcher.unsent {
@@ -141,9 +143,9 @@ enum Exit {
 }
 
 impl Launcher<'_> {
-    fn run(&mut self, first: Participant) -> Result<(Participant, Ended)> {
+    fn run(&mut self, first: Participant, prompt: Option<String>) -> Result<(Participant, Ended)> {
         let mut entry =
-            Entry { route: Route::to(vec![first])?, prompt: None, from: None, is_unasked: false };
+            Entry { route: Route::to(vec![first])?, prompt, from: None, is_unasked: false };
         let wanted = self.host.store.session(&self.session)?.active;
         let why_not = self.host.program(wanted).err().filter(|_| wanted != first);
         entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
@@ -204,7 +206,7 @@ impl Launcher<'_> {
         program.args = [&participant.config.args, given].concat();
         consult::register_server(host, participant, &mut program);
         let mut notes = setup::keep_in_step(host, session.folder());
-        notes.extend(setup::supply(host, &session, participant, &mut program));
+        notes.extend(setup::supply_interface(host, &session, participant, &mut program));
         notes.extend(working_state::lost_folder_note(&session));
         notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
         (self.front.on_ready)(&report, &notes);

@@ -1,0 +1,171 @@
+//! `search`, and the ways into a session that `resume` and `continue` have.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use owo_colors::Style;
+
+use super::commands::{Next, tell};
+use super::context::Commands;
+use super::options::Format;
+use super::{output, views};
+use crate::conversation::headline;
+use crate::session::{self, Hit, Source};
+use crate::store::Session;
+use crate::terminal::printable;
+
+fn age(at: Timestamp) -> String {
+    match Timestamp::now().duration_since(at).as_mins().max(0) {
+        minutes @ ..120 => format!("{minutes} min ago"),
+        minutes @ ..2880 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
+}
+
+fn describe(hit: &Hit, home: &Path) -> String {
+    let project =
+        hit.project.strip_prefix(home).map_or(hit.project.clone(), |it| Path::new("~").join(it));
+    let name = hit
+        .name
+        .as_ref()
+        .filter(|it| **it != hit.title)
+        .map(|it| format!("[{it}] "))
+        .unwrap_or_default();
+    format!(
+        "{name}{}  {}  {}  {}",
+        headline(&hit.title, 50),
+        project.display(),
+        hit.harness,
+        age(hit.last_used_at)
+    )
+}
+
+impl Commands {
+    pub fn search(&self, words: &[String], format: Format) -> Result<Next> {
+        let (typed, mut hits) = (words.join(" "), Vec::new());
+        ensure!(!typed.trim().is_empty(), "give the words to look for");
+        session::search(&self.host, &typed, output::warn, |hit| {
+            if !format.json {
+                output::labelled(
+                    &hit.id,
+                    Style::new().bold(),
+                    &format!("  {}", describe(&hit, &self.host.env.home)),
+                )?;
+                output::line(format!("    {}", hit.line))?;
+            }
+            hits.push(hit);
+            Ok(())
+        })?;
+        if format.json {
+            output::json(&hits)?;
+        } else if hits.is_empty() {
+            output::say("no conversation has all of those words");
+        } else if let Some(id) =
+            output::is_interactive().then(|| self.pick(&hits)).transpose()?.flatten()
+        {
+            return self.resume(Some(&id), None, Vec::new());
+        } else {
+            output::say("to go on with one: tandem resume ID");
+        }
+        Ok(Next::Done(0))
+    }
+
+    fn pick(&self, hits: &[Hit]) -> Result<Option<String>> {
+        let width = usize::from(dialoguer::console::Term::stderr().size().1);
+        // The library loses count of its lines if one wraps.
+        let row = |hit| {
+            let text = printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
+            dialoguer::console::truncate_str(&text, width.saturating_sub(3), "…").into_owned()
+        };
+        let picker =
+            dialoguer::FuzzySelect::new().with_prompt("resume which? (type to narrow; esc leaves)");
+        let chosen = picker
+            .items(hits.iter().map(row))
+            .default(0)
+            .max_length(12)
+            .report(false)
+            .interact_opt();
+        let _ = dialoguer::console::Term::stderr().show_cursor();
+        Ok(chosen.context("nothing was picked")?.map(|at| hits[at].id.clone()))
+    }
+
+    pub fn pick_any(&self) -> Result<Option<String>> {
+        ensure!(
+            output::is_interactive(),
+            "the picker needs a terminal; `tandem search WORDS` prints ids"
+        );
+        let mut all = Vec::new();
+        session::search(&self.host, "", output::warn, |hit| {
+            all.push(hit);
+            Ok(())
+        })?;
+        ensure!(!all.is_empty(), "there is no conversation yet; `tandem` starts one");
+        self.pick(&all)
+    }
+
+    /// `word` may be a native id too.
+    pub fn resume(
+        &self,
+        word: Option<&str>,
+        active: Option<&str>,
+        args: Vec<String>,
+    ) -> Result<Next> {
+        let host = &self.host;
+        let session = match (self.find(word), word) {
+            (Err(_), Some(id)) if session::is_native_id(host, id) => {
+                self.pair(Source::Named(id))?
+            }
+            (Ok(None), _) if let Some(last) = session::without_folder(host)?.into_iter().next() => {
+                last
+            }
+            _ => self.session(word)?,
+        };
+        if !session.folder().is_dir() && output::is_interactive() {
+            let (old, here) = (session.cwd.display(), host.env.cwd.display());
+            ensure!(
+                output::confirm(&format!("{old} is gone. Has that project moved to {here}?"))?,
+                "nothing was moved; run `tandem move --session {} FOLDER` with its new folder",
+                session.id
+            );
+            views::trouble(&session::move_to(host, &session, &host.env.cwd)?);
+        }
+        if let Some(to) = host.named(active)? {
+            session::switch(host, &host.store.session(&session.id)?, Some(to))?;
+        }
+        Ok(Next::Enter(host.store.session(&session.id)?, args))
+    }
+
+    fn pair(&self, source: Source) -> Result<Session> {
+        session::ensure_enough(&self.host)?;
+        let (session, report) = session::import(&self.host, source, None)?;
+        tell(&report);
+        views::problems(&report);
+        Ok(session)
+    }
+
+    /// `tandem continue`.
+    pub fn take_up(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
+        let (host, is_chosen) = (&self.host, named.is_some() || self.chosen.is_some());
+        let latest = if is_chosen { None } else { session::candidates(host)?.into_iter().next() };
+        let session = match latest {
+            Some(latest) => self.pair(Source::Chosen(latest))?,
+            None => self.find(named)?.context("no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere")?,
+        };
+        if session::control::Running::of(host, &session).is_some() {
+            bail!(
+                "this session is open in another terminal; its key goes on from a limit, as `tandem switch` does"
+            );
+        }
+        crate::sync::catch_up_journal(host, &session.id);
+        let (to, prompt) =
+            session::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
+        session::switch(host, &session, Some(to))?;
+        let session = host.store.session(&session.id)?;
+        if output::is_interactive() {
+            Ok(Next::Continue(session, prompt))
+        } else {
+            self.take_turn(&session, to, &prompt)
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `rename`, `move`, `export` and `forget`.
+
+use std::io::{BufWriter, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::context::Commands;
+use super::options::Format;
+use super::output::{self, counted};
+use super::views;
+use crate::session;
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// The file to make [default: stdout, or tandem-ID.jsonl if that is a terminal]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave credentials in it as they are
+    #[arg(long)]
+    keep_credentials: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Commands {
+    pub fn rename(&self, named: Option<&str>, name: &str, format: Format) -> Result<()> {
+        let session = self.session(named)?;
+        views::trouble(&session::rename(&self.host, &session, name)?);
+        if format.json {
+            self.status(&session, format)
+        } else {
+            output::line(format!("{} is named {name}", session.id))
+        }
+    }
+
+    pub fn move_to(&self, named: Option<&str>, folder: &Path, format: Format) -> Result<()> {
+        let lost = session::without_folder(&self.host)?;
+        let session = match (self.find(named)?, lost.first()) {
+            (None, Some(last)) => {
+                let all = Vec::from_iter(
+                    lost.iter().map(|it| format!("{} in {}", it.id, it.cwd.display())),
+                );
+                ensure!(
+                    lost.iter().all(|it| it.cwd == last.cwd),
+                    "several projects are gone; choose with --session: {}",
+                    all.join(", ")
+                );
+                last.clone()
+            }
+            (Some(here), _)
+                if named.is_none()
+                    && self.chosen.is_none()
+                    && here.folder().is_dir()
+                    && !lost.is_empty() =>
+            {
+                anyhow::bail!(
+                    "that could mean {}, which is here, or {}, whose folder is gone; choose with --session",
+                    here.id,
+                    lost[0].id
+                )
+            }
+            _ => self.session(named)?,
+        };
+        views::trouble(&session::move_to(&self.host, &session, folder)?);
+        if format.json {
+            return self.status(&session, format);
+        }
+        output::line(format!(
+            "{} goes on in {}",
+            session.id,
+            self.host.store.session(&session.id)?.cwd.display()
+        ))
+    }
+
+    pub fn export(&self, named: Option<&str>, args: &ExportArgs) -> Result<()> {
+        let (host, session, masks) = (&self.host, self.session(named)?, !args.keep_credentials);
+        let wants_file = args.format.json || std::io::stdout().is_terminal();
+        let default = wants_file.then(|| format!("tandem-{}.jsonl", session.id).into());
+        let tell = |masked| {
+            if masked > 0 {
+                output::say(&format!(
+                    "masked {}; --keep-credentials leaves them in",
+                    counted(masked, "credential")
+                ));
+            }
+        };
+        let Some(path) = args.output.clone().filter(|it| it != Path::new("-")).or(default) else {
+            let masked = session::export(host, &session, masks, BufWriter::new(std::io::stdout()))?;
+            tell(masked);
+            return Ok(());
+        };
+        let (path, cannot) = (host.env.cwd.join(&path), || {
+            format!("cannot make {}; choose another file with -o", path.display())
+        });
+        let draft =
+            tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot)?;
+        let masked = session::export(host, &session, masks, BufWriter::new(&draft))?;
+        draft.persist_noclobber(&path).map_err(|it| it.error).with_context(cannot)?;
+        tell(masked);
+        if args.format.json {
+            return output::json(
+                &json!({ "id": session.id, "file": path.to_string_lossy(), "masked": masked }),
+            );
+        }
+        output::line(path.display().to_string())
+    }
+
+    pub fn forget(&self, id: &str) -> Result<()> {
+        let session = self.session(Some(id))?;
+        let natives = session::natives(&self.host, &session)?;
+        session::forget(&self.host, &session)?;
+        output::line(format!("forgot {}; its native sessions are untouched", session.id))?;
+        natives.iter().try_for_each(|(participant, native)| {
+            output::line(format!(
+                "  {participant} still has it as {}, in {}",
+                native.id,
+                native.path.display()
+            ))
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Gives a session another name, or another folder.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::check_name;
+use crate::harness::{Title, TitleSource};
+use crate::host::Host;
+use crate::store::Session;
+use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets};
+
+/// The name becomes its title too.
+pub fn rename(host: &Host, session: &Session, name: &str) -> Result<Report> {
+    if session.name.as_deref() != Some(name) {
+        check_name(host, name)?;
+    }
+    // That reads any title that a harness has given since.
+    sync::sync_then(host, &session.id, Goal::reading(), |_| {
+        host.store.set_name(&session.id, name)?;
+        host.store.set_title(
+            session.conversation,
+            &Title { text: name.to_owned(), source: TitleSource::User },
+        )
+    })?;
+    sync::sync(host, &session.id, Goal::default())
+}
+
+/// Has the session go on in `folder`. A harness that ties its side to a folder gets a new one.
+pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> {
+    let found = host.env.cwd.join(folder).canonicalize().ok().filter(|it| it.is_dir());
+    let folder = found.with_context(|| {
+        format!("{} is no folder; name the one that the project is in now", folder.display())
+    })?;
+    let launches = SessionLock::against_launches(host, &session.id)?;
+    ensure!(
+        !Lease::is_any_taken(host, &session.id),
+        "a harness is open on this session; leave it first"
+    );
+    sync::sync_then(host, &session.id, Goal::reading(), |_| {
+        let (old, new) = (session.folder().display(), folder.display());
+        if session.folder() != folder {
+            sync::amend::add_note(
+                &host.store,
+                session,
+                &format!("The project has moved from {old} to {new}."),
+            )?;
+        }
+        host.store.set_project(&session.id, &folder)
+    })?;
+    drop(launches);
+    sync::sync(host, &session.id, Goal::entering(Targets::All))
+}

@@ -1,0 +1,162 @@
+//! Finds conversations: tandem's, and the harnesses' own that were never paired.
+
+mod words;
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{import, log, status};
+use crate::conversation::Event;
+use crate::harness::{Decoded, Native};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::store::{Session, SessionKind};
+use crate::sync;
+use words::{Progress, Words};
+
+#[derive(Serialize)]
+pub struct Hit {
+    /// A session's, or else a native one.
+    pub id: String,
+    pub paired: bool,
+    pub name: Option<String>,
+    pub title: String,
+    pub project: PathBuf,
+    pub harness: &'static str,
+    pub last_used_at: Timestamp,
+    pub line: String,
+}
+
+enum Source {
+    Paired(Session),
+    Unpaired(Participant, Native),
+}
+
+/// Calls `show` with each one that has all the words, nearest first. `warn` hears of any that cannot
+/// be read.
+pub fn search(
+    host: &Host,
+    typed: &str,
+    warn: fn(&str),
+    mut show: impl FnMut(Hit) -> Result<()>,
+) -> Result<()> {
+    let words = Words::new(typed);
+    for (source, mut hit) in conversations(host)? {
+        let mut progress = words.start();
+        let title = match &source {
+            Source::Paired(session) => read_journal(host, session, &mut progress),
+            Source::Unpaired(participant, native) => {
+                read_native(host, *participant, native, &words, &mut progress)
+            }
+        };
+        match (title, progress.line()) {
+            (Ok(Some(title)), Some(line)) => {
+                (hit.title, hit.line) = (title, line);
+                show(hit)?;
+            }
+            (Err(error), _) => warn(&format!("{} was left out: {error:#}", hit.id)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
+    let hit = |id: &str, project, participant: Participant, last_used_at| Hit {
+        id: id.to_owned(),
+        paired: false,
+        name: None,
+        title: String::new(),
+        project,
+        harness: participant.name(),
+        last_used_at,
+        line: String::new(),
+    };
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    for session in host.store.sessions()? {
+        if session.kind != SessionKind::Colleague && host.ensure_may_read(&session).is_ok() {
+            let own = hit(&session.id, session.cwd.clone(), session.active, session.used_at);
+            all.push((
+                Source::Paired(session.clone()),
+                Hit { paired: true, name: session.name, ..own },
+            ));
+        }
+    }
+    for &participant in &host.store.participants {
+        for native in participant.list(None) {
+            if seen.insert(native.id.clone())
+                && host.store.replica_with_native_id(&native.id)?.is_none()
+                && let Some(at) = participant.modified(&native).and_then(|it| it.try_into().ok())
+                && let Some(folder) = participant.folder(&native).filter(|it| host.may_read_in(it))
+            {
+                let own = hit(&native.id, folder, participant, at);
+                all.push((Source::Unpaired(participant, native), own));
+            }
+        }
+    }
+    let here = &host.env.cwd;
+    let shared = |hit: &Hit| here.iter().zip(&hit.project).take_while(|(a, b)| a == b).count();
+    all.sort_by_key(|(_, hit)| {
+        Reverse((shared(hit), here.starts_with(&hit.project), hit.last_used_at))
+    });
+    Ok(all)
+}
+
+/// Returns its title; `None` if nothing was said.
+fn read_journal(host: &Host, session: &Session, progress: &mut Progress) -> Result<Option<String>> {
+    let is_newer = |at: std::time::SystemTime| Timestamp::try_from(at).ok() > session.synced_at;
+    let replicas = host.store.current_replicas(session.conversation)?;
+    // The user may have gone on in the plain CLI.
+    if replicas.iter().any(|it| it.participant.modified(&it.native).is_some_and(is_newer)) {
+        sync::catch_up_journal(host, &session.id);
+    }
+    for conversation in host.store.conversations(&session.id)? {
+        log::for_each_header(host, conversation, |header| {
+            if !header.is_discarded && !progress.is_done() {
+                let event = host.store.entry(header.seq)?.event;
+                host.event_to_reader(event, header.author).iter().for_each(|it| progress.see(it));
+            }
+            Ok(())
+        })?;
+    }
+    let title = status::listed(host, session.clone())?.title;
+    title.iter().chain(&session.name).for_each(|text| progress.see_text(text, 1));
+    Ok(title)
+}
+
+fn read_native(
+    host: &Host,
+    participant: Participant,
+    native: &Native,
+    words: &Words,
+    progress: &mut Progress,
+) -> Result<Option<String>> {
+    let titles = participant.spec().titles;
+    let given = titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.text);
+    let mut stored = words.start();
+    given.iter().for_each(|title| stored.see_stored(&mut title.clone().into_bytes()));
+    participant.harness.skim(&participant.env, native, &mut |bytes| {
+        stored.see_stored(bytes);
+        !stored.has_all()
+    })?;
+    if !stored.has_all() {
+        return Ok(None);
+    }
+    for decoded in participant.open(native, None)?.findings() {
+        if progress.is_done() {
+            break;
+        }
+        if let Decoded::Event(found) = decoded? {
+            host.event_to_reader(found.event, participant).iter().for_each(|it| progress.see(it));
+        }
+    }
+    let title = import::first_prompt(participant, native, 500).map(|first| given.unwrap_or(first));
+    let title = title.map(|text| host.to_reader(Event::Note, &text, Some(participant)));
+    title.iter().for_each(|text| progress.see_text(text, 1));
+    Ok(title.map(|text| crate::conversation::headline(&text, 80)))
+}

@@ -1,0 +1,176 @@
+//! `export`, its import, `move` and `forget`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::fake::{Fake, answer, bash, prompt, result, turns, untagged};
+use crate::finding::in_folder;
+use crate::real::{Real, leave, wait_for_tui};
+use crate::world::{World, token};
+
+/// Version 1, which every later release must open.
+const FIRST_VERSION: &str = include_str!("../fixtures/export-1.jsonl");
+
+fn said(world: &World) -> Vec<String> {
+    let log = world.json(&["log"]);
+    let entries = log.as_array().unwrap().iter().filter(|it| it["kind"] != "note");
+    entries
+        .map(|it| format!("{} {} {}", it["turn"], it["harness"], it["text"]).replace('"', ""))
+        .collect()
+}
+
+fn saved(fake: &Fake, text: &str) -> String {
+    let path = fake.home().join("export.jsonl");
+    fs::write(&path, text).unwrap();
+    path.to_str().unwrap().to_owned()
+}
+
+#[test]
+fn real_a_plain_conversation_is_found_resumed_exported_and_continued_elsewhere() {
+    let real = Real::with(&["claude", "codex"]);
+    real.plain_turn("codex", None, "the billing webhook drops events #do:tools");
+    let elsewhere = in_folder(&real, "elsewhere");
+    let hit = elsewhere.json(&["search", "Webhook", "billing"])[0].take();
+    assert_eq!((&hit["harness"], &hit["project"]), (&json!("codex"), &json!(real.project)));
+    let resume = ["resume", hit["id"].as_str().unwrap(), "--active", "claude"];
+    let terminal = crate::pty::Terminal::spawn(elsewhere.command(crate::world::TANDEM, &resume));
+    wait_for_tui(&terminal, "claude");
+    let before = real.say(&terminal, "claude", "then retry them");
+    leave(&terminal, "claude");
+    let file = real.tandem(&["export", "-o", "../taken.jsonl"]);
+
+    let fresh = Real::with(&["codex", "pi"]);
+    fresh.add_config("harnesses = ['codex', 'pi']");
+    fresh.tandem(&["import", real.project.join(file.trim()).to_str().unwrap()]);
+    let terminal = fresh.terminal(&["resume"]);
+    wait_for_tui(&terminal, "codex");
+    let seen = fresh.say(&terminal, "codex", "and log them");
+    assert_eq!(
+        ["drops events", "then retry them", "and log them"].map(|it| seen.count(it)),
+        [1; 3]
+    );
+    assert!(!before.calls().is_empty());
+    assert_eq!(seen.calls().len(), before.calls().len());
+    assert_eq!(seen.texts("assistant").len(), before.texts("assistant").len() + 1);
+    assert_eq!(said(&fresh)[..said(&real).len()], said(&real));
+}
+
+#[test]
+fn an_export_masks_credentials_unless_asked_and_overwrites_nothing() {
+    let fake = Fake::paired();
+    fake.claude_writes(&[prompt(&token()), bash("env"), result("env", &token()), answer("seen")]);
+    assert!(!fake.tandem(&["export"]).contains(&token()[..12]));
+    assert_eq!(fake.tandem(&["export", "--keep-credentials"]).matches(&token()).count(), 2);
+    assert_eq!(fake.json(&["export", "-o", "out"])["masked"], 2);
+    assert!(fake.failure(&["export", "-o", "out"]).contains("choose another file"));
+    let other = Fake::new();
+    let import =
+        || other.json(&["import", fake.project.join("out").to_str().unwrap()])["id"].take();
+    assert_eq!(import(), import());
+    assert_eq!(said(&other).len(), 3);
+}
+
+#[test]
+fn the_first_version_opens_however_it_was_saved() {
+    let windows = format!("\u{feff}{}\r\n", FIRST_VERSION.replace('\n', "\r\n\r\n"));
+    for text in [FIRST_VERSION, &windows, FIRST_VERSION.trim_end()] {
+        let fake = Fake::new();
+        let status = fake.json(&["import", &saved(&fake, text)]);
+        assert_eq!((&status["cwd"], &status["title"]), (&json!(fake.project), &json!("Retries")));
+        assert_eq!(
+            said(&fake),
+            [
+                "1 claude before the clear",
+                "2 codex add retries",
+                "2 codex built",
+                "2 codex done",
+                "2 claude retries were added"
+            ]
+        );
+        let again = fake.tandem(&["export"]);
+        FIRST_VERSION
+            .lines()
+            .filter(|it| !it.starts_with("{\"end"))
+            .for_each(|line| assert!(again.contains(line), "{line}"));
+    }
+}
+
+#[test]
+fn a_damaged_export_is_refused_whole() {
+    let fake = Fake::new();
+    let lines = Vec::from_iter(FIRST_VERSION.lines());
+    for (text, cause) in [
+        (lines[..4].join("\n"), "its end is missing"),
+        ([&lines[..3], &lines[4..]].concat().join("\n"), "added to it or removed"),
+        (FIRST_VERSION.repeat(2), "added to it or removed"),
+        (FIRST_VERSION.replacen("\"at\"", "at", 1), "line 3 is damaged"),
+        (FIRST_VERSION.replacen(":1}", ":2}", 1), "upgrade tandem"),
+    ] {
+        let error = fake.failure(&["import", &saved(&fake, &text)]);
+        assert!(error.contains(cause), "{error}");
+    }
+    let huge = saved(&fake, FIRST_VERSION);
+    fs::File::options().write(true).open(&huge).unwrap().set_len(3 << 30).unwrap();
+    assert!(fake.failure(&["import", &huge]).contains("over 2 GiB"));
+    assert_eq!(fake.json(&["sessions"]), json!([]));
+}
+
+#[test]
+fn a_session_follows_its_project_and_resume_offers_that() {
+    let mut fake = Fake::paired();
+    fake.turn("claude", "one");
+    fake.tandem(&["sync"]);
+    fake.turn("codex", "two");
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    let mut rename = |name: &str| {
+        let new = fake.project.with_file_name(name);
+        fs::rename(&fake.project, &new).unwrap();
+        fake.world.project = new;
+        World { env: fake.env.clone(), project: fake.project.clone() }
+    };
+    let second = rename("second");
+    assert!(second.failure(&["resume"]).contains(&format!("`tandem move --session {id} .`")));
+    second.tandem(&["move", "."]);
+    assert_eq!(second.json(&["status"])["cwd"], json!(second.project));
+    rename("third");
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("[y/N]");
+    terminal.send("y\r");
+    terminal.wait_for("claude>");
+    assert!(fake.native_file("claude").parent().unwrap().to_str().unwrap().ends_with("third"));
+    for harness in ["claude", "codex"] {
+        let mut history = untagged(fake.history(harness));
+        history.retain(|line| !line.starts_with("[tandem]"));
+        assert_eq!(history, turns(&["one", "two"]));
+    }
+}
+
+#[test]
+fn real_each_harness_works_in_the_folder_that_the_project_has_moved_to() {
+    let real = Real::with_three();
+    real.tandem(&["new"]);
+    real.run("claude", "before the move");
+    let new = real.project.with_file_name("renamed");
+    fs::rename(&real.project, &new).unwrap();
+    let moved = in_folder(&real, "renamed");
+    moved.tandem(&["move", "."]);
+    for harness in ["claude", "codex", "opencode"] {
+        moved.tandem(&["run", "--on", harness, "where?"]);
+        let seen = real.last_request(harness);
+        assert_eq!((seen.count("before the move"), seen.count("has moved from")), (1, 1));
+        assert!(seen.body.to_string().matches(new.to_str().unwrap()).count() > 1, "{harness}");
+    }
+    assert!(!real.project.exists());
+}
+
+#[test]
+fn forget_names_the_native_sessions_that_stay() {
+    let fake = Fake::paired();
+    fake.turn("claude", "one");
+    fake.tandem(&["sync"]);
+    let files = ["claude", "codex"].map(|it| fake.native_file(it));
+    let told = fake.tandem(&["forget", fake.json(&["status"])["id"].as_str().unwrap()]);
+    assert!(files.iter().all(|it| Path::exists(it) && told.contains(it.to_str().unwrap())));
+}

@@ -1,0 +1,177 @@
+//! `search`, the picker, names, and sessions in which nothing was said.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fake, answer, bash, chained, prompt, result, turns, untagged};
+use crate::real::{Real, leave, switch_to, wait_for_prompt, wait_for_tui};
+use crate::world::{TANDEM, World, append, stdout_of, token};
+
+/// The same home, in a new folder.
+pub fn in_folder(world: &World, name: &str) -> World {
+    let project = world.project.with_file_name(name);
+    fs::create_dir_all(&project).unwrap();
+    World { env: world.env.clone(), project }
+}
+
+/// A session of plain Claude's in the world's folder. Returns its id.
+fn unpaired(world: &World, records: &[Value]) -> String {
+    let (id, folder) = (uuid::Uuid::new_v4().to_string(), world.project.to_str().unwrap());
+    let mut records = records.to_vec();
+    for record in &mut records {
+        (record["cwd"], record["sessionId"]) = (json!(folder), json!(id));
+    }
+    let name = folder.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    append(
+        &world.home().join(format!(".claude/projects/{name}/{id}.jsonl")),
+        chained(Value::Null, &records),
+    );
+    id
+}
+
+fn found(world: &World, words: &str) -> Vec<String> {
+    let hits = world.json(&["search", words]);
+    hits.as_array().unwrap().iter().map(|hit| hit["id"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn words_are_found_in_any_order_and_case_and_the_nearest_come_first() {
+    let fake = Fake::paired();
+    fake.turn("claude", "the Billing webhook fails");
+    let paired = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    let far = in_folder(&fake, "far");
+    let own = unpaired(&far, &[prompt("about billing"), answer("It is the\nWEBHOOK, \u{1b}[2J.")]);
+    unpaired(&far, &[prompt("billing alone"), answer("yes")]);
+    unpaired(&far, &[prompt("list"), bash("ls"), result("ls", "billing\nwebhook"), answer("two")]);
+
+    assert_eq!(found(&fake, "webhook BILLING"), [&*paired, &own]);
+    assert_eq!(found(&far, "webhook billing"), [&*own, &paired]);
+    assert!(found(&fake, "parentUuid").is_empty());
+    let shown = fake.tandem(&["search", "webhook", "billing"]);
+    let first = format!(
+        "{paired}  the Billing webhook fails  {}  claude  0 min ago\n    the Billing webhook fails\n",
+        fake.project.display()
+    );
+    assert!(shown.starts_with(&first), "{shown}");
+    assert!(!fake.tandem(&["search", "webhook"]).contains('\u{1b}'));
+
+    fake.tandem(&["resume", &own]);
+    let session = far.json(&["status"]);
+    assert_eq!(session["harnesses"]["claude"]["session_id"], own);
+    assert_eq!(found(&far, "webhook billing"), [session["id"].as_str().unwrap(), &paired]);
+}
+
+#[test]
+fn an_agent_finds_no_credential_and_nothing_of_a_project_that_is_kept_from_it() {
+    let fake = Fake::new();
+    let secret = in_folder(&fake, "secret");
+    unpaired(&secret, &[prompt("the plan"), answer("yes")]);
+    let open = unpaired(&fake, &[prompt(&format!("the plan {}", token())), answer("yes")]);
+    fake.write_config(&format!("[projects.{:?}]\nharnesses = ['claude']", secret.project));
+    let mut agent = in_folder(&fake, "project");
+    agent.env.insert("TANDEM_PARTICIPANT".into(), "codex".into());
+    assert_eq!(found(&fake, "plan").len(), 2);
+    assert_eq!(found(&agent, "plan"), [open]);
+    assert!(found(&agent, &token()).is_empty());
+    assert!(!agent.tandem(&["search", "plan"]).contains(&token()[..12]));
+}
+
+#[test]
+fn the_picker_narrows_as_one_types_and_resumes_the_choice() {
+    let fake = Fake::new();
+    let ids =
+        ["red apples", "green apples"].map(|text| unpaired(&fake, &[prompt(text), answer("yes")]));
+    assert!(fake.failure(&["resume", "--pick"]).contains("needs a terminal"));
+    for (args, keys, id) in
+        [(["resume", "--pick"], "rd ap", &ids[0]), (["search", "apples"], "green", &ids[1])]
+    {
+        let terminal = fake.terminal(&args);
+        terminal.wait_for("resume which?");
+        terminal.send(&format!("{keys}\r"));
+        terminal.wait_for("claude>");
+        assert_eq!(&fake.native_id("claude"), id);
+    }
+    let mut terminal = fake.terminal(&["resume", "--pick"]);
+    terminal.wait_for("resume which?");
+    terminal.send("\x1b");
+    assert!(terminal.wait_exit().success() && !terminal.is_raw());
+}
+
+#[test]
+fn a_name_is_given_changed_searched_and_completed() {
+    let fake = Fake::new();
+    let terminal = fake.terminal(&["--name", "first"]);
+    terminal.wait_for("claude>");
+    fake.turn("claude", "hello");
+    terminal.send("exit\r");
+    wait_for_prompt(&terminal, "claude");
+    fake.tandem(&["rename", "--session", "first", "pay $(day)"]);
+    let status = fake.json(&["status"]);
+    assert_eq!([&status["name"], &status["title"]], ["pay $(day)"; 2]);
+    assert_eq!(found(&fake, "PAY"), [status["id"].as_str().unwrap()]);
+    fake.tandem(&["new", "--name", "other"]);
+    assert!(fake.failure(&["rename", "pay $(day)"]).contains("already named"));
+
+    terminal.send("resume oth\t");
+    terminal.wait_for("resume other");
+    std::os::unix::fs::symlink(TANDEM, fake.home().join("bin/tandem")).unwrap();
+    let script = r#"eval "$(tandem completions bash)"; COMP_WORDS=(tandem resume p); COMP_CWORD=2
+        _tandem_with_names tandem p resume; printf '%s\n' "${COMPREPLY[@]}""#;
+    assert_eq!(
+        stdout_of(fake.command("bash", &["-c", script]).output().unwrap()),
+        "pay\\ \\$\\(day\\)\n"
+    );
+}
+
+#[test]
+fn a_session_with_nothing_said_hides_no_other_even_after_a_crash() {
+    let fake = Fake::paired();
+    fake.turn("claude", "real work");
+    let id = fake.json(&["status"])["id"].take();
+    fake.tandem(&[]);
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 1);
+
+    let mut terminal = fake.terminal(&["codex"]);
+    terminal.wait_for("codex>");
+    assert_ne!(fake.json(&["status"])["id"], id);
+    terminal.signal(rustix::process::Signal::KILL);
+    terminal.wait_exit();
+    crate::world::wait_until("the real one is back", || fake.json(&["status"])["id"] == id);
+    fake.tandem(&["sync"]);
+    assert_eq!(untagged(fake.history("codex")).split_off(1), turns(&["real work"]));
+}
+
+#[test]
+fn a_session_is_not_removed_if_it_holds_anything_that_may_be_a_turn() {
+    for record in [prompt("unanswered"), json!({ "type": "newer-kind", "said": "words" })] {
+        let fake = Fake::new();
+        let mut terminal = fake.terminal(&[]);
+        terminal.wait_for("claude>");
+        fake.claude_writes(&[record]);
+        let file = fake.native_file("claude");
+        terminal.send("exit\r");
+        wait_for_prompt(&terminal, "claude");
+        terminal.send("exit\r");
+        terminal.wait_exit();
+        assert!(file.exists() && fake.native_file("claude") == file);
+    }
+}
+
+#[test]
+fn real_a_session_with_nothing_said_leaves_no_native_session() {
+    let real = Real::with_three();
+    let mut terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    for harness in ["codex", "opencode", "claude"] {
+        switch_to(&terminal, harness);
+    }
+    let ids = ["claude", "codex", "opencode"].map(|it| real.native_id(it));
+    leave(&terminal, "claude");
+    terminal.send("exit\r");
+    assert!(terminal.wait_exit().success());
+    assert_eq!(real.json(&["sessions"]), json!([]));
+    for id in ids {
+        assert!(real.failure(&["import", &id]).contains("neither a file nor the id"));
+    }
+}

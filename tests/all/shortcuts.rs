@@ -1,0 +1,164 @@
+//! What people type before they have read the help.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::fake::Fake;
+use crate::pty::Terminal;
+use crate::real::{Real, leave, limit, switch_to, wait_for_prompt, wait_for_tui};
+use crate::world::{TANDEM, wait_until};
+
+#[test]
+fn a_harness_is_opened_by_its_name_and_c_resumes() {
+    let fake = Fake::new();
+    let mut terminal = fake.terminal(&["codex"]);
+    terminal.wait_for("codex>");
+    fake.turn("codex", "one");
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    terminal.send("exit\r");
+    wait_for_prompt(&terminal, "codex");
+    terminal.send("claude\r");
+    terminal.wait_for("claude>");
+    terminal.send("echo its own hint; exit\r");
+    wait_for_prompt(&terminal, "claude");
+    let screen = terminal.screen();
+    assert!(screen.rfind(&format!("tandem resume {id}")) > screen.rfind("its own hint"));
+    terminal.send("exit\r");
+    terminal.wait_exit();
+    assert!(fake.tandem(&["-c"]).contains(&fake.native_id("claude")));
+    assert!(fake.tandem(&["-c", "codex"]).contains(&fake.native_id("codex")));
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn real_the_hint_for_a_bare_prompt_works_as_printed() {
+    let real = Real::with(&["claude", "codex"]);
+    for (args, harness) in [
+        (&["fix the user's bug"][..], "claude"),
+        (&["codex", "fix", "the", "user's", "bug"], "codex"),
+    ] {
+        let output = real.try_tandem(args);
+        assert_eq!(output.status.code(), Some(2));
+        let error = String::from_utf8(output.stderr).unwrap();
+        let hint = error.lines().last().unwrap().replacen("tandem", "exec \"$0\"", 1);
+        let _terminal = Terminal::spawn(real.command("sh", &["-c", &hint, TANDEM]));
+        wait_until("the model has it", || {
+            real.requests(harness).iter().any(|it| it.count("fix the user's bug") == 1)
+        });
+    }
+    assert!(String::from_utf8(real.try_tandem(&["stauts"]).stderr).unwrap().contains("'status'"));
+}
+
+#[test]
+fn a_repair_that_fails_does_not_recommend_itself() {
+    let fake = Fake::paired();
+    fs::write(fake.home().join(".tandem/tandem.db"), "no database ".repeat(999)).unwrap();
+    assert!(fake.failure(&["doctor"]).contains("`tandem doctor --repair`"));
+    fake.write_config("not toml");
+    assert!(!fake.failure(&["doctor", "--repair"]).contains("--repair"));
+}
+
+/// Leaves a limited turn in the plain TUI.
+fn stop_at_a_limit(real: &Real, harness: &str) {
+    let (tool, key) =
+        if harness == "claude" { ("Bash", "command") } else { ("exec_command", "cmd") };
+    let step = json!([{ "tool": tool, "input": { key: "echo step-$((6*7))" } }]);
+    real.script("task", &json!([step, limit(harness, 1_900_000_000)]));
+    real.script("sequel", &json!([[{ "text": "The task is done." }]]));
+    real.script_cue(&format!("[tandem] {harness} reached its usage limit"), "sequel");
+    let mut command = real.plain_tui(harness);
+    command.env_remove("ANTHROPIC_AUTH_TOKEN").env("CLAUDE_CODE_OAUTH_TOKEN", "scripted");
+    let terminal = Terminal::spawn(command);
+    wait_for_tui(&terminal, harness);
+    terminal.type_line("the task #do:task");
+    terminal.wait_for("hit your");
+}
+
+/// As Codex's daemon does, which would outlive the test.
+fn hold_threads(real: &Real) -> Vec<fs::File> {
+    let hits = real.json(&["search", "the task"]);
+    let threads = hits.as_array().unwrap().iter().filter(|hit| hit["harness"] == "codex");
+    let hold = |hit: &serde_json::Value| {
+        let name = format!(".codex/thread-writer-locks/{}.lock", hit["id"].as_str().unwrap());
+        let file = fs::File::create(real.home().join(name)).unwrap();
+        file.lock().unwrap();
+        file
+    };
+    threads.map(hold).collect()
+}
+
+#[test]
+fn real_continue_takes_up_what_a_plain_harness_left_at_its_limit() {
+    for (from, to) in [("claude", "codex"), ("codex", "claude")] {
+        let real = Real::with(&["claude", "codex"]);
+        assert!(real.failure(&["continue"]).contains("no harness has a conversation"));
+        stop_at_a_limit(&real, from);
+        let _locks = hold_threads(&real);
+        let terminal = real.terminal(&["continue"]);
+        terminal.wait_for("The task is done.");
+        let seen = real.last_request(to);
+        assert_eq!(["the task #do", "step-42"].map(|it| seen.count(it)), [1, 1]);
+    }
+}
+
+#[test]
+fn real_a_review_and_a_second_opinion_are_a_command_away_and_recorded_once() {
+    let real = Real::with(&["claude", "codex"]);
+    fs::write(real.project.join("file"), "old").unwrap();
+    real.commit_all(&real.project);
+    fs::write(real.project.join("file"), "fresh").unwrap();
+    real.script("findings", &json!([[{ "text": "One finding." }]]));
+    real.script_cue("[tandem] The user asks for a review", "findings");
+    let call = json!([{ "tool": "mcp__tandem__review", "input": { "focus": "the locking" } }]);
+    real.script("call", &json!([call, [{ "text": "I agree." }]]));
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    real.say(&terminal, "claude", "begin");
+    terminal.type_line("/tandem-review #do:call");
+    terminal.wait_for("I agree.");
+    let asked = real.last_request("codex");
+    assert_eq!(
+        ["begin", "the locking", "+fresh"].map(|it| asked.count(it)).map(|it| it.min(1)),
+        [1; 3]
+    );
+    assert_eq!(real.last_request("claude").count("Call tandem's `review` tool"), 1);
+    let seen = real.say(&terminal, "claude", "next");
+    assert_eq!(seen.count("One finding."), 1);
+    terminal.type_line("/second-opinion is it sound");
+    wait_until("the model has the order", || {
+        real.last_request("claude").count("`ask_` tools") == 1
+    });
+    real.say(&terminal, "claude", "again");
+
+    terminal.type_line(&format!("!{TANDEM} review"));
+    wait_until("it is recorded", || {
+        real.tandem(&["log", "--markdown"]).matches("One finding.").count() >= 2
+    });
+    real.say(&terminal, "claude", "thanks");
+    switch_to(&terminal, "codex");
+    assert_eq!(real.say(&terminal, "codex", "and you?").count("One finding."), 2);
+    leave(&terminal, "codex");
+    assert_eq!(real.run("claude", "last").count("One finding."), 2);
+}
+
+#[test]
+fn real_a_branch_is_offered_for_review_when_nothing_is_uncommitted() {
+    let real = Real::with(&["claude", "codex"]);
+    let git = |args: &[&str]| crate::world::stdout_of(real.command("git", args).output().unwrap());
+    fs::write(real.project.join("file"), "old").unwrap();
+    real.commit_all(&real.project);
+    git(&["branch", "-M", "main"]);
+    git(&["switch", "-c", "work"]);
+    fs::write(real.project.join("file"), "committed").unwrap();
+    real.commit_all(&real.project);
+    real.tandem(&["new"]);
+    assert!(real.failure(&["review"]).contains("`--base main` reviews this branch"));
+    assert!(real.failure(&["review", "--base=--output=x"]).contains("is no branch or commit"));
+    let mut terminal = real.terminal(&["review", "the", "locking"]);
+    terminal.wait_for("Review this branch against main?");
+    terminal.send("y\r");
+    assert!(terminal.wait_exit().success());
+    let seen = real.last_request("codex");
+    assert_eq!(["+committed", "the locking"].map(|it| seen.count(it)), [1, 1]);
+}
