@@ -30,6 +30,10 @@ pub struct Cli {
     #[arg(long, conflicts_with_all = ["continues", "session"])]
     pub name: Option<String>,
 
+    /// A first prompt for the harness
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub prompt: Option<String>,
+
     /// Arguments for the harness
     #[arg(last = true)]
     pub args: Vec<String>,

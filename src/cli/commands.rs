@@ -50,7 +50,10 @@ impl Commands {
                 if pick && id.is_none() {
                     return Ok(Next::Done(0));
                 }
-                return self.resume(id.as_deref().or(named), active.as_deref(), args);
+                return Ok(Next::Enter(
+                    self.resume(id.as_deref().or(named), active.as_deref())?,
+                    args,
+                ));
             }
             Command::Continue { harness } => return self.take_up(named, harness.as_deref()),
             Command::Search { words, format } => return self.search(&words, format),

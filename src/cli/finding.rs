@@ -64,7 +64,7 @@ impl Commands {
         } else if let Some(id) =
             output::is_interactive().then(|| self.pick(&hits)).transpose()?.flatten()
         {
-            return self.resume(Some(&id), None, Vec::new());
+            return Ok(Next::Enter(self.resume(Some(&id), None)?, Vec::new()));
         } else {
             output::say("to go on with one: tandem resume ID");
         }
@@ -104,13 +104,8 @@ impl Commands {
         self.pick(&all)
     }
 
-    /// `word` may be a native id too.
-    pub fn resume(
-        &self,
-        word: Option<&str>,
-        active: Option<&str>,
-        args: Vec<String>,
-    ) -> Result<Next> {
+    /// The session to enter. `word` may be a native id too.
+    pub fn resume(&self, word: Option<&str>, active: Option<&str>) -> Result<Session> {
         let host = &self.host;
         let session = match (self.find(word), word) {
             (Err(_), Some(id)) if session::is_native_id(host, id) => {
@@ -133,7 +128,7 @@ impl Commands {
         if let Some(to) = host.named(active)? {
             session::switch(host, &host.store.session(&session.id)?, Some(to))?;
         }
-        Ok(Next::Enter(host.store.session(&session.id)?, args))
+        host.store.session(&session.id)
     }
 
     fn pair(&self, source: Source) -> Result<Session> {

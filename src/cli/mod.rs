@@ -60,14 +60,14 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     let typed: Vec<_> = std::env::args_os().collect();
     let cli = Cli::try_parse_from(prompt_words::set_apart(shortcuts::expand(typed.clone())))
         .unwrap_or_else(|error| {
-            let Some(command) = shortcuts::as_prompt(&typed, &error) else { error.exit() };
-            output::error(&anyhow::anyhow!(
-                "that is no command; to start with it as a prompt:\n  {command}"
-            ));
+            let Some(advice) = shortcuts::advice(&typed, &error) else { error.exit() };
+            output::error(&anyhow::anyhow!(advice));
             std::process::exit(2)
         });
-    if cli.command.is_some() && (cli.active.is_some() || cli.name.is_some() || cli.continues) {
-        let advice = "a harness, --active, --name and -c start a session; give them with no command, or after `new`";
+    if cli.command.is_some()
+        && (cli.active.is_some() || cli.name.is_some() || cli.prompt.is_some() || cli.continues)
+    {
+        let advice = "a harness, --active, --name, --prompt and -c start a session; give them with no command, or after `new`";
         Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
     }
     match run(cli, converter) {
@@ -134,9 +134,13 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             (commands, next)
         }
         None if cli.continues || cli.session.is_some() => {
-            let commands = open(env, converter)?;
-            let next = commands.resume(cli.session.as_deref(), cli.active.as_deref(), cli.args)?;
-            (commands, next)
+            let mut commands = open(env, converter)?;
+            let session = commands.resume(cli.session.as_deref(), cli.active.as_deref())?;
+            return shell::run(
+                &mut commands,
+                &session,
+                Start { args: cli.args, prompt: cli.prompt, is_fresh: false },
+            );
         }
         None => {
             let mut commands = open(env, converter)?;
@@ -145,7 +149,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             return shell::run(
                 &mut commands,
                 &session,
-                Start { args: cli.args, prompt: None, is_fresh: true },
+                Start { args: cli.args, prompt: cli.prompt, is_fresh: true },
             );
         }
     };

@@ -24,22 +24,25 @@ pub fn expand(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-/// The command to give instead, if the words that are no command look like a prompt.
-pub fn as_prompt(words: &[OsString], error: &clap::Error) -> Option<String> {
-    let wrong = error
-        .get(ContextKind::InvalidSubcommand)
-        .filter(|_| error.kind() == ErrorKind::InvalidSubcommand)?
-        .to_string();
+/// What to type instead, if the words are no command.
+pub fn advice(words: &[OsString], error: &clap::Error) -> Option<String> {
+    let wrong = match error.kind() {
+        ErrorKind::InvalidSubcommand => error.get(ContextKind::InvalidSubcommand),
+        ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg),
+        _ => None,
+    };
+    let wrong = wrong.map(ToString::to_string).filter(|it| !it.starts_with('-'))?;
     let words = Vec::from_iter(words.iter().skip(1).map(|it| it.to_string_lossy()));
     let (options, rest) = words.split_at(words.iter().position(|it| *it == wrong)?);
-    let prompt = rest.join(" ");
-    let is_typo =
-        error.get(ContextKind::SuggestedSubcommand).is_some() && prompt.split(' ').count() < 3;
-    if is_typo || options.iter().any(|it| Cli::command().find_subcommand(&**it).is_some()) {
+    let cli = Cli::command();
+    if options.iter().any(|it| cli.find_subcommand(&**it).is_some()) {
         return None;
     }
-    shlex::try_join(
-        ["tandem"].into_iter().chain(options.iter().map(|it| &**it)).chain(["--", &prompt]),
-    )
-    .ok()
+    let mut commands = cli.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name());
+    if let Some(meant) = commands.find(|it| it.len() > 3 && strsim::osa_distance(it, &wrong) == 1) {
+        return Some(format!("that is no command; did you mean `tandem {meant}`?"));
+    }
+    let (start, prompt) = (options.iter().map(|it| &**it), rest.join(" "));
+    let command = shlex::try_join(["tandem"].into_iter().chain(start).chain(["--prompt", &prompt]));
+    Some(format!("that is no command; to start with it as a prompt:\n  {}", command.ok()?))
 }

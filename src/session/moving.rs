@@ -26,7 +26,7 @@ pub fn rename(host: &Host, session: &Session, name: &str) -> Result<Report> {
     sync::sync(host, &session.id, Goal::default())
 }
 
-/// Has the session go on in `folder`. A harness that ties its side to a folder gets a new one.
+/// Has the session go on in `folder`. Each harness gets a native session there, for its picker.
 pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> {
     let found = host.env.cwd.join(folder).canonicalize().ok().filter(|it| it.is_dir());
     let folder = found.with_context(|| {
@@ -45,6 +45,12 @@ pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> 
                 session,
                 &format!("The project has moved from {old} to {new}."),
             )?;
+        }
+        for mut replica in host.store.current_replicas(session.conversation)? {
+            if replica.participant.folder(&replica.native).is_none_or(|it| it != folder) {
+                replica.state.mark_faulty("the project has moved");
+                host.store.save_replica(&replica)?;
+            }
         }
         host.store.set_project(&session.id, &folder)
     })?;

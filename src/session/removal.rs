@@ -14,6 +14,9 @@ use crate::platform::user_file::UserFile;
 use crate::store::{Replica, Session, State};
 use crate::sync::{self, Lease, SessionLock};
 
+/// More unknown records than this may be turns in a newer harness's format.
+const MOST_BOOKKEEPING: u64 = 12;
+
 /// Any doubt counts against it.
 pub(super) fn is_empty(host: &Host, session: &Session) -> Result<bool> {
     Ok(sync::catch_up_journal(host, &session.id).is_empty()
@@ -28,8 +31,11 @@ pub fn remove_if_empty(host: &Host, id: &str) -> Result<bool> {
         return Ok(false);
     }
     let replicas = host.store.replicas_of(id)?;
-    // A record of an unknown kind may be a newer harness's prompt.
-    if replicas.iter().any(|it| it.read.skipped_records > 0 || sync::holder(host, it).is_some()) {
+
+    if replicas
+        .iter()
+        .any(|it| it.read.skipped_records > MOST_BOOKKEEPING || sync::holder(host, it).is_some())
+    {
         return Ok(false);
     }
     for Replica { participant, native, .. } in &replicas {

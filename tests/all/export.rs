@@ -103,7 +103,7 @@ fn a_damaged_export_is_refused_whole() {
     let lines = Vec::from_iter(FIRST_VERSION.lines());
     for (text, cause) in [
         (lines[..4].join("\n"), "its end is missing"),
-        ([&lines[..3], &lines[4..]].concat().join("\n"), "added to it or removed"),
+        ([&lines[..4], &lines[5..]].concat().join("\n"), "added to it or removed"),
         (FIRST_VERSION.repeat(2), "added to it or removed"),
         (FIRST_VERSION.replacen("\"at\"", "at", 1), "line 3 is damaged"),
         (FIRST_VERSION.replacen(":1}", ":2}", 1), "upgrade tandem"),

@@ -113,6 +113,9 @@ fn a_name_is_given_changed_searched_and_completed() {
     fake.tandem(&["new", "--name", "other"]);
     assert!(fake.failure(&["rename", "pay $(day)"]).contains("already named"));
 
+    terminal.send("config\r");
+    terminal.wait_for("on_limit");
+    wait_for_prompt(&terminal, "claude");
     terminal.send("resume oth\t");
     terminal.wait_for("resume other");
     std::os::unix::fs::symlink(TANDEM, fake.home().join("bin/tandem")).unwrap();
@@ -139,16 +142,18 @@ fn a_session_with_nothing_said_hides_no_other_even_after_a_crash() {
     terminal.wait_exit();
     crate::world::wait_until("the real one is back", || fake.json(&["status"])["id"] == id);
     fake.tandem(&["sync"]);
-    assert_eq!(untagged(fake.history("codex")).split_off(1), turns(&["real work"]));
+    assert_eq!(untagged(fake.history("codex")), turns(&["real work"]));
 }
 
 #[test]
 fn a_session_is_not_removed_if_it_holds_anything_that_may_be_a_turn() {
-    for record in [prompt("unanswered"), json!({ "type": "newer-kind", "said": "words" })] {
+    for records in
+        [vec![prompt("unanswered")], vec![json!({ "type": "newer-kind", "said": "words" }); 20]]
+    {
         let fake = Fake::new();
         let mut terminal = fake.terminal(&[]);
         terminal.wait_for("claude>");
-        fake.claude_writes(&[record]);
+        fake.claude_writes(&records);
         let file = fake.native_file("claude");
         terminal.send("exit\r");
         wait_for_prompt(&terminal, "claude");

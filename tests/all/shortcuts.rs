@@ -47,7 +47,9 @@ fn real_the_hint_for_a_bare_prompt_works_as_printed() {
             real.requests(harness).iter().any(|it| it.count("fix the user's bug") == 1)
         });
     }
-    assert!(String::from_utf8(real.try_tandem(&["stauts"]).stderr).unwrap().contains("'status'"));
+    assert!(
+        String::from_utf8(real.try_tandem(&["stauts"]).stderr).unwrap().contains("`tandem status`")
+    );
 }
 
 #[test]
@@ -110,8 +112,9 @@ fn real_a_review_and_a_second_opinion_are_a_command_away_and_recorded_once() {
     fs::write(real.project.join("file"), "fresh").unwrap();
     real.script("findings", &json!([[{ "text": "One finding." }]]));
     real.script_cue("[tandem] The user asks for a review", "findings");
-    let call = json!([{ "tool": "mcp__tandem__review", "input": { "focus": "the locking" } }]);
+    let call = json!([{ "tool": "mcp__tandem__review", "input": { "focus": "the locking #do:findings" } }]);
     real.script("call", &json!([call, [{ "text": "I agree." }]]));
+    real.configure("mcp", "approve", true);
     let terminal = real.terminal(&[]);
     wait_for_tui(&terminal, "claude");
     real.say(&terminal, "claude", "begin");

@@ -372,12 +372,12 @@ fn real_a_forked_worker_knows_the_conversation_and_wait_means_the_sessions_live_
     world.tandem(&["new"]);
     real.run("claude", "the plan is teal");
     assert!(world.failure(&["wait"]).contains("no live worker"));
-    let id =
-        world.json(&["spawn", "--fork", "--active", "codex", "--name", "w", "do it"])["id"].take();
+    let id = world.json(&["spawn", "--fork", "--active", "codex", "--name", "w", "paint it"])["id"]
+        .take();
     assert_eq!(world.json(&["wait"])["idle"], json!([id]));
     let seen = real.last_request("codex");
-    assert_eq!(["the plan is teal", "do it"].map(|it| seen.count(it)), [1, 1]);
-    assert!(!world.tandem(&["log"]).contains("do it"));
+    assert_eq!(["the plan is teal", "paint it"].map(|it| seen.count(it)), [1, 1]);
+    assert!(!world.tandem(&["log"]).contains("paint it"));
     assert!(world.tandem(&["sessions"]).contains("(live worker) [w]"));
     world.tandem(&["close", "w"]);
     assert!(world.tandem(&["sessions"]).contains("(closed worker) [w]"));
