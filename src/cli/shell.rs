@@ -21,20 +21,18 @@ pub const TERMINATED: u8 = 143;
 pub struct Start {
     pub args: Vec<String>,
     pub prompt: Option<String>,
-    /// The session was made for this, and is not kept if nothing is said in it.
+    /// The session was made for this.
     pub is_fresh: bool,
 }
 
 /// Enters `session`, then prompts until the user leaves. Returns the last harness's exit code.
 pub fn run(commands: &mut Commands, session: &Session, start: Start) -> Result<u8> {
     commands.chosen = Some(session.id.clone());
+    let is_fresh = start.is_fresh || session::natives(&commands.host, session)?.is_empty();
     let mut shell = Shell { commands, code: 0, is_over: !output::is_interactive() };
     let outcome = shell.enter(session, &start.args, start.prompt).and_then(|()| shell.prompt());
-    // What cannot be removed stays as an empty session, which hides no other.
-    if start.is_fresh
-        && session::remove_if_empty(&shell.commands.host, &session.id).unwrap_or(false)
-    {
-        shell.commands.chosen.take_if(|id| *id == session.id);
+    if is_fresh && let Err(error) = session::clear_if_empty(&shell.commands.host, &session.id) {
+        tracing::warn!("an empty session was not cleared: {}", diagnostics::cause(&error));
     }
     outcome?;
     shell.say_how_to_continue();

@@ -57,7 +57,7 @@ pub use lookup::{find, without_folder};
 pub use moving::{move_to, rename};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
-pub use removal::{forget, forgotten, natives, remove_if_empty};
+pub use removal::{clear_if_empty, forget, forgotten, natives};
 pub use review::{Review, base_branch, review, review_for_agent};
 use roster::{Route, ensure_takes_part};
 pub use roster::{absences, check_programs, ensure_enough, first_participant, join_all, stand_in};

@@ -1,4 +1,4 @@
-//! Removes sessions: those that the user names, and those in which nothing was said.
+//! Removes a session that the user names, and the native ones in which nothing was said.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -12,36 +12,41 @@ use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
 use crate::store::{Replica, Session, State};
-use crate::sync::{self, Lease, SessionLock};
+use crate::sync::{self, Goal, Lease, SessionLock};
 
 /// More unknown records than this may be turns in a newer harness's format.
 const MOST_BOOKKEEPING: u64 = 12;
 
 /// Any doubt counts against it.
 pub(super) fn is_empty(host: &Host, session: &Session) -> Result<bool> {
-    Ok(sync::catch_up_journal(host, &session.id).is_empty()
-        && host.store.turn_count(&session.id)? == 0
-        && host.store.quarantine_count(&session.id)? == 0)
+    Ok(sync::catch_up_journal(host, &session.id).is_empty() && !has_content(host, &session.id)?)
 }
 
-/// Removes a session in which nothing was said, with its native sessions. Says whether it did.
-pub fn remove_if_empty(host: &Host, id: &str) -> Result<bool> {
-    let (session, _launches) = (host.store.session(id)?, SessionLock::against_launches(host, id)?);
-    if !is_empty(host, &session)? {
-        return Ok(false);
-    }
-    let replicas = host.store.replicas_of(id)?;
+fn has_content(host: &Host, id: &str) -> Result<bool> {
+    Ok(host.store.turn_count(id)? > 0 || host.store.quarantine_count(id)? > 0)
+}
 
-    if replicas
-        .iter()
-        .any(|it| it.read.skipped_records > MOST_BOOKKEEPING || sync::holder(host, it).is_some())
-    {
-        return Ok(false);
-    }
-    for Replica { participant, native, .. } in &replicas {
-        participant.harness.remove(&host.program_in(*participant, &session)?, native)?;
-    }
-    forget(host, &session).map(|()| true)
+/// If nothing was said in the session, removes its native sessions. Entering it makes new ones.
+pub fn clear_if_empty(host: &Host, id: &str) -> Result<()> {
+    let (session, _launches) = (host.store.session(id)?, SessionLock::against_launches(host, id)?);
+    sync::sync_then(host, id, Goal::reading(), |report| {
+        let replicas = host.store.replicas_of(id)?;
+        let is_in_doubt = |it: &Replica| {
+            it.read.skipped_records > MOST_BOOKKEEPING || sync::holder(host, it).is_some()
+        };
+        if report.problems().next().is_some()
+            || has_content(host, id)?
+            || replicas.iter().any(is_in_doubt)
+        {
+            return Ok(());
+        }
+        for Replica { id, participant, native, .. } in replicas {
+            participant.harness.remove(&host.program_in(participant, &session)?, &native)?;
+            host.store.delete_replica(id)?;
+        }
+        Ok(())
+    })
+    .map(drop)
 }
 
 /// The native sessions that hold any of it.

@@ -132,8 +132,8 @@ fn a_session_with_nothing_said_hides_no_other_even_after_a_crash() {
     let fake = Fake::paired();
     fake.turn("claude", "real work");
     let id = fake.json(&["status"])["id"].take();
-    fake.tandem(&[]);
-    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 1);
+    fake.tandem(&["codex"]);
+    assert_eq!(fake.json(&["status"])["id"], id);
 
     let mut terminal = fake.terminal(&["codex"]);
     terminal.wait_for("codex>");
@@ -175,8 +175,9 @@ fn real_a_session_with_nothing_said_leaves_no_native_session() {
     leave(&terminal, "claude");
     terminal.send("exit\r");
     assert!(terminal.wait_exit().success());
-    assert_eq!(real.json(&["sessions"]), json!([]));
+
     for id in ids {
         assert!(real.failure(&["import", &id]).contains("neither a file nor the id"));
     }
+    assert_eq!(real.run("codex", "after all").count("after all"), 1);
 }

@@ -74,6 +74,7 @@ fn a_version_that_cannot_is_warned_of_and_the_users_names_come_first() {
     let output = fake.try_tandem(&["--active", "codex"]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot be given"), "{output:?}");
 
+    fake.tandem(&["sync"]);
     append(&fake.project.join("CLAUDE.md"), "rules");
     append(&fake.home().join(".codex/p.config.toml"), "project_doc_fallback_filenames = ['P.md']");
     let untrusted = "project_doc_fallback_filenames = ['UNTRUSTED.md']";

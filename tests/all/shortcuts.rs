@@ -111,8 +111,8 @@ fn real_a_review_and_a_second_opinion_are_a_command_away_and_recorded_once() {
     real.commit_all(&real.project);
     fs::write(real.project.join("file"), "fresh").unwrap();
     real.script("findings", &json!([[{ "text": "One finding." }]]));
-    real.script_cue("[tandem] The user asks for a review", "findings");
-    let call = json!([{ "tool": "mcp__tandem__review", "input": { "focus": "the locking #do:findings" } }]);
+    real.script_cue("[tandem]", "findings");
+    let call = json!([{ "tool": "mcp__tandem__review", "input": { "focus": "the locking" } }]);
     real.script("call", &json!([call, [{ "text": "I agree." }]]));
     real.configure("mcp", "approve", true);
     let terminal = real.terminal(&[]);
