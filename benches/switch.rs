@@ -23,6 +23,20 @@ fn main() {
     measure(&Real::start(Versions::Newest), ["codex", "claude"]);
     measure(&Real::start(Versions::Oldest), ["codex", "claude"]);
     measure(&Real::with(&["claude", "opencode"]), ["opencode", "claude"]);
+    println!("with all five installed");
+    measure(&Real::with_every_harness(), ["codex", "claude"]);
+    for (real, count) in [(Real::start(Versions::Newest), 2), (Real::with_every_harness(), 5)] {
+        let start = |_| {
+            let start = Instant::now();
+            let terminal = real.terminal(&[]);
+            wait_for_tui(&terminal, "claude");
+            let time = start.elapsed();
+            drop(terminal);
+            std::thread::sleep(Duration::from_secs(1));
+            time
+        };
+        println!("a start with {count} installed: {:.2?}", median((0..9).map(start).collect()));
+    }
 }
 
 /// Switches from the second harness to the first, and back.
@@ -42,7 +56,7 @@ fn measure(real: &Real, pair: [&str; 2]) {
             real.say(&terminal, pair[1 - at], &format!("turn {run}.{at}"));
             rest(real, harness);
             let start = Instant::now();
-            switch_to(&terminal, harness);
+            go_to(real, &terminal, harness);
             flips[at].push(start.elapsed());
         }
         drop(terminal);
@@ -57,6 +71,17 @@ fn measure(real: &Real, pair: [&str; 2]) {
             real.side(pair[at], "version"),
             switch_to.div_duration_f64(bare)
         );
+    }
+}
+
+/// With more than two the key would go round, so the chooser is used.
+fn go_to(real: &Real, terminal: &Terminal, harness: &str) {
+    if real.programs.len() > 2 && harness == "claude" {
+        terminal.send("\x1c1");
+        real::wait_for_bar(terminal, "● claude");
+        wait_for_tui(terminal, harness);
+    } else {
+        switch_to(terminal, harness);
     }
 }
 

@@ -1,9 +1,11 @@
-//! `cargo bench [-- MEGABYTES | masking FOLDER]`: tandem beside baselines from the same run.
+//! `cargo bench [-- MEGABYTES | masking FOLDER | search | checkpoints]`: tandem beside baselines from the same run.
 //! `docs/performance.md` explains the figures.
 
+mod checkpoints;
 mod masking;
 mod peer;
 mod scratch;
+mod search;
 mod transcripts;
 mod usage;
 mod wrapper;
@@ -22,6 +24,12 @@ fn main() {
     let bytes = megabytes * 1_000_000;
     if let Some(folder) = std::env::args().skip_while(|word| word != "masking").nth(1) {
         return masking::source(Path::new(&folder));
+    }
+    if std::env::args().any(|word| word == "search") {
+        return search::measure();
+    }
+    if std::env::args().any(|word| word == "checkpoints") {
+        return checkpoints::measure();
     }
     catch_up("codex", "claude", bytes);
     let scratch = catch_up("claude", "codex", bytes);

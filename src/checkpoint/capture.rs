@@ -104,7 +104,7 @@ impl Repository<'_> {
                         draft.add(path, &version);
                         files.push((path.clone(), about.clone()));
                     }
-                    Err(_) => drop(manifest.left_out.insert(path.clone())),
+                    Err(_) => manifest.leave_out(&self.folder, path.clone()),
                 }
             }
             let manifest = manifest.to_bytes();

@@ -223,7 +223,7 @@ impl<'a> Repository<'a> {
     }
 }
 
-fn file_with(content: &[u8]) -> Result<fs::File> {
+pub(super) fn file_with(content: &[u8]) -> Result<fs::File> {
     let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
     file.write_all(content).and_then(|()| file.rewind())?;
     Ok(file)

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::expiry;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, identity};
 use super::repository::{Changes, LINK, Repository, Version};
 use super::scan::UNFINISHED;
 use crate::platform::entries;
@@ -98,8 +98,16 @@ impl Repository<'_> {
             plan.has_head_moved |= !files.is_empty() && then.head != present.head;
             plan.unknown.extend(unknown);
             let (mut since, then) = (self.differences(&after, &plan.present)?, Rc::new(then));
+            let left_out = BTreeSet::from_iter(then.left_out.values());
+            // The turn has renamed what was ignored, so this is its only copy.
+            let was_left_out = |path: &Path| {
+                path.ancestors().any(|it| left_out.contains(&identity(&self.folder.join(it))))
+            };
             for (path, [before, after]) in files {
-                if present.leaves_out(&path) {
+                let is_there = || self.folder.join(&path).symlink_metadata().is_ok();
+                if present.leaves_out(&path)
+                    || (before.is_none() && is_there() && was_left_out(&path))
+                {
                     plan.unknown.insert(path);
                     continue;
                 }

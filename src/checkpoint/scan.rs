@@ -1,26 +1,27 @@
 //! Finds the files that a checkpoint takes: those that git does not ignore.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use super::manifest::{Manifest, records};
-use super::repository::Repository;
+use super::repository::{Repository, file_with};
 use crate::platform::git::Git;
 use crate::platform::{IS_MACOS, folded};
 
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 1 << 30;
 const LARGEST_FILE: u64 = 32 << 20;
-/// A folder with no file to take is left out whole if it has more entries.
-const MOST_LOOKED_AT: usize = 50;
+/// A folder with no file to take is left out whole once this many entries would be.
+const MOST_LEFT_OUT: usize = 20_000;
 /// What a file is written as, before it gets its name.
 pub const UNFINISHED: &str = ".tandem-unfinished";
 
@@ -39,6 +40,14 @@ pub struct Scan {
 struct Wanted {
     files: HashSet<OsString>,
     folders: HashSet<OsString>,
+}
+
+/// A folder whose files git has listed as a whole.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Root {
+    inner: PathBuf,
+    /// It is in no repository, or in one that ignores all of it.
+    is_bare: bool,
 }
 
 fn spelling(path: &Path) -> Cow<'_, Path> {
@@ -64,19 +73,34 @@ impl Repository<'_> {
         let home = self.env.home.canonicalize().unwrap_or(self.env.home.clone());
         ensure!(!home.starts_with(folder), TooLarge("the folder holds your whole home"));
         let (mut wanted, mut scan) = (Wanted::default(), Scan::default());
-        self.list(folder, "".as_ref(), &mut wanted)?;
+        let top = self.list(folder, "".as_ref(), &mut wanted)?;
         also.iter().for_each(|path| wanted.add(path));
         let own = self.env.tandem_home().canonicalize()?;
-        let mut folders = vec![PathBuf::new()];
-        while let Some(inner) = folders.pop() {
+        let mut folders = vec![(PathBuf::new(), top)];
+        // They have no file to take, but one that is put there may count.
+        let mut doubtful = BTreeMap::<Root, Vec<PathBuf>>::new();
+        loop {
+            let Some((inner, root)) = folders.pop() else {
+                let Some((root, paths)) = doubtful.pop_first() else { break };
+                let ignored = self.ignored(folder, &root, &paths)?;
+                for path in paths {
+                    if ignored.contains(&path) || folder.join(&path).join(".git").exists() {
+                        scan.manifest.leave_out(folder, path);
+                    } else {
+                        folders.push((path, root.clone()));
+                    }
+                }
+                continue;
+            };
             let path = folder.join(&inner);
-            let is_wanted = inner.as_os_str().is_empty()
-                || wanted.folders.contains(spelling(&inner).as_os_str());
-            let most = if is_wanted { usize::MAX } else { MOST_LOOKED_AT };
+            let is_wanted =
+                inner == root.inner || wanted.folders.contains(spelling(&inner).as_os_str());
+            let room = MOST_LEFT_OUT.saturating_sub(scan.manifest.left_out.len());
+            let most = if is_wanted { usize::MAX } else { room };
             let entries =
                 fs::read_dir(&path).and_then(|it| it.take(most).collect::<Result<Vec<_>, _>>());
             let Some(entries) = entries.ok().filter(|it| it.len() < most && path != own) else {
-                scan.manifest.left_out.insert(inner);
+                scan.manifest.leave_out(folder, inner);
                 continue;
             };
             for entry in entries {
@@ -87,19 +111,20 @@ impl Repository<'_> {
                 if name == ".git" || name == UNFINISHED {
                     continue;
                 }
-                if is_folder && is_wanted {
+                if is_folder && is_named && folder.join(&path).join(".git").exists() {
                     // A repository inside it, which git names as a whole.
-                    if is_named && folder.join(&path).join(".git").exists() {
-                        self.list(folder, &path, &mut wanted)?;
-                    }
-                    folders.push(path);
+                    folders.push((path.clone(), self.list(folder, &path, &mut wanted)?));
+                } else if is_folder && wanted.folders.contains(spelling(&path).as_os_str()) {
+                    folders.push((path, root.clone()));
+                } else if is_folder {
+                    doubtful.entry(root.clone()).or_default().push(path);
                 } else if is_named
                     && let Ok(about) = entry.metadata()
                     && (about.is_symlink() || (about.is_file() && about.len() <= LARGEST_FILE))
                 {
                     scan.files.push((path, about));
                 } else {
-                    scan.manifest.left_out.insert(path);
+                    scan.manifest.leave_out(folder, path);
                 }
             }
             scan.manifest.folders.extend(path.metadata().map(|it| (inner, it.mode() & 0o7777)));
@@ -112,20 +137,45 @@ impl Repository<'_> {
         Ok(scan)
     }
 
-    /// Listing reads no file's content, so it runs no filter.
-    fn list(&self, folder: &Path, inner: &Path, wanted: &mut Wanted) -> Result<()> {
-        let folder = &folder.join(inner);
-        let command = || {
-            let mut command = Git { env: self.env, folder }.command()?;
-            command.args(["-c", "core.fsmonitor=false", "ls-files", "-coz", "--exclude-standard"]);
-            command.process_group(0);
-            anyhow::Ok(command)
+    /// Neither of its uses reads a file's content, so no filter runs.
+    fn ask(&self, folder: &Path, root: &Root, args: &[&str]) -> Result<Command> {
+        let folder = &folder.join(&root.inner);
+        let mut command = Git { env: self.env, folder }.command()?;
+        command.args(["-c", "core.fsmonitor=false"]).args(args).process_group(0);
+        if root.is_bare {
+            command.env("GIT_DIR", &self.path).env("GIT_WORK_TREE", folder);
+        }
+        Ok(command)
+    }
+
+    /// All count as ignored if git cannot tell.
+    fn ignored(&self, folder: &Path, root: &Root, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
+        let mut list = Vec::new();
+        for path in paths {
+            list.extend(
+                [b"./", path.strip_prefix(&root.inner)?.as_os_str().as_bytes(), b"\0"].concat(),
+            );
+        }
+        let mut command =
+            self.ask(folder, root, &["check-ignore", "--no-index", "-z", "--stdin"])?;
+        let output = command.stdin(file_with(&list)?).output()?;
+        let path = |record: &[u8]| {
+            root.inner.join(OsStr::from_bytes(record.strip_prefix(b"./").unwrap_or(record)))
         };
-        let mut list = command()?.output()?.stdout;
-        // It is in no repository, or in one that ignores all of it.
-        if list.is_empty() && !folder.join(".git").exists() {
-            list =
-                self.finish(command()?.env("GIT_DIR", &self.path).env("GIT_WORK_TREE", folder))?;
+        Ok(match output.status.code() {
+            Some(0 | 1) => records(&output.stdout).map(path).collect(),
+            _ => paths.iter().cloned().collect(),
+        })
+    }
+
+    fn list(&self, top: &Path, inner: &Path, wanted: &mut Wanted) -> Result<Root> {
+        let (folder, args) = (&top.join(inner), ["ls-files", "-coz", "--exclude-standard"]);
+        let mut root = Root { inner: inner.to_owned(), is_bare: false };
+        let output = self.ask(top, &root, &args)?.output()?;
+        let mut list = output.stdout;
+        if !output.status.success() || (list.is_empty() && !folder.join(".git").exists()) {
+            root.is_bare = true;
+            list = self.finish(&mut self.ask(top, &root, &args)?)?;
         }
         for record in records(&list) {
             let name = record.strip_suffix(b"/");
@@ -135,6 +185,6 @@ impl Repository<'_> {
                 wanted.add(&path);
             }
         }
-        Ok(())
+        Ok(root)
     }
 }

@@ -159,7 +159,7 @@ impl Commands {
         let source = match source {
             Some(word) => Source::Named(word),
             None => Source::Chosen(pick(
-                session::candidates(&self.host)?,
+                session::candidates(&self.host, &self.host.env.cwd)?,
                 !format.json && output::is_interactive(),
             )?),
         };

@@ -29,10 +29,14 @@ impl Commands {
     }
 
     pub fn session(&self, named: Option<&str>) -> Result<Session> {
-        self.find(named)?.context(
-            "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
-             and `tandem sessions` lists those elsewhere",
-        )
+        self.find(named)?.with_context(|| {
+            let lost = session::without_folder(&self.host).unwrap_or_default();
+            let moved = lost.first().map(|it| format!("; if {} has moved here, run `tandem move .`", it.cwd.display()));
+            format!(
+                "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
+                 and `tandem sessions` lists those elsewhere{}", moved.unwrap_or_default()
+            )
+        })
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -70,10 +70,14 @@ pub fn draw(state: &BarState) -> Bar {
             return bar;
         }
         None => format!("1/4 type {USE_TOOLS} to see tools used"),
-        Some((1, author)) if author == state.active => format!("2/4 press {key} to switch"),
-        Some((1, _)) => "3/4 type anything: see what it knows".to_owned(),
         _ if state.sides.iter().any(|it| it.limit_status.stop.is_some()) => {
             "the work went on; /exit ends".to_owned()
+        }
+        Some((_, author)) if author != state.active => {
+            "3/4 type anything: see what it knows".to_owned()
+        }
+        Some((turn, _)) if turn == 1 || state.choices.first() == Some(&state.active) => {
+            format!("2/4 press {key} to switch")
         }
         _ => format!("4/4 type {MEET_LIMIT} to hit a limit"),
     };

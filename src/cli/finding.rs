@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use inquire::{InquireError, Select};
 use jiff::Timestamp;
 use owo_colors::Style;
 
@@ -11,7 +12,7 @@ use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
 use crate::conversation::headline;
-use crate::session::{self, Hit, Source};
+use crate::session::{self, Hit, Latest, Source};
 use crate::store::Session;
 use crate::terminal::printable;
 
@@ -72,22 +73,21 @@ impl Commands {
     }
 
     fn pick(&self, hits: &[Hit]) -> Result<Option<String>> {
-        let width = usize::from(dialoguer::console::Term::stderr().size().1);
-        // The library loses count of its lines if one wraps.
-        let row = |hit| {
-            let text = printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
-            dialoguer::console::truncate_str(&text, width.saturating_sub(3), "…").into_owned()
+        let row = |hit| printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
+        // The library's own score wants the words in their order.
+        let score = |typed: &str, row: &String, text: &str, at| {
+            let each =
+                typed.split_whitespace().map(|word| Select::DEFAULT_SCORER(word, row, text, at));
+            each.sum::<Option<i64>>().map(|sum| sum * hits.len() as i64 - at as i64)
         };
-        let picker =
-            dialoguer::FuzzySelect::new().with_prompt("resume which? (type to narrow; esc leaves)");
-        let chosen = picker
-            .items(hits.iter().map(row))
-            .default(0)
-            .max_length(12)
-            .report(false)
-            .interact_opt();
-        let _ = dialoguer::console::Term::stderr().show_cursor();
-        Ok(chosen.context("nothing was picked")?.map(|at| hits[at].id.clone()))
+        let picker = Select::new("resume which?", hits.iter().map(row).collect())
+            .with_help_message("type to narrow; esc leaves")
+            .with_scorer(&score)
+            .with_page_size(12);
+        match picker.raw_prompt() {
+            Err(InquireError::OperationCanceled | InquireError::OperationInterrupted) => Ok(None),
+            chosen => Ok(Some(hits[chosen?.index].id.clone())),
+        }
     }
 
     pub fn pick_any(&self) -> Result<Option<String>> {
@@ -107,23 +107,51 @@ impl Commands {
     /// The session to enter. `word` may be a native id too.
     pub fn resume(&self, word: Option<&str>, active: Option<&str>) -> Result<Session> {
         let host = &self.host;
+        let here = &host.env.cwd;
+        let has_moved = |old: &Path| {
+            output::confirm(&format!(
+                "{} is gone. Has that project moved to {}?",
+                old.display(),
+                here.display()
+            ))
+        };
         let session = match (self.find(word), word) {
-            (Err(_), Some(id)) if session::is_native_id(host, id) => {
+            (Err(_), Some(id)) if let Some(session) = session::return_to_earlier(host, id)? => {
+                session
+            }
+            (Err(_), Some(id)) if let Some(folder) = session::folder_of_native(host, id) => {
+                ensure!(
+                    folder.is_dir() || (output::is_interactive() && has_moved(&folder)?),
+                    "{} is gone; run `tandem import {id}` in the folder where the work goes on",
+                    folder.display()
+                );
                 self.pair(Source::Named(id))?
             }
             (Ok(None), _) if let Some(last) = session::without_folder(host)?.into_iter().next() => {
                 last
             }
+            // This folder may be a renamed one inside another project.
+            (Ok(Some(parents)), None)
+                if self.chosen.is_none()
+                    && parents.folder() != here
+                    && output::is_interactive()
+                    && let Some(lost) = session::without_folder(host)?
+                        .into_iter()
+                        .find(|it| it.cwd.parent() == here.parent())
+                    && has_moved(&lost.cwd)? =>
+            {
+                views::trouble(&session::move_to(host, &lost, here)?);
+                host.store.session(&lost.id)?
+            }
             _ => self.session(word)?,
         };
         if !session.folder().is_dir() && output::is_interactive() {
-            let (old, here) = (session.cwd.display(), host.env.cwd.display());
             ensure!(
-                output::confirm(&format!("{old} is gone. Has that project moved to {here}?"))?,
+                has_moved(&session.cwd)?,
                 "nothing was moved; run `tandem move --session {} FOLDER` with its new folder",
                 session.id
             );
-            views::trouble(&session::move_to(host, &session, &host.env.cwd)?);
+            views::trouble(&session::move_to(host, &session, here)?);
         }
         if let Some(to) = host.named(active)? {
             session::switch(host, &host.store.session(&session.id)?, Some(to))?;
@@ -142,10 +170,16 @@ impl Commands {
     /// `tandem continue`.
     pub fn take_up(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
         let (host, is_chosen) = (&self.host, named.is_some() || self.chosen.is_some());
-        let latest = if is_chosen { None } else { session::candidates(host)?.into_iter().next() };
-        let session = match latest {
-            Some(latest) => self.pair(Source::Chosen(latest))?,
-            None => self.find(named)?.context("no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere")?,
+        let session = match if is_chosen {
+            self.find(named)?.map(Latest::Paired)
+        } else {
+            session::latest_task(host)?
+        } {
+            Some(Latest::Paired(session)) => session,
+            Some(Latest::Unpaired(id)) => self.pair(Source::Named(&id))?,
+            None => bail!(
+                "no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere"
+            ),
         };
         if session::control::Running::of(host, &session).is_some() {
             bail!(
@@ -153,8 +187,9 @@ impl Commands {
             );
         }
         crate::sync::catch_up_journal(host, &session.id);
-        let (to, prompt) =
+        let (to, prompt, task) =
             session::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
+        output::say(&format!("{to} takes up: {task}"));
         session::switch(host, &session, Some(to))?;
         let session = host.store.session(&session.id)?;
         if output::is_interactive() {

@@ -57,17 +57,16 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         output::error(&error);
         return ExitCode::FAILURE;
     }
-    let typed: Vec<_> = std::env::args_os().collect();
-    let cli = Cli::try_parse_from(prompt_words::set_apart(shortcuts::expand(typed.clone())))
-        .unwrap_or_else(|error| {
-            let Some(advice) = shortcuts::advice(&typed, &error) else { error.exit() };
-            output::error(&anyhow::anyhow!(advice));
-            std::process::exit(2)
-        });
+    let typed = shortcuts::expand(std::env::args_os().collect());
+    let cli = Cli::try_parse_from(prompt_words::set_apart(typed.clone())).unwrap_or_else(|error| {
+        let Some(advice) = shortcuts::advice(&typed) else { error.exit() };
+        output::error(&anyhow::anyhow!(advice));
+        std::process::exit(2)
+    });
     if cli.command.is_some()
         && (cli.active.is_some() || cli.name.is_some() || cli.prompt.is_some() || cli.continues)
     {
-        let advice = "a harness, --active, --name, --prompt and -c start a session; give them with no command, or after `new`";
+        let advice = "a harness, --active, --name, --prompt and -c start a session; give them with no command. `new` has its own --active and --name";
         Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
     }
     match run(cli, converter) {

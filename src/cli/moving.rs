@@ -38,7 +38,14 @@ impl Commands {
 
     pub fn move_to(&self, named: Option<&str>, folder: &Path, format: Format) -> Result<()> {
         let lost = session::without_folder(&self.host)?;
-        let session = match (self.find(named)?, lost.first()) {
+        let (is_chosen, target) = (
+            named.is_some() || self.chosen.is_some(),
+            self.host.env.cwd.join(folder).canonicalize().ok(),
+        );
+        // One that is there already cannot be meant.
+        let found =
+            self.find(named)?.filter(|it| is_chosen || Some(it.folder()) != target.as_deref());
+        let session = match (found, lost.first()) {
             (None, Some(last)) => {
                 let all = Vec::from_iter(
                     lost.iter().map(|it| format!("{} in {}", it.id, it.cwd.display())),
@@ -50,12 +57,7 @@ impl Commands {
                 );
                 last.clone()
             }
-            (Some(here), _)
-                if named.is_none()
-                    && self.chosen.is_none()
-                    && here.folder().is_dir()
-                    && !lost.is_empty() =>
-            {
+            (Some(here), _) if !is_chosen && here.folder().is_dir() && !lost.is_empty() => {
                 anyhow::bail!(
                     "that could mean {}, which is here, or {}, whose folder is gone; choose with --session",
                     here.id,

@@ -31,7 +31,7 @@ fn prompt_in(words: &[OsString]) -> Option<(usize, usize)> {
 }
 
 /// Where the run of options that begins at `at` ends. `-h` is none: it would send nothing.
-fn after_options(commands: &[&Command], words: &[OsString], mut at: usize) -> usize {
+pub fn after_options(commands: &[&Command], words: &[OsString], mut at: usize) -> usize {
     while let Some(word) = words.get(at).and_then(|word| word.to_str()?.strip_prefix("--")) {
         let name = word.split('=').next();
         let mut options = commands.iter().flat_map(|command| command.get_arguments());

@@ -13,7 +13,13 @@ pub fn completions(shell: Shell) -> Result<()> {
     let all = Cli::command();
     let mut visible = Command::new("tandem")
         .version(env!("CARGO_PKG_VERSION"))
-        .args(all.get_arguments())
+        // zsh would take the command for the first of the harness's arguments.
+        .args(all.get_arguments().filter(|it| !it.is_positional()))
+        .subcommands(
+            crate::harness::ALL
+                .iter()
+                .map(|it| Command::new(it.spec().name).about("Start in this harness")),
+        )
         .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut visible, "tandem", &mut script);
@@ -34,8 +40,9 @@ _tandem_with_names() {{
     case $3 in {})
         [[ $2 == -* ]] || COMPREPLY=()
         while IFS= read -r name; do
-            [[ $name == "$2"* ]] && COMPREPLY+=("$(printf %q "$name")")
+            [[ $name == "${{2//\\/}}"* ]] && COMPREPLY+=("$name")
         done < <(tandem __names 2>/dev/null)
+        compopt -o filenames 2>/dev/null
     esac
 }}"#,
             script.replace("complete -F _tandem ", "complete -F _tandem_with_names "),

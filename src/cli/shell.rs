@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, Parser};
 
-use super::args::Cli;
+use super::args::{Cli, Command};
 use super::commands::{Next, tell};
 use super::context::Commands;
 use super::demo::Demo;
@@ -40,7 +40,9 @@ pub fn run(commands: &mut Commands, session: &Session, start: Start) -> Result<u
 }
 
 pub fn run_demo(mut demo: Box<Demo>) -> Result<u8> {
-    run(&mut demo.commands, &demo.session, Start::default())
+    let code = run(&mut demo.commands, &demo.session, Start::default())?;
+    output::say("the demo is over, and nothing of it is kept; `tandem` starts a real session");
+    Ok(code)
 }
 
 struct Shell<'a> {
@@ -131,23 +133,32 @@ impl Shell<'_> {
         if line == "help" {
             return help();
         }
-        let words = match line {
-            "" | "-c" => vec!["resume".to_owned()],
-            _ if shortcuts::is_participant(line) => vec!["switch".to_owned(), line.to_owned()],
-            _ => split(line)?,
-        };
-        if let Some(first) =
-            words.first().filter(|first| !first.starts_with('-') && *first != "help")
-            && Cli::command().find_subcommand(first).is_none()
+        let words = if line.is_empty() { vec!["resume".to_owned()] } else { split(line)? };
+        let words = shortcuts::expand(
+            std::iter::once("tandem".to_owned()).chain(words).map(Into::into).collect(),
+        );
+        if let Some(first) = words
+            .get(1)
+            .map(|it| it.to_string_lossy())
+            .filter(|first| !first.starts_with('-') && first != "help")
+            && Cli::command().find_subcommand(&*first).is_none()
         {
             return output::line(format!("{first:?} is no command; `help` lists them"));
         }
-        let words = std::iter::once("tandem".to_owned()).chain(words).map(Into::into).collect();
         let cli = match Cli::try_parse_from(prompt_words::set_apart(words)) {
             Ok(cli) => cli,
             Err(usage) => return output::line(usage.render().to_string().trim_end()),
         };
-        let Some(command) = cli.command else { bail!("that is no command; `help` lists them") };
+        let command = match cli.command {
+            Some(command) => command,
+            None if (cli.continues || cli.active.is_some())
+                && cli.name.is_none()
+                && cli.prompt.is_none() =>
+            {
+                Command::Resume { id: None, pick: false, active: cli.active, args: cli.args }
+            }
+            None => bail!("that is no command; `help` lists them"),
+        };
         match self.commands.execute(command, cli.session.as_deref())? {
             Next::Done(_) => {}
             Next::Adopt(session) => self.commands.chosen = Some(session.id),
@@ -172,10 +183,13 @@ fn help() -> Result<()> {
 
 /// Splits like a shell, except that the prompt of `run` is taken as it was typed.
 fn split(line: &str) -> Result<Vec<String>> {
-    let Some(mut rest) = line.strip_prefix("run ") else {
-        return shlex::split(line).ok_or_else(|| anyhow::anyhow!("a quote is not closed"));
+    let quoted = shlex::split(line);
+    // Their last words are prose, with its apostrophes.
+    let is_prose = |command: &str| command == "run" || (command == "review" && quoted.is_none());
+    let Some((command, mut rest)) = line.split_once(' ').filter(|it| is_prose(it.0)) else {
+        return quoted.ok_or_else(|| anyhow::anyhow!("a quote is not closed"));
     };
-    let mut words = vec!["run".to_owned()];
+    let mut words = vec![command.to_owned()];
     let mut wants_value = false;
     loop {
         rest = rest.trim_start();
@@ -189,7 +203,7 @@ fn split(line: &str) -> Result<Vec<String>> {
         {
             break;
         }
-        wants_value = matches!(word, "--on" | "--session");
+        wants_value = matches!(word, "--on" | "--session" | "--base");
         words.push(word.to_owned());
         rest = after;
     }

@@ -134,6 +134,21 @@ impl Tool {
         }
     }
 
+    /// All the words of the call.
+    pub(crate) fn words(&self) -> String {
+        let rest = match self {
+            Self::Shell { command, .. } => return command.clone(),
+            Self::Other { name, input } => return format!("{name} {input}"),
+            Self::Write { content, .. } => content.clone(),
+            Self::Edit { hunks, .. } => {
+                Vec::from_iter(hunks.iter().map(|it| it.lines.join("\n"))).join("\n")
+            }
+            Self::Plan { steps } => PlanStep::checklist(steps),
+            Self::Read { .. } | Self::Delete { .. } => String::new(),
+        };
+        format!("{}\n{rest}", self.summary())
+    }
+
     pub(crate) fn tokens(&self) -> u64 {
         match self {
             Self::Shell { command, .. } => tokens_in(command),

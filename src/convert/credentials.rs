@@ -167,9 +167,22 @@ fn mask_value(value: &mut Value) -> u64 {
     match value {
         Value::String(text) => mask(text),
         Value::Array(items) => items.iter_mut().map(mask_value).sum(),
-        Value::Object(fields) => fields.values_mut().map(mask_value).sum(),
+        Value::Object(fields) => {
+            fields.iter_mut().map(|(name, value)| mask_value(value) + mask_field(name, value)).sum()
+        }
         _ => 0,
     }
+}
+
+/// Some credentials are known only by the name before them.
+fn mask_field(name: &str, value: &mut Value) -> u64 {
+    let Some(text) = value.as_str().filter(|it| it.len() < REACH) else { return 0 };
+    let label = format!("{name}: ");
+    let mut both = format!("{label}{text}");
+    let count = mask(&mut both);
+    let Some(masked) = both.strip_prefix(&label).filter(|_| count > 0) else { return 0 };
+    *value = masked.into();
+    count
 }
 
 /// A key spans lines, so they are masked as one text.
@@ -190,13 +203,15 @@ fn mask_lines(lines: &mut Vec<String>) -> u64 {
 pub fn mask_event(event: &mut Event) -> u64 {
     let in_call = match event {
         Event::Tool(used) => match &mut used.tool {
-            Tool::Shell { command: text, .. } | Tool::Write { content: text, .. } => mask(text),
+            Tool::Shell { command: text, .. }
+            | Tool::Read { path: text, .. }
+            | Tool::Write { content: text, .. } => mask(text),
             Tool::Edit { hunks, .. } => {
                 hunks.iter_mut().map(|hunk| mask_lines(&mut hunk.lines)).sum()
             }
             Tool::Plan { steps } => steps.iter_mut().map(|step| mask(&mut step.text)).sum(),
             Tool::Other { input, .. } => mask_value(input),
-            Tool::Read { .. } | Tool::Delete { .. } => 0,
+            Tool::Delete { .. } => 0,
         },
         _ => 0,
     };
@@ -215,6 +230,14 @@ mod tests {
         let mut text = text.to_owned();
         mask(&mut text);
         text
+    }
+
+    #[test]
+    fn an_argument_is_known_by_its_name() {
+        let random = "q7Zk2".repeat(8);
+        let mut input = serde_json::json!({ "headers": { "Authorization": format!("Basic {random}") }, "aws_secret_access_key": random });
+        assert_eq!((mask_value(&mut input), input.to_string().contains("q7")), (2, false));
+        assert_eq!(mask_value(&mut input), 0);
     }
 
     #[test]

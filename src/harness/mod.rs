@@ -97,10 +97,15 @@ pub trait Harness: Sync {
     /// Opens a native session at a position from [`Transcript::save`], or at its start.
     fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened>;
 
-    /// Gives `visit` the session's bytes as they are stored, in pieces that overlap, for as long as
-    /// it returns true. That is much quicker than reading it.
+    /// Gives `visit` the session's bytes as they are stored, some whole records at a time, for as
+    /// long as it returns true. That is much quicker than reading it.
     fn skim(&self, _env: &Environment, native: &Native, visit: Skimmer) -> Result<()> {
         jsonl::skim(&native.path, visit).map(drop)
+    }
+
+    /// With this, a search need not read a session that it has skimmed.
+    fn glance(&self) -> Option<Glance> {
+        None
     }
 
     /// Faults in the native session's structure that would lose history or stop a resume.
@@ -124,7 +129,12 @@ pub trait Harness: Sync {
     fn simulator(&self) -> &dyn simulator::Simulator;
 }
 
-pub type Skimmer<'a> = &'a mut dyn FnMut(&mut [u8]) -> bool;
+pub use wording::is_background_report;
+
+pub type Skimmer<'a> = &'a mut dyn FnMut(&[u8]) -> bool;
+/// The words in one record, without those before it. All but what was said is a note, and may be left
+/// out unless the second argument is true.
+pub type Glance = fn(&str, bool) -> Vec<crate::conversation::Event>;
 pub type Opened = Box<dyn Transcript>;
 
 impl dyn Harness {

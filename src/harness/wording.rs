@@ -25,8 +25,14 @@ pub fn orphan_result(mut output: Message) -> Event {
     Event::Note(output)
 }
 
+const REPORT: &str = "A background task reported:";
+
 pub fn background_report(report: &str) -> Event {
-    Event::note(format!("A background task reported:\n{}", report.trim()))
+    Event::note(format!("{REPORT}\n{}", report.trim()))
+}
+
+pub fn is_background_report(event: &Event) -> bool {
+    matches!(event, Event::Note(note) if note.text.starts_with(REPORT))
 }
 
 pub fn stopped(commands: &[String]) -> Event {

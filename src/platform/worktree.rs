@@ -53,8 +53,8 @@ impl Worktree {
     }
 
     /// `None` if it has gone already. Any doubt keeps it.
-    pub fn remove_if_merged(&self, env: &Environment) -> Option<Removal> {
-        let kept_because = self.path.exists().then(|| self.remove(env).err())?;
+    pub fn remove_if_merged(&self, env: &Environment, origin: Option<&Path>) -> Option<Removal> {
+        let kept_because = self.path.exists().then(|| self.remove(env, origin).err())?;
         Some(Removal {
             path: self.path.clone(),
             branch: self.branch.clone(),
@@ -93,7 +93,7 @@ impl Worktree {
         steps
     }
 
-    fn remove(&self, env: &Environment) -> Result<()> {
+    fn remove(&self, env: &Environment, origin: Option<&Path>) -> Result<()> {
         let git = Git { env, folder: &self.path };
         let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"];
         let changes = git.run(&status)?;
@@ -105,7 +105,15 @@ impl Worktree {
             let holders =
                 git.run(&["for-each-ref", "--format=%(refname)", "--contains", tip, "refs/heads"])?;
             let vouches = |name: &str| name != current && !name.starts_with("refs/heads/tandem/");
-            ensure!(holders.lines().any(vouches), "it has commits that are not merged");
+            let commit = git.run(&["rev-parse", tip])?;
+            // That checkout may be another worker's, or be on no branch.
+            let is_in = |folder: &Path| {
+                Git { env, folder }.run(&["merge-base", "--is-ancestor", &commit, "HEAD"]).is_ok()
+            };
+            ensure!(
+                holders.lines().any(vouches) || origin.is_some_and(is_in),
+                "it has commits that are not merged"
+            );
         }
         let git = Git { env, folder: &self.repository };
         git.run(&["worktree".as_ref(), "remove".as_ref(), self.path.as_os_str()])?;

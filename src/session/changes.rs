@@ -96,6 +96,13 @@ pub(super) fn last_turns(host: &Host, session: &Session, mut count: usize) -> Re
     Ok(events)
 }
 
+/// Whether the turn only hears of a background task, as a harness that is reopened does unasked.
+pub(super) fn is_unasked(host: &Host, events: &[Header]) -> Result<bool> {
+    let Some(opening) = events.first().filter(|it| it.kind == Kind::Note) else { return Ok(false) };
+    let is_talk = events.iter().all(|it| matches!(it.kind, Kind::Note | Kind::Answer));
+    Ok(is_talk && crate::harness::is_background_report(&host.store.entry(opening.seq)?.event))
+}
+
 pub(super) fn turn(
     host: &Host,
     session: &Session,
@@ -121,11 +128,11 @@ pub(super) fn checkpoint(
         !matches!(it.kind, Kind::Tool | Kind::StandIn)
             && (!it.opens_turn || it.kind == Kind::Prompt)
     };
-    if events.iter().all(is_talk) {
+    if events.iter().all(is_talk) || is_unasked(host, &events)? {
         return Ok(None);
     }
     let why = why_off(host, &session.id)?;
-    let usual = "it was taken in the plain CLI, in another session, or more than 30 days ago";
+    let usual = "it was taken in the plain CLI, in another session or more than 30 days ago, or tandem was killed as it began";
     bail!("turn {number} has no checkpoint: {}", why.as_deref().unwrap_or(usual))
 }
 
@@ -138,6 +145,19 @@ pub(super) fn doubt(number: u64, Checkpoint { span, is_late }: &Checkpoint) -> O
             format!("the checkpoint before turn {number} came late, and may lack its first changes")
         }),
     }
+}
+
+/// Says so if the checkpoint after the turn was taken when the next had begun.
+pub(super) fn overlap(
+    host: &Host,
+    session: &Session,
+    number: u64,
+    own: &Checkpoint,
+) -> Result<Option<String>> {
+    let is_shared =
+        |next: &Checkpoint| next.is_late && own.span.after.as_ref() == Some(&next.span.before);
+    let next = host.store.checkpoint(&session.id, number + 1)?.filter(is_shared);
+    Ok(next.map(|_| format!("turn {number} may hold the first changes of the next turn too")))
 }
 
 /// By its transcript. A harness calls itself busy for other reasons too, as while it starts.
@@ -175,12 +195,7 @@ pub fn diff(host: &Host, session: &Session, turn: Option<u64>, is_summary: bool)
     let mut diff =
         Diff { turn, files: Vec::new(), patch: Vec::new(), doubt: None, notes: Vec::new() };
     let Some(checkpoint) = checkpoint(host, session, turn)? else { return Ok(diff) };
-    let is_shared = |next: &Checkpoint| {
-        next.is_late && checkpoint.span.after.as_ref() == Some(&next.span.before)
-    };
-    let next = host.store.checkpoint(&session.id, turn + 1)?.filter(is_shared);
-    diff.doubt = doubt(turn, &checkpoint)
-        .or(next.map(|_| "it may hold the first changes of the next turn too".to_owned()));
+    diff.doubt = doubt(turn, &checkpoint).or(overlap(host, session, turn, &checkpoint)?);
     let Span { folder, before, after } = checkpoint.span;
     let repository = Repository::of(&host.env, &folder);
     let after = after.map_or_else(|| repository.capture(&session.id, &[]).map(|it| it.tree), Ok)?;

@@ -1,4 +1,4 @@
-//! A session as one file, and back. `docs/formats.md` describes the file, which later releases open.
+//! A session as one file, and back. `docs/finding.md` describes the file, which later releases open.
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -92,6 +92,9 @@ fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<(PathBu
         number > 0 || !found.is_late,
         "the checkpoint before turn {wanted} came late; fork from a later turn"
     );
+    if let Some(doubt) = changes::overlap(host, session, wanted, &found)?.filter(|_| number > 0) {
+        bail!("{doubt}; fork from another");
+    }
     let tree = if number == 0 { Some(found.span.before) } else { found.span.after };
     Ok((
         found.span.folder,

@@ -1,12 +1,12 @@
 //! Makes an existing native session the active side of a new pair.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
-use super::{export, start};
+use super::{export, lookup, start};
 use crate::conversation::{Event, headline};
 use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
@@ -31,10 +31,10 @@ pub struct Candidate {
 }
 
 /// This project's native sessions that have a prompt, latest first and one for each pair.
-pub fn candidates(host: &Host) -> Result<Vec<Candidate>> {
+pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
     let mut natives = Vec::new();
     for participant in [host.participants(), host.uninvited(None)?].concat() {
-        for native in participant.list(Some(&host.env.cwd)) {
+        for native in participant.list(Some(folder)) {
             natives.extend(participant.modified(&native).map(|at| (at, participant, native)));
         }
     }
@@ -89,11 +89,15 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
     Ok((host.store.session(&session.id)?, report))
 }
 
-/// Whether any harness has a session with this id.
-pub fn is_native_id(host: &Host, id: &str) -> bool {
-    is_plain(id)
-        && (host.store.replica_with_native_id(id).is_ok_and(|it| it.is_some())
-            || host.store.participants.iter().any(|it| it.locate(id, None).is_some()))
+/// The folder of the native session with this id, if any harness has one.
+pub fn folder_of_native(host: &Host, id: &str) -> Option<PathBuf> {
+    if let Ok(Some(known)) = host.store.replica_with_native_id(id) {
+        return Some(host.store.session(&known.session).ok()?.folder().to_owned());
+    }
+    host.store.participants.iter().filter(|_| is_plain(id)).find_map(|it| {
+        let native = Native { id: id.to_owned(), path: it.locate(id, None)?.into_path() };
+        Some(it.folder(&native).unwrap_or(host.env.cwd.clone()))
+    })
 }
 
 fn is_plain(id: &str) -> bool {
@@ -129,17 +133,7 @@ fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
 
 fn return_to(host: &Host, known: &Replica) -> Result<Session> {
     let session = host.store.session(&known.session)?;
-    host.ensure_may_read(&session)?;
-    if session.conversation != known.conversation {
-        let is_running = sync::Lease::is_any_taken(host, &session.id);
-        ensure!(
-            !is_running,
-            "that is an earlier conversation of session {}; leave its harness first",
-            session.id
-        );
-        let _lock = SessionLock::take(host, &session.id)?;
-        host.store.set_conversation(&session.id, known.conversation)?;
-    }
+    lookup::open_conversation(host, &session, known.conversation)?;
     // The project was renamed, and this is where the user works on it now.
     if !session.folder().is_dir() {
         host.store.set_project(&session.id, &host.env.cwd)?;

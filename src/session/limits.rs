@@ -1,10 +1,10 @@
 //! Who takes over from a harness, and what they are told when it stopped in mid-task.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::convert::attribution::TANDEM_TAG;
-use crate::harness::{Cause, Failure, Turn};
+use crate::harness::{Cause, Failure};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Kind, LimitStatus, Seq, Session};
@@ -122,30 +122,4 @@ pub fn continuation(stopped: Participant, failure: &Failure) -> String {
         "{TANDEM_TAG} {stopped} {why} {UNFINISHED} Take that request up where it stopped, and do not \
          repeat steps that are done."
     )
-}
-
-/// Who takes up the conversation's task, and the prompt for that. `to` is the user's choice.
-pub fn handover(
-    host: &Host,
-    session: &Session,
-    to: Option<Participant>,
-) -> Result<(Participant, String)> {
-    let last = host.store.last_of(session.conversation, Kind::Prompt, Seq::MAX)?;
-    let stopped = last.context("nothing has been asked in this session yet")?.author;
-    let able = [fallbacks(host, session, stopped)?, others(host, session, stopped)?].concat();
-    let to = to
-        .or(able.first().copied())
-        .context("no other harness takes part; name the one to go on in")?;
-    super::ensure_takes_part(host, session, to)?;
-    let transcript =
-        host.store.replica_in(&session.id, stopped)?.map(|it| it.open()).transpose()?;
-    Ok((
-        to,
-        match transcript.as_ref().map(|it| it.turn()) {
-            Some(Turn::Failed(failure)) if failure.is_lasting() => continuation(stopped, failure),
-            _ => format!(
-                "{TANDEM_TAG} The user asks you to go on where {stopped} stopped. If their last request above is unfinished, take it up, and do not repeat steps that are done. If it is finished, say so."
-            ),
-        },
-    ))
 }

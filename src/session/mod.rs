@@ -3,6 +3,7 @@
 mod call_context;
 mod changes;
 pub mod consult;
+mod continuing;
 pub mod control;
 mod export;
 mod failover;
@@ -45,15 +46,15 @@ use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
 pub use changes::{ChangedFile, Diff, diff, files_of};
+pub use continuing::{Latest, handover, latest_task};
 pub use control::Blocker;
 pub use export::export;
 pub use failover::run_turn;
 pub use fork::{fork, hand_to_worker};
-pub use import::{Candidate, Source, candidates, import, is_native_id};
+pub use import::{Candidate, Source, candidates, folder_of_native, import};
 pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
-pub use limits::handover;
 pub use log::{LogEntry, Query, read_log};
-pub use lookup::{find, without_folder};
+pub use lookup::{find, return_to_earlier, without_folder};
 pub use moving::{move_to, rename};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
@@ -74,7 +75,7 @@ fn check_name(host: &Host, name: &str) -> Result<()> {
         !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
     ensure!(is_plain, "a session's name must be one line of plain text");
     let same = host.store.sessions_called(name)?;
-    let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name));
+    let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name) || other.id == name);
     ensure!(!is_taken, "a session is already named {name:?}; choose another name");
     Ok(())
 }

@@ -23,7 +23,8 @@ pub fn rename(host: &Host, session: &Session, name: &str) -> Result<Report> {
             &Title { text: name.to_owned(), source: TitleSource::User },
         )
     })?;
-    sync::sync(host, &session.id, Goal::default())
+    let is_empty = host.store.turn_count(&session.id)? == 0;
+    sync::sync(host, &session.id, if is_empty { Goal::reading() } else { Goal::default() })
 }
 
 /// Has the session go on in `folder`. Each harness gets a native session there, for its picker.

@@ -82,7 +82,11 @@ impl Recorder {
 
     /// A turn may be about to begin.
     pub fn expect(&self, session: &str) {
-        self.send(Order::Expect(session.to_owned(), Timestamp::now()));
+        self.expect_since(session, Timestamp::now());
+    }
+
+    pub fn expect_since(&self, session: &str, at: Timestamp) {
+        self.send(Order::Expect(session.to_owned(), at));
     }
 
     /// The journal, or what the running participant does, has changed.

@@ -32,6 +32,12 @@ pub struct Review {
     pub focus: Option<String>,
 }
 
+const REQUEST: &str = "The user asks for a review of";
+
+pub(super) fn is_request(prompt: &str) -> bool {
+    prompt.starts_with(&format!("{TANDEM_TAG} {REQUEST}"))
+}
+
 struct Order {
     reviewer: Participant,
     /// For the conversation.
@@ -60,8 +66,7 @@ fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
         });
     let focus =
         review.focus.as_ref().map(|it| format!(" They say: {}\n", host.prompt_for(reviewer, it)));
-    let request =
-        format!("{TANDEM_TAG} The user asks for a review of {what}.{}", focus.unwrap_or_default());
+    let request = format!("{TANDEM_TAG} {REQUEST} {what}.{}", focus.unwrap_or_default());
     let prompt = format!(
         "{request} Judge the changes against what this conversation set out to do, and change nothing. \
          Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \

@@ -90,7 +90,7 @@ pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
         .collect()
 }
 
-pub(super) fn listed(host: &Host, session: Session) -> Result<Listed> {
+fn listed(host: &Host, session: Session) -> Result<Listed> {
     let mut conversations = host.store.conversations(&session.id)?;
     conversations.push(session.conversation);
     // A session whose journal cannot be read says so when it is used, and hides no other.

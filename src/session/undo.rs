@@ -11,7 +11,7 @@ use super::control::{Request, Running};
 use crate::checkpoint::{Plan, Repository};
 use crate::conversation::counted;
 use crate::host::Host;
-use crate::store::{Checkpoint, Seq, Session, Span, Undo};
+use crate::store::{Checkpoint, Header, Seq, Session, Span, Undo};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, amend};
 
 const TIME_TO_QUIT: Duration = Duration::from_secs(30);
@@ -61,6 +61,10 @@ pub fn undo(
     is_forced: bool,
     confirm: impl FnOnce(&Summary) -> Result<bool>,
 ) -> Result<(Summary, Report)> {
+    ensure!(
+        !super::consult::is_called_from(host, session),
+        "the harness has to reopen for that; use a second terminal, or tandem's prompt"
+    );
     let session = &changes::catch_up(host, session)?;
     ensure_idle(host, session)?;
     let shown = prepare(host, session, wish, is_forced)?.summary;
@@ -133,6 +137,7 @@ fn close_harness(host: &Host, session: &Session, is_forced: bool) -> Result<()> 
 }
 
 fn prepare(host: &Host, session: &Session, wish: &Wish, is_forced: bool) -> Result<Work> {
+    keep_chance_to_redo(host, session)?;
     let (mut work, last) = (Work::default(), host.store.last_undo(&session.id)?);
     ensure!(
         matches!(wish, Wish::Redo) || last.as_ref().is_none_or(|it| it.is_finished),
@@ -152,11 +157,16 @@ fn prepare(host: &Host, session: &Session, wish: &Wish, is_forced: bool) -> Resu
             spans_of(host, session, &work.turns, &mut objections)?
         }
         &Wish::Last { count, keeps_files, keeps_conversation } => {
-            let events = changes::last_turns(host, session, count)?;
+            let events = last_asked_turns(host, session, count)?;
             work.turns = events.iter().filter(|it| it.opens_turn).map(|it| it.turn).collect();
-            let had = counted(work.turns.len() as u64, "turn");
-            ensure!(work.turns.len() == count, "the conversation has {had}, so nothing was undone");
-            work.events.extend(events.iter().map(|it| it.seq).filter(|_| !keeps_conversation));
+            let is_all =
+                host.store.backwards(session.conversation, Seq::MAX).nth(events.len()).is_none();
+            for header in events.iter().filter(|_| !keeps_conversation) {
+                // What tandem has told the models still holds.
+                work.events.extend(
+                    (is_all || !amend::is_note(&host.store, header)?).then_some(header.seq),
+                );
+            }
             let spans = spans_of(
                 host,
                 session,
@@ -224,6 +234,41 @@ fn prepare(host: &Host, session: &Session, wish: &Wish, is_forced: bool) -> Resu
     Ok(work)
 }
 
+/// The events of the last `count` turns, and of those among them that nobody has asked for.
+fn last_asked_turns(host: &Host, session: &Session, count: usize) -> Result<Vec<Header>> {
+    let mut reach = count;
+    loop {
+        let events = changes::last_turns(host, session, reach)?;
+        let turns = Vec::from_iter(
+            events.chunk_by(|_, next| !next.opens_turn).filter(|it| it[0].opens_turn),
+        );
+        let mut asked = 0;
+        for turn in &turns {
+            asked += usize::from(!changes::is_unasked(host, turn)?);
+        }
+        if asked == count {
+            return Ok(events);
+        }
+        ensure!(
+            turns.len() == reach,
+            "the conversation has {}, so nothing was undone",
+            counted(asked as u64, "turn")
+        );
+        reach += count - asked;
+    }
+}
+
+fn keep_chance_to_redo(host: &Host, session: &Session) -> Result<()> {
+    let Some(then) = host.store.turn_count_at_undo(&session.id)? else { return Ok(()) };
+    for number in then + 1..=host.store.turn_count(&session.id)? {
+        let events = host.store.turn(&session.id, number)?.map(|it| it.1).unwrap_or_default();
+        if !changes::is_unasked(host, &events)? {
+            return Ok(());
+        }
+    }
+    host.store.keep_undos(&session.id, then)
+}
+
 /// The latest first.
 fn spans_of(
     host: &Host,
@@ -238,6 +283,10 @@ fn spans_of(
         // What it lacks is then part of the turn before it.
         *is_late &= spans.first().is_none_or(|last| last.after.as_ref() != Some(&span.before));
         doubts.extend(changes::doubt(turn, &checkpoint));
+        doubts.extend(
+            changes::overlap(host, session, turn, &checkpoint)?
+                .filter(|_| !turns.contains(&(turn + 1))),
+        );
         spans.insert(0, checkpoint.span);
     }
     Ok(spans)

@@ -127,6 +127,17 @@ impl Store {
         }))
     }
 
+    /// The number of the session's last turn when it was last undone in.
+    pub fn turn_count_at_undo(&self, session: &str) -> Result<Option<u64>> {
+        self.value("SELECT max(turn_count) FROM undos WHERE session = ?", [session])
+    }
+
+    /// The turns since that count do not end the chance to redo.
+    pub fn keep_undos(&self, session: &str, turn_count: u64) -> Result<()> {
+        let sql = "UPDATE undos SET turn_count = (SELECT turns FROM sessions WHERE id = ?1) WHERE session = ?1 AND turn_count = ?2";
+        self.run(sql, params![session, turn_count]).map(drop)
+    }
+
     pub fn set_undo_finished(&self, session: &str, is_finished: bool) -> Result<()> {
         self.run(
             &format!("UPDATE undos SET is_finished = ?2 WHERE id = {LAST_UNDO}"),

@@ -176,6 +176,27 @@ impl Store {
         entry.with_context(|| format!("{seq:?} in {} cannot be read", self.path.display()))
     }
 
+    /// Gives `visit` the stored bytes of each event that is not discarded, for as long as it returns true.
+    pub fn skim(
+        &self,
+        conversation: ConversationId,
+        mut visit: impl FnMut(Header, [&[u8]; 2]) -> Result<bool>,
+    ) -> Result<()> {
+        let sql = "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded, event, text
+                   FROM events JOIN bodies USING (seq)
+                   WHERE conversation = ? AND NOT is_discarded ORDER BY seq";
+        let mut query = self.connection.prepare_cached(sql)?;
+
+        let mut rows = query.query([conversation])?;
+        while let Some(row) = rows.next()? {
+            let stored = [row.get_ref(10)?.as_bytes()?, row.get_ref(11)?.as_bytes()?];
+            if !visit(Header::from_row(self, row)?, stored)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// The last event, discarded or not.
     pub fn head(&self, conversation: ConversationId) -> Result<Seq> {
         self.value(

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use crate::conversation::{Event, Key};
 use crate::store::{ConversationId, Header, Kind, NewEntry, Seq, Session, Store};
@@ -23,18 +24,30 @@ pub fn set_discarded(
     }
 }
 
+/// No record of a harness's has such a key.
+fn note_key(text: &str, at: Timestamp) -> Key {
+    Key::of(format!("{} {text}", at.as_millisecond()))
+}
+
+/// Whether [`add_note`] has made it.
+pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
+    Ok(header.kind == Kind::Note
+        && header.key == note_key(&store.entry(header.seq)?.event.message().text, header.at))
+}
+
 /// It joins the last turn. With none, no model knows anything that it could correct.
 pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
     let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
     let Some(Header { turn, author, .. }) = last else { return Ok(()) };
-    let (key, event) = (Key::of(uuid::Uuid::new_v4().as_bytes()), &mut Event::note(text));
+    let (at, event) = (Timestamp::now(), &mut Event::note(text));
+    let key = note_key(text, at);
     let note = NewEntry {
         key,
         turn,
         opens_turn: false,
         kind: Kind::Note,
         author,
-        at: None,
+        at: Some(at),
         event,
         kept: &[],
     };

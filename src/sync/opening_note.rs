@@ -16,6 +16,10 @@ pub const EXPLANATION: &str = "[tandem] The user moves this conversation between
      they acted on the same files. Text that starts with \"[tandem]\" comes from the program that keeps the \
      agents in step. Treat all of it as your own history, and never write these tags yourself.";
 
+/// For a harness that cannot be lent them.
+const COMMANDS: &str = " If the user types $tandem-review, call the `review` tool of the MCP server tandem, and for \
+     $second-opinion its `ask_` tool for another agent.";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marker {
     pub session: String,
@@ -60,5 +64,7 @@ pub fn text(
         replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
         generation: jiff::Timestamp::now().as_millisecond(),
     };
-    Ok(format!("{EXPLANATION}\n{MARKER}{}", serde_json::to_string(&marker)?))
+    let lacks_commands = participant.spec().setup.is_some_and(|it| !it.makes_commands());
+    let commands = if lacks_commands && !state.is_scratch() { COMMANDS } else { "" };
+    Ok(format!("{EXPLANATION}{commands}\n{MARKER}{}", serde_json::to_string(&marker)?))
 }

@@ -142,7 +142,7 @@ pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>
         let Some(Workplace { parent, origin, .. }) = host.store.workplace(&worker.id)? else {
             continue;
         };
-        let is_here = origin.as_ref().unwrap_or(&worker.cwd) == &host.env.cwd
+        let is_here = host.env.cwd.starts_with(origin.as_ref().unwrap_or(&worker.cwd))
             && session.is_none_or(|it| it.id != worker.id);
         let is_own = parent.map_or(is_here, |parent| session.is_some_and(|it| it.id == parent));
         if is_own && Running::of(host, &worker).is_some() && host.ensure_may_read(&worker).is_ok() {
@@ -183,7 +183,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
     let (tree, origin) =
         host.store.workplace::<Workplace>(id)?.map_or((None, None), |it| (it.worktree, it.origin));
-    let worktree = tree.as_ref().and_then(|tree| tree.remove_if_merged(&host.env));
+    let worktree =
+        tree.as_ref().and_then(|tree| tree.remove_if_merged(&host.env, origin.as_deref()));
     let mut next_steps = Vec::new();
     if let Some(tree) = tree.filter(|it| it.path.exists()) {
         next_steps = tree.steps_to_merge(&host.env, origin.as_deref());

@@ -127,7 +127,10 @@ pub fn spawn(
         Ok(())
     });
     let session = started.inspect_err(|_| {
-        workplace.worktree.iter().for_each(|worktree| drop(worktree.remove_if_merged(&host.env)));
+        workplace
+            .worktree
+            .iter()
+            .for_each(|worktree| drop(worktree.remove_if_merged(&host.env, Some(&origin))));
     })?;
     let created = created.context("no pane was made")?;
     if let Some(Err(error)) =

@@ -98,6 +98,20 @@ fn the_first_version_opens_however_it_was_saved() {
 }
 
 #[test]
+fn a_conversation_from_before_a_clear_is_a_hit_of_its_own() {
+    let fake = Fake::new();
+    fake.tandem(&["import", &saved(&fake, FIRST_VERSION)]);
+    assert_eq!(fake.json(&["search", "clear", "retries"]), json!([]));
+    fake.tandem(&[
+        "resume",
+        fake.json(&["search", "clear"])[0]["id"].as_str().unwrap(),
+        "--active",
+        "claude",
+    ]);
+    assert_eq!(fake.history("claude")[0], "before the clear");
+}
+
+#[test]
 fn a_damaged_export_is_refused_whole() {
     let fake = Fake::new();
     let lines = Vec::from_iter(FIRST_VERSION.lines());

@@ -63,6 +63,45 @@ fn words_are_found_in_any_order_and_case_and_the_nearest_come_first() {
 }
 
 #[test]
+fn what_an_agent_ran_or_wrote_is_found_before_and_after_pairing() {
+    let fake = Fake::new();
+    let write = crate::fake::call(
+        "w",
+        "Write",
+        json!({ "file_path": "/f", "content": "one\nfn ocelot()" }),
+    );
+    let id = unpaired(
+        &fake,
+        &[
+            prompt("go"),
+            bash("true\nrun narwhal"),
+            result("true\nrun narwhal", "ok"),
+            write,
+            result("w", "ok"),
+            answer("yes"),
+        ],
+    );
+    let lines = || ["narwhal", "ocelot"].map(|word| fake.json(&["search", word])[0]["line"].take());
+    assert_eq!(lines(), ["run narwhal", "fn ocelot()"]);
+    fake.tandem(&["import", &id]);
+    assert_eq!(lines(), ["run narwhal", "fn ocelot()"]);
+}
+
+#[test]
+fn a_hit_whose_folder_is_gone_moves_nowhere_unasked() {
+    let fake = Fake::new();
+    let old = in_folder(&fake, "old");
+    let id = unpaired(&old, &[prompt("hello"), answer("yes")]);
+    fs::remove_dir(&old.project).unwrap();
+    assert!(fake.failure(&["resume", &id]).contains(&format!("`tandem import {id}`")));
+    let terminal = fake.terminal(&["resume", &id]);
+    terminal.wait_for("[y/N]");
+    terminal.send("y\r");
+    terminal.wait_for("claude>");
+    assert_eq!(fake.history("claude"), ["hello", "yes"]);
+}
+
+#[test]
 fn an_agent_finds_no_credential_and_nothing_of_a_project_that_is_kept_from_it() {
     let fake = Fake::new();
     let secret = in_folder(&fake, "secret");
@@ -84,7 +123,7 @@ fn the_picker_narrows_as_one_types_and_resumes_the_choice() {
         ["red apples", "green apples"].map(|text| unpaired(&fake, &[prompt(text), answer("yes")]));
     assert!(fake.failure(&["resume", "--pick"]).contains("needs a terminal"));
     for (args, keys, id) in
-        [(["resume", "--pick"], "rd ap", &ids[0]), (["search", "apples"], "green", &ids[1])]
+        [(["resume", "--pick"], "APPLES red", &ids[0]), (["search", "apples"], "green", &ids[1])]
     {
         let terminal = fake.terminal(&args);
         terminal.wait_for("resume which?");
@@ -121,10 +160,7 @@ fn a_name_is_given_changed_searched_and_completed() {
     std::os::unix::fs::symlink(TANDEM, fake.home().join("bin/tandem")).unwrap();
     let script = r#"eval "$(tandem completions bash)"; COMP_WORDS=(tandem resume p); COMP_CWORD=2
         _tandem_with_names tandem p resume; printf '%s\n' "${COMPREPLY[@]}""#;
-    assert_eq!(
-        stdout_of(fake.command("bash", &["-c", script]).output().unwrap()),
-        "pay\\ \\$\\(day\\)\n"
-    );
+    assert_eq!(stdout_of(fake.command("bash", &["-c", script]).output().unwrap()), "pay $(day)\n");
 }
 
 #[test]

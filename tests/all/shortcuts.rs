@@ -32,6 +32,47 @@ fn a_harness_is_opened_by_its_name_and_c_resumes() {
 }
 
 #[test]
+fn a_harness_may_stand_before_or_after_its_command() {
+    let fake = Fake::new();
+    assert_eq!(fake.json(&["new", "codex"])["active"], "codex");
+    assert!(fake.tandem(&["Claude", "resume"]).contains("claude started"));
+    assert!(fake.tandem(&["--name", "x", "codex"]).contains("codex started"));
+    for (args, hint) in [
+        ("--name fix fix it -- --model m", "tandem --name fix --prompt 'fix it' -- --model m"),
+        ("work on it", "tandem --prompt 'work on it'"),
+        ("codx", "`tandem codex`"),
+    ] {
+        let error =
+            String::from_utf8(fake.try_tandem(&Vec::from_iter(args.split(' '))).stderr).unwrap();
+        assert!(error.contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn real_continue_goes_by_the_last_prompt_and_past_a_review() {
+    let real = Real::with(&["claude", "codex"]);
+    fs::write(real.project.join("file"), "old").unwrap();
+    real.commit_all(&real.project);
+    real.tandem(&["new"]);
+    real.run("claude", "older work");
+    real.plain_turn("claude", None, "the newer task");
+    fs::create_dir(real.project.join("inner")).unwrap();
+    fs::write(real.project.join("file"), "new").unwrap();
+    real.tandem(&["review"]);
+    let inner = crate::finding::in_folder(&real, "project/inner");
+    inner.tandem(&["continue"]);
+    let seen = real.last_request("codex");
+    assert_eq!(["older work", "the newer task"].map(|it| seen.count(it)), [0, 1]);
+    real.tandem(&["review", "claude"]);
+    real.tandem(&["continue"]);
+    assert_eq!(
+        real.last_request("claude")
+            .count("where codex stopped. If their last request before the review"),
+        1
+    );
+}
+
+#[test]
 fn real_the_hint_for_a_bare_prompt_works_as_printed() {
     let real = Real::with(&["claude", "codex"]);
     for (args, harness) in [
@@ -140,7 +181,9 @@ fn real_a_review_and_a_second_opinion_are_a_command_away_and_recorded_once() {
     });
     real.say(&terminal, "claude", "thanks");
     switch_to(&terminal, "codex");
-    assert_eq!(real.say(&terminal, "codex", "and you?").count("One finding."), 2);
+    let seen = real.say(&terminal, "codex", "and you?");
+    assert_eq!(seen.count("One finding."), 2);
+    assert!(seen.body.to_string().contains("If the user types $tandem-review"));
     leave(&terminal, "codex");
     assert_eq!(real.run("claude", "last").count("One finding."), 2);
 }

@@ -468,3 +468,76 @@ fn real_the_other_harnesses_forget_an_undone_turn_and_get_it_back() {
     }
     real.tandem(&["doctor"]);
 }
+
+#[test]
+fn a_folder_with_nothing_to_take_is_not_mistaken_for_an_ignored_one() {
+    for init in ["true", "git init -q"] {
+        let fake = Fake::paired();
+        sh(&fake, &format!("{init}; printf '*.o\\nbuild/\\n' >.gitignore; mkdir -p p/q lib build/in src/app; echo f >p/q/f
+            echo a >lib/a.c; for n in $(seq 60); do touch lib/$n.o; done; echo built >build/in/x"));
+        turn(&fake, "one", "mv p/q/f g; rm lib/a.c; echo new >src/app/new; echo >.gitignore");
+        fake.tandem(&["undo"]);
+        let files = ["p/q/f", "g", "lib/a.c", "src/app/new", "lib/1.o", "build/in/x"]
+            .map(|it| read(&fake, it).is_some());
+        assert_eq!(files, [true, false, true, false, true, true], "{init}");
+    }
+}
+
+#[test]
+fn an_ignored_file_that_a_turn_has_renamed_is_not_deleted() {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        "printf '.env\\nnotes/\\n' >.gitignore; echo key >.env; mkdir notes; echo a >notes/a",
+    );
+    turn(&fake, "one", "mv .env app.env; mv notes docs; echo new >new");
+    assert!(fake.json(&["undo"])["warnings"][0].as_str().unwrap().contains("app.env, docs/a"));
+    assert_eq!(
+        ["app.env", "docs/a", "new"].map(|it| read(&fake, it).is_some()),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_report_that_nobody_asked_for_neither_ends_redo_nor_stands_in_the_way_of_undo() {
+    let fake = Fake::paired();
+    let report = || {
+        fake.claude_writes(&[
+            prompt("<task-notification>it ended</task-notification>"),
+            answer("done"),
+        ])
+    };
+    turn(&fake, "one", "echo 1 >f");
+    turn(&fake, "two", "echo 2 >f");
+    fake.tandem(&["undo"]);
+    report();
+    fake.tandem(&["redo"]);
+    assert_eq!(read(&fake, "f").unwrap(), "2\n");
+    for harness in ["claude", "codex"] {
+        let history = untagged(fake.history(harness));
+        assert_eq!(
+            ["two", "it ended"].map(|it| history
+                .iter()
+                .filter(|line| line.starts_with(it) || line.contains(&format!(">{it}")))
+                .count()),
+            [1, 1]
+        );
+    }
+    fake.tandem(&["doctor"]);
+    report();
+    fake.tandem(&["undo"]);
+    assert_eq!((read(&fake, "f").unwrap(), prompts(&fake)), ("1\n".into(), vec!["one".into()]));
+}
+
+#[test]
+fn word_of_files_that_went_back_outlasts_the_undo_of_another_turn() {
+    let fake = Fake::paired();
+    turn(&fake, "one", "echo 1 >f");
+    turn(&fake, "two", "echo 2 >g");
+    fake.tandem(&["undo", "--turn", "1"]);
+    for (command, turns) in [("undo", 1), ("redo", 2)] {
+        fake.tandem(&[command]);
+        let told = prompts(&fake);
+        assert!(told.len() == turns + 1 && told[1].contains("these files: f."), "{told:?}");
+    }
+}

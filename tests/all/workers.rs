@@ -353,6 +353,7 @@ fn real_the_advice_of_close_works_as_printed() {
     fs::write(fake.project.join("file"), "old").unwrap();
     world.commit_all(&fake.project);
     append(&fake.home().join(".gitconfig"), "[user]\nname = test\nemail = test@example.com");
+    stdout_of(world.command("git", &["switch", "--detach"]).output().unwrap());
     std::os::unix::fs::symlink(crate::world::TANDEM, fake.home().join("bin/tandem")).unwrap();
     let spawned = world.json(&["spawn", "--worktree", "--name", "it's"]);
     let tree = Path::new(spawned["cwd"].as_str().unwrap());

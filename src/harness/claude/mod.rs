@@ -7,6 +7,7 @@ mod decode;
 mod encode;
 mod failure;
 mod flags;
+mod glance;
 mod guard;
 mod instructions;
 mod mcp;
@@ -127,6 +128,10 @@ impl Harness for Claude {
             encode::encode,
             Box::new(|_| Ok(Vec::new())),
         )?))
+    }
+
+    fn glance(&self) -> Option<super::Glance> {
+        Some(glance::glance)
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {

@@ -9,6 +9,7 @@ mod decode;
 mod encode;
 mod failure;
 mod flags;
+mod glance;
 mod injected;
 mod instructions;
 mod items;
@@ -151,6 +152,10 @@ impl Harness for Codex {
         let home = storage::home(env);
         let find_bases = Box::new(move |path: &Path| storage::bases(&home, path));
         Ok(Box::new(JsonlTranscript::open(native, at, encode::encode, find_bases)?))
+    }
+
+    fn glance(&self) -> Option<super::Glance> {
+        Some(glance::glance)
     }
 
     fn audit(&self, native: &Native) -> Result<Vec<String>> {

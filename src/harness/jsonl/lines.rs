@@ -57,13 +57,15 @@ pub fn open_at(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
 
 /// Says whether `visit` wants more.
 pub fn skim(path: &Path, visit: crate::harness::Skimmer) -> anyhow::Result<bool> {
-    const OVERLAP: usize = 256;
-    let (mut file, mut piece) = (open_at(path, 0)?, Vec::with_capacity(128 << 10));
-    while file.by_ref().take((piece.capacity() - piece.len()) as u64).read_to_end(&mut piece)? > 0 {
-        if !visit(&mut piece) {
+    const PIECE: u64 = 64 << 10;
+    let (mut file, mut piece) =
+        (BufReader::new(open_at(path, 0)?), Vec::with_capacity(2 * PIECE as usize));
+    while file.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
+        file.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut piece)?;
+        if !visit(&piece) {
             return Ok(false);
         }
-        piece.drain(..piece.len().saturating_sub(OVERLAP));
+        piece.clear();
     }
     Ok(true)
 }

@@ -22,7 +22,7 @@ pub use lines::{
     opening_lines, skim,
 };
 pub use records::{Origin, Parsed, parse_lines, values};
-pub use value::{bounded_value, shallow_value};
+pub use value::{bounded_value, shallow_value, texts_in};
 
 /// One harness's decoder. Its value is its state; it does no I/O.
 pub trait Decode: Default + Send + Serialize + DeserializeOwned {

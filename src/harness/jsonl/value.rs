@@ -31,6 +31,20 @@ pub fn shallow_value(json: &str) -> Option<Value> {
     bounded_value(json).filter(|value| depth(value) <= NESTING_LIMIT)
 }
 
+/// Every text in it, each on lines of its own.
+pub fn texts_in(value: &Value) -> String {
+    let inner: Vec<_> = match value {
+        Value::String(text) => return text.clone(),
+        Value::Array(items) => items.iter().collect(),
+        Value::Object(fields) => {
+            let is_text = |name: &str| !["type", "source", "image_url"].contains(&name);
+            fields.iter().filter(|(name, _)| is_text(name)).map(|(_, value)| value).collect()
+        }
+        _ => Vec::new(),
+    };
+    Vec::from_iter(inner.into_iter().map(texts_in)).join("\n")
+}
+
 fn parse(json: &str, limit: usize, levels: usize) -> Option<Value> {
     let is_small = json.len() <= limit || !json.starts_with(['[', '{']);
     let (all, direct) = if is_small { (0, 0) } else { count_values(json) };

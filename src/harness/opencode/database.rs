@@ -242,7 +242,7 @@ pub fn skim(native: &Native, visit: crate::harness::Skimmer) -> Result<()> {
                 database.prepare(&format!("SELECT data FROM {table} WHERE session_id = ?"))?;
             let mut rows = query.query([&native.id])?;
             while let Some(row) = rows.next()? {
-                if !visit(&mut row.get_ref(0)?.as_bytes()?.to_vec()) {
+                if !visit(row.get_ref(0)?.as_bytes()?) {
                     return Ok(());
                 }
             }

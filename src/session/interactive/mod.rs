@@ -336,7 +336,7 @@ impl Observer for Forwarder<'_> {
     fn input(&mut self, input: Input) {
         self.watcher.expect_move();
         if !matches!(input, Input::Report) {
-            let _ = self.driver.send(Message::Input(input));
+            let _ = self.driver.send(Message::Input(input, jiff::Timestamp::now()));
         }
     }
 

@@ -10,18 +10,18 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{import, log, status};
-use crate::conversation::Event;
-use crate::harness::{Decoded, Native};
+use super::{import, lookup};
+use crate::conversation::{Event, headline};
+use crate::harness::{Decoded, Native, Skimmer};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Session, SessionKind};
+use crate::store::{ConversationId, Kind, Session, SessionKind};
 use crate::sync;
 use words::{Progress, Words};
 
 #[derive(Serialize)]
 pub struct Hit {
-    /// A session's, or else a native one.
+    /// What `resume` takes.
     pub id: String,
     pub paired: bool,
     pub name: Option<String>,
@@ -33,7 +33,7 @@ pub struct Hit {
 }
 
 enum Source {
-    Paired(Session),
+    Paired(Session, ConversationId),
     Unpaired(Participant, Native),
 }
 
@@ -49,7 +49,9 @@ pub fn search(
     for (source, mut hit) in conversations(host)? {
         let mut progress = words.start();
         let title = match &source {
-            Source::Paired(session) => read_journal(host, session, &mut progress),
+            Source::Paired(session, conversation) => {
+                read_journal(host, session, *conversation, &mut progress)
+            }
             Source::Unpaired(participant, native) => {
                 read_native(host, *participant, native, &words, &mut progress)
             }
@@ -80,11 +82,20 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for session in host.store.sessions()? {
         if session.kind != SessionKind::Colleague && host.ensure_may_read(&session).is_ok() {
-            let own = hit(&session.id, session.cwd.clone(), session.active, session.used_at);
-            all.push((
-                Source::Paired(session.clone()),
-                Hit { paired: true, name: session.name, ..own },
-            ));
+            for (at, conversation) in
+                host.store.conversations(&session.id)?.into_iter().enumerate().rev()
+            {
+                let id = if conversation == session.conversation {
+                    session.id.clone()
+                } else {
+                    lookup::earlier_id(&session, at)
+                };
+                let own = hit(&id, session.cwd.clone(), session.active, session.used_at);
+                all.push((
+                    Source::Paired(session.clone(), conversation),
+                    Hit { paired: true, name: session.name.clone(), ..own },
+                ));
+            }
         }
     }
     for &participant in &host.store.participants {
@@ -108,23 +119,30 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
 }
 
 /// Returns its title; `None` if nothing was said.
-fn read_journal(host: &Host, session: &Session, progress: &mut Progress) -> Result<Option<String>> {
+fn read_journal(
+    host: &Host,
+    session: &Session,
+    conversation: ConversationId,
+    progress: &mut Progress,
+) -> Result<Option<String>> {
     let is_newer = |at: std::time::SystemTime| Timestamp::try_from(at).ok() > session.synced_at;
-    let replicas = host.store.current_replicas(session.conversation)?;
+    let replicas = host.store.replicas_to_read(conversation)?;
     // The user may have gone on in the plain CLI.
     if replicas.iter().any(|it| it.participant.modified(&it.native).is_some_and(is_newer)) {
         sync::catch_up_journal(host, &session.id);
     }
-    for conversation in host.store.conversations(&session.id)? {
-        log::for_each_header(host, conversation, |header| {
-            if !header.is_discarded && !progress.is_done() {
-                let event = host.store.entry(header.seq)?.event;
-                host.event_to_reader(event, header.author).iter().for_each(|it| progress.see(it));
-            }
-            Ok(())
-        })?;
-    }
-    let title = status::listed(host, session.clone())?.title;
+    let title = host
+        .store
+        .title(conversation)?
+        .map(|it| it.shown(|text| host.to_reader(Event::Note, text, None)).text);
+    host.store.skim(conversation, |header, stored| {
+        let is_said = matches!(header.kind, Kind::Prompt | Kind::Answer | Kind::Compaction);
+        if !progress.is_done() && progress.needs(&stored, is_said) {
+            let event = host.store.entry(header.seq)?.event;
+            host.event_to_reader(event, header.author).iter().for_each(|it| progress.see(it));
+        }
+        Ok(!progress.is_done())
+    })?;
     title.iter().chain(&session.name).for_each(|text| progress.see_text(text, 1));
     Ok(title)
 }
@@ -138,25 +156,39 @@ fn read_native(
 ) -> Result<Option<String>> {
     let titles = participant.spec().titles;
     let given = titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.text);
+    let skim = |visit: Skimmer| participant.harness.skim(&participant.env, native, visit);
+    let pass = |event| host.event_to_reader(event, participant);
     let mut stored = words.start();
-    given.iter().for_each(|title| stored.see_stored(&mut title.clone().into_bytes()));
-    participant.harness.skim(&participant.env, native, &mut |bytes| {
-        stored.see_stored(bytes);
-        !stored.has_all()
-    })?;
-    if !stored.has_all() {
+    given.iter().for_each(|title| stored.see_stored(title.as_bytes()));
+    if let Some(glance) = participant.harness.glance() {
+        let read = |record: &str, wants_all| {
+            glance(record, wants_all).into_iter().flat_map(pass).collect()
+        };
+        skim(&mut |bytes| {
+            progress.see_records(bytes, read);
+            !progress.is_done()
+        })?;
+    } else {
+        skim(&mut |bytes| {
+            stored.see_stored(bytes);
+            !stored.has_all()
+        })?;
+        if stored.has_all() {
+            for decoded in participant.open(native, None)?.findings() {
+                if progress.is_done() {
+                    break;
+                }
+                if let Decoded::Event(found) = decoded? {
+                    pass(found.event).iter().for_each(|it| progress.see(it));
+                }
+            }
+        }
+    }
+    let shown = |text: String| host.to_reader(Event::Note, &text, Some(participant));
+    given.iter().for_each(|text| progress.see_text(&shown(text.clone()), 1));
+    if !progress.has_all() {
         return Ok(None);
     }
-    for decoded in participant.open(native, None)?.findings() {
-        if progress.is_done() {
-            break;
-        }
-        if let Decoded::Event(found) = decoded? {
-            host.event_to_reader(found.event, participant).iter().for_each(|it| progress.see(it));
-        }
-    }
     let title = import::first_prompt(participant, native, 500).map(|first| given.unwrap_or(first));
-    let title = title.map(|text| host.to_reader(Event::Note, &text, Some(participant)));
-    title.iter().for_each(|text| progress.see_text(text, 1));
-    Ok(title.map(|text| crate::conversation::headline(&text, 80)))
+    Ok(title.map(|text| headline(&shown(text), 80)))
 }

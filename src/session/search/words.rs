@@ -33,7 +33,12 @@ impl Words {
     }
 
     pub fn start(&self) -> Progress<'_> {
-        Progress { words: self, missing: (0..self.words.len()).collect(), best: (0, String::new()) }
+        Progress {
+            words: self,
+            missing: (0..self.words.len()).collect(),
+            best: (0, String::new()),
+            lower: Vec::new(),
+        }
     }
 }
 
@@ -43,6 +48,7 @@ pub struct Progress<'a> {
     missing: Vec<usize>,
     /// The line with the most words, and how many.
     best: (usize, String),
+    lower: Vec<u8>,
 }
 
 impl Progress<'_> {
@@ -59,10 +65,57 @@ impl Progress<'_> {
         self.has_all().then_some(self.best.1)
     }
 
-    pub fn see_stored(&mut self, bytes: &mut [u8]) {
-        bytes.make_ascii_lowercase();
-        self.missing
-            .retain(|&at| self.words.spellings[at].iter().all(|it| it.find(bytes).is_none()));
+    fn is_in(&self, at: usize, lower: &[u8]) -> bool {
+        self.words.spellings[at].iter().any(|it| it.find(lower).is_some())
+    }
+
+    fn lowered(&mut self, stored: &[&[u8]]) -> Vec<u8> {
+        let mut lower = std::mem::take(&mut self.lower);
+        lower.clear();
+        stored.iter().for_each(|it| lower.extend(it.iter().map(u8::to_ascii_lowercase)));
+        lower
+    }
+
+    /// `None` if it can add nothing, and else whether it may have all the words.
+    fn promise(&self, lower: &[u8]) -> Option<bool> {
+        let has_missing = self.missing.iter().any(|&at| self.is_in(at, lower));
+        let has_all = (has_missing || self.has_all())
+            && (0..self.words.words.len()).all(|at| self.is_in(at, lower));
+        (has_missing || has_all).then_some(has_all)
+    }
+
+    /// Whether an event that is stored like this has to be read.
+    pub fn needs(&mut self, stored: &[&[u8]], is_said: bool) -> bool {
+        let lower = self.lowered(stored);
+        let promise = self.promise(&lower);
+        self.lower = lower;
+        promise.is_some_and(|has_all| has_all || is_said)
+    }
+
+    /// Has `read` make events of each line that may add something.
+    pub fn see_records(&mut self, stored: &[u8], read: impl Fn(&str, bool) -> Vec<Event>) {
+        let (lower, mut start) = (self.lowered(&[stored]), 0);
+        if self.promise(&lower).is_some() {
+            for end in memchr::memchr_iter(b'\n', stored).chain([stored.len()]) {
+                if let Some(has_all) = self.promise(&lower[start..end]).filter(|_| !self.is_done())
+                {
+                    let record = String::from_utf8_lossy(&stored[start..end]);
+                    read(record.trim_start_matches(['\u{feff}', '\0']), has_all)
+                        .iter()
+                        .for_each(|it| self.see(it));
+                }
+                start = end + 1;
+            }
+        }
+        self.lower = lower;
+    }
+
+    /// Counts a word wherever it stands.
+    pub fn see_stored(&mut self, stored: &[u8]) {
+        let lower = self.lowered(&[stored]);
+        self.missing =
+            Vec::from_iter(self.missing.iter().copied().filter(|&at| !self.is_in(at, &lower)));
+        self.lower = lower;
     }
 
     /// A tool's output holds so many words that they count only if one line has them all.
@@ -70,7 +123,7 @@ impl Progress<'_> {
         let is_said = matches!(event, Event::Prompt(_) | Event::Answer(_) | Event::Compaction(_));
         let least = if is_said { 1 } else { self.words.words.len() };
         if let Event::Tool(used) = event {
-            self.see_text(&used.tool.summary(), least);
+            self.see_text(&used.tool.words(), least);
         }
         self.see_text(&event.message().text, least);
     }
@@ -113,7 +166,7 @@ mod tests {
         ] {
             let words = Words::new(typed);
             let (mut stored, mut read) = (words.start(), words.start());
-            stored.see_stored(&mut serde_json::to_vec(text).unwrap());
+            stored.see_stored(&serde_json::to_vec(text).unwrap());
             read.see_text(text, 1);
             assert!(stored.has_all() && read.has_all(), "{typed}");
         }

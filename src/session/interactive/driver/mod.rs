@@ -39,7 +39,8 @@ const AFTER_LAUNCH: Duration = Duration::from_secs(30);
 
 pub enum Message {
     Started(Box<dyn Monitor>, Remote),
-    Input(Input),
+    /// With the time at which it was typed.
+    Input(Input, jiff::Timestamp),
     Remark(Remark),
     Synced(News),
     /// For the bar.
@@ -240,7 +241,7 @@ impl Driver {
     fn take(&mut self, message: Message) {
         match message {
             Message::Started(monitor, remote) => self.running = Some((remote, monitor)),
-            Message::Input(input) => self.see_input(input),
+            Message::Input(input, at) => self.see_input(input, at),
             Message::Remark(Remark::Title(title)) => {
                 self.running.iter_mut().for_each(|(_, monitor)| monitor.see_title(&title));
             }
@@ -266,7 +267,7 @@ impl Driver {
         }
     }
 
-    fn see_input(&mut self, input: Input) {
+    fn see_input(&mut self, input: Input, at: jiff::Timestamp) {
         self.is_unattended = false;
         let now = Instant::now();
         self.bar.is_choosing = input == Input::ChooserKey
@@ -300,10 +301,11 @@ impl Driver {
         if matches!(input, Input::Enter | Input::Clear) && !self.controller.turn.is_in_dialog() {
             self.prompts.hand_over(input == Input::Enter, now);
         }
+        // Tab sends a prompt too, in Codex.
+        if matches!(input, Input::Enter | Input::Tab) && self.recorded != Some(true) {
+            self.recorder.expect_since(&self.session, at);
+        }
         if input == Input::Enter {
-            if self.recorded != Some(true) {
-                self.recorder.expect(&self.session);
-            }
             (self.bar.remark, self.bar.is_key_untried, self.was_used) = (None, false, true);
         }
         self.attentive_until = now + ATTENTION;
