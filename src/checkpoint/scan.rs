@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 
 use super::manifest::{Manifest, records};
 use super::repository::{Repository, file_with};
@@ -67,6 +68,38 @@ impl Wanted {
     }
 }
 
+/// What one folder holds.
+#[derive(Default)]
+struct Contents {
+    mode: u32,
+    files: Vec<(PathBuf, Metadata)>,
+    folders: Vec<PathBuf>,
+    left_out: Vec<PathBuf>,
+}
+
+fn read_folder(top: &Path, inner: &Path, wanted: &Wanted) -> std::io::Result<Contents> {
+    let place = top.join(inner);
+    let mut found = Contents { mode: place.metadata()?.mode() & 0o7777, ..Contents::default() };
+    for entry in fs::read_dir(place)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let path = inner.join(&name);
+        if name == ".git" || name == UNFINISHED {
+            continue;
+        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.folders.push(path);
+        } else if wanted.files.contains(spelling(&path).as_os_str())
+            && let Ok(about) = entry.metadata()
+            && (about.is_symlink() || (about.is_file() && about.len() <= LARGEST_FILE))
+        {
+            found.files.push((path, about));
+        } else {
+            found.left_out.push(path);
+        }
+    }
+    Ok(found)
+}
+
 impl Repository<'_> {
     /// It takes the files in `also` even if they are ignored.
     pub(super) fn scan(&self, folder: &Path, also: &[PathBuf]) -> Result<Scan> {
@@ -76,58 +109,49 @@ impl Repository<'_> {
         let top = self.list(folder, "".as_ref(), &mut wanted)?;
         also.iter().for_each(|path| wanted.add(path));
         let own = self.env.tandem_home().canonicalize()?;
-        let mut folders = vec![(PathBuf::new(), top)];
-        // They have no file to take, but one that is put there may count.
-        let mut doubtful = BTreeMap::<Root, Vec<PathBuf>>::new();
-        loop {
-            let Some((inner, root)) = folders.pop() else {
-                let Some((root, paths)) = doubtful.pop_first() else { break };
+        let mut level = vec![(PathBuf::new(), top)];
+        while !level.is_empty() {
+            let read = |(inner, _): &(PathBuf, Root)| {
+                (folder.join(inner) != own).then(|| read_folder(folder, inner, &wanted).ok())?
+            };
+            let contents: Vec<_> = level.par_iter().map(read).collect();
+            // They have no file to take, but one that is put there may count.
+            let mut doubtful = BTreeMap::<Root, Vec<PathBuf>>::new();
+            for ((inner, root), found) in std::mem::take(&mut level).into_iter().zip(contents) {
+                let is_wanted =
+                    inner == root.inner || wanted.folders.contains(spelling(&inner).as_os_str());
+                let fits = |it: &Contents| {
+                    scan.manifest.left_out.len() + it.left_out.len() < MOST_LEFT_OUT
+                };
+                let Some(mut found) = found.filter(|it| is_wanted || fits(it)) else {
+                    scan.manifest.leave_out(folder, inner);
+                    continue;
+                };
+                for path in found.folders {
+                    let name = spelling(&path).as_os_str().to_owned();
+                    // A repository inside it, which git names as a whole.
+                    if wanted.files.contains(&name) && folder.join(&path).join(".git").exists() {
+                        level.push((path.clone(), self.list(folder, &path, &mut wanted)?));
+                    } else if wanted.folders.contains(&name) {
+                        level.push((path, root.clone()));
+                    } else {
+                        doubtful.entry(root.clone()).or_default().push(path);
+                    }
+                }
+                found.left_out.into_iter().for_each(|path| scan.manifest.leave_out(folder, path));
+                scan.files.append(&mut found.files);
+                scan.manifest.folders.insert(inner, found.mode);
+            }
+            for (root, paths) in doubtful {
                 let ignored = self.ignored(folder, &root, &paths)?;
                 for path in paths {
                     if ignored.contains(&path) || folder.join(&path).join(".git").exists() {
                         scan.manifest.leave_out(folder, path);
                     } else {
-                        folders.push((path, root.clone()));
+                        level.push((path, root.clone()));
                     }
                 }
-                continue;
-            };
-            let path = folder.join(&inner);
-            let is_wanted =
-                inner == root.inner || wanted.folders.contains(spelling(&inner).as_os_str());
-            let room = MOST_LEFT_OUT.saturating_sub(scan.manifest.left_out.len());
-            let most = if is_wanted { usize::MAX } else { room };
-            let entries =
-                fs::read_dir(&path).and_then(|it| it.take(most).collect::<Result<Vec<_>, _>>());
-            let Some(entries) = entries.ok().filter(|it| it.len() < most && path != own) else {
-                scan.manifest.leave_out(folder, inner);
-                continue;
-            };
-            for entry in entries {
-                let name = entry.file_name();
-                let path = inner.join(&name);
-                let is_named = wanted.files.contains(spelling(&path).as_os_str());
-                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if name == ".git" || name == UNFINISHED {
-                    continue;
-                }
-                if is_folder && is_named && folder.join(&path).join(".git").exists() {
-                    // A repository inside it, which git names as a whole.
-                    folders.push((path.clone(), self.list(folder, &path, &mut wanted)?));
-                } else if is_folder && wanted.folders.contains(spelling(&path).as_os_str()) {
-                    folders.push((path, root.clone()));
-                } else if is_folder {
-                    doubtful.entry(root.clone()).or_default().push(path);
-                } else if is_named
-                    && let Ok(about) = entry.metadata()
-                    && (about.is_symlink() || (about.is_file() && about.len() <= LARGEST_FILE))
-                {
-                    scan.files.push((path, about));
-                } else {
-                    scan.manifest.leave_out(folder, path);
-                }
             }
-            scan.manifest.folders.extend(path.metadata().map(|it| (inner, it.mode() & 0o7777)));
         }
         ensure!(scan.files.len() <= MOST_FILES, TooLarge("the folder has more than 100,000 files"));
         let bytes: u64 = scan.files.iter().map(|(_, about)| about.len()).sum();

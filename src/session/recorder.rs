@@ -18,6 +18,9 @@ use crate::store::{Checkpoint, Header, Kind, Seq, Session, Span};
 /// A prompt has become a turn by then, even if its harness had yet to start.
 const TIME_TO_BEGIN: SignedDuration = SignedDuration::from_mins(2);
 
+/// Nobody edits a file in this time between their Enter and the prompt.
+const FRESH: SignedDuration = SignedDuration::from_millis(500);
+
 #[derive(Clone)]
 pub struct Recorder {
     orders: Sender<Order>,
@@ -179,7 +182,6 @@ impl Recording {
     /// The times of the files themselves tell whether a capture came soon enough.
     fn begin(&mut self, session: &Session, opening: &Header) -> Result<()> {
         let folder = session.folder().to_owned();
-        let now = self.capture(&session.id, &folder)?;
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates
             .retain(|(place, asked, _)| *place == folder && *asked > opening.at - TIME_TO_BEGIN);
@@ -189,7 +191,13 @@ impl Recording {
                 (Kind::Prompt, _) | (_, None) => opening.at,
                 (_, Some((_, asked, _))) => *asked,
             };
-        let all = Vec::from_iter(candidates.iter().map(|(.., it)| it).chain([&now]));
+        let is_fresh = |(_, asked, it): &(_, Timestamp, Capture)| {
+            it.as_of <= start && (start - FRESH..=start).contains(asked)
+        };
+        let now = (!candidates.iter().any(is_fresh))
+            .then(|| self.capture(&session.id, &folder))
+            .transpose()?;
+        let all = Vec::from_iter(candidates.iter().map(|(.., it)| it).chain(&now));
         // One from before the user's Enter would pass their edits off as the turn's.
         let all = &all[candidates.iter().rposition(|(_, asked, _)| *asked <= start).unwrap_or(0)..];
         let exact = all.iter().rfind(|it| it.as_of <= start);
