@@ -85,6 +85,7 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
     };
     drop(lock);
     host.ensure_may_read(&session)?;
+    host.store.set_awaited(&session.id, true)?;
     let report = sync::sync(host, &session.id, Goal::default())?;
     Ok((host.store.session(&session.id)?, report))
 }

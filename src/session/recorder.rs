@@ -18,8 +18,8 @@ use crate::store::{Checkpoint, Header, Kind, Seq, Session, Span};
 /// A prompt has become a turn by then, even if its harness had yet to start.
 const TIME_TO_BEGIN: SignedDuration = SignedDuration::from_mins(2);
 
-/// Nobody edits a file in this time between their Enter and the prompt.
-const FRESH: SignedDuration = SignedDuration::from_millis(500);
+/// A prompt that comes this soon after the user's Enter has begun with it.
+const FRESH: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Recorder {

@@ -97,6 +97,8 @@ fn each_harness_survives_ctrl_z_and_ends_with_tandem(real: &Real) {
         terminal.wait_until("an empty screen", |screen| screen.contents().trim() == "outer$");
         terminal.send("fg\r");
         wait_for_tui(&terminal, harness);
+        // Codex 0.145 drops keys while it draws its history again.
+        terminal.wait_until_it_takes_keys();
         real.say(&terminal, harness, "after the pause");
 
         let pid = fs::read_to_string(real.project.join("pid")).unwrap().trim().parse().unwrap();

@@ -25,7 +25,8 @@ fn real_nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
     let terminal = Terminal::spawn(real.on_subscription(&["--", "--model", "opus[1m]"]));
     wait_for_tui(&terminal, "claude");
     real.say(&terminal, "claude", "begin #do:first");
-    wait_for_bar(&terminal, "context 26%");
+    // Claude's own figure, which counts against 400,000 tokens in such a window.
+    wait_for_bar(&terminal, "context 65%");
     switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "go on #do:second");
     assert_eq!((seen.body["model"].as_str(), seen.count("claude-42")), (Some("work-model"), 1));

@@ -135,11 +135,7 @@ fn the_user_is_followed_wherever_they_go(real: &Real, name: &str) {
         ),
     );
     // opencode drops keys while it opens the fork.
-    wait_until("it takes keys", || {
-        terminal.send("~");
-        terminal.within_a_moment(|screen| screen.contents().contains(" ~"))
-    });
-    terminal.send("\x7f");
+    terminal.wait_until_it_takes_keys();
     real.say(&terminal, name, "five");
     assert_ne!(real.native_id(name), before);
     assert_eq!(

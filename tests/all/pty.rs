@@ -94,6 +94,20 @@ impl Terminal {
         assert!(happened, "timed out waiting for {what}:\n{}", self.screen());
     }
 
+    #[track_caller]
+    pub fn wait_until_it_takes_keys(&self) {
+        let is_shown = |screen: &vt100::Screen| screen.contents().contains('¿');
+        let takes_one = || {
+            self.send("¿");
+            self.within_a_moment(is_shown)
+        };
+        assert!(within(DEADLINE, takes_one), "no key shows in:\n{}", self.screen());
+        while self.with_screen(is_shown) {
+            self.send("\x7f");
+            self.within_a_moment(|screen| !is_shown(screen));
+        }
+    }
+
     /// For a key that may have to be pressed again.
     pub fn within_a_moment(&self, condition: impl Fn(&vt100::Screen) -> bool) -> bool {
         within(GRACE, || self.with_screen(&condition))

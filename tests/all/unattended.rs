@@ -160,12 +160,18 @@ fn wait_with_two_limited(real: &Real, seconds: [i64; 2]) -> (Terminal, [i64; 2])
     wait_for_tui(&terminal, "codex");
     terminal.type_line("#do:task");
     wait_until("codex has the task", || !real.requests("codex").is_empty());
-    let resets = seconds.map(|seconds| Timestamp::now().as_second() + seconds);
-    real.script("task", &json!([[], limit("codex", resets[0])]));
-    real.script("after-codex", &json!([limit("claude", resets[1])]));
+    let after = |seconds| Timestamp::now().as_second() + seconds;
+    let codex_reset = after(seconds[0]);
+    real.script("task", &json!([[], limit("codex", codex_reset)]));
+    let step = json!([{ "wait_for": "on" }, { "tool": "Bash", "input": { "command": "true" } }]);
+    real.script("after-codex", &json!([step]));
     real.release("go");
+    wait_until("claude has the task", || !real.requests("claude").is_empty());
+    let claude_reset = after(seconds[1]);
+    real.script("after-codex", &json!([[], limit("claude", claude_reset)]));
+    real.release("on");
     wait_until("it waits", || notifications(&terminal).len() == 2);
-    (terminal, resets)
+    (terminal, [codex_reset, claude_reset])
 }
 
 fn notifications(terminal: &Terminal) -> Vec<String> {
@@ -177,7 +183,7 @@ fn notifications(terminal: &Terminal) -> Vec<String> {
 #[test]
 fn real_a_wait_that_is_slept_through_ends_once_in_the_first_to_reset() {
     let real = Real::with(&["claude", "codex"]);
-    let (terminal, [reset, _]) = wait_with_two_limited(&real, [40, 3600]);
+    let (terminal, [reset, _]) = wait_with_two_limited(&real, [60, 3600]);
     terminal.signal(Signal::STOP);
     wait_until("the reset has passed", || Timestamp::now().as_second() > reset);
     terminal.signal(Signal::CONT);

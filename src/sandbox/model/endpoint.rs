@@ -66,10 +66,12 @@ impl Endpoint {
     ) -> io::Result<()> {
         let (request, body) = api.inspect(bytes);
         let model = body["model"].as_str().unwrap_or_default();
+        // Whoever sees the request in the log may rewrite its script.
+        let scripted = script::next_reply(&self.folder, request.api, model, &request.history);
         let chosen = self
             .log
             .append(&request, &body)
-            .and_then(|number| self.choose(&request, model, number));
+            .and_then(|number| self.choose(&request, scripted, number));
         let reply = match chosen {
             Ok(reply) => reply,
             Err(error) => return refuse(output, &format!("{error:#}")),
@@ -80,7 +82,12 @@ impl Endpoint {
     }
 
     /// The reply to a request, or the reason for refusing it.
-    fn choose(&self, request: &Request, model: &str, number: u64) -> Result<Reply> {
+    fn choose(
+        &self,
+        request: &Request,
+        scripted: Result<Option<Reply>>,
+        number: u64,
+    ) -> Result<Reply> {
         if !request.broken_rules.is_empty() {
             let shown = request.broken_rules.len().min(RULES_PER_ERROR);
             anyhow::bail!(request.broken_rules[..shown].join("; "));
@@ -88,8 +95,7 @@ impl Endpoint {
         if request.side {
             return Ok(Reply::text(answer::aside(&request.history)));
         }
-        let scripted = script::next_reply(&self.folder, request.api, model, &request.history)?;
-        Ok(scripted.unwrap_or_else(|| {
+        Ok(scripted?.unwrap_or_else(|| {
             let quiet = self.folder.join("quiet").exists();
             Reply::text(answer::compose(request.api, &request.history, number, quiet))
         }))
