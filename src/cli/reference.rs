@@ -59,12 +59,17 @@ _tandem_with_names() {{
                 }
             };
             let script = String::from_iter(script.split_inclusive('\n').map(line));
+            // With two colons, an optional id before them is not completed.
+            let script = script.replace("'*::args -- ", "'*:args -- ");
             script.replacen("autoload ", &format!("{function}autoload "), 1)
         }
-        Shell::Fish => format!(
-            "{script}complete -c tandem -f -n 'contains -- (commandline -opc)[-1] {}' -a '(tandem __names 2>/dev/null)'",
-            BEFORE_NAMES.join(" ")
-        ),
+        Shell::Fish => {
+            let (names, words) = ("-a '(tandem __names 2>/dev/null)'", BEFORE_NAMES.join(" "));
+            format!(
+                "{script}complete -c tandem -x -l session {names}\n\
+                 complete -c tandem -f -n 'contains -- (commandline -opc)[-1] {words}' {names}"
+            )
+        }
         _ => script.to_owned(),
     }
 }
