@@ -68,19 +68,22 @@ impl Repository<'_> {
         if last.is_none() {
             self.run(&["init", "--quiet", "--bare", "--template="], b"")?;
         }
-        let mut known: HashMap<&OsStr, u128> = entries
-            .filter_map(|entry| split(entry, b' ').filter(|_| last.is_some()))
-            .filter_map(|(status, path)| {
-                Some((path.as_os_str(), u128::from_str_radix(status, 16).ok()?))
-            })
-            .collect();
         let settled = Timestamp::now() - TICK;
-        let Scan { files, mut manifest } = self.scan(&self.folder, also)?;
-        let is_same = |(path, about): &(PathBuf, Metadata)| {
+        let read_known = || -> HashMap<&OsStr, u128> {
+            entries
+                .filter_map(|entry| split(entry, b' ').filter(|_| last.is_some()))
+                .filter_map(|(status, path)| {
+                    Some((path.as_os_str(), u128::from_str_radix(status, 16).ok()?))
+                })
+                .collect()
+        };
+        let (scan, mut known) = rayon::join(|| self.scan(&self.folder, also), read_known);
+        let Scan { mut files, mut manifest } = scan?;
+        let mut is_same = |(path, about): &(PathBuf, Metadata)| {
             known.get(path.as_os_str()) == Some(&status(about))
                 && known.remove(path.as_os_str()).is_some()
         };
-        let (mut files, new): (Vec<_>, Vec<_>) = files.into_iter().partition(is_same);
+        let new = Vec::from_iter(files.extract_if(.., |file| !is_same(file)));
         let (owner, mut manifest_key) =
             (expiry::owner(session), Key::of(manifest.to_bytes()).to_string());
         if let Some(last) =

@@ -108,6 +108,7 @@ impl Repository<'_> {
         let (mut wanted, mut scan) = (Wanted::default(), Scan::default());
         let top = self.list(folder, "".as_ref(), &mut wanted)?;
         also.iter().for_each(|path| wanted.add(path));
+        scan.files.reserve(wanted.files.len());
         let own = self.env.tandem_home().canonicalize()?;
         let mut level = vec![(PathBuf::new(), top)];
         while !level.is_empty() {
@@ -201,6 +202,7 @@ impl Repository<'_> {
             root.is_bare = true;
             list = self.finish(&mut self.ask(top, &root, &args)?)?;
         }
+        wanted.files.reserve(records(&list).count());
         for record in records(&list) {
             let name = record.strip_suffix(b"/");
             let path = inner.join(OsStr::from_bytes(name.unwrap_or(record)));
