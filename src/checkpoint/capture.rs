@@ -69,15 +69,21 @@ impl Repository<'_> {
             self.run(&["init", "--quiet", "--bare", "--template="], b"")?;
         }
         let settled = Timestamp::now() - TICK;
+        let entries = Vec::from_iter(
+            entries.filter_map(|entry| split(entry, b' ').filter(|_| last.is_some())),
+        );
         let read_known = || -> HashMap<&OsStr, u128> {
-            entries
-                .filter_map(|entry| split(entry, b' ').filter(|_| last.is_some()))
-                .filter_map(|(status, path)| {
-                    Some((path.as_os_str(), u128::from_str_radix(status, 16).ok()?))
-                })
-                .collect()
+            let mut known = HashMap::with_capacity(entries.len());
+            known.extend(entries.iter().filter_map(|(status, path)| {
+                Some((path.as_os_str(), u128::from_str_radix(status, 16).ok()?))
+            }));
+            known
         };
-        let (scan, mut known) = rayon::join(|| self.scan(&self.folder, also), read_known);
+        let mut parents =
+            Vec::from_iter(entries.iter().filter_map(|(_, path)| Some(path.parent()?.as_os_str())));
+        parents.dedup();
+        let likely = parents.into_iter().collect();
+        let (scan, mut known) = rayon::join(|| self.scan(&self.folder, also, &likely), read_known);
         let Scan { mut files, mut manifest } = scan?;
         let mut is_same = |(path, about): &(PathBuf, Metadata)| {
             known.get(path.as_os_str()) == Some(&status(about))

@@ -162,8 +162,11 @@ impl Repository<'_> {
     /// Gives another folder the files of a checkpoint, in place of its own.
     pub fn copy_to(&self, tree: &str, folder: &Path) -> Result<()> {
         let (mut plan, then) = (Plan::default(), Rc::new(self.manifest(tree)?));
-        let own =
-            self.scan(folder, &[])?.files.into_iter().filter(|(path, _)| !then.leaves_out(path));
+        let own = self
+            .scan(folder, &[], &Default::default())?
+            .files
+            .into_iter()
+            .filter(|(path, _)| !then.leaves_out(path));
         let unread = Some(Version { object: String::new(), mode: 0 });
         plan.steps.extend(own.map(|(path, _)| {
             (path, Step { now: unread.clone(), wanted: None, then: then.clone() })

@@ -1,7 +1,7 @@
 //! Finds the files that a checkpoint takes: those that git does not ignore.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
@@ -77,7 +77,17 @@ struct Contents {
     left_out: Vec<PathBuf>,
 }
 
-fn read_folder(top: &Path, inner: &Path, wanted: &Wanted) -> std::io::Result<Contents> {
+impl Contents {
+    fn only(mut self, wanted: &Wanted) -> Self {
+        let others = self
+            .files
+            .extract_if(.., |(path, _)| !wanted.files.contains(spelling(path).as_os_str()));
+        self.left_out.extend(others.map(|(path, _)| path));
+        self
+    }
+}
+
+fn read_folder(top: &Path, inner: &Path) -> std::io::Result<Contents> {
     let place = top.join(inner);
     let mut found = Contents { mode: place.metadata()?.mode() & 0o7777, ..Contents::default() };
     for entry in fs::read_dir(place)? {
@@ -88,8 +98,7 @@ fn read_folder(top: &Path, inner: &Path, wanted: &Wanted) -> std::io::Result<Con
             continue;
         } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             found.folders.push(path);
-        } else if wanted.files.contains(spelling(&path).as_os_str())
-            && let Ok(about) = entry.metadata()
+        } else if let Ok(about) = entry.metadata()
             && (about.is_symlink() || (about.is_file() && about.len() <= LARGEST_FILE))
         {
             found.files.push((path, about));
@@ -101,21 +110,36 @@ fn read_folder(top: &Path, inner: &Path, wanted: &Wanted) -> std::io::Result<Con
 }
 
 impl Repository<'_> {
-    /// It takes the files in `also` even if they are ignored.
-    pub(super) fn scan(&self, folder: &Path, also: &[PathBuf]) -> Result<Scan> {
+    /// It takes the files in `also` even if they are ignored, and reads the `likely` folders while
+    /// git lists the files.
+    pub(super) fn scan(
+        &self,
+        folder: &Path,
+        also: &[PathBuf],
+        likely: &HashSet<&OsStr>,
+    ) -> Result<Scan> {
         let home = self.env.home.canonicalize().unwrap_or(self.env.home.clone());
         ensure!(!home.starts_with(folder), TooLarge("the folder holds your whole home"));
         let (mut wanted, mut scan) = (Wanted::default(), Scan::default());
-        let top = self.list(folder, "".as_ref(), &mut wanted)?;
+        let read_ahead = |&inner| Some((inner, read_folder(folder, Path::new(inner)).ok()?));
+        let (top, mut ready): (_, HashMap<&OsStr, _>) = rayon::join(
+            || self.list(folder, "".as_ref(), &mut wanted),
+            || likely.par_iter().filter_map(read_ahead).collect(),
+        );
         also.iter().for_each(|path| wanted.add(path));
         scan.files.reserve(wanted.files.len());
         let own = self.env.tandem_home().canonicalize()?;
-        let mut level = vec![(PathBuf::new(), top)];
+        let mut level = vec![(PathBuf::new(), top?)];
         while !level.is_empty() {
-            let read = |(inner, _): &(PathBuf, Root)| {
-                (folder.join(inner) != own).then(|| read_folder(folder, inner, &wanted).ok())?
+            let read = |(inner, ready): (&PathBuf, Option<Contents>)| {
+                let found =
+                    || Some(ready.or_else(|| read_folder(folder, inner).ok())?.only(&wanted));
+                (folder.join(inner) != own).then(found)?
             };
-            let contents: Vec<_> = level.par_iter().map(read).collect();
+            let folders = Vec::from_iter(
+                level.iter().map(|(inner, _)| (inner, ready.remove(inner.as_os_str()))),
+            );
+            let contents: Vec<_> = folders.into_par_iter().map(read).collect();
             // They have no file to take, but one that is put there may count.
             let mut doubtful = BTreeMap::<Root, Vec<PathBuf>>::new();
             for ((inner, root), found) in std::mem::take(&mut level).into_iter().zip(contents) {
