@@ -87,10 +87,14 @@ impl Contents {
     }
 }
 
-fn read_folder(top: &Path, inner: &Path) -> std::io::Result<Contents> {
+/// Gives up on one with `most` entries.
+fn read_folder(top: &Path, inner: &Path, most: usize) -> std::io::Result<Contents> {
     let place = top.join(inner);
     let mut found = Contents { mode: place.metadata()?.mode() & 0o7777, ..Contents::default() };
-    for entry in fs::read_dir(place)? {
+    for (count, entry) in (1..).zip(fs::read_dir(place)?) {
+        if count >= most {
+            return Err(std::io::ErrorKind::QuotaExceeded.into());
+        }
         let entry = entry?;
         let name = entry.file_name();
         let path = inner.join(&name);
@@ -121,7 +125,8 @@ impl Repository<'_> {
         let home = self.env.home.canonicalize().unwrap_or(self.env.home.clone());
         ensure!(!home.starts_with(folder), TooLarge("the folder holds your whole home"));
         let (mut wanted, mut scan) = (Wanted::default(), Scan::default());
-        let read_ahead = |&inner| Some((inner, read_folder(folder, Path::new(inner)).ok()?));
+        let read_ahead =
+            |&inner| Some((inner, read_folder(folder, Path::new(inner), usize::MAX).ok()?));
         let (top, mut ready): (_, HashMap<&OsStr, _>) = rayon::join(
             || self.list(folder, "".as_ref(), &mut wanted),
             || likely.par_iter().filter_map(read_ahead).collect(),
@@ -131,24 +136,30 @@ impl Repository<'_> {
         let own = self.env.tandem_home().canonicalize()?;
         let mut level = vec![(PathBuf::new(), top?)];
         while !level.is_empty() {
-            let read = |(inner, ready): (&PathBuf, Option<Contents>)| {
-                let found =
-                    || Some(ready.or_else(|| read_folder(folder, inner).ok())?.only(&wanted));
+            let room = MOST_LEFT_OUT.saturating_sub(scan.manifest.left_out.len());
+            let read = |((inner, root), ready): (&(PathBuf, Root), Option<Contents>)| {
+                let is_wanted =
+                    *inner == root.inner || wanted.folders.contains(spelling(inner).as_os_str());
+                let most = if is_wanted { usize::MAX } else { room };
+                let found = || {
+                    Some((
+                        ready.or_else(|| read_folder(folder, inner, most).ok())?.only(&wanted),
+                        is_wanted,
+                    ))
+                };
                 (folder.join(inner) != own).then(found)?
             };
-            let folders = Vec::from_iter(
-                level.iter().map(|(inner, _)| (inner, ready.remove(inner.as_os_str()))),
-            );
+            let folders =
+                Vec::from_iter(level.iter().map(|it| (it, ready.remove(it.0.as_os_str()))));
             let contents: Vec<_> = folders.into_par_iter().map(read).collect();
             // They have no file to take, but one that is put there may count.
             let mut doubtful = BTreeMap::<Root, Vec<PathBuf>>::new();
             for ((inner, root), found) in std::mem::take(&mut level).into_iter().zip(contents) {
-                let is_wanted =
-                    inner == root.inner || wanted.folders.contains(spelling(&inner).as_os_str());
                 let fits = |it: &Contents| {
                     scan.manifest.left_out.len() + it.left_out.len() < MOST_LEFT_OUT
                 };
-                let Some(mut found) = found.filter(|it| is_wanted || fits(it)) else {
+                let Some((mut found, _)) = found.filter(|(it, is_wanted)| *is_wanted || fits(it))
+                else {
                     scan.manifest.leave_out(folder, inner);
                     continue;
                 };
