@@ -105,6 +105,10 @@ pub struct ReadState {
     pub was_rewound: bool,
     /// The user has left its conversation, and it has not been read to its end since.
     pub is_left_unread: bool,
+    /// How often it has told of a mode or a folder. The first release did not count.
+    pub states: Option<u64>,
+    /// While it is being read again, how many of those have had their effect.
+    pub old_states: u64,
     /// The mode that it was left in.
     pub restriction: Option<Restriction>,
     /// That came from another harness.
@@ -115,6 +119,27 @@ pub struct ReadState {
     pub title: Option<String>,
     /// One that its harness would not take, and is not asked to again.
     pub refused_title: Option<String>,
+}
+
+impl ReadState {
+    /// For reading it again from its start. This keeps what no transcript tells.
+    pub fn for_rescan(&self) -> Self {
+        Self {
+            is_rescanning: true,
+            is_retrying: self.is_retrying,
+            is_foreign: self.is_foreign,
+            is_left_unread: self.is_left_unread,
+            withheld: self.withheld,
+            states: Some(0),
+            old_states: self.states.unwrap_or(u64::MAX).max(self.old_states),
+            restriction: self.restriction.filter(|_| self.is_restriction_carried),
+            is_restriction_carried: self.is_restriction_carried,
+            is_headless: self.is_headless,
+            title: self.title.clone(),
+            refused_title: self.refused_title.clone(),
+            ..Self::default()
+        }
+    }
 }
 
 /// What its harness would send to its model.

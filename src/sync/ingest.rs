@@ -180,27 +180,42 @@ impl Ingest<'_> {
         Ok(())
     }
 
-    /// Only where the user works does it hold for the conversation: a replica that catches up
-    /// with a rewind, say, tells its whole history again.
     fn working_state(&mut self, state: &WorkingState) -> Result<()> {
-        let Replica { read, session, participant, conversation, .. } = &mut *self.replica;
-        let now = self.store.session(session)?;
-        let is_followed = match state {
+        let Replica { read, session, .. } = &mut *self.replica;
+        let is_old = read.states.is_some_and(|count| count < read.old_states);
+        read.states = read.states.map(|count| count.saturating_add(1));
+        match state {
+            WorkingState::Mode(_) if is_old && read.is_restriction_carried => {}
             WorkingState::Mode(restriction) => {
                 read.restriction = *restriction;
                 read.is_restriction_carried &= restriction.is_some();
-                now.active == *participant && !read.is_headless
             }
-            WorkingState::Folder(folder) => {
-                self.store.note_visit(session, folder)?;
-                now.active == *participant || read.is_headless
-            }
+            WorkingState::Folder(folder) => self.store.note_visit(session, folder)?,
+        }
+        if is_old { Ok(()) } else { self.follow(state) }
+    }
+
+    /// Only where the user works does it hold for the conversation: a replica that catches up
+    /// with a rewind, say, tells its whole history again.
+    fn follow(&self, state: &WorkingState) -> Result<()> {
+        let Replica { read, session, participant, conversation, .. } = &*self.replica;
+        let now = self.store.session(session)?;
+        let is_followed = match state {
+            WorkingState::Mode(_) => now.active == *participant && !read.is_headless,
+            WorkingState::Folder(_) => now.active == *participant || read.is_headless,
         };
-        let is_news = now.conversation == *conversation && !read.is_rescanning && !read.is_foreign;
+        let is_news = now.conversation == *conversation && !read.is_foreign;
         if is_followed && is_news && self.replica.state.is_current() {
             self.store.set_working_state(&now.id, state)?;
         }
         Ok(())
+    }
+
+    /// Where a new prompt has taken the place of others, the count has its mode as an old one.
+    fn follow_restriction_in_rescan(&self) -> Result<()> {
+        let read = &self.replica.read;
+        let own = read.restriction.filter(|_| read.is_rescanning && !read.is_restriction_carried);
+        own.map_or(Ok(()), |_| self.follow(&WorkingState::Mode(own)))
     }
 
     fn note(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
@@ -297,6 +312,9 @@ impl Ingest<'_> {
             None => {
                 let is_old = self.is_before_known && !is_copy;
                 self.replica.read.is_fork_unfinished &= is_old;
+                if !is_old && !is_copy && matches!(found.event, Event::Prompt(_)) {
+                    self.follow_restriction_in_rescan()?;
+                }
                 identity::enter(self.store, self.replica, &mut found, kind, is_old)?
             }
         };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::branches;
-use crate::store::{Kind, ReadState, Replica, Store};
+use crate::store::{Kind, Replica, Store};
 
 const SHORTENED: &str = "part of it has gone";
 
@@ -12,15 +12,9 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     store.write(|| {
         store.doubt_tree(replica)?;
         replica.position = None;
-        let ReadState { is_foreign, is_retrying, is_left_unread, .. } = replica.read;
+
         replica.context = replica.context.for_same_model();
-        replica.read = ReadState {
-            is_rescanning: true,
-            is_foreign,
-            is_retrying,
-            is_left_unread,
-            ..ReadState::default()
-        };
+        replica.read = replica.read.for_rescan();
         store.save_replica(replica)
     })
 }
@@ -28,6 +22,7 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
 /// A file that has lost events is damaged, unless it says that the user has rewound it.
 pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
     if std::mem::take(&mut replica.read.is_rescanning) {
+        replica.read.old_states = 0;
         compare(store, replica)?;
     }
     if std::mem::take(&mut replica.read.is_shortened) && !replica.read.missing.is_empty() {

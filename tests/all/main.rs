@@ -43,6 +43,7 @@ mod reading;
 mod recorded;
 mod reference;
 mod regressions;
+mod rereading;
 mod roster;
 mod same_history;
 mod shell;

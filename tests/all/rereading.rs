@@ -1,0 +1,123 @@
+//! A native file that is read again from its start tells nothing twice, and loses no news.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::fake::{Fake, answer, chained, loaded_by_claude, prompt};
+use crate::real::wait_for_prompt;
+use crate::world::{TANDEM, append, token};
+
+/// The same bytes in a new file.
+fn replace(path: &Path) {
+    let copy = path.with_extension("copy");
+    fs::copy(path, &copy).unwrap();
+    fs::rename(copy, path).unwrap();
+}
+
+fn leaf(path: &Path) -> Value {
+    loaded_by_claude(path).pop().unwrap()["uuid"].clone()
+}
+
+fn turn_in(mode: &str) -> [Value; 2] {
+    let mut prompt = prompt(mode);
+    prompt["permissionMode"] = json!(mode);
+    [prompt, answer("Done.")]
+}
+
+fn restriction(fake: &Fake) -> Value {
+    fake.tandem(&["sync"]);
+    fake.json(&["status"])["restriction"].clone()
+}
+
+/// Claude's transcript ends in its default mode, and the conversation is in plan mode.
+fn planning() -> Fake {
+    let fake = Fake::paired();
+    fake.claude_writes(&turn_in("default"));
+    fake.tandem(&["sync"]);
+    let terminal = fake.terminal(&["resume", "--", "--permission-mode", "plan"]);
+    terminal.wait_for("claude> ");
+    terminal.send("exit\r");
+    wait_for_prompt(&terminal, "claude");
+    fake
+}
+
+#[test]
+fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
+    let fake = Fake::paired();
+    // Asking for the path would sync.
+    let path = fake.native_file("claude");
+    for (mode, expected) in [("default", None), ("plan", Some("plan")), ("default", None)] {
+        fake.claude_writes(&turn_in(mode));
+        replace(&path);
+        assert_eq!(restriction(&fake), json!(expected));
+    }
+    let folder = fake.project.join("inner");
+    fs::create_dir(&folder).unwrap();
+    let moved = json!({ "type": "relocated", "relocatedCwd": folder });
+    append(&path, format!("{moved}\n"));
+    replace(&path);
+    fake.tandem(&["sync"]);
+    assert_eq!(fake.json(&["status"])["folder"], json!(folder));
+}
+
+#[test]
+fn so_does_the_restriction_of_a_prompt_that_takes_the_place_of_another() {
+    let fake = Fake::paired();
+    let path = fake.native_file("claude");
+    fake.claude_writes(&turn_in("default"));
+    let (kept, leaf) = (fs::read_to_string(&path).unwrap(), leaf(&path));
+    fake.claude_writes(&turn_in("acceptEdits"));
+    assert_eq!(restriction(&fake), Value::Null);
+    fs::write(&path, kept + &chained(leaf, &turn_in("plan"))).unwrap();
+    assert_eq!(restriction(&fake), "plan");
+}
+
+#[test]
+fn an_old_mode_lifts_nothing() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    // Also as the first release stored it, with no count.
+    let sql = "UPDATE replicas SET tally = json_remove(tally, '$.states', '$.old_states')";
+    for is_counted in [true, false, true] {
+        if !is_counted {
+            database.execute(sql, []).unwrap();
+        }
+        replace(&path);
+        assert_eq!(restriction(&fake), "plan");
+    }
+    fake.claude_writes(&turn_in("default"));
+    replace(&path);
+    assert_eq!(restriction(&fake), Value::Null);
+}
+
+#[test]
+fn nor_does_the_mode_of_a_run() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+
+    fs::write(fake.home().join("turn"), chained(leaf(&path), &turn_in("default"))).unwrap();
+    let script =
+        format!("cp {path:?} ~/copy; mv ~/copy {path:?}; {:?} sync; cat ~/turn >>{path:?}", TANDEM);
+    fs::write(fake.home().join("claude.turn"), script).unwrap();
+    fake.tandem(&["run", "--on", "claude", "default"]);
+    assert_eq!(restriction(&fake), "plan");
+}
+
+#[test]
+fn an_old_title_and_the_count_of_masks_stay_as_they_were() {
+    let fake = Fake::paired();
+    fake.turn("claude", &format!("use {}", token()));
+    let title = json!({ "type": "custom-title", "customTitle": "old" });
+    append(&fake.native_file("claude"), format!("{title}\n"));
+    fake.tandem(&["sync"]);
+    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    // As when the user has renamed it in Codex while Claude was open.
+    database.execute("UPDATE conversations SET title = 'new'", []).unwrap();
+    ["claude", "codex"].into_iter().for_each(|harness| replace(&fake.native_file(harness)));
+    fake.tandem(&["sync"]);
+    let status = fake.json(&["status"]);
+    assert_eq!((&status["title"], &status["withheld"]), (&json!("new"), &json!(2)));
+}
