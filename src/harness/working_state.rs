@@ -21,7 +21,8 @@ pub enum Restriction {
 }
 
 /// How a transcript says that its harness works from here on.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum WorkingState {
     Mode(Option<Restriction>),
     Folder(PathBuf),

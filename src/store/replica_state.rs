@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Header, Place, Seq};
 use crate::conversation::Key;
-use crate::harness::{Load, Restriction};
+use crate::harness::{Load, Restriction, WorkingState};
 
 /// A participant that has not joined has no replica. Adding a current one retires the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,10 +105,7 @@ pub struct ReadState {
     pub was_rewound: bool,
     /// The user has left its conversation, and it has not been read to its end since.
     pub is_left_unread: bool,
-    /// How often it has told of a mode or a folder. The first release did not count.
-    pub states: Option<u64>,
-    /// While it is being read again, how many of those have had their effect.
-    pub old_states: u64,
+    pub unconfirmed: Unconfirmed,
     /// The mode that it was left in.
     pub restriction: Option<Restriction>,
     /// That came from another harness.
@@ -121,6 +118,16 @@ pub struct ReadState {
     pub refused_title: Option<String>,
 }
 
+/// What a rescan or a fork has told of the working state since the last event that the journal had.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unconfirmed {
+    pub states: Vec<WorkingState>,
+    pub has_new_event: bool,
+    /// The replica's mode when that reading began.
+    pub mode_before: Option<Restriction>,
+}
+
 impl ReadState {
     /// For reading it again from its start. This keeps what no transcript tells.
     pub fn for_rescan(&self) -> Self {
@@ -130,13 +137,25 @@ impl ReadState {
             is_foreign: self.is_foreign,
             is_left_unread: self.is_left_unread,
             withheld: self.withheld,
-            states: Some(0),
-            old_states: self.states.unwrap_or(u64::MAX).max(self.old_states),
-            restriction: self.restriction.filter(|_| self.is_restriction_carried),
-            is_restriction_carried: self.is_restriction_carried,
+
             is_headless: self.is_headless,
             title: self.title.clone(),
             refused_title: self.refused_title.clone(),
+            ..self.with_same_mode()
+        }
+    }
+
+    pub fn for_fork(&self) -> Self {
+        Self { is_fork_unfinished: true, ..self.with_same_mode() }
+    }
+
+    fn with_same_mode(&self) -> Self {
+        let mode_before =
+            if self.is_rescanning { self.unconfirmed.mode_before } else { self.restriction };
+        Self {
+            restriction: self.restriction.filter(|_| self.is_restriction_carried),
+            is_restriction_carried: self.is_restriction_carried,
+            unconfirmed: Unconfirmed { mode_before, ..Unconfirmed::default() },
             ..Self::default()
         }
     }

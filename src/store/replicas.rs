@@ -101,8 +101,7 @@ impl Store {
                     conversation
                 ],
             )?)?;
-            added.read.states = Some(0);
-added.context = before.map(|it| it.context.for_same_model()).unwrap_or_default();
+            added.context = before.map(|it| it.context.for_same_model()).unwrap_or_default();
             self.save_replica(&added).map(|()| added)
         })
     }

@@ -73,7 +73,7 @@ pub fn succeed(
         let mut fork = store.add_replica(conversation, participant, native, State::Current)?;
         if let Some(before) = before {
             (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
-            fork.read.is_fork_unfinished = true;
+            fork.read = before.read.for_fork();
         }
         store.save_replica(&fork).map(|()| fork)
     })

@@ -7,10 +7,10 @@ use std::sync::mpsc::sync_channel;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Marker, branches, event_log, identity, rescan, wide_images};
+use super::{Marker, branches, event_log, identity, rescan, wide_images, working_state};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
@@ -35,6 +35,7 @@ pub fn commit(
         take(host, replica, decoded)?;
         if is_at_end {
             rescan::finish(&host.store, replica)?;
+            working_state::confirm(&host.store, replica)?;
             branches::finish_succession(&host.store, replica)?;
         }
         replica.position = Some(position);
@@ -145,7 +146,9 @@ impl Ingest<'_> {
             }
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
-            Decoded::WorkingState(state) => return self.working_state(&state),
+            Decoded::WorkingState(state) => {
+                return working_state::see(self.store, self.replica, state);
+            }
             Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
                 context.window.take_if(|_| context.model.is_some());
@@ -178,44 +181,6 @@ impl Ingest<'_> {
             Decoded::Skipped(_) => read.skipped_records += 1,
         }
         Ok(())
-    }
-
-    fn working_state(&mut self, state: &WorkingState) -> Result<()> {
-        let Replica { read, session, .. } = &mut *self.replica;
-        let is_old = read.states.is_some_and(|count| count < read.old_states);
-        read.states = read.states.map(|count| count.saturating_add(1));
-        match state {
-            WorkingState::Mode(_) if is_old && read.is_restriction_carried => {}
-            WorkingState::Mode(restriction) => {
-                read.restriction = *restriction;
-                read.is_restriction_carried &= restriction.is_some();
-            }
-            WorkingState::Folder(folder) => self.store.note_visit(session, folder)?,
-        }
-        if is_old { Ok(()) } else { self.follow(state) }
-    }
-
-    /// Only where the user works does it hold for the conversation: a replica that catches up
-    /// with a rewind, say, tells its whole history again.
-    fn follow(&self, state: &WorkingState) -> Result<()> {
-        let Replica { read, session, participant, conversation, .. } = &*self.replica;
-        let now = self.store.session(session)?;
-        let is_followed = match state {
-            WorkingState::Mode(_) => now.active == *participant && !read.is_headless,
-            WorkingState::Folder(_) => now.active == *participant || read.is_headless,
-        };
-        let is_news = now.conversation == *conversation && !read.is_foreign;
-        if is_followed && is_news && self.replica.state.is_current() {
-            self.store.set_working_state(&now.id, state)?;
-        }
-        Ok(())
-    }
-
-    /// Where a new prompt has taken the place of others, the count has its mode as an old one.
-    fn follow_restriction_in_rescan(&self) -> Result<()> {
-        let read = &self.replica.read;
-        let own = read.restriction.filter(|_| read.is_rescanning && !read.is_restriction_carried);
-        own.map_or(Ok(()), |_| self.follow(&WorkingState::Mode(own)))
     }
 
     fn note(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
@@ -307,14 +272,13 @@ impl Ingest<'_> {
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
                 self.replica.read.adopting = None;
+                working_state::see_event(&mut self.replica.read, false);
                 header
             }
             None => {
                 let is_old = self.is_before_known && !is_copy;
+                working_state::see_event(&mut self.replica.read, !is_old);
                 self.replica.read.is_fork_unfinished &= is_old;
-                if !is_old && !is_copy && matches!(found.event, Event::Prompt(_)) {
-                    self.follow_restriction_in_rescan()?;
-                }
                 identity::enter(self.store, self.replica, &mut found, kind, is_old)?
             }
         };

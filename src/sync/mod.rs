@@ -29,6 +29,7 @@ pub mod test_session;
 mod titles;
 mod watch;
 pub mod wide_images;
+mod working_state;
 
 use std::cell::Cell;
 

@@ -22,7 +22,6 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
 /// A file that has lost events is damaged, unless it says that the user has rewound it.
 pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
     if std::mem::take(&mut replica.read.is_rescanning) {
-        replica.read.old_states = 0;
         compare(store, replica)?;
     }
     if std::mem::take(&mut replica.read.is_shortened) && !replica.read.missing.is_empty() {

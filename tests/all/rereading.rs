@@ -26,6 +26,11 @@ fn turn_in(mode: &str) -> [Value; 2] {
     [prompt, answer("Done.")]
 }
 
+/// What Claude writes as it quits.
+fn saved(mode: &str) -> String {
+    format!("{}\n", json!({ "type": "permission-mode", "permissionMode": mode }))
+}
+
 fn restriction(fake: &Fake) -> Value {
     fake.tandem(&["sync"]);
     fake.json(&["status"])["restriction"].clone()
@@ -34,7 +39,10 @@ fn restriction(fake: &Fake) -> Value {
 /// Claude's transcript ends in its default mode, and the conversation is in plan mode.
 fn planning() -> Fake {
     let fake = Fake::paired();
-    fake.claude_writes(&turn_in("default"));
+    for _ in 0..2 {
+        fake.claude_writes(&turn_in("default"));
+    }
+    append(&fake.native_file("claude"), saved("default"));
     fake.tandem(&["sync"]);
     let terminal = fake.terminal(&["resume", "--", "--permission-mode", "plan"]);
     terminal.wait_for("claude> ");
@@ -50,6 +58,11 @@ fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
     let path = fake.native_file("claude");
     for (mode, expected) in [("default", None), ("plan", Some("plan")), ("default", None)] {
         fake.claude_writes(&turn_in(mode));
+        replace(&path);
+        assert_eq!(restriction(&fake), json!(expected));
+    }
+    for (mode, expected) in [("plan", Some("plan")), ("default", None)] {
+        append(&path, saved(mode));
         replace(&path);
         assert_eq!(restriction(&fake), json!(expected));
     }
@@ -78,18 +91,26 @@ fn so_does_the_restriction_of_a_prompt_that_takes_the_place_of_another() {
 fn an_old_mode_lifts_nothing() {
     let fake = planning();
     let path = fake.native_file("claude");
-    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
-    // Also as the first release stored it, with no count.
-    let sql = "UPDATE replicas SET tally = json_remove(tally, '$.states', '$.old_states')";
-    for is_counted in [true, false, true] {
-        if !is_counted {
-            database.execute(sql, []).unwrap();
-        }
+    let whole = fs::read_to_string(&path).unwrap();
+    let torn = whole.replacen("permissionMode", "\"", 1);
+    for text in [&whole, whole.split_inclusive('\n').next().unwrap(), &torn, &whole] {
+        fs::write(&path, text).unwrap();
         replace(&path);
-        assert_eq!(restriction(&fake), "plan");
+        assert_eq!(fake.json(&["status"])["restriction"], "plan");
     }
     fake.claude_writes(&turn_in("default"));
     replace(&path);
+    assert_eq!(restriction(&fake), Value::Null);
+}
+
+#[test]
+fn nor_does_one_that_a_fork_has_copied() {
+    let fake = planning();
+    let (path, id) = (fake.native_file("claude"), uuid::Uuid::new_v4().to_string());
+    fs::copy(&path, path.with_file_name(format!("{id}.jsonl"))).unwrap();
+    append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
+    assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
+    fake.claude_writes(&turn_in("default"));
     assert_eq!(restriction(&fake), Value::Null);
 }
 

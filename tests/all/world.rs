@@ -138,9 +138,14 @@ pub fn append(path: &Path, bytes: impl AsRef<[u8]>) {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(90);
+    let mut asked = Instant::now();
     while !condition() {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // A check that starts tandem must leave the cores to what it waits for.
+        let pause =
+            (3 * asked.elapsed()).clamp(Duration::from_millis(20), Duration::from_millis(300));
+        std::thread::sleep(pause);
+        asked = Instant::now();
     }
 }
 
