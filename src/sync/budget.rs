@@ -16,6 +16,8 @@ const SMALL_TOKENS: u64 = 20_000;
 const PREAMBLE_TOKENS: u64 = 20_000;
 /// What a cut keeps of this budget is within every API's limits on a request.
 const REQUEST_BUDGET: u64 = 200_000;
+/// A harness may compact unasked soon after this, however large its window is.
+const LONG_TOKENS: u64 = 300_000;
 /// Images share what room a request has left with this many that may follow.
 const LATER_IMAGES: u64 = 15;
 /// No image is scaled below this to make room; a hundred of them fit a request.
@@ -41,7 +43,7 @@ pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>)
         return whole();
     };
     // At this length it was forced by its author's window, which is no reason to lose anything here.
-    if context.tokens > host.next_model(author, session)?.window / 2
+    if context.tokens > LONG_TOKENS.min(host.next_model(author, session)?.window / 2)
         && let plan @ Plan { cut_to: None, .. } = whole()?
     {
         return Ok(Plan { keeps_history: true, ..plan });

@@ -298,6 +298,20 @@ fn a_summary_from_a_smaller_window_replaces_nothing_that_fits() {
 }
 
 #[test]
+fn nor_does_one_that_claude_makes_well_within_its_million() {
+    let fake = Fake::paired();
+    fake.configure("codex", "context_budget", 900_000);
+    fake.turn("claude", &"word ".repeat(140_000));
+    claude_answers_at(&fake, "a-model", 370_000);
+    let mut summary = prompt("the summary");
+    summary["isCompactSummary"] = json!(true);
+    fake.claude_writes(&[summary]);
+    fake.tandem(&["sync"]);
+    let history = untagged(fake.history("codex"));
+    assert!(history.contains(&"own".to_owned()) && history.last().unwrap().contains("the summary"));
+}
+
+#[test]
 fn a_rebuilt_session_keeps_the_window_that_its_model_has_proved() {
     let fake = Fake::paired();
     fake.turn("claude", &"word ".repeat(160_000));
