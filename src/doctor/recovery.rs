@@ -52,10 +52,7 @@ pub fn lost_here(host: &Host) -> Result<Vec<String>> {
 
 pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
     let _one_at_a_time = SessionLock::take(host, "import")?;
-    let mut lost: Vec<_> = lost_sessions(host, None)?.into_iter().collect();
-    // The one recovered last counts as the one used last.
-    lost.sort_by_key(|(_, natives)| natives.iter().map(|marked| marked.modified).max());
-    let recovered = lost.into_iter().map(|(id, natives)| {
+    let recovered = lost_sessions(host, None)?.into_iter().map(|(id, natives)| {
         let result = host.store.write(|| recover(host, natives));
         Check::of(
             format!("session {id}"),
@@ -117,5 +114,9 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     let current = conversations[latest.marker.conversation - 1];
     store.set_conversation(id, current)?;
     let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;
-    store.note_use(id, last_prompt.map_or(latest.participant, |prompt| prompt.author))
+    let modified = jiff::Timestamp::try_from(latest.modified)?;
+    // tandem writes to a file too, so its time only bounds the user's last prompt.
+    let (active, at) = last_prompt
+        .map_or((latest.participant, modified), |prompt| (prompt.author, prompt.at.min(modified)));
+    store.note_use_at(id, active, at)
 }

@@ -130,8 +130,12 @@ impl Store {
     }
 
     pub fn note_use(&self, id: &str, active: Participant) -> Result<()> {
+        self.note_use_at(id, active, Timestamp::now())
+    }
+
+    pub fn note_use_at(&self, id: &str, active: Participant, at: Timestamp) -> Result<()> {
         let sql = "UPDATE sessions SET active = ?, used_at = ? WHERE id = ?";
-        self.run(sql, params![active.name(), now(), id]).map(drop)
+        self.run(sql, params![active.name(), at.as_millisecond(), id]).map(drop)
     }
 
     pub fn note_sync(&self, id: &str) -> Result<()> {

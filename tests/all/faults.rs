@@ -316,6 +316,18 @@ fn the_real_clis_resume_after_kills_damage_and_a_lost_database(real: &Real) {
 }
 
 #[test]
+fn a_recovered_session_does_not_take_the_place_of_a_later_one() {
+    let fake = Fake::paired();
+    fake.turn("claude", "before the loss");
+    fake.tandem(&["sync"]);
+    fs::remove_file(fake.home().join(".tandem/tandem.db")).unwrap();
+    fake.tandem(&["new", "--name", "later"]);
+    fake.turn("claude", "after it");
+    assert!(fake.tandem(&["doctor", "--repair"]).contains("recovered"));
+    assert_eq!(fake.json(&["status"])["name"], "later");
+}
+
+#[test]
 fn a_sync_that_takes_long_shows_its_progress() {
     let fake = Fake::paired();
     // Creating a thread is made slow, between the reading and the writing.
