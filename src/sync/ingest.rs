@@ -34,8 +34,8 @@ pub fn commit(
     host.store.write_lazily(|| {
         take(host, replica, decoded)?;
         if is_at_end {
-            rescan::finish(&host.store, replica)?;
             working_state::confirm(&host.store, replica)?;
+            rescan::finish(&host.store, replica)?;
             branches::finish_succession(&host.store, replica)?;
         }
         replica.position = Some(position);
@@ -272,12 +272,14 @@ impl Ingest<'_> {
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
                 self.replica.read.adopting = None;
-                working_state::see_event(&mut self.replica.read, false);
+                working_state::see_old_event(self.replica);
                 header
             }
             None => {
                 let is_old = self.is_before_known && !is_copy;
-                working_state::see_event(&mut self.replica.read, !is_old);
+                if !is_old {
+                    working_state::see_new_event(self.replica, &found.event);
+                }
                 self.replica.read.is_fork_unfinished &= is_old;
                 identity::enter(self.store, self.replica, &mut found, kind, is_old)?
             }

@@ -1,25 +1,26 @@
 //! Has the conversation follow the mode and the folder that a replica tells of.
 
-use std::mem::take;
+use std::mem::{replace, take};
 
 use anyhow::Result;
 
-use crate::harness::WorkingState;
-use crate::store::{ReadState, Replica, Store};
+use crate::conversation::Event;
+use crate::harness::{Restriction, WorkingState};
+use crate::store::{Replica, Store, Unconfirmed};
 
-/// A rescan and a fork tell of old states again, so there the events around one decide.
-fn is_rereading(read: &ReadState) -> bool {
-    read.is_rescanning || read.is_fork_unfinished
+/// A rescan and the first reading of a fork tell of old states again.
+fn is_rereading(replica: &Replica) -> bool {
+    replica.read.is_rescanning || (replica.read.is_fork_unfinished && replica.succeeds.is_some())
 }
 
 pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<()> {
     if let WorkingState::Folder(folder) = &state {
         store.note_visit(&replica.session, folder)?;
     }
-    let read = &mut replica.read;
-    if !is_rereading(read) && read.unconfirmed.states.is_empty() {
+    if !is_rereading(replica) && replica.read.unconfirmed.states.is_empty() {
         return follow(store, replica, &state);
     }
+    let read = &mut replica.read;
     if let (WorkingState::Mode(mode), false) = (&state, read.is_restriction_carried) {
         read.restriction = *mode;
     }
@@ -28,30 +29,42 @@ pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<
 }
 
 /// What stands before an old event is old too.
-pub fn see_event(read: &mut ReadState, is_new: bool) {
-    if is_rereading(read) {
-        read.unconfirmed.has_new_event = is_new;
-        read.unconfirmed.states.retain(|_| is_new);
+pub fn see_old_event(replica: &mut Replica) {
+    if is_rereading(replica) {
+        replica.read.unconfirmed.has_new_event = false;
+        replica.read.unconfirmed.states.clear();
     }
 }
 
-/// The replica has been read to its end.
-pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
-    let read = &mut replica.read;
-    let (mut states, before) = (take(&mut read.unconfirmed.states), read.unconfirmed.mode_before);
-    if !take(&mut read.unconfirmed.has_new_event) {
-        // A carried restriction may have left no record, and a damaged file may have lost its own.
-        let can_lift = !read.is_restriction_carried && replica.state.fault().is_none();
-        let last = states.iter().rev().find_map(|state| match state {
-            WorkingState::Mode(mode) => Some(*mode),
-            WorkingState::Folder(_) => None,
-        });
-        let change = last.filter(|mode| *mode != before && (mode.is_some() || can_lift));
-        states = Vec::from_iter(change.map(WorkingState::Mode));
+/// Only a prompt vouches for a lift that stands between the old events and the new.
+pub fn see_new_event(replica: &mut Replica, event: &Event) {
+    if is_rereading(replica) && !replace(&mut replica.read.unconfirmed.has_new_event, true) {
+        let states = &mut replica.read.unconfirmed.states;
+        if !matches!(event, Event::Prompt(_)) && last_mode(states).is_none() {
+            states.retain(|state| matches!(state, WorkingState::Folder(_)));
+        }
     }
-    states.iter().try_for_each(|state| follow(store, replica, state))?;
-    replica.read.unconfirmed.mode_before = replica.read.restriction;
-    Ok(())
+}
+
+/// The replica has been read to its end. With no new event, a lift may be an old one.
+pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
+    let Unconfirmed { mut states, has_new_event, mode_before } =
+        take(&mut replica.read.unconfirmed);
+    if !has_new_event {
+        let added = last_mode(&states).filter(|mode| Some(*mode) != mode_before);
+        // A harness may change its folder by a fork.
+        let is_fork = !replica.read.is_rescanning;
+        states.retain(|state| is_fork && matches!(state, WorkingState::Folder(_)));
+        states.extend(added.map(|mode| WorkingState::Mode(Some(mode))));
+    }
+    states.iter().try_for_each(|state| follow(store, replica, state))
+}
+
+fn last_mode(states: &[WorkingState]) -> Option<Restriction> {
+    states.iter().rev().find_map(|state| match state {
+        WorkingState::Mode(mode) => Some(*mode),
+        WorkingState::Folder(_) => None,
+    })?
 }
 
 /// Only where the user works does it hold for the conversation: a replica that catches up with a

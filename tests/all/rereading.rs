@@ -61,10 +61,11 @@ fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
         replace(&path);
         assert_eq!(restriction(&fake), json!(expected));
     }
-    for (mode, expected) in [("plan", Some("plan")), ("default", None)] {
+    // With no prompt, a lift cannot be told from an old one.
+    for mode in ["plan", "default"] {
         append(&path, saved(mode));
         replace(&path);
-        assert_eq!(restriction(&fake), json!(expected));
+        assert_eq!(restriction(&fake), "plan");
     }
     let folder = fake.project.join("inner");
     fs::create_dir(&folder).unwrap();
@@ -72,7 +73,8 @@ fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
     append(&path, format!("{moved}\n"));
     replace(&path);
     fake.tandem(&["sync"]);
-    assert_eq!(fake.json(&["status"])["folder"], json!(folder));
+    let status = fake.json(&["status"]);
+    assert_eq!((&status["folder"], &status["restriction"]), (&json!(folder), &json!("plan")));
 }
 
 #[test]
@@ -110,7 +112,7 @@ fn nor_does_one_that_a_fork_has_copied() {
     fs::copy(&path, path.with_file_name(format!("{id}.jsonl"))).unwrap();
     append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
-    fake.claude_writes(&turn_in("default"));
+    append(&fake.native_file("claude"), saved("default"));
     assert_eq!(restriction(&fake), Value::Null);
 }
 
