@@ -83,6 +83,9 @@ fn a_crash_in_any_append_of_a_long_delivery_loses_and_repeats_nothing() {
 #[test]
 fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_crash() {
     let (test, _) = with_backlog();
+    // With room for the whole history, the summary could arrive as a note.
+    std::fs::write(test.env.tandem_home().join("config.toml"), "codex.context_budget = 250000")
+        .unwrap();
     let add = |side: usize, line: &str| {
         let mut file = private::open_to_append(&test.native(ALL[side]).path).unwrap();
         writeln!(file, "{line}").unwrap();
