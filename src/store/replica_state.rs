@@ -123,6 +123,7 @@ pub struct ReadState {
 #[serde(default)]
 pub struct Unconfirmed {
     pub states: Vec<WorkingState>,
+    pub has_old_event: bool,
     pub has_new_event: bool,
     /// The replica's mode when that reading began.
     pub mode_before: Option<Restriction>,
@@ -137,7 +138,6 @@ impl ReadState {
             is_foreign: self.is_foreign,
             is_left_unread: self.is_left_unread,
             withheld: self.withheld,
-
             is_headless: self.is_headless,
             title: self.title.clone(),
             refused_title: self.refused_title.clone(),

@@ -1,6 +1,6 @@
 //! Has the conversation follow the mode and the folder that a replica tells of.
 
-use std::mem::{replace, take};
+use std::mem::{discriminant, replace, take};
 
 use anyhow::Result;
 
@@ -8,9 +8,9 @@ use crate::conversation::Event;
 use crate::harness::{Restriction, WorkingState};
 use crate::store::{Replica, Store, Unconfirmed};
 
-/// A rescan and the first reading of a fork tell of old states again.
+/// A rescan and a fork's copy tell of old states again.
 fn is_rereading(replica: &Replica) -> bool {
-    replica.read.is_rescanning || (replica.read.is_fork_unfinished && replica.succeeds.is_some())
+    replica.read.is_rescanning || replica.read.is_fork_unfinished
 }
 
 pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<()> {
@@ -24,6 +24,7 @@ pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<
     if let (WorkingState::Mode(mode), false) = (&state, read.is_restriction_carried) {
         read.restriction = *mode;
     }
+    read.unconfirmed.states.retain(|earlier| discriminant(earlier) != discriminant(&state));
     read.unconfirmed.states.push(state);
     Ok(())
 }
@@ -31,8 +32,9 @@ pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<
 /// What stands before an old event is old too.
 pub fn see_old_event(replica: &mut Replica) {
     if is_rereading(replica) {
-        replica.read.unconfirmed.has_new_event = false;
-        replica.read.unconfirmed.states.clear();
+        let mode_before = replica.read.unconfirmed.mode_before;
+        replica.read.unconfirmed =
+            Unconfirmed { mode_before, has_old_event: true, ..Unconfirmed::default() };
     }
 }
 
@@ -48,12 +50,13 @@ pub fn see_new_event(replica: &mut Replica, event: &Event) {
 
 /// The replica has been read to its end. With no new event, a lift may be an old one.
 pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
-    let Unconfirmed { mut states, has_new_event, mode_before } =
+    let Unconfirmed { mut states, has_new_event, has_old_event, mode_before } =
         take(&mut replica.read.unconfirmed);
-    if !has_new_event {
+    let is_fork = !replica.read.is_rescanning;
+    let is_after_copy = is_fork && replica.succeeds.is_none() && !has_old_event;
+    if !has_new_event && !is_after_copy {
         let added = last_mode(&states).filter(|mode| Some(*mode) != mode_before);
         // A harness may change its folder by a fork.
-        let is_fork = !replica.read.is_rescanning;
         states.retain(|state| is_fork && matches!(state, WorkingState::Folder(_)));
         states.extend(added.map(|mode| WorkingState::Mode(Some(mode))));
     }

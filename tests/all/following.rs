@@ -19,6 +19,7 @@ on_both_versions!(
     a_history_over_the_budget_is_cut_both_ways,
     a_plain_session_is_adopted_from_a_folder_with_any_name,
     a_change_of_folder_in_claude_is_followed,
+    an_edited_prompt_in_codex_does_not_bring_its_folder_back,
 );
 
 /// A 1 by 1 PNG.
@@ -50,6 +51,22 @@ pub fn restore_conversation(terminal: &Terminal, gone: &str) {
     terminal.send("\x15");
 }
 
+fn go_back_in_codex(real: &Real, terminal: &Terminal, prompt: &str) {
+    let (seen, is_newest) = (real.last_request("codex"), real.versions == Versions::Newest);
+    press(terminal, "\x1b", "esc again");
+    press(terminal, "\x1b", if is_newest { "Browsing" } else { "enter to edit message" });
+    // A note of tandem's is a step too.
+    let is_step = |text: &&&str| !text.starts_with("<environment_context>");
+    for _ in seen.texts("user").iter().rev().filter(is_step).take_while(|it| !it.contains(prompt)) {
+        terminal.send(if is_newest { "\x1b[D" } else { "\x1b[27u" });
+    }
+    press(terminal, "\r", "this point");
+    terminal.wait_until("the prompt is back in the composer", |screen| {
+        screen.contents().rsplit('›').next().is_some_and(|composer| composer.contains(prompt))
+    });
+    terminal.send("\x15");
+}
+
 fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
     real.tandem(&["new"]);
     for (harness, prompt) in [("claude", "kept"), ("codex", "gone-1"), ("claude", "gone-2")] {
@@ -74,21 +91,7 @@ fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
     assert!(!terminal.screen().rsplit("OpenAI Codex").next().unwrap().contains("gone-1"));
     assert_eq!(real.native_id("codex"), ids[1]);
 
-    press(&terminal, "\x1b", "esc again");
-    press(
-        &terminal,
-        "\x1b",
-        if real.versions == Versions::Newest { "Browsing" } else { "enter to edit message" },
-    );
-    // A note of tandem's is a step too.
-    for _ in seen.texts("user").iter().rev().take_while(|text| !text.contains("gone-3")) {
-        terminal.send(if real.versions == Versions::Newest { "\x1b[D" } else { "\x1b[27u" });
-    }
-    press(&terminal, "\r", "this point");
-    terminal.wait_until("the prompt is back in the composer", |screen| {
-        screen.contents().rsplit('›').next().is_some_and(|composer| composer.contains("gone-3"))
-    });
-    terminal.send("\x15");
+    go_back_in_codex(real, &terminal, "gone-3");
     assert_eq!(real.say(&terminal, "codex", "instead").count("gone-"), 0);
     switch(&terminal, "codex");
     let seen = real.say(&terminal, "claude", "last");
@@ -260,4 +263,24 @@ fn a_change_of_folder_in_claude_is_followed(real: &Real) {
     assert_eq!(real.run("codex", "next").count("the move"), 2);
     let seen = real.run("claude", "last");
     assert_eq!((seen.count("the move"), seen.count("[via codex] next")), (2, 1));
+}
+
+fn an_edited_prompt_in_codex_does_not_bring_its_folder_back(real: &Real) {
+    let inner = real.project.join("inner");
+    fs::create_dir(&inner).unwrap();
+    fs::write(inner.join("README"), "text").unwrap();
+    real.commit_all(&real.project);
+    real.tandem(&["new"]);
+    let terminal = resume(real, "codex");
+    real.say(&terminal, "codex", "kept");
+    real.say(&terminal, "codex", "regretted");
+    switch(&terminal, "codex");
+    real.say(&terminal, "claude", "before the move");
+    terminal.type_line("/cd inner");
+    wait_until("tandem has followed", || real.json(&["status"])["folder"] == json!(inner));
+    switch(&terminal, "claude");
+    real.say(&terminal, "codex", "after the move");
+    go_back_in_codex(real, &terminal, "regretted");
+    wait_until("tandem is in the fork", || !real.tandem(&["log"]).contains("regretted"));
+    assert_eq!(real.json(&["status"])["folder"], json!(inner));
 }

@@ -152,6 +152,25 @@ fn the_user_is_followed_wherever_they_go(real: &Real, name: &str) {
     assert_eq!(real.json(&["status"])["quarantined"], 0);
 }
 
+#[test]
+fn real_a_fork_in_pi_does_not_bring_an_old_title_back() {
+    let real = Real::with(&["claude", "pi"]);
+    let terminal = start(&real, &["pi"], "pi");
+    for (title, prompt) in [("Old", "kept"), ("New", "regretted")] {
+        real.say(&terminal, "pi", prompt);
+        terminal.type_line(&format!("/name {title}"));
+        wait_until("it has its title", || real.json(&["status"])["title"] == title);
+    }
+    terminal.type_line("/fork");
+    choose(&terminal, &[("Message 2 of 2", "\r"), ("Forked", "\x03")]);
+    wait_for_log(&real, "regretted", false);
+    real.say(&terminal, "pi", "instead");
+    switch_to(&terminal, "claude");
+    assert_eq!(real.json(&["status"])["title"], "New");
+    switch_to(&terminal, "pi");
+    terminal.wait_for("• New");
+}
+
 fn a_limit_a_restriction_and_the_users_setup_cross_both_ways(real: &Real, name: &str) {
     append(&real.home().join(".claude/CLAUDE.md"), "rule-of-user");
     append(&real.project.join(".claude/CLAUDE.md"), "rule-of-project");

@@ -117,6 +117,19 @@ fn nor_does_one_that_a_fork_has_copied() {
 }
 
 #[test]
+fn nor_does_one_that_a_fork_copies_late() {
+    let fake = planning();
+    let (path, id) = (fake.native_file("claude"), uuid::Uuid::new_v4().to_string());
+    let (whole, fork) = (fs::read_to_string(&path).unwrap(), format!("{id}.jsonl"));
+    let cut = whole[..whole.rfind("\"type\":\"user\"").unwrap()].rfind('\n').unwrap() + 1;
+    fs::write(path.with_file_name(&fork), &whole[..cut]).unwrap();
+    append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
+    assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
+    append(&path.with_file_name(fork), &whole[cut..]);
+    assert_eq!(restriction(&fake), "plan");
+}
+
+#[test]
 fn nor_does_the_mode_of_a_run() {
     let fake = planning();
     let path = fake.native_file("claude");

@@ -87,6 +87,16 @@ pub fn identify(file: &Path) -> Option<Identity> {
     (header.kind == "session").then_some(Identity { id: header.id, cwd: header.cwd })
 }
 
+/// Whether the entry is older than the fork that has it.
+pub fn is_copied(file: &Path, entry: &Value) -> bool {
+    let header =
+        opening_lines(file, 1).pop().and_then(|it| serde_json::from_str::<Value>(&it).ok());
+    header.is_some_and(|header| {
+        header["parentSession"].is_string()
+            && entry["timestamp"].as_str() < header["timestamp"].as_str()
+    })
+}
+
 /// The last entry, unless it is a very long one.
 pub fn last_entry(file: &Path) -> Option<Value> {
     serde_json::from_str(&last_lines(file, 256 << 10).pop()?).ok()

@@ -47,9 +47,13 @@ impl Titles for Pi {
         let lines = last_lines(&native.path, 256 << 10);
         let named = lines.iter().rev().filter(|line| line.contains(NAMING)).find_map(|line| {
             let entry: Value = serde_json::from_str(line).ok()?;
-            entry["name"].as_str().filter(|_| entry["type"] == NAMING).map(str::to_owned)
+            let text = entry["name"].as_str().filter(|_| entry["type"] == NAMING)?.to_owned();
+            // A fork may have copied an old name, which must not pass for a renaming.
+            let is_copied = storage::is_copied(&native.path, &entry);
+            let source = if is_copied { TitleSource::Model } else { TitleSource::User };
+            Some(Title { text, source })
         });
-        Some(Title { text: named.or(before.map(str::to_owned))?, source: TitleSource::User })
+        named.or_else(|| Some(Title { text: before?.to_owned(), source: TitleSource::User }))
     }
 
     /// It falls back on the first prompt by itself.

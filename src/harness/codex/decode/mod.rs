@@ -213,6 +213,10 @@ impl Decoder {
                 self.calls.cwd = meta.cwd.unwrap_or_default();
                 self.current.id = meta.id;
             }
+            "session_meta" if self.is_paginated == Some(false) && !self.settings.is_in_use => {
+                self.settings.forked_in = Some(self.calls.cwd.clone());
+                reading.out.push(Decoded::skipped(reading.origin.json));
+            }
             // It follows the messages that tell the model of it.
             "world_state" => {
                 self.claim(Role::Developer);
@@ -225,7 +229,7 @@ impl Decoder {
                 self.model = context["model"].as_str().map(str::to_owned);
                 reading.out.extend(self.model.clone().map(Decoded::Model));
                 if self.turn == Turn::Running {
-                    self.settings.read(&context, reading.out);
+                    self.settings.read_context(&context, reading.out);
                 }
             }
             "event_msg" => self.event(reading)?,
@@ -293,7 +297,7 @@ impl Decoder {
             "thread_rolled_back" => self.roll_back(reading)?,
             "thread_settings_applied" => {
                 let applied = reading.payload().unwrap_or_default();
-                self.settings.read(&applied["thread_settings"], reading.out);
+                self.settings.read_applied(&applied["thread_settings"], reading.out);
             }
             _ if self.current.copy_of().is_some() => {}
             "token_count" => self.usage(reading),

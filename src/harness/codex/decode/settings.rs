@@ -1,5 +1,7 @@
 //! The mode and the folder that a thread's settings tell of.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,11 +14,26 @@ pub struct Settings {
     /// Until its opening note or its first turn, they are only what the thread was made with.
     pub is_in_use: bool,
     pub is_planning: bool,
+    /// The folder of a fork that has copied its history.
+    pub forked_in: Option<PathBuf>,
 }
 
 impl Settings {
-    /// Reads a turn's context, or the settings that were applied to the thread.
-    pub fn read(&mut self, told: &Value, out: &mut Vec<Decoded>) {
+    /// A copy ends with the settings of the turn that it leaves out, whose folder may be an old one.
+    pub fn read_applied(&mut self, told: &Value, out: &mut Vec<Decoded>) {
+        let states = self.read(told).into_iter().flatten();
+        let states = states.filter(|state| match (state, &self.forked_in) {
+            (WorkingState::Folder(folder), Some(own)) => folder == own,
+            _ => true,
+        });
+        out.extend(states.map(Decoded::WorkingState));
+    }
+
+    pub fn read_context(&mut self, told: &Value, out: &mut Vec<Decoded>) {
+        out.extend(self.read(told).into_iter().flatten().map(Decoded::WorkingState));
+    }
+
+    fn read(&mut self, told: &Value) -> Option<[WorkingState; 2]> {
         if let Some(mode) = told["collaboration_mode"]["mode"].as_str() {
             self.is_planning = mode == "plan";
         }
@@ -26,9 +43,7 @@ impl Settings {
             true => Some(Restriction::Plan),
             false => is_read_only.then_some(Restriction::ReadOnly),
         };
-        if let Some(cwd) = told["cwd"].as_str().filter(|_| self.is_in_use) {
-            let state = [WorkingState::Mode(restriction), WorkingState::Folder(cwd.into())];
-            out.extend(state.map(Decoded::WorkingState));
-        }
+        let cwd = told["cwd"].as_str().filter(|_| self.is_in_use)?;
+        Some([WorkingState::Mode(restriction), WorkingState::Folder(cwd.into())])
     }
 }
