@@ -8,6 +8,12 @@ use crate::conversation::Event;
 use crate::harness::{Restriction, WorkingState};
 use crate::store::{Replica, Store, Unconfirmed};
 
+/// A fork has been read before, and has copied nothing since.
+fn is_after_copy(replica: &Replica) -> bool {
+    let read = &replica.read;
+    !read.is_rescanning && replica.succeeds.is_none() && !read.unconfirmed.has_old_event
+}
+
 /// A rescan and a fork's copy tell of old states again.
 fn is_rereading(replica: &Replica) -> bool {
     replica.read.is_rescanning || replica.read.is_fork_unfinished
@@ -41,8 +47,9 @@ pub fn see_old_event(replica: &mut Replica) {
 /// Only a prompt vouches for a lift that stands between the old events and the new.
 pub fn see_new_event(replica: &mut Replica, event: &Event) {
     if is_rereading(replica) && !replace(&mut replica.read.unconfirmed.has_new_event, true) {
+        let is_vouched_for = matches!(event, Event::Prompt(_)) || is_after_copy(replica);
         let states = &mut replica.read.unconfirmed.states;
-        if !matches!(event, Event::Prompt(_)) && last_mode(states).is_none() {
+        if !is_vouched_for && last_mode(states).is_none() {
             states.retain(|state| matches!(state, WorkingState::Folder(_)));
         }
     }
@@ -50,13 +57,12 @@ pub fn see_new_event(replica: &mut Replica, event: &Event) {
 
 /// The replica has been read to its end. With no new event, a lift may be an old one.
 pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
-    let Unconfirmed { mut states, has_new_event, has_old_event, mode_before } =
-        take(&mut replica.read.unconfirmed);
-    let is_fork = !replica.read.is_rescanning;
-    let is_after_copy = is_fork && replica.succeeds.is_none() && !has_old_event;
-    if !has_new_event && !is_after_copy {
+    let is_news = replica.read.unconfirmed.has_new_event || is_after_copy(replica);
+    let Unconfirmed { mut states, mode_before, .. } = take(&mut replica.read.unconfirmed);
+    if !is_news {
         let added = last_mode(&states).filter(|mode| Some(*mode) != mode_before);
         // A harness may change its folder by a fork.
+        let is_fork = !replica.read.is_rescanning;
         states.retain(|state| is_fork && matches!(state, WorkingState::Folder(_)));
         states.extend(added.map(|mode| WorkingState::Mode(Some(mode))));
     }

@@ -125,8 +125,11 @@ fn nor_does_one_that_a_fork_copies_late() {
     fs::write(path.with_file_name(&fork), &whole[..cut]).unwrap();
     append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
-    append(&path.with_file_name(fork), &whole[cut..]);
+    let fork = path.with_file_name(fork);
+    append(&fork, &whole[cut..]);
     assert_eq!(restriction(&fake), "plan");
+    append(&fork, saved("default") + &chained(leaf(&fork), &[answer("Unasked.")]));
+    assert_eq!(restriction(&fake), Value::Null);
 }
 
 #[test]
