@@ -197,13 +197,17 @@ fn a_wait_ends_once_at_the_first_reset_unless_anything_else_has_happened() {
     let waits = |rest: &str| play(&format!("(tell) (wait) all-limited limit 1 {rest}"));
     assert_eq!(waits("600"), "Waits");
     assert_eq!(
-        waits("codex-limited ready 60"),
+        waits("codex-limited 2 ready 60"),
         "prepare opencode, continue in opencode, Waits, Resumes"
     );
-    assert_eq!(waits("claude-resets ready"), "prepare claude, continue in claude, Waits, Resumes");
+    assert_eq!(
+        waits("claude-resets 2 ready"),
+        "prepare claude, continue in claude, Waits, Resumes"
+    );
     assert_eq!(waits("type clear claude-resets 60"), "Waits, StopsWaiting");
+    assert_eq!(waits("claude-resets 1 turn 60"), "Waits, StopsWaiting");
     assert_eq!(waits("busy claude-resets idle 60"), "Waits, StopsWaiting");
-    assert_eq!(waits("claude-resets busy ready idle 60"), "prepare claude, Waits, StopsWaiting");
+    assert_eq!(waits("claude-resets 2 busy ready idle 60"), "prepare claude, Waits, StopsWaiting");
     check(&[
         ("(tell) (wait) limit 60", ""),
         ("(tell) (wait) all-limited stall claude-resets 60", "Waits"),

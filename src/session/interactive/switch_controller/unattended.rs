@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{Armed, Loss, Notification, Phase, Route, SwitchController};
+use super::{AFTER_ENTER, Armed, Loss, Notification, Phase, Route, SwitchController};
 use crate::config::OnLimit;
 use crate::participant::Participant;
 
@@ -46,10 +46,14 @@ impl SwitchController {
         if let Some(stop) = self.unhandled_stop().cloned() {
             self.handled = Some(stop);
             self.meet_stop();
-        } else if self.is_waiting {
+        } else if self.is_waiting && self.armed.is_none() {
             // A harness that waits out its own limit goes on by itself.
             let is_stalled = self.turn.stall.is_some();
             self.arm_unasked(if is_stalled { self.other_takers() } else { self.takers() });
+            if self.armed.is_some() {
+                // After a sleep, the harness wakes too, and may have gone on with no record yet.
+                self.turn.expect_turn(now + AFTER_ENTER);
+            }
         }
     }
 
