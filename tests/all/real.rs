@@ -233,7 +233,13 @@ impl Real {
             request.texts("user").last().is_some_and(|last| last.contains(prompt))
         };
         terminal.type_line(prompt);
+        let mut has_failed = false;
         wait_until("the model has the prompt", || {
+            // Under load, opencode 1's server may close an idle connection that has just been reused.
+            let is_reset = terminal.screen().contains("ECONNRESET");
+            if !std::mem::replace(&mut has_failed, is_reset) && is_reset {
+                terminal.type_line(prompt);
+            }
             self.requests(harness).last().is_some_and(has_prompt)
         });
         // Not the answer: after a rewind, Claude 2.1.220 may save that only with the next turn.
