@@ -1,7 +1,7 @@
 //! A native file that is read again from its start tells nothing twice, and loses no news.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -105,12 +105,20 @@ fn an_old_mode_lifts_nothing() {
     assert_eq!(restriction(&fake), Value::Null);
 }
 
+/// Has Claude go on in a fork that holds `copy`, and returns the fork's id and file.
+fn continue_in_fork(path: &Path, copy: &str) -> (String, PathBuf) {
+    let id = uuid::Uuid::new_v4().to_string();
+    let fork = path.with_file_name(format!("{id}.jsonl"));
+    fs::write(&fork, copy).unwrap();
+    append(path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
+    (id, fork)
+}
+
 #[test]
 fn nor_does_one_that_a_fork_has_copied() {
     let fake = planning();
-    let (path, id) = (fake.native_file("claude"), uuid::Uuid::new_v4().to_string());
-    fs::copy(&path, path.with_file_name(format!("{id}.jsonl"))).unwrap();
-    append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
+    let path = fake.native_file("claude");
+    let (id, _) = continue_in_fork(&path, &fs::read_to_string(&path).unwrap());
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
     append(&fake.native_file("claude"), saved("default"));
     assert_eq!(restriction(&fake), Value::Null);
@@ -119,13 +127,11 @@ fn nor_does_one_that_a_fork_has_copied() {
 #[test]
 fn nor_does_one_that_a_fork_copies_late() {
     let fake = planning();
-    let (path, id) = (fake.native_file("claude"), uuid::Uuid::new_v4().to_string());
-    let (whole, fork) = (fs::read_to_string(&path).unwrap(), format!("{id}.jsonl"));
+    let path = fake.native_file("claude");
+    let whole = fs::read_to_string(&path).unwrap();
     let cut = whole[..whole.rfind("\"type\":\"user\"").unwrap()].rfind('\n').unwrap() + 1;
-    fs::write(path.with_file_name(&fork), &whole[..cut]).unwrap();
-    append(&path, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
+    let (id, fork) = continue_in_fork(&path, &whole[..cut]);
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
-    let fork = path.with_file_name(fork);
     append(&fork, &whole[cut..]);
     assert_eq!(restriction(&fake), "plan");
     append(&fork, saved("default") + &chained(leaf(&fork), &[answer("Unasked.")]));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::harness::jsonl::{for_each_batch, last_lines, opening_lines};
@@ -82,16 +83,18 @@ pub struct Outline {
     cwd: Option<PathBuf>,
 }
 
+fn first_entry<T: DeserializeOwned>(file: &Path) -> Option<T> {
+    serde_json::from_str(&opening_lines(file, 1).pop()?).ok()
+}
+
 pub fn identify(file: &Path) -> Option<Identity> {
-    let header: Outline = serde_json::from_str(&opening_lines(file, 1).pop()?).ok()?;
+    let header: Outline = first_entry(file)?;
     (header.kind == "session").then_some(Identity { id: header.id, cwd: header.cwd })
 }
 
 /// Whether the entry is older than the fork that has it.
 pub fn is_copied(file: &Path, entry: &Value) -> bool {
-    let header =
-        opening_lines(file, 1).pop().and_then(|it| serde_json::from_str::<Value>(&it).ok());
-    header.is_some_and(|header| {
+    first_entry(file).is_some_and(|header: Value| {
         header["parentSession"].is_string()
             && entry["timestamp"].as_str() < header["timestamp"].as_str()
     })
