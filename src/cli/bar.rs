@@ -133,7 +133,7 @@ pub fn stop_word(failure: &Failure) -> &'static str {
     match failure.cause {
         Cause::UsageLimit => "limited",
         Cause::Blocked => "blocked",
-        Cause::Outage | Cause::Request => "failing",
+        Cause::Outage | Cause::TooLong | Cause::Policy | Cause::Request => "failing",
     }
 }
 

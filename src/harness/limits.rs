@@ -28,7 +28,11 @@ pub enum Cause {
     Outage,
     /// The provider refuses the account until a person does something about it.
     Blocked,
-    /// Something about this request, which would go with the conversation.
+    /// The history does not fit the model's window, or the request is larger than the API takes.
+    TooLong,
+    /// The provider will not have its model work on what was said.
+    Policy,
+    /// Anything else about this request.
     Request,
 }
 
@@ -56,7 +60,7 @@ impl Failure {
 
     /// Whether the next turn would fail too, while another provider's need not.
     pub fn is_lasting(&self) -> bool {
-        self.cause != Cause::Request
+        matches!(self.cause, Cause::UsageLimit | Cause::Outage | Cause::Blocked)
     }
 }
 

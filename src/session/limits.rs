@@ -115,8 +115,10 @@ pub fn limit_status(host: &Host, session: &str, participant: Participant) -> Res
 pub fn continuation(stopped: Participant, failure: &Failure) -> String {
     let why = match failure.cause {
         Cause::UsageLimit => "reached its usage limit",
-        Cause::Blocked => "was refused by its provider",
-        Cause::Outage | Cause::Request => "could not reach its model",
+        Cause::Outage => "could not reach its model",
+        Cause::Blocked | Cause::TooLong | Cause::Policy | Cause::Request => {
+            "was refused by its provider"
+        }
     };
     format!(
         "{TANDEM_TAG} {stopped} {why} {UNFINISHED} Take that request up where it stopped, and do not \
