@@ -10,7 +10,8 @@ use serde::{Serialize, Serializer};
 
 use crate::config::{Config, ParticipantConfig};
 use crate::harness::{
-    self, Consulting, HarnessRef, Holder, Location, Lock, Native, Spec, Storage, Transcript, compat,
+    self, Consulting, HarnessRef, Holder, Instance, Location, Lock, Native, Spec, Storage,
+    Transcript, compat,
 };
 use crate::platform::environment::Environment;
 
@@ -105,6 +106,10 @@ impl Participant {
         self.harness.holder(&self.env, native)
     }
 
+    pub fn instances(self, native: &Native) -> Vec<Instance> {
+        self.harness.instances(&self.env, native)
+    }
+
     pub fn lock(self, native: &Native) -> Result<Lock> {
         self.spec().lock.map_or(Ok(Lock::Taken(Box::new(()))), |lock| lock(&self.env, &native.id))
     }
@@ -121,6 +126,14 @@ impl Participant {
         match self.spec().storage {
             Storage::Files { .. } => native.path.metadata().and_then(|file| file.modified()).ok(),
             Storage::Database { describe, .. } => Some(describe(native)?.1),
+        }
+    }
+
+    /// `None` on a file system that does not record it.
+    pub fn created(self, native: &Native) -> Option<SystemTime> {
+        match self.spec().storage {
+            Storage::Files { .. } => native.path.metadata().and_then(|file| file.created()).ok(),
+            Storage::Database { created, .. } => created(native),
         }
     }
 

@@ -12,6 +12,7 @@ mod editable;
 mod flags;
 #[cfg(test)]
 mod fuzz_tests;
+mod instances;
 mod instructions;
 mod jsonl;
 mod limits;
@@ -46,6 +47,7 @@ use crate::platform::environment::Environment;
 use crate::platform::{entries, processes};
 pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use flags::Flags;
+pub use instances::Instance;
 pub use instructions::{ForeignFile, Instructions, project_folders};
 pub use jsonl::Line;
 pub use limits::*;
@@ -113,6 +115,9 @@ pub trait Harness: Sync {
 
     /// Who is running the native session, if anyone.
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder>;
+
+    /// Its running programs that have the native session open, or may have.
+    fn instances(&self, env: &Environment, native: &Native) -> Vec<Instance>;
 
     /// Why it would refuse to resume the native session: at all, or in the launch of `program`.
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String>;

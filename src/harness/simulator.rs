@@ -14,6 +14,22 @@ pub trait Simulator {
 
     /// Takes the last prompt back. `before` is the word of the one before it.
     fn undo(&self, native: &Native, before: &str);
+
+    /// The record that a program which opened now would hang its next prompt under, in a tree.
+    fn leaf(&self, _native: &Native) -> Option<String> {
+        None
+    }
+
+    /// Adds a prompt from a program that has loaded the session as far as `leaf`.
+    fn prompt_under(&self, native: &Native, _leaf: &str, word: &str) {
+        self.prompt(native, word);
+    }
+
+    /// Leaves what its program leaves, beside the process itself, to say that it has the session open.
+    fn announce(&self, _env: &Environment, _native: &Native, _pid: u32) {}
+
+    /// Adds bookkeeping as another tool might, with this id, and under the oldest record or none.
+    fn add_foreign_records(&self, native: &Native, id: &str);
 }
 
 /// Each on a line of its own, whatever the file ends in.
@@ -21,4 +37,13 @@ pub fn add_lines(native: &Native, lines: &[serde_json::Value]) {
     use std::io::Write;
     let mut file = crate::platform::private::open_to_append(&native.path).unwrap();
     lines.iter().for_each(|line| write!(file, "\n{line}\n").unwrap());
+}
+
+/// The field `name` of each line that has it.
+pub fn fields(native: &Native, name: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(&native.path).unwrap_or_default();
+    let records = text.lines().filter_map(|line| serde_json::from_str(line).ok());
+    records
+        .filter_map(|record: serde_json::Value| Some(record[name].as_str()?.to_owned()))
+        .collect()
 }

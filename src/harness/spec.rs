@@ -77,6 +77,8 @@ pub enum Storage {
     Database {
         /// Where and when a session was last worked on.
         describe: fn(&Native) -> Option<(PathBuf, SystemTime)>,
+        /// When a session was made.
+        created: fn(&Native) -> Option<SystemTime>,
         /// The files that a change to the database shows in.
         files: fn(&Path) -> Vec<PathBuf>,
     },

@@ -130,6 +130,8 @@ pub enum Decoded {
     Branch(Branch),
     /// Says that it was a rewind which has shortened the transcript, just now or a moment ago.
     Shortened(Key),
+    /// Says that the last [`Sign::PromptBeforeRecord`] was a rewind.
+    RewindRecord,
     /// The harness goes on from a marked point, or from its start, though nobody went back there.
     Detour {
         from: Option<Key>,
@@ -165,14 +167,38 @@ impl Decoded {
     }
 }
 
-/// The user goes on from a marked point, or from the start.
+/// The harness goes on from a marked point, or from the start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Branch {
     pub from: Option<Key>,
     pub key: Key,
+    pub at: Option<Timestamp>,
     pub by_tandem: bool,
-    /// The harness says that this is a rewind, even if it stays within a turn.
-    pub is_certain: bool,
+    pub sign: Sign,
+    /// The harness lets its user go back to the middle of a turn.
+    pub may_split_turn: bool,
+}
+
+impl Branch {
+    /// A rewind that the harness has a record of, which may lead anywhere.
+    pub fn recorded(from: Option<Key>, key: Key) -> Self {
+        Self { from, key, at: None, by_tandem: false, sign: Sign::Record, may_split_turn: true }
+    }
+}
+
+/// What shows that it was the user who went back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sign {
+    /// Nothing does.
+    None,
+    /// A typed prompt hangs under an earlier record. A stale window writes the same.
+    Prompt,
+    /// The same, in a version that follows each rewind with a [`Decoded::RewindRecord`].
+    PromptBeforeRecord,
+    /// A record that the harness writes only for a rewind.
+    Record,
+    /// Such a record, which also names the marked point that the user went back from.
+    RecordOfLeaving(Key),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +206,9 @@ pub struct Found {
     pub key: Key,
     /// For a record that tandem wrote, the key of its original.
     pub copy_of: Option<Key>,
+    /// The key that the record had before its harness migrated the file, if it has.
+    #[serde(skip)]
+    pub former_key: Option<Key>,
     pub event: Event,
     pub at: Option<Timestamp>,
     /// Set when the event opens a turn: how to name the point just before it in a rewind.
@@ -193,7 +222,7 @@ impl Found {
     pub const OF_NEXT: Key = Key::reserved(3);
 
     pub fn new(key: Key, event: Event, at: Option<Timestamp>) -> Self {
-        Self { key, copy_of: None, event, at, anchor: None, kept: Vec::new() }
+        Self { key, copy_of: None, former_key: None, event, at, anchor: None, kept: Vec::new() }
     }
 }
 

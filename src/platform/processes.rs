@@ -66,6 +66,13 @@ pub fn called(name: &str) -> Vec<u32> {
     all_where(Fields::nothing().with_cmd(UpdateKind::Always), is_called)
 }
 
+/// The processes whose arguments, the program's name first, are wanted.
+pub fn with_args(is_wanted: fn(&[String]) -> bool) -> Vec<u32> {
+    all_where(Fields::nothing().with_cmd(UpdateKind::Always), |process| {
+        is_wanted(&Vec::from_iter(process.cmd().iter().map(|arg| arg.display().to_string())))
+    })
+}
+
 /// The processes whose arguments end in these.
 pub fn with_last_args(last: &[OsString]) -> Vec<u32> {
     all_where(Fields::nothing().with_cmd(UpdateKind::Always), |process| {

@@ -206,6 +206,7 @@ fn claim(
             if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
                 return Ok(Err(who));
             }
+            sync::sightings::before_launch(host, &mut replica)?;
             let lease = Lease::take(host, &session.id, participant, label)?
                 .ok_or_else(|| participant.to_string());
             if replica.read.is_headless {

@@ -302,6 +302,11 @@ impl Store {
         self.value(&sql, params![replica.id, replica.conversation, replica.cursor])
     }
 
+    pub fn pending_turn_numbers(&self, replica: &Replica) -> Result<Vec<u64>> {
+        let sql = format!("SELECT DISTINCT turn FROM events WHERE {PENDING}");
+        self.all(&sql, params![replica.id, replica.conversation, replica.cursor])
+    }
+
     pub fn last_pending_compaction(&self, replica: &Replica) -> Result<Option<Header>> {
         let sql = format!("{HEADER} WHERE {PENDING} AND kind = 'compaction' ORDER BY seq DESC");
         self.one(&sql, params![replica.id, replica.conversation, replica.cursor])

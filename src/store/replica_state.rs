@@ -1,10 +1,12 @@
 //! A replica's life cycle, and what reading it has shown so far.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Header, Place, Seq};
 use crate::conversation::Key;
-use crate::harness::{Load, Restriction, WorkingState};
+use crate::harness::{Instance, Load, Restriction, WorkingState};
 
 /// A participant that has not joined has no replica. Adding a current one retires the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,6 +118,39 @@ pub struct ReadState {
     pub title: Option<String>,
     /// One that its harness would not take, and is not asked to again.
     pub refused_title: Option<String>,
+    #[serde(skip_serializing_if = "Doubts::is_empty")]
+    pub doubts: Doubts,
+}
+
+/// What speaks against taking the turns that a replica lacks for rewound.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Doubts {
+    pub sightings: Vec<Sighting>,
+    /// The events that it has gone on without, though nobody rewound them.
+    pub skipped: Vec<Seq>,
+    /// The same, unless the harness's record of a rewind comes next.
+    pub unconfirmed: Vec<Seq>,
+    /// The user has moved to it, but it was made before turns that it lacks.
+    pub is_old_copy: bool,
+}
+
+impl Doubts {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A program of the replica's harness that was seen to have it open, or perhaps to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub instance: Instance,
+    /// As of the last look.
+    pub is_open: bool,
+    /// It was there before the program that tandem is running now.
+    pub is_beside_launch: bool,
+    /// The numbers of the turns that another process added after it had opened.
+    pub missed_turns: BTreeSet<u64>,
 }
 
 /// What a rescan or a fork has told of the working state since the last event that the journal had.
@@ -141,6 +176,7 @@ impl ReadState {
             is_headless: self.is_headless,
             title: self.title.clone(),
             refused_title: self.refused_title.clone(),
+            doubts: self.doubts.clone(),
             ..self.with_same_mode()
         }
     }

@@ -1,29 +1,33 @@
-//! Makes the journal follow the user when they rewind, or move to a fork of the conversation.
+//! Keeps a replica's tree on the branch that its harness is on, after a rewind or in a fork.
 //!
-//! Nothing is deleted: an event that the user left behind is only flagged as discarded.
+//! Whether the journal follows is for [`super::proof`] to say. Nothing is deleted: an event that
+//! the user left behind is only flagged as discarded.
 
 use anyhow::Result;
 
+use super::proof::{self, Retreat};
+use crate::harness::{Branch, Sign};
 use crate::store::{Kind, Node, Place, Replica, Seq, Store};
 
 const DETOUR: &str = "its harness would resume it without some of its turns";
 
-/// Continues the replica from `target`. The journal follows only if that `is_users_wish`, as
+/// Continues the replica from `target`. The journal may follow only if the branch `is_news`, as
 /// opposed to a rewind that tandem delivered or one that is being read a second time.
 pub fn move_tip(
     store: &Store,
     replica: &mut Replica,
     target: Place,
-    is_certain: bool,
-    is_users_wish: bool,
+    branch: &Branch,
+    is_news: bool,
 ) -> Result<()> {
-    let (mut returning, mut junction) = (Vec::new(), target);
+    let mut returning = Vec::new();
+    let mut junction = target;
     while let Some(node) = store.node(junction)?.filter(|node| !node.is_held) {
         junction = node.previous;
         returning.push(node);
     }
     let leaving = store.held_after(replica, junction)?;
-    if !is_certain && returning.is_empty() && !starts_with_request(store, &leaving)? {
+    if !branch.may_split_turn && returning.is_empty() && !starts_with_request(store, &leaving)? {
         return note_detour(store, replica, target, false);
     }
     for node in &leaving {
@@ -32,8 +36,23 @@ pub fn move_tip(
     }
     returning.iter().try_for_each(|node| store.set_held(node.place, true))?;
     replica.read.tip = target;
-    if is_users_wish {
-        leave(store, replica, replica, &leaving, &returning)?;
+    if !is_news {
+        return Ok(());
+    }
+    let doubts = &replica.read.doubts;
+    let was_skipped = |node: &Node| {
+        [&doubts.skipped, &doubts.unconfirmed].iter().any(|it| it.contains(&node.seq))
+    };
+    let sign = match branch.sign {
+        // Two windows take turns, and each goes on from its own last record.
+        Sign::Prompt | Sign::PromptBeforeRecord if returning.iter().any(was_skipped) => Sign::None,
+        Sign::Prompt if branch.from.is_none() && !starts_without_parent(&leaving) => Sign::None,
+        sign => sign,
+    };
+    let retreat = Retreat { left: only_in(&leaving, &returning), sign, at: branch.at };
+    let before = replica.clone();
+    if proof::judge(store, &before, replica, retreat)? {
+        revive(store, replica, returning.iter().map(|node| node.seq))?;
     }
     Ok(())
 }
@@ -48,6 +67,18 @@ fn starts_with_request(store: &Store, leaving: &[Node]) -> Result<bool> {
         }
     }
     Ok(leaving.iter().any(|node| node.anchor.is_some()))
+}
+
+/// A prompt with no parent takes the place of the first one only if that had none either.
+/// Otherwise its harness has started afresh in the same file.
+fn starts_without_parent(leaving: &[Node]) -> bool {
+    leaving.iter().find_map(|node| node.anchor.as_deref()) == Some("")
+}
+
+/// The events of `nodes` that `others` do not hold too.
+fn only_in(nodes: &[Node], others: &[Node]) -> Vec<Seq> {
+    let events = nodes.iter().map(|node| node.seq);
+    events.filter(|&seq| others.iter().all(|other| other.seq != seq)).collect()
 }
 
 /// The harness has gone on from `from` unasked. Nothing is discarded for that: a replica that has
@@ -76,39 +107,24 @@ pub fn forget_detour(replica: &mut Replica) {
 pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
     let mut regained = Vec::new();
     for seq in std::mem::take(&mut replica.read.regained) {
-        regained.extend(store.holds(replica, seq)?.then_some(seq));
+        if store.holds(replica, seq)? {
+            regained.push(seq);
+        }
     }
     revive(store, replica, regained.into_iter())?;
     let Some(before) = replica.succeeds.take() else { return Ok(()) };
     let before = store.replica(before)?;
     // What it lacks before the fork was compacted away, not left behind.
     let leaving = store.held_after(&before, store.last_shared(&before, replica)?)?;
-    leave(store, &before, replica, &leaving, &store.held_but_discarded(replica)?)
-}
-
-/// Discards what `before` held on the branch left, and revives the one that `now` is on.
-fn leave(
-    store: &Store,
-    before: &Replica,
-    now: &Replica,
-    leaving: &[Node],
-    returning: &[Node],
-) -> Result<()> {
-    let mut left: Vec<Seq> = leaving.iter().map(|node| node.seq).collect();
-    left.retain(|&seq| returning.iter().all(|node| node.seq != seq));
-    discard(store, before, now, left)?;
-    revive(store, now, returning.iter().map(|node| node.seq))
-}
-
-/// Discards the events that `before` held, and what a digest among them stood for.
-pub fn discard(store: &Store, before: &Replica, now: &Replica, mut left: Vec<Seq>) -> Result<()> {
-    if let Some(&first) = left.iter().min() {
-        left.extend(store.passed_over(before, now, first)?);
-        store.note_divergence(now.conversation, Some(now.id), first)?;
-    }
-    for seq in left {
-        store.set_discarded(seq, true)?;
-        store.release(now, seq)?;
+    let returning = store.held_but_discarded(replica)?;
+    let is_old_copy = std::mem::take(&mut replica.read.doubts.is_old_copy);
+    let retreat = Retreat {
+        left: only_in(&leaving, &returning),
+        sign: if is_old_copy { Sign::None } else { Sign::Record },
+        at: None,
+    };
+    if proof::judge(store, &before, replica, retreat)? {
+        revive(store, replica, returning.iter().map(|node| node.seq))?;
     }
     Ok(())
 }

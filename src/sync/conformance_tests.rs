@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::test_session::TestSession;
+use super::test_hazards::{Backup, Window};
+use super::test_session::{TestSession, VERSIONS};
 use super::{Goal, Targets};
 use crate::conversation::{Event, Key, Tool};
 use crate::harness::{
@@ -14,6 +15,21 @@ use crate::{doctor, host};
 /// Each harness beside another.
 fn pairs() -> impl Iterator<Item = (HarnessRef, HarnessRef)> {
     ALL.into_iter().zip(ALL.into_iter().cycle().skip(1))
+}
+
+/// Runs `play` on each pair in each version, once both sides have the turns `one` and `two`.
+fn in_every_pair(play: impl Fn(&TestSession, HarnessRef, HarnessRef)) {
+    for version in VERSIONS {
+        for (harness, peer) in pairs() {
+            println!("{harness} {version} beside {peer}");
+            let test = TestSession::of_version(&[harness, peer], version);
+            test.turn(peer, "one");
+            test.sync();
+            test.turn(harness, "two");
+            test.sync();
+            play(&test, harness, peer);
+        }
+    }
 }
 
 fn every_kind_of_event() -> Vec<Event> {
@@ -175,4 +191,98 @@ fn a_lost_database_is_recovered_with_no_echo() {
     for harness in ALL {
         assert_eq!(test.words(harness), crate::harness::names(), "in {harness}");
     }
+}
+
+#[test]
+fn a_stale_window_takes_back_no_turn_of_another_harness() {
+    in_every_pair(|test, harness, peer| {
+        test.turn(peer, "three");
+        test.sync();
+        let mut window = Window::open(test, harness);
+        test.turn(peer, "four");
+        test.sync();
+        window.turn("five");
+        drop(window);
+        test.sync();
+        test.check(&["five", "four", "one", "three", "two"], "after the window has closed");
+    });
+}
+
+#[test]
+fn two_windows_take_back_none_of_each_others_turns() {
+    in_every_pair(|test, harness, _peer| {
+        let mut first = Window::open(test, harness);
+        let mut second = Window::open(test, harness);
+        first.turn("three");
+        second.turn("four");
+        test.sync();
+        first.turn("five");
+        drop((first, second));
+        test.sync();
+        test.check(&["five", "four", "one", "three", "two"], "after the windows have closed");
+    });
+}
+
+#[test]
+fn a_rewind_counts_while_a_window_that_lacks_the_turn_is_open() {
+    in_every_pair(|test, harness, _peer| {
+        let windows = [Window::open(test, harness), Window::open(test, harness)];
+        test.turn(harness, "undone");
+        test.sync();
+        harness.simulator().undo(&test.native(harness), "two");
+        test.sync();
+        drop(windows);
+        test.sync();
+        test.check(&["one", "two"], "after the rewind");
+    });
+}
+
+#[test]
+fn a_rewind_counts_that_is_first_seen_after_the_next_prompt() {
+    in_every_pair(|test, harness, _peer| {
+        test.turn(harness, "undone");
+        test.sync();
+        harness.simulator().undo(&test.native(harness), "two");
+        test.turn(harness, "three");
+        test.sync();
+        test.check(&["one", "three", "two"], "after the rewind");
+    });
+}
+
+#[test]
+fn a_backup_that_is_put_back_takes_back_no_turn() {
+    in_every_pair(|test, harness, peer| {
+        let backup = Backup::take(test, harness);
+        test.turn(peer, "three");
+        test.sync();
+        backup.put_back();
+        test.sync();
+        test.check(&["one", "three", "two"], "after the backup");
+    });
+}
+
+#[test]
+fn a_turn_in_a_backup_that_was_put_back_takes_back_no_other() {
+    in_every_pair(|test, harness, peer| {
+        let backup = Backup::take(test, harness);
+        test.turn(peer, "three");
+        test.sync();
+        backup.put_back();
+        for word in ["four", "five", "six"] {
+            test.turn(harness, word);
+        }
+        test.sync();
+        test.check(&["five", "four", "one", "six", "three", "two"], "after those turns");
+    });
+}
+
+#[test]
+fn another_tools_records_take_back_no_turn() {
+    in_every_pair(|test, harness, peer| {
+        harness.simulator().add_foreign_records(&test.native(harness), "foreign");
+        test.sync();
+        test.turn(peer, "three");
+        test.sync();
+        test.check(&["one", "three", "two"], "after those records");
+    });
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::compose::{Intent, Work};
-use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox};
+use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox, sightings};
 use crate::harness::{Change, Lock, Turn};
 use crate::store::{Header, Replica, Seq, Session, State};
 
@@ -83,6 +83,7 @@ impl Run<'_> {
             }
             Need::Append(intents) => intents,
         };
+        sightings::before_delivery(host, replica)?;
         let Lock::Taken(_held) = replica.participant.lock(&replica.native)? else {
             return self.wait_for(replica, replica.participant.to_string());
         };

@@ -69,6 +69,7 @@ fn describe(decoded: &Decoded) -> Option<String> {
         Decoded::Mark { .. }
         | Decoded::Branch(_)
         | Decoded::Shortened(_)
+        | Decoded::RewindRecord
         | Decoded::Detour { .. }
         | Decoded::Skipped(_) => {
             return None;

@@ -1,12 +1,13 @@
 //! Follows the user to another native session: after `/clear`, a fork or `/resume`.
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use super::{Goal, SessionLock, sync};
 use crate::harness::{Decoded, Native, Transcript};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{ConversationId, Replica, State, Store};
+use crate::store::{ConversationId, Kind, Replica, Seq, State, Store};
 
 /// The session that has `native` already, or else `session`.
 pub fn destination(store: &Store, session: &str, native: &Native) -> Result<String> {
@@ -35,7 +36,10 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
         let conversation = match (known, related) {
             (Some(known), _) => return_to(store, known)?,
             (None, Some(conversation)) => {
-                succeed(store, conversation, participant, native)?.conversation
+                let mut fork = succeed(store, conversation, participant, native)?;
+                fork.read.doubts.is_old_copy = predates_last_turn(store, &fork)?;
+                store.save_replica(&fork)?;
+                conversation
             }
             (None, None) => {
                 let conversation = store.start_conversation(session)?;
@@ -79,10 +83,20 @@ pub fn succeed(
     })
 }
 
+/// A fork cannot have been made to leave a turn behind that came after it.
+fn predates_last_turn(store: &Store, fork: &Replica) -> Result<bool> {
+    let last = store.last_of(fork.conversation, Kind::Prompt, Seq::MAX)?;
+    let made = fork.participant.created(&fork.native).and_then(|at| Timestamp::try_from(at).ok());
+    Ok(last.zip(made).is_some_and(|(last, made)| made < last.at))
+}
+
 fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
     if replica.state.is_retired() {
         let before = store.current_replica(replica.conversation, replica.participant)?;
         store.retire(replica.conversation, replica.participant)?;
+        // One that tandem has replaced is only behind, unless it has a branch that the user left.
+        replica.read.doubts.is_old_copy =
+            replica.state.fault().is_some() && store.held_but_discarded(&replica)?.is_empty();
         (replica.state, replica.succeeds) = (State::Current, before.map(|before| before.id));
         store.save_replica(&replica)?;
         super::branches::finish_succession(store, &mut replica)?;

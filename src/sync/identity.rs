@@ -15,6 +15,7 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
         return Ok(Some(header));
     }
     let original = match (found.copy_of, replica.read.adopting) {
+        (None, _) if let Some(former) = found.former_key => store.look_up(conversation, former)?,
         (None, _) | (Some(Found::OF_NEXT), Some(_)) => None,
         (Some(Found::OF_NEXT), None) => {
             let after = store.node(replica.read.tip)?.map_or(Seq::START, |last| last.seq);
@@ -127,6 +128,8 @@ fn kept_by(store: &Store, replica: &Replica, compaction: &Found) -> Result<Vec<S
     for &key in &compaction.kept {
         kept.extend(store.look_up(replica.conversation, key)?.map(|header| header.seq));
     }
+    kept.extend(&replica.read.doubts.skipped);
+    kept.extend(&replica.read.doubts.unconfirmed);
     kept.extend(store.pending(replica, Seq::MAX, 1000)?.iter().map(|header| header.seq));
     Ok(kept)
 }

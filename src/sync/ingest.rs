@@ -7,7 +7,9 @@ use std::sync::mpsc::sync_channel;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Marker, branches, event_log, identity, rescan, wide_images, working_state};
+use super::{
+    Marker, branches, event_log, identity, proof, rescan, sightings, wide_images, working_state,
+};
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
 use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
@@ -144,6 +146,7 @@ impl Ingest<'_> {
             Decoded::Shortened(key) => {
                 read.is_shortened |= self.store.enter_key(*conversation, key, None)?
             }
+            Decoded::RewindRecord => return proof::confirm(self.store, self.replica),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
             Decoded::WorkingState(state) => {
@@ -234,7 +237,7 @@ impl Ingest<'_> {
     }
 
     fn branch(&mut self, branch: Branch) -> Result<()> {
-        let Branch { from, key, by_tandem, is_certain } = branch;
+        let Branch { from, key, by_tandem, .. } = branch;
         // A record that is read a second time has had its effect.
         let is_news = self.store.enter_key(self.replica.conversation, key, None)?;
         let Some(target) = self.other_than_tip(from)? else { return Ok(()) };
@@ -245,7 +248,7 @@ impl Ingest<'_> {
         // The journal has followed a fork that was half copied, and must follow the rest too.
         let is_late_copy = read.is_fork_unfinished && succeeds.is_none() && !read.is_rescanning;
         let is_users_wish = (is_news || is_late_copy) && !is_own;
-        branches::move_tip(self.store, self.replica, target, is_certain, is_users_wish)
+        branches::move_tip(self.store, self.replica, target, &branch, is_users_wish)
     }
 
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
@@ -281,7 +284,11 @@ impl Ingest<'_> {
                     working_state::see_new_event(self.replica, &found.event);
                 }
                 self.replica.read.is_fork_unfinished &= is_old;
-                identity::enter(self.store, self.replica, &mut found, kind, is_old)?
+                let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;
+                if header.opens_turn && !is_copy {
+                    sightings::see_turn(self.replica, &header);
+                }
+                header
             }
         };
         if header.is_discarded && self.replica.read.is_fork_unfinished {

@@ -18,12 +18,18 @@ mod locks;
 mod merge;
 mod opening_note;
 mod outbox;
+mod proof;
 mod rebuild;
 mod report;
 mod rescan;
 mod retry;
+pub mod sightings;
+#[cfg(test)]
+mod simulation_tests;
 #[cfg(test)]
 mod stored_form_tests;
+#[cfg(test)]
+mod test_hazards;
 #[cfg(test)]
 pub mod test_session;
 mod titles;
@@ -350,6 +356,7 @@ impl Run<'_> {
             replica.open()
         })?;
         outbox::recover(host, session, &mut replica, transcript.as_mut())?;
+        sightings::forget_ended(&host.store, &mut replica, transcript.as_ref())?;
         let mut change = transcript.change()?;
         if change == Change::Rewritten {
             rescan::start(&host.store, &mut replica)?;
@@ -395,8 +402,12 @@ impl Run<'_> {
         let mut decoded = Vec::new();
         let has_more = open[at].transcript.read(&mut decoded)?;
         let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
-        if !open[at].replica.read.is_rescanning && decoded.iter().any(starts_turn) {
+        let has_new_turn = decoded.iter().any(starts_turn);
+        if has_new_turn && !open[at].replica.read.is_rescanning {
             self.close_calls(open, Some(at))?;
+        }
+        if has_new_turn || has_more {
+            sightings::look(self.host, &mut open[at].replica);
         }
         let Open { replica, transcript, .. } = &mut open[at];
         let (done, total) = transcript.extent();

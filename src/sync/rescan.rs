@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::branches;
+use super::proof::{self, Retreat};
+use crate::harness::Sign;
 use crate::store::{Kind, Replica, Store};
 
 const SHORTENED: &str = "part of it has gone";
@@ -10,6 +11,7 @@ const SHORTENED: &str = "part of it has gone";
 /// Has the replica read again from its start. The ledger makes that harmless.
 pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     store.write(|| {
+        proof::give_up_waiting(replica);
         store.doubt_tree(replica)?;
         replica.position = None;
 
@@ -26,8 +28,9 @@ pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
     }
     if std::mem::take(&mut replica.read.is_shortened) && !replica.read.missing.is_empty() {
         replica.state.clear_fault(SHORTENED);
-        let missing = std::mem::take(&mut replica.read.missing);
-        branches::discard(store, replica, replica, missing)?;
+        let left = std::mem::take(&mut replica.read.missing);
+        let retreat = Retreat { left, sign: Sign::Record, at: None };
+        proof::judge(store, &replica.clone(), replica, retreat)?;
     }
     Ok(())
 }

@@ -18,6 +18,9 @@ use crate::platform::environment::Environment;
 use crate::session;
 use crate::store::{SessionKind, State};
 
+/// A harness may store its sessions in another way in each.
+pub const VERSIONS: [&str; 2] = ["1.0.0", "2.0.0"];
+
 pub struct TestSession {
     pub env: Environment,
     pub session: String,
@@ -34,6 +37,11 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 impl TestSession {
     pub fn new(harnesses: &[HarnessRef]) -> Self {
+        Self::of_version(harnesses, VERSIONS[0])
+    }
+
+    /// Every stand-in says that it is of this version.
+    pub fn of_version(harnesses: &[HarnessRef], version: &str) -> Self {
         // In memory where there is such a place: thousands of runs sync to disk.
         let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let (root, home) = (folder.path(), folder.path().join("home"));
@@ -43,7 +51,7 @@ impl TestSession {
         for name in names {
             let fake = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fake-harness.sh");
             std::os::unix::fs::symlink(fake, root.join(name)).unwrap();
-            fs::write(home.join(format!("{name}.version")), "1.0.0").unwrap();
+            fs::write(home.join(format!("{name}.version")), version).unwrap();
         }
         let mut env = Environment::cleared(&home, root);
         env.set("PATH", format!("{}:/usr/bin:/bin", root.display()));
@@ -141,7 +149,7 @@ impl TestSession {
                         same_as.and_then(|other| marks.get(&other)).unwrap_or(&words).clone();
                     marks.insert(name, there);
                 }
-                Decoded::Branch(branch) if branch.is_certain || branch.from.is_some() => {
+                Decoded::Branch(branch) if branch.may_split_turn || branch.from.is_some() => {
                     let there =
                         branch.from.map_or(Some(Vec::new()), |name| marks.get(&name).cloned());
                     words = there.unwrap_or(words);

@@ -37,8 +37,8 @@ use super::Interface;
 use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Harness, Holder, Launch, Launched, Location, Model, Native, NewSession, Opened,
-    Program, Sandboxing, Spec, StartMonitors, Storage,
+    Account, Harness, Holder, Instance, Launch, Launched, Location, Model, Native, NewSession,
+    Opened, Program, Sandboxing, Spec, StartMonitors, Storage,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Input;
@@ -140,6 +140,10 @@ impl Harness for Claude {
 
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder> {
         registry::holder(env, &native.id)
+    }
+
+    fn instances(&self, env: &Environment, native: &Native) -> Vec<Instance> {
+        registry::instances(env, &native.id)
     }
 
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {

@@ -80,6 +80,10 @@ pub struct Record<'a> {
     pub api_error_params: Option<&'a RawValue>,
     #[serde(borrow)]
     pub usage_limit_note: Option<&'a RawValue>,
+    #[serde(borrow)]
+    entrypoint: Option<&'a RawValue>,
+    #[serde(borrow)]
+    turn_position: Option<&'a RawValue>,
 }
 
 /// What can still be told of a record whose other fields are unfamiliar.
@@ -159,6 +163,12 @@ pub fn value(raw: Option<&RawValue>) -> Option<Value> {
 }
 
 impl Record<'_> {
+    /// Whether this prompt was typed in a terminal interface that records its rewinds. The versions
+    /// that number their turns do.
+    pub fn has_rewind_records(&self) -> bool {
+        self.turn_position.is_some() && field(self.entrypoint) == Some("cli")
+    }
+
     pub fn parent(&self) -> Option<&str> {
         self.parent_uuid.as_ref()?.as_deref()
     }

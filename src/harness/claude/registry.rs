@@ -10,7 +10,7 @@ use super::rewind_menu::{RewindMenu, Typed};
 use super::{settings, storage};
 use crate::harness::jsonl::last_lines;
 use crate::harness::{
-    Holder, KeysToAppend, Monitor, Native, Reported, Tracker, entries, processes,
+    Holder, Instance, KeysToAppend, Monitor, Native, Reported, Tracker, entries, processes,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Input;
@@ -24,6 +24,10 @@ struct Entry {
     proc_start: Option<String>,
     status: Option<String>,
     waiting_for: Option<String>,
+    /// These three are in milliseconds since 1970.
+    started_at: Option<i64>,
+    session_since: Option<i64>,
+    status_updated_at: Option<i64>,
 }
 
 impl Entry {
@@ -70,12 +74,30 @@ fn folder(env: &Environment) -> PathBuf {
     storage::home(env).join("sessions")
 }
 
-pub fn holder(env: &Environment, id: &str) -> Option<Holder> {
-    let mut running = entries(folder(env))
+/// The running programs that are in the session `id`.
+fn entries_in(env: &Environment, id: &str) -> impl Iterator<Item = Entry> {
+    entries(folder(env))
         .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
-        .filter_map(|path| Entry::of_live_process(&path));
-    let entry = running.find(|entry| entry.session_id == id)?;
+        .filter_map(|path| Entry::of_live_process(&path))
+        .filter(move |entry| entry.session_id == id)
+}
+
+pub fn holder(env: &Environment, id: &str) -> Option<Holder> {
+    let entry = entries_in(env, id).next()?;
     Some(Holder { who: format!("claude (process {})", entry.pid), said: entry.said() })
+}
+
+pub fn instances(env: &Environment, id: &str) -> Vec<Instance> {
+    let time = |milliseconds: Option<i64>| Timestamp::from_millisecond(milliseconds?).ok();
+    let instance = |entry: Entry| Instance {
+        pid: entry.pid,
+        opened_at: time(entry.session_since.or(entry.started_at)).unwrap_or_default(),
+        idle_since: match entry.said() {
+            Some(Reported::Idle) => time(entry.status_updated_at),
+            _ => None,
+        },
+    };
+    entries_in(env, id).map(instance).collect()
 }
 
 /// The session that the process is in, if it is a Claude.

@@ -41,8 +41,9 @@ use semver::Version;
 use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Harness, Holder, Identity, Interface, Launch, Launched, Location, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, options, processes,
+    Account, Harness, Holder, Identity, Instance, Interface, Launch, Launched, Location, Model,
+    Native, NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, options,
+    processes,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Quit;
@@ -169,6 +170,15 @@ impl Harness for Codex {
             format!("codex (process {})", processes::writers_of(&native.path).pop()?)
         };
         Some(Holder { who, said: None })
+    }
+
+    fn instances(&self, _env: &Environment, native: &Native) -> Vec<Instance> {
+        // The versions that make paginated rollouts let only one program open a thread.
+        if Meta::of_file(&native.path).is_none_or(|meta| meta.is_paginated()) {
+            return Vec::new();
+        }
+        let writers = processes::writers_of(&native.path).into_iter();
+        writers.filter_map(|pid| Instance::of(pid, &processes::describe(pid)?)).collect()
     }
 
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {

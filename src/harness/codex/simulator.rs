@@ -23,4 +23,8 @@ impl Simulator for Codex {
     fn undo(&self, native: &Native, _before: &str) {
         add_events(native, &[json!({ "type": "thread_rolled_back", "num_turns": 1 })]);
     }
+
+    fn add_foreign_records(&self, native: &Native, id: &str) {
+        add_events(native, &[json!({ "type": "bookmark", "turn_id": id, "num_turns": 1 })]);
+    }
 }

@@ -83,13 +83,15 @@ pub fn locate(env: &Environment, id: &str, last: Option<&Path>) -> Option<Locati
     })
 }
 
-/// A thread's first file has no rollout id, and the ids of the others sort by time.
+/// A thread's first file has no rollout id, and the ids of those that its rewinds make sort by time.
+/// So another file without one is no rewind, however new it is.
 fn is_earlier(path: &Path, other: &Path) -> bool {
     let rollout_id = |path| Some(stem(path)?.split_once('_')?.1);
     let is_timed = |id: &str| uuid::Uuid::parse_str(id).is_ok_and(|id| id.get_version_num() == 7);
     match (rollout_id(path), rollout_id(other)) {
         (Some(id), Some(other)) => is_timed(id) && is_timed(other) && id < other,
-        (id, other) => id.is_none() && other.is_some(),
+        (Some(_), None) => false,
+        (None, _) => stem(path) != stem(other),
     }
 }
 

@@ -21,8 +21,8 @@ use anyhow::Result;
 use super::flags::{ANOTHER_SESSION, ELSEWHERE};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Flags, Harness, Holder, Launch, Launched, Load, Location, Login, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
+    Account, Flags, Harness, Holder, Instance, Launch, Launched, Load, Location, Login, Model,
+    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
 };
 use crate::platform::IS_MACOS;
 use crate::platform::environment::Environment;
@@ -137,6 +137,10 @@ impl Harness for Copilot {
     fn holder(&self, _env: &Environment, native: &Native) -> Option<Holder> {
         let pid = storage::holders(native).next()?;
         Some(Holder { who: format!("copilot (process {pid})"), said: None })
+    }
+
+    fn instances(&self, _env: &Environment, native: &Native) -> Vec<Instance> {
+        storage::instances(native)
     }
 
     /// It resumes a session in whatever folder it is started in.

@@ -21,10 +21,18 @@ impl Simulator for Copilot {
         add_lines(native, &[event(word, "user.message", json!({ "content": word })), end]);
     }
 
-    fn undo(&self, native: &Native, _before: &str) {
+    fn undo(&self, native: &Native, before: &str) {
         let text = std::fs::read_to_string(&native.path).unwrap();
         private::replace(&native.path, &text[..text.rfind(r#"{"type":"user.message"#).unwrap()])
             .unwrap();
-        add_lines(native, &[event("undo", "session.info", json!({ "infoType": "rewind" }))]);
+        add_lines(
+            native,
+            &[event(&format!("back to {before}"), "session.info", json!({ "infoType": "rewind" }))],
+        );
+    }
+
+    fn add_foreign_records(&self, native: &Native, id: &str) {
+        let start = event(id, "session.start", json!({ "sessionId": native.id }));
+        add_lines(native, &[start, event(&format!("{id}!"), "bookmark", json!({}))]);
     }
 }

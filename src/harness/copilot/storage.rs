@@ -8,7 +8,7 @@ use serde_json::Value;
 use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::harness::jsonl::{for_each_batch, opening_lines};
-use crate::harness::{Identity, Native, entries};
+use crate::harness::{Identity, Instance, Native, entries, instances};
 use crate::platform::environment::Environment;
 
 const EVENTS: &str = "events.jsonl";
@@ -96,6 +96,13 @@ pub fn holders(native: &Native) -> impl Iterator<Item = u32> + use<> {
             .ok()?;
         matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock))
             .then_some(pid)
+    })
+}
+
+pub fn instances(native: &Native) -> Vec<Instance> {
+    let Some(folder) = identify(&native.path).and_then(|it| it.cwd) else { return Vec::new() };
+    instances::in_folder(&folder, |args| {
+        args.first().is_some_and(|program| Path::new(program).ends_with("copilot"))
     })
 }
 

@@ -6,7 +6,7 @@ use super::database::{self, Session};
 use super::decode;
 use super::rows::Rows;
 use crate::harness::processes::{self, Process};
-use crate::harness::{Holder, Native, options};
+use crate::harness::{Holder, Instance, Native, instances, options};
 
 pub fn of(native: &Native) -> Option<Holder> {
     let holds =
@@ -15,8 +15,20 @@ pub fn of(native: &Native) -> Option<Holder> {
     Some(Holder { who: format!("opencode (process {pid})"), said: None })
 }
 
+/// The interfaces in the session's folder. A server reads the database anew for each turn.
+pub fn instances(native: &Native) -> Vec<Instance> {
+    let Some(session) = database::look_up(&native.path, &native.id) else { return Vec::new() };
+    instances::in_folder(&session.directory, |args| {
+        names_opencode(args) && args.get(1).is_none_or(|command| command != "serve")
+    })
+}
+
 pub fn is_opencode(process: &Process) -> bool {
-    let program = process.args.first().and_then(|program| Path::new(program).file_name());
+    names_opencode(&process.args)
+}
+
+fn names_opencode(args: &[String]) -> bool {
+    let program = args.first().and_then(|program| Path::new(program).file_name());
     program.is_some_and(|name| name.to_string_lossy().contains("opencode"))
 }
 

@@ -40,8 +40,8 @@ use anyhow::Result;
 
 use super::Login;
 use super::{
-    Account, Harness, Holder, Interface, Launch, Launched, Location, Model, Native, NewSession,
-    Opened, Program, Sandboxing, Spec, Storage,
+    Account, Harness, Holder, Instance, Interface, Launch, Launched, Location, Model, Native,
+    NewSession, Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
@@ -72,7 +72,7 @@ const SPEC: Spec = Spec {
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new(
         "opencode",
-        Storage::Database { describe, files: database::files },
+        Storage::Database { describe, created, files: database::files },
         flags::FLAGS,
         LOGIN,
     )
@@ -86,6 +86,10 @@ fn is_second(program: &Program) -> bool {
 
 fn describe(native: &Native) -> Option<(PathBuf, SystemTime)> {
     database::look_up(&native.path, &native.id).map(|found| (found.directory, found.modified))
+}
+
+fn created(native: &Native) -> Option<SystemTime> {
+    database::look_up(&native.path, &native.id).map(|found| found.created)
 }
 
 impl Harness for Opencode {
@@ -142,6 +146,10 @@ impl Harness for Opencode {
         } else {
             holder::of(native)
         }
+    }
+
+    fn instances(&self, _env: &Environment, native: &Native) -> Vec<Instance> {
+        holder::instances(native)
     }
 
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {

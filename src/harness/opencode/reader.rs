@@ -230,12 +230,9 @@ impl Reader {
             self.branches += 1;
             // The same move again, after a `/redo`, is news again.
             let occasion = pass.rows.revision(&message)?;
-            pass.out.push(Decoded::Branch(Branch {
-                from: (!message.is_empty()).then(|| Key::of(&message)),
-                key: Key::of(pass.rows.session).part(self.branches).part(occasion),
-                by_tandem: false,
-                is_certain: true,
-            }));
+            let from = (!message.is_empty()).then(|| Key::of(&message));
+            let key = Key::of(pass.rows.session).part(self.branches).part(occasion);
+            pass.out.push(Decoded::Branch(Branch::recorded(from, key)));
             self.tip = message;
         }
         Ok(())

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
-use super::{Opencode, database};
+use super::{Opencode, database, v2};
 use crate::harness::Native;
 use crate::harness::simulator::Simulator;
 use crate::platform::environment::Environment;
@@ -37,7 +37,7 @@ pub fn add_message(native: &Native, data: &Value, parts: &[Value]) -> String {
     let sql = "SELECT max(?, coalesce(max(time_created), 0) + 1) FROM message";
     let now = Timestamp::now().as_millisecond();
     let created: i64 = database.query_row(sql, [now], |row| row.get(0)).unwrap();
-    let id = format!("msg_{created}");
+    let id = format!("msg_{created}_{:08x}", uuid::Uuid::new_v4().as_fields().0);
     let sql = "INSERT INTO message VALUES (?1, ?2, ?3, ?3, ?4)";
     database.execute(sql, params![id, native.id, created, data.to_string()]).unwrap();
     for (index, part) in parts.iter().enumerate() {
@@ -56,10 +56,33 @@ pub fn add_reply(native: &Native, parts: &[Value]) -> String {
     add_message(native, &data, parts)
 }
 
+fn remove_undone(native: &Native) {
+    let database = connect(native);
+    let undone =
+        "FROM message WHERE session_id = ?1 AND (time_created, id) >= (SELECT time_created, id
+        FROM message WHERE id = (SELECT revert ->> 'messageID' FROM session WHERE id = ?1))";
+    for sql in [
+        &format!("INSERT INTO event SELECT ?1, 'message.removed.1', id {undone}"),
+        &format!("DELETE {undone}"),
+        "UPDATE session SET revert = NULL WHERE id = ?1",
+    ] {
+        database.execute(sql, [&native.id]).unwrap();
+    }
+}
+
+fn is_second(native: &Native) -> bool {
+    database::has_table(&connect(native), v2::rows::SCHEMA.sessions).unwrap()
+}
+
 impl Simulator for Opencode {
     fn blank(&self, env: &Environment) -> Option<Native> {
         let native = Native { id: "ses_blank".into(), path: database::path(env) };
         std::fs::create_dir_all(native.path.parent()?).unwrap();
+        let version = std::fs::read_to_string(env.home.join("opencode.version")).unwrap_or_default();
+        if v2::is_version(version.parse().ok().as_ref()) {
+            v2::simulator::start(&native, &env.cwd);
+            return Some(native);
+        }
         let database = connect(&native);
         database.execute_batch(SCHEMA).unwrap();
         database
@@ -73,14 +96,28 @@ impl Simulator for Opencode {
     }
 
     fn prompt(&self, native: &Native, word: &str) {
+        if is_second(native) {
+            return v2::simulator::prompt(native, word);
+        }
+        remove_undone(native);
         add_prompt(native, word);
         add_reply(native, &[]);
     }
 
     fn undo(&self, native: &Native, _before: &str) {
+        if is_second(native) {
+            return v2::simulator::undo(native);
+        }
         let sql = "UPDATE session SET revert = json_object('messageID', (SELECT id FROM message
                    WHERE session_id = ?1 AND data ->> 'role' = 'user' ORDER BY time_created DESC))
                    WHERE id = ?1";
         connect(native).execute(sql, [&native.id]).unwrap();
+    }
+
+    fn add_foreign_records(&self, native: &Native, id: &str) {
+        if is_second(native) {
+            return v2::simulator::add(native, "bookmark", json!({ "name": id }));
+        }
+        add_reply(native, &[json!({ "type": "bookmark", "name": id })]);
     }
 }

@@ -9,7 +9,7 @@ use super::{storage, tools};
 use crate::conversation::{Event, Key, Message, tokens_in};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
-use crate::harness::{Branch, Cause, Decoded, End, Failure, Found, Turn, WorkingState};
+use crate::harness::{Branch, Cause, Decoded, End, Failure, Found, Sign, Turn, WorkingState};
 use crate::harness::{provider_error, reset_time, wording};
 
 /// Minted into the ids of tandem's entries that copy nothing.
@@ -38,6 +38,44 @@ pub struct Decoder {
     calls: OpenCalls,
     /// The last entries on the branch, each with the events that it gave.
     recent: VecDeque<(Key, Vec<Key>)>,
+    /// How many entries have been read.
+    entries: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jump: Option<Jump>,
+}
+
+/// An entry hangs elsewhere than under the one before it, and only bookkeeping has followed. What
+/// comes next shows whether the user has gone back.
+#[derive(Serialize, Deserialize)]
+struct Jump {
+    /// The id of the entry that the conversation ended in.
+    left: String,
+    /// The id of the entry that it would go on from; empty for the start.
+    target: String,
+    /// The target is the last entry that pi wrote, so all that it skips is tandem's.
+    is_from_own_leaf: bool,
+    key: Key,
+}
+
+/// How the entry shows that the user has gone back to where it hangs. `None` for bookkeeping.
+fn sign_in(entry: &Value) -> Option<Sign> {
+    let of_leaving = |id: &Value| id.as_str().map(|id| Sign::RecordOfLeaving(Key::of(id)));
+    let role = entry["message"]["role"].as_str();
+    match entry["type"].as_str()? {
+        "branch_summary" => Some(of_leaving(&entry["fromId"]).unwrap_or(Sign::Record)),
+        "custom" if entry["customType"] == TANDEM && entry["data"]["mayEdit"].is_null() => {
+            Some(of_leaving(&entry["data"]["fromId"]).unwrap_or(Sign::Record))
+        }
+        "message" if role == Some("system") => None,
+        "message" if matches!(role, Some("user" | "bashExecution")) => Some(Sign::Prompt),
+        "message" | "custom_message" | "compaction" => Some(Sign::None),
+        _ => None,
+    }
+}
+
+/// The id that stands for the missing one of an entry in version 1, by its line's number from 0.
+fn id_by_position(position: u64) -> String {
+    format!("entry {position}")
 }
 
 /// Whether more of its turn must follow this message.
@@ -69,10 +107,14 @@ impl Decode for Decoder {
 
     fn end(&self) -> End {
         let is_foreign = self.version.map_or(!self.leaf.is_empty(), |it| it != storage::VERSION);
-        End {
-            obstacle: is_foreign.then_some("it is in another version of the format"),
-            ..End::default()
-        }
+        let obstacle = if is_foreign {
+            Some("it is in another version of the format")
+        } else if self.jump.is_some() {
+            Some("its last entry hangs under an earlier one, so pi would skip what lies between")
+        } else {
+            None
+        };
+        End { obstacle, ..End::default() }
     }
 
     fn can_rewind_to(&self, _anchor: &str) -> bool {
@@ -82,17 +124,22 @@ impl Decode for Decoder {
 
 impl Decoder {
     fn entry(&mut self, entry: &Value, origin: Origin, out: &mut Vec<Decoded>) {
-        let Some(id) = entry["id"].as_str() else {
-            return out.push(origin.unreadable("the entry has no id"));
+        self.entries += 1;
+        // Version 1 is a plain list. pi gives it random ids when it first opens it.
+        let is_list = self.version == Some(1);
+        let (id, parent) = match entry["id"].as_str() {
+            _ if is_list => (&*id_by_position(self.entries), &*self.leaf.clone()),
+            Some(id) => (id, entry["parentId"].as_str().unwrap_or_default()),
+            None => return out.push(origin.unreadable("the entry has no id")),
         };
         // An id has only 32 bits. A fork keeps it, and the time.
         let key = Key::of(id).part(&entry["timestamp"]);
         let at = entry["timestamp"].as_str().and_then(|at| at.parse().ok());
         let source = Source { key, copy_of: Key::minted_in(id), at };
-        let parent = entry["parentId"].as_str().unwrap_or_default();
         if parent != self.leaf {
-            self.go_back(parent, entry, source, out);
+            self.note_jump(parent, source);
         }
+        self.follow_jump(entry, source, out);
         let start = out.len();
         let text = |field: &str| entry[field].as_str().unwrap_or_default();
         match text("type") {
@@ -106,7 +153,9 @@ impl Decoder {
                 note(Message::new(format!("{lead}\n{}", text("summary"))), source, out);
             }
             "compaction" => {
-                out.push(self.compaction(text("summary"), text("firstKeptEntryId"), source))
+                let by_position = entry["firstKeptEntryIndex"].as_u64().map(id_by_position);
+                let first_kept = by_position.as_deref().unwrap_or(text("firstKeptEntryId"));
+                out.push(self.compaction(text("summary"), first_kept, source));
             }
             "model_change" => {
                 self.chosen = Some((text("provider").to_owned(), text("modelId").to_owned()));
@@ -115,44 +164,73 @@ impl Decoder {
             "custom" if text("customType") == TANDEM && entry["data"]["mayEdit"] == true => {
                 out.push(Decoded::WorkingState(WorkingState::Mode(None)));
             }
-            // It hides a failed attempt from the model, and tries again.
-            "context_edit" if matches!(self.turn, Turn::Failed(_)) => self.turn = Turn::Running,
+            // It hides a failed attempt from the model, and tries again. After a history that was
+            // too long it does so only if it can compact that, so there the failure stands.
+            "context_edit" if matches!(&self.turn, Turn::Failed(it) if it.is_lasting()) => {
+                self.turn = Turn::Running;
+            }
             kind if kind == "context_edit" || BOOKKEEPING.contains(&kind) => {}
             _ if ["message", "content", "summary"].iter().all(|it| entry[it].is_null()) => {
                 out.push(Decoded::skipped(origin.json));
             }
             kind => out.push(origin.unreadable(format!("unknown entry {kind:?}"))),
         }
+        self.key_by_position(entry, &mut out[start..]);
         let keys = out[start..]
             .iter()
             .filter_map(|it| if let Decoded::Event(it) = it { Some(it.key) } else { None });
         self.recent.push_back((Key::of(id), keys.collect()));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT));
-        out.push(Decoded::Mark { name: Key::of(id), same_as: None });
+        let same_as = self.jump.as_ref().map(|jump| Key::of(&jump.target));
+        out.push(Decoded::Mark { name: Key::of(id), same_as });
         id.clone_into(&mut self.leaf);
         if source.copy_of.is_none() {
             id.clone_into(&mut self.own_leaf);
         }
     }
 
-    fn go_back(&mut self, parent: &str, entry: &Value, source: Source, out: &mut Vec<Decoded>) {
-        self.close_calls(out);
-        let (from, by_tandem) =
-            ((!parent.is_empty()).then(|| Key::of(parent)), source.copy_of.is_some());
-        let is_told = entry["customType"] == TANDEM || entry["type"] == "branch_summary";
-        // A pi that was open all along has not seen what tandem added meanwhile.
-        if parent == self.own_leaf && !by_tandem && !is_told {
-            return out.push(Decoded::Detour { from, is_mid_turn: false });
+    /// Has the entry's events keep their identities when pi migrates a file of version 1.
+    fn key_by_position(&self, entry: &Value, decoded: &mut [Decoded]) {
+        for (nth, decoded) in decoded.iter_mut().enumerate() {
+            let Decoded::Event(found) = decoded else { continue };
+            let key = Key::of(id_by_position(self.entries)).part(&entry["timestamp"]).part(nth);
+            if self.version == Some(1) {
+                found.key = key;
+            } else {
+                found.former_key = Some(key);
+            }
         }
+    }
+
+    fn note_jump(&mut self, parent: &str, source: Source) {
+        let left = self.jump.take().map_or_else(|| self.leaf.clone(), |earlier| earlier.left);
+        // pi itself has gone on as if another tool's entry were not there.
+        if parent == left {
+            return;
+        }
+        self.jump = Some(Jump {
+            left,
+            target: parent.to_owned(),
+            is_from_own_leaf: parent == self.own_leaf,
+            key: source.key.part("branch"),
+        });
+    }
+
+    fn follow_jump(&mut self, entry: &Value, source: Source, out: &mut Vec<Decoded>) {
+        let is_jumping = self.jump.as_ref().is_some_and(|it| it.key == source.key.part("branch"));
+        let by_tandem = is_jumping && source.copy_of.is_some();
+        let sign = if by_tandem { Some(Sign::Record) } else { sign_in(entry) };
+        let Some(sign) = sign else { return };
+        let Some(Jump { target, is_from_own_leaf, key, .. }) = self.jump.take() else { return };
+        self.close_calls(out);
+        let from = (!target.is_empty()).then(|| Key::of(&target));
         let kept = self.recent.iter().position(|(entry, _)| Some(*entry) == from);
         self.recent.truncate(kept.map_or(0, |at| at + 1));
         self.turn = Turn::Ended;
-        out.push(Decoded::Branch(Branch {
-            from,
-            key: source.key.part("branch"),
-            by_tandem,
-            is_certain: true,
-        }));
+        // That is where a pi goes on that was open all along, also one that tandem cannot see.
+        let sign = if sign == Sign::Prompt && is_from_own_leaf { Sign::None } else { sign };
+        let branch = Branch { from, key, at: source.at, by_tandem, sign, may_split_turn: true };
+        out.push(Decoded::Branch(branch));
     }
 
     fn compaction(&mut self, summary: &str, first_kept: &str, source: Source) -> Decoded {

@@ -10,7 +10,7 @@ interface Context {
   ui: { notify(text: string): void };
   abort(): void;
 }
-type Handler = (event: { toolName?: string }, context: Context) => object | void;
+type Handler = (event: { toolName?: string; oldLeafId?: string }, context: Context) => object | void;
 interface Pi {
   on(event: string, handler: Handler): void;
   appendEntry(type: string, data: object): void;
@@ -89,7 +89,7 @@ function report(pi: Pi, file: string, reporter: string[]): void {
     });
   }
   // pi itself records a move in the tree only with the next prompt.
-  pi.on("session_tree", () => pi.appendEntry("tandem", {}));
+  pi.on("session_tree", ({ oldLeafId }) => pi.appendEntry("tandem", { fromId: oldLeafId }));
 }
 
 // With no interface, pi dies of SIGINT and leaves its command running.

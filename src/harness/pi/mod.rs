@@ -22,8 +22,8 @@ use anyhow::Result;
 use super::flags::{ANOTHER_SESSION, ELSEWHERE, UNSAVED};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Flags, Harness, Holder, Interface, Launch, Launched, Location, Login, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, Storage,
+    Account, Flags, Harness, Holder, Instance, Interface, Launch, Launched, Location, Login, Model,
+    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
 
@@ -113,6 +113,10 @@ impl Harness for Pi {
 
     fn holder(&self, _env: &Environment, native: &Native) -> Option<Holder> {
         storage::holder(native)
+    }
+
+    fn instances(&self, _env: &Environment, native: &Native) -> Vec<Instance> {
+        storage::instances(native)
     }
 
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String> {

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use crate::harness::jsonl::{for_each_batch, last_lines, opening_lines};
 use crate::harness::setup::read_json;
-use crate::harness::{Holder, Identity, Native, entries, native_time, processes};
+use crate::harness::{
+    Holder, Identity, Instance, Native, entries, instances, native_time, processes,
+};
 use crate::platform::environment::Environment;
 use crate::platform::private;
 
@@ -141,4 +143,9 @@ pub fn holder(native: &Native) -> Option<Holder> {
     let is_copy = crate::conversation::Key::minted_in(last["id"].as_str()?).is_some();
     let pid = (!is_copy).then(|| processes::called("pi"))?.into_iter().find(may_hold)?;
     Some(Holder { who: format!("pi (process {pid})"), said: None })
+}
+
+pub fn instances(native: &Native) -> Vec<Instance> {
+    let Some(folder) = identify(&native.path).and_then(|it| it.cwd) else { return Vec::new() };
+    instances::in_folder(&folder, |args| args.first().is_some_and(|name| name == "pi"))
 }

@@ -30,7 +30,7 @@ impl Decoder {
         {
             match jump {
                 Some(Parent::Side(point)) => out.push(detour(&point, false)),
-                Some(Parent::Earlier(point)) => out.push(rewind(point.as_ref(), found.key)),
+                Some(Parent::Earlier(point)) => out.push(rewind(point.as_ref(), &found, false)),
                 _ => {}
             }
             (self.turn, self.unanswered, self.retried) = (Turn::Running, Some(found.key), None);

@@ -19,7 +19,7 @@ use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::End;
 use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
-use crate::harness::{Branch, Decoded, Failure, Found, Turn, wording};
+use crate::harness::{Branch, Decoded, Failure, Found, Sign, Turn, wording};
 use tree::{Parent, Tree};
 
 const SYNTHETIC: &str = "<synthetic>";
@@ -112,10 +112,17 @@ fn detour(point: &Option<String>, is_mid_turn: bool) -> Decoded {
     Decoded::Detour { from: point.as_ref().map(Key::of), is_mid_turn }
 }
 
-/// The user has gone back to `point`, and opened a turn there with the record `key`.
-fn rewind(point: Option<&String>, key: Key) -> Decoded {
-    let (from, key) = (point.map(Key::of), key.part("branch"));
-    Decoded::Branch(Branch { from, key, by_tandem: false, is_certain: false })
+/// The user has opened a turn under `point` with the event `prompt`. If that is not where the
+/// conversation ends, they have gone back, or their window is stale.
+fn rewind(point: Option<&String>, prompt: &Found, is_recorded: bool) -> Decoded {
+    Decoded::Branch(Branch {
+        from: point.map(Key::of),
+        key: prompt.key.part("branch"),
+        at: prompt.at,
+        by_tandem: false,
+        sign: if is_recorded { Sign::PromptBeforeRecord } else { Sign::Prompt },
+        may_split_turn: false,
+    })
 }
 
 impl Decode for Decoder {
@@ -342,8 +349,9 @@ impl Decoder {
     /// Follows a rewind, and returns the event that opens a turn which the user typed.
     fn open_turn(&mut self, reading: &mut Reading, event: Event) -> Found {
         let found = self.next_turn(reading, event);
-        let parent = reading.record.parent_uuid.as_ref();
-        reading.out.extend(parent.map(|parent| rewind(parent.as_ref(), reading.key)));
+        if let Some(parent) = &reading.record.parent_uuid {
+            reading.out.push(rewind(parent.as_ref(), &found, reading.record.has_rewind_records()));
+        }
         found
     }
 
@@ -402,10 +410,9 @@ impl Decoder {
             _ if reading.record.copy_of() == Some(REWIND) => {
                 let from = reading.record.parent().map(Key::of);
                 reading.out.push(Decoded::Branch(Branch {
-                    from,
-                    key: reading.key,
                     by_tandem: true,
-                    is_certain: false,
+                    may_split_turn: false,
+                    ..Branch::recorded(from, reading.key)
                 }));
             }
             Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
@@ -433,19 +440,21 @@ impl Decoder {
         }
     }
 
-    /// An explicit leaf is a rewind with no new prompt. Claude's own has an all-zero id.
+    /// An explicit leaf is a rewind with no new prompt. With an all-zero id, it follows the prompt
+    /// of a rewind.
     fn last_prompt(&mut self, reading: &mut Reading) {
         let Some(leaf) = reading.record.leaf_uuid.take() else { return };
         let is_earlier = matches!(self.tree.resume_from(&leaf), Parent::Earlier(_));
-        if is_earlier && reading.record.explicit == Some(true) && !leaf.starts_with("00000000-") {
+        if reading.record.explicit != Some(true) {
+            return;
+        }
+        if leaf.starts_with("00000000-") {
+            reading.out.push(Decoded::RewindRecord);
+        } else if is_earlier {
             self.close_open(reading.out);
             let key = Key::of(self.tree.leaf.as_deref().unwrap_or_default()).part(&leaf);
-            reading.out.push(Decoded::Branch(Branch {
-                from: Some(Key::of(&leaf)),
-                key,
-                by_tandem: false,
-                is_certain: false,
-            }));
+            let rewind = Branch::recorded(Some(Key::of(&leaf)), key);
+            reading.out.push(Decoded::Branch(Branch { may_split_turn: false, ..rewind }));
             self.tree.advance(leaf, None);
         }
     }

@@ -362,11 +362,11 @@ impl Decoder {
         self.calls.close(reading.out);
         (self.goal, self.current.unsent_prompt) = (Goal::default(), None);
         self.user_messages = self.user_messages.saturating_sub(turns);
+        let from = depth_mark(self.user_messages);
+        let key = Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages));
         reading.out.push(Decoded::Branch(Branch {
-            from: Some(depth_mark(self.user_messages)),
-            key: Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages)),
             by_tandem: reading.record.tandem.is_some(),
-            is_certain: true,
+            ..Branch::recorded(Some(from), key)
         }));
         Ok(())
     }

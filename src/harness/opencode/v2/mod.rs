@@ -9,7 +9,8 @@ pub mod permissions;
 mod reader;
 pub mod rows;
 pub mod sessions;
-
+#[cfg(test)]
+pub mod simulator;
 mod tools;
 mod transcript;
 

@@ -10,6 +10,8 @@ use crate::harness::opencode::database::Session;
 use crate::harness::{Branch, Change, Decoded, Turn};
 
 const CHUNK_BYTES: u64 = 1 << 20;
+/// The numbers that it takes to stage an undo, to commit it, to queue a prompt, and to store that.
+const UNDO_STEPS: i64 = 4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,15 +44,32 @@ impl Reader {
         self.last.as_ref().map_or(Ok(false), |(_, id)| rows.has(id).map(|is_there| !is_there))
     }
 
-    /// Only `/undo` removes the last messages.
     pub fn change(&self, rows: Rows, session: &Session) -> Result<Change> {
-        Ok(if self.revision == Some(rows.revision(self.seq())?) {
-            Change::None
-        } else if self.has_lost_last(rows)? || rows.count_through(self.seq())? == self.extent.0 {
-            Change::Grown(session.modified)
+        if self.revision == Some(rows.revision(self.seq())?) {
+            return Ok(Change::None);
+        }
+        let is_intact = if self.has_lost_last(rows)? {
+            self.was_removed_by_undo(rows)?
         } else {
-            Change::Rewritten
-        })
+            rows.count_through(self.seq())? == self.extent.0
+        };
+        Ok(if is_intact { Change::Grown(session.modified) } else { Change::Rewritten })
+    }
+
+    /// The prompt after an `/undo` removes the undone messages, and leaves no record of that. It
+    /// does number its steps on from them, whereas a backup that is put back numbers from its own end.
+    fn was_removed_by_undo(&self, rows: Rows) -> Result<bool> {
+        let last_left = rows.before(self.seq().saturating_add(1))?;
+        let last_left = last_left.map(|message| message.row.id).unwrap_or_default();
+        if self.is_undone && last_left == self.tip {
+            return Ok(true);
+        }
+        // Ids sort by time, so a higher one is new, and has taken a number that was used before.
+        if last_left > self.id() {
+            return Ok(false);
+        }
+        let first_new = rows.after(self.seq())?;
+        Ok(first_new.is_some_and(|first| first.seq.saturating_sub(self.seq()) >= UNDO_STEPS))
     }
 
     /// Decodes one chunk, and says whether there is more. With `is_final` nothing more will be
@@ -128,7 +147,7 @@ impl Reader {
             // The same move again, after a `/redo`, is news again.
             let key = Key::of(rows.session).part(self.branches).part(rows.revision(i64::MAX)?);
             let from = (!message.is_empty()).then(|| Key::of(&message));
-            out.push(Decoded::Branch(Branch { from, key, by_tandem: false, is_certain: true }));
+            out.push(Decoded::Branch(Branch::recorded(from, key)));
             self.tip = message;
         }
         Ok(())

@@ -1,0 +1,109 @@
+//! Notes which open programs of a harness have missed which turns of a native session.
+//!
+//! A harness loads its session once, and never sees what another process adds. When it goes on, its
+//! records look like a rewind past those turns. By the time that tandem reads them the program may be
+//! gone, so the evidence is collected earlier: whenever a turn reaches the native session.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::Lease;
+use crate::harness::{Change, Transcript};
+use crate::host::Host;
+use crate::platform::processes;
+use crate::store::{Header, Replica, Sighting, Store};
+
+/// Brings the replica's sightings up to date, before its news are read.
+pub fn look(host: &Host, replica: &mut Replica) {
+    let open = replica.participant.instances(&replica.native);
+    let is_leased = Lease::is_taken(host, &replica.session, replica.participant);
+    let sightings = &mut replica.read.doubts.sightings;
+    for sighting in sightings.iter_mut() {
+        sighting.is_open = false;
+        sighting.instance.idle_since = None;
+        sighting.is_beside_launch &= is_leased;
+    }
+    for instance in open {
+        match sightings.iter_mut().find(|known| known.instance.pid == instance.pid) {
+            Some(known) => {
+                known.is_open = true;
+                known.instance.idle_since = instance.idle_since;
+            }
+            None => sightings.push(Sighting {
+                instance,
+                is_open: true,
+                is_beside_launch: false,
+                missed_turns: BTreeSet::new(),
+            }),
+        }
+    }
+}
+
+/// The same for a replica that has been read to its end: those that have closed have left nothing.
+fn look_afresh(host: &Host, replica: &mut Replica) {
+    look(host, replica);
+    replica.read.doubts.sightings.retain(|sighting| sighting.is_open);
+}
+
+/// tandem is about to append what is pending.
+pub fn before_delivery(host: &Host, replica: &mut Replica) -> Result<()> {
+    look_afresh(host, replica);
+    if replica.read.doubts.sightings.is_empty() {
+        return Ok(());
+    }
+    let turns = host.store.pending_turn_numbers(replica)?;
+    for sighting in &mut replica.read.doubts.sightings {
+        sighting.missed_turns.extend(&turns);
+    }
+    host.store.save_replica(replica)
+}
+
+/// tandem is about to start the harness, whose turns no program that is open now will see.
+pub fn before_launch(host: &Host, replica: &mut Replica) -> Result<()> {
+    look_afresh(host, replica);
+    if replica.read.doubts.sightings.is_empty() {
+        return Ok(());
+    }
+    for sighting in &mut replica.read.doubts.sightings {
+        sighting.is_beside_launch = true;
+    }
+    host.store.save_replica(replica)
+}
+
+/// The harness itself has begun a turn with the event `first`.
+pub fn see_turn(replica: &mut Replica, first: &Header) {
+    let sightings = &mut replica.read.doubts.sightings;
+    let writers = possible_writers(sightings, Some(first.at));
+    let writers: Vec<u32> =
+        writers.iter().filter(|it| it.is_open).map(|it| it.instance.pid).collect();
+    for sighting in sightings.iter_mut().filter(|it| it.instance.opened_at < first.at) {
+        let is_by_another = writers.iter().any(|&writer| writer != sighting.instance.pid);
+        if sighting.is_beside_launch || (sighting.is_open && is_by_another) {
+            sighting.missed_turns.insert(first.turn);
+        }
+    }
+}
+
+/// The programs that may have written a record of the time `at`.
+pub fn possible_writers(sightings: &[Sighting], at: Option<Timestamp>) -> Vec<&Sighting> {
+    let Some(at) = at else { return sightings.iter().collect() };
+    let started = || sightings.iter().filter(|it| it.instance.opened_at <= at);
+    let has_worked = |it: &&Sighting| it.instance.idle_since.is_none_or(|since| since >= at);
+    let working: Vec<&Sighting> = started().filter(has_worked).collect();
+    // A program may write its prompt a moment before it says that it is at work.
+    if working.is_empty() { started().collect() } else { working }
+}
+
+/// Forgets the programs that have ended, once all that they wrote has been read.
+pub fn forget_ended(store: &Store, replica: &mut Replica, read: &dyn Transcript) -> Result<()> {
+    let sightings = &replica.read.doubts.sightings;
+    let is_alive = |sighting: &&Sighting| processes::is_alive(sighting.instance.pid);
+    let alive: Vec<Sighting> = sightings.iter().filter(is_alive).cloned().collect();
+    if alive.len() == sightings.len() || read.change()? != Change::None {
+        return Ok(());
+    }
+    replica.read.doubts.sightings = alive;
+    store.save_replica(replica)
+}
