@@ -220,6 +220,10 @@ fn notice(bar_state: &BarState) -> Item {
                 "waiting".to_owned(),
             ]
         }
+        Some(Notice::StartupDialog) => vec![
+            "it needs you: the task goes on once you have answered".to_owned(),
+            "it needs you".to_owned(),
+        ],
         Some(Notice::NoFallback) => vec!["no harness can go on now".to_owned(), String::new()],
     };
     Item { forms, tone: Tone::Notice, priority: NOTICE }

@@ -20,7 +20,9 @@ use crate::session;
 use crate::store::Session;
 pub use probe::probe;
 pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
-pub use replica::{examine as examine_replica, repair};
+#[cfg(test)]
+pub use replica::examine as examine_replica;
+pub use replica::repair;
 pub use report::{Section, report};
 
 /// The bytes that one batch of a sync can add to the database, its log and a native session.
@@ -87,7 +89,9 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
         checks.push(Check::new("project", Verdict::Failed, detail));
     }
     checks.extend(
-        host.participants_in(session)?.into_iter().map(|it| examine_replica(host, session, it)),
+        host.participants_in(session)?
+            .into_iter()
+            .map(|it| replica::examine_with_program(host, session, it)),
     );
     let count = host.store.quarantine_count(&session.id)?;
     let advice = format!("{count} record(s); see `tandem quarantine`");

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::Check;
-use crate::conversation::Key;
-use crate::harness::{Change, Decoded, Location};
+use super::{Check, Verdict};
+use crate::conversation::{Event, Key, headline};
+use crate::harness::{Change, Decoded, Location, Opening};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Kind, Replica, Seq, Session};
-use crate::sync::{self, Goal, Report, SessionLock};
+use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
 
 pub fn examine(host: &Host, session: &Session, participant: Participant) -> Check {
     let examine = || {
@@ -33,6 +33,75 @@ pub fn examine(host: &Host, session: &Session, participant: Participant) -> Chec
     Check::of(format!("{participant} session"), examine())
 }
 
+/// Asks the participant's own program. `None` if there is nothing to ask, or no way to.
+fn try_open(host: &Host, session: &Session, participant: Participant) -> Option<Result<Opening>> {
+    let try_open = participant.spec().try_open?;
+    let replica = host.store.current_replica(session.conversation, participant).ok()??;
+    let is_there = participant.locate(&replica.native.id, Some(&replica.native.path))
+        == Some(Location::Same(replica.native.path.clone()));
+    // Whoever has it open has shown that it opens, and one that is refused anyway gets rebuilt.
+    if !is_there
+        || sync::holder(host, &replica).is_some()
+        || participant.harness.refusal(&replica.native, None).is_some()
+    {
+        return None;
+    }
+    Some(
+        host.program_in(participant, session)
+            .and_then(|program| try_open(&program, &replica.native)),
+    )
+}
+
+/// Like [`examine`], and then has the participant's own program open the native session.
+pub fn examine_with_program(host: &Host, session: &Session, participant: Participant) -> Check {
+    let check = examine(host, session, participant);
+    if check.status != Verdict::Ok {
+        return check;
+    }
+    match try_open(host, session, participant) {
+        None => check,
+        Some(Ok(Opening::Succeeds)) => {
+            Check::ok(check.name, format!("{participant} opens it, and it {}", check.detail))
+        }
+        Some(Ok(Opening::Fails(words))) => {
+            let words = host.to_reader(Event::Note, &words, Some(participant));
+            let detail = format!(
+                "{participant} cannot open it: {words}; `tandem doctor --repair` rebuilds it"
+            );
+            Check::new(check.name, Verdict::Failed, detail)
+        }
+        Some(Err(why)) => {
+            let why = headline(&format!("{why:#}"), 200);
+            Check::ok(
+                check.name,
+                format!("{}; {participant} was not asked to open it: {why}", check.detail),
+            )
+        }
+    }
+}
+
+/// Gives a new side to a participant that cannot open its own, if it can open the new one.
+fn replace_if_stuck(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+) -> Result<Option<String>> {
+    let is_stuck = || matches!(try_open(host, session, participant), Some(Ok(Opening::Fails(_))));
+    if !is_stuck() {
+        return Ok(None);
+    }
+    let reason = format!("{participant} could not open it");
+    let trial = Trial::begin(host, session, participant, &reason, None, Filling::default())?;
+    let filled = sync::sync(host, &session.id, Goal::to(Targets::One(participant)));
+    let filled = filled.and_then(|report| report.complete_for(participant));
+    if filled.is_ok() && !is_stuck() {
+        return Ok(Some(reason));
+    }
+    trial.fail(host)?;
+    filled?;
+    bail!("{participant} cannot open a new native session either, so it keeps the old one")
+}
+
 /// Reads every native session anew, and rebuilds each faulty one from the journal.
 pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     sync::sync(host, &session.id, Goal::reading())?;
@@ -45,7 +114,18 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
         }
     }
     drop(lock);
-    let Report { deliveries, failures, .. } = sync::sync(host, &session.id, Goal::default())?;
+    let mut report = sync::sync(host, &session.id, Goal::default())?;
+    for participant in host.participants_in(session)? {
+        if report.has_failed(participant) {
+            continue;
+        }
+        match replace_if_stuck(host, session, participant) {
+            Ok(None) => {}
+            Ok(reason) => report.of(participant).rebuilt_because = reason,
+            Err(error) => report.failures.push((participant, error)),
+        }
+    }
+    let Report { deliveries, failures, .. } = report;
     let rebuilt = deliveries.into_iter().filter_map(|to| {
         let detail = format!(
             "rebuilt from the journal, because {}; the old one is untouched",

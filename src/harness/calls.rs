@@ -46,6 +46,18 @@ pub fn basic(tool: &Tool) -> Vec<Basic<'_>> {
     }]
 }
 
+/// The events of a call that its harness has recorded as `uses`, one for each file of a patch.
+pub fn events_of(mut uses: Vec<ToolUse>, copy_of: Option<Key>) -> Vec<Event> {
+    if copy_of.is_some() {
+        return uses.into_iter().map(Event::Tool).collect();
+    }
+    let afterwords =
+        uses.iter_mut().filter_map(|used| take_afterword(&used.tool, &mut used.outcome));
+    // Each of them has the whole call's result.
+    let afterword = afterwords.last();
+    uses.into_iter().map(Event::Tool).chain(afterword).collect()
+}
+
 /// A call that is none of the four.
 pub fn other(name: &str, input: &Value) -> Tool {
     match Vec::<PlanStep>::deserialize(&input["steps"]) {
@@ -76,6 +88,23 @@ pub fn without_nulls(mut object: Value) -> Value {
         fields.retain(|_, value| !value.is_null());
     }
     object
+}
+
+/// Takes out of a successful edit's result whatever follows the harness's own report, such as a
+/// hook's words or a compiler's errors. Other harnesses word such a result themselves, and would
+/// lose that.
+fn take_afterword(tool: &Tool, outcome: &mut Outcome) -> Option<Event> {
+    if tool.changed_file().is_none() || outcome.failed {
+        return None;
+    }
+    let text = &mut outcome.output.text;
+    let names_file = |line: &&str| ["A ", "M ", "D "].iter().any(|mark| line.starts_with(mark));
+    let mut lines = text.split_inclusive('\n');
+    let first = lines.next()?.len();
+    let report = first + lines.take_while(names_file).map(str::len).sum::<usize>();
+    let afterword = text.split_off(report);
+    let afterword = afterword.trim();
+    (!afterword.is_empty()).then(|| Event::note(format!("The edit's result went on:\n{afterword}")))
 }
 
 /// A record's identity and time.
@@ -111,10 +140,10 @@ pub struct OpenCall {
 impl OpenCall {
     /// A patch gives one use for each of its files.
     pub fn finish(&self, tools: Vec<Tool>, outcome: &Outcome, out: &mut Vec<Decoded>) {
-        let used = |tool| Event::Tool(ToolUse { tool, outcome: outcome.clone() });
-        out.extend(
-            tools.into_iter().enumerate().map(|(nth, it)| self.source.part(nth).event(used(it))),
-        );
+        let uses = tools.into_iter().map(|tool| ToolUse { tool, outcome: outcome.clone() });
+        for (nth, event) in events_of(uses.collect(), self.source.copy_of).into_iter().enumerate() {
+            out.push(self.source.part(nth).event(event));
+        }
     }
 }
 

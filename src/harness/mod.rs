@@ -21,6 +21,7 @@ mod mcp_servers;
 mod model;
 mod monitor;
 mod opencode;
+mod opening;
 mod options;
 mod pi;
 mod provider_error;
@@ -54,6 +55,7 @@ pub use limits::*;
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use model::{Account, Load, Model};
 pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Tracker};
+pub use opening::Opening;
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
 pub use spec::{Interface, Login, Sandboxing, Spec, Storage, ToolScript};
@@ -87,7 +89,7 @@ pub trait Harness: Sync {
     /// Makes an empty native session, without a model call.
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native>;
 
-    /// Deletes a native session that tandem made for a side question.
+    /// Deletes a native session that tandem made, and in which the user has done nothing.
     fn remove(&self, program: &Program, native: &Native) -> Result<()>;
 
     /// Where the native session with this id is now; `last` is where it was.
@@ -197,6 +199,8 @@ pub struct NewSession<'a> {
     pub opening_note: &'a str,
     /// The harness's other native sessions in this tandem session, oldest first.
     pub earlier: &'a [Native],
+    /// The last of them has just failed, so a setting that it would pass on may be at fault.
+    pub is_second_try: bool,
 }
 
 /// An installed harness, ready to run in a session's folder.

@@ -9,7 +9,7 @@ use semver::Version;
 use serde_json::Value;
 
 use super::{Consulting, Failure, Flags, Instructions, McpConfig, StatusReport};
-use super::{Identity, Lock, Modes, Native, Program, Setup, Titles};
+use super::{Identity, Lock, Modes, Native, Opening, Program, Setup, Titles};
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
 
@@ -46,6 +46,9 @@ pub struct Spec {
     pub settle: Option<Settle>,
     /// Has the harness itself go back to an anchor, in the session that it returns.
     pub revert: Option<Revert>,
+    /// Has its program load the native session, and changes nothing. An error says that it could
+    /// not be asked.
+    pub try_open: Option<TryOpen>,
     /// Takes one turn with these arguments and this prompt, for [`super::DRIVE`].
     pub drive: Option<Drive>,
     /// Reads what it gave to the command in [`super::Launch::reporter`].
@@ -59,6 +62,7 @@ pub struct Spec {
 type Features = fn(Command, &Version) -> Vec<String>;
 type Settle = fn(&Native) -> Result<()>;
 type Revert = fn(&Program, &Native, &str) -> Option<Native>;
+type TryOpen = fn(&Program, &Native) -> Result<Opening>;
 type ReadReport = fn(&[u8]) -> Option<StatusReport>;
 type TakeLock = fn(&Environment, &str) -> Result<Lock>;
 type Drive = fn(&Environment, &[String], &str) -> Result<Result<String, Failure>>;
@@ -175,6 +179,7 @@ impl Spec {
             lock: None,
             settle: None,
             revert: None,
+            try_open: None,
             drive: None,
             status_report: None,
             check_prompt: |_| Ok(()),

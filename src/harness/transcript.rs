@@ -162,6 +162,10 @@ pub enum Decoded {
 }
 
 impl Decoded {
+    pub fn is_call(&self) -> bool {
+        matches!(self, Self::Event(Found { event: Event::Tool(_), .. }))
+    }
+
     pub(super) fn skipped(json: &str) -> Self {
         Self::Skipped((json.len() <= 16 << 10).then(|| json.to_owned()))
     }

@@ -20,6 +20,10 @@ pub fn user_command(command: &str, output: &str) -> Event {
     Event::note(format!("The user ran a shell command: {command}\n{}", output.trim_end()))
 }
 
+pub fn hook_context(context: &str) -> Event {
+    Event::note(format!("A hook added:\n{context}"))
+}
+
 pub fn orphan_result(mut output: Message) -> Event {
     output.text.insert_str(0, "The result of an earlier tool call:\n");
     Event::Note(output)

@@ -45,6 +45,14 @@ pub fn describe(pid: u32) -> Option<Process> {
     })
 }
 
+/// How much of the processor they have used together.
+pub fn processor_time(pids: &[u32]) -> Duration {
+    let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
+    let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing().with_cpu());
+    let all = table.iter().flat_map(|table| table.processes().values());
+    Duration::from_millis(all.map(|process| process.accumulated_cpu_time()).sum())
+}
+
 /// The processes that started with `NAME=value` in their environment.
 pub fn with_variable(setting: &str) -> Vec<u32> {
     let fields = Fields::nothing().with_environ(UpdateKind::Always);

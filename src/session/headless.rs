@@ -12,7 +12,7 @@ use crate::harness::{DRIVE_FAILED, Failure, Launch, Native, Program, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Replica, Session, State};
-use crate::sync::{self, Goal, Lease, Targets, Watched};
+use crate::sync::{self, Filling, Lease, Purpose, Targets, Watched};
 use crate::terminal::Ended;
 
 /// The provider ended the turn.
@@ -25,7 +25,21 @@ pub struct Unanswered {
 
 /// The harness ended for a reason of its own.
 #[derive(Debug, derive_more::Display)]
-pub struct Crashed(String);
+#[display("{participant} ended with exit code {}\n{last_words}", ended.code)]
+pub struct Crashed {
+    participant: Participant,
+    ended: Ended,
+    last_words: String,
+}
+
+impl Crashed {
+    /// Whether someone has ended it, or tandem, by a signal.
+    pub fn was_stopped(&self) -> bool {
+        let signal = i32::from(self.ended.code) - 128;
+        self.ended.terminated
+            || [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGTERM].contains(&signal)
+    }
+}
 
 /// What the harness left behind.
 pub struct Output {
@@ -35,13 +49,14 @@ pub struct Output {
     stderr: String,
 }
 
-/// The streams are unnamed files: no pipe can fill up, or be held open by a stray process.
+/// The streams are unnamed files: no pipe can fill up, or be held open by a stray process. `run` is
+/// given the one for errors too.
 pub fn converse(
     participant: Participant,
     program: &Program,
     native: &Native,
     prompt: &str,
-    run: impl FnOnce(Command) -> Result<Ended>,
+    run: impl FnOnce(Command, &File) -> Result<Ended>,
 ) -> Result<Output> {
     (participant.spec().check_prompt)(prompt)?;
     let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
@@ -54,7 +69,7 @@ pub fn converse(
     let mut command = participant.harness.launch(program, native, launch)?.command;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let started_at = Timestamp::now();
-    let ended = run(command)?;
+    let ended = run(command, &stderr)?;
     let text_of = |mut file: File| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
@@ -79,6 +94,11 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
             let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
             bail!(Unanswered { participant, failure: Failure { message, ..limit.clone() } })
         }
+        (0, Turn::Failed(failure))
+            if output.stdout.is_empty() && failure.at > Some(output.started_at) =>
+        {
+            bail!(Unanswered { participant, failure: failure.clone() })
+        }
         (0, _) => Ok(output.stdout.clone()),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
             host.limits(participant).note_failure(&failure)?;
@@ -87,12 +107,12 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         (_, Turn::Failed(failure)) => {
             bail!(Unanswered { participant, failure: failure.clone() })
         }
-        (code, _) => {
+        _ => {
             let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
             let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
             // A harness may have repeated the whole prompt.
             cut_middle(&mut last_words, 2000, "this is how its output ended");
-            bail!(Crashed(format!("{participant} ended with exit code {code}\n{last_words}")))
+            bail!(Crashed { participant, ended: output.ended, last_words })
         }
     }
 }
@@ -104,7 +124,7 @@ pub fn with_scratch<T>(
     session: &Session,
     program: &Program,
     participant: Participant,
-    budget: Option<u64>,
+    filling: &Filling,
     work: impl FnOnce(&Replica, Watched) -> Result<T>,
 ) -> Result<T> {
     let remove = |scratch: &Replica| {
@@ -123,12 +143,13 @@ pub fn with_scratch<T>(
         // It is tried again next time, and is no reason to refuse this question.
         let _ = remove(abandoned);
     }
-    let native = sync::create_native(host, session, participant, &State::SCRATCH, program)?;
+    let native = sync::create_native(host, session, participant, Purpose::Scratch, program)?;
     let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
-    let scratch =
+    let mut scratch =
         host.store.add_replica(session.conversation, participant, &native, State::SCRATCH)?;
-    let goal = Goal { budget, ..Goal::entering(Targets::Scratch(scratch.id)) };
-    let synced = sync::sync(host, &session.id, goal);
+    scratch.read.repeated.clone_from(&filling.repeated);
+    host.store.save_replica(&scratch)?;
+    let synced = sync::sync(host, &session.id, filling.goal(Targets::Scratch(scratch.id)));
     let result = synced.and_then(|report| report.complete_for(participant)).and_then(|_| {
         work(
             &host.store.replica(scratch.id)?,

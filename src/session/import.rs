@@ -7,12 +7,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 
 use super::{export, lookup, start};
-use crate::conversation::{Event, headline};
+use crate::conversation::{Event, counted, headline};
 use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Replica, Session, SessionKind, State};
+use crate::store::{Kind, Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Report, SessionLock};
 
 const CANDIDATES: usize = 15;
@@ -86,8 +86,34 @@ pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Sessio
     drop(lock);
     host.ensure_may_read(&session)?;
     host.store.set_awaited(&session.id, true)?;
-    let report = sync::sync(host, &session.id, Goal::default())?;
-    Ok((host.store.session(&session.id)?, report))
+    let mut report = sync::sync(host, &session.id, Goal::default())?;
+    let session = host.store.session(&session.id)?;
+    report.warnings.extend(left_out(host, &session)?);
+    Ok((session, report))
+}
+
+/// A sentence for each kind of thing that was in the source, and is not in the conversation.
+fn left_out(host: &Host, session: &Session) -> Result<Vec<String>> {
+    let mut sentences = Vec::new();
+    let unreadable = host.store.quarantined(&session.id)?;
+    if let Some(first) = unreadable.first() {
+        sentences.push(format!(
+            "the import has left out {} that it could not translate (the first: {}); see `tandem quarantine`",
+            counted(unreadable.len() as u64, "record"),
+            headline(&first.reason, 100)
+        ));
+    }
+    let rewound = host.store.discarded_turn_count(session.conversation)?;
+    if rewound > 0 {
+        sentences.push(format!(
+            "the import has left out {} that had been rewound; `tandem log --discarded` shows that",
+            counted(rewound, "turn")
+        ));
+    }
+    if host.store.first_of(session.conversation, Kind::Prompt)?.is_none() {
+        sentences.push("the import has found no prompt in it".to_owned());
+    }
+    Ok(sentences)
 }
 
 /// The folder of the native session with this id, if any harness has one.

@@ -125,3 +125,8 @@ pub fn continuation(stopped: Participant, failure: &Failure) -> String {
          repeat steps that are done."
     )
 }
+
+/// The same for a harness that takes its own turn up in a new native session.
+pub fn second_try(participant: Participant) -> String {
+    format!("{TANDEM_TAG} {participant} had to start anew {UNFINISHED} Take that request up now.")
+}

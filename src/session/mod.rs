@@ -1,5 +1,6 @@
 //! What a user does with a session. The front ends only parse, call these, and print.
 
+mod attempt;
 mod call_context;
 mod changes;
 pub mod consult;
@@ -24,6 +25,8 @@ mod removal;
 mod review;
 mod roster;
 mod search;
+mod second_try;
+mod silence;
 mod status;
 mod tool_news;
 pub mod traces;
@@ -42,7 +45,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 
 use crate::store::{self, Replica, Session, SessionKind};
-use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets, Watched};
+use crate::sync::{self, Filling, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
 pub use changes::{ChangedFile, Diff, diff, files_of};
@@ -183,6 +186,7 @@ fn claim(
     session: &Session,
     participant: Participant,
     label: &str,
+    filling: &Filling,
 ) -> Result<(Watched, Report)> {
     ensure_takes_part(host, session, participant)?;
     let _launches = SessionLock::against_launches(host, &session.id)?;
@@ -195,7 +199,7 @@ fn claim(
     }
     let deadline = Instant::now() + TIME_TO_LET_GO;
     loop {
-        let goal = Goal::entering(Targets::One(participant));
+        let goal = filling.goal(Targets::One(participant));
         let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
             // What has just been read may have moved the conversation.
             ensure_takes_part(host, &host.store.session(&session.id)?, participant)?;

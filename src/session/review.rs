@@ -4,7 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::headless::{answer, converse, with_scratch};
+use super::headless::{answer, converse};
+use super::second_try::Headless;
+use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
 use super::{ensure_takes_part, limits};
@@ -14,9 +16,9 @@ use crate::harness::Access;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::git::Git;
+use crate::setup;
 use crate::store::Session;
 use crate::sync::{self, Goal};
-use crate::{setup, terminal};
 
 /// The reviewer reads the rest from the files.
 const DIFF_BYTES: usize = 150_000;
@@ -111,21 +113,23 @@ pub fn review(
     participant.consulting()?.confine(&mut program, Access::Read)?;
 
     on_progress(&format!("{participant} is reviewing…"));
-    let (answer, ended) =
-        with_scratch(host, session, &program, participant, None, |scratch, watched| {
-            let output =
-                converse(participant, &program, &watched.native, &prompt, terminal::run_headless)?;
-            let findings = answer(host, scratch, &output);
-            if let Ok(findings) = &findings
-                && !consult::is_called_from(host, session)
-            {
-                sync::add_turn(host, scratch, &request, findings)?;
-            }
-            Ok((findings, output.ended))
-        })?;
+    let mut is_terminated = false;
+    let turn = Headless { host, session, participant, prompt: &prompt, on_progress: &on_progress };
+    let answer = turn.on_scratch(&program, &mut |scratch, watched, prompt| {
+        let output =
+            converse(participant, &program, &watched.native, prompt, |command, errors| {
+                silence::run_and_tell(host, participant, command, errors, on_progress)
+            })?;
+        is_terminated |= output.ended.terminated;
+        let findings = answer(host, scratch, &output)?;
+        if !consult::is_called_from(host, session) {
+            sync::add_turn(host, scratch, &request, &findings)?;
+        }
+        Ok(findings)
+    });
     let report = sync::sync(host, &session.id, Goal::default())?;
     let answer = answer.map(|it| host.to_reader(Event::Answer, &it, Some(participant)));
-    Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
+    Ok(TurnOutcome { participant, answer, is_terminated, report })
 }
 
 /// The branch that this one's commits could be reviewed against, if nothing is uncommitted.

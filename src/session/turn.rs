@@ -2,15 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::attempt::{self, Attempt};
 use super::headless::{Output, answer, converse, with_scratch};
 use super::recorder::Recorder;
+use super::second_try::Headless;
 use super::tool_news::ToolNews;
-use super::{claim, consult, ensure_takes_part, working_state};
-use crate::harness::{Access, Program};
+use super::{consult, ensure_takes_part, silence, working_state};
+use crate::harness::{Access, Native, Program};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Checkpoint, Session, Span};
-use crate::sync::{self, Goal, Lease, News, Report, Targets, Watched, Watcher};
+use crate::store::{Checkpoint, Replica, Seq, Session, Span};
+use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Watched, Watcher};
 use crate::{setup, terminal};
 
 /// Keeps the call of `doctor --live` small.
@@ -53,29 +55,102 @@ pub(super) fn take_turn(
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
     notes.extend(setup::supply(host, session, participant, &mut program));
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
-    let earlier_turns = host.store.turn_count(&session.id)?;
-    let (answer, ended) = if request.is_read_only {
-        participant.consulting()?.confine(&mut program, Access::Read)?;
-        with_scratch(host, session, &program, participant, None, |scratch, watched| {
+    let mut taking = Taking {
+        host,
+        session,
+        request,
+        program,
+        has_run: false,
+        is_terminated: false,
+        lack: None,
+    };
+    let answer = if request.is_read_only { taking.on_scratch() } else { taking.on_own_side() };
+    let answer = match answer {
+        Err(error) if !taking.has_run => return Err(error),
+        answer => answer,
+    };
+    host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
+    let mut report = sync::sync(host, &session.id, Goal::default())?;
+    report.warnings.extend(taking.lack);
+    Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
+}
+
+/// A turn in the course of its one or two tries.
+struct Taking<'a> {
+    host: &'a Host,
+    session: &'a Session,
+    request: &'a TurnRequest<'a>,
+    program: Program,
+    /// The harness has been started, and has ended.
+    has_run: bool,
+    is_terminated: bool,
+    /// The harness has answered, but the journal has not got the turn.
+    lack: Option<String>,
+}
+
+impl<'a> Taking<'a> {
+    fn headless(&self) -> Headless<'a> {
+        let TurnRequest { participant, prompt, ref on_progress, .. } = *self.request;
+        Headless { host: self.host, session: self.session, participant, prompt, on_progress }
+    }
+
+    fn on_own_side(&mut self) -> Result<String> {
+        let Self { host, session, request, .. } = *self;
+        let participant = request.participant;
+        consult::register_server(host, participant, &mut self.program);
+        let recorder = Recorder::start(host, request.on_progress)?;
+        let mark = |is_headless| {
+            sync::update_replica(host, &session.id, participant, |it| {
+                it.read.is_headless = is_headless
+            })
+        };
+        // What fails for the others is told by the sync after the turn.
+        let (answer, _report) = self.headless().on_own_side(&mut |replica, watched, prompt| {
+            let mut program = self.program.clone();
+            working_state::lift(host, session, participant, &mut program)?;
+            mark(true)?;
+            let start = host.store.head(replica.conversation)?;
+            let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
+            recorder.expect(&session.id);
+            recorder.wait();
+            let (output, _lease) = self.watch(
+                &program,
+                watched,
+                Targets::All,
+                prompt,
+                &tools,
+                Some(recorder.clone()),
+            )?;
+            sync::sync(host, &session.id, Goal::reading())?;
+            recorder.look(&session.id, participant, false);
+            recorder.wait();
+            mark(false)?;
+            tools.tell(host);
+            let replica =
+                host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
+            self.conclude(&replica, start, prompt, &output)
+        })?;
+        answer
+    }
+
+    fn on_scratch(&mut self) -> Result<String> {
+        let Self { host, session, request, .. } = *self;
+        request.participant.consulting()?.confine(&mut self.program, Access::Read)?;
+        let program = self.program.clone();
+        let earlier_turns = host.store.turn_count(&session.id)?;
+        self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
             if consult::is_called_from(host, session) {
-                let output = converse(
-                    participant,
-                    &program,
-                    &watched.native,
-                    prompt,
-                    terminal::run_headless,
-                )?;
-                return Ok((answer(host, scratch, &output), output.ended));
+                let output = self.converse(&program, &watched.native, prompt)?;
+                return answer(host, scratch, &output);
             }
+            let start = host.store.head(scratch.conversation)?;
             let targets = Targets::ReadScratch(scratch.id);
             let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
-            let (output, _lease) =
-                watch_turn(host, &program, watched, targets, request, &tools, None)?;
+            let (output, _lease) = self.watch(&program, watched, targets, prompt, &tools, None)?;
             sync::take_in_scratch(host, scratch)?;
-            let span = Span { after: Some(String::new()), ..Span::default() };
-            if let Some((turn, _)) =
-                host.store.replica(scratch.id)?.read.turn.filter(|it| it.0 > earlier_turns)
-            {
+            let scratch = host.store.replica(scratch.id)?;
+            if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
+                let span = Span { after: Some(String::new()), ..Span::default() };
                 host.store.put_checkpoint(
                     &session.id,
                     turn,
@@ -83,77 +158,80 @@ pub(super) fn take_turn(
                 )?;
             }
             tools.tell(host);
-            Ok((answer(host, &host.store.replica(scratch.id)?, &output), output.ended))
-        })?
-    } else {
-        consult::register_server(host, participant, &mut program);
-        // What fails for the others is told by the sync after the turn.
-        let (watched, _) = claim(host, session, participant, "")?;
-        working_state::lift(host, session, participant, &mut program)?;
-        let mark = |is_headless| {
-            sync::update_replica(host, &session.id, participant, |it| {
-                it.read.is_headless = is_headless
-            })
+            self.conclude(&scratch, start, prompt, &output)
+        })
+    }
+
+    /// Runs the turn while a watcher syncs it, and returns with the lease still held.
+    fn watch(
+        &mut self,
+        program: &Program,
+        watched: Watched,
+        targets: Targets,
+        prompt: &str,
+        tools: &ToolNews,
+        recorder: Option<Recorder>,
+    ) -> Result<(Output, Lease)> {
+        let participant = self.request.participant;
+        (self.request.on_progress)(&format!("asking {participant}…"));
+        let native = watched.native.clone();
+        let tools = tools.clone();
+        let after_sync = move |host: &Host, news: News| {
+            tools.tell(host);
+            recorder.iter().for_each(|it| it.look(&news.session, participant, true));
         };
-        mark(true)?;
-        let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
-        let recorder = Recorder::start(host, request.on_progress)?;
-        recorder.expect(&session.id);
-        recorder.wait();
-        let (output, _lease) = watch_turn(
-            host,
-            &program,
-            watched,
-            Targets::All,
-            request,
-            &tools,
-            Some(recorder.clone()),
-        )?;
-        sync::sync(host, &session.id, Goal::reading())?;
-        recorder.look(&session.id, participant, false);
-        recorder.wait();
-        mark(false)?;
-        tools.tell(host);
-        let replica =
-            host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
-        (answer(host, &replica, &output), output.ended)
-    };
-    host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
-    let report = sync::sync(host, &session.id, Goal::default())?;
-    Ok(TurnOutcome { participant, answer, is_terminated: ended.terminated, report })
+        let watcher = Watcher::start(self.host, watched, targets, Box::new(after_sync))?;
+        let output = self.converse(program, &native, prompt);
+        let lease = watcher.stop()?.lease;
+        Ok((output?, lease))
+    }
+
+    fn converse(&mut self, program: &Program, native: &Native, prompt: &str) -> Result<Output> {
+        let TurnRequest { participant, on_progress, .. } = *self.request;
+        let output = converse(participant, program, native, prompt, |command, errors| {
+            silence::run_and_tell(self.host, participant, command, errors, on_progress)
+        })?;
+        self.has_run = true;
+        self.is_terminated |= output.ended.terminated;
+        Ok(output)
+    }
+
+    /// Returns the answer, having checked that the journal holds the turn which began after `start`.
+    fn conclude(
+        &mut self,
+        replica: &Replica,
+        start: Seq,
+        prompt: &str,
+        output: &Output,
+    ) -> Result<String> {
+        let answer = answer(self.host, replica, output)?;
+        // A harness's own command need not be a turn.
+        if prompt.trim_start().starts_with('/') {
+            return Ok(answer);
+        }
+        let attempt = Attempt::since(self.host, replica, start)?;
+        if attempt.has_step {
+            return Ok(answer);
+        }
+        let participant = replica.participant;
+        ensure!(
+            !answer.is_empty() || attempt.events.is_empty(),
+            "{participant} ended the turn with no answer; if its model's window is small, see \
+            `context_budget` in the docs"
+        );
+        self.lack = Some(attempt::not_saved(participant, &replica.native));
+        Ok(answer)
+    }
 }
 
 /// Asks the real model a trivial question, in a way that adds nothing to the conversation.
 pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<String> {
     let mut program = host.program_in(participant, session)?;
     participant.consulting()?.confine(&mut program, Access::Read)?;
-    with_scratch(host, session, &program, participant, Some(LIVE_BUDGET), |scratch, watched| {
-        let output =
-            converse(participant, &program, &watched.native, LIVE_PROMPT, terminal::run_headless)?;
+    let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };
+    with_scratch(host, session, &program, participant, &filling, |scratch, watched| {
+        let run = |command, _errors: &_| terminal::run_headless(command);
+        let output = converse(participant, &program, &watched.native, LIVE_PROMPT, run)?;
         answer(host, scratch, &output)
     })
-}
-
-/// Runs the turn while a watcher syncs it, and returns with the lease still held.
-fn watch_turn(
-    host: &Host,
-    program: &Program,
-    watched: Watched,
-    targets: Targets,
-    request: &TurnRequest,
-    tools: &ToolNews,
-    recorder: Option<Recorder>,
-) -> Result<(Output, Lease)> {
-    let TurnRequest { participant, prompt, on_progress, .. } = *request;
-    on_progress(&format!("asking {participant}…"));
-    let native = watched.native.clone();
-    let tools = tools.clone();
-    let after_sync = move |host: &Host, news: News| {
-        tools.tell(host);
-        recorder.iter().for_each(|it| it.look(&news.session, participant, true));
-    };
-    let watcher = Watcher::start(host, watched, targets, Box::new(after_sync))?;
-    let output = converse(participant, program, &native, prompt, terminal::run_headless);
-    let lease = watcher.stop()?.lease;
-    Ok((output?, lease))
 }

@@ -285,6 +285,12 @@ impl Store {
         self.value(sql, params![conversation, after, through])
     }
 
+    pub fn discarded_turn_count(&self, conversation: ConversationId) -> Result<u64> {
+        let sql =
+            "SELECT count(*) FROM events WHERE conversation = ? AND opens_turn AND is_discarded";
+        self.value(sql, [conversation])
+    }
+
     /// The first `limit` events up to `through` that wait for the replica.
     pub fn pending(&self, replica: &Replica, through: Seq, limit: usize) -> Result<Vec<Header>> {
         let sql = format!("{HEADER} WHERE {PENDING} AND seq <= ?4 ORDER BY seq LIMIT ?5");

@@ -118,6 +118,9 @@ pub struct ReadState {
     pub title: Option<String>,
     /// One that its harness would not take, and is not asked to again.
     pub refused_title: Option<String>,
+    /// The events of a turn that failed elsewhere, and that its harness is to take again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeated: Vec<Seq>,
     #[serde(skip_serializing_if = "Doubts::is_empty")]
     pub doubts: Doubts,
 }

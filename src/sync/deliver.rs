@@ -138,7 +138,7 @@ impl Run<'_> {
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
-        let head = store.head(replica.conversation)?;
+        let head = store.head(replica.conversation)?.min(self.goal.through.unwrap_or(Seq::MAX));
         let pending = store.pending(replica, head, BATCH_EVENTS)?;
         if let Some(obstacle) =
             obstacle.clone().filter(|_| self.goal.is_entering || !pending.is_empty())

@@ -24,10 +24,34 @@ pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Opti
         (Some(original), adopting) if adopting == Some(original) => None,
         (Some(original), _) => store.look_up(conversation, original)?,
     };
+    let original = original.map_or_else(|| repeated(store, replica, found), |it| Ok(Some(it)))?;
     if let Some(original) = &original {
         store.enter_key(conversation, found.key, Some(original.seq))?;
     }
     Ok(original)
+}
+
+/// The event of a failed turn that the record is the second try of.
+fn repeated(store: &Store, replica: &Replica, found: &Found) -> Result<Option<Header>> {
+    if found.copy_of.is_some() {
+        return Ok(None);
+    }
+    for &seq in &replica.read.repeated {
+        let header = store.header(seq)?;
+        if header.kind != Kind::of(&found.event)
+            || header.is_discarded
+            || store.holds(replica, seq)?
+        {
+            continue;
+        }
+        // A harness may trim or wrap what is typed into it.
+        let first_try = store.entry(seq)?.event;
+        let words = first_try.message().text.split_whitespace();
+        if words.eq(found.event.message().text.split_whitespace()) {
+            return Ok(Some(header));
+        }
+    }
+    Ok(None)
 }
 
 /// Where the journal's events end among records that are read a second time, as in a fork.

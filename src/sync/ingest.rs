@@ -287,6 +287,7 @@ impl Ingest<'_> {
                 let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;
                 if header.opens_turn && !is_copy {
                     sightings::see_turn(self.replica, &header);
+                    self.replica.read.repeated.clear();
                 }
                 header
             }

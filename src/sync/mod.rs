@@ -29,10 +29,11 @@ mod simulation_tests;
 #[cfg(test)]
 mod stored_form_tests;
 #[cfg(test)]
-mod test_hazards;
+pub mod test_hazards;
 #[cfg(test)]
 pub mod test_session;
 mod titles;
+mod trial;
 mod watch;
 pub mod wide_images;
 mod working_state;
@@ -50,9 +51,10 @@ use crate::store::{Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
 pub use opening_note::{MARKER, Marker};
-pub use rebuild::{add_current, create_native};
+pub use rebuild::{Purpose, add_current, create_native};
 pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
+pub use trial::{Filling, Trial};
 pub use watch::{News, Watched, Watcher};
 
 /// What is wrong with a replica that the harness would not find.
@@ -68,6 +70,8 @@ pub struct Goal {
     pub is_entering: bool,
     /// In place of the configured context budget.
     pub budget: Option<u64>,
+    /// Deliver no event after this one.
+    pub through: Option<Seq>,
     /// Stop after this many batches.
     pub batches: Option<usize>,
 }

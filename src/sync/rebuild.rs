@@ -8,14 +8,24 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Replica, Session, State};
 
+/// What a new native session is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Current,
+    /// The same, in place of one in which a turn has just failed.
+    SecondTry,
+    Scratch,
+}
+
 /// Has the harness make an empty native session for the session's current conversation.
 pub fn create_native(
     host: &Host,
     session: &Session,
     participant: Participant,
-    state: &State,
+    purpose: Purpose,
     program: &Program,
 ) -> Result<Native> {
+    let state = if purpose == Purpose::Scratch { &State::SCRATCH } else { &State::Current };
     let title = match state.is_scratch() {
         true => Some(titles::placeholder(session)),
         false => titles::wanted(host, session).map(|title| title.text),
@@ -27,7 +37,12 @@ pub fn create_native(
     let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
     participant.harness.create(
         program,
-        &NewSession { title: title.as_deref(), opening_note: &opening_note, earlier: &earlier },
+        &NewSession {
+            title: title.as_deref(),
+            opening_note: &opening_note,
+            earlier: &earlier,
+            is_second_try: purpose == Purpose::SecondTry,
+        },
     )
 }
 
@@ -38,7 +53,7 @@ pub fn add_current(
     to: Participant,
     program: &Program,
 ) -> Result<()> {
-    let native = create_native(host, session, to, &State::Current, program)?;
+    let native = create_native(host, session, to, Purpose::Current, program)?;
     host.store.add_replica(session.conversation, to, &native, State::Current).map(drop)
 }
 

@@ -136,6 +136,14 @@ impl Real {
         fs::write(self.model.join(format!("scripts/{name}.cue")), words).unwrap();
     }
 
+    /// Has the provider answer 400, with these words, to every request that holds `text`.
+    pub fn refuse_histories_with(&self, text: &str, code: &str, message: &str) {
+        let error = json!({ "type": "invalid_request_error", "code": code, "message": message });
+        let body = json!({ "type": "error", "error": error });
+        self.script("refusal", &json!([[{ "status": 400, "body": body }]]));
+        fs::write(self.model.join("scripts/refusal.trigger"), text).unwrap();
+    }
+
     /// tandem, with Claude on a subscription: only then does it tell of limits.
     pub fn on_subscription(&self, args: &[&str]) -> Command {
         let mut command = self.command(TANDEM, args);
@@ -183,7 +191,18 @@ impl Real {
     /// One headless turn of the plain CLI, on the native session `id` or on a new one.
     #[track_caller]
     pub fn plain_turn(&self, harness: &str, id: Option<&str>, prompt: &str) {
+        let is_opencode_2 = self.programs[harness].with_file_name("opencode2").exists();
         let args = match (harness, id) {
+            ("pi", Some(id)) => vec!["--print", "--session", id],
+            ("pi", None) => vec!["--print"],
+            ("copilot", Some(id)) => vec!["--silent", "--resume", id],
+            ("copilot", None) => vec!["--silent"],
+            ("opencode", _) => {
+                let mut args = vec!["run"];
+                args.extend(is_opencode_2.then_some("--standalone"));
+                args.extend(id.into_iter().flat_map(|id| ["--session", id]));
+                args
+            }
             ("claude", Some(id)) => vec!["-p", "--resume", id],
             ("claude", None) => vec!["-p"],
             (_, Some(id)) => vec!["exec", "--skip-git-repo-check", "resume", id, "-"],

@@ -92,10 +92,40 @@ const WRAPPING: &[&str] = &[
     "User set ",
     "Wall time",
     "aborted by user",
+    // Copilot's.
+    "<current_datetime>",
+    "<shellId",
+    "Command:",
+    "Created file",
+    "File /",
+    "Here is a summary of the prior",
+    "Some of the conversation history",
+    "You were originally given",
+    "The user executed a shell command",
+    // opencode's and pi's.
+    "<path>",
+    "Command exited with code",
+    "The conversation history before",
+    "Edit applied",
+    "Edited ",
+    "Exited with code",
+    "Ran `",
+    "Successfully ",
+    "The following ",
+    "What did we do so far?",
+    "Wrote file",
+    "[Assistant tool call]",
+    "[Tool result]: Edited",
+    "[Tool result]: Read file",
+    "[Tool result]: Wrote",
+    "```",
     // What is left of scrubbed records.
     "[vendor text]",
     "undefined",
 ];
+
+/// tandem's tag, and those of the steps that opencode 2 quotes beside its summary.
+const LABELS: [&str; 4] = ["[via claude-code] ", "[User]: ", "[Assistant]: ", "[Tool result]: "];
 
 /// Starts Codex's summary, which it sends after the prompts that it keeps, and Claude before.
 const SUMMARY: &str = "Another language model";
@@ -122,6 +152,7 @@ fn phrases(text: &str) -> Vec<String> {
                 .collect()
         }
         _ => {
+            let line = LABELS.iter().fold(line, |line, label| line.trim_start_matches(label));
             // A label stands before a hook's output, and a number before a file's line.
             let line = line.rsplit("hook success: ").next().unwrap().rsplit('\t').next().unwrap();
             let pieces = line.split('<').map(|piece| piece.splitn(2, '>').last().unwrap());
@@ -167,6 +198,8 @@ fn differences(real: &Real, harness: &str, id: &str, boilerplate: &str) -> Vec<S
             && !text.starts_with(SUMMARY)
             && !text.contains("\"user_goal\"");
         for phrase in phrases(text) {
+            // A hook's words may stand before the prompt that they come with.
+            let has_place = has_place && !phrase.starts_with("Words ");
             match rest.find(&phrase) {
                 _ if kind == "system" && boilerplate.contains(&phrase) => {}
                 Some(at) if has_place => rest = &rest[at..],
@@ -306,4 +339,102 @@ fn codexs_commands_give_both_models_the_same(real: &Real) {
     let differences = differences(real, "codex", &real.native_id("codex"), &boilerplate);
     assert!(differences.is_empty(), "{differences:#?}");
     assert_eq!(real.last_request("claude").count("/goal make it fast"), 1);
+}
+
+/// Takes a turn with tools, a `!` command and a plain turn, and compares what the two models are
+/// sent, before and after a compaction. Claude must get each of `from_hooks` too.
+fn compare_a_days_work(real: &Real, harness: &str, from_hooks: &[&str]) {
+    let boilerplate = boilerplate(real, harness);
+    let compare = |when: &str| {
+        let differences = differences(real, harness, &real.native_id(harness), &boilerplate);
+        assert!(differences.is_empty(), "{when} the compaction: {differences:#?}");
+    };
+    let log = || real.tandem(&["log"]);
+    real.tandem(&["new"]);
+    real.run("claude", &"An earlier turn, long enough to be compacted. ".repeat(20));
+    real.run(harness, "use them #do:tools");
+    let terminal = enter(real, harness);
+    // The sign opens a mode only if it comes as a key of its own.
+    terminal.send("!");
+    terminal.type_line("echo typed-$((6*7))");
+    wait_until("the command has run", || log().contains("typed-42"));
+    take_turn(real, &terminal, "after the command");
+    leave(&terminal, harness);
+    compare("before");
+    let seen = real.last_request("claude");
+    for words in from_hooks.iter().chain(&["typed-42"]) {
+        assert!(seen.count(words) > 0, "{words}");
+    }
+
+    // The comparison has taken a turn on each side, with the prompt that it looks for.
+    real.tandem(&["new"]);
+    real.run("claude", &"An earlier turn, long enough to be compacted. ".repeat(20));
+    real.run(harness, "before the summary #do:tools");
+    let terminal = enter(real, harness);
+    terminal.type_line("/compact");
+    wait_until("the summary is there", || real.tandem(&["log", "--json"]).contains("compaction"));
+    wait_until("it is idle", || real.json(&["status"])["state"] == "idle");
+    take_turn(real, &terminal, "after the summary");
+    leave(&terminal, harness);
+    compare("after");
+}
+
+#[test]
+fn real_copilots_hooks_commands_and_compactions_give_both_models_the_same() {
+    let real = Real::with(&["claude", "copilot"]);
+    let events = ["sessionStart", "userPromptSubmitted", "postToolUse"];
+    let hook = |event: &str| {
+        let output = json!({ "additionalContext": format!("Words of {event}.") });
+        (event.to_owned(), json!([{ "type": "command", "bash": format!("echo '{output}'") }]))
+    };
+    let hooks = json!({ "version": 1, "hooks": serde_json::Map::from_iter(events.map(hook)) });
+    append(&real.home().join(".copilot/hooks/words.json"), hooks.to_string());
+    let words = events.map(|event| format!("Words of {event}."));
+    compare_a_days_work(&real, "copilot", &words.each_ref().map(String::as_str));
+}
+
+#[test]
+fn real_pis_extensions_commands_and_compactions_give_both_models_the_same() {
+    let real = Real::with(&["claude", "pi"]);
+    let extension = r#"export default function (pi) {
+        const message = { customType: "words", content: "<system-reminder>Words before a turn.</system-reminder>", display: false };
+        pi.on("before_agent_start", () => ({ message }));
+        const added = { type: "text", text: "Words after a call." };
+        pi.on("tool_result", ({ content }) => ({ content: [...content, added] }));
+    }"#;
+    append(&real.home().join(".pi/agent/extensions/words.js"), extension);
+    let path = real.home().join(".pi/agent/settings.json");
+    let mut all: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    all["compaction"] = json!({ "keepRecentTokens": 50 });
+    fs::write(path, all.to_string()).unwrap();
+    compare_a_days_work(&real, "pi", &["Words before a turn.", "Words after a call."]);
+}
+
+#[test]
+fn real_opencode_1s_plugins_commands_and_compactions_give_both_models_the_same() {
+    let real = Real::with(&["claude", "opencode"]);
+    let plugin = r#"export const Words = async () => ({
+        "chat.message": async (_, { message, parts }) => {
+            const id = `${parts[0].id}z`;
+            const about = { id, sessionID: message.sessionID, messageID: message.id };
+            parts.push({ ...about, type: "text", text: "<system-reminder>Words before a turn.</system-reminder>", synthetic: true });
+        },
+        "tool.execute.after": async (_, result) => { result.output += "\nWords after a call."; },
+    });"#;
+    append(&real.home().join(".config/opencode/plugins/words.js"), plugin);
+    compare_a_days_work(&real, "opencode", &["Words before a turn.", "Words after a call."]);
+}
+
+#[test]
+fn real_opencode_2s_plugins_commands_and_compactions_give_both_models_the_same() {
+    let real = Real::with(&["claude", "opencode2"]);
+    let plugin = r#"export default { id: "words", setup: ({ tool }) => tool.hook("execute.after", ({ result }) => {
+        const added = { type: "text", text: "Words after a call." };
+        if (Array.isArray(result?.content)) result.content.push(added);
+    }).then(() => {}) };"#;
+    append(&real.home().join(".config/opencode/plugins/words.js"), plugin);
+    // It asks again until the summary has its headings.
+    real.script("summary", &json!([[{ "text": "## Objective\nTo compare the two." }]]));
+    real.script_cue("The previous response did not fill", "summary");
+    compare_a_days_work(&real, "opencode", &["Words after a call."]);
 }

@@ -13,6 +13,7 @@ mod instructions;
 mod mcp;
 mod model;
 mod modes;
+mod opening;
 mod prompt;
 mod records;
 mod registry;
@@ -60,6 +61,7 @@ const SPEC: Spec = Spec {
     status_report: Some(status_line::status_report),
     check_prompt: prompt::check,
     check_answer: prompt::check_answer,
+    try_open: Some(opening::try_open),
     consulting: Some(&Claude),
     instructions: Some(&Claude),
     mcp_config: Some(&Claude),

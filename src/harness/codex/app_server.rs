@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::items::developer_item;
 use super::{config, profile};
-use crate::harness::{Native, NewSession, Program};
+use crate::harness::{Native, NewSession, Opening, Program};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -53,6 +53,14 @@ pub fn leave_plan_mode(program: &Program, id: &str) -> Result<()> {
     server.call("thread/settings/update", update).map(drop)
 }
 
+pub fn try_resume(program: &Program, id: &str) -> Result<Opening> {
+    match AppServer::start(program)?.resume(id).map_err(|error| error.downcast::<Refusal>()) {
+        Ok(_) => Ok(Opening::Succeeds),
+        Err(Ok(refusal)) => Ok(Opening::Fails(refusal.message)),
+        Err(Err(other)) => Err(other),
+    }
+}
+
 pub fn delete_thread(program: &Program, id: &str) -> Result<()> {
     AppServer::start(program)?.call("thread/delete", json!({ "threadId": id })).map(drop)
 }
@@ -69,6 +77,13 @@ fn thread_in(reply: &Value) -> Result<Native> {
     let (id, path) = (reply["thread"]["id"].as_str(), reply["thread"]["path"].as_str());
     let (id, path) = id.zip(path).context("codex app-server named no thread")?;
     Ok(Native { id: id.to_owned(), path: PathBuf::from(path) })
+}
+
+#[derive(Debug, derive_more::Display)]
+#[display("codex app-server refused {method}: {message}")]
+struct Refusal {
+    method: String,
+    message: String,
 }
 
 struct AppServer {
@@ -133,7 +148,9 @@ impl AppServer {
             match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(reply) if reply["id"] != self.last_id || reply.get("method").is_some() => {}
                 Ok(mut reply) => match reply["error"]["message"].as_str() {
-                    Some(message) => bail!("codex app-server refused {method}: {message}"),
+                    Some(message) => {
+                        bail!(Refusal { method: method.to_owned(), message: message.to_owned() })
+                    }
                     None => return Ok(reply["result"].take()),
                 },
                 Err(RecvTimeoutError::Timeout) => bail!("codex app-server did not answer {method}"),

@@ -42,8 +42,8 @@ use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
     Account, Harness, Holder, Identity, Instance, Interface, Launch, Launched, Location, Model,
-    Native, NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage, options,
-    processes,
+    Native, NewSession, Opened, Opening, Program, Sandboxing, Spec, StartMonitors, Storage,
+    options, processes,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Quit;
@@ -63,6 +63,7 @@ const SPEC: Spec = Spec {
     lock: Some(writer_lock::take),
     revert: Some(revert),
     check_prompt,
+    try_open: Some(try_open),
     consulting: Some(&Codex),
     instructions: Some(&Codex),
     mcp_config: Some(&Codex),
@@ -96,6 +97,16 @@ fn revert(program: &Program, native: &Native, anchor: &str) -> Option<Native> {
     Meta::of_file(&native.path).filter(Meta::is_paginated)?;
     let reverted = app_server::revert_thread(program, &native.id, &anchor.turn_id).ok()?;
     (reverted.path != native.path).then_some(reverted)
+}
+
+fn try_open(program: &Program, native: &Native) -> Result<Opening> {
+    Ok(match app_server::try_resume(program, &native.id)? {
+        // Only a turn would show that.
+        Opening::Succeeds => {
+            profile::replaced_provider(program, native).map_or(Opening::Succeeds, Opening::Fails)
+        }
+        failure => failure,
+    })
 }
 
 fn check_prompt(prompt: &str) -> Result<()> {
@@ -203,6 +214,11 @@ impl Harness for Codex {
             );
         }
         if launch.is_one_turn {
+            // Without a network it would try for ever, and nobody is there to interrupt it.
+            args.splice(
+                ..0,
+                ["-c", "features.unbounded_connection_retries=false"].map(String::from),
+            );
             command.args(flags::for_one_turn(args)).args(["resume", &native.id, "-"]);
         } else {
             command.args(["resume", &native.id]).args(launch.prompt);

@@ -14,6 +14,7 @@ use super::storage;
 use crate::harness::{Native, Program, entries};
 
 const PROVIDER: &str = "model_provider";
+const DEFAULT_PROVIDER: &str = "openai";
 const PROVIDERS: &str = "model_providers";
 /// How the keys end whose values are paths.
 const OF_PATHS: [&str; 5] = ["_file", "_json", "_dir", "_home", "_path"];
@@ -81,7 +82,23 @@ pub fn misfit(program: &Program, native: &Native) -> Option<String> {
     let mut profiles = entries(storage::home(&program.env)).filter(|path| is_profile(path));
     let is_lost = !config::layers(program).ok()?.into_iter().any(defines)
         && profiles.any(|path| config::load(&path).is_ok_and(defines));
-    is_lost.then(|| format!("its provider, {own}, belongs to a profile that is not in use"))
+    if is_lost {
+        return Some(format!("its provider, {own}, belongs to a profile that is not in use"));
+    }
+    replaced_provider(program, native)
+}
+
+/// Says so if the user's configuration has named another provider since the thread was made. Codex
+/// would refuse a headless turn, and its interface would go on with the provider that they have left.
+pub fn replaced_provider(program: &Program, native: &Native) -> Option<String> {
+    let meta = Meta::of_file(&native.path)?;
+    let configured = config::effective(program, PROVIDER).ok()?;
+    let configured = configured.as_ref().and_then(|it| it.as_str()).unwrap_or(DEFAULT_PROVIDER);
+    let own = meta.model_provider.filter(|own| own != configured)?;
+    // A thread that is newer than the configuration has its provider from a layer that is not read here.
+    let changed_at = config::user_path(&program.env).metadata().ok()?.modified().ok()?;
+    let made_at = native.path.metadata().ok()?.created().ok()?;
+    (made_at < changed_at).then(|| format!("its provider is {own}, and not {configured}"))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::tools;
+use super::{added, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
@@ -53,13 +53,29 @@ pub struct Decoder {
     assets: HashMap<String, u64>,
     /// Where each prompt stands in the file. Its compactions keep them all.
     prompts: Vec<u64>,
+    /// What hooks have given for the next request, unless a prompt or a result turns out to hold it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hook_context: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compaction: Option<Compaction>,
+}
+
+/// One that is being written. The turn goes on meanwhile, and the summary knows nothing of that.
+#[derive(Serialize, Deserialize)]
+struct Compaction {
+    earlier_prompts: usize,
+    later_events: Vec<Key>,
 }
 
 impl Decode for Decoder {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
         for record in values(lines) {
             match record {
-                Ok((event, origin)) => self.event(&event, origin, out),
+                Ok((event, origin)) => {
+                    let start = out.len();
+                    self.event(&event, origin, out);
+                    self.keep_beside_summary(&out[start..]);
+                }
                 Err(unreadable) => out.push(*unreadable),
             }
         }
@@ -139,22 +155,27 @@ impl Decoder {
                     wording::within(text("content"), "system_notification").filter(|_| is_own);
                 out.push(source.event(Event::note(note.map_or(text("content"), str::trim))));
             }
-            "assistant.turn_start" => (self.turn, self.goes_on) = (Turn::Running, false),
+            "hook.end" if text("hookType") != "subagentStart" => {
+                let context = data["output"]["additionalContext"].as_str().map(str::trim);
+                self.hook_context.extend(context.filter(|it| !it.is_empty()).map(str::to_owned));
+            }
+            "assistant.turn_start" => {
+                self.turn = Turn::Running;
+                self.goes_on = false;
+                let context = std::mem::take(&mut self.hook_context).join("\n");
+                if !context.is_empty() {
+                    out.push(source.event(wording::hook_context(&context)));
+                }
+            }
+            "session.compaction_start" => {
+                let earlier_prompts = self.prompts.len();
+                self.compaction = Some(Compaction { earlier_prompts, later_events: Vec::new() });
+            }
             "assistant.message" => self.answer(data, source, out),
             "assistant.turn_end" if !self.goes_on => self.turn = Turn::Ended,
             "tool.user_requested" => self.open(data, "toolName", source),
             "tool.execution_complete" => self.result(data, source, origin, out),
-            "session.compaction_complete"
-                if data["success"] == true && data["summaryContent"].is_string() =>
-            {
-                let summary = text("summaryContent");
-                out.push(match source.copy_of {
-                    Some(CUT) => {
-                        Decoded::Cut { digest: summary.to_owned(), tokens: tokens_in(summary) }
-                    }
-                    _ => source.event(Event::Compaction(self.with_prompts(summary))),
-                });
-            }
+            "session.compaction_complete" => self.summary(data, source, out),
             "abort" => {
                 self.close_open_calls(out);
                 self.turn = Turn::Ended;
@@ -172,8 +193,35 @@ impl Decoder {
         }
     }
 
-    fn with_prompts(&self, summary: &str) -> Message {
-        let quoted = self.prompts.iter().filter_map(|&offset| {
+    fn keep_beside_summary(&mut self, decoded: &[Decoded]) {
+        let Some(compaction) = &mut self.compaction else { return };
+        for decoded in decoded {
+            if let Decoded::Event(found) = decoded {
+                compaction.later_events.push(found.key);
+            }
+        }
+    }
+
+    fn summary(&mut self, data: &Value, source: Source, out: &mut Vec<Decoded>) {
+        let begun = self.compaction.take();
+        let (true, Some(summary)) = (data["success"] == true, data["summaryContent"].as_str())
+        else {
+            return;
+        };
+        if source.copy_of == Some(CUT) {
+            return out
+                .push(Decoded::Cut { digest: summary.to_owned(), tokens: tokens_in(summary) });
+        }
+        let Compaction { earlier_prompts, later_events } = match begun {
+            Some(begun) if source.copy_of.is_none() => begun,
+            _ => Compaction { earlier_prompts: self.prompts.len(), later_events: Vec::new() },
+        };
+        let compaction = Event::Compaction(self.with_prompts(summary, earlier_prompts));
+        out.push(Decoded::Event(Found { kept: later_events, ..source.found(compaction) }));
+    }
+
+    fn with_prompts(&self, summary: &str, count: usize) -> Message {
+        let quoted = self.prompts.iter().take(count).filter_map(|&offset| {
             let event: Value = serde_json::from_str(&line_at(&self.file, offset)?).ok()?;
             Some(format!("The user said earlier: {}\n\n", event["data"]["content"].as_str()?))
         });
@@ -204,10 +252,10 @@ impl Decoder {
             }
         }
         let sent = data["transformedContent"].as_str().unwrap_or_default();
-        if let Some(start) =
-            sent.find("<skill-context").filter(|_| !said.text.contains("<skill-context"))
-        {
-            beside.add_line(&sent[start..]);
+        self.hook_context.retain(|context| !sent.contains(context));
+        let added = added::beside_prompt(&said.text, sent);
+        if !added.is_empty() {
+            beside.add_line(&added);
         }
         out.extend(data["agentMode"].as_str().map(mode));
         out.push(match data["source"].as_str() {
@@ -274,6 +322,7 @@ impl Decoder {
         for image in result["binaryResultsForLlm"].as_array().into_iter().flatten() {
             self.add_image(image, &mut output, origin, out);
         }
+        self.hook_context.retain(|context| !output.text.contains(context));
         let Some(call) = self.calls.take(&data["toolCallId"], (source, &output), out) else {
             return;
         };
@@ -300,7 +349,11 @@ impl Decoder {
             }
             _ => {}
         }
+        let afterword = tools::after_status(&output.text, data).to_owned();
         call.finish(tools, &tools::outcome(output, data), out);
+        if !afterword.is_empty() {
+            out.push(source.event(Event::note(afterword)));
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! GitHub Copilot CLI. `docs/formats.md` has the facts behind this code.
 
+mod added;
 mod consulting;
 mod decode;
 mod encode;
 mod monitor;
+mod opening;
 mod sandbox;
 mod setup;
 #[cfg(test)]
@@ -35,6 +37,7 @@ pub struct Copilot;
 
 const SPEC: Spec = Spec {
     needs_invitation: true,
+    try_open: Some(opening::try_open),
     consulting: Some(&Copilot),
     instructions: Some(&Copilot),
     setup: Some(&Copilot),

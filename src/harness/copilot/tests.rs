@@ -61,3 +61,19 @@ fn a_file_that_is_shorter_without_a_rewind_loses_no_turn() {
     test.sync();
     test.check(&["first", "second"], "after the damage");
 }
+
+#[test]
+fn the_steps_that_are_taken_while_a_summary_is_written_follow_it() {
+    let test = TestSession::new(&[ALL[0], COPILOT]);
+    test.turn(COPILOT, "first");
+    let summary = json!({ "success": true, "summaryContent": "summary" });
+    let events = [
+        event("1", "assistant.message", json!({ "content": "before" })),
+        event("2", "session.compaction_start", json!({})),
+        event("3", "assistant.message", json!({ "content": "meanwhile" })),
+        event("4", "session.compaction_complete", summary),
+    ];
+    add_lines(&test.native(COPILOT), &events);
+    test.sync();
+    assert_eq!(test.words(ALL[0]), ["first\n\nsummary", "meanwhile"]);
+}

@@ -49,6 +49,15 @@ pub fn outcome(mut output: Message, result: &Value) -> Outcome {
     Outcome::of_command(output, code)
 }
 
+/// What follows a command's output and its status line, such as a hook's words.
+pub fn after_status<'a>(output: &'a str, result: &Value) -> &'a str {
+    if !result["shellExecution"]["exitCode"].is_i64() {
+        return "";
+    }
+    let rest = output.rsplit_once(STATUS).and_then(|(_, status)| status.split_once('>'));
+    rest.map_or("", |(_, rest)| rest.trim())
+}
+
 /// The id of the shell that a result speaks of.
 pub fn shell_in(output: &str) -> Option<&str> {
     output.rsplit_once("shellId: ")?.1.split([' ', '>']).next()

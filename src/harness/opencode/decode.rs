@@ -11,7 +11,7 @@ use super::rows::{CUT, OPENING_NOTE, Place, Row};
 use super::working_state::PLAN;
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
-use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, wording};
+use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, calls, wording};
 
 /// The provider that tandem's own replies name, so that no model is taken for their author.
 pub const PROVIDER: &str = "tandem";
@@ -213,7 +213,10 @@ impl Decoder {
                     out.push(part.unreadable("a tool's attachment is not an inline image"));
                 }
                 let cwd = Path::new(message.data["path"]["cwd"].as_str().unwrap_or_default());
-                tools::decode(data, cwd).into_iter().map(Event::Tool).collect()
+                calls::events_of(
+                    tools::decode(data, cwd),
+                    part.label().map(|(_, original)| original),
+                )
             }
             _ => return other_part(part, out),
         };

@@ -17,6 +17,7 @@ mod launch;
 mod mcp;
 mod model;
 mod monitor;
+mod opening;
 mod reader;
 mod rows;
 mod rules;
@@ -63,6 +64,7 @@ const SPEC: Spec = Spec {
     },
     drive: Some(drive::turn),
     settle: Some(v2::sessions::settle),
+    try_open: Some(opening::try_open),
     consulting: Some(&Opencode),
     instructions: Some(&Opencode),
     mcp_config: Some(&Opencode),
@@ -107,6 +109,11 @@ impl Harness for Opencode {
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
+        let is_model_lost = match new.earlier.last() {
+            Some(last) if new.is_second_try => opening::has_lost_model(program, last)?,
+            _ => false,
+        };
+        let new = &NewSession { earlier: if is_model_lost { &[] } else { new.earlier }, ..*new };
         if is_second(program) {
             v2::sessions::create(program, new)
         } else {

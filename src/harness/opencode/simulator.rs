@@ -78,7 +78,8 @@ impl Simulator for Opencode {
     fn blank(&self, env: &Environment) -> Option<Native> {
         let native = Native { id: "ses_blank".into(), path: database::path(env) };
         std::fs::create_dir_all(native.path.parent()?).unwrap();
-        let version = std::fs::read_to_string(env.home.join("opencode.version")).unwrap_or_default();
+        let version =
+            std::fs::read_to_string(env.home.join("opencode.version")).unwrap_or_default();
         if v2::is_version(version.parse().ok().as_ref()) {
             v2::simulator::start(&native, &env.cwd);
             return Some(native);

@@ -6,6 +6,7 @@ use super::simulator::{add_message, add_prompt, add_reply, connect};
 use crate::doctor;
 use crate::harness::simulator::Simulator;
 use crate::harness::{ALL, Decoded, HarnessRef};
+use crate::sync::test_hazards::Window;
 use crate::sync::test_session::TestSession;
 use crate::sync::{Goal, Targets, sync};
 
@@ -225,4 +226,22 @@ fn a_reminder_is_carried_unless_it_tells_of_a_mode() {
     let mut read = Vec::new();
     OPENCODE.open(&test.env, &native, None).unwrap().read(&mut read).unwrap();
     assert!(read.contains(&Decoded::Model("chosen/model".into())));
+}
+
+#[test]
+fn an_undo_in_a_stale_window_takes_back_only_what_that_has_shown() {
+    let (test, peer) = new_session();
+    test.turn(OPENCODE, "kept");
+    let native = test.native(OPENCODE);
+    let window = Window::open(&test, OPENCODE);
+    let undone = add_prompt(&native, "undone");
+    add_reply(&native, &[]);
+    test.sync();
+    test.turn(peer, "unseen");
+    test.sync();
+    let sql = "UPDATE session SET revert = json_object('messageID', ?)";
+    connect(&native).execute(sql, [undone]).unwrap();
+    drop(window);
+    test.sync();
+    test.check(&["kept", "unseen"], "after the undo");
 }

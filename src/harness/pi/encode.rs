@@ -1,13 +1,17 @@
 //! Writes events as pi's entries.
 
+use std::io::Write;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::decode::{CUT, Decoder, OPENING_NOTE, SILENT, TANDEM};
+use super::model::Choice;
 use super::{storage, tools};
 use crate::conversation::{Event, Key};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Stamp, Step, calls, native_time};
+use crate::harness::{Delivery, Native, Outgoing, Stamp, Step, calls, native_time};
+use crate::platform::private;
 
 /// pi goes on with the model of the last answer, but passes over those that name this API.
 const NO_MODELS_API: &str = "pi-virtual";
@@ -46,6 +50,15 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         }
     }
     writer.end_answer("stop")
+}
+
+/// Has a session that has only its header use the model that the user chose in the one it replaces.
+pub fn choose_model(native: &Native, chosen: &Choice) -> Result<()> {
+    let mut line = Vec::new();
+    let entry =
+        json!({ "type": "model_change", "provider": chosen.provider, "modelId": chosen.model_id });
+    Writer::new("", Stamp::now(), &mut line).push(SILENT, entry)?;
+    Ok(private::open_to_append(&native.path)?.write_all(&line)?)
 }
 
 pub struct Writer<'a> {

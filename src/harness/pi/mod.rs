@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod extension;
 mod model;
+mod opening;
 mod sandbox;
 mod setup;
 #[cfg(test)]
@@ -34,6 +35,7 @@ const SPEC: Spec = Spec {
     // Ctrl-P changes the model.
     interface: Interface { has_palette: true, ..Interface::USUAL },
     status_report: Some(|input| serde_json::from_slice(input).ok()),
+    try_open: Some(opening::try_open),
     consulting: Some(&Pi),
     instructions: Some(&Pi),
     setup: Some(&Pi),
@@ -72,12 +74,15 @@ impl Harness for Pi {
         model::next(program, last, reported)
     }
 
-    /// An empty file would show in its picker, but only a file can name another folder.
-    fn create(&self, program: &Program, _new: &NewSession) -> Result<Native> {
+    /// An empty file would show in its picker, but only a file can name another folder or model.
+    fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
         let native = storage::new_session(&program.env);
-        if program.has_moved {
+        let chosen = new.earlier.last().and_then(model::chosen_in);
+        let chosen = chosen.filter(|it| !model::is_default(program, it));
+        if program.has_moved || chosen.is_some() {
             storage::start(&native, &program.env.cwd)?;
         }
+        chosen.iter().try_for_each(|model| encode::choose_model(&native, model))?;
         Ok(native)
     }
 

@@ -1,10 +1,12 @@
 //! The model that pi's next turn would use. Its name is `provider/model`.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::storage;
+use crate::harness::jsonl::for_each_batch;
 use crate::harness::setup::read_json;
-use crate::harness::{Load, Model, Program, options};
+use crate::harness::{Load, Model, Native, Program, options};
 
 /// What pi assumes of a model that names none.
 const WINDOW: u64 = 128_000;
@@ -27,6 +29,31 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let name = asked.or(last.map(str::to_owned)).or_else(default);
     let window = reported.or_else(|| listed_window(program, name.as_deref()?));
     Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API }
+}
+
+/// The fields of a `model_change` entry.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub provider: String,
+    pub model_id: String,
+}
+
+/// The one that the user last chose in the session.
+pub fn chosen_in(native: &Native) -> Option<Choice> {
+    let mut chosen = None;
+    let read = for_each_batch(&native.path, |lines| {
+        for line in lines.iter().filter(|line| line.text.contains("\"model_change\"")) {
+            chosen = serde_json::from_str(&line.text).ok().or(chosen.take());
+        }
+        true
+    });
+    read.ok().and(chosen)
+}
+
+pub fn is_default(program: &Program, chosen: &Choice) -> bool {
+    let is_set_to = |name, value| storage::setting(&program.env, name).as_ref() == Some(value);
+    is_set_to("defaultProvider", &chosen.provider) && is_set_to("defaultModel", &chosen.model_id)
 }
 
 /// From the user's own models, or else the catalogue that npm has installed with pi.

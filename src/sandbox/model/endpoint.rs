@@ -67,7 +67,9 @@ impl Endpoint {
         let (request, body) = api.inspect(bytes);
         let model = body["model"].as_str().unwrap_or_default();
         // Whoever sees the request in the log may rewrite its script.
-        let scripted = script::next_reply(&self.folder, request.api, model, &request.history);
+        let scripted = script::triggered_reply(&self.folder, bytes).unwrap_or_else(|| {
+            script::next_reply(&self.folder, request.api, model, &request.history)
+        });
         let chosen = self
             .log
             .append(&request, &body)

@@ -1,6 +1,7 @@
 //! Scripts: the replies to a prompt that holds `#do:NAME`.
 //!
-//! It also plays for a prompt that starts with the text of `NAME.cue`.
+//! It also plays for a prompt that starts with the text of `NAME.cue`. Its first reply answers every
+//! request that holds the text of `NAME.trigger` anywhere, as from a provider that refuses a history.
 //!
 //! The script is `NAME.MODEL.json`, `NAME.messages.json` or `NAME.responses.json`, whichever fits
 //! the request first, or else `NAME.json`. It lists one reply for each model call of the turn. A reply lists parts:
@@ -40,7 +41,7 @@ pub(super) fn next_reply(
     model: &str,
     history: &[Step],
 ) -> Result<Option<Reply>> {
-    let cues = cues(&folder.join(FOLDER));
+    let cues = texts_of(&folder.join(FOLDER), ".cue");
     let Some((name, position)) = cue(history, &cues) else {
         return Ok(None);
     };
@@ -50,10 +51,19 @@ pub(super) fn next_reply(
     load(&path, position).with_context(|| format!("cannot play {}", path.display()))
 }
 
-/// The name and the text of each cue file.
-fn cues(scripts: &Path) -> Vec<(String, String)> {
+/// The reply to a request whose body holds a trigger.
+pub(super) fn triggered_reply(folder: &Path, body: &[u8]) -> Option<Result<Option<Reply>>> {
+    let scripts = folder.join(FOLDER);
+    let mut triggers = texts_of(&scripts, ".trigger").into_iter();
+    let (name, _) =
+        triggers.find(|(_, text)| memchr::memmem::find(body, text.as_bytes()).is_some())?;
+    Some(load(&scripts.join(format!("{name}.json")), 0))
+}
+
+/// The name and the text of each file whose name ends in `suffix`.
+fn texts_of(scripts: &Path, suffix: &str) -> Vec<(String, String)> {
     let read = |file: fs::DirEntry| {
-        let name = file.file_name().to_str()?.strip_suffix(".cue")?.to_owned();
+        let name = file.file_name().to_str()?.strip_suffix(suffix)?.to_owned();
         Some((name, fs::read_to_string(file.path()).ok()?))
     };
     fs::read_dir(scripts).into_iter().flatten().flatten().filter_map(read).collect()

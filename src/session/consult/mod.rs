@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::headless::{answer, converse, with_scratch};
-use super::{CallContext, claim, control, find, start};
+use super::headless::{answer, converse};
+use super::second_try::Headless;
+use super::{CallContext, control, find, start};
 use crate::conversation::{Event, Key};
 use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
 use crate::host::{Host, Reader};
@@ -190,10 +191,11 @@ impl Call<'_> {
 
     /// The answer reaches the conversation as the tool's result, so the scratch is not read.
     fn ask_aside(&self, session: &Session) -> Result<Reply> {
-        let (participant, program) = (self.question.participant, self.program(session)?);
+        let program = self.program(session)?;
+        let prompt = self.prompt(session);
         let reply =
-            with_scratch(self.host, session, &program, participant, None, |scratch, _lease| {
-                self.converse(session, &program, scratch)
+            self.turn(session, &prompt).on_scratch(&program, &mut |scratch, _lease, prompt| {
+                self.converse(&program, scratch, prompt)
             })?;
         Ok(self.reply(session, reply))
     }
@@ -237,11 +239,11 @@ impl Call<'_> {
             host.store.note_visit(&session.id, folder)?;
         }
         let program = self.program(session)?;
-        let (_watched, mut report) = claim(host, session, participant, "")?;
+        let prompt = self.prompt(session);
+        let (reply, mut report) = self
+            .turn(session, &prompt)
+            .on_own_side(&mut |replica, _lease, prompt| self.converse(&program, replica, prompt))?;
         let rebuilt = report.of(participant).rebuilt_because.take();
-        let replica =
-            host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
-        let reply = self.converse(session, &program, &replica);
         // The native session has the turn, so a later sync makes up for a failure here.
         let _ = sync::sync(host, &session.id, Goal::reading());
         host.store.note_use(&session.id, participant)?;
@@ -277,10 +279,23 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn converse(&self, session: &Session, program: &Program, replica: &Replica) -> Result<String> {
+    fn prompt(&self, session: &Session) -> String {
+        let question = self.host.prompt_for(self.question.participant, self.question.prompt);
+        brief::around(&question, session, self.access(session))
+    }
+
+    fn turn<'a>(&'a self, session: &'a Session, prompt: &'a str) -> Headless<'a> {
+        Headless {
+            host: self.host,
+            session,
+            participant: self.question.participant,
+            prompt,
+            on_progress: self.context.on_progress,
+        }
+    }
+
+    fn converse(&self, program: &Program, replica: &Replica, prompt: &str) -> Result<String> {
         let participant = self.question.participant;
-        let question = self.host.prompt_for(participant, self.question.prompt);
-        let prompt = brief::around(&question, session, self.access(session));
         let mut transcript = replica.open()?;
         let watch = || {
             let mut found = Vec::new();
@@ -301,11 +316,11 @@ impl Call<'_> {
         };
         self.pause()?;
         (self.context.on_progress)(&format!("asking {participant}"));
-        let run = |command| job::run(command, watch);
+        let run = |command, _errors: &_| job::run(command, watch);
         let reply = answer(
             self.host,
             replica,
-            &converse(participant, program, &replica.native, &prompt, run)?,
+            &converse(participant, program, &replica.native, prompt, run)?,
         )?;
         Ok(self.host.to_reader(Event::Answer, &reply, Some(participant)))
     }

@@ -60,6 +60,8 @@ pub enum Notice {
     Offer(Participant),
     /// It stopped, and so has every other.
     NoFallback,
+    /// The harness asks something before it takes the prompt that it was started with.
+    StartupDialog,
     /// tandem goes on at this reset.
     Waiting(Timestamp),
     Refusal(String),

@@ -4,6 +4,7 @@ mod arguments;
 mod bar_state;
 mod driver;
 mod prompt_queue;
+mod restart;
 mod switch_controller;
 mod transcript_end;
 
@@ -17,19 +18,21 @@ use anyhow::{Context, Result, anyhow};
 use super::control::{self, Listener};
 
 use super::recorder::Recorder;
-use super::{Route, claim, consult, working_state};
+use super::second_try::{self, Trouble};
+use super::{Route, claim, consult, limits, working_state};
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::setup;
-use crate::store::Session;
+use crate::store::{Seq, Session};
 use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
 use crate::terminal::Remark;
 use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outcome, Remote};
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
 use driver::{Driver, Message};
+use restart::Opening;
 pub use switch_controller::Loss;
 use switch_controller::{Event, Switch};
 
@@ -140,6 +143,15 @@ struct Entry {
 enum Exit {
     Quit(Ended),
     Switched(Switch),
+    /// It was left because its provider has refused a turn.
+    Refused(Trouble),
+    /// It has ended with an error before the user sent anything.
+    DidNotStart {
+        ended: Ended,
+        last_words: String,
+        /// The journal's end at its start, unless a key or a script may have made it end.
+        untouched_since: Option<Seq>,
+    },
 }
 
 impl Launcher<'_> {
@@ -151,9 +163,20 @@ impl Launcher<'_> {
         entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
         loop {
             let here = entry.route.to;
-            entry = match (self.enter(&entry), entry.from) {
-                (Ok(Exit::Quit(ended)), _) => return Ok((here, ended)),
-                (Ok(Exit::Switched(Switch { route, prompt, is_unsettled, is_unasked })), _) => {
+            let switched = match self.enter(&entry) {
+                Ok(Exit::Switched(switch)) => Ok(switch),
+                Ok(Exit::DidNotStart { ended, last_words, .. }) if entry.from.is_some() => {
+                    let said = last_words.split_whitespace().collect::<Vec<_>>().join(" ");
+                    Err(anyhow!("{said} (exit code {})", ended.code))
+                }
+                Ok(Exit::Quit(ended) | Exit::DidNotStart { ended, .. }) => {
+                    return Ok((here, ended));
+                }
+                Ok(Exit::Refused(trouble)) => Err(anyhow!("{trouble}")),
+                Err(error) => Err(error),
+            };
+            entry = match (switched, entry.from) {
+                (Ok(Switch { route, prompt, is_unsettled, is_unasked, .. }), _) => {
                     self.await_departures(|participant| is_unsettled && participant == here);
                     self.broken.retain(|_| entry.from.is_none());
                     route.skipped.iter().for_each(|why| (self.front.warn)(why));
@@ -186,7 +209,7 @@ impl Launcher<'_> {
         }
     }
 
-    fn enter(&mut self, entry: &Entry) -> Result<Exit> {
+    fn launch(&mut self, entry: &Entry, opening: &Opening) -> Result<Exit> {
         let (host, participant) = (self.host, entry.route.to);
         let is_quitting = |it: &Departing| it.participant == participant && !it.gone.is_finished();
         if self.departures.iter().any(is_quitting) {
@@ -196,7 +219,17 @@ impl Launcher<'_> {
         let session = host.store.session(&self.session)?;
         host.program_in(participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
-        let (watched, report) = claim(host, &session, participant, socket)?;
+        let (watched, report) = claim(host, &session, participant, socket, &opening.filling)?;
+        let start = host.store.head(session.conversation)?;
+        let mut prompt = opening.prompt.clone();
+        if let Some(repeated) = &opening.repeated_prompt {
+            let new = host.store.replica_in(&session.id, participant)?;
+            if new.is_some_and(|new| second_try::has_prompt_already(&new, &opening.filling)) {
+                prompt = Some(limits::second_try(participant));
+            } else {
+                self.unsent.push_front(repeated.clone());
+            }
+        }
         host.store.note_use(&session.id, participant)?;
         // That has read the last harness's last word on the mode and the folder.
         let session = host.store.session(&self.session)?;
@@ -205,7 +238,8 @@ impl Launcher<'_> {
         let given = self.args.for_launch(&host.store, &session, participant)?;
         program.args = [&participant.config.args, given].concat();
         consult::register_server(host, participant, &mut program);
-        let mut notes = setup::keep_in_step(host, session.folder());
+        let mut notes = Vec::from_iter(opening.remark.clone());
+        notes.extend(setup::keep_in_step(host, session.folder()));
         notes.extend(setup::supply_interface(host, &session, participant, &mut program));
         notes.extend(working_state::lost_folder_note(&session));
         notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
@@ -213,11 +247,11 @@ impl Launcher<'_> {
 
         let reporter =
             (host.config.has_bar && !socket.is_empty()).then(|| reporter(participant)).flatten();
-        let prompt = entry.prompt.as_ref().map(|prompt| match session.restriction {
+        let prompt = prompt.map(|prompt| match session.restriction {
             Some(it) => {
                 format!("{prompt} Change no files: {}.", working_state::restriction_note(it))
             }
-            None => prompt.clone(),
+            None => prompt,
         });
         self.recorder.expect(&session.id);
         let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
@@ -228,13 +262,14 @@ impl Launcher<'_> {
         if prompt.is_some() || self.args.may_hold_prompt(participant) {
             driver.expect_launch_prompt(prompt.is_some());
         }
-        if !entry.route.skipped.is_empty() {
+        let is_restart = opening.remark.is_some();
+        if !entry.route.skipped.is_empty() && !is_restart {
             driver.tell(Event::Trouble(entry.route.skipped.join("; ")));
         }
         // The harness's screen is about to hide what was printed.
         notes.extend(host.config.warnings.iter().filter(|_| entry.from.is_none()).cloned());
         driver.is_unattended = entry.is_unasked;
-        if entry.is_unasked && entry.from.is_none() {
+        if entry.is_unasked && entry.from.is_none() && !is_restart {
             driver.tell(Event::NotTaken(self.broken.clone()));
         }
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
@@ -249,21 +284,33 @@ impl Launcher<'_> {
         let (outcome, lease) = supervised?;
         self.recorder.look(&self.session, participant, false);
 
+        if let Some(warning) = driver.unsaved_warning() {
+            (self.front.warn)(&warning);
+        }
         match (outcome, driver.switch) {
             (Outcome::Left(departure), Some(switch)) => {
                 self.let_quit(participant, departure, lease);
-                Ok(Exit::Switched(switch))
+                Ok(match driver.refused {
+                    Some(trouble) if switch.is_second_try => Exit::Refused(trouble),
+                    _ => Exit::Switched(switch),
+                })
             }
             (Outcome::Left(_), None) => Err(anyhow!("{participant} was left for no other harness")),
             (Outcome::Ended { ended, last_words }, _) => {
                 tracing::info!("{} {participant} ended with exit code {}", session.id, ended.code);
-                let is_failed_start = ended.code != 0
-                    && !(ended.terminated || driver.was_used || started.elapsed() > STARTING);
-                if is_failed_start && entry.from.is_some() {
-                    let said = last_words.split_whitespace().collect::<Vec<_>>().join(" ");
-                    return Err(anyhow!("{said} (exit code {})", ended.code));
+                if ended.code == 0
+                    || ended.terminated
+                    || driver.was_used
+                    || started.elapsed() > STARTING
+                {
+                    return Ok(Exit::Quit(ended));
                 }
-                Ok(Exit::Quit(ended))
+                let is_untouched = terminal::is_present() && !driver.has_had_key;
+                Ok(Exit::DidNotStart {
+                    ended,
+                    last_words,
+                    untouched_since: is_untouched.then_some(start),
+                })
             }
         }
     }
@@ -330,7 +377,7 @@ impl Observer for Forwarder<'_> {
             return;
         };
         self.watcher.track(tracker);
-        let _ = self.driver.send(Message::Started(monitor, remote));
+        let _ = self.driver.send(Message::Started(pid, monitor, remote));
     }
 
     fn input(&mut self, input: Input) {

@@ -3,8 +3,11 @@
 use anyhow::Result;
 
 use super::switch_controller::LastTurn;
+use crate::harness::Turn;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::attempt::Attempt;
+use crate::session::second_try::Trouble;
 
 #[derive(Default)]
 pub struct TranscriptEnd {
@@ -12,6 +15,10 @@ pub struct TranscriptEnd {
     /// A call has no result yet, or a command no end.
     pub has_open_calls: bool,
     pub commands: Vec<String>,
+    /// The provider has refused the last turn before any step, perhaps for its history.
+    pub refused: Option<Trouble>,
+    /// It changes whenever more has been read.
+    pub position: Option<String>,
 }
 
 impl TranscriptEnd {
@@ -24,6 +31,14 @@ impl TranscriptEnd {
         let last = LastTurn { number, state: transcript.turn().clone() };
         let commands = transcript.end().commands;
         transcript.close_calls(&mut open);
-        Ok(Self { last, has_open_calls: !open.is_empty(), commands })
+        let refused = match &last.state {
+            Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {
+                let attempt = Attempt::last(host, &replica)?;
+                (!attempt.has_step && attempt.prompt(host)?.is_some()).then_some(trouble)
+            }
+            _ => None,
+        };
+        let position = Some(format!("{:?} {:?}", replica.id, transcript.extent()));
+        Ok(Self { last, has_open_calls: !open.is_empty(), commands, refused, position })
     }
 }

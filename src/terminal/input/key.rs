@@ -106,6 +106,7 @@ impl Key {
             (Code::Character('w'), CTRL) | (Code::Character('\x7f'), _) => Input::EraseWord,
             (Code::Character(' '), 0 | SHIFT) => Input::Space,
             (Code::Character('\\'), 0) => Input::Backslash,
+            (Code::Character('/'), 0) => Input::Slash,
             (Code::Character('\t'), 0) => Input::Tab,
             (Code::Character('\t'), SHIFT) => Input::BackTab,
             (Code::Character('?' | '!'), 0 | SHIFT) => Input::Sign,

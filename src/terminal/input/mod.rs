@@ -46,6 +46,8 @@ pub(crate) enum Input {
     Space,
     /// Typed; before Enter it may ask for another line.
     Backslash,
+    /// Typed; in an empty composer it begins a command.
+    Slash,
     /// `?` or `!`, typed. In an empty composer it opens the help or a shell mode.
     Sign,
     Tab,

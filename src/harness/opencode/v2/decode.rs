@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::rows::Message as Row;
 use super::tools;
-use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
-use crate::harness::calls::{Background, Source};
+use crate::conversation::{Event, Image, Key, Message, Tool, ToolUse, tokens_in};
+use crate::harness::calls::{self, Background, Source};
 use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
 use crate::harness::opencode::working_state::PLAN;
 use crate::harness::provider_error::{self, models_of};
@@ -111,10 +111,19 @@ impl Decoder {
                     tokens: tokens_in(text("summary")),
                 });
             }
-            "compaction" => out.push(Decoded::Event(Found {
-                kept,
-                ..source.found(Event::Compaction(Message::new(text("summary"))))
-            })),
+            "compaction" => {
+                let mut summary = Message::new(text("summary"));
+                // Unless it keeps the latest steps as they were, it quotes them here.
+                if let Some(recent) =
+                    data["metadata"]["recent"].as_str().filter(|it| !it.is_empty())
+                {
+                    summary.add_line(&format!("\nThe latest steps:\n{recent}"));
+                }
+                out.push(Decoded::Event(Found {
+                    kept,
+                    ..source.found(Event::Compaction(summary))
+                }));
+            }
             "idle" if text("outcome") == "failed" => {
                 let failure = failure(&data["error"], source.at, self.models.clone());
                 self.turn = Turn::Failed(failure.clone());
@@ -175,14 +184,16 @@ impl Decoder {
                     if files.any(|it| it["type"] != "text" && tools::image(it).is_none()) {
                         out.push(row.unreadable("a tool's attachment is not an inline image"));
                     }
-                    for (nth, used) in tools::decode(part, cwd).into_iter().enumerate() {
-                        if let (Tool::Shell { command, .. }, Some(shell)) =
-                            (&used.tool, about["shellID"].as_str())
+                    let events = calls::events_of(tools::decode(part, cwd), source.copy_of);
+                    for (nth, event) in events.into_iter().enumerate() {
+                        if let Event::Tool(ToolUse { tool: Tool::Shell { command, .. }, .. }) =
+                            &event
+                            && let Some(shell) = about["shellID"].as_str()
                             && about["status"] == "running"
                         {
                             self.background.start(shell, command, source.key);
                         }
-                        out.push(source.part(nth).event(Event::Tool(used)));
+                        out.push(source.part(nth).event(event));
                     }
                 }
                 (kind, _) => {

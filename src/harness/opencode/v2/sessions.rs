@@ -67,6 +67,10 @@ fn open_turn(native: &Native) -> Option<bool> {
     database::read(&native.path, find).ok()??
 }
 
+pub fn has_open_turn(native: &Native) -> bool {
+    open_turn(native).is_some()
+}
+
 /// Nothing tells who has an idle session open.
 pub fn holder(native: &Native) -> Option<Holder> {
     open_turn(native).filter(|is_given_up| !is_given_up)?;

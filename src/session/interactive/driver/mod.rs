@@ -2,6 +2,8 @@
 //! the bar, and answers other commands. Nothing that fails here may end the harness.
 
 mod requests;
+mod startup;
+mod unsaved;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -22,11 +24,14 @@ use crate::participant::Participant;
 use crate::session::control::{self, Asker, Request};
 use crate::session::notify::Notification;
 use crate::session::recorder::Recorder;
-use crate::session::{limits, roster};
+use crate::session::second_try::Trouble;
+use crate::session::{attempt, limits, roster};
 use crate::store::Session;
 use crate::sync::{self, Goal, Lease, News, Targets};
 use crate::terminal::Remark;
 use crate::terminal::{Bar, Input, Remote};
+use startup::Startup;
+use unsaved::Unsaved;
 
 const QUICK_TICK: Duration = Duration::from_millis(60);
 const BUSY_TICK: Duration = Duration::from_millis(300);
@@ -38,7 +43,8 @@ const ATTENTION: Duration = Duration::from_secs(3);
 const AFTER_LAUNCH: Duration = Duration::from_secs(30);
 
 pub enum Message {
-    Started(Box<dyn Monitor>, Remote),
+    /// With the id of its process.
+    Started(u32, Box<dyn Monitor>, Remote),
     /// With the time at which it was typed.
     Input(Input, jiff::Timestamp),
     Remark(Remark),
@@ -61,7 +67,13 @@ pub struct Driver {
     commands: Vec<String>,
     controller: SwitchController,
     running: Option<(Remote, Box<dyn Monitor>)>,
+    pid: Option<u32>,
     startup: Startup,
+    /// The last turn before this launch.
+    first_turn: Option<u64>,
+    /// Set while a turn of this launch stands refused, and may get a second try.
+    pub refused: Option<Trouble>,
+    unsaved: Unsaved,
     pub prompts: PromptQueue,
     pub bar: BarState,
     draw: Draw,
@@ -72,20 +84,13 @@ pub struct Driver {
     pub switch: Option<Switch>,
     /// The user has sent something, so the harness did start.
     pub was_used: bool,
+    pub has_had_key: bool,
     /// It has taken over unasked, and the user has pressed no key since.
     pub is_unattended: bool,
     needs_person: bool,
     recorder: Recorder,
     /// Whether the recorder was last told that a turn is going on; `None` if the journal has grown since.
     recorded: Option<bool>,
-}
-
-struct Startup {
-    deadline: Instant,
-    is_over: bool,
-    takes_pastes: bool,
-    /// How long after its end a prompt among the arguments may become a turn.
-    prompt_delay: Option<Duration>,
 }
 
 impl Driver {
@@ -107,19 +112,20 @@ impl Driver {
             waits_for_reset: host.config.waits_for_reset,
         };
         let deadline = now + interface.time_to_start;
+        let last = TranscriptEnd::read(host, session, active)?.last;
         let mut driver = Self {
             host: host.reopen()?,
             session: session.to_owned(),
             socket: String::new(),
             folder,
             commands: Vec::new(),
-            controller: SwitchController::new(
-                rules,
-                TranscriptEnd::read(host, session, active)?.last,
-                now,
-            ),
+            first_turn: last.number,
+            controller: SwitchController::new(rules, last, now),
+            pid: None,
+            refused: None,
+            unsaved: Unsaved::default(),
             running: None,
-            startup: Startup { deadline, is_over: false, takes_pastes: false, prompt_delay: None },
+            startup: Startup::new(deadline),
             prompts: PromptQueue::default(),
             bar: BarState::new(host, active),
             draw,
@@ -129,6 +135,7 @@ impl Driver {
             attentive_until: now + ATTENTION,
             switch: None,
             was_used: false,
+            has_had_key: false,
             is_unattended: false,
             needs_person: false,
             recorder,
@@ -139,6 +146,10 @@ impl Driver {
 
     pub fn expect_launch_prompt(&mut self, is_certain: bool) {
         self.startup.prompt_delay = Some(if is_certain { AFTER_LAUNCH } else { ATTENTION });
+        if is_certain {
+            let time_to_first_turn = self.bar.active.spec().interface.time_to_first_turn;
+            self.startup.await_prompt(Instant::now() + time_to_first_turn);
+        }
         self.tell(Event::TurnExpected(self.startup.deadline));
     }
 
@@ -160,6 +171,7 @@ impl Driver {
             self.record();
             let mut next = self.running.is_some().then(|| self.tell(Event::Tick)).flatten();
             self.watch_unattended();
+            self.watch_saving();
             self.feed();
             self.show();
             while let Some(to) = next {
@@ -222,11 +234,26 @@ impl Driver {
         }
     }
 
+    fn watch_saving(&mut self) {
+        if self.unsaved.is_newly_certain(self.startup.is_over, Instant::now()) {
+            self.bar.remark = self.unsaved_warning();
+        }
+    }
+
+    /// Set if the user has sent a prompt that the journal has not got.
+    pub fn unsaved_warning(&self) -> Option<String> {
+        if !self.unsaved.has_lost_prompt(self.startup.is_over) {
+            return None;
+        }
+        let replica = self.host.store.replica_in(&self.session, self.bar.active).ok()??;
+        Some(attempt::not_saved(self.bar.active, &replica.native))
+    }
+
     fn tick(&self) -> Duration {
         let now = Instant::now();
         if self.controller.armed(now).is_some() && self.controller.turn.is_live(now) {
             QUICK_TICK
-        } else if self.has_work() || now < self.attentive_until {
+        } else if self.has_work() || self.unsaved.is_waiting() || now < self.attentive_until {
             BUSY_TICK
         } else if let Some(reset) = self.controller.waits_until() {
             // By the wall clock, since the machine may have slept.
@@ -240,7 +267,10 @@ impl Driver {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Started(monitor, remote) => self.running = Some((remote, monitor)),
+            Message::Started(pid, monitor, remote) => {
+                self.pid = Some(pid);
+                self.running = Some((remote, monitor));
+            }
             Message::Input(input, at) => self.see_input(input, at),
             Message::Remark(Remark::Title(title)) => {
                 self.running.iter_mut().for_each(|(_, monitor)| monitor.see_title(&title));
@@ -269,6 +299,7 @@ impl Driver {
 
     fn see_input(&mut self, input: Input, at: jiff::Timestamp) {
         self.is_unattended = false;
+        self.has_had_key = true;
         let now = Instant::now();
         self.bar.is_choosing = input == Input::ChooserKey
             || (self.bar.is_choosing && !matches!(input, Input::Choice(_)));
@@ -290,7 +321,15 @@ impl Driver {
         } else {
             self.prompts.see_key(now);
         }
+        if input == Input::Enter
+            && self.controller.draft.is_prompt()
+            && !self.controller.turn.is_in_dialog()
+            && !self.controller.turn.activity().is_at_work()
+        {
+            self.unsaved.see_prompt(now);
+        }
         self.tell(Event::Key(input));
+        self.startup.see_key(input);
         let clears = |(_, monitor): &(_, Box<dyn Monitor>)| monitor.clears_on_double_escape();
         if input == Input::Escape
             && self.controller.draft.is_likely()
@@ -321,6 +360,14 @@ impl Driver {
         {
             events.push(Event::AwaitsColleague);
             reported = reported.filter(|&it| it == Reported::InDialog).or(Some(Reported::Busy));
+        }
+        if reported == Some(Reported::Busy) {
+            self.unsaved.see_work();
+        } else {
+            self.pid.iter().for_each(|&pid| self.startup.watch(pid, Instant::now()));
+            if self.startup.is_at_dialog() {
+                reported = Some(Reported::InDialog);
+            }
         }
         events.push(Event::Reported(reported));
         events.extend(monitor.take_trouble().map(Event::Trouble));
@@ -370,7 +417,7 @@ impl Driver {
     fn read_store(&mut self) -> Result<bool> {
         let (host, active) = (&self.host, self.bar.active);
         // The transcript first: a limit that it shows has been noted by then.
-        let TranscriptEnd { last, has_open_calls, commands } =
+        let TranscriptEnd { last, has_open_calls, commands, refused, position } =
             TranscriptEnd::read(host, &self.session, active)?;
         let session = host.store.session(&self.session)?;
         let has_stopped =
@@ -388,7 +435,13 @@ impl Driver {
         self.tell(others);
         self.commands = commands;
         let is_unsettled = has_open_calls || last.state == Turn::Running;
+        self.unsaved.see_position(position);
+        if last.number != self.first_turn {
+            self.startup.see_turn();
+            self.refused = refused;
+        }
         self.tell(Event::Transcript(last));
+        self.tell(Event::Refused(self.refused.is_some()));
         self.bar.read(&self.host, &self.host.store.session(&self.session)?)?;
         self.bar.context_percent = self.report.context_percent.or(self.bar.context_percent);
         Ok(is_unsettled)
@@ -423,6 +476,7 @@ impl Driver {
                 Some(Notice::Switching { to, waits_for_turn: blocker.is_some() })
             }
             (_, Some(why), _) => Some(Notice::Refusal(why.clone())),
+            _ if self.startup.is_at_dialog() => Some(Notice::StartupDialog),
             _ if let Some(reset) = controller.waits_until() => Some(Notice::Waiting(reset)),
             (.., Some([next, ..])) => Some(Notice::Offer(*next)),
             (.., Some([])) => Some(Notice::NoFallback),
@@ -483,6 +537,9 @@ impl Driver {
     /// Whether anything is going on, or about to, with no help from a person.
     fn has_work(&self) -> bool {
         let (now, prompts) = (Instant::now(), &self.prompts);
+        if self.startup.is_at_dialog() {
+            return false;
+        }
         self.controller.turn.is_live(now)
             || prompts.is_sending(now)
             || (!self.startup.is_over && now < self.startup.deadline)

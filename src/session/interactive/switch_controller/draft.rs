@@ -14,6 +14,8 @@ pub struct Draft {
     recalled: usize,
     /// Where its words begin, the first aside.
     word_starts: Vec<usize>,
+    /// It starts with a slash, so it is one of the harness's commands.
+    is_command: bool,
     last: Option<Input>,
     /// When the last key was pressed, if it was an Esc that another would complete.
     escaped_at: Option<Instant>,
@@ -46,8 +48,11 @@ impl Draft {
         self.escaped_at.take_if(|_| input != Input::Escape);
         let may_not_send = self.may_be_covered || last == Some(Input::Backslash);
         self.may_be_sent = (input == Input::Enter && may_not_send) || input == Input::Tab;
-        if last == Some(Input::Space) && matches!(input, Input::Text(_)) {
+        if last == Some(Input::Space) && matches!(input, Input::Text(_) | Input::Slash) {
             self.word_starts.push(self.characters);
+        }
+        if !self.is_likely() {
+            self.is_command = input == Input::Slash;
         }
         let is_back_at_start = input == Input::Down && self.recalled == 1;
         self.recalled = match input {
@@ -59,7 +64,9 @@ impl Draft {
             _ if is_back_at_start => 0,
             Input::Sign if !self.is_likely() => 0,
             Input::Text(count) => self.characters.saturating_add(count),
-            Input::Space | Input::Backslash | Input::Sign => self.characters.saturating_add(1),
+            Input::Space | Input::Backslash | Input::Slash | Input::Sign => {
+                self.characters.saturating_add(1)
+            }
             Input::Erase => self.characters.saturating_sub(1),
             Input::EraseWord => self.word_starts.last().copied().unwrap_or(0),
             Input::Up | Input::Recall | Input::CtrlP => self.characters.max(1),
@@ -83,6 +90,12 @@ impl Draft {
         if self.may_be_sent {
             *self = Self::new(self.has_palette);
         }
+    }
+
+    /// Whether an Enter now would send it to the model.
+    pub fn is_prompt(&self) -> bool {
+        self.is_likely()
+            && !(self.is_command || self.is_in_palette || self.last == Some(Input::Backslash))
     }
 
     pub fn is_likely(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod draft;
 mod loss;
+mod second_try;
 #[cfg(test)]
 mod tests;
 mod turn_tracker;
@@ -47,6 +48,8 @@ pub enum Event {
     /// The limit that it is waiting out, with its turn still open.
     Stalled(Option<Failure>),
     Transcript(LastTurn),
+    /// Whether the provider has refused the last turn in a way that a new side may mend.
+    Refused(bool),
     /// Those that run in the background.
     Commands(Vec<String>),
     /// The harness has not recorded it.
@@ -81,6 +84,8 @@ pub struct Switch {
     /// The harness that was left may yet write something that the next one needs.
     pub is_unsettled: bool,
     pub is_unasked: bool,
+    /// The same harness is to take its last turn again.
+    pub is_second_try: bool,
 }
 
 pub struct Rules {
@@ -95,6 +100,13 @@ struct Armed {
     route: Route,
     accepted: Vec<Loss>,
     is_unasked: bool,
+    is_second_try: bool,
+}
+
+impl Armed {
+    fn new(route: Route, accepted: Vec<Loss>) -> Self {
+        Self { route, accepted, is_unasked: false, is_second_try: false }
+    }
 }
 
 #[derive(PartialEq)]
@@ -119,6 +131,9 @@ pub struct SwitchController {
     pub has_cycled_mode: bool,
 
     is_sending: bool,
+    is_refused: bool,
+    /// The last turn for which a second try has been armed.
+    tried_again: Option<u64>,
     others: Vec<Participant>,
     able: Vec<Participant>,
     outlook: Outlook,
@@ -143,6 +158,8 @@ impl SwitchController {
             armed: None,
             turn: TurnTracker::new(last, now),
             is_sending: false,
+            is_refused: false,
+            tried_again: None,
             commands: Vec::new(),
             is_rewound: false,
             may_have_prompted: false,
@@ -172,7 +189,7 @@ impl SwitchController {
             Event::Reopen => {
                 let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
                 let route = Route::to(vec![self.rules.active]).ok()?;
-                self.armed = Some(Armed { route, accepted, is_unasked: false });
+                self.armed = Some(Armed::new(route, accepted));
             }
             Event::Commands(commands) => self.commands = commands,
             Event::NotTaken(broken) => self.go_on_without(broken),
@@ -191,6 +208,7 @@ impl SwitchController {
                 }
                 self.turn.see_transcript(last, now);
             }
+            Event::Refused(is_refused) => self.is_refused = is_refused,
             Event::Sending(is_sending) => self.is_sending = is_sending,
             Event::Others { all, able, outlook } => {
                 (self.others, self.able, self.outlook) = (all, able, outlook)
@@ -222,6 +240,7 @@ impl SwitchController {
     pub fn is_about_to_switch(&self, now: Instant) -> bool {
         match self.armed(now) {
             Some((_, blocker)) => blocker != Some(Blocker::Draft),
+            None if self.wants_second_try() => true,
             None => {
                 self.unhandled_stop().is_some()
                     && self.rules.on_limit == OnLimit::Switch
@@ -295,6 +314,7 @@ impl SwitchController {
     }
 
     fn press_key(&mut self, now: Instant) -> Option<Effect> {
+        self.armed.take_if(|armed| armed.is_second_try);
         match (self.blocker(now), &self.armed) {
             (_, None) => return self.arm(None, now),
             (Some(Blocker::Draft), Some(_)) => self.accept_loss(),
@@ -322,17 +342,14 @@ impl SwitchController {
             Err(nowhere) => return self.refuse(nowhere.to_string()),
         };
         self.refusal = None;
-        self.armed = (route.to != self.rules.active).then_some(Armed {
-            route,
-            accepted: Vec::new(),
-            is_unasked: false,
-        });
+        self.armed = (route.to != self.rules.active).then(|| Armed::new(route, Vec::new()));
         let has_to_wait = self.armed(now)?.1.is_some();
         (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
     }
 
     fn advance(&mut self, now: Instant) -> Option<Effect> {
         self.act_unasked(now);
+        self.try_again(now);
         let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
             return None;
         };
@@ -354,7 +371,7 @@ impl SwitchController {
             Ok(_) if blocker.is_some() => None,
             Ok(is_unsettled) => {
                 self.phase = Phase::Leaving;
-                let is_unasked = self.armed.as_ref()?.is_unasked;
+                let Armed { is_unasked, is_second_try, .. } = *self.armed.as_ref()?;
                 let stop = self.stop().filter(|_| is_unasked || self.able.contains(&to));
                 let prompt = stop.map(|stop| limits::continuation(self.rules.active, stop));
                 let quit = match self.rules.interface.quit {
@@ -369,7 +386,10 @@ impl SwitchController {
                         false => Notification::Switches(self.rules.active, to),
                     }
                 }));
-                Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, is_unasked }))
+                Some(Effect::Leave(
+                    quit,
+                    Switch { route, prompt, is_unsettled, is_unasked, is_second_try },
+                ))
             }
             Err(Ok(next)) => {
                 self.armed.as_mut()?.route = next;

@@ -60,6 +60,7 @@ fn play(script: &str) -> String {
             "sending" => Event::Sending(true),
             "limit" => turn(Turn::Failed(failure(Cause::UsageLimit))),
             "refused" => turn(Turn::Failed(failure(Cause::Request))),
+            "stuck" => Event::Refused(true),
             "stall" => Event::Stalled(Some(failure(Cause::UsageLimit))),
             "codex-limited" => others(&all[2..]),
             "other-accounts" => with_takers(&all[1..], &[]),
@@ -218,4 +219,16 @@ fn a_wait_ends_once_at_the_first_reset_unless_anything_else_has_happened() {
     assert!(play("(tell) (switch) codex-limited limit 1 broken 60").ends_with("Stuck"));
     assert!(play("(tell) (switch) (wait) codex-limited limit 1 broken 60").ends_with("Waits"));
     assert!(play("(tell) (switch) (spent) limit 60").starts_with("giving up"));
+}
+
+#[test]
+fn a_refused_turn_is_tried_again_once_unless_the_user_is_back() {
+    check(&[
+        ("refused stuck 1 ready", "prepare claude, leave for claude"),
+        ("server refused stuck 1 ready", "prepare claude, leave for claude"),
+        ("busy refused stuck 9", ""),
+        ("refused type stuck 9", ""),
+        ("refused stuck 1 type ready clear 9", "prepare claude"),
+        ("refused stuck 1 key ready ready", "prepare claude, prepare codex, leave for codex"),
+    ]);
 }

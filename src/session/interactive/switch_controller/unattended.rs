@@ -82,8 +82,9 @@ impl SwitchController {
     fn arm_unasked(&mut self, takers: Vec<Participant>) {
         // Nobody may be there to ask, and the next model is told to start them again.
         let accepted = vec![Loss::Commands(Vec::new())];
-        let unasked =
-            Route::to(takers).ok().map(|route| Armed { route, accepted, is_unasked: true });
+        let unasked = Route::to(takers)
+            .ok()
+            .map(|route| Armed { is_unasked: true, ..Armed::new(route, accepted) });
         self.armed = self.armed.take().or(unasked);
     }
 }

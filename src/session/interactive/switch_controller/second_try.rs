@@ -1,0 +1,30 @@
+//! Leaves a harness for itself, when its provider has refused a turn that a new side may get through.
+
+use std::time::Instant;
+
+use super::{Armed, Loss, Phase, Route, SwitchController};
+
+impl SwitchController {
+    /// Not over anything that the user has begun since. Background commands do end, as at a limit.
+    pub(super) fn wants_second_try(&self) -> bool {
+        let is_user_back = self.draft.is_likely() || self.is_rewound || self.has_cycled_mode;
+        self.is_refused && !is_user_back && self.tried_again != self.turn.turn_number()
+    }
+
+    pub(super) fn try_again(&mut self, now: Instant) {
+        if self.phase == Phase::Leaving {
+            return;
+        }
+        let is_overtaken = !self.is_refused || self.blocker(now).is_some();
+        self.armed.take_if(|armed| armed.is_second_try && is_overtaken);
+        let is_free = self.armed.is_none() && !self.is_sending && !self.turn.is_live(now);
+        if is_free
+            && self.wants_second_try()
+            && let Ok(route) = Route::to(vec![self.rules.active])
+        {
+            self.tried_again = self.turn.turn_number();
+            let accepted = vec![Loss::Commands(Vec::new())];
+            self.armed = Some(Armed { is_second_try: true, ..Armed::new(route, accepted) });
+        }
+    }
+}
