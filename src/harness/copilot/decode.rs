@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{added, tools};
+use super::{added, failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
-use crate::harness::{Cause, Decoded, End, Failure, Found, Restriction, Turn, WorkingState};
-use crate::harness::{provider_error, reset_time, wording};
+use crate::harness::{Decoded, End, Found, Restriction, Turn, WorkingState, wording};
 
 /// Minted into the ids of tandem's events that copy nothing.
 pub const CUT: Key = Key::reserved(0);
@@ -182,7 +181,7 @@ impl Decoder {
                 out.push(source.event(wording::interruption()));
             }
             "session.error" => {
-                let failure = failure(data, source);
+                let failure = failure::read(data, at);
                 self.turn = Turn::Failed(failure.clone());
                 out.push(Decoded::Failed(failure));
             }
@@ -359,22 +358,4 @@ impl Decoder {
 
 fn mode(name: &str) -> Decoded {
     Decoded::WorkingState(WorkingState::Mode((name == "plan").then_some(Restriction::Plan)))
-}
-
-fn failure(data: &Value, Source { at, .. }: Source) -> Failure {
-    let message = data["message"].as_str().unwrap_or("unknown error");
-    let cause = match (
-        data["errorType"].as_str(),
-        provider_error::cause(data["statusCode"].as_u64(), message),
-    ) {
-        (Some("rate_limit" | "quota"), _) => Cause::UsageLimit,
-        (Some("authentication" | "authorization"), _) => Cause::Blocked,
-        (_, Some(cause)) => cause,
-        _ if provider_error::is_network_fault(message) => Cause::Outage,
-        _ => Cause::Request,
-    };
-    Failure {
-        resets_at: at.and_then(|at| reset_time::in_message(message, at)),
-        ..Failure::new(message, cause, at)
-    }
 }

@@ -4,6 +4,7 @@ mod added;
 mod consulting;
 mod decode;
 mod encode;
+mod failure;
 mod monitor;
 mod opening;
 mod sandbox;

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{storage, tools};
+use super::{failure, storage, tools};
 use crate::conversation::{Event, Key, Message, tokens_in};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
-use crate::harness::{Branch, Cause, Decoded, End, Failure, Found, Sign, Turn, WorkingState};
-use crate::harness::{provider_error, reset_time, wording};
+use crate::harness::{Branch, Decoded, End, Found, Sign, Turn, WorkingState};
+use crate::harness::{provider_error, wording};
 
 /// Minted into the ids of tandem's entries that copy nothing.
 pub const CUT: Key = Key::reserved(0);
@@ -297,10 +297,7 @@ impl Decoder {
         let models = provider_error::models_of(&message["provider"]);
         if source.copy_of.is_none() {
             out.extend(
-                models
-                    .clone()
-                    .zip(message["model"].as_str())
-                    .map(|(it, name)| Decoded::Model(it + name)),
+                models.zip(message["model"].as_str()).map(|(it, name)| Decoded::Model(it + name)),
             );
             let tokens = message["usage"]["totalTokens"].as_u64().filter(|&tokens| tokens > 0);
             out.extend(tokens.map(|tokens| Decoded::Usage { tokens, window: None }));
@@ -309,11 +306,7 @@ impl Decoder {
         match message["stopReason"].as_str() {
             Some("aborted") => return out.push(source.event(wording::interruption())),
             Some("error") => {
-                let failure = failure(
-                    message["errorMessage"].as_str().unwrap_or("unknown error"),
-                    source,
-                    models,
-                );
+                let failure = failure::read(message, source.at);
                 self.turn = Turn::Failed(failure.clone());
                 return out.push(Decoded::Failed(failure));
             }
@@ -342,20 +335,4 @@ impl Decoder {
 
 fn note(message: Message, source: Source, out: &mut Vec<Decoded>) {
     out.extend((!message.is_blank()).then(|| source.event(Event::Note(message))));
-}
-
-/// What the provider said follows its status, if there was one.
-fn failure(said: &str, Source { at, .. }: Source, model: Option<String>) -> Failure {
-    let status = said.split([' ', ':']).next().and_then(|word| word.parse().ok());
-    let unknown =
-        if provider_error::is_network_fault(said) { Cause::Outage } else { Cause::Request };
-    let cause = provider_error::cause(status, said).unwrap_or(unknown);
-    let body = said.find('{').and_then(|start| serde_json::from_str::<Value>(&said[start..]).ok());
-    let message = body.as_ref().and_then(|body| body["error"]["message"].as_str()).unwrap_or(said);
-    let after_minutes = || {
-        let minutes: i32 = said.split_once("again in ~")?.1.split_once(" min")?.0.parse().ok()?;
-        at?.checked_add(jiff::SignedDuration::from_mins(minutes.into())).ok()
-    };
-    let resets_at = after_minutes().or_else(|| reset_time::in_message(said, at?));
-    Failure { message: message.to_owned(), cause, at, resets_at, model }
 }

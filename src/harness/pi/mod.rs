@@ -4,6 +4,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod extension;
+mod failure;
 mod model;
 mod opening;
 mod sandbox;

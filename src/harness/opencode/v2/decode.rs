@@ -8,15 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rows::Message as Row;
-use super::tools;
+use super::{failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, ToolUse, tokens_in};
 use crate::harness::calls::{self, Background, Source};
 use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
 use crate::harness::opencode::working_state::PLAN;
-use crate::harness::provider_error::{self, models_of};
-use crate::harness::{
-    Cause, Decoded, Failure, Found, Restriction, Turn, WorkingState, reset_time, wording,
-};
+use crate::harness::provider_error::models_of;
+use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, wording};
 
 /// How the hidden messages start that bind only its own model, or repeat another row.
 const FILLER: [&str; 4] = [
@@ -40,23 +38,6 @@ pub fn is_final(row: &Row) -> bool {
         "assistant" => !row.data["time"]["completed"].is_null() && row.data["retry"].is_null(),
         _ => row.data["status"] != "running",
     }
-}
-
-pub fn failure(error: &Value, at: Option<Timestamp>, model: Option<String>) -> Failure {
-    let message = error["message"].as_str().unwrap_or("unknown error");
-    let said = format!("{message} {}", error["response"]["body"].as_str().unwrap_or_default());
-    let cause =
-        match (error["type"].as_str(), provider_error::cause(error["status"].as_u64(), &said)) {
-            (Some("provider.quota" | "provider.rate-limit"), _) => Cause::UsageLimit,
-            (Some("provider.auth"), _) => Cause::Blocked,
-            (_, Some(cause)) => cause,
-            (Some("provider.transport" | "provider.internal"), _) => Cause::Outage,
-            _ => Cause::Request,
-        };
-    let after_pause =
-        || at?.checked_add(jiff::SignedDuration::from_millis(error["retryAfterMs"].as_i64()?)).ok();
-    let resets_at = after_pause().or_else(|| reset_time::in_message(message, at?));
-    Failure { message: message.to_owned(), cause, at, resets_at, model }
 }
 
 impl Decoder {
@@ -125,7 +106,7 @@ impl Decoder {
                 }));
             }
             "idle" if text("outcome") == "failed" => {
-                let failure = failure(&data["error"], source.at, self.models.clone());
+                let failure = failure::read(&data["error"], source.at, self.models.clone());
                 self.turn = Turn::Failed(failure.clone());
                 out.push(Decoded::Failed(failure));
             }

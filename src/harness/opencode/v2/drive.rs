@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::rows::Rows;
-use super::{decode, launch, permissions};
+use super::{launch, permissions};
 use crate::harness::Failure;
 use crate::harness::opencode::server::{POLL, Server, TIMEOUT};
 use crate::harness::opencode::{confinement, database, failure, flags};
@@ -77,7 +77,7 @@ pub fn turn(
     match (limit, end["outcome"].as_str()) {
         (Some(limit), _) => Ok(Err(Failure { model, ..limit })),
         (_, Some("failed")) => {
-            Ok(Err(decode::failure(&end["error"], Some(Timestamp::now()), model)))
+            Ok(Err(super::failure::read(&end["error"], Some(Timestamp::now()), model)))
         }
         (_, Some("succeeded")) => {
             let parts = answer["content"]
