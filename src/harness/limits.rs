@@ -18,6 +18,9 @@ pub struct Failure {
     /// Set if it holds only for the models that have this in their names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The model's true window in tokens, if a [`Cause::TooLong`] names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,16 +44,17 @@ impl Cause {
     pub fn of_status(status: u64) -> Self {
         match status {
             402 | 429 => Self::UsageLimit,
-            401 | 403 | 407 => Self::Blocked,
-            408 | 500.. => Self::Outage,
-            _ => Self::Request,
+            401 | 403 | 407 | 451 => Self::Blocked,
+            413 => Self::TooLong,
+            400 | 404 | 405 | 409 | 410 | 415 | 422 => Self::Request,
+            _ => Self::Outage,
         }
     }
 }
 
 impl Failure {
     pub fn new(message: &str, cause: Cause, at: Option<Timestamp>) -> Self {
-        Self { message: message.to_owned(), cause, at, resets_at: None, model: None }
+        Self { message: message.to_owned(), cause, at, resets_at: None, model: None, window: None }
     }
 
     /// When it is taken to be over.
@@ -68,7 +72,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)?;
         let reset = self.resets_at.filter(|_| self.cause == Cause::UsageLimit);
-        reset.map_or(Ok(()), |at| write!(out, " (the limit resets at {at})"))
+        reset.map_or(Ok(()), |at| write!(out, " (the limit resets at {at:.0})"))
     }
 }
 

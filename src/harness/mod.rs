@@ -25,7 +25,6 @@ mod opening;
 mod options;
 mod pi;
 mod provider_error;
-mod reset_time;
 mod setup;
 #[cfg(test)]
 mod simulator;

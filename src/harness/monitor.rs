@@ -96,6 +96,12 @@ pub trait Monitor: Send {
         None
     }
 
+    /// Whether it knows of work that goes on even if its transcript ends in a failure: another
+    /// session's, a subagent's, or a new attempt. Otherwise it is taken to wait at a question then.
+    fn works_on(&mut self) -> bool {
+        false
+    }
+
     /// Why it is [`Reported::Stalled`], which its transcript does not tell.
     fn stall(&self) -> Option<Failure> {
         None

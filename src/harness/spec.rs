@@ -25,6 +25,9 @@ pub struct Spec {
     pub needs_invitation: bool,
     /// Its model can be sent a PDF in a message.
     pub takes_pdfs: bool,
+    /// Its subagents and hooks may still be at work after a failure has ended its turn, and its
+    /// transcript does not show them. It never counts as busy while it waits at a question.
+    pub works_after_failure: bool,
     pub flags: Flags,
     pub login: Login,
     pub interface: Interface,
@@ -165,6 +168,7 @@ impl Spec {
             creates_quickly: true,
             needs_invitation: false,
             takes_pdfs: false,
+            works_after_failure: false,
             flags,
             login,
             interface: Interface::USUAL,

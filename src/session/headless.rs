@@ -7,8 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
+use super::stall::StallWatch;
 use crate::conversation::cut_middle;
-use crate::harness::{DRIVE_FAILED, Failure, Launch, Native, Program, Turn};
+use crate::harness::{Cause, DRIVE_FAILED, Failure, Launch, Program, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Replica, Session, State};
@@ -45,19 +46,21 @@ impl Crashed {
 pub struct Output {
     started_at: Timestamp,
     pub ended: Ended,
+    /// tandem has ended it, since it went on running after a lasting failure.
+    has_stalled: bool,
     stdout: String,
     stderr: String,
 }
 
 /// The streams are unnamed files: no pipe can fill up, or be held open by a stray process. `run` is
-/// given the one for errors too.
+/// given the one for errors too, and a question to ask over and over: whether to end the harness.
 pub fn converse(
-    participant: Participant,
     program: &Program,
-    native: &Native,
+    replica: &Replica,
     prompt: &str,
-    run: impl FnOnce(Command, &File) -> Result<Ended>,
+    run: impl FnOnce(Command, &File, &mut dyn FnMut() -> bool) -> Result<Ended>,
 ) -> Result<Output> {
+    let participant = replica.participant;
     (participant.spec().check_prompt)(prompt)?;
     let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
     let (mut stdin, stdout, stderr) = (scratch_file()?, scratch_file()?, scratch_file()?);
@@ -66,10 +69,15 @@ pub fn converse(
         .and_then(|()| stdin.rewind())
         .context("cannot write a temporary file")?;
     let launch = Launch { is_one_turn: true, ..Launch::default() };
-    let mut command = participant.harness.launch(program, native, launch)?.command;
+    let mut command = participant.harness.launch(program, &replica.native, launch)?.command;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let started_at = Timestamp::now();
-    let ended = run(command, &stderr)?;
+    let mut watch = StallWatch::new(replica)?;
+    let mut has_stalled = false;
+    let ended = run(command, &stderr, &mut || {
+        has_stalled = has_stalled || watch.is_stalled();
+        has_stalled
+    })?;
     let text_of = |mut file: File| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
@@ -77,7 +85,7 @@ pub fn converse(
     };
     let stdout = text_of(stdout)?;
     (participant.spec().check_answer)(prompt, &stdout)?;
-    Ok(Output { started_at, ended, stdout, stderr: text_of(stderr)? })
+    Ok(Output { started_at, ended, has_stalled, stdout, stderr: text_of(stderr)? })
 }
 
 pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
@@ -88,14 +96,19 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         _ if output.ended.interrupted => {
             bail!("{participant} was interrupted; what it did until then is kept")
         }
+        (_, Turn::Failed(failure)) if output.has_stalled => {
+            bail!(Unanswered { participant, failure: failure.clone() })
+        }
         (0, Turn::Running) if output.stdout.is_empty() => bail!("{participant} was interrupted"),
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
             let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
             bail!(Unanswered { participant, failure: Failure { message, ..limit.clone() } })
         }
+        // What Copilot prints for a refusal is no answer.
         (0, Turn::Failed(failure))
-            if output.stdout.is_empty() && failure.at > Some(output.started_at) =>
+            if (output.stdout.is_empty() || failure.cause == Cause::Policy)
+                && failure.at > Some(output.started_at) =>
         {
             bail!(Unanswered { participant, failure: failure.clone() })
         }

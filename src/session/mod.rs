@@ -27,6 +27,7 @@ mod roster;
 mod search;
 mod second_try;
 mod silence;
+mod stall;
 mod status;
 mod tool_news;
 pub mod traces;

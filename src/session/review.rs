@@ -115,11 +115,10 @@ pub fn review(
     on_progress(&format!("{participant} is reviewing…"));
     let mut is_terminated = false;
     let turn = Headless { host, session, participant, prompt: &prompt, on_progress: &on_progress };
-    let answer = turn.on_scratch(&program, &mut |scratch, watched, prompt| {
-        let output =
-            converse(participant, &program, &watched.native, prompt, |command, errors| {
-                silence::run_and_tell(host, participant, command, errors, on_progress)
-            })?;
+    let answer = turn.on_scratch(&program, &mut |scratch, _lease, prompt| {
+        let output = converse(&program, scratch, prompt, |command, errors, should_end| {
+            silence::run_and_tell(host, participant, command, errors, should_end, on_progress)
+        })?;
         is_terminated |= output.ended.terminated;
         let findings = answer(host, scratch, &output)?;
         if !consult::is_called_from(host, session) {

@@ -25,6 +25,7 @@ pub fn run_and_tell(
     participant: Participant,
     command: Command,
     errors: &File,
+    should_end: &mut dyn FnMut() -> bool,
     tell: fn(&str),
 ) -> Result<Ended> {
     let host = host.reopen()?;
@@ -44,7 +45,7 @@ pub fn run_and_tell(
                 pause = LONGEST_PAUSE.min(2 * pause);
             }
         });
-        let ended = terminal::run_headless(command);
+        let ended = terminal::run_headless(command, should_end);
         drop(running);
         ended
     })

@@ -8,7 +8,7 @@ use super::recorder::Recorder;
 use super::second_try::Headless;
 use super::tool_news::ToolNews;
 use super::{consult, ensure_takes_part, silence, working_state};
-use crate::harness::{Access, Native, Program};
+use crate::harness::{Access, Program};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Checkpoint, Replica, Seq, Session, Span};
@@ -140,7 +140,7 @@ impl<'a> Taking<'a> {
         let earlier_turns = host.store.turn_count(&session.id)?;
         self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
             if consult::is_called_from(host, session) {
-                let output = self.converse(&program, &watched.native, prompt)?;
+                let output = self.converse(&program, scratch, prompt)?;
                 return answer(host, scratch, &output);
             }
             let start = host.store.head(scratch.conversation)?;
@@ -174,22 +174,23 @@ impl<'a> Taking<'a> {
     ) -> Result<(Output, Lease)> {
         let participant = self.request.participant;
         (self.request.on_progress)(&format!("asking {participant}…"));
-        let native = watched.native.clone();
+        let replica = self.host.store.replica_with_native_id(&watched.native.id)?;
+        let replica = replica.context("the replica has gone")?;
         let tools = tools.clone();
         let after_sync = move |host: &Host, news: News| {
             tools.tell(host);
             recorder.iter().for_each(|it| it.look(&news.session, participant, true));
         };
         let watcher = Watcher::start(self.host, watched, targets, Box::new(after_sync))?;
-        let output = self.converse(program, &native, prompt);
+        let output = self.converse(program, &replica, prompt);
         let lease = watcher.stop()?.lease;
         Ok((output?, lease))
     }
 
-    fn converse(&mut self, program: &Program, native: &Native, prompt: &str) -> Result<Output> {
+    fn converse(&mut self, program: &Program, replica: &Replica, prompt: &str) -> Result<Output> {
         let TurnRequest { participant, on_progress, .. } = *self.request;
-        let output = converse(participant, program, native, prompt, |command, errors| {
-            silence::run_and_tell(self.host, participant, command, errors, on_progress)
+        let output = converse(program, replica, prompt, |command, errors, should_end| {
+            silence::run_and_tell(self.host, participant, command, errors, should_end, on_progress)
         })?;
         self.has_run = true;
         self.is_terminated |= output.ended.terminated;
@@ -229,9 +230,10 @@ pub fn check_live(host: &Host, session: &Session, participant: Participant) -> R
     let mut program = host.program_in(participant, session)?;
     participant.consulting()?.confine(&mut program, Access::Read)?;
     let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };
-    with_scratch(host, session, &program, participant, &filling, |scratch, watched| {
-        let run = |command, _errors: &_| terminal::run_headless(command);
-        let output = converse(participant, &program, &watched.native, LIVE_PROMPT, run)?;
+    with_scratch(host, session, &program, participant, &filling, |scratch, _lease| {
+        let output = converse(&program, scratch, LIVE_PROMPT, |command, _errors, should_end| {
+            terminal::run_headless(command, should_end)
+        })?;
         answer(host, scratch, &output)
     })
 }

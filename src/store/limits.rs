@@ -69,11 +69,14 @@ impl Limits<'_> {
     }
 
     /// The kinds of row that can stop `model`: the account's, and those with a part of its name.
-    /// A part that ends in `/` is a provider, with which the name starts.
+    /// A part that ends in `/` is a provider, with which the name starts. Any other that has a digit
+    /// is a whole name, so that a limit on `gpt-5` does not stop `gpt-5-mini`.
     fn stops_for(&self, model: Option<&str>) -> Result<Vec<String>> {
         let sql = "SELECT 'stop' UNION SELECT kind FROM allowances
-                   WHERE harness = ? AND kind LIKE 'stop %' 
-                   AND instr(lower(?), substr(kind, 6)) BETWEEN 1 AND iif(kind LIKE '%/', 1, 1000)";
+                   WHERE harness = ?1 AND kind LIKE 'stop %' AND CASE
+                       WHEN kind LIKE '%/' THEN instr(lower(?2), substr(kind, 6)) = 1
+                       WHEN kind GLOB '*[0-9]*' THEN lower(?2) = substr(kind, 6)
+                       ELSE instr(lower(?2), substr(kind, 6)) > 0 END";
         self.store.all(sql, params![self.account, model.unwrap_or(DEFAULT_MODEL)])
     }
 

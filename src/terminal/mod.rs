@@ -88,7 +88,7 @@ pub(crate) fn run(command: Command, frame: Frame, observer: &mut dyn Observer) -
     let outcome = if is_present() {
         relay::run(&command, frame, observer)
     } else {
-        piped::run(command, |pid| observer.started(pid, Remote::detached()), true)
+        piped::run(command, |pid| observer.started(pid, Remote::detached()), true, None)
             .map(|ended| Outcome::Ended { ended, last_words: String::new() })
     };
     outcome.with_context(|| format!("cannot run {}", program.display()))
@@ -99,10 +99,15 @@ pub(crate) fn is_present() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-/// Runs `command` to its end with the streams that it names. Ctrl-C ends only the command.
-pub(crate) fn run_headless(command: Command) -> Result<Ended> {
+/// Runs `command` to its end with the streams that it names. Ctrl-C ends only the command, and
+/// so does `should_end`, which is asked a few times a second.
+pub(crate) fn run_headless(
+    command: Command,
+    should_end: &mut dyn FnMut() -> bool,
+) -> Result<Ended> {
     let program = command.get_program().to_owned();
-    piped::run(command, |_| {}, false).with_context(|| format!("cannot run {}", program.display()))
+    piped::run(command, |_| {}, false, Some(should_end))
+        .with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// The status as a shell reports it.

@@ -131,3 +131,24 @@ fn a_turn_that_was_wrapped_up_at_the_limit_fails_over() {
         assert_eq!(untagged(fake.history("codex"))[..2], ["work", "stopping here"]);
     }
 }
+
+#[test]
+fn a_headless_harness_that_lingers_after_its_limit_is_ended() {
+    let fake = Fake::paired();
+    fake.turn("codex", "one");
+    fake.tandem(&["sync"]);
+    let file = fake.native_file("codex");
+    let before = std::fs::read_to_string(&file).unwrap();
+    let limit = json!({ "message": "out of credit", "codex_error_info": "usage_limit_exceeded" });
+    fake.codex_writes(&[
+        ("event_msg", json!({ "type": "task_started", "turn_id": "t" })),
+        ("event_msg", json!({ "type": "task_complete", "turn_id": "t", "error": limit })),
+    ]);
+    // The stand-in is to write those records itself, once it runs.
+    let written = fake.home().join("turn.jsonl");
+    append(&written, &std::fs::read_to_string(&file).unwrap()[before.len()..]);
+    std::fs::write(&file, before).unwrap();
+    append(&fake.home().join("codex.turn"), format!("cat {written:?} >>{file:?}; exec sleep 600"));
+    append(&fake.home().join("claude.turn"), "echo taken up");
+    assert_eq!(fake.tandem(&["run", "--on", "codex", "--failover", "work"]), "taken up\n");
+}

@@ -152,6 +152,23 @@ impl Real {
         command
     }
 
+    /// Gives Copilot a GitHub account, whose pages and models are the scripted model's. Only then
+    /// does it know GitHub's limits, which [`github_limit`] scripts.
+    pub fn put_copilot_on_github(&mut self) {
+        let env = &mut self.world.env;
+        let url = env["COPILOT_PROVIDER_BASE_URL"].clone();
+        env.retain(|name, _| name != "COPILOT_OFFLINE" && !name.starts_with("COPILOT_PROVIDER_"));
+        for (name, value) in [
+            ("COPILOT_API_URL", &*url),
+            ("COPILOT_DEBUG_GITHUB_API_URL", &url),
+            ("COPILOT_AUTO_UPDATE", "false"),
+            ("COPILOT_MODEL", "copilot"),
+            ("GH_TOKEN", "scripted"),
+        ] {
+            env.insert(name.into(), value.into());
+        }
+    }
+
     /// Adds to the sandbox's `config.toml`, which names the programs.
     pub fn add_config(&self, text: &str) {
         let own = fs::read_to_string(self.home().join(".tandem/config.toml")).unwrap();
@@ -387,6 +404,13 @@ pub fn limit(harness: &str, reset: i64) -> Value {
         "x-codex-primary-reset-at": reset.to_string() });
     let error =
         json!({ "type": "usage_limit_reached", "message": "Limit reached", "resets_at": reset });
+    json!([{ "status": 429, "headers": headers, "body": { "error": error } }])
+}
+
+/// A scripted reply: one of GitHub's limits, such as `user_weekly_rate_limited`, for some seconds.
+pub fn github_limit(code: &str, seconds: i64) -> Value {
+    let headers = json!({ "retry-after": seconds.to_string() });
+    let error = json!({ "code": code, "message": "Limit reached" });
     json!([{ "status": 429, "headers": headers, "body": { "error": error } }])
 }
 

@@ -1,33 +1,43 @@
 //! What an API error record, or a note of a limit, says of its cause.
 
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::records::{Record, field, value};
-use crate::harness::{Cause, Failure, reset_time};
+use crate::harness::provider_error::ProviderError;
+use crate::harness::{Cause, Failure};
 
 /// How long a refusal that Claude marks as passing is taken to last.
 const SHORT_OUTAGE: SignedDuration = SignedDuration::from_mins(2);
 const FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 
-pub fn read(record: &Record, message: &str) -> Failure {
-    let (at, words) = (record.at(), message.to_lowercase());
-    let failure = |cause| Failure::new(message, cause, at);
-    match cause(record, &words) {
-        Cause::UsageLimit if field(record.api_error_is_transient) == Some(true) => {
-            let resets_at = at.and_then(|at| at.checked_add(SHORT_OUTAGE).ok());
-            Failure { resets_at, ..failure(Cause::Outage) }
-        }
-        Cause::UsageLimit => {
-            let limits = value(record.quota_limits).unwrap_or_default();
-            let given = limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
-            Failure {
-                resets_at: given.or_else(|| reset_time::in_message(message, at?)),
-                model: limited_model(record, &limits, &words),
-                ..failure(Cause::UsageLimit)
-            }
-        }
-        other => failure(other),
+pub fn read(record: &Record, message: &str, stop_reason: Option<&str>) -> Failure {
+    let at = record.at();
+    let kind = field(record.error).unwrap_or_default();
+    let body = value(record.error_details).unwrap_or_default();
+    let error = ProviderError {
+        status: field(record.api_error_status),
+        details: vec![&body],
+        named: if stop_reason == Some("refusal") { Some(Cause::Policy) } else { named(kind) },
+        otherwise: if kind == "unknown" { Cause::Outage } else { Cause::Request },
+        zone: TimeZone::system(),
+        ..ProviderError::new(message)
+    };
+    let failure = error.read(at);
+    if failure.cause != Cause::UsageLimit {
+        return failure;
+    }
+    if field(record.api_error_is_transient) == Some(true) {
+        let resets_at = at.and_then(|at| at.checked_add(SHORT_OUTAGE).ok());
+        return Failure { cause: Cause::Outage, resets_at, ..failure };
+    }
+    let limits = value(record.quota_limits).unwrap_or_default();
+    let given = limits["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok());
+    Failure {
+        resets_at: given.or(failure.resets_at),
+        model: limited_model(record, &limits, &message.to_lowercase()),
+        ..failure
     }
 }
 
@@ -37,27 +47,17 @@ pub fn wrap_up(record: &Record) -> Failure {
     Failure::new(message, Cause::UsageLimit, record.at())
 }
 
-fn cause(record: &Record, words: &str) -> Cause {
-    let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
-    let in_words = || words.split_once("api error: ")?.1.get(..3)?.parse().ok();
-    let status: Option<u16> = field(record.api_error_status).or_else(in_words);
-    match (field(record.error).unwrap_or_default(), status) {
-        ("rate_limit" | "billing_error", _) | (_, Some(402 | 429)) => Cause::UsageLimit,
-        ("server_error" | "overloaded", _) | (_, Some(408 | 500..)) => Cause::Outage,
-        (
-            "authentication_failed"
-            | "oauth_org_not_allowed"
-            | "account_on_hold"
-            | "verification_required"
-            | "cloud_credential_error",
-            _,
-        )
-        | (_, Some(401 | 403)) => Cause::Blocked,
-        // The API gives these the status of a bad request.
-        _ if says(&["usage limits", "credit balance"]) => Cause::UsageLimit,
-        _ if says(&["organization has been disabled", "disabled organization"]) => Cause::Blocked,
-        ("unknown", None) => Cause::Outage,
-        _ => Cause::Request,
+fn named(kind: &str) -> Option<Cause> {
+    match kind {
+        "rate_limit" | "billing_error" => Some(Cause::UsageLimit),
+        "server_error" | "overloaded" => Some(Cause::Outage),
+        "authentication_failed"
+        | "oauth_org_not_allowed"
+        | "account_on_hold"
+        | "verification_required"
+        | "cloud_credential_error" => Some(Cause::Blocked),
+        "max_output_tokens" => Some(Cause::Request),
+        _ => None,
     }
 }
 
@@ -81,12 +81,12 @@ mod tests {
 
     fn failure(mut record: Value, message: &str) -> Failure {
         record["timestamp"] = json!("2026-12-25T15:00:00Z");
-        read(&serde_json::from_str(&record.to_string()).unwrap(), message)
+        read(&serde_json::from_str(&record.to_string()).unwrap(), message, None)
     }
 
     #[test]
     fn every_error_has_its_class() {
-        use Cause::{Blocked, Outage, Request, UsageLimit};
+        use Cause::{Blocked, Outage, Policy, Request, TooLong, UsageLimit};
         for (error, status, message, cause) in [
             ("rate_limit", Some(429), "", UsageLimit),
             ("billing_error", Some(400), "", UsageLimit),
@@ -103,13 +103,30 @@ mod tests {
             ("unknown", Some(400), "The organization has been disabled", Blocked),
             ("unknown", Some(400), "", Request),
             ("unknown", None, "API Error: 400 bad", Request),
-            ("invalid_request", Some(413), "", Request),
+            ("unknown", Some(400), "API Error: 400 You're out of extra usage.", UsageLimit),
+            ("invalid_request", Some(413), "", TooLong),
+            ("invalid_request", None, "Prompt is too long", TooLong),
+            ("unknown", Some(400), "Output blocked by content filtering policy", Policy),
             ("model_not_found", Some(404), "", Request),
             ("max_output_tokens", None, "", Request),
         ] {
             let found = failure(json!({ "error": error, "apiErrorStatus": status }), message);
             assert_eq!(found.cause, cause, "{error} {status:?} {message}");
         }
+    }
+
+    #[test]
+    fn a_refusal_is_one_in_any_words() {
+        let record = serde_json::from_str(r#"{"error":"invalid_request"}"#).unwrap();
+        assert_eq!(read(&record, "Not this.", Some("refusal")).cause, Cause::Policy);
+    }
+
+    #[test]
+    fn the_window_is_read_from_the_apis_own_error() {
+        let details =
+            r#"400 {"error":{"message":"prompt is too long: 213462 tokens > 200000 maximum"}}"#;
+        let record = json!({ "error": "invalid_request", "errorDetails": details });
+        assert_eq!(failure(record, "Prompt is too long").window, Some(200_000));
     }
 
     #[test]

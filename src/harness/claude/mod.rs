@@ -50,6 +50,7 @@ pub struct Claude;
 
 const SPEC: Spec = Spec {
     takes_pdfs: true,
+    works_after_failure: true,
     tag: "claude-code",
     interface: Interface {
         keys_after_withdrawal: Some("\x03"),

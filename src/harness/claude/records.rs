@@ -71,6 +71,8 @@ pub struct Record<'a> {
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
     #[serde(borrow)]
+    pub error_details: Option<&'a RawValue>,
+    #[serde(borrow)]
     pub quota_limits: Option<&'a RawValue>,
     #[serde(borrow)]
     pub api_error_status: Option<&'a RawValue>,

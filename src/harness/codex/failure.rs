@@ -1,10 +1,12 @@
 //! What a rollout says of the provider's limits, and of a turn that failed.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::{Cause, Failure, LimitWindow, reset_time};
+use crate::harness::provider_error::ProviderError;
+use crate::harness::{Cause, Failure, LimitWindow};
 
 const OUTAGES: [&str; 8] = [
     "server_overloaded",
@@ -16,16 +18,8 @@ const OUTAGES: [&str; 8] = [
     "response_stream_disconnected",
     "response_too_many_failed_attempts",
 ];
-/// How the failures begin that Codex files under `other`.
-const MESSAGES: [(&str, Cause); 7] = [
-    ("stream disconnected before completion: Incomplete response", Cause::Request),
-    ("stream disconnected", Cause::Outage),
-    ("Connection failed", Cause::Outage),
-    ("Error while reading the server response", Cause::Outage),
-    ("request timed out", Cause::Outage),
-    ("Access blocked", Cause::Blocked),
-    ("Missing environment variable", Cause::Blocked),
-];
+/// Codex words a response that the provider has ended on purpose as a lost connection.
+const INCOMPLETE: &str = "stream disconnected before completion: Incomplete response";
 
 /// The windows in a `token_count` event.
 pub fn windows(count: &Value) -> Vec<LimitWindow> {
@@ -77,9 +71,18 @@ pub fn read(
     // A kind that has details is an object with one key.
     let kind = info.as_str().or_else(|| Some(info.as_object()?.keys().next()?.as_str()));
     let kind = kind.unwrap_or_default();
-    let in_message = || message.strip_prefix("unexpected status ")?.get(..3)?.parse().ok();
-    let status = info[kind]["http_status_code"].as_u64().or_else(in_message);
-    let cause = cause(kind, status, message);
+    let error = ProviderError {
+        status: info[kind]["http_status_code"].as_u64(),
+        named: named(kind),
+        // It keeps no status with the body of a 400.
+        otherwise: Cause::Request,
+        zone: TimeZone::system(),
+        ..ProviderError::new(message)
+    };
+    let mut failure = error.read(at);
+    if failure.cause == Cause::Outage && message.starts_with(INCOMPLETE) {
+        failure.cause = Cause::Request;
+    }
 
     let named = message.split_once("usage limit for ").and_then(|(_, rest)| rest.split_once(". "));
     let is_usage = kind == "usage_limit_exceeded" && message.contains("usage limit");
@@ -88,23 +91,23 @@ pub fn read(
     let model = model.or(limit).filter(|_| limit.is_some());
     let is_this_limit = reached.model_limit.is_some() == limit.is_some();
     let window_ends = reached.resets_at.filter(|&end| is_this_limit && Some(end) > at);
-    let resets_at = (cause == Cause::UsageLimit)
-        .then(|| window_ends.or_else(|| reset_time::in_message(message, at?)))
-        .flatten();
-    Some(Failure { resets_at, model: model.map(Into::into), ..Failure::new(message, cause, at) })
+    if failure.cause == Cause::UsageLimit {
+        failure.resets_at = window_ends.or(failure.resets_at);
+    }
+    Some(Failure { model: model.map(Into::into), ..failure })
 }
 
-fn cause(kind: &str, status: Option<u64>, message: &str) -> Cause {
-    match (kind, status) {
-        ("usage_limit_exceeded" | "rate_limit_exceeded", _) => Cause::UsageLimit,
-        _ if kind.ends_with("spend_limit_exceeded") => Cause::UsageLimit,
-        ("unauthorized", _) => Cause::Blocked,
-        (_, Some(status @ 300..)) => Cause::of_status(status),
-        _ if OUTAGES.contains(&kind) => Cause::Outage,
-        _ => {
-            let known = MESSAGES.iter().find(|(start, _)| message.starts_with(start));
-            known.map_or(Cause::Request, |&(_, cause)| cause)
-        }
+fn named(kind: &str) -> Option<Cause> {
+    match kind {
+        _ if kind.ends_with("_limit_exceeded") => Some(Cause::UsageLimit),
+        _ if OUTAGES.contains(&kind) => Some(Cause::Outage),
+        "unauthorized" => Some(Cause::Blocked),
+        "context_window_exceeded" => Some(Cause::TooLong),
+        "invalid_prompt" | "inference_hook_denied" => Some(Cause::Policy),
+        _ if kind.contains("_policy") => Some(Cause::Policy),
+        // The user has set this budget, and another provider is not to get around it.
+        "session_budget_exceeded" => Some(Cause::Request),
+        _ => None,
     }
 }
 
@@ -134,10 +137,22 @@ mod tests {
             (http("http_connection_failed", Some(401)), "", Cause::Blocked),
             (json!("other"), "unexpected status 403 Forbidden", Cause::Blocked),
             (json!("unauthorized"), "", Cause::Blocked),
-            (http("http_connection_failed", Some(413)), "", Cause::Request),
+            (http("http_connection_failed", Some(413)), "", Cause::TooLong),
             (json!("model_not_found"), "", Cause::Request),
             (json!("other"), "unexpected status 400", Cause::Request),
-            (json!("context_window_exceeded"), "Codex ran out of room", Cause::Request),
+            (json!("context_window_exceeded"), "Codex ran out of room", Cause::TooLong),
+            (json!("other"), r#"{"error":{"type":"exceed_context_size_error"}}"#, Cause::TooLong),
+            (json!("other"), r#"{"error":{"code":"invalid_encrypted_content"}}"#, Cause::Request),
+            (json!("other"), "Missing environment variable: `KEY`.", Cause::Blocked),
+            (json!("other"), "Error while reading the server response", Cause::Outage),
+            (json!("other"), &format!("{INCOMPLETE}, reason: max_output_tokens"), Cause::Request),
+            (json!("other"), &format!("{INCOMPLETE}, reason: content_filter"), Cause::Policy),
+            (json!("invalid_prompt"), "", Cause::Policy),
+            (json!("cyber_policy"), "", Cause::Policy),
+            (json!("bio_policy"), "", Cause::Policy),
+            (json!("misalignment_policy_violation"), "", Cause::Policy),
+            (json!("policy_capacity_unavailable"), "", Cause::Outage),
+            (json!("session_budget_exceeded"), "token budget exhausted", Cause::Request),
         ] {
             let error = error(info, message);
             let failure = read(&error, None, &Reached::default(), Some("m")).unwrap();

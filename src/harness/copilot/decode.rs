@@ -10,7 +10,9 @@ use super::{added, failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
-use crate::harness::{Decoded, End, Found, Restriction, Turn, WorkingState, wording};
+use crate::harness::{
+    Cause, Decoded, End, Failure, Found, Restriction, Turn, WorkingState, wording,
+};
 
 /// Minted into the ids of tandem's events that copy nothing.
 pub const CUT: Key = Key::reserved(0);
@@ -43,6 +45,8 @@ pub struct Decoder {
     pub last: Option<String>,
     has_start: bool,
     cwd: PathBuf,
+    /// The one that was chosen or answered last, for which a limit may hold.
+    model: Option<String>,
     turn: Turn,
     /// The last answer had calls, so the model is asked again.
     goes_on: bool,
@@ -121,9 +125,9 @@ impl Decoder {
                 self.close_calls(out);
                 self.has_start |= kind == "session.start";
                 self.cwd = data["context"]["cwd"].as_str().unwrap_or_default().into();
-                out.extend(data["selectedModel"].as_str().map(|it| Decoded::Model(it.to_owned())));
+                self.choose_model(&data["selectedModel"], out);
             }
-            "session.model_change" => out.push(Decoded::Model(text("newModel").to_owned())),
+            "session.model_change" => self.choose_model(&data["newModel"], out),
             "session.context_changed" if self.cwd != *text("cwd") => {
                 self.cwd = text("cwd").into();
                 out.push(Decoded::WorkingState(WorkingState::Folder(self.cwd.clone())));
@@ -171,6 +175,8 @@ impl Decoder {
                 self.compaction = Some(Compaction { earlier_prompts, later_events: Vec::new() });
             }
             "assistant.message" => self.answer(data, source, out),
+            // Leaving its question at a limit aborts the turn, which the user has not interrupted.
+            "assistant.turn_end" | "abort" if self.has_failed() => {}
             "assistant.turn_end" if !self.goes_on => self.turn = Turn::Ended,
             "tool.user_requested" => self.open(data, "toolName", source),
             "tool.execution_complete" => self.result(data, source, origin, out),
@@ -181,15 +187,34 @@ impl Decoder {
                 out.push(source.event(wording::interruption()));
             }
             "session.error" => {
-                let failure = failure::read(data, at);
-                self.turn = Turn::Failed(failure.clone());
-                out.push(Decoded::Failed(failure));
+                let mut failure = failure::read(data, at, self.model.as_deref());
+                // No model is asked while tools run, so the error says nothing of the provider.
+                if !self.calls.0.is_empty() && data["statusCode"].is_null() {
+                    failure.cause = Cause::Request;
+                }
+                self.fail(failure, out);
             }
             "session.shutdown" if self.turn == Turn::Running => self.turn = Turn::Ended,
             _ if BOOKKEEPING.iter().any(|start| kind.starts_with(start)) => {}
             _ if data["content"].is_null() => out.push(Decoded::skipped(origin.json)),
             _ => out.push(origin.unreadable(format!("unknown event {kind:?}"))),
         }
+    }
+
+    fn choose_model(&mut self, name: &Value, out: &mut Vec<Decoded>) {
+        if let Some(name) = name.as_str() {
+            self.model = Some(name.to_owned());
+            out.push(Decoded::Model(name.to_owned()));
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.turn, Turn::Failed(_)) && !self.goes_on
+    }
+
+    fn fail(&mut self, failure: Failure, out: &mut Vec<Decoded>) {
+        self.turn = Turn::Failed(failure.clone());
+        out.push(Decoded::Failed(failure));
     }
 
     fn keep_beside_summary(&mut self, decoded: &[Decoded]) {
@@ -305,9 +330,17 @@ impl Decoder {
     }
 
     fn answer(&mut self, data: &Value, source: Source, out: &mut Vec<Decoded>) {
-        out.extend(data["model"].as_str().map(|it| Decoded::Model(it.to_owned())));
+        self.choose_model(&data["model"], out);
         let text = data["content"].as_str().filter(|text| !text.trim().is_empty());
         out.extend(text.map(|text| source.event(Event::Answer(Message::new(text)))));
+        if source.copy_of.is_none() {
+            match text.and_then(|text| failure::in_answer(text, source.at)) {
+                Some(refusal) => self.fail(refusal, out),
+                // An error that an answer follows has not ended the turn.
+                None if matches!(self.turn, Turn::Failed(_)) => self.turn = Turn::Running,
+                None => {}
+            }
+        }
         let calls = data["toolRequests"].as_array().map_or(&[][..], Vec::as_slice);
         calls.iter().enumerate().for_each(|(nth, call)| self.open(call, "name", source.part(nth)));
         self.goes_on = calls.iter().any(|call| call["name"] != "task_complete");

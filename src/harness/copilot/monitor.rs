@@ -1,6 +1,6 @@
 //! Follows a running Copilot through its list of open sessions, and their locks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -108,6 +108,30 @@ fn is_asking(events: &Path) -> bool {
     !open.is_empty()
 }
 
+/// Whether its last events show a subagent at work, or a new attempt after its last failure.
+fn has_work_under_way(events: &Path) -> bool {
+    let mut subagents = HashSet::new();
+    let mut tries_again = false;
+    for line in last_lines(events, 64 << 10) {
+        let Ok(event) = serde_json::from_str::<Value>(&line) else { continue };
+        match (event["type"].as_str().unwrap_or_default(), event["agentId"].as_str()) {
+            ("subagent.completed" | "subagent.failed" | "session.error", Some(id)) => {
+                subagents.remove(id);
+            }
+            ("assistant.turn_start" | "tool.execution_start", Some(id)) => {
+                subagents.insert(id.to_owned());
+            }
+            ("abort" | "session.resume", None) => subagents.clear(),
+            ("session.error", None) => tries_again = false,
+            ("session.info", None) => {
+                tries_again |= event["data"]["infoType"] == "auto_mode_switch"
+            }
+            _ => {}
+        }
+    }
+    tries_again || !subagents.is_empty()
+}
+
 impl Monitor for Sessions {
     fn see_title(&mut self, title: &str) {
         self.only_runs_commands = title.contains(ONLY_COMMANDS_RUN);
@@ -126,6 +150,11 @@ impl Monitor for Sessions {
         let is_working = own.iter().any(is_working);
         is_working
             .then(|| if is_asking(&self.current.path) { Reported::Asking } else { Reported::Busy })
+    }
+
+    fn works_on(&mut self) -> bool {
+        let mut working = self.own().into_iter().filter(|(_, entry)| entry.working);
+        working.any(|(id, _)| id != self.current.id || has_work_under_way(&self.current.path))
     }
 
     fn has_started(&mut self) -> bool {

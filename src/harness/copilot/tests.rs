@@ -1,11 +1,12 @@
 //! What Copilot's events come to on the other side.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Copilot;
 use super::simulator::event;
 use crate::harness::simulator::add_lines;
-use crate::harness::{ALL, HarnessRef};
+use crate::harness::{ALL, Cause, HarnessRef, Turn};
+use crate::platform::environment::Environment;
 use crate::sync::test_session::TestSession;
 
 const COPILOT: HarnessRef = &Copilot;
@@ -76,4 +77,47 @@ fn the_steps_that_are_taken_while_a_summary_is_written_follow_it() {
     add_lines(&test.native(COPILOT), &events);
     test.sync();
     assert_eq!(test.words(ALL[0]), ["first\n\nsummary", "meanwhile"]);
+}
+
+/// How its turn stands after these events, which follow a prompt.
+fn turn_after(events: &[(&str, Value)]) -> Turn {
+    let test = TestSession::new(&[ALL[1], COPILOT]);
+    test.turn(COPILOT, "first");
+    let start = [("assistant.turn_start", json!({}))];
+    let numbered = start.iter().chain(events).enumerate();
+    let lines: Vec<_> =
+        numbered.map(|(nth, (kind, data))| event(&nth.to_string(), kind, data.clone())).collect();
+    let native = test.native(COPILOT);
+    add_lines(&native, &lines);
+    let env = Environment::cleared("/".as_ref(), "/".as_ref());
+    let mut transcript = COPILOT.open(&env, &native, None).unwrap();
+    transcript.findings().for_each(drop);
+    transcript.turn().clone()
+}
+
+#[test]
+fn each_kind_of_failure_has_its_class() {
+    let error = |kind, message| ("session.error", json!({ "errorType": kind, "message": message }));
+    let refusal = "The model returned no content because the response was blocked by filtering.";
+    let call = json!({ "toolRequests": [{ "toolCallId": "a", "name": "bash" }] });
+    for (events, expected) in [
+        (vec![error("quota", "no")], Cause::UsageLimit),
+        (vec![error("rate_limit", "no"), ("abort", json!({}))], Cause::UsageLimit),
+        (vec![error("query", "400 You're out of extra usage.")], Cause::UsageLimit),
+        (vec![error("query", "Failed to get response from the AI model")], Cause::Outage),
+        (vec![error("authorization", "no")], Cause::Blocked),
+        (vec![error("context_limit", "no")], Cause::TooLong),
+        (vec![error("query", "Execution failed: 400 no")], Cause::Request),
+        (vec![("assistant.message", call), error("mcp", "Unauthorized")], Cause::Request),
+        (
+            vec![
+                ("assistant.message", json!({ "content": refusal })),
+                ("assistant.turn_end", json!({})),
+            ],
+            Cause::Policy,
+        ),
+    ] {
+        let turn = turn_after(&events);
+        assert!(matches!(&turn, Turn::Failed(it) if it.cause == expected), "{events:?}: {turn:?}");
+    }
 }

@@ -17,7 +17,7 @@ use super::guard::Guard;
 use super::rules::{OUTSIDE, Rules};
 use super::server::{self, Client, POLL, Server, TIMEOUT};
 use super::{confinement, failure, flags, v2};
-use crate::harness::{Access, Failure, options};
+use crate::harness::{Access, Cause, Failure, options};
 use crate::platform::environment::Environment;
 
 /// One refusal takes all open requests with it, so those of the same reply get this long to come.
@@ -55,6 +55,7 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
 
     let abort = || client.post(&format!("/session/{id}/abort"), &json!({}), Some(TIMEOUT));
     let (mut limit, mut complaint) = (None, None);
+    let mut overflow = None;
     let (mut refusals, mut last_news) = (Vec::new(), Instant::now());
     let reply = loop {
         if is_stopped.swap(false, Ordering::Relaxed) {
@@ -76,6 +77,7 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
             limit = Some(failure);
             abort()?;
         }
+        overflow = failure::behind_overflow(&event, Timestamp::now()).or(overflow);
         complaint = about["error"]["data"]["message"].as_str().map(str::to_owned).or(complaint);
         last_news = Instant::now();
         for reply in replies_for_the_user(client, &event, &grants) {
@@ -88,7 +90,12 @@ pub fn turn(env: &Environment, args: &[String], prompt: &str) -> Result<Result<S
                 reply.ok().and_then(|reply| failure::models_of(&reply["info"]["providerID"]));
             Ok(Err(Failure { model, ..limit }))
         }
-        (_, Ok(reply), _) => answer_in(&reply),
+        (_, Ok(reply), _) => Ok(answer_in(&reply)?.map_err(|stored| match overflow {
+            Some(original) if stored.cause == Cause::TooLong => {
+                Failure { model: stored.model, ..original }
+            }
+            _ => stored,
+        })),
         (_, Err(_), Some(complaint)) => bail!(complaint),
         (_, Err(error), None) => Err(error),
     }

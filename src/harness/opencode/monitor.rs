@@ -38,6 +38,8 @@ struct ServerState {
     /// When that was announced, until a status follows.
     prompted_at: Option<Instant>,
     trouble: Option<String>,
+    /// A limit that opencode has taken for a full window, until the next prompt.
+    mistaken_limit: Option<Failure>,
 }
 
 struct Work {
@@ -144,10 +146,18 @@ impl ServerState {
         let text = |field: &str| about[field].as_str().unwrap_or_default();
         match event["type"].as_str().and_then(|kind| kind.split_once('.')) {
             Some(("session", "status")) => self.see_status(text("sessionID"), &about["status"]),
+            Some(("session", "error")) if text("sessionID") == self.current.id => {
+                let original = failure::behind_overflow(event, Timestamp::now());
+                if let Some(limit) = original.filter(Failure::is_lasting) {
+                    let model = self.models_of(&self.current.id);
+                    self.mistaken_limit = Some(Failure { model, ..limit });
+                }
+            }
             Some(("message", "updated")) if about["info"]["role"] == "user" => {
                 let created = about["info"]["time"]["created"].as_i64().unwrap_or(0);
                 if created > self.newest_prompt {
                     (self.newest_prompt, self.prompted_at) = (created, Some(Instant::now()));
+                    self.mistaken_limit = None;
                 }
             }
             Some(("permission" | "question", "asked")) => {
@@ -168,6 +178,8 @@ impl ServerState {
             self.asked.retain(|_| !self.at_work.is_empty());
             return;
         }
+        let limit = failure::of_status(status, Timestamp::now());
+        let limit = limit.map(|limit| Failure { model: self.models_of(id), ..limit });
         let work = self.at_work.entry(id.to_owned()).or_insert_with(|| {
             let session = database::look_up(&self.current.path, id);
             if session.as_ref().is_some_and(|session| session.parent.is_none()) {
@@ -178,16 +190,18 @@ impl ServerState {
                 limit: None,
             }
         });
-        work.limit = failure::of_status(status, Timestamp::now()).map(|limit| {
-            let session = database::look_up(&self.current.path, id);
-            let model =
-                session.and_then(|session| failure::models_of(&session.model["providerID"]));
-            Failure { model, ..limit }
-        });
+        work.limit = limit;
+    }
+
+    fn models_of(&self, id: &str) -> Option<String> {
+        failure::models_of(&database::look_up(&self.current.path, id)?.model["providerID"])
     }
 
     /// The limit that the current session or its subagents wait out, if nothing else goes on.
     fn limit(&self) -> Option<&Failure> {
+        if self.at_work.is_empty() {
+            return self.mistaken_limit.as_ref();
+        }
         let (mut limit, own) = (None, self.at_work.get(&self.current.id)?);
         for (id, work) in &self.at_work {
             match &work.limit {
@@ -255,6 +269,11 @@ impl Monitor for Shared {
         lock(&self.state).trouble.take()
     }
 
+    fn works_on(&mut self) -> bool {
+        let state = lock(&self.state);
+        state.at_work.iter().any(|(id, work)| *id != state.current.id && work.limit.is_none())
+    }
+
     fn stall(&self) -> Option<Failure> {
         lock(&self.state).limit().cloned()
     }
@@ -304,6 +323,26 @@ mod tests {
         assert_eq!(send_to(&[503, 204, 204]), (2, None));
         let (tries, trouble) = send_to(&[400; 9]);
         assert!(tries == 4 && trouble.unwrap().contains("opencode answered 400"));
+    }
+
+    #[test]
+    fn a_limit_that_it_takes_for_a_full_window_stalls_it_until_the_next_prompt() {
+        let mut state = ServerState::new(Native { id: "own".into(), path: "/no/database".into() });
+        (state.connected_at, state.is_drawn) = (Some(Instant::now()), true);
+        let overflow = |words: &str| {
+            let data = json!({ "message": words, "responseBody": "{}" });
+            let error = json!({ "name": "ContextOverflowError", "data": data });
+            json!({ "type": "session.error", "properties": { "sessionID": "own", "error": error } })
+        };
+        let info = json!({ "role": "user", "time": { "created": state.newest_prompt + 1 } });
+        for (event, expected) in [
+            (overflow("Input is too long for requested model."), Reported::Idle),
+            (overflow("Too many tokens, please wait before trying again."), Reported::Stalled),
+            (json!({ "type": "message.updated", "properties": { "info": info } }), Reported::Busy),
+        ] {
+            state.see(&event);
+            assert_eq!(state.said(), Some(expected), "after {event}");
+        }
     }
 
     #[test]

@@ -10,7 +10,14 @@ interface Context {
   ui: { notify(text: string): void };
   abort(): void;
 }
-type Handler = (event: { toolName?: string; oldLeafId?: string }, context: Context) => object | void;
+interface Event {
+  toolName?: string;
+  oldLeafId?: string;
+  status?: number;
+  headers?: Record<string, string>;
+  message?: { stopReason?: string; diagnostics?: object[] };
+}
+type Handler = (event: Event, context: Context) => object | void;
 interface Pi {
   on(event: string, handler: Handler): void;
   appendEntry(type: string, data: object): void;
@@ -92,6 +99,27 @@ function report(pi: Pi, file: string, reporter: string[]): void {
   pi.on("session_tree", ({ oldLeafId }) => pi.appendEntry("tandem", { fromId: oldLeafId }));
 }
 
+// pi drops a refusal's headers, which alone may tell when a limit resets, and with some providers
+// its status. They go among the failed answer's diagnostics, which no model gets.
+function keepRefusals(pi: Pi): void {
+  const isOfLimits = ([name]: string[]): boolean =>
+    /^retry-after|rate-?limit|-reset|-used-percent$/i.test(name);
+  let details: object | undefined;
+  pi.on("before_provider_request", () => {
+    details = undefined;
+  });
+  pi.on("after_provider_response", ({ status = 0, headers = {} }) => {
+    const kept = Object.fromEntries(Object.entries(headers).filter(isOfLimits));
+    details = status >= 400 ? { status, headers: kept } : undefined;
+  });
+  pi.on("message_end", ({ message }) => {
+    if (!details || message?.stopReason !== "error") return;
+    const added = { type: "tandem_response_failure", timestamp: Date.now(), details };
+    details = undefined;
+    return { message: { ...message, diagnostics: [...(message.diagnostics ?? []), added] } };
+  });
+}
+
 // With no interface, pi dies of SIGINT and leaves its command running.
 function stopAtInterrupt(pi: Pi): void {
   let stop = (): void => process.exit(130);
@@ -112,6 +140,7 @@ export default function (pi: Pi): void {
     });
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
+  keepRefusals(pi);
   if (state) report(pi, state, JSON.parse(reporter ?? "[]"));
   else stopAtInterrupt(pi);
 }

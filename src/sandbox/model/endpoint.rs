@@ -12,7 +12,7 @@ use super::http::{self, Head, Headers};
 use super::listener::Stop;
 use super::log::{Log, Request};
 use super::reply::Reply;
-use super::{answer, script};
+use super::{answer, github, script};
 use crate::platform::private;
 
 /// A rough figure, but enough for the harnesses to see their context fill.
@@ -32,6 +32,7 @@ impl Endpoint {
 
     pub(super) fn serve(&self, mut stream: &TcpStream, stop: &Stop) -> io::Result<()> {
         stream.set_nodelay(true)?;
+        let address = stream.local_addr()?;
         let mut input = BufReader::new(stream);
         let output = &mut stream;
         let head = match Head::read(&mut input) {
@@ -49,6 +50,9 @@ impl Endpoint {
             ("POST", Some("count_tokens")) => {
                 let count = json!({"input_tokens": head.body_length / BYTES_PER_TOKEN});
                 http::send_json(output, 200, &Headers::new(), &count)
+            }
+            ("GET", _) if let Some(page) = github::page(&head.path, address) => {
+                http::send_json(output, 200, &Headers::new(), &page)
             }
             ("HEAD", _) => http::send_status(output, 200),
             // On this status a client that tried a WebSocket turns to HTTP without retrying.

@@ -12,6 +12,7 @@
 mod answer;
 mod api;
 mod endpoint;
+mod github;
 mod history;
 mod http;
 mod inspect;

@@ -18,8 +18,13 @@ const GENERATIONS: usize = 64;
 /// The time that a harness gets to save its session.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// `watch` is called over and over, and must pause. If it fails, the job is ended.
-pub fn run(mut command: Command, mut watch: impl FnMut() -> Result<()>) -> Result<Ended> {
+/// `watch` is called over and over, and must pause. If it fails, the job is ended, as it is once
+/// `should_end` says so.
+pub fn run(
+    mut command: Command,
+    mut watch: impl FnMut() -> Result<()>,
+    should_end: &mut dyn FnMut() -> bool,
+) -> Result<Ended> {
     let mark = uuid::Uuid::new_v4().to_string();
     let program = command.get_program().to_owned();
     let child = command.env(MARK, &mark).spawn();
@@ -28,7 +33,11 @@ pub fn run(mut command: Command, mut watch: impl FnMut() -> Result<()>) -> Resul
         if let Some(status) = child.try_wait()? {
             return Ok(Ended { code: exit_code(status), terminated: false, interrupted: false });
         }
-        watch().inspect_err(|_| end(&mut child, &format!("{MARK}={mark}")))?;
+        let watched = watch();
+        if watched.is_err() || should_end() {
+            end(&mut child, &format!("{MARK}={mark}"));
+        }
+        watched?;
     }
 }
 

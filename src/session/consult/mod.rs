@@ -316,12 +316,10 @@ impl Call<'_> {
         };
         self.pause()?;
         (self.context.on_progress)(&format!("asking {participant}"));
-        let run = |command, _errors: &_| job::run(command, watch);
-        let reply = answer(
-            self.host,
-            replica,
-            &converse(participant, program, &replica.native, prompt, run)?,
-        )?;
+        let run = |command, _errors: &_, should_end: &mut dyn FnMut() -> bool| {
+            job::run(command, watch, should_end)
+        };
+        let reply = answer(self.host, replica, &converse(program, replica, prompt, run)?)?;
         Ok(self.host.to_reader(Event::Answer, &reply, Some(participant)))
     }
 }

@@ -25,7 +25,8 @@ impl Decoder {
             return;
         }
         if reading.record.is_api_error_message == Some(true) {
-            let failure = failure::read(&reading.record, first_text.unwrap_or_default());
+            let words = first_text.unwrap_or_default();
+            let failure = failure::read(&reading.record, words, message.stop_reason.as_deref());
             reading.out.push(Decoded::Failed(failure.clone()));
             self.turn = Turn::Failed(failure);
             return;

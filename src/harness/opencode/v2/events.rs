@@ -13,9 +13,9 @@ pub fn as_first_version(event: Value) -> Value {
     let (kind, properties) = match kind {
         "session.execution.started" | "session.step.started" => status(json!({ "type": "busy" })),
         _ if kind.starts_with("session.execution.") => status(json!({ "type": "idle" })),
-        "session.retry.scheduled" => status(
-            json!({ "type": "retry", "next": data["at"], "message": data["error"]["message"] }),
-        ),
+        "session.retry.scheduled" => {
+            status(json!({ "type": "retry", "next": data["at"], "error": data["error"] }))
+        }
         "session.inbox.enqueued" if data["item"]["type"] == "user" => (
             "message.updated",
             json!({ "info": { "role": "user", "time": { "created": event["created"] } } }),

@@ -1,23 +1,69 @@
 //! What opencode 2's error says of its cause.
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Cause, Failure, provider_error, reset_time};
+use crate::harness::provider_error::ProviderError;
+use crate::harness::{Cause, Failure};
 
 pub fn read(error: &Value, at: Option<Timestamp>, model: Option<String>) -> Failure {
-    let message = error["message"].as_str().unwrap_or("unknown error");
-    let said = format!("{message} {}", error["response"]["body"].as_str().unwrap_or_default());
-    let cause =
-        match (error["type"].as_str(), provider_error::cause(error["status"].as_u64(), &said)) {
-            (Some("provider.quota" | "provider.rate-limit"), _) => Cause::UsageLimit,
-            (Some("provider.auth"), _) => Cause::Blocked,
-            (_, Some(cause)) => cause,
-            (Some("provider.transport" | "provider.internal"), _) => Cause::Outage,
-            _ => Cause::Request,
-        };
-    let after_pause =
-        || at?.checked_add(jiff::SignedDuration::from_millis(error["retryAfterMs"].as_i64()?)).ok();
-    let resets_at = after_pause().or_else(|| reset_time::in_message(message, at?));
-    Failure { message: message.to_owned(), cause, at, resets_at, model }
+    let kind = error["type"].as_str().and_then(|kind| kind.strip_prefix("provider."));
+    let named = match kind {
+        Some(kind) if kind == "quota" || kind.ends_with("-limit") => Some(Cause::UsageLimit),
+        Some("auth") => Some(Cause::Blocked),
+        Some("content-filter") => Some(Cause::Policy),
+        Some("transport" | "internal" | "timeout") => Some(Cause::Outage),
+        // No provider has been asked.
+        Some("no-route" | "unsupported-operation") => Some(Cause::Request),
+        _ => None,
+    };
+    let otherwise = match kind {
+        None | Some("invalid-request") => Cause::Request,
+        Some(_) => Cause::Outage,
+    };
+    let pause = json!({ "retryAfterMs": error["retryAfterMs"] });
+    let error = ProviderError {
+        status: error["status"].as_u64(),
+        details: vec![&error["response"]["body"], &pause],
+        named,
+        otherwise,
+        ..ProviderError::new(error["message"].as_str().unwrap_or("unknown error"))
+    };
+    Failure { model, ..error.read(at) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::opencode::failure::of_status;
+
+    #[test]
+    fn each_kind_of_failure_has_its_class() {
+        for (kind, status, body, expected) in [
+            ("provider.go-limit", None, "", Cause::UsageLimit),
+            ("provider.model-budget-limit", Some(403), "", Cause::UsageLimit),
+            ("provider.invalid-request", Some(400), "You're out of extra usage", Cause::UsageLimit),
+            ("provider.unknown", Some(200), r#"{"error":{"code":402}}"#, Cause::UsageLimit),
+            ("provider.auth", Some(400), "", Cause::Blocked),
+            ("provider.timeout", None, "", Cause::Outage),
+            ("provider.invalid-output", None, "", Cause::Outage),
+            ("provider.invalid-request", Some(200), "context_length_exceeded", Cause::TooLong),
+            ("provider.content-filter", None, "", Cause::Policy),
+            ("provider.invalid-request", Some(400), "", Cause::Request),
+            ("provider.no-route", None, "Model unavailable", Cause::Request),
+        ] {
+            let error = json!({ "type": kind, "status": status, "response": { "body": body } });
+            assert_eq!(read(&error, None, None).cause, expected, "{error}");
+        }
+    }
+
+    #[test]
+    fn a_limit_lasts_until_its_reset_and_not_until_the_next_attempt() {
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        let body = r#"{"error":{"resets_at":1800200000}}"#;
+        let error = json!({ "type": "provider.rate-limit", "response": { "body": body } });
+        let status = json!({ "type": "retry", "next": 1_800_000_900_000_i64, "error": error });
+        let reset = of_status(&status, now).unwrap().resets_at;
+        assert_eq!(reset, Timestamp::from_second(1_800_200_000).ok());
+    }
 }

@@ -4,7 +4,7 @@ mod decode;
 pub mod drive;
 mod encode;
 pub mod events;
-mod failure;
+pub mod failure;
 pub mod launch;
 pub mod permissions;
 mod reader;

@@ -369,6 +369,9 @@ impl Driver {
                 reported = Some(Reported::InDialog);
             }
         }
+        let may_have_subagents =
+            self.bar.active.spec().works_after_failure && reported == Some(Reported::Busy);
+        events.push(Event::WorksOn(may_have_subagents || monitor.works_on()));
         events.push(Event::Reported(reported));
         events.extend(monitor.take_trouble().map(Event::Trouble));
         events.extend(monitor.take_rewind().then_some(Event::Rewound));

@@ -43,6 +43,8 @@ pub enum Event {
     /// The harness is up, so a prompt from its launch is a turn by then.
     Started(Instant),
     Reported(Option<Reported>),
+    /// Whether it knows of work that goes on even if its transcript ends in a failure.
+    WorksOn(bool),
     /// It is idle only until a colleague answers.
     AwaitsColleague,
     /// The limit that it is waiting out, with its turn still open.
@@ -197,6 +199,7 @@ impl SwitchController {
             Event::TurnExpected(by) => self.turn.expect_turn(by),
             Event::Started(by) => self.turn.revise_expectation(by),
             Event::Reported(reported) => self.turn.hear(reported, now),
+            Event::WorksOn(works_on) => self.turn.works_on = works_on,
             Event::AwaitsColleague => self.turn.expect_turn(now + AFTER_ENTER),
             Event::Stalled(limit) => self.turn.stall = limit,
             Event::Transcript(last) => {

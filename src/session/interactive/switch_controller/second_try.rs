@@ -8,7 +8,9 @@ impl SwitchController {
     /// Not over anything that the user has begun since. Background commands do end, as at a limit.
     pub(super) fn wants_second_try(&self) -> bool {
         let is_user_back = self.draft.is_likely() || self.is_rewound || self.has_cycled_mode;
-        self.is_refused && !is_user_back && self.tried_again != self.turn.turn_number()
+        // opencode may record a limit as a full window, which only its monitor can tell apart.
+        let is_refused = self.is_refused && self.turn.stall.is_none();
+        is_refused && !is_user_back && self.tried_again != self.turn.turn_number()
     }
 
     pub(super) fn try_again(&mut self, now: Instant) {

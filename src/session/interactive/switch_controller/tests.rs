@@ -35,8 +35,7 @@ fn play(script: &str) -> String {
     controller.handle(others(&all[1..]), now);
     let (mut told, mut preparing) = (Vec::new(), None);
     let turn = |state| Event::Transcript(LastTurn { number: Some(1), state });
-    let failure =
-        |cause| Failure { message: String::new(), cause, at: None, resets_at: None, model: None };
+    let failure = |cause| Failure::new("", cause, None);
     for word in script.split(' ').filter(|word| !word.starts_with('(')) {
         let event = match word {
             "key" => Event::Key(Input::SwitchKey),
@@ -56,6 +55,9 @@ fn play(script: &str) -> String {
             "asking" => Event::Reported(Some(Reported::Asking)),
             "menu" => Event::Reported(Some(Reported::InDialog)),
             "idle" => Event::Reported(Some(Reported::Idle)),
+            "works-on" => Event::WorksOn(true),
+            "work-ends" => Event::WorksOn(false),
+            "retry" => turn(Turn::Running),
             "colleague" => Event::AwaitsColleague,
             "sending" => Event::Sending(true),
             "limit" => turn(Turn::Failed(failure(Cause::UsageLimit))),
@@ -116,6 +118,33 @@ fn the_key_never_cuts_a_turn_short() {
         ("colleague key 1 colleague 1", "waits for Turn"),
         ("key enter ready", "prepare codex, waits for Turn"),
         ("(no-bar) busy key", "ring, waits for Turn"),
+    ]);
+}
+
+#[test]
+fn a_harness_that_waits_at_a_question_after_a_limit_is_limited() {
+    const CONTINUES: &str = "prepare codex, continue in codex";
+    check(&[
+        ("busy limit key 3 busy 1 ready", CONTINUES),
+        ("asking limit 1 key ready", CONTINUES),
+        ("(switch) busy limit 3 busy 1 ready", CONTINUES),
+        ("limit 9 idle asking 1 key ready", CONTINUES),
+        // It says that it is busy only after the turn has failed.
+        ("limit idle busy 3 busy 1 key ready", CONTINUES),
+    ]);
+}
+
+#[test]
+fn work_that_goes_on_after_a_limit_is_not_cut_short() {
+    check(&[
+        ("busy limit key 2 busy", "waits for Turn"),
+        ("busy limit retry key 60 busy 1", "waits for Turn"),
+        ("busy limit 3 busy retry key 60 busy 1", "waits for Turn"),
+        ("busy refused key 60 busy 1", "waits for Turn"),
+        ("busy limit 3 idle busy key 60 busy 1", "waits for Turn"),
+        ("works-on busy limit key 60 busy 1", "waits for Turn"),
+        ("works-on asking limit key 60 asking 1", "waits for Turn"),
+        ("works-on busy limit key 60 busy work-ends 3 busy 1", "prepare codex"),
     ]);
 }
 

@@ -1,4 +1,8 @@
 //! Tells whether a turn is live, from signals of which each comes a little late.
+//!
+//! What a harness says of itself comes sooner than its transcript, and so usually decides. But after
+//! a limit a harness may ask what to do next, and count as busy for as long as nobody answers. So
+//! while a lasting failure is the transcript's last word, the harness is taken to be in a dialog.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +10,8 @@ use crate::harness::{Activity, Failure, Reported, Turn};
 
 /// A queued prompt starts its turn, and the last records reach the disk, within this time.
 const SETTLING: Duration = Duration::from_millis(350);
+/// A harness that is busy with a retry, or with winding its turn up, has shown so by then.
+const AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 /// The latest turn in a transcript.
 #[derive(Clone, Default, PartialEq)]
@@ -14,11 +20,25 @@ pub struct LastTurn {
     pub state: Turn,
 }
 
+/// What it means if the harness is busy while its transcript ends in a lasting failure.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterFailure {
+    /// It may yet go on, or come to rest.
+    Undecided { until: Instant },
+    /// It has done neither, so it waits for the user.
+    Held,
+    /// It has come to rest since, so this is new work, such as a compaction.
+    Rested,
+}
+
 pub struct TurnTracker {
     last: LastTurn,
     /// `last` is from before the harness started, so nothing is running it.
     is_inherited: bool,
     said: Option<Reported>,
+    /// The harness knows of work that its transcript does not show.
+    pub works_on: bool,
+    after_failure: AfterFailure,
     /// The limit that the harness is waiting out, with its turn still open.
     pub stall: Option<Failure>,
     /// A prompt may have been sent; it shows as a turn by then, if it was one.
@@ -33,6 +53,8 @@ impl TurnTracker {
             last,
             is_inherited: true,
             said: None,
+            works_on: false,
+            after_failure: AfterFailure::Rested,
             stall: None,
             expected_by: None,
             settled_at: now,
@@ -63,12 +85,39 @@ impl TurnTracker {
         }
         self.is_inherited &= last == self.last;
         self.note_work(now);
+        if last != self.last {
+            self.after_failure = AfterFailure::Undecided { until: now + AFTER_FAILURE };
+        }
         self.last = last;
     }
 
     pub fn hear(&mut self, said: Option<Reported>, now: Instant) {
         self.note_work(now);
+        let is_still_at_work = [self.said, said]
+            .iter()
+            .all(|it| matches!(it, Some(Reported::Busy | Reported::Asking)));
         self.said = said;
+        self.after_failure = match self.after_failure {
+            AfterFailure::Rested => AfterFailure::Rested,
+            _ if self.works_on => AfterFailure::Undecided { until: now + AFTER_FAILURE },
+            AfterFailure::Undecided { until } if now < until => self.after_failure,
+            _ if is_still_at_work => AfterFailure::Held,
+            _ => AfterFailure::Rested,
+        };
+    }
+
+    /// What the harness says, unless a lasting failure since its start has the last word.
+    fn reported(&self) -> Option<Reported> {
+        let has_stopped = matches!(&self.last.state, Turn::Failed(failure) if failure.is_lasting());
+        let is_held = match self.said {
+            Some(Reported::Asking) => true,
+            Some(Reported::Busy) => self.after_failure == AfterFailure::Held,
+            _ => false,
+        };
+        if has_stopped && is_held && !self.is_inherited && !self.works_on {
+            return Some(Reported::InDialog);
+        }
+        self.said
     }
 
     fn note_work(&mut self, now: Instant) {
@@ -85,7 +134,7 @@ impl TurnTracker {
     }
 
     fn is_working(&self) -> bool {
-        match self.said {
+        match self.reported() {
             Some(Reported::Busy | Reported::Asking) => true,
             Some(Reported::InDialog) | None => *self.turn() == Turn::Running,
             Some(Reported::Idle | Reported::Stalled) => false,
@@ -93,7 +142,7 @@ impl TurnTracker {
     }
 
     pub fn activity(&self) -> Activity {
-        Activity::of(self.said, self.turn())
+        Activity::of(self.reported(), self.turn())
     }
 
     /// Whether ending the harness now could cut a turn short.
@@ -108,7 +157,7 @@ impl TurnTracker {
 
     /// Whether keys go to a menu or a question, and not to the composer.
     pub fn is_in_dialog(&self) -> bool {
-        matches!(self.said, Some(Reported::Asking | Reported::InDialog))
+        matches!(self.reported(), Some(Reported::Asking | Reported::InDialog))
     }
 
     /// The lasting failure that ended the last turn, or holds it up.
@@ -171,13 +220,7 @@ mod tests {
         let mut turn = TurnTracker::new(LastTurn::default(), start);
         turn.hear(Some(Reported::Asking), start);
         assert_eq!((turn.is_live(start + SECOND), turn.activity()), (true, Activity::Waiting));
-        let failure = Failure {
-            message: String::new(),
-            cause: Cause::UsageLimit,
-            at: None,
-            resets_at: None,
-            model: None,
-        };
+        let failure = Failure::new("", Cause::UsageLimit, None);
         turn.see_transcript(last_turn(1, Turn::Failed(failure)), start);
         turn.hear(Some(Reported::InDialog), start);
         assert_eq!((turn.is_live(start + SECOND), turn.activity()), (false, Activity::Limited));
