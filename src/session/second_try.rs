@@ -61,8 +61,7 @@ impl Trouble {
 
     /// Half of what was refused, and within the window if the provider has named that.
     fn budget(&self, refused: &Replica) -> Option<u64> {
-        self.too_long()?;
-        let window: Option<u64> = None; // WINDOW
+        let window = self.too_long()?.window;
         let within_window = window.map_or(u64::MAX, |window| window / 5 * 3);
         Some((refused.context.tokens / 2).min(within_window).max(LEAST_BUDGET))
     }
@@ -87,7 +86,7 @@ pub fn begin(
 ) -> Result<(Trial, Start)> {
     let session = host.store.session(&stuck.session)?;
     let (filling, start) = plan(stuck, trouble, attempt, can_repeat);
-    let window = None; // WINDOW
+    let window = trouble.too_long().and_then(|failure| failure.window);
     let trial = Trial::begin(host, &session, stuck.participant, trouble.reason(), window, filling)?;
     Ok((trial, start))
 }
