@@ -83,6 +83,15 @@ pub fn hunks(edits: &[(&str, &str)], diff: &Value) -> Vec<Hunk> {
     edits.iter().map(|(old, new)| Hunk::between(old, new)).collect()
 }
 
+/// The id of a delivered call, from one that was minted for it: nine letters and digits. Mistral's
+/// models take no other, and some harnesses keep only the start of a longer one for them.
+pub fn id(minted: &str) -> String {
+    const ALPHABET: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    let hash = blake3::hash(minted.as_bytes());
+    let character = |byte: &u8| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]);
+    hash.as_bytes().iter().take(9).map(character).collect()
+}
+
 pub fn without_nulls(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null());

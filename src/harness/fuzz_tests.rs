@@ -139,7 +139,7 @@ proptest! {
             steps.push(Step::Event(Outgoing { key, event, opens_turn: anchor.is_some() }));
         }
         let delivery =
-            Delivery { stamp: Stamp::now(), cwd: "/p".into(), rewind: None, opening_note: None, steps, ends_turn: true };
+            Delivery { stamp: Stamp::now(), cwd: "/p".into(), rewind: None, opening_note: None, steps, ends_turn: true, is_strict: true };
         for (harness, blank) in blanks {
             let copy = blank.unwrap_or(Native { id: "id".into(), path: folder.path().join(harness.name()) });
             let mut transcript = harness.open(&env, &copy, None).unwrap();

@@ -1,5 +1,6 @@
 //! The agent CLIs. Nothing outside this module knows a native format or matches on a name.
 
+mod alternation;
 mod apply_patch;
 mod calls;
 mod claude;

@@ -36,6 +36,8 @@ pub struct Model {
     pub window: u64,
     /// The most that its API takes in one request.
     pub request: Load,
+    /// It may have any provider, so its history must have the shape that the strictest one takes.
+    pub is_strict: bool,
 }
 
 /// What an API counts of a request, besides its tokens.

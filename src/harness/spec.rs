@@ -28,6 +28,8 @@ pub struct Spec {
     /// Its subagents and hooks may still be at work after a failure has ended its turn, and its
     /// transcript does not show them. It never counts as busy while it waits at a question.
     pub works_after_failure: bool,
+    /// Its model gets the opening note in one message with the first event that is delivered.
+    pub joins_opening_note: bool,
     pub flags: Flags,
     pub login: Login,
     pub interface: Interface,
@@ -169,6 +171,7 @@ impl Spec {
             needs_invitation: false,
             takes_pdfs: false,
             works_after_failure: false,
+            joins_opening_note: false,
             flags,
             login,
             interface: Interface::USUAL,

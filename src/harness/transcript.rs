@@ -12,6 +12,9 @@ use crate::conversation::{Event, Key};
 pub(super) const DAMAGED_POSITION: &str =
     "the saved read position is damaged; `tandem sync` reads the session again from its start";
 
+/// Starts the second line of the opening note, which says whose side a native session is.
+pub const MARKER: &str = "tandem-marker: ";
+
 /// A native session, opened at a saved position.
 pub trait Transcript: Send {
     /// How the storage compares with what has been read.
@@ -63,6 +66,8 @@ pub struct End {
     pub continued_in: Option<String>,
     /// It needs a closing record before it is resumed, even with nothing else to deliver.
     pub awaits_turn_end: bool,
+    /// Its model would get no answer after the last prompt, note or result.
+    pub is_unanswered: bool,
     /// It is half a record.
     pub is_torn: bool,
     /// Why nothing can be appended, if that is so.
@@ -252,6 +257,8 @@ pub struct Delivery {
     pub steps: Vec<Step>,
     /// False while the last turn is still running in the other harness.
     pub ends_turn: bool,
+    /// As in [`super::Model`]. Only harnesses that have a provider of their own need to ask.
+    pub is_strict: bool,
 }
 
 pub enum Step {

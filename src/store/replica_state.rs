@@ -85,6 +85,7 @@ pub struct ReadState {
     /// The original whose copies are being taken for new, because the journal lacks it.
     pub adopting: Option<Key>,
     pub has_opening_note: bool,
+    pub explanation: Explanation,
     pub skipped_records: u64,
     /// The credentials that were masked on their way to it.
     pub withheld: u64,
@@ -156,6 +157,19 @@ pub struct Sighting {
     pub missed_turns: BTreeSet<u64>,
 }
 
+/// Whether the model gets the opening note that its native session has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Explanation {
+    /// In a message of its own.
+    #[default]
+    Sent,
+    /// In one message with this event, so a rewind takes both away.
+    Beside(Seq),
+    /// No message was there to put it in, so it only marks the session.
+    Unsent,
+}
+
 /// What a rescan or a fork has told of the working state since the last event that the journal had.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -194,6 +208,7 @@ impl ReadState {
         Self {
             restriction: self.restriction.filter(|_| self.is_restriction_carried),
             is_restriction_carried: self.is_restriction_carried,
+            explanation: self.explanation,
             unconfirmed: Unconfirmed { mode_before, ..Unconfirmed::default() },
             ..Self::default()
         }

@@ -10,7 +10,7 @@ use crate::convert::attribution::TANDEM_TAG;
 use crate::convert::{images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
 use crate::host::Host;
-use crate::store::{Header, Kind, Replica, Seq, Session};
+use crate::store::{Explanation, Header, Kind, Replica, Seq, Session};
 
 /// What is about to be appended at the replica's saved position.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Intent {
     /// Credentials are masked, which the first release did not do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub redacts: bool,
+    /// As in [`crate::harness::Model`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_strict: bool,
 }
 
 impl Intent {
@@ -44,6 +47,7 @@ impl Intent {
             image_bytes,
             keeps_history,
             redacts: false,
+            is_strict: false,
         }
     }
 }
@@ -72,6 +76,8 @@ pub struct Composed {
     pub withheld: u64,
     /// After a cut, the turns that the model has only in the digest.
     pub summarised_turns: Option<u64>,
+    /// What becomes of the opening note, if the delivery has one.
+    pub explanation: Explanation,
 }
 
 pub fn compose(
@@ -87,6 +93,7 @@ pub fn compose(
         opening_note: intent.opening_note.clone(),
         steps: Vec::new(),
         ends_turn: intent.ends_turn,
+        is_strict: intent.is_strict,
     };
     let composed = Composed {
         delivery,
@@ -95,6 +102,7 @@ pub fn compose(
         turns: 0,
         withheld: 0,
         summarised_turns: None,
+        explanation: Explanation::Sent,
     };
     let mut builder = Builder { host, replica, intent, composed };
     match &intent.work {
@@ -106,7 +114,18 @@ pub fn compose(
             }
         }
     }
-    Ok(builder.composed)
+    let mut composed = builder.composed;
+    if intent.opening_note.is_some() && replica.participant.spec().joins_opening_note {
+        composed.explanation = match composed.delivery.steps.first() {
+            None => Explanation::Unsent,
+            Some(Step::Compaction { .. }) => Explanation::Sent,
+            Some(Step::Event(first)) => {
+                let first = host.store.look_up(replica.conversation, first.key)?;
+                first.map_or(Explanation::Sent, |first| Explanation::Beside(first.seq))
+            }
+        };
+    }
+    Ok(composed)
 }
 
 struct Builder<'a> {

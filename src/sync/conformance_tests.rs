@@ -69,8 +69,15 @@ fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
             kept: Vec::new(),
         });
         let (stamp, cwd) = (Stamp::now(), test.env.cwd.clone());
-        let delivery =
-            Delivery { stamp, cwd, rewind: None, opening_note: None, steps, ends_turn: true };
+        let delivery = Delivery {
+            stamp,
+            cwd,
+            rewind: None,
+            opening_note: None,
+            steps,
+            ends_turn: true,
+            is_strict: false,
+        };
 
         let mut transcript = harness.open(&test.env, &native, None).unwrap();
         transcript.findings().for_each(|decoded| drop(decoded.unwrap()));

@@ -1,9 +1,11 @@
 //! From the journal into a replica: decides on the next append, or on a rebuild.
 
+use std::cell::LazyCell;
+
 use anyhow::Result;
 
 use super::compose::{Intent, Work};
-use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox, sightings};
+use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
 use crate::harness::{Change, Lock, Turn};
 use crate::store::{Header, Replica, Seq, Session, State};
 
@@ -138,7 +140,14 @@ impl Run<'_> {
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
-        let head = store.head(replica.conversation)?.min(self.goal.through.unwrap_or(Seq::MAX));
+        // Finding the model reads its harness's settings, which most syncs have no need of.
+        let context = replica.context.clone();
+        let participant = replica.participant;
+        let is_strict = LazyCell::new(|| self.host.model(participant, session, &context).is_strict);
+        let mut head = store.head(replica.conversation)?.min(self.goal.through.unwrap_or(Seq::MAX));
+        if !ends_turn && !store.pending(replica, head, 1)?.is_empty() && *is_strict {
+            head = head.min(whole_messages::last_end(store, replica)?);
+        }
         let pending = store.pending(replica, head, BATCH_EVENTS)?;
         if let Some(obstacle) =
             obstacle.clone().filter(|_| self.goal.is_entering || !pending.is_empty())
@@ -149,16 +158,24 @@ impl Run<'_> {
         let can_take_note = *change == Change::None
             && *transcript.turn() != Turn::Running
             && replica.read.tip.is_some();
-        let wants_note = !replica.read.has_opening_note && (can_take_note || !pending.is_empty());
+        let wants_note = if pending.is_empty() {
+            can_take_note && !replica.read.has_opening_note
+        } else {
+            !opening_note::reaches_model(store, replica)?
+        };
+        // The next prompt, which may be a continuation, would follow the failed one directly.
+        let ends_failed_turn = self.goal.is_entering
+            && transcript.end().is_unanswered
+            && matches!(transcript.turn(), Turn::Failed(_))
+            && locks::holder(self.host, replica).is_none()
+            && *is_strict;
+        let ends_copied_turn = ends_turn && transcript.end().awaits_turn_end;
         if pending.is_empty() && replica.cursor < head {
             replica.cursor = head;
             store.save_replica(replica)?;
         }
-        if obstacle.is_some()
-            || (pending.is_empty()
-                && !wants_note
-                && !(ends_turn && transcript.end().awaits_turn_end))
-        {
+        let has_work = !pending.is_empty() || wants_note || ends_copied_turn || ends_failed_turn;
+        if obstacle.is_some() || !has_work {
             return Ok(None);
         }
 
@@ -173,10 +190,17 @@ impl Run<'_> {
             Some(budget) => vec![intent(Work::Cut { budget }, head)],
             None => {
                 self.fits.set(Some((replica.id, head, plan)));
-                append_ends(&pending, head).map(|cursor| intent(Work::Events, cursor)).collect()
+                let mut ends: Vec<Seq> = append_ends(&pending, head).collect();
+                if *is_strict {
+                    whole_messages::align(&mut ends, &pending);
+                }
+                ends.into_iter().map(|cursor| intent(Work::Events, cursor)).collect()
             }
         };
-        intents.iter_mut().for_each(|intent| intent.redacts = self.host.config.redacts);
+        for intent in &mut intents {
+            intent.redacts = self.host.config.redacts;
+            intent.is_strict = *is_strict;
+        }
         if let Some(first) = intents.first_mut().filter(|_| wants_note) {
             first.opening_note =
                 Some(opening_note::text(store, session, replica.participant, &replica.state)?);

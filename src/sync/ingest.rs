@@ -8,7 +8,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    Marker, branches, event_log, identity, proof, rescan, sightings, wide_images, working_state,
+    Marker, branches, event_log, identity, outbox, proof, rescan, sightings, wide_images,
+    working_state,
 };
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
@@ -252,14 +253,14 @@ impl Ingest<'_> {
     }
 
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
-        let Replica { read, context, cursor, compacted_through, .. } = &mut *self.replica;
+        let Replica { read, context, cursor, compacted_through, state, .. } = &mut *self.replica;
         (context.tokens, context.delivered_tokens) = (tokens, tokens);
         context.load = Load { bytes: digest.len() as u64, ..Load::default() };
         if read.is_rescanning {
             return Ok(());
         }
         *compacted_through = (*cursor).max(*compacted_through);
-        if *cursor > Seq::START {
+        if *cursor > Seq::START || state.fault() == Some(outbox::INTERRUPTED) {
             return Ok(());
         }
         // Nothing was delivered from this journal, so the digest may be all there is of those turns.

@@ -35,6 +35,7 @@ pub mod test_session;
 mod titles;
 mod trial;
 mod watch;
+mod whole_messages;
 pub mod wide_images;
 mod working_state;
 

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use crate::harness::MARKER;
 use crate::participant::Participant;
-use crate::store::{Session, SessionKind, State, Store};
+use crate::store::{Explanation, Replica, Session, SessionKind, State, Store};
 
-pub const MARKER: &str = "tandem-marker: ";
 pub const EXPLANATION: &str = "[tandem] The user moves this conversation between coding agents, and you are one of them. \
      Text that starts with a \"[via ...]\" tag was written while the user worked with the agent that the tag \
      names. The tool calls in those turns were that agent's, shown under the names of your own tools, and \
@@ -45,6 +45,16 @@ impl Marker {
         let is_id = marker.session.len() == 12
             && marker.session.bytes().all(|digit| digit.is_ascii_hexdigit());
         (is_id && (1..=10_000).contains(&marker.conversation)).then_some(marker)
+    }
+}
+
+/// Whether the replica has the note, and its harness sends it.
+pub fn reaches_model(store: &Store, replica: &Replica) -> Result<bool> {
+    match replica.read.explanation {
+        _ if !replica.read.has_opening_note => Ok(false),
+        Explanation::Sent => Ok(true),
+        Explanation::Beside(event) => store.holds(replica, event),
+        Explanation::Unsent => Ok(false),
     }
 }
 

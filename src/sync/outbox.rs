@@ -13,6 +13,8 @@ use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
 use crate::store::{NewQuarantine, Replica, Session};
 
+pub const INTERRUPTED: &str = "a delivery to it was interrupted";
+
 /// Carries out the intents in turn, and tells of each. The caller makes sure that the harness is out
 /// of the replica.
 pub fn send(
@@ -111,7 +113,11 @@ pub fn recover(
     let Ok(intent) = serde_json::from_str::<Intent>(&intent) else { return give_up(host, replica) };
     let composed = compose(host, session, replica, &intent)?;
     let bytes = transcript.encode(&composed.delivery)?;
+    let is_cut = matches!(intent.work, Work::Cut { .. });
     let is_whole = match transcript.written(&bytes)? {
+        // Another version may have written it under other ids. Copies are known when they are read,
+        // but nothing would tell how far a digest reaches.
+        Written::Nothing if is_cut && matches!(transcript.change()?, Change::Grown(_)) => false,
         Written::Nothing => return host.store.clear_intent(replica),
         Written::Foreign => false,
         Written::All if bytes.is_empty() => false,
@@ -132,7 +138,7 @@ pub fn recover(
 
 /// Half an event may be there, which neither skipping nor repeating it would mend.
 fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
-    replica.state.mark_faulty("a delivery to it was interrupted");
+    replica.state.mark_faulty(INTERRUPTED);
     host.store.write(|| {
         host.store.save_replica(replica)?;
         host.store.clear_intent(replica)
@@ -147,7 +153,10 @@ fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Compos
     replica.read.withheld += composed.withheld;
     replica.context.summarised_turns =
         composed.summarised_turns.or(replica.context.summarised_turns);
-    replica.read.has_opening_note |= intent.opening_note.is_some();
+    if intent.opening_note.is_some() {
+        replica.read.has_opening_note = true;
+        replica.read.explanation = composed.explanation;
+    }
     replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {
         for (header, reason) in &composed.refused {

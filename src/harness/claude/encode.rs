@@ -10,8 +10,9 @@ use super::decode::Decoder;
 use super::records::{CUT, OPENING_NOTE, REWIND, TURN_END};
 use super::tools::{self, NativeCall};
 use crate::conversation::{Event, Key, Message, Outcome, PDF, PlanStep, Tool, ToolUse, caption};
+use crate::harness::alternation::Role;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, native_time};
+use crate::harness::{Delivery, Outgoing, Step, calls, native_time};
 
 /// Appends `delivery` to the transcript that `read` has read to its end.
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
@@ -23,6 +24,9 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         mint: Box::new(delivery.stamp.minter()),
         leaf: leaf.map(str::to_owned),
         is_unanswered: read.ends_in_unanswered_copy && delivery.rewind.is_none(),
+        is_strict: delivery.is_strict,
+        is_after_users_words: false,
+        reply_id: None,
         out,
     };
     if let Some(anchor) = &delivery.rewind {
@@ -65,6 +69,11 @@ struct Writer<'a> {
     leaf: Option<String>,
     /// The last message is in the user's role, and is no summary.
     is_unanswered: bool,
+    is_strict: bool,
+    /// The last event of this delivery was a prompt or a note. Claude joins those that follow it.
+    is_after_users_words: bool,
+    /// The id of the last message, if that is the assistant's. Claude joins the records that have one.
+    reply_id: Option<String>,
     out: &'a mut Vec<u8>,
 }
 
@@ -90,6 +99,9 @@ impl Writer<'_> {
         let uuid = (self.mint)(key);
         if matches!(kind, "user" | "assistant") {
             self.is_unanswered = kind == "user" && fields.get("isCompactSummary").is_none();
+        }
+        if kind == "user" {
+            self.reply_id = None;
         }
         let envelope = Envelope {
             parent_uuid: self.leaf.as_deref(),
@@ -118,6 +130,11 @@ impl Writer<'_> {
 
     fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
         let key = outgoing.key;
+        let is_users = !matches!(outgoing.event, Event::Answer(_) | Event::Tool(_));
+        if self.is_strict && is_users && self.is_unanswered && !self.is_after_users_words {
+            self.end_turn()?;
+        }
+        self.is_after_users_words = is_users;
         match &outgoing.event {
             Event::Prompt(message) => {
                 self.record("user", key, user_message(content(message, None)))
@@ -144,7 +161,12 @@ impl Writer<'_> {
     }
 
     /// Claude would invent an answer to the last message. An error is shown, and never sent.
+    /// A strict provider needs a filler instead, which is sent.
     fn end_turn(&mut self) -> Result<()> {
+        if self.is_strict {
+            let block = json!({ "type": "text", "text": Role::Assistant.filler() });
+            return self.assistant(TURN_END, block, "end_turn");
+        }
         let block = json!({ "type": "text", "text": "[tandem] The turn ended here." });
         let mut fields = self.assistant_message(TURN_END, block, "stop_sequence");
         fields["isApiErrorMessage"] = json!(true);
@@ -152,7 +174,8 @@ impl Writer<'_> {
     }
 
     fn assistant_message(&mut self, key: Key, block: Value, stop_reason: &str) -> Value {
-        let id = format!("msg_{}", (self.mint)(key).replace('-', ""));
+        let new_id = format!("msg_{}", (self.mint)(key).replace('-', ""));
+        let id = if self.is_strict { self.reply_id.get_or_insert(new_id).clone() } else { new_id };
         // Any real model's name would change the model that the session resumes with.
         let mut fields = json!({ "message": { "id": id, "type": "message", "role": "assistant",
             "model": "<synthetic>", "stop_reason": stop_reason, "stop_sequence": null,
@@ -163,7 +186,7 @@ impl Writer<'_> {
 
     fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
         for NativeCall { name, input, result, detail } in tools::encode(used) {
-            let id = format!("toolu_{}", (self.mint)(key).replace('-', ""));
+            let id = calls::id(&(self.mint)(key));
             let mut call = json!({ "type": "tool_use", "id": id, "name": name });
             call["input"] = input;
             self.assistant(key, call, "tool_use")?;

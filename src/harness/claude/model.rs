@@ -33,6 +33,8 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
         |name: &str| last.is_some_and(|last| last.contains(name.trim_end_matches(LARGE_SUFFIX)));
     let last = last.filter(|_| given.is_none() || configured.as_deref().is_some_and(is_last));
     let name = last.map(str::to_owned).or(configured.clone());
+    // A new native session starts with the configured model, whichever the last one had.
+    let is_strict = name.iter().chain(&configured).any(|name| !is_anthropics(name));
     // Older versions record a model's name without the suffix.
     let asks_for_large = configured.is_some_and(|configured| {
         configured.ends_with(LARGE_SUFFIX) && (last.is_none() || is_last(&configured))
@@ -44,7 +46,12 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
         None => window_by_name(name.as_deref(), &settings, program.version.as_ref()),
     };
     // Claude itself leaves out the oldest of too many images.
-    Model { name, window, request: Load { images: u64::MAX, items: 100_000, ..Load::ANY_API } }
+    let request = Load { images: u64::MAX, items: 100_000, ..Load::ANY_API };
+    Model { name, window, request, is_strict }
+}
+
+fn is_anthropics(name: &str) -> bool {
+    name.contains("claude") || ALIASES.contains(&name.trim_end_matches(LARGE_SUFFIX))
 }
 
 fn window_by_name(

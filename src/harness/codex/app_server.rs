@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
-use super::items::developer_item;
-use super::{config, profile};
+use super::items::{self, developer_item};
+use super::{config, model, profile};
 use crate::harness::{Native, NewSession, Opening, Program};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ pub fn create_thread(program: &Program, new: &NewSession) -> Result<Native> {
     // It takes its own folder. If one is named, Codex marks that as trusted in its config.toml.
     let thread = thread_in(&server.open_thread("thread/start", json!({}))?)?;
     // The rollout is only written once it has an item.
-    let items = [developer_item(new.opening_note)];
+    let items = items::opening_note(new.opening_note, model::is_strict(program, None));
     server.call("thread/inject_items", json!({ "threadId": thread.id, "items": items }))?;
     if let Some(title) = new.title {
         server.call("thread/name/set", json!({ "threadId": thread.id, "name": title }))?;

@@ -9,7 +9,7 @@ use super::items::{self, user_item};
 use super::records::CUT;
 use crate::conversation::{Event, Key, Message, caption, tokens_in};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, native_time};
+use crate::harness::{Delivery, Outgoing, Step, calls, native_time};
 
 /// Appends `delivery` to the rollout that `read` has read to its end.
 pub fn encode(
@@ -26,6 +26,7 @@ pub fn encode(
         mint: Box::new(delivery.stamp.minter()),
         ordinal: is_paginated.then_some(read.next_ordinal),
         open_turn: read.has_open_copy().then(|| read.current.id.clone()),
+        is_unanswered: read.tail.is_unanswered() && delivery.rewind.is_none(),
         out,
     };
     if let Some(anchor) = &delivery.rewind {
@@ -40,7 +41,10 @@ pub fn encode(
         )?;
     }
     if let Some(note) = &delivery.opening_note {
-        writer.line("response_item", None, items::developer_item(note))?;
+        writer.fill_in_answer()?;
+        for item in items::opening_note(note, delivery.is_strict) {
+            writer.line("response_item", None, item)?;
+        }
     }
     for (at, step) in delivery.steps.iter().enumerate() {
         match step {
@@ -58,6 +62,7 @@ pub fn encode(
         }
     }
     if delivery.ends_turn {
+        writer.fill_in_answer()?;
         writer.end_turn()?;
     }
     Ok(())
@@ -65,7 +70,11 @@ pub fn encode(
 
 /// Whether the model had stopped before `next`.
 fn ends_the_work(next: &Outgoing) -> bool {
-    next.opens_turn || !matches!(next.event, Event::Answer(_) | Event::Tool(_))
+    next.opens_turn || is_users(next)
+}
+
+fn is_users(outgoing: &Outgoing) -> bool {
+    !matches!(outgoing.event, Event::Answer(_) | Event::Tool(_))
 }
 
 /// Without it, a model takes the remarks between calls for final answers, and learns to stop early.
@@ -81,6 +90,8 @@ struct Writer<'a> {
     /// The next one; a legacy rollout has none.
     ordinal: Option<u64>,
     open_turn: Option<String>,
+    /// The model gets no answer after the last prompt, note or result.
+    is_unanswered: bool,
     out: &'a mut Vec<u8>,
 }
 
@@ -125,6 +136,17 @@ impl Writer<'_> {
         )
     }
 
+    /// The filler that a strict provider needs before the user's next message, if any.
+    fn missing_answer(&mut self) -> Option<Value> {
+        let is_missing = self.delivery.is_strict && self.is_unanswered;
+        self.is_unanswered = false;
+        is_missing.then(items::filler)
+    }
+
+    fn fill_in_answer(&mut self) -> Result<()> {
+        self.missing_answer().map_or(Ok(()), |filler| self.line("response_item", None, filler))
+    }
+
     /// Shows `item`, or in a legacy rollout its counterpart, if it has one.
     fn show(
         &mut self,
@@ -143,6 +165,9 @@ impl Writer<'_> {
 
     fn event(&mut self, outgoing: &Outgoing, phase: &str) -> Result<()> {
         let key = outgoing.key;
+        if is_users(outgoing) {
+            self.fill_in_answer()?;
+        }
         if outgoing.opens_turn {
             self.end_turn()?;
         }
@@ -173,14 +198,15 @@ impl Writer<'_> {
     }
 
     fn model_items(&mut self, outgoing: &Outgoing, phase: &str) -> Vec<Value> {
+        self.is_unanswered = !matches!(outgoing.event, Event::Answer(_));
         match &outgoing.event {
             Event::Prompt(message) | Event::Note(message) | Event::Compaction(message) => {
                 vec![user_item(message)]
             }
             Event::Answer(message) => vec![items::assistant_item(&message.text, phase)],
             Event::Tool(used) => {
-                let call_id = format!("call_{}", (self.mint)(outgoing.key).replace('-', ""));
-                items::call_items(used, &call_id).into()
+                let call_id = calls::id(&(self.mint)(outgoing.key));
+                items::call_items(used, &call_id, self.delivery.is_strict).into()
             }
         }
     }
@@ -188,7 +214,11 @@ impl Writer<'_> {
     fn compaction(&mut self, key: Key, summary: &str, kept: &[Outgoing]) -> Result<()> {
         self.ensure_turn(key)?;
         let mut history = vec![user_item(&Message::new(summary))];
+        self.is_unanswered = true;
         for (at, outgoing) in kept.iter().enumerate() {
+            if is_users(outgoing) {
+                history.extend(self.missing_answer());
+            }
             let is_final = kept.get(at + 1).is_none_or(ends_the_work);
             history.extend(self.model_items(outgoing, phase(is_final)));
         }

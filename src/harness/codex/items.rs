@@ -7,8 +7,16 @@ use serde_json::{Value, json};
 
 use super::patch;
 use crate::conversation::{Message, Outcome, PlanStep, Tool, ToolUse};
+use crate::harness::alternation::Role;
 use crate::harness::wording::quoted;
 
+/// Starts the name of each delivered call that is none of the tools which tandem translates to.
+/// OpenAI refuses a call that has no namespace if a tool of that name is declared in one, and any
+/// version of Codex, plugin or MCP server may declare any name.
+pub const FOREIGN_PREFIX: &str = "past__";
+/// The flat name of an MCP server's tool holds its namespace already.
+const MCP_PREFIX: &str = "mcp__";
+const LONGEST_NAME: usize = 64;
 const URL_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
 fn message_item(role: &str, content: Value) -> Value {
@@ -19,6 +27,19 @@ fn message_item(role: &str, content: Value) -> Value {
 
 pub fn developer_item(text: &str) -> Value {
     message_item("developer", json!([{ "type": "input_text", "text": text }]))
+}
+
+/// A strict provider takes only one message of the developer's, which is Codex's own.
+pub fn opening_note(note: &str, is_strict: bool) -> Vec<Value> {
+    if is_strict {
+        vec![user_item(&Message::new(note)), filler()]
+    } else {
+        vec![developer_item(note)]
+    }
+}
+
+pub fn filler() -> Value {
+    assistant_item(Role::Assistant.filler(), "final_answer")
 }
 
 pub fn assistant_item(text: &str, phase: &str) -> Value {
@@ -80,19 +101,24 @@ fn function(used: &ToolUse) -> (&str, Value) {
 }
 
 /// A call and its output. Plain tools suit both kinds of model: code mode also runs them.
-pub fn call_items(used: &ToolUse, call_id: &str) -> [Value; 2] {
+pub fn call_items(used: &ToolUse, call_id: &str, is_strict: bool) -> [Value; 2] {
     let ToolUse { tool, outcome } = used;
     let text = &outcome.output.text;
     if let Some(patch) = patch::text(tool) {
-        let mut call =
-            json!({ "type": "custom_tool_call", "call_id": call_id, "name": "apply_patch" });
-        call["input"] = Value::String(patch);
         let output = match tool.changed_file() {
             Some(path) if !outcome.failed => {
                 format!("Success. Updated the following files:\n{path}\n")
             }
             _ => format!("Failed: {text}"),
         };
+        if is_strict {
+            // Codex has such a model patch through the shell. No line of a patch can be the `EOF`.
+            let arguments = json!({ "cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF") });
+            return function_items(call_id, "exec_command", &arguments, output.into());
+        }
+        let mut call =
+            json!({ "type": "custom_tool_call", "call_id": call_id, "name": "apply_patch" });
+        call["input"] = Value::String(patch);
         return [
             call,
             json!({ "type": "custom_tool_call_output", "call_id": call_id, "output": output }),
@@ -105,14 +131,23 @@ pub fn call_items(used: &ToolUse, call_id: &str) -> [Value; 2] {
         None if name == "update_plan" => "Plan updated".to_owned(),
         None => text.clone(),
     };
-    let mut output = json!({ "type": "function_call_output", "call_id": call_id });
-    output["output"] = if outcome.output.images.is_empty() {
+    let output = if outcome.output.images.is_empty() {
         Value::String(text)
     } else {
         input_blocks(&text, &outcome.output)
     };
+    if matches!(tool, Tool::Other { .. }) && !name.starts_with(MCP_PREFIX) {
+        let name: String = FOREIGN_PREFIX.chars().chain(name.chars()).take(LONGEST_NAME).collect();
+        return function_items(call_id, &name, &arguments, output);
+    }
+    function_items(call_id, name, &arguments, output)
+}
+
+fn function_items(call_id: &str, name: &str, arguments: &Value, output: Value) -> [Value; 2] {
     let call = json!({ "type": "function_call", "call_id": call_id, "name": name, "arguments": arguments.to_string() });
-    [call, output]
+    let mut result = json!({ "type": "function_call_output", "call_id": call_id });
+    result["output"] = output;
+    [call, result]
 }
 
 /// The item for a paginated rollout's screen, still without its id.
@@ -141,7 +176,7 @@ pub fn screen_item(used: &ToolUse, cwd: &Path) -> Value {
         (Tool::Plan { steps }, _) => json!({ "type": "Plan", "text": PlanStep::checklist(steps) }),
         _ => {
             let (name, arguments) = function(used);
-            let mcp = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+            let mcp = name.strip_prefix(MCP_PREFIX).and_then(|rest| rest.split_once("__"));
             let (server, name) = mcp.unwrap_or(("tool", name));
             json!({ "type": "McpToolCall", "server": server, "tool": name, "arguments": arguments,
                     "status": status, "duration": { "secs": 0, "nanos": 0 },

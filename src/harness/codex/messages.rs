@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::{Event, Message};
+use crate::harness::MARKER;
 use crate::harness::jsonl::bounded_value;
 use crate::harness::wording::{self, within};
 
@@ -54,6 +55,12 @@ pub fn injected_note(text: &str) -> Option<Event> {
     }
 }
 
+/// For a strict provider the opening note is a message of the user's.
+pub fn is_opening_note(text: &str) -> bool {
+    let ends_in_marker = || text.lines().next_back().is_some_and(|last| last.starts_with(MARKER));
+    text.starts_with("[tandem]") && text.lines().count() == 2 && ends_in_marker()
+}
+
 /// A message from another agent.
 pub fn agent_report(item: &Value) -> Option<Event> {
     let mut report = Message::new(text_of(item)?);
@@ -74,7 +81,10 @@ pub fn compaction(compacted: &Value) -> Event {
     }
     let history = compacted["replacement_history"].as_array().into_iter().flatten();
     let is_prompt = |text: &String| {
-        text != summary && !text.starts_with('<') && !text.starts_with("# AGENTS.md")
+        text != summary
+            && !text.starts_with('<')
+            && !text.starts_with("# AGENTS.md")
+            && !is_opening_note(text)
     };
     let prompts: Vec<String> = history
         .filter(|item| item["role"] == "user")

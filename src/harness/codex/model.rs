@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{config, profile, storage};
-use crate::harness::{Account, Load, Model, Program};
+use crate::harness::{Account, Load, Model, Program, options};
 
 /// That of Codex's current models, and of any that it does not know.
 const WINDOW: u64 = 272_000;
@@ -29,6 +29,7 @@ pub fn account(program: &Program) -> Account {
 
 pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
     let given = profile::chosen(program, "model");
+    let is_strict = is_strict(program, last);
     let name = given.or(last.map(str::to_owned)).or_else(|| text(program, "model"));
     let listed = name.as_deref().and_then(|name| listed(program, name)).unwrap_or_default();
     let set =
@@ -38,7 +39,26 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let window = (set.map(|set| usable(listed.max_context_window.unwrap_or(set).min(set))))
         .or(reported.filter(|_| last.is_none() || name.as_deref() == last))
         .unwrap_or(usable(listed.context_window.unwrap_or(WINDOW)));
-    Model { name, window, request: Load { images: 500, ..Load::ANY_API } }
+    Model { name, window, request: Load { images: 500, ..Load::ANY_API }, is_strict }
+}
+
+/// Whether the model may be another than OpenAI's current ones. Codex offers such a model only
+/// plain functions, and its server may take no other kind of call.
+pub fn is_strict(program: &Program, last: Option<&str>) -> bool {
+    if options::find(&program.args, &["--oss"]).is_some() {
+        return true;
+    }
+    let names = match profile::chosen(program, "model") {
+        Some(given) => vec![given],
+        // A new thread starts with the configured model, whichever the last one had.
+        None => last.map(str::to_owned).into_iter().chain(text(program, "model")).collect(),
+    };
+    names.iter().any(|name| !is_current_gpt(name))
+}
+
+fn is_current_gpt(name: &str) -> bool {
+    let generation = name.strip_prefix("gpt-").and_then(|rest| rest.split(['.', '-']).next());
+    generation.and_then(|it| it.parse::<u32>().ok()).is_some_and(|generation| generation >= 5)
 }
 
 #[derive(Default, Deserialize)]

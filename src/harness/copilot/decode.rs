@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{added, failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
+use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
 use crate::harness::{
@@ -18,6 +19,8 @@ use crate::harness::{
 pub const CUT: Key = Key::reserved(0);
 pub const OPENING_NOTE: Key = Key::reserved(1);
 pub const SILENT: Key = Key::reserved(2);
+/// The `infoType` of a note that its model gets as a part of the message before.
+pub const JOINED_NOTE: &str = "tandem";
 /// The tool of a command that the user runs with `!`.
 const USERS_SHELL: &str = "local_shell";
 /// How the types start that tell its model nothing, or nothing that another event does not.
@@ -56,6 +59,7 @@ pub struct Decoder {
     assets: HashMap<String, u64>,
     /// Where each prompt stands in the file. Its compactions keep them all.
     prompts: Vec<u64>,
+    pub tail: Tail,
     /// What hooks have given for the next request, unless a prompt or a result turns out to hold it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     hook_context: Vec<String>,
@@ -95,7 +99,7 @@ impl Decode for Decoder {
 
     fn end(&self) -> End {
         let obstacle = (self.last.is_some() && !self.has_start).then_some("it has lost its start");
-        End { obstacle, commands: self.background.commands(), ..End::default() }
+        End { obstacle, commands: self.background.commands(), ..self.tail.end() }
     }
 
     /// That would take cutting the user's file short.
@@ -115,7 +119,16 @@ impl Decoder {
             (&event["data"], Source { key: Key::of(id), copy_of: Key::minted_in(id), at });
         let text = |field: &str| data[field].as_str().unwrap_or_default();
         let is_own = source.copy_of.is_none();
+        self.follow_tail(event, kind, !is_own);
         match kind {
+            _ if source.copy_of == Some(FILLER) => {}
+            "hook.end" if source.copy_of == Some(OPENING_NOTE) => {
+                let note = data["output"]["openingNote"].as_str().unwrap_or_default();
+                out.push(Decoded::OpeningNote(note.to_owned()));
+            }
+            "session.info" if !is_own && text("infoType") == JOINED_NOTE => {
+                out.push(source.event(Event::note(text("message"))));
+            }
             "session.binary_asset" => {
                 self.assets.insert(text("assetId").to_owned(), origin.offset());
             }
@@ -217,6 +230,23 @@ impl Decoder {
         out.push(Decoded::Failed(failure));
     }
 
+    fn follow_tail(&mut self, event: &Value, kind: &str, is_copy: bool) {
+        let data = &event["data"];
+        if event["agentId"].is_string() || data["parentToolCallId"].is_string() {
+            return;
+        }
+        let unanswered = Tail::unanswered(is_copy);
+        let has_calls = data["toolRequests"].as_array().is_some_and(|calls| !calls.is_empty());
+        let has_text = data["content"].as_str().is_some_and(|text| !text.trim().is_empty());
+        self.tail = match kind {
+            "user.message" | "system.notification" | "tool.execution_complete" => unanswered,
+            "session.compaction_complete" if data["success"] == true => unanswered,
+            "assistant.message" if has_calls => unanswered,
+            "assistant.message" if has_text => Tail::Answered,
+            _ => self.tail,
+        };
+    }
+
     fn keep_beside_summary(&mut self, decoded: &[Decoded]) {
         let Some(compaction) = &mut self.compaction else { return };
         for decoded in decoded {
@@ -275,7 +305,11 @@ impl Decoder {
                 ));
             }
         }
-        let sent = data["transformedContent"].as_str().unwrap_or_default();
+        // In a copy that holds events which have records of their own.
+        let sent = match source.copy_of {
+            None => data["transformedContent"].as_str().unwrap_or_default(),
+            Some(_) => "",
+        };
         self.hook_context.retain(|context| !sent.contains(context));
         let added = added::beside_prompt(&said.text, sent);
         if !added.is_empty() {

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::decode::{CUT, Decoder, OPENING_NOTE, SILENT};
+use super::decode::{CUT, Decoder, JOINED_NOTE, OPENING_NOTE, SILENT};
 use super::tools;
-use crate::conversation::{Event, Key, Message};
+use crate::conversation::{Event, Image, Key, Message};
+use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, UserMessage};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Native, Outgoing, Stamp, Step, calls, compat, native_time};
+use crate::harness::{Delivery, Native, Stamp, calls, compat, native_time};
 use crate::platform::private;
 
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
@@ -23,21 +24,25 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
     if read.last.is_none() {
         writer.start(id, &delivery.cwd, None)?;
     }
-    if let Some(note) = &delivery.opening_note {
-        writer.users_words(OPENING_NOTE, &Message::new(note), Some("system"))?;
-    }
-    for step in &delivery.steps {
-        match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
-            Step::Compaction { key, summary, kept } => {
+    for entry in alternation::arrange(delivery, read.tail, Role::User) {
+        match entry {
+            Entry::Marker(note) => writer.marker(note)?,
+            Entry::OpeningNote(note) => writer.hidden_words(OPENING_NOTE, note)?,
+            Entry::User(message) => writer.user_message(&message)?,
+            Entry::Assistant(message) => writer.assistant_message(&message)?,
+            Entry::Filler(role @ Role::User) => writer.hidden_words(FILLER, role.filler())?,
+            Entry::Filler(role @ Role::Assistant) => {
+                let answers = vec![(FILLER, role.filler())];
+                writer.assistant_message(&AssistantMessage { answers, call: None })?;
+            }
+            Entry::Summary { key, text } => {
                 // It would otherwise put every earlier prompt before the summary.
                 writer.push(SILENT, "session.context_cleared", json!({ "messagesCleared": 0 }))?;
                 writer.push(
                     key.unwrap_or(CUT),
                     "session.compaction_complete",
-                    json!({ "success": true, "summaryContent": summary }),
+                    json!({ "success": true, "summaryContent": text }),
                 )?;
-                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
             }
         }
     }
@@ -80,53 +85,79 @@ impl Writer<'_> {
         self.push(SILENT, "session.start", calls::without_nulls(data))
     }
 
-    /// With a `source`, its screen does not show them.
-    fn users_words(&mut self, key: Key, message: &Message, source: Option<&str>) -> Result<()> {
-        let images = message
-            .images
-            .iter()
-            .map(|it| json!({ "type": "blob", "mimeType": it.media_type, "data": it.base64 }));
-        let data = json!({ "content": message.text, "attachments": Vec::from_iter(images), "source": source });
-        self.push(key, "user.message", calls::without_nulls(data))
+    /// Neither its model nor its screen gets what a hook has put out.
+    fn marker(&mut self, note: &str) -> Result<()> {
+        let data = json!({ "hookInvocationId": (self.mint)(SILENT), "hookType": "tandem",
+            "success": true, "output": { "openingNote": note } });
+        self.push(OPENING_NOTE, "hook.end", data)
     }
 
-    fn answer(&mut self, key: Key, text: &str, calls: &[Value]) -> Result<()> {
-        let id = (self.mint)(key);
-        self.push(
-            key,
-            "assistant.message",
-            json!({ "messageId": id, "content": text, "toolRequests": calls }),
-        )
+    /// Its screen does not show a message that has a `source`.
+    fn hidden_words(&mut self, key: Key, text: &str) -> Result<()> {
+        self.push(key, "user.message", json!({ "content": text, "source": "system" }))
     }
 
-    fn event(&mut self, &Outgoing { key, ref event, .. }: &Outgoing) -> Result<()> {
-        match event {
-            Event::Prompt(prompt) => self.users_words(key, prompt, None),
-            Event::Note(note) | Event::Compaction(note) if note.images.is_empty() => self.push(
-                key,
-                "system.notification",
-                json!({ "content": note.text, "kind": { "type": "unclassified" } }),
-            ),
-            Event::Note(note) | Event::Compaction(note) => {
-                self.users_words(key, note, Some("system"))
-            }
-            Event::Answer(answer) => self.answer(key, &answer.text, &[]),
-            Event::Tool(used) => calls::basic(&used.tool).into_iter().try_for_each(|call| {
-                let (name, arguments, mut result) = tools::encode(call, &used.outcome);
-                let id = format!("call_{}", (self.mint)(key).replace('-', ""));
-                result["toolCallId"] = json!(id);
-                self.answer(
-                    key,
-                    "",
-                    &[json!({ "toolCallId": id, "name": name, "arguments": arguments })],
-                )?;
-                self.push(
-                    key,
-                    "tool.execution_start",
-                    json!({ "toolCallId": id, "toolName": name, "arguments": arguments }),
-                )?;
-                self.push(key, "tool.execution_complete", result)
-            }),
+    /// The first event's record gives the model the whole message. The others' are for the screen.
+    fn user_message(&mut self, message: &UserMessage) -> Result<()> {
+        let key = message.first.key;
+        let Message { text, images } = message.first.event.message();
+        let is_prompt = matches!(message.first.event, Event::Prompt(_));
+        if !is_prompt && images.is_empty() && !message.has_several_parts() {
+            let data = json!({ "content": text, "kind": { "type": "unclassified" } });
+            return self.push(key, "system.notification", data);
         }
+        if let Some(note) = message.opening_note {
+            self.marker(note)?;
+        }
+        let parts = || message.events().map(|outgoing| outgoing.event.message());
+        let attachments: Vec<Value> = parts().flat_map(|part| &part.images).map(blob).collect();
+        let mut data = json!({ "content": text, "attachments": attachments });
+        if message.has_several_parts() {
+            let texts = message.opening_note.into_iter().chain(parts().map(|part| &*part.text));
+            data["transformedContent"] = json!(texts.collect::<Vec<_>>().join("\n\n"));
+        }
+        if !is_prompt {
+            data["source"] = json!("system");
+        }
+        self.push(key, "user.message", data)?;
+        for note in &message.notes {
+            let data = json!({ "infoType": JOINED_NOTE, "message": note.event.message().text });
+            self.push(note.key, "session.info", data)?;
+        }
+        Ok(())
     }
+
+    /// Copilot sends the records that have one `apiCallId` as one message.
+    fn answer(&mut self, key: Key, api_call: &str, text: &str, calls: &[Value]) -> Result<()> {
+        let data = json!({ "messageId": (self.mint)(key), "apiCallId": api_call,
+            "content": text, "toolRequests": calls });
+        self.push(key, "assistant.message", data)
+    }
+
+    fn assistant_message(&mut self, message: &AssistantMessage) -> Result<()> {
+        let mut api_call = (self.mint)(SILENT);
+        for &(key, text) in &message.answers {
+            self.answer(key, &api_call, text, &[])?;
+        }
+        let Some((key, used)) = message.call else { return Ok(()) };
+        for call in calls::basic(&used.tool) {
+            let (name, arguments, mut result) = tools::encode(call, &used.outcome);
+            let id = calls::id(&(self.mint)(key));
+            result["toolCallId"] = json!(id);
+            let request = json!({ "toolCallId": id, "name": name, "arguments": arguments });
+            self.answer(key, &api_call, "", &[request])?;
+            self.push(
+                key,
+                "tool.execution_start",
+                json!({ "toolCallId": id, "toolName": name, "arguments": arguments }),
+            )?;
+            self.push(key, "tool.execution_complete", result)?;
+            api_call = (self.mint)(SILENT);
+        }
+        Ok(())
+    }
+}
+
+fn blob(image: &Image) -> Value {
+    json!({ "type": "blob", "mimeType": image.media_type, "data": image.base64 })
 }

@@ -38,6 +38,7 @@ pub struct Copilot;
 
 const SPEC: Spec = Spec {
     needs_invitation: true,
+    joins_opening_note: true,
     try_open: Some(opening::try_open),
     consulting: Some(&Copilot),
     instructions: Some(&Copilot),
@@ -103,7 +104,12 @@ impl Harness for Copilot {
         let reported = reported.filter(|_| given.is_none() || given.as_deref() == last);
         let name = given.or(last.map(str::to_owned)).or_else(|| variable("COPILOT_MODEL"));
         let set = variable("COPILOT_PROVIDER_MAX_PROMPT_TOKENS").and_then(|it| it.parse().ok());
-        Model { name, window: set.or(reported).unwrap_or(WINDOW), request: Load::ANY_API }
+        Model {
+            name,
+            window: set.or(reported).unwrap_or(WINDOW),
+            request: Load::ANY_API,
+            is_strict: true,
+        }
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde_json::{Value, json};
 
-use super::rows::OPENING_NOTE;
+use super::rows::SILENT;
 use super::server::{self, Server, TIMEOUT};
 use super::working_state::UNTITLED;
 use super::{database, encode};
@@ -26,9 +26,7 @@ pub fn session(program: &Program, new: &NewSession) -> Result<Native> {
         .map_or_else(|| format!("{UNTITLED}{}", native_time(Timestamp::now())), Into::into);
     let id = match new.earlier.iter().rfind(is_pattern) {
         Some(pattern) => copy_settings(pattern, &title)?,
-        None => {
-            ask_opencode(program, new, &title).context("cannot create a session in opencode")?
-        }
+        None => ask_opencode(program, &title).context("cannot create a session in opencode")?,
     };
     Ok(Native { id, path })
 }
@@ -50,8 +48,8 @@ fn copy_settings(pattern: &Native, title: &str) -> Result<String> {
     Ok(id)
 }
 
-/// The opening note goes in as a prompt that wants no reply, which settles the model.
-fn ask_opencode(program: &Program, new: &NewSession, title: &str) -> Result<String> {
+/// A prompt that wants no reply settles the model. It is never sent, so it leaves nothing to answer.
+fn ask_opencode(program: &Program, title: &str) -> Result<String> {
     let server = Server::start(program.command(), &program.args)?;
     let path = database::path(&program.env);
     // Only now, since opencode migrates its database as it starts.
@@ -65,8 +63,8 @@ fn ask_opencode(program: &Program, new: &NewSession, title: &str) -> Result<Stri
     let about = json!({ "title": title, "metadata": metadata() });
     let made = server.client.post("/session", &about, Some(TIMEOUT))?;
     let id = made["id"].as_str().context("it named no session")?;
-    let note = encode::opening_note(new.opening_note, &Stamp::now().minter()(OPENING_NOTE));
-    let mut message = server::message(note, &program.args);
+    let part = encode::unsent_text("[tandem]", &Stamp::now().minter()(SILENT));
+    let mut message = server::message(part, &program.args);
     message["noReply"] = json!(true);
     if let Err(error) =
         server.client.post(&format!("/session/{id}/message"), &message, Some(TIMEOUT))

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::database::Session;
-use super::rows::{CUT, OPENING_NOTE, Place, Row};
+use super::rows::{CUT, OPENING_NOTE, Place, Row, SILENT};
 use super::working_state::PLAN;
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
+use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, calls, wording};
 
 /// The provider that tandem's own replies name, so that no model is taken for their author.
@@ -38,6 +39,9 @@ pub struct Decoder {
     pub ignores_tails: bool,
     is_user_command: bool,
     was_refused: bool,
+    pub tail: Tail,
+    /// A request for a summary is a prompt too, and does not stay in the history.
+    tail_before_prompt: Tail,
 }
 
 pub fn is_completed(message: &Row) -> bool {
@@ -95,18 +99,43 @@ impl Decoder {
         (self.prompt, self.model) = (message.id.clone(), message.data["model"].clone());
         self.agent = message.data["agent"].as_str().map(str::to_owned);
         (self.is_user_command, self.tail_start) = (false, None);
-        let (mut said, hidden) = self.words(parts, out);
+        let is_copy = parts.first().and_then(Row::label).is_some();
+        self.turn = if is_copy { Turn::Ended } else { Turn::Running };
+        self.tail_before_prompt = self.tail;
+        if parts.iter().any(|part| part.data["ignored"] != true) {
+            self.tail = Tail::unanswered(is_copy);
+        }
+        if is_copy {
+            // Each label begins the copy of another event.
+            for copy in parts.chunk_by(|_, next| next.label().is_none()) {
+                self.users_events(place, message, copy, out);
+            }
+            return;
+        }
+        let is_planning = self.agent.as_deref() == Some(PLAN);
+        out.push(Decoded::WorkingState(WorkingState::Mode(
+            is_planning.then_some(Restriction::Plan),
+        )));
+        self.users_events(place, message, parts, out);
+    }
+
+    fn users_events(
+        &mut self,
+        place: &Place,
+        message: &Row,
+        parts: &[Row],
+        out: &mut Vec<Decoded>,
+    ) {
         let label = parts.first().and_then(Row::label);
-        self.turn = if label.is_some() { Turn::Ended } else { Turn::Running };
-        if label.is_some_and(|(_, original)| original == OPENING_NOTE) {
-            return out.push(Decoded::OpeningNote(hidden.text));
+        match label {
+            Some((_, OPENING_NOTE)) => {
+                let note = parts.iter().find_map(|part| part.data["text"].as_str());
+                return out.push(Decoded::OpeningNote(note.unwrap_or_default().to_owned()));
+            }
+            Some((_, FILLER | SILENT)) => return,
+            _ => {}
         }
-        if label.is_none() {
-            let is_planning = self.agent.as_deref() == Some(PLAN);
-            out.push(Decoded::WorkingState(WorkingState::Mode(
-                is_planning.then_some(Restriction::Plan),
-            )));
-        }
+        let (mut said, hidden) = self.words(parts, out);
         let mut opens_turn = parts.first().is_some_and(|part| {
             label.is_none() || part.data["metadata"]["tandem"]["opens"] == true
         });
@@ -181,6 +210,12 @@ impl Decoder {
         if !message.data["error"].is_null() || message.data["finish"].is_null() {
             return self.see_failure(message, out);
         }
+        // The messages that it keeps follow the summary.
+        if kept.is_empty() {
+            self.tail = Tail::Answered;
+        } else {
+            self.tail = self.tail_before_prompt;
+        }
         match parts.first().and_then(Row::label) {
             _ if summary.is_blank() => {}
             Some((_, CUT)) => {
@@ -204,8 +239,15 @@ impl Decoder {
         let (data, key) = (&part.data, place.key().part(index));
         let events = match (data["type"].as_str(), data["text"].as_str()) {
             (Some("text"), Some(text)) if text.trim().is_empty() => return,
-            (Some("text"), Some(text)) => vec![Event::Answer(Message::new(text))],
+            (Some("text"), Some(text)) => {
+                self.tail = Tail::Answered;
+                if matches!(part.label(), Some((_, FILLER))) {
+                    return;
+                }
+                vec![Event::Answer(Message::new(text))]
+            }
             (Some("tool"), _) if data["tool"].is_string() && data["state"].is_object() => {
+                self.tail = Tail::unanswered(part.label().is_some());
                 let error = data["state"]["error"].as_str().unwrap_or_default();
                 self.was_refused |= REFUSALS.iter().any(|start| error.starts_with(start));
                 let attachments = data["state"]["attachments"].as_array().into_iter().flatten();
@@ -252,6 +294,9 @@ impl Decoder {
         if data["error"]["name"] == failure::ABORTED {
             let key = place.key().part("interruption");
             out.push(Decoded::Event(found(key, None, wording::interruption(), place.created)));
+        } else if !data["error"].is_null() {
+            // Its model gets nothing of a reply that failed.
+            self.tail = Tail::UnansweredOwn;
         }
         self.see_failure(message, out);
     }

@@ -12,8 +12,9 @@ use super::decode::PROVIDER;
 use super::reader::Reader;
 use super::rows::{CUT, OPENING_NOTE};
 use super::tools::{self, NativeCall};
-use crate::conversation::{Event, Key, Message, ToolUse, caption};
-use crate::harness::{Delivery, Outgoing, Step};
+use crate::conversation::{Event, Key, ToolUse, caption};
+use crate::harness::alternation::{self, Entry, FILLER, Role, UserMessage};
+use crate::harness::{Delivery, Outgoing, calls};
 
 /// The bytes of a delivery are a list of these, in JSON.
 #[derive(Serialize, Deserialize)]
@@ -39,25 +40,41 @@ pub fn encode(session: &str, read: &Reader, delivery: &Delivery) -> Result<Vec<N
         reply: None,
         messages: Vec::new(),
     };
-    if let Some(note) = &delivery.opening_note {
-        let part = opening_note(note, &(writer.mint)(OPENING_NOTE));
-        writer.user(vec![part])?;
-    }
-    for step in &delivery.steps {
-        match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
-            Step::Compaction { key, summary, kept } => {
-                writer.compaction(key.unwrap_or(CUT), summary)?;
-                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
+    for entry in alternation::arrange(delivery, read.decoder.tail, Role::Assistant) {
+        match entry {
+            Entry::Marker(note) => {
+                let part = unsent_text(note, &(writer.mint)(OPENING_NOTE));
+                writer.user(vec![part])?;
             }
+            Entry::OpeningNote(note) => {
+                let part = writer.hidden_text(OPENING_NOTE, note);
+                writer.user(vec![part])?;
+            }
+            Entry::User(message) => writer.user_message(&message)?,
+            Entry::Assistant(message) => {
+                for (key, text) in message.answers {
+                    writer.say(key, text);
+                }
+                if let Some((key, used)) = message.call {
+                    writer.tool(key, used)?;
+                }
+            }
+            Entry::Filler(role @ Role::User) => {
+                let part = writer.hidden_text(FILLER, role.filler());
+                writer.user(vec![part])?;
+            }
+            Entry::Filler(role @ Role::Assistant) => writer.say(FILLER, role.filler()),
+            Entry::Summary { key, text } => writer.compaction(key.unwrap_or(CUT), text)?,
         }
     }
     writer.end_reply(json!({ "finish": "stop" }))?;
     Ok(writer.messages)
 }
 
-pub fn opening_note(note: &str, minted: &str) -> Value {
-    json!({ "type": "text", "text": note, "synthetic": true, "metadata": { "tandem": { "id": minted } } })
+/// A part that neither the model nor the screen gets.
+pub fn unsent_text(text: &str, minted: &str) -> Value {
+    json!({ "type": "text", "text": text, "synthetic": true, "ignored": true,
+        "metadata": { "tandem": { "id": minted } } })
 }
 
 struct Writer<'a> {
@@ -132,31 +149,43 @@ impl Writer<'_> {
         json!({ "type": "text", "text": text, "metadata": self.label(key) })
     }
 
-    fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
-        match &outgoing.event {
-            Event::Prompt(message) => self.users_words(outgoing, message, false),
-            Event::Note(message) | Event::Compaction(message) => {
-                self.users_words(outgoing, message, true)
-            }
-            Event::Answer(message) => {
-                let part = self.text(outgoing.key, &message.text);
-                self.reply().1.push(part);
-                Ok(())
-            }
-            Event::Tool(used) => self.tool(outgoing.key, used),
-        }
+    /// A part that only the model gets.
+    fn hidden_text(&mut self, key: Key, text: &str) -> Value {
+        let mut part = self.text(key, text);
+        part["synthetic"] = json!(true);
+        part
     }
 
-    fn users_words(&mut self, outgoing: &Outgoing, message: &Message, is_note: bool) -> Result<()> {
-        let mut parts = vec![self.text(outgoing.key, &message.text)];
-        parts[0]["metadata"]["tandem"]["opens"] = json!(outgoing.opens_turn);
-        if is_note {
-            // The model gets the first of these, and the screen the second.
-            parts[0]["synthetic"] = json!(true);
-            parts.push(json!({ "type": "text", "text": caption(&message.text), "ignored": true }));
+    fn say(&mut self, key: Key, text: &str) {
+        let part = self.text(key, text);
+        self.reply().1.push(part);
+    }
+
+    fn user_message(&mut self, message: &UserMessage) -> Result<()> {
+        let mut parts = Vec::new();
+        if let Some(note) = message.opening_note {
+            parts.push(self.hidden_text(OPENING_NOTE, note));
         }
-        parts.extend(message.images.iter().map(tools::file));
+        for outgoing in message.events() {
+            parts.extend(self.users_parts(outgoing));
+        }
         self.user(parts)
+    }
+
+    /// Only the first of an event's parts has a label.
+    fn users_parts(&mut self, outgoing: &Outgoing) -> Vec<Value> {
+        let message = outgoing.event.message();
+        let mut parts = match outgoing.event {
+            Event::Prompt(_) => vec![self.text(outgoing.key, &message.text)],
+            _ => {
+                let shown =
+                    json!({ "type": "text", "text": caption(&message.text), "ignored": true });
+                vec![self.hidden_text(outgoing.key, &message.text), shown]
+            }
+        };
+        parts[0]["metadata"]["tandem"]["opens"] = json!(outgoing.opens_turn);
+        parts.extend(message.images.iter().map(tools::file));
+        parts
     }
 
     fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
@@ -185,7 +214,7 @@ impl Writer<'_> {
                     (state["status"], state["error"]) = (json!("error"), error.into());
                 }
             }
-            let call = format!("call_{}", (self.mint)(key).replace('-', ""));
+            let call = calls::id(&(self.mint)(key));
             let mut part = json!({ "type": "tool", "tool": name, "callID": call, "metadata": self.label(key) });
             part["state"] = state;
             self.reply().1.push(part);
@@ -196,8 +225,7 @@ impl Writer<'_> {
 
     fn compaction(&mut self, key: Key, summary: &str) -> Result<()> {
         self.user(vec![json!({ "type": "compaction", "auto": false })])?;
-        let part = self.text(key, summary);
-        self.reply().1.push(part);
+        self.say(key, summary);
         self.end_reply(
             json!({ "finish": "stop", "summary": true, "agent": "compaction", "mode": "compaction" }),
         )

@@ -51,6 +51,7 @@ pub struct Opencode;
 
 const SPEC: Spec = Spec {
     takes_pdfs: true,
+    joins_opening_note: true,
     creates_quickly: false,
     interface: Interface {
         quit: Quit::TerminateSoon,

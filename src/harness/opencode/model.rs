@@ -23,7 +23,7 @@ pub fn next(program: &Program, last: Option<&str>) -> Model {
             .find_map(|key| window_in(&settings[key][provider], model)))
         .or_else(|| window_in(&listed_provider(&program.env, provider)?, model))
     });
-    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API }
+    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API, is_strict: true }
 }
 
 /// Some models take less as input than their whole window. Zero stands for unknown.

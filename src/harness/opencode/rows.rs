@@ -12,6 +12,8 @@ use crate::harness::{Decoded, Unreadable};
 /// Minted into the label of a summary that tandem wrote to fit the window.
 pub const CUT: Key = Key::reserved(0);
 pub const OPENING_NOTE: Key = Key::reserved(1);
+/// Minted into the label of a row that holds no conversation.
+pub const SILENT: Key = Key::reserved(2);
 
 /// A message's place in its session.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -114,7 +114,8 @@ impl Transcript for SessionRows {
     fn end(&self) -> End {
         let nameless =
             (!self.reader.decoder.model["modelID"].is_string()).then_some("it names no model");
-        End { obstacle: self.reader.is_undone.then_some(UNDONE).or(nameless), ..End::default() }
+        let obstacle = self.reader.is_undone.then_some(UNDONE).or(nameless);
+        End { obstacle, ..self.reader.decoder.tail.end() }
     }
 
     /// That would take deleting the user's rows.

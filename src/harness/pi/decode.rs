@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{failure, storage, tools};
 use crate::conversation::{Event, Key, Message, tokens_in};
+use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
 use crate::harness::{Branch, Decoded, End, Found, Sign, Turn, WorkingState};
@@ -38,6 +39,9 @@ pub struct Decoder {
     calls: OpenCalls,
     /// The last entries on the branch, each with the events that it gave.
     recent: VecDeque<(Key, Vec<Key>)>,
+    pub tail: Tail,
+    /// The last entries that left the model with something to answer, for a move in the tree.
+    unanswered: VecDeque<Key>,
     /// How many entries have been read.
     entries: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -114,7 +118,7 @@ impl Decode for Decoder {
         } else {
             None
         };
-        End { obstacle, ..End::default() }
+        End { obstacle, ..self.tail.end() }
     }
 
     fn can_rewind_to(&self, _anchor: &str) -> bool {
@@ -123,6 +127,37 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
+    /// The tail of the branch that ends in the entry `id`.
+    pub fn tail_at(&self, id: &str) -> Tail {
+        if self.unanswered.contains(&Key::of(id)) { Tail::UnansweredOwn } else { Tail::Answered }
+    }
+
+    fn follow_tail(&mut self, entry: &Value, id: &str, source: Source) {
+        let message = &entry["message"];
+        let unanswered = Tail::unanswered(source.copy_of.is_some());
+        let has_block = |kind: &str| {
+            message["content"].as_array().into_iter().flatten().any(|it| it["type"] == kind)
+        };
+        self.tail = match (entry["type"].as_str(), message["role"].as_str()) {
+            (Some("custom_message" | "branch_summary"), _) => unanswered,
+            // Whatever a compaction keeps follows the summary.
+            (Some("compaction"), _) if entry["firstKeptEntryId"] == id => unanswered,
+            (Some("message"), Some("assistant")) => match message["stopReason"].as_str() {
+                Some("aborted" | "error") => self.tail,
+                _ if has_block("toolCall") => unanswered,
+                _ if has_block("text") => Tail::Answered,
+                _ => self.tail,
+            },
+            (Some("message"), Some("system")) => self.tail,
+            (Some("message"), _) if message["excludeFromContext"] != true => unanswered,
+            _ => self.tail,
+        };
+        if self.tail.is_unanswered() {
+            self.unanswered.push_back(Key::of(id));
+            self.unanswered.drain(..self.unanswered.len().saturating_sub(RECENT));
+        }
+    }
+
     fn entry(&mut self, entry: &Value, origin: Origin, out: &mut Vec<Decoded>) {
         self.entries += 1;
         // Version 1 is a plain list. pi gives it random ids when it first opens it.
@@ -138,8 +173,10 @@ impl Decoder {
         let source = Source { key, copy_of: Key::minted_in(id), at };
         if parent != self.leaf {
             self.note_jump(parent, source);
+            self.tail = self.tail_at(parent);
         }
         self.follow_jump(entry, source, out);
+        self.follow_tail(entry, id, source);
         let start = out.len();
         let text = |field: &str| entry[field].as_str().unwrap_or_default();
         match text("type") {
@@ -147,6 +184,13 @@ impl Decoder {
             "custom_message" if source.copy_of == Some(OPENING_NOTE) => {
                 out.push(Decoded::OpeningNote(text("content").to_owned()));
             }
+            "custom" if source.copy_of == Some(OPENING_NOTE) => {
+                let note = entry["data"]["openingNote"].as_str().unwrap_or_default();
+                out.push(Decoded::OpeningNote(note.to_owned()));
+            }
+            _ if source.copy_of == Some(FILLER) => {}
+            // It joins entries that have been read.
+            "context_edit" if source.copy_of.is_some() => {}
             "custom_message" => note(tools::message(&entry["content"]), source, out),
             "branch_summary" => {
                 let lead = "A summary of a branch that the user has left:";
@@ -316,6 +360,7 @@ impl Decoder {
             let copy_of = block[TANDEM].as_str().and_then(Key::minted_in);
             let source = Source { copy_of, ..source.part(nth) };
             match (block["text"].as_str(), block["id"].as_str().zip(block["name"].as_str())) {
+                _ if copy_of == Some(FILLER) => {}
                 (Some(text), _) if !text.trim().is_empty() => {
                     out.push(source.event(Event::Answer(Message::new(text))))
                 }

@@ -9,15 +9,16 @@ use super::decode::{CUT, Decoder, OPENING_NOTE, SILENT, TANDEM};
 use super::model::Choice;
 use super::{storage, tools};
 use crate::conversation::{Event, Key};
+use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, UserMessage};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Native, Outgoing, Stamp, Step, calls, native_time};
+use crate::harness::{Delivery, Native, Outgoing, Stamp, calls, native_time};
 use crate::platform::private;
 
 /// pi goes on with the model of the last answer, but passes over those that name this API.
 const NO_MODELS_API: &str = "pi-virtual";
 
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
-    let Delivery { stamp, rewind, opening_note, steps, .. } = delivery;
+    let Delivery { stamp, rewind, .. } = delivery;
     if read.version.is_none() {
         push_line(out, &storage::header(id, &delivery.cwd, stamp.at))?;
     }
@@ -34,19 +35,19 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
             },
         )?;
     }
-    if let Some(note) = opening_note {
-        writer.note(OPENING_NOTE, json!(note), false)?;
-    }
-    for step in steps {
-        match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
-            Step::Compaction { key, summary, kept } => {
-                writer.push(
-                    key.unwrap_or(CUT),
-                    json!({ "type": "compaction", "summary": summary, "tokensBefore": 0 }),
-                )?;
-                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
-            }
+    let tail = rewind.as_ref().map_or(read.tail, |anchor| read.tail_at(anchor));
+    for entry in alternation::arrange(delivery, tail, Role::User) {
+        match entry {
+            Entry::Marker(note) => writer.marker(note)?,
+            Entry::OpeningNote(note) => writer.note(OPENING_NOTE, json!(note), false)?,
+            Entry::User(message) => writer.user_message(&message)?,
+            Entry::Assistant(message) => writer.assistant_message(&message)?,
+            Entry::Filler(role @ Role::User) => writer.note(FILLER, json!(role.filler()), false)?,
+            Entry::Filler(role @ Role::Assistant) => writer.add_text(FILLER, role.filler()),
+            Entry::Summary { key, text } => writer.push(
+                key.unwrap_or(CUT),
+                json!({ "type": "compaction", "summary": text, "tokensBefore": 0 }),
+            )?,
         }
     }
     writer.end_answer("stop")
@@ -105,7 +106,16 @@ impl<'a> Writer<'a> {
         self.push(key, json!({ "type": "custom_message", "customType": TANDEM, "content": content, "display": is_shown }))
     }
 
-    /// Some providers refuse two answers in a row, so one entry may copy several events.
+    fn marker(&mut self, note: &str) -> Result<()> {
+        let data = json!({ "openingNote": note });
+        self.push(OPENING_NOTE, json!({ "type": "custom", "customType": TANDEM, "data": data }))
+    }
+
+    fn add_text(&mut self, key: Key, text: &str) {
+        self.add_block(key, json!({ "type": "text", "text": text }));
+    }
+
+    /// One entry may copy several events, so each block names its own.
     fn add_block(&mut self, key: Key, mut block: Value) {
         block[TANDEM] = json!((self.mint)(key));
         self.answer.push(block);
@@ -126,23 +136,55 @@ impl<'a> Writer<'a> {
         )
     }
 
-    fn event(&mut self, &Outgoing { key, ref event, .. }: &Outgoing) -> Result<()> {
-        let content = || tools::blocks(&event.message().text, &event.message().images);
-        match event {
-            Event::Prompt(_) => self.message(key, json!({ "role": "user", "content": content() })),
-            Event::Note(_) | Event::Compaction(_) => self.note(key, content(), true),
-            Event::Answer(answer) => {
-                self.add_block(key, json!({ "type": "text", "text": answer.text }));
-                Ok(())
-            }
-            Event::Tool(used) => calls::basic(&used.tool).into_iter().try_for_each(|call| {
-                let (mut call, mut result) = tools::encode(call, &used.outcome);
-                call["id"] = json!(format!("call_{}", (self.mint)(key).replace('-', "")));
-                result["toolCallId"] = call["id"].clone();
-                self.add_block(key, call);
-                self.end_answer("toolUse")?;
-                self.message(key, result)
-            }),
+    /// Each event has an entry of its own, for the screen. Edits then make them one for the model.
+    fn user_message(&mut self, message: &UserMessage) -> Result<()> {
+        if let Some(note) = message.opening_note {
+            self.marker(note)?;
         }
+        let mut ids = Vec::new();
+        for outgoing in message.events() {
+            let content = json!(blocks_of(outgoing));
+            match outgoing.event {
+                Event::Prompt(_) => {
+                    self.message(outgoing.key, json!({ "role": "user", "content": content }))?
+                }
+                _ => self.note(outgoing.key, content, true)?,
+            }
+            ids.push(self.leaf.clone());
+        }
+        if !message.has_several_parts() {
+            return Ok(());
+        }
+        let mut content = tools::blocks(message.opening_note.unwrap_or_default(), &[]);
+        content.extend(message.events().flat_map(blocks_of));
+        let mut replacement = json!({ "content": content });
+        for id in ids {
+            let mut edit = json!({ "type": "context_edit", "targetId": id });
+            // The first entry gets the whole message, and null hides the others.
+            edit["replacement"] = replacement.take();
+            self.push(SILENT, edit)?;
+        }
+        Ok(())
     }
+
+    fn assistant_message(&mut self, message: &AssistantMessage) -> Result<()> {
+        for &(key, text) in &message.answers {
+            self.add_text(key, text);
+        }
+        let Some((key, used)) = message.call else { return Ok(()) };
+        for call in calls::basic(&used.tool) {
+            let (mut call, mut result) = tools::encode(call, &used.outcome);
+            call["id"] = json!(calls::id(&(self.mint)(key)));
+            result["toolCallId"] = call["id"].clone();
+            self.add_block(key, call);
+            self.end_answer("toolUse")?;
+            self.message(key, result)?;
+        }
+        Ok(())
+    }
+}
+
+fn blocks_of(outgoing: &Outgoing) -> Vec<Value> {
+    let message = outgoing.event.message();
+    tools::blocks(&message.text, &message.images)
 }

@@ -33,6 +33,7 @@ pub struct Pi;
 
 const SPEC: Spec = Spec {
     needs_invitation: true,
+    joins_opening_note: true,
     // Ctrl-P changes the model.
     interface: Interface { has_palette: true, ..Interface::USUAL },
     status_report: Some(|input| serde_json::from_slice(input).ok()),

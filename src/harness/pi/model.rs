@@ -28,7 +28,7 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let default = || Some(in_full(setting("defaultProvider"), setting("defaultModel")?));
     let name = asked.or(last.map(str::to_owned)).or_else(default);
     let window = reported.or_else(|| listed_window(program, name.as_deref()?));
-    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API }
+    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API, is_strict: true }
 }
 
 /// The fields of a `model_change` entry.

@@ -23,7 +23,7 @@ pub fn message(content: &Value) -> Message {
     message
 }
 
-pub fn blocks(text: &str, images: &[Image]) -> Value {
+pub fn blocks(text: &str, images: &[Image]) -> Vec<Value> {
     let text = (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
     let image =
         |it: &Image| json!({ "type": "image", "mimeType": it.media_type, "data": it.base64 });

@@ -19,6 +19,7 @@ use super::failure;
 use super::records::{self, Meta, Outline, Record};
 use crate::conversation::{Event, Key};
 use crate::harness::End;
+use crate::harness::alternation::Tail;
 use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
@@ -43,6 +44,7 @@ pub struct Decoder {
     goal: Goal,
     calls: Calls,
     settings: settings::Settings,
+    pub tail: Tail,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -173,7 +175,7 @@ impl Decode for Decoder {
             Some(_) => None,
         };
         let commands = self.calls.background.clone();
-        End { awaits_turn_end: self.has_open_copy(), obstacle, commands, ..End::default() }
+        End { awaits_turn_end: self.has_open_copy(), obstacle, commands, ..self.tail.end() }
     }
 
     /// In a paginated rollout, a rollback would leave the turns on the screen.
@@ -362,6 +364,7 @@ impl Decoder {
         self.calls.close(reading.out);
         (self.goal, self.current.unsent_prompt) = (Goal::default(), None);
         self.user_messages = self.user_messages.saturating_sub(turns);
+        self.tail = Tail::Answered;
         let from = depth_mark(self.user_messages);
         let key = Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages));
         reading.out.push(Decoded::Branch(Branch {

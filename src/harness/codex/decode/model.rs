@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use super::{Decoder, Place, Reading, Role, Step, Unfamiliar};
 use crate::conversation::{Event, Key, Message};
+use crate::harness::alternation::{self, Tail};
 use crate::harness::codex::calls::Call;
+use crate::harness::codex::items::FOREIGN_PREFIX;
 use crate::harness::codex::records::CUT;
 use crate::harness::codex::{messages, tools};
 use crate::harness::jsonl::shallow_value;
@@ -29,6 +31,11 @@ impl Decoder {
             self.settle(reading.out);
         }
         let head = &reading.record.payload;
+        if head.role.as_deref() == Some("assistant") {
+            self.tail = Tail::Answered;
+        } else if head.role.as_deref() == Some("user") || head.call_id.is_some() {
+            self.tail = Tail::unanswered(self.has_open_copy());
+        }
         match (head.kind.as_str(), head.role.as_deref()) {
             ("message", _) => self.model_message(reading)?,
             ("function_call" | "custom_tool_call" | "local_shell_call", _) => self.call(reading)?,
@@ -69,6 +76,10 @@ impl Decoder {
         self.goal.is_models |= name == "create_goal"
             || (name == "exec"
                 && input.as_str().is_some_and(|script| script.contains("create_goal(")));
+        let name = match name.strip_prefix(FOREIGN_PREFIX) {
+            Some(original) if template.copy_of.is_some() => original.to_owned(),
+            _ => name,
+        };
         self.calls.open(Call::new(template, id, name, input));
         Ok(())
     }
@@ -118,6 +129,16 @@ impl Decoder {
                 self.settings.is_in_use = true;
                 reading.out.push(Decoded::OpeningNote(tools::joined(blocks).text));
             }
+            // A migration leaves nothing but their words to know these two by.
+            Some("user") if reading.record.tandem.is_none() && messages::is_opening_note(text) => {
+                self.settings.is_in_use = true;
+                // Codex would count it in a rollback, and its screen would not.
+                self.irregular_turns += 1;
+                reading.out.push(Decoded::OpeningNote(tools::joined(blocks).text));
+            }
+            Some("assistant")
+                if reading.record.tandem.is_none()
+                    && text == alternation::Role::Assistant.filler() => {}
             Some("assistant") if is_copy => {
                 self.emit(reading, Place::Answer, Event::Answer(tools::joined(blocks)));
             }
@@ -142,6 +163,11 @@ impl Decoder {
 
     pub(super) fn compaction(&mut self, reading: &mut Reading) -> Step {
         let compacted = reading.payload()?;
+        let last = compacted["replacement_history"].as_array().and_then(|items| items.last());
+        self.tail = match last {
+            Some(item) if item["role"] == "assistant" => Tail::Answered,
+            _ => Tail::unanswered(self.has_open_copy()),
+        };
         // The reply that has just come is this summary.
         self.claim(Role::Assistant);
         self.settle(reading.out);

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::rows::Message as Row;
 use super::{failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, ToolUse, tokens_in};
+use crate::harness::alternation::{self, Tail};
 use crate::harness::calls::{self, Background, Source};
 use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
 use crate::harness::opencode::working_state::PLAN;
@@ -31,6 +32,7 @@ pub struct Decoder {
     pub background: Background,
     /// The models of the provider that answered last.
     models: Option<String>,
+    pub tail: Tail,
 }
 
 pub fn is_final(row: &Row) -> bool {
@@ -55,17 +57,19 @@ impl Decoder {
         if copy_of.is_some() {
             self.turn = Turn::Ended;
         }
+        self.follow_tail(row, copy_of.is_some());
         match &*row.kind {
             _ if data.is_null() => out.push(row.unreadable("the message has an unfamiliar shape")),
+            _ if copy_of == Some(alternation::FILLER) => {}
+            "idle" if copy_of == Some(OPENING_NOTE) => {
+                let note = data["metadata"]["tandem"]["openingNote"].as_str().unwrap_or_default();
+                out.push(Decoded::OpeningNote(note.to_owned()));
+            }
+            "user" if copy_of.is_some() => copied_user_message(row, source, out),
             "user" => {
                 let (said, beside) = users_words(row, out);
-                self.turn = if copy_of.is_some() { Turn::Ended } else { Turn::Running };
-                let is_note = data["metadata"]["tandem"]["note"] == true;
-                out.push(if is_note {
-                    source.event(Event::Note(said))
-                } else {
-                    opening(Event::Prompt(said))
-                });
+                self.turn = Turn::Running;
+                out.push(opening(Event::Prompt(said)));
                 out.extend(
                     (!beside.is_blank()).then(|| source.part("beside").event(Event::Note(beside))),
                 );
@@ -131,6 +135,20 @@ impl Decoder {
         }
     }
 
+    fn follow_tail(&mut self, row: &Row, is_copy: bool) {
+        let unanswered = Tail::unanswered(is_copy);
+        let has_part = |kind: &str| {
+            row.data["content"].as_array().into_iter().flatten().any(|part| part["type"] == kind)
+        };
+        self.tail = match &*row.kind {
+            "user" | "synthetic" | "skill" | "shell" | "location-switched" => unanswered,
+            "compaction" if row.data["status"] == "completed" => unanswered,
+            "assistant" if has_part("tool") => unanswered,
+            "assistant" if has_part("text") => Tail::Answered,
+            _ => self.tail,
+        };
+    }
+
     fn see_choices(&mut self, data: &Value, out: &mut Vec<Decoded>) {
         let mode = |agent| WorkingState::Mode((agent == PLAN).then_some(Restriction::Plan));
         out.extend(data["agent"].as_str().map(mode).map(Decoded::WorkingState));
@@ -148,7 +166,10 @@ impl Decoder {
             self.turn = Turn::Running;
         }
         for (nth, part) in row.data["content"].as_array().into_iter().flatten().enumerate() {
-            let source = source.part(nth);
+            // One message may copy several events.
+            let label = row.data["metadata"]["tandem"]["parts"][nth].as_str();
+            let copy_of = label.and_then(Key::minted_in).or(source.copy_of);
+            let source = Source { copy_of, ..source.part(nth) };
             match (part["type"].as_str(), part["text"].as_str()) {
                 (Some("reasoning"), _) => {}
                 (Some("text"), Some(text)) => {
@@ -192,6 +213,34 @@ impl Decoder {
         let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
         out.extend((tokens > 0).then_some(Decoded::Usage { tokens, window: None }));
     }
+}
+
+/// A prompt or a note that tandem wrote, and the notes that share its message. The text of each of
+/// those is a file, which its images follow.
+fn copied_user_message(row: &Row, source: Source, out: &mut Vec<Decoded>) {
+    let label = &row.data["metadata"]["tandem"];
+    let notes = label["notes"].as_array().map_or(&[][..], Vec::as_slice);
+    let text = Message::new(row.data["text"].as_str().unwrap_or_default());
+    let mut copy = if label["note"] == true {
+        source.found(Event::Note(text))
+    } else {
+        Found { anchor: Some(row.id.clone()), ..source.found(Event::Prompt(text)) }
+    };
+    let mut notes = notes.iter().peekable();
+    for (nth, file) in row.data["files"].as_array().into_iter().flatten().enumerate() {
+        let field = |name: &str| file[name].as_str().unwrap_or_default();
+        if let Some(note) = notes.next_if(|note| note["file"] == nth) {
+            let bytes = base64::engine::general_purpose::STANDARD.decode(field("data"));
+            let event = Event::note(String::from_utf8_lossy(&bytes.unwrap_or_default()));
+            let copy_of = note["id"].as_str().and_then(Key::minted_in);
+            let next = Source { copy_of, ..source.part(nth) }.found(event);
+            out.push(Decoded::Event(std::mem::replace(&mut copy, next)));
+        } else {
+            let image = Image { media_type: field("mime").into(), base64: field("data").into() };
+            copy.event.message_mut().images.push(image);
+        }
+    }
+    out.push(Decoded::Event(copy));
 }
 
 /// What the user said, and the files and skills that opencode gave the model beside it.

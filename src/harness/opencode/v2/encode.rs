@@ -1,16 +1,18 @@
 //! Writes events as opencode 2's messages.
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::tools;
-use crate::conversation::{Event, Key, caption};
+use crate::conversation::{Event, Image, Key, Message, caption};
+use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, Tail, UserMessage};
 use crate::harness::opencode::database::row_id;
 use crate::harness::opencode::decode::PROVIDER;
-use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
-use crate::harness::{Delivery, Outgoing, Step, calls};
+use crate::harness::opencode::rows::{CUT, OPENING_NOTE, SILENT};
+use crate::harness::{Delivery, calls};
 
 /// The bytes of a delivery are a list of these, in JSON.
 #[derive(Serialize, Deserialize)]
@@ -21,19 +23,26 @@ pub struct NewMessage {
     pub data: Box<RawValue>,
 }
 
-pub fn encode(delivery: &Delivery) -> Result<Vec<NewMessage>> {
+pub fn encode(delivery: &Delivery, tail: Tail) -> Result<Vec<NewMessage>> {
     let (created, mint) = (delivery.stamp.at.as_millisecond(), Box::new(delivery.stamp.minter()));
     let mut writer = Writer { created, mint, messages: Vec::new() };
-    if let Some(note) = &delivery.opening_note {
-        writer.push(OPENING_NOTE, "synthetic", json!({ "text": note }))?;
-    }
-    for step in &delivery.steps {
-        match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
-            Step::Compaction { key, summary, kept } => {
-                let data = json!({ "status": "completed", "reason": "manual", "summary": summary });
+    for entry in alternation::arrange(delivery, tail, Role::User) {
+        match entry {
+            Entry::Marker(note) => writer.marker(note)?,
+            Entry::OpeningNote(note) => {
+                writer.push(OPENING_NOTE, "synthetic", json!({ "text": note }))?;
+            }
+            Entry::User(message) => writer.user_message(&message)?,
+            Entry::Assistant(message) => writer.assistant_message(&message)?,
+            Entry::Filler(role @ Role::User) => {
+                writer.push(FILLER, "synthetic", json!({ "text": role.filler() }))?;
+            }
+            Entry::Filler(role @ Role::Assistant) => {
+                writer.answer(vec![(FILLER, text_part(role.filler()))], "stop")?;
+            }
+            Entry::Summary { key, text } => {
+                let data = json!({ "status": "completed", "reason": "manual", "summary": text });
                 writer.push(key.unwrap_or(CUT), "compaction", data)?;
-                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
             }
         }
     }
@@ -69,36 +78,83 @@ impl Writer {
     /// Its screen takes a turn's duration from the last of these.
     fn end_turn(&mut self) -> Result<()> {
         if self.messages.last().is_some_and(|last| last.kind == "assistant") {
-            self.push(Key::reserved(2), "idle", json!({ "outcome": "succeeded" }))?;
+            self.push(SILENT, "idle", json!({ "outcome": "succeeded" }))?;
         }
         Ok(())
     }
 
-    /// The model that it names does not replace the user's.
-    fn answer(&mut self, key: Key, part: Value, finish: &str) -> Result<()> {
-        self.push(key, "assistant", json!({ "time": { "completed": self.created }, "agent": "build",
-            "model": { "id": PROVIDER, "providerID": PROVIDER }, "finish": finish, "content": [part] }))
+    /// Neither the model nor the screen gets anything of the end of a turn that has ended already.
+    fn marker(&mut self, note: &str) -> Result<()> {
+        let metadata = json!({ "tandem": { "openingNote": note } });
+        self.push(OPENING_NOTE, "idle", json!({ "outcome": "succeeded", "metadata": metadata }))
     }
 
-    fn event(&mut self, &Outgoing { key, ref event, .. }: &Outgoing) -> Result<()> {
-        match event {
-            Event::Note(note) | Event::Compaction(note) if note.images.is_empty() => {
-                self.push(key, "synthetic", json!({ "text": note.text, "description": caption(&note.text) }))
-            }
-            Event::Prompt(words) | Event::Note(words) | Event::Compaction(words) => {
-                self.end_turn()?;
-let files = words.images.iter().map(|it| json!({ "data": it.base64, "mime": it.media_type, "source": { "type": "inline" } }));
-                let label = json!({ "id": null, "note": !matches!(event, Event::Prompt(_)) });
-                self.push(key, "user", json!({ "text": words.text, "files": Value::from_iter(files), "metadata": { "tandem": label } }))
-            }
-            Event::Answer(answer) => self.answer(key, json!({ "type": "text", "text": answer.text }), "stop"),
-            Event::Tool(used) => calls::basic(&used.tool).into_iter().try_for_each(|call| {
-                let (name, state) = tools::encode(call, &used.outcome);
-                let mut part = json!({ "type": "tool", "id": format!("call_{}", (self.mint)(key).replace('-', "")),
-                    "name": name, "time": { "created": self.created, "completed": self.created } });
-                part["state"] = state;
-                self.answer(key, part, "tool-calls")
-            }),
+    /// The model gets a message's skills before its text, and its files after. The screen shows
+    /// only their names.
+    fn user_message(&mut self, message: &UserMessage) -> Result<()> {
+        let key = message.first.key;
+        let Message { text, images } = message.first.event.message();
+        let is_note = !matches!(message.first.event, Event::Prompt(_));
+        if is_note && images.is_empty() && !message.has_several_parts() {
+            let data = json!({ "text": text, "description": caption(text) });
+            return self.push(key, "synthetic", data);
         }
+        self.end_turn()?;
+        let mut files: Vec<Value> = images.iter().map(image_file).collect();
+        let mut notes = Vec::new();
+        for note in &message.notes {
+            let Message { text, images } = note.event.message();
+            notes.push(json!({ "id": (self.mint)(note.key), "file": files.len() }));
+            files.push(note_file(text));
+            files.extend(images.iter().map(image_file));
+        }
+        let label = json!({ "note": is_note, "notes": notes });
+        let mut data = json!({ "text": text, "files": files, "metadata": { "tandem": label } });
+        if let Some(note) = message.opening_note {
+            self.marker(note)?;
+            let text = format!("{note}\n\n");
+            data["skills"] = json!([{ "id": "tandem", "name": "tandem", "text": text }]);
+        }
+        self.push(key, "user", data)
     }
+
+    /// Each part comes with its original's key. The model that it names does not replace the user's.
+    fn answer(&mut self, parts: Vec<(Key, Value)>, finish: &str) -> Result<()> {
+        let Some(&(first, _)) = parts.first() else { return Ok(()) };
+        let ids: Vec<String> = parts.iter().map(|(key, _)| (self.mint)(*key)).collect();
+        let mut data = json!({ "time": { "completed": self.created }, "agent": "build",
+            "model": { "id": PROVIDER, "providerID": PROVIDER }, "finish": finish,
+            "metadata": { "tandem": { "parts": ids } } });
+        data["content"] = parts.into_iter().map(|(_, part)| part).collect();
+        self.push(first, "assistant", data)
+    }
+
+    fn assistant_message(&mut self, message: &AssistantMessage) -> Result<()> {
+        let mut parts: Vec<(Key, Value)> =
+            message.answers.iter().map(|&(key, text)| (key, text_part(text))).collect();
+        if let Some((key, used)) = message.call {
+            for call in calls::basic(&used.tool) {
+                let (name, state) = tools::encode(call, &used.outcome);
+                let mut part = json!({ "type": "tool", "id": calls::id(&(self.mint)(key)), "name": name,
+                    "time": { "created": self.created, "completed": self.created } });
+                part["state"] = state;
+                parts.push((key, part));
+                self.answer(std::mem::take(&mut parts), "tool-calls")?;
+            }
+        }
+        self.answer(parts, "stop")
+    }
+}
+
+fn text_part(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn image_file(image: &Image) -> Value {
+    json!({ "data": image.base64, "mime": image.media_type, "source": { "type": "inline" } })
+}
+
+fn note_file(text: &str) -> Value {
+    json!({ "data": BASE64_STANDARD.encode(text), "mime": "text/plain", "name": caption(text),
+        "source": { "type": "inline" } })
 }

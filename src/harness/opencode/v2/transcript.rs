@@ -123,7 +123,8 @@ impl Transcript for SessionRows {
     fn end(&self) -> End {
         let obstacle =
             self.reader.is_undone.then_some(crate::harness::opencode::transcript::UNDONE);
-        End { obstacle, commands: self.reader.decoder.background.commands(), ..End::default() }
+        let decoder = &self.reader.decoder;
+        End { obstacle, commands: decoder.background.commands(), ..decoder.tail.end() }
     }
 
     /// That would take deleting the user's rows.
@@ -132,7 +133,7 @@ impl Transcript for SessionRows {
     }
 
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
-        let messages = encode::encode(delivery)?;
+        let messages = encode::encode(delivery, self.reader.decoder.tail)?;
         Ok(if messages.is_empty() { Vec::new() } else { serde_json::to_vec(&messages)? })
     }
 
