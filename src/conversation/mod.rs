@@ -4,12 +4,14 @@
 
 mod hunk;
 mod key;
+mod tokens;
 mod tool;
 
 use serde::{Deserialize, Serialize};
 
 pub use hunk::Hunk;
 pub(crate) use key::Key;
+pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};
 pub use tool::{Outcome, PlanStep, StepStatus, Tool, ToolUse};
 
 /// What an image takes of a window. The APIs scale a large one down before they count it.
@@ -55,6 +57,13 @@ pub struct Image {
     pub base64: String,
 }
 
+impl Image {
+    pub(crate) fn tokens(&self) -> u64 {
+        let (least, most) = IMAGE_TOKENS.into_inner();
+        (self.base64.len() as u64 / 150).clamp(least, most)
+    }
+}
+
 impl Message {
     /// A message without images.
     pub fn new(text: impl Into<String>) -> Self {
@@ -74,10 +83,7 @@ impl Message {
     }
 
     fn tokens(&self) -> u64 {
-        let (least, most) = IMAGE_TOKENS.into_inner();
-        let images =
-            self.images.iter().map(|image| (image.base64.len() as u64 / 150).clamp(least, most));
-        tokens_in(&self.text) + images.sum::<u64>()
+        tokens_in(&self.text) + self.images.iter().map(Image::tokens).sum::<u64>()
     }
 }
 
@@ -116,13 +122,6 @@ impl Event {
         };
         around + self.message().tokens()
     }
-}
-
-/// About four bytes a token for ASCII, and two for other scripts.
-pub(crate) fn tokens_in(text: &str) -> u64 {
-    let in_chunk = |chunk: &[u8]| u64::from(chunk.iter().fold(0_u8, |sum, byte| sum + (byte >> 7)));
-    let other: u64 = text.as_bytes().chunks(128).map(in_chunk).sum();
-    (text.len() as u64 + other).div_ceil(4)
 }
 
 /// The first line that is not blank, in at most `width` characters.

@@ -149,6 +149,20 @@ impl Tool {
         format!("{}\n{rest}", self.summary())
     }
 
+    /// The size of its arguments.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Shell { command, .. } => command.len(),
+            Self::Read { path, .. } | Self::Delete { path } => path.len(),
+            Self::Write { content, .. } => content.len(),
+            Self::Edit { hunks, .. } => {
+                hunks.iter().flat_map(|hunk| &hunk.lines).map(String::len).sum()
+            }
+            Self::Plan { steps } => steps.iter().map(|step| step.text.len()).sum(),
+            Self::Other { input, .. } => input.to_string().len(),
+        }
+    }
+
     pub(crate) fn tokens(&self) -> u64 {
         match self {
             Self::Shell { command, .. } => tokens_in(command),

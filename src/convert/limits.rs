@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::images;
-use crate::conversation::{Event, Hunk, Message, PDF, Tool, cut_middle};
+use crate::conversation::{Event, Hunk, Message, PDF, Tool, bytes_for, cut_middle, tokens_in};
 
 /// Under the Responses API's 10 MiB for one string.
 const TEXT_BYTES: usize = 8 << 20;
@@ -28,26 +28,44 @@ pub fn enforce(event: &mut Event, image_bytes: usize, takes_pdfs: bool) {
     fit_images(message, image_bytes, takes_pdfs);
 }
 
-/// Shortens the event's text, and a call's arguments, to about `bytes` each.
-pub fn squeeze(event: &mut Event, bytes: usize) {
+/// Shortens the event to about `tokens`. A call's arguments get up to half, and images what fits.
+pub fn squeeze(event: &mut Event, tokens: u64) {
+    let mut room = tokens;
     if let Event::Tool(used) = event {
-        shorten_call(&mut used.tool, bytes, bytes);
+        let whole = used.tool.tokens();
+        let share = whole.min(room / 2);
+        if share < whole {
+            let bytes = (used.tool.bytes() as u64 * share / whole) as usize;
+            shorten_call(&mut used.tool, bytes, bytes);
+        }
+        room -= share;
     }
     let message = event.message_mut();
-    shorten(&mut message.text, bytes);
+    let kept_for_text = tokens_in(&message.text).min(room / 2);
     let before = message.images.len();
-    let mut room = bytes;
     message.images.retain(|image| {
-        let size = (image.base64.len() / 40).clamp(6400, 10_000);
-        room.checked_sub(size).map(|left| room = left).is_some()
+        let fits = kept_for_text + image.tokens() <= room;
+        if fits {
+            room -= image.tokens();
+        }
+        fits
     });
+    shorten_to_tokens(&mut message.text, room);
     if message.images.len() < before {
         let count = before - message.images.len();
         message.add_line(&format!("[tandem] {count} image(s) left out to fit the window."));
     }
 }
 
-pub fn shorten(text: &mut String, bytes: usize) {
+pub fn shorten_to_tokens(text: &mut String, tokens: u64) {
+    let mut ends = text.clone();
+    shorten(&mut ends, bytes_for(text, tokens));
+    // The two ends, which stay, may be denser than the whole.
+    let bytes = bytes_for(text, tokens).min(bytes_for(&ends, tokens));
+    shorten(text, bytes);
+}
+
+fn shorten(text: &mut String, bytes: usize) {
     cut_middle(text, bytes, "`tandem log` has them");
 }
 
@@ -77,8 +95,10 @@ fn shorten_call(tool: &mut Tool, argument_bytes: usize, file_bytes: usize) {
 
 fn valid_name(name: &str) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let name: String = name.chars().map(allowed).take(NAME_LENGTH).collect();
-    if name.is_empty() { "tool".to_owned() } else { name }
+    // Gemini takes only these as the first character.
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    let prefix = if starts_well { "" } else { "tool" };
+    prefix.chars().chain(name.chars().map(allowed)).take(NAME_LENGTH).collect()
 }
 
 fn fit_images(message: &mut Message, bytes: usize, takes_pdfs: bool) {

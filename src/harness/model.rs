@@ -34,10 +34,30 @@ pub struct Model {
     pub name: Option<String>,
     /// In tokens.
     pub window: u64,
+    /// About what the harness's own instructions and tools take of that.
+    pub preamble: u64,
+    /// What the harness keeps free of it, even if that leaves no room for an answer.
+    pub reserve: u64,
     /// The most that its API takes in one request.
     pub request: Load,
     /// It may have any provider, so its history must have the shape that the strictest one takes.
     pub is_strict: bool,
+}
+
+/// What the descriptions of tandem's MCP tools take of a window.
+const OWN_TOOLS_TOKENS: u64 = 3000;
+/// A model gets those tools only if they leave this much for the conversation.
+const LEAST_ROOM_BESIDE_OWN_TOOLS: u64 = 3 * OWN_TOOLS_TOKENS;
+
+impl Model {
+    pub fn has_room_for_own_tools(&self) -> bool {
+        self.window >= self.preamble + self.reserve + OWN_TOOLS_TOKENS + LEAST_ROOM_BESIDE_OWN_TOOLS
+    }
+
+    /// About what each request holds besides the conversation, when tandem has started the harness.
+    pub fn whole_preamble(&self) -> u64 {
+        self.preamble + if self.has_room_for_own_tools() { OWN_TOOLS_TOKENS } else { 0 }
+    }
 }
 
 /// What an API counts of a request, besides its tokens.
@@ -58,10 +78,10 @@ impl Load {
         let Message { text, images } = event.message();
         let image_bytes: usize = images.iter().map(|image| image.base64.len()).sum();
         let (call_bytes, items) = match event {
-            Event::Tool(used) => (used.tool.tokens() * 4, 2),
+            Event::Tool(used) => (used.tool.bytes(), 2),
             _ => (0, 1),
         };
-        let bytes = call_bytes + (text.len() + image_bytes) as u64;
+        let bytes = (call_bytes + text.len() + image_bytes) as u64;
         Self { bytes, images: images.len() as u64, items }
     }
 

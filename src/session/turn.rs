@@ -97,7 +97,7 @@ impl<'a> Taking<'a> {
     fn on_own_side(&mut self) -> Result<String> {
         let Self { host, session, request, .. } = *self;
         let participant = request.participant;
-        consult::register_server(host, participant, &mut self.program);
+        consult::register_server(host, session, participant, &mut self.program);
         let recorder = Recorder::start(host, request.on_progress)?;
         let mark = |is_headless| {
             sync::update_replica(host, &session.id, participant, |it| {

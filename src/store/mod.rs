@@ -33,7 +33,9 @@ pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
 pub use programs::Detected;
 pub use quarantine::{NewQuarantine, Quarantined};
-pub use replica_state::{Context, Explanation, ReadState, Sighting, State, Unconfirmed};
+pub use replica_state::{
+    Calibration, Context, Explanation, ReadState, Sighting, State, Unconfirmed,
+};
 pub use replicas::Replica;
 pub use sessions::{Session, SessionKind};
 pub use tree::{Node, Place};

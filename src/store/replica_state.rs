@@ -227,10 +227,33 @@ pub struct Context {
     pub model: Option<String>,
     /// As the harness has told it for `model`.
     pub window: Option<u64>,
+    /// `tokens` builds on a count of the harness's, and so includes its instructions and tools.
+    pub is_counted: bool,
+    pub calibration: Calibration,
     /// The turns delivered since the harness last took one itself.
     pub new_turns: u64,
     /// If it was cut to its budget in that time, the turns that it has only in the digest.
     pub summarised_turns: Option<u64>,
+}
+
+/// What the harness's counts have shown of its model.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Calibration {
+    /// What each request holds besides the conversation.
+    pub preamble: Option<u64>,
+    /// The model's tokens for each hundred that tandem estimates.
+    pub percent: Option<u64>,
+}
+
+impl Calibration {
+    pub fn corrected(self, estimate: u64) -> u64 {
+        estimate.saturating_mul(self.percent.unwrap_or(100)) / 100
+    }
+
+    pub fn as_estimate(self, tokens: u64) -> u64 {
+        tokens.saturating_mul(100) / self.percent.unwrap_or(100).max(1)
+    }
 }
 
 impl Context {
@@ -244,6 +267,11 @@ impl Context {
 
     /// An empty one that keeps what was learnt of the model, which no transcript may tell again.
     pub fn for_same_model(&self) -> Self {
-        Self { model: self.model.clone(), window: self.window, ..Self::default() }
+        Self {
+            model: self.model.clone(),
+            window: self.window,
+            calibration: self.calibration,
+            ..Self::default()
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides when a delivery would not fit a model's window or its API's request, and
 //! what then stays verbatim.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::convert::images;
 use crate::harness::{Load, Model};
@@ -12,8 +12,10 @@ use crate::store::{Backlog, Context, ConversationId, Header, Kind, Replica, Seq,
 const FLOOR_TOKENS: u64 = 150;
 /// A delivery of this size is left to the harness, which compacts in time by itself.
 const SMALL_TOKENS: u64 = 20_000;
-/// For the system prompt and the tools, until the harness has counted them.
-const PREAMBLE_TOKENS: u64 = 20_000;
+/// A large window allows for the user's own instructions and tools, until they have been counted.
+const GENEROUS_PREAMBLE: u64 = 20_000;
+/// A smaller budget holds no digest with a turn beside it.
+const LEAST_BUDGET: u64 = 500;
 /// What a cut keeps of this budget is within every API's limits on a request.
 const REQUEST_BUDGET: u64 = 200_000;
 /// A harness may compact unasked soon after this, however large its window is.
@@ -35,10 +37,32 @@ pub struct Plan {
 
 /// `set` stands in for the configured budget.
 pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>) -> Result<Plan> {
-    let (store, participant, context) = (&host.store, replica.participant, &replica.context);
-    let model = host.model(participant, session, context);
+    let participant = replica.participant;
+    let model = host.model(participant, session, &replica.context);
     let set = set.or(participant.config.context_budget.map(u64::from));
-    let whole = || Ok(weigh(&model, set, context, &store.backlog(replica, replica.cursor)?));
+    let plan = plan_for(host, session, replica, &model, set)?;
+    if set.is_none() && plan.cut_to.is_some_and(|budget| budget < LEAST_BUDGET) {
+        bail!(
+            "the conversation does not fit: {participant}'s model has a window of {} tokens, and \
+             {participant} itself needs about {} of them; give it a larger window, or set its \
+             `context_budget` to what does fit",
+            model.window,
+            preamble(&model, &replica.context) + model.reserve
+        );
+    }
+    Ok(plan)
+}
+
+fn plan_for(
+    host: &Host,
+    session: &Session,
+    replica: &Replica,
+    model: &Model,
+    set: Option<u64>,
+) -> Result<Plan> {
+    let store = &host.store;
+    let context = &replica.context;
+    let whole = || Ok(weigh(model, set, context, &store.backlog(replica, replica.cursor)?));
     let Some(Header { seq, author, .. }) = store.last_pending_compaction(replica)? else {
         return whole();
     };
@@ -48,23 +72,34 @@ pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>)
     {
         return Ok(Plan { keeps_history: true, ..plan });
     }
-    Ok(weigh(&model, set, &Context::default(), &store.backlog(replica, seq.before())?))
+    Ok(weigh(model, set, &context.for_same_model(), &store.backlog(replica, seq.before())?))
 }
 
+/// What each request holds besides the conversation.
+fn preamble(model: &Model, context: &Context) -> u64 {
+    let expected = context.calibration.preamble.unwrap_or(model.whole_preamble());
+    expected.max(GENEROUS_PREAMBLE.min(model.window / 10))
+}
+
+/// The harness's counts, windows and budgets are in the model's own tokens. Deliveries, and the
+/// budget in the plan, are in estimated ones.
 fn weigh(model: &Model, set: Option<u64>, context: &Context, backlog: &Backlog) -> Plan {
-    let Context { tokens: held, delivered_tokens: delivered, load, .. } = *context;
-    let budget = set.unwrap_or(model.window / 5 * 3);
-    let estimated = delivered + backlog.tokens;
+    let Context { tokens: held, delivered_tokens: delivered, load, calibration, .. } = *context;
+    let counted = held.saturating_sub(delivered);
+    let uncounted = calibration.corrected(delivered + backlog.tokens);
+    let preamble = preamble(model, context);
+    let usable = (model.window / 10 * 9).min(model.window.saturating_sub(model.reserve));
+    // An estimate can be a fifth too low.
+    let room = usable.saturating_sub(preamble) / 5 * 4;
+    let budget = set.unwrap_or(room.min(model.window / 5 * 3));
     let is_too_long = match set {
-        Some(budget) => estimated > budget / 10 && held.saturating_add(backlog.tokens) > budget,
+        Some(budget) => uncounted > budget / 10 && counted.saturating_add(uncounted) > budget,
         None => {
-            let preamble = PREAMBLE_TOKENS.min(model.window / 10);
-            let counted = held.saturating_sub(delivered).max(preamble);
-            // An estimate can be a fifth too low.
-            estimated > SMALL_TOKENS.min(budget / 10)
-                && counted.saturating_add(estimated / 4 * 5) > model.window / 10 * 9
+            uncounted > SMALL_TOKENS.min(budget / 10)
+                && counted.max(preamble).saturating_add(uncounted / 4 * 5) > usable
         }
     };
+    let budget = calibration.as_estimate(budget);
     let images = backlog.image_bytes.len() as u64;
     let room = model.request.bytes.saturating_sub(load.bytes + backlog.other_bytes);
     let share = (room / (images + LATER_IMAGES)).clamp(LEAST_IMAGE_BYTES, images::MAX_BYTES as u64);
@@ -84,7 +119,7 @@ fn weigh(model: &Model, set: Option<u64>, context: &Context, backlog: &Backlog) 
 pub struct Newest {
     pub header: Header,
     /// The size to shorten it to, if it cannot stay whole.
-    pub bytes: Option<usize>,
+    pub tokens: Option<u64>,
     /// How many events just before it are left out.
     pub left_out_before: usize,
 }
@@ -119,7 +154,7 @@ pub fn newest_events(
     if kept.iter().map(|header| header.tokens).sum::<u64>() > budget / 10 * 7 {
         return Ok(shortened(kept, budget / 5 * 2));
     }
-    Ok(kept.into_iter().map(|header| Newest { header, bytes: None, left_out_before: 0 }).collect())
+    Ok(kept.into_iter().map(|header| Newest { header, tokens: None, left_out_before: 0 }).collect())
 }
 
 /// Fits one turn into `room`. Words go before tools, and newer before older.
@@ -149,12 +184,10 @@ fn shortened(turn: Vec<Header>, room: u64) -> Vec<Newest> {
     let mut left_out = 0;
     let kept = turn.into_iter().zip(shares).filter_map(|(header, share)| {
         left_out += usize::from(share == 0);
-        // Two bytes a token holds for any script, and a tool has a call and a result to fit.
-        let bytes = share as usize * if is_words(&header) { 2 } else { 1 };
-        let bytes = (share < header.tokens).then_some(bytes);
+        let tokens = (share < header.tokens).then_some(share);
         (share > 0).then(|| Newest {
             header,
-            bytes,
+            tokens,
             left_out_before: std::mem::take(&mut left_out),
         })
     });

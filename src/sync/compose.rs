@@ -205,12 +205,12 @@ impl Builder<'_> {
         };
         let summary = digest::write(store, replica, before, tokens / 5, &mut converted)?;
         let (mut kept, mut new) = (Vec::new(), Vec::new());
-        for budget::Newest { header, bytes, left_out_before } in newest {
+        for budget::Newest { header, tokens, left_out_before } in newest {
             let mut converted = self.convert(&header, store.entry(header.seq)?.event)?;
-            if let Some(bytes) = bytes {
+            if let Some(tokens) = tokens {
                 converted
                     .iter_mut()
-                    .for_each(|outgoing| limits::squeeze(&mut outgoing.event, bytes));
+                    .for_each(|outgoing| limits::squeeze(&mut outgoing.event, tokens));
             }
             if left_out_before > 0 {
                 let text = format!(

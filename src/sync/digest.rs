@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::conversation::{Event, PlanStep, StepStatus, Tool, ToolUse, tokens_in};
-use crate::convert::limits::shorten;
+use crate::convert::limits::shorten_to_tokens;
 use crate::store::{Header, Kind, Replica, Seq, Store};
 
 /// Gives an event as the target may see it.
@@ -18,7 +18,7 @@ pub fn write(
     convert: Convert,
 ) -> Result<String> {
     let conversation = replica.conversation;
-    let bytes = |share: u64| (tokens * 2 / share).max(200) as usize;
+    let one_in = |parts: u64| (tokens / parts).max(50);
     let log = format!("tandem log --session {}", replica.session);
     let mut digest = format!(
         "[tandem] The conversation outgrew the context window, so this digest stands for its older turns, \
@@ -33,13 +33,13 @@ pub fn write(
     let opening =
         store.first_of(conversation, Kind::Prompt)?.filter(|opening| opening.seq <= through);
     let opening_text =
-        opening.as_ref().map(|header| quote(header, bytes(5), convert)).transpose()?;
+        opening.as_ref().map(|header| quote(header, one_in(6), convert)).transpose()?;
     let summary = store.last_of(conversation, Kind::Compaction, through)?;
-    let summary_text = summary.map(|header| quote(&header, bytes(2), convert)).transpose()?;
+    let summary_text = summary.map(|header| quote(&header, one_in(3), convert)).transpose()?;
     let mut files = store.changed_files(conversation, through)?.join("\n");
-    shorten(&mut files, bytes(6));
+    shorten_to_tokens(&mut files, one_in(8));
     let mut plan = open_plan(store, replica, through, convert)?;
-    shorten(&mut plan, bytes(6));
+    shorten_to_tokens(&mut plan, one_in(8));
     let [opening_text, summary_text] = [opening_text, summary_text].map(Option::unwrap_or_default);
     let spent: u64 =
         [&opening_text, &summary_text, &files, &plan].map(|text| tokens_in(text)).iter().sum();
@@ -54,11 +54,11 @@ pub fn write(
     Ok(digest)
 }
 
-fn quote(header: &Header, bytes: usize, convert: Convert) -> Result<String> {
+fn quote(header: &Header, tokens: u64, convert: Convert) -> Result<String> {
     let texts: Vec<String> =
         convert(header)?.iter().map(|event| event.message().text.clone()).collect();
     let mut text = texts.join("\n");
-    shorten(&mut text, bytes);
+    shorten_to_tokens(&mut text, tokens);
     Ok(text)
 }
 
@@ -100,13 +100,9 @@ fn exchanges(
     let mut lines = Vec::new();
     // Prompts leave a third of the room to the answers.
     for (headers, who, reserve) in [(prompts, "User", room / 3), (answers, "Agent", 0)] {
-        let limit = ((room - reserve.min(room)) * 4 / headers.len().max(1) as u64).clamp(400, 8000);
+        let limit = ((room - reserve.min(room)) / headers.len().max(1) as u64).clamp(100, 2000);
         for header in headers {
-            let line = format!(
-                "[turn {}] {who}: {}",
-                header.turn,
-                quote(&header, limit as usize, convert)?
-            );
+            let line = format!("[turn {}] {who}: {}", header.turn, quote(&header, limit, convert)?);
             let Some(left) = room.checked_sub(tokens_in(&line)).filter(|&left| left >= reserve)
             else {
                 break;

@@ -8,15 +8,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    Marker, branches, event_log, identity, outbox, proof, rescan, sightings, wide_images,
-    working_state,
+    Marker, branches, calibration, event_log, identity, outbox, proof, rescan, sightings,
+    wide_images, working_state,
 };
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
 use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store};
+use crate::store::{
+    Calibration, DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store,
+};
 
 /// How many chunks of a transcript one transaction takes in.
 const CHUNKS: usize = 24;
@@ -155,13 +157,16 @@ impl Ingest<'_> {
             }
             Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
-                context.window.take_if(|_| context.model.is_some());
+                if context.model.is_some() {
+                    context.window = None;
+                    context.calibration = Calibration::default();
+                }
                 self.note_answer()?;
                 self.replica.context.model = Some(model);
             }
             Decoded::Usage { tokens, window } => {
-                (context.tokens, context.delivered_tokens) = (tokens, 0);
                 context.window = window.or(context.window);
+                return calibration::take_count(self.host, self.replica, tokens);
             }
             Decoded::Windows(windows, at) => {
                 return self.note(|limits| limits.note_windows(&windows, at));
@@ -255,6 +260,7 @@ impl Ingest<'_> {
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
         let Replica { read, context, cursor, compacted_through, state, .. } = &mut *self.replica;
         (context.tokens, context.delivered_tokens) = (tokens, tokens);
+        context.is_counted = false;
         context.load = Load { bytes: digest.len() as u64, ..Load::default() };
         if read.is_rescanning {
             return Ok(());
@@ -312,6 +318,7 @@ impl Ingest<'_> {
         }
         if is_compaction {
             (context.tokens, context.delivered_tokens, context.load) = Default::default();
+            context.is_counted = false;
             *compacted_through = header.seq.max(*compacted_through);
         }
         // A copy may have been shortened, so it is measured and not its original.

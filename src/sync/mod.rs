@@ -3,6 +3,7 @@
 pub mod amend;
 mod branches;
 mod budget;
+mod calibration;
 mod compose;
 #[cfg(test)]
 mod conformance_tests;

@@ -197,11 +197,11 @@ fn a_tool_that_the_api_runs_is_a_call_with_its_result() {
         history[..6],
         [
             "go",
-            "call advisor",
+            "call past__advisor",
             "result Test first.",
-            "call web_search",
+            "call past__web_search",
             "result title: T\nurl: U",
-            "call web_fetch"
+            "call past__web_fetch"
         ]
     );
     assert!(history[6].ends_with("error_code: too_long"));

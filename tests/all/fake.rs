@@ -59,13 +59,6 @@ impl Fake {
         Terminal::spawn(self.command(TANDEM, args))
     }
 
-    /// Appends records to Claude's transcript, chained as Claude would.
-    pub fn claude_writes(&self, records: &[Value]) {
-        let path = self.native_file("claude");
-        let leaf = loaded_by_claude(&path).last().map(|record| record["uuid"].clone());
-        append(&path, chained(leaf.unwrap_or_default(), records));
-    }
-
     /// Appends payloads to Codex's rollout, numbered as Codex would.
     pub fn codex_writes(&self, payloads: &[(&str, Value)]) {
         let path = self.native_file("codex");
@@ -99,6 +92,15 @@ impl Fake {
     pub fn history(&self, harness: &str) -> Vec<String> {
         let path = self.native_file(harness);
         if harness == "claude" { claude_history(&path) } else { codex_history(&path) }
+    }
+}
+
+impl World {
+    /// Appends records to Claude's transcript, chained as Claude would.
+    pub fn claude_writes(&self, records: &[Value]) {
+        let path = self.native_file("claude");
+        let leaf = loaded_by_claude(&path).last().map(|record| record["uuid"].clone());
+        append(&path, chained(leaf.unwrap_or_default(), records));
     }
 }
 

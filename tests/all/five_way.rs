@@ -73,7 +73,7 @@ fn real_every_harness_takes_up_the_tools_of_every_other() {
     }
 }
 
-fn with_copilot_and_pi() -> Fake {
+pub fn with_copilot_and_pi() -> Fake {
     let fake = Fake::new();
     for (name, version) in [("copilot", "1.0.102"), ("pi", "1.10.0")] {
         std::os::unix::fs::symlink("claude", fake.home().join("bin").join(name)).unwrap();

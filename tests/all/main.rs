@@ -53,6 +53,7 @@ mod shell;
 mod shortcuts;
 mod side_records;
 mod stale;
+mod strict;
 mod stuck;
 mod switch_key;
 mod switching;

@@ -178,6 +178,10 @@ impl Real {
         self.write_config(&config.to_string());
     }
 
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.world.env.insert(name.to_owned(), value.to_owned());
+    }
+
     /// A second home for Claude, set up like its first.
     pub fn copy_claudes_home(&self, name: &str) {
         let (from, to) = (self.home(), self.home().join(name));

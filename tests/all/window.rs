@@ -140,9 +140,9 @@ fn claude_answers_at(fake: &Fake, model: &str, tokens: u64) {
     fake.tandem(&["sync"]);
 }
 
-/// Whether a turn of 80 KB in Codex costs Claude its history.
+/// Whether a turn of 120 KB in Codex costs Claude its history.
 fn is_cut_by_a_long_turn(fake: &Fake) -> bool {
-    fake.turn("codex", &"word ".repeat(8500));
+    fake.turn("codex", &"word ".repeat(12_000));
     fake.tandem(&["sync"]);
     fake.history("claude")[0].starts_with("[tandem]")
 }
@@ -301,7 +301,7 @@ fn a_summary_from_a_smaller_window_replaces_nothing_that_fits() {
 fn nor_does_one_that_claude_makes_well_within_its_million() {
     let fake = Fake::paired();
     fake.configure("codex", "context_budget", 900_000);
-    fake.turn("claude", &"word ".repeat(140_000));
+    fake.turn("claude", &"word ".repeat(200_000));
     claude_answers_at(&fake, "a-model", 370_000);
     let mut summary = prompt("the summary");
     summary["isCompactSummary"] = json!(true);

@@ -7,6 +7,7 @@ use crate::harness::{Account, Load, Model, Program, options};
 
 pub const SMALL_WINDOW: u64 = 200_000;
 pub const LARGE_WINDOW: u64 = 1_000_000;
+const PREAMBLE: u64 = 13_000;
 /// After a model's name, this asks for the large window.
 pub const LARGE_SUFFIX: &str = "[1m]";
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
@@ -34,7 +35,8 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let last = last.filter(|_| given.is_none() || configured.as_deref().is_some_and(is_last));
     let name = last.map(str::to_owned).or(configured.clone());
     // A new native session starts with the configured model, whichever the last one had.
-    let is_strict = name.iter().chain(&configured).any(|name| !is_anthropics(name));
+    let is_anothers = name.iter().chain(&configured).any(|name| !is_anthropics(name));
+    let is_strict = is_anothers && settings.variable(BASE_URL).is_some();
     // Older versions record a model's name without the suffix.
     let asks_for_large = configured.is_some_and(|configured| {
         configured.ends_with(LARGE_SUFFIX) && (last.is_none() || is_last(&configured))
@@ -47,7 +49,7 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     };
     // Claude itself leaves out the oldest of too many images.
     let request = Load { images: u64::MAX, items: 100_000, ..Load::ANY_API };
-    Model { name, window, request, is_strict }
+    Model { name, window, preamble: PREAMBLE, reserve: 0, request, is_strict }
 }
 
 fn is_anthropics(name: &str) -> bool {

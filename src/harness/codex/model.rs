@@ -7,6 +7,7 @@ use crate::harness::{Account, Load, Model, Program, options};
 
 /// That of Codex's current models, and of any that it does not know.
 const WINDOW: u64 = 272_000;
+const PREAMBLE: u64 = 8000;
 /// Codex keeps the rest back, and reports only this share.
 const USABLE_PERCENT: u64 = 95;
 
@@ -39,7 +40,14 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let window = (set.map(|set| usable(listed.max_context_window.unwrap_or(set).min(set))))
         .or(reported.filter(|_| last.is_none() || name.as_deref() == last))
         .unwrap_or(usable(listed.context_window.unwrap_or(WINDOW)));
-    Model { name, window, request: Load { images: 500, ..Load::ANY_API }, is_strict }
+    Model {
+        name,
+        window,
+        preamble: PREAMBLE,
+        reserve: 0,
+        request: Load { images: 500, ..Load::ANY_API },
+        is_strict,
+    }
 }
 
 /// Whether the model may be another than OpenAI's current ones. Codex offers such a model only

@@ -238,9 +238,10 @@ impl Decoder {
         let unanswered = Tail::unanswered(is_copy);
         let has_calls = data["toolRequests"].as_array().is_some_and(|calls| !calls.is_empty());
         let has_text = data["content"].as_str().is_some_and(|text| !text.trim().is_empty());
+        let keeps_steps = self.compaction.as_ref().is_some_and(|it| !it.later_events.is_empty());
         self.tail = match kind {
             "user.message" | "system.notification" | "tool.execution_complete" => unanswered,
-            "session.compaction_complete" if data["success"] == true => unanswered,
+            "session.compaction_complete" if data["success"] == true && !keeps_steps => unanswered,
             "assistant.message" if has_calls => unanswered,
             "assistant.message" if has_text => Tail::Answered,
             _ => self.tail,

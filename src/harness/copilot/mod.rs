@@ -32,6 +32,7 @@ use crate::platform::environment::Environment;
 
 /// The least that any of its models takes. It tells the true figure with its first answer.
 const WINDOW: u64 = 128_000;
+const PREAMBLE: u64 = 12_000;
 const PROVIDER_URL: &str = "COPILOT_PROVIDER_BASE_URL";
 
 pub struct Copilot;
@@ -107,6 +108,8 @@ impl Harness for Copilot {
         Model {
             name,
             window: set.or(reported).unwrap_or(WINDOW),
+            preamble: PREAMBLE,
+            reserve: 0,
             request: Load::ANY_API,
             is_strict: true,
         }

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::config;
+use super::{config, v2};
 use crate::harness::{Load, Model, Program, options};
 use crate::platform::environment::Environment;
 
 /// For a model that is neither configured nor listed; this suits most.
 const WINDOW: u64 = 200_000;
+const PREAMBLE_OF_VERSION_1: u64 = 8000;
+const PREAMBLE_OF_VERSION_2: u64 = 4000;
 
 pub fn next(program: &Program, last: Option<&str>) -> Model {
     let settings = config::merged(&program.env);
@@ -23,7 +25,16 @@ pub fn next(program: &Program, last: Option<&str>) -> Model {
             .find_map(|key| window_in(&settings[key][provider], model)))
         .or_else(|| window_in(&listed_provider(&program.env, provider)?, model))
     });
-    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API, is_strict: true }
+    let is_version_2 = v2::is_version(program.version.as_ref());
+    let preamble = if is_version_2 { PREAMBLE_OF_VERSION_2 } else { PREAMBLE_OF_VERSION_1 };
+    Model {
+        name,
+        window: window.unwrap_or(WINDOW),
+        preamble,
+        reserve: 0,
+        request: Load::ANY_API,
+        is_strict: true,
+    }
 }
 
 /// Some models take less as input than their whole window. Zero stands for unknown.

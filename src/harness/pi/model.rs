@@ -10,6 +10,9 @@ use crate::harness::{Load, Model, Native, Program, options};
 
 /// What pi assumes of a model that names none.
 const WINDOW: u64 = 128_000;
+const PREAMBLE: u64 = 1700;
+/// pi allows an answer what is left of the window less 4096 tokens. The rest is for a short one.
+const RESERVE: u64 = 4096 + 512;
 
 pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Model {
     let setting = |name| storage::setting(&program.env, name);
@@ -28,7 +31,14 @@ pub fn next(program: &Program, last: Option<&str>, reported: Option<u64>) -> Mod
     let default = || Some(in_full(setting("defaultProvider"), setting("defaultModel")?));
     let name = asked.or(last.map(str::to_owned)).or_else(default);
     let window = reported.or_else(|| listed_window(program, name.as_deref()?));
-    Model { name, window: window.unwrap_or(WINDOW), request: Load::ANY_API, is_strict: true }
+    Model {
+        name,
+        window: window.unwrap_or(WINDOW),
+        preamble: PREAMBLE,
+        reserve: RESERVE,
+        request: Load::ANY_API,
+        is_strict: true,
+    }
 }
 
 /// The fields of a `model_change` entry.

@@ -1,10 +1,11 @@
-//! The two APIs behind one face, and the rules that they share.
+//! The APIs behind one face, and the rules that they share.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::history::Step;
+use super::shape::Message;
 
 pub(super) const MAX_BODY_BYTES: u64 = 32_000_000;
 
@@ -15,11 +16,16 @@ pub(crate) enum Api {
     Messages,
     /// OpenAI's Responses API.
     Responses,
+    /// OpenAI's Chat Completions API, which most other providers speak too.
+    Chat,
 }
 
 /// The body of a request to one API.
 pub(super) trait RequestBody: DeserializeOwned {
     fn history(&self) -> Vec<Step>;
+
+    /// The history as a chat template would get it.
+    fn messages(&self) -> Vec<Message<'_>>;
 
     fn offers_tools(&self) -> bool;
 

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Api, MAX_BODY_BYTES};
 use super::http::{self, Head, Headers};
@@ -13,10 +13,9 @@ use super::listener::Stop;
 use super::log::{Log, Request};
 use super::reply::Reply;
 use super::{answer, github, script};
+use crate::conversation::tokens_in_json;
 use crate::platform::private;
 
-/// A rough figure, but enough for the harnesses to see their context fill.
-const BYTES_PER_TOKEN: u64 = 4;
 const RULES_PER_ERROR: usize = 3;
 
 pub(super) struct Endpoint {
@@ -47,8 +46,10 @@ impl Endpoint {
         match (head.method.as_str(), head.path.rsplit('/').next()) {
             ("POST", Some("messages")) => self.respond(Api::Messages, &body, output, stop),
             ("POST", Some("responses")) => self.respond(Api::Responses, &body, output, stop),
+            ("POST", Some("completions")) => self.respond(Api::Chat, &body, output, stop),
             ("POST", Some("count_tokens")) => {
-                let count = json!({"input_tokens": head.body_length / BYTES_PER_TOKEN});
+                let body = serde_json::from_slice(&body).unwrap_or_default();
+                let count = json!({"input_tokens": self.count_tokens(&body)});
                 http::send_json(output, 200, &Headers::new(), &count)
             }
             ("GET", _) if let Some(page) = github::page(&head.path, address) => {
@@ -68,7 +69,13 @@ impl Endpoint {
         output: &mut impl Write,
         stop: &Stop,
     ) -> io::Result<()> {
-        let (request, body) = api.inspect(bytes);
+        let (mut request, body) = api.inspect(bytes, self.folder.join("strict").exists());
+        let tokens = self.count_tokens(&body);
+        if let Some(window) = self.setting("window").filter(|&window| tokens > window) {
+            request.broken_rules.push(format!(
+                "request ({tokens} tokens) exceeds the available context size ({window} tokens)"
+            ));
+        }
         let model = body["model"].as_str().unwrap_or_default();
         // Whoever sees the request in the log may rewrite its script.
         let scripted = script::triggered_reply(&self.folder, bytes).unwrap_or_else(|| {
@@ -82,9 +89,18 @@ impl Endpoint {
             Ok(reply) => reply,
             Err(error) => return refuse(output, &format!("{error:#}")),
         };
-        let input_tokens = reply.input_tokens().unwrap_or(bytes.len() as u64 / BYTES_PER_TOKEN);
+        let input_tokens = reply.input_tokens().unwrap_or(tokens);
         let mut encoder = api.encoder(model, input_tokens);
         reply.send(encoder.as_mut(), body["stream"] == true, output, &self.folder, stop)
+    }
+
+    /// The number in one of the folder's files.
+    fn setting(&self, name: &str) -> Option<u64> {
+        std::fs::read_to_string(self.folder.join(name)).ok()?.trim().parse().ok()
+    }
+
+    fn count_tokens(&self, body: &Value) -> u64 {
+        tokens_in_json(body).saturating_mul(self.setting("tokenizer").unwrap_or(100)) / 100
     }
 
     /// The reply to a request, or the reason for refusing it.
@@ -108,7 +124,7 @@ impl Endpoint {
     }
 }
 
-/// Sends a 400 in a shape that the clients of both APIs display.
+/// Sends a 400 in a shape that the clients of all APIs display.
 fn refuse(output: &mut impl Write, message: &str) -> io::Result<()> {
     let error = json!({"type": "invalid_request_error", "message": message});
     http::send_json(output, 400, &Headers::new(), &json!({"type": "error", "error": error}))

@@ -1,4 +1,4 @@
-//! A conversation as the model receives it, in a form that is the same for both APIs.
+//! A conversation as the model receives it, in a form that is the same for all APIs.
 
 use serde::{Deserialize, Serialize};
 

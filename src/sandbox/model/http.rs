@@ -83,11 +83,15 @@ pub(super) fn start_events(output: &mut impl Write, headers: &Headers) -> io::Re
     send_head(output, 200, "content-type: text/event-stream", headers)
 }
 
-/// Sends events, each named after its `type`.
+/// Sends events, each named after its `type` if it has one. A string is sent as it is.
 pub(super) fn send_events(output: &mut impl Write, events: &[Value]) -> io::Result<()> {
     events.iter().try_for_each(|event| {
-        let name = event["type"].as_str().unwrap_or_default();
-        output.write_all(format!("event: {name}\ndata: {event}\n\n").as_bytes())
+        let text = match (event["type"].as_str(), event.as_str()) {
+            (Some(name), _) => format!("event: {name}\ndata: {event}\n\n"),
+            (None, Some(text)) => format!("data: {text}\n\n"),
+            (None, None) => format!("data: {event}\n\n"),
+        };
+        output.write_all(text.as_bytes())
     })
 }
 

@@ -6,13 +6,13 @@ use std::borrow::Cow;
 use super::api::{Api, MAX_BODY_BYTES, RequestBody};
 use super::log::Request;
 use super::reply::Encoder;
-use super::{answer, messages, responses};
+use super::{answer, chat, messages, responses, shape};
 use crate::harness::Line;
 
 impl Api {
     /// Judges a request, and returns its body too: as a string if it is not JSON, and as null if
     /// it is too large.
-    pub(super) fn inspect(self, bytes: &[u8]) -> (Request, Value) {
+    pub(super) fn inspect(self, bytes: &[u8], is_strict: bool) -> (Request, Value) {
         if bytes.len() as u64 > MAX_BODY_BYTES {
             return (self.unreadable("the request is over 32 MB".into()), Value::Null);
         }
@@ -25,8 +25,9 @@ impl Api {
             }
         };
         let mut request = match self {
-            Self::Messages => self.read::<messages::Body>(&body),
-            Self::Responses => self.read::<responses::Body>(&body),
+            Self::Messages => self.read::<messages::Body>(&body, is_strict),
+            Self::Responses => self.read::<responses::Body>(&body, is_strict),
+            Self::Chat => self.read::<chat::Body>(&body, is_strict),
         };
         if matches!(text, Cow::Owned(_)) {
             request.broken_rules.push("a string holds a lone surrogate".into());
@@ -38,21 +39,22 @@ impl Api {
         match self {
             Self::Messages => Box::new(messages::MessageEncoder::new(model, input_tokens)),
             Self::Responses => Box::new(responses::ResponseEncoder::new(model, input_tokens)),
+            Self::Chat => Box::new(chat::ChunkEncoder::new(model, input_tokens)),
         }
     }
 
-    fn read<Body: RequestBody>(self, body: &Value) -> Request {
+    fn read<Body: RequestBody>(self, body: &Value, is_strict: bool) -> Request {
         let body = match Body::deserialize(body) {
             Ok(body) => body,
             Err(error) => return self.unreadable(format!("the body is malformed: {error}")),
         };
         let history = body.history();
-        Request {
-            api: self,
-            side: !body.offers_tools() || answer::asks_aside(&history),
-            broken_rules: body.broken_rules(),
-            history,
+        let side = !body.offers_tools() || answer::asks_aside(&history);
+        let mut broken_rules = body.broken_rules();
+        if is_strict && !side {
+            broken_rules.extend(shape::check(&body.messages()));
         }
+        Request { api: self, side, broken_rules, history }
     }
 
     fn unreadable(self, reason: String) -> Request {

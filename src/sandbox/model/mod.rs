@@ -1,4 +1,4 @@
-//! A scripted model on loopback that speaks the Messages and Responses APIs.
+//! A scripted model on loopback that speaks the Messages, Responses and Chat Completions APIs.
 //!
 //! It shows what a harness would send to its model, and refuses what the real APIs refuse. It
 //! contacts no other host. Everything that it reads and writes is in one folder:
@@ -8,9 +8,13 @@
 //! | `scripts/NAME.json` | What a prompt with `#do:NAME` is answered with; see [`script`] |
 //! | `requests/NNNN.json` | Each request, saved before it is answered |
 //! | `quiet` | While it exists, unscripted answers quote nothing, as with `#quiet` in a prompt |
+//! | `strict` | While it exists, a history must have the [shape](shape) that the strictest provider takes |
+//! | `tokenizer` | The model's tokens for each hundred of tandem's estimate |
+//! | `window` | The most tokens that a request may have |
 
 mod answer;
 mod api;
+mod chat;
 mod endpoint;
 mod github;
 mod history;
@@ -22,6 +26,7 @@ mod messages;
 mod reply;
 mod responses;
 mod script;
+mod shape;
 
 #[cfg(test)]
 mod tests;

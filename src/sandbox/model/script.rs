@@ -3,8 +3,8 @@
 //! It also plays for a prompt that starts with the text of `NAME.cue`. Its first reply answers every
 //! request that holds the text of `NAME.trigger` anywhere, as from a provider that refuses a history.
 //!
-//! The script is `NAME.MODEL.json`, `NAME.messages.json` or `NAME.responses.json`, whichever fits
-//! the request first, or else `NAME.json`. It lists one reply for each model call of the turn. A reply lists parts:
+//! The script is `NAME.MODEL.json`, `NAME.messages.json`, `NAME.responses.json` or `NAME.chat.json`,
+//! whichever fits the request first, or else `NAME.json`. It lists one reply for each model call of the turn. A reply lists parts:
 //!
 //! | Part | Effect |
 //! |---|---|
@@ -99,7 +99,7 @@ fn cue<'a>(history: &'a [Step], cues: &'a [(String, String)]) -> Option<(&'a str
     (!answered).then_some((name, played))
 }
 
-/// The script's file; `None` if there is one only for the other API.
+/// The script's file; `None` if there is one only for another API.
 fn find(scripts: &Path, name: &str, api: Api, model: &str) -> Result<Option<PathBuf>> {
     let only_for =
         |api: Api| scripts.join(format!("{name}.{}.json", format!("{api:?}").to_lowercase()));
@@ -107,7 +107,8 @@ fn find(scripts: &Path, name: &str, api: Api, model: &str) -> Result<Option<Path
     let for_model = is_identifier(model).then(|| scripts.join(format!("{name}.{model}.json")));
     let found = for_model.into_iter().chain(candidates).find(|path| path.exists());
     ensure!(
-        found.is_some() || only_for(Api::Messages).exists() || only_for(Api::Responses).exists(),
+        found.is_some()
+            || [Api::Messages, Api::Responses, Api::Chat].iter().any(|&api| only_for(api).exists()),
         "{} has no script named {name}",
         scripts.display()
     );

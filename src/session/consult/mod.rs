@@ -54,8 +54,17 @@ pub fn tool_name(participant: Participant) -> String {
     format!("ask_{participant}")
 }
 
-/// Gives one launch of a harness tandem's MCP server, unless the configuration says not to.
-pub fn register_server(host: &Host, participant: Participant, program: &mut Program) {
+/// Gives one launch of a harness tandem's MCP server, unless the configuration says not to, or its
+/// tools would crowd the conversation out of a small window.
+pub fn register_server(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) {
+    if host.next_model(participant, session).is_ok_and(|model| !model.has_room_for_own_tools()) {
+        return;
+    }
     if let Some(tandem) = own_program().filter(|_| host.config.mcp.is_registered) {
         let server = OwnServer {
             program: tandem,

@@ -237,7 +237,7 @@ impl Launcher<'_> {
         program.env.set(control::VARIABLE, socket);
         let given = self.args.for_launch(&host.store, &session, participant)?;
         program.args = [&participant.config.args, given].concat();
-        consult::register_server(host, participant, &mut program);
+        consult::register_server(host, &session, participant, &mut program);
         let mut notes = Vec::from_iter(opening.remark.clone());
         notes.extend(setup::keep_in_step(host, session.folder()));
         notes.extend(setup::supply_interface(host, &session, participant, &mut program));

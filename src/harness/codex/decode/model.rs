@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Decoder, Place, Reading, Role, Step, Unfamiliar};
-use crate::conversation::{Event, Key, Message};
+use crate::conversation::{Event, Key, Message, tokens_in_json};
 use crate::harness::alternation::{self, Tail};
 use crate::harness::codex::calls::Call;
 use crate::harness::codex::items::FOREIGN_PREFIX;
@@ -178,7 +178,7 @@ impl Decoder {
         } else if key == Some(CUT) || summary.starts_with("[tandem]") {
             reading.out.push(Decoded::Cut {
                 digest: summary.to_owned(),
-                tokens: reading.origin.json.len() as u64 / 4,
+                tokens: tokens_in_json(&compacted["replacement_history"]),
             });
         } else {
             self.emit(reading, Place::Note, Event::Compaction(Message::new(summary)));

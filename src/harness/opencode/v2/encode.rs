@@ -155,6 +155,6 @@ fn image_file(image: &Image) -> Value {
 }
 
 fn note_file(text: &str) -> Value {
-    json!({ "data": BASE64_STANDARD.encode(text), "mime": "text/plain", "name": caption(text),
+    json!({ "data": BASE64_STANDARD.encode(text), "mime": "text/plain", "name": "tandem note",
         "source": { "type": "inline" } })
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 pub(super) use self::encoder::MessageEncoder;
 use super::api::RequestBody;
 use super::history::{Role, Step};
+use super::shape;
 
 /// Signs this model's thinking. Any other signature is foreign.
 const SIGNATURE: &str = "c2NyaXB0ZWQtbWVzc2FnZXM=";
@@ -103,6 +104,30 @@ impl RequestBody for Body {
         history
     }
 
+    /// Results become messages of their own. Claude Code's system messages are left out, since it
+    /// puts its own after the first prompt.
+    fn messages(&self) -> Vec<shape::Message<'_>> {
+        let mut messages = Vec::new();
+        for Message { role, content } in &self.messages {
+            let is_result = |block: &&Block| matches!(block, Block::ToolResult { .. });
+            match role {
+                Role::System => {}
+                Role::Assistant => {
+                    let calls = content.blocks.iter().filter_map(Block::call_id).collect();
+                    messages.push(shape::Message::Assistant { calls });
+                }
+                Role::User => {
+                    let results = content.blocks.iter().filter(is_result).count();
+                    messages.extend((0..results).map(|_| shape::Message::Result));
+                    if results < content.blocks.len() {
+                        messages.push(shape::Message::User);
+                    }
+                }
+            }
+        }
+        messages
+    }
+
     fn offers_tools(&self) -> bool {
         self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
     }
@@ -133,6 +158,13 @@ impl Block {
                 }
             }
             Self::Thinking { .. } | Self::Other => {}
+        }
+    }
+
+    fn call_id(&self) -> Option<&str> {
+        match self {
+            Self::ToolUse { id, .. } => Some(id),
+            _ => None,
         }
     }
 

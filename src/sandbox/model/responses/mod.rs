@@ -1,6 +1,7 @@
 //! The shape of a request to OpenAI's Responses API.
 
 mod encoder;
+mod offer;
 mod rules;
 
 use serde::Deserialize;
@@ -10,6 +11,7 @@ use serde_json::Value;
 pub(super) use self::encoder::ResponseEncoder;
 use super::api::RequestBody;
 use super::history::{Role, Step};
+use super::shape;
 
 /// Stands for this model's encrypted reasoning. Any other content is foreign.
 const ENCRYPTED_REASONING: &str = "c2NyaXB0ZWQtcmVzcG9uc2Vz";
@@ -17,7 +19,7 @@ const ENCRYPTED_REASONING: &str = "c2NyaXB0ZWQtcmVzcG9uc2Vz";
 #[derive(Deserialize)]
 pub(super) struct Body {
     input: Vec<Item>,
-    tools: Option<Vec<IgnoredAny>>,
+    tools: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -26,7 +28,7 @@ struct Item {
     id: Option<String>,
     kind: Kind,
     /// Newer models are given their tools in an item.
-    offers_tools: bool,
+    tools: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -43,6 +45,7 @@ enum Kind {
     FunctionCall {
         call_id: String,
         name: String,
+        namespace: Option<String>,
         arguments: String,
     },
     CustomToolCall {
@@ -96,9 +99,8 @@ impl TryFrom<serde_json::Map<String, Value>> for Item {
 
     fn try_from(mut fields: serde_json::Map<String, Value>) -> Result<Self, Self::Error> {
         fields.entry("type").or_insert_with(|| "message".into());
-        let tools = fields.get("tools").and_then(Value::as_array);
         Ok(Self {
-            offers_tools: tools.is_some_and(|tools| !tools.is_empty()),
+            tools: fields.get("tools").and_then(Value::as_array).cloned().unwrap_or_default(),
             id: serde_json::from_value(fields.remove("id").unwrap_or_default())?,
             kind: serde_json::from_value(fields.into())?,
         })
@@ -110,13 +112,48 @@ impl RequestBody for Body {
         self.input.iter().flat_map(|item| item.kind.steps()).collect()
     }
 
+    /// A server that has only a chat template joins the assistant's items that follow each other.
+    fn messages(&self) -> Vec<shape::Message<'_>> {
+        let mut messages = Vec::new();
+        for item in &self.input {
+            let call = match &item.kind {
+                Kind::FunctionCall { call_id, .. } | Kind::CustomToolCall { call_id, .. } => {
+                    Some(call_id.as_str())
+                }
+                _ => None,
+            };
+            let message = match item.kind {
+                Kind::Message { role: Role::System, .. } => shape::Message::System,
+                Kind::Message { role: Role::User, .. } => shape::Message::User,
+                Kind::Output { .. } => shape::Message::Result,
+                Kind::Message { .. } | Kind::FunctionCall { .. } | Kind::CustomToolCall { .. } => {
+                    if let Some(shape::Message::Assistant { calls }) = messages.last_mut() {
+                        calls.extend(call);
+                        continue;
+                    }
+                    shape::Message::Assistant { calls: Vec::from_iter(call) }
+                }
+                _ => continue,
+            };
+            messages.push(message);
+        }
+        messages
+    }
+
     fn offers_tools(&self) -> bool {
-        self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
-            || self.input.iter().any(|item| item.offers_tools)
+        self.all_tools().next().is_some()
     }
 
     fn broken_rules(&self) -> Vec<String> {
-        rules::check(&self.input)
+        let mut broken = rules::check(&self.input);
+        broken.extend(offer::check(self.all_tools(), &self.input));
+        broken
+    }
+}
+
+impl Body {
+    fn all_tools(&self) -> impl Iterator<Item = &Value> {
+        self.tools.iter().flatten().chain(self.input.iter().flat_map(|item| &item.tools))
     }
 }
 
