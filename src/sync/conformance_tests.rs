@@ -185,6 +185,32 @@ fn a_history_over_the_budget_is_cut_and_goes_on() {
     }
 }
 
+/// Another seed gives other bytes, as another version of tandem would.
+#[test]
+fn a_cut_that_another_version_left_unsettled_adds_nothing_to_the_journal() {
+    for (harness, peer) in pairs() {
+        let test = TestSession::new(&[harness, peer]);
+        (0..60).for_each(|number| test.turn(peer, &format!("word{number}")));
+        test.sync_to(Goal::reading());
+        let database = rusqlite::Connection::open(test.host().store.path()).unwrap();
+        let count_events = || -> u64 {
+            database.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap()
+        };
+        let (before, cut) = (count_events(), Goal { budget: Some(1000), ..Goal::default() });
+        let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON holdings
+                      BEGIN SELECT raise(ABORT, 'refused'); END";
+        database.execute_batch(refuse).unwrap();
+        assert!(super::sync(&test.host(), &test.session, cut).unwrap().complete().is_err());
+        database.execute_batch("DROP TRIGGER refuse").unwrap();
+        let reseed = "UPDATE outbox SET intent = json_set(intent, '$.stamp.seed', 1)";
+        assert_eq!(database.execute(reseed, []).unwrap(), 1, "{harness}");
+
+        test.sync_to(cut);
+        assert_eq!(count_events(), before, "{harness}");
+        assert_eq!(test.words(harness).last().unwrap(), "word59", "{harness}");
+    }
+}
+
 #[test]
 fn a_lost_database_is_recovered_with_no_echo() {
     let test = TestSession::new(&ALL);

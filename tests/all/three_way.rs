@@ -265,7 +265,7 @@ fn real_an_opencode_worker_asks_claude_and_is_asked_in_turn() {
     assert_eq!(waited["idle"], json!([id]), "{waited}");
     let seen = real.last_request("opencode");
     assert_eq!(
-        (seen.texts("user")[1], seen.count("Claude agrees.")),
+        (seen.texts("user")[0], seen.count("Claude agrees.")),
         (&*format!("Prompt: {lines}"), 1)
     );
     assert!(offers(&real.last_request("claude"), "Edit"));

@@ -166,8 +166,14 @@ impl Writer<'_> {
         if let Some(note) = message.opening_note {
             parts.push(self.hidden_text(OPENING_NOTE, note));
         }
-        for outgoing in message.events() {
-            parts.extend(self.users_parts(outgoing));
+        parts.extend(self.users_parts(message.first));
+        // An `/undo` would put the caption of a later note into the composer with the prompt.
+        if !matches!(message.first.event, Event::Prompt(_)) {
+            let caption = caption(&message.first.event.message().text);
+            parts.push(json!({ "type": "text", "text": caption, "ignored": true }));
+        }
+        for note in &message.notes {
+            parts.extend(self.users_parts(note));
         }
         self.user(parts)
     }
@@ -175,17 +181,12 @@ impl Writer<'_> {
     /// Only the first of an event's parts has a label.
     fn users_parts(&mut self, outgoing: &Outgoing) -> Vec<Value> {
         let message = outgoing.event.message();
-        let mut parts = match outgoing.event {
-            Event::Prompt(_) => vec![self.text(outgoing.key, &message.text)],
-            _ => {
-                let shown =
-                    json!({ "type": "text", "text": caption(&message.text), "ignored": true });
-                vec![self.hidden_text(outgoing.key, &message.text), shown]
-            }
+        let mut text = match outgoing.event {
+            Event::Prompt(_) => self.text(outgoing.key, &message.text),
+            _ => self.hidden_text(outgoing.key, &message.text),
         };
-        parts[0]["metadata"]["tandem"]["opens"] = json!(outgoing.opens_turn);
-        parts.extend(message.images.iter().map(tools::file));
-        parts
+        text["metadata"]["tandem"]["opens"] = json!(outgoing.opens_turn);
+        std::iter::once(text).chain(message.images.iter().map(tools::file)).collect()
     }
 
     fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
