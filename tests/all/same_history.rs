@@ -38,6 +38,7 @@ const FILLER: &[&str] = &[
     "<environment_context>",
     "<local-command-caveat>",
     "Continue from where",
+    "[tandem] No reply was given",
     "Continue working toward",
     "No response requested.",
     "Plan mode is active",
