@@ -153,6 +153,11 @@ impl Output {
         std::mem::take(&mut self.remarks.fresh)
     }
 
+    /// Where the child has its cursor, counted from 0.
+    pub(super) fn cursor_column(&self) -> u16 {
+        self.stage.shadow.cursor.column
+    }
+
     pub(super) fn last_words(&mut self) -> String {
         self.remarks.last_words()
     }
@@ -219,7 +224,8 @@ impl Stage {
 
     fn catch_up(&mut self) {
         self.out.extend(std::mem::take(&mut self.due).bytes());
-        if let Some(size) = self.next_size.take().filter(|&size| Some(size) != self.size) {
+        // The size may be the same after two quick changes, which have still reset the region.
+        if let Some(size) = self.next_size.take() {
             self.resize(size);
         }
     }

@@ -4,6 +4,11 @@
 //! rewritten. Painting is wrapped in `ESC 7` and `ESC 8`, so the live cursor comes back exactly,
 //! whatever widths the terminal gives to characters. That overwrites what the child saved, so its
 //! next restore is spelled out from the shadow.
+//!
+//! Some terminals, such as zellij 0.43, keep no line that scrolls out of a region. So the fence is
+//! opened for output that may scroll the main screen: the bar is erased, and the text flows over the
+//! whole screen. Before anything that depends on the row, one more scroll frees the last row if the
+//! text has reached it, and the fence is closed.
 
 use super::Size;
 use super::lexer::Token;
@@ -33,6 +38,8 @@ pub(super) struct Fence {
     has_printed: bool,
     /// The main screen changed while it was hidden, so its cursor may be on the last row.
     is_main_unsettled: bool,
+    /// The terminal has no scroll region, and its cursor may be on the last row.
+    is_open: bool,
 }
 
 impl Fence {
@@ -58,6 +65,7 @@ impl Painter<'_> {
 
     /// Gives the last row back.
     pub(super) fn lower(&mut self) {
+        self.close_fence();
         self.fence.painted = None;
         self.aside(&format!("{ERASE_LAST_ROW}{WHOLE_SCREEN}"));
     }
@@ -78,13 +86,19 @@ impl Painter<'_> {
     pub(super) fn paint_if_convenient(&mut self) {
         let Shadow { cursor, size, is_link_open, .. } = &*self.shadow;
         // Not every terminal saves a pending wrap with the cursor, and none saves a link.
-        if cursor.column < size.columns && !is_link_open && !self.is_save_awaited() {
+        if cursor.column >= size.columns {
+            return;
+        }
+        if *is_link_open || self.is_save_awaited() {
+            self.close_fence();
+        } else {
             self.paint();
         }
     }
 
     /// Paints a stale bar, unless that would lose a position for good.
     pub(super) fn paint(&mut self) {
+        self.close_fence();
         if !self.fence.is_stale() || !self.can_step_aside() {
             return;
         }
@@ -98,6 +112,7 @@ impl Painter<'_> {
 
     /// Writes the child's `token`, or what has its effect on a screen that is one row taller.
     pub(super) fn pass(&mut self, token: Token<'_>, bytes: &[u8]) {
+        self.prepare_fence(token);
         // Below a region of the child's own, only the screen's edge would stop the cursor.
         let row = self.shadow.cursor.row;
         let is_at_open_edge = row > self.shadow.bottom && row == self.shadow.last_row();
@@ -124,6 +139,48 @@ impl Painter<'_> {
             _ => self.out.extend(bytes),
         }
         self.shadow.observe(token);
+    }
+
+    fn prepare_fence(&mut self, token: Token<'_>) {
+        match token {
+            Token::Control(b'\n' | 0x0b | 0x0c) | Token::Escape(b"D" | b"E") => self.open_fence(),
+            // Once a wrap is pending, any move of the cursor would cancel it. So this is the last
+            // moment to get ready for the wrap.
+            Token::Text(character) if self.shadow.would_end_row(character) => {
+                self.open_fence();
+                if self.fence.is_open {
+                    self.write(STEP_OFF_LAST_ROW);
+                }
+            }
+            _ if stays_in_row(token) => {}
+            _ => self.close_fence(),
+        }
+    }
+
+    /// Lets the whole screen scroll, if the child's next line may scroll all of its main screen.
+    fn open_fence(&mut self) {
+        let Shadow { cursor, top, bottom, is_alternate, .. } = &*self.shadow;
+        let last_row = self.shadow.last_row();
+        let has_own_region = *top > 0 || *bottom < last_row;
+        let may_scroll = !cursor.is_row_known || cursor.row == last_row;
+        if self.fence.is_open || *is_alternate || has_own_region || !may_scroll {
+            return;
+        }
+        if self.can_step_aside() {
+            self.lower();
+            self.fence.is_open = true;
+        }
+    }
+
+    fn close_fence(&mut self) {
+        if !std::mem::take(&mut self.fence.is_open) {
+            return;
+        }
+        // With a wrap pending, the cursor has stepped off already.
+        if self.shadow.cursor.column < self.shadow.size.columns {
+            self.write(STEP_OFF_LAST_ROW);
+        }
+        self.set_region();
     }
 
     fn pass_csi(&mut self, csi: Csi<'_>, bytes: &[u8]) {
@@ -187,8 +244,11 @@ impl Painter<'_> {
     }
 
     fn switch_screen(&mut self, mode: u32, is_on: bool, sequence: &str) {
-        // A bar on the hidden screen would be out of reach after a resize.
-        self.erase();
+        // A bar on the hidden screen would be out of reach after a resize. Erasing it may save over
+        // the child's cursor, as a change of screen does anyway.
+        if self.fence.painted.take().is_some() {
+            self.aside(ERASE_LAST_ROW);
+        }
         self.write(sequence);
         let was_alternate = self.shadow.is_alternate;
         self.shadow.set_mode(mode, is_on);
@@ -265,5 +325,18 @@ impl Painter<'_> {
 
     fn write(&mut self, text: &str) {
         self.out.extend(text.as_bytes());
+    }
+}
+
+/// Whether the token does the same on whichever row the cursor is.
+fn stays_in_row(token: Token<'_>) -> bool {
+    const SHOW_CURSOR: u32 = 25;
+    match token {
+        Token::Escape(name) => matches!(name, [b'(' | b')', _]),
+        Token::Csi(csi) if csi.private_modes().next().is_some() => {
+            csi.private_modes().all(|(mode, _)| mode == SHOW_CURSOR || mode == SYNCHRONIZED_OUTPUT)
+        }
+        Token::Csi(csi) => csi.plain_action().is_some_and(|action| b"mKXCDG".contains(&action)),
+        _ => true,
     }
 }

@@ -116,6 +116,14 @@ impl Shadow {
             && self.cursor.column.saturating_add(width) > self.size.columns
     }
 
+    /// Whether this is the first character to reach the last column, or to find no room before it.
+    pub(super) fn would_end_row(&self, character: char) -> bool {
+        let column = self.cursor.column;
+        !self.is_wrap_off
+            && column < self.size.columns
+            && column.saturating_add(width_of(character)) >= self.size.columns
+    }
+
     /// The rows that `DECSTBM` asks for, unless terminals would ignore it.
     pub(super) fn region_of(&self, csi: Csi<'_>) -> Option<(u16, u16)> {
         let bottom = csi.number(1).checked_sub(1).unwrap_or(u16::MAX).min(self.last_row());

@@ -119,6 +119,47 @@ fn a_resize_moves_the_bar_and_keeps_what_is_below_the_cursor() {
     assert_eq!(framed.everything(), "prompt|footer|||BAR");
 }
 
+/// opencode starts like this.
+#[test]
+fn the_bar_is_not_left_on_the_main_screen_behind_a_saved_cursor() {
+    let mut framed = Framed::after("$ start\r\n");
+    framed.feed("^[s^[?1049hfull");
+    framed.resize(9);
+    framed.feed("^[?1049l");
+    framed.act(Output::withdraw);
+    assert_eq!(framed.everything(), "$ start||||||||");
+}
+
+#[test]
+fn a_resize_that_was_over_before_it_was_seen_leaves_one_bar() {
+    let mut framed = Framed::after("");
+    framed.terminal.screen_mut().set_size(dimension(9), dimension(SIZE.columns));
+    // Terminals forget their region at each resize.
+    framed.terminal.process(b"\x1b7\x1b[r\x1b8");
+    framed.resize(SIZE.rows);
+    framed.feed("^[99Bend");
+    assert_eq!(framed.everything(), "|||||end|BAR");
+}
+
+#[test]
+fn lines_reach_the_scrollback_of_a_terminal_that_keeps_none_from_a_region() {
+    let mut output = Output::new(Some(bar("BAR")), true);
+    output.fit(SIZE);
+    for number in 0..20 {
+        output.feed(&bytes(&format!("^[1m{number}^[m wraps to the next row\r\n^[A^[B")));
+    }
+    let written = String::from_utf8(output.take()).unwrap();
+    let mut terminal = emulator(SIZE.rows);
+    let mut has_region = false;
+    for piece in written.split_inclusive('r') {
+        let before = scrollback(&terminal).len();
+        terminal.process(piece.as_bytes());
+        assert!(!has_region || scrollback(&terminal).len() == before, "{piece:?}");
+        has_region = piece.ends_with("[1;6r") || (has_region && !piece.ends_with("[r"));
+    }
+    assert_eq!(scrollback(&terminal).len(), 35);
+}
+
 #[test]
 fn nothing_is_written_needlessly_or_into_a_string() {
     let mut framed = Framed::after("");
