@@ -74,6 +74,9 @@ pub struct End {
     pub obstacle: Option<&'static str>,
     /// The commands that have outlived their calls, and are not known to have ended.
     pub commands: Vec<String>,
+    /// How often the harness has sent its model back to work after a last answer, with no prompt of
+    /// the user's: toward a goal, or for a hook. That can go on without end.
+    pub restarts: u64,
 }
 
 impl dyn Transcript {

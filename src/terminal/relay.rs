@@ -17,12 +17,12 @@ use super::console::Console;
 use super::departure::{Departure, Quitting};
 use super::input::{Decoded, Decoder};
 use super::link::Message;
-use super::output::Output;
+use super::output::{Output, Remark};
 use super::queue::{Queue, read_available};
 use super::remote::{Order, Orders};
 use super::signals::{Caught, POLLIN, POLLOUT, Signals, wait_for};
 use super::supervisor::Supervisor;
-use super::{Ended, Frame, Observer, Outcome, Quit};
+use super::{Ended, Frame, Input, Observer, Outcome, Quit};
 
 const READ_SIZE: usize = 16 * 1024;
 /// Input beyond this much waits in the user's terminal until the harness reads.
@@ -35,6 +35,8 @@ const STOP_DELAY: Duration = Duration::from_millis(100);
 const ORPHAN_GRACE: Duration = Duration::from_secs(3);
 /// How long the harness must be silent before the bar is painted at an awkward moment.
 const PAINT_PATIENCE: Duration = Duration::from_millis(150);
+/// How long the harness must be silent before its cursor counts as resting.
+const CURSOR_PATIENCE: Duration = Duration::from_millis(150);
 
 pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) -> Result<Outcome> {
     let output = Output::new(frame.bar, allows_colour(command)).without(frame.noise);
@@ -61,6 +63,9 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         remote_input: Vec::new(),
         give_up_at: None,
         paint_at: None,
+        rest_at: None,
+        has_key_since_rest: false,
+        told_column: None,
         shared_undo: None,
     };
     relay.hold_console();
@@ -102,6 +107,11 @@ struct Relay {
     give_up_at: Option<Instant>,
     /// When to stop waiting for a good moment to paint.
     paint_at: Option<Instant>,
+    /// When the cursor counts as resting, if nothing more is drawn.
+    rest_at: Option<Instant>,
+    has_key_since_rest: bool,
+    /// The cursor's column as the observer knows it. `None` if it has to hear of it anew.
+    told_column: Option<u16>,
     /// What the supervisor was last told about the console.
     shared_undo: Option<String>,
 }
@@ -135,7 +145,15 @@ impl Relay {
             if has_output {
                 self.take_output(&mut buffer);
                 let remarks = self.console.draw(Output::take_remarks);
+                if remarks.iter().any(|remark| matches!(remark, Remark::PasteMode(_))) {
+                    self.told_column = None;
+                }
                 remarks.into_iter().for_each(|remark| observer.remark(remark));
+                self.rest_at = Some(Instant::now() + CURSOR_PATIENCE);
+            } else if is_due(self.rest_at) {
+                self.rest_at = None;
+                self.has_key_since_rest = false;
+                self.tell_cursor(observer);
             } else if is_due(self.paint_at) {
                 self.paint_at = None;
                 self.console.draw(Output::insist);
@@ -185,7 +203,7 @@ impl Relay {
             (pty.filter(|_| !self.input.is_empty()), POLLOUT),
             (screen, POLLOUT),
         ];
-        let deadline = self.give_up_at.into_iter().chain(self.paint_at).min();
+        let deadline = self.give_up_at.into_iter().chain(self.paint_at).chain(self.rest_at).min();
         let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         wait_for(wanted, limit)
     }
@@ -209,7 +227,23 @@ impl Relay {
     fn take_input(&mut self, decoded: Decoded, observer: &mut dyn Observer) {
         self.give_up_at = self.decoder.timeout().map(|timeout| Instant::now() + timeout);
         self.input.push(&decoded.for_child);
+        // Only after a rest does the cursor show what the key before has done.
+        if !self.has_key_since_rest && !decoded.inputs.is_empty() {
+            self.tell_cursor(observer);
+        }
+        if decoded.inputs.iter().any(|input| !matches!(input, Input::Report | Input::SwitchKey)) {
+            self.has_key_since_rest = true;
+            self.told_column = None;
+            self.rest_at = Some(Instant::now() + CURSOR_PATIENCE);
+        }
         decoded.inputs.into_iter().for_each(|input| observer.input(input));
+    }
+
+    fn tell_cursor(&mut self, observer: &mut dyn Observer) {
+        let column = self.console.draw(|output| output.cursor_column());
+        if self.told_column.replace(column) != Some(column) {
+            observer.remark(Remark::Cursor(column));
+        }
     }
 
     fn paint_deadline(&mut self) -> Option<Instant> {

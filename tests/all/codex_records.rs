@@ -280,3 +280,40 @@ fn an_old_goal_that_a_fork_brings_to_light_is_no_new_request() {
     assert!(log[3].contains("note: This prompt belongs") && log[3].ends_with("aim"), "{log:?}");
     assert!(log.len() == 6 && log[4].ends_with("prompt: three"), "{log:?}");
 }
+
+/// What `log` has of the last command of a script that prints only its output, and took this long.
+fn refused_command(script: &str, seconds: f64, items: &[Line]) -> Value {
+    let fake = Fake::paired();
+    let call =
+        json!({ "type": "custom_tool_call", "call_id": "c", "name": "exec", "input": script });
+    let header = format!("Script completed\nWall time {seconds:.1} seconds\nOutput:\n");
+    let parts =
+        [&header, "Read-only file system"].map(|it| json!({ "type": "input_text", "text": it }));
+    let output = json!({ "type": "custom_tool_call_output", "call_id": "c", "output": parts });
+    let steps = [&[("response_item", call)], items, &[("response_item", output)]].concat();
+    turn(&fake, &[asked("commit"), steps, said("done")]);
+    let log = fake.json(&["log"]);
+    log.as_array().unwrap().iter().rfind(|event| event["kind"] == "tool").unwrap().clone()
+}
+
+#[test]
+fn a_command_that_was_over_before_its_wait_and_left_no_item_has_failed() {
+    let commit = "text((await tools.exec_command({cmd: 'git commit'})).output);";
+    let item = json!({ "type": "CommandExecution", "id": "exec-1", "command": ["sh", "-c", "make"],
+        "status": "completed", "exit_code": 0, "duration": { "secs": 20, "nanos": 0 } });
+    let make = ("event_msg", json!({ "type": "item_completed", "item": item }));
+    let both = format!("await tools.exec_command({{cmd: 'make', yield_time_ms: 30000}}); {commit}");
+    for event in [refused_command(commit, 0.3, &[]), refused_command(&both, 20.4, &[make])] {
+        assert_eq!(event["text"], "Read-only file system");
+        assert_eq!(event["failed"], true);
+    }
+}
+
+#[test]
+fn a_command_that_has_used_up_its_wait_is_unfinished() {
+    for (options, seconds) in [("", 10.2), (", yield_time_ms: 500", 0.7)] {
+        let script = format!("text((await tools.exec_command({{cmd: 'serve'{options}}})).output);");
+        let event = refused_command(&script, seconds, &[]);
+        assert!(event["text"].as_str().unwrap().contains("had not finished"), "{event}");
+    }
+}

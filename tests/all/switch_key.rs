@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::fake::{Fake, answer, prompt};
 use crate::pty::Terminal;
 use crate::real::{SWITCH_KEY, wait_for_bar};
-use crate::world::wait_until;
+use crate::world::{TANDEM, wait_until};
 
 fn in_claude(fake: &Fake) -> Terminal {
     let terminal = fake.terminal(&["resume"]);
@@ -135,6 +135,25 @@ fn the_bar_tells_of_sync_trouble_and_shortens_itself() {
     fs::remove_file(&rollout).unwrap();
     fs::create_dir(&rollout).unwrap();
     wait_for_bar(&terminal, "not in sync");
+}
+
+#[test]
+fn claudes_own_figure_for_its_context_counts_only_once_it_covers_what_was_delivered() {
+    let fake = Fake::paired();
+    let counted = |tokens: u64| {
+        let mut reply = answer("hello");
+        reply["message"]["usage"] = json!({ "input_tokens": tokens });
+        fake.claude_writes(&[prompt("hi"), reply]);
+    };
+    counted(70_000);
+    fake.tandem(&["sync"]);
+    fake.turn("codex", "meanwhile");
+    let terminal = in_claude(&fake);
+    let report = r#"{"context_window":{"used_percentage":14},"rate_limits":{"five_hour":{"used_percentage":42}}}"#;
+    terminal.send(&format!("echo '{report}' | {TANDEM} __report claude\r"));
+    wait_for_bar(&terminal, "context 35%  5h 42%");
+    counted(28_900);
+    wait_for_bar(&terminal, "context 14%");
 }
 
 #[test]

@@ -361,3 +361,28 @@ fn the_bar_leaves_the_screen_of_each_tui_as_it_is(real: &Real) {
         assert!(lines.ends_with(&Terminal::scrollback_of(expected)) && !lines.contains("○ codex"));
     }
 }
+
+#[test]
+fn real_an_editor_leaves_a_draft_only_if_it_has_written_one() {
+    let real = Real::with(&["claude", "codex"]);
+    let editor = real.home().join("edit");
+    std::fs::write(&editor, "#!/bin/sh\ncat ~/text >\"$1\"; rm ~/text").unwrap();
+    std::fs::set_permissions(&editor, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = real.command(crate::world::TANDEM, &[]);
+    command.env("VISUAL", editor);
+    let terminal = Terminal::spawn(command);
+    let edit = |text: &str| {
+        terminal.wait_until_it_takes_keys();
+        let file = real.home().join("text");
+        std::fs::write(&file, text).unwrap();
+        terminal.send("\x07");
+        wait_until("the editor has run", || !file.exists());
+    };
+    wait_for_tui(&terminal, "claude");
+    edit("");
+    switch_to(&terminal, "codex");
+    edit("from the editor");
+    terminal.wait_for("from the editor");
+    terminal.send(SWITCH_KEY);
+    wait_for_bar(&terminal, "unsent draft");
+}

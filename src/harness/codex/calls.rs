@@ -2,14 +2,21 @@
 //!
 //! An item says exactly what happened, and is preferred. The call and its output fill in what
 //! left no item: plans, refused patches, and every command of a legacy rollout.
+//!
+//! A command leaves no item while it runs, and none ever if it fails at once in a way that Codex
+//! blames on its sandbox. A script that prints only the command's output does not say which it was.
+//! Its time does; see [`waiting`].
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::script::{NestedCall, nested_calls};
 use super::tools::{self, Report, is_shell};
+use super::waiting;
 use crate::conversation::{Event, Message, Outcome, Tool, ToolUse};
 use crate::harness::{Decoded, Found};
 
@@ -44,6 +51,9 @@ pub struct Call {
     /// Set while a script runs on in a cell, which `wait` calls read from.
     cell: Option<String>,
     printed: Vec<Message>,
+    /// The longest that a script can have waited for calls that have left no item, once it is over.
+    #[serde(skip)]
+    time: Option<Duration>,
 }
 
 /// An item that came while the call was open.
@@ -54,6 +64,9 @@ struct Item {
     command: Option<String>,
     /// Its events, if they wait for earlier commands of the script to be known.
     held: Vec<Found>,
+    /// How long its command has run.
+    #[serde(default)]
+    time: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +81,25 @@ enum Ending {
 
 impl Call {
     pub fn new(template: Found, id: String, name: String, input: Value) -> Self {
-        Self { template, id, name, input, items: Vec::new(), cell: None, printed: Vec::new() }
+        Self {
+            template,
+            id,
+            name,
+            input,
+            items: Vec::new(),
+            cell: None,
+            printed: Vec::new(),
+            time: None,
+        }
+    }
+
+    fn source(&self) -> &str {
+        self.input.as_str().unwrap_or_default()
+    }
+
+    /// Whether a command of this script, which has left no item, was over when its call returned.
+    fn has_seen_end(&self, argument: Option<&Value>) -> bool {
+        self.time.is_some_and(|time| time < waiting::of_call(self.source(), argument))
     }
 
     fn is_script(&self) -> bool {
@@ -88,7 +119,12 @@ impl Call {
         let matches = |item: &Item| {
             item.tool == nested.name && (command.is_none() || item.command.as_deref() == command)
         };
-        Some(self.items.remove(self.items.iter().position(matches)?))
+        let item = self.items.remove(self.items.iter().position(matches)?);
+        if !waiting::may_overlap(self.source()) {
+            let waited = item.time.min(waiting::of_call(self.source(), nested.argument.as_ref()));
+            self.time = self.time.map(|time| time.saturating_sub(waited));
+        }
+        Some(item)
     }
 }
 
@@ -129,8 +165,15 @@ impl Calls {
         index.map(|index| self.unfinished.remove(index)).is_some()
     }
 
-    /// Takes the events of the item `id`, which stands for a call of `tool`.
-    pub fn item(&mut self, id: &str, tool: &str, mut events: Vec<Found>, out: &mut Vec<Decoded>) {
+    /// Takes the events of the item `id`, which stands for a call of `tool` that took `time`.
+    pub fn item(
+        &mut self,
+        id: &str,
+        tool: &str,
+        time: Duration,
+        mut events: Vec<Found>,
+        out: &mut Vec<Decoded>,
+    ) {
         let command = events.first().and_then(command_of).map(str::to_owned);
         let is_direct = self.is_open(id);
         // A running script, whose commands are unknown, stands for any command.
@@ -150,7 +193,7 @@ impl Calls {
         {
             let waits = !is_direct && !self.has_items;
             let held = if waits { std::mem::take(&mut events) } else { Vec::new() };
-            call.items.push(Item { tool: tool.to_owned(), command, held });
+            call.items.push(Item { tool: tool.to_owned(), command, held, time });
         }
         out.extend(events.into_iter().map(Decoded::Event));
     }
@@ -160,6 +203,7 @@ impl Calls {
         &mut self,
         id: &str,
         parts: Vec<Message>,
+        at: Option<Timestamp>,
         out: &mut Vec<Decoded>,
     ) -> Option<Message> {
         let Some(index) = self.open.iter().position(|call| call.id == id) else {
@@ -171,9 +215,9 @@ impl Calls {
             self.open.iter().position(|script| cell.is_some() && script.cell.as_deref() == cell);
         if let Some(script) = awaited {
             let script = self.open.remove(script);
-            self.script_output(script, parts, out);
+            self.script_output(script, parts, at, out);
         } else if call.is_script() {
-            self.script_output(call, parts, out);
+            self.script_output(call, parts, at, out);
         } else if !self.is_poll(&call.name, Some(&call.input)) {
             self.deliver(&call, 0, &call.name, &call.input, tools::joined(parts), None, out);
             self.told_by_output = Some(call.id);
@@ -211,12 +255,26 @@ impl Calls {
         self.has_items && name == "write_stdin" && typed.is_empty()
     }
 
-    fn script_output(&mut self, mut script: Call, mut parts: Vec<Message>, out: &mut Vec<Decoded>) {
+    fn script_output(
+        &mut self,
+        mut script: Call,
+        mut parts: Vec<Message>,
+        at: Option<Timestamp>,
+        out: &mut Vec<Decoded>,
+    ) {
         let mut status = String::new();
         if let Some(first) = parts.first_mut().filter(|first| first.text.starts_with("Script "))
             && let Some((header, body)) = first.text.split_once("Output:\n")
         {
             status = header.lines().next().unwrap_or_default().to_owned();
+            script.time =
+                match script.cell {
+                    None => waiting::wall_time(header),
+                    // The header has only the time of the last `wait`.
+                    Some(_) => script.template.at.zip(at).and_then(|(start, end)| {
+                        Duration::try_from(end.duration_since(start)).ok()
+                    }),
+                };
             first.text = body.to_owned();
             if first.text.is_empty() {
                 parts.remove(0);
@@ -236,7 +294,7 @@ impl Calls {
     }
 
     fn finish_script(&mut self, mut script: Call, ending: Ending, out: &mut Vec<Decoded>) {
-        let nested = nested_calls(script.input.as_str().unwrap_or_default());
+        let nested = nested_calls(script.source());
         let saw_commands = script.items.iter().any(|item| item.command.is_some());
         let mut items: Vec<Option<Item>> =
             nested.iter().map(|call| script.take_item(call)).collect();
@@ -288,10 +346,12 @@ impl Calls {
                 output => Outcome::new(output, ending != Ending::Completed),
             };
             let found = script.found((0, 0), tool, outcome);
-            if self.has_items
-                && only_commands
-                && matches!(ending, Ending::Completed | Ending::Unknown)
-            {
+            let may_run_on = match ending {
+                Ending::Completed => !script.has_seen_end(None),
+                Ending::Unknown => true,
+                Ending::Failed | Ending::Refused => false,
+            };
+            if self.has_items && only_commands && may_run_on {
                 self.running.push(found);
             } else {
                 out.push(Decoded::Event(found));
@@ -330,7 +390,11 @@ impl Calls {
             Report::Bare(output)
                 if is_shell(name) && self.has_items && ending.is_some() && !is_refused =>
             {
-                (tools::unfinished(output), true)
+                if ending == Some(Ending::Completed) && call.has_seen_end(Some(input)) {
+                    (Outcome::new(output, true), false)
+                } else {
+                    (tools::unfinished(output), true)
+                }
             }
             Report::Bare(output) => {
                 let failed = match ending {

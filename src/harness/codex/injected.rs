@@ -60,6 +60,8 @@ const FILLER_STARTS: [&str; 8] = [
 pub enum Injected {
     Filler,
     Note(Event),
+    /// A note with which a hook keeps the turn from ending.
+    Restart(Event),
     /// A request to work toward the thread's goal, with the objective if it repeats that.
     Goal(Option<String>),
     Unknown,
@@ -74,7 +76,7 @@ pub fn classify(text: &str, kind: Option<&str>) -> Injected {
     match (family, tag) {
         ("hooks", _) => Injected::Note(Event::note(format!("A hook told the model:\n{text}"))),
         (_, "hook_prompt") => {
-            Injected::Note(Event::note(format!("Stop hook feedback:\n{}", unescaped(inside))))
+            Injected::Restart(Event::note(format!("Stop hook feedback:\n{}", unescaped(inside))))
         }
         _ if is_goal && inside.starts_with("Continue working") => Injected::Goal(objective()),
         _ if is_goal && let Some(edited) = within(inside, "untrusted_objective") => {

@@ -30,6 +30,7 @@ mod storage;
 mod title;
 mod tools;
 mod tracker;
+mod waiting;
 mod writer_lock;
 
 use std::path::Path;

@@ -60,6 +60,8 @@ pub struct Decoder {
     /// Where each prompt stands in the file. Its compactions keep them all.
     prompts: Vec<u64>,
     pub tail: Tail,
+    /// For [`End::restarts`].
+    restarts: u64,
     /// What hooks have given for the next request, unless a prompt or a result turns out to hold it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     hook_context: Vec<String>,
@@ -99,7 +101,8 @@ impl Decode for Decoder {
 
     fn end(&self) -> End {
         let obstacle = (self.last.is_some() && !self.has_start).then_some("it has lost its start");
-        End { obstacle, commands: self.background.commands(), ..self.tail.end() }
+        let commands = self.background.commands();
+        End { obstacle, commands, restarts: self.restarts, ..self.tail.end() }
     }
 
     /// That would take cutting the user's file short.
@@ -318,7 +321,10 @@ impl Decoder {
         }
         out.extend(data["agentMode"].as_str().map(mode));
         out.push(match data["source"].as_str() {
-            _ if data["isAutopilotContinuation"] == true => return,
+            _ if data["isAutopilotContinuation"] == true => {
+                self.restarts += 1;
+                return;
+            }
             Some(hidden) if hidden == "system" || hidden.starts_with("skill-") => {
                 source.event(Event::Note(said))
             }

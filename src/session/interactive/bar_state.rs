@@ -91,8 +91,9 @@ impl BarState {
         }
     }
 
-    /// Renews what comes from the database.
-    pub fn read(&mut self, host: &Host, session: &Session) -> Result<()> {
+    /// Renews what comes from the database. `reported` is the active harness's own figure for its
+    /// context, in percent.
+    pub fn read(&mut self, host: &Host, session: &Session, reported: Option<f64>) -> Result<()> {
         let (store, mut sides) = (&host.store, Vec::new());
         let mut shown = host.participants_in(session)?;
         let uninvited = host.uninvited(Some(session))?;
@@ -118,7 +119,11 @@ impl BarState {
             sides.push(Side { participant, pending_turns, limit_status });
             if participant == self.active {
                 let share = context.tokens as f64 / model.window.max(1) as f64;
-                self.context_percent = Some(100.0 * share.min(1.0));
+                // The harness goes by its model's last count, which lacks what was delivered since.
+                self.context_percent = match reported {
+                    Some(percent) if context.delivered_tokens == 0 => Some(percent),
+                    _ => Some(100.0 * share.min(1.0)),
+                };
             }
         }
         self.restriction = session.restriction;

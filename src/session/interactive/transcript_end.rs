@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::switch_controller::LastTurn;
-use crate::harness::Turn;
+use crate::harness::{End, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::attempt::Attempt;
@@ -19,6 +19,8 @@ pub struct TranscriptEnd {
     pub refused: Option<Trouble>,
     /// It changes whenever more has been read.
     pub position: Option<String>,
+    /// How often the harness has gone on by itself where it could have stopped.
+    pub restarts: u64,
 }
 
 impl TranscriptEnd {
@@ -29,7 +31,7 @@ impl TranscriptEnd {
         let (mut transcript, mut open) = (replica.open()?, Vec::new());
         let number = replica.read.turn.map(|(number, _)| number);
         let last = LastTurn { number, state: transcript.turn().clone() };
-        let commands = transcript.end().commands;
+        let End { commands, restarts, .. } = transcript.end();
         transcript.close_calls(&mut open);
         let refused = match &last.state {
             Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {
@@ -39,6 +41,6 @@ impl TranscriptEnd {
             _ => None,
         };
         let position = Some(format!("{:?} {:?}", replica.id, transcript.extent()));
-        Ok(Self { last, has_open_calls: !open.is_empty(), commands, refused, position })
+        Ok(Self { last, has_open_calls: !open.is_empty(), commands, refused, position, restarts })
     }
 }

@@ -115,6 +115,7 @@ impl Key {
             (Code::Down, 0) => Input::Down,
             (Code::Character('c' | 'u'), CTRL) => Input::Clear,
             (Code::Character('p'), CTRL) => Input::CtrlP,
+            (Code::Character('x'), CTRL) => Input::CtrlX,
             (Code::Character('y' | 'v' | 'g' | 'r'), CTRL) => Input::Recall,
             (Code::Character(character), 0 | SHIFT) if !character.is_control() => Input::Text(1),
             _ => Input::OtherKey,

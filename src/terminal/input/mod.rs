@@ -62,6 +62,8 @@ pub(crate) enum Input {
     Down,
     /// Ctrl with Y, V, G or R, which may fill the composer unseen.
     Recall,
+    /// It makes a command of the next key, such as the one that opens an editor.
+    CtrlX,
     /// Up in some harnesses, and a menu in others.
     CtrlP,
     Escape,

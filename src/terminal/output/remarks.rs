@@ -17,6 +17,8 @@ pub(crate) enum Remark {
     PasteMode(bool),
     /// The harness drew a knock.
     Echo,
+    /// The column in which it has its cursor, while it draws nothing or just before a key.
+    Cursor(u16),
 }
 
 #[derive(Default)]

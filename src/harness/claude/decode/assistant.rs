@@ -1,12 +1,10 @@
 //! The records in the assistant's role: answers, calls and API errors.
 
-use super::{Decoder, Queued, Reading, SYNTHETIC};
+use super::{Decoder, NO_RESPONSE, Queued, Reading, SYNTHETIC};
 use crate::conversation::{Event, Message, Outcome, ToolUse};
 use crate::harness::claude::records::{Block, TURN_END};
 use crate::harness::claude::{failure, model, server_tools, tools, user_text};
 use crate::harness::{Decoded, Turn};
-
-const NO_RESPONSE: &str = "No response requested.";
 
 impl Decoder {
     pub(super) fn assistant(&mut self, reading: &mut Reading) {

@@ -23,6 +23,7 @@ use crate::harness::{Branch, Decoded, Failure, Found, Sign, Turn, wording};
 use tree::{Parent, Tree};
 
 const SYNTHETIC: &str = "<synthetic>";
+pub const NO_RESPONSE: &str = "No response requested.";
 /// How many records may wait for their prompt.
 const EARLY_LIMIT: usize = 8;
 
@@ -61,6 +62,8 @@ pub struct Decoder {
     /// The limit for which the model has been told to end this turn.
     wrap_up: Option<Failure>,
     background: working_state::Background,
+    /// For [`End::restarts`].
+    restarts: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -159,7 +162,7 @@ impl Decode for Decoder {
         let continued_in = self.continued_in.clone().filter(|id| uuid::Uuid::try_parse(id).is_ok());
         let awaits_turn_end = self.ends_in_unanswered_copy || self.tree.ends_aside;
         let commands = self.background.iter().map(|(_, command)| command.clone()).collect();
-        End { continued_in, awaits_turn_end, commands, ..End::default() }
+        End { continued_in, awaits_turn_end, commands, restarts: self.restarts, ..End::default() }
     }
 
     /// An anchor is the id of a prompt's parent; the first prompt may have none.

@@ -93,9 +93,10 @@ impl Decoder {
             self.accept_command(reading.out);
             message.text.insert_str(0, "The command stands for:\n");
             self.emit(reading.found(0, Event::Note(message)), reading.out);
-        } else if record.source_tool_use_id.is_some()
-            || message.text.starts_with("Stop hook feedback")
-        {
+        } else if record.source_tool_use_id.is_some() {
+            self.emit(reading.found(0, Event::Note(message)), reading.out);
+        } else if message.text.starts_with("Stop hook feedback") {
+            self.restarts += 1;
             self.emit(reading.found(0, Event::Note(message)), reading.out);
         } else if starts_turn {
             let note = match user_text::classify(&message.text, record.origin) {

@@ -42,6 +42,8 @@ pub struct Decoder {
     reached: failure::Reached,
     model: Option<String>,
     goal: Goal,
+    /// For [`End::restarts`].
+    restarts: u64,
     calls: Calls,
     settings: settings::Settings,
     pub tail: Tail,
@@ -175,7 +177,14 @@ impl Decode for Decoder {
             Some(_) => None,
         };
         let commands = self.calls.background.clone();
-        End { awaits_turn_end: self.has_open_copy(), obstacle, commands, ..self.tail.end() }
+        let restarts = self.restarts;
+        End {
+            awaits_turn_end: self.has_open_copy(),
+            obstacle,
+            commands,
+            restarts,
+            ..self.tail.end()
+        }
     }
 
     /// In a paginated rollout, a rollback would leave the turns on the screen.

@@ -96,7 +96,8 @@ impl Decoder {
         let is_interim = name == Some("exec") && !is_status && self.calls.is_open(&id);
         if id.is_empty() || is_interim {
             self.lone_output(reading, name.unwrap_or("a tool"), tools::joined(parts));
-        } else if let Some(orphan) = self.calls.output(&id, parts, reading.out) {
+        } else if let Some(orphan) = self.calls.output(&id, parts, reading.record.at(), reading.out)
+        {
             self.emit(reading, Place::Note, wording::orphan_result(orphan));
         }
         Ok(())

@@ -1,10 +1,12 @@
 //! The events for the screen, which say what is conversation in Codex's own turns.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{Decoder, Place, Reading, Role, Step, Unfamiliar};
 use crate::conversation::{Event, Key, Message, Tool, ToolUse};
-use crate::harness::codex::{injected, messages, tools};
+use crate::harness::codex::{injected, messages, tools, waiting};
 use crate::harness::{Decoded, Found};
 
 impl Decoder {
@@ -50,7 +52,8 @@ impl Decoder {
             event: Event::Tool(used),
             ..first.clone()
         };
-        self.calls.item(&id, &tool, uses.into_iter().enumerate().map(found).collect(), reading.out);
+        let events = uses.into_iter().enumerate().map(found).collect();
+        self.calls.item(&id, &tool, waiting::of_item(&item), events, reading.out);
         Ok(())
     }
 
@@ -90,7 +93,7 @@ impl Decoder {
         (turn.unsent_prompt, turn.has_begun) = (None, true);
         turn.answers_ahead += u64::from(!is_sent && !self.calls.is_open(id));
         if self.calls.is_open(id) {
-            self.calls.item(id, "", Vec::new(), reading.out);
+            self.calls.item(id, "", Duration::ZERO, Vec::new(), reading.out);
         } else if item["phase"] == "final_answer" {
             self.calls.close(reading.out);
         }

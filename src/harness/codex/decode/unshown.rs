@@ -100,6 +100,10 @@ impl Decoder {
                 role == Role::Developer && !self.current.has_begun && kind != Some("unknown");
             match if is_users { Injected::Unknown } else { injected::classify(&block.text, kind) } {
                 Injected::Note(note) => self.unshown(note, at, reading.out),
+                Injected::Restart(note) => {
+                    self.restarts += 1;
+                    self.unshown(note, at, reading.out);
+                }
                 Injected::Goal(objective) => self.pursue(objective, reading),
                 Injected::Unknown if !is_set_up => rest.push(block),
                 Injected::Unknown | Injected::Filler => {}
@@ -154,7 +158,10 @@ impl Decoder {
         let event = match &goal.objective {
             objective if is_users => Event::Prompt(Message::new(format!("/goal {objective}"))),
             _ if was_told => return,
-            objective => Event::note(format!("Codex went on toward the goal. {objective}")),
+            objective => {
+                self.restarts += 1;
+                Event::note(format!("Codex went on toward the goal. {objective}"))
+            }
         };
         self.unshown(event, reading.record.at(), reading.out);
     }

@@ -275,7 +275,11 @@ impl Driver {
             Message::Remark(Remark::Title(title)) => {
                 self.running.iter_mut().for_each(|(_, monitor)| monitor.see_title(&title));
             }
-            Message::Remark(Remark::PasteMode(is_on)) => self.startup.takes_pastes = is_on,
+            Message::Remark(Remark::PasteMode(is_on)) => {
+                self.startup.takes_pastes = is_on;
+                self.controller.draft.see_paste_mode(is_on);
+            }
+            Message::Remark(Remark::Cursor(column)) => self.controller.draft.see_cursor(column),
             Message::Remark(Remark::Echo) => self.prompts.see_echo(),
             Message::Synced(News { session, trouble }) => {
                 (self.session, self.bar.trouble, self.recorded) = (session, trouble, None);
@@ -420,7 +424,7 @@ impl Driver {
     fn read_store(&mut self) -> Result<bool> {
         let (host, active) = (&self.host, self.bar.active);
         // The transcript first: a limit that it shows has been noted by then.
-        let TranscriptEnd { last, has_open_calls, commands, refused, position } =
+        let TranscriptEnd { last, has_open_calls, commands, refused, position, restarts } =
             TranscriptEnd::read(host, &self.session, active)?;
         let session = host.store.session(&self.session)?;
         let has_stopped =
@@ -443,10 +447,15 @@ impl Driver {
             self.startup.see_turn();
             self.refused = refused;
         }
+        // Commands that name no session go to the one with the last turn.
+        if last.number > self.controller.turn.turn_number() {
+            self.host.store.note_use(&self.session, session.active)?;
+        }
         self.tell(Event::Transcript(last));
         self.tell(Event::Refused(self.refused.is_some()));
-        self.bar.read(&self.host, &self.host.store.session(&self.session)?)?;
-        self.bar.context_percent = self.report.context_percent.or(self.bar.context_percent);
+        self.tell(Event::Restarts(restarts));
+        let session = self.host.store.session(&self.session)?;
+        self.bar.read(&self.host, &session, self.report.context_percent)?;
         Ok(is_unsettled)
     }
 

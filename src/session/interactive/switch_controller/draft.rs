@@ -1,4 +1,8 @@
-//! Estimates from the keys alone whether the harness's composer holds unsent text.
+//! Estimates whether the harness's composer holds unsent text, without reading the screen.
+//!
+//! Typed and erased characters are counted. An editor, a yank or a search of the history may add any
+//! amount of text, or none. Every harness then has its cursor at the end of that text, so there is
+//! none if the cursor rests in the column where it stood in the empty composer.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +10,9 @@ use crate::terminal::Input;
 
 /// Two presses this close together are a double one to any harness that knows those.
 const DOUBLE_PRESS: Duration = Duration::from_millis(500);
+/// Quitting an editor takes no more characters than this. More may be a draft whose last line is
+/// empty, which the cursor would not show.
+const KEYS_TO_QUIT_EDITOR: usize = 6;
 
 #[derive(Default)]
 pub struct Draft {
@@ -26,6 +33,16 @@ pub struct Draft {
     is_in_palette: bool,
     /// A choice in the palette may have opened a dialog over this draft, which takes an Enter.
     may_be_covered: bool,
+    /// Something other than typing may have filled the composer.
+    may_be_filled: bool,
+    /// Where the cursor rests, if that is known since the last key.
+    column: Option<u16>,
+    /// Where it rests in the empty composer.
+    empty_column: Option<u16>,
+    /// Bracketed paste is off, so another program has the terminal.
+    is_handed_over: bool,
+    /// Since an editor may have opened: the characters that it began with, and those typed.
+    edited: Option<usize>,
 }
 
 impl Draft {
@@ -34,6 +51,9 @@ impl Draft {
     }
 
     pub fn see(&mut self, input: Input) {
+        if let (Some(edited), Input::Text(count)) = (&mut self.edited, input) {
+            *edited = edited.saturating_add(count);
+        }
         if self.is_in_palette || (self.has_palette && input == Input::CtrlP) {
             self.is_in_palette =
                 !matches!(input, Input::Enter | Input::Escape | Input::Clear | Input::Click);
@@ -45,9 +65,22 @@ impl Draft {
             Input::Report | Input::Click | Input::SwitchKey => return,
             _ => self.last.replace(input),
         };
+        self.settle_by_cursor(input, last);
         self.escaped_at.take_if(|_| input != Input::Escape);
         let may_not_send = self.may_be_covered || last == Some(Input::Backslash);
         self.may_be_sent = (input == Input::Enter && may_not_send) || input == Input::Tab;
+        let is_chord =
+            last == Some(Input::CtrlX) && !matches!(input, Input::Enter | Input::Clear);
+        if is_chord || input == Input::Recall {
+            self.may_be_filled = true;
+            self.recalled = 0;
+            return;
+        }
+        // An editor that has turned bracketed paste on again may still be taking the keys.
+        if input == Input::Enter && self.edited.is_some() {
+            self.may_be_filled = true;
+            self.may_be_sent = true;
+        }
         if last == Some(Input::Space) && matches!(input, Input::Text(_) | Input::Slash) {
             self.word_starts.push(self.characters);
         }
@@ -69,13 +102,57 @@ impl Draft {
             }
             Input::Erase => self.characters.saturating_sub(1),
             Input::EraseWord => self.word_starts.last().copied().unwrap_or(0),
-            Input::Up | Input::Recall | Input::CtrlP => self.characters.max(1),
+            Input::Up | Input::CtrlP => self.characters.max(1),
             Input::Enter if may_not_send => self.characters,
             Input::Enter | Input::Clear => 0,
             _ => self.characters,
         };
         self.may_be_covered &= self.is_likely();
         self.word_starts.retain(|&start| start < self.characters);
+    }
+
+    /// Decides before a key whether the composer was filled, since the key may move the cursor.
+    fn settle_by_cursor(&mut self, input: Input, last: Option<Input>) {
+        let may_open_editor = matches!(input, Input::Recall | Input::CtrlX);
+        if !self.is_likely() {
+            // In an editor the cursor says nothing of the composer.
+            if may_open_editor || self.edited.is_none() {
+                self.empty_column = self.column.or(self.empty_column);
+                self.edited = None;
+            }
+            self.may_be_filled = false;
+        } else if self.may_be_filled {
+            // These may empty it again, as by ending a search.
+            let leaves_it_open =
+                may_open_editor || input == Input::Escape || last == Some(Input::CtrlX);
+            if !leaves_it_open {
+                self.characters = self.characters.max(1);
+                self.may_be_filled = false;
+            }
+        }
+        self.column = None;
+    }
+
+    pub fn see_cursor(&mut self, column: u16) {
+        self.column = Some(column);
+    }
+
+    /// A harness turns bracketed paste off for an editor, whichever key or command has opened that,
+    /// and on again when it is back. What was typed meanwhile need not be in the composer.
+    pub fn see_paste_mode(&mut self, is_on: bool) {
+        self.column = None;
+        if !is_on {
+            // With no key before it, the harness is only setting the terminal up.
+            if self.last.is_some() {
+                self.is_handed_over = true;
+                self.edited.get_or_insert(self.characters);
+            }
+        } else if std::mem::take(&mut self.is_handed_over) {
+            let has_text = self.edited.is_some_and(|edited| edited > KEYS_TO_QUIT_EDITOR);
+            self.characters = if has_text { self.characters.max(1) } else { 0 };
+            self.may_be_filled = true;
+            self.may_be_sent = false;
+        }
     }
 
     /// Call after [`see`](Self::see) for an Esc that, pressed twice, empties the composer.
@@ -92,14 +169,16 @@ impl Draft {
         }
     }
 
-    /// Whether an Enter now would send it to the model.
+    /// Whether an Enter now would send it to the model, and not go to an editor.
     pub fn is_prompt(&self) -> bool {
         self.is_likely()
+            && self.edited.is_none()
             && !(self.is_command || self.is_in_palette || self.last == Some(Input::Backslash))
     }
 
     pub fn is_likely(&self) -> bool {
-        self.characters > 0
+        let has_cursor_moved = self.column.is_none() || self.column != self.empty_column;
+        self.characters > 0 || self.is_handed_over || (self.may_be_filled && has_cursor_moved)
     }
 }
 
@@ -124,6 +203,62 @@ mod tests {
         assert!(leaves_draft(true, &[Text(3), CtrlP, Enter, Enter]));
         assert!(!leaves_draft(true, &[Text(3), CtrlP, Escape, Enter]));
         assert!(!leaves_draft(true, &[Text(3), CtrlP, Escape, Clear, Text(3), Enter]));
+    }
+
+    /// Plays keys, `off` and `on` for bracketed paste, and numbers for the cursor's column. It is 2 in
+    /// the empty composer.
+    fn leaves_draft_after(script: &str) -> bool {
+        let mut draft = Draft::default();
+        draft.see_cursor(2);
+        for word in script.split(' ') {
+            match word {
+                "off" | "on" => draft.see_paste_mode(word == "on"),
+                "^g" => draft.see(Recall),
+                "^x" => draft.see(CtrlX),
+                "home" | "^e" => draft.see(OtherKey),
+                "enter" => draft.see(Enter),
+                "esc" => draft.see(Escape),
+                _ => match word.parse() {
+                    Ok(column) => draft.see_cursor(column),
+                    Err(_) => draft.see(Text(word.len())),
+                },
+            }
+        }
+        draft.is_likely()
+    }
+
+    #[test]
+    fn an_editor_or_a_search_that_brings_nothing_leaves_no_draft() {
+        for script in [
+            "^g 2",
+            "^g 9 esc 2",
+            "^g off on 2",
+            "^g off 0 ^x on 2",
+            "^g off on 0 ZZ off on 2",
+            "^g off on 0 :q! 3 enter 0 off on 2",
+            "^x 2 e off on 2",
+            "^x 2 ^e off on 2",
+            "/editor 9 enter off on 2",
+            "^g off on 0 a-long-text enter off on 13 enter 2",
+        ] {
+            assert!(!leaves_draft_after(script), "{script}");
+        }
+    }
+
+    #[test]
+    fn what_an_editor_brings_is_a_draft() {
+        for script in [
+            "^g",
+            "^g off 2",
+            "^g off on 6",
+            "^g off on 6 home 2",
+            "^g off on 0 ia esc :wq enter off on 3",
+            "^g off on 0 itext enter 0",
+            "^g off on 0 itext enter esc :wq enter off on 2",
+            "^x 2 e off on 6",
+        ] {
+            assert!(leaves_draft_after(script), "{script}");
+        }
     }
 
     #[test]

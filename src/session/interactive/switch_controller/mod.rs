@@ -1,7 +1,8 @@
 //! Decides when to leave a running harness for another: events and the time in, effects out.
 //!
 //! A switch is armed by the key, by a command or by a limit. It waits for a live turn and for the
-//! user to accept what it would lose, is prepared, and then happens.
+//! user to accept what it would lose, is prepared, and then happens. A harness that pursues a goal is
+//! never idle, so the switch also comes where it has finished an answer and sets out again by itself.
 
 mod draft;
 mod loss;
@@ -52,6 +53,8 @@ pub enum Event {
     Transcript(LastTurn),
     /// Whether the provider has refused the last turn in a way that a new side may mend.
     Refused(bool),
+    /// How often the harness has gone on by itself where it could have stopped.
+    Restarts(u64),
     /// Those that run in the background.
     Commands(Vec<String>),
     /// The harness has not recorded it.
@@ -111,6 +114,15 @@ impl Armed {
     }
 }
 
+/// Whether the harness has gone on by itself since a switch was armed.
+enum Restart {
+    Awaited,
+    /// The switch waits for the turn no longer.
+    Seen,
+    /// A loss had yet to be accepted then. The user is asked now, and the switch takes the next one.
+    Missed,
+}
+
 #[derive(PartialEq)]
 enum Phase {
     Running,
@@ -136,6 +148,10 @@ pub struct SwitchController {
     is_refused: bool,
     /// The last turn for which a second try has been armed.
     tried_again: Option<u64>,
+    restarts: u64,
+    restart: Restart,
+    /// How many prompts the user may have queued in the harness. Each gets a round before a switch.
+    queued: usize,
     others: Vec<Participant>,
     able: Vec<Participant>,
     outlook: Outlook,
@@ -162,6 +178,9 @@ impl SwitchController {
             is_sending: false,
             is_refused: false,
             tried_again: None,
+            restarts: 0,
+            restart: Restart::Awaited,
+            queued: 0,
             commands: Vec::new(),
             is_rewound: false,
             may_have_prompted: false,
@@ -212,6 +231,7 @@ impl SwitchController {
                 self.turn.see_transcript(last, now);
             }
             Event::Refused(is_refused) => self.is_refused = is_refused,
+            Event::Restarts(restarts) => self.see_restarts(restarts),
             Event::Sending(is_sending) => self.is_sending = is_sending,
             Event::Others { all, able, outlook } => {
                 (self.others, self.able, self.outlook) = (all, able, outlook)
@@ -272,10 +292,26 @@ impl SwitchController {
     }
 
     fn blocker(&self, now: Instant) -> Option<Blocker> {
-        if self.turn.is_live(now) || self.is_sending {
+        let waits_for_turn = match self.restart {
+            Restart::Awaited => true,
+            Restart::Seen => false,
+            Restart::Missed => self.loss().is_none(),
+        };
+        if (waits_for_turn && self.turn.is_live(now)) || self.is_sending {
             return Some(Blocker::Turn);
         }
         self.loss().map(|_| Blocker::Draft)
+    }
+
+    fn see_restarts(&mut self, restarts: u64) {
+        if restarts <= std::mem::replace(&mut self.restarts, restarts) {
+            return;
+        }
+        if self.queued > 0 {
+            self.queued -= 1;
+        } else if self.armed.is_some() {
+            self.restart = if self.loss().is_none() { Restart::Seen } else { Restart::Missed };
+        }
     }
 
     /// The first that has not been accepted.
@@ -303,6 +339,10 @@ impl SwitchController {
             && self.warning(now).is_some_and(|loss| loss != Loss::Draft)
         {
             self.armed = None;
+        }
+        if matches!(input, Input::Enter | Input::Tab) && self.draft.is_likely() {
+            self.restart = Restart::Awaited;
+            self.queued = if self.turn.is_live(now) { self.queued + 1 } else { 0 };
         }
         self.has_cycled_mode |=
             self.rules.interface.unrecorded_mode_keys.contains(&input) && !self.turn.is_in_dialog();
@@ -345,12 +385,18 @@ impl SwitchController {
             Err(nowhere) => return self.refuse(nowhere.to_string()),
         };
         self.refusal = None;
+        self.restart = Restart::Awaited;
         self.armed = (route.to != self.rules.active).then(|| Armed::new(route, Vec::new()));
         let has_to_wait = self.armed(now)?.1.is_some();
         (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
     }
 
     fn advance(&mut self, now: Instant) -> Option<Effect> {
+        match self.restart {
+            _ if self.armed.is_none() => self.restart = Restart::Awaited,
+            Restart::Seen if self.loss().is_some() => self.restart = Restart::Missed,
+            _ => {}
+        }
         self.act_unasked(now);
         self.try_again(now);
         let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {

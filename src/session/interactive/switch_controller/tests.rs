@@ -51,6 +51,7 @@ fn play(script: &str) -> String {
             "server-ends" => Event::Commands(Vec::new()),
             "rewind" => Event::Rewound,
             "turn" => turn(Turn::Ended),
+            "goes-on" => Event::Restarts(controller.restarts + 1),
             "busy" => Event::Reported(Some(Reported::Busy)),
             "asking" => Event::Reported(Some(Reported::Asking)),
             "menu" => Event::Reported(Some(Reported::InDialog)),
@@ -260,4 +261,23 @@ fn a_refused_turn_is_tried_again_once_unless_the_user_is_back() {
         ("refused stuck 1 type ready clear 9", "prepare claude"),
         ("refused stuck 1 key ready ready", "prepare claude, prepare codex, leave for codex"),
     ]);
+}
+
+#[test]
+fn a_harness_that_goes_on_by_itself_is_left_at_its_first_end() {
+    assert_eq!(play("busy goes-on key 9"), "waits for Turn");
+    assert_eq!(play("busy key goes-on ready"), "prepare codex, leave for codex");
+}
+
+#[test]
+fn a_loss_that_is_accepted_during_a_goal_does_not_cut_a_round_short() {
+    assert_eq!(play("busy type key goes-on"), "waits for Draft");
+    assert_eq!(play("busy type key goes-on key"), "waits for Turn");
+    assert_eq!(play("busy type key goes-on key goes-on"), "prepare codex");
+}
+
+#[test]
+fn a_prompt_that_is_queued_behind_a_goal_gets_its_round() {
+    assert_eq!(play("busy type enter key goes-on 9"), "waits for Turn");
+    assert_eq!(play("busy type enter key goes-on goes-on"), "prepare codex");
 }
