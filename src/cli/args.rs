@@ -125,7 +125,7 @@ pub enum Command {
     Run(RunArgs),
     /// Pair a native session that exists already
     Import {
-        /// A native id, a transcript or an export [default: the latest session of this project]
+        /// A native id, a transcript or an export, with - for stdin [default: the latest session of this project]
         #[arg(value_name = "NATIVE_ID|FILE")]
         source: Option<String>,
         /// A name to find the session by

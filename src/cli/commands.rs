@@ -62,7 +62,8 @@ impl Commands {
             Command::Export(args) => self.export(named, &args)?,
             Command::Names => self.names().iter().try_for_each(output::line)?,
             Command::Switch { harness, format } => {
-                return self.switch(&self.session(named)?, host.named(harness.as_deref())?, format);
+                let session = self.session_to_change(named)?;
+                return self.switch(&session, host.named(harness.as_deref())?, format);
             }
             Command::Run(args) => return self.run(named, &args),
             Command::Doctor(args) => {
@@ -80,7 +81,7 @@ impl Commands {
                 bail!("that command is for programs, and does not work at this prompt")
             }
             Command::Review { on, mut base, format, focus } => {
-                let session = self.session(named)?;
+                let session = self.session_of_last_turn(named, true)?;
                 if base.is_none()
                     && output::is_interactive()
                     && let Some(branch) =
@@ -110,17 +111,30 @@ impl Commands {
             Command::Log(args) => {
                 let is_chosen = named.is_some() || self.chosen.is_some();
                 let is_everywhere = args.all || (args.grep.is_some() && !is_chosen);
-                let sessions =
-                    if is_everywhere { host.store.sessions()? } else { vec![self.session(named)?] };
+                let sessions = if is_everywhere {
+                    host.store.sessions()?
+                } else {
+                    vec![self.session_to_show(named)?]
+                };
                 let sessions: Vec<_> =
                     sessions.into_iter().filter(|it| host.ensure_may_read(it).is_ok()).collect();
                 log::print(host, &sessions, &args)?;
             }
-            Command::Diff(args) => undo::diff(host, &self.session(named)?, &args)?,
-            Command::Undo(args) => undo::undo(host, &self.session(named)?, args)?,
-            Command::Redo(args) => undo::redo(host, &self.session(named)?, &args)?,
+            Command::Diff(args) => {
+                let session = self.session_to_show(named)?;
+                self.warn_of_unread(&session);
+                undo::diff(host, &session, &args)?;
+            }
+            Command::Undo(args) => {
+                let session = self.session_of_last_turn(named, !args.common.yes)?;
+                undo::undo(host, &session, args)?;
+            }
+            Command::Redo(args) => {
+                undo::redo(host, &self.session_of_last_turn(named, !args.yes)?, &args)?;
+            }
             Command::Fork { turn, name, worktree, format } => {
-                let session = self.session(named)?;
+                let session = self.session_of_last_turn(named, true)?;
+                self.warn_of_unread(&session);
                 return self.introduce(
                     session::fork(host, &session, turn, name.as_deref(), worktree)?,
                     format,
@@ -158,10 +172,10 @@ impl Commands {
         self.check_all()?;
         let source = match source {
             Some(word) => Source::Named(word),
-            None => Source::Chosen(pick(
+            None => Source::Chosen(Box::new(pick(
                 session::candidates(&self.host, &self.host.env.cwd)?,
                 !format.json && output::is_interactive(),
-            )?),
+            )?)),
         };
         let (session, report) = session::import(&self.host, source, name)?;
         tell(&report);
@@ -265,7 +279,7 @@ impl Commands {
 
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
         let prompt = prompt_from(&args.prompt)?;
-        let session = self.session(named)?;
+        let session = self.session_to_change(named)?;
         let participant = self.host.participant(&args.on)?;
         self.check_programs(&[participant])?;
         self.warn_of_absences(Some(&session))?;
@@ -310,7 +324,8 @@ fn pick(mut candidates: Vec<Candidate>, may_ask: bool) -> Result<Candidate> {
     if candidates.len() == 1 || !may_ask {
         return Ok(candidates.remove(0));
     }
-    for (index, Candidate { participant, modified, title, .. }) in candidates.iter().enumerate() {
+    for (index, Candidate { stored, modified, title }) in candidates.iter().enumerate() {
+        let participant = stored.participant;
         let time = local_time(Timestamp::try_from(*modified).unwrap_or_default());
         output::say(&format!("{:>3}  {time}  {participant:<8}  {title}", index + 1));
     }

@@ -11,7 +11,7 @@ use super::commands::{Next, tell};
 use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
-use crate::conversation::headline;
+use crate::conversation::{fold, headline};
 use crate::session::{self, Hit, Latest, Source};
 use crate::store::Session;
 use crate::terminal::printable;
@@ -76,8 +76,10 @@ impl Commands {
         let row = |hit| printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
         // The library's own score wants the words in their order.
         let score = |typed: &str, row: &String, text: &str, at| {
+            let typed = fold(typed);
+            let text = fold(text);
             let each =
-                typed.split_whitespace().map(|word| Select::DEFAULT_SCORER(word, row, text, at));
+                typed.split_whitespace().map(|word| Select::DEFAULT_SCORER(word, row, &text, at));
             each.sum::<Option<i64>>().map(|sum| sum * hits.len() as i64 - at as i64)
         };
         let picker = Select::new("resume which?", hits.iter().map(row).collect())
@@ -189,7 +191,7 @@ impl Commands {
         crate::sync::catch_up_journal(host, &session.id);
         let (to, prompt, task) =
             session::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
-        output::say(&format!("{to} takes up: {task}"));
+        output::say(&format!("{to} takes up: {task} (session {})", session.id));
         session::switch(host, &session, Some(to))?;
         let session = host.store.session(&session.id)?;
         if output::is_interactive() {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::args::LogArgs;
 use super::output::{self, counted, local_time};
-use crate::conversation::{Event, headline};
+use crate::conversation::{Event, fold, headline};
 use crate::host::Host;
 use crate::session::{self, ChangedFile, LogEntry, Query};
 use crate::store::Session;
@@ -142,9 +142,9 @@ impl Printer<'_> {
         if self.args.turn.is_some() {
             return text.to_owned();
         }
-        let needle = self.args.grep.as_deref().map(str::to_lowercase);
+        let needle = self.args.grep.as_deref().map(fold);
         let matches =
-            |line: &str| needle.as_ref().is_some_and(|needle| line.to_lowercase().contains(needle));
+            |line: &str| needle.as_ref().is_some_and(|needle| fold(line).contains(needle));
         let opening = if needle.is_some() { 1 } else { BRIEF_LINES };
         let shown = text.lines().enumerate().filter(|&(at, line)| at < opening || matches(line));
         let cut = |line: &str| {

@@ -2,6 +2,7 @@
 
 mod args;
 mod bar;
+mod choosing;
 mod commands;
 mod context;
 mod demo;

@@ -27,7 +27,7 @@ pub struct ExportArgs {
 
 impl Commands {
     pub fn rename(&self, named: Option<&str>, name: &str, format: Format) -> Result<()> {
-        let session = self.session(named)?;
+        let session = self.session_to_change(named)?;
         views::trouble(&session::rename(&self.host, &session, name)?);
         if format.json {
             self.status(&session, format)
@@ -64,7 +64,7 @@ impl Commands {
                     lost[0].id
                 )
             }
-            _ => self.session(named)?,
+            _ => self.session_to_change(named)?,
         };
         views::trouble(&session::move_to(&self.host, &session, folder)?);
         if format.json {
@@ -78,7 +78,10 @@ impl Commands {
     }
 
     pub fn export(&self, named: Option<&str>, args: &ExportArgs) -> Result<()> {
-        let (host, session, masks) = (&self.host, self.session(named)?, !args.keep_credentials);
+        let host = &self.host;
+        let session = self.session_to_show(named)?;
+        let masks = !args.keep_credentials;
+        self.warn_of_unread(&session);
         let wants_file = args.format.json || std::io::stdout().is_terminal();
         let default = wants_file.then(|| format!("tandem-{}.jsonl", session.id).into());
         let tell = |masked| {

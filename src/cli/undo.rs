@@ -44,7 +44,7 @@ pub struct UndoArgs {
     #[arg(long, value_name = "N,...", value_delimiter = ',', conflicts_with_all = ["count", "keep_files"])]
     turn: Vec<u64>,
     #[command(flatten)]
-    common: RedoArgs,
+    pub common: RedoArgs,
 }
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ pub struct RedoArgs {
     force: bool,
     /// Do not ask
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     #[command(flatten)]
     format: Format,
 }

@@ -2,6 +2,7 @@
 //!
 //! The journal stores these types as JSON, so their serialised form may only grow.
 
+mod folding;
 mod hunk;
 mod key;
 mod tokens;
@@ -9,6 +10,7 @@ mod tool;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use folding::{fold, unfolded_offset};
 pub use hunk::Hunk;
 pub(crate) use key::Key;
 pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};

@@ -52,14 +52,19 @@ pub fn lost_here(host: &Host) -> Result<Vec<String>> {
 
 pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
     let _one_at_a_time = SessionLock::take(host, "import")?;
-    let recovered = lost_sessions(host, None)?.into_iter().map(|(id, natives)| {
+    let lost = lost_sessions(host, None)?;
+    let recovered = lost.into_iter().map(|(id, natives)| {
         let result = host.store.write(|| recover(host, natives));
         Check::of(
             format!("session {id}"),
             result.map(|()| "recovered from its native sessions".to_owned()),
         )
     });
-    Ok(recovered.collect())
+    let checks: Vec<Check> = recovered.collect();
+    if !checks.is_empty() {
+        host.store.order_sessions_by_time()?;
+    }
+    Ok(checks)
 }
 
 fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String, Vec<Marked>>> {
@@ -118,5 +123,6 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     // tandem writes to a file too, so its time only bounds the user's last prompt.
     let (active, at) = last_prompt
         .map_or((latest.participant, modified), |prompt| (prompt.author, prompt.at.min(modified)));
+    store.next_generation(id, natives.iter().map(|it| it.marker.generation).max().unwrap_or(0))?;
     store.note_use_at(id, active, at)
 }

@@ -13,6 +13,8 @@ mod editable;
 mod flags;
 #[cfg(test)]
 mod fuzz_tests;
+#[cfg(test)]
+mod glance_tests;
 mod instances;
 mod instructions;
 mod jsonl;

@@ -1,5 +1,6 @@
 //! The operating system: the environment, files, processes and git.
 
+pub mod clock;
 #[cfg(test)]
 pub mod crash;
 pub mod environment;

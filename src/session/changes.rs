@@ -14,7 +14,7 @@ use crate::harness::Turn;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Checkpoint, ConversationId, Header, Kind, Seq, Session, Span};
-use crate::sync;
+use crate::sync::{self, Goal};
 
 /// A turn that has only just ended still counts as work for this long.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(3);
@@ -166,15 +166,15 @@ pub(super) fn is_in_turn(host: &Host, session: &Session) -> Result<bool> {
     Ok(replica.is_some_and(|it| it.open().is_ok_and(|it| *it.turn() == Turn::Running)))
 }
 
-/// Reads the latest turns, and waits until a running tandem has taken their checkpoints.
+/// Reads the latest turns, and waits until a running tandem has taken their checkpoints. A side that
+/// cannot be read holds up nothing; the front end warns of it.
 pub(super) fn catch_up(host: &Host, session: &Session) -> Result<Session> {
     host.ensure_may_read(session)?;
     let start = Instant::now();
     loop {
         let state = Running::of(host, session).and_then(|it| it.ask(&Request::State).ok());
-        if let Some(problem) = sync::catch_up_journal(host, &session.id).pop() {
-            bail!("the latest turns cannot be read: {problem}");
-        }
+        sync::sync(host, &session.id, Goal::reading())
+            .context("the latest turns cannot be read")?;
         let is_at_work = state.as_ref().is_some_and(|it| it.activity.is_at_work());
         let is_settling = state
             .is_some_and(|it| it.is_recording || (it.has_work && start.elapsed() < TIME_TO_SETTLE));
@@ -185,6 +185,18 @@ pub(super) fn catch_up(host: &Host, session: &Session) -> Result<Session> {
         }
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Fails if a side cannot be read in which the conversation may have gone on.
+pub(super) fn ensure_last_turn_is_known(host: &Host, session: &Session) -> Result<()> {
+    let mut report = sync::sync(host, &session.id, Goal::reading())?;
+    let last_author = last_turns(host, session, 1)?.first().map(|it| it.author);
+    for participant in last_author.into_iter().chain([session.active]) {
+        if let Some(error) = report.take_failure(participant) {
+            return Err(error.context(format!("{participant}'s latest turns cannot be read")));
+        }
+    }
+    Ok(())
 }
 
 /// Those of the last turn, if none is named.

@@ -9,6 +9,7 @@ use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Turn;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::platform::clock::Recency;
 use crate::store::{Header, Kind, Seq, Session, SessionKind};
 use crate::sync;
 
@@ -43,11 +44,11 @@ pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
     let (mut sessions, mut all) = (Vec::from_iter(own.clone()), Vec::new());
     for folder in here.ancestors().take(depth + 1) {
         for found in candidates(host, folder)? {
-            match host.store.replica_with_native_id(&found.native.id)? {
+            match found.stored.replica {
                 Some(known) => sessions.push(host.store.session(&known.session)?),
                 None => all.push((
                     Timestamp::try_from(found.modified)?,
-                    Latest::Unpaired(found.native.id),
+                    Latest::Unpaired(found.stored.native.id),
                 )),
             }
         }
@@ -60,7 +61,8 @@ pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
         sync::catch_up_journal(host, &session.id);
         all.extend(last_task(host, &session)?.map(|(task, _)| (task.at, Latest::Paired(session))));
     }
-    Ok(all.into_iter().max_by_key(|(at, _)| *at).map(|(_, latest)| latest))
+    let now = Timestamp::now();
+    Ok(all.into_iter().max_by_key(|(at, _)| Recency::of(*at, now)).map(|(_, latest)| latest))
 }
 
 /// Who takes up the conversation's task, the prompt for that, and the task's first line. `to` is the

@@ -65,6 +65,7 @@ pub fn fork(
 /// Gives a new worker the conversation so far.
 pub fn hand_to_worker(host: &Host, source: &Session, worker: &Session) -> Result<()> {
     let source = changes::catch_up(host, source)?;
+    changes::ensure_last_turn_is_known(host, &source)?;
     amend::copy(&host.store, &source, source.conversation, Seq::MAX, worker)?;
     let note = format!(
         "You are now a worker with a copy of this conversation, in {}. Another agent goes on with the original, so do only what the next prompts ask.",

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{LogEntry, Query, read_log};
-use crate::conversation::cut_middle;
+use crate::conversation::{cut_middle, fold, unfolded_offset};
 use crate::host::Host;
 use crate::session::Page;
 use crate::store::{Kind, Session};
@@ -61,14 +61,7 @@ fn excerpt(entry: &LogEntry, needle: Option<&str>) -> Excerpt {
 }
 
 fn around(text: &str, needle: &str) -> String {
-    // Lower case can be longer or shorter, so the place is mapped back a character at a time.
-    let found = text.to_lowercase().find(&needle.to_lowercase()).unwrap_or(0);
-    let mut passed = 0;
-    let reaches = |&(_, c): &(usize, char)| {
-        passed += c.to_lowercase().map(char::len_utf8).sum::<usize>();
-        passed > found
-    };
-    let at = text.char_indices().find(reaches).map_or(0, |(at, _)| at);
+    let at = unfolded_offset(text, fold(text).find(&fold(needle)).unwrap_or(0));
     let start = text.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES));
     let end = text.floor_char_boundary(at + needle.len() + CONTEXT_BYTES);
     let mark = |is_cut| if is_cut { "…" } else { "" };

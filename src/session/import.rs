@@ -1,36 +1,42 @@
 //! Makes an existing native session the active side of a new pair.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use jiff::Timestamp;
 
+use super::copies::{Standing, Stored};
+use super::unpacking::Input;
 use super::{export, lookup, start};
 use crate::conversation::{Event, counted, headline};
 use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::platform::clock::Recency;
 use crate::store::{Kind, Replica, Session, SessionKind, State};
 use crate::sync::{self, Goal, Report, SessionLock};
 
 const CANDIDATES: usize = 15;
 
 pub enum Source<'a> {
-    /// A native id or a file, as the user typed it.
+    /// A native id, a file or `-` for stdin, as the user typed it.
     Named(&'a str),
-    Chosen(Candidate),
+    Chosen(Box<Candidate>),
 }
 
 pub struct Candidate {
-    pub participant: Participant,
-    pub native: Native,
+    pub stored: Stored,
     pub modified: SystemTime,
     pub title: String,
 }
 
-/// This project's native sessions that have a prompt, latest first and one for each pair.
+/// This project's native sessions that have a prompt, latest first. A pair is there once, and so is a
+/// session that lies in several homes.
 pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
     let mut natives = Vec::new();
     for participant in [host.participants(), host.uninvited(None)?].concat() {
@@ -38,22 +44,27 @@ pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
             natives.extend(participant.modified(&native).map(|at| (at, participant, native)));
         }
     }
-    // Participants that share a home list the same ones.
-    let mut seen = std::collections::HashSet::new();
+    let now = Timestamp::now();
+    natives.sort_by_key(|(modified, ..)| Reverse(Recency::of(*modified, now)));
+    let mut seen = HashSet::new();
     natives.retain(|(.., native)| seen.insert(native.id.clone()));
-    natives.sort_by_key(|(modified, ..)| std::cmp::Reverse(*modified));
-    let (mut found, mut pairs) = (Vec::new(), Vec::new());
-    for (modified, participant, native) in natives {
-        let pair =
-            host.store.replica_with_native_id(&native.id)?.map(|replica| replica.conversation);
-        if found.len() < CANDIDATES
-            && pair.is_none_or(|pair| !pairs.contains(&pair))
-            && let Some(title) = first_prompt(participant, &native, 60)
+    let mut found = Vec::new();
+    let mut pairs = HashSet::new();
+    for (listed_at, participant, native) in natives {
+        if found.len() == CANDIDATES {
+            break;
+        }
+        let stored = Stored::new(host, participant, native)?.newest(host)?;
+        let pair = stored.replica.as_ref().map(|replica| replica.conversation);
+        if pair.is_none_or(|pair| !pairs.contains(&pair))
+            && let Some(title) = first_prompt(stored.participant, &stored.native, 60)
         {
             pairs.extend(pair);
-            found.push(Candidate { participant, native, modified, title });
+            let modified = stored.participant.modified(&stored.native).unwrap_or(listed_at);
+            found.push(Candidate { stored, modified, title });
         }
     }
+    found.sort_by_key(|candidate| Reverse(Recency::of(candidate.modified, now)));
     Ok(found)
 }
 
@@ -72,16 +83,17 @@ pub(super) fn first_prompt(
 }
 
 pub fn import(host: &Host, source: Source, name: Option<&str>) -> Result<(Session, Report)> {
+    // It has to last until the sync below has given its conversation to a native session.
+    let input = match source {
+        Source::Named(word) => Input::open(&host.env, word, |path| is_known(host, path))?,
+        Source::Chosen(_) => None,
+    };
     // Two imports of one session must not both find it unpaired.
     let lock = SessionLock::take(host, "import")?;
-    let session = match source {
-        Source::Chosen(Candidate { participant, native, .. }) => {
-            adopt(host, participant, &native, &host.env.cwd, name)?
-        }
-        Source::Named(word) if host.env.cwd.join(word).is_file() => {
-            import_file(host, &host.env.cwd.join(word), name)?
-        }
-        Source::Named(word) => import_id(host, word, name)?,
+    let session = match (source, &input) {
+        (_, Some(input)) => import_file(host, input, name)?,
+        (Source::Chosen(chosen), _) => adopt(host, chosen.stored, &host.env.cwd, name)?,
+        (Source::Named(word), _) => import_id(host, word, name)?,
     };
     drop(lock);
     host.ensure_may_read(&session)?;
@@ -118,44 +130,33 @@ fn left_out(host: &Host, session: &Session) -> Result<Vec<String>> {
 
 /// The folder of the native session with this id, if any harness has one.
 pub fn folder_of_native(host: &Host, id: &str) -> Option<PathBuf> {
-    if let Ok(Some(known)) = host.store.replica_with_native_id(id) {
-        return Some(host.store.session(&known.session).ok()?.folder().to_owned());
+    let Stored { participant, native, replica } = Stored::called(host, id).ok()??;
+    match replica {
+        Some(known) => Some(host.store.session(&known.session).ok()?.folder().to_owned()),
+        None => Some(participant.folder(&native).unwrap_or(host.env.cwd.clone())),
     }
-    host.store.participants.iter().filter(|_| is_plain(id)).find_map(|it| {
-        let native = Native { id: id.to_owned(), path: it.locate(id, None)?.into_path() };
-        Some(it.folder(&native).unwrap_or(host.env.cwd.clone()))
-    })
-}
-
-fn is_plain(id: &str) -> bool {
-    !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
 fn import_id(host: &Host, id: &str, name: Option<&str>) -> Result<Session> {
-    if let Some(known) = host.store.replica_with_native_id(id)? {
+    let stored = Stored::called(host, id)?.with_context(|| {
+        format!(
+            "{id:?} is neither a file nor the id of a native session; `tandem search WORDS` finds one"
+        )
+    })?;
+    let Stored { participant, native, replica } = stored.clone();
+    if let Some(known) = replica {
         return return_to(host, &known);
     }
-
-    let all = [host.participants(), host.store.participants.clone()].concat();
-    for participant in all.into_iter().filter(|_| is_plain(id)) {
-        let Some(path) = participant.locate(id, None).map(|found| found.into_path()) else {
-            continue;
-        };
-        let native = Native { id: id.to_owned(), path };
-        // A harness resumes a session best in the folder that it belongs to.
-        return match participant.folder(&native).unwrap_or(host.env.cwd.clone()) {
-            cwd if cwd.is_dir() => adopt(host, participant, &native, &cwd, name),
-            _ if participant.spec().identify(&native.path).is_some() => {
-                import_file(host, &native.path, name)
-            }
-            _ => start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
-                take_in(host, session, &native, true)
-            }),
-        };
+    // A harness resumes a session best in the folder that it belongs to.
+    match participant.folder(&native).unwrap_or(host.env.cwd.clone()) {
+        cwd if cwd.is_dir() => adopt(host, stored, &cwd, name),
+        _ if participant.spec().identify(&native.path).is_some() => {
+            import_file(host, &Input::of_file(&native.path)?, name)
+        }
+        _ => start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
+            take_in(host, session, &native, true)
+        }),
     }
-    bail!(
-        "{id:?} is neither a file nor the id of a native session; `tandem search WORDS` finds one"
-    )
 }
 
 fn return_to(host: &Host, known: &Replica) -> Result<Session> {
@@ -169,18 +170,20 @@ fn return_to(host: &Host, known: &Replica) -> Result<Session> {
     host.store.session(&session.id)
 }
 
-fn adopt(
-    host: &Host,
-    participant: Participant,
-    native: &Native,
-    cwd: &Path,
-    name: Option<&str>,
-) -> Result<Session> {
-    if let Some(known) = host.store.replica_with_native_id(&native.id)? {
-        return return_to(host, &known);
+/// A copy that has gone on by itself becomes a session of its own, beside that of its original.
+fn adopt(host: &Host, stored: Stored, cwd: &Path, name: Option<&str>) -> Result<Session> {
+    // It may have been paired since it was found.
+    let stored = Stored::new(host, stored.participant, stored.native)?;
+    if let Some(known) = &stored.replica {
+        return return_to(host, known);
     }
-    start(host, participant, name, SessionKind::User, cwd, |session| {
-        take_in(host, session, native, false)
+    if let Standing::Within(other) = stored.standing(host)?
+        && let Some(known) = &other.replica
+    {
+        return return_to(host, known);
+    }
+    start(host, stored.participant, name, SessionKind::User, cwd, |session| {
+        take_in(host, session, &stored.native, false)
     })
 }
 
@@ -196,16 +199,22 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
     host.store.set_working_state(&session.id, &WorkingState::Folder(session.cwd.clone()))
 }
 
-fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> {
-    let path = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
-    let content = content_hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
+fn is_known(host: &Host, path: &Path) -> bool {
+    export::is_export(path)
+        || host.store.participants.iter().any(|it| it.spec().identify(path).is_some())
+}
+
+fn import_file(host: &Host, input: &Input, name: Option<&str>) -> Result<Session> {
+    let path = input.path.clone();
+    let content = content_hash(&path).with_context(|| format!("cannot read {}", input.name))?;
     let identity = format!("{content} in {}", host.env.cwd.display());
     if let Some(session) = host.store.imported_as(&identity)? {
         host.store.note_use(&session.id, session.active)?;
         return Ok(session);
     }
     if export::is_export(&path) {
-        let session = export::import(host, &path, name)?;
+        let session = export::import(host, &path, name)
+            .with_context(|| format!("cannot import {}", input.name))?;
         return host.store.note_import(&identity, &session.id).map(|()| session);
     }
     let mut all = [host.candidates(), host.store.participants.clone()].concat();
@@ -214,16 +223,11 @@ fn import_file(host: &Host, file: &Path, name: Option<&str>) -> Result<Session> 
     let (participant, Identity { id, .. }) = all
         .iter()
         .find_map(|&participant| Some((participant, participant.spec().identify(&path)?)))
-        .with_context(|| {
-            format!(
-                "{} is not a transcript that tandem knows; name a session by its id",
-                path.display()
-            )
-        })?;
+        .with_context(|| input.why_unknown())?;
     let is_this_file =
         |native: &Native| native.path.canonicalize().is_ok_and(|other| other == path);
     if let Some(own) = participant.list(Some(&host.env.cwd)).into_iter().find(is_this_file) {
-        return adopt(host, participant, &own, &host.env.cwd, name);
+        return adopt(host, Stored::new(host, participant, own)?, &host.env.cwd, name);
     }
     start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
         let copy = match participant.spec().storage {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::conversation::{Event, PlanStep, Tool};
+use crate::conversation::{Event, PlanStep, Tool, fold};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{ConversationId, Header, Seq, Session};
@@ -69,7 +69,7 @@ pub fn read_log(
         turns.sort_unstable();
         turns.drain(..turns.len().saturating_sub(last));
     }
-    let needle = query.grep.map(str::to_lowercase);
+    let needle = query.grep.map(fold);
     for (index, &conversation) in conversations.iter().enumerate() {
         for_each_header(host, conversation, |header| {
             let is_selected = query.turn.is_none_or(|turn| turn == header.turn)
@@ -86,7 +86,7 @@ pub fn read_log(
                 let holds = |needle: &String| {
                     let texts =
                         [entry.call_text().unwrap_or_default(), entry.event.message().text.clone()];
-                    texts.iter().any(|text| text.to_lowercase().contains(needle))
+                    texts.iter().any(|text| fold(text).contains(needle))
                 };
                 if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
             })

@@ -1,11 +1,17 @@
 //! Which session a command means.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
 
 use super::removal::is_empty;
 use crate::host::Host;
-use crate::store::{ConversationId, Session, SessionKind};
-use crate::sync::{Lease, SessionLock};
+use crate::store::{ConversationId, Replica, Session, SessionKind};
+use crate::sync::{self, Lease, SessionLock};
+
+/// In how many of a folder's sessions a command looks for turns that were taken in a plain CLI.
+const SESSIONS_LOOKED_AT: usize = 10;
 
 /// The session called `word`, or else the one last used in this folder or its nearest parent.
 pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
@@ -70,6 +76,7 @@ pub(super) fn open_conversation(
 fn latest_here(host: &Host) -> Result<Option<Session>> {
     let mut empty = None;
     for folder in host.env.cwd.ancestors() {
+        read_later_turns(host, folder)?;
         for (session, seems_empty) in host.store.sessions_in(folder)? {
             if !seems_empty || Lease::is_any_taken(host, &session.id) || !is_empty(host, &session)?
             {
@@ -82,6 +89,55 @@ fn latest_here(host: &Host) -> Result<Option<Session>> {
         }
     }
     Ok(empty)
+}
+
+/// A turn counts as a use of its session once it has been read.
+fn read_later_turns(host: &Host, folder: &Path) -> Result<()> {
+    let sessions = host.store.sessions_in(folder)?;
+    let Some(((last, _), others)) = sessions.split_first() else { return Ok(()) };
+    let may_be_later = |replica: &Replica| {
+        let is_later = |file: &std::path::PathBuf| {
+            let modified = file.metadata().and_then(|file| file.modified());
+            modified.is_ok_and(|at| Timestamp::try_from(at).is_ok_and(|at| at > last.used_at))
+        };
+        replica.participant.files(&replica.native).iter().any(is_later) && replica.has_unread()
+    };
+    for (session, _) in others.iter().take(SESSIONS_LOOKED_AT) {
+        if host.store.replicas_to_read(session.conversation)?.iter().any(may_be_later) {
+            // What goes wrong there is told when that session is used.
+            sync::catch_up_journal(host, &session.id);
+        }
+    }
+    Ok(())
+}
+
+/// The other sessions of the session's folder that a command may be meant for, since they are open.
+pub fn open_beside(host: &Host, session: &Session) -> Result<Vec<Session>> {
+    let mut open = Vec::new();
+    for (other, _) in host.store.sessions_in(session.folder())? {
+        if other.id != session.id
+            && Lease::is_any_taken(host, &other.id)
+            && host.ensure_may_read(&other).is_ok()
+        {
+            open.push(other);
+        }
+    }
+    Ok(open)
+}
+
+/// The one with the last turn, of the session that was used last and those open beside it. Opening a
+/// second session takes no turn away from the first, unless the second was made to be next.
+pub fn with_last_turn(host: &Host, last_used: Session) -> Result<Session> {
+    if host.store.is_awaited(&last_used.id)? {
+        return Ok(last_used);
+    }
+    let mut latest = last_used.clone();
+    for other in open_beside(host, &last_used)? {
+        if host.store.head(other.conversation)? > host.store.head(latest.conversation)? {
+            latest = other;
+        }
+    }
+    Ok(latest)
 }
 
 /// The sessions whose project is gone, the last used first.

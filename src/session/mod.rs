@@ -6,6 +6,9 @@ mod changes;
 pub mod consult;
 mod continuing;
 pub mod control;
+mod copies;
+#[cfg(test)]
+mod copies_tests;
 mod export;
 mod failover;
 mod fork;
@@ -35,6 +38,7 @@ mod turn;
 mod undo;
 #[cfg(test)]
 mod undo_tests;
+mod unpacking;
 mod working_state;
 
 use std::path::Path;
@@ -58,7 +62,7 @@ pub use fork::{fork, hand_to_worker};
 pub use import::{Candidate, Source, candidates, folder_of_native, import};
 pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
 pub use log::{LogEntry, Query, read_log};
-pub use lookup::{find, return_to_earlier, without_folder};
+pub use lookup::{find, open_beside, return_to_earlier, with_last_turn, without_folder};
 pub use moving::{move_to, rename};
 pub use page::Page;
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};

@@ -66,6 +66,7 @@ pub fn undo(
         "the harness has to reopen for that; use a second terminal, or tandem's prompt"
     );
     let session = &changes::catch_up(host, session)?;
+    changes::ensure_last_turn_is_known(host, session)?;
     ensure_idle(host, session)?;
     let shown = prepare(host, session, wish, is_forced)?.summary;
     ensure!(confirm(&shown)?, "nothing was changed");

@@ -7,6 +7,7 @@ use rusqlite::params;
 use super::Store;
 use crate::harness::{Account, Failure, LimitWindow};
 use crate::participant::Participant;
+use crate::platform::clock;
 
 /// Stands for the name of a model that nothing has named.
 pub const DEFAULT_MODEL: &str = "(default)";
@@ -45,7 +46,13 @@ impl Limits<'_> {
 
         let mut stops = Vec::new();
         for kind in self.stops_for(model)? {
-            stops.extend(self.sighting::<Failure>(&kind)?.filter(|stop| stop.end() > Some(now)));
+            let Some(stop) = self.sighting::<Failure>(&kind)? else { continue };
+            // Its end is reckoned from its start, by a clock that has been set back since.
+            let is_of_unknown_age =
+                stop.resets_at.is_none() && stop.at.is_some_and(|at| clock::is_in_future(at, now));
+            if stop.end() > Some(now) && !is_of_unknown_age {
+                stops.push(stop);
+            }
         }
         Ok(LimitStatus { windows, stop: stops.into_iter().max_by_key(Failure::end) })
     }
@@ -89,11 +96,13 @@ impl Limits<'_> {
         Ok(value.and_then(|value| serde_json::from_str(&value).ok()))
     }
 
-    /// An old transcript that is read late does not overwrite what is newer.
+    /// An old transcript that is read late does not overwrite what is newer. A row from the future
+    /// is not newer: the clock has been set back.
     fn note(&self, kind: &str, value: &str, at: Timestamp) -> Result<()> {
         let sql = "INSERT INTO allowances VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT DO UPDATE SET value = ?3, at = ?4 WHERE at <= ?4";
-        let at = at.min(Timestamp::now()).as_millisecond();
-        self.store.run(sql, params![self.account, kind, value, at]).map(drop)
+                   ON CONFLICT DO UPDATE SET value = ?3, at = ?4 WHERE at <= ?4 OR at > ?5";
+        let now = Timestamp::now().as_millisecond();
+        let at = at.as_millisecond().min(now);
+        self.store.run(sql, params![self.account, kind, value, at, now]).map(drop)
     }
 }

@@ -42,8 +42,12 @@ pub use tree::{Node, Place};
 
 /// Each takes the schema one version up. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("schema_1.sql"), include_str!("schema_2.sql"), include_str!("schema_3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("schema_1.sql"),
+    include_str!("schema_2.sql"),
+    include_str!("schema_3.sql"),
+    include_str!("schema_4.sql"),
+];
 /// The oldest version whose tandem can work on the result, as one that is still running must. It is
 /// SQLite's `user_version`.
 const READABLE_FROM: usize = 1;

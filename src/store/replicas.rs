@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Context, ConversationId, FromRow, ReadState, ReplicaId, Seq, Session, State, Store, path_text,
 };
-use crate::harness::{Native, Opened};
+use crate::harness::{Change, Native, Opened};
 use crate::participant::Participant;
 
 #[derive(Clone, Debug)]
@@ -36,6 +36,12 @@ impl Replica {
     /// Its native session, as far as it has been read.
     pub fn open(&self) -> Result<Opened> {
         self.participant.open(&self.native, self.position.as_deref())
+    }
+
+    /// Whether a sync would find anything new in it, or cannot tell.
+    pub fn has_unread(&self) -> bool {
+        let change = self.open().and_then(|transcript| transcript.change());
+        !matches!(change, Ok(Change::None | Change::NotYetCreated | Change::Deleted))
     }
 }
 
@@ -195,6 +201,17 @@ impl Store {
     /// The latest replica with a native id, in any session.
     pub fn replica_with_native_id(&self, id: &str) -> Result<Option<Replica>> {
         self.one("SELECT * FROM replicas WHERE native_id = ? ORDER BY id DESC LIMIT 1", [id])
+    }
+
+    /// The same, but a participant's own comes first: a copy in another home has the same id.
+    pub fn replica_for(&self, participant: Participant, id: &str) -> Result<Option<Replica>> {
+        let sql = "SELECT * FROM replicas WHERE native_id = ? ORDER BY participant = ? DESC, id DESC LIMIT 1";
+        self.one(sql, [id, participant.name()])
+    }
+
+    /// The latest first.
+    pub fn replicas_with_native_id(&self, id: &str) -> Result<Vec<Replica>> {
+        self.replicas("SELECT * FROM replicas WHERE native_id = ? ORDER BY id DESC", [id])
     }
 
     pub fn delete_replica(&self, id: ReplicaId) -> Result<()> {

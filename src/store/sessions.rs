@@ -109,7 +109,7 @@ impl Store {
     /// The last used first, each with whether it is empty as far as the journal knows, and not awaited.
     pub fn sessions_in(&self, folder: &Path) -> Result<Vec<(Session, bool)>> {
         let sql = "SELECT *, turns = 0 AND NOT is_awaited AS is_idle FROM sessions
-                   WHERE ? IN (cwd, folder) AND kind = 'user' ORDER BY used_at DESC, rowid DESC";
+                   WHERE ? IN (cwd, folder) AND kind = 'user' ORDER BY use_order DESC";
         self.rows(sql, [folder.to_string_lossy()], |row| {
             Ok((Session::from_row(self, row)?, row.get("is_idle")?))
         })
@@ -120,13 +120,17 @@ impl Store {
             .map(drop)
     }
 
+    pub fn is_awaited(&self, id: &str) -> Result<bool> {
+        self.value("SELECT is_awaited FROM sessions WHERE id = ?", [id])
+    }
+
     pub fn set_name(&self, id: &str, name: &str) -> Result<()> {
         self.run("UPDATE sessions SET name = ? WHERE id = ?", [name, id]).map(drop)
     }
 
     /// The most recently used first.
     pub fn sessions(&self) -> Result<Vec<Session>> {
-        self.all("SELECT * FROM sessions ORDER BY used_at DESC, rowid DESC", [])
+        self.all("SELECT * FROM sessions ORDER BY use_order DESC", [])
     }
 
     pub fn note_use(&self, id: &str, active: Participant) -> Result<()> {
@@ -136,6 +140,29 @@ impl Store {
     pub fn note_use_at(&self, id: &str, active: Participant, at: Timestamp) -> Result<()> {
         let sql = "UPDATE sessions SET active = ?, used_at = ? WHERE id = ?";
         self.run(sql, params![active.name(), at.as_millisecond(), id]).map(drop)
+    }
+
+    /// A turn that tandem reads late is a use of its session, unless one in the same project has
+    /// been used since. Only the turn's time can tell that.
+    pub fn note_turn(&self, id: &str, at: Timestamp) -> Result<()> {
+        let sql = "UPDATE sessions SET used_at = ?2 WHERE id = ?1 AND ?2 <= ?3 AND ?2 > (
+                       SELECT used_at FROM sessions AS other WHERE other.cwd = sessions.cwd
+                       AND other.kind = sessions.kind ORDER BY use_order DESC LIMIT 1)";
+        self.run(sql, params![id, at.as_millisecond(), now()]).map(drop)
+    }
+
+    /// For sessions that were recovered, of whose use only the times are left.
+    pub fn order_sessions_by_time(&self) -> Result<()> {
+        let sql = "UPDATE sessions SET use_order = ranked.place
+                   FROM (SELECT id, row_number() OVER (ORDER BY used_at, rowid) AS place FROM sessions) AS ranked
+                   WHERE ranked.id = sessions.id";
+        self.run(sql, []).map(drop)
+    }
+
+    /// At least `least`, and higher than any before it in the session.
+    pub fn next_generation(&self, id: &str, least: i64) -> Result<i64> {
+        let sql = "UPDATE sessions SET generation = max(generation + 1, ?) WHERE id = ? RETURNING generation";
+        self.value(sql, params![least, id])
     }
 
     pub fn note_sync(&self, id: &str) -> Result<()> {

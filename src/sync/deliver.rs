@@ -57,7 +57,7 @@ impl Run<'_> {
         let open = &mut replicas[index];
         let Some(need) = self.need(session, open, ends_turn)? else { return Ok(false) };
         // The append would close them, too late for a compaction in it to keep them.
-        if matches!(need, Need::Append(_)) && self.close_calls(std::slice::from_mut(open), None)? {
+        if matches!(need, Need::Append(_)) && self.close_calls_of(&mut open.replica)? {
             return Ok(true);
         }
         let Open { replica, transcript, .. } = open;

@@ -10,9 +10,14 @@ use crate::participant::Participant;
 use crate::store::{ConversationId, Kind, Replica, Seq, State, Store};
 
 /// The session that has `native` already, or else `session`.
-pub fn destination(store: &Store, session: &str, native: &Native) -> Result<String> {
+pub fn destination(
+    store: &Store,
+    session: &str,
+    participant: Participant,
+    native: &Native,
+) -> Result<String> {
     Ok(store
-        .replica_with_native_id(&native.id)?
+        .replica_for(participant, &native.id)?
         .map_or_else(|| session.to_owned(), |known| known.session))
 }
 
@@ -21,7 +26,7 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
     let store = &host.store;
     sync(host, session, Goal::reading())?;
     let _lock = SessionLock::take(host, session)?;
-    let known = store.replica_with_native_id(&native.id)?;
+    let known = store.replica_for(participant, &native.id)?;
     if let Some(other) = known.as_ref().map(|it| it.participant).filter(|it| *it != participant) {
         bail!(
             "that native session is {other}'s; go back with /resume, and switch to {other} for it"

@@ -99,6 +99,10 @@ pub fn enter(
         conversation,
         NewEntry { key, turn, opens_turn, kind, author, at, event, kept: &kept },
     )?;
+    let is_new_turn = opens_turn && found.copy_of.is_none() && !is_old;
+    if is_new_turn && let Some(at) = at {
+        store.note_turn(&replica.session, at)?;
+    }
     if key != found.key {
         store.enter_key(conversation, found.key, Some(header.seq))?;
     }

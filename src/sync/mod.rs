@@ -49,6 +49,7 @@ use crate::diagnostics;
 use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
 use crate::host::{Host, Roster};
 use crate::participant::Participant;
+use crate::platform::clock::Recency;
 use crate::store::{Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
@@ -243,8 +244,9 @@ impl Run<'_> {
             });
         }
         // When several have news, the one that stopped first spoke first.
+        let now = jiff::Timestamp::now();
         let grown = open.iter().enumerate().filter_map(|(at, open)| match open.change {
-            Change::Grown(time) => Some((time, at)),
+            Change::Grown(time) => Some((Recency::of(time, now), at)),
             _ => None,
         });
         if let Some((_, at)) = grown.min() {
@@ -256,13 +258,15 @@ impl Run<'_> {
             return Ok(true);
         }
         for Open { replica, transcript, .. } in &open {
-            if follow::continuation(self.host, replica, transcript.as_ref())? {
+            let follow =
+                |run: &mut Self| follow::continuation(run.host, replica, transcript.as_ref());
+            if self.attempt(replica.participant, follow) == Some(true) {
                 return Ok(true);
             }
         }
         if self.goal.is_entering
             && !matches!(self.goal.targets, Targets::Scratch(_))
-            && self.close_calls(&mut open, None)?
+            && self.close_calls(&mut open, None)
         {
             return Ok(true);
         }
@@ -296,7 +300,7 @@ impl Run<'_> {
     /// Reads the last of the conversations that the user has left, until that has succeeded.
     fn read_left_behind(&mut self, session: &Session) -> Result<()> {
         for Replica { id, participant, .. } in self.host.store.replicas_left_unread(session)? {
-            let read = || loop {
+            let mut read = || loop {
                 let mut open = [self.open(session, self.host.store.replica(id)?)?];
                 if !matches!(open[0].change, Change::Grown(_)) {
                     open[0].replica.read.is_left_unread = false;
@@ -404,13 +408,13 @@ impl Run<'_> {
         Ok(replica)
     }
 
-    fn read(&self, open: &mut [Open], at: usize) -> Result<()> {
+    fn read(&mut self, open: &mut [Open], at: usize) -> Result<()> {
         let mut decoded = Vec::new();
         let has_more = open[at].transcript.read(&mut decoded)?;
         let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
         let has_new_turn = decoded.iter().any(starts_turn);
         if has_new_turn && !open[at].replica.read.is_rescanning {
-            self.close_calls(open, Some(at))?;
+            self.close_calls(open, Some(at));
         }
         if has_new_turn || has_more {
             sightings::look(self.host, &mut open[at].replica);
@@ -425,19 +429,29 @@ impl Run<'_> {
     }
 
     /// Closes the calls that no running harness can still answer, and says whether there were any.
-    fn close_calls(&self, open: &mut [Open], except: Option<usize>) -> Result<bool> {
+    fn close_calls(&mut self, open: &mut [Open], except: Option<usize>) -> bool {
         let mut any = false;
         for (at, Open { replica, change, .. }) in open.iter_mut().enumerate() {
             if Some(at) == except || matches!(change, Change::Grown(_)) {
                 continue;
             }
-            let (mut transcript, mut closed) = (replica.open()?, Vec::new());
-            transcript.close_calls(&mut closed);
-            if !closed.is_empty() && holder(self.host, replica).is_none() {
-                ingest::commit(self.host, replica, transcript.save()?, closed, true)?;
-                any = true;
-            }
+            let closed = if self.is_dispensable(replica) {
+                self.close_calls_of(replica).ok()
+            } else {
+                self.attempt(replica.participant, |run| run.close_calls_of(replica))
+            };
+            any |= closed == Some(true);
         }
-        Ok(any)
+        any
+    }
+
+    fn close_calls_of(&self, replica: &mut Replica) -> Result<bool> {
+        let mut transcript = replica.open()?;
+        let mut closed = Vec::new();
+        transcript.close_calls(&mut closed);
+        if closed.is_empty() || holder(self.host, replica).is_some() {
+            return Ok(false);
+        }
+        ingest::commit(self.host, replica, transcript.save()?, closed, true).map(|()| true)
     }
 }

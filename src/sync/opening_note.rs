@@ -31,7 +31,7 @@ pub struct Marker {
     /// Counts from 1 within the session.
     pub conversation: usize,
     pub replica: String,
-    /// Higher in a replica that replaces another. It is a time, so that it needs no database.
+    /// Higher in a replica that replaces another. It is the time, unless the clock was set back.
     pub generation: i64,
 }
 
@@ -72,7 +72,7 @@ pub fn text(
         kind: session.kind,
         conversation: all.partition_point(|&other| other < session.conversation) + 1,
         replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
-        generation: jiff::Timestamp::now().as_millisecond(),
+        generation: store.next_generation(&session.id, jiff::Timestamp::now().as_millisecond())?,
     };
     let lacks_commands = participant.spec().setup.is_some_and(|it| !it.makes_commands());
     let commands = if lacks_commands && !state.is_scratch() { COMMANDS } else { "" };

@@ -207,7 +207,8 @@ impl Watching {
         };
         let (host, watched) = (&self.host, &mut self.watched);
         if native.id != watched.native.id {
-            let session = follow::destination(&host.store, &watched.session, &native)?;
+            let session =
+                follow::destination(&host.store, &watched.session, watched.participant, &native)?;
             if session != watched.session {
                 let lease = Lease::take(host, &session, watched.participant, &watched.lease.label)?;
                 watched.lease = lease.context("that session is open in another tandem")?;

@@ -13,14 +13,14 @@ const KEY: &str = "\x1d";
 
 /// Runs tandem, which must succeed, and returns its stderr.
 #[track_caller]
-fn warnings(fake: &Fake, args: &[&str]) -> String {
+pub fn warnings(fake: &Fake, args: &[&str]) -> String {
     let output = fake.try_tandem(args);
     let told = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{told}");
     told
 }
 
-fn sql(fake: &Fake, statements: &str) {
+pub fn sql(fake: &Fake, statements: &str) {
     let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
     database.execute_batch(statements).unwrap();
 }
@@ -55,6 +55,26 @@ fn make_unreadable(path: PathBuf) -> impl FnOnce() {
     fs::rename(&path, &aside).unwrap();
     std::os::unix::fs::symlink(&path, &path).unwrap();
     || fs::rename(aside, path).unwrap()
+}
+
+#[test]
+fn an_unreadable_side_that_took_no_turn_only_makes_commands_warn() {
+    let fake = with_unreadable_opencode();
+    fake.turn("claude", "one");
+    for command in ["export", "diff", "undo", "redo", "fork"] {
+        let told = warnings(&fake, &[command]);
+        assert!(told.contains("opencode is not in sync"), "{command}: {told}");
+    }
+    assert_eq!(fake.history("claude"), turns(&["one"]));
+}
+
+#[test]
+fn undo_refuses_while_the_active_side_cannot_be_read() {
+    let fake = Fake::paired();
+    fake.turn("claude", "one");
+    fake.tandem(&["sync"]);
+    let _restore = make_unreadable(fake.native_file("claude"));
+    assert!(fake.failure(&["undo"]).contains("claude's latest turns cannot be read"));
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, bash, prompt, result, turns, untagged};
 use crate::finding::in_folder;
 use crate::real::{Real, leave, wait_for_tui};
-use crate::world::{World, token};
+use crate::world::{TANDEM, World, token};
 
 /// Version 1, which every later release must open.
 const FIRST_VERSION: &str = include_str!("../fixtures/export-1.jsonl");
@@ -35,7 +35,7 @@ fn real_a_plain_conversation_is_found_resumed_exported_and_continued_elsewhere()
     let hit = elsewhere.json(&["search", "Webhook", "billing"])[0].take();
     assert_eq!((&hit["harness"], &hit["project"]), (&json!("codex"), &json!(real.project)));
     let resume = ["resume", hit["id"].as_str().unwrap(), "--active", "claude"];
-    let terminal = crate::pty::Terminal::spawn(elsewhere.command(crate::world::TANDEM, &resume));
+    let terminal = crate::pty::Terminal::spawn(elsewhere.command(TANDEM, &resume));
     wait_for_tui(&terminal, "claude");
     let before = real.say(&terminal, "claude", "then retry them");
     leave(&terminal, "claude");
@@ -95,6 +95,83 @@ fn the_first_version_opens_however_it_was_saved() {
             .filter(|it| !it.starts_with("{\"end"))
             .for_each(|line| assert!(again.contains(line), "{line}"));
     }
+}
+
+/// Runs a line of bash in which `tandem` is a command, and returns its stderr.
+fn in_shell(fake: &Fake, line: &str) -> String {
+    let script = format!(r#"tandem() {{ "$0" "$@"; }}; {line}"#);
+    let output = fake.command("bash", &["-c", &script, TANDEM]).output().unwrap();
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn an_export_opens_compressed_piped_or_laid_out_anew() {
+    let values = FIRST_VERSION.lines().map(|line| serde_json::from_str(line).unwrap());
+    let values: Vec<Value> = values.collect();
+    let indented: String = values.iter().map(|value| format!("{value:#}\n")).collect();
+    let packed = zstd::encode_all(FIRST_VERSION.as_bytes(), 0).unwrap();
+    for (bytes, line) in [
+        (FIRST_VERSION.into(), "gzip file; tandem import file.gz"),
+        (FIRST_VERSION.into(), "gzip <file | tandem import -"),
+        (FIRST_VERSION.into(), "tandem import <(cat file)"),
+        (FIRST_VERSION.into(), "tandem import file; tandem export | tandem import -"),
+        (packed, "tandem import file"),
+        (indented.into_bytes(), "tandem import file"),
+        (format!("{:#}", json!(values)).into_bytes(), "tandem import file"),
+    ] {
+        let fake = Fake::new();
+        fs::write(fake.project.join("file"), bytes).unwrap();
+        let told = in_shell(&fake, line);
+        assert!(!told.contains("error"), "{line}: {told}");
+        assert_eq!(said(&fake).len(), 5, "{line}");
+    }
+}
+
+#[test]
+fn a_transcript_that_is_piped_outlasts_its_pipe() {
+    for (author, other) in [("claude", "codex"), ("codex", "claude")] {
+        let source = Fake::paired();
+        source.turn(author, "one");
+        let fake = Fake::new();
+        fs::copy(source.native_file(author), fake.project.join("file")).unwrap();
+        in_shell(&fake, "gzip <file | tandem import -");
+        fake.tandem(&["doctor"]);
+        for harness in [author, other] {
+            assert_eq!(untagged(fake.history(harness)), turns(&["one"]));
+        }
+    }
+}
+
+#[test]
+fn a_form_that_cannot_be_imported_is_named() {
+    let fake = Fake::new();
+    let wide = "\u{feff}{\"tandem_export\":1}".encode_utf16().flat_map(u16::to_le_bytes);
+    for (bytes, cause) in [
+        (wide.collect(), "in UTF-16"),
+        (b"\xfd7zXZ\0".to_vec(), "compressed with xz"),
+        (b"PK\x03\x04".to_vec(), "a zip archive"),
+        (b"\x1f\x8b\x08".to_vec(), "cannot read file"),
+        (format!("{:#}", prompt("one")).into_bytes(), "pretty-printed"),
+        (Vec::new(), "is empty"),
+    ] {
+        fs::write(fake.project.join("file"), bytes).unwrap();
+        let error = fake.failure(&["import", "file"]);
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_call_with_millions_of_values_is_refused_before_it_is_parsed() {
+    let fake = Fake::new();
+    let tool = json!({ "other": { "name": "sum", "input": "NUMBERS" } });
+    let outcome = json!({ "output": { "text": "" }, "failed": false });
+    let entry = json!({ "entry": { "harness": "claude", "at": "2026-01-01T00:00:00Z",
+        "opens_turn": true, "event": { "tool": { "tool": tool, "outcome": outcome } } } });
+    let numbers = format!("[{}1]", "1,".repeat(4_000_000));
+    let entry = entry.to_string().replace(r#""NUMBERS""#, &numbers);
+    let file = saved(&fake, &format!("{{\"tandem_export\":1}}\n{entry}\n{{\"end\":1}}"));
+    assert!(fake.failure(&["import", &file]).contains("line 2 has more values"));
+    assert_eq!(fake.json(&["sessions"]), json!([]));
 }
 
 #[test]

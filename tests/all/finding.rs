@@ -16,7 +16,7 @@ pub fn in_folder(world: &World, name: &str) -> World {
 }
 
 /// A session of plain Claude's in the world's folder. Returns its id.
-fn unpaired(world: &World, records: &[Value]) -> String {
+pub fn unpaired(world: &World, records: &[Value]) -> String {
     let (id, folder) = (uuid::Uuid::new_v4().to_string(), world.project.to_str().unwrap());
     let mut records = records.to_vec();
     for record in &mut records {
@@ -30,7 +30,7 @@ fn unpaired(world: &World, records: &[Value]) -> String {
     id
 }
 
-fn found(world: &World, words: &str) -> Vec<String> {
+pub fn found(world: &World, words: &str) -> Vec<String> {
     let hits = world.json(&["search", words]);
     hits.as_array().unwrap().iter().map(|hit| hit["id"].as_str().unwrap().to_owned()).collect()
 }
@@ -60,6 +60,32 @@ fn words_are_found_in_any_order_and_case_and_the_nearest_come_first() {
     let session = far.json(&["status"]);
     assert_eq!(session["harnesses"]["claude"]["session_id"], own);
     assert_eq!(found(&far, "webhook billing"), [session["id"].as_str().unwrap(), &paired]);
+}
+
+#[test]
+fn words_of_any_script_are_found_however_they_are_spelled() {
+    let fake = Fake::new();
+    let text = "Санкт-Петербург Groß-Über GRÖßE cafe\u{301} ΟΔΟΣ İzmir";
+    let id = unpaired(&fake, &[prompt(text), answer("yes")]);
+    let typed = ["Санкт-Петербург", "Groß-Über", "größe", "GRÖSSE", "café", "οδος", "izmir"];
+    for word in typed {
+        assert_eq!(found(&fake, word), [&*id], "{word}");
+    }
+    fake.tandem(&["import", &id]);
+    for word in typed {
+        assert_eq!(found(&fake, word).len(), 1, "{word}");
+        assert!(fake.tandem(&["log", "--grep", word]).contains(text), "{word}");
+    }
+}
+
+#[test]
+fn what_claude_only_tells_its_model_about_itself_is_no_hit() {
+    let fake = Fake::new();
+    let content = json!([{ "type": "text", "text": "Skills: security review" }]);
+    let request = json!({ "type": "api-request-blob", "message": { "content": content } });
+    unpaired(&fake, &[prompt("hello"), request, answer("No response requested.")]);
+    assert!(found(&fake, "security review").is_empty());
+    assert!(found(&fake, "response requested").is_empty());
 }
 
 #[test]

@@ -49,6 +49,24 @@ fn a_database_of_every_released_schema_opens_whole() {
     }
 }
 
+#[test]
+fn the_sessions_of_a_released_database_keep_their_order() {
+    let fake = Fake::new();
+    let add = "INSERT INTO sessions (id, cwd, active, conversation, created_at, used_at)
+               SELECT ?1, cwd, active, conversation, created_at, used_at + ?2 FROM sessions LIMIT 1";
+    let database = restore(&fake, "schema-1.sql");
+    database.execute(add, ("later", 1)).unwrap();
+    database.execute(add, ("earlier", -1)).unwrap();
+    let ids = || {
+        let sessions = fake.json(&["sessions"]);
+        [0, 2].map(|at| sessions[at]["id"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(ids(), ["later", "earlier"]);
+    // That release may still be running.
+    database.execute("UPDATE sessions SET used_at = 1 WHERE id = 'earlier'", []).unwrap();
+    assert_eq!(ids()[0], "earlier");
+}
+
 /// Each side took a turn, and each has only the start of the other's. Claude is at a limit.
 #[test]
 fn appends_that_the_first_release_left_half_written_are_made_whole() {

@@ -15,7 +15,9 @@ pub fn glance(record: &str, wants_all: bool) -> Vec<Event> {
     let item = payload.get("item").unwrap_or(payload);
     let said = || messages::text_of(item).map(Message::new);
     let event = match item["type"].as_str().or(record["type"].as_str()).unwrap_or_default() {
-        "UserMessage" | "user_message" => said().map(Event::Prompt),
+        "UserMessage" | "user_message" => messages::text_of(item).map(|shown| {
+            Event::Prompt(Message::new(messages::question_replies(&shown).unwrap_or(shown)))
+        }),
         "AgentMessage" | "agent_message" | "compacted" => said().map(Event::Answer),
         "function_call" => {
             item["arguments"].as_str().and_then(bounded_value).map(|it| Event::note(texts_in(&it)))

@@ -10,12 +10,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::copies::{Standing, Stored};
 use super::{import, lookup};
 use crate::conversation::{Event, headline};
 use crate::harness::{Decoded, Native, Skimmer};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{ConversationId, Kind, Session, SessionKind};
+use crate::platform::clock::Recency;
+use crate::store::{ConversationId, Kind, Replica, Session, SessionKind};
 use crate::sync;
 use words::{Progress, Words};
 
@@ -34,7 +36,7 @@ pub struct Hit {
 
 enum Source {
     Paired(Session, ConversationId),
-    Unpaired(Participant, Native),
+    Unpaired(Box<Stored>),
 }
 
 /// Calls `show` with each one that has all the words, nearest first. `warn` hears of any that cannot
@@ -52,12 +54,19 @@ pub fn search(
             Source::Paired(session, conversation) => {
                 read_journal(host, session, *conversation, &mut progress)
             }
-            Source::Unpaired(participant, native) => {
-                read_native(host, *participant, native, &words, &mut progress)
+            Source::Unpaired(stored) => {
+                read_native(host, stored.participant, &stored.native, &words, &mut progress)
             }
         };
         match (title, progress.line()) {
             (Ok(Some(title)), Some(line)) => {
+                if let Source::Unpaired(stored) = &source {
+                    match stored.standing(host) {
+                        Ok(Standing::Within(_)) => continue,
+                        Ok(Standing::Diverged) => hit.id = format!("{}:{}", hit.harness, hit.id),
+                        Ok(Standing::Newest) | Err(_) => {}
+                    }
+                }
                 (hit.title, hit.line) = (title, line);
                 show(hit)?;
             }
@@ -100,20 +109,26 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
     }
     for &participant in &host.store.participants {
         for native in participant.list(None) {
-            if seen.insert(native.id.clone())
-                && host.store.replica_with_native_id(&native.id)?.is_none()
-                && let Some(at) = participant.modified(&native).and_then(|it| it.try_into().ok())
-                && let Some(folder) = participant.folder(&native).filter(|it| host.may_read_in(it))
+            // Participants that share a home list the same ones.
+            if !seen.insert((native.id.clone(), native.path.canonicalize().ok())) {
+                continue;
+            }
+            let stored = Stored::new(host, participant, native)?;
+            let native = &stored.native;
+            if stored.replica.is_none()
+                && let Some(at) = participant.modified(native).and_then(|it| it.try_into().ok())
+                && let Some(folder) = participant.folder(native).filter(|it| host.may_read_in(it))
             {
                 let own = hit(&native.id, folder, participant, at);
-                all.push((Source::Unpaired(participant, native), own));
+                all.push((Source::Unpaired(Box::new(stored)), own));
             }
         }
     }
+    let now = Timestamp::now();
     let here = &host.env.cwd;
     let shared = |hit: &Hit| here.iter().zip(&hit.project).take_while(|(a, b)| a == b).count();
     all.sort_by_key(|(_, hit)| {
-        Reverse((shared(hit), here.starts_with(&hit.project), hit.last_used_at))
+        Reverse((shared(hit), here.starts_with(&hit.project), Recency::of(hit.last_used_at, now)))
     });
     Ok(all)
 }
@@ -125,10 +140,9 @@ fn read_journal(
     conversation: ConversationId,
     progress: &mut Progress,
 ) -> Result<Option<String>> {
-    let is_newer = |at: std::time::SystemTime| Timestamp::try_from(at).ok() > session.synced_at;
     let replicas = host.store.replicas_to_read(conversation)?;
     // The user may have gone on in the plain CLI.
-    if replicas.iter().any(|it| it.participant.modified(&it.native).is_some_and(is_newer)) {
+    if replicas.iter().any(Replica::has_unread) {
         sync::catch_up_journal(host, &session.id);
     }
     let title = host

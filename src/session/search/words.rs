@@ -1,8 +1,11 @@
-//! Tells whether a conversation has all of some words, in any order and letter case.
+//! Tells whether a conversation has all of some words, in any order and any spelling that folds alike.
+//!
+//! Parsing is slow, so stored bytes are first searched as they are, for a part of each word that JSON
+//! does not escape. Only a record that may have a word is parsed, and only its text counts.
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
-use crate::conversation::{Event, headline};
+use crate::conversation::{Event, fold, headline, unfolded_offset};
 
 const LINE_LENGTH: usize = 200;
 /// What is shown of a long line before its first word.
@@ -10,36 +13,58 @@ const LEAD: usize = 40;
 
 pub struct Words {
     words: Vec<String>,
-    /// For each word, how a part of it may be stored, but for the case of ASCII letters.
-    spellings: Vec<Vec<Finder<'static>>>,
+    /// For each word, the part that is looked for in stored bytes.
+    parts: Vec<Finder<'static>>,
 }
 
 impl Words {
     pub fn new(typed: &str) -> Self {
-        let words = Vec::from_iter(typed.split_whitespace().map(str::to_lowercase));
-        let spellings = |word: &String| {
-            // No format escapes these.
+        let words = Vec::from_iter(fold(typed).split_whitespace().map(str::to_owned));
+        let part = |word: &String| {
             let runs = word.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
-            let run = runs.max_by_key(|run| run.len()).unwrap_or_default();
-            let run = &run[..run.floor_char_boundary(64)];
-            let (first, rest) = run.split_at(run.ceil_char_boundary(1));
-            let mut forms = [run.to_owned(), first.to_uppercase() + rest, run.to_uppercase()]
-                .map(|form| form.to_ascii_lowercase())
-                .to_vec();
-            forms.dedup();
-            forms.iter().map(|form| Finder::new(form).into_owned()).collect()
+            Finder::new(runs.max_by_key(|run| run.len()).unwrap_or_default()).into_owned()
         };
-        Self { spellings: words.iter().map(spellings).collect(), words }
+        Self { parts: words.iter().map(part).collect(), words }
     }
 
     pub fn start(&self) -> Progress<'_> {
-        Progress {
-            words: self,
-            missing: (0..self.words.len()).collect(),
-            best: (0, String::new()),
-            lower: Vec::new(),
+        Progress { words: self, missing: (0..self.words.len()).collect(), best: (0, String::new()) }
+    }
+}
+
+/// Stored JSON, folded. Its lines stay in their order.
+fn folded(stored: &[u8]) -> String {
+    let text = match simdutf8::basic::from_utf8(stored) {
+        Ok(text) => text.into(),
+        Err(_) => String::from_utf8_lossy(stored),
+    };
+    if !memmem::find_iter(text.as_bytes(), br"\u").any(|at| escaped_letter(&text, at).is_some()) {
+        return fold(&text);
+    }
+    // Some programs escape every letter beyond ASCII. The text may as well be about such escapes.
+    let both = text.split('\n').map(|line| fold(line) + " " + &fold(&unescaped(line)));
+    both.collect::<Vec<_>>().join("\n")
+}
+
+/// The UTF-16 unit beyond ASCII for which a `\uXXXX` at this place stands.
+fn escaped_letter(text: &str, at: usize) -> Option<u16> {
+    let digits = text.get(at..at + 6)?.strip_prefix(r"\u")?;
+    u16::from_str_radix(digits, 16).ok().filter(|&unit| unit >= 0x80)
+}
+
+fn unescaped(line: &str) -> String {
+    let mut units = Vec::with_capacity(line.len());
+    let mut copied = 0;
+    for at in memmem::find_iter(line.as_bytes(), br"\u") {
+        if let Some(unit) = escaped_letter(line, at) {
+            // JSON inside a JSON string has its backslashes doubled.
+            units.extend(line[copied..at].trim_end_matches('\\').encode_utf16());
+            units.push(unit);
+            copied = at + 6;
         }
     }
+    units.extend(line[copied..].encode_utf16());
+    String::from_utf16_lossy(&units)
 }
 
 /// How far one conversation has come towards a match.
@@ -48,7 +73,6 @@ pub struct Progress<'a> {
     missing: Vec<usize>,
     /// The line with the most words, and how many.
     best: (usize, String),
-    lower: Vec<u8>,
 }
 
 impl Progress<'_> {
@@ -65,57 +89,51 @@ impl Progress<'_> {
         self.has_all().then_some(self.best.1)
     }
 
-    fn is_in(&self, at: usize, lower: &[u8]) -> bool {
-        self.words.spellings[at].iter().any(|it| it.find(lower).is_some())
-    }
-
-    fn lowered(&mut self, stored: &[&[u8]]) -> Vec<u8> {
-        let mut lower = std::mem::take(&mut self.lower);
-        lower.clear();
-        stored.iter().for_each(|it| lower.extend(it.iter().map(u8::to_ascii_lowercase)));
-        lower
+    fn is_in(&self, at: usize, folded: &str) -> bool {
+        self.words.parts[at].find(folded.as_bytes()).is_some()
     }
 
     /// `None` if it can add nothing, and else whether it may have all the words.
-    fn promise(&self, lower: &[u8]) -> Option<bool> {
-        let has_missing = self.missing.iter().any(|&at| self.is_in(at, lower));
+    fn promise(&self, folded: &str) -> Option<bool> {
+        let has_missing = self.missing.iter().any(|&at| self.is_in(at, folded));
         let has_all = (has_missing || self.has_all())
-            && (0..self.words.words.len()).all(|at| self.is_in(at, lower));
+            && (0..self.words.words.len()).all(|at| self.is_in(at, folded));
         (has_missing || has_all).then_some(has_all)
     }
 
     /// Whether an event that is stored like this has to be read.
-    pub fn needs(&mut self, stored: &[&[u8]], is_said: bool) -> bool {
-        let lower = self.lowered(stored);
-        let promise = self.promise(&lower);
-        self.lower = lower;
-        promise.is_some_and(|has_all| has_all || is_said)
+    pub fn needs(&self, stored: &[&[u8]], is_said: bool) -> bool {
+        let folded: String = stored.iter().map(|part| folded(part)).collect();
+        self.promise(&folded).is_some_and(|has_all| has_all || is_said)
     }
 
     /// Has `read` make events of each line that may add something.
     pub fn see_records(&mut self, stored: &[u8], read: impl Fn(&str, bool) -> Vec<Event>) {
-        let (lower, mut start) = (self.lowered(&[stored]), 0);
-        if self.promise(&lower).is_some() {
-            for end in memchr::memchr_iter(b'\n', stored).chain([stored.len()]) {
-                if let Some(has_all) = self.promise(&lower[start..end]).filter(|_| !self.is_done())
-                {
-                    let record = String::from_utf8_lossy(&stored[start..end]);
-                    read(record.trim_start_matches(['\u{feff}', '\0']), has_all)
-                        .iter()
-                        .for_each(|it| self.see(it));
-                }
-                start = end + 1;
-            }
+        let folded = folded(stored);
+        if self.promise(&folded).is_none() {
+            return;
         }
-        self.lower = lower;
+        let ends = memchr::memchr_iter(b'\n', stored).chain([stored.len()]);
+        let mut start = 0;
+        for (end, line) in ends.zip(folded.split('\n')) {
+            if self.is_done() {
+                return;
+            }
+            if let Some(has_all) = self.promise(line) {
+                let record = String::from_utf8_lossy(&stored[start..end]);
+                for event in read(record.trim_start_matches(['\u{feff}', '\0']), has_all) {
+                    self.see(&event);
+                }
+            }
+            start = end + 1;
+        }
     }
 
     /// Counts a word wherever it stands.
     pub fn see_stored(&mut self, stored: &[u8]) {
-        let lower = self.lowered(&[stored]);
+        let folded = folded(stored);
         self.missing =
-            Vec::from_iter(self.missing.iter().copied().filter(|&at| !self.is_in(at, &lower)));
-        self.lower = lower;
+            Vec::from_iter(self.missing.iter().copied().filter(|&at| !self.is_in(at, &folded)));
     }
 
     /// A tool's output holds so many words that they count only if one line has them all.
@@ -133,10 +151,10 @@ impl Progress<'_> {
         let count = |text: &str| {
             words
                 .iter()
-                .filter(|word| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some())
+                .filter(|word| memmem::find(text.as_bytes(), word.as_bytes()).is_some())
                 .count()
         };
-        let lower = text.to_lowercase();
+        let lower = fold(text);
         if count(&lower) < least {
             return;
         }
@@ -145,7 +163,8 @@ impl Progress<'_> {
             self.missing.retain(|&at| found < least || !lower.contains(&words[at]));
             if found >= least && found > self.best.0 {
                 let first = words.iter().filter_map(|word| lower.find(word)).min().unwrap_or(0);
-                let start = line.floor_char_boundary(first.saturating_sub(LEAD));
+                let start =
+                    line.floor_char_boundary(unfolded_offset(line, first).saturating_sub(LEAD));
                 let cut = if start > 0 { "…" } else { "" };
                 self.best = (found, format!("{cut}{}", headline(&line[start..], LINE_LENGTH)));
             }
@@ -162,6 +181,9 @@ mod tests {
         for (typed, text) in [
             ("webhook BILLING", "The Billing\nwebhook"),
             ("größe привет", "Größe, ПРИВЕТ"),
+            ("Санкт-Петербург Groß-Über", "Санкт-Петербург, Groß-Über"),
+            ("größe café", "GRÖßE, cafe\u{301}"),
+            ("u00e9", r"the escape \u00e9"),
             (r#"c:\temp "quoted" =>"#, r#"C:\Temp is "quoted" => so"#),
         ] {
             let words = Words::new(typed);
@@ -170,5 +192,13 @@ mod tests {
             read.see_text(text, 1);
             assert!(stored.has_all() && read.has_all(), "{typed}");
         }
+    }
+
+    #[test]
+    fn letters_that_are_stored_as_escapes_are_not_passed_over() {
+        let words = Words::new("größe 𠮷");
+        let mut progress = words.start();
+        progress.see_stored(br#""GR\u00d6\\u00dfE \ud842\udfb7""#);
+        assert!(progress.has_all());
     }
 }

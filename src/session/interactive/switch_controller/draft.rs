@@ -69,8 +69,7 @@ impl Draft {
         self.escaped_at.take_if(|_| input != Input::Escape);
         let may_not_send = self.may_be_covered || last == Some(Input::Backslash);
         self.may_be_sent = (input == Input::Enter && may_not_send) || input == Input::Tab;
-        let is_chord =
-            last == Some(Input::CtrlX) && !matches!(input, Input::Enter | Input::Clear);
+        let is_chord = last == Some(Input::CtrlX) && !matches!(input, Input::Enter | Input::Clear);
         if is_chord || input == Input::Recall {
             self.may_be_filled = true;
             self.recalled = 0;

@@ -1,27 +1,28 @@
 //! A session as one file, and back. `docs/finding.md` describes the file, which later releases open.
 
+mod records;
+
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::unpacking::MOST_BYTES;
 use super::{changes, first_participant, log, start};
 use crate::conversation::{Event, Key, headline};
 use crate::convert::credentials;
 use crate::harness::{Title, TitleSource};
 use crate::host::Host;
 use crate::store::{Header, Kind, NewEntry, Session, SessionKind};
-use crate::sync::{self, SessionLock, amend};
+use crate::sync::{self, amend};
+use records::Records;
 
 const VERSION: u64 = 1;
-const MOST_BYTES: u64 = 2 << 30;
-const LONGEST_LINE: u64 = 128 << 20;
 const MOST_CONVERSATIONS: usize = 1000;
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,45 +82,31 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
     Ok(out.flush().map(|()| masked)?)
 }
 
-/// Those that are not blank.
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<Line>>> {
-    let (mut file, mut number) = (BufReader::new(File::open(path)?), 0);
-    Ok(std::iter::from_fn(move || {
-        loop {
-            let mut bytes = Vec::new();
-            number += 1;
-            let line = match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
-                Ok(0) => return None,
-                Ok(_) if bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii().is_empty() => {
-                    continue;
-                }
-                Ok(_) => serde_json::from_slice(bytes.strip_prefix(BOM).unwrap_or(&bytes))
-                    .map_err(anyhow::Error::from),
-                Err(error) => Err(error.into()),
-            };
-            return Some(
-                line.with_context(|| format!("line {number} is damaged, or longer than 128 MiB")),
-            );
-        }
+    let records = Records::new(BufReader::new(File::open(path)?));
+    Ok(records.map(|record| {
+        let record = record?;
+        serde_json::from_slice(&record.json)
+            .with_context(|| format!("line {} is damaged", record.line))
     }))
 }
 
 pub(super) fn is_export(path: &Path) -> bool {
-    lines(path).is_ok_and(|mut lines| matches!(lines.next(), Some(Ok(Line::TandemExport(_)))))
+    // The first record of some other file may be all of it.
+    const HEAD_BYTES: u64 = 64 << 10;
+    let Ok(file) = File::open(path) else { return false };
+    let Some(Ok(first)) = Records::new(BufReader::new(file.take(HEAD_BYTES))).next() else {
+        return false;
+    };
+    matches!(serde_json::from_slice(&first.json), Ok(Line::TandemExport(_)))
 }
 
 /// Only the conversation comes from the file. Its folder and its harnesses are this machine's.
 pub(super) fn import(host: &Host, path: &Path, name: Option<&str>) -> Result<Session> {
-    ensure!(
-        path.metadata()?.len() <= MOST_BYTES,
-        "{} is over 2 GiB, the most that is imported",
-        path.display()
-    );
-    start(host, first_participant(host)?, name, SessionKind::User, &host.env.cwd, |session| {
-        let _lock = SessionLock::take(host, &session.id)?;
-        host.store
-            .write(|| read(host, session, path))
-            .with_context(|| format!("cannot import {}", path.display()))?;
+    ensure!(path.metadata()?.len() <= MOST_BYTES, "it is over 2 GiB, the most that is imported");
+    let active = first_participant(host)?;
+    let fill = |session: &Session| {
+        read(host, session, path)?;
         let session = host.store.session(&session.id)?;
         let last = changes::last_turns(host, &session, 1)?.first().map(|it| it.author);
         let last = last.filter(|it| host.participants().contains(it));
@@ -132,7 +119,9 @@ pub(super) fn import(host: &Host, path: &Path, name: Option<&str>) -> Result<Ses
                 "The conversation was imported, and goes on in {here}. The paths and files above may be those of another machine."
             ),
         )
-    })
+    };
+    // In one transaction, so that an import which is killed leaves no session behind.
+    host.store.write(|| start(host, active, name, SessionKind::User, &host.env.cwd, fill))
 }
 
 fn read(host: &Host, session: &Session, path: &Path) -> Result<()> {

@@ -1,0 +1,95 @@
+//! The session that a command works on when none is named, and how the user hears of that choice.
+
+use anyhow::{Result, bail};
+use inquire::{InquireError, Select};
+
+use super::context::Commands;
+use super::output;
+use crate::conversation::{Event, headline};
+use crate::session;
+use crate::store::Session;
+use crate::sync;
+use crate::terminal::printable;
+
+impl Commands {
+    /// For a command that shows turns. It is named if the folder has another.
+    pub fn session_to_show(&self, named: Option<&str>) -> Result<Session> {
+        let session = self.session(named)?;
+        if self.is_chosen(named) {
+            return Ok(session);
+        }
+        let session = session::with_last_turn(&self.host, session)?;
+        if self.host.store.sessions_in(session.folder())?.len() > 1 {
+            output::say(&format!("session {}", self.describe(&session)));
+        }
+        Ok(session)
+    }
+
+    /// For a command that changes a session.
+    pub fn session_to_change(&self, named: Option<&str>) -> Result<Session> {
+        self.confirm_session(named, self.session(named)?, true)
+    }
+
+    /// For a command that takes turns back, or acts on the last.
+    pub fn session_of_last_turn(&self, named: Option<&str>, may_ask: bool) -> Result<Session> {
+        let mut session = self.session(named)?;
+        if !self.is_chosen(named) {
+            session = session::with_last_turn(&self.host, session)?;
+        }
+        self.confirm_session(named, session, may_ask)
+    }
+
+    /// Names the session, and on a terminal first asks which is meant if another is open beside it.
+    pub fn confirm_session(
+        &self,
+        named: Option<&str>,
+        likely: Session,
+        may_ask: bool,
+    ) -> Result<Session> {
+        if self.is_chosen(named) {
+            return Ok(likely);
+        }
+        let others = session::open_beside(&self.host, &likely)?;
+        if !others.is_empty() && may_ask && output::is_interactive() {
+            return self.ask_for_session([vec![likely], others].concat());
+        }
+        output::say(&format!("session {}", self.describe(&likely)));
+        for other in others {
+            output::say(&format!("also open here, for --session: {}", self.describe(&other)));
+        }
+        Ok(likely)
+    }
+
+    /// For a command that goes on with what the journal has.
+    pub fn warn_of_unread(&self, session: &Session) {
+        for problem in sync::catch_up_journal(&self.host, &session.id) {
+            output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
+        }
+    }
+
+    fn is_chosen(&self, named: Option<&str>) -> bool {
+        named.is_some() || self.chosen.is_some()
+    }
+
+    fn ask_for_session(&self, mut sessions: Vec<Session>) -> Result<Session> {
+        let row = |session| printable(&self.describe(session)).into_owned();
+        let picker = Select::new("which session?", sessions.iter().map(row).collect())
+            .with_help_message("enter chooses; esc leaves");
+        match picker.raw_prompt() {
+            Err(InquireError::OperationCanceled | InquireError::OperationInterrupted) => {
+                bail!("nothing was changed")
+            }
+            chosen => Ok(sessions.swap_remove(chosen?.index)),
+        }
+    }
+
+    /// Its id, and its name or its title.
+    fn describe(&self, session: &Session) -> String {
+        let title = self.host.store.title(session.conversation).ok().flatten();
+        let title = title.map(|it| it.shown(|text| self.host.to_reader(Event::Note, text, None)));
+        match session.name.clone().or(title.map(|it| it.text)) {
+            Some(name) => format!("{} ({})", session.id, headline(&name, 50)),
+            None => session.id.clone(),
+        }
+    }
+}

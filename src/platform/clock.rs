@@ -1,0 +1,42 @@
+//! Orders times that a clock has given which may have been set back since.
+
+use jiff::{SignedDuration, Timestamp};
+
+/// A file server's clock may well be ahead by this much.
+const SKEW: SignedDuration = SignedDuration::from_mins(1);
+/// How long ago the clock is taken to have been set back.
+const SINCE_SET_BACK: SignedDuration = SignedDuration::from_hours(1);
+
+/// Greater for what happened later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Recency {
+    likely: Timestamp,
+    stamped: Timestamp,
+}
+
+impl Recency {
+    /// A time in the future is from before the clock was set back, so what has just happened is
+    /// later, and what happened days ago is not.
+    pub fn of(stamped: impl TryInto<Timestamp>, now: Timestamp) -> Self {
+        let stamped = stamped.try_into().unwrap_or_default();
+        let likely = if is_in_future(stamped, now) { now - SINCE_SET_BACK } else { stamped };
+        Self { likely, stamped }
+    }
+}
+
+pub fn is_in_future(stamped: Timestamp, now: Timestamp) -> bool {
+    stamped.duration_since(now) > SKEW
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_stamped_before_the_clock_went_back_comes_before_what_has_just_happened() {
+        let now = Timestamp::now();
+        let oldest_first = [-3000, 200, 300, -5, 0]
+            .map(|minutes| Recency::of(now + SignedDuration::from_mins(minutes), now));
+        assert!(oldest_first.is_sorted(), "{oldest_first:?}");
+    }
+}

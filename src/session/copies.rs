@@ -1,0 +1,224 @@
+//! One native id in several homes: a transcript was copied to a profile's, and may have gone on there.
+//!
+//! Which copy is the newer is told by what they hold. A file's time does not tell, since copying it
+//! renews that, and so does tandem's own writing. Only where each has something that the other lacks
+//! do the times of those turns decide.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::conversation::{Event, Key};
+use crate::harness::{Decoded, Native};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::clock::Recency;
+use crate::store::{ConversationId, Kind, Replica, Seq};
+use crate::sync;
+
+/// A native session in one home.
+#[derive(Clone)]
+pub struct Stored {
+    pub participant: Participant,
+    pub native: Native,
+    /// The replica that it is, if it is paired.
+    pub replica: Option<Replica>,
+}
+
+pub enum Standing {
+    Newest,
+    /// This one has all of its turns.
+    Within(Box<Stored>),
+    /// Another has gone on later, but in another way.
+    Diverged,
+}
+
+struct Content {
+    events: Events,
+    /// The last thing that was said or done in it.
+    last: Option<Key>,
+    last_at: Option<Timestamp>,
+}
+
+enum Events {
+    Journal(ConversationId),
+    Native(HashSet<Key>),
+}
+
+impl Stored {
+    pub fn new(host: &Host, participant: Participant, native: Native) -> Result<Self> {
+        let replicas = host.store.replicas_with_native_id(&native.id)?;
+        let mut stored = Self { participant, native, replica: None };
+        stored.replica = replicas.into_iter().find(|it| stored.is_same(host, &Self::paired(it)));
+        Ok(stored)
+    }
+
+    fn paired(replica: &Replica) -> Self {
+        let Replica { participant, native, .. } = replica.clone();
+        Self { participant, native, replica: Some(replica.clone()) }
+    }
+
+    /// The newest with this id, or the one that `PARTICIPANT:ID` names.
+    pub fn called(host: &Host, word: &str) -> Result<Option<Self>> {
+        let (owner, id) = match word.split_once(':') {
+            Some((name, id)) => (Some(name), id),
+            None => (None, word),
+        };
+        if owner.is_none()
+            && let Some(replica) = host.store.replicas_with_native_id(id)?.first()
+        {
+            return Self::paired(replica).newest(host).map(Some);
+        }
+        // Anything else could lead out of a harness's folder.
+        if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
+            return Ok(None);
+        }
+        for participant in in_order(host) {
+            if owner.is_none_or(|name| name == participant.name())
+                && let Some(found) = Self::in_home_of(host, participant, id)?
+            {
+                return Ok(Some(if owner.is_some() { found } else { found.newest(host)? }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn in_home_of(host: &Host, participant: Participant, id: &str) -> Result<Option<Self>> {
+        let Some(found) = participant.locate(id, None) else { return Ok(None) };
+        Self::new(host, participant, Native { id: id.to_owned(), path: found.into_path() })
+            .map(Some)
+    }
+
+    /// Participants may share a home, and a harness may move a transcript within it.
+    fn is_same(&self, host: &Host, other: &Self) -> bool {
+        let path = &other.native.path;
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if *path == self.native.path || real(path) == real(&self.native.path) {
+            return true;
+        }
+        let account = host.account(self.participant);
+        (account.has(path) && account.has(&self.native.path))
+            || (other.participant == self.participant && !path.exists())
+    }
+
+    /// It and its copies, those that are paired first.
+    fn with_copies(&self, host: &Host) -> Result<Vec<Self>> {
+        let id = &self.native.id;
+        let mut found = vec![self.clone()];
+        found.extend(host.store.replicas_with_native_id(id)?.iter().map(Self::paired));
+        for participant in in_order(host) {
+            let is_own_home = participant == self.participant && self.replica.is_none();
+            if participant.harness == self.participant.harness && !is_own_home {
+                found.extend(Self::in_home_of(host, participant, id)?);
+            }
+        }
+        found.sort_by_key(|it| it.replica.is_none());
+        let mut all: Vec<Self> = Vec::new();
+        for copy in found {
+            if !all.iter().any(|known| known.is_same(host, &copy)) {
+                all.push(copy);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Itself, unless a copy is newer, or is as new and paired.
+    pub fn newest(self, host: &Host) -> Result<Self> {
+        let all = self.with_copies(host)?;
+        if all.len() == 1 {
+            return Ok(self);
+        }
+        Ok(newest_of(host, all)?.map_or(self, |(newest, _)| newest))
+    }
+
+    pub fn standing(&self, host: &Host) -> Result<Standing> {
+        let mut all = self.with_copies(host)?;
+        if all.len() == 1 {
+            return Ok(Standing::Newest);
+        }
+        let own = self.content(host)?;
+        for paired in all.iter().filter(|it| it.replica.is_some()) {
+            if paired.content(host)?.has_end_of(host, &own)? {
+                return Ok(Standing::Within(Box::new(paired.clone())));
+            }
+        }
+        // In this order a copy that is just as new wins if its participant comes first, whoever asks.
+        let order = in_order(host);
+        all.sort_by_key(|it| order.iter().position(|other| *other == it.participant));
+        Ok(match newest_of(host, all)? {
+            Some((newest, content)) if !newest.is_same(host, self) => {
+                if content.has_end_of(host, &own)? {
+                    Standing::Within(Box::new(newest))
+                } else {
+                    Standing::Diverged
+                }
+            }
+            _ => Standing::Newest,
+        })
+    }
+
+    fn content(&self, host: &Host) -> Result<Content> {
+        if let Some(Replica { session, conversation, .. }) = &self.replica {
+            sync::catch_up_journal(host, session);
+            let last = host.store.last_of(*conversation, Kind::Prompt, Seq::MAX)?;
+            return Ok(Content {
+                events: Events::Journal(*conversation),
+                last: last.as_ref().map(|prompt| prompt.key),
+                last_at: last.map(|prompt| prompt.at),
+            });
+        }
+        let mut keys = HashSet::new();
+        let mut last = None;
+        let mut last_at = None;
+        for decoded in self.participant.open(&self.native, None)?.findings() {
+            let Decoded::Event(found) = decoded? else { continue };
+            keys.insert(found.key);
+            keys.extend(found.copy_of);
+            if !matches!(found.event, Event::Note(_)) {
+                last = Some(found.key);
+                last_at = found.at;
+            }
+        }
+        let modified = || self.participant.modified(&self.native)?.try_into().ok();
+        Ok(Content { events: Events::Native(keys), last, last_at: last_at.or_else(modified) })
+    }
+}
+
+impl Content {
+    fn has_end_of(&self, host: &Host, other: &Self) -> Result<bool> {
+        let Some(key) = other.last else { return Ok(true) };
+        Ok(match &self.events {
+            Events::Journal(conversation) => host.store.look_up(*conversation, key)?.is_some(),
+            Events::Native(keys) => keys.contains(&key),
+        })
+    }
+}
+
+/// Those that take part here come first.
+fn in_order(host: &Host) -> Vec<Participant> {
+    let mut all = host.store.participants.clone();
+    let here = host.participants();
+    all.sort_by_key(|it| here.iter().position(|other| other == it).unwrap_or(usize::MAX));
+    all
+}
+
+/// The first of those that are newest. One that cannot be read counts for nothing.
+fn newest_of(host: &Host, copies: Vec<Stored>) -> Result<Option<(Stored, Content)>> {
+    let now = Timestamp::now();
+    let recency = |content: &Content| content.last_at.map(|at| Recency::of(at, now));
+    let mut newest: Option<(Stored, Content)> = None;
+    for copy in copies {
+        let Ok(content) = copy.content(host) else { continue };
+        let is_newer = match &newest {
+            None => true,
+            Some((_, best)) if best.has_end_of(host, &content)? => false,
+            Some((_, best)) => content.has_end_of(host, best)? || recency(&content) > recency(best),
+        };
+        if is_newer {
+            newest = Some((copy, content));
+        }
+    }
+    Ok(newest)
+}
