@@ -4,33 +4,84 @@
 //! wide letters become plain ones. Turkish has two kinds of `i`, which count as one, since the
 //! text does not say its language. Line ends stay as they are.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use caseless::Caseless;
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::canonical_combining_class;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
+
+/// The folded UTF-8 of each letter that has been met, padded with zeros. Unicode's tables are too slow
+/// for a search through gigabytes.
+static KNOWN: [AtomicU64; 0x20000] = [const { AtomicU64::new(UNKNOWN) }; 0x20000];
+const UNKNOWN: u64 = 0;
+/// The letter may join the one before it, or its folded form is too long for [`KNOWN`].
+const NEEDS_TABLES: u64 = u64::MAX;
 
 pub(crate) fn fold(text: &str) -> String {
-    let mut folded = String::with_capacity(text.len());
+    String::from_utf8_lossy(&fold_to_bytes(text)).into_owned()
+}
+
+/// The same in UTF-8, for those who only look for bytes in it.
+pub(crate) fn fold_to_bytes(text: &str) -> Vec<u8> {
+    let mut folded = Vec::with_capacity(text.len() + size_of::<u64>());
     let mut rest = text;
     // Most text is ASCII, which needs no tables.
     while let Some(other) = first_non_ascii(rest.as_bytes()) {
-        // An accent may belong to the letter before it.
-        let start = other.saturating_sub(1);
         let length = rest.as_bytes()[other..].iter().take_while(|byte| !byte.is_ascii()).count();
-        folded.push_str(&rest[..start]);
-        fold_by_tables(&rest[start..other + length], &mut folded);
+        folded.extend_from_slice(&rest.as_bytes()[..other]);
+        let before = folded.len();
+        if !rest[other..other + length].chars().all(|letter| push_alone(letter, &mut folded)) {
+            // An accent may belong to the ASCII letter before it.
+            let start = other.saturating_sub(1);
+            folded.truncate(before - (other - start));
+            folded.extend(by_tables(&rest[start..other + length]).bytes());
+        }
         rest = &rest[other + length..];
     }
-    folded.push_str(rest);
+    folded.extend_from_slice(rest.as_bytes());
     folded.make_ascii_lowercase();
     folded
 }
 
-fn first_non_ascii(bytes: &[u8]) -> Option<usize> {
-    const BLOCK: usize = 64;
-    let start = BLOCK * bytes.chunks(BLOCK).position(|block| !block.is_ascii())?;
-    Some(start + bytes[start..].iter().position(|byte| !byte.is_ascii())?)
+/// Adds the letter's folded form, and says so, if the letters before it have no part in that.
+fn push_alone(letter: char, folded: &mut Vec<u8>) -> bool {
+    let Some(slot) = KNOWN.get(letter as usize) else { return false };
+    let mut known = slot.load(Ordering::Relaxed);
+    if known == UNKNOWN {
+        let form = by_tables(letter.encode_utf8(&mut [0; 4]));
+        let stands_alone = form.chars().take(1).all(|first| {
+            canonical_combining_class(first) == 0
+                && is_nfc_quick(std::iter::once(first)) == IsNormalized::Yes
+        });
+        known = NEEDS_TABLES;
+        let mut bytes = [0; 8];
+        if stands_alone && let Some(start) = bytes.get_mut(..form.len()) {
+            start.copy_from_slice(form.as_bytes());
+            known = u64::from_le_bytes(bytes);
+        }
+        slot.store(known, Ordering::Relaxed);
+    }
+    if known != NEEDS_TABLES {
+        let padding = known.leading_zeros() as usize / 8;
+        folded.extend_from_slice(&known.to_le_bytes());
+        folded.truncate(folded.len() - padding);
+    }
+    known != NEEDS_TABLES
 }
 
-fn fold_by_tables(text: &str, folded: &mut String) {
+fn first_non_ascii(bytes: &[u8]) -> Option<usize> {
+    const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]);
+    let (blocks, tail) = bytes.as_chunks::<16>();
+    for (index, block) in blocks.iter().enumerate() {
+        let high = u128::from_le_bytes(*block) & HIGH_BITS;
+        if high != 0 {
+            return Some(16 * index + high.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(16 * blocks.len() + tail.iter().position(|byte| !byte.is_ascii())?)
+}
+
+fn by_tables(text: &str) -> String {
     const DOT_ABOVE: char = '\u{307}';
     let mut is_after_i = false;
     let letters = text.nfkd().default_case_fold().filter_map(|letter| {
@@ -39,7 +90,7 @@ fn fold_by_tables(text: &str, folded: &mut String) {
         is_after_i = letter == 'i';
         (!is_dot_of_i).then_some(letter)
     });
-    folded.extend(letters.nfkc());
+    letters.nfkc().collect()
 }
 
 /// The place in `text` that the place `offset` in its folded form comes from.
@@ -82,6 +133,15 @@ mod tests {
             assert_eq!(fold(one), fold(other));
         }
         assert_ne!(fold("schön"), fold("schon"));
+    }
+
+    #[test]
+    fn letters_that_are_remembered_fold_as_the_tables_have_it() {
+        for letter in ('\u{80}'..='\u{3400}').chain('\u{fb00}'..='\u{ffff}') {
+            for text in [format!("I{letter}"), format!("Éか{letter}"), format!("가{letter}")] {
+                assert_eq!(fold(&text), by_tables(&text), "{letter:?}");
+            }
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ mod tool;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use folding::{fold, unfolded_offset};
+pub(crate) use folding::{fold, fold_to_bytes, unfolded_offset};
 pub use hunk::Hunk;
 pub(crate) use key::Key;
 pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};

@@ -5,7 +5,7 @@
 
 use memchr::memmem::{self, Finder};
 
-use crate::conversation::{Event, fold, headline, unfolded_offset};
+use crate::conversation::{Event, fold, fold_to_bytes, headline, unfolded_offset};
 
 const LINE_LENGTH: usize = 200;
 /// What is shown of a long line before its first word.
@@ -33,17 +33,26 @@ impl Words {
 }
 
 /// Stored JSON, folded. Its lines stay in their order.
-fn folded(stored: &[u8]) -> String {
+fn folded(stored: &[u8]) -> Vec<u8> {
     let text = match simdutf8::basic::from_utf8(stored) {
         Ok(text) => text.into(),
         Err(_) => String::from_utf8_lossy(stored),
     };
     if !memmem::find_iter(text.as_bytes(), br"\u").any(|at| escaped_letter(&text, at).is_some()) {
-        return fold(&text);
+        return fold_to_bytes(&text);
     }
     // Some programs escape every letter beyond ASCII. The text may as well be about such escapes.
     let both = text.split('\n').map(|line| fold(line) + " " + &fold(&unescaped(line)));
-    both.collect::<Vec<_>>().join("\n")
+    both.collect::<Vec<_>>().join("\n").into_bytes()
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]).map(move |end| {
+        let line = &bytes[start..end];
+        start = end + 1;
+        line
+    })
 }
 
 /// The UTF-16 unit beyond ASCII for which a `\uXXXX` at this place stands.
@@ -89,12 +98,12 @@ impl Progress<'_> {
         self.has_all().then_some(self.best.1)
     }
 
-    fn is_in(&self, at: usize, folded: &str) -> bool {
-        self.words.parts[at].find(folded.as_bytes()).is_some()
+    fn is_in(&self, at: usize, folded: &[u8]) -> bool {
+        self.words.parts[at].find(folded).is_some()
     }
 
     /// `None` if it can add nothing, and else whether it may have all the words.
-    fn promise(&self, folded: &str) -> Option<bool> {
+    fn promise(&self, folded: &[u8]) -> Option<bool> {
         let has_missing = self.missing.iter().any(|&at| self.is_in(at, folded));
         let has_all = (has_missing || self.has_all())
             && (0..self.words.words.len()).all(|at| self.is_in(at, folded));
@@ -103,7 +112,7 @@ impl Progress<'_> {
 
     /// Whether an event that is stored like this has to be read.
     pub fn needs(&self, stored: &[&[u8]], is_said: bool) -> bool {
-        let folded: String = stored.iter().map(|part| folded(part)).collect();
+        let folded = Vec::from_iter(stored.iter().map(|part| folded(part))).concat();
         self.promise(&folded).is_some_and(|has_all| has_all || is_said)
     }
 
@@ -113,19 +122,16 @@ impl Progress<'_> {
         if self.promise(&folded).is_none() {
             return;
         }
-        let ends = memchr::memchr_iter(b'\n', stored).chain([stored.len()]);
-        let mut start = 0;
-        for (end, line) in ends.zip(folded.split('\n')) {
+        for (record, line) in lines(stored).zip(lines(&folded)) {
             if self.is_done() {
                 return;
             }
             if let Some(has_all) = self.promise(line) {
-                let record = String::from_utf8_lossy(&stored[start..end]);
+                let record = String::from_utf8_lossy(record);
                 for event in read(record.trim_start_matches(['\u{feff}', '\0']), has_all) {
                     self.see(&event);
                 }
             }
-            start = end + 1;
         }
     }
 
