@@ -94,6 +94,10 @@ impl Participant {
         self.harness.locate(&self.env, id, last)
     }
 
+    pub fn record_folders(self) -> Vec<PathBuf> {
+        self.harness.record_folders(&self.env)
+    }
+
     pub fn list(self, project: Option<&Path>) -> Vec<Native> {
         self.harness.list(&self.env, project)
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::scratch::{Scratch, TANDEM, median, time};
 
@@ -34,15 +34,28 @@ pub fn measure() {
     fs::create_dir_all(file.parent().unwrap()).unwrap();
     let mut count = 0_u128;
     let mut turn = |has_checkpoints: bool| {
-        let mut record = |role: &str| {
+        let mut record = |role: &str, block: Value| {
             count += 1;
             let id = |number| uuid::Uuid::from_u128(number).to_string();
-            json!({ "type": role, "uuid": id(count), "parentUuid": (count > 1).then(|| id(count - 1)),
-                "timestamp": "NOW", "message": { "role": role, "stop_reason": "end_turn", "content": [{ "type": "text", "text": "text" }] } })
+            let stop_reason = if block["type"] == "tool_use" { "tool_use" } else { "end_turn" };
+            let record = json!({ "type": role, "uuid": id(count), "parentUuid": (count > 1).then(|| id(count - 1)),
+                "timestamp": "NOW", "message": { "role": role, "stop_reason": stop_reason, "content": [block] } });
+            format!("'{record}'")
         };
-        let (prompt, answer) = (record("user"), record("assistant"));
+        let command = "echo more >>0/0/0.txt";
+        let call = uuid::Uuid::new_v4().to_string();
+        let records = [
+            record("user", json!({ "type": "text", "text": "text" })),
+            record(
+                "assistant",
+                json!({ "type": "tool_use", "id": call, "name": "Bash", "input": { "command": command } }),
+            ),
+            record("user", json!({ "type": "tool_result", "tool_use_id": call, "content": "ran" })),
+            record("assistant", json!({ "type": "text", "text": "text" })),
+        ];
         let script = format!(
-            "printf '%s\\n' '{prompt}' '{answer}' | sed s/NOW/$(date -u +%FT%T.%3NZ)/ >>'{}'; echo more >>0/0/0.txt; echo text",
+            "printf '%s\\n' {} | sed s/NOW/$(date -u +%FT%T.%3NZ)/ >>'{}'; {command}; echo text",
+            records.join(" "),
             file.display()
         );
         fs::write(scratch.home.join("claude.turn"), script).unwrap();

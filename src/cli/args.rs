@@ -2,9 +2,10 @@
 
 use clap::{Args, Parser, Subcommand};
 
+use super::diff::DiffArgs;
 use super::options::{Format, harness_name, participant_name};
 use super::setup::{SyncMcpArgs, SyncMemoryArgs};
-use super::undo::{DiffArgs, RedoArgs, UndoArgs};
+use super::undo::{RedoArgs, UndoArgs};
 use crate::harness::{self, HarnessRef};
 
 /// Run Claude Code, Codex, opencode, Copilot CLI and pi as one session, and switch between them

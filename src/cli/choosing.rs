@@ -1,5 +1,7 @@
 //! The session that a command works on when none is named, and how the user hears of that choice.
 
+use std::io::IsTerminal;
+
 use anyhow::{Result, bail};
 use inquire::{InquireError, Select};
 
@@ -50,7 +52,7 @@ impl Commands {
             return Ok(likely);
         }
         let others = session::open_beside(&self.host, &likely)?;
-        if !others.is_empty() && may_ask && output::is_interactive() {
+        if !others.is_empty() && may_ask && std::io::stdin().is_terminal() {
             return self.ask_for_session([vec![likely], others].concat());
         }
         output::say(&format!("session {}", self.describe(&likely)));

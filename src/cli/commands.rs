@@ -8,7 +8,7 @@ use super::args::{Command, RunArgs};
 use super::context::{Commands, prompt_from};
 use super::options::Format;
 use super::output::{self, counted, local_time};
-use super::{demo, doctor, log, reference, setup, team, undo, views};
+use super::{demo, diff, doctor, log, reference, setup, team, undo, views};
 use crate::participant::Participant;
 use crate::platform::git::Git;
 use crate::session::{
@@ -123,14 +123,14 @@ impl Commands {
             Command::Diff(args) => {
                 let session = self.session_to_show(named)?;
                 self.warn_of_unread(&session);
-                undo::diff(host, &session, &args)?;
+                diff::diff(host, &session, &args)?;
             }
             Command::Undo(args) => {
                 let session = self.session_of_last_turn(named, !args.common.yes)?;
                 undo::undo(host, &session, args)?;
             }
             Command::Redo(args) => {
-                undo::redo(host, &self.session_of_last_turn(named, !args.yes)?, &args)?;
+                undo::redo(host, &self.session_of_last_turn(named, !args.common.yes)?, &args)?;
             }
             Command::Fork { turn, name, worktree, format } => {
                 let session = self.session_of_last_turn(named, true)?;

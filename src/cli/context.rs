@@ -1,5 +1,6 @@
 //! What every command works with: the host, and the session that is meant.
 
+use std::cell::Cell;
 use std::io::Read;
 
 use anyhow::{Context, Result};
@@ -15,17 +16,26 @@ pub struct Commands {
     /// The session to work on, unless a command names another.
     pub chosen: Option<String>,
     pub is_demo: bool,
+    /// That one was cut short.
+    has_told_of_undo: Cell<bool>,
 }
 
 impl Commands {
     pub fn new(mut host: Host, chosen: Option<String>) -> Self {
         host.config.warnings.iter().for_each(|warning| output::warn(warning));
         host.progress = Some(Box::new(progress::Bar::default()));
-        Self { host, chosen, is_demo: false }
+        Self { host, chosen, is_demo: false, has_told_of_undo: Cell::new(false) }
     }
 
     pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
-        session::find(&self.host, named.or(self.chosen.as_deref()))
+        let found = session::find(&self.host, named.or(self.chosen.as_deref()))?;
+        if let Some(session) = &found
+            && let Some(advice) = session::unfinished_undo(&self.host, session)?
+            && !self.has_told_of_undo.replace(true)
+        {
+            output::warn(&advice);
+        }
+        Ok(found)
     }
 
     pub fn session(&self, named: Option<&str>) -> Result<Session> {

@@ -53,6 +53,7 @@ pub fn run(
     let session = session.as_ref();
     if let Some(session) = session.filter(|_| args.repair) {
         checks.extend(doctor::repair(host, session)?);
+        checks.extend(doctor::repair_checkpoints(host, session));
     }
     if args.probe {
         output::say("probing on a scripted model, in a scratch home");

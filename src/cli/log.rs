@@ -8,7 +8,7 @@ use super::args::LogArgs;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, fold, headline};
 use crate::host::Host;
-use crate::session::{self, ChangedFile, LogEntry, Query};
+use crate::session::{self, ChangedFile, FilesByTurn, LogEntry, Query};
 use crate::store::Session;
 use crate::sync::{self};
 
@@ -23,8 +23,8 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         with_discarded: args.discarded,
     };
     let mut printer = Printer {
-        host,
         args,
+        files_by_turn: None,
         files: None,
         names_session: sessions.len() > 1,
         place: None,
@@ -35,6 +35,7 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         for problem in sync::catch_up_journal(host, &session.id) {
             output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
+        printer.files_by_turn = Some(FilesByTurn::new(host, session));
         match session::read_log(host, session, &query, |entry| printer.entry(entry)) {
             Err(error) if sessions.len() > 1 && !output::is_closed_pipe(&error) => {
                 output::warn(&format!("session {} was left out: {error:#}", session.id));
@@ -59,8 +60,9 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
 }
 
 struct Printer<'a> {
-    host: &'a Host,
     args: &'a LogArgs,
+    /// Of the session that is being printed.
+    files_by_turn: Option<FilesByTurn<'a>>,
     /// Those that the turn of the last entry changed.
     files: Option<Vec<ChangedFile>>,
     names_session: bool,
@@ -74,7 +76,7 @@ impl Printer<'_> {
     fn entry(&mut self, entry: &LogEntry) -> Result<()> {
         let before = self.place.replace((entry.session.id.clone(), entry.conversation, entry.turn));
         if before != self.place {
-            self.files = session::files_of(self.host, entry.session, entry.turn);
+            self.files = self.files_by_turn.as_mut().and_then(|files| files.of(entry.turn));
         }
         if self.args.format.json {
             let mut object = as_json(entry);

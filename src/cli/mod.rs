@@ -6,6 +6,7 @@ mod choosing;
 mod commands;
 mod context;
 mod demo;
+mod diff;
 mod doctor;
 mod editor;
 mod finding;

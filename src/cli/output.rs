@@ -1,5 +1,6 @@
 //! Printing. Everything passes through here, so no text reaches the terminal raw.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
@@ -67,7 +68,13 @@ fn remark(label: &str, style: Style, text: &str) {
 
 /// Asks on stderr, and returns the line typed; `None` at the end of input.
 pub fn ask(question: &str) -> Result<Option<String>> {
-    write!(io::stderr(), "{}", printable(question))?;
+    // With stderr in a pipe or a file, the person at the input would wait for nothing.
+    let is_out_of_sight = io::stdin().is_terminal() && !io::stderr().is_terminal();
+    let terminal = is_out_of_sight.then(|| File::options().write(true).open("/dev/tty").ok());
+    match terminal.flatten() {
+        Some(mut terminal) => write!(terminal, "{}", printable(question))?,
+        None => write!(io::stderr(), "{}", printable(question))?,
+    }
     let mut answer = String::new();
     Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_owned()))
 }

@@ -1,33 +1,18 @@
-//! `diff`, `undo` and `redo`.
+//! `undo` and `redo`.
 
-use std::io::{IsTerminal, Write};
+use std::collections::HashSet;
+use std::io::IsTerminal;
 use std::num::NonZeroUsize;
-use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
-use owo_colors::{OwoColorize, Style};
 use serde_json::json;
 
 use super::options::Format;
 use super::{output, views};
 use crate::host::Host;
-use crate::platform::git::Git;
-use crate::session::{self, Diff, Summary, Wish};
+use crate::session::{self, Summary, UndoOptions, UndoRequest, Undone};
 use crate::store::Session;
-use crate::terminal::printable;
-
-#[derive(Args)]
-pub struct DiffArgs {
-    /// The turn's number in `tandem log` [default: the last turn]
-    #[arg(long, value_name = "N")]
-    turn: Option<u64>,
-    /// Only count the changed lines of each file
-    #[arg(long)]
-    stat: bool,
-    #[command(flatten)]
-    format: Format,
-}
 
 #[derive(Args)]
 pub struct UndoArgs {
@@ -43,13 +28,25 @@ pub struct UndoArgs {
     /// Take back only the files of these turns, also of rewound ones, and tell the models
     #[arg(long, value_name = "N,...", value_delimiter = ',', conflicts_with_all = ["count", "keep_files"])]
     turn: Vec<u64>,
+    /// Also return each branch to where the turns found it, if no remote has their commits
+    #[arg(long, conflicts_with = "keep_files")]
+    commits: bool,
     #[command(flatten)]
-    pub common: RedoArgs,
+    pub common: CommonArgs,
 }
 
 #[derive(Args)]
 pub struct RedoArgs {
-    /// Go ahead although later edits overlap, HEAD has moved or a checkpoint is not exact
+    /// Bring back only the files of the last undo, also after later turns, and tell the models
+    #[arg(long)]
+    keep_conversation: bool,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args)]
+pub struct CommonArgs {
+    /// Go ahead although later edits overlap, commits stay or a checkpoint is not exact
     #[arg(long)]
     force: bool,
     /// Do not ask
@@ -59,119 +56,98 @@ pub struct RedoArgs {
     format: Format,
 }
 
-pub fn diff(host: &Host, session: &Session, args: &DiffArgs) -> Result<()> {
-    let Diff { turn, files, patch, doubt, notes } =
-        session::diff(host, session, args.turn, args.stat)?;
-    doubt.iter().for_each(|doubt| output::warn(doubt));
-    if args.format.json {
-        let patch = String::from_utf8_lossy(&patch);
-        return output::json(
-            &json!({ "id": session.id, "turn": turn, "exact": doubt.is_none(), "files": files, "patch": patch, "notes": notes }),
-        );
-    }
-    if files.is_empty() {
-        output::say(&format!("turn {turn} changed no file"));
-    } else if std::io::stdout().is_terminal() {
-        page(host, &coloured(&String::from_utf8_lossy(&patch)))?;
-    } else {
-        std::io::stdout().write_all(&patch)?;
-    }
-    notes.iter().for_each(|note| output::say(note));
-    Ok(())
-}
-
-fn coloured(patch: &str) -> String {
-    let has_colour = output::has_colour(&std::io::stdout());
-    let line = |line: &str| {
-        let style = match line.as_bytes() {
-            _ if !has_colour => Style::new(),
-            _ if ["diff ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) => {
-                Style::new().bold()
-            }
-            [b'+', ..] => Style::new().green(),
-            [b'-', ..] => Style::new().red(),
-            [b'@', ..] => Style::new().cyan(),
-            _ => Style::new(),
-        };
-        format!("{}\n", printable(line).style(style))
-    };
-    patch.lines().map(line).collect()
-}
-
-/// Through the pager that git would use, which is a command for the shell.
-fn page(host: &Host, text: &str) -> Result<()> {
-    let pager = Git { env: &host.env, folder: &host.env.cwd }.run(&["var", "GIT_PAGER"])?;
-    let program = shlex::split(&pager).unwrap_or_default().into_iter().next().unwrap_or_default();
-    if !program.contains('=') && host.env.find_program(&program).is_none() {
-        return Ok(std::io::stdout().write_all(text.as_bytes())?);
-    }
-    let mut command = host.env.command("/bin/sh");
-    command.args(["-c", &pager]).env("LESS", host.env.get("LESS").unwrap_or("FRX".as_ref()));
-    let mut child = command.stdin(Stdio::piped()).spawn().context("cannot start the pager")?;
-    // The user may quit it early.
-    let _ = child.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
-    Ok(child.wait().map(drop)?)
-}
-
 pub fn undo(host: &Host, session: &Session, args: UndoArgs) -> Result<()> {
-    let UndoArgs {
-        count,
-        keep_files: keeps_files,
-        keep_conversation: keeps_conversation,
-        turn,
-        common,
-    } = args;
-    let last = Wish::Last { count: count.get(), keeps_files, keeps_conversation };
-    carry_out(host, session, &if turn.is_empty() { last } else { Wish::FilesOf(turn) }, &common)?;
-    output::say(
-        "commits, ignored files and anything outside the folder stay as they are; `tandem redo` takes this back",
-    );
+    let mut request = UndoRequest::LastTurns {
+        count: args.count.get(),
+        keeps_files: args.keep_files,
+        keeps_conversation: args.keep_conversation,
+    };
+    if !args.turn.is_empty() {
+        request = UndoRequest::FilesOf(args.turn);
+    }
+    let options = UndoOptions { is_forced: args.common.force, returns_commits: args.commits };
+    let question = "this includes any edit of yours to them during those turns; go ahead?";
+    let confirm = |summary: &Summary| confirm(summary, (!args.common.yes).then_some(question));
+    let undone = session::undo(host, session, &request, options, confirm)?;
+    let has_files = undone.summary.changes_the_project();
+    show(session, undone, "took back", args.common.format)?;
+    output::say(match has_files {
+        true => {
+            "`tandem redo` takes this back; after another turn, `tandem redo --keep-conversation` still brings back the files"
+        }
+        false => "`tandem redo` takes this back, until the next turn",
+    });
     Ok(())
 }
 
 pub fn redo(host: &Host, session: &Session, args: &RedoArgs) -> Result<()> {
-    carry_out(host, session, &Wish::Redo, args)
+    let CommonArgs { force, yes, format } = args.common;
+    let request = UndoRequest::Redo { keeps_conversation: args.keep_conversation };
+    let options = UndoOptions { is_forced: force, ..UndoOptions::default() };
+    // Unless it is forced, a redo keeps every later edit.
+    let confirm =
+        |summary: &Summary| confirm(summary, (force && !yes).then_some("overwrite these?"));
+    let undone = session::undo(host, session, &request, options, confirm)?;
+    let has_saved_edits = undone.has_saved_edits;
+    show(session, undone, "brought back", format)?;
+    if has_saved_edits {
+        output::say(
+            "`tandem redo --keep-conversation` brings back the edits that this has overwritten",
+        );
+    }
+    Ok(())
 }
 
-fn carry_out(host: &Host, session: &Session, wish: &Wish, args: &RedoArgs) -> Result<()> {
-    let is_redo = matches!(wish, Wish::Redo);
-    let confirm = |summary: &Summary| {
-        summary.warnings.iter().for_each(|warning| output::warn(warning));
-        // A redo loses nothing unless it is forced.
-        if args.yes
-            || summary.files.is_empty()
-            || (is_redo && !args.force)
-            || !output::is_interactive()
-        {
-            return Ok(true);
+/// Asks the question, if there is one and a person is at the input.
+fn confirm(summary: &Summary, question: Option<&str>) -> Result<bool> {
+    summary.warnings.iter().for_each(|warning| output::warn(warning));
+    match question {
+        Some(question) if summary.changes_the_project() && std::io::stdin().is_terminal() => {
+            let list = changes(summary, "to be ").join("\n");
+            output::confirm(&format!("{list}\n{question}"))
         }
-        summary
-            .files
-            .iter()
-            .for_each(|it| output::say(&format!("  to be {:<8}  {}", it.change, it.path)));
-        let question = if is_redo {
-            "overwrite these?"
-        } else {
-            "this includes any edit of yours during those turns; go ahead?"
-        };
-        output::confirm(question)
-    };
-    let (summary, report) = session::undo(host, session, wish, args.force, confirm)?;
+        _ => Ok(true),
+    }
+}
+
+/// A line for each thing that changes. `tense` goes before each verb.
+fn changes(summary: &Summary, tense: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !summary.files.is_empty() {
+        lines.push(format!("in {}:", summary.folders.join(" and ")));
+    }
+    let unnamed = HashSet::<&String>::from_iter(&summary.unnamed);
+    for file in &summary.files {
+        let remark = if unnamed.contains(&file.path) { "  (never named by a call)" } else { "" };
+        lines.push(format!("  {tense}{:<8}  {}{remark}", file.change, file.path));
+    }
+    lines.extend(summary.restaged.iter().map(|path| format!("  {tense}restaged  {path}")));
+    lines.extend(summary.commits.iter().map(|commits| format!("  {tense}undone    {commits}")));
+    for branch in &summary.branches {
+        let from = branch.from.as_deref().unwrap_or("nothing");
+        let to = branch.to.as_deref().unwrap_or("nothing");
+        lines.push(format!(
+            "  {tense}moved     {} from {from} to {to} in {}",
+            branch.name, branch.repository
+        ));
+    }
+    lines
+}
+
+fn show(session: &Session, undone: Undone, verb: &str, format: Format) -> Result<()> {
+    let Undone { mut summary, late_warnings, report, .. } = undone;
     views::trouble(&report);
-    if args.format.json {
+    late_warnings.iter().for_each(|warning| output::warn(warning));
+    summary.warnings.extend(late_warnings);
+    if format.json {
         let mut fields = json!(summary);
         fields["id"] = json!(session.id);
         return output::json(&fields);
     }
-    let verb = if is_redo { "brought back" } else { "took back" };
     let part = if summary.changes_conversation { "" } else { "the files of " };
-    for it in &summary.turns {
-        output::line(format!(
-            "{verb} {part}turn {} ({}): {}",
-            it.turn,
-            it.harness,
-            it.prompt.trim_end().replace('\n', "\n  ")
-        ))?;
+    for turn in &summary.turns {
+        let prompt = turn.prompt.trim_end().replace('\n', "\n  ");
+        output::line(format!("{verb} {part}turn {} ({}): {prompt}", turn.turn, turn.harness))?;
     }
-    summary.files.iter().try_for_each(|it| output::line(format!("  {:<8}  {}", it.change, it.path)))
+    changes(&summary, "").into_iter().try_for_each(output::line)
 }

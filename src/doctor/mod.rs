@@ -1,5 +1,6 @@
 //! Checks an installation and a session, and mends what it can.
 
+mod checkpoints;
 mod probe;
 mod recovery;
 mod replica;
@@ -18,6 +19,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::session;
 use crate::store::Session;
+pub use checkpoints::repair_checkpoints;
 pub use probe::probe;
 pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
 #[cfg(test)]
@@ -93,6 +95,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
             .into_iter()
             .map(|it| replica::examine_with_program(host, session, it)),
     );
+    checks.extend(checkpoints::examine(host, session)?);
     let count = host.store.quarantine_count(&session.id)?;
     let advice = format!("{count} record(s); see `tandem quarantine`");
     checks.push(match count {

@@ -97,6 +97,9 @@ pub trait Harness: Sync {
     /// Where the native session with this id is now; `last` is where it was.
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location>;
 
+    /// The folders in which it keeps its sessions, its login and its other records.
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf>;
+
     /// Every native session, or those begun in the folder `project`.
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native>;
 
@@ -138,7 +141,7 @@ pub trait Harness: Sync {
     fn simulator(&self) -> &dyn simulator::Simulator;
 }
 
-pub use wording::is_background_report;
+pub use wording::{command_of_user, is_background_report};
 
 pub type Skimmer<'a> = &'a mut dyn FnMut(&[u8]) -> bool;
 /// The words in one record, without those before it. All but what was said is a note, and may be left

@@ -30,6 +30,8 @@ pub struct Spec {
     pub works_after_failure: bool,
     /// Its model gets the opening note in one message with the first event that is delivered.
     pub joins_opening_note: bool,
+    /// Those of its other tools that change no file in the project. Any unknown one may.
+    pub tools_that_write_no_file: &'static [&'static str],
     pub flags: Flags,
     pub login: Login,
     pub interface: Interface,
@@ -172,6 +174,7 @@ impl Spec {
             takes_pdfs: false,
             works_after_failure: false,
             joins_opening_note: false,
+            tools_that_write_no_file: &[],
             flags,
             login,
             interface: Interface::USUAL,

@@ -17,7 +17,13 @@ pub fn unanswered(reason: &str) -> Event {
 }
 
 pub fn user_command(command: &str, output: &str) -> Event {
-    Event::note(format!("The user ran a shell command: {command}\n{}", output.trim_end()))
+    Event::note(format!("{USER_COMMAND} {command}\n{}", output.trim_end()))
+}
+
+/// What [`user_command`] has noted: the command, and then its output.
+pub fn command_of_user(event: &Event) -> Option<&str> {
+    let Event::Note(note) = event else { return None };
+    note.text.strip_prefix(USER_COMMAND)
 }
 
 pub fn hook_context(context: &str) -> Event {
@@ -29,6 +35,7 @@ pub fn orphan_result(mut output: Message) -> Event {
     Event::Note(output)
 }
 
+const USER_COMMAND: &str = "The user ran a shell command:";
 const REPORT: &str = "A background task reported:";
 
 pub fn background_report(report: &str) -> Event {

@@ -1,5 +1,6 @@
 //! Who may take part where, by `harnesses` and `[projects]` in `config.toml`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -104,6 +105,28 @@ impl Host {
         Roster::of(&self.env, &self.config, &self.store.participants, &folders, |it| {
             joined.contains(&it.name)
         })
+    }
+
+    /// The folders under `root` that `[projects]` has a rule for, also by way of the main checkout.
+    pub fn ruled_folders_in(&self, root: &Path) -> Vec<PathBuf> {
+        let in_main_checkout = git::in_main_checkout(root);
+        let mut folders = Vec::new();
+        for rule in &self.config.projects {
+            let folder = platform::resolved(&self.env.expanded(&rule.folder));
+            for top in in_main_checkout.as_deref().into_iter().chain([root]) {
+                folders.extend(folder.strip_prefix(top).map(|inner| root.join(inner)));
+            }
+        }
+        folders
+    }
+
+    /// Whether `[projects]` opens the two folders to the same participants.
+    pub fn is_confined_alike(&self, one: &Path, other: &Path) -> bool {
+        let names = |folder: &Path| {
+            let chosen = chosen(&self.env, &self.config, &[folder.to_owned()]).ok()?;
+            Some(chosen.map(BTreeSet::from_iter))
+        };
+        one == other || names(one).is_some_and(|it| Some(it) == names(other))
     }
 
     /// Those of the roster that are installed.

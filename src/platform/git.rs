@@ -1,12 +1,15 @@
 //! Runs git in a folder.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::platform::environment::Environment;
+use crate::platform::{IS_MACOS, entries};
 
 pub struct Git<'a> {
     pub env: &'a Environment,
@@ -28,26 +31,68 @@ impl Git<'_> {
     }
 
     pub fn command(&self) -> Result<Command> {
-        let git = self.env.find_program("git").context("git is not on PATH; install it")?;
-        let mut command = self.env.command(git);
-        // Inherited from a hook, these would name another repository than the folder's.
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            command.env_remove(variable);
+        let mut command = self.env.command(find(self.env)?);
+        for (name, _) in self.env.variables().filter(|(name, _)| changes_meaning(name)) {
+            command.env_remove(name);
         }
         command.arg("--no-optional-locks").current_dir(self.folder).stdin(Stdio::null());
         Ok(command)
     }
 }
 
+/// Whether the variable would give a command another repository than its folder's, as in a hook, or
+/// change how it reads paths.
+fn changes_meaning(variable: &OsStr) -> bool {
+    let name = variable.to_string_lossy();
+    let Some(name) = name.strip_prefix("GIT_") else { return false };
+    let of_repository =
+        ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX"];
+    of_repository.contains(&name) || name.ends_with("_PATHSPECS")
+}
+
+pub fn find(env: &Environment) -> Result<PathBuf> {
+    let git = env.find_program("git").context("git is not on PATH; install it")?;
+    // Without the developer tools, Apple's git only opens a dialog that offers to install them.
+    static HAS_DEVELOPER_TOOLS: OnceLock<bool> = OnceLock::new();
+    let has_developer_tools = || {
+        let output = env.command("/usr/bin/xcode-select").arg("--print-path").output();
+        output.is_ok_and(|it| Path::new(String::from_utf8_lossy(&it.stdout).trim()).is_dir())
+    };
+    let is_apples = IS_MACOS && git == Path::new("/usr/bin/git");
+    ensure!(
+        !is_apples || *HAS_DEVELOPER_TOOLS.get_or_init(has_developer_tools),
+        "git is not installed; `xcode-select --install` does that"
+    );
+    Ok(git)
+}
+
+/// The `.git` folder that all of a repository's checkouts share.
+pub fn common_folder(checkout: &Path) -> Option<PathBuf> {
+    let marker = checkout.join(".git");
+    let Ok(link) = fs::read_to_string(&marker) else { return marker.canonicalize().ok() };
+    let own = checkout.join(link.strip_prefix("gitdir:")?.trim());
+    let way_to_common = fs::read_to_string(own.join("commondir")).unwrap_or_default();
+    own.join(way_to_common.trim()).canonicalize().ok()
+}
+
+/// All the checkouts of the repository that this is one of.
+pub fn worktrees(checkout: &Path) -> Vec<PathBuf> {
+    let Some(common) = common_folder(checkout) else { return Vec::new() };
+    let linked = entries(common.join("worktrees")).filter_map(|own| {
+        let marker = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim());
+        marker.parent()?.canonicalize().ok()
+    });
+    let main = common.parent().filter(|_| common.ends_with(".git"));
+    linked.chain(main.map(Path::to_owned)).collect()
+}
+
 /// The same place in its repository's main checkout, if `folder` is in a worktree.
 pub fn in_main_checkout(folder: &Path) -> Option<PathBuf> {
     let root = folder.ancestors().find(|folder| folder.join(".git").exists())?;
-    let link = std::fs::read_to_string(root.join(".git")).ok()?;
+    let link = fs::read_to_string(root.join(".git")).ok()?;
     let own = root.join(link.strip_prefix("gitdir:")?.trim());
-    let common = own
-        .join(std::fs::read_to_string(own.join("commondir")).ok()?.trim())
-        .canonicalize()
-        .ok()?;
+    let common =
+        own.join(fs::read_to_string(own.join("commondir")).ok()?.trim()).canonicalize().ok()?;
     let main = if common.ends_with(".git") { common.parent()? } else { &common };
     Some(main.join(folder.strip_prefix(root).ok()?))
 }

@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use sysinfo::ProcessRefreshKind;
 
@@ -68,4 +70,13 @@ pub fn writers_of(file: &Path) -> Vec<u32> {
         .filter(|&pid| pid != std::process::id())
         .filter(|pid| entries(format!("/proc/{pid}/fd")).any(writes))
         .collect()
+}
+
+/// When the file, or the link, was made. `None` on a file system that does not record it. The standard
+/// library cannot tell in a program that is built for musl.
+pub fn born_at(path: &Path) -> Option<Timestamp> {
+    let about = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME).ok()?;
+    let is_known = StatxFlags::from_bits_retain(about.stx_mask).contains(StatxFlags::BTIME);
+    let time = Timestamp::new(about.stx_btime.tv_sec, about.stx_btime.tv_nsec.cast_signed());
+    time.ok().filter(|time| is_known && *time != Timestamp::UNIX_EPOCH)
 }

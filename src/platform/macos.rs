@@ -100,3 +100,9 @@ pub fn writers_of(file: &Path) -> Vec<u32> {
     writers.retain(|&pid| pid != std::process::id() && written_files(pid).iter().any(is_it));
     writers
 }
+
+/// When the file, or the link, was made. `None` on a file system that does not record it.
+pub fn born_at(path: &Path) -> Option<jiff::Timestamp> {
+    let time: jiff::Timestamp = path.symlink_metadata().ok()?.created().ok()?.try_into().ok()?;
+    Some(time).filter(|time| *time > jiff::Timestamp::UNIX_EPOCH)
+}

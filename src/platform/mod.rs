@@ -5,6 +5,7 @@ pub mod clock;
 pub mod crash;
 pub mod environment;
 pub mod git;
+pub mod path_keys;
 pub mod private;
 pub mod processes;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -13,21 +14,41 @@ mod system;
 pub mod user_file;
 pub mod worktree;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use caseless::Caseless;
+use jiff::Timestamp;
 use unicode_normalization::UnicodeNormalization;
 
-pub use system::is_from_terminal;
+pub use system::{born_at, is_from_terminal};
 
 pub const IS_MACOS: bool = cfg!(target_os = "macos");
 
 /// One form for all the paths that APFS, as Macs have it, takes for the same.
 pub fn folded(path: &Path) -> PathBuf {
     path.to_string_lossy().nfd().default_case_fold().nfd().collect::<String>().into()
+}
+
+/// The path with its links followed, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let resolve = |existing: &Path| {
+        let mut place = existing.canonicalize().ok()?;
+        for part in path.strip_prefix(existing).ok()?.components() {
+            match part {
+                Component::ParentDir => drop(place.pop()),
+                name => place.push(name),
+            }
+        }
+        Some(place)
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}
+
+pub fn modified_at(about: &Metadata) -> Option<Timestamp> {
+    about.modified().ok()?.try_into().ok()
 }
 
 /// What is in a folder; nothing if it cannot be read.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{changes, start};
-use crate::checkpoint::Repository;
+use crate::checkpoint;
 use crate::harness::WorkingState;
 use crate::host::Host;
+use crate::platform::resolved;
 use crate::platform::worktree::Worktree;
-use crate::store::{Kind, Seq, Session, SessionKind};
+use crate::store::{Kind, Seq, Session, SessionKind, Span};
 use crate::sync::{self, Goal, SessionLock, Targets, amend};
 
 /// Without `turn` it takes the present state, and with 0 the one before the first turn.
@@ -41,12 +42,14 @@ pub fn fork(
         store.set_working_state(&new.id, &WorkingState::Mode(session.restriction))?;
         let lock = SessionLock::take(host, &new.id)?;
         amend::copy(store, session, conversation, through, new)?;
-        if let Some((folder, tree)) = &files {
-            let (repository, mut env) = (Repository::of(&host.env, folder), host.env.clone());
-            env.cwd.clone_from(folder);
-            let (_, copy) =
-                Worktree::add(&env, name.or(Some("fork")), repository.head(tree)?.as_deref())?;
-            repository.copy_to(tree, &copy)?;
+        if let Some(Files { root, tree, folder }) = &files {
+            let mut env = host.env.clone();
+            env.cwd.clone_from(root);
+            let commit = checkpoint::commit_at(host, root, tree)?;
+            let (_, copy_of_root) = Worktree::add(&env, name.or(Some("fork")), commit.as_deref())?;
+            checkpoint::copy_snapshot(host, root, tree, &copy_of_root)?;
+            let copy = resolved(&copy_of_root.join(folder.strip_prefix(root)?));
+            std::fs::create_dir_all(&copy)?;
             store.set_project(&new.id, &copy)?;
             let (old, new_place) = (folder.display(), copy.display());
             amend::add_note(
@@ -74,31 +77,54 @@ pub fn hand_to_worker(host: &Host, source: &Session, worker: &Session) -> Result
     amend::add_note(&host.store, worker, &note)
 }
 
-/// A folder, and its checkpoint.
-fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<(PathBuf, String)> {
+/// A snapshot, and the folder in it that the session was in.
+struct Files {
+    root: PathBuf,
+    tree: String,
+    folder: PathBuf,
+}
+
+fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<Files> {
     let Some(number) = turn else {
-        if let Some(why) = changes::why_off(host, &session.id)? {
+        if let Some(why) = checkpoint::why_off(host) {
             bail!("a worktree needs a checkpoint, and {why}");
         }
-        let present = Repository::of(&host.env, session.folder()).capture(&session.id, &[])?;
-        return Ok((session.folder().to_owned(), present.tree));
+        let present = checkpoint::take_widest(host, &session.id, session.folder());
+        let present = present.context("a worktree needs a checkpoint")?;
+        return Ok(Files {
+            root: present.root,
+            tree: present.tree,
+            folder: resolved(session.folder()),
+        });
     };
     let first = host.store.first_of(session.conversation, Kind::Prompt)?.map_or(1, |it| it.turn);
     let wanted = if number == 0 { first } else { number };
-    let found = changes::checkpoint(host, session, wanted)?;
+    let found = host.store.checkpoint(&session.id, wanted)?.filter(|it| it.span.has_files());
     let found = found.with_context(|| {
         format!("turn {wanted} has no checkpoint; fork from another, or without --worktree")
     })?;
-    ensure!(
-        number > 0 || !found.is_late,
-        "the checkpoint before turn {wanted} came late; fork from a later turn"
-    );
-    if let Some(doubt) = changes::overlap(host, session, wanted, &found)?.filter(|_| number > 0) {
-        bail!("{doubt}; fork from another");
+    if number == 0 {
+        ensure!(
+            !found.is_late,
+            "the checkpoint before turn {wanted} came late; fork from a later turn"
+        );
+        let Span { folder: root, before: tree, .. } = found.span;
+        let folder = found.details.folders.first().unwrap_or(&root).clone();
+        return Ok(Files { root, tree, folder });
     }
-    let tree = if number == 0 { Some(found.span.before) } else { found.span.after };
-    Ok((
-        found.span.folder,
-        tree.with_context(|| format!("tandem has not seen turn {number} end; fork from another"))?,
-    ))
+    let next = host.store.checkpoint(&session.id, wanted + 1)?;
+    ensure!(
+        !next.is_some_and(|next| found.ends_late_with(&next)),
+        "turn {wanted} may hold the first changes of the next turn too; fork from another"
+    );
+    // The turn may have ended in a worktree that it had entered.
+    let folder = found.details.folders.last().unwrap_or(&found.span.folder);
+    let span = found.spans().filter(|span| folder.starts_with(&span.folder)).last();
+    let span = span.with_context(|| {
+        format!("{} has no checkpoint; fork from another turn", folder.display())
+    })?;
+    let tree = span.after.clone();
+    let tree =
+        tree.with_context(|| format!("tandem has not seen turn {number} end; fork from another"))?;
+    Ok(Files { root: span.folder.clone(), tree, folder: folder.clone() })
 }

@@ -9,6 +9,7 @@ pub mod control;
 mod copies;
 #[cfg(test)]
 mod copies_tests;
+mod diff;
 mod export;
 mod failover;
 mod fork;
@@ -22,7 +23,6 @@ mod lookup;
 mod moving;
 mod notify;
 mod page;
-mod recorder;
 mod remote;
 mod removal;
 mod review;
@@ -36,8 +36,6 @@ mod tool_news;
 pub mod traces;
 mod turn;
 mod undo;
-#[cfg(test)]
-mod undo_tests;
 mod unpacking;
 mod working_state;
 
@@ -53,9 +51,10 @@ use crate::store::{self, Replica, Session, SessionKind};
 use crate::sync::{self, Filling, Goal, Lease, Report, SessionLock, Targets, Watched};
 use crate::terminal;
 pub use call_context::CallContext;
-pub use changes::{ChangedFile, Diff, diff, files_of};
+pub use changes::ChangedFile;
 pub use continuing::{Latest, handover, latest_task};
 pub use control::Blocker;
+pub use diff::{Diff, FilesByTurn, Turns, diff};
 pub use export::export;
 pub use failover::run_turn;
 pub use fork::{fork, hand_to_worker};
@@ -73,7 +72,7 @@ pub use roster::{absences, check_programs, ensure_enough, first_participant, joi
 pub use search::{Hit, search};
 pub use status::{Listed, Status, list, status};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
-pub use undo::{Summary, Wish, undo};
+pub use undo::{Summary, UndoOptions, UndoRequest, Undone, undo, unfinished_undo};
 
 /// A harness that has just been left may take this long to let go of its session.
 const TIME_TO_LET_GO: Duration = Duration::from_secs(2);

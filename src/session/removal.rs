@@ -75,7 +75,7 @@ pub fn forget(host: &Host, session: &Session) -> Result<()> {
         );
     }
     traces::erase(host, session)?;
-    crate::checkpoint::erase(&host.env, &session.id)?;
+    crate::checkpoint::erase(host, &session.id)?;
     erase(host, &session.id)
 }
 

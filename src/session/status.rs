@@ -141,6 +141,7 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
             .iter()
             .flat_map(|said| &said.messages)
             .map(|it| host.to_reader(Event::Note, it, Some(session.active)))
+            .chain(super::unfinished_undo(host, &session)?)
             .collect(),
         withheld: participants.iter().map(|side| side.withheld).sum(),
         quarantined: host.store.quarantine_count(&session.id)?,

@@ -4,10 +4,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::attempt::{self, Attempt};
 use super::headless::{Output, answer, converse, with_scratch};
-use super::recorder::Recorder;
 use super::second_try::Headless;
 use super::tool_news::ToolNews;
 use super::{consult, ensure_takes_part, silence, working_state};
+use crate::checkpoint::Recorder;
 use crate::harness::{Access, Program};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -150,12 +150,9 @@ impl<'a> Taking<'a> {
             sync::take_in_scratch(host, scratch)?;
             let scratch = host.store.replica(scratch.id)?;
             if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
-                let span = Span { after: Some(String::new()), ..Span::default() };
-                host.store.put_checkpoint(
-                    &session.id,
-                    turn,
-                    &Checkpoint { span, is_late: false },
-                )?;
+                let checkpoint =
+                    Checkpoint { span: Span::without_files(), ..Checkpoint::default() };
+                host.store.put_checkpoint(&session.id, turn, &checkpoint)?;
             }
             tools.tell(host);
             self.conclude(&scratch, start, prompt, &output)

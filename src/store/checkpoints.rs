@@ -1,64 +1,177 @@
-//! Which checkpoints belong to which turn, and what has been undone.
+//! Which snapshots belong to which turn.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::types::FromSqlError;
 use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
 
-use super::{FromRow, Seq, Session, Store, now, path_text};
+use super::{FromRow, Session, Store, now, path_text, time};
+use crate::platform::path_keys;
 
-/// A folder before and after something happened in it. The trees are empty if no file could change.
-#[derive(Clone, Default)]
+/// A turn's row is made at most this long after the turn began.
+const MOST_DELAY: SignedDuration = SignedDuration::from_mins(10);
+const WITH_DETAILS: &str = "checkpoints LEFT JOIN checkpoint_details USING (session, turn)";
+
+/// The trees of a folder before and after something happened in it. They are empty if no file could
+/// change.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Span {
+    #[serde(with = "path_keys::one")]
     pub folder: PathBuf,
     pub before: String,
     /// `None` until the turn has ended, and for good if tandem did not see that.
     pub after: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Checkpoint {
+    /// For the folder that the turn began in.
     pub span: Span,
-    /// The turn may have changed files before it was taken.
+    /// The turn may have changed files before the first snapshot was taken.
     pub is_late: bool,
+    pub began_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub details: Details,
 }
 
-pub struct Undo {
-    pub turns: Vec<u64>,
-    /// Those that it has discarded.
-    pub events: Vec<Seq>,
-    pub span: Span,
-    pub is_finished: bool,
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    /// Those that the session was in during the turn, the first at its start.
+    #[serde(with = "path_keys::several")]
+    pub folders: Vec<PathBuf>,
+    /// For each other worktree that the turn has entered.
+    pub entered: Vec<Span>,
+    /// Why the snapshots cover less than the repository.
+    pub narrowed_because: Option<String>,
+    /// Why those of `entered` may not show what the turn did.
+    pub doubts: Vec<String>,
+    pub origins: Option<Origins>,
 }
 
-/// The last undo of the session `?1` that can be redone.
-const LAST_UNDO: &str = "(SELECT max(undos.id) FROM undos JOIN sessions ON sessions.id = session
-    WHERE session = ?1 AND turn_count = sessions.turns AND undos.conversation = sessions.conversation)";
+/// What the disk showed when the turn ended. Its paths are full ones.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origins {
+    /// The files that the turn did not surely make from nothing.
+    #[serde(with = "path_keys")]
+    pub kept: BTreeMap<PathBuf, Origin>,
+    /// What the turn has removed or rewritten, and no snapshot holds.
+    #[serde(with = "path_keys::several")]
+    pub lost: BTreeSet<PathBuf>,
+    /// What the turn added to the reflog, in each repository that no snapshot has looked at.
+    #[serde(with = "path_keys")]
+    pub commits_elsewhere: BTreeMap<PathBuf, String>,
+}
 
-fn span(row: &Row) -> rusqlite::Result<Span> {
-    Ok(Span {
-        folder: row.get::<_, String>("folder")?.into(),
-        before: row.get("before")?,
-        after: row.get("after")?,
-    })
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// It existed before, under another name or in another place.
+    Arrived,
+    /// It may be all that is left of something lost.
+    MayBeRemnant,
+}
+
+impl Span {
+    /// For something that could change no file.
+    pub fn without_files() -> Self {
+        Self { after: Some(String::new()), ..Self::default() }
+    }
+
+    pub fn has_files(&self) -> bool {
+        !self.before.is_empty()
+    }
+}
+
+impl Checkpoint {
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        [&self.span].into_iter().chain(&self.details.entered)
+    }
+
+    /// Whether its second snapshot was taken only when the next turn had begun.
+    pub fn ends_late_with(&self, next: &Self) -> bool {
+        next.is_late && self.span.after.as_ref() == Some(&next.span.before)
+    }
+}
+
+impl FromRow for Span {
+    fn from_row(_store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            folder: row.get::<_, String>("folder")?.into(),
+            before: row.get("before")?,
+            after: row.get("after")?,
+        })
+    }
 }
 
 impl FromRow for Checkpoint {
-    fn from_row(_store: &Store, row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self { span: span(row)?, is_late: row.get("is_late")? })
+    fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self> {
+        let json: Option<String> = row.get("details")?;
+        let details = json.map(|json| serde_json::from_str(&json)).transpose();
+        Ok(Self {
+            span: Span::from_row(store, row)?,
+            is_late: row.get("is_late")?,
+            began_at: row.get::<_, Option<i64>>("began_at")?.map(time),
+            ended_at: row.get::<_, Option<i64>>("ended_at")?.map(time),
+            details: details.map_err(|it| FromSqlError::Other(it.into()))?.unwrap_or_default(),
+        })
     }
 }
 
 impl Store {
     pub fn checkpoint(&self, session: &str, turn: u64) -> Result<Option<Checkpoint>> {
-        self.one("SELECT * FROM checkpoints WHERE session = ? AND turn = ?", params![session, turn])
+        let sql = format!("SELECT * FROM {WITH_DETAILS} WHERE session = ? AND turn = ?");
+        self.one(&sql, params![session, turn])
     }
 
     pub fn put_checkpoint(&self, session: &str, turn: u64, checkpoint: &Checkpoint) -> Result<()> {
-        let Checkpoint { span: Span { folder, before, after }, is_late } = checkpoint;
-        let sql = "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET after = excluded.after";
-        self.run(sql, params![session, turn, path_text(folder)?, before, after, is_late, now()])
-            .map(drop)
+        let Checkpoint { span, is_late, began_at, ended_at, details } = checkpoint;
+        let Span { folder, before, after } = span;
+        let began_at = began_at.map(Timestamp::as_millisecond);
+        let ended_at = ended_at.map(Timestamp::as_millisecond);
+        self.write(|| {
+            self.run(
+                "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, 0, ?)
+                 ON CONFLICT DO UPDATE SET after = excluded.after",
+                params![session, turn, path_text(folder)?, before, after, is_late, now()],
+            )?;
+            self.run(
+                "INSERT OR REPLACE INTO checkpoint_details VALUES (?, ?, ?, ?, ?)",
+                params![session, turn, began_at, ended_at, serde_json::to_string(details)?],
+            )?;
+            Ok(())
+        })
+    }
+
+    /// The tree with which the session's next turn in that folder began.
+    pub fn next_snapshot(&self, session: &str, turn: u64, folder: &Path) -> Result<Option<String>> {
+        let sql = "SELECT before FROM checkpoints WHERE session = ? AND turn > ? AND folder = ?
+                   ORDER BY turn LIMIT 1";
+        self.one(sql, params![session, turn, path_text(folder)?])
+    }
+
+    /// The turns of other sessions that may have run at some time between the two.
+    pub fn turns_around(
+        &self,
+        except: &str,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Result<Vec<(String, u64)>> {
+        // Without an end of its own, only the last turn before that time can have lasted into it.
+        let sql = format!(
+            "SELECT session, turn FROM {WITH_DETAILS}
+             WHERE session != ?1 AND at <= ?3 AND (at >= ?2 OR ended_at >= ?2)
+             UNION
+             SELECT session, max(turn) FROM checkpoints WHERE session != ?1 AND at < ?2 GROUP BY session"
+        );
+        let latest = to.saturating_add(MOST_DELAY)?;
+        let values = params![except, from.as_millisecond(), latest.as_millisecond()];
+        self.rows(&sql, values, |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The turns with changes that have left the conversation since the last call.
@@ -66,87 +179,67 @@ impl Store {
         let sql = "SELECT turn FROM checkpoints WHERE session = ? AND NOT is_told AND before != after
                    AND turn IN (SELECT turn FROM events WHERE conversation = ? AND is_discarded AND opens_turn)";
         let turns = self.all(sql, params![session.id, session.conversation])?;
-        self.set_told(&session.id, &turns, true).map(|()| turns)
+        self.set_rewind_told(&session.id, &turns, true)?;
+        Ok(turns)
     }
 
-    pub fn set_told(&self, session: &str, turns: &[u64], is_told: bool) -> Result<()> {
+    /// Whether the user knows that the turns have left the conversation, and what became of their files.
+    pub fn set_rewind_told(&self, session: &str, turns: &[u64], is_told: bool) -> Result<()> {
         let sql = "UPDATE checkpoints SET is_told = ? WHERE session = ? AND turn = ?";
         turns.iter().try_for_each(|turn| self.run(sql, params![is_told, session, turn]).map(drop))
     }
 
-    pub fn why_no_checkpoints(&self, session: &str) -> Result<Option<String>> {
+    /// Why the last snapshot that the session has missed could not be taken.
+    pub fn why_no_checkpoint(&self, session: &str) -> Result<Option<String>> {
         self.value("SELECT no_checkpoints FROM sessions WHERE id = ?", [session])
     }
 
-    pub fn end_checkpoints(&self, session: &str, why: &str) -> Result<()> {
+    pub fn set_why_no_checkpoint(&self, session: &str, why: &str) -> Result<()> {
         self.run("UPDATE sessions SET no_checkpoints = ? WHERE id = ?", [why, session]).map(drop)
     }
 
+    /// Those of the turns and the undos of one session, or of all.
+    fn spans(&self, session: Option<&str>) -> Result<Vec<Span>> {
+        let condition = "WHERE ?1 IS NULL OR session = ?1";
+        let mut spans: Vec<Span> =
+            self.all(&format!("SELECT * FROM undos {condition}"), [session])?;
+        let sql = format!("SELECT * FROM {WITH_DETAILS} {condition}");
+        for checkpoint in self.all::<Checkpoint>(&sql, [session])? {
+            spans.extend(checkpoint.spans().cloned());
+        }
+        spans.retain(Span::has_files);
+        Ok(spans)
+    }
+
+    /// The folders in whose stores the session has snapshots.
+    pub fn checkpoint_folders(&self, session: &str) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.spans(Some(session))?.into_iter().map(|span| span.folder).collect())
+    }
+
+    pub fn snapshots_in_use(&self) -> Result<HashSet<String>> {
+        let spans = self.spans(None)?.into_iter();
+        Ok(spans.flat_map(|span| [Some(span.before), span.after]).flatten().collect())
+    }
+
     pub fn expire_checkpoints(&self, before: Timestamp) -> Result<()> {
-        ["checkpoints", "undos"].iter().try_for_each(|table| {
-            self.run(&format!("DELETE FROM {table} WHERE at < ?"), [before.as_millisecond()])
-                .map(drop)
-        })
+        for table in ["checkpoints", "undos"] {
+            self.run(&format!("DELETE FROM {table} WHERE at < ?"), [before.as_millisecond()])?;
+        }
+        Ok(())
     }
 
-    pub fn add_undo(&self, session: &str, Undo { turns, events, span, .. }: &Undo) -> Result<()> {
-        let sql = "INSERT INTO undos SELECT NULL, id, conversation, turns, ?, ?, ?, ?, ?, 0, ? FROM sessions WHERE id = ?";
-        let (turns, events) = (serde_json::to_string(turns)?, serde_json::to_string(events)?);
-        self.run(
-            sql,
-            params![
-                turns,
-                events,
-                path_text(&span.folder)?,
-                span.before,
-                span.after,
-                now(),
-                session
-            ],
-        )
-        .map(drop)
-    }
-
-    pub fn last_undo(&self, session: &str) -> Result<Option<Undo>> {
-        let read = |row: &Row| {
-            Ok((
-                row.get::<_, String>("turns")?,
-                row.get::<_, String>("events")?,
-                span(row)?,
-                row.get("is_finished")?,
-            ))
-        };
-        let found =
-            self.row(&format!("SELECT * FROM undos WHERE id = {LAST_UNDO}"), [session], read)?;
-        let Some((turns, events, span, is_finished)) = found else { return Ok(None) };
-        Ok(Some(Undo {
-            turns: serde_json::from_str(&turns)?,
-            events: serde_json::from_str(&events)?,
-            span,
-            is_finished,
-        }))
-    }
-
-    /// The number of the session's last turn when it was last undone in.
-    pub fn turn_count_at_undo(&self, session: &str) -> Result<Option<u64>> {
-        self.value("SELECT max(turn_count) FROM undos WHERE session = ?", [session])
-    }
-
-    /// The turns since that count do not end the chance to redo.
-    pub fn keep_undos(&self, session: &str, turn_count: u64) -> Result<()> {
-        let sql = "UPDATE undos SET turn_count = (SELECT turns FROM sessions WHERE id = ?1) WHERE session = ?1 AND turn_count = ?2";
-        self.run(sql, params![session, turn_count]).map(drop)
-    }
-
-    pub fn set_undo_finished(&self, session: &str, is_finished: bool) -> Result<()> {
-        self.run(
-            &format!("UPDATE undos SET is_finished = ?2 WHERE id = {LAST_UNDO}"),
-            params![session, is_finished],
-        )
-        .map(drop)
-    }
-
-    pub fn remove_last_undo(&self, session: &str) -> Result<()> {
-        self.run(&format!("DELETE FROM undos WHERE id = {LAST_UNDO}"), [session]).map(drop)
+    /// Forgets the oldest quarter of the checkpoints. The undos may hold the only copy of a file, so they
+    /// follow only once no checkpoint is left. Returns whether there was anything to forget.
+    pub fn forget_oldest_checkpoints(&self) -> Result<bool> {
+        for table in ["checkpoints", "undos"] {
+            let sql = format!(
+                "DELETE FROM {table} WHERE at <=
+                 (SELECT at FROM {table} ORDER BY at LIMIT 1 OFFSET (SELECT count(*) / 4 FROM {table}))"
+            );
+            if self.run(&sql, [])? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

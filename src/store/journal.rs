@@ -234,6 +234,22 @@ impl Store {
         pages.flatten()
     }
 
+    /// The events of up to `count` turns at the end of the conversation, oldest first.
+    pub fn last_turns(&self, conversation: ConversationId, count: usize) -> Result<Vec<Header>> {
+        let mut events = Vec::new();
+        let mut turns = 0;
+        for header in self.backwards(conversation, Seq::MAX) {
+            let header = header?;
+            turns += usize::from(header.opens_turn);
+            events.push(header);
+            if turns == count {
+                break;
+            }
+        }
+        events.reverse();
+        Ok(events)
+    }
+
     /// A turn's events in any of the session's conversations, discarded or not.
     pub fn turn(&self, session: &str, turn: u64) -> Result<Option<(ConversationId, Vec<Header>)>> {
         for conversation in self.conversations(session)? {

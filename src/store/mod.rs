@@ -11,6 +11,7 @@ mod replicas;
 mod sessions;
 mod team;
 mod tree;
+mod undos;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::participant::Participant;
 use crate::platform::private;
-pub use checkpoints::{Checkpoint, Span, Undo};
+pub use checkpoints::{Checkpoint, Details, Origin, Origins, Span};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
@@ -39,14 +40,16 @@ pub use replica_state::{
 pub use replicas::Replica;
 pub use sessions::{Session, SessionKind};
 pub use tree::{Node, Place};
+pub use undos::Undo;
 
 /// Each takes the schema one version up. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("schema_1.sql"),
     include_str!("schema_2.sql"),
     include_str!("schema_3.sql"),
     include_str!("schema_4.sql"),
+    include_str!("schema_5.sql"),
 ];
 /// The oldest version whose tandem can work on the result, as one that is still running must. It is
 /// SQLite's `user_version`.
@@ -100,6 +103,7 @@ impl Store {
     fn prepare(&self) -> Result<()> {
         self.connection.busy_timeout(Duration::from_secs(60))?;
         self.connection.set_prepared_statement_cache_capacity(64);
+        self.connection.pragma_update(None, "foreign_keys", true)?;
         self.connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -6000")?;
         if self.checked_version()? >= MIGRATIONS.len() {

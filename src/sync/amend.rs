@@ -38,7 +38,23 @@ pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
 /// It joins the last turn. With none, no model knows anything that it could correct.
 pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
     let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
-    let Some(Header { turn, author, .. }) = last else { return Ok(()) };
+    last.map_or(Ok(()), |last| add_note_to_turn_of(store, session, &last, text))
+}
+
+/// For what the models have to know even if no turn is left, now that `discarded` has gone.
+pub fn add_note_in_place_of(
+    store: &Store,
+    session: &Session,
+    discarded: Seq,
+    text: &str,
+) -> Result<()> {
+    let last = store.backwards(session.conversation, Seq::MAX).next();
+    let neighbour = last.unwrap_or_else(|| store.header(discarded))?;
+    add_note_to_turn_of(store, session, &neighbour, text)
+}
+
+fn add_note_to_turn_of(store: &Store, session: &Session, event: &Header, text: &str) -> Result<()> {
+    let &Header { turn, author, .. } = event;
     let (at, event) = (Timestamp::now(), &mut Event::note(text));
     let key = note_key(text, at);
     let note = NewEntry {

@@ -1,13 +1,14 @@
 //! What an earlier release stored opens whole.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
 use crate::fake::{Fake, answer, prompt, turns, untagged};
 use crate::limits::assert_claude_is_asked;
-use crate::world::append;
+use crate::world::{append, stdout_of};
 
 const RELEASED: [u32; 1] = [1];
 
@@ -23,6 +24,16 @@ fn restore(fake: &Fake, dump: &str) -> Connection {
         .execute_batch(&fs::read_to_string(fixture(dump)).unwrap().replace("/ROOT", root))
         .unwrap();
     database
+}
+
+/// Returns the paths of Claude's and of Codex's.
+fn restore_transcripts(database: &Connection, folder: &str) -> [PathBuf; 2] {
+    ["claude", "codex"].map(|harness| {
+        let sql = "SELECT path FROM replicas WHERE harness = ?";
+        let path: String = database.query_row(sql, [harness], |row| row.get(0)).unwrap();
+        append(path.as_ref(), fs::read(fixture(&format!("{folder}/{harness}.jsonl"))).unwrap());
+        PathBuf::from(path)
+    })
 }
 
 fn pragma(fake: &Fake, name: &str) -> u32 {
@@ -74,15 +85,7 @@ fn appends_that_the_first_release_left_half_written_are_made_whole() {
     let database = restore(&fake, "interrupted-1/tandem.sql");
     // A delivery holds the project's path, so that is one which every machine has.
     fake.world.project = "/usr".into();
-    let [claude, _] = ["claude", "codex"].map(|harness| {
-        let sql = "SELECT path FROM replicas WHERE harness = ?";
-        let path: String = database.query_row(sql, [harness], |row| row.get(0)).unwrap();
-        append(
-            path.as_ref(),
-            fs::read(fixture(&format!("interrupted-1/{harness}.jsonl"))).unwrap(),
-        );
-        PathBuf::from(path)
-    });
+    let [claude, _] = restore_transcripts(&database, "interrupted-1");
     fake.tandem(&["sync"]);
     for harness in ["claude", "codex"] {
         assert_eq!(untagged(fake.history(harness)), turns(&["one", "two"]));
@@ -110,5 +113,46 @@ fn a_request_that_an_earlier_release_passed_over_does_not_come_back_as_a_new_one
     assert!(
         last.starts_with("[tandem] This prompt belongs after") && last.ends_with("passed over")
     );
+    fake.tandem(&["doctor"]);
+}
+
+/// Codex has only the start of Claude's second turn.
+#[test]
+fn an_append_that_the_second_release_left_half_written_is_made_whole() {
+    let mut fake = Fake::new();
+    let database = restore(&fake, "interrupted-3/tandem.sql");
+    fake.world.project = "/usr".into();
+    restore_transcripts(&database, "interrupted-3");
+    fake.tandem(&["sync"]);
+    for harness in ["claude", "codex"] {
+        assert_eq!(untagged(fake.history(harness)), turns(&["one", "two"]));
+    }
+    fake.tandem(&["doctor"]);
+}
+
+#[test]
+fn checkpoints_and_undos_of_the_first_format_still_work() {
+    let fake = Fake::new();
+    restore(&fake, "checkpoints-1/tandem.sql");
+    let hash = blake3::hash(fake.project.to_str().unwrap().as_bytes());
+    let key = u64::from_le_bytes(*hash.as_bytes().first_chunk().unwrap()) >> 4;
+    let script = format!(
+        "export GIT_DIR=~/.tandem/checkpoints/{key:015x}.git; mkdir -p $GIT_DIR; git init -q --bare
+         git unpack-objects -q <\"$0/objects.pack\"; cp \"$0/packed-refs\" \"$0/tandem-index\" $GIT_DIR
+         echo new >file; echo key >.env; echo .env >.gitignore; echo made >made"
+    );
+    let source = fixture("checkpoints-1");
+    stdout_of(fake.command("sh", &["-ec", &script, source.to_str().unwrap()]).output().unwrap());
+    let files = || stdout_of(fake.command("sh", &["-c", "ls -d *; cat file"]).output().unwrap());
+
+    assert!(
+        fake.tandem(&["log"]).contains("files: file (modified), keys/k (deleted), made (added)")
+    );
+    assert!(fake.tandem(&["diff", "--turn", "1"]).contains("-old\n+new\n"));
+    fake.tandem(&["redo"]);
+    assert_eq!(files(), "file\nmade\nsecond\nnew\n");
+    fake.tandem(&["undo", "2"]);
+    assert_eq!(files(), "file\nkeys\nold\n");
+    assert_eq!(fake.project.join("keys").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     fake.tandem(&["doctor"]);
 }

@@ -30,7 +30,7 @@ mod titles;
 mod tools;
 mod user_text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -49,6 +49,22 @@ const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 pub struct Claude;
 
 const SPEC: Spec = Spec {
+    tools_that_write_no_file: &[
+        "Glob",
+        "Grep",
+        "LS",
+        "LSP",
+        "WebFetch",
+        "WebSearch",
+        "ToolSearch",
+        "AskUserQuestion",
+        "EnterPlanMode",
+        "ExitPlanMode",
+        "TaskCreate",
+        "TaskGet",
+        "TaskList",
+        "TaskUpdate",
+    ],
     takes_pdfs: true,
     works_after_failure: true,
     tag: "claude-code",
@@ -118,6 +134,10 @@ impl Harness for Claude {
         let last =
             last.filter(|last| last.is_file() && !storage::lacks_message(last)).map(Path::to_owned);
         last.or_else(|| storage::find(env, id)).map(Location::Same)
+    }
+
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
+        vec![storage::home(env)]
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

@@ -33,7 +33,7 @@ mod tracker;
 mod waiting;
 mod writer_lock;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
@@ -58,6 +58,13 @@ const LONGEST_PROMPT: usize = 1 << 20;
 pub struct Codex;
 
 const SPEC: Spec = Spec {
+    tools_that_write_no_file: &[
+        "WebSearch",
+        "tool_search",
+        "request_user_input",
+        "list_mcp_resources",
+        "read_mcp_resource",
+    ],
     // A signal would skip its own shutdown.
     interface: Interface { quit: Quit::Keys(b"\x03"), ..Interface::USUAL },
     features: Some(features),
@@ -146,6 +153,10 @@ impl Harness for Codex {
 
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
         storage::locate(env, id, last.filter(|last| storage::thread_id_in(last).is_some()))
+    }
+
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
+        vec![storage::home(env)]
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

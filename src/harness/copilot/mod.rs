@@ -38,6 +38,16 @@ const PROVIDER_URL: &str = "COPILOT_PROVIDER_BASE_URL";
 pub struct Copilot;
 
 const SPEC: Spec = Spec {
+    tools_that_write_no_file: &[
+        "glob",
+        "grep",
+        "rg",
+        "web_fetch",
+        "web_search",
+        "ask_user",
+        "report_intent",
+        "skill",
+    ],
     needs_invitation: true,
     joins_opening_note: true,
     try_open: Some(opening::try_open),
@@ -131,6 +141,10 @@ impl Harness for Copilot {
         let mut places =
             last.map(Path::to_owned).into_iter().chain([storage::session(env, id).path]);
         places.find(|path| path.is_file()).map(Location::Same)
+    }
+
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
+        vec![storage::home(env)]
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

@@ -39,6 +39,15 @@ pub fn path(env: &Environment) -> PathBuf {
     env.folder("XDG_DATA_HOME", ".local/share").join("opencode").join(name)
 }
 
+/// Its data and its state. The database may have been put elsewhere.
+pub fn record_folders(env: &Environment) -> Vec<PathBuf> {
+    let data = env.folder("XDG_DATA_HOME", ".local/share").join("opencode");
+    let state = env.folder("XDG_STATE_HOME", ".local/state").join("opencode");
+    let database = path(env);
+    let shared_memory = format!("{}-shm", database.display()).into();
+    [vec![data, state, shared_memory], files(&database)].concat()
+}
+
 /// A commit changes only the write-ahead log.
 pub fn files(path: &Path) -> Vec<PathBuf> {
     let mut log = path.as_os_str().to_owned();

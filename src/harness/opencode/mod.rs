@@ -50,6 +50,17 @@ use crate::terminal::{Input, Noise, Quit};
 pub struct Opencode;
 
 const SPEC: Spec = Spec {
+    tools_that_write_no_file: &[
+        "glob",
+        "grep",
+        "list",
+        "lsp",
+        "webfetch",
+        "websearch",
+        "question",
+        "skill",
+        "todoread",
+    ],
     takes_pdfs: true,
     joins_opening_note: true,
     creates_quickly: false,
@@ -129,6 +140,10 @@ impl Harness for Opencode {
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location> {
         let mut places = last.map(Path::to_owned).into_iter().chain([database::path(env)]);
         places.find(|path| database::look_up(path, id).is_some()).map(Location::Same)
+    }
+
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
+        database::record_folders(env)
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

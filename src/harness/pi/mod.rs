@@ -17,7 +17,7 @@ mod tests;
 mod tools;
 mod working_state;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -32,6 +32,7 @@ use crate::platform::environment::Environment;
 pub struct Pi;
 
 const SPEC: Spec = Spec {
+    tools_that_write_no_file: &["find", "grep", "ls"],
     needs_invitation: true,
     joins_opening_note: true,
     // Ctrl-P changes the model.
@@ -99,6 +100,10 @@ impl Harness for Pi {
         let listed =
             || storage::list(env, None).into_iter().find(|it| it.id == id).map(|it| it.path);
         last.filter(|last| last.is_file()).map(Path::to_owned).or_else(listed).map(Location::Same)
+    }
+
+    fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
+        vec![storage::home(env), storage::root(env)]
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

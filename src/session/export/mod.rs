@@ -108,7 +108,7 @@ pub(super) fn import(host: &Host, path: &Path, name: Option<&str>) -> Result<Ses
     let fill = |session: &Session| {
         read(host, session, path)?;
         let session = host.store.session(&session.id)?;
-        let last = changes::last_turns(host, &session, 1)?.first().map(|it| it.author);
+        let last = host.store.last_turns(session.conversation, 1)?.first().map(|it| it.author);
         let last = last.filter(|it| host.participants().contains(it));
         host.store.note_use(&session.id, last.unwrap_or(session.active))?;
         let here = session.cwd.display();

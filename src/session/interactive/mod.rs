@@ -17,9 +17,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::control::{self, Listener};
 
-use super::recorder::Recorder;
 use super::second_try::{self, Trouble};
 use super::{Route, claim, consult, limits, working_state};
+use crate::checkpoint::Recorder;
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
 use crate::participant::Participant;
@@ -254,6 +254,9 @@ impl Launcher<'_> {
             None => prompt,
         });
         self.recorder.expect(&session.id);
+        if let Some(advice) = super::unfinished_undo(host, &session)? {
+            let _ = self.sender.send(Message::Advice(advice));
+        }
         let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
         let launch = Launch { prompt, reporter, ..Launch::default() };
         let launched = participant.harness.launch(&program, &watched.native, launch)?;

@@ -1,20 +1,23 @@
 //! Checkpoints, and `diff`, `undo`, `redo` and `fork`.
 
+mod commits;
+mod keeping;
+mod reach;
+mod real;
+mod store;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, answer, bash, prompt, result, untagged};
-use crate::following::{press, restore_conversation};
-use crate::on_both_versions;
+use crate::fake::{Fake, answer, bash, call, prompt, result, untagged};
 use crate::pty::Terminal;
-use crate::real::{Real, Versions, switch_to, wait_for_bar, wait_for_tui};
-use crate::world::{TANDEM, World, append, stdout_of, wait_until};
+use crate::world::{TANDEM, World, stdout_of, wait_until};
+use store::stores;
 
 fn sh(world: &World, script: &str) -> String {
     stdout_of(world.command("sh", &["-ec", script]).output().unwrap())
@@ -24,32 +27,88 @@ fn read(world: &World, name: &str) -> Option<String> {
     fs::read_to_string(world.project.join(name)).ok()
 }
 
-fn write_turn(fake: &Fake, text: &str) {
-    let mut opening = prompt(text);
-    opening["timestamp"] = json!(jiff::Timestamp::now());
-    fake.claude_writes(&[opening, bash(text), result(text, "ran"), answer("done")]);
+/// All that a command that succeeds has printed.
+#[track_caller]
+fn said(world: &World, args: &[&str]) -> String {
+    let output = world.try_tandem(args);
+    String::from_utf8_lossy(&output.stderr).into_owned() + &stdout_of(output)
 }
 
-/// Runs `meanwhile` during a `run` on Claude.
-fn during_turn(fake: &Fake, text: &str, meanwhile: impl FnOnce()) {
-    let gate = fake.home().join("gate");
-    fs::write(
-        fake.home().join("claude.turn"),
-        "touch ~/gate; while [ -e ~/gate ]; do sleep .01; done; echo done",
-    )
-    .unwrap();
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// A call of Claude's, with its result.
+fn used(tool: &str, input: Value) -> Vec<Value> {
+    let id = uuid::Uuid::new_v4().simple().to_string();
+    vec![call(&id, tool, input), result(&id, "ran")]
+}
+
+fn ran(command: &str) -> Vec<Value> {
+    used("Bash", json!({ "command": command }))
+}
+
+fn wrote(world: &World, name: &str) -> Vec<Value> {
+    used("Write", json!({ "file_path": world.project.join(name), "content": "text" }))
+}
+
+fn turn_of(text: &str, calls: Vec<Value>) -> Vec<Value> {
+    let mut opening = prompt(text);
+    opening["timestamp"] = json!(jiff::Timestamp::now());
+    [vec![opening], calls, vec![answer("done")]].concat()
+}
+
+fn write_turn(fake: &Fake, text: &str) {
+    fake.claude_writes(&turn_of(text, vec![bash(text), result(text, "ran")]));
+}
+
+/// Runs `meanwhile` during a `run` on Claude in which it makes these calls. Returns `run`'s stderr.
+fn during_calls(fake: &Fake, text: &str, calls: Vec<Value>, meanwhile: impl FnOnce()) -> String {
+    let name = uuid::Uuid::new_v4().to_string();
+    let gate = fake.home().join("bin").join(&name);
+    let script =
+        format!("touch ~/bin/{name}; while [ -e ~/bin/{name} ]; do sleep .01; done; echo done");
+    fs::write(fake.home().join("claude.turn"), script).unwrap();
     let mut run = fake.command(TANDEM, &["run", "--on", "claude", text]);
     let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_until("the turn has begun", || gate.exists());
-    write_turn(fake, text);
+    fs::remove_file(fake.home().join("claude.turn")).unwrap();
+    fake.claude_writes(&turn_of(text, calls));
     meanwhile();
     fs::remove_file(gate).unwrap();
-    stdout_of(run.wait_with_output().unwrap());
-    fs::remove_file(fake.home().join("claude.turn")).unwrap();
+    let output = run.wait_with_output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    stdout_of(output);
+    stderr
 }
 
+fn during_turn(fake: &Fake, text: &str, meanwhile: impl FnOnce()) {
+    during_calls(fake, text, vec![bash(text), result(text, "ran")], meanwhile);
+}
+
+/// Its command names no file, as if it ran a script.
 fn turn(fake: &Fake, text: &str, script: &str) {
     during_turn(fake, text, || drop(sh(fake, script)));
+}
+
+/// Its command is the script. Returns `run`'s stderr.
+fn shell_turn(fake: &Fake, script: &str) -> String {
+    during_calls(fake, "work", ran(script), || drop(sh(fake, script)))
+}
+
+/// A session in a repository that has one commit, of `file`.
+fn in_repository() -> Fake {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        "git config --global user.name test; git config --global user.email test@example.com
+        git config --global init.defaultBranch main; echo old >file",
+    );
+    fake.commit_all(&fake.project);
+    fake
 }
 
 fn prompts(fake: &Fake) -> Vec<String> {
@@ -166,7 +225,7 @@ fn a_file_that_a_checkpoint_left_out_is_neither_deleted_nor_overwritten() {
     turn(&fake, "second", "echo changed >.env");
     let told = fake.json(&["undo", "2"]);
     assert!(
-        told["warnings"][0].as_str().unwrap().ends_with(".env, build/a/o, hidden, large"),
+        told["warnings"][0].as_str().unwrap().ends_with(": build/a/o, hidden, large"),
         "{told}"
     );
     assert_eq!(sh(&fake, "cat .env build/a/o hidden large; ls empty"), "secret\no\nnew\nsmall\n");
@@ -196,65 +255,6 @@ fn repositories_inside_count_but_not_other_checkouts_and_no_link_leads_out() {
     fake.tandem(&["undo"]);
     assert_eq!(sh(&fake, "cat inner/file checkout/file dir/file; ls ~/outside"), "old\nnew\nold\n");
     assert!(odd.exists());
-}
-
-fn stores(fake: &Fake) -> Vec<PathBuf> {
-    let all = fs::read_dir(fake.home().join(".tandem/checkpoints")).into_iter().flatten();
-    all.map(|it| it.unwrap().path()).filter(|it| it.is_dir()).collect()
-}
-
-fn is_stored(fake: &Fake, text: &str) -> bool {
-    let dump = |store: &PathBuf| {
-        format!(
-            "git --git-dir {} cat-file --batch-all-objects --batch | tr -cd '[:alnum:]'",
-            store.display()
-        )
-    };
-    stores(fake).iter().any(|store| sh(fake, &dump(store)).contains(text))
-}
-
-#[test]
-fn checkpoints_are_erased_expire_and_can_be_missing() {
-    let fake = Fake::paired();
-    let first = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
-    turn(&fake, "first", "echo private >file");
-    sh(&fake, "rm file");
-    fake.tandem(&["new"]);
-    turn(&fake, "second", "echo aged >file");
-    assert_eq!(
-        stores(&fake)[0].parent().unwrap().metadata().unwrap().permissions().mode() & 0o777,
-        0o700
-    );
-    fake.tandem(&["forget", &first]);
-    assert!(!is_stored(&fake, "private") && is_stored(&fake, "aged"));
-
-    let age = format!(
-        "cd {}; sed -E 's#/[0-9]{{5}}/#/10000/#' packed-refs >aged; mv aged packed-refs; rm ../swept",
-        stores(&fake)[0].display()
-    );
-    sh(&fake, &format!("rm file; {age}"));
-    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
-    database.execute("UPDATE checkpoints SET at = 1", []).unwrap();
-    during_turn(&fake, "third", || {
-        wait_until("it is swept", || fake.home().join(".tandem/checkpoints/swept").exists())
-    });
-    assert!(
-        !is_stored(&fake, "aged") && fake.failure(&["diff", "--turn", "1"]).contains("30 days")
-    );
-    assert_eq!(fake.json(&["diff"])["exact"], true);
-
-    write_turn(&fake, "plain");
-    assert!(
-        fake.failure(&["undo"]).contains("turn 3 has no checkpoint: it was taken in the plain CLI")
-    );
-    fake.write_config("checkpoints = false");
-    turn(&fake, "off", "echo unseen >file");
-    assert!(!is_stored(&fake, "unseen") && fake.failure(&["diff"]).contains("checkpoints = false"));
-
-    let mut at_home = Fake::new();
-    at_home.world.project = at_home.home().to_owned();
-    let terminal = at_home.terminal(&[]);
-    wait_for_bar(&terminal, "no checkpoints for `undo`: the folder holds your whole home");
 }
 
 #[test]
@@ -335,138 +335,6 @@ fn a_fork_has_the_conversation_and_the_files_as_they_were() {
     );
     assert!(fake.failure(&["fork", "--turn", "9"]).contains("there is no turn 9"));
     assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 4);
-}
-
-/// A real model takes longer than a checkpoint, and the scripted one is made to.
-fn edit_in(real: &Real, terminal: &Terminal, harness: &str, name: &str, calls: &[Value]) {
-    let steps = calls.iter().map(|call| json!([{ "wait_for": name }, call]));
-    real.script(name, &Value::from_iter(steps));
-    let database = rusqlite::Connection::open(real.home().join(".tandem/tandem.db")).unwrap();
-    let count = move || {
-        database
-            .query_row("SELECT count(*) FROM checkpoints", [], |row| row.get::<_, u64>(0))
-            .unwrap()
-    };
-    let earlier = count();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            wait_until("the turn has its checkpoint", || count() > earlier);
-            real.release(name);
-        });
-        real.say(terminal, harness, &format!("please #do:{name}"));
-    });
-    assert_eq!(String::from_utf8(real.try_tandem(&["diff"]).stderr).unwrap(), "", "in {harness}");
-}
-
-fn codex_runs(command: &str) -> Value {
-    json!({ "tool": "exec_command", "input": { "cmd": command } })
-}
-
-fn start_in_repository(real: &Real) -> Terminal {
-    sh(real, "for name in first second third doomed; do echo old >$name; done");
-    real.commit_all(&real.project);
-    let terminal = real.terminal(&[]);
-    wait_for_tui(&terminal, "claude");
-    real.say(&terminal, "claude", "hello");
-    terminal
-}
-
-on_both_versions!(two_undos_leave_only_the_users_edit);
-
-fn two_undos_leave_only_the_users_edit(real: &Real) {
-    let terminal = start_in_repository(real);
-    let state = "git --no-optional-locks status --short; git ls-files --stage; git for-each-ref; git stash list";
-    let clean = sh(real, state);
-    let assert_changed = |status: &str| assert_eq!(sh(real, state), format!("{status}{clean}"));
-    let path = real.project.join("first");
-    let edit = json!({ "tool": "Edit", "input": { "file_path": path, "old_string": "old", "new_string": "new" } });
-    edit_in(
-        real,
-        &terminal,
-        "claude",
-        "by-claude",
-        &[json!({ "tool": "Read", "input": { "file_path": path } }), edit],
-    );
-    switch_to(&terminal, "codex");
-    edit_in(real, &terminal, "codex", "by-codex", &[codex_runs("echo new >second; rm doomed")]);
-    append(&real.project.join("third"), "mine\n");
-    let all = " D doomed\n M first\n M second\n M third\n";
-    assert_changed(all);
-
-    let undo_twice = || {
-        for _ in 0..2 {
-            real.tandem(&["undo"]);
-        }
-        assert_changed(" M third\n");
-    };
-    undo_twice();
-    real.tandem(&["redo"]);
-    real.tandem(&["redo"]);
-    assert_changed(all);
-    real.tandem(&["run", "--on", "claude", "--read-only", "all back?"]);
-    assert_eq!(
-        ["#do:by-claude", "#do:by-codex", "rm doomed"]
-            .map(|it| real.last_request("claude").count(it)),
-        [1; 3]
-    );
-    real.tandem(&["undo"]);
-    undo_twice();
-
-    wait_until("codex is open again", || real.json(&["status"])["state"] == "idle");
-    // An inline interface leaves its earlier runs on the screen.
-    terminal.wait_until("it is shorter", |screen| {
-        let text = screen.contents();
-        text.rsplit("OpenAI Codex")
-            .next()
-            .is_some_and(|it| it.contains("hello") && !it.contains("by-claude"))
-    });
-    wait_for_tui(&terminal, "codex");
-    let in_codex = real.say(&terminal, "codex", "what now");
-    switch_to(&terminal, "claude");
-    for seen in [in_codex, real.say(&terminal, "claude", "and now")] {
-        assert_eq!(
-            ["hello", "what now", "#do:by", "doomed"].map(|it| seen.count(it)),
-            [1, 1, 0, 0]
-        );
-        assert!(seen.calls().is_empty());
-    }
-    real.tandem(&["doctor"]);
-}
-
-#[test]
-fn real_a_native_rewind_that_leaves_anothers_edits_is_told() {
-    let real = Real::start(Versions::Newest);
-    let terminal = start_in_repository(&real);
-    switch_to(&terminal, "codex");
-    edit_in(&real, &terminal, "codex", "by-codex", &[codex_runs("rm doomed")]);
-    switch_to(&terminal, "claude");
-    terminal.type_line("/rewind");
-    terminal.wait_for("(current)");
-    press(&terminal, "\x1b[A", "  ❯ [via codex] please");
-    restore_conversation(&terminal, "rm doomed");
-    real.say(&terminal, "claude", "instead");
-    wait_for_bar(&terminal, "`tandem undo --turn 2` takes them back");
-    real.tandem(&["undo", "--turn", "2"]);
-    assert_eq!(read(&real, "doomed").unwrap(), "old\n");
-    wait_until("claude is open again", || real.json(&["status"])["state"] == "idle");
-    wait_for_tui(&terminal, "claude");
-    assert_eq!(real.say(&terminal, "claude", "next").count("these files: doomed"), 1);
-}
-
-#[test]
-fn real_the_other_harnesses_forget_an_undone_turn_and_get_it_back() {
-    let real = Real::with(&["opencode2", "copilot", "pi"]);
-    real.tandem(&["new"]);
-    for name in ["opencode", "copilot", "pi"] {
-        real.run(name, &format!("regret in {name} #do:tools"));
-        let file = format!("from-{name}.txt");
-        for (command, exists) in [("undo", false), ("redo", true), ("undo", false)] {
-            real.tandem(&[command]);
-            assert_eq!(read(&real, &file).is_some(), exists);
-        }
-        assert_eq!(real.run(name, "instead").count("regret"), 0);
-    }
-    real.tandem(&["doctor"]);
 }
 
 #[test]

@@ -1,0 +1,96 @@
+//! Which folder a session's snapshots cover, and what in it they must stay away from.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::git::ProjectGit;
+use crate::host::Host;
+use crate::platform::{git, resolved};
+
+/// Why a folder gets no snapshot. It is the folder's nature, and no failure.
+#[derive(Debug, derive_more::Display)]
+pub struct BeyondLimits(pub String);
+
+pub struct Area {
+    pub root: PathBuf,
+    /// Where tandem and the harnesses keep their own records, which every turn changes.
+    pub records: Vec<PathBuf>,
+    /// The folders in it that `[projects]` opens to other participants than the root.
+    pub confined: Vec<PathBuf>,
+}
+
+/// Why no snapshot is taken in any folder.
+pub fn why_off(host: &Host) -> Option<String> {
+    if !host.config.has_checkpoints {
+        return Some("config.toml has `checkpoints = false`".to_owned());
+    }
+    git::find(&host.env).err().map(|why| why.to_string())
+}
+
+/// A sandbox may leave an empty `.git` folder, which is no repository.
+pub fn is_repository(folder: &Path) -> bool {
+    let marker = folder.join(".git");
+    marker.is_file() || marker.join("HEAD").exists()
+}
+
+pub fn top_of_repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|it| is_repository(it))
+}
+
+fn record_folders(host: &Host) -> Vec<PathBuf> {
+    let of_harnesses = host.store.participants.iter().flat_map(|it| it.record_folders());
+    let all = of_harnesses.chain([host.env.tandem_home()]);
+    all.map(|folder| resolved(&host.env.cwd.join(folder))).collect()
+}
+
+impl Area {
+    pub fn at(host: &Host, root: &Path) -> Self {
+        let mut records = record_folders(host);
+        // A project may lie inside such a folder, as a fork's worktree does.
+        records.retain(|folder| folder.starts_with(root));
+        let mut confined = host.ruled_folders_in(root);
+        confined.retain(|folder| !host.is_confined_alike(folder, root));
+        Self { root: root.to_owned(), records, confined }
+    }
+
+    /// The repository that `folder` is in, as far as that belongs to the same work.
+    pub fn around(host: &Host, folder: &Path) -> Self {
+        let folder = resolved(folder);
+        let Some(top) = top_of_repository(&folder).filter(|top| *top != folder) else {
+            return Self::at(host, &folder);
+        };
+        let above = folder.ancestors().take_while(|it| it.starts_with(top));
+        let root = above.take_while(|it| host.is_confined_alike(it, &folder)).last();
+        // A repository of dotfiles holds the home, and every project with it.
+        let is_project = Self::at(host, top).ensure_is_project(host).is_ok();
+        match root {
+            Some(root) if is_project && !is_ignored(host, &folder) => Self::at(host, root),
+            _ => Self::at(host, &folder),
+        }
+    }
+
+    pub fn ensure_is_project(&self, host: &Host) -> Result<()> {
+        if resolved(&host.env.home).starts_with(&self.root) {
+            bail!(BeyondLimits("the folder holds your whole home".to_owned()));
+        }
+        if self.records.contains(&self.root) {
+            bail!(BeyondLimits("a harness or tandem keeps its records in the folder".to_owned()));
+        }
+        Ok(())
+    }
+
+    pub fn holds_records_at(&self, path: &Path) -> bool {
+        self.records.iter().any(|folder| path.starts_with(folder))
+    }
+
+    pub fn is_off_limits(&self, path: &Path) -> bool {
+        self.holds_records_at(path) || self.confined.iter().any(|folder| path.starts_with(folder))
+    }
+}
+
+/// If git cannot tell, the snapshot itself reports why.
+fn is_ignored(host: &Host, folder: &Path) -> bool {
+    let git = ProjectGit { env: &host.env, folder };
+    git.search(&["check-ignore", "."], b"").is_ok_and(|found| !found.is_empty())
+}

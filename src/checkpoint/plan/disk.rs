@@ -1,0 +1,60 @@
+//! Looks at one place on the disk.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::checkpoint::snapshot::{LARGEST_FILE, mode_of, read_content};
+use crate::checkpoint::store::Version;
+
+pub enum OnDisk {
+    /// Nothing is there, or a folder is.
+    NoFile,
+    File {
+        version: Version,
+        content: Vec<u8>,
+    },
+    /// It could not be saved, being too large, unreadable or no plain file. So it is never touched.
+    Unholdable,
+}
+
+impl OnDisk {
+    /// `path` lies under `root`.
+    pub fn at(root: &Path, path: &Path) -> Self {
+        // Whatever seems to lie behind a link is elsewhere.
+        if non_folder_above(root, path).is_some() {
+            return Self::NoFile;
+        }
+        let about = match path.symlink_metadata() {
+            Ok(about) if about.is_dir() => return Self::NoFile,
+            Ok(about) if about.is_symlink() || (about.is_file() && about.len() <= LARGEST_FILE) => {
+                about
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => return Self::NoFile,
+            _ => return Self::Unholdable,
+        };
+        let mode = mode_of(&about);
+        match read_content(path, mode) {
+            Ok(content) => Self::File { version: Version::of(&content, mode), content },
+            Err(_) => Self::Unholdable,
+        }
+    }
+
+    pub fn is(&self, expected: Option<&Version>) -> bool {
+        match self {
+            Self::NoFile => expected.is_none(),
+            Self::File { version, .. } => expected == Some(version),
+            Self::Unholdable => false,
+        }
+    }
+}
+
+/// The folders between `root` and `path`, the innermost first.
+pub fn folders_above<'a>(root: &'a Path, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    path.ancestors().skip(1).take_while(move |it| *it != root && it.starts_with(root))
+}
+
+/// The outermost file or link that stands where `path` needs a folder.
+pub fn non_folder_above(root: &Path, path: &Path) -> Option<PathBuf> {
+    let is_no_folder = |place: &&Path| place.symlink_metadata().is_ok_and(|it| !it.is_dir());
+    folders_above(root, path).filter(is_no_folder).last().map(Path::to_owned)
+}

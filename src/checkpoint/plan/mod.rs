@@ -1,0 +1,376 @@
+//! What an undo or a redo is going to do. A plan is made, shown, saved, and only then carried out.
+
+mod commits;
+mod copy;
+mod disk;
+mod files;
+mod merge;
+mod record;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::area::{is_repository, top_of_repository};
+use super::git::ProjectGit;
+use super::names::Names;
+use super::repository::{Reset, State, short};
+use super::store::{Change, Reader};
+use super::turn::{Doubt, Inspector, LeftAlone, TurnChanges};
+use crate::host::Host;
+use crate::platform::git::in_main_checkout;
+use crate::platform::resolved;
+use crate::store::{Session, Span};
+use commits::Visit;
+pub use copy::{commit_at, copy_snapshot};
+use files::FilePlan;
+pub(super) use merge::{Merged, take_out};
+use record::Record;
+
+pub struct Plan<'a> {
+    reader: Reader<'a>,
+    pub names: Names,
+    /// The folders that it works in.
+    roots: Vec<PathBuf>,
+    files: FilePlan,
+    /// Files that no call names, in any of the turns that changed them.
+    unnamed: BTreeSet<PathBuf>,
+    left_alone: BTreeMap<PathBuf, LeftAlone>,
+    /// By the repository's top folder.
+    resets: BTreeMap<PathBuf, Reset>,
+    /// Objects that the resets may need, and git may have removed.
+    packs: BTreeMap<PathBuf, Vec<u8>>,
+    /// Why it should not be carried out, unless the user insists.
+    pub objections: Vec<String>,
+    /// `--commits` may answer one of the objections.
+    pub could_return_commits: bool,
+    /// What it leaves as it is, and why.
+    pub remarks: Vec<String>,
+    /// A sentence for each repository in which the turns' commits stay.
+    pub staying_commits: Vec<String>,
+    pub returned_commits: Vec<String>,
+}
+
+pub struct PlannedFile<'a> {
+    pub path: &'a Path,
+    pub exists_now: bool,
+    pub exists_afterwards: bool,
+    pub is_named_by_calls: bool,
+}
+
+/// A branch or HEAD, and the commits or branches that it goes from and to.
+#[derive(PartialEq, Serialize)]
+pub struct BranchMove {
+    pub repository: String,
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+/// Which way to go with the record of an undo.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Finish,
+    Reverse,
+}
+
+impl<'a> Plan<'a> {
+    pub fn empty(host: &'a Host, session: &Session) -> Self {
+        Self::with(Reader::new(&host.env), Names::from_folder(session.folder()))
+    }
+
+    fn with(reader: Reader<'a>, names: Names) -> Self {
+        Self {
+            reader,
+            names,
+            roots: Vec::new(),
+            files: FilePlan::default(),
+            unnamed: BTreeSet::new(),
+            left_alone: BTreeMap::new(),
+            resets: BTreeMap::new(),
+            packs: BTreeMap::new(),
+            objections: Vec::new(),
+            could_return_commits: false,
+            remarks: Vec::new(),
+            staying_commits: Vec::new(),
+            returned_commits: Vec::new(),
+        }
+    }
+
+    /// Takes back what these turns did. They come oldest first.
+    pub fn for_turns(
+        inspector: Inspector<'a>,
+        turns: &[TurnChanges],
+        returns_commits: bool,
+    ) -> Result<Self> {
+        let Inspector { session, reader, names, .. } = inspector;
+        let mut plan = Self::with(reader, names);
+        let mut named = BTreeSet::new();
+        let mut visits = BTreeMap::<&Path, Vec<Visit>>::new();
+        for turn in turns.iter().rev() {
+            plan.add_files_of(turn)?;
+            named.extend(turn.files.keys().filter(|path| !turn.unnamed.contains(*path)));
+            for (top, seen) in &turn.repositories {
+                visits.entry(top).or_default().push(Visit { turn: turn.turn, seen });
+            }
+        }
+        plan.unnamed.retain(|path| !named.contains(path));
+        plan.check_places(&session, turns)?;
+        plan.add_doubts(turns);
+        plan.finish_files()?;
+        // The user may have made a repository since.
+        for top in
+            turns.iter().flat_map(|turn| &turn.roots).filter_map(|root| top_of_repository(root))
+        {
+            visits.entry(top).or_default();
+        }
+        for (top, visits) in visits {
+            plan.add_repository(top, &visits, returns_commits)?;
+        }
+        let lost = turns.iter().flat_map(|turn| turn.lost.iter().cloned()).collect();
+        plan.remarks.splice(0..0, LeftAlone::sentences(&plan.left_alone, &lost, &plan.names));
+        for turn in turns {
+            plan.remarks.extend(turn.remarks.iter().cloned());
+            for sentence in turn.describe_commits_elsewhere(&plan.names) {
+                plan.objections.push(format!("{sentence}, where checkpoints do not reach"));
+                plan.staying_commits.push(sentence);
+            }
+        }
+        plan.remarks.dedup();
+        Ok(plan)
+    }
+
+    fn add_files_of(&mut self, turn: &TurnChanges) -> Result<()> {
+        for (path, change) in &turn.files {
+            // What a later turn has put there stays, whatever earlier ones did at that place.
+            let is_kept = matches!(
+                self.left_alone.get(path),
+                Some(LeftAlone::Arrived | LeftAlone::MayBeRemnant)
+            );
+            match (turn.kept.get(path), root_of(&turn.roots, path)) {
+                _ if is_kept => {}
+                (Some(reason), _) => drop(self.left_alone.insert(path.clone(), reason.clone())),
+                (None, Some(root)) => {
+                    self.files.take_back(
+                        &mut self.reader,
+                        root,
+                        path,
+                        change,
+                        &turn.folders_before,
+                    )?;
+                }
+                (None, None) => {}
+            }
+        }
+        for (path, reason) in &turn.others {
+            if !self.files.steps.contains_key(path) {
+                self.left_alone.entry(path.clone()).or_insert(reason.clone());
+            }
+        }
+        self.unnamed.extend(turn.unnamed.iter().cloned());
+        for root in &turn.roots {
+            if !self.roots.contains(root) && turn.files.keys().any(|path| path.starts_with(root)) {
+                self.roots.push(root.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// A session that has moved is no longer at home in the folder of its earlier turns.
+    fn check_places(&mut self, session: &Session, turns: &[TurnChanges]) -> Result<()> {
+        let homes = [resolved(&session.cwd), resolved(session.folder())];
+        let is_home = |root: &PathBuf| {
+            let main_checkout = in_main_checkout(root);
+            let places = [Some(root), main_checkout.as_ref()];
+            places.iter().flatten().any(|place| homes.iter().any(|home| home.starts_with(place)))
+        };
+        let is_active = |turn: &&TurnChanges| !turn.files.is_empty() || turn.changes_a_repository();
+        for turn in turns.iter().filter(is_active) {
+            if let Some(first) = turn.roots.first().filter(|_| !turn.roots.iter().any(is_home)) {
+                self.objections.push(format!(
+                    "turn {} worked in {}, and the session is now in {}",
+                    turn.turn,
+                    first.display(),
+                    session.folder().display()
+                ));
+            }
+        }
+        self.ensure_roots_are_there()
+    }
+
+    fn ensure_roots_are_there(&self) -> Result<()> {
+        for root in &self.roots {
+            ensure!(root.is_dir(), "{} has gone", root.display());
+            let place = resolved(root);
+            ensure!(place == *root, "{} now leads to {}", root.display(), place.display());
+        }
+        Ok(())
+    }
+
+    fn add_doubts(&mut self, turns: &[TurnChanges]) {
+        let changes_of = |number: u64| turns.iter().find(|it| it.turn == number);
+        for turn in turns {
+            for doubt in &turn.doubts {
+                // Where two turns share a late snapshot, they are exact together.
+                let is_settled = match doubt {
+                    Doubt::LateEnd => changes_of(turn.turn + 1).is_some(),
+                    Doubt::LateStart => changes_of(turn.turn - 1).is_some_and(|it| {
+                        it.ran_commands && it.doubts.iter().any(|it| matches!(it, Doubt::LateEnd))
+                    }),
+                    Doubt::Other(_) => false,
+                };
+                if !is_settled {
+                    self.objections.push(doubt.sentence(turn.turn));
+                }
+            }
+        }
+    }
+
+    fn finish_files(&mut self) -> Result<()> {
+        let obstacles = self.files.obstacles();
+        ensure!(
+            obstacles.is_empty(),
+            InTheWay(format!(
+                "nothing was changed, since this is in the way: {}; move it, and try again",
+                self.names.several(&obstacles)
+            ))
+        );
+        if !self.files.overlapping.is_empty() {
+            let files = self.names.several(&self.files.overlapping);
+            self.objections.push(format!("later edits overlap in {files}"));
+        }
+        for path in &self.files.unholdable {
+            self.left_alone.insert(path.clone(), LeftAlone::HalfSeen);
+        }
+        Ok(())
+    }
+
+    /// Finishes or reverses an undo, by what it saved.
+    pub fn for_record(
+        host: &'a Host,
+        session: &Session,
+        span: &Span,
+        direction: Direction,
+    ) -> Result<Self> {
+        let mut plan = Self::empty(host, session);
+        let record = Record::read(&mut plan.reader, span)?;
+        plan.roots = record.roots;
+        plan.packs = record.packs;
+        plan.ensure_roots_are_there()?;
+        for (path, change) in record.files {
+            let Some(root) = root_of(&plan.roots, &path) else { continue };
+            let (change, folders) = match direction {
+                Direction::Reverse => (change, &record.folders_before),
+                Direction::Finish => {
+                    (Change { before: change.after, after: change.before }, &record.folders_after)
+                }
+            };
+            plan.files.take_back(&mut plan.reader, root, &path, &change, folders)?;
+        }
+        plan.finish_files()?;
+        plan.remarks = LeftAlone::sentences(&plan.left_alone, &BTreeSet::new(), &plan.names);
+        for (top, reset) in record.resets {
+            let reset = if direction == Direction::Reverse { reset.reversed() } else { reset };
+            plan.add_saved_reset(top, reset);
+        }
+        Ok(plan)
+    }
+
+    fn add_saved_reset(&mut self, top: PathBuf, reset: Reset) {
+        let obstacle = match State::read(ProjectGit { env: self.reader.env, folder: &top }) {
+            Ok(now) => reset.obstacle(&now),
+            Err(why) => Some(format!("{why:#}")),
+        };
+        let place = self.names.one(&top);
+        match obstacle {
+            None => drop(self.resets.insert(top, reset)),
+            Some(why) if reset.moves_history() => {
+                let tips =
+                    reset.branches.values().chain([&reset.commit]).flat_map(|it| it.to.as_deref());
+                let tips = Vec::from_iter(BTreeSet::from_iter(tips.map(short))).join(" ");
+                self.staying_commits.push(format!(
+                    "the branches in {place} stay as they are, since {why}; `git log {tips}` has the commits"
+                ));
+            }
+            Some(why) => {
+                self.remarks.push(format!("the index of {place} stays as it is, since {why}"))
+            }
+        }
+    }
+
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = PlannedFile<'_>> {
+        self.files.changing().map(|(path, step)| PlannedFile {
+            path,
+            exists_now: step.now.is_some(),
+            exists_afterwards: step.wanted.is_some(),
+            is_named_by_calls: !self.unnamed.contains(path),
+        })
+    }
+
+    pub fn branch_moves(&self) -> Vec<BranchMove> {
+        let mut moves = Vec::new();
+        for (top, reset) in &self.resets {
+            let mut add = |name: &str, from: Option<&str>, to: Option<&str>| {
+                moves.push(BranchMove {
+                    repository: top.display().to_string(),
+                    name: name.to_owned(),
+                    from: from.map(str::to_owned),
+                    to: to.map(str::to_owned),
+                });
+            };
+            if reset.head.from != reset.head.to {
+                add("HEAD", Some(reset.head.from.name()), Some(reset.head.to.name()));
+            }
+            for (name, step) in &reset.branches {
+                add(name, step.from.as_deref().map(short), step.to.as_deref().map(short));
+            }
+        }
+        moves
+    }
+
+    /// The files whose staged version it changes, in repositories whose branches stay.
+    pub fn restaged(&self) -> Vec<PathBuf> {
+        let only_index = self.resets.iter().filter(|(_, reset)| !reset.moves_history());
+        only_index.flat_map(|(top, reset)| reset.index.keys().map(|path| top.join(path))).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.changing().next().is_none() && self.resets.is_empty()
+    }
+
+    fn is_another_sessions(&self, path: &Path) -> bool {
+        matches!(self.left_alone.get(path), Some(LeftAlone::BySession(_)))
+    }
+
+    /// Returns the files that somebody has saved since the plan was made. They are left alone, and are
+    /// no longer part of the plan.
+    pub fn carry_out(&mut self) -> Result<BTreeSet<PathBuf>> {
+        let saved_meanwhile = self.files.write(&mut self.reader)?;
+        self.files.steps.retain(|path, _| !saved_meanwhile.contains(path));
+        for (top, pack) in self.packs.iter().filter(|(top, _)| is_repository(top)) {
+            ProjectGit { env: self.reader.env, folder: top }
+                .bytes(&["unpack-objects", "-q"], pack)?;
+        }
+        for (top, reset) in &self.resets {
+            reset.carry_out(ProjectGit { env: self.reader.env, folder: top })?;
+        }
+        Ok(saved_meanwhile)
+    }
+}
+
+/// A refusal that `--keep-files` would not help with.
+#[derive(Debug, derive_more::Display)]
+pub struct InTheWay(String);
+
+/// The innermost of the roots that holds the path.
+fn root_of<'a>(roots: &'a [PathBuf], path: &Path) -> Option<&'a Path> {
+    let holding = roots.iter().filter(|root| path.starts_with(root));
+    holding.max_by_key(|root| root.as_os_str().len()).map(PathBuf::as_path)
+}

@@ -1,0 +1,198 @@
+//! Follows a turn into another worktree.
+//!
+//! The worktree may not have existed when the turn began, and by the time that tandem hears of it the
+//! turn may have changed files there. So its first snapshot is worked out afterwards: it is the worktree
+//! as it is, with each file that has changed since the turn's start put back as the commit of that time
+//! has it. That is exact for a new worktree. In an old one such a file may have had uncommitted changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use crate::checkpoint::area::{Area, is_repository, top_of_repository};
+use crate::checkpoint::git::{ProjectGit, path_of, records};
+use crate::checkpoint::names::Names;
+use crate::checkpoint::repository::{Head, IndexEntry, Sight, raw_diff};
+use crate::checkpoint::snapshot::{self, Manifest, Snapshot, TICK, changed_by};
+use crate::checkpoint::store::{LINK, Reader, SnapshotStore, Version};
+use crate::checkpoint::turn::Calls;
+use crate::host::Host;
+use crate::platform::git::{common_folder, worktrees};
+use crate::store::Session;
+
+pub struct FirstSnapshot {
+    pub tree: String,
+    /// Why it may not be the folder as the turn found it.
+    pub doubt: Option<String>,
+}
+
+/// Whether the two folders are the same, or in checkouts of the same repository.
+pub fn is_same_project(one: &Path, other: &Path) -> bool {
+    let repository = |folder| top_of_repository(folder).and_then(common_folder);
+    one == other || repository(one).is_some_and(|it| Some(it) == repository(other))
+}
+
+/// What a snapshot has to cover for `folder`, unless that of `root` does.
+pub fn root_if_uncovered(host: &Host, root: &Path, folder: &Path) -> Option<PathBuf> {
+    let is_other_checkout =
+        top_of_repository(folder) != top_of_repository(root) && is_same_project(root, folder);
+    (is_other_checkout || !folder.starts_with(root)).then(|| Area::around(host, folder).root)
+}
+
+/// The repository's other checkouts in which the calls have worked.
+pub fn worktrees_entered(
+    root: &Path,
+    calls: impl FnOnce() -> Result<Calls>,
+    began_at: Timestamp,
+) -> Result<BTreeSet<PathBuf>> {
+    let Some(own) = top_of_repository(root) else { return Ok(BTreeSet::new()) };
+    let all = worktrees(own);
+    if all.iter().all(|it| it == own) {
+        return Ok(BTreeSet::new());
+    }
+    let calls = calls()?;
+    let places = calls.edited.iter().chain(&calls.workdirs);
+    let worked_in = BTreeSet::from_iter(places.filter_map(|place| top_of_repository(place)));
+    // A command that names an old worktree may only have looked at somebody else's work.
+    let is_own_making =
+        |it: &Path| is_newer(it, began_at) && calls.commands.iter().any(|c| c.reaches_into(it));
+    let is_entered = |it: &PathBuf| it != own && (worked_in.contains(&**it) || is_own_making(it));
+    Ok(all.into_iter().filter(is_entered).collect())
+}
+
+/// git writes a worktree's `.git` file when it makes the worktree.
+fn is_newer(worktree: &Path, than: Timestamp) -> bool {
+    let about = worktree.join(".git").metadata();
+    about.is_ok_and(|it| it.is_file() && changed_by(&it) >= than - TICK)
+}
+
+/// `in_time` was taken when the turn was about to begin.
+pub fn first_snapshot(
+    host: &Host,
+    session: &Session,
+    root: &Path,
+    in_time: Option<&Snapshot>,
+    began_at: Timestamp,
+) -> Result<FirstSnapshot> {
+    if let Some(snapshot) = in_time.filter(|it| it.unchanged_since <= began_at) {
+        return Ok(FirstSnapshot { tree: snapshot.tree.clone(), doubt: None });
+    }
+    let is_open_to_session =
+        host.store.folders_of(session)?.iter().any(|it| host.is_confined_alike(it, root));
+    ensure!(is_open_to_session, "[projects] confines it differently");
+    let now = snapshot::take(host, &session.id, &Area::at(host, root))?;
+    if now.unchanged_since <= began_at {
+        return Ok(FirstSnapshot { tree: now.tree, doubt: None });
+    }
+    if !is_repository(root) {
+        let doubt = format!(
+            "the checkpoint of {} came late, and may lack the first changes",
+            root.display()
+        );
+        return Ok(FirstSnapshot { tree: now.tree, doubt: Some(doubt) });
+    }
+
+    let git = ProjectGit { env: &host.env, folder: root };
+    // The reflog counts in seconds. For a time before its start, git takes its first entry.
+    let commit = git.text(&[
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        &format!("HEAD@{{{}}}", began_at.as_second() - 1),
+    ]);
+    let commit = commit.or_else(|_| git.text(&["rev-parse", "--verify", "HEAD"]))?;
+    let mut changed = differing_from(git, &commit)?;
+    changed.retain(|path, _| has_changed_since(&root.join(path), began_at));
+    let is_new = is_newer(root, began_at);
+    let overwritten = changed.iter().filter(|(_, committed)| committed.is_some() && !is_new);
+    let overwritten = Vec::from_iter(overwritten.map(|(path, _)| root.join(path)));
+    let doubt = (!overwritten.is_empty()).then(|| {
+        let files = Names::from_folder(session.folder()).several(&overwritten);
+        format!("the worktree's checkpoint came late, so its last commit stands in for {files}")
+    });
+    Ok(FirstSnapshot { tree: put_back(host, session, &now, &commit, &changed)?, doubt })
+}
+
+/// Each file that may differ from the commit, with what the commit has of it.
+fn differing_from(git: ProjectGit, commit: &str) -> Result<BTreeMap<PathBuf, Option<IndexEntry>>> {
+    let tracked = raw_diff(git, &["diff-index", commit])?.into_iter();
+    let mut files = BTreeMap::from_iter(tracked.map(|(path, change)| (path, change.from)));
+    let untracked = git.bytes(&["ls-files", "--others", "--exclude-standard", "-z"], b"")?;
+    for path in records(&untracked).map(path_of) {
+        files.entry(path.to_owned()).or_default();
+    }
+    Ok(files)
+}
+
+/// For a file that is gone, the nearest folder above it tells.
+fn has_changed_since(path: &Path, time: Timestamp) -> bool {
+    let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
+    nearest.is_some_and(|about| changed_by(&about) >= time - TICK)
+}
+
+/// Makes a snapshot out of `now`, with the `changed` files and HEAD as at the commit.
+fn put_back(
+    host: &Host,
+    session: &Session,
+    now: &Snapshot,
+    commit: &str,
+    changed: &BTreeMap<PathBuf, Option<IndexEntry>>,
+) -> Result<String> {
+    let root = &now.root;
+    let git = ProjectGit { env: &host.env, folder: root };
+    let mut reader = Reader::new(&host.env);
+    reader.open(root)?;
+    let present = reader.files(Path::new(""), &now.tree)?;
+    let mut manifest = Manifest::read(&mut reader, root, &now.tree)?;
+    if let Some(Sight::Whole(state)) = manifest.repositories.get_mut(root) {
+        state.staged.retain(|path, _| !changed.contains_key(path));
+        match state.head.clone() {
+            Head::Branch(name) => state.set_branch(&name, Some(commit.to_owned())),
+            Head::Detached(_) => state.head = Head::Detached(commit.to_owned()),
+        }
+    }
+    let store = SnapshotStore::of(&host.env, root);
+    store.write(&store.lock()?, &session.id, Some(&now.tree), |draft| {
+        for (path, committed) in changed {
+            let present = present.get(path);
+            if let Some(version) = present {
+                draft.remove_file(path, version.mode);
+            }
+            let Some(entry) = committed else {
+                // Undo removes a folder that the first snapshot lacks only if it is empty.
+                for folder in path.ancestors().skip(1) {
+                    manifest.folders.remove(folder);
+                }
+                continue;
+            };
+            if let Some(mode) = mode_for(entry, present).filter(|_| !manifest.leaves_out(path)) {
+                let mut as_path = OsString::from("--path=");
+                as_path.push(path);
+                // The filters make it what a checkout would write.
+                let with_filters =
+                    ["cat-file".into(), "--filters".into(), as_path, entry.object.clone().into()];
+                let content = match mode {
+                    LINK => git.bytes(&["cat-file", "blob", &entry.object], b"")?,
+                    _ => git.bytes(&with_filters, b"")?,
+                };
+                draft.add_file(path, mode, &content)?;
+            }
+        }
+        manifest.attach_to(draft)
+    })
+}
+
+/// git knows only whether a file is executable. `None` for a submodule.
+fn mode_for(committed: &IndexEntry, present: Option<&Version>) -> Option<u32> {
+    let usual = match &*committed.mode {
+        "120000" => return Some(LINK),
+        "100755" => 0o755,
+        "100644" => 0o644,
+        _ => return None,
+    };
+    let is_alike = |mode: &u32| *mode != LINK && mode & 0o100 == usual & 0o100;
+    Some(present.map(|it| it.mode).filter(is_alike).unwrap_or(usual))
+}

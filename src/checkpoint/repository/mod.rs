@@ -1,0 +1,217 @@
+//! A repository of the user's, as far as a turn can change it beside its files: what is checked out,
+//! where the branches are, and what is staged.
+
+mod activity;
+mod reset;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::git::{ProjectGit, path_of, records, text_of};
+use crate::platform::environment::Environment;
+use crate::platform::path_keys;
+pub use activity::Activity;
+pub use reset::Reset;
+
+const BRANCHES: &str = "refs/heads/";
+const STASH: &str = "refs/stash";
+/// git has one of these while it waits for the user to go on with a merge or the like.
+const UNDER_WAY: [&str; 5] =
+    ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+
+/// What a snapshot has seen of a repository.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sight {
+    Whole(State),
+    /// git's reason.
+    Refused(String),
+    /// All that a snapshot of the first format has.
+    OnlyCommit(Option<String>),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub head: Head,
+    /// Each with its commit.
+    pub branches: BTreeMap<String, String>,
+    /// The branches that other worktrees have checked out. What happens to them is others' work.
+    pub elsewhere: BTreeSet<String>,
+    pub stash: Option<String>,
+    /// Where the index differs from the commit.
+    #[serde(with = "path_keys")]
+    pub staged: BTreeMap<PathBuf, Move<Option<IndexEntry>>>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Head {
+    /// It may have no commit yet.
+    Branch(String),
+    Detached(String),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct IndexEntry {
+    pub mode: String,
+    pub object: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Move<T> {
+    pub from: T,
+    pub to: T,
+}
+
+impl<T: Clone> Move<T> {
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone() }
+    }
+}
+
+impl Sight {
+    pub fn of(env: &Environment, folder: &Path) -> Self {
+        match State::read(ProjectGit { env, folder }) {
+            Ok(state) => Self::Whole(state),
+            Err(error) => Self::Refused(format!("{error:#}")),
+        }
+    }
+
+    pub fn commit(&self) -> Option<String> {
+        match self {
+            Self::Whole(state) => state.commit(),
+            Self::OnlyCommit(commit) => commit.clone(),
+            Self::Refused(_) => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Refused(why) => Some(why),
+            _ => None,
+        }
+    }
+}
+
+impl Head {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Branch(name) => name,
+            Self::Detached(commit) => short(commit),
+        }
+    }
+}
+
+pub fn short(commit: &str) -> &str {
+    commit.get(..7).unwrap_or(commit)
+}
+
+impl State {
+    pub fn read(git: ProjectGit) -> Result<Self> {
+        let format = "--format=%(HEAD)%(if)%(worktreepath)%(then)+%(end):%(objectname):%(refname)";
+        let mut head = None;
+        let mut branches = BTreeMap::new();
+        let mut elsewhere = BTreeSet::new();
+        let mut stash = None;
+        for line in git.text(&["for-each-ref", format, BRANCHES, STASH])?.lines() {
+            let [marks, commit, name] = Vec::from_iter(line.split(':'))[..] else { continue };
+            let Some(branch) = name.strip_prefix(BRANCHES) else {
+                stash = Some(commit.to_owned());
+                continue;
+            };
+            branches.insert(branch.to_owned(), commit.to_owned());
+            if marks.contains('*') {
+                head = Some(Head::Branch(branch.to_owned()));
+            } else if marks.contains('+') {
+                elsewhere.insert(branch.to_owned());
+            }
+        }
+        let head = match head {
+            Some(head) => head,
+            None => head_on_no_commit_or_branch(git)?,
+        };
+        let mut state = Self { head, branches, elsewhere, stash, staged: BTreeMap::new() };
+        let base = tree_of(git, state.commit().as_deref())?;
+        state.staged = raw_diff(git, &["diff-index", "--cached", &base])?;
+        Ok(state)
+    }
+
+    /// A repository that is about to be made.
+    pub fn empty(head: Head) -> Self {
+        Self {
+            head,
+            branches: BTreeMap::new(),
+            elsewhere: BTreeSet::new(),
+            stash: None,
+            staged: BTreeMap::new(),
+        }
+    }
+
+    /// The one that is checked out.
+    pub fn commit(&self) -> Option<String> {
+        match &self.head {
+            Head::Branch(name) => self.branches.get(name).cloned(),
+            Head::Detached(commit) => Some(commit.clone()),
+        }
+    }
+
+    pub fn set_branch(&mut self, name: &str, commit: Option<String>) {
+        match commit {
+            Some(commit) => self.branches.insert(name.to_owned(), commit),
+            None => self.branches.remove(name),
+        };
+    }
+}
+
+fn head_on_no_commit_or_branch(git: ProjectGit) -> Result<Head> {
+    let target = text_of(&git.search(&["symbolic-ref", "--quiet", "HEAD"], b"")?);
+    match target.strip_prefix(BRANCHES) {
+        Some(branch) => Ok(Head::Branch(branch.to_owned())),
+        None => Ok(Head::Detached(git.text(&["rev-parse", "--verify", "HEAD"])?)),
+    }
+}
+
+/// Whether a merge, a rebase or the like has been begun and not ended.
+pub fn is_mid_operation(git: ProjectGit) -> Result<bool> {
+    let own_folder = git.bytes(&["rev-parse", "--absolute-git-dir"], b"")?;
+    let own_folder = path_of(own_folder.trim_ascii_end());
+    Ok(UNDER_WAY.iter().any(|name| own_folder.join(name).exists()))
+}
+
+/// What git can compare for a commit. No commit has no files.
+fn tree_of(git: ProjectGit, commit: Option<&str>) -> Result<String> {
+    match commit {
+        Some(commit) => Ok(commit.to_owned()),
+        None => git.text(&["hash-object", "-t", "tree", "/dev/null"]),
+    }
+}
+
+/// The paths that `diff-index` or `diff-tree` finds, less those with a conflict.
+pub fn raw_diff(
+    git: ProjectGit,
+    command: &[&str],
+) -> Result<BTreeMap<PathBuf, Move<Option<IndexEntry>>>> {
+    let args = [command, &["-r", "-z", "--no-renames", "--ignore-submodules=dirty", "--"]].concat();
+    let list = git.bytes(&args, b"")?;
+    let mut records = records(&list);
+    let mut differences = BTreeMap::new();
+    while let Some(heading) = records.next() {
+        let path = records.next().context("git has named no file")?;
+        let heading = String::from_utf8_lossy(heading);
+        let words = Vec::from_iter(heading.trim_start_matches(':').split(' '));
+        let [old_mode, new_mode, old_object, new_object, status] = words[..] else { continue };
+        let entry = |mode: &str, object: &str| {
+            let entry = IndexEntry { mode: mode.to_owned(), object: object.to_owned() };
+            Some(entry).filter(|it| it.mode != "000000")
+        };
+        if status != "U" {
+            let change =
+                Move { from: entry(old_mode, old_object), to: entry(new_mode, new_object) };
+            differences.insert(path_of(path).to_owned(), change);
+        }
+    }
+    Ok(differences)
+}

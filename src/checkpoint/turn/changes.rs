@@ -1,0 +1,293 @@
+//! What one turn did: its part of the difference between its snapshots, and what else is to be said.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::calls::Calls;
+use super::difference::Difference;
+use super::rivals::{Owner, Rival, owner_of};
+use crate::checkpoint::Names;
+use crate::checkpoint::repository::{Activity, Sight, short};
+use crate::checkpoint::store::Change;
+use crate::store::{Origin, Origins};
+
+/// Its paths are full ones.
+#[derive(Default)]
+pub struct TurnChanges {
+    pub turn: u64,
+    /// The folder that it began in, and then each that it entered.
+    pub roots: Vec<PathBuf>,
+    pub files: BTreeMap<PathBuf, Change>,
+    /// Those of `files` that none of its calls names.
+    pub unnamed: BTreeSet<PathBuf>,
+    /// Those of `files` that undo must leave as they are.
+    pub kept: BTreeMap<PathBuf, LeftAlone>,
+    /// What else has changed while it ran.
+    pub others: BTreeMap<PathBuf, LeftAlone>,
+    /// What it has removed or rewritten, and no snapshot holds.
+    pub lost: BTreeSet<PathBuf>,
+    /// The folders that were there before it, each with its mode.
+    pub folders_before: BTreeMap<PathBuf, u32>,
+    /// By their top folders.
+    pub repositories: BTreeMap<PathBuf, InRepository>,
+    /// Its commits in repositories that no snapshot has looked at.
+    pub commits_elsewhere: BTreeMap<PathBuf, String>,
+    /// Why `files` may not be all that it did, and nothing else.
+    pub doubts: Vec<Doubt>,
+    /// What else the snapshots cannot show.
+    pub remarks: Vec<String>,
+    /// It ran a command, which may have changed a file where no snapshot looks.
+    pub ran_commands: bool,
+}
+
+/// Why undo does not touch a file.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LeftAlone {
+    Arrived,
+    MayBeRemnant,
+    NewRepository,
+    HalfSeen,
+    Unseen,
+    Outside,
+    NotByItsCalls,
+    BySession(String),
+}
+
+pub enum Doubt {
+    /// The first snapshot came after the turn had begun.
+    LateStart,
+    /// The second snapshot came after the next turn had begun.
+    LateEnd,
+    Other(String),
+}
+
+pub struct InRepository {
+    /// The one that was checked out when the turn began.
+    pub commit_before: Option<String>,
+    pub doing: Doing,
+}
+
+/// What the turn did in a repository, beside its files.
+pub enum Doing {
+    Nothing,
+    /// Another session may have had a part in it, if one is named.
+    Seen {
+        activity: Box<Activity>,
+        shared_with: Option<String>,
+    },
+    /// HEAD went to this commit, and the snapshots do not know the branches.
+    MovedHead(Option<String>),
+    /// git's reason.
+    Unreadable(String),
+}
+
+impl LeftAlone {
+    pub fn sentence(&self, files: &str, lost: &str) -> String {
+        match self {
+            Self::Arrived => format!(
+                "kept, since they are older than the turn and may have been moved here: {files}"
+            ),
+            Self::MayBeRemnant => {
+                format!("kept, since they may be all that is left of {lost}: {files}")
+            }
+            Self::NewRepository => format!("kept, since it is a repository with commits: {files}"),
+            Self::HalfSeen => {
+                format!("left alone, since they were ignored or too large at some point: {files}")
+            }
+            Self::Unseen => format!(
+                "changed, but in no checkpoint, since they are ignored, too large or confined: {files}"
+            ),
+            Self::Outside => format!("edited, but where checkpoints do not reach: {files}"),
+            Self::NotByItsCalls => format!(
+                "changed meanwhile, but by none of the turn's calls, so by you, a hook or a formatter: {files}"
+            ),
+            Self::BySession(name) => {
+                format!(
+                    "left alone, since the session {name} changed them at the same time: {files}"
+                )
+            }
+        }
+    }
+
+    /// A sentence for each reason.
+    pub fn sentences<'a>(
+        files: impl IntoIterator<Item = (&'a PathBuf, &'a Self)>,
+        lost: &BTreeSet<PathBuf>,
+        names: &Names,
+    ) -> Vec<String> {
+        let mut by_reason = BTreeMap::<&Self, BTreeSet<&PathBuf>>::new();
+        for (path, reason) in files {
+            by_reason.entry(reason).or_default().insert(path);
+        }
+        let lost = names.several(lost);
+        by_reason
+            .into_iter()
+            .map(|(reason, paths)| reason.sentence(&names.several(paths), &lost))
+            .collect()
+    }
+}
+
+impl Doubt {
+    pub fn sentence(&self, turn: u64) -> String {
+        match self {
+            Self::LateStart => {
+                format!(
+                    "the checkpoint before turn {turn} came late, and may lack its first changes"
+                )
+            }
+            Self::LateEnd => format!("turn {turn} may hold the first changes of the next turn too"),
+            Self::Other(sentence) => sentence.clone(),
+        }
+    }
+}
+
+impl TurnChanges {
+    /// Takes the turn's part of each difference.
+    pub(super) fn sort(
+        &mut self,
+        differences: Vec<Difference>,
+        calls: &Calls,
+        rivals: &[Rival],
+        names: &Names,
+    ) {
+        self.ran_commands = calls.can_change_any_file();
+        self.roots = differences.iter().map(|it| it.root.clone()).collect();
+        let is_seen = |path: &Path| differences.iter().any(|it| it.can_speak_of(path));
+        for path in calls.edited.iter().filter(|path| !is_seen(path)) {
+            let is_inside = self.roots.iter().any(|root| path.starts_with(root));
+            self.others.insert(
+                path.clone(),
+                if is_inside { LeftAlone::Unseen } else { LeftAlone::Outside },
+            );
+        }
+        for difference in differences {
+            self.sort_repositories(&difference, calls, rivals, names);
+            self.sort_files(difference, calls, rivals, names);
+        }
+    }
+
+    fn sort_files(
+        &mut self,
+        difference: Difference,
+        calls: &Calls,
+        rivals: &[Rival],
+        names: &Names,
+    ) {
+        let new_repositories = Vec::from_iter(difference.new_repositories().cloned());
+        let Difference { root, before, files, half_seen, changed_unseen, .. } = difference;
+        self.folders_before
+            .extend(before.folders.iter().map(|(inner, mode)| (root.join(inner), *mode)));
+        self.others.extend(half_seen.into_iter().map(|path| (path, LeftAlone::HalfSeen)));
+        // A worktree that the turn has entered may lie in an ignored folder.
+        let is_covered = |path: &Path| self.roots.iter().any(|it| it.starts_with(path));
+        let unseen =
+            changed_unseen.into_iter().filter(|it| calls.can_change_any_file() && !is_covered(it));
+        self.others.extend(unseen.map(|path| (path, LeftAlone::Unseen)));
+        let mut in_doubt = BTreeMap::<&str, Vec<PathBuf>>::new();
+        for (path, change) in files {
+            match owner_of(&path, calls, rivals) {
+                Owner::Rival(rival) => {
+                    self.others.insert(path, LeftAlone::BySession(rival.session.clone()));
+                    continue;
+                }
+                _ if !calls.can_change(&path) => {
+                    self.others.insert(path, LeftAlone::NotByItsCalls);
+                    continue;
+                }
+                Owner::TurnOr(rival) => {
+                    in_doubt.entry(&rival.session).or_default().push(path.clone())
+                }
+                Owner::Turn => {}
+            }
+            if !calls.name(&path) {
+                self.unnamed.insert(path.clone());
+            }
+            if change.before.is_none() && new_repositories.iter().any(|top| path.starts_with(top)) {
+                self.kept.insert(path.clone(), LeftAlone::NewRepository);
+            }
+            self.files.insert(path, change);
+        }
+        for (session, paths) in in_doubt {
+            self.doubts.push(Doubt::Other(format!(
+                "the session {session} was at work throughout turn {}, and may be what changed {}",
+                self.turn,
+                names.several(paths)
+            )));
+        }
+    }
+
+    fn sort_repositories(
+        &mut self,
+        difference: &Difference,
+        calls: &Calls,
+        rivals: &[Rival],
+        names: &Names,
+    ) {
+        for (top, after) in &difference.after.repositories {
+            let before = difference.before.repositories.get(top);
+            let failure = after.failure().or(before.and_then(Sight::failure));
+            let commit_before = before.and_then(Sight::commit);
+            let doing = match (failure, difference.activity_in(top)) {
+                (Some(why), _) => Doing::Unreadable(why.to_owned()),
+                _ if !calls.can_change_any_file() => Doing::Nothing,
+                (_, Some(activity)) => {
+                    let rival = rivals.iter().find(|it| it.may_have_committed(top, calls));
+                    self.note_stash(&activity);
+                    Doing::Seen {
+                        activity: activity.into(),
+                        shared_with: rival.map(|it| it.session.clone()),
+                    }
+                }
+                _ if before.is_none() => continue,
+                _ if commit_before != after.commit() => Doing::MovedHead(after.commit()),
+                _ => Doing::Nothing,
+            };
+            self.repositories.insert(top.clone(), InRepository { commit_before, doing });
+        }
+        for top in difference.deleted_repositories() {
+            self.remarks
+                .push(format!("{} is gone, and in no checkpoint", names.one(&top.join(".git"))));
+        }
+    }
+
+    fn note_stash(&mut self, activity: &Activity) {
+        if activity.before.stash != activity.after.stash {
+            let old = activity.before.stash.as_ref();
+            let old =
+                old.map(|commit| format!("; its top was {}", short(commit))).unwrap_or_default();
+            self.remarks
+                .push(format!("turn {} changed the stash, which stays as it is{old}", self.turn));
+        }
+    }
+
+    pub fn changes_a_repository(&self) -> bool {
+        self.repositories.values().any(|seen| match &seen.doing {
+            Doing::Seen { activity, .. } => {
+                activity.changes_history() || activity.before.staged != activity.after.staged
+            }
+            Doing::MovedHead(_) => true,
+            Doing::Nothing | Doing::Unreadable(_) => false,
+        })
+    }
+
+    pub fn describe_commits_elsewhere(&self, names: &Names) -> Vec<String> {
+        let describe = |(top, entries): (&PathBuf, &String)| {
+            format!("turn {} went to {entries} in {}", self.turn, names.one(top))
+        };
+        self.commits_elsewhere.iter().map(describe).collect()
+    }
+
+    pub(super) fn add_origins(&mut self, origins: Origins) {
+        for (path, origin) in origins.kept {
+            let reason = match origin {
+                Origin::Arrived => LeftAlone::Arrived,
+                Origin::MayBeRemnant => LeftAlone::MayBeRemnant,
+            };
+            if self.files.contains_key(&path) {
+                self.kept.entry(path).or_insert(reason);
+            }
+        }
+        self.lost = origins.lost;
+        self.commits_elsewhere = origins.commits_elsewhere;
+    }
+}

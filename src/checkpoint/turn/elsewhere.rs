@@ -1,0 +1,52 @@
+//! Commits in repositories that no snapshot has looked at: those outside the folder, and ignored ones.
+//! Only their reflogs can tell, and undo can only name them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::calls::Calls;
+use super::difference::Difference;
+use crate::checkpoint::area::top_of_repository;
+use crate::checkpoint::git::{ProjectGit, path_of};
+use crate::platform::environment::Environment;
+use crate::platform::{modified_at, resolved};
+
+/// What HEAD's reflog has from the turn, for each such repository that its commands name.
+pub fn commits_elsewhere(
+    env: &Environment,
+    calls: &Calls,
+    differences: &[Difference],
+    began_at: Timestamp,
+) -> BTreeMap<PathBuf, String> {
+    let mut places = BTreeSet::new();
+    for command in calls.commands.iter().filter(|it| it.runs("git")) {
+        places.insert(command.folder.clone());
+        let named = command.words.iter().map(|word| command.folder.join(&word.path));
+        places.extend(named.filter(|path| path.is_dir()).map(|path| resolved(&path)));
+    }
+    let is_seen = |top: &Path| differences.iter().any(|it| it.after.repositories.contains_key(top));
+    let tops = BTreeSet::from_iter(places.iter().filter_map(|place| top_of_repository(place)));
+    let unseen = tops.into_iter().filter(|top| !is_seen(top));
+    let entries = |top: &Path| reflog_since(ProjectGit { env, folder: top }, began_at);
+    unseen.filter_map(|top| Some((top.to_owned(), entries(top)?))).collect()
+}
+
+fn reflog_since(git: ProjectGit, began_at: Timestamp) -> Option<String> {
+    // An entry's time is in whole seconds, and its file's is finer.
+    let file = git.bytes(&["rev-parse", "--git-path", "logs/HEAD"], b"").ok()?;
+    let about = git.folder.join(path_of(file.trim_ascii_end())).metadata();
+    if about.is_ok_and(|it| modified_at(&it) < Some(began_at)) {
+        return None;
+    }
+    let format = "--format=%gd %h (%gs)";
+    let args =
+        ["log", "--walk-reflogs", "--no-show-signature", "--date=unix", "-10", format, "HEAD"];
+    let printed = git.text(&args).ok()?;
+    let from_the_turn = printed.lines().filter_map(|line| {
+        let (time, entry) = line.strip_prefix("HEAD@{")?.split_once("} ")?;
+        (time.parse::<i64>().ok()? >= began_at.as_second()).then_some(entry)
+    });
+    Some(Vec::from_iter(from_the_turn).join(", ")).filter(|it| !it.is_empty())
+}

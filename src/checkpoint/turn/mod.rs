@@ -1,0 +1,250 @@
+//! Works out what a turn did, from its snapshots and the journal.
+
+mod calls;
+mod changes;
+mod difference;
+mod elsewhere;
+mod origins;
+mod rivals;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use super::area::{Area, why_off};
+use super::names::Names;
+use super::snapshot::{self, TICK};
+use super::store::Reader;
+use crate::host::Host;
+use crate::store::{Checkpoint, Header, Kind, Origins, Session, Span};
+pub use calls::Calls;
+pub use changes::{Doing, Doubt, InRepository, LeftAlone, TurnChanges};
+use difference::Difference;
+use origins::Evidence;
+use rivals::Rival;
+
+/// Whether the turn only hears of a background task, as a harness that is reopened does unasked.
+pub fn is_unasked(host: &Host, events: &[Header]) -> Result<bool> {
+    let Some(opening) = events.first().filter(|it| it.kind == Kind::Note) else { return Ok(false) };
+    let is_talk = events.iter().all(|it| matches!(it.kind, Kind::Note | Kind::Answer));
+    Ok(is_talk && crate::harness::is_background_report(&host.store.entry(opening.seq)?.event))
+}
+
+/// Looks into any number of a session's turns, with one process for each store.
+pub struct Inspector<'a> {
+    pub(super) host: &'a Host,
+    pub(super) session: Session,
+    pub(super) reader: Reader<'a>,
+    pub names: Names,
+}
+
+/// A turn, with its checkpoint.
+struct Recorded {
+    session: String,
+    number: u64,
+    events: Vec<Header>,
+    checkpoint: Checkpoint,
+}
+
+impl Recorded {
+    fn began_at(&self) -> Timestamp {
+        let opened_at = self.events.first().map(|it| it.at);
+        self.checkpoint.began_at.or(opened_at).unwrap_or_default()
+    }
+
+    /// For one whose end tandem has not seen, the last that is known of it.
+    fn ended_at(&self) -> Timestamp {
+        let last_event = self.events.iter().map(|it| it.at).max();
+        self.checkpoint.ended_at.or(last_event).unwrap_or_default()
+    }
+
+    fn calls(&self, host: &Host) -> Result<Calls> {
+        let mut folders = self.checkpoint.details.folders.clone();
+        if folders.is_empty() {
+            folders.push(self.checkpoint.span.folder.clone());
+        }
+        Calls::among(host, &self.events, &folders)
+    }
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(host: &'a Host, session: &Session) -> Self {
+        let names = Names::from_folder(session.folder());
+        Self { host, session: session.clone(), reader: Reader::new(&host.env), names }
+    }
+
+    fn recorded(&self, session: &str, number: u64) -> Result<Option<Recorded>> {
+        let Some(checkpoint) = self.host.store.checkpoint(session, number)? else {
+            return Ok(None);
+        };
+        let events = self.host.store.turn(session, number)?.map(|it| it.1).unwrap_or_default();
+        Ok(Some(Recorded { session: session.to_owned(), number, events, checkpoint }))
+    }
+
+    /// Fails, and says why, for a turn that may have changed files and has no checkpoint.
+    pub fn changes_of(&mut self, number: u64) -> Result<TurnChanges> {
+        let mut changes = TurnChanges { turn: number, ..TurnChanges::default() };
+        let Some(turn) = self.recorded(&self.session.id, number)? else {
+            return self.ensure_changed_nothing(number).map(|()| changes);
+        };
+        // It could only read.
+        if !turn.checkpoint.span.has_files() {
+            return Ok(changes);
+        }
+        let calls = turn.calls(self.host)?;
+        let differences = match self.differences(&turn) {
+            Ok(differences) => differences,
+            Err(_) if calls.can_change_no_file() => return Ok(changes),
+            Err(error) => {
+                return Err(error.context(format!("turn {number}'s checkpoint cannot be read")));
+            }
+        };
+        let origins = match turn.checkpoint.details.origins.clone() {
+            Some(origins) => origins,
+            None => self.examine(&turn, &calls, &differences, None)?,
+        };
+        let rivals = self.rivals(&turn, &differences)?;
+        changes.sort(differences, &calls, &rivals, &self.names);
+        changes.add_origins(origins);
+        if !calls.can_change_no_file() {
+            changes.doubts.extend(self.doubts(&turn)?);
+            changes.remarks.extend(turn.checkpoint.details.narrowed_because);
+        }
+        Ok(changes)
+    }
+
+    /// The files that a finished turn has changed. `None` if they are not known.
+    pub fn files_of(&mut self, number: u64) -> Option<TurnChanges> {
+        let checkpoint = self.host.store.checkpoint(&self.session.id, number).ok()??;
+        let after = checkpoint.span.after.as_ref()?;
+        if *after == checkpoint.span.before && checkpoint.details.entered.is_empty() {
+            return Some(TurnChanges::default());
+        }
+        let turn = self.recorded(&self.session.id, number).ok()??;
+        let differences = self.differences(&turn).ok()?;
+        let rivals = self.rivals(&turn, &differences).ok()?;
+        let mut changes = TurnChanges::default();
+        changes.sort(differences, &turn.calls(self.host).ok()?, &rivals, &self.names);
+        Some(changes)
+    }
+
+    /// For the recorder, when the turn has just ended.
+    pub(super) fn origins_of(&mut self, number: u64, inodes_before: &[u64]) -> Result<Origins> {
+        let turn = self.recorded(&self.session.id, number)?.context("the checkpoint has gone")?;
+        let calls = turn.calls(self.host)?;
+        if calls.can_change_no_file() {
+            return Ok(Origins::default());
+        }
+        let differences = self.differences(&turn)?;
+        self.examine(&turn, &calls, &differences, Some(inodes_before))
+    }
+
+    fn examine(
+        &mut self,
+        turn: &Recorded,
+        calls: &Calls,
+        differences: &[Difference],
+        inodes_before: Option<&[u64]>,
+    ) -> Result<Origins> {
+        let began_at = turn.began_at().saturating_sub(TICK)?;
+        let evidence = Evidence { calls, differences, began_at, inodes_before };
+        let mut origins = evidence.examine(&mut self.reader)?;
+        // A later look would take in what the user has committed since.
+        if inodes_before.is_some() {
+            origins.commits_elsewhere =
+                elsewhere::commits_elsewhere(&self.host.env, calls, differences, began_at);
+        }
+        Ok(origins)
+    }
+
+    fn ensure_changed_nothing(&self, number: u64) -> Result<()> {
+        let (_, events) = self.host.store.turn(&self.session.id, number)?.with_context(|| {
+            format!("there is no turn {number}; `tandem log` shows their numbers")
+        })?;
+        if Calls::among(self.host, &events, &[self.session.folder().to_owned()])?
+            .can_change_no_file()
+        {
+            return Ok(());
+        }
+        let usual = "it was taken in the plain CLI or in another session, its checkpoint has made room \
+                     or is over 30 days old, or tandem was killed as it began";
+        let why = why_off(self.host).or(self.host.store.why_no_checkpoint(&self.session.id)?);
+        bail!("turn {number} has no checkpoint: {}", why.as_deref().unwrap_or(usual))
+    }
+
+    fn differences(&mut self, turn: &Recorded) -> Result<Vec<Difference>> {
+        let mut differences = Vec::new();
+        for span in turn.checkpoint.spans() {
+            let area = Area::at(self.host, &span.folder);
+            let after = self.end_of(turn, span, &area)?;
+            differences.push(Difference::between(&mut self.reader, &area, &span.before, &after)?);
+        }
+        Ok(differences)
+    }
+
+    /// If tandem has not seen the turn end, the first snapshot since stands in.
+    fn end_of(&self, turn: &Recorded, span: &Span, area: &Area) -> Result<String> {
+        if let Some(after) = &span.after {
+            return Ok(after.clone());
+        }
+        match self.host.store.next_snapshot(&turn.session, turn.number, &span.folder)? {
+            Some(next) => Ok(next),
+            None => Ok(snapshot::take(self.host, &self.session.id, area)?.tree),
+        }
+    }
+
+    fn doubts(&self, turn: &Recorded) -> Result<Vec<Doubt>> {
+        let Recorded { number, checkpoint, .. } = turn;
+        let mut doubts = Vec::new();
+        if checkpoint.spans().any(|span| span.after.is_none()) {
+            doubts.push(Doubt::Other(format!(
+                "tandem has not seen turn {number} end, so all changes since count as its own"
+            )));
+        } else if checkpoint.is_late {
+            doubts.push(Doubt::LateStart);
+        }
+        let next = self.host.store.checkpoint(&self.session.id, number + 1)?;
+        if next.is_some_and(|next| checkpoint.ends_late_with(&next)) {
+            doubts.push(Doubt::LateEnd);
+        }
+        doubts.extend(checkpoint.details.doubts.iter().cloned().map(Doubt::Other));
+        Ok(doubts)
+    }
+
+    /// Other sessions' turns that ran at the same time, in or above or below the turn's folders.
+    fn rivals(&mut self, turn: &Recorded, differences: &[Difference]) -> Result<Vec<Rival>> {
+        let began_at = turn.began_at();
+        let has_ended = turn.checkpoint.span.after.is_some();
+        let ended_at = if has_ended { turn.ended_at() } else { Timestamp::now() };
+        let is_near = |folder: &PathBuf| {
+            differences.iter().any(|it| folder.starts_with(&it.root) || it.root.starts_with(folder))
+        };
+        let mut rivals = Vec::new();
+        for (session, number) in self.host.store.turns_around(&turn.session, began_at, ended_at)? {
+            let Some(mut other) = self.recorded(&session, number)? else { continue };
+            let is_running = other.checkpoint.span.after.is_none();
+            if other.began_at() > ended_at
+                || !other.checkpoint.span.has_files()
+                || !other.checkpoint.spans().any(|span| is_near(&span.folder))
+                || (other.ended_at() < began_at && !(is_running && self.is_open(&session)))
+            {
+                continue;
+            }
+            let encloses =
+                other.began_at() <= began_at && (is_running || other.ended_at() >= ended_at);
+            // To see what it has changed by the turn's end needs no new snapshot.
+            if is_running && other.checkpoint.span.folder == turn.checkpoint.span.folder {
+                other.checkpoint.span.after.clone_from(&turn.checkpoint.span.after);
+            }
+            let name = self.host.store.session(&session)?.name.unwrap_or(session);
+            let their_differences = self.differences(&other)?;
+            rivals.push(Rival::new(name, other.calls(self.host)?, &their_differences, encloses));
+        }
+        Ok(rivals)
+    }
+
+    fn is_open(&self, session: &str) -> bool {
+        crate::sync::Lease::is_any_taken(self.host, session)
+    }
+}

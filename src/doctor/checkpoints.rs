@@ -1,0 +1,40 @@
+//! Checks what `undo` relies on.
+
+use anyhow::Result;
+
+use super::{Check, Verdict};
+use crate::checkpoint::{self, MOST_BYTES};
+use crate::host::Host;
+use crate::session;
+use crate::store::Session;
+
+const NAME: &str = "checkpoints";
+
+pub fn examine(host: &Host, session: &Session) -> Result<Vec<Check>> {
+    let megabytes = checkpoint::bytes_on_disk(&host.env) as f64 / f64::from(1 << 20);
+    let size = format!("{megabytes:.1} MiB for all sessions, of at most {} GiB", MOST_BYTES >> 30);
+    let store = match checkpoint::why_off(host) {
+        Some(why) => Check::ok(NAME, format!("none are taken, since {why}; {size}")),
+        None => match checkpoint::check_stores(host, &session.id) {
+            Ok(()) => Check::ok(NAME, size),
+            Err(why) => {
+                let detail = format!("{why:#}; `tandem doctor --repair` makes it anew");
+                Check::new(NAME, Verdict::Failed, detail)
+            }
+        },
+    };
+    let unfinished = session::unfinished_undo(host, session)?;
+    let unfinished = unfinished.map(|advice| Check::new("undo", Verdict::Failed, advice));
+    Ok([store].into_iter().chain(unfinished).collect())
+}
+
+/// `None` if there was nothing to mend.
+pub fn repair_checkpoints(host: &Host, session: &Session) -> Option<Check> {
+    if checkpoint::why_off(host).is_some() {
+        return None;
+    }
+    let done = "their store was damaged, and has been made anew; what is whole of the old one is still used";
+    let outcome = checkpoint::mend_stores(host, &session.id);
+    let outcome = outcome.map(|was_damaged| was_damaged.then(|| done.to_owned())).transpose()?;
+    Some(Check::of(NAME, outcome))
+}

@@ -1,0 +1,119 @@
+//! What turns did to the files.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::changes::{self, ChangedFile};
+use crate::checkpoint::{Change, Inspector, Names};
+use crate::host::Host;
+use crate::store::{Seq, Session};
+
+#[derive(Clone)]
+pub enum Turns {
+    Last,
+    /// Also one that has left the conversation.
+    One(u64),
+    /// Those of the conversation.
+    Range(RangeInclusive<u64>),
+    All,
+}
+
+pub struct Diff {
+    /// Oldest first. There is at least one.
+    pub turns: Vec<u64>,
+    pub files: Vec<ChangedFile>,
+    pub patch: Vec<u8>,
+    /// Why it may not be all that the turns did, and nothing else.
+    pub doubts: Vec<String>,
+    /// What the patch cannot show.
+    pub notes: Vec<String>,
+    /// The turns may have changed a file that `files` lacks, and `doubts` or `notes` say so.
+    pub is_partial: bool,
+    /// They ran a command, and only the folders that checkpoints cover were watched.
+    pub ran_commands: bool,
+}
+
+fn listed(names: &Names, files: &BTreeMap<PathBuf, Change>) -> Vec<ChangedFile> {
+    let file = |(path, change): (&PathBuf, &Change)| {
+        ChangedFile::new(names.one(path), change.before.is_some(), change.after.is_some())
+    };
+    files.iter().map(file).collect()
+}
+
+/// With `is_summary` the patch only counts the changed lines.
+pub fn diff(host: &Host, session: &Session, turns: &Turns, is_summary: bool) -> Result<Diff> {
+    let session = &changes::catch_up(host, session)?;
+    let turns = numbers_of(host, session, turns)?;
+    let mut inspector = Inspector::new(host, session);
+    let mut known = Vec::new();
+    let mut unknown = Vec::new();
+    for &turn in &turns {
+        match inspector.changes_of(turn) {
+            Ok(changes) => known.push(changes),
+            Err(why) if turns.len() > 1 => unknown.push(format!("{why:#}")),
+            Err(why) => return Err(why),
+        }
+    }
+    let mut patch = inspector.patch(&known, is_summary)?;
+    patch.doubts.append(&mut unknown);
+    Ok(Diff {
+        turns,
+        files: listed(&inspector.names, &patch.files),
+        patch: patch.text,
+        is_partial: patch.is_partial || !patch.doubts.is_empty(),
+        doubts: patch.doubts,
+        notes: patch.notes,
+        ran_commands: known.iter().any(|turn| turn.ran_commands),
+    })
+}
+
+fn numbers_of(host: &Host, session: &Session, turns: &Turns) -> Result<Vec<u64>> {
+    let range = match turns {
+        Turns::One(number) => return changes::turn(host, session, *number).map(|_| vec![*number]),
+        Turns::Last => {
+            let events = host.store.last_turns(session.conversation, 1)?;
+            let opening = events.first().filter(|it| it.opens_turn);
+            return Ok(vec![opening.context("the conversation has no turn yet")?.turn]);
+        }
+        Turns::Range(range) => {
+            changes::turn(host, session, *range.start())?;
+            changes::turn(host, session, *range.end())?;
+            range.clone()
+        }
+        Turns::All => 0..=u64::MAX,
+    };
+    let mut numbers = Vec::new();
+    for conversation in host.store.conversations(&session.id)? {
+        for header in host.store.backwards(conversation, Seq::MAX) {
+            let header = header?;
+            if header.opens_turn && range.contains(&header.turn) {
+                numbers.push(header.turn);
+            }
+        }
+    }
+    numbers.sort_unstable();
+    numbers.dedup();
+    ensure!(
+        !numbers.is_empty(),
+        "the conversation has no such turn; `tandem log` shows those that it has"
+    );
+    Ok(numbers)
+}
+
+/// The files that each of a session's turns has changed.
+pub struct FilesByTurn<'a>(Inspector<'a>);
+
+impl<'a> FilesByTurn<'a> {
+    pub fn new(host: &'a Host, session: &Session) -> Self {
+        Self(Inspector::new(host, session))
+    }
+
+    /// `None` if that is not known.
+    pub fn of(&mut self, turn: u64) -> Option<Vec<ChangedFile>> {
+        let changes = self.0.files_of(turn)?;
+        Some(listed(&self.0.names, &changes.files))
+    }
+}

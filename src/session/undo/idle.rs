@@ -1,0 +1,67 @@
+//! Makes sure that no harness works in the folder, or holds the conversation, during an undo.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::checkpoint::top_of_repository;
+use crate::host::Host;
+use crate::session::changes;
+use crate::session::control::{Request, Running};
+use crate::store::Session;
+use crate::sync::{self, Lease};
+
+const TIME_TO_QUIT: Duration = Duration::from_secs(30);
+
+pub fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
+    // A repository of dotfiles does not make one project of all in the home.
+    let reach = |it: &Session| {
+        let top = top_of_repository(it.folder()).filter(|top| !host.env.home.starts_with(top));
+        top.map(Path::to_owned)
+    };
+    let overlaps = |it: &Session| {
+        it.folder().starts_with(session.folder())
+            || session.folder().starts_with(it.folder())
+            || reach(it).is_some_and(|top| Some(top) == reach(session))
+    };
+    for other in
+        host.store.sessions()?.iter().filter(|it| overlaps(it) && Lease::is_any_taken(host, &it.id))
+    {
+        let state = Running::of(host, other).map(|it| it.ask(&Request::State)).transpose()?;
+        if other.id == session.id {
+            let is_in_turn = changes::is_in_turn(host, session)?;
+            ensure!(
+                state.is_some_and(|it| !(it.activity.is_at_work() && is_in_turn)),
+                "a turn is under way; wait for its end, or interrupt it"
+            );
+        } else if state.is_none_or(|it| it.activity.is_at_work() || it.has_work) {
+            let name = other.name.as_ref().unwrap_or(&other.id);
+            bail!("the session {name} is at work in the same folder; wait for it, or stop it");
+        }
+    }
+    for replica in host.store.current_replicas(session.conversation)? {
+        let is_own = Lease::is_taken(host, &session.id, replica.participant);
+        if let Some(holder) = sync::holder(host, &replica).filter(|_| !is_own) {
+            bail!("this session is open in {}; quit that first", holder.who);
+        }
+    }
+    Ok(())
+}
+
+/// The tandem that runs it opens it again as soon as it may.
+pub fn close_harness(host: &Host, session: &Session, is_forced: bool) -> Result<()> {
+    let running = Running::of(host, session).filter(|_| Lease::is_any_taken(host, &session.id));
+    let state = running.as_ref().map(|it| it.ask(&Request::Reopen { is_forced })).transpose()?;
+    let deadline = Instant::now() + TIME_TO_QUIT;
+    while Lease::is_any_taken(host, &session.id) {
+        if Instant::now() > deadline {
+            if let Some((running, state)) = running.zip(state) {
+                let _ = running.tell(&Request::Switch { to: Some(state.participant) });
+            }
+            bail!("a harness is still in use on this session, so nothing was changed; try again");
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
