@@ -98,6 +98,6 @@ fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_
     crash_in_each_append(test, |test| {
         let rollout = std::fs::read_to_string(test.native(ALL[1]).path).unwrap();
         let compaction = rollout.lines().find(|line| line.contains("replacement_history")).unwrap();
-        assert!(compaction.contains("summary") && compaction.contains(r#""name":"run""#));
+        assert!(compaction.contains("summary") && compaction.contains(r#""name":"past__run""#));
     });
 }
