@@ -16,7 +16,7 @@
 //!                              |  Whose is it?       The turn's calls, and other sessions' turns
 //!                              |                     (turn/changes.rs, turn/rivals.rs)
 //!                              |  Is it the only     The file's age, and what vanished beside it
-//!                              |  copy of anything?  (turn/origins.rs)
+//!                              |  copy of anything?  (turn/origins/)
 //!                              |  What came since?   A three-way merge with the file as it is now
 //!                              v                     (plan/files.rs)
 //!                          the plan --> saved for redo (plan/record.rs) --> written (plan/write.rs)
@@ -31,6 +31,7 @@ mod names;
 mod patch;
 mod plan;
 mod recorder;
+mod relocation;
 mod repository;
 mod snapshot;
 mod store;
@@ -40,8 +41,11 @@ mod turn;
 
 pub use area::{top_of_repository, why_off};
 pub use names::Names;
-pub use plan::{BranchMove, Direction, InTheWay, Plan, PlannedFile, commit_at, copy_snapshot};
+pub use plan::{
+    BranchMove, Direction, InTheWay, Plan, PlannedFile, commit_at, copy_snapshot, tidy_records,
+};
 pub use recorder::Recorder;
+pub use relocation::note_move;
 pub use snapshot::take_widest;
 pub use store::{Change, MOST_BYTES, bytes_on_disk, check_stores, erase, mend_stores};
 pub use turn::{Inspector, is_unasked};

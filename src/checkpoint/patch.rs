@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::git::ProjectGit;
 use super::plan::{Merged, take_out};
 use super::store::{Change, SnapshotStore, Version};
-use super::turn::{Doing, Inspector, LeftAlone, TurnChanges};
+use super::turn::{Effect, Inspector, LeftAlone, TurnChanges};
 
 #[derive(Default)]
 pub struct Patch {
@@ -95,7 +95,7 @@ impl Inspector<'_> {
                 let place = self.names.one(top);
                 let git = ProjectGit { env: &self.host.env, folder: top };
                 patch.notes.extend(seen.describe(git, turn.turn, &place));
-                if let Doing::Unreadable(why) = &seen.doing {
+                if let Effect::Unreadable(why) = &seen.effect {
                     patch.notes.push(format!("commits in {place} cannot be seen, since {why}"));
                 }
             }

@@ -16,13 +16,18 @@ fn assert_survives<T: Serialize + DeserializeOwned>(stored: &Value) {
 
 #[test]
 fn a_manifest_keeps_its_form() {
-    let glance = json!({ "modified": 1, "extent": { "files": 2, "bytes": 3 }, "is_folder": true });
+    let left_out = |shape| json!({ "identity": "1-2", "stamp": { "modified": 1, "shape": shape } });
     let staged = json!({ "file": { "from": null, "to": { "mode": "100644", "object": "a1" } } });
     let state = json!({ "head": { "branch": "main" }, "branches": { "main": "c1" }, "elsewhere": ["side"],
-        "stash": null, "staged": staged });
+        "stash": ["c3"], "staged": staged });
     assert_survives::<Manifest>(&json!({
         "folders": { "": 493, "%FF": 448 },
-        "left_out": { "build": { "identity": "1-2", "glance": glance } },
+        "left_out": {
+            "build": left_out(json!({ "folder": { "files": 2, "bytes": 3 } })),
+            "data": left_out(json!({ "part_of_folder": { "entries_changed": 4 } })),
+            "dump": left_out(json!({ "file": { "bytes": 3 } })),
+            "target": left_out(json!("cache")),
+        },
         "repositories": { "/a": { "whole": state }, "/b": { "refused": "why" } },
     }));
 }
@@ -44,7 +49,8 @@ fn a_checkpoints_details_keep_their_form() {
         "entered": [{ "folder": "/side", "before": "t1", "after": "t2" }],
         "narrowed_because": "why",
         "doubts": ["why"],
-        "origins": { "kept": { "/a/x": "arrived", "/a/y": "may_be_remnant" }, "lost": ["/a/z"],
+        "origins": { "arrivals": ["/a/w"], "losses": { "/a/x": "file", "/a/y": "folder", "/z": "unknown" },
+            "sources": ["/c"],
             "commits_elsewhere": { "/b": "c1" } },
     }));
 }

@@ -97,7 +97,8 @@ pub trait Harness: Sync {
     /// Where the native session with this id is now; `last` is where it was.
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location>;
 
-    /// The folders in which it keeps its sessions, its login and its other records.
+    /// The folders in which it keeps its sessions, its login and its other records. One inside
+    /// another is named too, since it may be a link to elsewhere.
     fn record_folders(&self, env: &Environment) -> Vec<PathBuf>;
 
     /// Every native session, or those begun in the folder `project`.

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::check_name;
+use crate::checkpoint;
 use crate::harness::{Title, TitleSource};
 use crate::host::Host;
 use crate::store::Session;
@@ -53,6 +54,7 @@ pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> 
                 host.store.save_replica(&replica)?;
             }
         }
+        checkpoint::note_move(host, session, &session.cwd, &folder)?;
         host.store.set_project(&session.id, &folder)
     })?;
     drop(launches);

@@ -57,24 +57,33 @@ pub struct Details {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origins {
-    /// The files that the turn did not surely make from nothing.
-    #[serde(with = "path_keys")]
-    pub kept: BTreeMap<PathBuf, Origin>,
-    /// What the turn has removed or rewritten, and no snapshot holds.
+    /// The files that existed before, under another name or in another place.
     #[serde(with = "path_keys::several")]
-    pub lost: BTreeSet<PathBuf>,
+    pub arrivals: BTreeSet<PathBuf>,
+    /// What the turn has removed or rewritten, and no snapshot holds.
+    #[serde(with = "path_keys")]
+    pub losses: BTreeMap<PathBuf, EntryKind>,
+    /// What it has used and left in place, and no snapshot holds.
+    #[serde(with = "path_keys::several")]
+    pub sources: BTreeSet<PathBuf>,
     /// What the turn added to the reflog, in each repository that no snapshot has looked at.
     #[serde(with = "path_keys")]
     pub commits_elsewhere: BTreeMap<PathBuf, String>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
-    /// It existed before, under another name or in another place.
-    Arrived,
-    /// It may be all that is left of something lost.
-    MayBeRemnant,
+pub enum EntryKind {
+    File,
+    Folder,
+    Unknown,
+}
+
+/// A folder that has taken a session's project along, by `tandem move`.
+#[derive(Clone)]
+pub struct ProjectMove {
+    pub from: PathBuf,
+    pub to: PathBuf,
 }
 
 impl Span {
@@ -187,6 +196,22 @@ impl Store {
     pub fn set_rewind_told(&self, session: &str, turns: &[u64], is_told: bool) -> Result<()> {
         let sql = "UPDATE checkpoints SET is_told = ? WHERE session = ? AND turn = ?";
         turns.iter().try_for_each(|turn| self.run(sql, params![is_told, session, turn]).map(drop))
+    }
+
+    pub fn add_project_move(&self, session: &str, moved: &ProjectMove) -> Result<()> {
+        let values = [session, path_text(&moved.from)?, path_text(&moved.to)?];
+        self.run("INSERT INTO project_moves VALUES (NULL, ?, ?, ?)", values).map(drop)
+    }
+
+    /// Oldest first.
+    pub fn project_moves(&self, session: &str) -> Result<Vec<ProjectMove>> {
+        let sql = "SELECT old_folder, new_folder FROM project_moves WHERE session = ? ORDER BY id";
+        self.rows(sql, [session], |row| {
+            Ok(ProjectMove {
+                from: row.get::<_, String>(0)?.into(),
+                to: row.get::<_, String>(1)?.into(),
+            })
+        })
     }
 
     /// Why the last snapshot that the session has missed could not be taken.

@@ -28,7 +28,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::participant::Participant;
 use crate::platform::private;
-pub use checkpoints::{Checkpoint, Details, Origin, Origins, Span};
+pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};

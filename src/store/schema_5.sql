@@ -10,3 +10,10 @@ CREATE TABLE checkpoint_details (
     FOREIGN KEY (session, turn) REFERENCES checkpoints ON DELETE CASCADE
 ) STRICT;
 CREATE INDEX checkpoints_by_time ON checkpoints (at);
+-- Where `tandem move` has taken a session's files, which its checkpoints then follow.
+CREATE TABLE project_moves (
+    id INTEGER PRIMARY KEY,
+    session TEXT NOT NULL,
+    old_folder TEXT NOT NULL,
+    new_folder TEXT NOT NULL
+) STRICT;

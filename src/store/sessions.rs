@@ -291,7 +291,7 @@ impl Store {
                 self.run("DELETE FROM events WHERE conversation = ?", [conversation])?;
                 self.run("DELETE FROM ledger WHERE conversation = ?", [conversation])?;
             }
-            for table in ["conversations", "quarantine", "imports", "workers", "visits", "checkpoints", "undos"] {
+            for table in ["conversations", "quarantine", "imports", "workers", "visits", "checkpoints", "undos", "project_moves"] {
                 self.run(&format!("DELETE FROM {table} WHERE session = ?"), [id])?;
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])

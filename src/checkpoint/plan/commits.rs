@@ -11,24 +11,24 @@ use crate::checkpoint::git::{ProjectGit, text_of};
 use crate::checkpoint::repository::{
     Activity, IndexEntry, Move, Reset, State, is_mid_operation, short,
 };
-use crate::checkpoint::turn::{Doing, InRepository};
+use crate::checkpoint::turn::{Effect, InRepository};
 
 /// What a turn did in the repository.
-pub struct Visit<'a> {
+pub struct TurnInRepository<'a> {
     pub turn: u64,
     pub seen: &'a InRepository,
 }
 
-impl Visit<'_> {
+impl TurnInRepository<'_> {
     fn activity(&self) -> Option<&Activity> {
-        match &self.seen.doing {
-            Doing::Seen { activity, .. } => Some(activity),
+        match &self.seen.effect {
+            Effect::Seen { activity, .. } => Some(activity),
             _ => None,
         }
     }
 
     fn changes_history(&self) -> bool {
-        matches!(self.seen.doing, Doing::MovedHead(_))
+        matches!(self.seen.effect, Effect::MovedHead(_))
             || self.activity().is_some_and(Activity::changes_history)
     }
 }
@@ -38,40 +38,55 @@ impl InRepository {
     pub fn describe(&self, git: ProjectGit, turn: u64, place: &str) -> Option<String> {
         let name =
             |commit: &Option<String>| commit.as_deref().map_or("no commit", short).to_owned();
-        let clauses = match &self.doing {
-            Doing::Seen { activity, .. } => activity.describe(git),
-            Doing::MovedHead(to) => {
+        let clauses = match &self.effect {
+            Effect::Seen { activity, .. } => activity.describe(git),
+            Effect::MovedHead(to) => {
                 vec![format!("moved HEAD from {} to {}", name(&self.commit_before), name(to))]
             }
-            Doing::Nothing | Doing::Unreadable(_) => Vec::new(),
+            Effect::NotByItsCalls(activity) => activity.describe(git),
+            Effect::Nothing | Effect::Unreadable(_) => Vec::new(),
         };
-        (!clauses.is_empty()).then(|| format!("turn {turn} {} in {place}", clauses.join(" and ")))
+        if clauses.is_empty() {
+            return None;
+        }
+        let subject = match self.effect {
+            Effect::NotByItsCalls(_) => format!("during turn {turn}, you or a hook"),
+            _ => format!("turn {turn}"),
+        };
+        Some(format!("{subject} {} in {place}", clauses.join(" and ")))
     }
 }
 
 impl Plan<'_> {
-    /// `visits` has the latest turn first. Call it once the files are planned.
+    /// `turns_here` has the latest turn first. Call it once the files are planned.
     pub(super) fn add_repository(
         &mut self,
         top: &Path,
-        visits: &[Visit],
+        turns_here: &[TurnInRepository],
         returns_commits: bool,
     ) -> Result<()> {
         let git = ProjectGit { env: self.reader.env, folder: top };
         let place = self.names.one(top);
         let changing = self.files.changing().map(|(path, _)| path);
         let files = Vec::from_iter(changing.filter(|it| is_in(it, top)).cloned());
-        let describe = |visit: &Visit| visit.seen.describe(git, visit.turn, &place);
-        let deeds = Vec::from_iter(visits.iter().rev().filter_map(describe)).join("; ");
-        let has_staged =
-            |visit: &Visit| visit.activity().is_some_and(|it| it.before.staged != it.after.staged);
-        let unreadable = visits.iter().find_map(|visit| match &visit.seen.doing {
-            Doing::Unreadable(why) => Some(why.clone()),
+        let describe = |turn: &TurnInRepository| turn.seen.describe(git, turn.turn, &place);
+        let (by_others, by_turns): (Vec<_>, Vec<_>) = turns_here
+            .iter()
+            .rev()
+            .partition(|it| matches!(it.seen.effect, Effect::NotByItsCalls(_)));
+        let by_others = Vec::from_iter(by_others.into_iter().filter_map(describe)).join("; ");
+        let deeds = Vec::from_iter(by_turns.into_iter().filter_map(describe)).join("; ");
+        self.add_stash_entries(git, turns_here);
+        let has_staged = |turn: &TurnInRepository| {
+            turn.activity().is_some_and(|it| it.before.staged != it.after.staged)
+        };
+        let unreadable = turns_here.iter().find_map(|turn| match &turn.seen.effect {
+            Effect::Unreadable(why) => Some(why.clone()),
             _ => None,
         });
         if files.is_empty()
             && deeds.is_empty()
-            && !visits.iter().any(has_staged)
+            && !turns_here.iter().any(has_staged)
             && unreadable.is_none()
         {
             return Ok(());
@@ -97,7 +112,7 @@ impl Plan<'_> {
         let mut wanted = now.clone();
         let mut do_commits_stay = true;
         if returns_commits && !deeds.is_empty() {
-            match returned(git, &now, visits)? {
+            match returned(git, &now, turns_here)? {
                 Ok(state) => {
                     wanted = state;
                     do_commits_stay = false;
@@ -106,7 +121,7 @@ impl Plan<'_> {
                     self.objections.push(format!("{deeds}, which cannot go back, since {why}"))
                 }
             }
-        } else if visits.iter().any(Visit::changes_history) {
+        } else if turns_here.iter().any(TurnInRepository::changes_history) {
             self.objections.push(deeds.clone());
             self.could_return_commits = true;
         } else if !deeds.is_empty() {
@@ -114,23 +129,52 @@ impl Plan<'_> {
         }
         if !do_commits_stay {
             self.returned_commits.push(deeds);
-        } else if visits.iter().any(Visit::changes_history) {
+        } else if turns_here.iter().any(TurnInRepository::changes_history) {
             self.staying_commits.push(deeds);
         }
 
-        let commit_before = visits.last().and_then(|visit| visit.seen.commit_before.clone());
-        let is_explained = do_commits_stay && visits.iter().any(Visit::changes_history);
+        let commit_before = turns_here.last().and_then(|turn| turn.seen.commit_before.clone());
+        let is_explained =
+            do_commits_stay && turns_here.iter().any(TurnInRepository::changes_history);
         if wanted.commit() != commit_before && !files.is_empty() && !is_explained {
             let files = self.names.several(&files);
-            self.objections
-                .push(format!("HEAD has moved since, and will not go back with {files}"));
+            let old = commit_before.as_deref().map_or("no commit", short);
+            let new = wanted.commit();
+            let new = new.as_deref().map_or("no commit", short);
+            self.objections.push(format!(
+                "HEAD has moved since the turn began, from {old} to {new}, and will not go back with {files}"
+            ));
+            if !by_others.is_empty() {
+                self.objections.push(by_others);
+            }
         }
         let mut reset = Reset::between(&now, &wanted);
-        self.unstage(git, &now, visits, do_commits_stay, &mut reset)?;
+        self.unstage(git, &now, turns_here, do_commits_stay, &mut reset)?;
         if !reset.is_empty() {
             self.resets.insert(top.to_owned(), reset);
         }
         Ok(())
+    }
+
+    /// What a turn has popped from the stash is the user's work, and leaves the files with the turn.
+    fn add_stash_entries(&mut self, git: ProjectGit, turns_here: &[TurnInRepository]) {
+        let activities = turns_here.iter().filter_map(TurnInRepository::activity);
+        let Some(first) = activities.clone().next_back() else { return };
+        let mut gone = Vec::from_iter(activities.flat_map(Activity::unstashed).cloned());
+        gone.retain(|commit| first.before.stash.contains(commit));
+        if gone.is_empty() {
+            return;
+        }
+        let Ok(now) = State::read(git) else { return };
+        for commit in gone.into_iter().filter(|it| !now.stash.contains(it)) {
+            let name = short(&commit);
+            if git.text(&["cat-file", "-e", &commit]).is_ok() {
+                self.remarks.push(format!("the stash gets its entry {name} back"));
+                self.stash_entries.push((git.folder.to_owned(), commit));
+            } else {
+                self.remarks.push(format!("git no longer has the stash's entry {name}"));
+            }
+        }
     }
 
     /// Takes out of the index what the turns have put there, wherever it is still as they left it.
@@ -138,13 +182,13 @@ impl Plan<'_> {
         &mut self,
         git: ProjectGit,
         now: &State,
-        visits: &[Visit],
+        turns_here: &[TurnInRepository],
         do_commits_stay: bool,
         reset: &mut Reset,
     ) -> Result<()> {
         let mut index = None;
         let mut commit = now.commit();
-        for activity in visits.iter().filter_map(Visit::activity) {
+        for activity in turns_here.iter().filter_map(TurnInRepository::activity) {
             // What was staged has gone into a later commit, or the index is that of another branch.
             if commit != activity.after.commit() {
                 break;
@@ -190,15 +234,19 @@ fn is_in(path: &Path, top: &Path) -> bool {
 }
 
 /// The repository with each branch where the turns found it, or why that cannot be.
-fn returned(git: ProjectGit, now: &State, visits: &[Visit]) -> Result<Result<State, String>> {
+fn returned(
+    git: ProjectGit,
+    now: &State,
+    turns_here: &[TurnInRepository],
+) -> Result<Result<State, String>> {
     let mut state = now.clone();
-    for visit in visits {
-        let (activity, shared_with) = match &visit.seen.doing {
-            Doing::Seen { activity, shared_with } => (activity, shared_with),
-            Doing::MovedHead(_) => {
+    for turn in turns_here {
+        let (activity, shared_with) = match &turn.seen.effect {
+            Effect::Seen { activity, shared_with } => (activity, shared_with),
+            Effect::MovedHead(_) => {
                 return Ok(Err("its checkpoint does not know the branches".to_owned()));
             }
-            Doing::Nothing | Doing::Unreadable(_) => continue,
+            Effect::Nothing | Effect::NotByItsCalls(_) | Effect::Unreadable(_) => continue,
         };
         let moves = activity.branch_moves();
         if moves.is_empty() && activity.before.head == activity.after.head {

@@ -17,18 +17,20 @@ use serde::Serialize;
 use super::area::{is_repository, top_of_repository};
 use super::git::ProjectGit;
 use super::names::Names;
-use super::repository::{Reset, State, short};
+use super::relocation::Relocation;
+use super::repository::{Reset, State, put_into_stash, short};
 use super::store::{Change, Reader};
 use super::turn::{Doubt, Inspector, LeftAlone, TurnChanges};
 use crate::host::Host;
 use crate::platform::git::in_main_checkout;
 use crate::platform::resolved;
 use crate::store::{Session, Span};
-use commits::Visit;
+use commits::TurnInRepository;
 pub use copy::{commit_at, copy_snapshot};
 use files::FilePlan;
 pub(super) use merge::{Merged, take_out};
 use record::Record;
+pub use record::tidy_records;
 
 pub struct Plan<'a> {
     reader: Reader<'a>,
@@ -41,6 +43,8 @@ pub struct Plan<'a> {
     left_alone: BTreeMap<PathBuf, LeftAlone>,
     /// By the repository's top folder.
     resets: BTreeMap<PathBuf, Reset>,
+    /// The commits that return to the stash, each with its repository's top folder.
+    stash_entries: Vec<(PathBuf, String)>,
     /// Objects that the resets may need, and git may have removed.
     packs: BTreeMap<PathBuf, Vec<u8>>,
     /// Why it should not be carried out, unless the user insists.
@@ -91,6 +95,7 @@ impl<'a> Plan<'a> {
             unnamed: BTreeSet::new(),
             left_alone: BTreeMap::new(),
             resets: BTreeMap::new(),
+            stash_entries: Vec::new(),
             packs: BTreeMap::new(),
             objections: Vec::new(),
             could_return_commits: false,
@@ -109,12 +114,12 @@ impl<'a> Plan<'a> {
         let Inspector { session, reader, names, .. } = inspector;
         let mut plan = Self::with(reader, names);
         let mut named = BTreeSet::new();
-        let mut visits = BTreeMap::<&Path, Vec<Visit>>::new();
+        let mut turns_here = BTreeMap::<&Path, Vec<TurnInRepository>>::new();
         for turn in turns.iter().rev() {
             plan.add_files_of(turn)?;
             named.extend(turn.files.keys().filter(|path| !turn.unnamed.contains(*path)));
             for (top, seen) in &turn.repositories {
-                visits.entry(top).or_default().push(Visit { turn: turn.turn, seen });
+                turns_here.entry(top).or_default().push(TurnInRepository { turn: turn.turn, seen });
             }
         }
         plan.unnamed.retain(|path| !named.contains(path));
@@ -125,10 +130,10 @@ impl<'a> Plan<'a> {
         for top in
             turns.iter().flat_map(|turn| &turn.roots).filter_map(|root| top_of_repository(root))
         {
-            visits.entry(top).or_default();
+            turns_here.entry(top).or_default();
         }
-        for (top, visits) in visits {
-            plan.add_repository(top, &visits, returns_commits)?;
+        for (top, turns_here) in turns_here {
+            plan.add_repository(top, &turns_here, returns_commits)?;
         }
         let lost = turns.iter().flat_map(|turn| turn.lost.iter().cloned()).collect();
         plan.remarks.splice(0..0, LeftAlone::sentences(&plan.left_alone, &lost, &plan.names));
@@ -198,12 +203,14 @@ impl<'a> Plan<'a> {
                 ));
             }
         }
-        self.ensure_roots_are_there()
-    }
-
-    fn ensure_roots_are_there(&self) -> Result<()> {
         for root in &self.roots {
             ensure!(root.is_dir(), "{} has gone", root.display());
+        }
+        self.ensure_roots_are_no_links()
+    }
+
+    fn ensure_roots_are_no_links(&self) -> Result<()> {
+        for root in &self.roots {
             let place = resolved(root);
             ensure!(place == *root, "{} now leads to {}", root.display(), place.display());
         }
@@ -229,15 +236,19 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn finish_files(&mut self) -> Result<()> {
-        let obstacles = self.files.obstacles();
+    fn ensure_none_in_the_way(&self, obstacles: &BTreeSet<PathBuf>) -> Result<()> {
         ensure!(
             obstacles.is_empty(),
             InTheWay(format!(
                 "nothing was changed, since this is in the way: {}; move it, and try again",
-                self.names.several(&obstacles)
+                self.names.several(obstacles)
             ))
         );
+        Ok(())
+    }
+
+    fn finish_files(&mut self) -> Result<()> {
+        self.ensure_none_in_the_way(&self.files.obstacles())?;
         if !self.files.overlapping.is_empty() {
             let files = self.names.several(&self.files.overlapping);
             self.objections.push(format!("later edits overlap in {files}"));
@@ -256,10 +267,19 @@ impl<'a> Plan<'a> {
         direction: Direction,
     ) -> Result<Self> {
         let mut plan = Self::empty(host, session);
-        let record = Record::read(&mut plan.reader, span)?;
+        let mut record = Record::read(&mut plan.reader, span)?;
+        if let Some(root) = record.roots.first().cloned() {
+            let relocation = Relocation::of(host, session, &root)?;
+            plan.remarks.extend(relocation.remark_on(&root));
+            record = record.relocated(&relocation);
+        }
         plan.roots = record.roots;
         plan.packs = record.packs;
-        plan.ensure_roots_are_there()?;
+        plan.ensure_roots_are_no_links()?;
+        for root in plan.roots.iter().filter(|root| !root.is_dir()) {
+            let root = root.display();
+            plan.objections.push(format!("{root} has gone, and would be made again for its files"));
+        }
         for (path, change) in record.files {
             let Some(root) = root_of(&plan.roots, &path) else { continue };
             let (change, folders) = match direction {
@@ -270,8 +290,12 @@ impl<'a> Plan<'a> {
             };
             plan.files.take_back(&mut plan.reader, root, &path, &change, folders)?;
         }
+        if direction == Direction::Reverse {
+            // The record goes once it has been used, so it is used only if all of it can come back.
+            plan.ensure_none_in_the_way(&plan.files.unholdable)?;
+        }
         plan.finish_files()?;
-        plan.remarks = LeftAlone::sentences(&plan.left_alone, &BTreeSet::new(), &plan.names);
+        plan.remarks.extend(LeftAlone::sentences(&plan.left_alone, &BTreeSet::new(), &plan.names));
         for (top, reset) in record.resets {
             let reset = if direction == Direction::Reverse { reset.reversed() } else { reset };
             plan.add_saved_reset(top, reset);
@@ -342,7 +366,9 @@ impl<'a> Plan<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.files.changing().next().is_none() && self.resets.is_empty()
+        self.files.changing().next().is_none()
+            && self.resets.is_empty()
+            && self.stash_entries.is_empty()
     }
 
     fn is_another_sessions(&self, path: &Path) -> bool {
@@ -352,6 +378,12 @@ impl<'a> Plan<'a> {
     /// Returns the files that somebody has saved since the plan was made. They are left alone, and are
     /// no longer part of the plan.
     pub fn carry_out(&mut self) -> Result<BTreeSet<PathBuf>> {
+        for (top, commit) in &self.stash_entries {
+            put_into_stash(ProjectGit { env: self.reader.env, folder: top }, commit)?;
+        }
+        for root in &self.roots {
+            std::fs::create_dir_all(root)?;
+        }
         let saved_meanwhile = self.files.write(&mut self.reader)?;
         self.files.steps.retain(|path, _| !saved_meanwhile.contains(path));
         for (top, pack) in self.packs.iter().filter(|(top, _)| is_repository(top)) {

@@ -14,9 +14,11 @@ use super::Plan;
 use super::disk::{OnDisk, folders_above};
 use super::files::Step;
 use crate::checkpoint::git::ProjectGit;
+use crate::checkpoint::relocation::Relocation;
 use crate::checkpoint::repository::{Reset, State};
 use crate::checkpoint::snapshot::{Manifest, mode_of};
-use crate::checkpoint::store::{Change, Reader, SnapshotStore};
+use crate::checkpoint::store::{Change, Reader, SnapshotStore, tidy};
+use crate::host::Host;
 use crate::platform::path_keys;
 use crate::store::Span;
 
@@ -84,6 +86,22 @@ impl Record {
             packs,
         })
     }
+
+    pub fn relocated(self, relocation: &Relocation) -> Self {
+        Self {
+            roots: self.roots.iter().map(|root| relocation.apply(root)).collect(),
+            files: relocation.apply_to_keys(self.files),
+            folders_before: relocation.apply_to_keys(self.folders_before),
+            folders_after: relocation.apply_to_keys(self.folders_after),
+            resets: relocation.apply_to_keys(self.resets),
+            packs: relocation.apply_to_keys(self.packs),
+        }
+    }
+}
+
+/// The upkeep after an undo.
+pub fn tidy_records(host: &Host) -> Result<()> {
+    tidy(host, Path::new(EVERYWHERE))
 }
 
 impl Plan<'_> {

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use crate::checkpoint::area::{Area, is_repository, top_of_repository};
 use crate::checkpoint::git::{ProjectGit, path_of, records};
 use crate::checkpoint::names::Names;
-use crate::checkpoint::repository::{Head, IndexEntry, Sight, raw_diff};
+use crate::checkpoint::repository::{Head, IndexEntry, RepositoryView, raw_diff};
 use crate::checkpoint::snapshot::{self, Manifest, Snapshot, TICK, changed_by};
 use crate::checkpoint::store::{LINK, Reader, SnapshotStore, Version};
 use crate::checkpoint::turn::Calls;
@@ -147,7 +147,7 @@ fn put_back(
     reader.open(root)?;
     let present = reader.files(Path::new(""), &now.tree)?;
     let mut manifest = Manifest::read(&mut reader, root, &now.tree)?;
-    if let Some(Sight::Whole(state)) = manifest.repositories.get_mut(root) {
+    if let Some(RepositoryView::Whole(state)) = manifest.repositories.get_mut(root) {
         state.staged.retain(|path, _| !changed.contains_key(path));
         match state.head.clone() {
             Head::Branch(name) => state.set_branch(&name, Some(commit.to_owned())),

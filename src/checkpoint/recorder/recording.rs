@@ -16,6 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::entering;
 use crate::checkpoint::area::{Area, BeyondLimits, why_off};
 use crate::checkpoint::plan::Plan;
+use crate::checkpoint::relocation::Relocation;
 use crate::checkpoint::snapshot::{self, Snapshot, take_widest};
 use crate::checkpoint::store::tidy;
 use crate::checkpoint::turn::{Calls, Inspector};
@@ -239,7 +240,8 @@ impl Recording {
         }
         let unsearched = events.partition_point(|it| Some(it.seq) <= turn.searched_through);
         turn.searched_through = events.last().map(|it| it.seq);
-        let calls = || Calls::among(host, &events[unsearched..], &details.folders);
+        let calls =
+            || Calls::among(host, &events[unsearched..], &details.folders, &Relocation::default());
         let mut roots = entering::worktrees_entered(&span.folder, calls, turn.began_at)?;
         if has_moved {
             roots.extend(entering::root_if_uncovered(host, &span.folder, &folder));
@@ -329,7 +331,7 @@ impl Recording {
         let mut authors = BTreeSet::new();
         for number in self.host.store.take_rewound(session)? {
             let mut inspector = Inspector::new(&self.host, session);
-            let changes = inspector.changes_of(number)?;
+            let changes = inspector.changes_to_undo(number)?;
             let Ok(plan) = Plan::for_turns(inspector, &[changes], false) else { continue };
             if plan.files().next().is_none() {
                 continue;

@@ -39,6 +39,11 @@ impl Activity {
         self.before.head != self.after.head || !self.branch_moves().values().all(is_new_name)
     }
 
+    /// The entries that have left the stash, the oldest first.
+    pub fn unstashed(&self) -> impl Iterator<Item = &String> {
+        self.before.stash.iter().rev().filter(|entry| !self.after.stash.contains(entry))
+    }
+
     /// For `git rev-list --stdin`: the commits that a branch has gained.
     pub fn gained(&self, branch: &Move<Option<String>>) -> String {
         let old_tips = match &branch.from {

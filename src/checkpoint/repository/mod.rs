@@ -25,7 +25,7 @@ const UNDER_WAY: [&str; 5] =
 /// What a snapshot has seen of a repository.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sight {
+pub enum RepositoryView {
     Whole(State),
     /// git's reason.
     Refused(String),
@@ -40,7 +40,8 @@ pub struct State {
     pub branches: BTreeMap<String, String>,
     /// The branches that other worktrees have checked out. What happens to them is others' work.
     pub elsewhere: BTreeSet<String>,
-    pub stash: Option<String>,
+    /// The commits of its entries, the latest first.
+    pub stash: Vec<String>,
     /// Where the index differs from the commit.
     #[serde(with = "path_keys")]
     pub staged: BTreeMap<PathBuf, Move<Option<IndexEntry>>>,
@@ -72,7 +73,7 @@ impl<T: Clone> Move<T> {
     }
 }
 
-impl Sight {
+impl RepositoryView {
     pub fn of(env: &Environment, folder: &Path) -> Self {
         match State::read(ProjectGit { env, folder }) {
             Ok(state) => Self::Whole(state),
@@ -115,11 +116,15 @@ impl State {
         let mut head = None;
         let mut branches = BTreeMap::new();
         let mut elsewhere = BTreeSet::new();
-        let mut stash = None;
+        let mut stash = Vec::new();
         for line in git.text(&["for-each-ref", format, BRANCHES, STASH])?.lines() {
             let [marks, commit, name] = Vec::from_iter(line.split(':'))[..] else { continue };
             let Some(branch) = name.strip_prefix(BRANCHES) else {
-                stash = Some(commit.to_owned());
+                stash = git
+                    .text(&["rev-list", "--walk-reflogs", STASH, "--"])?
+                    .lines()
+                    .map(str::to_owned)
+                    .collect();
                 continue;
             };
             branches.insert(branch.to_owned(), commit.to_owned());
@@ -135,7 +140,9 @@ impl State {
         };
         let mut state = Self { head, branches, elsewhere, stash, staged: BTreeMap::new() };
         let base = tree_of(git, state.commit().as_deref())?;
-        state.staged = raw_diff(git, &["diff-index", "--cached", &base])?;
+        // Put back as a plain entry, a file that is only meant to be added would be committed empty.
+        state.staged =
+            raw_diff(git, &["diff-index", "--cached", "--ita-invisible-in-index", &base])?;
         Ok(state)
     }
 
@@ -145,7 +152,7 @@ impl State {
             head,
             branches: BTreeMap::new(),
             elsewhere: BTreeSet::new(),
-            stash: None,
+            stash: Vec::new(),
             staged: BTreeMap::new(),
         }
     }
@@ -172,6 +179,12 @@ fn head_on_no_commit_or_branch(git: ProjectGit) -> Result<Head> {
         Some(branch) => Ok(Head::Branch(branch.to_owned())),
         None => Ok(Head::Detached(git.text(&["rev-parse", "--verify", "HEAD"])?)),
     }
+}
+
+/// Makes a commit that was once an entry of the stash its latest entry.
+pub fn put_into_stash(git: ProjectGit, commit: &str) -> Result<()> {
+    let title = git.text(&["log", "-1", "--no-show-signature", "--format=%s", commit, "--"])?;
+    git.text(&["update-ref", "--create-reflog", "-m", &title, STASH, commit]).map(drop)
 }
 
 /// Whether a merge, a rebase or the like has been begun and not ended.

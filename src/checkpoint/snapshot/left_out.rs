@@ -1,39 +1,52 @@
 //! What a snapshot notes of a file or a folder that it does not take: enough to see that it has changed,
 //! or where it went.
 
+use std::collections::VecDeque;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::area::Area;
 use crate::platform::born_at;
+use crate::store::EntryKind;
 
-/// A glance into an ignored folder gives up after this many entries.
-const MOST_GLANCED_AT: usize = 300;
+/// Of a larger ignored folder, only this many entries are looked at.
+const SAMPLE_SIZE: usize = 300;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct LeftOut {
     /// See [`identity`].
     pub identity: String,
     /// `None` for what is somebody else's, such as another checkout.
-    pub glance: Option<Glance>,
+    pub stamp: Option<Stamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Glance {
+pub struct Stamp {
     /// The latest change, in nanoseconds.
     modified: i64,
-    /// `None` for a folder that is too large to look through.
-    pub extent: Option<Extent>,
-    pub is_folder: bool,
+    shape: Shape,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Extent {
-    pub files: u64,
-    pub bytes: u64,
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Shape {
+    File {
+        bytes: u64,
+    },
+    /// A folder, with all that is in it.
+    Folder {
+        files: u64,
+        bytes: u64,
+    },
+    /// A folder of which only a part was looked at, with the time that a name last came or went there.
+    PartOfFolder {
+        entries_changed: i64,
+    },
+    /// See [`is_cache`].
+    Cache,
 }
 
 /// It stays the same when a file is changed or renamed.
@@ -43,6 +56,12 @@ pub fn identity(place: &Path) -> String {
     format!("{inode:x}-{born:x}")
 }
 
+/// Whether a tool fills the folder, and can do so again. Nobody's work is lost with such a folder.
+pub fn is_cache(folder: &Path) -> bool {
+    ["node_modules", "__pycache__"].iter().any(|name| folder.ends_with(name))
+        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).is_file())
+}
+
 fn modified(about: &Metadata) -> i64 {
     about.mtime().saturating_mul(1_000_000_000).saturating_add(about.mtime_nsec())
 }
@@ -50,60 +69,101 @@ fn modified(about: &Metadata) -> i64 {
 impl LeftOut {
     /// A file, or a folder as seen from outside.
     pub fn at(place: &Path) -> Self {
-        let glance = place.symlink_metadata().ok().map(|about| Glance {
-            modified: modified(&about),
-            extent: (!about.is_dir()).then_some(Extent { files: 1, bytes: about.len() }),
-            is_folder: about.is_dir(),
+        let stamp = place.symlink_metadata().ok().map(|about| {
+            let modified = modified(&about);
+            let shape = if !about.is_dir() {
+                Shape::File { bytes: about.len() }
+            } else if is_cache(place) {
+                Shape::Cache
+            } else {
+                Shape::PartOfFolder { entries_changed: modified }
+            };
+            Stamp { modified, shape }
         });
-        Self { identity: identity(place), glance }
+        Self { identity: identity(place), stamp }
     }
 
     pub(super) fn unseen(place: &Path) -> Self {
-        Self { identity: identity(place), glance: None }
+        Self { identity: identity(place), stamp: None }
     }
 
-    /// A folder, with a glance at all in it if that is little.
+    /// A folder, with a look at its first entries.
     pub(super) fn folder(place: &Path, area: &Area) -> Self {
         let from_outside = Self::at(place);
-        Self { glance: look_through(place, area).or(from_outside.glance), ..from_outside }
+        Self { stamp: look_into(place, area).or(from_outside.stamp), ..from_outside }
     }
 
-    /// Whether something of it is surely gone in `later`.
-    pub fn has_shrunk_to(&self, later: &Self) -> bool {
-        let extent = |it: &Self| it.glance.and_then(|glance| glance.extent);
-        extent(self).zip(extent(later)).is_some_and(|(earlier, later)| {
-            later.files < earlier.files || later.bytes < earlier.bytes
-        })
+    fn shape(&self) -> Option<Shape> {
+        self.stamp.map(|it| it.shape)
+    }
+
+    pub fn is_cache(&self) -> bool {
+        self.shape() == Some(Shape::Cache)
+    }
+
+    pub fn kind(&self) -> EntryKind {
+        match self.shape() {
+            Some(Shape::File { .. }) => EntryKind::File,
+            Some(_) => EntryKind::Folder,
+            None => EntryKind::Unknown,
+        }
+    }
+
+    /// Whether something of it may be gone in `later`.
+    pub fn may_have_shrunk_to(&self, later: &Self) -> bool {
+        let (Some(old), Some(new)) = (self.shape(), later.shape()) else { return false };
+        match (old, new) {
+            (Shape::File { bytes }, Shape::File { bytes: later_bytes }) => later_bytes < bytes,
+            (
+                Shape::Folder { files, bytes },
+                Shape::Folder { files: later_files, bytes: later_bytes },
+            ) => later_files < files || later_bytes < bytes,
+            _ => old != new,
+        }
     }
 }
 
-fn look_through(folder: &Path, area: &Area) -> Option<Glance> {
+/// The entries under a folder, those nearest to it first, and one more than a sample if it has more.
+fn first_entries(folder: &Path, area: &Area) -> Option<Vec<PathBuf>> {
     let mut entries = Vec::new();
-    let mut pending = vec![folder.to_owned()];
-    // All are listed before any is looked at, so that giving up costs little.
-    while let Some(folder) = pending.pop() {
+    let mut pending = VecDeque::from([folder.to_owned()]);
+    while let Some(folder) = pending.pop_front() {
         for entry in fs::read_dir(folder).ok()? {
             let entry = entry.ok()?;
-            if entries.len() >= MOST_GLANCED_AT {
-                return None;
-            }
             if entry.file_name() == ".git" || area.is_off_limits(&entry.path()) {
                 continue;
             }
             if entry.file_type().ok()?.is_dir() {
-                pending.push(entry.path());
+                pending.push_back(entry.path());
             }
             entries.push(entry.path());
+            if entries.len() > SAMPLE_SIZE {
+                return Some(entries);
+            }
         }
     }
-    let mut extent = Extent::default();
+    Some(entries)
+}
+
+fn look_into(folder: &Path, area: &Area) -> Option<Stamp> {
+    let entries = first_entries(folder, area)?;
     let mut latest = modified(&folder.metadata().ok()?);
+    let mut entries_changed = latest;
+    let mut files = 0;
+    let mut bytes = 0;
     for about in entries.iter().filter_map(|path| path.symlink_metadata().ok()) {
         latest = latest.max(modified(&about));
-        if !about.is_dir() {
-            extent.files += 1;
-            extent.bytes += about.len();
+        if about.is_dir() {
+            entries_changed = entries_changed.max(modified(&about));
+        } else {
+            files += 1;
+            bytes += about.len();
         }
     }
-    Some(Glance { modified: latest, extent: Some(extent), is_folder: true })
+    let shape = if entries.len() > SAMPLE_SIZE {
+        Shape::PartOfFolder { entries_changed }
+    } else {
+        Shape::Folder { files, bytes }
+    };
+    Some(Stamp { modified: latest, shape })
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::LeftOut;
 use crate::checkpoint::area::top_of_repository;
 use crate::checkpoint::git::{records, split_record};
-use crate::checkpoint::repository::Sight;
+use crate::checkpoint::repository::RepositoryView;
 use crate::checkpoint::store::{Draft, Reader};
 use crate::platform::path_keys;
 
@@ -27,7 +27,7 @@ pub struct Manifest {
     pub left_out: BTreeMap<PathBuf, LeftOut>,
     /// The root's repository and those inside it, by the full paths of their top folders.
     #[serde(with = "path_keys")]
-    pub repositories: BTreeMap<PathBuf, Sight>,
+    pub repositories: BTreeMap<PathBuf, RepositoryView>,
 }
 
 impl Manifest {
@@ -46,11 +46,11 @@ impl Manifest {
             if word == "head" {
                 let top = top_of_repository(root).unwrap_or(root).to_owned();
                 let commit = Some(path.display().to_string()).filter(|it| !it.is_empty());
-                manifest.repositories.insert(top, Sight::OnlyCommit(commit));
+                manifest.repositories.insert(top, RepositoryView::OnlyCommit(commit));
             } else if let Ok(mode) = u32::from_str_radix(word, 8) {
                 manifest.folders.insert(path.to_owned(), mode);
             } else {
-                let left_out = LeftOut { identity: word.to_owned(), glance: None };
+                let left_out = LeftOut { identity: word.to_owned(), stamp: None };
                 manifest.left_out.insert(path.to_owned(), left_out);
             }
         }

@@ -25,7 +25,7 @@ use super::store::{
 use crate::conversation::Key;
 use crate::host::Host;
 use crate::platform::{private, resolved};
-pub use left_out::{Glance, LeftOut, identity};
+pub use left_out::{LeftOut, identity, is_cache};
 pub use manifest::Manifest;
 use scan::{FoundFile, Scan};
 pub use scan::{LARGEST_FILE, UNFINISHED};
@@ -198,11 +198,11 @@ impl Taking<'_> {
     }
 
     fn describe(&self, last: &LastSnapshot, files: &[FoundFile], manifest: &Manifest) -> Snapshot {
-        let unreadable = manifest.repositories.iter().filter_map(|(folder, sight)| {
+        let unreadable = manifest.repositories.iter().filter_map(|(folder, view)| {
             Some(format!(
                 "checkpoints cannot see commits in {}: {}",
                 folder.display(),
-                sight.failure()?
+                view.failure()?
             ))
         });
         Snapshot {

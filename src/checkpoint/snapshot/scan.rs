@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use super::listing::{Listing, Source};
 use super::{LeftOut, Manifest, changed_by, mode_of};
 use crate::checkpoint::area::{Area, BeyondLimits, is_repository, top_of_repository};
-use crate::checkpoint::repository::Sight;
+use crate::checkpoint::repository::RepositoryView;
 use crate::checkpoint::store::SnapshotStore;
 use crate::platform::environment::Environment;
 
@@ -28,8 +28,8 @@ const MOST_BYTES: u64 = 1 << 30;
 pub const LARGEST_FILE: u64 = 32 << 20;
 /// A folder with no file to take is left out whole once this many entries would be.
 const MOST_LEFT_OUT: usize = 20_000;
-/// This many ignored folders get a glance inside, those nearest to the root first.
-const MOST_GLANCES: usize = 30;
+/// The scan looks into this many ignored folders, those nearest to the root first.
+const MOST_LOOKED_INTO: usize = 10;
 /// What undo writes a file as, before the file gets its name.
 pub const UNFINISHED: &str = ".tandem-unfinished";
 
@@ -84,10 +84,10 @@ pub fn scan(
     let read_likely =
         |&folder| Some((folder, read_folder(root, Path::new(folder), usize::MAX).ok()?));
     let top = top_of_repository(root);
-    let (source, read_ahead, sight) = std::thread::scope(|scope| {
-        let sight = scope.spawn(|| top.map(|top| (top.to_owned(), Sight::of(env, top))));
+    let (source, read_ahead, view) = std::thread::scope(|scope| {
+        let view = scope.spawn(|| top.map(|top| (top.to_owned(), RepositoryView::of(env, top))));
         let reading = scope.spawn(|| likely.par_iter().filter_map(read_likely).collect());
-        (listing.list(Path::new("")), reading.join(), sight.join())
+        (listing.list(Path::new("")), reading.join(), view.join())
     });
     let mut walk = Walk {
         area,
@@ -97,8 +97,8 @@ pub fn scan(
         inner_repositories: Vec::new(),
         ignored_folders: Vec::new(),
     };
-    let sight = sight.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    walk.found.manifest.repositories.extend(sight);
+    let view = view.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    walk.found.manifest.repositories.extend(view);
     let mut level = vec![Pending { folder: PathBuf::new(), source: source? }];
     while !level.is_empty() {
         level = walk.read_level(level)?;
@@ -204,19 +204,23 @@ impl Walk<'_> {
     fn finish(self, env: &Environment) -> Scan {
         let Self { area, mut found, inner_repositories, mut ignored_folders, .. } = self;
         ignored_folders.sort_by_cached_key(|path| (path.components().count(), path.clone()));
-        let glance = |(rank, folder): (usize, PathBuf)| {
-            let place = area.root.join(&folder);
-            let left_out = if rank < MOST_GLANCES {
-                LeftOut::folder(&place, area)
+        let mut to_look_into = Vec::new();
+        for folder in ignored_folders {
+            let from_outside = LeftOut::at(&area.root.join(&folder));
+            if to_look_into.len() < MOST_LOOKED_INTO && !from_outside.is_cache() {
+                to_look_into.push(folder);
             } else {
-                LeftOut::at(&place)
-            };
+                found.manifest.left_out.insert(folder, from_outside);
+            }
+        }
+        let look_into = |folder: PathBuf| {
+            let left_out = LeftOut::folder(&area.root.join(&folder), area);
             (folder, left_out)
         };
-        found.manifest.left_out.par_extend(ignored_folders.into_par_iter().enumerate().map(glance));
+        found.manifest.left_out.par_extend(to_look_into.into_par_iter().map(look_into));
         let look = |folder: PathBuf| {
-            let sight = Sight::of(env, &folder);
-            (folder, sight)
+            let view = RepositoryView::of(env, &folder);
+            (folder, view)
         };
         found.manifest.repositories.par_extend(inner_repositories.into_par_iter().map(look));
         found

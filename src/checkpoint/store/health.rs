@@ -67,7 +67,7 @@ impl SnapshotStore<'_> {
         Ok(())
     }
 
-    fn make_anew(&self, _lock: &WriteLock) -> Result<()> {
+    fn make_anew(&self, lock: &WriteLock) -> Result<()> {
         let objects = self.path.join("objects");
         let has_objects = entries(&objects).any(|folder| entries(folder).next().is_some());
         if has_objects {
@@ -78,7 +78,8 @@ impl SnapshotStore<'_> {
         if self.path.exists() {
             fs::remove_dir_all(&self.path)?;
         }
-        self.run(&["init", "--quiet", "--bare", "--template="], b"").map(drop)
+        self.run(&["init", "--quiet", "--bare", "--template="], b"")?;
+        self.seal(lock)
     }
 
     pub(super) fn salvage_folder(&self) -> PathBuf {
@@ -113,9 +114,14 @@ impl SnapshotStore<'_> {
         Ok(fs::write(self.seal_path(), lines.join("\n"))?)
     }
 
+    /// Has the next snapshot check the whole store.
+    pub(super) fn break_seal(&self) {
+        let _ = fs::remove_file(self.seal_path());
+    }
+
     /// A pack that has come since is no damage.
     fn is_seal_intact(&self) -> bool {
-        let sealed = fs::read_to_string(self.seal_path()).unwrap_or_default();
+        let Ok(sealed) = fs::read_to_string(self.seal_path()) else { return false };
         let present = self.pack_lines();
         sealed.lines().all(|line| present.contains(line))
     }

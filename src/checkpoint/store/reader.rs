@@ -102,6 +102,11 @@ impl<'a> Reader<'a> {
             return Ok(content.clone());
         }
         let found = self.batches.values_mut().find_map(|batch| batch.read(object));
+        if found.is_none() {
+            for folder in self.batches.keys() {
+                SnapshotStore::of(self.env, folder).break_seal();
+            }
+        }
         found.context("a part of the checkpoint is damaged or gone; see `tandem doctor`")
     }
 

@@ -1,12 +1,13 @@
 //! What the journal tells of the files that a turn may have changed.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::checkpoint::relocation::Relocation;
 use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
 use crate::host::Host;
@@ -20,7 +21,12 @@ pub struct Calls {
     pub edited: BTreeSet<PathBuf>,
     /// Those in `edited`, as the file system compares names.
     edited_spellings: BTreeSet<PathBuf>,
-    pub read: BTreeSet<PathBuf>,
+    /// Those in `edited` that it has written whole.
+    pub written: BTreeSet<PathBuf>,
+    /// The text of each edit.
+    pub typed: Vec<String>,
+    /// Each with what the model was shown of it.
+    pub read: BTreeMap<PathBuf, String>,
     /// The calls that may have changed any file: shell commands, subagents and unknown tools.
     pub commands: Vec<Command>,
     /// The folders that commands were told to run in.
@@ -29,6 +35,7 @@ pub struct Calls {
 
 pub struct Command {
     pub text: String,
+    pub output: String,
     pub folder: PathBuf,
     /// Each may name a file.
     pub words: Vec<Word>,
@@ -41,8 +48,33 @@ pub struct Command {
 
 pub struct Word {
     pub path: PathBuf,
-    /// It follows a `>`, so the command has written it.
-    pub is_output: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It follows `>` or `-o`, so the command has written it.
+    Output,
+    /// It follows `cd` or `pushd`.
+    Workdir,
+    Other,
+}
+
+/// Turns the names in calls into paths on this machine, as it is now.
+struct Resolver<'a> {
+    env: &'a Environment,
+    relocation: &'a Relocation,
+}
+
+impl Resolver<'_> {
+    fn path(&self, name: &str) -> PathBuf {
+        let under_home = ["$HOME/", "${HOME}/"].iter().find_map(|start| name.strip_prefix(start));
+        let path = match under_home {
+            Some(rest) => self.env.home.join(rest),
+            None => self.env.expanded(name),
+        };
+        self.relocation.apply(&path)
+    }
 }
 
 fn spelling(path: &Path) -> PathBuf {
@@ -51,57 +83,77 @@ fn spelling(path: &Path) -> PathBuf {
 
 impl Calls {
     /// Those among `events`, in a turn that has worked in these folders, the first at its start.
-    pub fn among(host: &Host, events: &[Header], folders: &[PathBuf]) -> Result<Self> {
+    pub fn among(
+        host: &Host,
+        events: &[Header],
+        folders: &[PathBuf],
+        relocation: &Relocation,
+    ) -> Result<Self> {
         let mut calls = Self::default();
+        let resolver = &Resolver { env: &host.env, relocation };
+        let folders = Vec::from_iter(folders.iter().map(|it| relocation.apply(it)));
         let start = folders.first().cloned().unwrap_or_default();
         for header in events {
             if !matches!(header.kind, Kind::Tool | Kind::StandIn | Kind::Note) {
                 continue;
             }
             match host.store.entry(header.seq)?.event {
-                Event::Tool(used) => calls.add(&host.env, header, &used, folders),
+                Event::Tool(used) => calls.add(resolver, header, &used, &folders),
                 note => {
-                    let command = harness::command_of_user(&note);
-                    calls.commands.extend(command.map(|it| Command::new(&host.env, it, &start)));
+                    if let Some(text) = harness::command_of_user(&note) {
+                        calls.add_command(Command::new(resolver, text, "", &start));
+                    }
                 }
             }
         }
         Ok(calls)
     }
 
-    fn add(&mut self, env: &Environment, header: &Header, used: &ToolUse, folders: &[PathBuf]) {
+    fn add(&mut self, resolver: &Resolver, header: &Header, used: &ToolUse, folders: &[PathBuf]) {
         let start = folders.first().cloned().unwrap_or_default();
-        let places = |path: &str| {
-            let path = env.expanded(path);
-            let all = Vec::from_iter(folders.iter().map(|folder| folder.join(&path)));
-            let existing = Vec::from_iter(all.iter().filter(|it| it.symlink_metadata().is_ok()));
-            let meant = if existing.is_empty() { Vec::from_iter(&all) } else { existing };
-            Vec::from_iter(
-                meant.into_iter().flat_map(|it| [with_resolved_folder(it), resolved(it)]),
-            )
-        };
+        let places = |name: &str| places_of(&resolver.path(name), folders);
+        let output = &used.outcome.output.text;
         // One without a result may have run.
         let was_refused = used.outcome.failed && !used.outcome.is_missing();
-        let mut edited = Vec::new();
         match &used.tool {
-            Tool::Read { path, .. } => self.read.extend(places(path)),
+            Tool::Read { path, .. } => {
+                for place in places(path) {
+                    self.read.entry(place).or_default().push_str(&format!("{output}\n"));
+                }
+            }
             Tool::Plan { .. } => {}
             Tool::Write { .. } | Tool::Edit { .. } | Tool::Delete { .. } if was_refused => {}
-            Tool::Write { path, .. } | Tool::Delete { path } => edited = places(path),
+            Tool::Write { path, .. } => {
+                self.written.extend(places(path));
+                self.add_edit(places(path), &used.tool);
+            }
+            Tool::Delete { path } => self.add_edit(places(path), &used.tool),
             Tool::Edit { path, moved_to, .. } => {
-                edited = [path].into_iter().chain(moved_to).flat_map(|it| places(it)).collect();
+                let names = [path].into_iter().chain(moved_to);
+                self.add_edit(names.flat_map(|it| places(it)).collect(), &used.tool);
             }
             Tool::Shell { command, workdir } => {
-                let workdir = workdir.as_ref().map(|it| resolved(&start.join(env.expanded(it))));
-                self.commands.push(Command::new(env, command, workdir.as_ref().unwrap_or(&start)));
+                let workdir = workdir.as_ref().map(|it| resolved(&start.join(resolver.path(it))));
+                let folder = workdir.as_ref().unwrap_or(&start);
+                self.add_command(Command::new(resolver, command, output, folder));
                 self.workdirs.extend(workdir);
             }
             Tool::Other { name, .. }
                 if header.author.spec().tools_that_write_no_file.contains(&&**name) => {}
-            other => self.commands.push(Command::new(env, &other.words(), &start)),
+            other => self.add_command(Command::new(resolver, &other.words(), output, &start)),
         }
-        self.edited_spellings.extend(edited.iter().map(|path| spelling(path)));
-        self.edited.extend(edited);
+    }
+
+    fn add_edit(&mut self, places: Vec<PathBuf>, edit: &Tool) {
+        self.edited_spellings.extend(places.iter().map(|path| spelling(path)));
+        self.edited.extend(places);
+        self.typed.push(edit.words());
+    }
+
+    fn add_command(&mut self, command: Command) {
+        let entered = command.words.iter().filter(|word| word.role == Role::Workdir);
+        self.workdirs.extend(entered.map(|word| command.place_of(word)));
+        self.commands.push(command);
     }
 
     pub fn can_change_no_file(&self) -> bool {
@@ -124,18 +176,28 @@ impl Calls {
         self.edit(path) || self.commands.iter().any(|command| command.names(path))
     }
 
+    /// Whether an edit changes the path, or a command sends its output there.
+    pub fn write(&self, path: &Path) -> bool {
+        self.edit(path) || self.commands.iter().any(|command| command.writes(path))
+    }
+
+    /// Whether a call names the path, or anything under it.
+    pub fn reach_into(&self, path: &Path) -> bool {
+        self.edit(path) || self.commands.iter().any(|command| command.reaches_into(path))
+    }
+
     pub fn run(&self, program: &str) -> bool {
         self.commands.iter().any(|command| command.runs(program))
     }
 }
 
 impl Command {
-    fn new(env: &Environment, text: &str, folder: &Path) -> Self {
+    fn new(resolver: &Resolver, text: &str, output: &str, folder: &Path) -> Self {
         // Quotes may hold a name with spaces, or a whole command. So both readings count.
         let quoted = shlex::split(text).unwrap_or_default();
         let with_spaces = quoted.iter().filter(|word| word.contains(' ') && !word.contains('\n'));
-        let mut words = words_in(env, text);
-        words.extend(with_spaces.map(|word| Word { path: as_path(env, word), is_output: false }));
+        let mut words = words_in(resolver, text);
+        words.extend(with_spaces.map(|word| Word { path: resolver.path(word), role: Role::Other }));
         let mut endings = HashMap::<OsString, Vec<PathBuf>>::new();
         for Word { path, .. } in &words {
             let is_name =
@@ -147,6 +209,7 @@ impl Command {
         }
         Self {
             text: text.to_owned(),
+            output: output.to_owned(),
             folder: folder.to_owned(),
             words,
             endings,
@@ -162,10 +225,20 @@ impl Command {
 
     /// Whether it names the path, or anything under it.
     pub fn reaches_into(&self, path: &Path) -> bool {
-        let place = |word: &Word| resolved(&self.folder.join(&word.path));
+        let place = |word: &Word| self.place_of(word);
         let places = self.places.get_or_init(|| self.words.iter().map(place).collect());
         let nearest = places.range(path.to_owned()..).next();
         self.names(path) || nearest.is_some_and(|it| it.starts_with(path))
+    }
+
+    fn writes(&self, path: &Path) -> bool {
+        let mut outputs = self.words.iter().filter(|word| word.role == Role::Output);
+        self.names(path) && outputs.any(|word| self.place_of(word) == path)
+    }
+
+    /// Where the word leads, if the command has not changed its folder.
+    pub fn place_of(&self, word: &Word) -> PathBuf {
+        resolved(&self.folder.join(&word.path))
     }
 
     pub fn runs(&self, program: &str) -> bool {
@@ -173,24 +246,33 @@ impl Command {
     }
 }
 
-fn words_in(env: &Environment, text: &str) -> Vec<Word> {
+fn words_in(resolver: &Resolver, text: &str) -> Vec<Word> {
     let is_separator = |c: char| c.is_whitespace() || ";&|<>()'\"`=,".contains(c);
     let mut words = Vec::new();
-    let mut is_output = false;
+    let mut role = Role::Other;
     for piece in text.split_inclusive(is_separator) {
         let word = piece.trim_end_matches(is_separator);
         if !word.is_empty() {
-            words.push(Word { path: as_path(env, word), is_output });
-            is_output = false;
+            words.push(Word { path: resolver.path(word), role });
+            role = match word {
+                "-o" | "--output" => Role::Output,
+                "cd" | "pushd" => Role::Workdir,
+                _ => Role::Other,
+            };
         }
-        is_output |= piece.ends_with('>');
+        if piece.ends_with('>') {
+            role = Role::Output;
+        }
     }
     words
 }
 
-fn as_path(env: &Environment, word: &str) -> PathBuf {
-    let under_home = ["$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
-    under_home.map_or_else(|| env.expanded(word), |rest| env.home.join(rest))
+/// The files that a path in a call may mean, in a turn that has been in these folders.
+fn places_of(path: &Path, folders: &[PathBuf]) -> Vec<PathBuf> {
+    let all = Vec::from_iter(folders.iter().map(|folder| folder.join(path)));
+    let existing = Vec::from_iter(all.iter().filter(|it| it.symlink_metadata().is_ok()));
+    let meant = if existing.is_empty() { Vec::from_iter(&all) } else { existing };
+    meant.into_iter().flat_map(|it| [with_resolved_folder(it), resolved(it)]).collect()
 }
 
 /// The file itself may be a link, which an edit can replace or write through.

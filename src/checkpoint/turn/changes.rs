@@ -7,9 +7,8 @@ use super::calls::Calls;
 use super::difference::Difference;
 use super::rivals::{Owner, Rival, owner_of};
 use crate::checkpoint::Names;
-use crate::checkpoint::repository::{Activity, Sight, short};
+use crate::checkpoint::repository::{Activity, RepositoryView};
 use crate::checkpoint::store::Change;
-use crate::store::{Origin, Origins};
 
 /// Its paths are full ones.
 #[derive(Default)]
@@ -24,7 +23,7 @@ pub struct TurnChanges {
     pub kept: BTreeMap<PathBuf, LeftAlone>,
     /// What else has changed while it ran.
     pub others: BTreeMap<PathBuf, LeftAlone>,
-    /// What it has removed or rewritten, and no snapshot holds.
+    /// What no snapshot holds, and has gone in the turn or since. `kept` has what may be left of it.
     pub lost: BTreeSet<PathBuf>,
     /// The folders that were there before it, each with its mode.
     pub folders_before: BTreeMap<PathBuf, u32>,
@@ -64,17 +63,19 @@ pub enum Doubt {
 pub struct InRepository {
     /// The one that was checked out when the turn began.
     pub commit_before: Option<String>,
-    pub doing: Doing,
+    pub effect: Effect,
 }
 
 /// What the turn did in a repository, beside its files.
-pub enum Doing {
+pub enum Effect {
     Nothing,
     /// Another session may have had a part in it, if one is named.
     Seen {
         activity: Box<Activity>,
         shared_with: Option<String>,
     },
+    /// The branches have changed, but none of the turn's calls can have done that.
+    NotByItsCalls(Box<Activity>),
     /// HEAD went to this commit, and the snapshots do not know the branches.
     MovedHead(Option<String>),
     /// git's reason.
@@ -145,7 +146,7 @@ impl TurnChanges {
     /// Takes the turn's part of each difference.
     pub(super) fn sort(
         &mut self,
-        differences: Vec<Difference>,
+        differences: &[Difference],
         calls: &Calls,
         rivals: &[Rival],
         names: &Names,
@@ -161,14 +162,14 @@ impl TurnChanges {
             );
         }
         for difference in differences {
-            self.sort_repositories(&difference, calls, rivals, names);
+            self.sort_repositories(difference, calls, rivals, names);
             self.sort_files(difference, calls, rivals, names);
         }
     }
 
     fn sort_files(
         &mut self,
-        difference: Difference,
+        difference: &Difference,
         calls: &Calls,
         rivals: &[Rival],
         names: &Names,
@@ -177,14 +178,14 @@ impl TurnChanges {
         let Difference { root, before, files, half_seen, changed_unseen, .. } = difference;
         self.folders_before
             .extend(before.folders.iter().map(|(inner, mode)| (root.join(inner), *mode)));
-        self.others.extend(half_seen.into_iter().map(|path| (path, LeftAlone::HalfSeen)));
+        self.others.extend(half_seen.iter().map(|path| (path.clone(), LeftAlone::HalfSeen)));
         // A worktree that the turn has entered may lie in an ignored folder.
         let is_covered = |path: &Path| self.roots.iter().any(|it| it.starts_with(path));
         let unseen =
-            changed_unseen.into_iter().filter(|it| calls.can_change_any_file() && !is_covered(it));
-        self.others.extend(unseen.map(|path| (path, LeftAlone::Unseen)));
+            changed_unseen.iter().filter(|it| calls.can_change_any_file() && !is_covered(it));
+        self.others.extend(unseen.map(|path| (path.clone(), LeftAlone::Unseen)));
         let mut in_doubt = BTreeMap::<&str, Vec<PathBuf>>::new();
-        for (path, change) in files {
+        for (path, change) in files.clone() {
             match owner_of(&path, calls, rivals) {
                 Owner::Rival(rival) => {
                     self.others.insert(path, LeftAlone::BySession(rival.session.clone()));
@@ -209,7 +210,7 @@ impl TurnChanges {
         }
         for (session, paths) in in_doubt {
             self.doubts.push(Doubt::Other(format!(
-                "the session {session} was at work throughout turn {}, and may be what changed {}",
+                "the session {session} was at work during turn {}, and may be what changed {}",
                 self.turn,
                 names.several(paths)
             )));
@@ -225,24 +226,27 @@ impl TurnChanges {
     ) {
         for (top, after) in &difference.after.repositories {
             let before = difference.before.repositories.get(top);
-            let failure = after.failure().or(before.and_then(Sight::failure));
-            let commit_before = before.and_then(Sight::commit);
-            let doing = match (failure, difference.activity_in(top)) {
-                (Some(why), _) => Doing::Unreadable(why.to_owned()),
-                _ if !calls.can_change_any_file() => Doing::Nothing,
+            let failure = after.failure().or(before.and_then(RepositoryView::failure));
+            let commit_before = before.and_then(RepositoryView::commit);
+            let effect = match (failure, difference.activity_in(top)) {
+                (Some(why), _) => Effect::Unreadable(why.to_owned()),
+                (_, Some(activity)) if !calls.can_change_any_file() => {
+                    Effect::NotByItsCalls(activity.into())
+                }
+                _ if !calls.can_change_any_file() => Effect::Nothing,
                 (_, Some(activity)) => {
                     let rival = rivals.iter().find(|it| it.may_have_committed(top, calls));
                     self.note_stash(&activity);
-                    Doing::Seen {
+                    Effect::Seen {
                         activity: activity.into(),
                         shared_with: rival.map(|it| it.session.clone()),
                     }
                 }
                 _ if before.is_none() => continue,
-                _ if commit_before != after.commit() => Doing::MovedHead(after.commit()),
-                _ => Doing::Nothing,
+                _ if commit_before != after.commit() => Effect::MovedHead(after.commit()),
+                _ => Effect::Nothing,
             };
-            self.repositories.insert(top.clone(), InRepository { commit_before, doing });
+            self.repositories.insert(top.clone(), InRepository { commit_before, effect });
         }
         for top in difference.deleted_repositories() {
             self.remarks
@@ -251,22 +255,18 @@ impl TurnChanges {
     }
 
     fn note_stash(&mut self, activity: &Activity) {
-        if activity.before.stash != activity.after.stash {
-            let old = activity.before.stash.as_ref();
-            let old =
-                old.map(|commit| format!("; its top was {}", short(commit))).unwrap_or_default();
-            self.remarks
-                .push(format!("turn {} changed the stash, which stays as it is{old}", self.turn));
+        if activity.after.stash.iter().any(|entry| !activity.before.stash.contains(entry)) {
+            self.remarks.push(format!("what turn {} put into the stash stays there", self.turn));
         }
     }
 
     pub fn changes_a_repository(&self) -> bool {
-        self.repositories.values().any(|seen| match &seen.doing {
-            Doing::Seen { activity, .. } => {
+        self.repositories.values().any(|seen| match &seen.effect {
+            Effect::Seen { activity, .. } => {
                 activity.changes_history() || activity.before.staged != activity.after.staged
             }
-            Doing::MovedHead(_) => true,
-            Doing::Nothing | Doing::Unreadable(_) => false,
+            Effect::MovedHead(_) => true,
+            Effect::Nothing | Effect::NotByItsCalls(_) | Effect::Unreadable(_) => false,
         })
     }
 
@@ -277,17 +277,10 @@ impl TurnChanges {
         self.commits_elsewhere.iter().map(describe).collect()
     }
 
-    pub(super) fn add_origins(&mut self, origins: Origins) {
-        for (path, origin) in origins.kept {
-            let reason = match origin {
-                Origin::Arrived => LeftAlone::Arrived,
-                Origin::MayBeRemnant => LeftAlone::MayBeRemnant,
-            };
-            if self.files.contains_key(&path) {
-                self.kept.entry(path).or_insert(reason);
-            }
+    /// Has undo leave these files, unless it does so for another reason already.
+    pub(super) fn keep(&mut self, paths: BTreeSet<PathBuf>, reason: &LeftAlone) {
+        for path in paths.into_iter().filter(|path| self.files.contains_key(path)) {
+            self.kept.entry(path).or_insert(reason.clone());
         }
-        self.lost = origins.lost;
-        self.commits_elsewhere = origins.commits_elsewhere;
     }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::checkpoint::area::Area;
-use crate::checkpoint::repository::{Activity, Sight, State};
+use crate::checkpoint::relocation::Relocation;
+use crate::checkpoint::repository::{Activity, RepositoryView, State};
 use crate::checkpoint::snapshot::{LeftOut, Manifest};
 use crate::checkpoint::store::{Change, Reader};
 
@@ -25,20 +26,29 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn between(reader: &mut Reader, area: &Area, before: &str, after: &str) -> Result<Self> {
+    /// The reader has to have the snapshots' stores open.
+    pub fn between(
+        reader: &mut Reader,
+        area: &Area,
+        before: &str,
+        after: &str,
+        relocation: &Relocation,
+    ) -> Result<Self> {
         let root = &area.root;
-        reader.open(root)?;
+        let mut manifest_of = |tree: &str| -> Result<Manifest> {
+            let mut manifest = Manifest::read(reader, root, tree)?;
+            manifest.repositories = relocation.apply_to_keys(manifest.repositories);
+            Ok(manifest)
+        };
         let mut difference = Self {
             root: root.clone(),
             before_tree: before.to_owned(),
-            before: Manifest::default(),
-            after: Manifest::default(),
+            before: manifest_of(before)?,
+            after: manifest_of(after)?,
             files: BTreeMap::new(),
             half_seen: BTreeSet::new(),
             changed_unseen: BTreeSet::new(),
         };
-        difference.before = Manifest::read(reader, root, before)?;
-        difference.after = Manifest::read(reader, root, after)?;
         for (path, change) in reader.changes(root, before, after)? {
             let inner = path.strip_prefix(root)?;
             // The snapshots may be older than the settings that put a folder off limits.
@@ -62,12 +72,10 @@ impl Difference {
             let has_changed =
                 match (self.before.left_out.get(inner), self.after.left_out.get(inner)) {
                     (Some(old), Some(new)) => {
-                        old.glance.is_some() && new.glance.is_some() && old != new
+                        old.stamp.is_some() && new.stamp.is_some() && old != new
                     }
                     (Some(_), None) => !self.is_there(&self.after, inner),
-                    (None, Some(new)) => {
-                        new.glance.is_some() && !self.is_there(&self.before, inner)
-                    }
+                    (None, Some(new)) => new.stamp.is_some() && !self.is_there(&self.before, inner),
                     (None, None) => false,
                 };
             if has_changed && !area.holds_records_at(&path) {
@@ -80,6 +88,11 @@ impl Difference {
     pub fn can_speak_of(&self, path: &Path) -> bool {
         let inner = path.strip_prefix(&self.root);
         inner.is_ok_and(|it| !self.before.leaves_out(it) && !self.after.leaves_out(it))
+    }
+
+    /// Whether the first snapshot has left out something at this very place.
+    pub fn has_left_out(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.root).is_ok_and(|inner| self.before.left_out.contains_key(inner))
     }
 
     /// Whether one of the two snapshots may have something at a place that the other has left out.
@@ -103,9 +116,9 @@ impl Difference {
 
     /// What happened in the repository with this top folder, if both snapshots can tell.
     pub fn activity_in(&self, top: &Path) -> Option<Activity> {
-        let Sight::Whole(after) = self.after.repositories.get(top)? else { return None };
+        let RepositoryView::Whole(after) = self.after.repositories.get(top)? else { return None };
         let before = match self.before.repositories.get(top) {
-            Some(Sight::Whole(before)) => before.clone(),
+            Some(RepositoryView::Whole(before)) => before.clone(),
             None if !self.is_inside(top) => State::empty(after.head.clone()),
             _ => return None,
         };
@@ -117,7 +130,7 @@ impl Difference {
         let is_new =
             |top: &Path| self.is_inside(top) && !self.before.repositories.contains_key(top);
         let all = self.after.repositories.iter();
-        all.filter(move |(top, sight)| is_new(top) && sight.commit().is_some()).map(|(top, _)| top)
+        all.filter(move |(top, view)| is_new(top) && view.commit().is_some()).map(|(top, _)| top)
     }
 
     /// The repositories whose `.git` has gone, and their history with it.
@@ -128,7 +141,7 @@ impl Difference {
             !self.after.repositories.contains_key(top) && !is_left_out
         };
         let all = self.before.repositories.iter();
-        all.filter(move |(top, sight)| is_gone(top) && sight.commit().is_some()).map(|(top, _)| top)
+        all.filter(move |(top, view)| is_gone(top) && view.commit().is_some()).map(|(top, _)| top)
     }
 
     fn is_inside(&self, top: &Path) -> bool {

@@ -7,6 +7,7 @@ mod elsewhere;
 mod origins;
 mod rivals;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -14,14 +15,15 @@ use jiff::Timestamp;
 
 use super::area::{Area, why_off};
 use super::names::Names;
+use super::relocation::Relocation;
 use super::snapshot::{self, TICK};
 use super::store::Reader;
 use crate::host::Host;
-use crate::store::{Checkpoint, Header, Kind, Origins, Session, Span};
+use crate::store::{Checkpoint, EntryKind, Header, Kind, Origins, Session, Span};
 pub use calls::Calls;
-pub use changes::{Doing, Doubt, InRepository, LeftAlone, TurnChanges};
+pub use changes::{Doubt, Effect, InRepository, LeftAlone, TurnChanges};
 use difference::Difference;
-use origins::Evidence;
+use origins::{Evidence, remnants_of};
 use rivals::Rival;
 
 /// Whether the turn only hears of a background task, as a harness that is reopened does unasked.
@@ -45,6 +47,14 @@ struct Recorded {
     number: u64,
     events: Vec<Header>,
     checkpoint: Checkpoint,
+    relocation: Relocation,
+}
+
+/// Whether to work out which of a turn's files undo must leave.
+#[derive(PartialEq)]
+enum Purpose {
+    Show,
+    Undo,
 }
 
 impl Recorded {
@@ -64,7 +74,18 @@ impl Recorded {
         if folders.is_empty() {
             folders.push(self.checkpoint.span.folder.clone());
         }
-        Calls::among(host, &self.events, &folders)
+        Calls::among(host, &self.events, &folders, &self.relocation)
+    }
+
+    fn stored_origins(&self) -> Option<Origins> {
+        let origins = self.checkpoint.details.origins.clone()?;
+        let relocation = &self.relocation;
+        Some(Origins {
+            arrivals: origins.arrivals.iter().map(|it| relocation.apply(it)).collect(),
+            losses: relocation.apply_to_keys(origins.losses),
+            sources: origins.sources.iter().map(|it| relocation.apply(it)).collect(),
+            commits_elsewhere: relocation.apply_to_keys(origins.commits_elsewhere),
+        })
     }
 }
 
@@ -79,11 +100,21 @@ impl<'a> Inspector<'a> {
             return Ok(None);
         };
         let events = self.host.store.turn(session, number)?.map(|it| it.1).unwrap_or_default();
-        Ok(Some(Recorded { session: session.to_owned(), number, events, checkpoint }))
+        let relocation = Relocation::of(self.host, &self.session, &checkpoint.span.folder)?;
+        Ok(Some(Recorded { session: session.to_owned(), number, events, checkpoint, relocation }))
     }
 
     /// Fails, and says why, for a turn that may have changed files and has no checkpoint.
     pub fn changes_of(&mut self, number: u64) -> Result<TurnChanges> {
+        self.inspect(number, Purpose::Show)
+    }
+
+    /// Like [`Self::changes_of`], and with the files that undo must leave.
+    pub fn changes_to_undo(&mut self, number: u64) -> Result<TurnChanges> {
+        self.inspect(number, Purpose::Undo)
+    }
+
+    fn inspect(&mut self, number: u64, purpose: Purpose) -> Result<TurnChanges> {
         let mut changes = TurnChanges { turn: number, ..TurnChanges::default() };
         let Some(turn) = self.recorded(&self.session.id, number)? else {
             return self.ensure_changed_nothing(number).map(|()| changes);
@@ -100,18 +131,49 @@ impl<'a> Inspector<'a> {
                 return Err(error.context(format!("turn {number}'s checkpoint cannot be read")));
             }
         };
-        let origins = match turn.checkpoint.details.origins.clone() {
+        let origins = match turn.stored_origins() {
             Some(origins) => origins,
             None => self.examine(&turn, &calls, &differences, None)?,
         };
         let rivals = self.rivals(&turn, &differences)?;
-        changes.sort(differences, &calls, &rivals, &self.names);
-        changes.add_origins(origins);
+        changes.sort(&differences, &calls, &rivals, &self.names);
+        if purpose == Purpose::Undo && !changes.files.is_empty() {
+            let losses = self.losses_by_now(&turn, &origins, &differences)?;
+            let remnants = remnants_of(&losses, &calls, &differences, &mut self.reader)?;
+            changes.keep(origins.arrivals, &LeftAlone::Arrived);
+            changes.keep(remnants, &LeftAlone::MayBeRemnant);
+            changes.lost = losses.into_keys().collect();
+            changes.remarks.extend(turn.relocation.remark_on(&turn.checkpoint.span.folder));
+        }
+        changes.commits_elsewhere = origins.commits_elsewhere;
         if !calls.can_change_no_file() {
             changes.doubts.extend(self.doubts(&turn)?);
             changes.remarks.extend(turn.checkpoint.details.narrowed_because);
         }
         Ok(changes)
+    }
+
+    /// What the turn can have made files out of, and is gone: by its own doing, or since.
+    fn losses_by_now(
+        &self,
+        turn: &Recorded,
+        origins: &Origins,
+        differences: &[Difference],
+    ) -> Result<BTreeMap<PathBuf, EntryKind>> {
+        let mut losses = origins.losses.clone();
+        for source in origins.sources.iter().filter(|it| it.symlink_metadata().is_err()) {
+            losses.insert(source.clone(), EntryKind::Unknown);
+        }
+        let was_there = |path: &PathBuf| {
+            origins.sources.contains(path) || differences.iter().any(|it| it.has_left_out(path))
+        };
+        for number in turn.number + 1..=self.host.store.turn_count(&turn.session)? {
+            let later = self.host.store.checkpoint(&turn.session, number)?;
+            let Some(later) = later.and_then(|it| it.details.origins) else { continue };
+            let later_losses = turn.relocation.apply_to_keys(later.losses);
+            losses.extend(later_losses.into_iter().filter(|(path, _)| was_there(path)));
+        }
+        Ok(losses)
     }
 
     /// The files that a finished turn has changed. `None` if they are not known.
@@ -125,7 +187,7 @@ impl<'a> Inspector<'a> {
         let differences = self.differences(&turn).ok()?;
         let rivals = self.rivals(&turn, &differences).ok()?;
         let mut changes = TurnChanges::default();
-        changes.sort(differences, &turn.calls(self.host).ok()?, &rivals, &self.names);
+        changes.sort(&differences, &turn.calls(self.host).ok()?, &rivals, &self.names);
         Some(changes)
     }
 
@@ -162,9 +224,9 @@ impl<'a> Inspector<'a> {
         let (_, events) = self.host.store.turn(&self.session.id, number)?.with_context(|| {
             format!("there is no turn {number}; `tandem log` shows their numbers")
         })?;
-        if Calls::among(self.host, &events, &[self.session.folder().to_owned()])?
-            .can_change_no_file()
-        {
+        let folders = [self.session.folder().to_owned()];
+        let calls = Calls::among(self.host, &events, &folders, &Relocation::default())?;
+        if calls.can_change_no_file() {
             return Ok(());
         }
         let usual = "it was taken in the plain CLI or in another session, its checkpoint has made room \
@@ -176,22 +238,34 @@ impl<'a> Inspector<'a> {
     fn differences(&mut self, turn: &Recorded) -> Result<Vec<Difference>> {
         let mut differences = Vec::new();
         for span in turn.checkpoint.spans() {
-            let area = Area::at(self.host, &span.folder);
+            let relocation = &turn.relocation;
+            let area = Area::at(self.host, &relocation.apply(&span.folder));
+            self.reader.open(&span.folder)?;
             let after = self.end_of(turn, span, &area)?;
-            differences.push(Difference::between(&mut self.reader, &area, &span.before, &after)?);
+            differences.push(Difference::between(
+                &mut self.reader,
+                &area,
+                &span.before,
+                &after,
+                relocation,
+            )?);
         }
         Ok(differences)
     }
 
     /// If tandem has not seen the turn end, the first snapshot since stands in.
-    fn end_of(&self, turn: &Recorded, span: &Span, area: &Area) -> Result<String> {
+    fn end_of(&mut self, turn: &Recorded, span: &Span, area: &Area) -> Result<String> {
         if let Some(after) = &span.after {
             return Ok(after.clone());
         }
-        match self.host.store.next_snapshot(&turn.session, turn.number, &span.folder)? {
-            Some(next) => Ok(next),
-            None => Ok(snapshot::take(self.host, &self.session.id, area)?.tree),
+        if let Some(next) =
+            self.host.store.next_snapshot(&turn.session, turn.number, &span.folder)?
+        {
+            return Ok(next);
         }
+        let present = snapshot::take(self.host, &self.session.id, area)?;
+        self.reader.open(&area.root)?;
+        Ok(present.tree)
     }
 
     fn doubts(&self, turn: &Recorded) -> Result<Vec<Doubt>> {
@@ -218,6 +292,7 @@ impl<'a> Inspector<'a> {
         let has_ended = turn.checkpoint.span.after.is_some();
         let ended_at = if has_ended { turn.ended_at() } else { Timestamp::now() };
         let is_near = |folder: &PathBuf| {
+            let folder = &turn.relocation.apply(folder);
             differences.iter().any(|it| folder.starts_with(&it.root) || it.root.starts_with(folder))
         };
         let mut rivals = Vec::new();

@@ -1,8 +1,9 @@
 //! Tells a turn's changes from those of other sessions' turns in the same folder at the same time.
 //!
-//! A change that came while both ran is in the snapshots of both. It goes to the turn whose calls name
-//! the file. If that does not decide, it is left alone. But a turn that ran wholly within another would
-//! then have no change of its own, so it gets those, in doubt.
+//! A change that came while both ran is in the snapshots of both. It goes to the turn whose calls have
+//! the better claim to the file, and with equal claims it is left alone. A turn gets it only in doubt if
+//! its command may just have read the file, or if it ran wholly within the other turn and so would
+//! otherwise have no change of its own.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -50,7 +51,7 @@ impl Rival {
     }
 
     pub fn may_have_committed(&self, top: &Path, turn: &Calls) -> bool {
-        let is_plainly_the_turns = turn.run("git") && !self.calls.run("git");
+        let is_plainly_the_turns = turn.run("git") && turn.run("commit") && !self.calls.run("git");
         self.calls.can_change_any_file() && self.repositories.contains(top) && !is_plainly_the_turns
     }
 }
@@ -59,15 +60,31 @@ impl Rival {
 pub fn owner_of<'a>(path: &Path, turn: &Calls, rivals: &'a [Rival]) -> Owner<'a> {
     let mut owner = Owner::Turn;
     for rival in rivals.iter().filter(|it| it.may_have_changed(path)) {
-        // An edit says more than a command, which may only have read the file.
-        let claim = |calls: &Calls| (calls.edit(path), calls.name(path));
-        match claim(turn).cmp(&claim(&rival.calls)) {
-            std::cmp::Ordering::Greater => {}
-            std::cmp::Ordering::Equal if rival.encloses && !turn.name(path) => {
-                owner = Owner::TurnOr(rival)
-            }
+        owner = match (Claim::of(turn, path), Claim::of(&rival.calls, path)) {
+            (Claim::Wrote, Claim::Named | Claim::None) => continue,
+            (Claim::Named, Claim::None) => Owner::TurnOr(rival),
+            (Claim::None, Claim::None) if rival.encloses => Owner::TurnOr(rival),
             _ => return Owner::Rival(rival),
-        }
+        };
     }
     owner
+}
+
+/// What a turn's calls say of a file.
+enum Claim {
+    Wrote,
+    Named,
+    None,
+}
+
+impl Claim {
+    fn of(calls: &Calls, path: &Path) -> Self {
+        if calls.write(path) {
+            Self::Wrote
+        } else if calls.name(path) {
+            Self::Named
+        } else {
+            Self::None
+        }
+    }
 }

@@ -137,7 +137,7 @@ impl Harness for Claude {
     }
 
     fn record_folders(&self, env: &Environment) -> Vec<PathBuf> {
-        vec![storage::home(env)]
+        vec![storage::home(env), storage::root(env)]
     }
 
     fn list(&self, env: &Environment, project: Option<&Path>) -> Vec<Native> {

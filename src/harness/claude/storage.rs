@@ -19,8 +19,12 @@ pub fn home(env: &Environment) -> PathBuf {
     env.folder("CLAUDE_CONFIG_DIR", ".claude")
 }
 
+pub fn root(env: &Environment) -> PathBuf {
+    home(env).join("projects")
+}
+
 fn project_folder(env: &Environment, cwd: &Path) -> PathBuf {
-    home(env).join("projects").join(folder_name(&cwd.to_string_lossy()))
+    root(env).join(folder_name(&cwd.to_string_lossy()))
 }
 
 pub fn path_for(env: &Environment, cwd: &Path, id: &str) -> PathBuf {
@@ -62,7 +66,7 @@ fn spelled(cwd: &str, is_composed: bool) -> String {
 /// behind in a file of the same name.
 pub fn find(env: &Environment, id: &str) -> Option<PathBuf> {
     let name = format!("{id}.jsonl");
-    let files = entries(home(env).join("projects")).map(|folder| folder.join(&name));
+    let files = entries(root(env)).map(|folder| folder.join(&name));
     let rank = |path: &PathBuf| {
         (!lacks_message(path), path.metadata().and_then(|file| file.modified()).ok())
     };
@@ -72,7 +76,7 @@ pub fn find(env: &Environment, id: &str) -> Option<PathBuf> {
 pub fn list(env: &Environment, project: Option<&Path>) -> Vec<Native> {
     let folders = match project {
         Some(project) => vec![project_folder(env, project)],
-        None => entries(&home(env).join("projects")).collect(),
+        None => entries(root(env)).collect(),
     };
     let session = |path: PathBuf| {
         let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();

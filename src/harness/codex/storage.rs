@@ -10,11 +10,16 @@ use crate::harness::jsonl::{Base, for_each_batch};
 use crate::harness::{Location, Native, entries};
 use crate::platform::environment::Environment;
 
+const SESSIONS: &str = "sessions";
 const ARCHIVE: &str = "archived_sessions";
 const UUID_LENGTH: usize = 36;
 
 pub fn home(env: &Environment) -> PathBuf {
     env.folder("CODEX_HOME", ".codex")
+}
+
+pub fn root(env: &Environment) -> PathBuf {
+    home(env).join(SESSIONS)
 }
 
 pub fn is_archived(path: &Path) -> bool {
@@ -36,7 +41,7 @@ pub fn thread_id_in(path: &Path) -> Option<&str> {
 }
 
 fn rollouts(home: &Path) -> Vec<PathBuf> {
-    let mut files = vec![home.join("sessions")];
+    let mut files = vec![home.join(SESSIONS)];
     for _year_month_day_file in 0..4 {
         files = files.iter().flat_map(entries).collect();
     }

@@ -36,21 +36,23 @@ pub fn decode(call: &OpenCall, details: &Value) -> Tool {
 
 fn known(name: &str, input: &Value, details: &Value) -> Option<Tool> {
     let text = |field: &str| input[field].as_str().map(str::to_owned);
+    // pi takes `@file`, as a user mentions it, for `file`.
+    let path = || text("path").map(|it| it.strip_prefix('@').unwrap_or(&it).to_owned());
     Some(match name {
         "bash" => Tool::Shell { command: text("command")?, workdir: None },
         "read" => Tool::Read {
-            path: text("path")?,
+            path: path()?,
             first_line: input["offset"].as_u64(),
             line_count: input["limit"].as_u64(),
         },
-        "write" => Tool::Write { path: text("path")?, content: text("content")? },
+        "write" => Tool::Write { path: path()?, content: text("content")? },
         "edit" => {
             // Earlier versions took one edit, beside the path.
             let edits =
                 input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
             let edits = edits.iter().map(|it| it["oldText"].as_str().zip(it["newText"].as_str()));
             let hunks = calls::hunks(&edits.collect::<Option<Vec<_>>>()?, &details["patch"]);
-            Tool::Edit { path: text("path")?, hunks, moved_to: None }
+            Tool::Edit { path: path()?, hunks, moved_to: None }
         }
         _ => return None,
     })

@@ -165,7 +165,7 @@ fn plan_for<'a>(
 ) -> Result<Plan<'a>> {
     let mut inspector = Inspector::new(host, session);
     let changes: Vec<_> =
-        turns.iter().map(|&turn| inspector.changes_of(turn)).collect::<Result<_>>()?;
+        turns.iter().map(|&turn| inspector.changes_to_undo(turn)).collect::<Result<_>>()?;
     Plan::for_turns(inspector, &changes, options.returns_commits)
 }
 

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::changes::{self, ChangedFile};
-use crate::checkpoint::BranchMove;
+use crate::checkpoint::{BranchMove, tidy_records};
 use crate::host::Host;
 use crate::store::{Header, Seq, Session, Span, Undo};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, amend};
@@ -139,6 +139,11 @@ pub fn undo(
     drop(lease);
     drop(launches);
     undone.report = sync::sync(host, &session.id, Goal::default())?;
+    if undone.summary.changes_the_project()
+        && let Err(why) = tidy_records(host)
+    {
+        undone.late_warnings.push(format!("the checkpoints could not be packed: {why:#}"));
+    }
     Ok(undone)
 }
 

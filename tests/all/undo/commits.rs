@@ -145,3 +145,32 @@ fn a_repository_that_git_refuses_is_not_taken_for_none() {
     fake.tandem(&["undo", "--force"]);
     assert_eq!(read(&fake, "file").unwrap(), "old\n");
 }
+
+#[test]
+fn a_hooks_commit_is_named() {
+    let fake = in_repository();
+    during_calls(&fake, "edit", super::wrote(&fake, "file"), || {
+        sh(&fake, "echo new >file; git commit -qam Saved");
+    });
+    assert_has(&said(&fake, &["diff"]), &["you or a hook put", "(Saved) on main"]);
+    assert_has(&fake.failure(&["undo"]), &["(Saved) on main", "--force"]);
+}
+
+#[test]
+fn what_a_turn_has_popped_returns_to_the_stash() {
+    let fake = in_repository();
+    sh(&fake, "echo mine >file; git stash -q");
+    let stash = sh(&fake, "git stash list");
+    shell_turn(&fake, "git stash pop -q");
+    fake.tandem(&["undo"]);
+    assert_eq!(sh(&fake, "git status --short; git stash list"), stash);
+}
+
+#[test]
+fn a_file_that_was_only_meant_to_be_added_is_not_staged_empty() {
+    let fake = in_repository();
+    sh(&fake, "echo mine >draft; git add --intent-to-add draft");
+    shell_turn(&fake, "git add --all");
+    fake.tandem(&["undo"]);
+    assert_eq!(sh(&fake, "git diff --cached --name-only"), "");
+}

@@ -9,7 +9,7 @@ use super::{
     assert_has, during_calls, in_repository, prompts, ran, read, said, sh, shell_turn, turn, used,
     wrote,
 };
-use crate::fake::Fake;
+use crate::fake::{Fake, call, result};
 use crate::pty::Terminal;
 use crate::world::{TANDEM, World, wait_until};
 
@@ -36,6 +36,78 @@ fn what_may_be_all_that_is_left_of_something_stays() {
         assert_has(&said(&fake, &["undo"]), &["kept, since", kept.rsplit(' ').next().unwrap()]);
         assert_eq!(names(&fake), kept, "{script}");
     }
+}
+
+#[test]
+fn a_copy_stays_once_its_source_has_gone() {
+    for is_source_there in [true, false] {
+        let fake = Fake::paired();
+        sh(&fake, "echo mine >~/notes");
+        shell_turn(&fake, "cp ~/notes .");
+        if !is_source_there {
+            sh(&fake, "rm ~/notes");
+        }
+        fake.tandem(&["undo"]);
+        assert_eq!(read(&fake, "notes").is_none(), is_source_there);
+    }
+}
+
+#[test]
+fn what_a_later_turn_removes_keeps_an_earlier_turns_conversion() {
+    let fake = Fake::paired();
+    sh(&fake, LARGE);
+    turn(&fake, "first", "gzip -k dump");
+    turn(&fake, "second", "rm dump");
+    fake.tandem(&["undo", "2"]);
+    assert_eq!(names(&fake), "dump.gz");
+}
+
+#[test]
+fn a_file_that_has_taken_in_a_lost_one_stays() {
+    let fake = in_repository();
+    sh(&fake, "echo .env >.gitignore; echo secret >.env");
+    turn(&fake, "first", "cat .env >>file; rm .env");
+    fake.tandem(&["undo"]);
+    assert_eq!(read(&fake, "file").unwrap(), "old\nsecret\n");
+}
+
+#[test]
+fn an_edit_stays_only_if_it_has_words_that_the_model_read_in_a_lost_file() {
+    let fake = in_repository();
+    sh(&fake, "echo .env >.gitignore; echo swordfish >.env");
+    let write =
+        |name: &str, content: &str| used("Write", json!({ "file_path": name, "content": content }));
+    let reading = vec![call("r", "Read", json!({ "file_path": ".env" })), result("r", "swordfish")];
+    let calls = [reading, write("settings", "swordfish"), write("other", "plain"), ran("rm .env")];
+    during_calls(&fake, "convert", calls.concat(), || {
+        sh(&fake, "echo swordfish >settings; echo plain >other; rm .env");
+    });
+    fake.tandem(&["undo"]);
+    assert_eq!(names(&fake), "file settings");
+}
+
+#[test]
+fn a_loss_deep_in_a_large_ignored_folder_counts() {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        "echo data >.gitignore; mkdir -p data/raw; for n in $(seq 400); do echo row$n >data/raw/$n; done",
+    );
+    turn(&fake, "first", "gzip <data/raw/7 >packed; rm data/raw/7");
+    fake.tandem(&["undo"]);
+    assert_eq!(names(&fake), "data packed");
+}
+
+#[test]
+fn a_cache_is_no_loss() {
+    let fake = Fake::paired();
+    sh(
+        &fake,
+        "echo node_modules >.gitignore; mkdir -p node_modules/a; echo a >node_modules/a/index.js",
+    );
+    shell_turn(&fake, "rm -r node_modules; seq 20 >lock");
+    fake.tandem(&["undo"]);
+    assert_eq!(names(&fake), "");
 }
 
 #[test]
@@ -113,6 +185,17 @@ fn another_sessions_change_is_that_sessions() {
 }
 
 #[test]
+fn a_turn_that_only_read_a_file_does_not_take_another_sessions_change_to_it() {
+    let fake = in_repository();
+    let first = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    during_calls(&fake, "look", ran("cat file"), || {
+        fake.tandem(&["new", "--name", "other"]);
+        turn(&fake, "script", "echo theirs >file");
+    });
+    assert_has(&fake.failure(&["undo", "--session", &first]), &["may be what changed file"]);
+}
+
+#[test]
 fn it_asks_whenever_a_person_is_at_its_input() {
     let fake = Fake::paired();
     turn(&fake, "first", "echo one >file");
@@ -126,20 +209,65 @@ fn it_asks_whenever_a_person_is_at_its_input() {
     }
 }
 
+/// The same session, as seen from the folder beside its project.
+fn moved_to(fake: &Fake, script: &str, name: &str) -> World {
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    sh(fake, script);
+    let moved = World { env: fake.env.clone(), project: fake.project.with_file_name(name) };
+    moved.tandem(&["move", ".", "--session", &id]);
+    moved
+}
+
 #[test]
-fn the_folder_that_a_session_has_left_is_not_changed_unasked() {
-    let fake = Fake::paired();
-    turn(&fake, "first", "echo one >file");
-    sh(&fake, "cp -a . ../copy");
-    fake.tandem(&["move", "../copy"]);
-    let copy = World { env: fake.env.clone(), project: fake.project.with_file_name("copy") };
+fn the_folder_that_a_session_has_left_is_not_changed() {
+    let fake = in_repository();
+    during_calls(&fake, "edit", wrote(&fake, "file"), || drop(sh(&fake, "echo new >file")));
+    let copy = moved_to(&fake, "cp -a . ../copy", "copy");
     let old = fake.project.to_str().unwrap();
-    assert_has(&copy.failure(&["undo"]), &[&format!("worked in {old}, and the session is now in")]);
-    assert!(read(&fake, "file").is_some());
-    assert_has(
-        &copy.tandem(&["undo", "--force"]),
-        &[&format!("in {old}:"), &format!("{old}/file")],
-    );
+    assert_has(&said(&copy, &["undo"]), &[&format!("nothing changes in {old}")]);
+    assert_eq!(read(&fake, "file").unwrap(), "new\n");
+    assert_eq!(read(&copy, "file").unwrap(), "old\n");
+}
+
+#[test]
+fn what_an_undo_has_saved_follows_a_move() {
+    let fake = in_repository();
+    shell_turn(&fake, "echo new >made; git add made; git commit -qm Made");
+    fake.tandem(&["undo", "--commits"]);
+    let moved = moved_to(&fake, r#"mv "$PWD" ../moved"#, "moved");
+    moved.tandem(&["redo", "--keep-conversation"]);
+    assert_eq!(sh(&moved, "cat made; git status --short; git log -1 --format=%s"), "new\nMade\n");
+}
+
+#[test]
+fn what_an_undo_has_saved_outlasts_its_worktree() {
+    let fake = in_repository();
+    shell_turn(&fake, "git worktree add -q --detach ~/side; cd ~/side; echo new >made");
+    fake.tandem(&["undo"]);
+    sh(&fake, "git worktree remove ~/side");
+    assert_has(&fake.failure(&["redo"]), &["side has gone", "--force"]);
+    fake.tandem(&["redo", "--force"]);
+    assert_eq!(sh(&fake, "cat ~/side/made"), "new\n");
+}
+
+#[test]
+fn a_redo_waits_for_a_file_that_it_could_not_save_to_be_moved() {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo one >dump");
+    fake.tandem(&["undo"]);
+    sh(&fake, LARGE);
+    assert_has(&fake.failure(&["redo", "--force"]), &["in the way: dump"]);
+    sh(&fake, "mv dump large");
+    fake.tandem(&["redo"]);
+    assert_eq!(read(&fake, "dump").unwrap(), "one\n");
+}
+
+#[test]
+fn sessions_that_are_linked_into_the_project_are_never_touched() {
+    let fake = Fake::paired();
+    sh(&fake, "mkdir -p logs ~/.claude; ln -s $PWD/logs ~/.claude/projects");
+    turn(&fake, "first", "echo one >file");
+    assert_eq!(fake.json(&["undo"])["files"], json!([{ "path": "file", "change": "deleted" }]));
 }
 
 #[test]

@@ -192,9 +192,7 @@ fn later_edits_and_commits_are_named_and_survive_force() {
 
     turn(&fake, "second", "echo two >file");
     fake.commit_all(&fake.project);
-    assert!(
-        fake.failure(&["undo"]).contains("HEAD has moved since, and will not go back with file")
-    );
+    assert!(fake.failure(&["undo"]).contains("and will not go back with file"));
     assert!(fake.failure(&["undo", "3"]).contains("has 2 turns"));
     fake.tandem(&["undo", "--keep-files"]);
     assert_eq!(

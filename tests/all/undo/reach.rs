@@ -105,3 +105,13 @@ fn diff_takes_several_turns_and_leaves_out_what_came_between() {
     assert_has(&fake.failure(&["diff", "--turn", "2..9"]), &["there is no turn 9"]);
     assert!(!fake.try_tandem(&["diff", "--turn", "2..1"]).status.success());
 }
+
+#[test]
+fn an_old_worktree_that_a_command_enters_is_covered() {
+    let fake = in_repository();
+    sh(&fake, "git worktree add -q ~/side");
+    super::shell_turn(&fake, "cd ~/side && echo new >file");
+    assert_has(&fake.failure(&["undo"]), &["side/file", "--force"]);
+    fake.tandem(&["undo", "--force"]);
+    assert_eq!(sh(&fake, "cat ~/side/file"), "old\n");
+}

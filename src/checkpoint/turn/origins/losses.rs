@@ -1,0 +1,135 @@
+//! Finds what a turn has removed or rewritten where no snapshot holds it, and what it has only used
+//! there, which may go later.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::Evidence;
+use crate::checkpoint::snapshot::{LeftOut, identity, is_cache};
+use crate::checkpoint::turn::calls::{Command, Role, Word};
+use crate::checkpoint::turn::difference::{Difference, Fate};
+use crate::platform::modified_at;
+use crate::store::EntryKind;
+
+impl Evidence<'_> {
+    /// What the snapshots show to have gone or shrunk, less what has only been renamed.
+    pub(super) fn losses_in_snapshots(
+        &self,
+        arrivals: &BTreeSet<PathBuf>,
+    ) -> BTreeMap<PathBuf, EntryKind> {
+        let mut still_there =
+            HashSet::<String>::from_iter(with_folders(arrivals).into_iter().map(identity));
+        for difference in self.differences {
+            still_there.extend(difference.after.left_out.values().map(|it| it.identity.clone()));
+        }
+        let mut losses = BTreeMap::new();
+        for difference in self.differences {
+            for (path, old, fate) in difference.left_out_at_first() {
+                if old.is_cache() || !self.calls.can_change(&path) {
+                    continue;
+                }
+                let is_lost = match fate {
+                    Fate::Gone => !still_there.contains(&old.identity),
+                    Fate::LeftOutAgain(new) => self.has_lost_part(difference, &path, old, new),
+                    Fate::StillThere => {
+                        self.calls.reach_into(&path) && !is_untouched(&path, self.began_at)
+                    }
+                };
+                if is_lost {
+                    losses.insert(path, old.kind());
+                }
+            }
+        }
+        losses
+    }
+
+    fn has_lost_part(
+        &self,
+        difference: &Difference,
+        path: &Path,
+        old: &LeftOut,
+        new: &LeftOut,
+    ) -> bool {
+        // Logs change in most turns. Only a call that names one makes that a rewrite.
+        let is_rewritten = difference.changed_unseen.contains(path) && self.calls.reach_into(path);
+        is_rewritten || old.may_have_shrunk_to(new)
+    }
+
+    /// What calls name outside the snapshots' sight, and what has gone from there in the turn.
+    pub(super) fn losses_named_by_calls(
+        &self,
+        arrivals: &BTreeSet<PathBuf>,
+    ) -> BTreeMap<PathBuf, EntryKind> {
+        let arrivals = with_folders(arrivals);
+        let arrived_names =
+            HashSet::<_>::from_iter(arrivals.iter().filter_map(|it| it.file_name()));
+        let has_arrived =
+            |word: &Word| word.path.file_name().is_some_and(|it| arrived_names.contains(it));
+        let mut own_outputs = HashSet::<PathBuf>::from_iter(self.calls.written.iter().cloned());
+        let mut suspects = &self.calls.edited - &self.calls.written;
+        for command in &self.calls.commands {
+            let can_remove = command.runs("rm") || command.runs("mv");
+            for (at, word) in command.words.iter().enumerate() {
+                // As in `mv ~/notes .` and `mv ~/notes docs/plan`.
+                let was_moved_in =
+                    has_arrived(word) || command.words.get(at + 1).is_some_and(has_arrived);
+                if word.path.components().count() < 2 || was_moved_in {
+                    continue;
+                }
+                let place = command.place_of(word);
+                if word.role == Role::Output {
+                    own_outputs.insert(place);
+                } else if !own_outputs.contains(&place) && (can_remove || !place.is_dir()) {
+                    suspects.insert(place);
+                }
+            }
+        }
+        suspects.retain(|it| self.is_unseen(it) && self.has_lost_something(it));
+        suspects.into_iter().map(|path| (path, EntryKind::Unknown)).collect()
+    }
+
+    /// What calls name, is older than the turn and in no snapshot, and is still there.
+    pub(super) fn sources(&self) -> BTreeSet<PathBuf> {
+        let inputs = |command: &'_ Command| {
+            let words = command.words.iter().filter(|word| word.role == Role::Other);
+            Vec::from_iter(words.map(|word| command.place_of(word)))
+        };
+        let mut sources = BTreeSet::from_iter(self.calls.commands.iter().flat_map(inputs));
+        sources.extend(self.calls.read.keys().cloned());
+        let is_held = |path: &Path| {
+            self.differences.iter().any(|it| it.can_speak_of(path) || it.root.starts_with(path))
+        };
+        sources.retain(|it| is_untouched(it, self.began_at) && !is_held(it) && !is_in_cache(it));
+        sources
+    }
+
+    fn is_unseen(&self, path: &Path) -> bool {
+        let is_unseen_by = |difference: &Difference| match path.strip_prefix(&difference.root) {
+            // What is itself left out has been judged by the snapshots.
+            Ok(inner) => inner.parent().is_some_and(|it| difference.before.leaves_out(it)),
+            Err(_) => !difference.root.starts_with(path),
+        };
+        self.differences.iter().all(is_unseen_by) && !is_in_cache(path)
+    }
+
+    /// Removing a file changes its folder, or the nearest one above that is still there.
+    fn has_lost_something(&self, path: &Path) -> bool {
+        let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
+        nearest.is_some_and(|it| it.is_dir() && modified_at(&it) >= Some(self.began_at))
+    }
+}
+
+/// The paths, and all folders above them.
+fn with_folders(paths: &BTreeSet<PathBuf>) -> BTreeSet<&Path> {
+    paths.iter().flat_map(|it| it.ancestors()).collect()
+}
+
+fn is_in_cache(path: &Path) -> bool {
+    path.ancestors().any(is_cache)
+}
+
+fn is_untouched(path: &Path, since: Timestamp) -> bool {
+    path.symlink_metadata().is_ok_and(|about| modified_at(&about) < Some(since))
+}
