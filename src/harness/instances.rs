@@ -23,13 +23,16 @@ impl Instance {
     }
 }
 
-/// For a harness that does not tell which session a program has: any in the session's folder may.
-/// `is_program` is given a process's arguments.
-pub(super) fn in_folder(folder: &Path, is_program: fn(&[String]) -> bool) -> Vec<Instance> {
+/// For a harness that does not tell which session a program has. Any may have it that runs in the
+/// session's folder or below, or that was started with its id. `is_program` is given a process's
+/// arguments.
+pub(super) fn near(folder: &Path, id: &str, is_program: fn(&[String]) -> bool) -> Vec<Instance> {
     let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let instance = |pid| {
         let process = processes::describe(pid)?;
-        if process.cwd.as_ref() == Some(&real) { Instance::of(pid, &process) } else { None }
+        let is_in_folder = process.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(&real));
+        let has_id = process.args.iter().any(|arg| arg.contains(id));
+        if is_in_folder || has_id { Instance::of(pid, &process) } else { None }
     };
     processes::with_args(is_program).into_iter().filter_map(instance).collect()
 }

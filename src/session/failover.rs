@@ -9,6 +9,7 @@ use super::notify::Notification;
 use super::turn::{TurnOutcome, TurnRequest, take_turn};
 use super::{consult, limits, working_state};
 use crate::conversation::Event;
+use crate::harness::Cause;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{Kind, Seq, Session};
@@ -39,6 +40,12 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
     outcome.answer =
         outcome.answer.map(|it| host.to_reader(Event::Answer, &it, Some(outcome.participant)));
     Ok(outcome)
+}
+
+/// Whether the failure of one that was to take a task up is its own, and says nothing of the next.
+fn cannot_take_up(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<Unanswered>().map(|it| it.failure.cause);
+    error.is::<Crashed>() || matches!(cause, Some(Cause::Request | Cause::TooLong))
 }
 
 struct Failover<'a> {
@@ -124,7 +131,7 @@ impl Failover<'_> {
         let request = TurnRequest { participant: next, prompt, ..self.request };
         let error = match take_turn(self.host, session, &request) {
             Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
-                if error.is::<Crashed>() =>
+                if cannot_take_up(&error) =>
             {
                 error
             }

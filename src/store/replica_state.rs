@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Header, Place, Seq};
@@ -151,6 +152,8 @@ pub struct Sighting {
     pub instance: Instance,
     /// As of the last look.
     pub is_open: bool,
+    /// When it was last found open.
+    pub seen_at: Timestamp,
     /// It was there before the program that tandem is running now.
     pub is_beside_launch: bool,
     /// The numbers of the turns that another process added after it had opened.

@@ -89,18 +89,25 @@ pub fn note_detour(
     from: Place,
     is_mid_turn: bool,
 ) -> Result<()> {
-    for node in store.held_after(replica, from)? {
-        if node.anchor.is_some() || (!is_mid_turn && store.header(node.seq)?.kind == Kind::Answer) {
+    let passed = store.held_after(replica, from)?;
+    if let Some(first_turn) = passed.iter().position(|node| node.anchor.is_some()) {
+        replica.state.mark_faulty(DETOUR);
+        replica.read.doubts.skipped.extend(passed[first_turn..].iter().map(|node| node.seq));
+        return Ok(());
+    }
+    for node in &passed {
+        if !is_mid_turn && store.header(node.seq)?.kind == Kind::Answer {
             replica.state.mark_faulty(DETOUR);
-            break;
         }
     }
     Ok(())
 }
 
-/// After a compaction, a rebuilt replica would not have those turns either.
+/// After a compaction, a rebuilt replica would not have that answer either.
 pub fn forget_detour(replica: &mut Replica) {
-    replica.state.clear_fault(DETOUR);
+    if replica.read.doubts.skipped.is_empty() {
+        replica.state.clear_fault(DETOUR);
+    }
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::{proof, sightings};
 use crate::conversation::{Event, Key, Message};
 use crate::convert::attribution;
 use crate::harness::{Decoded, Found};
@@ -151,10 +152,17 @@ fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<Particip
 }
 
 /// What a compaction leaves verbatim, and what its author has not seen yet.
-fn kept_by(store: &Store, replica: &Replica, compaction: &Found) -> Result<Vec<Seq>> {
+fn kept_by(store: &Store, replica: &mut Replica, compaction: &Found) -> Result<Vec<Seq>> {
     let mut kept = Vec::new();
     for &key in &compaction.kept {
         kept.extend(store.look_up(replica.conversation, key)?.map(|header| header.seq));
+    }
+    if compaction.copy_of.is_none() {
+        let missed = sightings::missed_by_compaction(store, replica, compaction.at)?;
+        if !missed.is_empty() {
+            replica.state.mark_faulty(proof::SKIPPED);
+        }
+        kept.extend(missed);
     }
     kept.extend(&replica.read.doubts.skipped);
     kept.extend(&replica.read.doubts.unconfirmed);

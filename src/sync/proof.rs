@@ -21,7 +21,8 @@ use crate::conversation::Key;
 use crate::harness::Sign;
 use crate::store::{Header, Replica, Seq, Sighting, Store};
 
-const SKIPPED: &str = "it went on without some turns that nobody had rewound, as in a stale window";
+pub const SKIPPED: &str =
+    "it went on without some turns that nobody had rewound, as in a stale window";
 /// The fault of a replica until the record of its rewind has been read.
 const UNCONFIRMED: &str = "it went on without some turns, and has no record of a rewind";
 

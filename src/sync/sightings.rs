@@ -7,16 +7,20 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Lease;
 use crate::harness::{Change, Transcript};
 use crate::host::Host;
 use crate::platform::processes;
-use crate::store::{Header, Replica, Sighting, Store};
+use crate::store::{Header, Replica, Seq, Sighting, Store};
+
+/// A program says that it is at work this long after it has written a prompt, at the latest.
+const TIME_TO_REPORT: SignedDuration = SignedDuration::from_secs(1);
 
 /// Brings the replica's sightings up to date, before its news are read.
 pub fn look(host: &Host, replica: &mut Replica) {
+    let seen_at = Timestamp::now();
     let open = replica.participant.instances(&replica.native);
     let is_leased = Lease::is_taken(host, &replica.session, replica.participant);
     let sightings = &mut replica.read.doubts.sightings;
@@ -29,11 +33,13 @@ pub fn look(host: &Host, replica: &mut Replica) {
         match sightings.iter_mut().find(|known| known.instance.pid == instance.pid) {
             Some(known) => {
                 known.is_open = true;
+                known.seen_at = seen_at;
                 known.instance.idle_since = instance.idle_since;
             }
             None => sightings.push(Sighting {
                 instance,
                 is_open: true,
+                seen_at,
                 is_beside_launch: false,
                 missed_turns: BTreeSet::new(),
             }),
@@ -80,7 +86,9 @@ pub fn see_turn(replica: &mut Replica, first: &Header) {
         writers.iter().filter(|it| it.is_open).map(|it| it.instance.pid).collect();
     for sighting in sightings.iter_mut().filter(|it| it.instance.opened_at < first.at) {
         let is_by_another = writers.iter().any(|&writer| writer != sighting.instance.pid);
-        if sighting.is_beside_launch || (sighting.is_open && is_by_another) {
+        let was_idle = sighting.instance.idle_since.is_some_and(|since| since < first.at)
+            && sighting.seen_at.duration_since(first.at) > TIME_TO_REPORT;
+        if sighting.is_beside_launch || was_idle || (sighting.is_open && is_by_another) {
             sighting.missed_turns.insert(first.turn);
         }
     }
@@ -94,6 +102,25 @@ pub fn possible_writers(sightings: &[Sighting], at: Option<Timestamp>) -> Vec<&S
     let working: Vec<&Sighting> = started().filter(has_worked).collect();
     // A program may write its prompt a moment before it says that it is at work.
     if working.is_empty() { started().collect() } else { working }
+}
+
+/// The other participants' events that the program which has compacted the replica at `at` never saw.
+pub fn missed_by_compaction(
+    store: &Store,
+    replica: &Replica,
+    at: Option<Timestamp>,
+) -> Result<Vec<Seq>> {
+    let writers = possible_writers(&replica.read.doubts.sightings, at);
+    let mut missed = Vec::new();
+    for turn in writers.iter().take(1).flat_map(|it| &it.missed_turns) {
+        if writers.iter().all(|it| it.missed_turns.contains(turn))
+            && let Some((_, events)) = store.turn(&replica.session, *turn)?
+        {
+            let of_others = events.iter().filter(|it| it.author != replica.participant);
+            missed.extend(of_others.map(|it| it.seq));
+        }
+    }
+    Ok(missed)
 }
 
 /// Forgets the programs that have ended, once all that they wrote has been read.

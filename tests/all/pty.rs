@@ -22,6 +22,16 @@ const PAUSE_BEFORE_ENTER: Duration = Duration::from_millis(500);
 /// How long an ending program gets to let go of the pty.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// A shell has its background jobs ignore SIGINT, and their children inherit that. They do not inherit
+/// a handler, and this one ends the tests as the signal would.
+fn let_children_be_interrupted() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        signal_hook::flag::register_conditional_default(libc::SIGINT, Arc::new(true.into()))
+            .unwrap();
+    });
+}
+
 pub struct Terminal {
     child: Child,
     pty: Arc<Pty>,
@@ -41,6 +51,7 @@ impl Terminal {
     }
 
     pub fn of_height(mut command: Command, rows: u16) -> Self {
+        let_children_be_interrupted();
         let rows = NonZeroU16::new(rows).expect("a size above 0");
         let variables: Vec<_> = command
             .get_envs()

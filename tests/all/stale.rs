@@ -2,12 +2,15 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::on_both_versions;
 use crate::pty::Terminal;
 use crate::real::{Real, wait_for_tui};
 use crate::world::wait_until;
 
 on_both_versions!(a_stale_claude_takes_back_no_turn);
+on_both_versions!(a_stale_claude_takes_back_no_turn_that_came_while_it_was_idle);
 
 /// Takes a turn in a plain interface, of which tandem learns nothing meanwhile.
 fn say_unseen(window: &Terminal, prompt: &str) {
@@ -40,7 +43,10 @@ fn real_a_stale_pi_takes_back_no_turn_of_codex_or_of_another_pi() {
         real.run("pi", &format!("first before {between}"));
         real.run("codex", &format!("second before {between}"));
         let path = real.native_file("pi");
-        let window = Terminal::spawn(real.plain("pi", &["--session", path.to_str().unwrap()]));
+        let mut pi = real.plain("pi", &["--session", path.to_str().unwrap()]);
+        fs::create_dir_all(real.project.join("below")).unwrap();
+        pi.current_dir(real.project.join("below"));
+        let window = Terminal::spawn(pi);
         wait_for_tui(&window, "pi");
         let [third, fourth] = ["third", "fourth"].map(|it| format!("{it} with {between}"));
         real.run(between, &third);
@@ -48,6 +54,59 @@ fn real_a_stale_pi_takes_back_no_turn_of_codex_or_of_another_pi() {
         close(window, "/quit");
         assert_all_have(&real, &["codex", "pi"], &[&third, &fourth]);
     }
+}
+
+#[test]
+fn real_a_plain_pi_rewinds_a_turn_that_it_had_loaded() {
+    let real = Real::with(&["codex", "pi"]);
+    real.tandem(&["new"]);
+    real.run("pi", "first prompt");
+    real.run("codex", "regretted");
+    let window = Terminal::spawn(real.plain("pi", &["--continue"]));
+    wait_for_tui(&window, "pi");
+    window.type_line("/tree");
+    for (shown, keys) in [("Session Tree", "\x1b[A\r"), ("No summary", "\r"), ("Navigated", "\x03")]
+    {
+        window.wait_for(shown);
+        window.send(keys);
+    }
+    say_unseen(&window, "third prompt");
+    close(window, "/quit");
+    assert_eq!(real.run("codex", "what now?").count("regretted"), 0);
+}
+
+#[test]
+fn real_a_stale_claudes_summary_takes_the_place_of_no_turn_that_it_missed() {
+    let real = Real::with(&["codex", "claude"]);
+    real.tandem(&["new"]);
+    real.run("claude", "first prompt");
+    real.run("codex", "second prompt");
+    let id = real.native_id("claude");
+    let window = Terminal::spawn(real.plain("claude", &["--resume", &id]));
+    wait_for_tui(&window, "claude");
+    real.plain_turn("claude", Some(&id), "missed prompt");
+    window.type_line("/compact");
+    window.wait_for("Compacted");
+    close(window, "/exit");
+    assert_all_have(&real, &["codex", "claude"], &["missed prompt"]);
+}
+
+#[test]
+fn real_a_stale_copilots_summary_takes_the_place_of_no_turn_that_it_missed() {
+    let real = Real::with(&["codex", "copilot"]);
+    real.tandem(&["new"]);
+    real.run("copilot", "first prompt");
+    real.run("codex", "second prompt");
+    let resume = format!("--resume={}", real.native_id("copilot"));
+    let window = Terminal::spawn(real.plain("copilot", &[&resume]));
+    window.wait_for("second prompt");
+    wait_for_tui(&window, "copilot");
+    real.script("answer", &json!([[{ "text": "missed answer" }]]));
+    real.run("codex", "#do:answer");
+    window.type_line("/compact");
+    window.wait_for("Compaction completed");
+    close(window, "/exit");
+    assert_all_have(&real, &["codex", "copilot"], &["missed answer"]);
 }
 
 fn a_stale_claude_takes_back_no_turn(real: &Real) {
@@ -64,6 +123,21 @@ fn a_stale_claude_takes_back_no_turn(real: &Real) {
     say_unseen(&windows[1], "third prompt");
     windows.into_iter().for_each(|window| close(window, "/exit"));
     assert_all_have(real, &["codex", "claude"], &["first prompt", "second prompt", "third prompt"]);
+}
+
+fn a_stale_claude_takes_back_no_turn_that_came_while_it_was_idle(real: &Real) {
+    real.tandem(&["new"]);
+    real.run("claude", "first prompt");
+    let id = real.native_id("claude");
+    let window = Terminal::spawn(real.plain("claude", &["--resume", &id]));
+    wait_for_tui(&window, "claude");
+    // A window that is idle a moment after a prompt may still be about to take it.
+    real.script("slow", &json!([[{ "sleep": 1.5 }, { "text": "second answer" }]]));
+    real.plain_turn("claude", Some(&id), "#do:slow");
+    real.tandem(&["sync"]);
+    say_unseen(&window, "third prompt");
+    close(window, "/exit");
+    assert_all_have(real, &["codex", "claude"], &["second answer", "third prompt"]);
 }
 
 #[test]

@@ -43,6 +43,7 @@ pub struct Record<'a> {
     pub worktree_session: Option<&'a RawValue>,
     pub is_sidechain: Option<bool>,
     pub is_meta: Option<bool>,
+    pub logical_parent_uuid: Option<String>,
     pub is_compact_summary: Option<bool>,
     pub is_api_error_message: Option<bool>,
     #[serde(rename = "sourceToolUseID")]

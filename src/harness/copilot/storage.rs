@@ -101,7 +101,7 @@ pub fn holders(native: &Native) -> impl Iterator<Item = u32> + use<> {
 
 pub fn instances(native: &Native) -> Vec<Instance> {
     let Some(folder) = identify(&native.path).and_then(|it| it.cwd) else { return Vec::new() };
-    instances::in_folder(&folder, |args| {
+    instances::near(&folder, &native.id, |args| {
         args.first().is_some_and(|program| Path::new(program).ends_with("copilot"))
     })
 }

@@ -18,7 +18,7 @@ pub fn of(native: &Native) -> Option<Holder> {
 /// The interfaces in the session's folder. A server reads the database anew for each turn.
 pub fn instances(native: &Native) -> Vec<Instance> {
     let Some(session) = database::look_up(&native.path, &native.id) else { return Vec::new() };
-    instances::in_folder(&session.directory, |args| {
+    instances::near(&session.directory, &native.id, |args| {
         names_opencode(args) && args.get(1).is_none_or(|command| command != "serve")
     })
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use ureq::http::StatusCode;
 
 use super::v2;
 use crate::harness::options;
@@ -113,9 +114,18 @@ impl Client {
         format!("http://{}:{}{path}", self.host, self.port)
     }
 
+    /// Version 2 answers 503 until its plugins have started, which takes long on a busy machine.
     pub fn get(&self, path: &str, timeout: Duration) -> Result<Value> {
-        let request = self.agent.get(self.url(path)).header("authorization", &self.authorization);
-        body_of(request.config().timeout_global(Some(timeout)).build().call()?)
+        let deadline = Instant::now() + timeout;
+        loop {
+            let request =
+                self.agent.get(self.url(path)).header("authorization", &self.authorization);
+            let response = request.config().timeout_global(Some(timeout)).build().call()?;
+            if response.status() != StatusCode::SERVICE_UNAVAILABLE || Instant::now() > deadline {
+                return body_of(response);
+            }
+            std::thread::sleep(POLL);
+        }
     }
 
     pub fn post(&self, path: &str, body: &Value, timeout: Option<Duration>) -> Result<Value> {

@@ -10,7 +10,7 @@ use crate::conversation::{Event, Key, Message, tokens_in};
 use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
-use crate::harness::{Branch, Decoded, End, Found, Sign, Turn, WorkingState};
+use crate::harness::{Branch, Decoded, End, Failure, Found, Sign, Turn, WorkingState};
 use crate::harness::{provider_error, wording};
 
 /// Minted into the ids of tandem's entries that copy nothing.
@@ -31,8 +31,6 @@ pub struct Decoder {
     pub version: Option<u64>,
     /// The last entry's id; empty before the first.
     pub leaf: String,
-    /// The last entry that pi has written itself.
-    own_leaf: String,
     /// The provider and the model that the user chose last.
     pub chosen: Option<(String, String)>,
     turn: Turn,
@@ -46,6 +44,9 @@ pub struct Decoder {
     entries: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     jump: Option<Jump>,
+    /// The failure that pi has hidden from its model, to try again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hidden_failure: Option<Failure>,
 }
 
 /// An entry hangs elsewhere than under the one before it, and only bookkeeping has followed. What
@@ -56,8 +57,6 @@ struct Jump {
     left: String,
     /// The id of the entry that it would go on from; empty for the start.
     target: String,
-    /// The target is the last entry that pi wrote, so all that it skips is tandem's.
-    is_from_own_leaf: bool,
     key: Key,
 }
 
@@ -67,7 +66,7 @@ fn sign_in(entry: &Value) -> Option<Sign> {
     let role = entry["message"]["role"].as_str();
     match entry["type"].as_str()? {
         "branch_summary" => Some(of_leaving(&entry["fromId"]).unwrap_or(Sign::Record)),
-        "custom" if entry["customType"] == TANDEM && entry["data"]["mayEdit"].is_null() => {
+        "custom" if entry["customType"] == TANDEM && is_of_tree(&entry["data"]) => {
             Some(of_leaving(&entry["data"]["fromId"]).unwrap_or(Sign::Record))
         }
         "message" if role == Some("system") => None,
@@ -75,6 +74,11 @@ fn sign_in(entry: &Value) -> Option<Sign> {
         "message" | "custom_message" | "compaction" => Some(Sign::None),
         _ => None,
     }
+}
+
+/// Whether an entry of the extension's tells of a move in the tree.
+fn is_of_tree(data: &Value) -> bool {
+    data["mayEdit"].is_null() && data["gaveUp"].is_null()
 }
 
 /// The id that stands for the missing one of an entry in version 1, by its line's number from 0.
@@ -210,8 +214,18 @@ impl Decoder {
             }
             // It hides a failed attempt from the model, and tries again. After a history that was
             // too long it does so only if it can compact that, so there the failure stands.
-            "context_edit" if matches!(&self.turn, Turn::Failed(it) if it.is_lasting()) => {
+            "context_edit"
+                if let Turn::Failed(failure) = &self.turn
+                    && failure.is_lasting() =>
+            {
+                self.hidden_failure = Some(failure.clone());
                 self.turn = Turn::Running;
+            }
+            // pi takes some limits for a full window, and then has nothing to compact.
+            "custom" if text("customType") == TANDEM && entry["data"]["gaveUp"] == true => {
+                if let Some(failure) = self.hidden_failure.take() {
+                    self.turn = Turn::Failed(failure);
+                }
             }
             kind if kind == "context_edit" || BOOKKEEPING.contains(&kind) => {}
             _ if ["message", "content", "summary"].iter().all(|it| entry[it].is_null()) => {
@@ -228,9 +242,6 @@ impl Decoder {
         let same_as = self.jump.as_ref().map(|jump| Key::of(&jump.target));
         out.push(Decoded::Mark { name: Key::of(id), same_as });
         id.clone_into(&mut self.leaf);
-        if source.copy_of.is_none() {
-            id.clone_into(&mut self.own_leaf);
-        }
     }
 
     /// Has the entry's events keep their identities when pi migrates a file of version 1.
@@ -252,12 +263,7 @@ impl Decoder {
         if parent == left {
             return;
         }
-        self.jump = Some(Jump {
-            left,
-            target: parent.to_owned(),
-            is_from_own_leaf: parent == self.own_leaf,
-            key: source.key.part("branch"),
-        });
+        self.jump = Some(Jump { left, target: parent.to_owned(), key: source.key.part("branch") });
     }
 
     fn follow_jump(&mut self, entry: &Value, source: Source, out: &mut Vec<Decoded>) {
@@ -265,14 +271,12 @@ impl Decoder {
         let by_tandem = is_jumping && source.copy_of.is_some();
         let sign = if by_tandem { Some(Sign::Record) } else { sign_in(entry) };
         let Some(sign) = sign else { return };
-        let Some(Jump { target, is_from_own_leaf, key, .. }) = self.jump.take() else { return };
+        let Some(Jump { target, key, .. }) = self.jump.take() else { return };
         self.close_calls(out);
         let from = (!target.is_empty()).then(|| Key::of(&target));
         let kept = self.recent.iter().position(|(entry, _)| Some(*entry) == from);
         self.recent.truncate(kept.map_or(0, |at| at + 1));
         self.turn = Turn::Ended;
-        // That is where a pi goes on that was open all along, also one that tandem cannot see.
-        let sign = if sign == Sign::Prompt && is_from_own_leaf { Sign::None } else { sign };
         let branch = Branch { from, key, at: source.at, by_tandem, sign, may_split_turn: true };
         out.push(Decoded::Branch(branch));
     }
@@ -308,6 +312,7 @@ impl Decoder {
             Decoded::Event(Found { anchor: Some(parent.to_owned()), ..source.found(event) })
         };
         if text("role") != "system" {
+            self.hidden_failure = None;
             let is_running = source.copy_of.is_none() && is_mid_turn(message);
             self.turn = if is_running { Turn::Running } else { Turn::Ended };
         }

@@ -120,6 +120,18 @@ function keepRefusals(pi: Pi): void {
   });
 }
 
+// pi hides a failed answer before it tries again, and records nothing if it then does not.
+function tellOfGivingUp(pi: Pi): void {
+  let hasFailed = false;
+  pi.on("message_end", ({ message }) => {
+    hasFailed = message?.stopReason === "error";
+  });
+  pi.on("agent_settled", () => {
+    if (hasFailed) pi.appendEntry("tandem", { gaveUp: true });
+    hasFailed = false;
+  });
+}
+
 // With no interface, pi dies of SIGINT and leaves its command running.
 function stopAtInterrupt(pi: Pi): void {
   let stop = (): void => process.exit(130);
@@ -141,6 +153,7 @@ export default function (pi: Pi): void {
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
   keepRefusals(pi);
+  tellOfGivingUp(pi);
   if (state) report(pi, state, JSON.parse(reporter ?? "[]"));
   else stopAtInterrupt(pi);
 }

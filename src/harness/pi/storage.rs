@@ -147,5 +147,5 @@ pub fn holder(native: &Native) -> Option<Holder> {
 
 pub fn instances(native: &Native) -> Vec<Instance> {
     let Some(folder) = identify(&native.path).and_then(|it| it.cwd) else { return Vec::new() };
-    instances::in_folder(&folder, |args| args.first().is_some_and(|name| name == "pi"))
+    instances::near(&folder, &native.id, |args| args.first().is_some_and(|name| name == "pi"))
 }

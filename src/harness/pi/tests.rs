@@ -26,22 +26,6 @@ fn a_compaction_keeps_what_it_names() {
 }
 
 #[test]
-fn a_pi_that_was_open_all_along_takes_back_no_turn() {
-    let test = TestSession::new(&[ALL[1], PI]);
-    test.turn(PI, "first");
-    test.sync();
-    test.turn(ALL[1], "second");
-    test.sync();
-    let unaware = [
-        json!({ "type": "message", "id": "q", "parentId": "first", "message": { "role": "user", "content": "third" } }),
-        json!({ "type": "message", "id": "a", "parentId": "q", "message": { "role": "assistant" } }),
-    ];
-    add_lines(&test.native(PI), &unaware);
-    test.sync();
-    test.check(&["first", "second", "third"], "after its turn");
-}
-
-#[test]
 fn a_file_of_version_1_is_read_and_nothing_repeats_when_pi_migrates_it() {
     let test = TestSession::new(&[ALL[1], PI]);
     let native = test.native(PI);

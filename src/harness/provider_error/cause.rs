@@ -15,7 +15,7 @@ use super::words::{pattern, plain_words};
 use crate::harness::Cause;
 
 /// What the words say whatever the status is. The first that matches decides.
-const TELLING: [(Cause, &str); 4] = [
+const TELLING: [(Cause, &str); 5] = [
     (
         Cause::Blocked,
         r"\b(?:account|organi[sz]ation|workspace|project|key)\ (?:\w+\ ){0,3}
@@ -27,7 +27,7 @@ const TELLING: [(Cause, &str); 4] = [
     ),
     (
         Cause::UsageLimit,
-        r"(?:usage|spend|spending|credit|budget|billing|plan|hard)\ ?limit
+        r"(?:usage|spend|spending|credit|budget|billing|plan|tier|hard)\ ?(?:limit|cap\b)
         | (?:hourly|daily|weekly|monthly|today's)\ (?:\w+\ ){0,4}(?:limit|quota|allowance)
         | (?:insufficient|out\ of|not\ enough|\bno|exceeded|exhausted|reached|used\ up|used\ all)
             \ (?:\w+\ ){0,3}(?:quota|credits?|balance|funds|budget|allowance|extra\ usage)\b
@@ -53,12 +53,15 @@ const TELLING: [(Cause, &str); 4] = [
     (
         Cause::Policy,
         r"(?:content|usage|safety|use|cyber|bio)\ (?:management\ |filtering\ )?polic(?:y|ies)
+        | \bviolat\w+\ (?:\w+\ ){0,4}(?:terms|polic|guidelines) | acceptable\ use
         | policy\ ?violation | content\ filter | moderation | guardrail\ intervened | \bflagged\b
         | safety\ (?:system|filter|reason|check) | prohibited\ content | prompt\ blocked
         | (?:unsafe|sensitive|inappropriate)\ content | data\ inspection\ failed
         | content\ exists\ risk | model\ refused
         | (?m:(?:^|with:\ |reason:\ |\.)(?:image\ )?(?:refusal|safety|sensitive|recitation|blocklist|spii)\)?$)",
     ),
+    // A local server answers with 500 when its model's template refuses the history.
+    (Cause::Request, r"\bjinja\b | chat\ template | roles\ must\ alternate"),
 ];
 /// What stands for a status where a harness or a stream has dropped it.
 const IN_PLACE_OF_STATUS: [(u64, &str); 4] = [
@@ -101,7 +104,7 @@ const WINDOWS: [&str; 8] = [
 /// A smaller or larger number counts something else.
 const PLAUSIBLE_WINDOWS: std::ops::RangeInclusive<u64> = 256..=20_000_000;
 
-static TELLING_WORDS: LazyLock<[(Cause, Regex); 4]> =
+static TELLING_WORDS: LazyLock<[(Cause, Regex); 5]> =
     LazyLock::new(|| TELLING.map(|(cause, words)| (cause, pattern(words))));
 static STATUS_WORDS: LazyLock<[(u64, Regex); 4]> =
     LazyLock::new(|| IN_PLACE_OF_STATUS.map(|(status, words)| (status, pattern(words))));
@@ -113,6 +116,9 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
           ([45]\d\d) (?: [\s:)\],] | \.?$ | \.\s )",
     )
 });
+/// Such as `messages.3.content` and `input[5].name`.
+static PLACE_IN_HISTORY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(?:messages|input|contents)(?:\.\d+\.|\[\d+\])"));
 /// Links name limits and policies that the error need not be about.
 static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"https?://\S+"));
 
@@ -131,8 +137,13 @@ pub fn of(error: &ProviderError, parts: &Parts) -> Cause {
     if let Some(exact @ (Cause::TooLong | Cause::Policy | Cause::Request)) = error.named {
         return exact;
     }
-    if let Some((cause, _)) = TELLING_WORDS.iter().find(|(_, it)| it.is_match(&words)) {
-        return *cause;
+    // Such an error quotes the history, whose tools may be named after quotas or keys.
+    let is_of_history = PLACE_IN_HISTORY.is_match(&words);
+    for (cause, telling) in TELLING_WORDS.iter() {
+        let is_of_account = matches!(cause, Cause::Blocked | Cause::UsageLimit);
+        if !(is_of_history && is_of_account) && telling.is_match(&words) {
+            return *cause;
+        }
     }
     // Only as a code: in a sentence, these words also report a malformed history.
     if parts.words.contains("invalid_prompt") {

@@ -304,3 +304,27 @@ fn a_huge_or_deeply_nested_error_is_judged_by_its_start() {
         assert_eq!(read(&format!("429 {rest}")).cause, Cause::UsageLimit);
     }
 }
+
+#[test]
+fn a_refused_history_is_one_whatever_its_status_and_its_tools_names() {
+    assert_all(
+        Cause::Request,
+        &[
+            "500 Jinja Exception: conversation roles must alternate user/assistant/...",
+            "400 messages.3.content.0.tool_use.name: tool 'check_quota_error' is not known",
+            "400 Invalid 'input[5].name': 'mcp__billing__get_credit_limit' does not match pattern",
+        ],
+    );
+}
+
+#[test]
+fn a_cap_is_a_limit() {
+    let messages = ["400 Free tier limit reached", "400 This would exceed your monthly spend cap"];
+    assert_all(Cause::UsageLimit, &messages);
+}
+
+#[test]
+fn a_breach_of_terms_is_a_refusal_by_policy() {
+    let messages = ["400 It violates our Terms of Service", "400 Against our Acceptable Use terms"];
+    assert_all(Cause::Policy, &messages);
+}

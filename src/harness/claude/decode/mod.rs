@@ -428,6 +428,13 @@ impl Decoder {
                 self.kept = keys.flat_map(|key| [key, key.part(1)]).collect();
                 self.is_summary_last =
                     preserved["anchorUuid"].as_str().map(Key::of) == Some(reading.key);
+                // A stale window summarises only as far as it knows the conversation.
+                let last_kept =
+                    metadata["preservedSegment"]["tailUuid"].as_str().map(str::to_owned);
+                let end = last_kept.or(reading.record.logical_parent_uuid.take());
+                if end.is_some() && !self.is_summary_last && reading.record.copy_of().is_none() {
+                    reading.out.push(detour(&end, true));
+                }
             }
             Some("local_command") => {
                 let text: String = field(reading.record.content).unwrap_or_default();
