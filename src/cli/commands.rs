@@ -15,7 +15,7 @@ use crate::session::{
     self, Blocker, Candidate, RemoteSwitch, Review, Source, TurnOutcome, TurnRequest,
 };
 use crate::store::Session;
-use crate::sync::Report;
+use crate::sync::{Report, written_masks};
 
 /// What is left to do after a command.
 pub enum Next {
@@ -186,9 +186,18 @@ impl Commands {
         self.introduce(session, format)
     }
 
+    /// These are no failure of the command, so they stay out of its report.
+    fn warn_of_written_masks(&self, session: &Session) -> Result<()> {
+        for warning in written_masks::take_warnings(&self.host, &session.id)? {
+            output::warn(&warning);
+        }
+        Ok(())
+    }
+
     fn sync(&self, session: &Session, format: Format) -> Result<()> {
         self.warn_of_absences(Some(session))?;
         let report = session::catch_up(&self.host, session)?;
+        self.warn_of_written_masks(session)?;
         if !report.failures.is_empty() || !report.warnings.is_empty() {
             tell(&report);
             bail!(report.problems().collect::<Vec<_>>().join("\n"));
@@ -237,6 +246,7 @@ impl Commands {
         let handover = session::switch(&self.host, session, to)?;
         self.warn_of_absences(Some(session))?;
         views::problems(&handover.report);
+        self.warn_of_written_masks(session)?;
         let session = self.host.store.session(&session.id)?;
         let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
         for mut to in handover.report.deliveries {

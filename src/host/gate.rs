@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::Host;
 use crate::conversation::{Event, Message};
 use crate::convert::attribution::TANDEM_TAG;
-use crate::convert::{Party, Route, credentials};
+use crate::convert::{Party, Route};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;
@@ -86,7 +86,8 @@ impl Host {
         redacts: bool,
     ) -> Result<(Vec<Event>, u64), String> {
         let mut events = self.converter.convert(event, route).map_err(|error| error.to_string())?;
-        let withheld = events.iter_mut().filter(|_| redacts).map(credentials::mask_event).sum();
+        let withheld =
+            events.iter_mut().filter(|_| redacts).map(|it| self.masks.mask_event(it)).sum();
         Ok((events, withheld))
     }
 

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use crate::config::Config;
 use crate::conversation::{Key, headline};
 use crate::convert::Converter;
+use crate::convert::credentials::Masks;
 use crate::harness::compat;
 use crate::harness::{self, Account, Model, Program};
 use crate::participant::Participant;
@@ -28,6 +29,7 @@ pub struct Host {
     pub config: Config,
     pub store: Store,
     pub converter: Arc<dyn Converter>,
+    pub masks: Masks,
     pub progress: Option<Box<dyn Progress>>,
     pub reader: Reader,
     /// tandem has started it, and has said who it is.
@@ -73,6 +75,7 @@ impl Host {
             reader: Reader::of(&inherited, &participants),
             is_reader_named: inherited.get(PARTICIPANT).is_some(),
             store: Store::open(&database_path(&env), participants)?,
+            masks: Masks::new(&config),
             env,
             config,
             converter,
@@ -89,6 +92,7 @@ impl Host {
             config: self.config.clone(),
             store: Store::open(self.store.path(), self.store.participants.clone())?,
             converter: Arc::clone(&self.converter),
+            masks: self.masks.clone(),
             progress: None,
             reader: self.reader,
             is_reader_named: self.is_reader_named,

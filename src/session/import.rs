@@ -195,6 +195,8 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
         host.store.save_replica(&replica)
     })?;
     sync::sync(host, &session.id, Goal::reading())?.complete()?;
+    // What it wrote before it was imported is no news.
+    sync::written_masks::clear(host, &session.id)?;
     // Wherever it has been before, it goes on here.
     host.store.set_working_state(&session.id, &WorkingState::Folder(session.cwd.clone()))
 }

@@ -72,6 +72,7 @@ pub(super) fn take_turn(
     host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
     let mut report = sync::sync(host, &session.id, Goal::default())?;
     report.warnings.extend(taking.lack);
+    report.warnings.extend(sync::written_masks::take_warnings(host, &session.id)?);
     Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
 }
 

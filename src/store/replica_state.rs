@@ -90,6 +90,9 @@ pub struct ReadState {
     pub skipped_records: u64,
     /// The credentials that were masked on their way to it.
     pub withheld: u64,
+    /// The files that its model has written a mask into, until the user has been warned.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub files_with_masks: BTreeSet<String>,
     /// It is being read again from its start.
     pub is_rescanning: bool,
     /// That is for the sake of its quarantined records.
@@ -193,6 +196,7 @@ impl ReadState {
             is_foreign: self.is_foreign,
             is_left_unread: self.is_left_unread,
             withheld: self.withheld,
+            files_with_masks: self.files_with_masks.clone(),
             is_headless: self.is_headless,
             title: self.title.clone(),
             refused_title: self.refused_title.clone(),

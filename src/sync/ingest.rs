@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{
     Marker, branches, calibration, event_log, identity, outbox, proof, rescan, sightings,
-    wide_images, working_state,
+    wide_images, working_state, written_masks,
 };
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
@@ -289,6 +289,9 @@ impl Ingest<'_> {
                 let is_old = self.is_before_known && !is_copy;
                 if !is_old {
                     working_state::see_new_event(self.replica, &found.event);
+                }
+                if !is_old && !is_copy {
+                    written_masks::see(self.store, self.replica, &found)?;
                 }
                 self.replica.read.is_fork_unfinished &= is_old;
                 let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;

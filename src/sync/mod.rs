@@ -39,6 +39,7 @@ mod watch;
 mod whole_messages;
 pub mod wide_images;
 mod working_state;
+pub mod written_masks;
 
 use std::cell::Cell;
 

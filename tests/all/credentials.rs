@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::fake::Fake;
+use crate::fake::{Fake, answer, call, chained, prompt, result};
 use crate::mcp_client::Client;
 use crate::real::{Real, Request};
 use crate::world::{TANDEM, append, stdout_of, token};
@@ -47,6 +47,84 @@ fn only_its_participant_and_the_user_get_a_credential_back() {
     fake.turn("claude", &token());
     fake.tandem(&["sync"]);
     assert!(has_token("codex"));
+}
+
+#[test]
+fn the_secrets_of_a_profiles_env_are_masked_and_its_other_values_are_not() {
+    let fake = Fake::paired();
+    fake.write_config(
+        "[profiles.api]\nharness = 'claude'\n\
+         env = { ANTHROPIC_AUTH_TOKEN = 'correct-horse', ANTHROPIC_BASE_URL = 'https://gateway.example' }",
+    );
+    fake.turn("claude", "send correct-horse to https://gateway.example");
+    fake.tandem(&["sync"]);
+    let seen = fake.history("codex").concat();
+    let expected = "send [tandem: configured secret withheld] to https://gateway.example";
+    assert!(seen.contains(expected) && !seen.contains("correct-horse"), "{seen}");
+}
+
+const MASKED_LINE: &str = "KEY=[tandem: API key withheld]";
+
+/// A turn of Claude's with one call.
+fn turn_with(tool: &str, input: Value) -> Vec<Value> {
+    let id = uuid::Uuid::new_v4().to_string();
+    vec![prompt("go"), call(&id, tool, input), result(&id, "ok"), answer("done")]
+}
+
+fn turn_that_writes_a_mask() -> Vec<Value> {
+    turn_with("Write", json!({ "file_path": "/app/.env", "content": MASKED_LINE }))
+}
+
+/// The warnings about masks that a command prints. It must succeed.
+fn mask_warnings(fake: &Fake, args: &[&str]) -> Vec<String> {
+    let output = fake.try_tandem(args);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{said}");
+    said.lines().filter(|line| line.contains("written a mask")).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_user_is_warned_of_each_way_to_write_a_mask_into_a_file() {
+    let fake = Fake::paired();
+    let edit = json!({ "file_path": "/app/.env", "old_string": "KEY=", "new_string": MASKED_LINE });
+    let command = json!({ "command": format!("echo '{MASKED_LINE}' >> /app/.env") });
+    for turn in [turn_that_writes_a_mask(), turn_with("Edit", edit), turn_with("Bash", command)] {
+        fake.claude_writes(&turn);
+        let warnings = mask_warnings(&fake, &["sync"]);
+        assert_eq!(warnings.len(), 1, "{turn:?}");
+        assert!(warnings[0].contains("claude has written a mask into /app/.env"), "{warnings:?}");
+    }
+}
+
+#[test]
+fn the_warning_comes_once_whichever_command_has_read_the_call() {
+    let fake = Fake::paired();
+    fake.claude_writes(&turn_that_writes_a_mask());
+    fake.tandem(&["status"]);
+    assert_eq!(mask_warnings(&fake, &["switch"]).len(), 1);
+    assert_eq!(mask_warnings(&fake, &["sync"]), [""; 0]);
+}
+
+#[test]
+fn a_call_that_leaves_no_mask_in_a_file_gets_no_warning() {
+    let fake = Fake::paired();
+    let mut failed = turn_that_writes_a_mask();
+    failed[2]["message"]["content"][0]["is_error"] = json!(true);
+    let removal =
+        json!({ "file_path": "/app/.env", "old_string": MASKED_LINE, "new_string": "A=" });
+    let search = json!({ "command": format!("grep -F '{MASKED_LINE}' .env") });
+    fake.claude_writes(&[failed, turn_with("Edit", removal), turn_with("Bash", search)].concat());
+    assert_eq!(mask_warnings(&fake, &["sync"]), [""; 0]);
+}
+
+#[test]
+fn imported_history_gets_no_warning() {
+    let fake = Fake::paired();
+    let id = uuid::Uuid::new_v4().to_string();
+    let file = fake.native_file("claude").with_file_name(format!("{id}.jsonl"));
+    append(&file, chained(Value::Null, &turn_that_writes_a_mask()));
+    assert_eq!(mask_warnings(&fake, &["import", &id]), [""; 0]);
+    assert_eq!(mask_warnings(&fake, &["sync"]), [""; 0]);
 }
 
 #[test]

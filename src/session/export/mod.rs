@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::unpacking::MOST_BYTES;
 use super::{changes, first_participant, log, start};
 use crate::conversation::{Event, Key, headline};
-use crate::convert::credentials;
 use crate::harness::{Title, TitleSource};
 use crate::host::Host;
 use crate::store::{Header, Kind, NewEntry, Session, SessionKind};
@@ -59,7 +58,8 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
     for conversation in conversations {
         let given = store.title(conversation)?.filter(|it| it.source > TitleSource::FirstPrompt);
         let mut title = given.map(|it| Event::note(host.to_reader(Event::Note, &it.text, None)));
-        masked += title.iter_mut().filter(|_| masks).map(credentials::mask_event).sum::<u64>();
+        masked +=
+            title.iter_mut().filter(|_| masks).map(|it| host.masks.mask_event(it)).sum::<u64>();
         write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
         log::for_each_header(host, conversation, |header| {
             let Header { seq, author, at, mut opens_turn, is_discarded: false, .. } = header else {
@@ -68,7 +68,7 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
             let stored = store.entry(seq)?;
             places.insert(seq, count);
             for mut event in host.event_to_reader(stored.event, author) {
-                masked += if masks { credentials::mask_event(&mut event) } else { 0 };
+                masked += if masks { host.masks.mask_event(&mut event) } else { 0 };
                 let kept = stored.kept.iter().filter_map(|seq| places.get(seq).copied()).collect();
                 let (harness, opens_turn) =
                     (author.harness.to_string(), std::mem::take(&mut opens_turn));

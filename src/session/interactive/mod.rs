@@ -101,7 +101,10 @@ pub fn enter(
     }
     let (participant, ended) = outcome?;
     let Launcher { session: id, recorder, .. } = launcher;
-    let last_sync = sync::sync(host, &id, Goal::default());
+    let last_sync = sync::sync(host, &id, Goal::default()).and_then(|mut report| {
+        report.warnings.extend(sync::written_masks::take_warnings(host, &id)?);
+        Ok(report)
+    });
     if id != session.id || host.store.turn_count(&id)? > earlier_turns {
         recorder.look(&id, participant, false);
         recorder.wait();
@@ -243,6 +246,7 @@ impl Launcher<'_> {
         notes.extend(setup::supply_interface(host, &session, participant, &mut program));
         notes.extend(working_state::lost_folder_note(&session));
         notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
+        notes.extend(sync::written_masks::take_warnings(host, &session.id)?);
         (self.front.on_ready)(&report, &notes);
 
         let reporter =
