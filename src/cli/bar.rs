@@ -6,7 +6,7 @@ use super::output::{counted, short_time};
 use crate::conversation::headline;
 use crate::harness::{Cause, Failure, LimitWindow};
 use crate::participant::Participant;
-use crate::session::{BarState, Loss, Notice, Side};
+use crate::run::{BarState, Loss, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // On a narrow terminal, the lowest gives way first.

@@ -11,9 +11,10 @@ use super::output::{self, counted, local_time};
 use super::{demo, diff, doctor, log, reference, setup, team, undo, views};
 use crate::participant::Participant;
 use crate::platform::git::Git;
-use crate::session::{
-    self, Blocker, Candidate, RemoteSwitch, Review, Source, TurnOutcome, TurnRequest,
-};
+use crate::query;
+use crate::run;
+use crate::run::{Review, TurnOutcome, TurnRequest};
+use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source};
 use crate::store::Session;
 use crate::sync::{Report, written_masks};
 
@@ -85,7 +86,7 @@ impl Commands {
                 if base.is_none()
                     && output::is_interactive()
                     && let Some(branch) =
-                        session::base_branch(&Git { env: &host.env, folder: session.folder() })
+                        run::base_branch(&Git { env: &host.env, folder: session.folder() })
                 {
                     let question =
                         format!("Nothing is uncommitted. Review this branch against {branch}?");
@@ -93,7 +94,7 @@ impl Commands {
                 }
                 let review =
                     Review { on, base, focus: Some(focus.join(" ")).filter(|it| !it.is_empty()) };
-                let outcome = session::review(host, &session, &review, output::progress)?;
+                let outcome = run::review(host, &session, &review, output::progress)?;
                 return conclude(&session, outcome, format);
             }
             Command::Wait(args) => return team::wait(self, named, &args).map(Next::Done),
@@ -105,7 +106,7 @@ impl Commands {
             }
             Command::Status(format) => self.status(&self.session(named)?, format)?,
             Command::Sessions { limit, format } => {
-                let sessions = session::list(host, limit.unwrap_or(usize::MAX))?;
+                let sessions = query::list(host, limit.unwrap_or(usize::MAX))?;
                 if format.json { output::json(&sessions)? } else { views::sessions(&sessions)? }
             }
             Command::Log(args) => {
@@ -156,7 +157,7 @@ impl Commands {
     }
 
     pub fn status(&self, session: &Session, format: Format) -> Result<()> {
-        let status = session::status(&self.host, session)?;
+        let status = query::status(&self.host, session)?;
         if format.json { output::json(&status) } else { views::status(&status) }
     }
 
@@ -284,7 +285,7 @@ impl Commands {
             may_wait: false,
             on_progress: output::progress,
         };
-        conclude(session, session::run_turn(&self.host, session, &request)?, Format { json: false })
+        conclude(session, run::run_turn(&self.host, session, &request)?, Format { json: false })
     }
 
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
@@ -301,7 +302,7 @@ impl Commands {
             may_wait: args.wait || self.host.config.waits_for_reset,
             on_progress: output::progress,
         };
-        conclude(&session, session::run_turn(&self.host, &session, &request)?, args.format)
+        conclude(&session, run::run_turn(&self.host, &session, &request)?, args.format)
     }
 }
 

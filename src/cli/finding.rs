@@ -12,7 +12,11 @@ use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
 use crate::conversation::{fold, headline};
-use crate::session::{self, Hit, Latest, Source};
+use crate::query;
+use crate::query::Hit;
+use crate::run;
+use crate::run::Latest;
+use crate::session::{self, Source};
 use crate::store::Session;
 use crate::terminal::printable;
 
@@ -46,7 +50,7 @@ impl Commands {
     pub fn search(&self, words: &[String], format: Format) -> Result<Next> {
         let (typed, mut hits) = (words.join(" "), Vec::new());
         ensure!(!typed.trim().is_empty(), "give the words to look for");
-        session::search(&self.host, &typed, output::warn, |hit| {
+        query::search(&self.host, &typed, output::warn, |hit| {
             if !format.json {
                 output::labelled(
                     &hit.id,
@@ -98,7 +102,7 @@ impl Commands {
             "the picker needs a terminal; `tandem search WORDS` prints ids"
         );
         let mut all = Vec::new();
-        session::search(&self.host, "", output::warn, |hit| {
+        query::search(&self.host, "", output::warn, |hit| {
             all.push(hit);
             Ok(())
         })?;
@@ -175,7 +179,7 @@ impl Commands {
         let session = match if is_chosen {
             self.find(named)?.map(Latest::Paired)
         } else {
-            session::latest_task(host)?
+            run::latest_task(host)?
         } {
             Some(Latest::Paired(session)) => session,
             Some(Latest::Unpaired(id)) => self.pair(Source::Named(&id))?,
@@ -190,7 +194,7 @@ impl Commands {
         }
         crate::sync::catch_up_journal(host, &session.id);
         let (to, prompt, task) =
-            session::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
+            run::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
         output::say(&format!("{to} takes up: {task} (session {})", session.id));
         session::switch(host, &session, Some(to))?;
         let session = host.store.session(&session.id)?;

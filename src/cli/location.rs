@@ -8,8 +8,8 @@ use super::options::Format;
 use super::output;
 use super::views::field;
 use crate::host::Host;
-use crate::location::{self, Detail, Item, Kind, Location, Query, Scope};
-use crate::session::Page;
+use crate::query::Page;
+use crate::team::location::{self, Detail, Item, Kind, Location, Query, Scope};
 
 /// A longer value pushes only its own row out of line.
 const WIDEST_COLUMN: usize = 60;

@@ -8,7 +8,9 @@ use super::args::LogArgs;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, fold, headline};
 use crate::host::Host;
-use crate::session::{self, ChangedFile, FilesByTurn, LogEntry, Query};
+use crate::query;
+use crate::query::{LogEntry, Query};
+use crate::session::{ChangedFile, FilesByTurn};
 use crate::store::Session;
 use crate::sync::{self};
 
@@ -36,7 +38,7 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
             output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
         printer.files_by_turn = Some(FilesByTurn::new(host, session));
-        match session::read_log(host, session, &query, |entry| printer.entry(entry)) {
+        match query::read_log(host, session, &query, |entry| printer.entry(entry)) {
             Err(error) if sessions.len() > 1 && !output::is_closed_pipe(&error) => {
                 output::warn(&format!("session {} was left out: {error:#}", session.id));
             }

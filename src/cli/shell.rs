@@ -10,7 +10,8 @@ use super::demo::Demo;
 use super::editor::Editor;
 use super::{bar, output, prompt_words, shortcuts, views};
 use crate::diagnostics;
-use crate::session::{self, FrontEnd, traces};
+use crate::run::FrontEnd;
+use crate::session::{self, traces};
 use crate::store::Session;
 use crate::sync::Report;
 
@@ -82,7 +83,7 @@ impl Shell<'_> {
             say: output::say,
             warn: output::warn,
         };
-        let finished = session::enter(&self.commands.host, session, args, prompt, &front)?;
+        let finished = crate::run::enter(&self.commands.host, session, args, prompt, &front)?;
         self.commands.chosen = Some(finished.session);
         self.code = finished.ended.code;
         self.is_over |= finished.ended.terminated;

@@ -10,8 +10,8 @@ use super::context::{Commands, prompt_from};
 use super::options::{Format, participant_name};
 use super::output;
 
-use crate::panes::{Address, Key, Layout};
-use crate::session::CallContext;
+use crate::run::CallContext;
+use crate::team::panes::{Address, Key, Layout};
 use crate::team::{self, Spawn, Spawned};
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use owo_colors::Style;
 use super::bar;
 use super::output::{self, counted, local_time};
 use crate::conversation::headline;
-use crate::session::{Listed, Status};
+use crate::query::{Listed, Status};
 use crate::store::SessionKind;
 use crate::sync::{Delivered, Report};
 

@@ -17,6 +17,7 @@ use crate::conversation::headline;
 use crate::harness::Program;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::run;
 use crate::session;
 use crate::store::Session;
 pub use checkpoints::repair_checkpoints;
@@ -153,7 +154,7 @@ fn program(host: &Host, participant: Participant) -> Check {
 pub fn live(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let ask_each = |session: &Session| {
         let ask = |participant: Participant| {
-            let answer = session::check_live(host, session, participant);
+            let answer = run::check_live(host, session, participant);
             Check::of(
                 format!("{participant} live"),
                 answer.map(|answer| format!("answered: {}", headline(&answer, 60))),

@@ -5,9 +5,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Check;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::run;
+use crate::run::TurnRequest;
 use crate::sandbox::model::{Request, Step};
 use crate::sandbox::{Installed, Sandbox, USE_TOOLS};
-use crate::session::{self, TurnRequest};
+use crate::session::{self};
 use crate::store::Session;
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
@@ -68,7 +70,7 @@ impl Probe<'_> {
             may_wait: false,
             on_progress: |_| {},
         };
-        let outcome = session::run_turn(self.host, self.session, &request)?;
+        let outcome = run::run_turn(self.host, self.session, &request)?;
         let mut requests = self.sandbox.model.requests()?.split_off(before);
         if let Some(rule) = requests.iter().find_map(|request| request.broken_rules.first()) {
             bail!("{participant} sent a history that the real API would refuse: {rule}");

@@ -25,7 +25,7 @@ use crate::convert::Converter;
 use crate::harness::{self, Caller};
 use crate::host::Host;
 use crate::platform::environment::Environment;
-use crate::session::CallContext;
+use crate::run::CallContext;
 use crate::terminal::printable;
 use tools::{Call, Tools};
 

@@ -13,12 +13,16 @@ use serde_json::{Value, json};
 use crate::config::Config;
 use crate::harness::{self, Caller};
 use crate::host::{self, Host, Reader, Roster};
-use crate::location;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::session::consult::{self, Question};
-use crate::session::{self, CallContext, Query, history};
+use crate::query::{Query, history};
+use crate::run;
+use crate::run::CallContext;
+use crate::run::consult::{self, Question};
+use crate::session::caller;
+use crate::session::{self};
 use crate::store::{Session, SessionKind};
+use crate::team::location;
 use crate::team::{self, Spawn};
 
 pub struct Call<'a> {
@@ -36,7 +40,7 @@ impl Call<'_> {
             may_be_it && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
         self.is_read_only
-            || consult::is_caller_restricted(self.host)
+            || caller::is_caller_restricted(self.host)
             || self.host.store.participants.iter().any(says_so)
     }
 
@@ -209,15 +213,15 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
     ensure!(query.grep.is_some() || query.turn.is_some(), "give `query` or `turn`");
     let session = match &args.session_id {
         Some(id) => Some(call.session(id)?),
-        None => consult::callers_session(call.host)?.or(session::find(call.host, None)?),
+        None => caller::callers_session(call.host)?.or(session::find(call.host, None)?),
     };
     let session = session.context("this folder has no session; give `session_id`")?;
     Ok(json!(history::excerpts(call.host, &session, &query, args.offset, args.limit)?))
 }
 
-fn review(call: &Call, request: session::Review) -> Result<consult::Reply> {
-    let session = consult::callers_session(call.host)?.or(session::find(call.host, None)?);
-    session::review_for_agent(
+fn review(call: &Call, request: run::Review) -> Result<consult::Reply> {
+    let session = caller::callers_session(call.host)?.or(session::find(call.host, None)?);
+    run::review_for_agent(
         call.host,
         &session.context("this folder has no tandem session; use an ask_ tool")?,
         &request,
@@ -227,7 +231,7 @@ fn review(call: &Call, request: session::Review) -> Result<consult::Reply> {
 
 fn spawn(call: &Call, request: Spawn) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
-    team::spawn(call.host, &request, consult::callers_session(call.host)?.as_ref(), call.context)
+    team::spawn(call.host, &request, caller::callers_session(call.host)?.as_ref(), call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -260,7 +264,7 @@ struct Wait {
 fn wait(call: &Call, args: Wait) -> Result<team::Waited> {
     let sessions: Vec<_> = args.ids.iter().map(|id| call.session(id)).collect::<Result<_>>()?;
     let sessions = if sessions.is_empty() {
-        team::workers_of(call.host, consult::callers_session(call.host)?.as_ref())?
+        team::workers_of(call.host, caller::callers_session(call.host)?.as_ref())?
     } else {
         sessions
     };

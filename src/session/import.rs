@@ -68,11 +68,7 @@ pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
-pub(super) fn first_prompt(
-    participant: Participant,
-    native: &Native,
-    length: usize,
-) -> Option<String> {
+pub fn first_prompt(participant: Participant, native: &Native, length: usize) -> Option<String> {
     let mut transcript = participant.open(native, None).ok()?;
     transcript.findings().find_map(|decoded| match decoded {
         Ok(Decoded::Event(Found { event: Event::Prompt(prompt), .. })) => {

@@ -37,7 +37,7 @@ fn look_up(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
 }
 
 /// Names a conversation from before a `/clear`, by its place among the session's.
-pub(super) fn earlier_id(session: &Session, at: usize) -> String {
+pub fn earlier_id(session: &Session, at: usize) -> String {
     format!("{}.{}", session.id, at + 1)
 }
 
@@ -54,7 +54,7 @@ pub fn return_to_earlier(host: &Host, word: &str) -> Result<Option<Session>> {
     host.store.session(&session.id).map(Some)
 }
 
-pub(super) fn open_conversation(
+pub fn open_conversation(
     host: &Host,
     session: &Session,
     conversation: ConversationId,

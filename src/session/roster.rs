@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{consult, limits};
 use crate::host::{Host, Reader};
 use crate::participant::Participant;
-use crate::store::Session;
+use crate::session::caller;
+use crate::store::{LimitStatus, Session};
 use crate::sync::{self, Goal, Targets};
 
 /// Where a switch leads, and where else if that fails.
@@ -47,7 +47,7 @@ pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<S
 }
 
 /// In the session, or else in the current folder.
-pub(super) fn ensure_is_candidate(
+pub fn ensure_is_candidate(
     host: &Host,
     session: Option<&Session>,
     participant: Participant,
@@ -56,7 +56,7 @@ pub(super) fn ensure_is_candidate(
     let roster = host.roster(session)?;
     // An agent cannot bring in a new vendor, but may use one that the user has brought to it.
     let is_callers = || {
-        let callers = consult::callers_session(host).ok().flatten();
+        let callers = caller::callers_session(host).ok().flatten();
         callers
             .and_then(|it| host.candidates_in(&it).ok())
             .is_some_and(|it| it.contains(&participant))
@@ -72,11 +72,7 @@ pub(super) fn ensure_is_candidate(
     Ok(())
 }
 
-pub(super) fn ensure_takes_part(
-    host: &Host,
-    session: &Session,
-    participant: Participant,
-) -> Result<()> {
+pub fn ensure_takes_part(host: &Host, session: &Session, participant: Participant) -> Result<()> {
     ensure_is_candidate(host, Some(session), participant)?;
     participant.program_path().map(drop)
 }
@@ -109,12 +105,8 @@ pub fn first_participant(host: &Host) -> Result<Participant> {
 }
 
 /// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.
-pub(super) fn next(
-    host: &Host,
-    session: &Session,
-    participant: Participant,
-) -> Result<Vec<Participant>> {
-    let mut order = limits::others(host, session, participant)?;
+pub fn next(host: &Host, session: &Session, participant: Participant) -> Result<Vec<Participant>> {
+    let mut order = others(host, session, participant)?;
     if order.is_empty() && host.uninvited(Some(session))?.is_empty() {
         order.extend(host.candidates_in(session)?.into_iter().find(|&other| other != participant));
     }
@@ -134,7 +126,7 @@ pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
 pub fn stand_in(host: &Host, session: &Session) -> Result<Session> {
     let own =
         host.ensure_may_know(session.active.name(), Some(session)).ok().map(|()| session.active);
-    let mut order = own.into_iter().chain(limits::others(host, session, session.active)?);
+    let mut order = own.into_iter().chain(others(host, session, session.active)?);
     let active =
         order.find(|&participant| host.program(participant).is_ok()).unwrap_or(session.active);
     Ok(Session { active, ..session.clone() })
@@ -149,4 +141,37 @@ pub fn join_all(host: &Host, session: &Session) -> Vec<String> {
         Some(format!("{participant} has not joined: {error:#}"))
     };
     host.participants_in(session).into_iter().flatten().filter_map(join).collect()
+}
+
+/// The other harnesses that are installed now, in the order in which a switch reaches them.
+pub fn others(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+) -> Result<Vec<Participant>> {
+    let mut order = host.candidates_in(session)?;
+    if let Some(at) = order.iter().position(|&other| other == participant) {
+        order.rotate_left(at);
+        order.remove(0);
+    }
+    order.retain(|&other| other.program_path().is_ok());
+    Ok(order)
+}
+
+/// Those of them that are not known to be at a limit or in an outage.
+pub fn fallbacks(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+) -> Result<Vec<Participant>> {
+    let mut others = others(host, session, participant)?;
+    others
+        .retain(|&other| limit_status(host, &session.id, other).is_ok_and(|it| it.stop.is_none()));
+    Ok(others)
+}
+
+/// That of the harness's account, for the model that it would use in this session.
+pub fn limit_status(host: &Host, session: &str, participant: Participant) -> Result<LimitStatus> {
+    let model = host.next_model(participant, &host.store.session(session)?)?;
+    host.limits(participant).limit_status(model.name.as_deref())
 }

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Query, read_log};
-use crate::conversation::{Event, Key};
+use crate::conversation::Key;
 use crate::diagnostics;
 use crate::host::Host;
 use crate::platform::private;
-use crate::store::Session;
+use crate::store::{Kind, Session};
 use crate::sync::event_log;
 
 pub fn history_file(host: &Host) -> PathBuf {
@@ -44,14 +43,15 @@ pub fn erase(host: &Host, session: &Session) -> Result<()> {
     let hashes: HashSet<Key> = hashes.lines().filter_map(Key::parse).collect();
     // An earlier release kept no hashes, and a prompt can be given from another session.
     let mut prompts = Vec::new();
-    let all = Query { with_discarded: true, ..Query::default() };
-    // A journal that cannot be read can still be forgotten.
-    let _ = read_log(host, session, &all, |entry| {
-        if let Event::Prompt(prompt) = &entry.event {
-            prompts.push(as_stored(&prompt.text));
-        }
-        Ok(())
-    });
+    for conversation in host.store.conversations(&session.id)? {
+        // A journal that cannot be read can still be forgotten.
+        let _ = host.store.for_each_header(conversation, |header| {
+            if header.kind == Kind::Prompt {
+                prompts.push(as_stored(&host.store.entry(header.seq)?.event.message().text));
+            }
+            Ok(())
+        });
+    }
     remove_lines(&history_file(host), |line| {
         let asks = |prompt: &String| {
             let rest = line

@@ -197,6 +197,21 @@ impl Store {
         Ok(())
     }
 
+    /// Oldest first, discarded or not. `visit` may use the store.
+    pub fn for_each_header(
+        &self,
+        conversation: ConversationId,
+        mut visit: impl FnMut(Header) -> Result<()>,
+    ) -> Result<()> {
+        let mut after = Seq::START;
+        loop {
+            let page = self.headers_after(conversation, after, 1000)?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.seq;
+            page.into_iter().try_for_each(&mut visit)?;
+        }
+    }
+
     /// The last event, discarded or not.
     pub fn head(&self, conversation: ConversationId) -> Result<Seq> {
         self.value(

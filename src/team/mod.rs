@@ -1,5 +1,7 @@
 //! Workers: full sessions that run side by side, each in a terminal pane.
 
+pub mod location;
+pub mod panes;
 mod spawn;
 mod wait;
 
@@ -13,15 +15,15 @@ use crate::conversation::Event;
 use crate::harness::Activity;
 use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::host::Host;
-use crate::panes::{self, Address, Backend, Key, Marker, Pane};
 use crate::participant::Participant;
 use crate::platform::processes;
 use crate::platform::worktree::{Removal, Worktree};
-use crate::session::CallContext;
-use crate::session::consult;
+use crate::run::CallContext;
+use crate::session::caller;
 use crate::session::control::{self, Request, Running};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
+use panes::{Address, Backend, Key, Marker, Pane};
 pub use spawn::{Spawn, Spawned, spawn, take_handover};
 pub use wait::{DEFAULT_TIMEOUT, Waited, wait};
 use wait::{Need, Progress};
@@ -90,7 +92,7 @@ fn check_prompt(participant: Participant, text: &str) -> Result<String> {
 
 /// Leaves a prompt with the session's tandem, which types it once the harness is ready.
 pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
-    consult::ensure_may_tell(host, session)?;
+    caller::ensure_may_tell(host, session)?;
     let (id, text) =
         (&session.id, check_prompt(session.active, &host.prompt_for(session.active, text))?);
     let running = Running::of(host, session)
@@ -116,7 +118,7 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
             Ok(())
         };
         ensure_no_dialog()?;
-        consult::ensure_may_tell(host, session)?;
+        caller::ensure_may_tell(host, session)?;
         backend.send_text(
             &pane,
             &check_prompt(session.active, &host.prompt_for(session.active, text))?,

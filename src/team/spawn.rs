@@ -10,14 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Workplace, check_prompt, marker};
 use crate::host::Host;
-use crate::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::platform::worktree::Worktree;
+use crate::query;
+use crate::query::Status;
+use crate::run::CallContext;
+use crate::session::caller;
 use crate::session::control::{self, Request, Running};
-use crate::session::{self, CallContext, Status};
+use crate::session::{self};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Targets};
+use crate::team::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
 
 const TIME_TO_START: Duration = Duration::from_secs(60);
 /// How the variables begin that describe a terminal, so that the pane's own must win.
@@ -120,7 +124,7 @@ pub fn spawn(
         // Its worktree may be removed, and the rule for this folder must hold even then.
         host.store.note_visit(&session.id, &origin)?;
         source.iter().try_for_each(|source| session::hand_to_worker(host, source, session))?;
-        session::consult::ensure_may_tell(host, session)?;
+        caller::ensure_may_tell(host, session)?;
         let goal = Goal::to(Targets::One(active));
         sync::sync(host, &session.id, goal)?.complete_for(active)?;
         created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
@@ -139,7 +143,7 @@ pub fn spawn(
         warnings.push(format!("{error:#}"));
     }
     let Workplace { address, worktree, .. } = workplace;
-    Ok(Spawned { status: session::status(host, &session)?, address, created, worktree, warnings })
+    Ok(Spawned { status: query::status(host, &session)?, address, created, worktree, warnings })
 }
 
 fn handover_file(host: &Host, session: &str) -> PathBuf {

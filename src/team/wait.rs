@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::harness::Activity;
 use crate::host::Host;
-use crate::session::CallContext;
+use crate::run::CallContext;
 use crate::session::control::Running;
 use crate::store::Session;
 

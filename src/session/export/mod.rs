@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::unpacking::MOST_BYTES;
-use super::{changes, first_participant, log, start};
+use super::{changes, first_participant, start};
 use crate::conversation::{Event, Key, headline};
 use crate::harness::{Title, TitleSource};
 use crate::host::Host;
@@ -61,7 +61,7 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
         masked +=
             title.iter_mut().filter(|_| masks).map(|it| host.masks.mask_event(it)).sum::<u64>();
         write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
-        log::for_each_header(host, conversation, |header| {
+        store.for_each_header(conversation, |header| {
             let Header { seq, author, at, mut opens_turn, is_discarded: false, .. } = header else {
                 return Ok(());
             };

@@ -111,7 +111,7 @@ pub fn undo(
     confirm: impl FnOnce(&Summary) -> Result<bool>,
 ) -> Result<Undone> {
     ensure!(
-        !super::consult::is_called_from(host, session),
+        !crate::session::caller::is_called_from(host, session),
         "the harness has to reopen for that; use a second terminal, or tandem's prompt"
     );
     let session = &changes::catch_up(host, session)?;

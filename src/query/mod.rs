@@ -1,0 +1,12 @@
+//! Questions about sessions. None changes a conversation or writes to a native session.
+
+pub mod history;
+mod log;
+mod page;
+mod search;
+mod status;
+
+pub use log::{LogEntry, Query, read_log};
+pub use page::Page;
+pub use search::{Hit, search};
+pub use status::{Listed, Status, list, status};

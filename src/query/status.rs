@@ -1,0 +1,189 @@
+//! The state of one session, and the list of all.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Serialize, Serializer};
+
+use crate::conversation::Event;
+use crate::session::control::Running;
+use crate::session::roster;
+
+use crate::harness::{Activity, Change, Holder, Restriction};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::store::{LimitStatus, Session, SessionKind};
+use crate::sync::{self, Goal};
+
+/// `status` reads this many batches of news; a longer backlog is for `sync`.
+const BATCHES: usize = 2;
+
+#[derive(Serialize)]
+pub struct Listed {
+    pub id: String,
+    pub name: Option<String>,
+    pub kind: SessionKind,
+    /// As in the harnesses' pickers.
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    /// Where the conversation is now.
+    pub folder: PathBuf,
+    pub restriction: Option<Restriction>,
+    pub active: &'static str,
+    pub created_at: Timestamp,
+    pub last_used_at: Timestamp,
+    pub last_synced_at: Option<Timestamp>,
+    /// tandem has a harness open on it.
+    pub running: bool,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub session: Listed,
+    pub state: Activity,
+    pub quarantined: u64,
+    /// The credentials that were held back from all sides together.
+    pub withheld: u64,
+    /// What the bar has to say, in full.
+    pub messages: Vec<String>,
+    #[serde(rename = "harnesses", serialize_with = "by_name")]
+    pub participants: Vec<Side>,
+}
+
+#[derive(Serialize)]
+pub struct Side {
+    #[serde(skip)]
+    pub participant: Participant,
+    pub harness: &'static str,
+    pub role: &'static str,
+    pub version: Option<Version>,
+    pub session_id: Option<String>,
+    pub path: Option<PathBuf>,
+    pub pending_events: u64,
+    /// Who has the native session open. Deliveries wait until they have left.
+    pub held_by: Option<String>,
+    /// It has records that the journal lacks as yet.
+    pub has_unread: bool,
+    pub skipped_records: u64,
+    pub withheld: u64,
+    pub problem: Option<String>,
+    pub limits: LimitStatus,
+    #[serde(skip)]
+    state: Activity,
+}
+
+fn by_name<S: Serializer>(sides: &[Side], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(sides.iter().map(|side| (side.participant.name(), side)))
+}
+
+/// The most recently used first.
+pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
+    host.store
+        .sessions()?
+        .into_iter()
+        .filter(|it| host.ensure_may_read(it).is_ok())
+        .take(limit)
+        .map(|session| listed(host, session))
+        .collect()
+}
+
+fn listed(host: &Host, session: Session) -> Result<Listed> {
+    let mut conversations = host.store.conversations(&session.id)?;
+    conversations.push(session.conversation);
+    // A session whose journal cannot be read says so when it is used, and hides no other.
+    let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
+    Ok(Listed {
+        title: title.map(|title| title.shown(|text| host.to_reader(Event::Note, text, None)).text),
+        folder: session.folder().to_owned(),
+        running: sync::Lease::is_any_taken(host, &session.id),
+        restriction: session.restriction,
+        id: session.id,
+        name: session.name,
+        kind: session.kind,
+        cwd: session.cwd,
+        active: session.active.name(),
+        created_at: session.created_at,
+        last_used_at: session.used_at,
+        last_synced_at: session.synced_at,
+    })
+}
+
+/// Reads the native sessions, so as to know what waits, but writes to none.
+pub fn status(host: &Host, session: &Session) -> Result<Status> {
+    let goal = Goal { batches: Some(BATCHES), ..Goal::reading() };
+    let mut read = sync::sync(host, &session.id, goal);
+    let session = host.store.session(&session.id)?;
+    let mut participants = Vec::new();
+    for participant in host.members(Some(&session))? {
+        let own = read.as_mut().ok().and_then(|report| report.take_failure(participant));
+        let failure = own.as_ref().or(read.as_ref().err());
+        let mut side = side(host, &session, participant)?;
+        side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
+        participants.push(side);
+    }
+    let running = participants.iter().filter(|side| side.state != Activity::Stopped);
+    let state = running
+        .min_by_key(|side| side.participant != session.active)
+        .map_or(Activity::Stopped, |side| side.state);
+    // Only the tandem that runs a harness sees all of its signals.
+    let running = Running::of(host, &session).filter(|_| state != Activity::Stopped);
+    let said = running.and_then(|running| running.state_if_prompt());
+    let state = match said.as_ref().map(|said| said.activity) {
+        Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
+        _ => state,
+    };
+    Ok(Status {
+        state,
+        messages: said
+            .iter()
+            .flat_map(|said| &said.messages)
+            .map(|it| host.to_reader(Event::Note, it, Some(session.active)))
+            .chain(crate::session::unfinished_undo(host, &session)?)
+            .collect(),
+        withheld: participants.iter().map(|side| side.withheld).sum(),
+        quarantined: host.store.quarantine_count(&session.id)?,
+        participants,
+        session: listed(host, session)?,
+    })
+}
+
+fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side> {
+    let program = host.program(participant);
+    let mut side = Side {
+        participant,
+        role: if participant == session.active { "active" } else { "shadow" },
+        version: program.as_ref().ok().and_then(|program| program.version.clone()),
+        session_id: None,
+        path: None,
+        pending_events: 0,
+        held_by: None,
+        has_unread: false,
+        skipped_records: 0,
+        withheld: 0,
+        harness: participant.harness.name(),
+        problem: program.err().map(|error| format!("{error:#}")),
+        limits: roster::limit_status(host, &session.id, participant)?,
+        state: Activity::Stopped,
+    };
+    let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
+        side.pending_events = host.store.event_count(session.conversation)?;
+        return Ok(side);
+    };
+    let transcript = replica.open()?;
+    // The harness itself says more than a lease.
+    let holder = participant.holder(&replica.native).or_else(|| sync::holder(host, &replica));
+    let activity = |holder: &Holder| Activity::of(holder.said, transcript.turn());
+    side.state = holder.as_ref().map_or(Activity::Stopped, activity);
+    side.held_by = holder.map(|holder| holder.who);
+    side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
+    side.pending_events = host.store.pending_count(&replica)?;
+    side.skipped_records = replica.read.skipped_records;
+    side.withheld = replica.read.withheld;
+    let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));
+    side.problem = fault.or(side.problem);
+    (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));
+    Ok(side)
+}

@@ -1,0 +1,299 @@
+//! One agent asks another.
+
+mod brief;
+mod job;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::CallContext;
+use super::headless::{answer, converse};
+use super::second_try::Headless;
+use crate::conversation::{Event, Key};
+use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::environment::own_program;
+use crate::session::caller::callers_session;
+use crate::session::{control, find, start};
+use crate::setup;
+use crate::store::{Replica, Session, SessionKind};
+use crate::sync::{self, Goal, Lease};
+
+/// The longest that any other call may be asked to take.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// A harness waits this much longer for a call than tandem does.
+const MARGIN: Duration = Duration::from_secs(120);
+
+pub struct Question<'a> {
+    pub participant: Participant,
+    pub prompt: &'a str,
+    pub session_id: Option<&'a str>,
+    pub new_session: bool,
+    pub caller_is_read_only: bool,
+}
+
+#[derive(Serialize)]
+pub struct Reply {
+    pub reply: String,
+    pub session_id: String,
+    /// What the caller should know about the colleague's memory or bounds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Reply {
+    fn noting(self, news: Option<String>) -> Self {
+        let note = self.note.into_iter().chain(news).reduce(|old, new| format!("{old} {new}"));
+        Self { note, ..self }
+    }
+}
+
+pub fn tool_name(participant: Participant) -> String {
+    format!("ask_{participant}")
+}
+
+/// Gives one launch of a harness tandem's MCP server, unless the configuration says not to, or its
+/// tools would crowd the conversation out of a small window.
+pub fn register_server(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    program: &mut Program,
+) {
+    if host.next_model(participant, session).is_ok_and(|model| !model.has_room_for_own_tools()) {
+        return;
+    }
+    if let Some(tandem) = own_program().filter(|_| host.config.mcp.is_registered) {
+        let server = OwnServer {
+            program: tandem,
+            args: vec!["mcp".to_owned()],
+            timeout: host.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
+            is_approved: host.config.mcp.is_approved,
+            confined_tools: host.store.participants.iter().copied().map(tool_name).collect(),
+        };
+        participant.consulting().iter().for_each(|it| it.register(program, &server));
+    }
+}
+
+/// A session by its id or name, or by the id of one of its native sessions.
+pub fn named_session(host: &Host, word: &str) -> Result<Session> {
+    match host.store.replica_with_native_id(word)? {
+        Some(replica) => find(host, Some(&replica.session))?.context("no session was named"),
+        None => find(host, Some(word))?.context("no session was named"),
+    }
+}
+
+pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Reply> {
+    ensure!(!question.prompt.trim().is_empty(), "the prompt is empty");
+    ensure!(
+        !(question.new_session && question.session_id.is_some()),
+        "give either `session_id` or `new_session`, not both"
+    );
+    let deadline = Instant::now() + host.config.mcp.timeout;
+    let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
+    let callers = callers_session(host)?;
+    host.ensure_may_know(question.participant.name(), callers.as_ref())?;
+    let project = callers.as_ref().map_or(&*host.env.cwd, Session::folder).to_owned();
+    let call = Call { host, question, context, deadline, project };
+    let session = match question.session_id {
+        Some(word) => Some(named_session(host, word)?),
+        None => callers,
+    };
+    match session {
+        None => call.ask_pinned(),
+        Some(callers) if question.new_session => {
+            call.ask_colleague(&call.new_colleague(callers.folder())?)
+        }
+        Some(session) if session.kind == SessionKind::Colleague => call.ask_colleague(&session),
+        Some(session) => call.ask_aside(&session),
+    }
+}
+
+struct Call<'a> {
+    host: &'a Host,
+    question: &'a Question<'a>,
+    context: CallContext<'a>,
+    deadline: Instant,
+    /// The caller's; nothing outside it may be edited on the caller's behalf.
+    project: PathBuf,
+}
+
+impl Call<'_> {
+    fn why_read_only(&self, session: &Session) -> Option<&'static str> {
+        if self.host.config.mcp.is_read_only {
+            Some("`mcp.read_only` is set in tandem's config.toml")
+        } else if self.question.caller_is_read_only {
+            Some("you count as a read-only caller, by your permissions or `tandem mcp --read-only`")
+        } else if !self.can_confine_edits() {
+            Some("tandem cannot keep its edits inside the project")
+        } else if !session.folder().starts_with(&self.project) {
+            Some("its session is outside your folder")
+        } else {
+            None
+        }
+    }
+
+    fn can_confine_edits(&self) -> bool {
+        let participant = self.question.participant;
+        let both = participant.consulting().ok().zip(self.host.program(participant).ok());
+        both.is_some_and(|(consulting, program)| consulting.can_confine_edits(&program))
+    }
+
+    fn access(&self, session: &Session) -> Access {
+        self.why_read_only(session).map_or(Access::Edit, |_| Access::Read)
+    }
+
+    fn reply(&self, session: &Session, reply: String) -> Reply {
+        let note =
+            self.why_read_only(session).map(|why| format!("It could not edit, because {why}."));
+        Reply { reply, session_id: session.id.clone(), note }
+    }
+
+    fn program(&self, session: &Session) -> Result<Program> {
+        let participant = self.question.participant;
+        let mut program = self.host.program_in(participant, session)?;
+        program.env.unset(control::VARIABLE);
+        let warnings = setup::supply(self.host, session, participant, &mut program);
+        warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
+        participant.consulting()?.confine(&mut program, self.access(session))?;
+        Ok(program)
+    }
+
+    /// The answer reaches the conversation as the tool's result, so the scratch is not read.
+    fn ask_aside(&self, session: &Session) -> Result<Reply> {
+        let program = self.program(session)?;
+        let prompt = self.prompt(session);
+        let reply =
+            self.turn(session, &prompt).on_scratch(&program, &mut |scratch, _lease, prompt| {
+                self.converse(&program, scratch, prompt)
+            })?;
+        Ok(self.reply(session, reply))
+    }
+
+    fn ask_pinned(&self) -> Result<Reply> {
+        let (store, participant, folder) =
+            (&self.host.store, self.question.participant, &self.host.env.cwd);
+        let pin = format!("pin-{}.{participant}", Key::of(folder.to_string_lossy().as_ref()));
+        let one_at_a_time = self.queue(&pin)?;
+        let pinned =
+            store.pinned_colleague(folder, participant)?.filter(|_| !self.question.new_session);
+        let found = pinned.as_ref().map(|id| store.sessions_called(id)).transpose()?;
+        let (session, lost) = match found.and_then(|mut found| found.pop()) {
+            Some(session) => (session, None),
+            None => (self.new_colleague(folder)?, pinned),
+        };
+        store.pin_colleague(folder, participant, &session.id)?;
+        drop(one_at_a_time);
+        let Some(lost) = lost else { return self.ask_colleague(&session) };
+        let note = format!(
+            "The pinned session {lost} no longer exists. A new one has replaced it, and remembers \
+             nothing from before."
+        );
+        let reply = self.ask_colleague(&session).with_context(|| note.clone())?;
+        Ok(reply.noting(Some(note)))
+    }
+
+    fn new_colleague(&self, folder: &Path) -> Result<Session> {
+        let (host, participant) = (self.host, self.question.participant);
+        start(host, participant, None, SessionKind::Colleague, folder, |session| {
+            sync::add_current(host, session, participant, &self.program(session)?)
+        })
+    }
+
+    fn ask_colleague(&self, session: &Session) -> Result<Reply> {
+        let (host, participant) = (self.host, self.question.participant);
+        let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
+        // The question stays in that session, so the rules of the caller's folders go with it.
+        let folders = callers_session(host)?.map(|it| host.store.folders_of(&it)).transpose()?;
+        for folder in folders.iter().flatten().chain([&host.env.cwd]) {
+            host.store.note_visit(&session.id, folder)?;
+        }
+        let program = self.program(session)?;
+        let prompt = self.prompt(session);
+        let (reply, mut report) = self
+            .turn(session, &prompt)
+            .on_own_side(&mut |replica, _lease, prompt| self.converse(&program, replica, prompt))?;
+        let rebuilt = report.of(participant).rebuilt_because.take();
+        // The native session has the turn, so a later sync makes up for a failure here.
+        let _ = sync::sync(host, &session.id, Goal::reading());
+        host.store.note_use(&session.id, participant)?;
+        let note = rebuilt.map(|why| {
+            format!(
+                "Its native session was replaced, because {why}. tandem restored what was said."
+            )
+        });
+        let id = &session.id;
+        let reply =
+            reply.map_err(|error| anyhow::anyhow!("{error:#}\nSession {id} keeps its memory."))?;
+        Ok(self.reply(session, reply).noting(note))
+    }
+
+    /// Waits until no other call holds `name`.
+    fn queue(&self, name: &str) -> Result<Lease> {
+        loop {
+            if let Some(lease) = Lease::take_named(self.host, name)? {
+                return Ok(lease);
+            }
+            self.pause()?;
+        }
+    }
+
+    fn pause(&self) -> Result<()> {
+        self.context.pause()?;
+        ensure!(
+            Instant::now() < self.deadline,
+            "{} timed out after {} s and was ended; `mcp.timeout` in tandem's config.toml sets that",
+            self.question.participant,
+            self.host.config.mcp.timeout.as_secs()
+        );
+        Ok(())
+    }
+
+    fn prompt(&self, session: &Session) -> String {
+        let question = self.host.prompt_for(self.question.participant, self.question.prompt);
+        brief::around(&question, session, self.access(session))
+    }
+
+    fn turn<'a>(&'a self, session: &'a Session, prompt: &'a str) -> Headless<'a> {
+        Headless {
+            host: self.host,
+            session,
+            participant: self.question.participant,
+            prompt,
+            on_progress: self.context.on_progress,
+        }
+    }
+
+    fn converse(&self, program: &Program, replica: &Replica, prompt: &str) -> Result<String> {
+        let participant = self.question.participant;
+        let mut transcript = replica.open()?;
+        let watch = || {
+            let mut found = Vec::new();
+            // Progress is not worth failing for.
+            if matches!(transcript.change(), Ok(Change::Grown(_))) {
+                let _ = transcript.read(&mut found);
+            }
+            for decoded in found {
+                if let Decoded::Event(Found { event: Event::Tool(used), .. }) = decoded {
+                    (self.context.on_progress)(&self.host.to_reader(
+                        Event::Note,
+                        &used.summary(),
+                        Some(participant),
+                    ));
+                }
+            }
+            self.pause()
+        };
+        self.pause()?;
+        (self.context.on_progress)(&format!("asking {participant}"));
+        let run = |command, _errors: &_, should_end: &mut dyn FnMut() -> bool| {
+            job::run(command, watch, should_end)
+        };
+        let reply = answer(self.host, replica, &converse(program, replica, prompt, run)?)?;
+        Ok(self.host.to_reader(Event::Answer, &reply, Some(participant)))
+    }
+}

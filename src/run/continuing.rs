@@ -1,0 +1,108 @@
+//! What `continue` takes up, and who is told to.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::{review, takeover};
+use crate::conversation::headline;
+use crate::convert::attribution::TANDEM_TAG;
+use crate::harness::Turn;
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::clock::Recency;
+use crate::session::roster;
+use crate::session::{candidates, ensure_takes_part, find};
+use crate::store::{Header, Kind, Seq, Session, SessionKind};
+use crate::sync;
+
+pub enum Latest {
+    Paired(Session),
+    /// By its native id.
+    Unpaired(String),
+}
+
+/// The last prompt that is not a review's.
+fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, String)>> {
+    for header in host.store.backwards(session.conversation, Seq::MAX) {
+        let header = header?;
+        if header.kind == Kind::Prompt {
+            let text = std::mem::take(&mut host.store.entry(header.seq)?.event.message_mut().text);
+            if !review::is_request(&text) {
+                return Ok(Some((header, text)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The conversation that the user has last asked something in, here or further up in the project.
+pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
+    let (here, own) = (&host.env.cwd, find(host, None)?);
+    let is_top = |folder: &std::path::Path| {
+        own.as_ref().is_some_and(|it| it.cwd == folder)
+            || (folder.join(".git").exists() && folder != host.env.home)
+    };
+    let depth = here.ancestors().position(is_top).unwrap_or(0);
+    let (mut sessions, mut all) = (Vec::from_iter(own.clone()), Vec::new());
+    for folder in here.ancestors().take(depth + 1) {
+        for found in candidates(host, folder)? {
+            match found.stored.replica {
+                Some(known) => sessions.push(host.store.session(&known.session)?),
+                None => all.push((
+                    Timestamp::try_from(found.modified)?,
+                    Latest::Unpaired(found.stored.native.id),
+                )),
+            }
+        }
+    }
+    // A paired session's files change without any prompt.
+    for session in sessions
+        .into_iter()
+        .filter(|it| it.kind == SessionKind::User && host.ensure_may_read(it).is_ok())
+    {
+        sync::catch_up_journal(host, &session.id);
+        all.extend(last_task(host, &session)?.map(|(task, _)| (task.at, Latest::Paired(session))));
+    }
+    let now = Timestamp::now();
+    Ok(all.into_iter().max_by_key(|(at, _)| Recency::of(*at, now)).map(|(_, latest)| latest))
+}
+
+/// Who takes up the conversation's task, the prompt for that, and the task's first line. `to` is the
+/// user's choice.
+pub fn handover(
+    host: &Host,
+    session: &Session,
+    to: Option<Participant>,
+) -> Result<(Participant, String, String)> {
+    let (task, text) =
+        last_task(host, session)?.context("nothing has been asked in this session yet")?;
+    let stopped = task.author;
+    let able =
+        [roster::fallbacks(host, session, stopped)?, roster::others(host, session, stopped)?]
+            .concat();
+    let to = to
+        .or(able.first().copied())
+        .context("no other harness takes part; name the one to go on in")?;
+    ensure_takes_part(host, session, to)?;
+    let is_last = host
+        .store
+        .last_of(session.conversation, Kind::Prompt, Seq::MAX)?
+        .is_some_and(|it| it.seq == task.seq);
+    let transcript =
+        host.store.replica_in(&session.id, stopped)?.map(|it| it.open()).transpose()?;
+    let prompt = match transcript.as_ref().map(|it| it.turn()) {
+        Some(Turn::Failed(failure)) if failure.is_lasting() && is_last => {
+            takeover::continuation(stopped, failure)
+        }
+        _ => format!(
+            "{TANDEM_TAG} The user asks you to go on where {stopped} stopped. If their last request {} is \
+             unfinished, take it up, and do not repeat steps that are done. If it is finished, say so.",
+            if is_last { "above" } else { "before the review" }
+        ),
+    };
+    Ok((
+        to,
+        prompt,
+        headline(&host.to_reader(crate::conversation::Event::Prompt, &text, Some(stopped)), 60),
+    ))
+}

@@ -1,0 +1,164 @@
+//! `run`: one turn, and the others that take it up when it stops at a limit.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, anyhow};
+
+use super::headless::{Crashed, Unanswered};
+use super::notify::Notification;
+use super::turn::{TurnOutcome, TurnRequest, take_turn};
+use super::{takeover, working_state};
+use crate::conversation::Event;
+use crate::harness::Cause;
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::session::caller;
+use crate::store::{Kind, Seq, Session};
+use crate::{sync, terminal};
+
+pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
+    // A turn that nobody has synced may have changed the mode or the folder.
+    sync::catch_up_journal(host, &session.id);
+    let session = &host.store.session(&session.id)?;
+    caller::ensure_may_tell(host, session)?;
+    if let Some(restriction) = session.restriction.filter(|_| !request.is_read_only) {
+        let why = working_state::restriction_note(restriction);
+        (request.on_progress)(&format!(
+            "{why}, but this turn has {}'s own settings; --read-only confines it",
+            request.participant
+        ));
+    }
+    working_state::lost_folder_note(session).inspect(|note| (request.on_progress)(note));
+    let prompt = host.prompt_for(request.participant, request.prompt);
+    let mut outcome = take_turn(host, session, &TurnRequest { prompt: &prompt, ..*request })?;
+    if request.may_fail_over {
+        let is_read_only = request.is_read_only || session.restriction.is_some();
+        let request = TurnRequest { is_read_only, ..*request };
+        let failover =
+            Failover { host, request, reasons: Vec::new(), broken: Vec::new(), tried: Vec::new() };
+        outcome = failover.run(&session.id, outcome)?;
+    }
+    outcome.answer =
+        outcome.answer.map(|it| host.to_reader(Event::Answer, &it, Some(outcome.participant)));
+    Ok(outcome)
+}
+
+/// Whether the failure of one that was to take a task up is its own, and says nothing of the next.
+fn cannot_take_up(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<Unanswered>().map(|it| it.failure.cause);
+    error.is::<Crashed>() || matches!(cause, Some(Cause::Request | Cause::TooLong))
+}
+
+struct Failover<'a> {
+    host: &'a Host,
+    request: TurnRequest<'a>,
+    reasons: Vec<String>,
+    /// Those that could not be run.
+    broken: Vec<Participant>,
+    /// Those that have stopped since the last wait.
+    tried: Vec<Participant>,
+}
+
+impl Failover<'_> {
+    fn run(mut self, id: &str, mut outcome: TurnOutcome) -> Result<TurnOutcome> {
+        let (mut has_waited, mut before) = (false, Vec::new());
+        while let Some(stop) =
+            outcome.answer.as_ref().err().and_then(|it| it.downcast_ref::<Unanswered>())
+            && stop.failure.is_lasting()
+            && !outcome.is_terminated
+        {
+            let session = self.host.store.session(id)?;
+            let outlook = takeover::outlook(self.host, &session, stop.participant, &before)?;
+            self.tried.extend((!has_waited).then_some(stop.participant));
+            let is_new = |it: &&Participant| !self.tried.contains(it) && !self.broken.contains(it);
+            let next = outlook.takers.iter().find(is_new).copied();
+            outlook.reasons.into_iter().for_each(|reason| self.tell(reason));
+            match (next, outlook.first_reset.filter(|_| self.request.may_wait)) {
+                _ if outlook.is_spent => {
+                    self.notify(Notification::GivesUp);
+                    break;
+                }
+                (Some(next), _) => {
+                    self.tell(stop.to_string());
+                    self.notify(match std::mem::take(&mut has_waited) {
+                        true => Notification::Resumes(next),
+                        false => Notification::Switches(stop.participant, next),
+                    });
+                    let prompt = takeover::continuation(stop.participant, &stop.failure);
+                    if let Some(taken) = self.continue_in(&session, next, &prompt) {
+                        before.push(stop.participant);
+                        outcome = taken;
+                    }
+                }
+                (None, Some(reset)) => {
+                    self.notify(Notification::Waits(reset));
+                    let last_prompt = || {
+                        let last =
+                            self.host.store.last_of(session.conversation, Kind::Prompt, Seq::MAX);
+                        last.ok().flatten().map(|prompt| prompt.seq)
+                    };
+                    let before = last_prompt();
+                    if let Some(ended) = terminal::wait_until(reset, || last_prompt() != before)? {
+                        outcome.is_terminated = ended.terminated;
+                        break;
+                    }
+                    sync::catch_up_journal(self.host, id);
+                    if last_prompt() != before {
+                        self.notify(Notification::StopsWaiting);
+                        break;
+                    }
+                    (has_waited, self.tried) = (true, Vec::new());
+                }
+                (None, None) => {
+                    self.notify(Notification::Stuck(stop.participant));
+                    break;
+                }
+            }
+        }
+        if let Err(error) = &outcome.answer {
+            let last = format!("{error:#}");
+            self.reasons.retain(|reason| *reason != last);
+            outcome.answer = Err(anyhow!([vec![last], self.reasons].concat().join("\n")));
+        }
+        Ok(outcome)
+    }
+
+    fn continue_in(
+        &mut self,
+        session: &Session,
+        next: Participant,
+        prompt: &str,
+    ) -> Option<TurnOutcome> {
+        let request = TurnRequest { participant: next, prompt, ..self.request };
+        let error = match take_turn(self.host, session, &request) {
+            Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
+                if cannot_take_up(&error) =>
+            {
+                error
+            }
+            Ok(taken) => return Some(taken),
+            Err(error) => error,
+        };
+        self.broken.push(next);
+        self.tell(format!("{next} was skipped: {error:#}"));
+        None
+    }
+
+    fn tell(&mut self, reason: String) {
+        if !self.reasons.contains(&reason) {
+            (self.request.on_progress)(&reason);
+            self.reasons.push(reason);
+        }
+    }
+
+    fn notify(&mut self, what: Notification) {
+        (self.request.on_progress)(&what.to_string());
+        if std::io::stderr().is_terminal() {
+            let _ = std::io::stderr().write_all(what.for_terminal(self.host).as_bytes());
+        }
+        what.run_command(self.host)
+            .err()
+            .into_iter()
+            .for_each(|error| self.tell(format!("{error:#}")));
+    }
+}

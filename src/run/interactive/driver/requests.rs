@@ -1,0 +1,101 @@
+//! Answers what other commands ask over the control socket.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::Driver;
+use crate::conversation::headline;
+use crate::harness::StatusReport;
+use crate::participant::Participant;
+use crate::run::interactive::bar_state::BarState;
+use crate::run::interactive::switch_controller::{Event, Loss};
+use crate::session::control::{PendingSwitch, Request, State};
+use crate::session::roster;
+use crate::store::Replica;
+use crate::sync;
+
+impl Driver {
+    pub(super) fn answer(&mut self, request: Request) -> Result<State> {
+        self.listen();
+        match request {
+            Request::Switch { to } => {
+                let to = to.map(|name| self.host.participant(&name)).transpose()?;
+                let session = self.host.store.session(&self.session)?;
+                to.map(|to| roster::ensure_is_candidate(&self.host, Some(&session), to))
+                    .transpose()?;
+                self.refresh();
+                self.listen();
+                self.tell(Event::Request(to));
+            }
+            Request::Report { participant, report } if participant == self.bar.active.name() => {
+                self.note(report)?;
+            }
+            Request::Reopen { is_forced } => {
+                self.refresh();
+                let active = self.bar.active;
+                ensure!(
+                    self.prompts.unsent().next().is_none(),
+                    "{active} has prompts in its queue; wait for them"
+                );
+                match self.controller.loss() {
+                    Some(Loss::Draft) => {
+                        bail!("{active} holds an unsent draft; send it or clear it first")
+                    }
+                    Some(loss) if !is_forced => bail!(
+                        "{active} has to reopen, as for a switch: {loss}; `--force` goes ahead"
+                    ),
+                    _ => self.tell(Event::Reopen),
+                };
+            }
+            Request::Prompt { text } => self.prompts.waiting.push_back(text),
+            Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
+            Request::State | Request::Report { .. } | Request::MakeWay => {}
+        }
+        self.record();
+        self.feed();
+        let loss = self.controller.warning(Instant::now()).filter(|loss| *loss != Loss::Draft);
+        let warning = loss.map(|loss| loss.to_string());
+        let BarState { trouble, remark, .. } = &self.bar;
+        let messages = [&warning, &self.controller.refusal, trouble, remark];
+        let messages = messages.into_iter().flatten().cloned().collect();
+        let pending = |(to, waits_for): (Participant, _)| PendingSwitch {
+            to: to.to_string(),
+            waits_for,
+            warning,
+        };
+        Ok(State {
+            participant: self.bar.active.to_string(),
+            session: self.session.clone(),
+            activity: self.controller.turn.activity(),
+            has_work: self.has_work(),
+            has_started: self.startup.is_over,
+            is_typing: self.is_typing(),
+            unsent: self.prompts.unsent().map(|text| headline(text, 80)).collect(),
+            switch: self.controller.armed(Instant::now()).map(pending),
+            refusal: self.controller.refusal.clone(),
+            messages,
+            is_recording: self.recorder.is_busy(),
+        })
+    }
+
+    /// The same figures again are no news.
+    fn note(&mut self, report: StatusReport) -> Result<()> {
+        let (host, active, known) = (&self.host, self.bar.active, &self.report);
+        if !report.windows.is_empty() && report.windows != known.windows {
+            host.limits(active).note_windows(&report.windows, Timestamp::now())?;
+        }
+        let is_news =
+            (&report.model, report.context_window) != (&known.model, known.context_window);
+        if let Some(window) = report.context_window.filter(|_| is_news) {
+            sync::update_replica(host, &self.session, active, |Replica { context, .. }| {
+                context.model = report.model.clone().or(context.model.take());
+                context.window = Some(window);
+            })?;
+        }
+        self.report = report;
+        self.refresh();
+        Ok(())
+    }
+}

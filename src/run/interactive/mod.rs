@@ -1,0 +1,401 @@
+//! The user's work in a session's harnesses, from entering one to quitting the last.
+
+mod arguments;
+mod bar_state;
+mod driver;
+mod prompt_queue;
+mod restart;
+mod switch_controller;
+mod transcript_end;
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::session::control::{self, Listener};
+
+use super::second_try::{self, Trouble};
+use super::{claim, consult, takeover, working_state};
+use crate::checkpoint::Recorder;
+use crate::harness::{Launch, Launched, StartMonitors};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::environment::own_program;
+use crate::session::Route;
+use crate::setup;
+use crate::store::{Seq, Session};
+use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
+use crate::terminal::Remark;
+use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outcome, Remote};
+use arguments::Arguments;
+pub use bar_state::{BarState, Notice, Side};
+use driver::{Driver, Message};
+use restart::Opening;
+pub use switch_controller::Loss;
+use switch_controller::{Event, Switch};
+
+/// A harness that fails later than this has started.
+const STARTING: Duration = Duration::from_secs(30);
+
+pub type Draw = fn(&BarState) -> Bar;
+
+/// What that needs of the front end.
+pub struct FrontEnd<'a> {
+    pub draw: Draw,
+    /// Told of the handover and of what was set up, just before each harness starts.
+    pub on_ready: &'a dyn Fn(&Report, &[String]),
+    pub say: fn(&str),
+    pub warn: fn(&str),
+}
+
+pub struct Finished {
+    /// The user may have moved to another one.
+    pub session: String,
+    pub participant: Participant,
+    pub ended: Ended,
+    /// The sync after the harness had gone.
+    pub last_sync: Result<Report>,
+}
+
+/// Runs the active harness, and any that the user switches to, until they quit one.
+pub fn enter(
+    host: &Host,
+    session: &Session,
+    args: &[String],
+    prompt: Option<String>,
+    front: &FrontEnd,
+) -> Result<Finished> {
+    host.store.set_awaited(&session.id, false)?;
+    host.give_args(session.active, args)?;
+    let (sender, messages) = channel();
+    let requests = sender.clone();
+    let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
+    let listener = terminal::is_present().then(|| Listener::start(&host.env, forward));
+    let warn = |error: &anyhow::Error| {
+        (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
+    };
+    let remarks = sender.clone();
+    let recorder =
+        Recorder::start(host, move |text| drop(remarks.send(Message::Advice(text.to_owned()))))?;
+    let earlier_turns = host.store.turn_count(&session.id)?;
+    let mut launcher = Launcher {
+        host,
+        recorder,
+        front,
+        session: session.id.clone(),
+        args: Arguments::new(session.active, args),
+        unsent: VecDeque::new(),
+        messages: Some(messages),
+        sender,
+        listener: listener.and_then(|listener| listener.inspect_err(warn).ok()),
+        departures: Vec::new(),
+        broken: Vec::new(),
+    };
+    let outcome = launcher.run(session.active, prompt);
+    host.give_args(session.active, &[])?;
+    launcher.await_departures(|_| true);
+    for prompt in &launcher.unsent {
+        (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
+    }
+    let (participant, ended) = outcome?;
+    let Launcher { session: id, recorder, .. } = launcher;
+    let last_sync = sync::sync(host, &id, Goal::default()).and_then(|mut report| {
+        report.warnings.extend(sync::written_masks::take_warnings(host, &id)?);
+        Ok(report)
+    });
+    if id != session.id || host.store.turn_count(&id)? > earlier_turns {
+        recorder.look(&id, participant, false);
+        recorder.wait();
+    }
+    Ok(Finished { participant, ended, last_sync, session: id })
+}
+
+struct Launcher<'a> {
+    host: &'a Host,
+    front: &'a FrontEnd<'a>,
+    session: String,
+    args: Arguments,
+    recorder: Recorder,
+    /// Prompts from other commands follow the session to the next harness.
+    unsent: VecDeque<String>,
+    /// Requests wait here between two harnesses. The driver has it while one runs.
+    messages: Option<Receiver<Message>>,
+    sender: Sender<Message>,
+    listener: Option<Listener>,
+    departures: Vec<Departing>,
+    /// Those that did not start when they were to take over unasked.
+    broken: Vec<Participant>,
+}
+
+/// A harness that has been left, and keeps its lease until it is gone.
+struct Departing {
+    participant: Participant,
+    gone: JoinHandle<()>,
+}
+
+struct Entry {
+    route: Route,
+    prompt: Option<String>,
+    /// Where to go back to if the harness does not start.
+    from: Option<Participant>,
+    is_unasked: bool,
+}
+
+enum Exit {
+    Quit(Ended),
+    Switched(Switch),
+    /// It was left because its provider has refused a turn.
+    Refused(Trouble),
+    /// It has ended with an error before the user sent anything.
+    DidNotStart {
+        ended: Ended,
+        last_words: String,
+        /// The journal's end at its start, unless a key or a script may have made it end.
+        untouched_since: Option<Seq>,
+    },
+}
+
+impl Launcher<'_> {
+    fn run(&mut self, first: Participant, prompt: Option<String>) -> Result<(Participant, Ended)> {
+        let mut entry =
+            Entry { route: Route::to(vec![first])?, prompt, from: None, is_unasked: false };
+        let wanted = self.host.store.session(&self.session)?.active;
+        let why_not = self.host.program(wanted).err().filter(|_| wanted != first);
+        entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
+        loop {
+            let here = entry.route.to;
+            let switched = match self.enter(&entry) {
+                Ok(Exit::Switched(switch)) => Ok(switch),
+                Ok(Exit::DidNotStart { ended, last_words, .. }) if entry.from.is_some() => {
+                    let said = last_words.split_whitespace().collect::<Vec<_>>().join(" ");
+                    Err(anyhow!("{said} (exit code {})", ended.code))
+                }
+                Ok(Exit::Quit(ended) | Exit::DidNotStart { ended, .. }) => {
+                    return Ok((here, ended));
+                }
+                Ok(Exit::Refused(trouble)) => Err(anyhow!("{trouble}")),
+                Err(error) => Err(error),
+            };
+            entry = match (switched, entry.from) {
+                (Ok(Switch { route, prompt, is_unsettled, is_unasked, .. }), _) => {
+                    self.await_departures(|participant| is_unsettled && participant == here);
+                    self.broken.retain(|_| entry.from.is_none());
+                    route.skipped.iter().for_each(|why| (self.front.warn)(why));
+                    Entry { route, prompt, from: Some(here), is_unasked }
+                }
+                (Err(error), Some(from)) => {
+                    tracing::warn!("{} {here} did not start", self.session);
+                    self.broken.extend(entry.is_unasked.then_some(here));
+                    let error = error.context(format!("{here} did not start"));
+                    (self.front.warn)(&format!("{error:#}"));
+                    match entry.route.skip(error) {
+                        Ok(route) => Entry { route, ..entry },
+                        Err(why) => {
+                            let mut route = Route::to(vec![from])?;
+                            route.skipped.push(why.to_string());
+                            Entry { route, prompt: None, from: None, ..entry }
+                        }
+                    }
+                }
+                (Err(error), None) => return Err(error),
+            };
+        }
+    }
+
+    fn await_departures(&mut self, is_awaited: impl Fn(Participant) -> bool) {
+        for departing in
+            self.departures.extract_if(.., |departing| is_awaited(departing.participant))
+        {
+            let _ = departing.gone.join();
+        }
+    }
+
+    fn launch(&mut self, entry: &Entry, opening: &Opening) -> Result<Exit> {
+        let (host, participant) = (self.host, entry.route.to);
+        let is_quitting = |it: &Departing| it.participant == participant && !it.gone.is_finished();
+        if self.departures.iter().any(is_quitting) {
+            (self.front.say)(&format!("waiting for {participant} to finish quitting…"));
+        }
+        self.await_departures(|departing| departing == participant);
+        let session = host.store.session(&self.session)?;
+        host.program_in(participant, &session)?;
+        let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
+        let (watched, report) = claim(host, &session, participant, socket, &opening.filling)?;
+        let start = host.store.head(session.conversation)?;
+        let mut prompt = opening.prompt.clone();
+        if let Some(repeated) = &opening.repeated_prompt {
+            let new = host.store.replica_in(&session.id, participant)?;
+            if new.is_some_and(|new| second_try::has_prompt_already(&new, &opening.filling)) {
+                prompt = Some(takeover::second_try(participant));
+            } else {
+                self.unsent.push_front(repeated.clone());
+            }
+        }
+        host.store.note_use(&session.id, participant)?;
+        // That has read the last harness's last word on the mode and the folder.
+        let session = host.store.session(&self.session)?;
+        let mut program = host.program_in(participant, &session)?;
+        program.env.set(control::VARIABLE, socket);
+        let given = self.args.for_launch(&host.store, &session, participant)?;
+        program.args = [&participant.config.args, given].concat();
+        consult::register_server(host, &session, participant, &mut program);
+        let mut notes = Vec::from_iter(opening.remark.clone());
+        notes.extend(setup::keep_in_step(host, session.folder()));
+        notes.extend(setup::supply_interface(host, &session, participant, &mut program));
+        notes.extend(working_state::lost_folder_note(&session));
+        notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
+        notes.extend(sync::written_masks::take_warnings(host, &session.id)?);
+        (self.front.on_ready)(&report, &notes);
+
+        let reporter =
+            (host.config.has_bar && !socket.is_empty()).then(|| reporter(participant)).flatten();
+        let prompt = prompt.map(|prompt| match session.restriction {
+            Some(it) => {
+                format!("{prompt} Change no files: {}.", working_state::restriction_note(it))
+            }
+            None => prompt,
+        });
+        self.recorder.expect(&session.id);
+        if let Some(advice) = crate::session::unfinished_undo(host, &session)? {
+            let _ = self.sender.send(Message::Advice(advice));
+        }
+        let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
+        let launch = Launch { prompt, reporter, ..Launch::default() };
+        let launched = participant.harness.launch(&program, &watched.native, launch)?;
+        let mut driver =
+            Driver::new(host, &session, participant, self.front.draw, self.recorder.clone())?;
+        if prompt.is_some() || self.args.may_hold_prompt(participant) {
+            driver.expect_launch_prompt(prompt.is_some());
+        }
+        let is_restart = opening.remark.is_some();
+        if !entry.route.skipped.is_empty() && !is_restart {
+            driver.tell(Event::Trouble(entry.route.skipped.join("; ")));
+        }
+        // The harness's screen is about to hide what was printed.
+        notes.extend(host.config.warnings.iter().filter(|_| entry.from.is_none()).cloned());
+        driver.is_unattended = entry.is_unasked;
+        if entry.is_unasked && entry.from.is_none() && !is_restart {
+            driver.tell(Event::NotTaken(self.broken.clone()));
+        }
+        driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
+        driver.bar.is_key_untried &= entry.from.is_none();
+        socket.clone_into(&mut driver.socket);
+        driver.prompts.waiting = std::mem::take(&mut self.unsent);
+        let started = Instant::now();
+        let version = program.version.as_ref().map(ToString::to_string);
+        tracing::info!(version, restriction = ?session.restriction, "{} {participant} starts", session.id);
+        let supervised = self.supervise(launched, watched, &mut driver);
+        self.unsent = driver.prompts.unsent().cloned().collect();
+        let (outcome, lease) = supervised?;
+        self.recorder.look(&self.session, participant, false);
+
+        if let Some(warning) = driver.unsaved_warning() {
+            (self.front.warn)(&warning);
+        }
+        match (outcome, driver.switch) {
+            (Outcome::Left(departure), Some(switch)) => {
+                self.let_quit(participant, departure, lease);
+                Ok(match driver.refused {
+                    Some(trouble) if switch.is_second_try => Exit::Refused(trouble),
+                    _ => Exit::Switched(switch),
+                })
+            }
+            (Outcome::Left(_), None) => Err(anyhow!("{participant} was left for no other harness")),
+            (Outcome::Ended { ended, last_words }, _) => {
+                tracing::info!("{} {participant} ended with exit code {}", session.id, ended.code);
+                if ended.code == 0
+                    || ended.terminated
+                    || driver.was_used
+                    || started.elapsed() > STARTING
+                {
+                    return Ok(Exit::Quit(ended));
+                }
+                let is_untouched = terminal::is_present() && !driver.has_had_key;
+                Ok(Exit::DidNotStart {
+                    ended,
+                    last_words,
+                    untouched_since: is_untouched.then_some(start),
+                })
+            }
+        }
+    }
+
+    /// Runs the harness with the watcher and the driver beside it.
+    fn supervise(
+        &mut self,
+        Launched { command, start_monitors }: Launched,
+        watched: Watched,
+        driver: &mut Driver,
+    ) -> Result<(Outcome, Lease)> {
+        let config = &self.host.config;
+        let frame = Frame {
+            switch_key: config.switch_key,
+            chooser_key: driver.bar.chooser_key,
+            bar: config.has_bar.then(|| driver.draw()),
+            noise: driver.bar.active.spec().interface.noise,
+        };
+        let news = self.sender.clone();
+        let tell = Box::new(move |_: &Host, what| drop(news.send(Message::Synced(what))));
+        let watcher = Watcher::start(self.host, watched, Targets::All, tell)?;
+        let messages = self.messages.take().context("the bar has stopped; start tandem anew")?;
+        let (outcome, watched) = std::thread::scope(|scope| {
+            let driving = scope.spawn(move || {
+                driver.run(&messages);
+                messages
+            });
+            let mut forwarder = Forwarder { watcher, start_monitors, driver: &self.sender };
+            let outcome = terminal::run(command, frame, &mut forwarder);
+            let watched = forwarder.watcher.stop();
+            let _ = self.sender.send(Message::Stop);
+            self.messages = driving.join().ok();
+            (outcome, watched)
+        });
+        let Watched { session, lease, .. } = watched?;
+        self.session = session;
+        Ok((outcome?, lease))
+    }
+
+    fn let_quit(&mut self, participant: Participant, departure: Departure, lease: Lease) {
+        let gone = std::thread::spawn(move || {
+            drop(departure);
+            drop(lease);
+        });
+        self.departures.push(Departing { participant, gone });
+    }
+}
+
+/// The command through which a harness reports its status.
+fn reporter(participant: Participant) -> Option<Vec<String>> {
+    Some(vec![own_program()?, "__report".to_owned(), participant.harness.to_string()])
+}
+
+/// Passes on what the terminal sees.
+struct Forwarder<'a> {
+    watcher: Watcher,
+    start_monitors: Option<StartMonitors>,
+    driver: &'a Sender<Message>,
+}
+
+impl Observer for Forwarder<'_> {
+    fn started(&mut self, pid: u32, remote: Remote) {
+        let Some((monitor, tracker)) = self.start_monitors.take().map(|start| start(pid)) else {
+            return;
+        };
+        self.watcher.track(tracker);
+        let _ = self.driver.send(Message::Started(pid, monitor, remote));
+    }
+
+    fn input(&mut self, input: Input) {
+        self.watcher.expect_move();
+        if !matches!(input, Input::Report) {
+            let _ = self.driver.send(Message::Input(input, jiff::Timestamp::now()));
+        }
+    }
+
+    fn remark(&mut self, remark: Remark) {
+        let _ = self.driver.send(Message::Remark(remark));
+    }
+}

@@ -1,0 +1,131 @@
+//! Starts an interface again on a new side, when it cannot open its own or its provider refuses that.
+
+use anyhow::{Context, Result};
+
+use super::{Entry, Exit, Launcher};
+use crate::harness::composer;
+use crate::participant::Participant;
+use crate::run::attempt::Attempt;
+use crate::run::second_try::{self, Start, Trouble};
+use crate::store::{Replica, Seq};
+use crate::sync::{self, Filling, Goal, Trial};
+
+/// What one start of the interface is given.
+#[derive(Default)]
+pub struct Opening {
+    pub filling: Filling,
+    /// tandem's own, for the harness's arguments.
+    pub prompt: Option<String>,
+    /// The user's, which is typed, since other users can read arguments.
+    pub repeated_prompt: Option<String>,
+    /// Why it starts again.
+    pub remark: Option<String>,
+}
+
+impl Opening {
+    fn only_saying(remark: String) -> Self {
+        Self { remark: Some(remark), ..Self::default() }
+    }
+}
+
+impl Launcher<'_> {
+    /// Runs the entry's harness until the user quits or leaves it, or it proves unable to start.
+    pub(super) fn enter(&mut self, entry: &Entry) -> Result<Exit> {
+        let mut exit = self.start(entry)?;
+        while let Exit::Refused(trouble) = exit {
+            exit = self.try_refused_turn_again(entry, &trouble)?;
+        }
+        Ok(exit)
+    }
+
+    fn start(&mut self, entry: &Entry) -> Result<Exit> {
+        let participant = entry.route.to;
+        let opening = Opening { prompt: entry.prompt.clone(), ..Opening::default() };
+        let exit = self.launch(entry, &opening)?;
+        let Exit::DidNotStart { untouched_since: Some(start), .. } = exit else { return Ok(exit) };
+        let Ok(Some(trial)) = self.begin_after_failed_start(participant, start) else {
+            return Ok(exit);
+        };
+        let remark = Trouble::CannotRun.announcement(participant);
+        (self.front.say)(&remark);
+        match self.launch(entry, &Opening { remark: Some(remark), ..opening }) {
+            Ok(Exit::DidNotStart { .. }) | Err(_) => {
+                trial.fail(self.host)?;
+                (self.front.say)(&second_try::gave_up(participant));
+                Ok(exit)
+            }
+            started => started,
+        }
+    }
+
+    /// `None` if the harness has run after all, or has no native session that could be at fault.
+    fn begin_after_failed_start(
+        &self,
+        participant: Participant,
+        start: Seq,
+    ) -> Result<Option<Trial>> {
+        let stuck = self.read_side(participant)?;
+        let attempt = Attempt::since(self.host, &stuck, start)?;
+        if !attempt.events.is_empty() || !stuck.native.path.exists() {
+            return Ok(None);
+        }
+        let (trial, _) = second_try::begin(self.host, &stuck, &Trouble::CannotRun, &attempt, true)?;
+        Ok(Some(trial))
+    }
+
+    fn try_refused_turn_again(&mut self, entry: &Entry, trouble: &Trouble) -> Result<Exit> {
+        let participant = entry.route.to;
+        let (trial, opening) = match self.begin_after_refusal(participant, trouble) {
+            Ok(begun) => begun,
+            Err(why) => {
+                let remark = format!("{trouble}; it was not tried again: {why:#}");
+                return self.launch(entry, &Opening::only_saying(remark));
+            }
+        };
+        let exit = self.launch(entry, &opening);
+        // The journal has that prompt, whether or not it was typed again.
+        self.unsent.retain(|prompt| Some(prompt) != opening.repeated_prompt.as_ref());
+        self.await_departures(|departing| departing == participant);
+        if second_try::has_passed(self.host, &trial)? {
+            return exit;
+        }
+        trial.fail(self.host)?;
+        let last_trouble = match &exit {
+            Ok(Exit::Quit(_) | Exit::Switched(_)) => return exit,
+            Ok(Exit::Refused(again)) => again,
+            Ok(Exit::DidNotStart { .. }) | Err(_) => trouble,
+        };
+        let remark = format!("{last_trouble}; {}", second_try::gave_up(participant));
+        self.launch(entry, &Opening::only_saying(remark))
+    }
+
+    fn begin_after_refusal(
+        &mut self,
+        participant: Participant,
+        trouble: &Trouble,
+    ) -> Result<(Trial, Opening)> {
+        self.await_departures(|departing| departing == participant);
+        let stuck = self.read_side(participant)?;
+        let attempt = Attempt::last(self.host, &stuck)?;
+        let prompt = attempt.prompt(self.host)?.filter(|_| !attempt.has_step);
+        let prompt = prompt.context("the conversation has gone on")?;
+        // Typing cannot attach an image, and must not run a command.
+        let can_repeat = prompt.images.is_empty()
+            && composer::pieces(&prompt.text).concat().trim() == prompt.text.trim();
+        let (trial, start) = second_try::begin(self.host, &stuck, trouble, &attempt, can_repeat)?;
+        let mut opening = Opening {
+            filling: trial.filling.clone(),
+            ..Opening::only_saying(trouble.announcement(participant))
+        };
+        match start {
+            Start::SamePrompt => opening.repeated_prompt = Some(prompt.text),
+            Start::Continuation(prompt) => opening.prompt = Some(prompt),
+        }
+        Ok((trial, opening))
+    }
+
+    fn read_side(&self, participant: Participant) -> Result<Replica> {
+        sync::sync(self.host, &self.session, Goal::reading())?.complete_for(participant)?;
+        self.host.store.replica_in(&self.session, participant)?.context("the replica has gone")
+    }
+}

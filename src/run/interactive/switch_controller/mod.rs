@@ -1,0 +1,460 @@
+//! Decides when to leave a running harness for another: events and the time in, effects out.
+//!
+//! A switch is armed by the key, by a command or by a limit. It waits for a live turn and for the
+//! user to accept what it would lose, is prepared, and then happens. A harness that pursues a goal is
+//! never idle, so the switch also comes where it has finished an answer and sets out again by itself.
+
+mod draft;
+mod loss;
+mod second_try;
+#[cfg(test)]
+mod tests;
+mod turn_tracker;
+mod unattended;
+
+use std::time::{Duration, Instant};
+
+use crate::config::OnLimit;
+use crate::harness::{Failure, Interface, Reported};
+use crate::participant::Participant;
+use crate::run::notify::Notification;
+use crate::run::takeover::{self, Outlook};
+use crate::session::Route;
+use crate::session::control::Blocker;
+use crate::terminal::{Input, Quit};
+use draft::Draft;
+pub use loss::Loss;
+pub use turn_tracker::{LastTurn, TurnTracker};
+
+/// An Enter that has started no turn by then was for a menu or a built-in command.
+const AFTER_ENTER: Duration = Duration::from_secs(2);
+
+pub enum Event {
+    /// Only time has passed.
+    Tick,
+    Key(Input),
+    /// Esc, in a harness where a second one empties the composer.
+    ClearingEscape,
+    /// `tandem switch`.
+    Request(Option<Participant>),
+    /// It is to quit once it is idle and start again, whatever that loses short of a draft.
+    Reopen,
+    /// A prompt has been given, which is a turn by then if it is one.
+    TurnExpected(Instant),
+    /// The harness is up, so a prompt from its launch is a turn by then.
+    Started(Instant),
+    Reported(Option<Reported>),
+    /// Whether it knows of work that goes on even if its transcript ends in a failure.
+    WorksOn(bool),
+    /// It is idle only until a colleague answers.
+    AwaitsColleague,
+    /// The limit that it is waiting out, with its turn still open.
+    Stalled(Option<Failure>),
+    Transcript(LastTurn),
+    /// Whether the provider has refused the last turn in a way that a new side may mend.
+    Refused(bool),
+    /// How often the harness has gone on by itself where it could have stopped.
+    Restarts(u64),
+    /// Those that run in the background.
+    Commands(Vec<String>),
+    /// The harness has not recorded it.
+    Rewound,
+    /// These were to take over unasked, and did not start.
+    NotTaken(Vec<Participant>),
+    /// Whether a prompt from another command is on its way into a turn.
+    Sending(bool),
+    /// Where a switch leads, and those among them that are not known to be limited.
+    Others {
+        all: Vec<Participant>,
+        able: Vec<Participant>,
+        outlook: Outlook,
+    },
+    /// The outcome of [`Effect::Prepare`]: whether this harness may still write what the next needs.
+    Prepared(Participant, anyhow::Result<bool>),
+    Trouble(String),
+}
+
+pub enum Effect {
+    Ring,
+    /// Find out what can go wrong there, while this harness is still here to stay in.
+    Prepare(Participant),
+    Leave(Quit, Switch),
+}
+
+/// Where the conversation goes next.
+pub struct Switch {
+    pub route: Route,
+    /// Has the next model take up a turn that was cut short.
+    pub prompt: Option<String>,
+    /// The harness that was left may yet write something that the next one needs.
+    pub is_unsettled: bool,
+    pub is_unasked: bool,
+    /// The same harness is to take its last turn again.
+    pub is_second_try: bool,
+}
+
+pub struct Rules {
+    pub active: Participant,
+    pub interface: Interface,
+    pub on_limit: OnLimit,
+    pub has_bar: bool,
+    pub waits_for_reset: bool,
+}
+
+struct Armed {
+    route: Route,
+    accepted: Vec<Loss>,
+    is_unasked: bool,
+    is_second_try: bool,
+}
+
+impl Armed {
+    fn new(route: Route, accepted: Vec<Loss>) -> Self {
+        Self { route, accepted, is_unasked: false, is_second_try: false }
+    }
+}
+
+/// Whether the harness has gone on by itself since a switch was armed.
+enum Restart {
+    Awaited,
+    /// The switch waits for the turn no longer.
+    Seen,
+    /// A loss had yet to be accepted then. The user is asked now, and the switch takes the next one.
+    Missed,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Running,
+    Preparing,
+    Leaving,
+}
+
+pub struct SwitchController {
+    rules: Rules,
+    phase: Phase,
+    armed: Option<Armed>,
+    pub turn: TurnTracker,
+    pub draft: Draft,
+    commands: Vec<String>,
+    is_rewound: bool,
+    /// News of the turn before a rewind can come after it, and is not the prompt that saves it.
+    may_have_prompted: bool,
+
+    /// The key for that was pressed since the last turn began, in a harness that saves it late.
+    pub has_cycled_mode: bool,
+
+    is_sending: bool,
+    is_refused: bool,
+    /// The last turn for which a second try has been armed.
+    tried_again: Option<u64>,
+    restarts: u64,
+    restart: Restart,
+    /// How many prompts the user may have queued in the harness. Each gets a round before a switch.
+    queued: usize,
+    others: Vec<Participant>,
+    able: Vec<Participant>,
+    outlook: Outlook,
+    /// Those that could not take the present task over.
+    broken: Vec<Participant>,
+    /// It waits for the first reset.
+    is_waiting: bool,
+    /// For the driver to take.
+    pub notifications: Vec<Notification>,
+    /// The last failure that has been dealt with unasked.
+    handled: Option<Failure>,
+    /// Why the last switch did not happen. It stands until the next Enter or the next try.
+    pub refusal: Option<String>,
+}
+
+impl SwitchController {
+    pub fn new(rules: Rules, last: LastTurn, now: Instant) -> Self {
+        Self {
+            draft: Draft::new(rules.interface.has_palette),
+            rules,
+            phase: Phase::Running,
+            armed: None,
+            turn: TurnTracker::new(last, now),
+            is_sending: false,
+            is_refused: false,
+            tried_again: None,
+            restarts: 0,
+            restart: Restart::Awaited,
+            queued: 0,
+            commands: Vec::new(),
+            is_rewound: false,
+            may_have_prompted: false,
+            has_cycled_mode: false,
+
+            others: Vec::new(),
+            able: Vec::new(),
+            handled: None,
+            outlook: Outlook::default(),
+            is_waiting: false,
+            broken: Vec::new(),
+            notifications: Vec::new(),
+            refusal: None,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Instant) -> Option<Effect> {
+        self.may_have_prompted |= matches!(event, Event::Key(Input::Enter) | Event::Sending(true));
+        match event {
+            Event::Tick => return self.advance(now),
+            Event::Key(Input::SwitchKey) => return self.press_key(now),
+            Event::Key(input) => self.see_key(input, now),
+            // During a turn, Esc interrupts instead.
+            Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
+            Event::ClearingEscape => self.draft.see_clearing_escape(now),
+            Event::Request(to) => return self.request(to, now),
+            Event::Reopen => {
+                let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
+                let route = Route::to(vec![self.rules.active]).ok()?;
+                self.armed = Some(Armed::new(route, accepted));
+            }
+            Event::Commands(commands) => self.commands = commands,
+            Event::NotTaken(broken) => self.go_on_without(broken),
+            Event::Rewound => (self.is_rewound, self.may_have_prompted) = (true, false),
+            Event::TurnExpected(by) => self.turn.expect_turn(by),
+            Event::Started(by) => self.turn.revise_expectation(by),
+            Event::Reported(reported) => self.turn.hear(reported, now),
+            Event::WorksOn(works_on) => self.turn.works_on = works_on,
+            Event::AwaitsColleague => self.turn.expect_turn(now + AFTER_ENTER),
+            Event::Stalled(limit) => self.turn.stall = limit,
+            Event::Transcript(last) => {
+                if last.number != self.turn.turn_number() {
+                    self.draft.see_turn();
+                    self.broken.clear();
+                    self.is_rewound &= !self.may_have_prompted;
+                    self.has_cycled_mode = false;
+                }
+                self.turn.see_transcript(last, now);
+            }
+            Event::Refused(is_refused) => self.is_refused = is_refused,
+            Event::Restarts(restarts) => self.see_restarts(restarts),
+            Event::Sending(is_sending) => self.is_sending = is_sending,
+            Event::Others { all, able, outlook } => {
+                (self.others, self.able, self.outlook) = (all, able, outlook)
+            }
+            Event::Prepared(to, outcome) => return self.conclude(to, outcome, now),
+            Event::Trouble(why) => return self.refuse(why),
+        }
+        None
+    }
+
+    /// Where an armed switch leads, and what it waits for.
+    pub fn armed(&self, now: Instant) -> Option<(Participant, Option<Blocker>)> {
+        self.armed.as_ref().map(|armed| (armed.route.to, self.blocker(now)))
+    }
+
+    /// What an armed switch waits for the user to accept.
+    pub fn warning(&self, now: Instant) -> Option<Loss> {
+        self.armed(now)
+            .filter(|(_, blocker)| *blocker == Some(Blocker::Draft))
+            .and_then(|_| self.loss())
+    }
+
+    /// Where the key leads, and where else if that fails.
+    pub fn next(&self) -> &[Participant] {
+        self.fallbacks().filter(|able| !able.is_empty()).unwrap_or(&self.others)
+    }
+
+    /// Whether a switch will happen with no help from a person.
+    pub fn is_about_to_switch(&self, now: Instant) -> bool {
+        match self.armed(now) {
+            Some((_, blocker)) => blocker != Some(Blocker::Draft),
+            None if self.wants_second_try() => true,
+            None => {
+                self.unhandled_stop().is_some()
+                    && self.rules.on_limit == OnLimit::Switch
+                    && !self.outlook.is_spent
+                    && !self.other_takers().is_empty()
+            }
+        }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.phase == Phase::Leaving
+    }
+
+    /// If the harness has stopped in mid-task, those that can take over.
+    pub fn fallbacks(&self) -> Option<&[Participant]> {
+        self.stop().map(|_| &self.able[..])
+    }
+
+    fn stop(&self) -> Option<&Failure> {
+        self.turn.stop().filter(|_| self.rules.on_limit != OnLimit::Ignore)
+    }
+
+    fn unhandled_stop(&self) -> Option<&Failure> {
+        let stop = self.turn.own_stop().filter(|_| self.rules.on_limit != OnLimit::Ignore);
+        stop.filter(|&stop| Some(stop) != self.handled.as_ref())
+    }
+
+    fn blocker(&self, now: Instant) -> Option<Blocker> {
+        let waits_for_turn = match self.restart {
+            Restart::Awaited => true,
+            Restart::Seen => false,
+            Restart::Missed => self.loss().is_none(),
+        };
+        if (waits_for_turn && self.turn.is_live(now)) || self.is_sending {
+            return Some(Blocker::Turn);
+        }
+        self.loss().map(|_| Blocker::Draft)
+    }
+
+    fn see_restarts(&mut self, restarts: u64) {
+        if restarts <= std::mem::replace(&mut self.restarts, restarts) {
+            return;
+        }
+        if self.queued > 0 {
+            self.queued -= 1;
+        } else if self.armed.is_some() {
+            self.restart = if self.loss().is_none() { Restart::Seen } else { Restart::Missed };
+        }
+    }
+
+    /// The first that has not been accepted.
+    pub fn loss(&self) -> Option<Loss> {
+        let will_save_mode =
+            self.rules.interface.saves_mode_on_exit && self.turn.turn_number().is_some();
+        let all = [
+            self.is_rewound.then_some(Loss::Rewind),
+            (!self.commands.is_empty()).then(|| Loss::Commands(self.commands.clone())),
+            (self.has_cycled_mode && !will_save_mode).then_some(Loss::Mode),
+            self.draft.is_likely().then_some(Loss::Draft),
+        ];
+        let accepted = self.armed.as_ref().map_or(&[][..], |armed| &armed.accepted);
+        all.into_iter().flatten().find(|loss| !accepted.iter().any(|it| it.is_like(loss)))
+    }
+
+    fn accept_loss(&mut self) {
+        let loss = self.loss();
+        self.armed.iter_mut().for_each(|armed| armed.accepted.extend(loss.clone()));
+    }
+
+    fn see_key(&mut self, input: Input, now: Instant) {
+        // Going on here is an answer too. The switch must not come hours later, when a server ends.
+        if matches!(input, Input::Enter | Input::Escape)
+            && self.warning(now).is_some_and(|loss| loss != Loss::Draft)
+        {
+            self.armed = None;
+        }
+        if matches!(input, Input::Enter | Input::Tab) && self.draft.is_likely() {
+            self.restart = Restart::Awaited;
+            self.queued = if self.turn.is_live(now) { self.queued + 1 } else { 0 };
+        }
+        self.has_cycled_mode |=
+            self.rules.interface.unrecorded_mode_keys.contains(&input) && !self.turn.is_in_dialog();
+        if input == Input::Enter {
+            let first = self.rules.interface.time_to_first_turn;
+            self.turn.expect_turn(now + if self.turn.has_had_turn() { AFTER_ENTER } else { first });
+            self.refusal = None;
+        }
+        if !self.turn.is_in_dialog() {
+            self.draft.see(input);
+        }
+    }
+
+    fn press_key(&mut self, now: Instant) -> Option<Effect> {
+        self.armed.take_if(|armed| armed.is_second_try);
+        match (self.blocker(now), &self.armed) {
+            (_, None) => return self.arm(None, now),
+            (Some(Blocker::Draft), Some(_)) => self.accept_loss(),
+            (Some(Blocker::Turn), Some(_)) => self.armed = None,
+            (None, Some(_)) => {}
+        }
+        self.refusal = None;
+        None
+    }
+
+    /// The same request again accepts a loss, unless it is text that the asker cannot see.
+    fn request(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
+        let is_again = self.armed(now).is_some_and(|(armed, _)| to.is_none_or(|to| to == armed));
+        if is_again && self.warning(now).is_some_and(|loss| loss != Loss::Draft) {
+            self.accept_loss();
+            return None;
+        }
+        self.arm(to, now)
+    }
+
+    /// Naming the running participant disarms it.
+    fn arm(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
+        let route = match Route::to(to.map_or_else(|| self.next().to_vec(), |to| vec![to])) {
+            Ok(route) => route,
+            Err(nowhere) => return self.refuse(nowhere.to_string()),
+        };
+        self.refusal = None;
+        self.restart = Restart::Awaited;
+        self.armed = (route.to != self.rules.active).then(|| Armed::new(route, Vec::new()));
+        let has_to_wait = self.armed(now)?.1.is_some();
+        (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
+    }
+
+    fn advance(&mut self, now: Instant) -> Option<Effect> {
+        match self.restart {
+            _ if self.armed.is_none() => self.restart = Restart::Awaited,
+            Restart::Seen if self.loss().is_some() => self.restart = Restart::Missed,
+            _ => {}
+        }
+        self.act_unasked(now);
+        self.try_again(now);
+        let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
+            return None;
+        };
+        self.phase = Phase::Preparing;
+        Some(Effect::Prepare(to))
+    }
+
+    /// The user may have sent a prompt, or changed their mind, in the meantime.
+    fn conclude(
+        &mut self,
+        to: Participant,
+        outcome: anyhow::Result<bool>,
+        now: Instant,
+    ) -> Option<Effect> {
+        self.phase = Phase::Running;
+        let (_, blocker) = self.armed(now).filter(|&(wanted, _)| wanted == to)?;
+        let route = self.armed.as_ref()?.route.clone();
+        match outcome.map_err(|error| route.clone().skip(error)) {
+            Ok(_) if blocker.is_some() => None,
+            Ok(is_unsettled) => {
+                self.phase = Phase::Leaving;
+                let Armed { is_unasked, is_second_try, .. } = *self.armed.as_ref()?;
+                let stop = self.stop().filter(|_| is_unasked || self.able.contains(&to));
+                let prompt = stop.map(|stop| takeover::continuation(self.rules.active, stop));
+                let quit = match self.rules.interface.quit {
+                    Quit::TerminateSoon if is_unsettled => Quit::Terminate,
+                    quit => quit,
+                };
+                let is_unsettled = is_unsettled
+                    || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
+                self.notifications.extend(is_unasked.then(|| {
+                    match std::mem::take(&mut self.is_waiting) {
+                        true => Notification::Resumes(to),
+                        false => Notification::Switches(self.rules.active, to),
+                    }
+                }));
+                Some(Effect::Leave(
+                    quit,
+                    Switch { route, prompt, is_unsettled, is_unasked, is_second_try },
+                ))
+            }
+            Err(Ok(next)) => {
+                self.armed.as_mut()?.route = next;
+                self.advance(now)
+            }
+            Err(Err(error)) => {
+                if self.armed.take().is_some_and(|armed| armed.is_unasked) {
+                    self.go_on_without([self.other_takers(), vec![to]].concat());
+                }
+                self.refuse(format!("cannot switch to {to}: {error:#}"))
+            }
+        }
+    }
+
+    fn refuse(&mut self, why: String) -> Option<Effect> {
+        self.refusal = Some(why);
+        Some(Effect::Ring)
+    }
+}

@@ -1,0 +1,46 @@
+//! What the end of the running harness's transcript means for a switch.
+
+use anyhow::Result;
+
+use super::switch_controller::LastTurn;
+use crate::harness::{End, Turn};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::run::attempt::Attempt;
+use crate::run::second_try::Trouble;
+
+#[derive(Default)]
+pub struct TranscriptEnd {
+    pub last: LastTurn,
+    /// A call has no result yet, or a command no end.
+    pub has_open_calls: bool,
+    pub commands: Vec<String>,
+    /// The provider has refused the last turn before any step, perhaps for its history.
+    pub refused: Option<Trouble>,
+    /// It changes whenever more has been read.
+    pub position: Option<String>,
+    /// How often the harness has gone on by itself where it could have stopped.
+    pub restarts: u64,
+}
+
+impl TranscriptEnd {
+    pub fn read(host: &Host, session: &str, active: Participant) -> Result<Self> {
+        let Some(replica) = host.store.replica_in(session, active)? else {
+            return Ok(Self::default());
+        };
+        let (mut transcript, mut open) = (replica.open()?, Vec::new());
+        let number = replica.read.turn.map(|(number, _)| number);
+        let last = LastTurn { number, state: transcript.turn().clone() };
+        let End { commands, restarts, .. } = transcript.end();
+        transcript.close_calls(&mut open);
+        let refused = match &last.state {
+            Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {
+                let attempt = Attempt::last(host, &replica)?;
+                (!attempt.has_step && attempt.prompt(host)?.is_some()).then_some(trouble)
+            }
+            _ => None,
+        };
+        let position = Some(format!("{:?} {:?}", replica.id, transcript.extent()));
+        Ok(Self { last, has_open_calls: !open.is_empty(), commands, refused, position, restarts })
+    }
+}

@@ -1,0 +1,27 @@
+//! A harness at work: in its interface, for one turn, or as a colleague or a reviewer.
+
+mod attempt;
+mod call_context;
+mod claim;
+pub mod consult;
+mod continuing;
+mod failover;
+mod headless;
+mod interactive;
+mod notify;
+mod review;
+mod second_try;
+mod silence;
+mod stall;
+mod takeover;
+mod tool_news;
+mod turn;
+mod working_state;
+
+pub use call_context::CallContext;
+use claim::claim;
+pub use continuing::{Latest, handover, latest_task};
+pub use failover::run_turn;
+pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
+pub use review::{Review, base_branch, review, review_for_agent};
+pub use turn::{TurnOutcome, TurnRequest, check_live};

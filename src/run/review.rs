@@ -1,0 +1,196 @@
+//! Has another harness review the working tree's changes.
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::headless::{answer, converse};
+use super::second_try::Headless;
+use super::silence;
+use super::turn::TurnOutcome;
+use super::{CallContext, consult};
+use crate::conversation::Event;
+use crate::convert::attribution::TANDEM_TAG;
+use crate::harness::Access;
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::platform::git::Git;
+use crate::session::caller;
+use crate::session::ensure_takes_part;
+use crate::session::roster;
+use crate::setup;
+use crate::store::Session;
+use crate::sync::{self, Goal};
+
+/// The reviewer reads the rest from the files.
+const DIFF_BYTES: usize = 150_000;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Review {
+    /// The reviewer, such as "codex"; by default the next harness.
+    pub on: Option<String>,
+    /// A branch or commit: all that has changed since is reviewed, and not only what is uncommitted.
+    pub base: Option<String>,
+    /// What to look at.
+    pub focus: Option<String>,
+}
+
+const REQUEST: &str = "The user asks for a review of";
+
+pub(super) fn is_request(prompt: &str) -> bool {
+    prompt.starts_with(&format!("{TANDEM_TAG} {REQUEST}"))
+}
+
+struct Order {
+    reviewer: Participant,
+    /// For the conversation.
+    request: String,
+    /// For the reviewer.
+    prompt: String,
+}
+
+fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
+    let others = [
+        roster::fallbacks(host, session, session.active)?,
+        roster::others(host, session, session.active)?,
+    ];
+    let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
+    let reviewer = host.named(review.on.as_deref())?.or_else(next).unwrap_or(session.active);
+    ensure_takes_part(host, session, reviewer)?;
+    let changes =
+        changes(&Git { env: &host.env, folder: session.folder() }, review.base.as_deref())?;
+    // Anyone may have made them.
+    let changes = host.pass(Event::Note, &changes, None, Some(reviewer));
+    let what = review
+        .base
+        .as_ref()
+        .map_or("the uncommitted changes in the working tree".to_owned(), |base| {
+            format!("all changes since {base}")
+        });
+    let focus =
+        review.focus.as_ref().map(|it| format!(" They say: {}\n", host.prompt_for(reviewer, it)));
+    let request = format!("{TANDEM_TAG} {REQUEST} {what}.{}", focus.unwrap_or_default());
+    let prompt = format!(
+        "{request} Judge the changes against what this conversation set out to do, and change nothing. \
+         Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
+         its file and line. If you find none, say so.\n\n{changes}"
+    );
+    Ok(Order { reviewer, request, prompt })
+}
+
+/// The findings are the call's result, and join the conversation only as that.
+pub fn review_for_agent(
+    host: &Host,
+    session: &Session,
+    review: &Review,
+    context: CallContext,
+) -> Result<consult::Reply> {
+    let Order { reviewer: participant, prompt, .. } = order(host, session, review)?;
+    let question = consult::Question {
+        participant,
+        prompt: &prompt,
+        session_id: Some(&session.id),
+        new_session: false,
+        caller_is_read_only: true,
+    };
+    consult::ask(host, &question, context).map(|reply| consult::Reply { note: None, ..reply })
+}
+
+/// The request and the findings join the conversation; the diff and the reviewer's steps do not.
+pub fn review(
+    host: &Host,
+    session: &Session,
+    review: &Review,
+    on_progress: fn(&str),
+) -> Result<TurnOutcome> {
+    // A turn that nobody has synced may have changed the folder.
+    sync::catch_up_journal(host, &session.id);
+    let session = &host.store.session(&session.id)?;
+    let Order { reviewer: participant, request, prompt } = order(host, session, review)?;
+    let mut program = host.program_in(participant, session)?;
+    setup::supply(host, session, participant, &mut program)
+        .iter()
+        .for_each(|note| on_progress(note));
+    participant.consulting()?.confine(&mut program, Access::Read)?;
+
+    on_progress(&format!("{participant} is reviewing…"));
+    let mut is_terminated = false;
+    let turn = Headless { host, session, participant, prompt: &prompt, on_progress: &on_progress };
+    let answer = turn.on_scratch(&program, &mut |scratch, _lease, prompt| {
+        let output = converse(&program, scratch, prompt, |command, errors, should_end| {
+            silence::run_and_tell(host, participant, command, errors, should_end, on_progress)
+        })?;
+        is_terminated |= output.ended.terminated;
+        let findings = answer(host, scratch, &output)?;
+        if !caller::is_called_from(host, session) {
+            sync::add_turn(host, scratch, &request, &findings)?;
+        }
+        Ok(findings)
+    });
+    let report = sync::sync(host, &session.id, Goal::default())?;
+    let answer = answer.map(|it| host.to_reader(Event::Answer, &it, Some(participant)));
+    Ok(TurnOutcome { participant, answer, is_terminated, report })
+}
+
+/// The branch that this one's commits could be reviewed against, if nothing is uncommitted.
+pub fn base_branch(git: &Git) -> Option<&'static str> {
+    git.run(&["status", "--porcelain"]).ok().filter(String::is_empty)?;
+    let mut usual = ["origin/HEAD", "main", "master", "origin/main", "origin/master"].into_iter();
+    usual
+        .find_map(|base| Some((base, git.run(&["rev-list", "-1", &format!("{base}..HEAD")]).ok()?)))
+        .filter(|it| !it.1.is_empty())
+        .map(|it| it.0)
+}
+
+/// A list of the changed and the new files, and their diff as far as it fits.
+fn changes(git: &Git, base: Option<&str>) -> Result<String> {
+    let root =
+        git.run(&["rev-parse", "--show-toplevel"]).context("a review needs a git repository")?;
+    let git = Git { folder: root.as_ref(), ..*git };
+    let mut listed = git.run(&["status", "--porcelain", "--untracked-files=all"])?;
+    let base = match base {
+        Some(base) => {
+            let start = git.run(&["merge-base", "--end-of-options", base, "HEAD"]);
+            let start = start.with_context(|| {
+                format!("{base:?} is no branch or commit that HEAD shares a history with")
+            })?;
+            listed += &format!("\n{}", git.run(&["diff", "--name-status", &start, "HEAD", "--"])?);
+            ensure!(
+                !listed.trim().is_empty(),
+                "there is nothing to review: nothing has changed since {base}"
+            );
+            start
+        }
+        None if listed.is_empty() => {
+            let advice = base_branch(&git)
+                .map_or("`--base REF` reviews commits".to_owned(), |base| {
+                    format!("`--base {base}` reviews this branch")
+                });
+            bail!("there is nothing to review: {root} has no uncommitted changes; {advice}")
+        }
+        None => git
+            .run(&["rev-parse", "--verify", "HEAD"])
+            .or_else(|_| git.run(&["hash-object", "-t", "tree", "/dev/null"]))?,
+    };
+    let plain = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
+    let mut diff = git.run(&[&plain[..], &[&base, "--"]].concat())? + "\n";
+    let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+    for file in untracked.split_terminator('\0') {
+        let size = git.folder.join(file).symlink_metadata().map_or(0, |file| file.len());
+        if diff.len() as u64 + size <= DIFF_BYTES as u64 {
+            // It exits with 1 because the two differ.
+            let added =
+                git.output(&[&plain[..], &["--no-index", "--", "/dev/null", file]].concat())?;
+            diff += &String::from_utf8_lossy(&added.stdout);
+        }
+    }
+    let fitted = |text: &str, bytes| text[..text.floor_char_boundary(bytes)].to_owned();
+    Ok(format!(
+        "The changed files, relative to {root}:\n{}\n\nTheir diff follows, up to {} kB; read any \
+         file that it lacks.\n{}",
+        fitted(&listed, DIFF_BYTES / 10),
+        DIFF_BYTES / 1000,
+        fitted(&diff, DIFF_BYTES)
+    ))
+}

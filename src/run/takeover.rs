@@ -1,0 +1,100 @@
+//! Who takes over from a harness, and what they are told when it stopped in mid-task.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::convert::attribution::TANDEM_TAG;
+use crate::harness::{Cause, Failure};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::session::roster::{limit_status, others};
+use crate::store::{Kind, Seq, Session};
+
+const UNFINISHED: &str = "before it had finished the user's last request above.";
+
+/// What tandem may do unasked about a task that has stopped.
+#[derive(Clone, Default, PartialEq)]
+pub struct Outlook {
+    /// Those who may take it up and are not known to be limited. The one that stopped comes last.
+    pub takers: Vec<Participant>,
+    /// When the first of the limited ones who may is free again.
+    pub first_reset: Option<Timestamp>,
+    /// It has been continued as often as `max_continuations` allows.
+    pub is_spent: bool,
+    /// Why each of the others is passed over.
+    pub reasons: Vec<String>,
+}
+
+/// `before` are the earlier holders that the caller knows of: a turn can fail before it is recorded.
+pub fn outlook(
+    host: &Host,
+    session: &Session,
+    stopped: Participant,
+    before: &[Participant],
+) -> Result<Outlook> {
+    let (mut holders, continuations) = task(host, session)?;
+    let continuations = continuations.max(before.len());
+    holders.extend(before);
+    holders.push(stopped);
+    let mut outlook =
+        Outlook { is_spent: continuations >= host.config.max_continuations, ..Outlook::default() };
+    let own = host.ensure_may_know(stopped.name(), Some(session)).ok().map(|()| stopped);
+    for next in others(host, session, stopped)?.into_iter().chain(own) {
+        let is_other_account = |it: &&Participant| {
+            it.harness == next.harness && host.account(**it).key() != host.account(next).key()
+        };
+        let from = holders.iter().find(is_other_account);
+        if let Some(from) = from.filter(|_| !next.config.takes_over && next != stopped) {
+            outlook.reasons.push(format!(
+                "{next} was skipped, since the task was {from}'s, on another account; `failover = true` in its table allows that"
+            ));
+        } else if let Some(stop) = limit_status(host, &session.id, next)?.stop {
+            // Waiting does nothing for a login that is refused.
+            let end = stop.end().filter(|_| stop.cause != Cause::Blocked);
+            outlook.first_reset = outlook.first_reset.into_iter().chain(end).min();
+            outlook.reasons.extend(
+                (next != stopped)
+                    .then(|| format!("{next} was skipped, since it last said: {stop}")),
+            );
+        } else {
+            outlook.takers.push(next);
+        }
+    }
+    Ok(outlook)
+}
+
+/// Who has worked on the user's last request, and how often it has been continued.
+fn task(host: &Host, session: &Session) -> Result<(Vec<Participant>, usize)> {
+    let (mut authors, mut through) = (Vec::new(), Seq::MAX);
+    while let Some(prompt) = host.store.last_of(session.conversation, Kind::Prompt, through)? {
+        authors.push(prompt.author);
+        let entry = host.store.entry(prompt.seq)?;
+        let text = &entry.event.message().text;
+        if !(text.starts_with(TANDEM_TAG) && text.contains(UNFINISHED)) {
+            break;
+        }
+        through = prompt.seq.before();
+    }
+    let continuations = authors.len().saturating_sub(1);
+    Ok((authors, continuations))
+}
+
+/// The user's prompt is in the history already, so this does not repeat it.
+pub fn continuation(stopped: Participant, failure: &Failure) -> String {
+    let why = match failure.cause {
+        Cause::UsageLimit => "reached its usage limit",
+        Cause::Outage => "could not reach its model",
+        Cause::Blocked | Cause::TooLong | Cause::Policy | Cause::Request => {
+            "was refused by its provider"
+        }
+    };
+    format!(
+        "{TANDEM_TAG} {stopped} {why} {UNFINISHED} Take that request up where it stopped, and do not \
+         repeat steps that are done."
+    )
+}
+
+/// The same for a harness that takes its own turn up in a new native session.
+pub fn second_try(participant: Participant) -> String {
+    format!("{TANDEM_TAG} {participant} had to start anew {UNFINISHED} Take that request up now.")
+}

@@ -1,0 +1,239 @@
+//! One turn with no interface: `run --on`, and the check of `doctor --live`.
+
+use anyhow::{Context, Result, ensure};
+
+use super::attempt::{self, Attempt};
+use super::headless::{Output, answer, converse, with_scratch};
+use super::second_try::Headless;
+use super::tool_news::ToolNews;
+use super::{consult, silence, working_state};
+use crate::checkpoint::Recorder;
+use crate::harness::{Access, Program};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::session::caller;
+use crate::session::ensure_takes_part;
+use crate::store::{Checkpoint, Replica, Seq, Session, Span};
+use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Watched, Watcher};
+use crate::{setup, terminal};
+
+/// Keeps the call of `doctor --live` small.
+const LIVE_BUDGET: u64 = 4000;
+const LIVE_PROMPT: &str = "This is a connection check. Use no tools, and reply with only: OK";
+
+#[derive(Clone, Copy)]
+pub struct TurnRequest<'a> {
+    pub participant: Participant,
+    pub prompt: &'a str,
+    pub is_read_only: bool,
+    /// At a limit or in an outage, another harness takes the turn up.
+    pub may_fail_over: bool,
+    /// If all are limited then, it waits for the first reset.
+    pub may_wait: bool,
+    /// Told of the start, and of each tool that the model has used, in one line.
+    pub on_progress: fn(&str),
+}
+
+pub struct TurnOutcome {
+    /// The one that was asked last.
+    pub participant: Participant,
+    pub answer: Result<String>,
+    /// tandem was told to end meanwhile.
+    pub is_terminated: bool,
+    /// The sync that took the turn to the other harnesses.
+    pub report: Report,
+}
+
+pub(super) fn take_turn(
+    host: &Host,
+    session: &Session,
+    request: &TurnRequest,
+) -> Result<TurnOutcome> {
+    let TurnRequest { participant, prompt, .. } = *request;
+    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    ensure_takes_part(host, session, participant)?;
+    let mut program = host.program_in(participant, session)?;
+    let mut notes =
+        if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
+    notes.extend(setup::supply(host, session, participant, &mut program));
+    notes.iter().for_each(|sentence| (request.on_progress)(sentence));
+    let mut taking = Taking {
+        host,
+        session,
+        request,
+        program,
+        has_run: false,
+        is_terminated: false,
+        lack: None,
+    };
+    let answer = if request.is_read_only { taking.on_scratch() } else { taking.on_own_side() };
+    let answer = match answer {
+        Err(error) if !taking.has_run => return Err(error),
+        answer => answer,
+    };
+    host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
+    let mut report = sync::sync(host, &session.id, Goal::default())?;
+    report.warnings.extend(taking.lack);
+    report.warnings.extend(sync::written_masks::take_warnings(host, &session.id)?);
+    Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
+}
+
+/// A turn in the course of its one or two tries.
+struct Taking<'a> {
+    host: &'a Host,
+    session: &'a Session,
+    request: &'a TurnRequest<'a>,
+    program: Program,
+    /// The harness has been started, and has ended.
+    has_run: bool,
+    is_terminated: bool,
+    /// The harness has answered, but the journal has not got the turn.
+    lack: Option<String>,
+}
+
+impl<'a> Taking<'a> {
+    fn headless(&self) -> Headless<'a> {
+        let TurnRequest { participant, prompt, ref on_progress, .. } = *self.request;
+        Headless { host: self.host, session: self.session, participant, prompt, on_progress }
+    }
+
+    fn on_own_side(&mut self) -> Result<String> {
+        let Self { host, session, request, .. } = *self;
+        let participant = request.participant;
+        consult::register_server(host, session, participant, &mut self.program);
+        let recorder = Recorder::start(host, request.on_progress)?;
+        let mark = |is_headless| {
+            sync::update_replica(host, &session.id, participant, |it| {
+                it.read.is_headless = is_headless
+            })
+        };
+        // What fails for the others is told by the sync after the turn.
+        let (answer, _report) = self.headless().on_own_side(&mut |replica, watched, prompt| {
+            let mut program = self.program.clone();
+            working_state::lift(host, session, participant, &mut program)?;
+            mark(true)?;
+            let start = host.store.head(replica.conversation)?;
+            let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
+            recorder.expect(&session.id);
+            recorder.wait();
+            let (output, _lease) = self.watch(
+                &program,
+                watched,
+                Targets::All,
+                prompt,
+                &tools,
+                Some(recorder.clone()),
+            )?;
+            sync::sync(host, &session.id, Goal::reading())?;
+            recorder.look(&session.id, participant, false);
+            recorder.wait();
+            mark(false)?;
+            tools.tell(host);
+            let replica =
+                host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
+            self.conclude(&replica, start, prompt, &output)
+        })?;
+        answer
+    }
+
+    fn on_scratch(&mut self) -> Result<String> {
+        let Self { host, session, request, .. } = *self;
+        request.participant.consulting()?.confine(&mut self.program, Access::Read)?;
+        let program = self.program.clone();
+        let earlier_turns = host.store.turn_count(&session.id)?;
+        self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
+            if caller::is_called_from(host, session) {
+                let output = self.converse(&program, scratch, prompt)?;
+                return answer(host, scratch, &output);
+            }
+            let start = host.store.head(scratch.conversation)?;
+            let targets = Targets::ReadScratch(scratch.id);
+            let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
+            let (output, _lease) = self.watch(&program, watched, targets, prompt, &tools, None)?;
+            sync::take_in_scratch(host, scratch)?;
+            let scratch = host.store.replica(scratch.id)?;
+            if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
+                let checkpoint =
+                    Checkpoint { span: Span::without_files(), ..Checkpoint::default() };
+                host.store.put_checkpoint(&session.id, turn, &checkpoint)?;
+            }
+            tools.tell(host);
+            self.conclude(&scratch, start, prompt, &output)
+        })
+    }
+
+    /// Runs the turn while a watcher syncs it, and returns with the lease still held.
+    fn watch(
+        &mut self,
+        program: &Program,
+        watched: Watched,
+        targets: Targets,
+        prompt: &str,
+        tools: &ToolNews,
+        recorder: Option<Recorder>,
+    ) -> Result<(Output, Lease)> {
+        let participant = self.request.participant;
+        (self.request.on_progress)(&format!("asking {participant}…"));
+        let replica = self.host.store.replica_with_native_id(&watched.native.id)?;
+        let replica = replica.context("the replica has gone")?;
+        let tools = tools.clone();
+        let after_sync = move |host: &Host, news: News| {
+            tools.tell(host);
+            recorder.iter().for_each(|it| it.look(&news.session, participant, true));
+        };
+        let watcher = Watcher::start(self.host, watched, targets, Box::new(after_sync))?;
+        let output = self.converse(program, &replica, prompt);
+        let lease = watcher.stop()?.lease;
+        Ok((output?, lease))
+    }
+
+    fn converse(&mut self, program: &Program, replica: &Replica, prompt: &str) -> Result<Output> {
+        let TurnRequest { participant, on_progress, .. } = *self.request;
+        let output = converse(program, replica, prompt, |command, errors, should_end| {
+            silence::run_and_tell(self.host, participant, command, errors, should_end, on_progress)
+        })?;
+        self.has_run = true;
+        self.is_terminated |= output.ended.terminated;
+        Ok(output)
+    }
+
+    /// Returns the answer, having checked that the journal holds the turn which began after `start`.
+    fn conclude(
+        &mut self,
+        replica: &Replica,
+        start: Seq,
+        prompt: &str,
+        output: &Output,
+    ) -> Result<String> {
+        let answer = answer(self.host, replica, output)?;
+        // A harness's own command need not be a turn.
+        if prompt.trim_start().starts_with('/') {
+            return Ok(answer);
+        }
+        let attempt = Attempt::since(self.host, replica, start)?;
+        if attempt.has_step {
+            return Ok(answer);
+        }
+        let participant = replica.participant;
+        ensure!(
+            !answer.is_empty() || attempt.events.is_empty(),
+            "{participant} ended the turn with no answer; if its model's window is small, see \
+            `context_budget` in the docs"
+        );
+        self.lack = Some(attempt::not_saved(participant, &replica.native));
+        Ok(answer)
+    }
+}
+
+/// Asks the real model a trivial question, in a way that adds nothing to the conversation.
+pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<String> {
+    let mut program = host.program_in(participant, session)?;
+    participant.consulting()?.confine(&mut program, Access::Read)?;
+    let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };
+    with_scratch(host, session, &program, participant, &filling, |scratch, _lease| {
+        let output = converse(&program, scratch, LIVE_PROMPT, |command, _errors, should_end| {
+            terminal::run_headless(command, should_end)
+        })?;
+        answer(host, scratch, &output)
+    })
+}

@@ -1,0 +1,45 @@
+//! The session of the agent that has started this process.
+
+use anyhow::Result;
+
+use super::{control, find};
+use crate::host::{Host, Reader};
+use crate::store::Session;
+use crate::sync;
+
+/// The session that this process was started in, or that its harness has moved to since.
+pub fn callers_session(host: &Host) -> Result<Option<Session>> {
+    let Some(inherited) = host.env.get("TANDEM_SESSION") else { return Ok(None) };
+    let running =
+        control::Running::inherited(&host.env).and_then(|running| running.state_if_prompt());
+    let id =
+        running.map_or_else(|| inherited.to_string_lossy().into_owned(), |state| state.session);
+    find(host, Some(&id))
+}
+
+/// Whether the session's own harness has started this process, and so records what it prints.
+pub fn is_called_from(host: &Host, session: &Session) -> bool {
+    host.reader != Reader::User
+        && callers_session(host).is_ok_and(|it| it.is_some_and(|it| it.id == session.id))
+}
+
+/// Fails if words that an agent gives to the session would reach someone outside its own project.
+pub fn ensure_may_tell(host: &Host, session: &Session) -> Result<()> {
+    if host.reader == Reader::User {
+        return Ok(());
+    }
+    let callers = callers_session(host)?;
+    host.participants_in(session)?
+        .iter()
+        .try_for_each(|it| host.ensure_may_know(it.name(), callers.as_ref()))
+}
+
+/// A harness's plan mode need not show in its permissions.
+pub fn is_caller_restricted(host: &Host) -> bool {
+    let restricted = || callers_session(host).ok()?.filter(|session| session.restriction.is_some());
+    // Its turn may have lifted that a moment ago.
+    restricted()
+        .map(|session| sync::catch_up_journal(host, &session.id))
+        .and_then(|_| restricted())
+        .is_some()
+}
