@@ -11,6 +11,7 @@
 //!
 //! `examples/redact.rs` is a complete one.
 
+mod access;
 mod checkpoint;
 mod cli;
 mod config;

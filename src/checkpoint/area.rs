@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::git::ProjectGit;
+use crate::access::rules;
 use crate::host::Host;
 use crate::platform::{git, resolved};
 
@@ -49,8 +50,8 @@ impl Area {
         let mut records = record_folders(host);
         // A project may lie inside such a folder, as a fork's worktree does.
         records.retain(|folder| folder.starts_with(root));
-        let mut confined = host.ruled_folders_in(root);
-        confined.retain(|folder| !host.is_confined_alike(folder, root));
+        let mut confined = rules::ruled_folders_in(&host.env, &host.config, root);
+        confined.retain(|folder| !rules::is_confined_alike(&host.env, &host.config, folder, root));
         Self { root: root.to_owned(), records, confined }
     }
 
@@ -61,7 +62,9 @@ impl Area {
             return Self::at(host, &folder);
         };
         let above = folder.ancestors().take_while(|it| it.starts_with(top));
-        let root = above.take_while(|it| host.is_confined_alike(it, &folder)).last();
+        let root = above
+            .take_while(|it| rules::is_confined_alike(&host.env, &host.config, it, &folder))
+            .last();
         // A repository of dotfiles holds the home, and every project with it.
         let is_project = Self::at(host, top).ensure_is_project(host).is_ok();
         match root {

@@ -7,7 +7,7 @@ use inquire::{InquireError, Select};
 
 use super::context::Commands;
 use super::output;
-use crate::conversation::{Event, headline};
+use crate::conversation::headline;
 use crate::session;
 use crate::store::Session;
 use crate::sync;
@@ -88,7 +88,7 @@ impl Commands {
     /// Its id, and its name or its title.
     fn describe(&self, session: &Session) -> String {
         let title = self.host.store.title(session.conversation).ok().flatten();
-        let title = title.map(|it| it.shown(|text| self.host.to_reader(Event::Note, text, None)));
+        let title = title.and_then(|it| self.host.gate().title(it, self.host.reader).ok());
         match session.name.clone().or(title.map(|it| it.text)) {
             Some(name) => format!("{} ({})", session.id, headline(&name, 50)),
             None => session.id.clone(),

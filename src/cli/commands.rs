@@ -9,12 +9,15 @@ use super::context::{Commands, prompt_from};
 use super::options::Format;
 use super::output::{self, counted, local_time};
 use super::{demo, diff, doctor, log, reference, setup, team, undo, views};
+use crate::access::Audience;
+use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::git::Git;
 use crate::query;
 use crate::run;
 use crate::run::{Review, TurnOutcome, TurnRequest};
 use crate::session::{self, Blocker, Candidate, RemoteSwitch, Source};
+use crate::store::Provenance;
 use crate::store::Session;
 use crate::sync::{Report, written_masks};
 
@@ -95,7 +98,7 @@ impl Commands {
                 let review =
                     Review { on, base, focus: Some(focus.join(" ")).filter(|it| !it.is_empty()) };
                 let outcome = run::review(host, &session, &review, output::progress)?;
-                return conclude(&session, outcome, format);
+                return conclude(&self.host, &session, outcome, format);
             }
             Command::Wait(args) => return team::wait(self, named, &args).map(Next::Done),
             Command::Spawn(args) => team::spawn(self, named, args)?,
@@ -285,7 +288,12 @@ impl Commands {
             may_wait: false,
             on_progress: output::progress,
         };
-        conclude(session, run::run_turn(&self.host, session, &request)?, Format { json: false })
+        conclude(
+            &self.host,
+            session,
+            run::run_turn(&self.host, session, &request)?,
+            Format { json: false },
+        )
     }
 
     fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
@@ -302,16 +310,24 @@ impl Commands {
             may_wait: args.wait || self.host.config.waits_for_reset,
             on_progress: output::progress,
         };
-        conclude(&session, run::run_turn(&self.host, &session, &request)?, args.format)
+        conclude(&self.host, &session, run::run_turn(&self.host, &session, &request)?, args.format)
     }
 }
 
-fn conclude(session: &Session, outcome: TurnOutcome, format: Format) -> Result<Next> {
+fn conclude(host: &Host, session: &Session, outcome: TurnOutcome, format: Format) -> Result<Next> {
     views::trouble(&outcome.report);
     if outcome.is_terminated {
         return Ok(Next::Terminate);
     }
-    let answer = outcome.answer?;
+    // An error may quote the harness or its provider.
+    let answer = match outcome.answer {
+        Ok(answer) => host.show(answer)?,
+        Err(error) if host.reader == Audience::User => return Err(error),
+        Err(error) => {
+            let provenance = Provenance::by(outcome.participant, session.conversation);
+            bail!(host.show(provenance.note(&format!("{error:#}")))?)
+        }
+    };
     if format.json {
         output::json(
             &json!({ "id": session.id, "harness": outcome.participant.name(), "answer": answer }),

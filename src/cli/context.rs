@@ -6,6 +6,7 @@ use std::io::Read;
 use anyhow::{Context, Result};
 
 use super::{output, progress};
+use crate::access::Audience;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session;
@@ -22,6 +23,9 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(mut host: Host, chosen: Option<String>) -> Self {
+        if host.reader != Audience::User && host.config.redacts {
+            output::mask_with(&host.masks);
+        }
         host.config.warnings.iter().for_each(|warning| output::warn(warning));
         host.progress = Some(Box::new(progress::Bar::default()));
         Self { host, chosen, is_demo: false, has_told_of_undo: Cell::new(false) }

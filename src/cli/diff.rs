@@ -42,6 +42,8 @@ fn parse_turns(text: &str) -> Result<Turns> {
 pub fn diff(host: &Host, session: &Session, args: &DiffArgs) -> Result<()> {
     let turns = args.turn.clone().unwrap_or(if args.all { Turns::All } else { Turns::Last });
     let diff = session::diff(host, session, &turns, args.stat)?;
+    let why_empty = nothing_to_show(&diff);
+    let patch = host.gate().bytes(diff.patch, host.reader)?;
     diff.doubts.iter().for_each(|doubt| output::warn(doubt));
     if args.format.json {
         return output::json(&json!({
@@ -50,16 +52,16 @@ pub fn diff(host: &Host, session: &Session, args: &DiffArgs) -> Result<()> {
             "turns": diff.turns,
             "exact": diff.doubts.is_empty(),
             "files": diff.files,
-            "patch": String::from_utf8_lossy(&diff.patch),
+            "patch": String::from_utf8_lossy(&patch),
             "notes": diff.notes,
         }));
     }
     if diff.files.is_empty() {
-        output::say(&nothing_to_show(&diff));
+        output::say(&why_empty);
     } else if std::io::stdout().is_terminal() {
-        page(host, &coloured(&String::from_utf8_lossy(&diff.patch)))?;
+        page(host, &coloured(&String::from_utf8_lossy(&patch)))?;
     } else {
-        std::io::stdout().write_all(&diff.patch)?;
+        std::io::stdout().write_all(&patch)?;
     }
     diff.notes.iter().for_each(|note| output::say(note));
     Ok(())

@@ -7,9 +7,8 @@ use serde_json::json;
 use super::args::{DoctorArgs, QuarantineAction};
 use super::context::Commands;
 use super::output::{self, counted, local_time};
-use crate::conversation::Event;
 use crate::doctor::{self, Check, Section, Verdict};
-use crate::host::{Host, Reader};
+use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::setup::{self, Share};
 use crate::store::Quarantined;
@@ -182,16 +181,8 @@ pub fn quarantine(
             );
             let mut shown = Vec::new();
             for record in records {
-                let mut bytes = host.store.quarantined_bytes(record.id)?;
-                if let Some(raw) = bytes.as_mut().filter(|_| host.reader != Reader::User) {
-                    *raw = host
-                        .to_reader(
-                            Event::Note,
-                            &String::from_utf8_lossy(raw),
-                            host.store.participant(&record.participant),
-                        )
-                        .into();
-                }
+                let sealed = host.store.quarantined_bytes(session, &record)?;
+                let bytes = sealed.map(|it| host.gate().bytes(it, host.reader)).transpose()?;
                 if json {
                     shown.push(json!({ "record": record, "raw": bytes.as_deref().map(String::from_utf8_lossy) }));
                 } else if let Some(bytes) = bytes {

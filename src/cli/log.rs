@@ -49,8 +49,8 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
         bail!("there is no turn {turn}; without --turn, the log has their numbers");
     }
     match (printer.held_json, printer.place) {
-        (Some(last), _) => output::line(format!("{last}\n]"))?,
-        _ if args.format.json => output::line("[]")?,
+        (Some(last), _) => line(format!("{last}\n]"))?,
+        _ if args.format.json => line("[]")?,
         (_, None) => output::say(if args.grep.is_some() {
             "nothing matches"
         } else {
@@ -86,15 +86,15 @@ impl Printer<'_> {
                 object["files"] = json!(self.files);
             }
             let earlier = self.held_json.replace(output::inert(&object.to_string()));
-            return output::line(earlier.map_or_else(|| "[".to_owned(), |earlier| earlier + ","));
+            return line(earlier.map_or_else(|| "[".to_owned(), |earlier| earlier + ","));
         }
         if before != self.place {
             let is_fresh = before
                 .as_ref()
                 .is_some_and(|(id, at, _)| *id == entry.session.id && *at != entry.conversation);
-            before.iter().try_for_each(|_| output::line(""))?;
+            before.iter().try_for_each(|_| line(""))?;
             if is_fresh {
-                output::line(
+                line(
                     "--- a fresh conversation starts here; its models have not seen the above ---\n",
                 )?;
             }
@@ -113,13 +113,13 @@ impl Printer<'_> {
         let (turn, author, at) = (entry.turn, entry.participant, local_time(entry.at));
         let mark = if self.args.markdown { "## " } else { "" };
         let heading = format!("{mark}{session} {turn} ({author}, {at}{state})");
-        output::labelled(&heading, Style::new().bold(), "")?;
+        output::released(&heading, Style::new().bold(), "")?;
         let names = self.files.iter().flatten().map(|it| format!("{} ({})", it.path, it.change));
         match Vec::from_iter(names).join("\n") {
             names if names.is_empty() => Ok(()),
             names => {
                 let names = if self.args.markdown { names } else { self.brief(&names) };
-                output::labelled("files: ", Style::new().dimmed(), &names.replace('\n', ", "))
+                output::released("files: ", Style::new().dimmed(), &names.replace('\n', ", "))
             }
         }
     }
@@ -134,11 +134,11 @@ impl Printer<'_> {
         let Some(call) = entry.call_text() else {
             let text =
                 if self.args.grep.is_some() { self.brief(&body(entry)) } else { body(entry) };
-            return output::labelled(&label, style, &text.trim_end().replace('\n', "\n  "));
+            return output::released(&label, style, &text.trim_end().replace('\n', "\n  "));
         };
         let call = self.brief(&call).trim_end().replace('\n', "\n  ");
-        output::labelled(&label, Style::new().dimmed(), &call)?;
-        self.brief(&body(entry)).lines().try_for_each(|line| output::line(format!("  | {line}")))
+        output::released(&label, Style::new().dimmed(), &call)?;
+        self.brief(&body(entry)).lines().try_for_each(|text| line(format!("  | {text}")))
     }
 
     /// The first lines, or when searching the first line and those that match.
@@ -195,7 +195,7 @@ fn markdown(entry: &LogEntry) -> Result<()> {
         Some(call) => fenced(&call) + &fenced(&body(entry)),
         None => format!("\n\n{}", body(entry).trim_end()),
     };
-    output::line(format!("\n**{}**{content}", speaker(entry)))
+    line(format!("\n**{}**{content}", speaker(entry)))
 }
 
 fn as_json(entry: &LogEntry) -> Value {
@@ -216,4 +216,8 @@ fn as_json(entry: &LogEntry) -> Value {
         object["exit_code"] = json!(used.outcome.exit_code);
     }
     object
+}
+
+fn line(text: impl AsRef<str>) -> Result<()> {
+    output::released("", Style::new(), text.as_ref())
 }

@@ -1,15 +1,45 @@
 //! Printing. Everything passes through here, so no text reaches the terminal raw.
+//!
+//! A warning, an error or a status may quote a harness or its provider. So when an agent has run
+//! tandem, all that is printed is masked here, but for what the gate has just released for that agent.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use owo_colors::{OwoColorize, Style};
 use serde::Serialize;
+use serde_json::Value;
 
 pub(crate) use crate::conversation::counted;
+use crate::convert::credentials::Masks;
 pub(crate) use crate::terminal::is_present as is_interactive;
 use crate::terminal::printable;
+
+static MASKS: OnceLock<Masks> = OnceLock::new();
+
+/// From now on, and for good: a process has one reader.
+pub fn mask_with(masks: &Masks) {
+    MASKS.get_or_init(|| masks.clone());
+}
+
+fn masked(text: &str) -> String {
+    let mut text = text.to_owned();
+    if let Some(masks) = MASKS.get() {
+        masks.mask_text(&mut text);
+    }
+    text
+}
+
+fn mask_strings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = masked(text),
+        Value::Array(items) => items.iter_mut().for_each(mask_strings),
+        Value::Object(fields) => fields.values_mut().for_each(mask_strings),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
 
 /// A line of a result, on stdout.
 pub fn line(text: impl AsRef<str>) -> Result<()> {
@@ -18,20 +48,28 @@ pub fn line(text: impl AsRef<str>) -> Result<()> {
 
 /// A line of a result that starts with a styled label.
 pub fn labelled(label: &str, style: Style, text: &str) -> Result<()> {
+    released(&masked(label), style, &masked(text))
+}
+
+/// The same for what has passed the gate, which leaves an agent its own credentials.
+pub fn released(label: &str, style: Style, text: &str) -> Result<()> {
     let label = paint(label, style, &io::stdout());
     Ok(writeln!(io::stdout(), "{label}{}", printable(text))?)
 }
 
-/// A result that a program may need byte for byte; a terminal still gets only text.
+/// A result that has passed the gate, and that a program may need byte for byte. A terminal still gets
+/// only text.
 pub fn verbatim(bytes: &[u8]) -> Result<()> {
     if io::stdout().is_terminal() {
-        return line(String::from_utf8_lossy(bytes));
+        return released("", Style::new(), &String::from_utf8_lossy(bytes));
     }
     Ok(io::stdout().write_all(&[bytes, b"\n"].concat())?)
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(value)?))?)
+    let mut value = serde_json::to_value(value)?;
+    mask_strings(&mut value);
+    Ok(writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(&value)?))?)
 }
 
 /// JSON with the control characters escaped that the format allows raw.
@@ -63,7 +101,8 @@ pub fn error(error: &anyhow::Error) {
 }
 
 fn remark(label: &str, style: Style, text: &str) {
-    let _ = writeln!(io::stderr(), "{}{}", paint(label, style, &io::stderr()), printable(text));
+    let label = paint(&masked(label), style, &io::stderr());
+    let _ = writeln!(io::stderr(), "{label}{}", printable(&masked(text)));
 }
 
 /// Asks on stderr, and returns the line typed; `None` at the end of input.

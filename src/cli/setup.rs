@@ -6,10 +6,11 @@ use clap::Args;
 use super::context::Commands;
 use super::options::{Format, participant_name};
 use super::output::{self, counted};
-use crate::conversation::Event;
+use crate::access::rules;
 use crate::host::{self, Host};
 use crate::setup::Skipped;
 use crate::setup::{self, McpPlan};
+use crate::store::Provenance;
 use crate::store::Session;
 use serde_json::json;
 
@@ -116,7 +117,7 @@ fn describe(plan: &McpPlan) -> Vec<String> {
 
 pub fn config(host: &Host, format: Format) -> Result<()> {
     let (config, file) = (&host.config, host::config_path(&host.env));
-    let rule = host::roster::rules(&host.env, config, &host.env.cwd).pop();
+    let rule = rules::rules_for(&host.env, config, &host.env.cwd).pop();
     let who = rule
         .map_or_else(|| "harnesses".to_owned(), |it| format!("projects.{}.harnesses", it.folder));
     let mut settings = Vec::new();
@@ -124,7 +125,7 @@ pub fn config(host: &Host, format: Format) -> Result<()> {
         let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
         // Arguments may hold a key.
         let text = value.to_string();
-        let is_whole = host.to_reader(Event::Note, &text, None) == text;
+        let is_whole = host.show(Provenance::UNCONFINED.note(&text))? == text;
         settings.push((key, if is_whole { value } else { json!("…") }, line));
     }
     if format.json {

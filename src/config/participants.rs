@@ -28,6 +28,8 @@ pub struct ParticipantConfig {
 pub struct Project {
     /// Absolute, or starting with `~`.
     pub folder: String,
+    /// Its file, line and key, for messages.
+    pub place: String,
     /// Or the mistake in its table.
     pub participants: Result<Vec<String>, String>,
 }
@@ -136,6 +138,7 @@ impl Project {
                 let key = [table, folder];
                 let mistaken = |folder, advice| Self {
                     folder,
+                    place: file.at(&key),
                     participants: Err(format!("{}: {advice}", file.at(&key))),
                 };
                 all.push(match (table == "projects", is_anchored(folder)) {
@@ -167,6 +170,10 @@ impl Project {
             );
             Ok(names)
         };
-        Self { folder: folder.to_owned(), participants: read().map_err(|error| error.to_string()) }
+        Self {
+            folder: folder.to_owned(),
+            place: file.at(&table),
+            participants: read().map_err(|error| error.to_string()),
+        }
     }
 }

@@ -154,7 +154,7 @@ fn program(host: &Host, participant: Participant) -> Check {
 pub fn live(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     let ask_each = |session: &Session| {
         let ask = |participant: Participant| {
-            let answer = run::check_live(host, session, participant);
+            let answer = run::check_live(host, session, participant).and_then(|it| host.show(it));
             Check::of(
                 format!("{participant} live"),
                 answer.map(|answer| format!("answered: {}", headline(&answer, 60))),

@@ -107,6 +107,9 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     let same = name.as_ref().map(|name| store.sessions_called(name)).transpose()?;
     let name = name.as_deref().filter(|_| same.is_none_or(|same| same.is_empty()));
     store.add_session(id, name, *kind, project, latest.participant)?;
+    store.recover_scope(id)?;
+    // A session that has moved has native sessions in its earlier projects too.
+    natives.iter().try_for_each(|it| store.note_visit(id, &it.marker.project))?;
     for _ in 1..natives.iter().map(|marked| marked.marker.conversation).max().unwrap_or(1) {
         store.start_conversation(id)?;
     }

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::{Check, Verdict};
-use crate::conversation::{Event, Key, headline};
+use crate::conversation::{Key, headline};
 use crate::harness::{Change, Decoded, Location, Opening};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::store::Provenance;
 use crate::store::{Kind, Replica, Seq, Session};
 use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
 
@@ -64,7 +65,8 @@ pub fn examine_with_program(host: &Host, session: &Session, participant: Partici
             Check::ok(check.name, format!("{participant} opens it, and it {}", check.detail))
         }
         Some(Ok(Opening::Fails(words))) => {
-            let words = host.to_reader(Event::Note, &words, Some(participant));
+            let words = Provenance::by(participant, session.conversation).note(&words);
+            let words = host.show(words).unwrap_or_else(|why| why.to_string());
             let detail = format!(
                 "{participant} cannot open it: {words}; `tandem doctor --repair` rebuilds it"
             );

@@ -6,6 +6,7 @@ use std::fs;
 use serde::Serialize;
 
 use super::{Check, shape};
+use crate::access::for_tandem;
 use crate::config::Config;
 use crate::diagnostics;
 use crate::harness::Decoded;
@@ -138,7 +139,11 @@ fn shapes(host: &Host, session: &Session) -> (Vec<String>, Vec<String>) {
         }
     }
     for record in store.quarantined(&session.id).unwrap_or_default() {
-        count(1, &record.participant, store.quarantined_bytes(record.id).ok().flatten().as_deref());
+        count(
+            1,
+            &record.participant,
+            store.quarantined_bytes(session, &record).ok().flatten().map(for_tandem).as_deref(),
+        );
     }
     let lines = |counts: BTreeMap<String, u64>| {
         let mut counts = Vec::from_iter(counts);

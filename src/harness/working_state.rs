@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Native, Program};
-use crate::conversation::headline;
 use crate::platform::environment::Environment;
 
 /// A mode in which the model is to change no files.
@@ -75,13 +74,5 @@ impl Title {
     /// For a harness that does not record who chose it. Its model only names what has no name.
     pub(super) fn following(before: Option<&str>, text: String) -> Self {
         Self { text, source: before.map_or(TitleSource::Model, |_| TitleSource::User) }
-    }
-}
-
-impl Title {
-    /// It passes `gate` before it is cut short, which could leave part of a credential unmasked.
-    pub fn shown(self, gate: impl Fn(&str) -> String) -> Self {
-        let length = if self.source == TitleSource::FirstPrompt { 80 } else { 200 };
-        Self { text: headline(&gate(&self.text), length), ..self }
     }
 }

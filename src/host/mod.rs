@@ -1,7 +1,6 @@
 //! This machine as tandem sees it: the configuration, the database and the installed harnesses.
 
-mod gate;
-pub mod roster;
+mod roster;
 
 use std::cell::{OnceCell, RefCell};
 use std::os::unix::fs::MetadataExt;
@@ -11,8 +10,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::access::{Audience, Gate, PARTICIPANT, Roster, rules};
 use crate::config::Config;
-use crate::conversation::{Key, headline};
+use crate::conversation::{Event, Key, headline};
 use crate::convert::Converter;
 use crate::convert::credentials::Masks;
 use crate::harness::compat;
@@ -20,9 +20,7 @@ use crate::harness::{self, Account, Model, Program};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::private;
-use crate::store::{self, Detected, Limits, Session, Store};
-pub use gate::{PARTICIPANT, Reader};
-pub use roster::Roster;
+use crate::store::{self, Content, Detected, Limits, Session, Store};
 
 pub struct Host {
     pub env: Environment,
@@ -31,7 +29,8 @@ pub struct Host {
     pub converter: Arc<dyn Converter>,
     pub masks: Masks,
     pub progress: Option<Box<dyn Progress>>,
-    pub reader: Reader,
+    /// Who has started this tandem, and reads what it prints.
+    pub reader: Audience,
     /// tandem has started it, and has said who it is.
     is_reader_named: bool,
     installed: OnceCell<Vec<Participant>>,
@@ -54,7 +53,9 @@ pub fn config_path(env: &Environment) -> PathBuf {
 }
 
 pub fn load_config(env: &Environment) -> Result<Config> {
-    Config::load(&config_path(env), &harness::names())
+    let mut config = Config::load(&config_path(env), &harness::names())?;
+    rules::check_folders(env, &mut config);
+    Ok(config)
 }
 
 /// Changes whenever the file does.
@@ -72,7 +73,7 @@ impl Host {
         let participants = Participant::all(&env, &config);
         Roster::of(&env, &config, &participants, std::slice::from_ref(&env.cwd), |_| false)?;
         Ok(Self {
-            reader: Reader::of(&inherited, &participants),
+            reader: Audience::of_process(&inherited, &participants),
             is_reader_named: inherited.get(PARTICIPANT).is_some(),
             store: Store::open(&database_path(&env), participants)?,
             masks: Masks::new(&config),
@@ -99,6 +100,33 @@ impl Host {
             installed: self.installed().clone().into(),
             given: self.given.clone(),
         })
+    }
+
+    pub fn gate(&self) -> Gate<'_> {
+        Gate {
+            env: &self.env,
+            config: &self.config,
+            store: &self.store,
+            converter: &*self.converter,
+            masks: &self.masks,
+            last_admitted: RefCell::default(),
+        }
+    }
+
+    /// What the reader may have of some content, as text.
+    pub fn show(&self, content: Content<Event>) -> Result<String> {
+        self.gate().text(content, self.reader)
+    }
+
+    /// Makes the MCP client of this name the reader, unless tandem has itself said who that is.
+    pub fn serve_client(&mut self, client: &str) {
+        let is_known = self
+            .reader
+            .participant()
+            .is_some_and(|known| self.is_reader_named || known.spec().login.client == client);
+        if !is_known {
+            self.reader = Audience::of_client(&self.env, &self.store.participants, client);
+        }
     }
 
     pub fn advance(&self, what: &str, done: u64, total: u64) {

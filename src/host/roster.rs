@@ -1,97 +1,13 @@
-//! Who may take part where, by `harnesses` and `[projects]` in `config.toml`.
+//! Who takes part, of those that this machine has.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Host;
-use crate::config::{Config, Project};
+use crate::access::{Audience, Roster, rules};
+use crate::convert::Party;
 use crate::harness;
 use crate::participant::Participant;
-use crate::platform::environment::Environment;
-use crate::platform::{self, git};
 use crate::store::Session;
-
-/// The rules for a folder: the nearest, and for a worktree also that of its place in its repository.
-pub fn rules<'a>(env: &Environment, config: &'a Config, folder: &Path) -> Vec<&'a Project> {
-    let comparable = |path: &Path| {
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if platform::IS_MACOS { platform::folded(&real) } else { real }
-    };
-    let nearest = |folder: PathBuf| {
-        let folder = comparable(&folder);
-        let placed =
-            config.projects.iter().map(|rule| (comparable(&env.expanded(&rule.folder)), rule));
-        let over = placed.filter(|(root, _)| folder.starts_with(root));
-        over.max_by_key(|(root, _)| root.components().count()).map(|(_, rule)| rule)
-    };
-    if config.projects.is_empty() {
-        return Vec::new();
-    }
-    git::in_main_checkout(folder)
-        .into_iter()
-        .chain([folder.to_owned()])
-        .filter_map(nearest)
-        .collect()
-}
-
-/// Those whom every rule for these folders names, in the first one's order. `None` with no rule.
-fn chosen(env: &Environment, config: &Config, folders: &[PathBuf]) -> Result<Option<Vec<String>>> {
-    let mut chosen: Option<Vec<String>> = None;
-    for rule in folders.iter().flat_map(|folder| rules(env, config, folder)) {
-        let names = rule.participants.as_ref().map_err(|mistake| {
-            anyhow!("{mistake}\ntandem does nothing under {} until that is corrected", rule.folder)
-        })?;
-        chosen.get_or_insert_with(|| names.clone()).retain(|name| names.contains(name));
-    }
-    Ok(chosen)
-}
-
-/// Who takes part in a session, or in a folder.
-#[derive(Default)]
-pub struct Roster {
-    /// Those to whom `[projects]` confines the words.
-    allowed: Option<Vec<String>>,
-    /// The configuration says who takes part. Otherwise all who are installed do.
-    pub is_named: bool,
-    /// Installed or not, in switching order.
-    pub candidates: Vec<Participant>,
-    /// Those that take part once the user has switched to them.
-    pub uninvited: Vec<Participant>,
-}
-
-impl Roster {
-    pub fn of(
-        env: &Environment,
-        config: &Config,
-        all: &[Participant],
-        folders: &[PathBuf],
-        has_joined: impl Fn(Participant) -> bool,
-    ) -> Result<Self> {
-        let allowed = chosen(env, config, folders)?;
-        let general = Some(&config.harnesses).filter(|names| !names.is_empty());
-        let named = allowed.as_ref().or(general);
-        let called = |name: &String| all.iter().copied().find(|it| it.name == *name);
-        let is_invited = |it: &Participant| {
-            !it.spec().needs_invitation || it.config.is_profile() || has_joined(*it)
-        };
-        let (candidates, uninvited) = match named {
-            Some(names) => (names.iter().filter_map(called).collect(), Vec::new()),
-            None => all.iter().copied().partition(is_invited),
-        };
-        Ok(Self { is_named: named.is_some(), candidates, uninvited, allowed })
-    }
-
-    /// Whether it takes part, or would if the user asked for it.
-    pub fn admits(&self, participant: Participant) -> bool {
-        self.candidates.contains(&participant) || self.uninvited.contains(&participant)
-    }
-
-    pub fn may_know(&self, name: &str) -> bool {
-        self.allowed.as_ref().is_none_or(|names| names.iter().any(|it| it == name))
-    }
-}
 
 impl Host {
     /// That of the session, or else of the current folder. A rule holds for good once the
@@ -105,28 +21,6 @@ impl Host {
         Roster::of(&self.env, &self.config, &self.store.participants, &folders, |it| {
             joined.contains(&it.name)
         })
-    }
-
-    /// The folders under `root` that `[projects]` has a rule for, also by way of the main checkout.
-    pub fn ruled_folders_in(&self, root: &Path) -> Vec<PathBuf> {
-        let in_main_checkout = git::in_main_checkout(root);
-        let mut folders = Vec::new();
-        for rule in &self.config.projects {
-            let folder = platform::resolved(&self.env.expanded(&rule.folder));
-            for top in in_main_checkout.as_deref().into_iter().chain([root]) {
-                folders.extend(folder.strip_prefix(top).map(|inner| root.join(inner)));
-            }
-        }
-        folders
-    }
-
-    /// Whether `[projects]` opens the two folders to the same participants.
-    pub fn is_confined_alike(&self, one: &Path, other: &Path) -> bool {
-        let names = |folder: &Path| {
-            let chosen = chosen(&self.env, &self.config, &[folder.to_owned()]).ok()?;
-            Some(chosen.map(BTreeSet::from_iter))
-        };
-        one == other || names(one).is_some_and(|it| Some(it) == names(other))
     }
 
     /// Those of the roster that are installed.
@@ -191,11 +85,15 @@ impl Host {
 
     /// Fails if `[projects]` keeps the words of a session, or else of the current folder, from `name`.
     pub fn ensure_may_know(&self, name: &str, session: Option<&Session>) -> Result<()> {
-        ensure!(
-            self.roster(session)?.may_know(name),
-            "{name} takes no part in that project; see [projects] in config.toml"
-        );
+        ensure!(self.roster(session)?.may_know(name), rules::exclusion(name));
         Ok(())
+    }
+
+    /// Fails if `[projects]` keeps the session from the reader. The gate would refuse its words, but
+    /// the reader is not to learn of the session or to change it either.
+    pub fn ensure_may_read(&self, session: &Session) -> Result<()> {
+        let Audience::Agent(agent) = self.reader else { return Ok(()) };
+        self.ensure_may_know(agent.map_or(Party::UNKNOWN.name, Participant::name), Some(session))
     }
 
     pub fn participant(&self, name: &str) -> Result<Participant> {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
@@ -20,12 +20,12 @@ use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::{RwLock, mpsc};
 
-use crate::conversation::Event;
 use crate::convert::Converter;
 use crate::harness::{self, Caller};
 use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::run::CallContext;
+use crate::store::Provenance;
 use crate::terminal::printable;
 use tools::{Call, Tools};
 
@@ -155,8 +155,9 @@ impl ServerHandler for Server {
             let outcome =
                 tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments);
             // It may quote a colleague's last words.
-            outcome
-                .map_err(|error| anyhow!(host.to_reader(Event::Note, &format!("{error:#}"), None)))
+            outcome.or_else(|error| {
+                bail!(host.show(Provenance::UNCONFINED.note(&format!("{error:#}")))?)
+            })
         });
         let (start, mut step) = (Instant::now(), 0.0);
         let outcome = loop {

@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::access::{Audience, Roster};
 use crate::config::Config;
 use crate::harness::{self, Caller};
-use crate::host::{self, Host, Reader, Roster};
+use crate::host::{self, Host};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::query::{Query, history};
@@ -36,7 +37,8 @@ pub struct Call<'a> {
 impl Call<'_> {
     fn caller_is_read_only(&self) -> bool {
         let says_so = |it: &Participant| {
-            let may_be_it = !matches!(self.host.reader, Reader::Agent(Some(known)) if known != *it);
+            let may_be_it =
+                !matches!(self.host.reader, Audience::Agent(Some(known)) if known != *it);
             may_be_it && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
         self.is_read_only

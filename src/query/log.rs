@@ -69,6 +69,7 @@ pub fn read_log(
         turns.sort_unstable();
         turns.drain(..turns.len().saturating_sub(last));
     }
+    let gate = host.gate();
     let needle = query.grep.map(fold);
     for (index, &conversation) in conversations.iter().enumerate() {
         host.store.for_each_header(conversation, |header| {
@@ -78,18 +79,28 @@ pub fn read_log(
                 return Ok(());
             }
             let Header { turn, author: participant, at, is_discarded, .. } = header;
-            let event = host.store.entry(header.seq)?.event;
-            host.event_to_reader(event, participant).into_iter().try_for_each(|event| {
-                let conversation = index + 1;
-                let entry =
-                    LogEntry { session, conversation, turn, participant, at, is_discarded, event };
-                let holds = |needle: &String| {
-                    let texts =
-                        [entry.call_text().unwrap_or_default(), entry.event.message().text.clone()];
-                    texts.iter().any(|text| fold(text).contains(needle))
-                };
-                if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
-            })
+            gate.events(host.store.event(&header)?, host.reader)?.into_iter().try_for_each(
+                |event| {
+                    let conversation = index + 1;
+                    let entry = LogEntry {
+                        session,
+                        conversation,
+                        turn,
+                        participant,
+                        at,
+                        is_discarded,
+                        event,
+                    };
+                    let holds = |needle: &String| {
+                        let texts = [
+                            entry.call_text().unwrap_or_default(),
+                            entry.event.message().text.clone(),
+                        ];
+                        texts.iter().any(|text| fold(text).contains(needle))
+                    };
+                    if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
+                },
+            )
         })?;
     }
     Ok(())

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use semver::Version;
 use serde::{Serialize, Serializer};
 
-use crate::conversation::Event;
 use crate::session::control::Running;
 use crate::session::roster;
+use crate::session::unfinished_undo;
+use crate::store::Provenance;
 
 use crate::harness::{Activity, Change, Holder, Restriction};
 use crate::host::Host;
@@ -96,7 +97,7 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
     // A session whose journal cannot be read says so when it is used, and hides no other.
     let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
     Ok(Listed {
-        title: title.map(|title| title.shown(|text| host.to_reader(Event::Note, text, None)).text),
+        title: title.and_then(|it| host.gate().title(it, host.reader).ok()).map(|it| it.text),
         folder: session.folder().to_owned(),
         running: sync::Lease::is_any_taken(host, &session.id),
         restriction: session.restriction,
@@ -135,14 +136,16 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
         Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
         _ => state,
     };
+    let provenance = Provenance::by(session.active, session.conversation);
+    let mut messages = Vec::new();
+    for message in said.iter().flat_map(|said| &said.messages) {
+        messages.push(host.show(provenance.note(message))?);
+    }
+    messages.extend(unfinished_undo(host, &session)?);
+    messages.extend(roster::exclusions(host, &session)?);
     Ok(Status {
         state,
-        messages: said
-            .iter()
-            .flat_map(|said| &said.messages)
-            .map(|it| host.to_reader(Event::Note, it, Some(session.active)))
-            .chain(crate::session::unfinished_undo(host, &session)?)
-            .collect(),
+        messages,
         withheld: participants.iter().map(|side| side.withheld).sum(),
         quarantined: host.store.quarantine_count(&session.id)?,
         participants,

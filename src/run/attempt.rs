@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::access::for_tandem;
 use crate::conversation::{Event, Message};
 use crate::harness::{Native, Turn};
 use crate::host::Host;
@@ -53,11 +54,12 @@ impl Attempt {
         Ok(Self { events, has_step, has_failure })
     }
 
+    /// For the second try of the same participant, which has it already.
     pub fn prompt(&self, host: &Host) -> Result<Option<Message>> {
         let Some(first) = self.events.iter().find(|it| it.kind == Kind::Prompt) else {
             return Ok(None);
         };
-        let Event::Prompt(prompt) = host.store.entry(first.seq)?.event else { return Ok(None) };
+        let Event::Prompt(prompt) = for_tandem(host.store.event(first)?) else { return Ok(None) };
         Ok(Some(prompt))
     }
 }

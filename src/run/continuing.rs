@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{review, takeover};
+use crate::conversation::Event;
 use crate::conversation::headline;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Turn;
@@ -12,6 +13,7 @@ use crate::participant::Participant;
 use crate::platform::clock::Recency;
 use crate::session::roster;
 use crate::session::{candidates, ensure_takes_part, find};
+use crate::store::Content;
 use crate::store::{Header, Kind, Seq, Session, SessionKind};
 use crate::sync;
 
@@ -22,13 +24,13 @@ pub enum Latest {
 }
 
 /// The last prompt that is not a review's.
-fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, String)>> {
+fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, Content<Event>)>> {
     for header in host.store.backwards(session.conversation, Seq::MAX) {
         let header = header?;
         if header.kind == Kind::Prompt {
-            let text = std::mem::take(&mut host.store.entry(header.seq)?.event.message_mut().text);
-            if !review::is_request(&text) {
-                return Ok(Some((header, text)));
+            let prompt = host.store.event(&header)?;
+            if !prompt.satisfies(|it| review::is_request(&it.message().text)) {
+                return Ok(Some((header, prompt)));
             }
         }
     }
@@ -100,9 +102,5 @@ pub fn handover(
             if is_last { "above" } else { "before the review" }
         ),
     };
-    Ok((
-        to,
-        prompt,
-        headline(&host.to_reader(crate::conversation::Event::Prompt, &text, Some(stopped)), 60),
-    ))
+    Ok((to, prompt, headline(&host.show(text)?, 60)))
 }

@@ -8,7 +8,7 @@ use super::headless::{Crashed, Unanswered};
 use super::notify::Notification;
 use super::turn::{TurnOutcome, TurnRequest, take_turn};
 use super::{takeover, working_state};
-use crate::conversation::Event;
+use crate::access::Audience;
 use crate::harness::Cause;
 use crate::host::Host;
 use crate::participant::Participant;
@@ -29,7 +29,8 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
         ));
     }
     working_state::lost_folder_note(session).inspect(|note| (request.on_progress)(note));
-    let prompt = host.prompt_for(request.participant, request.prompt);
+    let prompt =
+        host.gate().prompt(request.prompt, host.reader, Audience::of(request.participant))?;
     let mut outcome = take_turn(host, session, &TurnRequest { prompt: &prompt, ..*request })?;
     if request.may_fail_over {
         let is_read_only = request.is_read_only || session.restriction.is_some();
@@ -38,8 +39,6 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
             Failover { host, request, reasons: Vec::new(), broken: Vec::new(), tried: Vec::new() };
         outcome = failover.run(&session.id, outcome)?;
     }
-    outcome.answer =
-        outcome.answer.map(|it| host.to_reader(Event::Answer, &it, Some(outcome.participant)));
     Ok(outcome)
 }
 

@@ -8,13 +8,18 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use super::stall::StallWatch;
+use crate::conversation::Event;
 use crate::conversation::cut_middle;
 use crate::harness::{Cause, DRIVE_FAILED, Failure, Launch, Program, Turn};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::store::{Content, Provenance};
 use crate::store::{Replica, Session, State};
 use crate::sync::{self, Filling, Lease, Purpose, Targets, Watched};
 use crate::terminal::Ended;
+
+/// What a harness has printed at the end of a turn.
+pub type Answer = Content<Event>;
 
 /// The provider ended the turn.
 #[derive(Debug, derive_more::Display)]
@@ -88,8 +93,9 @@ pub fn converse(
     Ok(Output { started_at, ended, has_stalled, stdout, stderr: text_of(stderr)? })
 }
 
-pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String> {
+pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer> {
     let participant = replica.participant;
+    let provenance = Provenance::by(participant, replica.conversation);
     let mut transcript = replica.open()?;
     transcript.findings().try_for_each(|decoded| decoded.map(drop))?;
     match (output.ended.code, transcript.turn()) {
@@ -102,7 +108,8 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         (0, Turn::Running) if output.stdout.is_empty() => bail!("{participant} was interrupted"),
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
-            let message = format!("{}. Its last words:\n{}", limit.message, output.stdout);
+            let last_words = host.show(provenance.answer(&output.stdout))?;
+            let message = format!("{}. Its last words:\n{last_words}", limit.message);
             bail!(Unanswered { participant, failure: Failure { message, ..limit.clone() } })
         }
         // What Copilot prints for a refusal is no answer.
@@ -112,7 +119,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
         {
             bail!(Unanswered { participant, failure: failure.clone() })
         }
-        (0, _) => Ok(output.stdout.clone()),
+        (0, _) => Ok(provenance.answer(&output.stdout)),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
             host.limits(participant).note_failure(&failure)?;
             bail!(Unanswered { participant, failure })
@@ -121,7 +128,9 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<String>
             bail!(Unanswered { participant, failure: failure.clone() })
         }
         _ => {
-            let said: Vec<&str> = output.stderr.lines().chain(output.stdout.lines()).collect();
+            let printed = [&*output.stderr, &*output.stdout].join("\n");
+            let printed = host.show(provenance.note(printed.trim_matches('\n')))?;
+            let said = Vec::from_iter(printed.lines());
             let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
             // A harness may have repeated the whole prompt.
             cut_middle(&mut last_words, 2000, "this is how its output ended");

@@ -9,7 +9,7 @@ use super::second_try::Headless;
 use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
-use crate::conversation::Event;
+use crate::access::Audience;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Access;
 use crate::host::Host;
@@ -19,6 +19,7 @@ use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
 use crate::setup;
+use crate::store::Provenance;
 use crate::store::Session;
 use crate::sync::{self, Goal};
 
@@ -58,19 +59,23 @@ fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
     let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
     let reviewer = host.named(review.on.as_deref())?.or_else(next).unwrap_or(session.active);
     ensure_takes_part(host, session, reviewer)?;
-    let changes =
-        changes(&Git { env: &host.env, folder: session.folder() }, review.base.as_deref())?;
+    let gate = host.gate();
     // Anyone may have made them.
-    let changes = host.pass(Event::Note, &changes, None, Some(reviewer));
+    let provenance = Provenance::anonymous(session.conversation);
+    let release = |text: &str| gate.text(provenance.note(text), Audience::of(reviewer));
+    let git = Git { env: &host.env, folder: session.folder() };
+    let changes = changes(&git, review.base.as_deref(), release)?;
     let what = review
         .base
         .as_ref()
         .map_or("the uncommitted changes in the working tree".to_owned(), |base| {
             format!("all changes since {base}")
         });
-    let focus =
-        review.focus.as_ref().map(|it| format!(" They say: {}\n", host.prompt_for(reviewer, it)));
-    let request = format!("{TANDEM_TAG} {REQUEST} {what}.{}", focus.unwrap_or_default());
+    let mut request = format!("{TANDEM_TAG} {REQUEST} {what}.");
+    if let Some(focus) = &review.focus {
+        let focus = gate.prompt(focus, host.reader, Audience::of(reviewer))?;
+        request.push_str(&format!(" They say: {focus}\n"));
+    }
     let prompt = format!(
         "{request} Judge the changes against what this conversation set out to do, and change nothing. \
          Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
@@ -119,17 +124,16 @@ pub fn review(
     let turn = Headless { host, session, participant, prompt: &prompt, on_progress: &on_progress };
     let answer = turn.on_scratch(&program, &mut |scratch, _lease, prompt| {
         let output = converse(&program, scratch, prompt, |command, errors, should_end| {
-            silence::run_and_tell(host, participant, command, errors, should_end, on_progress)
+            silence::run_and_tell(host, scratch, command, errors, should_end, on_progress)
         })?;
         is_terminated |= output.ended.terminated;
         let findings = answer(host, scratch, &output)?;
         if !caller::is_called_from(host, session) {
-            sync::add_turn(host, scratch, &request, &findings)?;
+            sync::add_turn(host, scratch, &request, findings.clone())?;
         }
         Ok(findings)
     });
     let report = sync::sync(host, &session.id, Goal::default())?;
-    let answer = answer.map(|it| host.to_reader(Event::Answer, &it, Some(participant)));
     Ok(TurnOutcome { participant, answer, is_terminated, report })
 }
 
@@ -144,7 +148,11 @@ pub fn base_branch(git: &Git) -> Option<&'static str> {
 }
 
 /// A list of the changed and the new files, and their diff as far as it fits.
-fn changes(git: &Git, base: Option<&str>) -> Result<String> {
+fn changes(
+    git: &Git,
+    base: Option<&str>,
+    release: impl Fn(&str) -> Result<String>,
+) -> Result<String> {
     let root =
         git.run(&["rev-parse", "--show-toplevel"]).context("a review needs a git repository")?;
     let git = Git { folder: root.as_ref(), ..*git };
@@ -189,8 +197,8 @@ fn changes(git: &Git, base: Option<&str>) -> Result<String> {
     Ok(format!(
         "The changed files, relative to {root}:\n{}\n\nTheir diff follows, up to {} kB; read any \
          file that it lacks.\n{}",
-        fitted(&listed, DIFF_BYTES / 10),
+        fitted(&release(&listed)?, DIFF_BYTES / 10),
         DIFF_BYTES / 1000,
-        fitted(&diff, DIFF_BYTES)
+        fitted(&release(&diff)?, DIFF_BYTES)
     ))
 }

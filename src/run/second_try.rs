@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 
 use super::attempt::Attempt;
-use super::headless::{Crashed, Unanswered, with_scratch};
+use super::headless::{Answer, Crashed, Unanswered, with_scratch};
 use super::{claim, takeover};
 use crate::harness::{Cause, Failure, Program};
 use crate::host::Host;
@@ -121,7 +121,7 @@ pub struct Headless<'a> {
 
 /// Runs the harness once, on this replica and with this prompt, and returns its answer. The lease
 /// is given up by then.
-pub type Run<'a> = &'a mut dyn FnMut(&Replica, Watched, &str) -> Result<String>;
+pub type Run<'a> = &'a mut dyn FnMut(&Replica, Watched, &str) -> Result<Answer>;
 
 impl Headless<'_> {
     fn current(&self) -> Result<Replica> {
@@ -135,7 +135,7 @@ impl Headless<'_> {
 
     /// Takes the turn in the participant's own side. The outer error says that it never began; the
     /// report is that of bringing the side up to date.
-    pub fn on_own_side(&self, run: Run) -> Result<(Result<String>, Report)> {
+    pub fn on_own_side(&self, run: Run) -> Result<(Result<Answer>, Report)> {
         let Self { host, session, participant, .. } = *self;
         let (watched, mut report) = self.claim(&Filling::default())?;
         let before = self.current()?;
@@ -179,7 +179,7 @@ impl Headless<'_> {
     }
 
     /// Takes the turn in a scratch replica. That is new already, so only a smaller one can help.
-    pub fn on_scratch(&self, program: &Program, run: Run) -> Result<String> {
+    pub fn on_scratch(&self, program: &Program, run: Run) -> Result<Answer> {
         let Self { host, session, participant, .. } = *self;
         let mut second = None;
         let first = with_scratch(

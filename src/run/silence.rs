@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::conversation::{Event, headline};
+use crate::conversation::headline;
 use crate::host::Host;
-use crate::participant::Participant;
+use crate::store::{Provenance, Replica};
 use crate::terminal::{self, Ended};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(15);
@@ -22,13 +22,15 @@ const TAIL_BYTES: u64 = 16 << 10;
 /// `errors`.
 pub fn run_and_tell(
     host: &Host,
-    participant: Participant,
+    replica: &Replica,
     command: Command,
     errors: &File,
     should_end: &mut dyn FnMut() -> bool,
     tell: fn(&str),
 ) -> Result<Ended> {
     let host = host.reopen()?;
+    let participant = replica.participant;
+    let provenance = Provenance::by(participant, replica.conversation);
     let (running, has_ended) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -37,7 +39,7 @@ pub fn run_and_tell(
             while has_ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let seconds = started.elapsed().as_secs();
                 let mut news = format!("{participant} has not finished after {seconds} s");
-                let printed = host.to_reader(Event::Note, &tail(errors), Some(participant));
+                let printed = host.show(provenance.note(&tail(errors))).unwrap_or_default();
                 if let Some(line) = printed.lines().rfind(|line| !line.trim().is_empty()) {
                     news.push_str(&format!("; it last printed: {}", headline(line, 200)));
                 }

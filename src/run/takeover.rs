@@ -63,14 +63,16 @@ pub fn outlook(
     Ok(outlook)
 }
 
+fn is_continuation(prompt: &str) -> bool {
+    prompt.starts_with(TANDEM_TAG) && prompt.contains(UNFINISHED)
+}
+
 /// Who has worked on the user's last request, and how often it has been continued.
 fn task(host: &Host, session: &Session) -> Result<(Vec<Participant>, usize)> {
     let (mut authors, mut through) = (Vec::new(), Seq::MAX);
     while let Some(prompt) = host.store.last_of(session.conversation, Kind::Prompt, through)? {
         authors.push(prompt.author);
-        let entry = host.store.entry(prompt.seq)?;
-        let text = &entry.event.message().text;
-        if !(text.starts_with(TANDEM_TAG) && text.contains(UNFINISHED)) {
+        if !host.store.event(&prompt)?.satisfies(|it| is_continuation(&it.message().text)) {
             break;
         }
         through = prompt.seq.before();

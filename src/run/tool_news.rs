@@ -39,9 +39,9 @@ impl ToolNews {
             for header in headers {
                 if header.author == self.participant
                     && matches!(header.kind, Kind::Tool | Kind::Plan)
-                    && let Ok(Event::Tool(used)) = host.store.entry(header.seq).map(|it| it.event)
+                    && let Ok(call) = host.store.event(&header)
                 {
-                    for event in host.event_to_reader(Event::Tool(used), self.participant) {
+                    for event in host.gate().events(call, host.reader).unwrap_or_default() {
                         if let Event::Tool(used) = event {
                             (self.on_progress)(&used.summary());
                         }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::attempt::{self, Attempt};
-use super::headless::{Output, answer, converse, with_scratch};
+use super::headless::{Answer, Output, answer, converse, with_scratch};
 use super::second_try::Headless;
 use super::tool_news::ToolNews;
 use super::{consult, silence, working_state};
@@ -13,6 +13,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
+use crate::session::roster;
 use crate::store::{Checkpoint, Replica, Seq, Session, Span};
 use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Watched, Watcher};
 use crate::{setup, terminal};
@@ -37,7 +38,7 @@ pub struct TurnRequest<'a> {
 pub struct TurnOutcome {
     /// The one that was asked last.
     pub participant: Participant,
-    pub answer: Result<String>,
+    pub answer: Result<Answer>,
     /// tandem was told to end meanwhile.
     pub is_terminated: bool,
     /// The sync that took the turn to the other harnesses.
@@ -52,6 +53,7 @@ pub(super) fn take_turn(
     let TurnRequest { participant, prompt, .. } = *request;
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
     ensure_takes_part(host, session, participant)?;
+    let earlier_exclusions = roster::exclusions(host, session)?;
     let mut program = host.program_in(participant, session)?;
     let mut notes =
         if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
@@ -74,6 +76,8 @@ pub(super) fn take_turn(
     host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
     let mut report = sync::sync(host, &session.id, Goal::default())?;
     report.warnings.extend(taking.lack);
+    let exclusions = roster::exclusions(host, &host.store.session(&session.id)?)?;
+    report.warnings.extend(exclusions.into_iter().filter(|it| !earlier_exclusions.contains(it)));
     report.warnings.extend(sync::written_masks::take_warnings(host, &session.id)?);
     Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
 }
@@ -97,7 +101,7 @@ impl<'a> Taking<'a> {
         Headless { host: self.host, session: self.session, participant, prompt, on_progress }
     }
 
-    fn on_own_side(&mut self) -> Result<String> {
+    fn on_own_side(&mut self) -> Result<Answer> {
         let Self { host, session, request, .. } = *self;
         let participant = request.participant;
         consult::register_server(host, session, participant, &mut self.program);
@@ -136,7 +140,7 @@ impl<'a> Taking<'a> {
         answer
     }
 
-    fn on_scratch(&mut self) -> Result<String> {
+    fn on_scratch(&mut self) -> Result<Answer> {
         let Self { host, session, request, .. } = *self;
         request.participant.consulting()?.confine(&mut self.program, Access::Read)?;
         let program = self.program.clone();
@@ -188,9 +192,9 @@ impl<'a> Taking<'a> {
     }
 
     fn converse(&mut self, program: &Program, replica: &Replica, prompt: &str) -> Result<Output> {
-        let TurnRequest { participant, on_progress, .. } = *self.request;
+        let on_progress = self.request.on_progress;
         let output = converse(program, replica, prompt, |command, errors, should_end| {
-            silence::run_and_tell(self.host, participant, command, errors, should_end, on_progress)
+            silence::run_and_tell(self.host, replica, command, errors, should_end, on_progress)
         })?;
         self.has_run = true;
         self.is_terminated |= output.ended.terminated;
@@ -204,7 +208,7 @@ impl<'a> Taking<'a> {
         start: Seq,
         prompt: &str,
         output: &Output,
-    ) -> Result<String> {
+    ) -> Result<Answer> {
         let answer = answer(self.host, replica, output)?;
         // A harness's own command need not be a turn.
         if prompt.trim_start().starts_with('/') {
@@ -216,7 +220,7 @@ impl<'a> Taking<'a> {
         }
         let participant = replica.participant;
         ensure!(
-            !answer.is_empty() || attempt.events.is_empty(),
+            answer.satisfies(|it| !it.message().text.is_empty()) || attempt.events.is_empty(),
             "{participant} ended the turn with no answer; if its model's window is small, see \
             `context_budget` in the docs"
         );
@@ -226,7 +230,7 @@ impl<'a> Taking<'a> {
 }
 
 /// Asks the real model a trivial question, in a way that adds nothing to the conversation.
-pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<String> {
+pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<Answer> {
     let mut program = host.program_in(participant, session)?;
     participant.consulting()?.confine(&mut program, Access::Read)?;
     let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };

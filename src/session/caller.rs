@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{control, find};
-use crate::host::{Host, Reader};
+use crate::access::Audience;
+use crate::host::Host;
 use crate::store::Session;
 use crate::sync;
 
@@ -19,13 +20,13 @@ pub fn callers_session(host: &Host) -> Result<Option<Session>> {
 
 /// Whether the session's own harness has started this process, and so records what it prints.
 pub fn is_called_from(host: &Host, session: &Session) -> bool {
-    host.reader != Reader::User
+    host.reader != Audience::User
         && callers_session(host).is_ok_and(|it| it.is_some_and(|it| it.id == session.id))
 }
 
 /// Fails if words that an agent gives to the session would reach someone outside its own project.
 pub fn ensure_may_tell(host: &Host, session: &Session) -> Result<()> {
-    if host.reader == Reader::User {
+    if host.reader == Audience::User {
         return Ok(());
     }
     let callers = callers_session(host)?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{Change, Inspector, Names};
 use crate::host::Host;
-use crate::store::{Seq, Session};
+use crate::store::{Content, Provenance, Seq, Session};
 
 #[derive(Clone)]
 pub enum Turns {
@@ -25,7 +25,7 @@ pub struct Diff {
     /// Oldest first. There is at least one.
     pub turns: Vec<u64>,
     pub files: Vec<ChangedFile>,
-    pub patch: Vec<u8>,
+    pub patch: Content<Vec<u8>>,
     /// Why it may not be all that the turns did, and nothing else.
     pub doubts: Vec<String>,
     /// What the patch cannot show.
@@ -62,7 +62,7 @@ pub fn diff(host: &Host, session: &Session, turns: &Turns, is_summary: bool) -> 
     Ok(Diff {
         turns,
         files: listed(&inspector.names, &patch.files),
-        patch: patch.text,
+        patch: Provenance::anonymous(session.conversation).seal(patch.text),
         is_partial: patch.is_partial || !patch.doubts.is_empty(),
         doubts: patch.doubts,
         notes: patch.notes,

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::copies::{Standing, Stored};
@@ -18,7 +18,7 @@ use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
-use crate::store::{Kind, Replica, Session, SessionKind, State};
+use crate::store::{Kind, Provenance, Replica, Scope, Session, SessionKind, State};
 use crate::sync::{self, Goal, Report, SessionLock};
 
 const CANDIDATES: usize = 15;
@@ -57,8 +57,10 @@ pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
         let stored = Stored::new(host, participant, native)?.newest(host)?;
         let pair = stored.replica.as_ref().map(|replica| replica.conversation);
         if pair.is_none_or(|pair| !pairs.contains(&pair))
-            && let Some(title) = first_prompt(stored.participant, &stored.native, 60)
+            && let Some(prompt) = first_prompt(stored.participant, &stored.native)
+            && let Ok(prompt) = host.show(provenance_in(stored.participant, folder).seal(prompt))
         {
+            let title = headline(&prompt, 60);
             pairs.extend(pair);
             let modified = stored.participant.modified(&stored.native).unwrap_or(listed_at);
             found.push(Candidate { stored, modified, title });
@@ -68,12 +70,15 @@ pub fn candidates(host: &Host, folder: &Path) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
-pub fn first_prompt(participant: Participant, native: &Native, length: usize) -> Option<String> {
+/// That of a native session which tandem has not paired.
+pub fn provenance_in(participant: Participant, folder: &Path) -> Provenance {
+    Provenance { author: Some(participant), scope: Scope::Folder(folder.to_owned()) }
+}
+
+pub fn first_prompt(participant: Participant, native: &Native) -> Option<Event> {
     let mut transcript = participant.open(native, None).ok()?;
     transcript.findings().find_map(|decoded| match decoded {
-        Ok(Decoded::Event(Found { event: Event::Prompt(prompt), .. })) => {
-            Some(headline(&prompt.text, length))
-        }
+        Ok(Decoded::Event(Found { event: event @ Event::Prompt(_), .. })) => Some(event),
         _ => None,
     })
 }
@@ -184,6 +189,9 @@ fn adopt(host: &Host, stored: Stored, cwd: &Path, name: Option<&str>) -> Result<
 }
 
 fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) -> Result<()> {
+    if let Some(folder) = session.active.folder(native) {
+        take_over_scope(host, session, &folder)?;
+    }
     host.store.write(|| {
         let mut replica =
             host.store.add_replica(session.conversation, session.active, native, State::Current)?;
@@ -195,6 +203,14 @@ fn take_in(host: &Host, session: &Session, native: &Native, is_foreign: bool) ->
     sync::written_masks::clear(host, &session.id)?;
     // Wherever it has been before, it goes on here.
     host.store.set_working_state(&session.id, &WorkingState::Folder(session.cwd.clone()))
+}
+
+/// The conversation was held in `folder`, whose rules go with it.
+fn take_over_scope(host: &Host, session: &Session, folder: &Path) -> Result<()> {
+    let advice =
+        "[projects] in config.toml may keep that conversation from you; the user can import it";
+    ensure!(host.gate().may_know_folder(folder, host.reader), advice);
+    host.store.note_visit(&session.id, folder)
 }
 
 fn is_known(host: &Host, path: &Path) -> bool {
@@ -218,7 +234,7 @@ fn import_file(host: &Host, input: &Input, name: Option<&str>) -> Result<Session
     let mut all = [host.candidates(), host.store.participants.clone()].concat();
     // A transcript in a participant's home must not be copied to another account.
     all.sort_by_key(|&it| !host.account(it).has(&path));
-    let (participant, Identity { id, .. }) = all
+    let (participant, Identity { id, cwd, .. }) = all
         .iter()
         .find_map(|&participant| Some((participant, participant.spec().identify(&path)?)))
         .with_context(|| input.why_unknown())?;
@@ -228,6 +244,9 @@ fn import_file(host: &Host, input: &Input, name: Option<&str>) -> Result<Session
         return adopt(host, Stored::new(host, participant, own)?, &host.env.cwd, name);
     }
     start(host, participant, name, SessionKind::User, &host.env.cwd, |session| {
+        if let Some(folder) = &cwd {
+            take_over_scope(host, session, folder)?;
+        }
         let copy = match participant.spec().storage {
             Storage::Files { copy_in: Some(copy_in), .. } => {
                 Some(copy_in(&participant.env, &Native { id, path: path.clone() }, &session.cwd)?)

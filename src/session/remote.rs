@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::control::{Blocker, PendingSwitch, Request, Running};
+use crate::access::PARTICIPANT;
 use crate::harness::HarnessRef;
-use crate::host::{Host, PARTICIPANT};
+use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::store::Session;

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::host::{Host, Reader};
+use crate::access::Audience;
+use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::caller;
-use crate::store::{LimitStatus, Session};
+use crate::store::{LimitStatus, Replica, Session};
 use crate::sync::{self, Goal, Targets};
 
 /// Where a switch leads, and where else if that fails.
@@ -66,7 +67,7 @@ pub fn ensure_is_candidate(
         "{participant} is not among `harnesses` in config.toml; add it there"
     );
     ensure!(
-        roster.candidates.contains(&participant) || host.reader == Reader::User || is_callers(),
+        roster.candidates.contains(&participant) || host.reader == Audience::User || is_callers(),
         "{participant} takes no part in this session, and only the user can bring it in"
     );
     Ok(())
@@ -119,7 +120,26 @@ pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
         let error = participant.program_path().err()?;
         Some(format!("going on without {participant}: {error:#}"))
     };
-    Ok(host.members(session)?.into_iter().filter_map(absence).collect())
+    let mut warnings = Vec::from_iter(host.members(session)?.into_iter().filter_map(absence));
+    if let Some(session) = session {
+        warnings.extend(exclusions(host, session)?);
+    }
+    Ok(warnings)
+}
+
+/// A warning for each participant that has a side, and gets no more since the session is confined.
+pub fn exclusions(host: &Host, session: &Session) -> Result<Vec<String>> {
+    let roster = host.roster(Some(session))?;
+    let mut warnings = Vec::new();
+    for Replica { participant, .. } in host.store.current_replicas(session.conversation)? {
+        if !roster.may_know(participant.name()) {
+            warnings.push(format!(
+                "going on without {participant}: the session has worked in a folder that [projects] in \
+                 config.toml keeps from it"
+            ));
+        }
+    }
+    Ok(warnings)
 }
 
 /// The session with the next harness active, if its active one may not take part, or does not run.

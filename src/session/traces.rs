@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::access::for_tandem;
 use crate::conversation::Key;
 use crate::diagnostics;
 use crate::host::Host;
@@ -47,7 +48,7 @@ pub fn erase(host: &Host, session: &Session) -> Result<()> {
         // A journal that cannot be read can still be forgotten.
         let _ = host.store.for_each_header(conversation, |header| {
             if header.kind == Kind::Prompt {
-                prompts.push(as_stored(&host.store.entry(header.seq)?.event.message().text));
+                prompts.push(as_stored(&for_tandem(host.store.event(&header)?).message().text));
             }
             Ok(())
         });

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::conversation::{Event, Key};
+use crate::access::Audience;
+use crate::conversation::Key;
 use crate::harness::{ForeignFile, Program, project_folders};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::{private, user_file};
+use crate::store::Provenance;
 
 /// Returns warnings, and the copies to lend in place of files that may not go as they are.
 pub(super) fn lend(
@@ -61,7 +63,7 @@ pub(super) fn masked_copy(
 ) -> Result<Option<PathBuf>> {
     let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let text = String::from_utf8_lossy(&bytes);
-    let passed = host.pass(Event::Note, &text, None, Some(target));
+    let passed = host.gate().text(Provenance::UNCONFINED.note(&text), Audience::of(target))?;
     if passed == text {
         return Ok(None);
     }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::instructions::{check_text, masked_copy};
-use crate::conversation::Event;
+use crate::access::Audience;
 use crate::harness::{Inventory, Loan, Program, Skill};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::user_file;
+use crate::store::Provenance;
 
 /// One kind of set-up, in one harness.
 #[derive(Serialize)]
@@ -80,7 +81,8 @@ pub(super) fn lend(
     loan.instructions.extend(more);
     loan.skills.retain_mut(|skill| {
         for text in [&mut skill.description, &mut skill.body] {
-            *text = host.pass(Event::Note, text, None, Some(participant));
+            let lent = Provenance::UNCONFINED.note(text);
+            *text = host.gate().text(lent, Audience::of(participant)).unwrap_or_default();
         }
         passes(&mut skill.path)
     });

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{ConversationId, FromRow, Replica, Seq, Store, now, time};
+use super::{Content, ConversationId, FromRow, Provenance, Replica, Seq, Store, now, time};
 use crate::conversation::{Event, IMAGE_TOKENS, Key, Tool};
 use crate::participant::Participant;
 
@@ -26,7 +26,7 @@ pub struct Header {
 }
 
 pub struct Entry {
-    pub event: Event,
+    pub event: Content<Event>,
     /// For a compaction, the events that stay verbatim.
     pub kept: Vec<Seq>,
 }
@@ -157,23 +157,25 @@ impl Store {
         self.one(&SQL, [seq])?.context("an event has gone from the journal")
     }
 
-    pub fn entry(&self, seq: Seq) -> Result<Entry> {
+    pub fn entry(&self, header: &Header) -> Result<Entry> {
         let parse = |row: &Row| {
             let text_in = |column| {
                 simdutf8::basic::from_utf8(row.get_ref(column).ok()?.as_bytes().ok()?).ok()
             };
             let mut event: Event = serde_json::from_str(text_in(1)?).ok()?;
             text_in(2)?.clone_into(&mut event.message_mut().text);
-            Some(Entry {
-                event,
-                kept: text_in(0)
-                    .and_then(|kept| serde_json::from_str(kept).ok())
-                    .unwrap_or_default(),
-            })
+            let kept = text_in(0).and_then(|kept| serde_json::from_str(kept).ok());
+            let provenance = Provenance::by(header.author, row.get(3).ok()?);
+            Some(Entry { event: provenance.seal(event), kept: kept.unwrap_or_default() })
         };
-        let sql = "SELECT kept, event, text FROM bodies WHERE seq = ?";
-        let entry = self.row(sql, [seq], |row| Ok(parse(row)))?.flatten();
-        entry.with_context(|| format!("{seq:?} in {} cannot be read", self.path.display()))
+        let sql = "SELECT kept, event, text, conversation FROM bodies JOIN events USING (seq) WHERE seq = ?";
+        let entry = self.row(sql, [header.seq], |row| Ok(parse(row)))?.flatten();
+        entry.with_context(|| format!("{:?} in {} cannot be read", header.seq, self.path.display()))
+    }
+
+    /// For a caller that needs no more of an entry.
+    pub fn event(&self, header: &Header) -> Result<Content<Event>> {
+        Ok(self.entry(header)?.event)
     }
 
     /// Gives `visit` the stored bytes of each event that is not discarded, for as long as it returns true.
@@ -297,11 +299,16 @@ impl Store {
     }
 
     /// The most recently changed first.
-    pub fn changed_files(&self, conversation: ConversationId, through: Seq) -> Result<Vec<String>> {
-        self.all(
+    pub fn changed_files(
+        &self,
+        conversation: ConversationId,
+        through: Seq,
+    ) -> Result<Content<Event>> {
+        let files: Vec<String> = self.all(
             "SELECT changed_file FROM events WHERE conversation = ? AND seq <= ? AND NOT is_discarded
              AND changed_file IS NOT NULL GROUP BY changed_file ORDER BY max(seq) DESC",
-            params![conversation, through])
+            params![conversation, through])?;
+        Ok(Provenance::anonymous(conversation).note(&files.join("\n")))
     }
 
     /// How many turns begin in the range of events.

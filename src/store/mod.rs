@@ -1,6 +1,7 @@
 //! `tandem.db`: sessions, the journal, and what each replica holds.
 
 mod checkpoints;
+mod content;
 mod id;
 mod journal;
 mod limits;
@@ -8,6 +9,7 @@ mod programs;
 mod quarantine;
 mod replica_state;
 mod replicas;
+mod scopes;
 mod sessions;
 mod team;
 mod tree;
@@ -29,6 +31,7 @@ use crate::conversation::Key;
 use crate::participant::Participant;
 use crate::platform::private;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
+pub use content::{Content, Provenance, Scope};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
@@ -119,7 +122,7 @@ impl Store {
                 self.connection.pragma_update(None, "application_id", done + 1)?;
                 self.connection.pragma_update(None, "user_version", READABLE_FROM)?;
             }
-            Ok(())
+            self.resolve_scopes()
         })
     }
 

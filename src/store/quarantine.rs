@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{FromRow, Replica, Seq, Store, now, time};
+use super::{Content, FromRow, Provenance, Replica, Seq, Session, Store, now, time};
 use crate::conversation::Key;
 
 pub struct NewQuarantine<'a> {
@@ -83,8 +83,16 @@ impl Store {
     }
 
     /// The record's bytes, unless it was too big to copy.
-    pub fn quarantined_bytes(&self, id: i64) -> Result<Option<Vec<u8>>> {
-        self.value("SELECT raw FROM quarantine WHERE id = ?", [id])
+    pub fn quarantined_bytes(
+        &self,
+        session: &Session,
+        record: &Quarantined,
+    ) -> Result<Option<Content<Vec<u8>>>> {
+        let raw: Option<Vec<u8>> =
+            self.value("SELECT raw FROM quarantine WHERE id = ?", [record.id])?;
+        let author = self.participant(&record.participant);
+        let provenance = Provenance { author, ..Provenance::anonymous(session.conversation) };
+        Ok(raw.map(|raw| provenance.seal(raw)))
     }
 
     /// Empties the quarantine of a replica's records, and says whether it had any that it could

@@ -8,7 +8,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use super::{ConversationId, FromRow, Kind, Store, now, path_text, time};
+use super::{Content, ConversationId, FromRow, Kind, Provenance, Store, now, path_text, time};
 use crate::conversation::headline;
 use crate::harness::{Restriction, Title, TitleSource, WorkingState};
 use crate::participant::Participant;
@@ -88,6 +88,7 @@ impl Store {
                 params![id, name, path_text(cwd)?, active.name(), now(), kind.to_string()],
             )?;
             self.start_conversation(id)?;
+            self.note_visit(id, cwd)?;
             self.session(id)
         })
     }
@@ -95,6 +96,12 @@ impl Store {
     pub fn session(&self, id: &str) -> Result<Session> {
         self.one("SELECT * FROM sessions WHERE id = ?", [id])?
             .with_context(|| format!("session {id} no longer exists"))
+    }
+
+    pub fn session_of(&self, conversation: ConversationId) -> Result<Session> {
+        let sql =
+            "SELECT * FROM sessions WHERE id = (SELECT session FROM conversations WHERE id = ?)";
+        self.one(sql, [conversation])?.context("the conversation's session no longer exists")
     }
 
     /// The session with this name, or else those whose id starts with it.
@@ -203,22 +210,9 @@ impl Store {
     }
 
     pub fn set_project(&self, id: &str, cwd: &Path) -> Result<()> {
-        self.note_visit(id, &self.session(id)?.cwd)?;
+        self.note_visit(id, cwd)?;
         let sql = "UPDATE sessions SET cwd = ?1, folder = ?1 WHERE id = ?2";
         self.run(sql, [path_text(cwd)?, id]).map(drop)
-    }
-
-    pub fn note_visit(&self, id: &str, folder: &Path) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO visits VALUES (?, ?)";
-        self.run(sql, [id, &folder.to_string_lossy()]).map(drop)
-    }
-
-    /// Its project, and then every other folder that it has been in.
-    pub fn folders_of(&self, session: &Session) -> Result<Vec<PathBuf>> {
-        let visits: Vec<String> =
-            self.all("SELECT folder FROM visits WHERE session = ?", [&session.id])?;
-        let known = [session.cwd.clone()].into_iter().chain(session.moved_to.clone());
-        Ok(known.chain(visits.into_iter().map(Into::into)).collect())
     }
 
     pub fn set_working_state(&self, id: &str, state: &WorkingState) -> Result<()> {
@@ -243,19 +237,24 @@ impl Store {
     }
 
     /// The one that a harness has given it, or else the start of its first prompt.
-    pub fn title(&self, conversation: ConversationId) -> Result<Option<Title>> {
+    pub fn title(&self, conversation: ConversationId) -> Result<Option<Content<Title>>> {
+        let provenance = Provenance::anonymous(conversation);
         let sql = "SELECT title, is_users_title FROM conversations WHERE id = ? AND title NOT NULL";
         let given = self.rows(sql, [conversation], |row| {
             let source = if row.get(1)? { TitleSource::User } else { TitleSource::Model };
             Ok(Title { text: row.get(0)?, source })
         })?;
         if let Some(given) = given.into_iter().next() {
-            return Ok(Some(given));
+            return Ok(Some(provenance.seal(given)));
         }
         let Some(first) = self.first_of(conversation, Kind::Prompt)? else { return Ok(None) };
-        // Long enough that a credential is still whole when it is masked.
-        let text = headline(&self.entry(first.seq)?.event.message().text, 500);
-        Ok(Some(Title { text, source: TitleSource::FirstPrompt }))
+        let mut title = self.event(&first)?.map(|prompt| Title {
+            // Long enough that a credential in the part which is shown is still whole when it is masked.
+            text: headline(&prompt.message().text, 500),
+            source: TitleSource::FirstPrompt,
+        });
+        title.provenance = provenance;
+        Ok(Some(title))
     }
 
     pub fn set_title(&self, conversation: ConversationId, title: &Title) -> Result<()> {
@@ -296,6 +295,7 @@ impl Store {
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])
         })?;
+        self.remove_scope_file(id);
         self.give_back_space();
         Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }

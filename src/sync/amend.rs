@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use crate::access::for_tandem;
 use crate::conversation::{Event, Key};
 use crate::store::{ConversationId, Header, Kind, NewEntry, Seq, Session, Store};
 
@@ -32,7 +33,9 @@ fn note_key(text: &str, at: Timestamp) -> Key {
 /// Whether [`add_note`] has made it.
 pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
     Ok(header.kind == Kind::Note
-        && header.key == note_key(&store.entry(header.seq)?.event.message().text, header.at))
+        && store
+            .event(header)?
+            .satisfies(|it| header.key == note_key(&it.message().text, header.at)))
 }
 
 /// It joins the last turn. With none, no model knows anything that it could correct.
@@ -87,8 +90,9 @@ fn copy_events(store: &Store, from: ConversationId, through: Seq, to: &Session) 
     let headers: Vec<Header> = store.backwards(from, through).collect::<Result<_>>()?;
     store.set_turn_count(&to.id, headers.iter().map(|it| it.turn).max().unwrap_or(0))?;
     let mut copies = HashMap::new();
-    for Header { seq, key, turn, opens_turn, kind, author, at, .. } in headers.into_iter().rev() {
-        let mut entry = store.entry(seq).context("cannot copy the conversation")?;
+    for header in headers.iter().rev() {
+        let Header { seq, key, turn, opens_turn, kind, author, at, .. } = *header;
+        let entry = store.entry(header).context("cannot copy the conversation")?;
         let kept = Vec::from_iter(entry.kept.iter().filter_map(|seq| copies.get(seq).copied()));
         let new = NewEntry {
             key,
@@ -97,7 +101,7 @@ fn copy_events(store: &Store, from: ConversationId, through: Seq, to: &Session) 
             kind,
             author,
             at: Some(at),
-            event: &mut entry.event,
+            event: &mut for_tandem(entry.event),
             kept: &kept,
         };
         copies.insert(seq, store.append(to.conversation, new)?.seq);

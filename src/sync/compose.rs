@@ -5,12 +5,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{budget, digest, ingest};
+use crate::access::{Audience, Delivered, Gate};
 use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::convert::{images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
 use crate::host::Host;
-use crate::store::{Explanation, Header, Kind, Replica, Seq, Session};
+use crate::store::{Content, Explanation, Header, Kind, Replica, Seq, Session};
 
 /// What is about to be appended at the replica's saved position.
 #[derive(Serialize, Deserialize)]
@@ -104,7 +105,7 @@ pub fn compose(
         summarised_turns: None,
         explanation: Explanation::Sent,
     };
-    let mut builder = Builder { host, replica, intent, composed };
+    let mut builder = Builder { host, gate: host.gate(), replica, intent, composed };
     match &intent.work {
         Work::Rewind { anchor } => builder.composed.delivery.rewind = Some(anchor.clone()),
         Work::Cut { budget } => builder.cut(intent.cursor, *budget)?,
@@ -130,6 +131,7 @@ pub fn compose(
 
 struct Builder<'a> {
     host: &'a Host,
+    gate: Gate<'a>,
     replica: &'a Replica,
     intent: &'a Intent,
     composed: Composed,
@@ -137,14 +139,14 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn pending(&mut self, header: &Header) -> Result<()> {
-        let entry = self.host.store.entry(header.seq)?;
-        let event = match entry.event {
+        let entry = self.host.store.entry(header)?;
+        let event = entry.event.map(|event| match event {
             Event::Compaction(summary) if self.intent.keeps_history => Event::note(format!(
                 "{} went on with only this summary of the conversation:\n{}",
                 header.author, summary.text
             )),
             other => other,
-        };
+        });
         let mut converted = self.convert(header, event)?;
         if let [Outgoing { event: Event::Compaction(summary), .. }] = &mut converted[..] {
             let (key, mut summary) = (Some(header.key), std::mem::take(&mut summary.text));
@@ -183,11 +185,11 @@ impl Builder<'_> {
             if header.is_discarded || (header.kind == Kind::Compaction && seq > compaction.seq) {
                 continue;
             }
-            let event = match store.entry(seq)?.event {
+            let event = store.event(&header)?.map(|event| match event {
                 // It may be all that is left of the turns before it.
                 Event::Compaction(summary) => Event::Note(summary),
                 event => event,
-            };
+            });
             outgoing.extend(self.convert(&header, event)?);
         }
         Ok(outgoing)
@@ -198,15 +200,17 @@ impl Builder<'_> {
         let conversation = replica.conversation;
         let newest = budget::newest_events(store, conversation, through, tokens)?;
         let before = newest.first().map_or(through, |first| first.header.seq.before());
+        let files = store.changed_files(conversation, before)?;
+        let files = self.gate.text(files, Audience::of(replica.participant))?;
         // The digest quotes events, so the converter has its say on them too.
         let mut converted = |header: &Header| {
-            let events = self.convert(header, store.entry(header.seq)?.event)?;
+            let events = self.convert(header, store.event(header)?)?;
             Ok(events.into_iter().map(|outgoing| outgoing.event).collect())
         };
-        let summary = digest::write(store, replica, before, tokens / 5, &mut converted)?;
+        let summary = digest::write(store, replica, before, tokens / 5, files, &mut converted)?;
         let (mut kept, mut new) = (Vec::new(), Vec::new());
         for budget::Newest { header, tokens, left_out_before } in newest {
-            let mut converted = self.convert(&header, store.entry(header.seq)?.event)?;
+            let mut converted = self.convert(&header, store.event(&header)?)?;
             if let Some(tokens) = tokens {
                 converted
                     .iter_mut()
@@ -236,14 +240,14 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn convert(&mut self, header: &Header, event: Event) -> Result<Vec<Outgoing>> {
-        let (source, target) = (header.author, self.replica.participant);
-        let events = match self.host.deliver(event, source, target, self.intent.redacts) {
-            Ok((events, withheld)) => {
+    fn convert(&mut self, header: &Header, event: Content<Event>) -> Result<Vec<Outgoing>> {
+        let target = self.replica.participant;
+        let events = match self.gate.deliver(event, target, self.intent.redacts)? {
+            Delivered::Events { events, withheld } => {
                 self.composed.withheld += withheld;
                 events
             }
-            Err(reason) => self.refuse(header, reason)?,
+            Delivered::Refused(reason) => self.refuse(header, reason)?,
         };
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {

@@ -9,12 +9,13 @@ use crate::store::{Header, Kind, Replica, Seq, Store};
 /// Gives an event as the target may see it.
 type Convert<'a> = &'a mut dyn FnMut(&Header) -> Result<Vec<Event>>;
 
-/// Summarises the conversation up to `through` in about `tokens`.
+/// Summarises the conversation up to `through` in about `tokens`. `files` lists those that it has changed.
 pub fn write(
     store: &Store,
     replica: &Replica,
     through: Seq,
     tokens: u64,
+    mut files: String,
     convert: Convert,
 ) -> Result<String> {
     let conversation = replica.conversation;
@@ -36,7 +37,6 @@ pub fn write(
         opening.as_ref().map(|header| quote(header, one_in(6), convert)).transpose()?;
     let summary = store.last_of(conversation, Kind::Compaction, through)?;
     let summary_text = summary.map(|header| quote(&header, one_in(3), convert)).transpose()?;
-    let mut files = store.changed_files(conversation, through)?.join("\n");
     shorten_to_tokens(&mut files, one_in(8));
     let mut plan = open_plan(store, replica, through, convert)?;
     shorten_to_tokens(&mut plan, one_in(8));

@@ -38,6 +38,9 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
         None
     };
     store.write(|| {
+        if let Some(folder) = participant.folder(native) {
+            store.note_visit(session, &folder)?;
+        }
         let conversation = match (known, related) {
             (Some(known), _) => return_to(store, known)?,
             (None, Some(conversation)) => {

@@ -46,9 +46,8 @@ fn repeated(store: &Store, replica: &Replica, found: &Found) -> Result<Option<He
             continue;
         }
         // A harness may trim or wrap what is typed into it.
-        let first_try = store.entry(seq)?.event;
-        let words = first_try.message().text.split_whitespace();
-        if words.eq(found.event.message().text.split_whitespace()) {
+        let words = || found.event.message().text.split_whitespace();
+        if store.event(&header)?.satisfies(|it| it.message().text.split_whitespace().eq(words())) {
             return Ok(Some(header));
         }
     }

@@ -11,6 +11,7 @@ use super::{
     Marker, branches, calibration, event_log, identity, outbox, proof, rescan, sightings,
     wide_images, working_state, written_masks,
 };
+use crate::access::scope;
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
 use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
@@ -294,6 +295,7 @@ impl Ingest<'_> {
                     written_masks::see(self.store, self.replica, &found)?;
                 }
                 self.replica.read.is_fork_unfinished &= is_old;
+                self.note_folders_named(&found.event)?;
                 let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;
                 if header.opens_turn && !is_copy {
                     sightings::see_turn(self.replica, &header);
@@ -331,6 +333,19 @@ impl Ingest<'_> {
         context.load.add(load);
         if is_compaction {
             branches::forget_detour(self.replica);
+        }
+        Ok(())
+    }
+
+    fn note_folders_named(&self, event: &Event) -> Result<()> {
+        let Host { env, config, .. } = self.host;
+        let Event::Tool(used) = event else { return Ok(()) };
+        if config.projects.is_empty() {
+            return Ok(());
+        }
+        let session = self.store.session(&self.replica.session)?;
+        for folder in scope::ruled_folders_named(env, config, &used.tool, session.folder()) {
+            self.store.note_visit(&session.id, &folder)?;
         }
         Ok(())
     }

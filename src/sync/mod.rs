@@ -45,12 +45,14 @@ use std::cell::Cell;
 
 use anyhow::Result;
 
+use crate::access::{Roster, for_tandem};
 use crate::conversation::{Event, Key, Message};
 use crate::diagnostics;
 use crate::harness::{Change, Decoded, Found, Location, Native, Transcript};
-use crate::host::{Host, Roster};
+use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::store::Content;
 use crate::store::{Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
@@ -178,10 +180,15 @@ pub fn take_in_scratch(host: &Host, scratch: &Replica) -> Result<()> {
 }
 
 /// Enters a prompt and its answer as a turn of the scratch replica, in place of its own records.
-pub fn add_turn(host: &Host, scratch: &Replica, prompt: &str, answer: &str) -> Result<()> {
+pub fn add_turn(
+    host: &Host,
+    scratch: &Replica,
+    prompt: &str,
+    answer: Content<Event>,
+) -> Result<()> {
     let key = Key::of(&scratch.native.id);
     let prompt = Found::new(key, Event::Prompt(Message::new(prompt)), None);
-    let answer = Found::new(key.part("answer"), Event::Answer(Message::new(answer)), None);
+    let answer = Found::new(key.part("answer"), for_tandem(answer), None);
     let turn = [Found { anchor: Some(String::new()), ..prompt }, answer].map(Decoded::Event);
     let enter = |_: &mut Report| {
         let mut scratch = host.store.replica(scratch.id)?;

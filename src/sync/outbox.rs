@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::compose::{Composed, Intent, Work, compose};
 use super::{event_log, ingest, locks};
+use crate::access::for_tandem;
 use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
 use crate::store::{NewQuarantine, Replica, Session};
@@ -160,7 +161,7 @@ fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Compos
     replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {
         for (header, reason) in &composed.refused {
-            let raw = serde_json::to_vec(&store.entry(header.seq)?.event)?;
+            let raw = serde_json::to_vec(&for_tandem(store.event(header)?))?;
             let refusal = NewQuarantine {
                 key: header.key.part(replica.participant),
                 turn: header.turn,

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Open, Run, holder};
-use crate::conversation::{Event, headline};
+use crate::access::Audience;
+use crate::conversation::headline;
 use crate::harness::{Lock, Title, TitleSource};
 use crate::host::Host;
 use crate::store::{Replica, Session, SessionKind};
@@ -21,7 +22,7 @@ pub fn wanted(host: &Host, session: &Session) -> Option<Title> {
         return Some(Title { text: placeholder(session), source });
     }
     let title = host.store.title(session.conversation).ok().flatten();
-    let title = title.map(|it| it.shown(|text| host.pass(Event::Note, text, None, None)));
+    let title = title.and_then(|it| host.gate().title(it, Audience::Participants).ok());
     let name = session.name.clone().map(|text| Title { text, source });
     [name, title].into_iter().flatten().filter(|it| !it.text.is_empty()).max_by_key(|it| it.source)
 }

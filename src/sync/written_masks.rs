@@ -7,10 +7,11 @@
 use anyhow::Result;
 
 use super::SessionLock;
+use crate::access::Audience;
 use crate::conversation::{Event, Tool, headline};
 use crate::convert::credentials::has_mask;
 use crate::harness::Found;
-use crate::host::{Host, Reader};
+use crate::host::Host;
 use crate::store::{Replica, Store};
 
 /// Notes the file that a new event of the replica's own has written a mask into, if any.
@@ -26,7 +27,7 @@ pub(super) fn see(store: &Store, replica: &mut Replica, found: &Found) -> Result
 
 /// The warnings that the user has not had yet. If an agent has run tandem, they wait for the user.
 pub fn take_warnings(host: &Host, session: &str) -> Result<Vec<String>> {
-    if host.reader == Reader::User { clear(host, session) } else { Ok(Vec::new()) }
+    if host.reader == Audience::User { clear(host, session) } else { Ok(Vec::new()) }
 }
 
 /// Forgets the session's files, and returns a warning for each.

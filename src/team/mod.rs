@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Event;
+use crate::access::Audience;
 use crate::harness::Activity;
 use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::host::Host;
@@ -21,6 +21,7 @@ use crate::platform::worktree::{Removal, Worktree};
 use crate::run::CallContext;
 use crate::session::caller;
 use crate::session::control::{self, Request, Running};
+use crate::store::Provenance;
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
 use panes::{Address, Backend, Key, Marker, Pane};
@@ -82,7 +83,9 @@ fn pane(host: &Host, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
         .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
 }
 
-fn check_prompt(participant: Participant, text: &str) -> Result<String> {
+/// What `participant` may have of the reader's prompt, in a form that can be typed.
+fn prepare_prompt(host: &Host, participant: Participant, text: &str) -> Result<String> {
+    let text = host.gate().prompt(text, host.reader, Audience::of(participant))?;
     ensure!(!text.trim().is_empty(), "the prompt is empty");
     let text = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
     control::check_length(&text)?;
@@ -93,8 +96,8 @@ fn check_prompt(participant: Participant, text: &str) -> Result<String> {
 /// Leaves a prompt with the session's tandem, which types it once the harness is ready.
 pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
     caller::ensure_may_tell(host, session)?;
-    let (id, text) =
-        (&session.id, check_prompt(session.active, &host.prompt_for(session.active, text))?);
+    let id = &session.id;
+    let text = prepare_prompt(host, session.active, text)?;
     let running = Running::of(host, session)
         .with_context(|| format!("no harness is running {id}; `tandem resume {id}` opens it"))?;
     running.ask(&Request::Prompt { text }).map(drop)
@@ -119,10 +122,7 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
         };
         ensure_no_dialog()?;
         caller::ensure_may_tell(host, session)?;
-        backend.send_text(
-            &pane,
-            &check_prompt(session.active, &host.prompt_for(session.active, text))?,
-        )?;
+        backend.send_text(&pane, &prepare_prompt(host, session.active, text)?)?;
         std::thread::sleep(BEFORE_ENTER);
         ensure_no_dialog()?;
         backend.send_keys(&pane, &[Key::Enter])?;
@@ -132,7 +132,10 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
 
 pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<String> {
     let (backend, pane) = pane(host, session)?;
-    Ok(host.to_reader(Event::Note, &backend.read_screen(&pane, scrollback)?, Some(session.active)))
+    // The screen may still show what an earlier participant has printed.
+    host.show(
+        Provenance::anonymous(session.conversation).note(&backend.read_screen(&pane, scrollback)?),
+    )
 }
 
 /// The live workers that the session has started, or that no session has started in this folder.
@@ -192,8 +195,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         next_steps = tree.steps_to_merge(&host.env, origin.as_deref());
         next_steps.push(format!("tandem close {id}"));
     }
-    let unsent =
-        unsent.iter().map(|it| host.to_reader(Event::Prompt, it, Some(session.active))).collect();
+    let provenance = Provenance::by(session.active, session.conversation);
+    let unsent = unsent.iter().map(|it| host.show(provenance.prompt(it))).collect::<Result<_>>()?;
     Ok(Closed {
         id: id.clone(),
         closed_pane: found.is_some(),

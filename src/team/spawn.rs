@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Workplace, check_prompt, marker};
+use super::{Workplace, marker, prepare_prompt};
 use crate::host::Host;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
@@ -90,11 +90,8 @@ pub fn spawn(
     let active = host
         .named(request.active.as_deref())?
         .map_or_else(|| session::first_participant(host), Ok)?;
-    let prompt = request
-        .prompt
-        .as_deref()
-        .map(|text| check_prompt(active, &host.prompt_for(active, text)))
-        .transpose()?;
+    let prompt =
+        request.prompt.as_deref().map(|text| prepare_prompt(host, active, text)).transpose()?;
     let mut warnings = session::check_programs(host, &[active])?;
     let (name, server) = (request.name.as_deref(), request.server.as_deref());
     let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;

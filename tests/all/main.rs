@@ -29,6 +29,7 @@ mod headless;
 mod installing;
 mod instructions;
 mod interfaces;
+mod leaks;
 mod lending;
 mod limits;
 mod location;

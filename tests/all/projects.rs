@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::fake::{Fake, answer, prompt};
+use crate::fake::{Fake, answer, call, prompt, result};
 use crate::mcp_client::Client;
 use crate::world::{TANDEM, World, append, stdout_of};
 
@@ -95,4 +95,105 @@ fn a_mistake_in_a_rule_stops_tandem_there_and_nowhere_else() {
     }
     fake.write_config(&format!("[project.{:?}]\nharnesses = ['claude']", fake.project));
     assert!(fake.failure(&["new"]).contains("did you mean `projects`"));
+}
+
+const RULE: &str = "harnesses = ['claude', 'work']";
+
+fn sh(world: &World, script: &str) {
+    stdout_of(world.command("sh", &["-ec", script]).output().unwrap());
+}
+
+/// Whether an agent in another folder finds the conversation.
+fn finds(fake: &Fake, agent: &str) -> bool {
+    let mut search = elsewhere(fake, "outside").command(TANDEM, &["search", "confidential"]);
+    !search.env("TANDEM_PARTICIPANT", agent).output().unwrap().stdout.is_empty()
+}
+
+#[track_caller]
+fn assert_confined(fake: &Fake) {
+    assert!(finds(fake, "work"), "it cannot be found at all");
+    assert!(!finds(fake, "codex"), "codex can find it");
+}
+
+/// A session with a turn in a worktree of a confined project, outside that project's folder.
+fn in_worktree() -> (Fake, World) {
+    let fake = Fake::new();
+    confine(&fake, "", RULE);
+    append(&fake.project.join("file"), "one\n");
+    fake.commit_all(&fake.project);
+    sh(&fake, "git worktree add -q ../tree");
+    let tree = elsewhere(&fake, "tree");
+    tree.tandem(&["new"]);
+    tree.claude_writes(&[prompt("confidential"), answer("noted")]);
+    tree.tandem(&["sync"]);
+    (fake, tree)
+}
+
+#[test]
+fn a_session_stays_confined_once_its_worktree_is_removed() {
+    let (fake, _) = in_worktree();
+    sh(&fake, "git worktree remove ../tree");
+    assert_confined(&fake);
+}
+
+#[test]
+fn a_session_stays_confined_after_a_move_and_the_loss_of_the_database() {
+    let (fake, tree) = in_worktree();
+    let free = elsewhere(&fake, "free");
+    tree.tandem(&["move", "../free"]);
+    sh(&fake, "git worktree remove ../tree; rm ~/.tandem/tandem.db*");
+    free.try_tandem(&["doctor", "--repair"]);
+    assert!(free.failure(&["switch", "codex"]).contains("takes no part"));
+}
+
+#[test]
+fn an_unpaired_session_whose_folder_has_gone_is_under_every_rule() {
+    let fake = Fake::new();
+    confine(&fake, "", RULE);
+    let mut opening = prompt("confidential");
+    opening["cwd"] = json!(fake.project.with_file_name("gone"));
+    let id = uuid::Uuid::new_v4().to_string();
+    opening["sessionId"] = json!(id);
+    let transcript = fake.home().join(format!(".claude/projects/gone/{id}.jsonl"));
+    append(&transcript, crate::fake::chained(json!(null), &[opening, answer("noted")]));
+    assert_confined(&fake);
+}
+
+#[test]
+fn a_call_that_reaches_into_a_confined_folder_confines_the_session() {
+    let reads = [
+        ("Read", json!({ "file_path": "client/file" })),
+        ("Bash", json!({ "command": "cd client && ls" })),
+    ];
+    for (tool, input) in reads {
+        let fake = Fake::paired();
+        let rollout = fake.native_file("codex");
+        append(&fake.project.join("client/file"), "confidential");
+        confine(&fake, "client", RULE);
+        fake.claude_writes(&[
+            prompt("look"),
+            call("c", tool, input),
+            result("c", "confidential"),
+            answer("noted"),
+        ]);
+        fake.tandem(&["sync"]);
+        assert!(!fs::read_to_string(rollout).unwrap().contains("confidential"), "{tool}");
+        assert!(fake.tandem(&["status"]).contains("going on without codex"), "{tool}");
+    }
+}
+
+#[test]
+fn a_pattern_in_a_rule_stops_tandem_where_it_was_meant_to_hold() {
+    let fake = Fake::new();
+    confine(&fake, "*", RULE);
+    let said = fake.failure(&["new"]);
+    assert!(said.contains("config.toml:2") && said.contains("a pattern matches nothing"), "{said}");
+}
+
+#[test]
+fn a_rule_for_no_folder_gets_a_warning_with_its_line() {
+    let fake = Fake::new();
+    confine(&fake, "mistyped", RULE);
+    let said = String::from_utf8(fake.try_tandem(&["new"]).stderr).unwrap();
+    assert!(said.contains("config.toml:2") && said.contains("is no folder"), "{said}");
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
+use crate::access::rules;
 use crate::checkpoint::area::{Area, is_repository, top_of_repository};
 use crate::checkpoint::git::{ProjectGit, path_of, records};
 use crate::checkpoint::names::Names;
@@ -80,8 +81,11 @@ pub fn first_snapshot(
     if let Some(snapshot) = in_time.filter(|it| it.unchanged_since <= began_at) {
         return Ok(FirstSnapshot { tree: snapshot.tree.clone(), doubt: None });
     }
-    let is_open_to_session =
-        host.store.folders_of(session)?.iter().any(|it| host.is_confined_alike(it, root));
+    let is_open_to_session = host
+        .store
+        .folders_of(session)?
+        .iter()
+        .any(|it| rules::is_confined_alike(&host.env, &host.config, it, root));
     ensure!(is_open_to_session, "[projects] confines it differently");
     let now = snapshot::take(host, &session.id, &Area::at(host, root))?;
     if now.unchanged_since <= began_at {

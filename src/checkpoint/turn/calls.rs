@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::access::for_tandem;
 use crate::checkpoint::relocation::Relocation;
 use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
@@ -97,7 +98,7 @@ impl Calls {
             if !matches!(header.kind, Kind::Tool | Kind::StandIn | Kind::Note) {
                 continue;
             }
-            match host.store.entry(header.seq)?.event {
+            match for_tandem(host.store.event(header)?) {
                 Event::Tool(used) => calls.add(resolver, header, &used, &folders),
                 note => {
                     if let Some(text) = harness::command_of_user(&note) {

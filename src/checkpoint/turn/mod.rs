@@ -30,7 +30,7 @@ use rivals::Rival;
 pub fn is_unasked(host: &Host, events: &[Header]) -> Result<bool> {
     let Some(opening) = events.first().filter(|it| it.kind == Kind::Note) else { return Ok(false) };
     let is_talk = events.iter().all(|it| matches!(it.kind, Kind::Note | Kind::Answer));
-    Ok(is_talk && crate::harness::is_background_report(&host.store.entry(opening.seq)?.event))
+    Ok(is_talk && host.store.event(opening)?.satisfies(crate::harness::is_background_report))
 }
 
 /// Looks into any number of a session's turns, with one process for each store.

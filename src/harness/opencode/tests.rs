@@ -156,7 +156,8 @@ fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
         test.sync();
         let host = test.host();
         let conversation = host.store.session(&test.session).unwrap().conversation;
-        let last = host.store.entry(host.store.head(conversation).unwrap()).unwrap();
+        let last = host.store.header(host.store.head(conversation).unwrap()).unwrap();
+        let last = host.store.entry(&last).unwrap();
         assert_eq!(last.kept.len(), if error.is_null() { 2 } else { 0 });
         assert_eq!(test.words(peer)[0], expected);
     }

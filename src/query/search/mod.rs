@@ -6,14 +6,14 @@ mod words;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::conversation::{Event, headline};
-use crate::harness::{Decoded, Native, Skimmer};
+use crate::conversation::headline;
+use crate::harness::{Decoded, Skimmer};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
@@ -57,7 +57,7 @@ pub fn search(
                 read_journal(host, session, *conversation, &mut progress)
             }
             Source::Unpaired(stored) => {
-                read_native(host, stored.participant, &stored.native, &words, &mut progress)
+                read_native(host, stored, &hit.project, &words, &mut progress)
             }
         };
         match (title, progress.line()) {
@@ -119,7 +119,8 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
             let native = &stored.native;
             if stored.replica.is_none()
                 && let Some(at) = participant.modified(native).and_then(|it| it.try_into().ok())
-                && let Some(folder) = participant.folder(native).filter(|it| host.may_read_in(it))
+                && let Some(folder) = participant.folder(native)
+                && host.gate().may_know_folder(&folder, host.reader)
             {
                 let own = hit(&native.id, folder, participant, at);
                 all.push((Source::Unpaired(Box::new(stored)), own));
@@ -147,15 +148,16 @@ fn read_journal(
     if replicas.iter().any(Replica::has_unread) {
         sync::catch_up_journal(host, &session.id);
     }
-    let title = host
-        .store
-        .title(conversation)?
-        .map(|it| it.shown(|text| host.to_reader(Event::Note, text, None)).text);
+    let gate = host.gate();
+    let title =
+        host.store.title(conversation)?.map(|it| gate.title(it, host.reader)).transpose()?;
+    let title = title.map(|it| it.text);
     host.store.skim(conversation, |header, stored| {
         let is_said = matches!(header.kind, Kind::Prompt | Kind::Answer | Kind::Compaction);
         if !progress.is_done() && progress.needs(&stored, is_said) {
-            let event = host.store.entry(header.seq)?.event;
-            host.event_to_reader(event, header.author).iter().for_each(|it| progress.see(it));
+            gate.events(host.store.event(&header)?, host.reader)?
+                .iter()
+                .for_each(|it| progress.see(it));
         }
         Ok(!progress.is_done())
     })?;
@@ -165,15 +167,19 @@ fn read_journal(
 
 fn read_native(
     host: &Host,
-    participant: Participant,
-    native: &Native,
+    found: &Stored,
+    folder: &Path,
     words: &Words,
     progress: &mut Progress,
 ) -> Result<Option<String>> {
+    let Stored { participant, native, .. } = found;
+    let participant = *participant;
+    let gate = host.gate();
+    let provenance = import::provenance_in(participant, folder);
     let titles = participant.spec().titles;
     let given = titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.text);
     let skim = |visit: Skimmer| participant.harness.skim(&participant.env, native, visit);
-    let pass = |event| host.event_to_reader(event, participant);
+    let pass = |event| gate.events(provenance.seal(event), host.reader).unwrap_or_default();
     let mut stored = words.start();
     given.iter().for_each(|title| stored.see_stored(title.as_bytes()));
     if let Some(glance) = participant.harness.glance() {
@@ -200,11 +206,12 @@ fn read_native(
             }
         }
     }
-    let shown = |text: String| host.to_reader(Event::Note, &text, Some(participant));
-    given.iter().for_each(|text| progress.see_text(&shown(text.clone()), 1));
+    let given = given.map(|text| host.show(provenance.note(&text))).transpose()?;
+    given.iter().for_each(|text| progress.see_text(text, 1));
     if !progress.has_all() {
         return Ok(None);
     }
-    let title = import::first_prompt(participant, native, 500).map(|first| given.unwrap_or(first));
-    Ok(title.map(|text| headline(&shown(text), 80)))
+    let Some(first) = import::first_prompt(participant, native) else { return Ok(None) };
+    let title = given.map_or_else(|| host.show(provenance.seal(first)), Ok)?;
+    Ok(Some(headline(&title, 80)))
 }

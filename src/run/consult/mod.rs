@@ -10,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::CallContext;
-use super::headless::{answer, converse};
+use super::headless::{Answer, answer, converse};
 use super::second_try::Headless;
+use crate::access::Audience;
 use crate::conversation::{Event, Key};
 use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
 use crate::host::Host;
@@ -20,6 +21,7 @@ use crate::platform::environment::own_program;
 use crate::session::caller::callers_session;
 use crate::session::{control, find, start};
 use crate::setup;
+use crate::store::Provenance;
 use crate::store::{Replica, Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
 
@@ -147,10 +149,11 @@ impl Call<'_> {
         self.why_read_only(session).map_or(Access::Edit, |_| Access::Read)
     }
 
-    fn reply(&self, session: &Session, reply: String) -> Reply {
+    fn reply(&self, session: &Session, answer: Answer) -> Result<Reply> {
+        let reply = self.host.show(answer)?;
         let note =
             self.why_read_only(session).map(|why| format!("It could not edit, because {why}."));
-        Reply { reply, session_id: session.id.clone(), note }
+        Ok(Reply { reply, session_id: session.id.clone(), note })
     }
 
     fn program(&self, session: &Session) -> Result<Program> {
@@ -166,12 +169,12 @@ impl Call<'_> {
     /// The answer reaches the conversation as the tool's result, so the scratch is not read.
     fn ask_aside(&self, session: &Session) -> Result<Reply> {
         let program = self.program(session)?;
-        let prompt = self.prompt(session);
+        let prompt = self.prompt(session)?;
         let reply =
             self.turn(session, &prompt).on_scratch(&program, &mut |scratch, _lease, prompt| {
                 self.converse(&program, scratch, prompt)
             })?;
-        Ok(self.reply(session, reply))
+        self.reply(session, reply)
     }
 
     fn ask_pinned(&self) -> Result<Reply> {
@@ -213,7 +216,7 @@ impl Call<'_> {
             host.store.note_visit(&session.id, folder)?;
         }
         let program = self.program(session)?;
-        let prompt = self.prompt(session);
+        let prompt = self.prompt(session)?;
         let (reply, mut report) = self
             .turn(session, &prompt)
             .on_own_side(&mut |replica, _lease, prompt| self.converse(&program, replica, prompt))?;
@@ -229,7 +232,7 @@ impl Call<'_> {
         let id = &session.id;
         let reply =
             reply.map_err(|error| anyhow::anyhow!("{error:#}\nSession {id} keeps its memory."))?;
-        Ok(self.reply(session, reply).noting(note))
+        Ok(self.reply(session, reply)?.noting(note))
     }
 
     /// Waits until no other call holds `name`.
@@ -253,9 +256,11 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn prompt(&self, session: &Session) -> String {
-        let question = self.host.prompt_for(self.question.participant, self.question.prompt);
-        brief::around(&question, session, self.access(session))
+    fn prompt(&self, session: &Session) -> Result<String> {
+        let colleague = Audience::of(self.question.participant);
+        let question =
+            self.host.gate().prompt(self.question.prompt, self.host.reader, colleague)?;
+        Ok(brief::around(&question, session, self.access(session)))
     }
 
     fn turn<'a>(&'a self, session: &'a Session, prompt: &'a str) -> Headless<'a> {
@@ -268,8 +273,9 @@ impl Call<'_> {
         }
     }
 
-    fn converse(&self, program: &Program, replica: &Replica, prompt: &str) -> Result<String> {
+    fn converse(&self, program: &Program, replica: &Replica, prompt: &str) -> Result<Answer> {
         let participant = self.question.participant;
+        let provenance = Provenance::by(participant, replica.conversation);
         let mut transcript = replica.open()?;
         let watch = || {
             let mut found = Vec::new();
@@ -278,12 +284,11 @@ impl Call<'_> {
                 let _ = transcript.read(&mut found);
             }
             for decoded in found {
-                if let Decoded::Event(Found { event: Event::Tool(used), .. }) = decoded {
-                    (self.context.on_progress)(&self.host.to_reader(
-                        Event::Note,
-                        &used.summary(),
-                        Some(participant),
-                    ));
+                let Decoded::Event(Found { event, .. }) = decoded else { continue };
+                for event in self.host.gate().events(provenance.seal(event), self.host.reader)? {
+                    if let Event::Tool(used) = event {
+                        (self.context.on_progress)(&used.summary());
+                    }
                 }
             }
             self.pause()
@@ -293,7 +298,6 @@ impl Call<'_> {
         let run = |command, _errors: &_, should_end: &mut dyn FnMut() -> bool| {
             job::run(command, watch, should_end)
         };
-        let reply = answer(self.host, replica, &converse(program, replica, prompt, run)?)?;
-        Ok(self.host.to_reader(Event::Answer, &reply, Some(participant)))
+        answer(self.host, replica, &converse(program, replica, prompt, run)?)
     }
 }

@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 
+use crate::access::for_tandem;
 use crate::participant::Participant;
 use crate::store::{ConversationId, Kind, Seq, Session, Store};
 
@@ -60,6 +61,6 @@ impl Arguments {
         let first = since
             .iter()
             .find(|header| header.kind == Kind::Prompt && header.author == self.participant);
-        first.map(|first| Ok(store.entry(first.seq)?.event.message().text.clone())).transpose()
+        first.map(|first| Ok(for_tandem(store.event(first)?).message().text.clone())).transpose()
     }
 }

@@ -15,7 +15,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::access::Audience;
+use crate::conversation;
 use crate::session::control::{self, Listener};
+use crate::session::roster;
+use crate::store::{Content, Provenance};
 
 use super::second_try::{self, Trouble};
 use super::{claim, consult, takeover, working_state};
@@ -97,8 +101,8 @@ pub fn enter(
     let outcome = launcher.run(session.active, prompt);
     host.give_args(session.active, &[])?;
     launcher.await_departures(|_| true);
-    for prompt in &launcher.unsent {
-        (front.warn)(&format!("this prompt was never sent:\n{prompt}"));
+    for prompt in std::mem::take(&mut launcher.unsent) {
+        (front.warn)(&format!("this prompt was never sent:\n{}", host.show(prompt)?));
     }
     let (participant, ended) = outcome?;
     let Launcher { session: id, recorder, .. } = launcher;
@@ -120,7 +124,7 @@ struct Launcher<'a> {
     args: Arguments,
     recorder: Recorder,
     /// Prompts from other commands follow the session to the next harness.
-    unsent: VecDeque<String>,
+    unsent: VecDeque<Content<conversation::Event>>,
     /// Requests wait here between two harnesses. The driver has it while one runs.
     messages: Option<Receiver<Message>>,
     sender: Sender<Message>,
@@ -225,13 +229,14 @@ impl Launcher<'_> {
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
         let (watched, report) = claim(host, &session, participant, socket, &opening.filling)?;
         let start = host.store.head(session.conversation)?;
+        let provenance = Provenance::by(participant, session.conversation);
         let mut prompt = opening.prompt.clone();
         if let Some(repeated) = &opening.repeated_prompt {
             let new = host.store.replica_in(&session.id, participant)?;
             if new.is_some_and(|new| second_try::has_prompt_already(&new, &opening.filling)) {
                 prompt = Some(takeover::second_try(participant));
             } else {
-                self.unsent.push_front(repeated.clone());
+                self.unsent.push_front(provenance.prompt(repeated));
             }
         }
         host.store.note_use(&session.id, participant)?;
@@ -246,6 +251,7 @@ impl Launcher<'_> {
         notes.extend(setup::keep_in_step(host, session.folder()));
         notes.extend(setup::supply_interface(host, &session, participant, &mut program));
         notes.extend(working_state::lost_folder_note(&session));
+        notes.extend(roster::exclusions(host, &session)?);
         notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
         notes.extend(sync::written_masks::take_warnings(host, &session.id)?);
         (self.front.on_ready)(&report, &notes);
@@ -283,12 +289,14 @@ impl Launcher<'_> {
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);
-        driver.prompts.waiting = std::mem::take(&mut self.unsent);
+        // They were meant for whoever was at work when they came, which may have been another.
+        let release = |prompt| host.gate().text(prompt, Audience::of(participant));
+        driver.prompts.waiting = self.unsent.iter().cloned().map(release).collect::<Result<_>>()?;
         let started = Instant::now();
         let version = program.version.as_ref().map(ToString::to_string);
         tracing::info!(version, restriction = ?session.restriction, "{} {participant} starts", session.id);
         let supervised = self.supervise(launched, watched, &mut driver);
-        self.unsent = driver.prompts.unsent().cloned().collect();
+        self.unsent = driver.prompts.unsent().map(|text| provenance.prompt(text)).collect();
         let (outcome, lease) = supervised?;
         self.recorder.look(&self.session, participant, false);
 

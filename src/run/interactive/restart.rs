@@ -84,7 +84,8 @@ impl Launcher<'_> {
         };
         let exit = self.launch(entry, &opening);
         // The journal has that prompt, whether or not it was typed again.
-        self.unsent.retain(|prompt| Some(prompt) != opening.repeated_prompt.as_ref());
+        let repeated = opening.repeated_prompt.as_ref();
+        self.unsent.retain(|prompt| prompt.satisfies(|it| Some(&it.message().text) != repeated));
         self.await_departures(|departing| departing == participant);
         if second_try::has_passed(self.host, &trial)? {
             return exit;

@@ -50,14 +50,16 @@ struct Entry {
 /// Returns how many credentials it has masked.
 pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) -> Result<u64> {
     let (store, session) = (&host.store, changes::catch_up(host, session)?);
+    let gate = host.gate();
     let mut write = |line: &Line| anyhow::Ok(writeln!(out, "{}", serde_json::to_string(line)?)?);
     let (mut places, mut count, mut masked) = (HashMap::new(), 0, 0);
     let mut conversations = store.conversations(&session.id)?;
     conversations.sort_by_key(|&it| it == session.conversation);
     write(&Line::TandemExport(VERSION))?;
     for conversation in conversations {
-        let given = store.title(conversation)?.filter(|it| it.source > TitleSource::FirstPrompt);
-        let mut title = given.map(|it| Event::note(host.to_reader(Event::Note, &it.text, None)));
+        let given = store.title(conversation)?.map(|it| gate.title(it, host.reader)).transpose()?;
+        let given = given.filter(|it| it.source > TitleSource::FirstPrompt);
+        let mut title = given.map(|it| Event::note(it.text));
         masked +=
             title.iter_mut().filter(|_| masks).map(|it| host.masks.mask_event(it)).sum::<u64>();
         write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
@@ -65,9 +67,9 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
             let Header { seq, author, at, mut opens_turn, is_discarded: false, .. } = header else {
                 return Ok(());
             };
-            let stored = store.entry(seq)?;
+            let stored = store.entry(&header)?;
             places.insert(seq, count);
-            for mut event in host.event_to_reader(stored.event, author) {
+            for mut event in gate.events(stored.event, host.reader)? {
                 masked += if masks { host.masks.mask_event(&mut event) } else { 0 };
                 let kept = stored.kept.iter().filter_map(|seq| places.get(seq).copied()).collect();
                 let (harness, opens_turn) =

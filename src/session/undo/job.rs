@@ -232,7 +232,6 @@ fn keep_chance_to_redo(host: &Host, session: &Session) -> Result<()> {
 
 fn describe(host: &Host, session: &Session, turn: u64) -> Result<UndoneTurn> {
     let opening = &changes::turn(host, session, turn)?.1[0];
-    let events = host.event_to_reader(host.store.entry(opening.seq)?.event, opening.author);
-    let prompt = events.first().map(|it| it.message().text.clone()).unwrap_or_default();
+    let prompt = host.show(host.store.event(opening)?)?;
     Ok(UndoneTurn { turn, harness: opening.author.to_string(), prompt })
 }

@@ -277,7 +277,7 @@ fn tells_of_commits(host: &Host, header: &Header) -> Result<bool> {
     if !amend::is_note(&host.store, header)? {
         return Ok(false);
     }
-    Ok(host.store.entry(header.seq)?.event.message().text.starts_with(COMMITS_STAY))
+    Ok(host.store.event(header)?.satisfies(|note| note.message().text.starts_with(COMMITS_STAY)))
 }
 
 /// Once the turns are back, they tell of their commits themselves.

@@ -72,12 +72,19 @@ impl Driver {
             has_work: self.has_work(),
             has_started: self.startup.is_over,
             is_typing: self.is_typing(),
-            unsent: self.prompts.unsent().map(|text| headline(text, 80)).collect(),
+            unsent: self.prompts.unsent().map(|text| self.start_of(text)).collect(),
             switch: self.controller.armed(Instant::now()).map(pending),
             refusal: self.controller.refusal.clone(),
             messages,
             is_recording: self.recorder.is_busy(),
         })
+    }
+
+    /// Anyone may ask for it, and half a credential could no longer be masked.
+    fn start_of(&self, prompt: &str) -> String {
+        let mut start = headline(prompt, 500);
+        self.host.masks.mask_text(&mut start);
+        headline(&start, 80)
     }
 
     /// The same figures again are no news.
