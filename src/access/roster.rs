@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::rules::{self, Allowed};
 use crate::config::Config;
+use crate::harness::Invitation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 
@@ -38,7 +39,9 @@ impl Roster {
         };
         let called = |name: &String| all.iter().copied().find(|it| it.name == *name);
         let is_invited = |it: &Participant| {
-            !it.spec().needs_invitation || it.config.is_profile() || has_joined(*it)
+            needs_no_invitation(it)
+                || has_joined(*it)
+                || (it.spec().invitation == Invitation::NeededBesideAPair && !has_pair(all))
         };
         let (candidates, uninvited) = match named {
             Some(names) => (names.iter().filter_map(called).collect(), Vec::new()),
@@ -55,4 +58,13 @@ impl Roster {
     pub fn may_know(&self, name: &str) -> bool {
         self.allowed.admits(name)
     }
+}
+
+fn needs_no_invitation(participant: &Participant) -> bool {
+    participant.spec().invitation == Invitation::NotNeeded || participant.config.is_profile()
+}
+
+/// Whether two are installed that take part unasked.
+fn has_pair(all: &[Participant]) -> bool {
+    all.iter().filter(|it| needs_no_invitation(it) && it.program_path().is_ok()).nth(1).is_some()
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::git::ProjectGit;
 use crate::access::rules;
 use crate::host::Host;
+use crate::platform::git::top_of_repository;
 use crate::platform::{git, resolved};
 
 /// Why a folder gets no snapshot. It is the folder's nature, and no failure.
@@ -27,16 +28,6 @@ pub fn why_off(host: &Host) -> Option<String> {
         return Some("config.toml has `checkpoints = false`".to_owned());
     }
     git::find(&host.env).err().map(|why| why.to_string())
-}
-
-/// A sandbox may leave an empty `.git` folder, which is no repository.
-pub fn is_repository(folder: &Path) -> bool {
-    let marker = folder.join(".git");
-    marker.is_file() || marker.join("HEAD").exists()
-}
-
-pub fn top_of_repository(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|it| is_repository(it))
 }
 
 fn record_folders(host: &Host) -> Vec<PathBuf> {

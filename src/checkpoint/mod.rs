@@ -39,7 +39,7 @@ mod store;
 mod stored_form_tests;
 mod turn;
 
-pub use area::{top_of_repository, why_off};
+pub use area::why_off;
 pub use names::Names;
 pub use plan::{
     BranchMove, Direction, InTheWay, Plan, PlannedFile, commit_at, copy_snapshot, tidy_records,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::area::top_of_repository;
+use crate::platform::git::top_of_repository;
 
 /// A sentence names this many files, and counts the rest.
 const MOST_IN_A_SENTENCE: usize = 20;

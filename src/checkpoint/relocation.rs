@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::area::top_of_repository;
 use crate::host::Host;
+use crate::platform::git::top_of_repository;
 use crate::platform::resolved;
 use crate::store::{ProjectMove, Session};
 

@@ -116,7 +116,12 @@ impl Commands {
     pub fn forget(&self, id: &str) -> Result<()> {
         let session = self.session(Some(id))?;
         let natives = session::natives(&self.host, &session)?;
-        session::forget(&self.host, &session)?;
+        for place in session::forget(&self.host, &session)? {
+            output::warn(&format!(
+                "{} may still hold some of it; remove that yourself",
+                place.display()
+            ));
+        }
         output::line(format!("forgot {}; its native sessions are untouched", session.id))?;
         natives.iter().try_for_each(|(participant, native)| {
             output::line(format!(

@@ -80,15 +80,18 @@ impl<'a> ConfigFile<'a> {
             .map_err(|error| anyhow!("{}: {}", self.at(key), error.message()))
     }
 
-    /// For a key that an earlier release passed over, so that a file which loaded then still does.
-    pub fn or_warn<T>(&self, read: Result<Option<T>>) -> Option<T> {
-        read.inspect_err(|error| self.warnings.borrow_mut().push(format!("{error}; it is ignored")))
-            .ok()?
+    /// For a table whose keys the user chooses.
+    pub fn names_in_table(&self, table: &str) -> Result<Vec<&str>> {
+        if self.item(&[table]).is_some_and(|item| !item.is_table_like()) {
+            bail!("{}: expected a table, such as [{table}]", self.at(&[table]));
+        }
+        Ok(self.names_in(&[table]))
     }
 
     /// A message for each key under `table` that nobody has asked for.
     pub fn unknown_in(&self, table: &[&str]) -> Vec<String> {
-        let (asked, mut found) = (self.asked.borrow(), Vec::new());
+        let asked = self.asked.borrow();
+        let mut found = Vec::new();
         let starts =
             |known: &[String], key: &[&str]| known.len() >= key.len() && known[..key.len()] == *key;
         for name in self.names_in(table) {

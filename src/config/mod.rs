@@ -1,4 +1,5 @@
-//! `config.toml`. An unknown key is only a warning: another program shares the file.
+//! `config.toml`. A wrong value is an error. An unknown key is a warning, since a newer tandem may
+//! share the file.
 
 mod file;
 mod participants;
@@ -16,9 +17,6 @@ use crate::platform::user_file::UserFile;
 use file::ConfigFile;
 pub use participants::{ParticipantConfig, Project};
 pub use switch_key::SwitchKey;
-
-/// The Python tandem-cli's.
-const FOREIGN: [&[&str]; 3] = [&["frame", "warm"], &["frame", "rate_limits"], &["subagents"]];
 
 #[derive(Clone, Default)]
 pub struct Config {
@@ -109,35 +107,30 @@ impl Config {
 
     pub fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {
         let file = ConfigFile::parse(text.trim_start_matches('\u{feff}'), path)?;
-        FOREIGN.iter().for_each(|key| file.accept(key));
         let own = known.iter().map(|name| ParticipantConfig::read(&file, &[name], name, name));
         let mut participants = own.collect::<Result<Vec<_>>>()?;
-        for name in file.names_in(&["profiles"]) {
-            participants.extend(
-                file.or_warn(ParticipantConfig::profile(&file, name, &participants).map(Some)),
-            );
+        for name in file.names_in_table("profiles")? {
+            participants.push(ParticipantConfig::profile(&file, name, &participants)?);
         }
+        file.names_in_table("projects")?;
         let projects = Project::all(&file, &participants);
-        for table in ["profiles", "projects"] {
-            file.or_warn(file.get::<serde::de::IgnoredAny>(&[table, ""]));
-            file.accept(&[table]);
-        }
+        // Each of their tables has been checked for unknown keys.
+        file.accept(&["profiles"]);
+        file.accept(&["projects"]);
         let timeout: Option<NonZeroU32> = file.get(&["mcp", "timeout"])?;
         let config = Self {
             harnesses: participants::names(&file, &["harnesses"], &participants)?,
             team: TeamConfig::read(&file)?,
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
-            chooser_key: file
-                .or_warn(file.parsed(&["frame", "choose_key"]))
-                .unwrap_or(SwitchKey::Ctrl('\\')),
+            chooser_key: file.parsed(&["frame", "choose_key"])?.unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
-            shares_setup: file.or_warn(file.get(&["share_setup"])).unwrap_or(true),
-            has_checkpoints: file.or_warn(file.get(&["checkpoints"])).unwrap_or(true),
-            redacts: file.or_warn(file.get(&["redact"])).unwrap_or(true),
-            waits_for_reset: file.or_warn(file.get(&["wait_for_reset"])).unwrap_or(false),
-            max_continuations: file.or_warn(file.get(&["max_continuations"])).unwrap_or(5),
-            notify: file.or_warn(file.get(&["notify"])).unwrap_or_default(),
+            shares_setup: file.get(&["share_setup"])?.unwrap_or(true),
+            has_checkpoints: file.get(&["checkpoints"])?.unwrap_or(true),
+            redacts: file.get(&["redact"])?.unwrap_or(true),
+            waits_for_reset: file.get(&["wait_for_reset"])?.unwrap_or(false),
+            max_continuations: file.get(&["max_continuations"])?.unwrap_or(5),
+            notify: file.get(&["notify"])?.unwrap_or_default(),
             mcp: McpSettings {
                 is_registered: file.get(&["mcp", "register"])?.unwrap_or(true),
                 is_approved: file.get(&["mcp", "approve"])?.unwrap_or(false),
@@ -205,9 +198,8 @@ mod tests {
     }
 
     #[test]
-    fn a_bom_crlf_and_foreign_keys_change_nothing() {
-        let text = "\u{feff}harnesses = [\"codex\", \"claude\"]\r\n\r\n[frame]\r\nwarm = true\r\n\
-                    [subagents]\r\nx = 1\r\n[codex]\r\nargs = [\"-m\", \"x\"]\r\n";
+    fn a_bom_and_crlf_change_nothing() {
+        let text = "\u{feff}harnesses = [\"codex\", \"claude\"]\r\n\r\n[codex]\r\nargs = [\"-m\", \"x\"]\r\n";
         let config = parse(text).unwrap();
         assert_eq!(config.harnesses, ["codex", "claude"]);
         assert_eq!(config.participants[1].args, ["-m", "x"]);
@@ -227,31 +219,9 @@ mod tests {
             ("[team]\ntmux_server = \"\"", "config.toml:2: `team.tmux_server`"),
             ("[team]\nstart_server = \"yes\"", "config.toml:2: `team.start_server`"),
             ("\ncodex = 3", "config.toml:2: `codex`"),
-        ] {
-            let message = parse(text).err().unwrap().to_string();
-            assert!(message.starts_with(expected), "{message}");
-        }
-    }
-
-    #[test]
-    fn a_mistake_in_a_newer_key_is_a_warning_with_its_line_and_the_nearest_name() {
-        for (text, expected) in [
-            (
-                "\non_limt = 'switch'",
-                "config.toml:2: `on_limt` is no setting; did you mean `on_limit`?",
-            ),
-            ("[codex]\narg = []", "config.toml:2: `codex.arg` is no setting; did you mean `args`?"),
-            (
-                "[codex]\nredact = false",
-                "config.toml:2: `codex.redact` is no setting; it belongs before the first",
-            ),
-            ("[project.a]", "config.toml:1: `project` is no setting; did you mean `projects`?"),
+            ("checkpoints = 'false'", "config.toml:1: `checkpoints`: invalid type"),
             ("redact = 'no'", "config.toml:1: `redact`: invalid type"),
             ("projects = 3", "config.toml:1: `projects`: expected a table"),
-            (
-                "[projects.relative]\nharnesses = ['codex']",
-                "config.toml:1: `projects.relative`: start",
-            ),
             (
                 "[profiles.a]\nharness = 'codx'",
                 "config.toml:2: `profiles.a.harness` names no harness; did you mean harness = \"codex\"?",
@@ -270,16 +240,35 @@ mod tests {
                 "config.toml:3: `profiles.a.env`: give each",
             ),
         ] {
+            let message = parse(text).err().unwrap().to_string();
+            assert!(message.starts_with(expected), "{message}");
+            assert!(!message.contains("secret"), "{message} quotes a value");
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_a_warning_with_its_line_and_the_nearest_name() {
+        for (text, expected) in [
+            (
+                "\non_limt = 'switch'",
+                "config.toml:2: `on_limt` is no setting; did you mean `on_limit`?",
+            ),
+            ("[codex]\narg = []", "config.toml:2: `codex.arg` is no setting; did you mean `args`?"),
+            (
+                "[codex]\nredact = false",
+                "config.toml:2: `codex.redact` is no setting; it belongs before the first",
+            ),
+            ("[project.a]", "config.toml:1: `project` is no setting; did you mean `projects`?"),
+            (
+                "[projects.relative]\nharnesses = ['codex']",
+                "config.toml:1: `projects.relative`: start",
+            ),
+        ] {
             let config = parse(text).unwrap();
             assert!(
                 matches!(&config.warnings[..], [only] if only.starts_with(expected)),
                 "{:?}",
                 config.warnings
-            );
-            assert!(
-                config.redacts
-                    && config.participants.len() == 2
-                    && !config.warnings[0].contains("secret")
             );
         }
     }

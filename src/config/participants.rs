@@ -30,7 +30,7 @@ pub struct Project {
     pub folder: String,
     /// Its file, line and key, for messages.
     pub place: String,
-    /// Or the mistake in its table.
+    /// Those who take part there, or else the mistake in the table.
     pub participants: Result<Vec<String>, String>,
 }
 
@@ -52,12 +52,12 @@ impl ParticipantConfig {
             binary: file.get(&key("binary"))?,
             args: file.get(&key("args"))?.unwrap_or_default(),
             context_budget: file.get(&key("context_budget"))?,
-            takes_over: file.or_warn(file.get(&key("failover"))).unwrap_or(false),
+            takes_over: file.get(&key("failover"))?.unwrap_or(false),
             ..Self::default()
         })
     }
 
-    /// A profile with a mistake is left out: half of it might spend the wrong account.
+    /// Even an unknown key is an error here: half of a profile might spend the wrong account.
     pub(super) fn profile(file: &ConfigFile, name: &str, others: &[Self]) -> Result<Self> {
         let table = ["profiles", name];
         let key = |key| ["profiles", name, key];
@@ -108,15 +108,13 @@ pub(super) fn names(
     key: &[&str],
     all: &[ParticipantConfig],
 ) -> Result<Vec<String>> {
-    let (names, known): (Vec<String>, Vec<_>) =
-        (file.get(key)?.unwrap_or_default(), all.iter().map(|it| &*it.name).collect());
+    let names: Vec<String> = file.get(key)?.unwrap_or_default();
+    let known = Vec::from_iter(all.iter().map(|it| &*it.name));
     for (index, name) in names.iter().enumerate() {
         let why = if names[..index].contains(name) {
             String::new()
         } else if known.contains(&name.as_str()) {
             continue;
-        } else if file.names_in(&["profiles"]).contains(&name.as_str()) {
-            format!(", whose table has a mistake: {}", file.warnings.borrow().join("; "))
         } else {
             format!("; did you mean {:?}?", nearest(name, known.clone()).unwrap_or_default())
         };

@@ -30,8 +30,11 @@ pub fn set_aside_if_corrupt(env: &Environment) -> Result<Option<Check>> {
         Err(error) if !store::is_corruption(&error) => return Err(error),
         _ => {}
     }
-    let aside = path
-        .with_file_name(format!("tandem.damaged-{}.db", jiff::Timestamp::now().as_millisecond()));
+    let aside = path.with_file_name(format!(
+        "{}{}.db",
+        store::SET_ASIDE,
+        jiff::Timestamp::now().as_millisecond()
+    ));
     for suffix in ["-shm", "-wal", ""] {
         let with_suffix = |path: &Path| PathBuf::from(format!("{}{suffix}", path.display()));
         if with_suffix(&path).exists() {

@@ -60,7 +60,7 @@ pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Trac
 pub use opening::Opening;
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
-pub use spec::{Interface, Login, Sandboxing, Spec, Storage, ToolScript};
+pub use spec::{Interface, Invitation, Login, Sandboxing, Spec, Storage, ToolScript};
 pub use transcript::*;
 pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};
 

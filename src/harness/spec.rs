@@ -21,8 +21,7 @@ pub struct Spec {
     pub storage: Storage,
     /// False if making a native session means waiting seconds for its program.
     pub creates_quickly: bool,
-    /// It takes part only once the user has named it, or has switched to it.
-    pub needs_invitation: bool,
+    pub invitation: Invitation,
     /// Its model can be sent a PDF in a message.
     pub takes_pdfs: bool,
     /// Its subagents and hooks may still be at work after a failure has ended its turn, and its
@@ -107,6 +106,15 @@ pub struct Login {
     pub client: &'static str,
 }
 
+/// Whether a harness takes part only once the user has named it, or has switched to it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Invitation {
+    NotNeeded,
+    Needed,
+    /// It takes part unasked only if there would otherwise be no pair.
+    NeededBesideAPair,
+}
+
 #[derive(Clone, Copy)]
 pub struct Interface {
     pub quit: Quit,
@@ -170,7 +178,7 @@ impl Spec {
             tag: name,
             storage,
             creates_quickly: true,
-            needs_invitation: false,
+            invitation: Invitation::NotNeeded,
             takes_pdfs: false,
             works_after_failure: false,
             joins_opening_note: false,

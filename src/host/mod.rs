@@ -31,7 +31,7 @@ pub struct Host {
     pub progress: Option<Box<dyn Progress>>,
     /// Who has started this tandem, and reads what it prints.
     pub reader: Audience,
-    /// tandem has started it, and has said who it is.
+    /// tandem itself has started the reader, and has put the reader's name in its environment.
     is_reader_named: bool,
     installed: OnceCell<Vec<Participant>>,
     /// The `ARGS` of `tandem -- ARGS`, and whose they are.
@@ -58,7 +58,7 @@ pub fn load_config(env: &Environment) -> Result<Config> {
     Ok(config)
 }
 
-/// Changes whenever the file does.
+/// A text that changes whenever the file at `path` does.
 fn identity(path: &Path) -> Result<String> {
     let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     Ok(format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
@@ -130,7 +130,9 @@ impl Host {
     }
 
     pub fn advance(&self, what: &str, done: u64, total: u64) {
-        self.progress.iter().for_each(|progress| progress.advance(what, done, total));
+        if let Some(progress) = &self.progress {
+            progress.advance(what, done, total);
+        }
     }
 
     /// The participant's program as far as is known without starting it, for reading its settings.
@@ -217,12 +219,10 @@ impl Host {
             session.id
         );
         self.ensure_may_know(participant.name(), Some(session))?;
-        // Not every harness makes its own.
-        participant
-            .config
-            .home
-            .iter()
-            .try_for_each(|home| private::create_folder(&self.env.expanded(home)))?;
+        // Not every harness makes its home folder by itself.
+        if let Some(home) = &participant.config.home {
+            private::create_folder(&self.env.expanded(home))?;
+        }
         let mut program = self.program(participant)?;
         program.env.move_to(session.folder());
         program.env.set(PARTICIPANT, participant.name());

@@ -66,6 +66,17 @@ pub fn find(env: &Environment) -> Result<PathBuf> {
     Ok(git)
 }
 
+/// A sandbox may leave an empty `.git` folder, which is no repository.
+pub fn is_repository(folder: &Path) -> bool {
+    let marker = folder.join(".git");
+    marker.is_file() || marker.join("HEAD").exists()
+}
+
+/// The top of the checkout that the folder is in.
+pub fn top_of_repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|it| is_repository(it))
+}
+
 /// The `.git` folder that all of a repository's checkouts share.
 pub fn common_folder(checkout: &Path) -> Option<PathBuf> {
     let marker = checkout.join(".git");
@@ -88,11 +99,12 @@ pub fn worktrees(checkout: &Path) -> Vec<PathBuf> {
 
 /// The same place in its repository's main checkout, if `folder` is in a worktree.
 pub fn in_main_checkout(folder: &Path) -> Option<PathBuf> {
-    let root = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+    let root = top_of_repository(folder)?;
     let link = fs::read_to_string(root.join(".git")).ok()?;
     let own = root.join(link.strip_prefix("gitdir:")?.trim());
-    let common =
-        own.join(fs::read_to_string(own.join("commondir")).ok()?.trim()).canonicalize().ok()?;
+    // A submodule has such a link too, and no `commondir`.
+    let way_to_common = fs::read_to_string(own.join("commondir")).ok()?;
+    let common = own.join(way_to_common.trim()).canonicalize().ok()?;
     let main = if common.ends_with(".git") { common.parent()? } else { &common };
     Some(main.join(folder.strip_prefix(root).ok()?))
 }

@@ -11,6 +11,7 @@ use crate::harness::Turn;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::platform::git::is_repository;
 use crate::session::roster;
 use crate::session::{candidates, ensure_takes_part, find};
 use crate::store::Content;
@@ -39,13 +40,15 @@ fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, Content<E
 
 /// The conversation that the user has last asked something in, here or further up in the project.
 pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
-    let (here, own) = (&host.env.cwd, find(host, None)?);
+    let here = &host.env.cwd;
+    let own = find(host, None)?;
     let is_top = |folder: &std::path::Path| {
         own.as_ref().is_some_and(|it| it.cwd == folder)
-            || (folder.join(".git").exists() && folder != host.env.home)
+            || (is_repository(folder) && folder != host.env.home)
     };
     let depth = here.ancestors().position(is_top).unwrap_or(0);
-    let (mut sessions, mut all) = (Vec::from_iter(own.clone()), Vec::new());
+    let mut sessions = Vec::from_iter(own.clone());
+    let mut all = Vec::new();
     for folder in here.ancestors().take(depth + 1) {
         for found in candidates(host, folder)? {
             match found.stored.replica {
@@ -63,7 +66,9 @@ pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
         .filter(|it| it.kind == SessionKind::User && host.ensure_may_read(it).is_ok())
     {
         sync::catch_up_journal(host, &session.id);
-        all.extend(last_task(host, &session)?.map(|(task, _)| (task.at, Latest::Paired(session))));
+        if let Some((task, _)) = last_task(host, &session)? {
+            all.push((task.at, Latest::Paired(session)));
+        }
     }
     let now = Timestamp::now();
     Ok(all.into_iter().max_by_key(|(at, _)| Recency::of(*at, now)).map(|(_, latest)| latest))

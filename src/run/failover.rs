@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 
 use super::headless::{Crashed, Unanswered};
 use super::notify::Notification;
@@ -21,14 +22,18 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
     sync::catch_up_journal(host, &session.id);
     let session = &host.store.session(&session.id)?;
     caller::ensure_may_tell(host, session)?;
-    if let Some(restriction) = session.restriction.filter(|_| !request.is_read_only) {
+    if !request.is_read_only
+        && let Some(restriction) = session.restriction
+    {
         let why = working_state::restriction_note(restriction);
         (request.on_progress)(&format!(
             "{why}, but this turn has {}'s own settings; --read-only confines it",
             request.participant
         ));
     }
-    working_state::lost_folder_note(session).inspect(|note| (request.on_progress)(note));
+    if let Some(note) = working_state::lost_folder_note(session) {
+        (request.on_progress)(&note);
+    }
     let prompt =
         host.gate().prompt(request.prompt, host.reader, Audience::of(request.participant))?;
     let mut outcome = take_turn(host, session, &TurnRequest { prompt: &prompt, ..*request })?;
@@ -51,6 +56,7 @@ fn cannot_take_up(error: &anyhow::Error) -> bool {
 struct Failover<'a> {
     host: &'a Host,
     request: TurnRequest<'a>,
+    /// Why each participant has stopped or was skipped, for the error if none finishes.
     reasons: Vec<String>,
     /// Those that could not be run.
     broken: Vec<Participant>,
@@ -58,56 +64,66 @@ struct Failover<'a> {
     tried: Vec<Participant>,
 }
 
+/// How a wait for a limit's end has ended.
+enum Wait {
+    Over,
+    /// The user has gone on with the conversation meanwhile.
+    Overtaken,
+    /// By Ctrl-C, or because tandem was told to end.
+    Interrupted {
+        is_terminated: bool,
+    },
+}
+
 impl Failover<'_> {
     fn run(mut self, id: &str, mut outcome: TurnOutcome) -> Result<TurnOutcome> {
-        let (mut has_waited, mut before) = (false, Vec::new());
+        let mut has_waited = false;
+        let mut earlier_holders = Vec::new();
         while let Some(stop) =
             outcome.answer.as_ref().err().and_then(|it| it.downcast_ref::<Unanswered>())
             && stop.failure.is_lasting()
             && !outcome.is_terminated
         {
             let session = self.host.store.session(id)?;
-            let outlook = takeover::outlook(self.host, &session, stop.participant, &before)?;
-            self.tried.extend((!has_waited).then_some(stop.participant));
+            let outlook =
+                takeover::outlook(self.host, &session, stop.participant, &earlier_holders)?;
+            if !has_waited {
+                self.tried.push(stop.participant);
+            }
             let is_new = |it: &&Participant| !self.tried.contains(it) && !self.broken.contains(it);
             let next = outlook.takers.iter().find(is_new).copied();
             outlook.reasons.into_iter().for_each(|reason| self.tell(reason));
-            match (next, outlook.first_reset.filter(|_| self.request.may_wait)) {
+            let reset = if self.request.may_wait { outlook.first_reset } else { None };
+            match (next, reset) {
                 _ if outlook.is_spent => {
                     self.notify(Notification::GivesUp);
                     break;
                 }
                 (Some(next), _) => {
                     self.tell(stop.to_string());
-                    self.notify(match std::mem::take(&mut has_waited) {
-                        true => Notification::Resumes(next),
-                        false => Notification::Switches(stop.participant, next),
-                    });
+                    if has_waited {
+                        self.notify(Notification::Resumes(next));
+                    } else {
+                        self.notify(Notification::Switches(stop.participant, next));
+                    }
+                    has_waited = false;
                     let prompt = takeover::continuation(stop.participant, &stop.failure);
                     if let Some(taken) = self.continue_in(&session, next, &prompt) {
-                        before.push(stop.participant);
+                        earlier_holders.push(stop.participant);
                         outcome = taken;
                     }
                 }
-                (None, Some(reset)) => {
-                    self.notify(Notification::Waits(reset));
-                    let last_prompt = || {
-                        let last =
-                            self.host.store.last_of(session.conversation, Kind::Prompt, Seq::MAX);
-                        last.ok().flatten().map(|prompt| prompt.seq)
-                    };
-                    let before = last_prompt();
-                    if let Some(ended) = terminal::wait_until(reset, || last_prompt() != before)? {
-                        outcome.is_terminated = ended.terminated;
+                (None, Some(reset)) => match self.wait_for(reset, &session)? {
+                    Wait::Over => {
+                        has_waited = true;
+                        self.tried.clear();
+                    }
+                    Wait::Overtaken => break,
+                    Wait::Interrupted { is_terminated } => {
+                        outcome.is_terminated = is_terminated;
                         break;
                     }
-                    sync::catch_up_journal(self.host, id);
-                    if last_prompt() != before {
-                        self.notify(Notification::StopsWaiting);
-                        break;
-                    }
-                    (has_waited, self.tried) = (true, Vec::new());
-                }
+                },
                 (None, None) => {
                     self.notify(Notification::Stuck(stop.participant));
                     break;
@@ -122,6 +138,26 @@ impl Failover<'_> {
         Ok(outcome)
     }
 
+    fn wait_for(&mut self, reset: Timestamp, session: &Session) -> Result<Wait> {
+        self.notify(Notification::Waits(reset));
+        let store = &self.host.store;
+        let last_prompt = || {
+            let last = store.last_of(session.conversation, Kind::Prompt, Seq::MAX);
+            last.ok().flatten().map(|prompt| prompt.seq)
+        };
+        let prompt_before = last_prompt();
+        if let Some(ended) = terminal::wait_until(reset, || last_prompt() != prompt_before)? {
+            return Ok(Wait::Interrupted { is_terminated: ended.terminated });
+        }
+        sync::catch_up_journal(self.host, &session.id);
+        if last_prompt() != prompt_before {
+            self.notify(Notification::StopsWaiting);
+            return Ok(Wait::Overtaken);
+        }
+        Ok(Wait::Over)
+    }
+
+    /// `None` if `next` cannot take the task up, so that another has to.
     fn continue_in(
         &mut self,
         session: &Session,
@@ -155,9 +191,8 @@ impl Failover<'_> {
         if std::io::stderr().is_terminal() {
             let _ = std::io::stderr().write_all(what.for_terminal(self.host).as_bytes());
         }
-        what.run_command(self.host)
-            .err()
-            .into_iter()
-            .for_each(|error| self.tell(format!("{error:#}")));
+        if let Err(error) = what.run_command(self.host) {
+            self.tell(format!("{error:#}"));
+        }
     }
 }

@@ -68,7 +68,9 @@ pub fn converse(
     let participant = replica.participant;
     (participant.spec().check_prompt)(prompt)?;
     let scratch_file = || tempfile::tempfile().context("cannot create a temporary file");
-    let (mut stdin, stdout, stderr) = (scratch_file()?, scratch_file()?, scratch_file()?);
+    let mut stdin = scratch_file()?;
+    let stdout = scratch_file()?;
+    let stderr = scratch_file()?;
     stdin
         .write_all(prompt.as_bytes())
         .and_then(|()| stdin.rewind())

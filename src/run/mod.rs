@@ -8,6 +8,7 @@ mod continuing;
 mod failover;
 mod headless;
 mod interactive;
+mod launch;
 mod notify;
 mod review;
 mod second_try;

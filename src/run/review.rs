@@ -5,20 +5,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::headless::{answer, converse};
+use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
 use crate::access::Audience;
 use crate::convert::attribution::TANDEM_TAG;
-use crate::harness::Access;
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::platform::git::Git;
+use crate::platform::git::{Git, top_of_repository};
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
-use crate::setup;
 use crate::store::Provenance;
 use crate::store::Session;
 use crate::sync::{self, Goal};
@@ -43,15 +42,15 @@ pub(super) fn is_request(prompt: &str) -> bool {
     prompt.starts_with(&format!("{TANDEM_TAG} {REQUEST}"))
 }
 
-struct Order {
+struct Assignment {
     reviewer: Participant,
-    /// For the conversation.
+    /// What the conversation gets in place of the prompt, which holds the whole diff.
     request: String,
-    /// For the reviewer.
+    /// What the reviewer gets.
     prompt: String,
 }
 
-fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
+fn assign(host: &Host, session: &Session, review: &Review) -> Result<Assignment> {
     let others = [
         roster::fallbacks(host, session, session.active)?,
         roster::others(host, session, session.active)?,
@@ -81,7 +80,7 @@ fn order(host: &Host, session: &Session, review: &Review) -> Result<Order> {
          Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
          its file and line. If you find none, say so.\n\n{changes}"
     );
-    Ok(Order { reviewer, request, prompt })
+    Ok(Assignment { reviewer, request, prompt })
 }
 
 /// The findings are the call's result, and join the conversation only as that.
@@ -91,7 +90,7 @@ pub fn review_for_agent(
     review: &Review,
     context: CallContext,
 ) -> Result<consult::Reply> {
-    let Order { reviewer: participant, prompt, .. } = order(host, session, review)?;
+    let Assignment { reviewer: participant, prompt, .. } = assign(host, session, review)?;
     let question = consult::Question {
         participant,
         prompt: &prompt,
@@ -112,12 +111,10 @@ pub fn review(
     // A turn that nobody has synced may have changed the folder.
     sync::catch_up_journal(host, &session.id);
     let session = &host.store.session(&session.id)?;
-    let Order { reviewer: participant, request, prompt } = order(host, session, review)?;
-    let mut program = host.program_in(participant, session)?;
-    setup::supply(host, session, participant, &mut program)
-        .iter()
-        .for_each(|note| on_progress(note));
-    participant.consulting()?.confine(&mut program, Access::Read)?;
+    let Assignment { reviewer: participant, request, prompt } = assign(host, session, review)?;
+    let Prepared { program, notes } =
+        launch::prepare(host, session, participant, Purpose::ReadOnlyTurn)?;
+    notes.iter().for_each(|note| on_progress(note));
 
     on_progress(&format!("{participant} is reviewing…"));
     let mut is_terminated = false;
@@ -140,11 +137,12 @@ pub fn review(
 /// The branch that this one's commits could be reviewed against, if nothing is uncommitted.
 pub fn base_branch(git: &Git) -> Option<&'static str> {
     git.run(&["status", "--porcelain"]).ok().filter(String::is_empty)?;
-    let mut usual = ["origin/HEAD", "main", "master", "origin/main", "origin/master"].into_iter();
-    usual
-        .find_map(|base| Some((base, git.run(&["rev-list", "-1", &format!("{base}..HEAD")]).ok()?)))
-        .filter(|it| !it.1.is_empty())
-        .map(|it| it.0)
+    for base in ["origin/HEAD", "main", "master", "origin/main", "origin/master"] {
+        if let Ok(newest_own_commit) = git.run(&["rev-list", "-1", &format!("{base}..HEAD")]) {
+            return if newest_own_commit.is_empty() { None } else { Some(base) };
+        }
+    }
+    None
 }
 
 /// A list of the changed and the new files, and their diff as far as it fits.
@@ -153,9 +151,9 @@ fn changes(
     base: Option<&str>,
     release: impl Fn(&str) -> Result<String>,
 ) -> Result<String> {
-    let root =
-        git.run(&["rev-parse", "--show-toplevel"]).context("a review needs a git repository")?;
-    let git = Git { folder: root.as_ref(), ..*git };
+    let top = top_of_repository(git.folder).context("a review needs a git repository")?;
+    let root = top.display();
+    let git = Git { folder: top, ..*git };
     let mut listed = git.run(&["status", "--porcelain", "--untracked-files=all"])?;
     let base = match base {
         Some(base) => {

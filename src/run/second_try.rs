@@ -46,7 +46,7 @@ impl Trouble {
         }
     }
 
-    /// It quotes nobody, since it is stored and logged.
+    /// The reason is stored and logged, so it quotes neither the provider nor the conversation.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::CannotRun => "it could not go on with the old one",
@@ -145,8 +145,9 @@ impl Headless<'_> {
             Ok(answer) => return Ok((Ok(answer), report)),
             Err(error) => error,
         };
-        let Some(trouble) = Trouble::of_error(&error).filter(|_| had_history) else {
-            return Ok((Err(error), report));
+        let trouble = match Trouble::of_error(&error) {
+            Some(trouble) if had_history => trouble,
+            _ => return Ok((Err(error), report)),
         };
         let is_read = |report: Report| !report.has_failed(participant);
         if !sync::sync(host, &session.id, Goal::reading()).is_ok_and(is_read) {

@@ -25,7 +25,8 @@ pub struct Outlook {
     pub reasons: Vec<String>,
 }
 
-/// `before` are the earlier holders that the caller knows of: a turn can fail before it is recorded.
+/// `before` are those who have had the task earlier, as far as the caller knows. The journal may lack
+/// one of them, since a turn can fail before it is recorded.
 pub fn outlook(
     host: &Host,
     session: &Session,
@@ -38,24 +39,27 @@ pub fn outlook(
     holders.push(stopped);
     let mut outlook =
         Outlook { is_spent: continuations >= host.config.max_continuations, ..Outlook::default() };
-    let own = host.ensure_may_know(stopped.name(), Some(session)).ok().map(|()| stopped);
-    for next in others(host, session, stopped)?.into_iter().chain(own) {
+    let mut order = others(host, session, stopped)?;
+    if host.ensure_may_know(stopped.name(), Some(session)).is_ok() {
+        order.push(stopped);
+    }
+    for next in order {
         let is_other_account = |it: &&Participant| {
             it.harness == next.harness && host.account(**it).key() != host.account(next).key()
         };
-        let from = holders.iter().find(is_other_account);
-        if let Some(from) = from.filter(|_| !next.config.takes_over && next != stopped) {
+        let needs_same_account = !next.config.takes_over && next != stopped;
+        if needs_same_account && let Some(from) = holders.iter().find(is_other_account) {
             outlook.reasons.push(format!(
                 "{next} was skipped, since the task was {from}'s, on another account; `failover = true` in its table allows that"
             ));
         } else if let Some(stop) = limit_status(host, &session.id, next)?.stop {
             // Waiting does nothing for a login that is refused.
-            let end = stop.end().filter(|_| stop.cause != Cause::Blocked);
-            outlook.first_reset = outlook.first_reset.into_iter().chain(end).min();
-            outlook.reasons.extend(
-                (next != stopped)
-                    .then(|| format!("{next} was skipped, since it last said: {stop}")),
-            );
+            if stop.cause != Cause::Blocked {
+                outlook.first_reset = outlook.first_reset.into_iter().chain(stop.end()).min();
+            }
+            if next != stopped {
+                outlook.reasons.push(format!("{next} was skipped, since it last said: {stop}"));
+            }
         } else {
             outlook.takers.push(next);
         }
@@ -69,7 +73,8 @@ fn is_continuation(prompt: &str) -> bool {
 
 /// Who has worked on the user's last request, and how often it has been continued.
 fn task(host: &Host, session: &Session) -> Result<(Vec<Participant>, usize)> {
-    let (mut authors, mut through) = (Vec::new(), Seq::MAX);
+    let mut authors = Vec::new();
+    let mut through = Seq::MAX;
     while let Some(prompt) = host.store.last_of(session.conversation, Kind::Prompt, through)? {
         authors.push(prompt.author);
         if !host.store.event(&prompt)?.satisfies(|it| is_continuation(&it.message().text)) {

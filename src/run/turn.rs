@@ -4,11 +4,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::attempt::{self, Attempt};
 use super::headless::{Answer, Output, answer, converse, with_scratch};
+use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use super::tool_news::ToolNews;
-use super::{consult, silence, working_state};
+use super::{silence, working_state};
 use crate::checkpoint::Recorder;
-use crate::harness::{Access, Program};
+use crate::harness::Program;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::session::caller;
@@ -16,7 +17,7 @@ use crate::session::ensure_takes_part;
 use crate::session::roster;
 use crate::store::{Checkpoint, Replica, Seq, Session, Span};
 use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Watched, Watcher};
-use crate::{setup, terminal};
+use crate::terminal;
 
 /// Keeps the call of `doctor --live` small.
 const LIVE_BUDGET: u64 = 4000;
@@ -54,10 +55,8 @@ pub(super) fn take_turn(
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
     ensure_takes_part(host, session, participant)?;
     let earlier_exclusions = roster::exclusions(host, session)?;
-    let mut program = host.program_in(participant, session)?;
-    let mut notes =
-        if request.is_read_only { Vec::new() } else { setup::keep_in_step(host, session.folder()) };
-    notes.extend(setup::supply(host, session, participant, &mut program));
+    let purpose = if request.is_read_only { Purpose::ReadOnlyTurn } else { Purpose::Turn };
+    let Prepared { program, notes } = launch::prepare(host, session, participant, purpose)?;
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
     let mut taking = Taking {
         host,
@@ -66,7 +65,7 @@ pub(super) fn take_turn(
         program,
         has_run: false,
         is_terminated: false,
-        lack: None,
+        unsaved_warning: None,
     };
     let answer = if request.is_read_only { taking.on_scratch() } else { taking.on_own_side() };
     let answer = match answer {
@@ -75,7 +74,7 @@ pub(super) fn take_turn(
     };
     host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
     let mut report = sync::sync(host, &session.id, Goal::default())?;
-    report.warnings.extend(taking.lack);
+    report.warnings.extend(taking.unsaved_warning);
     let exclusions = roster::exclusions(host, &host.store.session(&session.id)?)?;
     report.warnings.extend(exclusions.into_iter().filter(|it| !earlier_exclusions.contains(it)));
     report.warnings.extend(sync::written_masks::take_warnings(host, &session.id)?);
@@ -91,8 +90,8 @@ struct Taking<'a> {
     /// The harness has been started, and has ended.
     has_run: bool,
     is_terminated: bool,
-    /// The harness has answered, but the journal has not got the turn.
-    lack: Option<String>,
+    /// Set if the harness has answered, but the journal has not got the turn.
+    unsaved_warning: Option<String>,
 }
 
 impl<'a> Taking<'a> {
@@ -104,9 +103,8 @@ impl<'a> Taking<'a> {
     fn on_own_side(&mut self) -> Result<Answer> {
         let Self { host, session, request, .. } = *self;
         let participant = request.participant;
-        consult::register_server(host, session, participant, &mut self.program);
         let recorder = Recorder::start(host, request.on_progress)?;
-        let mark = |is_headless| {
+        let set_headless = |is_headless| {
             sync::update_replica(host, &session.id, participant, |it| {
                 it.read.is_headless = is_headless
             })
@@ -115,7 +113,7 @@ impl<'a> Taking<'a> {
         let (answer, _report) = self.headless().on_own_side(&mut |replica, watched, prompt| {
             let mut program = self.program.clone();
             working_state::lift(host, session, participant, &mut program)?;
-            mark(true)?;
+            set_headless(true)?;
             let start = host.store.head(replica.conversation)?;
             let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
             recorder.expect(&session.id);
@@ -131,7 +129,7 @@ impl<'a> Taking<'a> {
             sync::sync(host, &session.id, Goal::reading())?;
             recorder.look(&session.id, participant, false);
             recorder.wait();
-            mark(false)?;
+            set_headless(false)?;
             tools.tell(host);
             let replica =
                 host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
@@ -142,7 +140,6 @@ impl<'a> Taking<'a> {
 
     fn on_scratch(&mut self) -> Result<Answer> {
         let Self { host, session, request, .. } = *self;
-        request.participant.consulting()?.confine(&mut self.program, Access::Read)?;
         let program = self.program.clone();
         let earlier_turns = host.store.turn_count(&session.id)?;
         self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
@@ -183,7 +180,9 @@ impl<'a> Taking<'a> {
         let tools = tools.clone();
         let after_sync = move |host: &Host, news: News| {
             tools.tell(host);
-            recorder.iter().for_each(|it| it.look(&news.session, participant, true));
+            if let Some(recorder) = &recorder {
+                recorder.look(&news.session, participant, true);
+            }
         };
         let watcher = Watcher::start(self.host, watched, targets, Box::new(after_sync))?;
         let output = self.converse(program, &replica, prompt);
@@ -224,15 +223,14 @@ impl<'a> Taking<'a> {
             "{participant} ended the turn with no answer; if its model's window is small, see \
             `context_budget` in the docs"
         );
-        self.lack = Some(attempt::not_saved(participant, &replica.native));
+        self.unsaved_warning = Some(attempt::not_saved(participant, &replica.native));
         Ok(answer)
     }
 }
 
 /// Asks the real model a trivial question, in a way that adds nothing to the conversation.
 pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<Answer> {
-    let mut program = host.program_in(participant, session)?;
-    participant.consulting()?.confine(&mut program, Access::Read)?;
+    let program = launch::prepare(host, session, participant, Purpose::Check)?.program;
     let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };
     with_scratch(host, session, &program, participant, &filling, |scratch, _lease| {
         let output = converse(&program, scratch, LIVE_PROMPT, |command, _errors, should_end| {

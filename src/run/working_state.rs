@@ -32,12 +32,16 @@ pub fn carry_mode(
     let modes = modes.with_context(|| format!("{why}, which {participant} cannot keep to"))?;
     let own = host.store.replica_in(&session.id, participant)?.and_then(|it| it.read.restriction);
     modes.restrict(program, own)?;
-    // It may keep that without recording it.
+    // The harness may stay in the restricted mode at its next start without having recorded that mode.
+    // So tandem notes it, in order to lift it again.
     sync::update_replica(host, &session.id, participant, |replica| {
         replica.read.is_restriction_carried |= own.is_none();
         replica.read.restriction.get_or_insert(Restriction::ReadOnly);
     })?;
-    Ok(own.is_none().then(|| format!("{why}; {} lifts that", modes.way_out())))
+    if own.is_some() {
+        return Ok(None);
+    }
+    Ok(Some(format!("{why}; {} lifts that", modes.way_out())))
 }
 
 /// Frees the participant of a restriction that was not its own, or that the user has lifted.

@@ -35,12 +35,12 @@ pub fn ensure_may_tell(host: &Host, session: &Session) -> Result<()> {
         .try_for_each(|it| host.ensure_may_know(it.name(), callers.as_ref()))
 }
 
-/// A harness's plan mode need not show in its permissions.
+/// Whether the caller's session is in plan mode or read-only. The permissions that a harness tells its
+/// MCP servers of need not show that.
 pub fn is_caller_restricted(host: &Host) -> bool {
     let restricted = || callers_session(host).ok()?.filter(|session| session.restriction.is_some());
-    // Its turn may have lifted that a moment ago.
-    restricted()
-        .map(|session| sync::catch_up_journal(host, &session.id))
-        .and_then(|_| restricted())
-        .is_some()
+    let Some(session) = restricted() else { return false };
+    // The caller's present turn may have lifted the restriction a moment ago.
+    sync::catch_up_journal(host, &session.id);
+    restricted().is_some()
 }

@@ -274,10 +274,6 @@ impl Running {
     }
 
     pub fn ask(&self, request: &Request) -> Result<State> {
-        // A suspended tandem of an earlier release would act on it long after this had failed.
-        if matches!(request, Request::Prompt { .. } | Request::Switch { .. }) {
-            self.ask(&Request::State)?;
-        }
         let silent = "the tandem that runs this session does not answer; is it suspended?";
         self.exchange(request, TIMEOUT).map_err(|_| anyhow!(silent))?.map_err(anyhow::Error::msg)
     }

@@ -21,7 +21,8 @@ pub fn fork(
     name: Option<&str>,
     has_worktree: bool,
 ) -> Result<Session> {
-    let (store, session) = (&host.store, &changes::catch_up(host, session)?);
+    let store = &host.store;
+    let session = &changes::catch_up(host, session)?;
     let (conversation, through) = match turn {
         None => (session.conversation, Seq::MAX),
         Some(0) => (session.conversation, Seq::START),
@@ -36,7 +37,7 @@ pub fn fork(
             (conversation, last.seq)
         }
     };
-    let files = has_worktree.then(|| files_at(host, session, turn)).transpose()?;
+    let files = if has_worktree { Some(files_at(host, session, turn)?) } else { None };
     start(host, session.active, name, SessionKind::User, session.folder(), |new| {
         store.set_awaited(&new.id, true)?;
         store.set_working_state(&new.id, &WorkingState::Mode(session.restriction))?;
@@ -51,7 +52,8 @@ pub fn fork(
             let copy = resolved(&copy_of_root.join(folder.strip_prefix(root)?));
             std::fs::create_dir_all(&copy)?;
             store.set_project(&new.id, &copy)?;
-            let (old, new_place) = (folder.display(), copy.display());
+            let old = folder.display();
+            let new_place = copy.display();
             amend::add_note(
                 store,
                 new,

@@ -16,7 +16,9 @@ const SESSIONS_LOOKED_AT: usize = 10;
 /// The session called `word`, or else the one last used in this folder or its nearest parent.
 pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
     let found = look_up(host, word)?;
-    found.iter().try_for_each(|session| host.ensure_may_read(session))?;
+    if let Some(session) = &found {
+        host.ensure_may_read(session)?;
+    }
     Ok(found)
 }
 
@@ -72,7 +74,8 @@ pub fn open_conversation(
     host.store.set_conversation(&session.id, conversation)
 }
 
-/// One in which nothing was said gives way to any other, unless it is running or was made to be next.
+/// The session that was used last in this folder, or else in its nearest parent. An empty session is passed
+/// over for one with turns, unless it is running or `new` has just made it.
 fn latest_here(host: &Host) -> Result<Option<Session>> {
     let mut empty = None;
     for folder in host.env.cwd.ancestors() {

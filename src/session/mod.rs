@@ -54,25 +54,26 @@ fn check_name(host: &Host, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Adds a session and runs `furnish` on it; if that fails, the session is not kept.
+/// Adds a session and runs `set_up` on it; if that fails, the session is not kept.
 pub fn start(
     host: &Host,
     active: Participant,
     name: Option<&str>,
     kind: SessionKind,
     cwd: &Path,
-    furnish: impl FnOnce(&Session) -> Result<()>,
+    set_up: impl FnOnce(&Session) -> Result<()>,
 ) -> Result<Session> {
-    name.map(|name| check_name(host, name)).transpose()?;
+    if let Some(name) = name {
+        check_name(host, name)?;
+    }
     active.program_path()?;
     let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
     let session = host.store.add_session(&id, name, kind, cwd, active)?;
-    ensure_takes_part(host, &session, active).and_then(|()| furnish(&session)).inspect_err(
-        |_| {
-            // The failure that matters is the one being returned.
-            let _ = removal::erase(host, &id);
-        },
-    )?;
+    if let Err(error) = ensure_takes_part(host, &session, active).and_then(|()| set_up(&session)) {
+        // The failure that matters is the one being returned.
+        let _ = removal::erase(host, &id);
+        return Err(error);
+    }
     host.store.session(&id)
 }
 
@@ -103,7 +104,8 @@ pub fn with_empty_session<T>(host: &Host, work: impl FnOnce(&Session) -> T) -> R
     let session =
         start(host, first_participant(host)?, None, SessionKind::User, &host.env.cwd, |_| Ok(()))?;
     let result = work(&session);
-    forget(host, &session).map(|()| result)
+    forget(host, &session)?;
+    Ok(result)
 }
 
 /// Brings every replica up to date.

@@ -16,7 +16,7 @@ pub fn rename(host: &Host, session: &Session, name: &str) -> Result<Report> {
     if session.name.as_deref() != Some(name) {
         check_name(host, name)?;
     }
-    // That reads any title that a harness has given since.
+    // The sync first reads any title that a harness has given since, which would otherwise replace this one.
     sync::sync_then(host, &session.id, Goal::reading(), |_| {
         host.store.set_name(&session.id, name)?;
         host.store.set_title(
@@ -40,7 +40,8 @@ pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> 
         "a harness is open on this session; leave it first"
     );
     sync::sync_then(host, &session.id, Goal::reading(), |_| {
-        let (old, new) = (session.folder().display(), folder.display());
+        let old = session.folder().display();
+        let new = folder.display();
         if session.folder() != folder {
             sync::amend::add_note(
                 &host.store,

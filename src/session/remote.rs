@@ -27,22 +27,25 @@ pub struct RemoteSwitch {
 
 /// Has the tandem that runs the session switch as if by its key; `None` if there is none.
 ///
-/// It does not wait for a turn's end, since that turn may be the caller.
+/// This does not wait for a turn's end, since an agent may have run this very command in that turn.
 pub fn switch_running(
     host: &Host,
     session: &Session,
     to: Option<Participant>,
 ) -> Result<Option<RemoteSwitch>> {
     let Some(running) = Running::of(host, session) else { return Ok(None) };
-    // That tandem would take the wish for the user's.
-    to.map(|to| super::roster::ensure_is_candidate(host, Some(session), to)).transpose()?;
+    // The running tandem cannot tell an agent's request from the user's, and an agent may invite nobody.
+    if let Some(to) = to {
+        super::roster::ensure_is_candidate(host, Some(session), to)?;
+    }
     let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
     let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();
-    let (from, start) = (state.participant.clone(), Instant::now());
+    let from = state.participant.clone();
+    let start = Instant::now();
     loop {
         match (state.switch, state.refusal) {
             (None, why) if state.participant == wanted || state.participant != from => {
-                let skipped = why.filter(|_| state.participant != wanted);
+                let skipped = if state.participant == wanted { None } else { why };
                 return Ok(Some(RemoteSwitch {
                     to: state.participant,
                     waits_for: None,

@@ -1,23 +1,25 @@
 //! Removes a session that the user names, and the native ones in which nothing was said.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
 
 use super::traces;
 use crate::harness::Native;
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::platform::private;
 use crate::platform::user_file::UserFile;
-use crate::store::{Replica, Session, State};
+use crate::platform::{entries, private, resolved};
+use crate::store::{Replica, SET_ASIDE, Session, State};
 use crate::sync::{self, Goal, Lease, SessionLock};
 
 /// More unknown records than this may be turns in a newer harness's format.
 const MOST_BOOKKEEPING: u64 = 12;
 
-/// Any doubt counts against it.
+/// Whether surely nothing was said in the session. One that cannot be read counts as not empty.
 pub(super) fn is_empty(host: &Host, session: &Session) -> Result<bool> {
     Ok(sync::catch_up_journal(host, &session.id).is_empty() && !has_content(host, &session.id)?)
 }
@@ -28,7 +30,8 @@ fn has_content(host: &Host, id: &str) -> Result<bool> {
 
 /// If nothing was said in the session, removes its native sessions. Entering it makes new ones.
 pub fn clear_if_empty(host: &Host, id: &str) -> Result<()> {
-    let (session, _launches) = (host.store.session(id)?, SessionLock::against_launches(host, id)?);
+    let session = host.store.session(id)?;
+    let _launches = SessionLock::against_launches(host, id)?;
     sync::sync_then(host, id, Goal::reading(), |report| {
         let replicas = host.store.replicas_of(id)?;
         let is_in_doubt = |it: &Replica| {
@@ -60,8 +63,9 @@ pub fn natives(host: &Host, session: &Session) -> Result<Vec<(Participant, Nativ
     Ok(all)
 }
 
-/// Removes tandem's copy of a session, and leaves its native sessions alone.
-pub fn forget(host: &Host, session: &Session) -> Result<()> {
+/// Removes tandem's copy of a session, and leaves its native sessions alone. Returns the places in
+/// tandem's folder that may still hold some of it.
+pub fn forget(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
     let _lock = SessionLock::take(host, &session.id)?;
     for replica in host.store.replicas_of(&session.id)? {
         let is_running = match replica.state {
@@ -74,9 +78,41 @@ pub fn forget(host: &Host, session: &Session) -> Result<()> {
             replica.participant
         );
     }
+    let had_content = has_content(host, &session.id)?;
+    let mut remains = worktrees_of(host, session)?;
     traces::erase(host, session)?;
     crate::checkpoint::erase(host, &session.id)?;
-    erase(host, &session.id)
+    erase(host, &session.id)?;
+    if had_content && host.store.erase_free_space().is_err() {
+        // That takes as much free disk as the database has.
+        remains.push(host.store.path().to_owned());
+    }
+    remains.extend(databases_set_aside(host, &session.id));
+    Ok(remains)
+}
+
+/// Those that tandem has made. They hold the user's work, so they stay.
+fn worktrees_of(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
+    let own_folder = resolved(&host.env.tandem_home());
+    let mut folders = host.store.folders_of(session)?;
+    folders.retain(|folder| folder.starts_with(&own_folder) && folder.is_dir());
+    folders.sort_unstable();
+    folders.dedup();
+    Ok(folders)
+}
+
+/// The copies that repairs have kept of damaged databases, as far as they know the session. They may
+/// be all that is left of other sessions' turns, so they stay.
+fn databases_set_aside(host: &Host, id: &str) -> Vec<PathBuf> {
+    let is_set_aside = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SET_ASIDE))
+    };
+    let knows_session = |path: &PathBuf| {
+        let searcher = AhoCorasick::new([id]).ok();
+        let file = File::open(path).ok();
+        searcher.zip(file).is_none_or(|(it, file)| it.stream_find_iter(file).next().is_some())
+    };
+    entries(host.env.tandem_home()).filter(is_set_aside).filter(knows_session).collect()
 }
 
 /// The list stands outside the database, so that no recovery brings such a session back.

@@ -91,7 +91,9 @@ pub fn ensure_enough(host: &Host) -> Result<()> {
 
 pub fn first_participant(host: &Host) -> Result<Participant> {
     let first = host.participants().first().copied();
-    first.map_or_else(|| ensure_enough(host), |_| Ok(()))?;
+    if first.is_none() {
+        ensure_enough(host)?;
+    }
     first.with_context(|| {
         let other = host
             .uninvited(None)
@@ -105,7 +107,8 @@ pub fn first_participant(host: &Host) -> Result<Participant> {
     })
 }
 
-/// Where a switch from `harness` leads: to a missing one, which will say so, only if all are.
+/// The participants that a switch from `participant` tries, in order. If no other is installed, the list
+/// has a missing one, so that the switch fails with how to install it.
 pub fn next(host: &Host, session: &Session, participant: Participant) -> Result<Vec<Participant>> {
     let mut order = others(host, session, participant)?;
     if order.is_empty() && host.uninvited(Some(session))?.is_empty() {
@@ -144,11 +147,12 @@ pub fn exclusions(host: &Host, session: &Session) -> Result<Vec<String>> {
 
 /// The session with the next harness active, if its active one may not take part, or does not run.
 pub fn stand_in(host: &Host, session: &Session) -> Result<Session> {
-    let own =
-        host.ensure_may_know(session.active.name(), Some(session)).ok().map(|()| session.active);
-    let mut order = own.into_iter().chain(others(host, session, session.active)?);
-    let active =
-        order.find(|&participant| host.program(participant).is_ok()).unwrap_or(session.active);
+    let mut order = others(host, session, session.active)?;
+    if host.ensure_may_know(session.active.name(), Some(session)).is_ok() {
+        order.insert(0, session.active);
+    }
+    let runs = |participant: &Participant| host.program(*participant).is_ok();
+    let active = order.into_iter().find(runs).unwrap_or(session.active);
     Ok(Session { active, ..session.clone() })
 }
 

@@ -79,11 +79,11 @@ fn is_run_without_prompt(start: &str) -> bool {
         && words.windows(2).all(is_option)
 }
 
-/// In place, since a running tandem may have the file open.
+/// Rewrites the file in place, since a running tandem may have the file open.
 fn remove_lines(path: &Path, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
     let rewrite = || {
-        let (mut file, mut bytes) =
-            (OpenOptions::new().read(true).write(true).open(path)?, Vec::new());
+        let mut file = OpenOptions::new().read(true).write(true).open(path)?;
+        let mut bytes = Vec::new();
         file.lock()?;
         file.read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);

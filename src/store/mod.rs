@@ -58,6 +58,9 @@ const MIGRATIONS: [&str; 5] = [
 /// SQLite's `user_version`.
 const READABLE_FROM: usize = 1;
 
+/// How the name begins that a damaged database is kept under.
+pub const SET_ASIDE: &str = "tandem.damaged-";
+
 pub struct Store {
     /// All that the names in it can stand for.
     pub participants: Vec<Participant>,

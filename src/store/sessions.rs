@@ -198,11 +198,11 @@ impl Store {
     pub fn set_conversation(&self, id: &str, conversation: ConversationId) -> Result<()> {
         let left = self.session(id)?.conversation;
         self.write(|| {
-            for mut replica in
-                self.current_replicas(left)?.into_iter().filter(|_| left != conversation)
-            {
-                replica.read.is_left_unread = true;
-                self.save_replica(&replica)?;
+            if left != conversation {
+                for mut replica in self.current_replicas(left)? {
+                    replica.read.is_left_unread = true;
+                    self.save_replica(&replica)?;
+                }
             }
             let sql = "UPDATE sessions SET conversation = ? WHERE id = ?";
             self.run(sql, params![conversation, id]).map(drop)
@@ -296,16 +296,12 @@ impl Store {
             self.run("DELETE FROM sessions WHERE id = ?", [id])
         })?;
         self.remove_scope_file(id);
-        self.give_back_space();
         Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
-    /// This rewrites the file, so it waits until a quarter is free. It is tried again next time.
-    fn give_back_space(&self) {
-        let sql =
-            "SELECT freelist_count * 4 > page_count FROM pragma_freelist_count, pragma_page_count";
-        if self.value(sql, []).unwrap_or(false) {
-            let _ = self.connection.execute_batch("VACUUM");
-        }
+    /// Writes the file anew. Pages that were freed or moved before [`Self::delete_session`] could
+    /// overwrite them still hold their words.
+    pub fn erase_free_space(&self) -> Result<()> {
+        Ok(self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 }

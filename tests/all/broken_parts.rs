@@ -107,6 +107,7 @@ fn the_key_passes_over_a_harness_that_cannot_take_the_conversation() {
 #[test]
 fn a_program_that_does_not_run_is_skipped_and_fails_doctor() {
     let (fake, why) = (Fake::new(), "no node");
+    fake.write_config("harnesses = ['claude', 'codex', 'opencode']");
     install_opencode(&fake, "echo no node >&2; exit 127");
     assert!(warnings(&fake, &["new", "--active", "codex"]).contains(why));
     let told = warnings(&fake, &["switch"]);

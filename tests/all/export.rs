@@ -265,3 +265,29 @@ fn forget_names_the_native_sessions_that_stay() {
     let told = fake.tandem(&["forget", fake.json(&["status"])["id"].as_str().unwrap()]);
     assert!(files.iter().all(|it| Path::exists(it) && told.contains(it.to_str().unwrap())));
 }
+
+#[test]
+fn forget_leaves_no_word_in_the_database_beside_other_sessions() {
+    let fake = Fake::new();
+    let mut ids = Vec::new();
+    for number in 0..8 {
+        ids.push(fake.json(&["new"])["id"].as_str().unwrap().to_owned());
+        fake.turn("claude", &format!("zanzibar{number} {}", "and so on ".repeat(300)));
+        fake.tandem(&["sync"]);
+    }
+    for (number, id) in ids.iter().enumerate() {
+        fake.tandem(&["forget", id]);
+        let mut grep = fake.command("grep", &["-rl", &format!("zanzibar{number}")]);
+        let holders = grep.arg(fake.home().join(".tandem")).output().unwrap().stdout;
+        assert_eq!(String::from_utf8_lossy(&holders), "");
+    }
+}
+
+#[test]
+fn forget_names_a_damaged_database_that_was_kept_with_the_session() {
+    let fake = Fake::paired();
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    std::fs::write(fake.home().join(".tandem/tandem.damaged-1.db"), &id).unwrap();
+    let warned = String::from_utf8(fake.try_tandem(&["forget", &id]).stderr).unwrap();
+    assert!(warned.contains("tandem.damaged-1.db may still hold"), "{warned}");
+}

@@ -43,7 +43,7 @@ const COMMANDS: [&str; 52] = [
     "quarantine --session ID show",
     "quarantine --session ID retry",
     "sync-mcp --dry-run",
-    "sync-memory --session ID --dry-run",
+    "sync-memory --session ID",
     "where",
     "where --list tandem_sessions --detail full",
     "spawn --session ID --fork go",

@@ -27,6 +27,7 @@ fn a_missing_harness_is_skipped_with_a_warning_and_can_come_back() {
 #[test]
 fn a_slow_harness_is_started_only_for_its_own_sake() {
     let fake = Fake::paired();
+    fake.write_config("harnesses = ['claude', 'codex', 'opencode']");
     let program = fake.home().join("bin/opencode");
     fs::write(&program, "#!/bin/sh\ntouch \"$HOME/ran\"; echo broken >&2; exit 1\n").unwrap();
     fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
@@ -43,9 +44,28 @@ fn a_slow_harness_is_started_only_for_its_own_sake() {
     assert!(told.contains("opencode has not joined") && told.contains("tandem resume"), "{told}");
 }
 
+/// The names of those who take part in a new session, with opencode installed too.
+fn taking_part_beside_opencode(fake: &Fake) -> serde_json::Value {
+    fake.configure("opencode", "binary", "true");
+    fake.json(&["config"])["settings"][0]["value"].take()
+}
+
+#[test]
+fn opencode_takes_no_part_unasked_beside_a_pair() {
+    assert_eq!(taking_part_beside_opencode(&Fake::new()), serde_json::json!(["claude", "codex"]));
+}
+
+#[test]
+fn opencode_takes_part_if_there_would_be_no_pair_without_it() {
+    let fake = Fake::new();
+    fs::remove_file(fake.home().join("bin/codex")).unwrap();
+    assert_eq!(taking_part_beside_opencode(&fake), serde_json::json!(["claude", "opencode"]));
+}
+
 #[test]
 fn opencodes_servers_are_copied_unless_it_restricts_them() {
     let fake = Fake::new();
+    fake.write_config("harnesses = ['claude', 'codex', 'opencode']");
     fake.configure("opencode", "binary", "true");
     let config = r#"{ // a comment
         "permission": { "guarded_*": "ask" },

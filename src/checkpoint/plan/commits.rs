@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Plan;
-use crate::checkpoint::area::{is_repository, top_of_repository};
 use crate::checkpoint::git::{ProjectGit, text_of};
 use crate::checkpoint::repository::{
     Activity, IndexEntry, Move, Reset, State, is_mid_operation, short,
 };
 use crate::checkpoint::turn::{Effect, InRepository};
+use crate::platform::git::{is_repository, top_of_repository};
 
 /// What a turn did in the repository.
 pub struct TurnInRepository<'a> {

@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::area::{is_repository, top_of_repository};
 use super::git::ProjectGit;
 use super::names::Names;
 use super::relocation::Relocation;
@@ -23,6 +22,7 @@ use super::store::{Change, Reader};
 use super::turn::{Doubt, Inspector, LeftAlone, TurnChanges};
 use crate::host::Host;
 use crate::platform::git::in_main_checkout;
+use crate::platform::git::{is_repository, top_of_repository};
 use crate::platform::resolved;
 use crate::store::{Session, Span};
 use commits::TurnInRepository;

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::access::rules;
-use crate::checkpoint::area::{Area, is_repository, top_of_repository};
+use crate::checkpoint::area::Area;
 use crate::checkpoint::git::{ProjectGit, path_of, records};
 use crate::checkpoint::names::Names;
 use crate::checkpoint::repository::{Head, IndexEntry, RepositoryView, raw_diff};
@@ -22,6 +22,7 @@ use crate::checkpoint::store::{LINK, Reader, SnapshotStore, Version};
 use crate::checkpoint::turn::Calls;
 use crate::host::Host;
 use crate::platform::git::{common_folder, worktrees};
+use crate::platform::git::{is_repository, top_of_repository};
 use crate::store::Session;
 
 pub struct FirstSnapshot {

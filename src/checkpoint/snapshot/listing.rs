@@ -9,10 +9,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::checkpoint::area::{is_repository, top_of_repository};
 use crate::checkpoint::git::{ProjectGit, found_by, path_of, printed_by, records};
 use crate::checkpoint::store::SnapshotStore;
 use crate::platform::environment::Environment;
+use crate::platform::git::{is_repository, top_of_repository};
 use crate::platform::{IS_MACOS, folded};
 
 const LIST_FILES: [&str; 5] = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"];

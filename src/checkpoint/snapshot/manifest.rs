@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::LeftOut;
-use crate::checkpoint::area::top_of_repository;
 use crate::checkpoint::git::{records, split_record};
 use crate::checkpoint::repository::RepositoryView;
 use crate::checkpoint::store::{Draft, Reader};
+use crate::platform::git::top_of_repository;
 use crate::platform::path_keys;
 
 const NAME: &str = "manifest.json";

@@ -18,10 +18,11 @@ use rayon::prelude::*;
 
 use super::listing::{Listing, Source};
 use super::{LeftOut, Manifest, changed_by, mode_of};
-use crate::checkpoint::area::{Area, BeyondLimits, is_repository, top_of_repository};
+use crate::checkpoint::area::{Area, BeyondLimits};
 use crate::checkpoint::repository::RepositoryView;
 use crate::checkpoint::store::SnapshotStore;
 use crate::platform::environment::Environment;
+use crate::platform::git::{is_repository, top_of_repository};
 
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 1 << 30;

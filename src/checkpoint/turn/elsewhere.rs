@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::calls::Calls;
 use super::difference::Difference;
-use crate::checkpoint::area::top_of_repository;
 use crate::checkpoint::git::{ProjectGit, path_of};
 use crate::platform::environment::Environment;
+use crate::platform::git::top_of_repository;
 use crate::platform::{modified_at, resolved};
 
 /// What HEAD's reflog has from the turn, for each such repository that its commands name.

@@ -48,7 +48,7 @@ const SPEC: Spec = Spec {
         "report_intent",
         "skill",
     ],
-    needs_invitation: true,
+    invitation: super::Invitation::Needed,
     joins_opening_note: true,
     try_open: Some(opening::try_open),
     consulting: Some(&Copilot),

@@ -64,6 +64,7 @@ const SPEC: Spec = Spec {
     takes_pdfs: true,
     joins_opening_note: true,
     creates_quickly: false,
+    invitation: super::Invitation::NeededBesideAPair,
     interface: Interface {
         quit: Quit::TerminateSoon,
         time_to_start: Duration::from_secs(90),

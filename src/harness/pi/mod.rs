@@ -33,7 +33,7 @@ pub struct Pi;
 
 const SPEC: Spec = Spec {
     tools_that_write_no_file: &["find", "grep", "ls"],
-    needs_invitation: true,
+    invitation: super::Invitation::Needed,
     joins_opening_note: true,
     // Ctrl-P changes the model.
     interface: Interface { has_palette: true, ..Interface::USUAL },

@@ -69,7 +69,8 @@ pub fn search(
                         Ok(Standing::Newest) | Err(_) => {}
                     }
                 }
-                (hit.title, hit.line) = (title, line);
+                hit.title = title;
+                hit.line = line;
                 show(hit)?;
             }
             (Err(error), _) => warn(&format!("{} was left out: {error:#}", hit.id)),
@@ -90,7 +91,8 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
         last_used_at,
         line: String::new(),
     };
-    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    let mut all = Vec::new();
+    let mut seen = HashSet::new();
     for session in host.store.sessions()? {
         if session.kind != SessionKind::Colleague && host.ensure_may_read(&session).is_ok() {
             for (at, conversation) in

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Access;
+use crate::platform::git::top_of_repository;
 use crate::store::{Session, SessionKind};
 
 const BOARDS: [&str; 2] = [".collab/collaboration.md", "collaboration.md"];
 
-/// It is said with every question, since any of it may have changed.
+/// The brief comes with every question, since the access and the board may have changed since the last.
 pub fn around(question: &str, session: &Session, access: Access) -> String {
     let whose = match session.kind {
         SessionKind::Colleague => "another coding agent that works in this project",
@@ -31,10 +32,10 @@ pub fn around(question: &str, session: &Session, access: Access) -> String {
     )
 }
 
-/// The nearest one, up to the repository's root. In a worktree `.git` is a file.
+/// The nearest collaboration board, from `cwd` up to the top of its repository.
 fn board(cwd: &Path) -> Option<PathBuf> {
-    let root = cwd.ancestors().position(|folder| folder.join(".git").exists());
-    let folders = cwd.ancestors().take(root.map_or(usize::MAX, |depth| depth + 1));
+    let top = top_of_repository(cwd).unwrap_or(Path::new("/"));
+    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(top));
     folders.flat_map(|folder| BOARDS.map(|name| folder.join(name))).find(|path| path.is_file())
 }
 

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::CallContext;
 use super::headless::{Answer, answer, converse};
+use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use crate::access::Audience;
 use crate::conversation::{Event, Key};
@@ -20,12 +21,11 @@ use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::session::caller::callers_session;
 use crate::session::{control, find, start};
-use crate::setup;
 use crate::store::Provenance;
 use crate::store::{Replica, Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
 
-/// The longest that any other call may be asked to take.
+/// The longest that the `wait` tool may be asked to take.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// A harness waits this much longer for a call than tandem does.
 const MARGIN: Duration = Duration::from_secs(120);
@@ -69,7 +69,9 @@ pub fn register_server(
     if host.next_model(participant, session).is_ok_and(|model| !model.has_room_for_own_tools()) {
         return;
     }
-    if let Some(tandem) = own_program().filter(|_| host.config.mcp.is_registered) {
+    if host.config.mcp.is_registered
+        && let Some(tandem) = own_program()
+    {
         let server = OwnServer {
             program: tandem,
             args: vec!["mcp".to_owned()],
@@ -77,7 +79,9 @@ pub fn register_server(
             is_approved: host.config.mcp.is_approved,
             confined_tools: host.store.participants.iter().copied().map(tool_name).collect(),
         };
-        participant.consulting().iter().for_each(|it| it.register(program, &server));
+        if let Ok(consulting) = participant.consulting() {
+            consulting.register(program, &server);
+        }
     }
 }
 
@@ -120,7 +124,7 @@ struct Call<'a> {
     question: &'a Question<'a>,
     context: CallContext<'a>,
     deadline: Instant,
-    /// The caller's; nothing outside it may be edited on the caller's behalf.
+    /// The caller's project. Nothing outside it may be edited on the caller's behalf.
     project: PathBuf,
 }
 
@@ -158,11 +162,10 @@ impl Call<'_> {
 
     fn program(&self, session: &Session) -> Result<Program> {
         let participant = self.question.participant;
-        let mut program = self.host.program_in(participant, session)?;
-        program.env.unset(control::VARIABLE);
-        let warnings = setup::supply(self.host, session, participant, &mut program);
-        warnings.iter().for_each(|warning| (self.context.on_progress)(warning));
-        participant.consulting()?.confine(&mut program, self.access(session))?;
+        let purpose = Purpose::Colleague(self.access(session));
+        let Prepared { program, notes } =
+            launch::prepare(self.host, session, participant, purpose)?;
+        notes.iter().for_each(|note| (self.context.on_progress)(note));
         Ok(program)
     }
 
@@ -177,13 +180,18 @@ impl Call<'_> {
         self.reply(session, reply)
     }
 
+    /// For a caller with no session. Its folder has one colleague of each participant, who remembers.
     fn ask_pinned(&self) -> Result<Reply> {
-        let (store, participant, folder) =
-            (&self.host.store, self.question.participant, &self.host.env.cwd);
+        let store = &self.host.store;
+        let participant = self.question.participant;
+        let folder = &self.host.env.cwd;
         let pin = format!("pin-{}.{participant}", Key::of(folder.to_string_lossy().as_ref()));
         let one_at_a_time = self.queue(&pin)?;
-        let pinned =
-            store.pinned_colleague(folder, participant)?.filter(|_| !self.question.new_session);
+        let pinned = if self.question.new_session {
+            None
+        } else {
+            store.pinned_colleague(folder, participant)?
+        };
         let found = pinned.as_ref().map(|id| store.sessions_called(id)).transpose()?;
         let (session, lost) = match found.and_then(|mut found| found.pop()) {
             Some(session) => (session, None),
@@ -201,14 +209,16 @@ impl Call<'_> {
     }
 
     fn new_colleague(&self, folder: &Path) -> Result<Session> {
-        let (host, participant) = (self.host, self.question.participant);
+        let host = self.host;
+        let participant = self.question.participant;
         start(host, participant, None, SessionKind::Colleague, folder, |session| {
             sync::add_current(host, session, participant, &self.program(session)?)
         })
     }
 
     fn ask_colleague(&self, session: &Session) -> Result<Reply> {
-        let (host, participant) = (self.host, self.question.participant);
+        let host = self.host;
+        let participant = self.question.participant;
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
         // The question stays in that session, so the rules of the caller's folders go with it.
         let folders = callers_session(host)?.map(|it| host.store.folders_of(&it)).transpose()?;

@@ -15,21 +15,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use super::launch::{self, Prepared, Purpose};
 use crate::access::Audience;
 use crate::conversation;
-use crate::session::control::{self, Listener};
-use crate::session::roster;
+use crate::session::control::Listener;
 use crate::store::{Content, Provenance};
 
 use super::second_try::{self, Trouble};
-use super::{claim, consult, takeover, working_state};
+use super::{claim, takeover, working_state};
 use crate::checkpoint::Recorder;
 use crate::harness::{Launch, Launched, StartMonitors};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::session::Route;
-use crate::setup;
 use crate::store::{Seq, Session};
 use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
 use crate::terminal::Remark;
@@ -46,7 +45,7 @@ const STARTING: Duration = Duration::from_secs(30);
 
 pub type Draw = fn(&BarState) -> Bar;
 
-/// What that needs of the front end.
+/// What [`enter`] needs of the front end.
 pub struct FrontEnd<'a> {
     pub draw: Draw,
     /// Told of the handover and of what was set up, just before each harness starts.
@@ -140,11 +139,13 @@ struct Departing {
     gone: JoinHandle<()>,
 }
 
+/// The next harness to enter, and why.
 struct Entry {
     route: Route,
     prompt: Option<String>,
     /// Where to go back to if the harness does not start.
     from: Option<Participant>,
+    /// tandem has decided on this switch by itself, at a limit.
     is_unasked: bool,
 }
 
@@ -167,8 +168,11 @@ impl Launcher<'_> {
         let mut entry =
             Entry { route: Route::to(vec![first])?, prompt, from: None, is_unasked: false };
         let wanted = self.host.store.session(&self.session)?.active;
-        let why_not = self.host.program(wanted).err().filter(|_| wanted != first);
-        entry.route.skipped.extend(why_not.map(|why| format!("{wanted} was skipped: {why:#}")));
+        if wanted != first
+            && let Err(why) = self.host.program(wanted)
+        {
+            entry.route.skipped.push(format!("{wanted} was skipped: {why:#}"));
+        }
         loop {
             let here = entry.route.to;
             let switched = match self.enter(&entry) {
@@ -186,13 +190,17 @@ impl Launcher<'_> {
             entry = match (switched, entry.from) {
                 (Ok(Switch { route, prompt, is_unsettled, is_unasked, .. }), _) => {
                     self.await_departures(|participant| is_unsettled && participant == here);
-                    self.broken.retain(|_| entry.from.is_none());
+                    if entry.from.is_some() {
+                        self.broken.clear();
+                    }
                     route.skipped.iter().for_each(|why| (self.front.warn)(why));
                     Entry { route, prompt, from: Some(here), is_unasked }
                 }
                 (Err(error), Some(from)) => {
                     tracing::warn!("{} {here} did not start", self.session);
-                    self.broken.extend(entry.is_unasked.then_some(here));
+                    if entry.is_unasked {
+                        self.broken.push(here);
+                    }
                     let error = error.context(format!("{here} did not start"));
                     (self.front.warn)(&format!("{error:#}"));
                     match entry.route.skip(error) {
@@ -218,13 +226,15 @@ impl Launcher<'_> {
     }
 
     fn launch(&mut self, entry: &Entry, opening: &Opening) -> Result<Exit> {
-        let (host, participant) = (self.host, entry.route.to);
+        let host = self.host;
+        let participant = entry.route.to;
         let is_quitting = |it: &Departing| it.participant == participant && !it.gone.is_finished();
         if self.departures.iter().any(is_quitting) {
             (self.front.say)(&format!("waiting for {participant} to finish quitting…"));
         }
         self.await_departures(|departing| departing == participant);
         let session = host.store.session(&self.session)?;
+        // If the harness cannot run, nothing is to be written for it.
         host.program_in(participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
         let (watched, report) = claim(host, &session, participant, socket, &opening.filling)?;
@@ -240,24 +250,19 @@ impl Launcher<'_> {
             }
         }
         host.store.note_use(&session.id, participant)?;
-        // That has read the last harness's last word on the mode and the folder.
+        // The claim has read the last harness's last records, which may change the mode or the folder.
         let session = host.store.session(&self.session)?;
-        let mut program = host.program_in(participant, &session)?;
-        program.env.set(control::VARIABLE, socket);
-        let given = self.args.for_launch(&host.store, &session, participant)?;
-        program.args = [&participant.config.args, given].concat();
-        consult::register_server(host, &session, participant, &mut program);
-        let mut notes = Vec::from_iter(opening.remark.clone());
-        notes.extend(setup::keep_in_step(host, session.folder()));
-        notes.extend(setup::supply_interface(host, &session, participant, &mut program));
-        notes.extend(working_state::lost_folder_note(&session));
-        notes.extend(roster::exclusions(host, &session)?);
-        notes.extend(working_state::carry_mode(host, &session, participant, &mut program)?);
-        notes.extend(sync::written_masks::take_warnings(host, &session.id)?);
+        let args = self.args.for_launch(&host.store, &session, participant)?;
+        let purpose = Purpose::Interface { args, socket };
+        let Prepared { program, mut notes } =
+            launch::prepare(host, &session, participant, purpose)?;
+        if let Some(remark) = &opening.remark {
+            notes.insert(0, remark.clone());
+        }
         (self.front.on_ready)(&report, &notes);
 
-        let reporter =
-            (host.config.has_bar && !socket.is_empty()).then(|| reporter(participant)).flatten();
+        let wants_reports = host.config.has_bar && !socket.is_empty();
+        let reporter = if wants_reports { reporter(participant) } else { None };
         let prompt = prompt.map(|prompt| match session.restriction {
             Some(it) => {
                 format!("{prompt} Change no files: {}.", working_state::restriction_note(it))
@@ -268,8 +273,8 @@ impl Launcher<'_> {
         if let Some(advice) = crate::session::unfinished_undo(host, &session)? {
             let _ = self.sender.send(Message::Advice(advice));
         }
-        let (prompt, reporter) = (prompt.as_deref(), reporter.as_deref());
-        let launch = Launch { prompt, reporter, ..Launch::default() };
+        let prompt = prompt.as_deref();
+        let launch = Launch { prompt, reporter: reporter.as_deref(), ..Launch::default() };
         let launched = participant.harness.launch(&program, &watched.native, launch)?;
         let mut driver =
             Driver::new(host, &session, participant, self.front.draw, self.recorder.clone())?;
@@ -280,8 +285,10 @@ impl Launcher<'_> {
         if !entry.route.skipped.is_empty() && !is_restart {
             driver.tell(Event::Trouble(entry.route.skipped.join("; ")));
         }
-        // The harness's screen is about to hide what was printed.
-        notes.extend(host.config.warnings.iter().filter(|_| entry.from.is_none()).cloned());
+        if entry.from.is_none() {
+            // The harness's screen is about to hide the warnings that were printed at the start.
+            notes.extend(host.config.warnings.iter().cloned());
+        }
         driver.is_unattended = entry.is_unasked;
         if entry.is_unasked && entry.from.is_none() && !is_restart {
             driver.tell(Event::NotTaken(self.broken.clone()));

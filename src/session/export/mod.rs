@@ -49,10 +49,13 @@ struct Entry {
 
 /// Returns how many credentials it has masked.
 pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) -> Result<u64> {
-    let (store, session) = (&host.store, changes::catch_up(host, session)?);
+    let store = &host.store;
+    let session = changes::catch_up(host, session)?;
     let gate = host.gate();
     let mut write = |line: &Line| anyhow::Ok(writeln!(out, "{}", serde_json::to_string(line)?)?);
-    let (mut places, mut count, mut masked) = (HashMap::new(), 0, 0);
+    let mut places = HashMap::new();
+    let mut count = 0;
+    let mut masked = 0;
     let mut conversations = store.conversations(&session.id)?;
     conversations.sort_by_key(|&it| it == session.conversation);
     write(&Line::TandemExport(VERSION))?;
@@ -60,8 +63,9 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
         let given = store.title(conversation)?.map(|it| gate.title(it, host.reader)).transpose()?;
         let given = given.filter(|it| it.source > TitleSource::FirstPrompt);
         let mut title = given.map(|it| Event::note(it.text));
-        masked +=
-            title.iter_mut().filter(|_| masks).map(|it| host.masks.mask_event(it)).sum::<u64>();
+        if masks && let Some(title) = &mut title {
+            masked += host.masks.mask_event(title);
+        }
         write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
         store.for_each_header(conversation, |header| {
             let Header { seq, author, at, mut opens_turn, is_discarded: false, .. } = header else {
@@ -72,8 +76,9 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
             for mut event in gate.events(stored.event, host.reader)? {
                 masked += if masks { host.masks.mask_event(&mut event) } else { 0 };
                 let kept = stored.kept.iter().filter_map(|seq| places.get(seq).copied()).collect();
-                let (harness, opens_turn) =
-                    (author.harness.to_string(), std::mem::take(&mut opens_turn));
+                let harness = author.harness.to_string();
+                // Of the events that a converter makes of one, only the first opens the turn.
+                let opens_turn = std::mem::take(&mut opens_turn);
                 write(&Line::Entry(Box::new(Entry { harness, at, opens_turn, kept, event })))?;
                 count += 1;
             }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::checkpoint::top_of_repository;
 use crate::host::Host;
+use crate::platform::git::top_of_repository;
 use crate::session::changes;
 use crate::session::control::{Request, Running};
 use crate::store::Session;

@@ -1,0 +1,76 @@
+//! Prepares the program for every launch of a harness that can reach a model.
+
+use anyhow::Result;
+
+use super::{consult, working_state};
+use crate::harness::{Access, Program};
+use crate::host::Host;
+use crate::participant::Participant;
+use crate::session::{control, roster};
+use crate::setup;
+use crate::store::Session;
+use crate::sync::written_masks;
+
+pub enum Purpose<'a> {
+    /// The harness's own interface. The participant's side has to be claimed already.
+    Interface {
+        /// Those of the user's command line that hold for this launch.
+        args: &'a [String],
+        /// The name of the socket on which this tandem listens.
+        socket: &'a str,
+    },
+    /// One turn with the harness's own settings.
+    Turn,
+    /// One turn that may change nothing, such as a review.
+    ReadOnlyTurn,
+    /// An answer to another agent.
+    Colleague(Access),
+    /// The trivial question of `doctor --live`, for which nothing is lent.
+    Check,
+}
+
+pub struct Prepared {
+    pub program: Program,
+    /// What the user should know before the harness starts.
+    pub notes: Vec<String>,
+}
+
+pub fn prepare(
+    host: &Host,
+    session: &Session,
+    participant: Participant,
+    purpose: Purpose,
+) -> Result<Prepared> {
+    let mut program = host.program_in(participant, session)?;
+    let mut notes = Vec::new();
+    match purpose {
+        Purpose::Interface { args, socket } => {
+            program.env.set(control::VARIABLE, socket);
+            program.args = [&participant.config.args, args].concat();
+            consult::register_server(host, session, participant, &mut program);
+            notes.extend(setup::keep_in_step(host, session.folder()));
+            notes.extend(setup::supply_interface(host, session, participant, &mut program));
+            notes.extend(working_state::lost_folder_note(session));
+            notes.extend(roster::exclusions(host, session)?);
+            notes.extend(working_state::carry_mode(host, session, participant, &mut program)?);
+            notes.extend(written_masks::take_warnings(host, &session.id)?);
+        }
+        Purpose::Turn => {
+            notes.extend(setup::keep_in_step(host, session.folder()));
+            notes.extend(setup::supply(host, session, participant, &mut program));
+            consult::register_server(host, session, participant, &mut program);
+        }
+        Purpose::ReadOnlyTurn => {
+            notes.extend(setup::supply(host, session, participant, &mut program));
+            participant.consulting()?.confine(&mut program, Access::Read)?;
+        }
+        Purpose::Colleague(access) => {
+            // The socket is the caller's, which must not take the colleague's reports for its own.
+            program.env.unset(control::VARIABLE);
+            notes.extend(setup::supply(host, session, participant, &mut program));
+            participant.consulting()?.confine(&mut program, access)?;
+        }
+        Purpose::Check => participant.consulting()?.confine(&mut program, Access::Read)?,
+    }
+    Ok(Prepared { program, notes })
+}
