@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::Program;
+use crate::harness::{ALL, Program};
 use crate::platform::environment::{Environment, own_program};
 
 /// The name under which tandem's own server is registered.
@@ -42,7 +42,7 @@ pub trait Consulting {
 }
 
 pub fn all() -> impl Iterator<Item = &'static dyn Consulting> {
-    super::ALL.into_iter().filter_map(|harness| harness.spec().consulting)
+    ALL.into_iter().filter_map(|harness| harness.spec().consulting)
 }
 
 /// A command that reads a tool call on stdin, and fails if [`Consulting::guard`] does.

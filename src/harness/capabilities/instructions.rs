@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Program;
+use crate::harness::Program;
 
 pub trait Instructions {
     /// The files that it reads in a folder of the project. The first is the usual one.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use process_control::{ChildExt, Control, Output};
 
-use super::Program;
 use crate::conversation::headline;
+use crate::harness::Program;
 
-pub(super) const TIME_TO_OPEN: Duration = Duration::from_secs(60);
+pub(in crate::harness) const TIME_TO_OPEN: Duration = Duration::from_secs(60);
 
 /// The program's answer.
 #[derive(Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Opening {
 
 /// Fails unless the program's help names each of `options`. A version that does not know one might
 /// take it for a prompt.
-pub(super) fn ensure_offers(program: &Program, options: &[&str]) -> Result<()> {
+pub(in crate::harness) fn ensure_offers(program: &Program, options: &[&str]) -> Result<()> {
     let help = output_of(program.command().arg("--help"))?.stdout;
     let help = String::from_utf8_lossy(&help);
     ensure!(options.iter().all(|it| help.contains(it)), "this version has no way to try that");
@@ -29,7 +29,7 @@ pub(super) fn ensure_offers(program: &Program, options: &[&str]) -> Result<()> {
 }
 
 /// For a command that loads the session, finds its input empty, and ends.
-pub(super) fn by_exit_status(command: &mut Command) -> Result<Opening> {
+pub(in crate::harness) fn by_exit_status(command: &mut Command) -> Result<Opening> {
     let output = output_of(command)?;
     if output.status.success() {
         return Ok(Opening::Succeeds);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Program, Skill};
+use crate::harness::{Program, Skill};
 use crate::platform::user_file::UserFile;
 
 pub trait Setup {
@@ -37,19 +37,21 @@ pub struct Loan {
     pub instructions: Vec<PathBuf>,
 }
 
-pub(super) fn first_with_text(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+pub(in crate::harness) fn first_with_text(
+    files: impl IntoIterator<Item = PathBuf>,
+) -> Option<PathBuf> {
     let has_text = |bytes: Vec<u8>| {
         !String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().is_empty()
     };
     files.into_iter().find(|path| path.is_file() && std::fs::read(path).is_ok_and(has_text))
 }
 
-pub(super) fn keys(object: &serde_json::Value) -> Vec<String> {
+pub(in crate::harness) fn keys(object: &serde_json::Value) -> Vec<String> {
     object.as_object().into_iter().flat_map(|object| object.keys().cloned()).collect()
 }
 
 /// A file of settings, which may have comments. Its harness reports a faulty one itself.
-pub(super) fn read_json(path: &Path) -> serde_json::Value {
+pub(in crate::harness) fn read_json(path: &Path) -> serde_json::Value {
     let parse =
         |file: UserFile| jsonc_parser::parse_to_serde_value(file.text(), &Default::default()).ok();
     UserFile::read(path).ok().and_then(parse).unwrap_or_default()

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::entries;
+use crate::platform::entries;
 use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Native, Program};
+use crate::harness::{Native, Program};
 use crate::platform::environment::Environment;
 
 /// A mode in which the model is to change no files.
@@ -72,7 +72,7 @@ pub trait Titles {
 
 impl Title {
     /// For a harness that does not record who chose it. Its model only names what has no name.
-    pub(super) fn following(before: Option<&str>, text: String) -> Self {
+    pub(in crate::harness) fn following(before: Option<&str>, text: String) -> Self {
         Self { text, source: before.map_or(TitleSource::Model, |_| TitleSource::User) }
     }
 }

@@ -26,11 +26,11 @@ pub struct Release {
 }
 
 static TABLE: LazyLock<HashMap<String, Compat>> = LazyLock::new(|| {
-    toml_edit::de::from_str(include_str!("../../compat.toml")).expect("a test reads compat.toml")
+    toml_edit::de::from_str(include_str!("../../../compat.toml")).expect("a test reads compat.toml")
 });
 
 /// The row of a registered harness.
-pub fn of(harness: super::HarnessRef) -> &'static Compat {
+pub fn of(harness: crate::harness::HarnessRef) -> &'static Compat {
     &TABLE[harness.name()]
 }
 

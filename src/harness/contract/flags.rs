@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::options;
+use crate::harness::options;
 
 pub const ANOTHER_SESSION: &str =
     "tandem chooses the native session, and `tandem import` pairs one that exists";

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::convert::limits;
+use crate::harness::ALL;
+use crate::platform::entries;
 
 #[derive(Clone, Debug)]
 enum Mutation {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{ALL, Decoded, Native};
 use crate::conversation::Event;
+use crate::harness::{ALL, Decoded, Native};
 use crate::platform::entries;
 use crate::platform::environment::Environment;
 

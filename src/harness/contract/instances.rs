@@ -18,7 +18,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(super) fn of(pid: u32, process: &Process) -> Option<Self> {
+    pub(in crate::harness) fn of(pid: u32, process: &Process) -> Option<Self> {
         Some(Self { pid, opened_at: process.started.try_into().ok()?, idle_since: None })
     }
 }
@@ -26,7 +26,11 @@ impl Instance {
 /// For a harness that does not tell which session a program has. Any may have it that runs in the
 /// session's folder or below, or that was started with its id. `is_program` is given a process's
 /// arguments.
-pub(super) fn near(folder: &Path, id: &str, is_program: fn(&[String]) -> bool) -> Vec<Instance> {
+pub(in crate::harness) fn near(
+    folder: &Path,
+    id: &str,
+    is_program: fn(&[String]) -> bool,
+) -> Vec<Instance> {
     let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let instance = |pid| {
         let process = processes::describe(pid)?;

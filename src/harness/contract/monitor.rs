@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Failure, Native};
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, Native, Turn};
 use crate::terminal::Input;
 
 pub struct Launched {
@@ -26,6 +28,37 @@ pub enum Reported {
     InDialog,
     /// A turn waits for a limit to end, and nothing is lost by ending it.
     Stalled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Busy,
+    /// For a person: a permission prompt or a question.
+    Waiting,
+    /// Its last turn ended at a usage limit or in an outage.
+    Limited,
+    Stopped,
+}
+
+impl Activity {
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Busy | Self::Waiting)
+    }
+
+    /// That of a running harness. What it says comes sooner than its transcript.
+    pub fn of(said: Option<Reported>, turn: &Turn) -> Self {
+        match (said, turn) {
+            (Some(Reported::Busy), _) | (None, Turn::Running) => Self::Busy,
+            (Some(Reported::Asking), _) => Self::Waiting,
+            (Some(Reported::Stalled), _) => Self::Limited,
+            (_, Turn::Failed(failure)) if failure.is_lasting() => Self::Limited,
+            (Some(Reported::InDialog), _) => Self::Waiting,
+            _ => Self::Idle,
+        }
+    }
 }
 
 /// Keys that leave vim's normal mode for the end of the line.

@@ -8,8 +8,8 @@ use anyhow::Result;
 use semver::Version;
 use serde_json::Value;
 
-use super::{Consulting, Failure, Flags, Instructions, McpConfig, StatusReport};
-use super::{Identity, Lock, Modes, Native, Opening, Program, Setup, Titles};
+use super::{Failure, Flags, Identity, Lock, Native, Program, StatusReport};
+use crate::harness::{Consulting, Instructions, McpConfig, Modes, Opening, Setup, Titles};
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
 
@@ -56,7 +56,7 @@ pub struct Spec {
     /// Has its program load the native session, and changes nothing. An error says that it could
     /// not be asked.
     pub try_open: Option<TryOpen>,
-    /// Takes one turn with these arguments and this prompt, for [`super::DRIVE`].
+    /// Takes one turn with these arguments and this prompt, for [`crate::harness::DRIVE`].
     pub drive: Option<Drive>,
     /// Reads what it gave to the command in [`super::Launch::reporter`].
     pub status_report: Option<ReadReport>,

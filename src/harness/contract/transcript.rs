@@ -6,10 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, LimitWindow, WorkingState};
+use super::{Failure, LimitWindow};
 use crate::conversation::{Event, Key};
+use crate::harness::WorkingState;
 
-pub(super) const DAMAGED_POSITION: &str =
+pub(in crate::harness) const DAMAGED_POSITION: &str =
     "the saved read position is damaged; `tandem sync` reads the session again from its start";
 
 /// Starts the second line of the opening note, which says whose side a native session is.
@@ -174,7 +175,7 @@ impl Decoded {
         matches!(self, Self::Event(Found { event: Event::Tool(_), .. }))
     }
 
-    pub(super) fn skipped(json: &str) -> Self {
+    pub(in crate::harness) fn skipped(json: &str) -> Self {
         Self::Skipped((json.len() <= 16 << 10).then(|| json.to_owned()))
     }
 }

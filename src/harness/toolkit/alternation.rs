@@ -12,8 +12,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, End, Outgoing, Step};
 use crate::conversation::{Event, Key, ToolUse};
+use crate::harness::{Delivery, End, Outgoing, Step};
 
 /// Minted into the id of a filler.
 pub const FILLER: Key = Key::reserved(5);

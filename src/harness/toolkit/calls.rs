@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wording::{self, quoted};
-use super::{Decoded, Found};
 use crate::conversation::{Event, Hunk, Key, Message, Outcome, PlanStep, Tool, ToolUse};
+use crate::harness::{Decoded, Found};
 
 const PLAN: &str = "update_plan";
 

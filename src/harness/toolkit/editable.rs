@@ -22,7 +22,7 @@ pub fn check(folder: &Path, named: &Path) -> Result<PathBuf> {
         ensure!(file.nlink() == 1, "it has a second hard link, which may be outside the project");
     }
     let reserved = || {
-        let of_harnesses = super::consulting::all().flat_map(|it| it.project_settings());
+        let of_harnesses = crate::harness::consulting::all().flat_map(|it| it.project_settings());
         of_harnesses.chain(&[".git"])
     };
     let is_reserved = |(path, root): (&Path, &Path)| {

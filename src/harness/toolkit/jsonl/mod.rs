@@ -14,8 +14,10 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Transcript, Turn, Written};
 use crate::conversation::Key;
+use crate::harness::{
+    Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Transcript, Turn, Written,
+};
 use crate::platform::private;
 pub use lines::{
     LINE_LIMIT, Line, ends_in_newline, for_each_batch, is_compressed, last_lines, line_at,

@@ -21,7 +21,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Cause, Failure};
+use crate::harness::{Cause, Failure};
 use parts::Parts;
 
 /// A limit that has outlasted the harness's own retries is not over sooner, whatever it says.

@@ -1,0 +1,21 @@
+//! What a harness may offer beyond syncing and switching.
+//!
+//! Each capability is an optional field of the harness's [`Spec`](super::Spec), and a harness works
+//! without it. A file here has one capability's trait, the types that the trait passes, and the code
+//! that only its implementations need.
+
+pub mod consulting;
+mod instructions;
+pub(super) mod mcp_servers;
+pub(super) mod opening;
+pub(super) mod setup;
+pub(super) mod skills;
+mod working_state;
+
+pub use consulting::{Access, Caller, Consulting, OwnServer};
+pub use instructions::{ForeignFile, Instructions, project_folders};
+pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
+pub use opening::Opening;
+pub use setup::{Inventory, Loan, Setup};
+pub use skills::Skill;
+pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};

@@ -1,0 +1,41 @@
+//! A harness's installed program, and what a launch asks of it.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use semver::Version;
+
+use crate::platform::environment::Environment;
+
+/// An installed harness, ready to run in a session's folder.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    pub version: Option<Version>,
+    pub features: Vec<String>,
+    /// The user's own arguments.
+    pub args: Vec<String>,
+    pub env: Environment,
+    /// The conversation has changed folder at some time, so `env` has the last word on that.
+    pub has_moved: bool,
+}
+
+impl Program {
+    pub fn new(path: PathBuf, args: Vec<String>, env: Environment) -> Self {
+        Self { path, version: None, features: Vec::new(), args, env, has_moved: false }
+    }
+
+    pub(in crate::harness) fn command(&self) -> Command {
+        self.env.command(&self.path)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Launch<'a> {
+    /// No interface: the prompt comes on stdin, and the answer on stdout.
+    pub is_one_turn: bool,
+    /// For the interface to send as soon as it has started.
+    pub prompt: Option<&'a str>,
+    /// A command for the interface to run with its [`super::StatusReport`] on stdin, which it copies to stdout.
+    pub reporter: Option<&'a [String]>,
+}
