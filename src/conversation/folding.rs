@@ -14,14 +14,15 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 /// for a search through gigabytes.
 static KNOWN: [AtomicU64; 0x20000] = [const { AtomicU64::new(UNKNOWN) }; 0x20000];
 const UNKNOWN: u64 = 0;
-/// The letter may join the one before it, or its folded form is too long for [`KNOWN`].
+/// In [`KNOWN`]: the letter may join the letter before it, or its folded form is too long for a
+/// slot.
 const NEEDS_TABLES: u64 = u64::MAX;
 
 pub(crate) fn fold(text: &str) -> String {
     String::from_utf8_lossy(&fold_to_bytes(text)).into_owned()
 }
 
-/// The same in UTF-8, for those who only look for bytes in it.
+/// Like [`fold`], for a caller that only looks for bytes and need not pay for a `String`.
 pub(crate) fn fold_to_bytes(text: &str) -> Vec<u8> {
     let mut folded = Vec::with_capacity(text.len() + size_of::<u64>());
     let mut rest = text;
@@ -30,7 +31,7 @@ pub(crate) fn fold_to_bytes(text: &str) -> Vec<u8> {
         let length = rest.as_bytes()[other..].iter().take_while(|byte| !byte.is_ascii()).count();
         folded.extend_from_slice(&rest.as_bytes()[..other]);
         let before = folded.len();
-        if !rest[other..other + length].chars().all(|letter| push_alone(letter, &mut folded)) {
+        if !rest[other..other + length].chars().all(|letter| push_known(letter, &mut folded)) {
             // An accent may belong to the ASCII letter before it.
             let start = other.saturating_sub(1);
             folded.truncate(before - (other - start));
@@ -43,30 +44,38 @@ pub(crate) fn fold_to_bytes(text: &str) -> Vec<u8> {
     folded
 }
 
-/// Adds the letter's folded form, and says so, if the letters before it have no part in that.
-fn push_alone(letter: char, folded: &mut Vec<u8>) -> bool {
+/// Appends the letter's folded form from [`KNOWN`]. Returns false, and appends nothing, if the
+/// letter must be folded [`by_tables`] together with its neighbours.
+fn push_known(letter: char, folded: &mut Vec<u8>) -> bool {
     let Some(slot) = KNOWN.get(letter as usize) else { return false };
     let mut known = slot.load(Ordering::Relaxed);
     if known == UNKNOWN {
-        let form = by_tables(letter.encode_utf8(&mut [0; 4]));
-        let stands_alone = form.chars().take(1).all(|first| {
-            canonical_combining_class(first) == 0
-                && is_nfc_quick(std::iter::once(first)) == IsNormalized::Yes
-        });
-        known = NEEDS_TABLES;
-        let mut bytes = [0; 8];
-        if stands_alone && let Some(start) = bytes.get_mut(..form.len()) {
-            start.copy_from_slice(form.as_bytes());
-            known = u64::from_le_bytes(bytes);
-        }
+        known = slot_value(letter);
         slot.store(known, Ordering::Relaxed);
     }
-    if known != NEEDS_TABLES {
-        let padding = known.leading_zeros() as usize / 8;
-        folded.extend_from_slice(&known.to_le_bytes());
-        folded.truncate(folded.len() - padding);
+    if known == NEEDS_TABLES {
+        return false;
     }
-    known != NEEDS_TABLES
+    // All eight bytes are copied, and the padding is cut off, to keep the copy's length fixed.
+    let padding = known.leading_zeros() as usize / 8;
+    folded.extend_from_slice(&known.to_le_bytes());
+    folded.truncate(folded.len() - padding);
+    true
+}
+
+/// What [`KNOWN`] holds for `letter`.
+fn slot_value(letter: char) -> u64 {
+    let form = by_tables(letter.encode_utf8(&mut [0; 4]));
+    let stands_alone = form.chars().next().is_none_or(|first| {
+        canonical_combining_class(first) == 0
+            && is_nfc_quick(std::iter::once(first)) == IsNormalized::Yes
+    });
+    let mut bytes = [0; 8];
+    if !stands_alone || form.len() > bytes.len() {
+        return NEEDS_TABLES;
+    }
+    bytes[..form.len()].copy_from_slice(form.as_bytes());
+    u64::from_le_bytes(bytes)
 }
 
 fn first_non_ascii(bytes: &[u8]) -> Option<usize> {
@@ -81,6 +90,7 @@ fn first_non_ascii(bytes: &[u8]) -> Option<usize> {
     Some(16 * blocks.len() + tail.iter().position(|byte| !byte.is_ascii())?)
 }
 
+/// Folds `text` the slow way, with Unicode's tables.
 fn by_tables(text: &str) -> String {
     const DOT_ABOVE: char = '\u{307}';
     let mut is_after_i = false;
@@ -93,7 +103,7 @@ fn by_tables(text: &str) -> String {
     letters.nfkc().collect()
 }
 
-/// The place in `text` that the place `offset` in its folded form comes from.
+/// Maps an `offset` in the folded form of `text` back to an offset in `text`.
 pub(crate) fn unfolded_offset(text: &str, offset: usize) -> usize {
     let mut passed = 0;
     let mut start = 0;
@@ -132,6 +142,10 @@ mod tests {
         ] {
             assert_eq!(fold(one), fold(other));
         }
+    }
+
+    #[test]
+    fn an_accent_makes_another_word() {
         assert_ne!(fold("schön"), fold("schon"));
     }
 

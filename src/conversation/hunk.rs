@@ -26,11 +26,13 @@ impl Hunk {
 
     /// The hunk that turns one snippet into another.
     pub(crate) fn between(old: &str, new: &str) -> Self {
-        let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+        let old: Vec<_> = old.lines().collect();
+        let new: Vec<_> = new.lines().collect();
         let diff = TextDiff::configure()
             .timeout(std::time::Duration::from_millis(100))
             .diff_slices(&old, &new);
-        let lines = diff.iter_all_changes().map(|it| format!("{}{}", it.tag(), it.value()));
+        let lines =
+            diff.iter_all_changes().map(|change| format!("{}{}", change.tag(), change.value()));
         Self::new(1, 1, lines.collect())
     }
 
@@ -74,7 +76,8 @@ impl Hunk {
 /// Formats the hunk as in a unified diff.
 impl fmt::Display for Hunk {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (old, new) = (self.old_lines().len(), self.new_lines().len());
+        let old = self.old_lines().len();
+        let new = self.new_lines().len();
         writeln!(out, "@@ -{},{old} +{},{new} @@", self.old_start, self.new_start)?;
         self.lines.iter().try_for_each(|line| writeln!(out, "{line}"))
     }

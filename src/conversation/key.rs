@@ -17,7 +17,7 @@ impl Key {
         Self((u64::from_le_bytes([a, b, c, d, e, f, g, h]) >> 4) as i64)
     }
 
-    /// The identity of something within this one.
+    /// The identity of a named part of this record, such as one block of a message.
     pub fn part(self, name: impl fmt::Display) -> Self {
         Self::of(format!("{self}/{name}"))
     }
@@ -42,8 +42,13 @@ impl Key {
 
     /// A version 8 UUID that names this key. `nonce` tells copies of one record apart.
     pub fn mint(self, nonce: u64) -> String {
-        let (high, middle, low) = (nonce >> 28 & 0xffff, nonce >> 12 & 0xffff, nonce & 0xfff);
-        let (head, tail) = (self.0 >> 48, self.0 & 0xffff_ffff_ffff);
+        // The nonce fills the first three groups, and the key the last two. The two 8s are the
+        // UUID's version and variant.
+        let high = nonce >> 28 & 0xffff;
+        let middle = nonce >> 12 & 0xffff;
+        let low = nonce & 0xfff;
+        let head = self.0 >> 48;
+        let tail = self.0 & 0xffff_ffff_ffff;
         format!("{MINTED_PREFIX}{high:04x}-{middle:04x}-8{low:03x}-8{head:03x}-{tail:012x}")
     }
 
@@ -66,7 +71,12 @@ mod tests {
         let minted = key.mint(u64::MAX);
         assert_eq!(uuid::Uuid::parse_str(&minted).unwrap().get_version_num(), 8);
         assert_eq!(Key::minted_in(&minted), Some(key));
-        assert_ne!(minted, key.mint(1));
+    }
+
+    #[test]
+    fn copies_of_one_record_get_different_ids() {
+        let key = Key::of("record");
+        assert_ne!(key.mint(u64::MAX), key.mint(1));
     }
 
     #[test]

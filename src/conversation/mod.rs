@@ -5,6 +5,7 @@
 mod folding;
 mod hunk;
 mod key;
+mod text;
 mod tokens;
 mod tool;
 
@@ -13,10 +14,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use folding::{fold, fold_to_bytes, unfolded_offset};
 pub use hunk::Hunk;
 pub(crate) use key::Key;
+pub(crate) use text::{caption, counted, cut_middle, headline};
 pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};
 pub use tool::{Outcome, PlanStep, StepStatus, Tool, ToolUse};
 
-/// What an image takes of a window. The APIs scale a large one down before they count it.
+/// How many tokens an image takes. The APIs scale a large image down before they count it.
 pub(crate) const IMAGE_TOKENS: std::ops::RangeInclusive<u64> = 1600..=2500;
 
 /// One thing that happened in a conversation.
@@ -30,7 +32,8 @@ pub enum Event {
     Answer(Message),
     /// A tool call together with its result, so that neither can travel alone.
     Tool(ToolUse),
-    /// What the model was told by neither of the two: an attachment, an interruption, a report.
+    /// What the model was told besides prompts and results: an attachment, an interruption, a
+    /// report.
     Note(Message),
     /// A summary that stands in for everything before it.
     Compaction(Message),
@@ -118,48 +121,13 @@ impl Event {
 
     /// An estimate of the room that the event takes in a model's window.
     pub(crate) fn tokens(&self) -> u64 {
-        let around = match self {
+        // What the APIs wrap around a message, or around a call and its result.
+        let framing = match self {
             Self::Tool(used) => 60 + used.tool.tokens(),
             _ => 25,
         };
-        around + self.message().tokens()
+        framing + self.message().tokens()
     }
-}
-
-/// The first line that is not blank, in at most `width` characters.
-pub(crate) fn headline(text: &str, width: usize) -> String {
-    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
-    match line.char_indices().nth(width) {
-        Some(_) => line.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
-        None => line.to_owned(),
-    }
-}
-
-/// A note's one line on a screen. A first line that only introduces the next is joined to it.
-pub(crate) fn caption(note: &str) -> String {
-    let mut caption = String::new();
-    for line in note.lines().map(str::trim).filter(|line| !line.is_empty()).take(4) {
-        caption.push_str(&headline(line, 200));
-        if !line.ends_with(':') {
-            break;
-        }
-        caption.push(' ');
-    }
-    headline(caption.trim_end_matches([':', ' ']), 200)
-}
-
-/// Shortens `text` to about `bytes`, keeping its start and end, and says so with `remark`.
-pub(crate) fn cut_middle(text: &mut String, bytes: usize, remark: &str) {
-    if text.len() > bytes.saturating_add(100) {
-        let start = text.floor_char_boundary(bytes / 2);
-        let end = text.ceil_char_boundary(text.len() - bytes / 2);
-        let notice = format!("\n[tandem] {} bytes left out here; {remark}.\n", end - start);
-        *text = [&text[..start], &notice, &text[end..]].concat();
-    }
-}
-
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -167,7 +135,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_stored_form_is_pinned() {
+    fn the_stored_form_of_events_is_pinned() {
         let stored = [
             r#"{"prompt":{"text":"a","images":[{"media_type":"image/png","base64":"AA=="}]}}"#,
             r#"{"answer":{"text":"b"}}"#,
@@ -175,6 +143,14 @@ mod tests {
             r#"{"compaction":{"text":"d"}}"#,
             r#"{"tool":{"tool":{"shell":{"command":"ls","workdir":null}},"outcome":{"output":{"text":""},"failed":true,"exit_code":2}}}"#,
         ];
+        for json in stored {
+            let event: Event = serde_json::from_str(json).unwrap();
+            assert_eq!(serde_json::to_string(&event).unwrap(), json);
+        }
+    }
+
+    #[test]
+    fn the_stored_form_of_tools_is_pinned() {
         let tools = [
             r#"{"read":{"path":"f","first_line":1,"line_count":null}}"#,
             r#"{"write":{"path":"f","content":"x"}}"#,
@@ -183,19 +159,9 @@ mod tests {
             r#"{"plan":{"steps":[{"text":"s","status":"in_progress"}]}}"#,
             r#"{"other":{"name":"n","input":{"a":1}}}"#,
         ];
-        for json in stored {
-            let event: Event = serde_json::from_str(json).unwrap();
-            assert_eq!(serde_json::to_string(&event).unwrap(), json);
-        }
         for json in tools {
             let tool: Tool = serde_json::from_str(json).unwrap();
             assert_eq!(serde_json::to_string(&tool).unwrap(), json);
         }
-    }
-
-    #[test]
-    fn a_headline_is_one_short_line() {
-        assert_eq!(headline("\n größer als\nmore", 6), "größe…");
-        assert_eq!(headline("fits", 4), "fits");
     }
 }

@@ -13,14 +13,15 @@ use super::IMAGE_TOKENS;
 
 /// Costs are in hundredths of a token.
 const UNIT: u64 = 100;
-/// Rules and boxes have long tokens.
+/// The cost of a mark that repeats the one before it. It is low, because a run such as `-----` is
+/// one token.
 const REPEATED_MARK: u8 = 5;
-/// Of a long text only pieces of this many bytes are read: some to begin with, and then one for
-/// each [`BYTES_PER_FURTHER_PIECE`].
+/// A long text is only sampled, in pieces of this many bytes: [`LEAST_PIECES`] of them, and one
+/// more for each [`BYTES_PER_FURTHER_PIECE`].
 const PIECE_BYTES: usize = 48;
 const LEAST_PIECES: usize = 16;
 const BYTES_PER_FURTHER_PIECE: usize = 2048;
-/// What is read before a piece, so that its first character has its true cost.
+/// How much is read before a piece, so that the piece's first character has its true cost.
 const LEAD_IN_BYTES: usize = 4;
 
 pub(crate) fn tokens_in(text: &str) -> u64 {
@@ -45,7 +46,8 @@ pub(crate) fn tokens_in(text: &str) -> u64 {
     (text.len() as u64 * (cost * UNIT / bytes)).div_ceil(UNIT * UNIT)
 }
 
-/// For a request to a model, or a part of one. An image counts as such, and not as its base64.
+/// The tokens in a request to a model, or in a part of one. An image counts as an image, and not as
+/// its base64.
 pub(crate) fn tokens_in_json(value: &Value) -> u64 {
     let of_field = |(name, field): (&String, &Value)| match field.as_str() {
         Some(text) if name == "data" || text.starts_with("data:") => *IMAGE_TOKENS.start(),
@@ -73,7 +75,8 @@ enum Class {
     Digit,
     Vowel,
     Consonant,
-    /// These two are rarer in English words than in other languages' and in random letters.
+    /// The costly letters are rarer in English than in other languages and in random text, so they
+    /// hint at a word that takes several tokens.
     CostlyVowel,
     CostlyConsonant,
     CapitalVowel,
@@ -154,7 +157,8 @@ fn ascii_cost(earlier: Class, last: Class, class: Class, repeats_last: bool) -> 
     }
 }
 
-/// [`Class::of`] and [`ascii_cost`] for every input. Their branches are too slow for long texts.
+/// The results of [`Class::of`] and [`ascii_cost`] for every input. Those functions branch too much
+/// to be called for each character of a long text.
 struct Tables {
     classes: [u8; 128],
     /// By the last three classes, in four bits each, and then by whether the character repeats.

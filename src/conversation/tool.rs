@@ -62,7 +62,7 @@ pub struct Outcome {
 pub struct PlanStep {
     /// What is to be done.
     pub text: String,
-    /// How far it is.
+    /// How far the step has come.
     pub status: StepStatus,
 }
 
@@ -141,7 +141,7 @@ impl Tool {
             Self::Other { name, input } => return format!("{name} {input}"),
             Self::Write { content, .. } => content.clone(),
             Self::Edit { hunks, .. } => {
-                Vec::from_iter(hunks.iter().map(|it| it.lines.join("\n"))).join("\n")
+                Vec::from_iter(hunks.iter().map(|hunk| hunk.lines.join("\n"))).join("\n")
             }
             Self::Plan { steps } => PlanStep::checklist(steps),
             Self::Read { .. } | Self::Delete { .. } => String::new(),
@@ -149,7 +149,7 @@ impl Tool {
         format!("{}\n{rest}", self.summary())
     }
 
-    /// The size of its arguments.
+    /// The size of the call's arguments.
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Shell { command, .. } => command.len(),
@@ -163,6 +163,7 @@ impl Tool {
         }
     }
 
+    /// An estimate of the tokens in the call's arguments.
     pub(crate) fn tokens(&self) -> u64 {
         match self {
             Self::Shell { command, .. } => tokens_in(command),

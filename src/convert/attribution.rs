@@ -5,17 +5,19 @@ use crate::conversation::Event;
 
 pub const TANDEM_TAG: &str = "[tandem]";
 
-/// Tags the text once, even if a model imitated a tag or the user edited a synced prompt.
+/// Starts the event's text with a tag for its source. A tag that is there already is replaced: a
+/// model may have imitated one, or the user may have edited a synced prompt.
 pub fn attribute(event: &mut Event, route: &Route) {
     match event {
         Event::Tool(_) => {}
         Event::Note(note) => note.text = tagged(TANDEM_TAG, without_tandem_tag(&note.text)),
-        // tandem wrote it, to have a model go on after a limit.
+        // tandem wrote this prompt, to have a model go on after a limit.
         Event::Prompt(prompt) if prompt.text.starts_with(TANDEM_TAG) => {}
         Event::Prompt(message) | Event::Answer(message) | Event::Compaction(message) => {
             if route.source.name != route.target.name {
                 let tag = format!("[via {}]", route.source.tag);
-                message.text = tagged(&tag, split_source(&message.text).1);
+                let (_, untagged) = split_source(&message.text);
+                message.text = tagged(&tag, untagged);
             }
         }
     }

@@ -10,17 +10,18 @@ use imagesize::ImageType;
 
 use crate::conversation::Image;
 
-/// In base64, as the Messages API counts it.
+/// The largest image, in bytes of base64, as the Messages API counts it.
 pub const MAX_BYTES: usize = 5_000_000;
 /// With more images than this, which any conversation may come to, none may pass [`MAX_SIDE`].
 pub const FEW: usize = 20;
 pub const MAX_SIDE: u32 = 2000;
-/// Scaling stops here, whatever the bytes.
+/// An image is not scaled below this many pixels, even if it still has too many bytes.
 const MIN_SIDE: u32 = 256;
 const UNREADABLE: &str = "it is not a readable PNG, JPEG, GIF or WebP file";
 
-/// Leaves an image that fits `max_bytes` as it is, but for its type: the APIs compare the declared
-/// one with the bytes.
+/// Scales the image down to `max_bytes` and [`MAX_SIDE`], or says why it cannot be sent. An image
+/// that fits keeps its bytes, but gets its true media type, because the APIs compare the declared
+/// type with the bytes.
 pub fn fit(image: Image, max_bytes: usize) -> Result<Image, &'static str> {
     let bytes = BASE64_STANDARD.decode(&image.base64).map_err(|_| UNREADABLE)?;
     let format = match imagesize::image_type(&bytes) {
@@ -89,14 +90,24 @@ mod tests {
     }
 
     #[test]
-    fn only_an_image_that_is_too_wide_or_too_heavy_is_scaled() {
+    fn an_image_that_fits_is_left_alone() {
         assert_eq!(fit(png(2000, 4), MAX_BYTES), Ok(png(2000, 4)));
+    }
+
+    #[test]
+    fn an_image_with_too_long_a_side_is_scaled_as_a_png() {
         for wide in [png(2048, 10), png(1, 9000)] {
             let fitted = fit(wide, MAX_BYTES).unwrap();
-            assert_eq!((side(&fitted), &*fitted.media_type), (Some(2000), "image/png"));
+            assert_eq!(side(&fitted), Some(2000));
+            assert_eq!(fitted.media_type, "image/png");
         }
+    }
+
+    #[test]
+    fn an_image_with_too_many_bytes_becomes_a_smaller_jpeg() {
         let heavy = fit(png(600, 400), 60_000).unwrap();
-        assert!(heavy.base64.len() <= 60_000 && heavy.media_type == "image/jpeg");
+        assert!(heavy.base64.len() <= 60_000, "{} bytes", heavy.base64.len());
+        assert_eq!(heavy.media_type, "image/jpeg");
     }
 
     #[test]

@@ -7,12 +7,16 @@ use crate::conversation::{Event, Hunk, Message, PDF, Tool, bytes_for, cut_middle
 
 /// Under the Responses API's 10 MiB for one string.
 const TEXT_BYTES: usize = 8 << 20;
-/// Under its 1 MiB for a call's arguments, even when every character needs an escape.
+/// Under the Responses API's 1 MiB for a call's arguments, even when every character needs an
+/// escape.
 const ARGUMENT_BYTES: usize = 160 << 10;
-/// File contents travel unescaped.
+/// Under the same 1 MiB. A file's contents travel unescaped, so they need no room for escapes.
 const FILE_BYTES: usize = 1000 << 10;
 const NAME_LENGTH: usize = 64;
+/// How every PDF starts: `%PDF-` in base64.
+const PDF_START: &str = "JVBERi";
 
+/// Makes the event one that the APIs accept. `image_bytes` is the limit for each image or PDF.
 pub fn enforce(event: &mut Event, image_bytes: usize, takes_pdfs: bool) {
     if let Event::Tool(used) = event {
         shorten_call(&mut used.tool, ARGUMENT_BYTES, FILE_BYTES);
@@ -60,7 +64,7 @@ pub fn squeeze(event: &mut Event, tokens: u64) {
 pub fn shorten_to_tokens(text: &mut String, tokens: u64) {
     let mut ends = text.clone();
     shorten(&mut ends, bytes_for(text, tokens));
-    // The two ends, which stay, may be denser than the whole.
+    // Only the two ends of the text stay, and they may have more tokens per byte than the whole.
     let bytes = bytes_for(text, tokens).min(bytes_for(&ends, tokens));
     shorten(text, bytes);
 }
@@ -78,6 +82,7 @@ fn shorten_call(tool: &mut Tool, argument_bytes: usize, file_bytes: usize) {
             if size > file_bytes {
                 let mut diff = hunks.iter().map(Hunk::to_string).collect();
                 shorten(&mut diff, file_bytes);
+                // Indented, the notice is a line of context, and so survives parsing.
                 let diff = diff.replace("\n[tandem] ", "\n [tandem] ");
                 *hunks = Hunk::parse_all(diff.lines());
             }
@@ -95,7 +100,7 @@ fn shorten_call(tool: &mut Tool, argument_bytes: usize, file_bytes: usize) {
 
 fn valid_name(name: &str) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    // Gemini takes only these as the first character.
+    // Gemini takes only a letter or `_` as the first character.
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let prefix = if starts_well { "" } else { "tool" };
     prefix.chars().chain(name.chars().map(allowed)).take(NAME_LENGTH).collect()
@@ -104,10 +109,10 @@ fn valid_name(name: &str) -> String {
 fn fit_images(message: &mut Message, bytes: usize, takes_pdfs: bool) {
     for image in std::mem::take(&mut message.images) {
         if image.media_type == PDF {
-            // "%PDF-" in base64.
-            match takes_pdfs && image.base64.len() <= bytes && image.base64.starts_with("JVBERi") {
-                true => message.images.push(image),
-                false => message.add_line("[tandem] The attached PDF was left out."),
+            if takes_pdfs && image.base64.len() <= bytes && image.base64.starts_with(PDF_START) {
+                message.images.push(image);
+            } else {
+                message.add_line("[tandem] The attached PDF was left out.");
             }
             continue;
         }
@@ -142,7 +147,8 @@ mod tests {
     fn huge_arguments_fit_even_when_escaped_and_say_so() {
         let tool = enforced(Tool::Shell { command: "\u{1}".repeat(2 << 20), workdir: None });
         let json = serde_json::to_string(&tool).unwrap();
-        assert!(json.len() < 1 << 20 && json.contains("bytes left out"));
+        assert!(json.len() < 1 << 20, "{} bytes", json.len());
+        assert!(json.contains("bytes left out"), "the cut has no notice");
     }
 
     #[test]

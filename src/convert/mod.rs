@@ -35,10 +35,11 @@ pub trait Converter: Send + Sync {
 pub struct Route {
     pub(crate) source: Party,
     pub(crate) target: Party,
-    /// The event joins a native session, where it needs a tag.
+    /// The event is written into a native session, where it needs a tag that names its source.
     pub(crate) is_delivery: bool,
 }
 
+/// One end of a [`Route`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Party {
     pub name: &'static str,
@@ -57,13 +58,13 @@ impl Route {
         self.source.name
     }
 
-    /// The participant that receives it. This is the source itself when its session is rebuilt, and
-    /// `unknown` for an MCP client that is none.
+    /// The participant that receives the event. This is the source itself when the source's session
+    /// is rebuilt, and `unknown` for an MCP client that is not a participant.
     pub fn target(&self) -> &str {
         self.target.name
     }
 
-    /// The source's harness, which for a profile is not its name.
+    /// The source's harness. For a profile, this differs from [`Route::source`].
     pub fn source_harness(&self) -> &str {
         self.source.harness
     }

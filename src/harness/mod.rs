@@ -38,10 +38,10 @@ pub static ALL: [HarnessRef; 5] =
 
 /// tandem's hidden command that runs [`Spec::drive`].
 pub const DRIVE: &str = "__drive";
-/// That command's exit code when its stdout holds a [`Failure`], as JSON.
+/// The exit code of [`DRIVE`] when its stdout holds a [`Failure`], as JSON.
 pub const DRIVE_FAILED: u8 = 75;
 
-/// A harness also goes by its tag.
+/// Finds a harness by its name, or by its [`Spec::tag`].
 pub fn by_name(name: &str) -> Option<HarnessRef> {
     ALL.into_iter().find(|harness| harness.name() == name || harness.spec().tag == name)
 }

@@ -16,15 +16,18 @@ pub trait Consulting {
     /// allow.
     fn confine(&self, program: &mut Program, access: Access) -> Result<()>;
 
-    /// False if its edits cannot be held to the project, so that it only gets [`Access::Read`].
+    /// False if the harness's edits cannot be held to the project, so that it only gets
+    /// [`Access::Read`].
     fn can_confine_edits(&self, _program: &Program) -> bool {
         true
     }
 
-    /// The names of the files and folders in a project that decide what it runs and allows.
+    /// The names of the files and folders in a project that decide what the harness runs and
+    /// allows.
     fn project_settings(&self) -> &'static [&'static str];
 
-    /// Judges a call that it has given to the command from [`guard_command`].
+    /// Fails for a tool call that a colleague may not make. The harness has passed the call to the
+    /// command from [`guard_command`].
     fn guard(&self, _env: &Environment, _call: &[u8]) -> Result<()> {
         Ok(())
     }
@@ -32,7 +35,8 @@ pub trait Consulting {
     /// Registers tandem's server for one launch.
     fn register(&self, program: &mut Program, server: &OwnServer);
 
-    /// The experimental capabilities that have it tell a server more about itself.
+    /// The experimental MCP capabilities that a server must announce for the harness to tell more
+    /// about itself.
     fn capabilities(&self) -> &'static [&'static str] {
         &[]
     }
@@ -51,30 +55,32 @@ pub fn guard_command(harness: &str) -> Result<Vec<String>> {
     Ok(vec![tandem, "__guard".to_owned(), harness.to_owned()])
 }
 
+/// What a consulted harness may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
-    /// Also to edit the project's files.
+    /// Read, and also edit the project's files.
     Edit,
 }
 
+/// tandem's own MCP server, as a harness is to register it.
 pub struct OwnServer {
     pub program: String,
     pub args: Vec<String>,
     /// How long a call may take.
     pub timeout: Duration,
-    /// The user wants no question about any of its tools.
+    /// The user wants no question about any of the server's tools.
     pub is_approved: bool,
-    /// The tools that have a colleague do no more than their caller's sandbox allows.
+    /// The server's tools whose colleague does no more than the caller's sandbox allows.
     pub confined_tools: Vec<String>,
 }
 
 /// An MCP client, at one call.
 pub struct Caller {
     pub client: String,
-    /// The `_meta` of its call.
+    /// The `_meta` field of the call.
     pub meta: Map<String, Value>,
     pub tool: String,
-    /// As in [`OwnServer`].
+    /// The value of [`OwnServer::is_approved`].
     pub is_approved: bool,
 }

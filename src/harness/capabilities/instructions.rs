@@ -7,20 +7,20 @@ use anyhow::Result;
 use crate::harness::Program;
 
 pub trait Instructions {
-    /// The files that it reads in a folder of the project. The first is the usual one.
+    /// The files that the harness reads in a folder of the project. The first is the usual one.
     fn names(&self) -> &'static [&'static str];
 
-    /// The other files that it reads because `file` names them.
+    /// The other files that the harness reads because `file` names them.
     fn imports(&self, _file: &Path) -> Vec<PathBuf> {
         Vec::new()
     }
 
-    /// Changes the program's arguments so that its model gets the files, and warns of any that
-    /// it will not get.
+    /// Changes the program's arguments so that the model gets `files`. Returns a warning for
+    /// whatever the model will not get.
     fn supply(&self, program: &mut Program, files: &[ForeignFile]) -> Result<Vec<String>>;
 }
 
-/// Another harness's instructions, in a folder where this one has none.
+/// Another harness's file of instructions, in a folder where the launched harness has none.
 pub struct ForeignFile {
     pub folder: PathBuf,
     pub name: &'static str,

@@ -9,11 +9,12 @@ use serde_json::{Map, Value};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
 
+/// Reads and extends a harness's list of MCP servers.
 pub trait McpConfig {
     /// The file with the servers that the user has in every project.
     fn path(&self, env: &Environment) -> PathBuf;
 
-    /// The servers in that file, and then those of the current project.
+    /// The servers in the user's `file`, and then the servers of the current project.
     fn servers(&self, env: &Environment, file: &UserFile) -> Result<Vec<McpServer>>;
 
     /// Why the harness could not run the server as it is meant.
@@ -23,13 +24,15 @@ pub trait McpConfig {
     fn with_server(&self, file: &UserFile, text: &str, server: Named) -> Result<String>;
 }
 
+/// A server's name and its transport.
 pub type Named<'a> = (&'a str, &'a Transport);
 
 pub struct McpServer {
     pub name: String,
-    /// Or why it has no neutral form. Reasons are printed, so they never hold a value.
+    /// The error says why the transport has no neutral form. Errors are printed, so they never hold
+    /// the value of a setting, which may be a secret.
     pub transport: Result<Transport, String>,
-    /// A limit on its use, which a copy would not have.
+    /// A limit on the server's use, which a copy would not have.
     pub restriction: Option<String>,
     /// The names of settings that a copy does without.
     pub left_out: Vec<String>,
@@ -47,12 +50,13 @@ pub enum Setting {
     Literal(String),
     /// The value of the user's variable with this name.
     Variable(String),
-    /// The same after `Bearer `.
+    /// `Bearer `, and then the value of the user's variable with this name.
     BearerVariable(String),
 }
 
 impl McpServer {
-    /// From an `entry` in JSON, of whose settings only some are carried or can be done without.
+    /// Reads a server's `entry` in a JSON file. A copy keeps the `carried` settings and does
+    /// without the `dispensable` ones. Any other setting counts as a restriction.
     pub fn of_json(
         name: &str,
         entry: &Value,
@@ -64,8 +68,11 @@ impl McpServer {
         let (left_out, unknown): (Vec<_>, Vec<_>) = keys
             .filter(|key| !carried.contains(&&**key))
             .partition(|key| dispensable.contains(&&**key));
-        let disabled = is_disabled.then(|| DISABLED.to_owned());
-        let restriction = disabled.or(unknown.first().map(|key| unknown_setting(key)));
+        let restriction = if is_disabled {
+            Some(DISABLED.to_owned())
+        } else {
+            unknown.first().map(|key| unknown_setting(key))
+        };
         Self {
             name: name.to_owned(),
             transport: transport.map_err(str::to_owned),
@@ -76,7 +83,8 @@ impl McpServer {
 }
 
 impl Setting {
-    /// Reads variables, or with `are_headers` headers.
+    /// Reads a server's environment variables, or with `are_headers` its headers. `variable` is
+    /// what the harness writes before and after a variable's name, such as `${` and `}`.
     pub fn parse_all(
         texts: BTreeMap<String, String>,
         variable: (&str, &str),
@@ -101,6 +109,7 @@ impl Setting {
         bearer.or(variable(&text).map(Self::Variable)).unwrap_or(Self::Literal(text))
     }
 
+    /// The setting as a harness writes it, with a variable's name between `open` and `close`.
     pub fn spelled(&self, (open, close): (&str, &str)) -> String {
         match self {
             Self::Literal(text) => text.clone(),
@@ -111,7 +120,7 @@ impl Setting {
 }
 
 impl Transport {
-    /// Every text that is meant as it stands.
+    /// Every text that is meant as it stands, and not as the name of a variable.
     pub fn literals(&self) -> Vec<&String> {
         let (mut texts, settings) = match self {
             Self::Stdio { command, args, env } => (args.iter().chain([command]).collect(), env),

@@ -11,16 +11,16 @@ use crate::harness::Program;
 
 pub(in crate::harness) const TIME_TO_OPEN: Duration = Duration::from_secs(60);
 
-/// The program's answer.
+/// Whether a harness's program can open a native session.
 #[derive(Debug, PartialEq)]
 pub enum Opening {
     Succeeds,
-    /// With its own words.
+    /// With the program's own words.
     Fails(String),
 }
 
-/// Fails unless the program's help names each of `options`. A version that does not know one might
-/// take it for a prompt.
+/// Fails unless the program's help names each of `options`. A version that does not know an option
+/// might take it for a prompt.
 pub(in crate::harness) fn ensure_offers(program: &Program, options: &[&str]) -> Result<()> {
     let help = output_of(program.command().arg("--help"))?.stdout;
     let help = String::from_utf8_lossy(&help);
@@ -28,7 +28,8 @@ pub(in crate::harness) fn ensure_offers(program: &Program, options: &[&str]) -> 
     Ok(())
 }
 
-/// For a command that loads the session, finds its input empty, and ends.
+/// Runs a command that loads the session, finds its input empty and ends, and judges by how it
+/// ends.
 pub(in crate::harness) fn by_exit_status(command: &mut Command) -> Result<Opening> {
     let output = output_of(command)?;
     if output.status.success() {

@@ -1,4 +1,4 @@
-//! What the user has set up in a harness, and how it takes another's for one launch.
+//! What the user has set up in a harness, and how a harness borrows another's setup for one launch.
 
 use std::path::{Path, PathBuf};
 
@@ -10,10 +10,11 @@ use crate::platform::user_file::UserFile;
 pub trait Setup {
     fn inventory(&self, program: &Program) -> Inventory;
 
-    /// Changes no file of the user's, and warns of what the model will not get.
+    /// Gives one launch the skills and instructions in `loan`, and changes no file of the user's.
+    /// Returns a warning for whatever the model will not get.
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>>;
 
-    /// Whether a skill that it has borrowed can be typed as a command.
+    /// Whether a borrowed skill can be typed as a command.
     fn makes_commands(&self) -> bool {
         true
     }
@@ -22,15 +23,16 @@ pub trait Setup {
 /// What a harness finds by itself, in its home and in the project.
 #[derive(Default)]
 pub struct Inventory {
-    /// Custom commands too. Of two with one name, the first wins.
+    /// Skills and custom commands. Of two with one name, the first wins.
     pub skills: Vec<Skill>,
-    /// The file that it reads in every project.
+    /// The file of instructions that the harness reads in every project.
     pub instructions: Option<PathBuf>,
     pub hooks: Vec<String>,
     pub subagents: Vec<String>,
     pub project_servers: Vec<String>,
 }
 
+/// What a harness borrows from the others for one launch.
 #[derive(Default)]
 pub struct Loan {
     pub skills: Vec<Skill>,
@@ -50,7 +52,8 @@ pub(in crate::harness) fn keys(object: &serde_json::Value) -> Vec<String> {
     object.as_object().into_iter().flat_map(|object| object.keys().cloned()).collect()
 }
 
-/// A file of settings, which may have comments. Its harness reports a faulty one itself.
+/// Reads a file of settings, which may have comments. A faulty file reads as `null`, since its
+/// harness reports the fault itself.
 pub(in crate::harness) fn read_json(path: &Path) -> serde_json::Value {
     let parse =
         |file: UserFile| jsonc_parser::parse_to_serde_value(file.text(), &Default::default()).ok();

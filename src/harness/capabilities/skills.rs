@@ -12,7 +12,7 @@ use crate::platform::private;
 use crate::platform::user_file::UserFile;
 
 const FILE: &str = "SKILL.md";
-/// How far below their folder they are looked for.
+/// How many levels of folders are searched for skills and commands.
 const DEPTH: usize = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -21,14 +21,15 @@ pub struct Skill {
     pub description: String,
     pub path: PathBuf,
     pub body: String,
-    /// Only the user may call for it.
+    /// Only the user may invoke the skill, and not the model.
     pub is_manual: bool,
-    /// The user has turned it off.
+    /// The user has turned the skill off.
     pub is_off: bool,
-    /// Why its file cannot be read.
+    /// Why the skill's file cannot be read.
     pub fault: Option<String>,
 }
 
+/// The names and paths in `folder` that are not hidden, in order.
 fn visible(folder: &Path) -> Vec<(String, PathBuf)> {
     let named = |path: PathBuf| Some((path.file_name()?.to_str()?.to_owned(), path));
     let mut found: Vec<_> = entries(folder).filter_map(named).collect();
@@ -37,9 +38,10 @@ fn visible(folder: &Path) -> Vec<(String, PathBuf)> {
     found
 }
 
-/// Each is a folder with a `SKILL.md`.
+/// The skills below `folder`. A skill is a folder with a `SKILL.md`.
 pub fn skills_in(folder: &Path) -> Vec<Skill> {
-    let (mut level, mut skills) = (vec![folder.to_owned()], Vec::new());
+    let mut level = vec![folder.to_owned()];
+    let mut skills = Vec::new();
     for _ in 0..DEPTH {
         for (name, path) in std::mem::take(&mut level).iter().flat_map(|folder| visible(folder)) {
             match visible(&path).into_iter().find(|(file, _)| file.eq_ignore_ascii_case(FILE)) {
@@ -51,9 +53,10 @@ pub fn skills_in(folder: &Path) -> Vec<Skill> {
     skills
 }
 
-/// Each is a Markdown file, named after its path from the folder.
+/// The Markdown files below `folder`, each named after its path from there.
 pub fn markdown_in(folder: &Path) -> Vec<Skill> {
-    let (mut level, mut found) = (vec![(String::new(), folder.to_owned())], Vec::new());
+    let mut level = vec![(String::new(), folder.to_owned())];
+    let mut found = Vec::new();
     for _ in 0..DEPTH {
         for (prefix, folder) in std::mem::take(&mut level) {
             for (name, path) in visible(&folder) {
@@ -68,7 +71,8 @@ pub fn markdown_in(folder: &Path) -> Vec<Skill> {
     found
 }
 
-/// Each field is read by itself: the harnesses take headers that are not YAML as a whole.
+/// The value of `key` in a header. Each field is parsed by itself, because the harnesses accept
+/// headers that are not valid YAML as a whole.
 fn field(header: &str, key: &str) -> Option<String> {
     let mut lines = header.lines();
     let first = lines.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
@@ -89,8 +93,9 @@ impl Skill {
         let (header, body) = parts.unwrap_or(("", &text));
         let first_line = || body.trim().lines().next().unwrap_or(name).to_owned();
         let is_manual = field(header, "disable-model-invocation");
-        let name =
-            field(header, "name").filter(|_| is_skill_file(&path)).unwrap_or(name.to_owned());
+        // A command is always named after its file.
+        let declared_name = if is_skill_file(&path) { field(header, "name") } else { None };
+        let name = declared_name.unwrap_or(name.to_owned());
         Self {
             name: name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-"),
             description: field(header, "description").unwrap_or_else(first_line),
@@ -108,7 +113,8 @@ impl Skill {
         }
     }
 
-    /// Its words alone: no tool that it would allow, no hook, and no command that would run.
+    /// The body for a copy, from which no command runs. A harness may run a command that has a `!`
+    /// next to its backticks, so those are moved apart.
     fn harmless_body(&self) -> String {
         // An argument that is filled in later could bring a `!` and a backtick together too.
         let may_run = |word: &str| {
@@ -116,13 +122,15 @@ impl Skill {
         };
         let words = self.body.split_inclusive(char::is_whitespace);
         let mut body: String = words
-            .map(|it| if may_run(it) { it.replace('!', " ! ") } else { it.to_owned() })
+            .map(|word| if may_run(word) { word.replace('!', " ! ") } else { word.to_owned() })
             .collect();
         if body != self.body {
             body +=
                 "\n\nThe commands marked with ! above have not been run. Run those that you need.";
         }
-        if let Some(folder) = self.path.parent().filter(|_| is_skill_file(&self.path)) {
+        if is_skill_file(&self.path)
+            && let Some(folder) = self.path.parent()
+        {
             body = body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
             body += &format!("\n\nThis skill's other files are in {}", folder.display());
         }
@@ -134,7 +142,9 @@ fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE))
 }
 
-/// Returns a folder of tandem's whose `skills` has a harmless copy of each, and no other.
+/// Copies the skills into `skills/` in a folder of tandem's, and returns that folder. A copy has
+/// the skill's words alone: no allowed tools, no hooks and no command that would run. Each set of
+/// skills gets its own folder, so a harness finds no other skill there.
 pub fn copy_out(env: &Environment, skills: &[Skill]) -> Result<PathBuf> {
     let sources: Vec<_> = skills.iter().map(|skill| (&skill.name, &skill.path)).collect();
     let key = blake3::hash(format!("{sources:?}").as_bytes()).to_hex();
@@ -173,7 +183,15 @@ mod tests {
                 assert_eq!(read, ("ship", "Use when: it is time", "Ship it."));
             }
         }
+    }
+
+    #[test]
+    fn without_a_header_the_first_line_is_the_description() {
         assert_eq!(skill("Ship it.\nNow.").description, "Ship it.");
+    }
+
+    #[test]
+    fn a_name_cannot_lead_out_of_its_folder() {
         assert_eq!(skill("---\nname: ../up\n---\nx").name, "---up");
     }
 
@@ -181,8 +199,13 @@ mod tests {
     fn no_command_runs_from_a_copy_whatever_its_arguments() {
         for body in ["!`date`", "```!\ndate\n```", "!$1`date`", "``$1`!\ndate\n```"] {
             let filled = skill(body).harmless_body().replace("$1", "");
-            assert!(filled.contains("date") && !filled.contains("!`") && !filled.contains("`!"));
+            assert!(filled.contains("date"), "the command is lost: {filled}");
+            assert!(!filled.contains("!`") && !filled.contains("`!"), "would run: {filled}");
         }
+    }
+
+    #[test]
+    fn an_exclamation_mark_that_runs_nothing_stays() {
         assert!(skill("Keep `a!=b`!").harmless_body().starts_with("Keep `a!=b`!\n"));
     }
 }

@@ -27,18 +27,20 @@ pub enum WorkingState {
     Folder(PathBuf),
 }
 
-/// `own` is the mode that the native session was left in.
+/// Carries a [`Restriction`] into a harness. In each method, `own` is the restriction that the
+/// native session was left with.
 pub trait Modes {
-    /// By the user's arguments. A transcript may say so only with the first prompt.
+    /// The restriction that the user's arguments ask for. A transcript may record it only with the
+    /// first prompt.
     fn asked_for(&self, args: &[String]) -> Option<Restriction>;
 
     /// Has the launch open in a mode that changes no files.
     fn restrict(&self, program: &mut Program, own: Option<Restriction>) -> Result<()>;
 
-    /// Has it open as the user's own settings say, and never with more than those allow.
+    /// Has the launch open as the user's own settings say, and never with more than those allow.
     fn lift(&self, program: &mut Program, native: &Native, own: Restriction) -> Result<()>;
 
-    /// What the user presses or types in it to lift the restriction.
+    /// What the user presses or types in the harness to lift the restriction.
     fn way_out(&self) -> &'static str;
 }
 
@@ -48,7 +50,7 @@ pub struct Title {
     pub source: TitleSource,
 }
 
-/// A later one wins over an earlier.
+/// Who chose a title. A later variant wins over an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TitleSource {
     FirstPrompt,
@@ -58,21 +60,25 @@ pub enum TitleSource {
 
 /// The title in a harness's picker.
 pub trait Titles {
-    /// `before` is the one that was last read. A placeholder is none.
+    /// The session's title, unless that is only a placeholder. `before` is the title that was read
+    /// last.
     fn read(&self, env: &Environment, native: &Native, before: Option<&str>) -> Option<Title>;
 
-    /// Whether its picker would show it for this native session, and needs it to.
+    /// Whether `title` should be written: the picker would show it for this native session, and
+    /// would not come up with it by itself.
     fn wants(&self, _native: &Native, _title: &Title) -> bool {
         true
     }
 
-    /// The harness is not in the native session.
+    /// Called only while the harness does not have the native session open.
     fn write(&self, program: &Program, native: &Native, title: &Title) -> Result<()>;
 }
 
 impl Title {
-    /// For a harness that does not record who chose it. Its model only names what has no name.
+    /// A title from a harness that does not record who chose it. The harness's model only names a
+    /// session that has no title, so a title that replaces `before` is the user's.
     pub(in crate::harness) fn following(before: Option<&str>, text: String) -> Self {
-        Self { text, source: before.map_or(TitleSource::Model, |_| TitleSource::User) }
+        let source = if before.is_some() { TitleSource::User } else { TitleSource::Model };
+        Self { text, source }
     }
 }

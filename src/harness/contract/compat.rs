@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use semver::{Version, VersionReq};
 use serde::Deserialize;
 
+/// One harness's row of `compat.toml`.
 #[derive(Deserialize)]
 pub struct Compat {
     #[serde(flatten)]
@@ -14,7 +15,7 @@ pub struct Compat {
     pub tested: Vec<Version>,
     /// An earlier major version that came in another package.
     earlier: Option<Release>,
-    /// The version of Node.js to install beside it.
+    /// The version of Node.js to install beside the harness.
     pub node: Option<String>,
 }
 
@@ -35,14 +36,16 @@ pub fn of(harness: crate::harness::HarnessRef) -> &'static Compat {
 }
 
 impl Compat {
+    /// The release that `version` belongs to.
     pub fn release(&self, version: &Version) -> &Release {
-        let is_its = |it: &&Release| {
-            it.accepted.comparators.first().is_some_and(|it| it.major == version.major)
+        let has_same_major = |release: &&Release| {
+            release.accepted.comparators.first().is_some_and(|bound| bound.major == version.major)
         };
-        self.earlier.as_ref().filter(is_its).unwrap_or(&self.current)
+        self.earlier.as_ref().filter(has_same_major).unwrap_or(&self.current)
     }
 
-    /// npm 12 runs no install script unless told to, and earlier ones ignore the option.
+    /// npm 12 runs no install script without `--allow-scripts`, and earlier versions ignore that
+    /// option.
     pub fn install_command(&self) -> String {
         format!("npm install -g {0} --allow-scripts={0}", self.current.package)
     }
@@ -63,8 +66,10 @@ mod tests {
     fn every_harness_has_a_row_that_accepts_its_tested_versions() {
         for harness in crate::harness::ALL {
             let row = of(harness);
-            assert!(!row.tested.is_empty());
-            assert!(row.tested.iter().all(|tested| row.release(tested).accepted.matches(tested)));
+            assert!(!row.tested.is_empty(), "{harness} has no tested version");
+            for tested in &row.tested {
+                assert!(row.release(tested).accepted.matches(tested), "{harness} {tested}");
+            }
         }
     }
 
@@ -73,6 +78,10 @@ mod tests {
         assert_eq!(version_in("2.1.358 (Claude Code)"), Some(Version::new(2, 1, 358)));
         assert_eq!(version_in("codex-cli 0.177.3\n"), Some(Version::new(0, 177, 3)));
         assert_eq!(version_in("GitHub Copilot CLI 1.0.102."), Some(Version::new(1, 0, 102)));
+    }
+
+    #[test]
+    fn output_without_a_version_gives_none() {
         assert_eq!(version_in("command not found"), None);
     }
 }

@@ -1,25 +1,29 @@
-//! The options of a harness that cannot simply go to every launch. `docs/arguments.md` classes all.
+//! The options of a harness that cannot simply go to every launch.
+//! `docs/arguments.md` says how each option is treated.
 
 use anyhow::{Result, bail, ensure};
 
 use crate::harness::options;
 
+// Reasons for refusing an option.
 pub const ANOTHER_SESSION: &str =
     "tandem chooses the native session, and `tandem import` pairs one that exists";
 pub const ELSEWHERE: &str = "the conversation would go on where tandem cannot follow it";
 pub const UNSAVED: &str = "the turns would not be saved, so no other harness would get them";
 
 pub struct Flags {
-    /// Options that no launch can take, and why.
+    /// The spellings of each option that no launch can take, with the reason.
     pub refused: &'static [(&'static [&'static str], &'static str)],
-    /// Options for one start of the interface, up to its first prompt.
+    /// Options for one start of the interface, up to its first prompt. `config.toml` may not give
+    /// them.
     pub once: &'static [&'static str],
-    /// The same among `ARGS`, but `config.toml` may give them to every launch.
+    /// Options that are treated like `once` after `tandem --`, but that `config.toml` may give to
+    /// every launch.
     pub first_only: &'static [&'static str],
 }
 
 impl Flags {
-    /// For the `ARGS` of `tandem -- ARGS`.
+    /// Checks the `ARGS` of `tandem -- ARGS`.
     pub fn check_given(&self, args: &[String]) -> Result<()> {
         for (spellings, why) in self.refused {
             if let Some(flag) = options::find(args, spellings) {
@@ -29,7 +33,7 @@ impl Flags {
         Ok(())
     }
 
-    /// For the arguments of every launch.
+    /// Checks arguments that are meant for every launch.
     pub fn check_lasting(&self, args: &[String]) -> Result<()> {
         self.check_given(args)?;
         let advice = "it suits a single launch, so give it after `tandem --`";

@@ -1,4 +1,5 @@
-//! A search glances at records where a sync decodes them. It must see no more than the decoder.
+//! A search glances at records where a sync decodes them. A glance must see no more than
+//! the decoder does.
 
 use std::collections::BTreeSet;
 use std::path::Path;

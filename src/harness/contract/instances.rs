@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform::processes::{self, Process};
 
-/// One such program, which is usually a window.
+/// A running program of a harness, which is usually a window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub pid: u32,
-    /// It has loaded the session no earlier than this.
+    /// The program loaded the session no earlier than this.
     pub opened_at: Timestamp,
-    /// It has done nothing since then, if its harness tells.
+    /// The program has done nothing since this time. Only some harnesses tell.
     pub idle_since: Option<Timestamp>,
 }
 
@@ -23,9 +23,9 @@ impl Instance {
     }
 }
 
-/// For a harness that does not tell which session a program has. Any may have it that runs in the
-/// session's folder or below, or that was started with its id. `is_program` is given a process's
-/// arguments.
+/// The instances of a harness that does not tell which session a program has open: every program
+/// that runs in the session's folder or below, or was started with the session's id. `is_program`
+/// recognises the harness by a process's arguments.
 pub(in crate::harness) fn near(
     folder: &Path,
     id: &str,

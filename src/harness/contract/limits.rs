@@ -15,7 +15,7 @@ pub struct Failure {
     pub cause: Cause,
     pub at: Option<Timestamp>,
     pub resets_at: Option<Timestamp>,
-    /// Set if it holds only for the models that have this in their names.
+    /// Set if the failure holds only for the models that have this text in their names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The model's true window in tokens, if a [`Cause::TooLong`] names it.
@@ -40,7 +40,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Of an HTTP error that outlasted the harness's own retries.
+    /// The cause of an HTTP error that outlasted the harness's own retries.
     pub fn of_status(status: u64) -> Self {
         match status {
             402 | 429 => Self::UsageLimit,
@@ -57,7 +57,7 @@ impl Failure {
         Self { message: message.to_owned(), cause, at, resets_at: None, model: None, window: None }
     }
 
-    /// When it is taken to be over.
+    /// When the failure is taken to be over.
     pub fn end(&self) -> Option<Timestamp> {
         self.resets_at.or(self.at?.checked_add(PRESUMED_STOP).ok())
     }
@@ -71,8 +71,12 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)?;
-        let reset = self.resets_at.filter(|_| self.cause == Cause::UsageLimit);
-        reset.map_or(Ok(()), |at| write!(out, " (the limit resets at {at:.0})"))
+        if self.cause == Cause::UsageLimit
+            && let Some(at) = self.resets_at
+        {
+            write!(out, " (the limit resets at {at:.0})")?;
+        }
+        Ok(())
     }
 }
 
@@ -89,7 +93,7 @@ pub struct LimitWindow {
 #[serde(default)]
 pub struct StatusReport {
     pub model: Option<String>,
-    /// That model's, in tokens.
+    /// The window of `model`, in tokens.
     pub context_window: Option<u64>,
     pub context_percent: Option<f64>,
     pub windows: Vec<LimitWindow>,

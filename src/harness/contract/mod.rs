@@ -28,6 +28,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::jsonl;
+use crate::conversation::Event;
 use crate::platform::environment::Environment;
 pub use flags::Flags;
 pub use instances::Instance;
@@ -39,7 +40,7 @@ pub use program::*;
 pub use spec::*;
 pub use transcript::*;
 
-/// What every harness must implement. All else is optional, and stands in its [`Spec`].
+/// What every harness must implement. Optional capabilities are fields of its [`Spec`].
 pub trait Harness: Sync {
     fn spec(&self) -> &'static Spec;
 
@@ -49,11 +50,11 @@ pub trait Harness: Sync {
     /// Deletes a native session that tandem made, and in which the user has done nothing.
     fn remove(&self, program: &Program, native: &Native) -> Result<()>;
 
-    /// Where the native session with this id is now; `last` is where it was.
+    /// Where the native session with this id is now. `last` is the path that tandem last knew.
     fn locate(&self, env: &Environment, id: &str, last: Option<&Path>) -> Option<Location>;
 
-    /// The folders in which it keeps its sessions, its login and its other records. One inside
-    /// another is named too, since it may be a link to elsewhere.
+    /// The folders in which the harness keeps its sessions, its login and its other records. A
+    /// folder inside another is listed too, since it may be a link to elsewhere.
     fn record_folders(&self, env: &Environment) -> Vec<PathBuf>;
 
     /// Every native session, or those begun in the folder `project`.
@@ -62,13 +63,15 @@ pub trait Harness: Sync {
     /// Opens a native session at a position from [`Transcript::save`], or at its start.
     fn open(&self, env: &Environment, native: &Native, at: Option<&str>) -> Result<Opened>;
 
-    /// Gives `visit` the session's bytes as they are stored, some whole records at a time, for as
-    /// long as it returns true. That is much quicker than reading it.
+    /// Gives `visit` the session's bytes as they are stored, some whole records at a time, until
+    /// `visit` returns false. A search skims first, because decoding is much slower.
     fn skim(&self, _env: &Environment, native: &Native, visit: Skimmer) -> Result<()> {
-        jsonl::skim(&native.path, visit).map(drop)
+        jsonl::skim(&native.path, visit)?;
+        Ok(())
     }
 
-    /// With this, a search need not read a session that it has skimmed.
+    /// A reader of single records. With one, a search need not decode a session that it has
+    /// skimmed.
     fn glance(&self) -> Option<Glance> {
         None
     }
@@ -79,28 +82,32 @@ pub trait Harness: Sync {
     /// Who is running the native session, if anyone.
     fn holder(&self, env: &Environment, native: &Native) -> Option<Holder>;
 
-    /// Its running programs that have the native session open, or may have.
+    /// The harness's running programs that have the native session open, or may have.
     fn instances(&self, env: &Environment, native: &Native) -> Vec<Instance>;
 
-    /// Why it would refuse to resume the native session: at all, or in the launch of `program`.
+    /// Why the harness would refuse to resume the native session. Without `program`, only a reason
+    /// that holds for every launch counts.
     fn refusal(&self, native: &Native, program: Option<&Program>) -> Option<String>;
 
+    /// The home and the provider that a launch of `program` would use.
     fn account(&self, program: &Program) -> Account;
 
-    /// The model of its next turn in a native session, given the name and the window that the
-    /// session has shown last.
+    /// The model that would take the next turn in a native session. `last` is the model that the
+    /// session named last, and `reported` the last window that it gave, in tokens.
     fn model(&self, program: &Program, last: Option<&str>, reported: Option<u64>) -> Model;
 
+    /// Prepares the command that resumes the native session. The caller starts it.
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched>;
 
     #[cfg(test)]
     fn simulator(&self) -> &dyn simulator::Simulator;
 }
 
+/// Takes some whole records, and returns whether it wants more.
 pub type Skimmer<'a> = &'a mut dyn FnMut(&[u8]) -> bool;
-/// The words in one record, without those before it. All but what was said is a note, and may be left
-/// out unless the second argument is true.
-pub type Glance = fn(&str, bool) -> Vec<crate::conversation::Event>;
+/// Finds the words in one record, without the records before it. Whatever the user or the model did
+/// not say, such as a tool's output, comes as a note. Notes may be left out unless `wants_all`.
+pub type Glance = fn(record: &str, wants_all: bool) -> Vec<Event>;
 pub type Opened = Box<dyn Transcript>;
 
 impl dyn Harness {

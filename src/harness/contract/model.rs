@@ -8,7 +8,7 @@ use crate::conversation::{Event, Key, Message};
 
 /// A harness's home, and the provider that it is set to use there.
 pub struct Account {
-    /// The folder or the database that holds its native sessions.
+    /// The folder or the database that holds the account's native sessions.
     pub sessions: PathBuf,
     /// The settings that choose the provider. None of them is a credential.
     pub provider: Vec<String>,
@@ -22,31 +22,34 @@ impl Account {
             .fold(Key::of(home.to_string_lossy().as_ref()), |key, part| key.part(part))
     }
 
-    /// Whether the harness would find the native session at `path`. Homes may share a link.
+    /// Whether the harness would find the native session at `path`. Two homes may share their
+    /// sessions through a link, so real paths count too.
     pub fn has(&self, path: &Path) -> bool {
-        let real =
+        let really_has =
             || Some(path.canonicalize().ok()?.starts_with(self.sessions.canonicalize().ok()?));
-        path.starts_with(&self.sessions) || real() == Some(true)
+        path.starts_with(&self.sessions) || really_has() == Some(true)
     }
 }
 
 pub struct Model {
     pub name: Option<String>,
-    /// In tokens.
+    /// The context window, in tokens.
     pub window: u64,
-    /// About what the harness's own instructions and tools take of that.
+    /// About how many tokens of the window the harness's own instructions and tools take.
     pub preamble: u64,
-    /// What the harness keeps free of it, even if that leaves no room for an answer.
+    /// How many tokens of the window the harness keeps free, even if that leaves no room for an
+    /// answer.
     pub reserve: u64,
-    /// The most that its API takes in one request.
+    /// The most that the model's API takes in one request.
     pub request: Load,
-    /// It may have any provider, so its history must have the shape that the strictest one takes.
+    /// Any provider may serve the model, so the history must have the shape that the strictest
+    /// provider takes. The toolkit's `alternation` describes that shape.
     pub is_strict: bool,
 }
 
 /// What the descriptions of tandem's MCP tools take of a window.
 const OWN_TOOLS_TOKENS: u64 = 3000;
-/// A model gets those tools only if they leave this much for the conversation.
+/// A model gets tandem's MCP tools only if they leave this many tokens for the conversation.
 const LEAST_ROOM_BESIDE_OWN_TOOLS: u64 = 3 * OWN_TOOLS_TOKENS;
 
 impl Model {
@@ -91,10 +94,12 @@ impl Load {
         self.items += other.items;
     }
 
-    /// Whether `more` is what takes it past `limit`. What is past it already, the harness manages.
+    /// Whether adding `more` takes this load past `limit` in any measure. A measure that is past
+    /// its limit already does not count: the harness evidently copes with it.
     pub fn crosses(self, more: Self, limit: Self) -> bool {
-        let parts = |load: Self| [load.bytes, load.images, load.items];
-        let all = parts(self).into_iter().zip(parts(more)).zip(parts(limit));
-        all.into_iter().any(|((held, more), limit)| held <= limit && held + more > limit)
+        let crosses = |held: u64, more: u64, limit: u64| held <= limit && held + more > limit;
+        crosses(self.bytes, more.bytes, limit.bytes)
+            || crosses(self.images, more.images, limit.images)
+            || crosses(self.items, more.items, limit.items)
     }
 }

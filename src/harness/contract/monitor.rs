@@ -10,7 +10,7 @@ use crate::terminal::Input;
 
 pub struct Launched {
     pub command: Command,
-    /// Only an interface is watched.
+    /// `None` for a headless turn, since only an interface is watched.
     pub start_monitors: Option<StartMonitors>,
 }
 
@@ -26,19 +26,20 @@ pub enum Reported {
     Asking,
     /// A menu is open, which no turn need be waiting for.
     InDialog,
-    /// A turn waits for a limit to end, and nothing is lost by ending it.
+    /// A turn waits for a limit to reset. Stopping that turn loses nothing.
     Stalled,
 }
 
+/// What a harness is doing, judged by both its own report and its transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Activity {
     Idle,
     Busy,
-    /// For a person: a permission prompt or a question.
+    /// Waiting for a person, at a permission prompt or a question.
     Waiting,
-    /// Its last turn ended at a usage limit or in an outage.
+    /// The last turn ended at a usage limit or in an outage.
     Limited,
     Stopped,
 }
@@ -48,7 +49,8 @@ impl Activity {
         matches!(self, Self::Busy | Self::Waiting)
     }
 
-    /// That of a running harness. What it says comes sooner than its transcript.
+    /// The activity of a running harness. `said` wins over `turn`, because a transcript lags behind
+    /// the harness's own report.
     pub fn of(said: Option<Reported>, turn: &Turn) -> Self {
         match (said, turn) {
             (Some(Reported::Busy), _) | (None, Turn::Running) => Self::Busy,
@@ -64,83 +66,93 @@ impl Activity {
 /// Keys that leave vim's normal mode for the end of the line.
 pub struct KeysToAppend {
     pub keys: &'static str,
-    /// How many characters they type in any other mode.
+    /// How many characters the keys type if the composer is not in normal mode.
     pub characters: usize,
 }
 
+/// Tells what a running interface is doing, without reading its screen.
 pub trait Monitor: Send {
+    /// Called with each title that the harness gives the terminal.
     fn see_title(&mut self, _title: &str) {}
 
     fn see_key(&mut self, _input: Input) {}
 
-    /// `None` leaves it to the transcript.
+    /// What the harness reports that it is doing. With `None`, its transcript decides.
     fn said(&mut self) -> Option<Reported>;
 
-    /// Whether Esc Esc empties its composer, as it is set up now.
+    /// Whether Esc Esc empties the composer, with the harness's present settings.
     fn clears_on_double_escape(&self) -> bool {
         false
     }
 
-    /// Backspace erases nothing in vim's normal mode.
+    /// The keys to press before erasing a draft, if the composer has a vim mode. Backspace erases
+    /// nothing in vim's normal mode.
     fn keys_to_append(&self) -> Option<KeysToAppend> {
         None
     }
 
-    /// Whether it has loaded its session, and is past any dialog that comes before that.
+    /// Whether the harness has loaded its session, and is past any dialog that comes before
+    /// loading.
     fn has_started(&mut self) -> bool {
         self.said().is_some()
     }
 
-    /// Puts text into its composer, if it has a truer way than a paste, and says whether it has.
+    /// Puts text into the composer by a way that is more exact than a paste. Returns false if the
+    /// harness has no such way.
     fn compose(&mut self, _text: &str) -> bool {
         false
     }
 
-    /// The same for the Enter that sends that text, which a menu would take for a choice.
+    /// Sends the text from [`Monitor::compose`] without an Enter, which an open menu would take for
+    /// a choice. Returns false if the harness has no such way.
     fn submit(&mut self) -> bool {
         false
     }
 
-    /// Takes back what [`Monitor::compose`] has put there.
+    /// Takes back what [`Monitor::compose`] has put into the composer.
     fn empty_composer(&mut self) {}
 
-    /// What has gone wrong that its screen does not show. Each is told once.
+    /// A problem that the harness's screen does not show. Each problem is returned once.
     fn take_trouble(&mut self) -> Option<String> {
         None
     }
 
-    /// Whether the user has used a rewind that it has not recorded. Each is told once.
+    /// Whether the user has made a rewind that the harness has not recorded. True once for each
+    /// rewind.
     fn take_rewind(&mut self) -> bool {
         false
     }
 
-    /// Whether a command has changed its mode, which it will record only as it quits.
+    /// Whether a command has changed the mode, which the harness will record only as it quits.
     fn has_unsaved_mode(&mut self) -> bool {
         false
     }
 
-    /// False if it says that it has no command in the background, whatever its transcript has.
+    /// False if the harness reports that no command runs in the background, whatever its transcript
+    /// says.
     fn may_run_commands(&mut self) -> bool {
         true
     }
 
-    /// Where it works, if it says so before its transcript does.
+    /// The harness's working folder, if the monitor learns of a change before the transcript does.
     fn folder(&mut self) -> Option<PathBuf> {
         None
     }
 
-    /// Whether it knows of work that goes on even if its transcript ends in a failure: another
-    /// session's, a subagent's, or a new attempt. Otherwise it is taken to wait at a question then.
+    /// Whether work goes on even if the transcript ends in a failure: in another session, in a
+    /// subagent, or in a new attempt. Without such work, a harness that seems busy after a failure
+    /// is taken to be waiting at a question.
     fn works_on(&mut self) -> bool {
         false
     }
 
-    /// Why it is [`Reported::Stalled`], which its transcript does not tell.
+    /// Why the harness is [`Reported::Stalled`], which its transcript does not tell.
     fn stall(&self) -> Option<Failure> {
         None
     }
 }
 
+/// Follows a running interface from one native session to another, as after `/clear`.
 pub trait Tracker: Send {
     /// The native session now in use, when that is known.
     fn current(&mut self) -> Option<Native>;

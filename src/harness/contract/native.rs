@@ -8,23 +8,26 @@ use super::Reported;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Native {
     pub id: String,
-    /// The file that holds it, and maybe others. It need not exist yet.
+    /// The file that holds the session, and maybe other sessions too. The file need not exist yet.
     pub path: PathBuf,
 }
 
+/// What a session's file says of itself.
 pub struct Identity {
     pub id: String,
-    /// The folder that it was last worked in.
+    /// The folder that the session was last worked in.
     pub cwd: Option<PathBuf>,
 }
 
+/// Where a native session's transcript is, compared with where tandem last found it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Location {
     /// The same transcript, wherever it has moved.
     Same(PathBuf),
     /// Another transcript has taken over the id, with a history of its own.
     Successor(PathBuf),
-    /// The harness has fallen back on a transcript that was succeeded, which no user can ask for.
+    /// The harness has fallen back on a transcript that already had a successor. No user can ask
+    /// for that, so it is a fault and not a rewind.
     Earlier(PathBuf),
 }
 
@@ -36,22 +39,25 @@ impl Location {
 }
 
 pub struct NewSession<'a> {
-    /// Without one, the harness names it as it would any other.
+    /// Without a title, the harness names the session as it would any other.
     pub title: Option<&'a str>,
     pub opening_note: &'a str,
     /// The harness's other native sessions in this tandem session, oldest first.
     pub earlier: &'a [Native],
-    /// The last of them has just failed, so a setting that it would pass on may be at fault.
+    /// A turn has just failed in the last of `earlier`. A setting that the new session would
+    /// inherit from there, such as the model, may be at fault.
     pub is_second_try: bool,
 }
 
+/// A process that certainly has a native session open.
 pub struct Holder {
     /// For example "claude (process 12)".
     pub who: String,
-    /// What it says that it is doing, if it says.
+    /// What the process reports that it is doing, if it reports.
     pub said: Option<Reported>,
 }
 
+/// The result of trying to take a harness's own lock on a native session.
 pub enum Lock {
     /// Held until dropped.
     Taken(Box<dyn Send>),

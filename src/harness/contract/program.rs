@@ -12,11 +12,13 @@ use crate::platform::environment::Environment;
 pub struct Program {
     pub path: PathBuf,
     pub version: Option<Version>,
+    /// What [`super::Spec::features`] found for this version.
     pub features: Vec<String>,
     /// The user's own arguments.
     pub args: Vec<String>,
     pub env: Environment,
-    /// The conversation has changed folder at some time, so `env` has the last word on that.
+    /// The conversation has changed folder at some time. The harness must then work in `env`'s
+    /// folder, even if its native session records another.
     pub has_moved: bool,
 }
 
@@ -30,6 +32,7 @@ impl Program {
     }
 }
 
+/// How a harness is to be started.
 #[derive(Clone, Copy, Default)]
 pub struct Launch<'a> {
     /// No interface: the prompt comes on stdin, and the answer on stdout.

@@ -4,7 +4,8 @@ use super::Native;
 use crate::platform::environment::Environment;
 
 pub trait Simulator {
-    /// An empty native session, if the stand-in program cannot make one and a missing file is none.
+    /// An empty native session, for a harness whose sessions the stand-in program cannot make, and
+    /// for which a missing file is not an empty session.
     fn blank(&self, _env: &Environment) -> Option<Native> {
         None
     }
@@ -12,10 +13,11 @@ pub trait Simulator {
     /// Adds a prompt of one word, also after a write that was cut short.
     fn prompt(&self, native: &Native, word: &str);
 
-    /// Takes the last prompt back. `before` is the word of the one before it.
+    /// Takes the last prompt back. `before` is the word of the prompt before that one.
     fn undo(&self, native: &Native, before: &str);
 
-    /// The record that a program which opened now would hang its next prompt under, in a tree.
+    /// If the session is a tree: the record under which a program that opened it now would hang its
+    /// next prompt.
     fn leaf(&self, _native: &Native) -> Option<String> {
         None
     }
@@ -25,18 +27,21 @@ pub trait Simulator {
         self.prompt(native, word);
     }
 
-    /// Leaves what its program leaves, beside the process itself, to say that it has the session open.
+    /// Leaves the traces by which the harness's program shows that process `pid` has the session
+    /// open.
     fn announce(&self, _env: &Environment, _native: &Native, _pid: u32) {}
 
     /// Adds bookkeeping as another tool might, with this id, and under the oldest record or none.
     fn add_foreign_records(&self, native: &Native, id: &str);
 }
 
-/// Each on a line of its own, whatever the file ends in.
+/// Appends each record on a line of its own, even if the file ends in a torn line.
 pub fn add_lines(native: &Native, lines: &[serde_json::Value]) {
     use std::io::Write;
     let mut file = crate::platform::private::open_to_append(&native.path).unwrap();
-    lines.iter().for_each(|line| write!(file, "\n{line}\n").unwrap());
+    for line in lines {
+        write!(file, "\n{line}\n").unwrap();
+    }
 }
 
 /// The field `name` of each line that has it.

@@ -13,10 +13,11 @@ use crate::harness::{Consulting, Instructions, McpConfig, Modes, Opening, Setup,
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
 
+/// The facts about one harness, and its optional capabilities.
 pub struct Spec {
-    /// Its name on the command line and in `config.toml`, and that of its program.
+    /// The harness's name on the command line and in `config.toml`, and the name of its program.
     pub name: &'static str,
-    /// Its name in `[via …]`.
+    /// The harness's name in `[via …]`.
     pub tag: &'static str,
     pub storage: Storage,
     /// False if making a native session means waiting seconds for its program.
@@ -25,12 +26,14 @@ pub struct Spec {
     pub needs_invitation: bool,
     /// Its model can be sent a PDF in a message.
     pub takes_pdfs: bool,
-    /// Its subagents and hooks may still be at work after a failure has ended its turn, and its
-    /// transcript does not show them. It never counts as busy while it waits at a question.
+    /// Subagents and hooks may still be at work after a failure has ended the turn, and the
+    /// transcript does not show them. Such a harness never reports that it is busy while it waits
+    /// at a question, so a report of being busy means work.
     pub works_after_failure: bool,
-    /// Its model gets the opening note in one message with the first event that is delivered.
+    /// The model gets the opening note in one message with the first event that is delivered.
     pub joins_opening_note: bool,
-    /// Those of its other tools that change no file in the project. Any unknown one may.
+    /// The names of the calls, among those decoded as `Tool::Other`, that change no file in the
+    /// project. A tool that is not listed may change one.
     pub tools_that_write_no_file: &'static [&'static str],
     pub flags: Flags,
     pub login: Login,
@@ -44,47 +47,49 @@ pub struct Spec {
     pub modes: Option<&'static dyn Modes>,
     pub titles: Option<&'static dyn Titles>,
     pub sandbox: Option<Sandboxing>,
-    /// What this version can do, as far as launching it is concerned.
+    /// Asks the program what its version can do, as far as that matters to a launch.
     pub features: Option<Features>,
     /// Keeps the harness out of the native session with this id.
     pub lock: Option<TakeLock>,
-    /// Fails if a turn still runs in the native session with no interface, and keeps one that was cut
-    /// short from being resumed unasked. Another harness is about to work on the same files.
+    /// Called before another harness works on the same files. Fails if a turn still runs in the
+    /// native session with no interface, and keeps a turn that was cut short from resuming unasked.
     pub settle: Option<Settle>,
-    /// Has the harness itself go back to an anchor, in the session that it returns.
+    /// Has the harness itself rewind to an anchor. Returns the native session that holds the
+    /// result.
     pub revert: Option<Revert>,
-    /// Has its program load the native session, and changes nothing. An error says that it could
-    /// not be asked.
+    /// Has the harness's program load the native session, and changes nothing. An error means that
+    /// the program could not be asked.
     pub try_open: Option<TryOpen>,
-    /// Takes one turn with these arguments and this prompt, for [`crate::harness::DRIVE`].
+    /// Takes one headless turn, for [`crate::harness::DRIVE`].
     pub drive: Option<Drive>,
-    /// Reads what it gave to the command in [`super::Launch::reporter`].
+    /// Parses what the harness gave to the command in [`super::Launch::reporter`].
     pub status_report: Option<ReadReport>,
-    /// Fails if it would refuse the prompt of a headless turn, or take it and do nothing.
-    pub check_prompt: fn(&str) -> Result<()>,
-    /// Fails if what it printed after that prompt is a refusal of its own.
-    pub check_answer: fn(&str, &str) -> Result<()>,
+    /// Fails if the harness would refuse the prompt of a headless turn, or take it and do nothing.
+    pub check_prompt: fn(prompt: &str) -> Result<()>,
+    /// Fails if a headless turn printed a refusal by the harness, and not a model's answer.
+    pub check_answer: fn(prompt: &str, answer: &str) -> Result<()>,
 }
 
 type Features = fn(Command, &Version) -> Vec<String>;
 type Settle = fn(&Native) -> Result<()>;
-type Revert = fn(&Program, &Native, &str) -> Option<Native>;
+type Revert = fn(&Program, &Native, anchor: &str) -> Option<Native>;
 type TryOpen = fn(&Program, &Native) -> Result<Opening>;
 type ReadReport = fn(&[u8]) -> Option<StatusReport>;
-type TakeLock = fn(&Environment, &str) -> Result<Lock>;
-type Drive = fn(&Environment, &[String], &str) -> Result<Result<String, Failure>>;
+type TakeLock = fn(&Environment, id: &str) -> Result<Lock>;
+type Drive = fn(&Environment, args: &[String], prompt: &str) -> Result<Result<String, Failure>>;
 type CopyIn = fn(&Environment, &Native, &Path) -> Result<Native>;
 
+/// How a harness stores its native sessions.
 #[derive(Clone, Copy)]
 pub enum Storage {
     /// A file for each session.
     Files {
-        /// What a file says of itself, if it is in this format.
+        /// What a file says of itself, if the file is in this harness's format.
         identify: fn(&Path) -> Option<Identity>,
         /// Copies such a file into a project, if the harness can resume a copy.
         copy_in: Option<CopyIn>,
     },
-    /// One for all sessions.
+    /// One database for all sessions.
     Database {
         /// Where and when a session was last worked on.
         describe: fn(&Native) -> Option<(PathBuf, SystemTime)>,
@@ -107,38 +112,45 @@ pub struct Login {
     pub client: &'static str,
 }
 
+/// How a harness's terminal interface behaves.
 #[derive(Clone, Copy)]
 pub struct Interface {
     pub quit: Quit,
-    /// It has started by then, or never will.
+    /// An interface that has not started within this time never will.
     pub time_to_start: Duration,
-    /// An Enter has become its first turn by then, or was for a menu.
+    /// How long the first prompt may take to become a turn. An Enter that starts no turn within
+    /// this time was for a menu.
     pub time_to_first_turn: Duration,
     /// Ctrl-P opens a menu, and does not recall the previous prompt.
     pub has_palette: bool,
-    /// The keys that empty the composer, if a prompt that is stopped early goes back into it.
+    /// Set if the harness puts a prompt that is stopped early back into the composer: the keys that
+    /// empty the composer again.
     pub keys_after_withdrawal: Option<&'static str>,
-    /// It moves a long MCP call to the background, and goes on when that has its result.
+    /// The harness moves a long MCP call to the background and reports that it is idle, but goes on
+    /// when the call has its result.
     pub awaits_calls_when_idle: bool,
-    /// The keys that change its mode, if it records that only with the next prompt.
+    /// The keys that change the mode, if the harness records such a change only with the next
+    /// prompt.
     pub unrecorded_mode_keys: &'static [Input],
-    /// It also records that as it quits, once it has had a prompt.
+    /// The harness also records its mode as it quits, provided that it has had a prompt.
     pub saves_mode_on_exit: bool,
-    /// What it prints only because of the arguments that tandem adds.
+    /// Output that the harness prints only because of the arguments that tandem adds.
     pub noise: Option<Noise>,
 }
 
+/// How a harness runs against the scripted model of `demo` and `doctor --probe`.
 #[derive(Clone, Copy)]
 pub struct Sandboxing {
     /// Configures a scratch home to use the scripted model on this port, and nothing else.
-    pub prepare: fn(&mut Environment, u16) -> Result<()>,
+    pub prepare: fn(&mut Environment, port: u16) -> Result<()>,
     pub tool_script: fn(Option<&Version>) -> ToolScript,
 }
 
 /// A scripted turn with the tools of the harness NAME. It runs `echo NAME-ran`, which prints
 /// `NAME-ran-42`, creates a file, and edits it to say `edited by NAME`.
 pub struct ToolScript {
-    /// Whom the script is for, as in its name: the harness's API, or its model in the sandbox.
+    /// Whom the script is for, as the script's name gives it: the harness's API, or its model in
+    /// the sandbox.
     pub audience: &'static str,
     pub script: Value,
     pub answer: &'static str,

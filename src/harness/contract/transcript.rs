@@ -1,4 +1,9 @@
 //! What the sync engine needs from a native session's storage, whatever its format.
+//!
+//! Reading turns native records into [`Decoded`] findings: events, and facts such as a rewind or a
+//! change of model. Writing has two steps. [`Transcript::encode`] turns a [`Delivery`] into bytes, and
+//! [`Transcript::append`] writes them. The same delivery always gives the same bytes, so after a crash
+//! the engine can encode it again and ask how much was [`Written`].
 
 use std::path::PathBuf;
 
@@ -12,6 +17,9 @@ use crate::harness::WorkingState;
 
 pub(in crate::harness) const DAMAGED_POSITION: &str =
     "the saved read position is damaged; `tandem sync` reads the session again from its start";
+
+/// A larger record of an unknown kind is reported without its JSON.
+const MAX_SKIPPED_BYTES: usize = 16 << 10;
 
 /// Starts the second line of the opening note, which says whose side a native session is.
 pub const MARKER: &str = "tandem-marker: ";
@@ -33,6 +41,7 @@ pub trait Transcript: Send {
     /// Gives up waiting for the results of open calls, and for the ends of commands.
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
 
+    /// The state of the latest turn that has been read.
     fn turn(&self) -> &Turn;
 
     fn end(&self) -> End;
@@ -40,12 +49,15 @@ pub trait Transcript: Send {
     /// Whether a delivery can take the conversation back to `anchor`.
     fn can_rewind_to(&self, anchor: &str) -> bool;
 
-    /// The bytes of a delivery at the present position: the same ones every time.
+    /// The bytes of a delivery at the present position. The same delivery always gives the same
+    /// bytes.
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>>;
 
-    /// Writes what is missing of `bytes` at the present position, and moves past them. `take` gets
-    /// them decoded while the disk works, so what it does must not count unless this succeeds.
-    /// Only the last of several appends has to wait for the disk.
+    /// Writes what is missing of `bytes` at the present position, and moves past them.
+    ///
+    /// `take` gets the decoded bytes while the write is still under way, so the caller must discard
+    /// what `take` did if the append fails. Only the last of several appends has to wait for the
+    /// disk.
     fn append(
         &mut self,
         bytes: &[u8],
@@ -65,11 +77,12 @@ pub trait Transcript: Send {
 pub struct End {
     /// The id of a native session that the harness has moved the conversation to.
     pub continued_in: Option<String>,
-    /// It needs a closing record before it is resumed, even with nothing else to deliver.
+    /// The transcript needs a closing record before it is resumed, even with nothing else to
+    /// deliver.
     pub awaits_turn_end: bool,
-    /// Its model would get no answer after the last prompt, note or result.
+    /// No answer follows the last prompt, note or result that the model would get.
     pub is_unanswered: bool,
-    /// It is half a record.
+    /// The transcript ends in half a record.
     pub is_torn: bool,
     /// Why nothing can be appended, if that is so.
     pub obstacle: Option<&'static str>,
@@ -85,8 +98,11 @@ impl dyn Transcript {
     pub fn findings(&mut self) -> impl Iterator<Item = Result<Decoded>> {
         let mut has_more = true;
         let chunks = std::iter::from_fn(move || {
+            if !has_more {
+                return None;
+            }
             let mut chunk = Vec::new();
-            let read = has_more.then(|| self.read(&mut chunk))?;
+            let read = self.read(&mut chunk);
             has_more = matches!(read, Ok(true));
             Some(chunk.into_iter().map(Ok).chain(read.err().map(Err)))
         });
@@ -97,21 +113,22 @@ impl dyn Transcript {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     None,
-    /// There is more to read; it was written at this time.
+    /// There is more to read, last written at this time.
     Grown(std::time::SystemTime),
     /// What has been read is no longer there as it was.
     Rewritten,
-    /// The harness has not written it yet.
+    /// The harness has not written the session yet.
     NotYetCreated,
     Deleted,
 }
 
+/// How much of a delivery's bytes is in the storage already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Written {
     Nothing,
     Start,
     All,
-    /// Someone else's bytes are among them.
+    /// Someone else's bytes stand where the delivery's should.
     Foreign,
 }
 
@@ -129,17 +146,21 @@ pub enum Turn {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decoded {
     Event(Found),
-    /// A note that no record says, so reading the transcript again will not find it.
+    /// A note that tandem infers and no record holds, so reading the transcript again will not find
+    /// it.
     StandIn(Found),
-    /// Names the point that the conversation has reached, or else the point named `same_as`.
+    /// Gives a name to a point in the conversation, so that a later [`Branch`] or detour can refer
+    /// to it. The point is the one that `same_as` names, if that is known, and otherwise the
+    /// present end.
     Mark {
         name: Key,
         same_as: Option<Key>,
     },
     Branch(Branch),
-    /// Says that it was a rewind which has shortened the transcript, just now or a moment ago.
+    /// A record, with this key, says that a rewind has shortened the transcript, just now or a
+    /// moment ago.
     Shortened(Key),
-    /// Says that the last [`Sign::PromptBeforeRecord`] was a rewind.
+    /// Confirms that the last branch with [`Sign::PromptBeforeRecord`] was a rewind.
     RewindRecord,
     /// The harness goes on from a marked point, or from its start, though nobody went back there.
     Detour {
@@ -161,12 +182,12 @@ pub enum Decoded {
     },
     /// The provider's limits, as they stood at a time.
     Windows(Vec<LimitWindow>, Timestamp),
-    /// The turn ended in this way.
+    /// The turn ended without its answer.
     Failed(Failure),
     /// The text of tandem's opening note.
     OpeningNote(String),
     Unreadable(Unreadable),
-    /// Bookkeeping of an unknown kind, as JSON if it is small.
+    /// Bookkeeping of an unknown kind, with its JSON if that is small.
     Skipped(Option<String>),
 }
 
@@ -176,16 +197,18 @@ impl Decoded {
     }
 
     pub(in crate::harness) fn skipped(json: &str) -> Self {
-        Self::Skipped((json.len() <= 16 << 10).then(|| json.to_owned()))
+        Self::Skipped((json.len() <= MAX_SKIPPED_BYTES).then(|| json.to_owned()))
     }
 }
 
-/// The harness goes on from a marked point, or from the start.
+/// The harness goes on from an earlier point in the conversation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Branch {
+    /// The name of a [`Decoded::Mark`], or `None` for the start of the conversation.
     pub from: Option<Key>,
     pub key: Key,
     pub at: Option<Timestamp>,
+    /// tandem wrote the record, to deliver a rewind.
     pub by_tandem: bool,
     pub sign: Sign,
     /// The harness lets its user go back to the middle of a turn.
@@ -199,27 +222,30 @@ impl Branch {
     }
 }
 
-/// What shows that it was the user who went back.
+/// The evidence that a [`Branch`] is a rewind by the user.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sign {
-    /// Nothing does.
+    /// There is no evidence.
     None,
     /// A typed prompt hangs under an earlier record. A stale window writes the same.
     Prompt,
-    /// The same, in a version that follows each rewind with a [`Decoded::RewindRecord`].
+    /// Like [`Sign::Prompt`], in a version that follows each rewind with a
+    /// [`Decoded::RewindRecord`].
     PromptBeforeRecord,
     /// A record that the harness writes only for a rewind.
     Record,
-    /// Such a record, which also names the marked point that the user went back from.
+    /// Like [`Sign::Record`], and the record also names the marked point that the user went back
+    /// from.
     RecordOfLeaving(Key),
 }
 
+/// An event, with the identity of the record that it was decoded from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Found {
     pub key: Key,
     /// For a record that tandem wrote, the key of its original.
     pub copy_of: Option<Key>,
-    /// The key that the record had before its harness migrated the file, if it has.
+    /// If the harness has migrated the file, the key that the record had before.
     #[serde(skip)]
     pub former_key: Option<Key>,
     pub event: Event,
@@ -231,7 +257,8 @@ pub struct Found {
 }
 
 impl Found {
-    /// As `copy_of`: the copy no longer names its original, which is the event after the last.
+    /// A value of `copy_of`, for a copy that has lost the key of its original. The original is then
+    /// taken to be the next event that the native session lacks.
     pub const OF_NEXT: Key = Key::reserved(3);
 
     pub fn new(key: Key, event: Event, at: Option<Timestamp>) -> Self {
@@ -261,7 +288,8 @@ pub struct Delivery {
     pub steps: Vec<Step>,
     /// False while the last turn is still running in the other harness.
     pub ends_turn: bool,
-    /// As in [`super::Model`]. Only harnesses that have a provider of their own need to ask.
+    /// The value of [`super::Model::is_strict`]. An encoder that always writes the strict shape can
+    /// ignore it.
     pub is_strict: bool,
 }
 
@@ -281,7 +309,7 @@ pub struct Outgoing {
     pub opens_turn: bool,
 }
 
-/// The time and randomness of a delivery, saved so that its bytes can be made again.
+/// The time and randomness of a delivery, saved so that the delivery's bytes can be made again.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Stamp {
     pub at: Timestamp,
@@ -293,7 +321,7 @@ impl Stamp {
         Self { at: Timestamp::now(), seed: uuid::Uuid::new_v4().as_fields().0 }
     }
 
-    /// Mints ids that differ within the delivery and from those of any other.
+    /// Mints ids that differ from each other, and from the ids of any other delivery.
     pub fn minter(self) -> impl FnMut(Key) -> String {
         let mut nonce = u64::from(self.seed) << 12;
         move |key| {

@@ -43,7 +43,7 @@ pub enum Tail {
     Answered,
     /// A prompt, a note, a summary or a call's result, which the harness recorded itself.
     UnansweredOwn,
-    /// One of those that tandem wrote.
+    /// A prompt, a note, a summary or a result that tandem wrote.
     UnansweredCopy,
 }
 
@@ -66,8 +66,9 @@ impl Tail {
     }
 }
 
+/// One record for an encoder to write.
 pub enum Entry<'a> {
-    /// The opening note, in a record that no model gets. It only marks the session.
+    /// The opening note, in a record that no model gets. The record only marks the session.
     Marker(&'a str),
     /// The opening note as a message of its own.
     OpeningNote(&'a str),
@@ -91,7 +92,7 @@ pub struct UserMessage<'a> {
 #[derive(Default)]
 pub struct AssistantMessage<'a> {
     pub answers: Vec<(Key, &'a str)>,
-    /// It ends the message.
+    /// A call ends the message, since its result must come next.
     pub call: Option<(Key, &'a ToolUse)>,
 }
 
@@ -111,9 +112,9 @@ pub fn arrange(delivery: &Delivery, tail: Tail, summary_role: Role) -> Vec<Entry
     let mut arranger = Arranger { entries: Vec::new(), is_unanswered: tail.is_unanswered() };
     if let Some(note) = opening_note {
         match delivery.steps.first() {
-            // As a message it would stand directly before the user's next prompt.
+            // As a message, the note would stand directly before the user's next prompt.
             None => return vec![Entry::Marker(note)],
-            Some(Step::Event(first)) if !is_assistants(&first.event) => {}
+            Some(Step::Event(first)) if !is_from_assistant(&first.event) => {}
             Some(_) => {
                 arranger.start_user_message(Entry::OpeningNote(note));
                 opening_note = None;
@@ -138,7 +139,7 @@ pub fn arrange(delivery: &Delivery, tail: Tail, summary_role: Role) -> Vec<Entry
     arranger.entries
 }
 
-fn is_assistants(event: &Event) -> bool {
+fn is_from_assistant(event: &Event) -> bool {
     matches!(event, Event::Answer(_) | Event::Tool(_))
 }
 
@@ -180,9 +181,12 @@ impl<'a> Arranger<'a> {
         self.is_unanswered = true;
     }
 
-    /// The last message if the assistant can go on in it, and else a new one.
+    /// Takes out the last entry if it is an assistant's message without a call, which can still
+    /// grow. Otherwise starts a new message, after a filler if the user's turn to speak would be
+    /// skipped.
     fn take_assistant_message(&mut self) -> AssistantMessage<'a> {
-        let is_open = |last: &mut Entry| matches!(last, Entry::Assistant(it) if it.call.is_none());
+        let is_open =
+            |last: &mut Entry| matches!(last, Entry::Assistant(message) if message.call.is_none());
         if let Some(Entry::Assistant(open)) = self.entries.pop_if(is_open) {
             return open;
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::conversation::{Hunk, Tool};
 
-/// One tool for each file of a patch, or `None` if it is no patch.
+/// One tool for each file of a patch, or `None` if the text is not a patch.
 pub fn parse(patch: &str, cwd: &Path) -> Option<Vec<Tool>> {
     let absolute = |path: &str| cwd.join(path.trim()).to_string_lossy().into_owned();
     let is_header = |line: &&str| {

@@ -1,5 +1,7 @@
-//! What the harnesses with only the four usual tools have in common: running, reading, writing and
-//! editing.
+//! Tool calls for the harnesses that have only the four usual tools: run, read, write and edit.
+//!
+//! An encoder expresses any [`Tool`] in those four with [`basic`]. A decoder keeps each call in
+//! [`OpenCalls`] until the call's result arrives, because an event holds both.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,7 @@ use crate::harness::{Decoded, Found};
 
 const PLAN: &str = "update_plan";
 
+/// A call of one of the four usual tools, or of any other by name.
 pub enum Basic<'a> {
     Shell(String),
     Read { path: &'a str, first_line: Option<u64>, line_count: Option<u64> },
@@ -19,7 +22,7 @@ pub enum Basic<'a> {
     Other { name: &'a str, input: Value },
 }
 
-/// One call, or several where those tools do less at a time.
+/// `tool` as calls of the usual tools. An edit becomes one call for each hunk, and one for a move.
 pub fn basic(tool: &Tool) -> Vec<Basic<'_>> {
     vec![match tool {
         Tool::Shell { command, workdir: None } => Basic::Shell(command.clone()),
@@ -32,7 +35,8 @@ pub fn basic(tool: &Tool) -> Vec<Basic<'_>> {
         Tool::Write { path, content } => Basic::Write { path, content },
         Tool::Edit { path, hunks, moved_to } => {
             let edits = hunks.iter().map(|hunk| {
-                let (old, new) = (hunk.old_lines().join("\n"), hunk.new_lines().join("\n"));
+                let old = hunk.old_lines().join("\n");
+                let new = hunk.new_lines().join("\n");
                 Basic::Edit { path, hunk, old, new }
             });
             let moves = moved_to
@@ -51,14 +55,15 @@ pub fn events_of(mut uses: Vec<ToolUse>, copy_of: Option<Key>) -> Vec<Event> {
     if copy_of.is_some() {
         return uses.into_iter().map(Event::Tool).collect();
     }
-    let afterwords =
-        uses.iter_mut().filter_map(|used| take_afterword(&used.tool, &mut used.outcome));
-    // Each of them has the whole call's result.
-    let afterword = afterwords.last();
+    // Each use holds the whole call's result. The afterword is cut from all, and noted once.
+    let mut afterword = None;
+    for used in &mut uses {
+        afterword = take_afterword(&used.tool, &mut used.outcome).or(afterword);
+    }
     uses.into_iter().map(Event::Tool).chain(afterword).collect()
 }
 
-/// A call that is none of the four.
+/// Decodes a call of a tool that is none of the usual four.
 pub fn other(name: &str, input: &Value) -> Tool {
     match Vec::<PlanStep>::deserialize(&input["steps"]) {
         Ok(steps) if name == PLAN => Tool::Plan { steps },
@@ -67,7 +72,9 @@ pub fn other(name: &str, input: &Value) -> Tool {
     }
 }
 
-/// A recorded diff has whole lines with their numbers, but need not say what the call said.
+/// The hunks of an edit that replaced each old text in `edits` with the new one. The harness's
+/// recorded `diff` is preferred, since it has whole lines and their numbers, but only if it agrees
+/// with the call.
 pub fn hunks(edits: &[(&str, &str)], diff: &Value) -> Vec<Hunk> {
     let lines = diff.as_str().unwrap_or_default().split_terminator('\n');
     let recorded = Hunk::parse_all(lines.skip_while(|line| !line.starts_with("@@")));
@@ -83,8 +90,8 @@ pub fn hunks(edits: &[(&str, &str)], diff: &Value) -> Vec<Hunk> {
     edits.iter().map(|(old, new)| Hunk::between(old, new)).collect()
 }
 
-/// The id of a delivered call, from one that was minted for it: nine letters and digits. Mistral's
-/// models take no other, and some harnesses keep only the start of a longer one for them.
+/// The id of a delivered call, made from its minted id: nine letters and digits. Mistral's models
+/// take no other form, and some harnesses cut a longer id short for them.
 pub fn id(minted: &str) -> String {
     const ALPHABET: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
     let hash = blake3::hash(minted.as_bytes());
@@ -100,8 +107,8 @@ pub fn without_nulls(mut object: Value) -> Value {
 }
 
 /// Takes out of a successful edit's result whatever follows the harness's own report, such as a
-/// hook's words or a compiler's errors. Other harnesses word such a result themselves, and would
-/// lose that.
+/// hook's words or a compiler's errors, and makes a note of it. A receiving harness words an edit's
+/// result itself, so that text would otherwise be lost.
 fn take_afterword(tool: &Tool, outcome: &mut Outcome) -> Option<Event> {
     if tool.changed_file().is_none() || outcome.failed {
         return None;
@@ -147,7 +154,7 @@ pub struct OpenCall {
 }
 
 impl OpenCall {
-    /// A patch gives one use for each of its files.
+    /// Emits the call's events. `tools` has one tool, or for a patch one for each file.
     pub fn finish(&self, tools: Vec<Tool>, outcome: &Outcome, out: &mut Vec<Decoded>) {
         let uses = tools.into_iter().map(|tool| ToolUse { tool, outcome: outcome.clone() });
         for (nth, event) in events_of(uses.collect(), self.source.copy_of).into_iter().enumerate() {
@@ -161,7 +168,8 @@ impl OpenCall {
 pub struct OpenCalls(pub Vec<OpenCall>);
 
 impl OpenCalls {
-    /// The call that a result belongs to. With none, the result is told as a note.
+    /// Removes and returns the call with this id. If there is none, the result goes to `out` as a
+    /// note.
     pub fn take(
         &mut self,
         id: &Value,
@@ -169,41 +177,81 @@ impl OpenCalls {
         out: &mut Vec<Decoded>,
     ) -> Option<OpenCall> {
         let at = self.0.iter().position(|call| *id == call.id);
-        // A copy's original has its result.
+        // A copied result needs no note, since the journal has the original with its call.
         if at.is_none() && source.copy_of.is_none() {
             out.push(source.event(wording::orphan_result(output.clone())));
         }
         at.map(|at| self.0.remove(at))
     }
 
+    /// Gives up waiting, and emits each open call with a missing result.
     pub fn close(&mut self, tools: impl Fn(&OpenCall) -> Vec<Tool>, out: &mut Vec<Decoded>) {
-        self.0.drain(..).for_each(|call| call.finish(tools(&call), &Outcome::missing(), out));
+        for call in self.0.drain(..) {
+            call.finish(tools(&call), &Outcome::missing(), out);
+        }
     }
 }
 
 /// The commands that have outlived their calls, by the ids that their harness gave them.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Background(Vec<(String, String, Key)>);
+pub struct Background(Vec<BackgroundCommand>);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "StoredCommand", from = "StoredCommand")]
+struct BackgroundCommand {
+    id: String,
+    command: String,
+    /// The call that started the command.
+    call: Key,
+}
+
+/// A saved read position holds each [`BackgroundCommand`] as a list of its fields.
+type StoredCommand = (String, String, Key);
+
+impl From<StoredCommand> for BackgroundCommand {
+    fn from((id, command, call): StoredCommand) -> Self {
+        Self { id, command, call }
+    }
+}
+
+impl From<BackgroundCommand> for StoredCommand {
+    fn from(running: BackgroundCommand) -> Self {
+        (running.id, running.command, running.call)
+    }
+}
 
 impl Background {
     pub fn start(&mut self, id: &str, command: &str, call: Key) {
-        self.0.push((id.to_owned(), command.to_owned(), call));
+        self.0.push(BackgroundCommand { id: id.to_owned(), command: command.to_owned(), call });
     }
 
     pub fn end(&mut self, id: &str) {
-        self.0.retain(|(known, ..)| known != id);
+        self.0.retain(|running| running.id != id);
     }
 
     pub fn commands(&self) -> Vec<String> {
-        self.0.iter().map(|(_, command, _)| command.clone()).collect()
+        self.0.iter().map(|running| running.command.clone()).collect()
     }
 
-    /// Their harness has gone.
+    /// Notes that the commands have stopped, because their harness has gone.
     pub fn close(&mut self, out: &mut Vec<Decoded>) {
-        let note = wording::stopped(&self.commands());
-        let last = std::mem::take(&mut self.0).pop();
-        out.extend(
-            last.map(|(.., call)| Decoded::StandIn(Found::new(call.part("stopped"), note, None))),
-        );
+        if let Some(last) = self.0.last() {
+            let note = wording::stopped(&self.commands());
+            out.push(Decoded::StandIn(Found::new(last.call.part("stopped"), note, None)));
+        }
+        self.0.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_of_background_commands_is_pinned() {
+        let stored = r#"[["1","sleep 9",7]]"#;
+        let background: Background = serde_json::from_str(stored).unwrap();
+        assert_eq!(background.commands(), ["sleep 9"]);
+        assert_eq!(serde_json::to_string(&background).unwrap(), stored);
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::harness::consulting;
 use crate::platform::folded;
 
 pub const IS_CONFIGURATION: &str =
@@ -21,20 +22,19 @@ pub fn check(folder: &Path, named: &Path) -> Result<PathBuf> {
         ensure!(file.is_file(), "it is not a regular file");
         ensure!(file.nlink() == 1, "it has a second hard link, which may be outside the project");
     }
-    let reserved = || {
-        let of_harnesses = crate::harness::consulting::all().flat_map(|it| it.project_settings());
-        of_harnesses.chain(&[".git"])
-    };
-    let is_reserved = |(path, root): (&Path, &Path)| {
-        let path = folded(path);
-        let mut names = path.strip_prefix(folded(root)).into_iter().flat_map(Path::iter);
-        names.any(|name| reserved().any(|it| name == *it))
-    };
     ensure!(
-        ![(named, folder), (&*real, &*real_folder)].into_iter().any(is_reserved),
+        !is_configuration(named, folder) && !is_configuration(&real, &real_folder),
         IS_CONFIGURATION
     );
     Ok(real)
+}
+
+/// Whether `path` is or lies in `.git` or a harness's settings, at any depth below `root`.
+fn is_configuration(path: &Path, root: &Path) -> bool {
+    let path = folded(path);
+    let Ok(below_root) = path.strip_prefix(folded(root)) else { return false };
+    let settings = consulting::all().flat_map(|harness| harness.project_settings());
+    settings.chain(&[".git"]).any(|reserved| below_root.iter().any(|name| name == *reserved))
 }
 
 /// Where a file that need not exist would really be. `None` if that is in doubt.
@@ -84,6 +84,11 @@ mod tests {
         for name in [".GIT/config", ".mcp.j\u{17f}on", "a/.Claude/settings.json"] {
             assert_eq!(check(name).unwrap_err().to_string(), IS_CONFIGURATION);
         }
-        assert!(check("src/Claude.rs").is_ok());
+    }
+
+    #[test]
+    fn a_file_that_is_only_named_after_a_harness_may_be_edited() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(check(folder.path(), &folder.path().join("src/Claude.rs")).is_ok());
     }
 }

@@ -6,27 +6,37 @@ fn end_of_options(args: &[String]) -> usize {
     args.iter().position(|arg| arg == "--").unwrap_or(args.len())
 }
 
-/// The arguments that each use of an option takes up, and its value.
-fn uses(args: &[String], spellings: &[&str]) -> Vec<(Range<usize>, String)> {
+/// One use of an option that takes a value.
+struct Use {
+    /// The arguments that the option and its value take up.
+    place: Range<usize>,
+    value: String,
+}
+
+fn uses(args: &[String], spellings: &[&str]) -> Vec<Use> {
     let mut found = Vec::new();
     let mut options = args[..end_of_options(args)].iter().enumerate();
     while let Some((at, arg)) = options.next() {
-        let attached = |flag: &&str| {
-            let rest = arg.strip_prefix(flag)?;
-            let is_short = !flag.starts_with("--") && !rest.is_empty();
-            rest.strip_prefix('=').or(is_short.then_some(rest))
-        };
-        if let Some(value) = spellings.iter().find_map(attached) {
-            found.push((at..at + 1, value.to_owned()));
-        } else if spellings.contains(&arg.as_str()) {
-            found.extend(options.next().map(|(_, value)| (at..at + 2, value.clone())));
+        if let Some(value) = spellings.iter().find_map(|flag| attached_value(arg, flag)) {
+            found.push(Use { place: at..at + 1, value: value.to_owned() });
+        } else if spellings.contains(&arg.as_str())
+            && let Some((_, value)) = options.next()
+        {
+            found.push(Use { place: at..at + 2, value: value.clone() });
         }
     }
     found
 }
 
+/// The value in `--flag=value`, `-f=value` or `-fvalue`.
+fn attached_value<'a>(arg: &'a str, flag: &str) -> Option<&'a str> {
+    let rest = arg.strip_prefix(flag)?;
+    let follows_short_flag = !flag.starts_with("--") && !rest.is_empty();
+    rest.strip_prefix('=').or(follows_short_flag.then_some(rest))
+}
+
 pub fn values(args: &[String], spellings: &[&str]) -> Vec<String> {
-    uses(args, spellings).into_iter().map(|(_, value)| value).collect()
+    uses(args, spellings).into_iter().map(|found| found.value).collect()
 }
 
 /// Adds an option after the others, where it wins.
@@ -44,7 +54,7 @@ fn is_use(arg: &str, flag: &str) -> bool {
 /// The first of the spellings that is in use.
 pub fn find<'a>(args: &[String], spellings: &[&'a str]) -> Option<&'a str> {
     let names = args[..end_of_options(args)].iter().filter_map(|arg| arg.split('=').next());
-    // With a space in it, it is some option's value.
+    // An argument with a space in its name is the value of some other option.
     let names = names.filter(|name| !name.contains(char::is_whitespace));
     spellings.iter().copied().find(|flag| names.clone().any(|name| is_use(name, flag)))
 }
@@ -68,19 +78,20 @@ pub fn remove_switches(args: &mut Vec<String>, spellings: &[&str]) {
 
 /// Removes each use of options that take one value.
 pub fn remove_pairs(args: &mut Vec<String>, spellings: &[&str]) {
-    for (place, _) in uses(args, spellings).into_iter().rev() {
+    for Use { place, .. } in uses(args, spellings).into_iter().rev() {
         args.drain(place);
     }
 }
 
-/// Puts an option in the place of each use of others, or adds it. Closing such a gap could hand
-/// a prompt to an option that takes a list.
+/// Replaces each use of `spellings` with `flag` and `value`, or adds those if there is no use.
+/// Merely removing a use could leave a prompt directly after an option that takes a list, which
+/// would swallow the prompt.
 pub fn substitute(args: &mut Vec<String>, spellings: &[&str], flag: &str, value: &str) {
     let found = uses(args, spellings);
     if found.is_empty() {
         add(args, flag, value);
     }
-    for (place, _) in found.into_iter().rev() {
+    for Use { place, .. } in found.into_iter().rev() {
         args.splice(place, [flag.to_owned(), value.to_owned()]);
     }
 }
@@ -89,11 +100,18 @@ pub fn substitute(args: &mut Vec<String>, spellings: &[&str], flag: &str, value:
 mod tests {
     use super::*;
 
+    fn args() -> Vec<String> {
+        "-c 1 -c2 --config=3 --configure -- -c 4".split(' ').map(String::from).collect()
+    }
+
     #[test]
-    fn every_spelling_is_found_and_the_prompt_is_left_alone() {
-        let words = "-c 1 -c2 --config=3 --configure -- -c 4";
-        let mut args: Vec<String> = words.split(' ').map(String::from).collect();
-        assert_eq!(values(&args, &["-c", "--config"]), ["1", "2", "3"]);
+    fn every_spelling_before_the_prompt_is_found() {
+        assert_eq!(values(&args(), &["-c", "--config"]), ["1", "2", "3"]);
+    }
+
+    #[test]
+    fn changes_leave_the_prompt_alone() {
+        let mut args = args();
         substitute(&mut args, &["-c"], "-x", "5");
         add(&mut args, "-y", "6");
         assert_eq!(args.join(" "), "-x 5 -x 5 --config=3 --configure -y 6 -- -c 4");

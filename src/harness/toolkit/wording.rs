@@ -20,7 +20,7 @@ pub fn user_command(command: &str, output: &str) -> Event {
     Event::note(format!("{USER_COMMAND} {command}\n{}", output.trim_end()))
 }
 
-/// What [`user_command`] has noted: the command, and then its output.
+/// If [`user_command`] made the event: the command, and then its output.
 pub fn command_of_user(event: &Event) -> Option<&str> {
     let Event::Note(note) = event else { return None };
     note.text.strip_prefix(USER_COMMAND)

@@ -8,7 +8,8 @@ use std::path::Path;
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
 const BATCH_BYTES: u64 = 1 << 20;
-/// Each batch of a compressed file costs expanding all before it.
+/// Larger, because reading a batch of a compressed file means expanding everything before the
+/// batch.
 const COMPRESSED_BATCH_BYTES: u64 = 8 << 20;
 /// A longer line is never held in memory.
 pub const LINE_LIMIT: u64 = 128 << 20;
@@ -55,11 +56,12 @@ pub fn open_at(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(file))
 }
 
-/// Says whether `visit` wants more.
+/// Gives `visit` the file in pieces of whole lines. Returns false if `visit` stopped before the
+/// end.
 pub fn skim(path: &Path, visit: crate::harness::Skimmer) -> anyhow::Result<bool> {
     const PIECE: u64 = 64 << 10;
-    let (mut file, mut piece) =
-        (BufReader::new(open_at(path, 0)?), Vec::with_capacity(2 * PIECE as usize));
+    let mut file = BufReader::new(open_at(path, 0)?);
+    let mut piece = Vec::with_capacity(2 * PIECE as usize);
     while file.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
         file.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut piece)?;
         if !visit(&piece) {
@@ -82,7 +84,7 @@ impl Batch {
             bytes.truncate(complete);
             return Ok(Self { start, bytes, end: start + complete as u64, is_last });
         }
-        // One long line: measure it before deciding to hold it.
+        // One long line: measure the line before deciding to hold it in memory.
         let Some(rest) = distance_to_newline(file)? else {
             return Ok(Self { start, bytes: Vec::new(), end: start, is_last: true });
         };
@@ -177,7 +179,8 @@ impl<'a> Line<'a> {
     }
 }
 
-/// The offsets of `\uXXXX` escapes that are half of a pair. JSON allows them; UTF-8 cannot.
+/// The offsets of `\uXXXX` escapes that are half of a surrogate pair, without the other half. JSON
+/// allows those, but UTF-8 cannot hold them.
 fn lone_surrogates(json: &[u8]) -> Vec<usize> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
@@ -200,7 +203,8 @@ fn lone_surrogates(json: &[u8]) -> Vec<usize> {
     lone
 }
 
-/// The lines in the last `bytes` of a file, of which the first may be cut. None if it is unreadable.
+/// The lines in the last `bytes` of a file, of which the first may be cut. Empty if the file is
+/// unreadable.
 pub fn last_lines(path: &Path, bytes: u64) -> Vec<String> {
     let start = path.metadata().map_or(0, |file| file.len().saturating_sub(bytes));
     let mut tail = Vec::new();

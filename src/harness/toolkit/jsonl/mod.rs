@@ -1,4 +1,9 @@
 //! A native session that is an append-only file of JSON lines.
+//!
+//! [`JsonlTranscript`] does the file work of a [`Transcript`], so that a harness only supplies a
+//! decoder and an encoder. The saved position is an offset, the file's status and a hash of the bytes
+//! before the offset, which together tell a file that has grown from one that was rewritten. A last
+//! line without its newline is *torn*: the harness may still be writing it, so it is left unread.
 
 mod lines;
 mod records;
@@ -26,7 +31,13 @@ pub use lines::{
 pub use records::{Origin, Parsed, parse_lines, values};
 pub use value::{bounded_value, shallow_value, texts_in};
 
-/// One harness's decoder. Its value is its state; it does no I/O.
+/// How many bytes before the read position are hashed.
+const HASHED_TAIL_BYTES: u64 = 1024;
+/// The room that is reserved for each step of a delivery before it is encoded.
+const USUAL_STEP_BYTES: usize = 8 << 10;
+
+/// One harness's decoder. It does no I/O, and is saved whole with the read position. The methods
+/// other than `decode` answer for those of [`Transcript`].
 pub trait Decode: Default + Send + Serialize + DeserializeOwned {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>);
     fn close_calls(&mut self, out: &mut Vec<Decoded>);
@@ -42,8 +53,9 @@ pub struct Base {
     pub length: u64,
 }
 
-/// Adds a delivery to the bytes, for the session with this id, which the decoder has read to its end.
-type Encode<D> = fn(&str, &D, &Delivery, &mut Vec<u8>) -> Result<()>;
+/// Adds a delivery to `out`. The decoder has read the session with this id to its end.
+type Encode<D> = fn(id: &str, &D, &Delivery, out: &mut Vec<u8>) -> Result<()>;
+/// Finds the bases of a session's file, oldest first.
 type FindBases = Box<dyn Fn(&Path) -> Result<Vec<Base>> + Send>;
 
 pub struct JsonlTranscript<D> {
@@ -59,10 +71,11 @@ struct State<D> {
     bases: Option<Vec<Base>>,
     /// In the first of `bases`, or else in the file itself.
     offset: u64,
-    /// A hash of the bytes just before `offset`.
+    /// A hash of the bytes just before `offset`, which shows whether they have been rewritten.
     tail: Option<Key>,
     /// The file as it was before the last read.
     seen: Option<Stat>,
+    /// The last read left no complete line unread.
     at_end: bool,
     #[serde(rename = "codec")]
     decoder: D,
@@ -72,6 +85,7 @@ struct State<D> {
 struct Stat {
     inode: u64,
     length: u64,
+    /// Seconds and nanoseconds.
     modified: (i64, i64),
 }
 
@@ -88,8 +102,10 @@ impl<D: Decode> JsonlTranscript<D> {
         encode: Encode<D>,
         find_bases: FindBases,
     ) -> Result<Self> {
-        let state = saved.map(serde_json::from_str).transpose();
-        let state = state.context(DAMAGED_POSITION)?.unwrap_or_default();
+        let state = match saved {
+            Some(saved) => serde_json::from_str(saved).context(DAMAGED_POSITION)?,
+            None => State::default(),
+        };
         Ok(Self { native: native.clone(), encode, find_bases, state })
     }
 
@@ -126,7 +142,7 @@ impl<D: Decode> JsonlTranscript<D> {
         if self.base().is_some() || is_compressed(self.path()) {
             return None;
         }
-        let mut tail = vec![0; self.state.offset.min(1024) as usize];
+        let mut tail = vec![0; self.state.offset.min(HASHED_TAIL_BYTES) as usize];
         let start = self.state.offset - tail.len() as u64;
         File::open(self.path()).ok()?.read_exact_at(&mut tail, start).ok()?;
         Some(Key::of(tail))
@@ -153,7 +169,8 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
                 Change::NotYetCreated
             });
         };
-        let (now, grown) = (Stat::from(&file), Change::Grown(file.modified()?));
+        let now = Stat::from(&file);
+        let grown = Change::Grown(file.modified()?);
         Ok(match self.state.seen {
             None => grown,
             Some(seen) if seen == now && self.state.at_end => Change::None,
@@ -172,7 +189,8 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
         let (path, end) = match self.base() {
             Some(base) => (base.path.as_path(), base.length),
             None if is_compressed(self.path()) => (self.path(), u64::MAX),
-            // Only what `file` describes is read, so that the next change is judged rightly.
+            // The file may grow meanwhile. Reading past the length that is saved as `seen` would
+            // make the next call of `change` misjudge the file.
             None => (self.path(), file.len()),
         };
         let batch = lines::Batch::read(path, self.state.offset, end)
@@ -180,11 +198,14 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
         self.state.decoder.decode(&batch.lines(), out);
         self.state.offset = batch.end;
         self.state.at_end = batch.is_last;
-        if let Some(bases) =
-            self.state.bases.as_mut().filter(|bases| batch.is_last && !bases.is_empty())
+        if batch.is_last
+            && let Some(bases) = &mut self.state.bases
+            && !bases.is_empty()
         {
+            // This base is finished. The next base, or the file itself, is read from its start.
             bases.remove(0);
-            (self.state.offset, self.state.at_end) = (0, false);
+            self.state.offset = 0;
+            self.state.at_end = false;
         }
         self.state.seen = Some(Stat::from(&file));
         self.state.tail = self.tail_hash();
@@ -210,8 +231,10 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
 
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
         self.state.decoder.close_calls(out);
-        // What seems to be missing may stand in the torn line.
-        out.retain(|decoded| !(self.is_torn() && matches!(decoded, Decoded::StandIn(_))));
+        if self.is_torn() {
+            // A stand-in says that a record is missing, but that record may be the torn line.
+            out.retain(|decoded| !matches!(decoded, Decoded::StandIn(_)));
+        }
     }
 
     fn turn(&self) -> &Turn {
@@ -219,10 +242,16 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
     }
 
     fn end(&self) -> End {
-        let (own, is_torn) = (self.state.decoder.end(), self.is_torn());
-        let compressed = is_compressed(self.path()).then_some("it is compressed");
-        let obstacle = compressed.or(is_torn.then_some("its last line is torn")).or(own.obstacle);
-        End { is_torn, obstacle, ..own }
+        let end = self.state.decoder.end();
+        let is_torn = self.is_torn();
+        let obstacle = if is_compressed(self.path()) {
+            Some("it is compressed")
+        } else if is_torn {
+            Some("its last line is torn")
+        } else {
+            end.obstacle
+        };
+        End { is_torn, obstacle, ..end }
     }
 
     fn can_rewind_to(&self, anchor: &str) -> bool {
@@ -230,7 +259,7 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
     }
 
     fn encode(&self, delivery: &Delivery) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(delivery.steps.len() << 13);
+        let mut bytes = Vec::with_capacity(delivery.steps.len() * USUAL_STEP_BYTES);
         (self.encode)(&self.native.id, &self.state.decoder, delivery, &mut bytes)?;
         Ok(bytes)
     }
@@ -259,7 +288,8 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
         if now.len() != self.state.offset {
             return Err(changed());
         }
-        (self.state.seen, self.state.at_end) = (Some(Stat::from(&now)), true);
+        self.state.seen = Some(Stat::from(&now));
+        self.state.at_end = true;
         self.state.tail = self.tail_hash();
         Ok(())
     }
@@ -282,18 +312,18 @@ impl<D: Decode> Transcript for JsonlTranscript<D> {
     }
 }
 
-/// Decodes on another thread, and has `take` deal with each piece meanwhile.
+/// Decodes `bytes` on another thread, while this thread passes each decoded piece to `take`.
 fn decode_beside(
     decoder: &mut impl Decode,
     bytes: &[u8],
     offset: u64,
     take: &mut dyn FnMut(Vec<Decoded>) -> Result<()>,
 ) -> Result<()> {
-    const LINES: usize = 200;
+    const LINES_PER_PIECE: usize = 200;
     std::thread::scope(|scope| {
         let (sender, pieces) = std::sync::mpsc::channel();
         scope.spawn(move || {
-            lines::split(bytes, offset).chunks(LINES).try_for_each(|lines| {
+            lines::split(bytes, offset).chunks(LINES_PER_PIECE).try_for_each(|lines| {
                 let mut decoded = Vec::new();
                 decoder.decode(lines, &mut decoded);
                 sender.send(decoded)
@@ -303,7 +333,7 @@ fn decode_beside(
     })
 }
 
-/// Returns the file as it is afterwards.
+/// Appends `bytes` to the file, and returns the file's status afterwards.
 fn write_out(
     mut file: &File,
     path: &Path,
@@ -315,11 +345,12 @@ fn write_out(
     if is_last {
         file.sync_data()?;
     } else {
-        // Gets the disk going. A failure shows in the last write, or as a shortened file.
+        // Starts the flush early, so that the last append has less to wait for. A failure here
+        // shows in the last append, or as a shortened file.
         let file = File::open(path)?;
         std::thread::spawn(move || file.sync_data());
     }
-    if let Some(folder) = path.parent().filter(|_| is_new) {
+    if is_new && let Some(folder) = path.parent() {
         File::open(folder)?.sync_all()?;
     }
     file.metadata()

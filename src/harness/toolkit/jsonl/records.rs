@@ -75,7 +75,7 @@ pub fn parse_lines<'a, T: Deserialize<'a>>(lines: &'a [Line<'a>]) -> Vec<Parsed<
     parsed
 }
 
-/// Each record as a JSON object, or what to say of one that is none.
+/// Each record as a JSON object, or the [`Decoded::Unreadable`] that reports why it is not one.
 pub fn values<'a>(
     lines: &'a [Line<'a>],
 ) -> impl Iterator<Item = Result<(Value, Origin<'a>), Box<Decoded>>> {
@@ -92,46 +92,62 @@ pub fn values<'a>(
 
 /// The whole objects at the line's start and end, with `None` for a fragment between them.
 fn salvage(line: &str) -> Vec<Option<&str>> {
-    let (mut pieces, fragment, _) = leading_objects(line);
-    if fragment.is_empty() {
-        return pieces;
-    }
-    pieces.push(None);
-    // Bounds the search, which could otherwise be quadratic in the line's length.
-    let mut effort = 8 * fragment.len() + 4096;
-    for start in memmem::find_iter(fragment.as_bytes(), b"{\"").filter(|&start| start > 0) {
-        let (objects, rest, scanned) = leading_objects(&fragment[start..]);
-        // An object that only ends a torn record is told from a record by what precedes it.
-        let is_value =
-            fragment[..start].ends_with("\":") && !objects.iter().flatten().any(|o| is_record(o));
-        if rest.is_empty() && !is_value {
-            pieces.extend(objects);
-            break;
-        }
-        let Some(left) = effort.checked_sub(scanned + 1) else { break };
-        effort = left;
+    let LeadingObjects { objects, rest: fragment, .. } = leading_objects(line);
+    let mut pieces: Vec<_> = objects.into_iter().map(Some).collect();
+    if !fragment.is_empty() {
+        pieces.push(None);
+        pieces.extend(trailing_records(fragment).into_iter().map(Some));
     }
     pieces
 }
 
-fn is_record(object: &str) -> bool {
+/// The whole records that were appended to the torn record at the start of `fragment`.
+fn trailing_records(fragment: &str) -> Vec<&str> {
+    // Bounds the search, which could otherwise be quadratic in the line's length.
+    let mut effort = 8 * fragment.len() + 4096;
+    for start in memmem::find_iter(fragment.as_bytes(), b"{\"").filter(|&start| start > 0) {
+        let LeadingObjects { objects, rest, scanned } = leading_objects(&fragment[start..]);
+        // An object that follows a field's name is probably the torn record's last value.
+        let is_value = fragment[..start].ends_with("\":")
+            && !objects.iter().any(|object| looks_like_record(object));
+        if rest.is_empty() && !is_value {
+            return objects;
+        }
+        let Some(left) = effort.checked_sub(scanned + 1) else { break };
+        effort = left;
+    }
+    Vec::new()
+}
+
+fn looks_like_record(object: &str) -> bool {
     object.contains("\"timestamp\"") || object.contains("\"uuid\"")
 }
 
-/// The objects that `text` starts with, the rest, and how many bytes it took to tell.
-fn leading_objects(text: &str) -> (Vec<Option<&str>>, &str, usize) {
+/// The whole JSON objects that a text starts with.
+struct LeadingObjects<'a> {
+    objects: Vec<&'a str>,
+    /// The text after the last whole object.
+    rest: &'a str,
+    /// How many bytes the parser had to read.
+    scanned: usize,
+}
+
+fn leading_objects(text: &str) -> LeadingObjects<'_> {
     let mut objects = Vec::new();
     let mut rest = text;
     while rest.starts_with('{') {
         let mut values = Deserializer::from_str(rest).into_iter::<&RawValue>();
         match values.next() {
-            Some(Ok(object)) => objects.push(Some(object.get())),
-            Some(Err(error)) => return (objects, rest, text.len() - rest.len() + error.column()),
+            Some(Ok(object)) => objects.push(object.get()),
+            Some(Err(error)) => {
+                let scanned = text.len() - rest.len() + error.column();
+                return LeadingObjects { objects, rest, scanned };
+            }
             None => break,
         }
         rest = rest[values.byte_offset()..].trim_start_matches([' ', '\0', '\r']);
     }
-    (objects, rest, text.len() - rest.len())
+    LeadingObjects { objects, rest, scanned: text.len() - rest.len() }
 }
 
 #[cfg(test)]
@@ -145,6 +161,10 @@ mod tests {
         assert_eq!(salvage(&format!(r#"{{"type":"respo{whole}"#)), [None, Some(whole)]);
         assert_eq!(salvage(&format!(r#"{{"a":{whole}"#)), [None, Some(whole)]);
         assert_eq!(salvage(&format!(r#"{whole}{{"ty"#)), [Some(whole), None]);
+    }
+
+    #[test]
+    fn a_line_without_a_whole_record_is_one_fragment() {
         assert_eq!(salvage(r#"{"type":"a","inner":{"type":"b"}"#), [None]);
         assert_eq!(salvage("[1]"), [None]);
     }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 const VALUE_LIMIT: usize = 400_000;
-/// How far down the part with too many values is looked for. Each level reads it again.
+/// How many levels down the part with too many values is looked for. Each level reads the text
+/// again.
 const SEARCH_DEPTH: usize = 5;
 /// A tool's arguments may nest this deep: the journal must be able to read them back.
 const NESTING_LIMIT: usize = 100;
@@ -31,7 +32,8 @@ pub fn shallow_value(json: &str) -> Option<Value> {
     bounded_value(json).filter(|value| depth(value) <= NESTING_LIMIT)
 }
 
-/// Every text in it, each on lines of its own.
+/// Every text in `value`, each on lines of its own. The types of blocks and the data of images are
+/// left out.
 pub fn texts_in(value: &Value) -> String {
     let inner: Vec<_> = match value {
         Value::String(text) => return text.clone(),
@@ -45,9 +47,12 @@ pub fn texts_in(value: &Value) -> String {
     Vec::from_iter(inner.into_iter().map(texts_in)).join("\n")
 }
 
+/// Parses `json` into about `limit` values at most. The members of a larger list or object share
+/// the limit evenly, for up to `levels` levels.
 fn parse(json: &str, limit: usize, levels: usize) -> Option<Value> {
     let is_small = json.len() <= limit || !json.starts_with(['[', '{']);
-    let (all, direct) = if is_small { (0, 0) } else { count_values(json) };
+    let ValueCount { all, direct } =
+        if is_small { ValueCount::default() } else { count_values(json) };
     if all <= limit {
         return serde_json::from_str(json).ok();
     }
@@ -63,9 +68,18 @@ fn parse(json: &str, limit: usize, levels: usize) -> Option<Value> {
     }
 }
 
-/// At most how many values a list or an object has: at any depth, and as its own members.
-fn count_values(json: &str) -> (usize, usize) {
-    let (mut all, mut direct, mut depth) = (0, 0, 0_usize);
+/// At most how many values a list or an object has.
+#[derive(Default)]
+struct ValueCount {
+    /// At any depth.
+    all: usize,
+    /// As its own members.
+    direct: usize,
+}
+
+fn count_values(json: &str) -> ValueCount {
+    let mut count = ValueCount::default();
+    let mut depth = 0_usize;
     let mut rest = json.as_bytes();
     while let [byte, after @ ..] = rest {
         rest = after;
@@ -74,13 +88,13 @@ fn count_values(json: &str) -> (usize, usize) {
             b']' | b'}' => depth = depth.saturating_sub(1),
             b'[' | b'{' | b',' => {
                 depth += usize::from(*byte != b',');
-                all += 1;
-                direct += usize::from(depth == 1);
+                count.all += 1;
+                count.direct += usize::from(depth == 1);
             }
             _ => {}
         }
     }
-    (all, direct)
+    count
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {
@@ -99,14 +113,32 @@ mod tests {
 
     use super::*;
 
+    fn too_many() -> Value {
+        json!(vec![0; VALUE_LIMIT])
+    }
+
+    /// A long record around `list`, with a string that looks like many values.
+    fn record_with(list: Value) -> Value {
+        json!({ "a": [{ "many": list, "few": [1, 2] }], "text": "\",[".repeat(VALUE_LIMIT) })
+    }
+
+    // These compare with `assert!`, since `assert_eq!` would print megabytes.
+
     #[test]
     fn only_the_part_with_too_many_values_stays_text() {
-        let (many, commas) = (json!(vec![0; VALUE_LIMIT]), "\",[".repeat(VALUE_LIMIT));
-        let with = |many: Value| json!({ "a": [{ "many": many, "few": [1, 2] }], "text": commas });
-        let parsed = bounded_value(&with(many.clone()).to_string());
-        assert!(parsed == Some(with(many.to_string().into())));
-        assert!(bounded_value(&with(json!([3])).to_string()) == Some(with(json!([3]))));
-        assert_eq!(bounded_value(&many.to_string().replace(']', "")), None);
+        let parsed = bounded_value(&record_with(too_many()).to_string());
+        assert!(parsed == Some(record_with(too_many().to_string().into())));
+    }
+
+    #[test]
+    fn commas_in_a_string_do_not_count_as_values() {
+        let record = record_with(json!([3]));
+        assert!(bounded_value(&record.to_string()) == Some(record));
+    }
+
+    #[test]
+    fn a_huge_list_that_is_malformed_is_refused() {
+        assert_eq!(bounded_value(&too_many().to_string().replace(']', "")), None);
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! Judges the parts of an error.
 //!
 //! A status alone misleads: providers send spent credit, a wrong key, a full window and a refusal
-//! by policy all as 400. So words that can mean only one thing come before it, and words that
-//! merely stand for a status come after it. The patterns see [`plain_words`], and so match a
-//! sentence, a code and an exception's name alike.
+//! by policy all as 400. So words that can mean only one thing outrank the status, and words that
+//! merely stand for a status count only if there is none. The patterns see [`plain_words`], and so
+//! match a sentence, a code and an exception's name alike.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use super::parts::Parts;
 use super::words::{pattern, plain_words};
 use crate::harness::Cause;
 
-/// What the words say whatever the status is. The first that matches decides.
+/// Words that decide the cause whatever the status is. The first pattern that matches wins.
 const TELLING: [(Cause, &str); 5] = [
     (
         Cause::Blocked,
@@ -90,7 +90,7 @@ const IN_PLACE_OF_STATUS: [(u64, &str); 4] = [
         | no\ tool\ \w+\ found | encrypted\ content | without\ its\ required | does\ not\ exist",
     ),
 ];
-/// Where the number of tokens that fit stands, as `N`.
+/// The wordings in which an error gives the model's window, with `N` for the number of tokens.
 const WINDOWS: [&str; 8] = [
     r"limit\ of\ N\ tokens",
     r"\bn\ ctx\W+N",
@@ -125,10 +125,14 @@ static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"https?://\S+"));
 pub fn of(error: &ProviderError, parts: &Parts) -> Cause {
     let words = plain_words(&LINK.replace_all(&parts.words, ""));
     let status = status(error, parts, &words);
-    let implied = STATUS_WORDS.iter().find(|(_, it)| it.is_match(&words)).map(|it| it.0);
+    let implied = STATUS_WORDS
+        .iter()
+        .find(|(_, wording)| wording.is_match(&words))
+        .map(|(status, _)| *status);
     let by_status = status.or(implied).map(Cause::of_status);
 
-    // A limit on tokens sounds like a full window, and opencode takes Bedrock's for one.
+    // Limits come first: a limit on tokens per minute is worded like a full window, and opencode
+    // even names Bedrock's limit a full window.
     if error.named == Some(Cause::UsageLimit) || by_status == Some(Cause::UsageLimit) {
         // One request that is over a minute's allowance never passes, however long it waits.
         let never_fits = words.contains("request too large for");
@@ -137,7 +141,8 @@ pub fn of(error: &ProviderError, parts: &Parts) -> Cause {
     if let Some(exact @ (Cause::TooLong | Cause::Policy | Cause::Request)) = error.named {
         return exact;
     }
-    // Such an error quotes the history, whose tools may be named after quotas or keys.
+    // An error that points into the history quotes it, and a tool there may be named after a quota
+    // or a key. Such words then say nothing about the account.
     let is_of_history = PLACE_IN_HISTORY.is_match(&words);
     for (cause, telling) in TELLING_WORDS.iter() {
         let is_of_account = matches!(cause, Cause::Blocked | Cause::UsageLimit);
@@ -145,19 +150,22 @@ pub fn of(error: &ProviderError, parts: &Parts) -> Cause {
             return *cause;
         }
     }
-    // Only as a code: in a sentence, these words also report a malformed history.
+    // Only the code counts. In a sentence, "invalid prompt" may also report a malformed history.
     if parts.words.contains("invalid_prompt") {
         return Cause::Policy;
     }
     match error.named {
         Some(Cause::Blocked) => Cause::Blocked,
-        // Codex calls any status that it does not know a failed connection.
+        // A status outranks the harness's name for the error, because Codex calls any status that it
+        // does not know a failed connection.
         Some(named) if status.is_none() => named,
         _ => by_status.unwrap_or(error.otherwise),
     }
 }
 
-/// A stream that fails has begun with 200. A gateway may send 400 around its upstream's status.
+/// The HTTP status that says most about the error. A status below 300 is ignored, because a stream
+/// that fails has begun with 200. A status that only says "bad request" yields to any other,
+/// because a gateway may send 400 around its upstream's status.
 fn status(error: &ProviderError, parts: &Parts, words: &str) -> Option<u64> {
     let in_words = || STATUS.captures(words)?[1].parse().ok();
     let outer = error.status.filter(|&status| status >= 300).or_else(in_words);
@@ -181,5 +189,7 @@ pub fn window(parts: &Parts) -> Option<u64> {
     let numbers = in_fields
         .map(|field| field.value.clone())
         .chain(in_words.map(|found| found[1].replace(',', "")));
-    numbers.filter_map(|it| it.parse().ok()).find(|it| PLAUSIBLE_WINDOWS.contains(it))
+    numbers
+        .filter_map(|number| number.parse().ok())
+        .find(|tokens| PLAUSIBLE_WINDOWS.contains(tokens))
 }

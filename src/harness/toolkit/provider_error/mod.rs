@@ -2,7 +2,7 @@
 //!
 //! A harness hands over whatever it has kept of an error: a sentence, a status, a body, headers, a
 //! kind of its own. None keeps all of them, and a gateway may have wrapped one error in another. So
-//! [`parts`] first takes it all apart into sentences and named fields, wherever they stood, and
+//! [`parts`] first takes the error apart into sentences and named fields, wherever they stood, and
 //! [`cause`] judges those.
 //!
 //! An error that is not recognised is [`Cause::Request`] only if a provider is known to have refused
@@ -11,6 +11,7 @@
 //! session is made anew for it.
 
 mod cause;
+mod moment;
 mod parts;
 mod reset_time;
 #[cfg(test)]
@@ -24,7 +25,8 @@ use serde_json::Value;
 use crate::harness::{Cause, Failure};
 use parts::Parts;
 
-/// A limit that has outlasted the harness's own retries is not over sooner, whatever it says.
+/// A limit that has outlasted the harness's own retries is taken to last at least this long,
+/// whatever the error says.
 const SHORTEST_STOP: SignedDuration = SignedDuration::from_secs(10);
 
 /// What a harness has kept of an error.
@@ -32,13 +34,13 @@ pub struct ProviderError<'a> {
     /// What the harness shows. It may hold a status and JSON anywhere.
     pub message: &'a str,
     pub status: Option<u64>,
-    /// Anything else that it has: the body as text or as JSON, headers, codes.
+    /// Anything else that the harness has kept: the body as text or as JSON, headers, codes.
     pub details: Vec<&'a Value>,
     /// The cause by the harness's own name for the error, where that name is exact.
     pub named: Option<Cause>,
-    /// The cause if nothing tells it.
+    /// The cause to assume if nothing in the error tells one.
     pub otherwise: Cause,
-    /// That of a time which names none.
+    /// The zone of a time that the error gives without one.
     pub zone: TimeZone,
 }
 
@@ -54,12 +56,12 @@ impl<'a> ProviderError<'a> {
         }
     }
 
-    /// `at` is when the harness recorded it.
+    /// Judges the error. `at` is when the harness recorded it.
     pub fn read(&self, at: Option<Timestamp>) -> Failure {
         let parts = Parts::of(self.message, &self.details);
         let in_words = at.and_then(|at| reset_time::in_message(&parts.words, at, &self.zone));
         let cause = match cause::of(self, &parts) {
-            // What is wrong with a request does not pass with time.
+            // A faulty request stays faulty, so a refusal that names its own end is a limit.
             Cause::Request if self.named.is_none() && in_words.is_some() => Cause::UsageLimit,
             cause => cause,
         };
@@ -79,7 +81,8 @@ impl<'a> ProviderError<'a> {
     }
 }
 
-/// A harness's other providers are other accounts, so a failure holds only for this one's models.
+/// The value of [`Failure::model`] that limits a failure to the models of `provider`. A harness's
+/// other providers are other accounts, which the failure does not affect.
 pub fn models_of(provider: &Value) -> Option<String> {
     provider.as_str().map(|provider| format!("{provider}/"))
 }

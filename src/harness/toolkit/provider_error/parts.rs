@@ -10,14 +10,16 @@ use super::words::{pattern, plain_words};
 /// The fields that hold a sentence for people.
 const SENTENCES: [&str; 7] =
     ["message", "msg", "detail", "error", "raw", "error description", "error message"];
-/// The last words of the names of those that hold a provider's name for the error.
+/// A field whose name ends in one of these words holds a provider's name for the error.
 const KINDS: [&str; 6] = ["type", "errortype", "code", "status", "reason", "name"];
 /// The fields in which a refusal quotes the request. Words of a limit there are the user's own.
 const QUOTATIONS: [&str; 4] = ["input", "messages", "request", "flagged input"];
-/// An error says what it is at its start, and the bounds keep a huge one from costing time.
+/// An error says what it is at its start, so these bounds lose little, and keep a huge error from
+/// costing time.
 const MAX_TEXT: usize = 8 << 10;
 const MAX_FIELDS: usize = 256;
 const MAX_DEPTH: usize = 16;
+/// How many opening braces of a text are tried as JSON, and how many items of a list are read.
 const MAX_OPENINGS: usize = 16;
 
 /// A field of JSON that was cut off or escaped, or of a Python dictionary.
@@ -44,7 +46,7 @@ impl Field {
 #[derive(Default)]
 pub struct Parts {
     /// For the user: what the harness shows, with JSON replaced by its sentences, and then any
-    /// sentence of the provider's that it has left out.
+    /// sentence of the provider's that the harness has left out.
     pub message: String,
     /// Each sentence and each name for the error, on a line of its own.
     pub words: String,
@@ -54,19 +56,19 @@ pub struct Parts {
 impl Parts {
     pub fn of(message: &str, details: &[&Value]) -> Self {
         let mut parts = Self::default();
-        let mut shown = parts.text(message, 0);
+        let mut shown = parts.add_text(message, 0);
         if shown.is_empty() {
             message.clone_into(&mut shown);
         }
         for detail in details {
-            let sentences = parts.value("", detail, 0);
+            let sentences = parts.add_value("", detail, 0);
             add_sentence(&mut shown, &sentences);
         }
         Self { message: shown, ..parts }
     }
 
     /// Takes in a text, and returns it with each piece of JSON replaced by its sentences.
-    fn text(&mut self, text: &str, depth: usize) -> String {
+    fn add_text(&mut self, text: &str, depth: usize) -> String {
         let mut shown = String::new();
         let mut taken = 0;
         for (start, _) in text.match_indices('{').take(MAX_OPENINGS) {
@@ -76,21 +78,22 @@ impl Parts {
             let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
             let Some(Ok(value)) = values.next() else { continue };
             let before = &text[taken..start];
-            self.prose(before);
+            self.add_prose(before);
             shown.push_str(before);
             taken = start + values.byte_offset();
-            let sentences = self.value("", &value, depth + 1);
+            let sentences = self.add_value("", &value, depth + 1);
             if sentences.is_empty() {
                 shown.push_str(&text[start..taken]);
             } else if !shown.contains(&sentences) {
                 shown.push_str(&sentences);
             }
         }
-        self.prose(&text[taken..]);
+        self.add_prose(&text[taken..]);
         shown + &text[taken..]
     }
 
-    fn prose(&mut self, text: &str) {
+    /// Takes in text that is not well-formed JSON, and any fields that can still be made out in it.
+    fn add_prose(&mut self, text: &str) {
         let text = &text[..text.floor_char_boundary(MAX_TEXT.saturating_sub(self.words.len()))];
         for found in LOOSE_FIELD.captures_iter(text) {
             let value = found.get(2).or(found.get(3)).map_or("", |value| value.as_str());
@@ -109,32 +112,34 @@ impl Parts {
     }
 
     /// Takes in the value of the field `name`, and returns the sentences in it.
-    fn value(&mut self, name: &str, value: &Value, depth: usize) -> String {
+    fn add_value(&mut self, name: &str, value: &Value, depth: usize) -> String {
         let name = plain_words(name);
         let mut sentences = String::new();
         match value {
             _ if depth > MAX_DEPTH || QUOTATIONS.contains(&&*name) => {}
             Value::Object(fields) => {
                 for (name, value) in fields.iter().take(MAX_FIELDS) {
-                    add_sentence(&mut sentences, &self.value(name, value, depth + 1));
+                    add_sentence(&mut sentences, &self.add_value(name, value, depth + 1));
                 }
             }
             Value::Array(items) => {
                 for item in items.iter().take(MAX_OPENINGS) {
-                    add_sentence(&mut sentences, &self.value(&name, item, depth + 1));
+                    add_sentence(&mut sentences, &self.add_value(&name, item, depth + 1));
                 }
             }
             Value::String(text) if SENTENCES.contains(&&*name) => {
-                sentences = self.text(text, depth);
+                sentences = self.add_text(text, depth);
             }
-            // A whole body. One that is not JSON may be a page of HTML, which is not for showing.
+            // A whole body. If it is not JSON it may be a page of HTML, so it is judged but not shown.
             Value::String(text) if name.is_empty() => match serde_json::from_str(text) {
-                Ok(body) => sentences = self.value("", &body, depth + 1),
-                Err(_) => drop(self.text(text, depth)),
+                Ok(body) => sentences = self.add_value("", &body, depth + 1),
+                Err(_) => {
+                    self.add_text(text, depth);
+                }
             },
             Value::String(text) => {
                 if KINDS.iter().any(|kind| name.rsplit(' ').next() == Some(kind)) {
-                    self.prose(text);
+                    self.add_prose(text);
                 }
                 self.add_field(Field { name, value: text.clone() });
             }
