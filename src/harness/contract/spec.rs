@@ -112,7 +112,6 @@ pub struct Login {
     pub client: &'static str,
 }
 
-/// How a harness's terminal interface behaves.
 #[derive(Clone, Copy)]
 pub struct Interface {
     pub quit: Quit,
