@@ -10,8 +10,8 @@ use serde::{Serialize, Serializer};
 
 use crate::config::{Config, ParticipantConfig};
 use crate::harness::{
-    self, Consulting, HarnessRef, Holder, Instance, Location, Lock, Native, Spec, Storage,
-    Transcript, compat,
+    self, Consulting, Credential, HarnessRef, Holder, Instance, Location, Lock, Login, Native,
+    Spec, Storage, Transcript, compat,
 };
 use crate::platform::environment::Environment;
 
@@ -34,19 +34,16 @@ impl Participant {
     pub fn all(env: &Environment, config: &Config) -> Vec<Self> {
         let has_profiles = config.participants.iter().any(ParticipantConfig::is_profile);
         let participant = |config: &ParticipantConfig| {
-            let (harness, mut env) = (harness::by_name(&config.harness)?, env.clone());
+            let harness = harness::by_name(&config.harness)?;
             let login = &harness.spec().login;
-            login.variables.iter().filter(|_| has_profiles).for_each(|name| env.save(name));
-            let home =
-                config.home.as_ref().map(|home| (login.home, env.expanded(home).into_os_string()));
-            for (name, value) in
-                config.env.iter().map(|(name, value)| (&**name, value.into())).chain(home)
-            {
-                env.save(name);
-                if value.is_empty() { env.unset(name) } else { env.set(name, value) }
+            let mut env = environment_of(config, login, env);
+            if has_profiles {
+                for name in login.variables {
+                    env.save(name);
+                }
             }
-            env.home = env.get("HOME").map_or(env.home.clone(), PathBuf::from);
-            let (name, config) = (config.name.clone(), config.clone());
+            let name = config.name.clone();
+            let config = config.clone();
             Some(Self(Box::leak(Box::new(Settings { name, harness, config, env }))))
         };
         config.participants.iter().filter_map(participant).collect()
@@ -146,6 +143,49 @@ impl Participant {
         match self.spec().storage {
             Storage::Files { .. } => vec![native.path.clone()],
             Storage::Database { files, .. } => files(&native.path),
+        }
+    }
+}
+
+/// The user's environment with a participant's `home` and `env`. What is changed is saved, so that a
+/// colleague or a worker starts from the user's own.
+fn environment_of(config: &ParticipantConfig, login: &Login, users: &Environment) -> Environment {
+    let mut env = users.clone();
+    let home = config.home.as_ref().map(|home| (login.home, users.expanded(home).into_os_string()));
+    for (name, value) in config.env.iter().map(|(name, value)| (&**name, value.into())).chain(home)
+    {
+        env.save(name);
+        if value.is_empty() { env.unset(name) } else { env.set(name, value) }
+    }
+    env.home = env.get("HOME").map_or(env.home.clone(), PathBuf::from);
+
+    let has_own_home =
+        config.home.is_some() || config.env.get(login.home).is_some_and(|home| !home.is_empty());
+    if has_own_home {
+        for credential in login.credentials {
+            if let Some(name) = users_login(credential, users, &env)
+                && !config.env.contains_key(name)
+            {
+                env.save(name);
+                env.unset(name);
+            }
+        }
+    }
+    env
+}
+
+/// The credential's variable, unless it holds the key to a gateway that the profile inherits too.
+fn users_login(
+    credential: &Credential,
+    users: &Environment,
+    profiles: &Environment,
+) -> Option<&'static str> {
+    match *credential {
+        Credential::Always(name) => Some(name),
+        Credential::UnlessForGateway { key, url, vendor_host } => {
+            let gateway = users.get(url).filter(|it| !it.to_string_lossy().contains(vendor_host));
+            let is_inherited = gateway.is_some() && gateway == profiles.get(url);
+            (!is_inherited).then_some(key)
         }
     }
 }

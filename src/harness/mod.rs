@@ -60,7 +60,7 @@ pub use monitor::{KeysToAppend, Launched, Monitor, Reported, StartMonitors, Trac
 pub use opening::Opening;
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
-pub use spec::{Interface, Login, Sandboxing, Spec, Storage, ToolScript};
+pub use spec::{Credential, Interface, Login, Sandboxing, Spec, Storage, ToolScript};
 pub use transcript::*;
 pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};
 
@@ -220,11 +220,21 @@ pub struct Program {
     pub env: Environment,
     /// The conversation has changed folder at some time, so `env` has the last word on that.
     pub has_moved: bool,
+    /// A private file with lent text, for a harness that has no option to read one.
+    pub lent_file: Option<PathBuf>,
 }
 
 impl Program {
     pub fn new(path: PathBuf, args: Vec<String>, env: Environment) -> Self {
-        Self { path, version: None, features: Vec::new(), args, env, has_moved: false }
+        Self {
+            path,
+            version: None,
+            features: Vec::new(),
+            args,
+            env,
+            has_moved: false,
+            lent_file: None,
+        }
     }
 
     fn command(&self) -> Command {

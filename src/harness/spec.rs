@@ -101,10 +101,23 @@ pub struct Login {
     pub home: &'static str,
     /// The others that choose an account. Its settings may put them in its children's environment.
     pub variables: &'static [&'static str],
+    /// Those that log it in whatever its home is. A profile with its own home does not inherit them.
+    pub credentials: &'static [Credential],
     /// It sets this one for the commands that it runs.
     pub mark: &'static str,
     /// Its name as an MCP client.
     pub client: &'static str,
+}
+
+/// A variable that stands for an account.
+pub enum Credential {
+    Always(&'static str),
+    /// While the variable `url` names a host other than the vendor's, `key` is that gateway's.
+    UnlessForGateway {
+        key: &'static str,
+        url: &'static str,
+        vendor_host: &'static str,
+    },
 }
 
 #[derive(Clone, Copy)]

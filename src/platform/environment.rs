@@ -85,6 +85,11 @@ impl Environment {
         self.variables.entry(format!("{SAVED}{name}").into()).or_insert(saved);
     }
 
+    /// Whether [`Self::save`] has noted the user's own value of a variable.
+    pub fn is_saved(&self, name: &str) -> bool {
+        self.get(&format!("{SAVED}{name}")).is_some()
+    }
+
     /// The user's own environment, in a process that a participant has started.
     pub fn restored(mut self) -> Self {
         let saved: Vec<_> = self

@@ -1,15 +1,25 @@
 //! Skills, commands and user-wide instructions, lent between the real harnesses.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::json;
 
+use crate::mcp_client::Client;
 use crate::on_both_versions;
 use crate::real::{Real, Request, leave, switch_to, wait_for_tui};
-use crate::world::{append, wait_until};
+use crate::world::{TANDEM, append, stdout_of, wait_until, with_stdin};
 
-on_both_versions!(each_has_the_others_once_and_gains_no_tool, lending_can_be_turned_off);
+on_both_versions!(
+    each_has_the_others_once_and_gains_no_tool,
+    lending_can_be_turned_off,
+    codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments,
+    codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread,
+    a_colleague_and_a_reviewer_on_codex_get_the_loan_once,
+);
 
 fn skill(folder: &Path, name: &str, owner: &str, more: &str) {
     let text = format!(
@@ -112,4 +122,106 @@ fn real_opencode_lends_and_borrows_what_it_does_not_read_by_itself() {
     wait_until("the command is used", || real.last_request("opencode").count("body-ship now") == 1);
     assert!(!real.project.join("ran").exists());
     assert_eq!(counts(&real.run("claude", "second"), offered), [1; 4]);
+}
+
+/// Takes a turn, and reads the arguments of every process until it ends, so that short-lived servers
+/// are seen too. The model answers only once the harness has been seen waiting for it.
+#[track_caller]
+fn run_and_find_in_no_arguments(real: &Real, harness: &str, word: &str) -> Request {
+    let earlier = real.requests(harness).len();
+    let hold = format!("hold-{harness}-{earlier}");
+    real.script(&hold, &json!([[{ "wait_for": hold }, { "text": "Done." }]]));
+    let prompt = format!("{word}-prompt #do:{hold}");
+    let command = real.command(TANDEM, &["run", "--on", harness, "-"]);
+    let turn = std::thread::spawn(move || with_stdin(command, &prompt));
+    let mut leaks = Vec::new();
+    while !turn.is_finished() {
+        let is_waiting = real.requests(harness).len() > earlier;
+        let all = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output();
+        let all = stdout_of(all.unwrap());
+        leaks.extend(all.lines().filter(|line| line.contains(word)).map(str::to_owned));
+        if is_waiting {
+            real.release(&hold);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    stdout_of(turn.join().unwrap());
+    assert_eq!(leaks.first(), None, "{harness}");
+    real.last_request(harness)
+}
+
+#[test]
+fn real_no_lent_word_and_no_prompt_is_in_the_arguments_of_any_process() {
+    let real = Real::with_every_harness();
+    real.add_config("harnesses = ['claude', 'codex', 'opencode', 'copilot', 'pi']");
+    let pi = real.home().join(".pi/agent");
+    append(&pi.join("AGENTS.md"), "unlisted-rule");
+    skill(&pi, "lint", "unlisted", "");
+    real.tandem(&["new"]);
+    for harness in ["codex", "claude", "opencode", "copilot"] {
+        let seen = run_and_find_in_no_arguments(&real, harness, "unlisted");
+        assert_eq!(counts(&seen, ["unlisted-rule", "about-lint-of-unlisted"]), [1, 1], "{harness}");
+    }
+    fs::remove_file(pi.join("AGENTS.md")).unwrap();
+    append(&real.home().join(".codex/AGENTS.md"), "unlisted-rule");
+    let seen = run_and_find_in_no_arguments(&real, "pi", "unlisted");
+    assert_eq!(counts(&seen, ["unlisted-rule"]), [1]);
+}
+
+fn codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments(real: &Real) {
+    let config = real.home().join(".codex/config.toml");
+    let rest = fs::read_to_string(&config).unwrap();
+    fs::write(config, format!("developer_instructions = 'unshown-own'\n{rest}")).unwrap();
+    append(&real.home().join(".claude/CLAUDE.md"), "unshown-lent");
+    real.tandem(&["new"]);
+    run_and_find_in_no_arguments(real, "codex", "unshown");
+    let seen = real.run("codex", "again");
+    // An older Codex repeats its own with the first turn of a thread.
+    assert_ne!(counts(&seen, ["unshown-own"]), [0]);
+    assert_eq!(counts(&seen, ["unshown-lent"]), [1]);
+}
+
+#[track_caller]
+fn assert_points_to_private_file(request: &Request, text: &str) {
+    let body = request.body.to_string();
+    let (_, pointer) = body.split_once("lent_instructions element, read ").expect("a pointer");
+    let (file, _) = pointer.split_once(" before").unwrap();
+    assert!(fs::read_to_string(file).unwrap().contains(text));
+    assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o077, 0);
+}
+
+fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(real: &Real) {
+    append(&real.home().join(".claude/CLAUDE.md"), "rule-of-claude");
+    let terminal = real.terminal(&["--active", "codex"]);
+    wait_for_tui(&terminal, "codex");
+    assert_eq!(counts(&real.say(&terminal, "codex", "first"), ["rule-of-claude"]), [1]);
+    terminal.type_line("/compact");
+    wait_until("codex has compacted", || {
+        let is_saved = real.json(&["log"]).to_string().contains(r#""kind":"compaction""#);
+        is_saved && real.json(&["status"])["state"] == "idle"
+    });
+    assert_points_to_private_file(&real.say(&terminal, "codex", "second"), "rule-of-claude");
+
+    switch_to(&terminal, "claude");
+    assert_eq!(counts(&real.say(&terminal, "claude", "third"), ["pointer_to"]), [0]);
+    switch_to(&terminal, "codex");
+    assert_eq!(counts(&real.say(&terminal, "codex", "fourth"), ["rule-of-claude"]), [1]);
+
+    terminal.type_line("/new");
+    terminal.wait_until("the thread is new", |screen| !screen.contents().contains("fourth"));
+    wait_for_tui(&terminal, "codex");
+    assert_points_to_private_file(&real.say(&terminal, "codex", "fifth"), "rule-of-claude");
+}
+
+fn a_colleague_and_a_reviewer_on_codex_get_the_loan_once(real: &Real) {
+    append(&real.home().join(".claude/CLAUDE.md"), "rule-of-claude");
+    append(&real.project.join("file"), "old\n");
+    real.commit_all(&real.project);
+    append(&real.project.join("file"), "changed-line\n");
+    real.tandem(&["new"]);
+    real.run("claude", "first");
+    Client::of(real).call("ask_codex", json!({ "prompt": "a-question" })).unwrap();
+    assert_eq!(counts(&real.last_request("codex"), ["a-question", "rule-of-claude"]), [1, 1]);
+    real.tandem(&["review"]);
+    assert_eq!(counts(&real.last_request("codex"), ["changed-line", "rule-of-claude"]), [1, 1]);
 }

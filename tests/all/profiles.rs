@@ -1,6 +1,7 @@
 //! `[profiles.NAME]`: several participants of one harness.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use crate::mcp_client::Client;
 use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
 use crate::tmux::Tmux;
 use crate::workers::beside;
-use crate::world::{TANDEM, append, token};
+use crate::world::{TANDEM, append, stdout_of, token, with_stdin};
 
 const WORK: &str =
     "[profiles.work]\nharness = 'claude'\nhome = '~/work'\nenv = { ANTHROPIC_API_KEY = 'hush' }\n";
@@ -184,4 +185,100 @@ fn real_a_profile_of_opencode_has_a_database_of_its_own() {
     assert_eq!(real.last_request("opencode").count("[via claude-code] first"), 1);
     assert_eq!(real.run("claude", "third").count("[via opencode] second"), 1);
     assert!(real.native_file("other").starts_with(real.home().join("other")));
+}
+
+/// The value that a profile's harness gets for `variable`, when tandem is started with `inherited`.
+fn seen_by_profile(
+    harness: &str,
+    table: &str,
+    inherited: &[(&str, &str)],
+    variable: &str,
+) -> String {
+    let fake = Fake::new();
+    fake.write_config(&format!("[profiles.work]\nharness = '{harness}'\n{table}"));
+    fake.tandem(&["new"]);
+    let turn = format!("printf %s \"${{{variable}-}}\" > ~/seen");
+    append(&fake.home().join(format!("{harness}.turn")), turn);
+    let mut run = fake.command(TANDEM, &["run", "--on", "work", "go"]);
+    run.envs(inherited.iter().copied()).output().unwrap();
+    fs::read_to_string(fake.home().join("seen")).unwrap()
+}
+
+#[test]
+fn a_profile_with_its_own_home_inherits_no_login() {
+    for (harness, table, variable) in [
+        ("claude", "home = '~/work'", "CLAUDE_CODE_OAUTH_TOKEN"),
+        ("claude", "home = '~/work'", "ANTHROPIC_API_KEY"),
+        ("claude", "env.CLAUDE_CONFIG_DIR = '../work'", "ANTHROPIC_AUTH_TOKEN"),
+        ("codex", "home = '~/work'", "CODEX_API_KEY"),
+    ] {
+        let seen = seen_by_profile(harness, table, &[(variable, "personal")], variable);
+        assert_eq!(seen, "", "{variable}");
+    }
+}
+
+#[test]
+fn a_profile_in_the_users_home_inherits_the_login() {
+    let name = "CLAUDE_CODE_OAUTH_TOKEN";
+    assert_eq!(seen_by_profile("claude", "", &[(name, "personal")], name), "personal");
+}
+
+#[test]
+fn a_profile_with_its_own_home_inherits_a_key_only_with_its_gateway() {
+    let key = "ANTHROPIC_AUTH_TOKEN";
+    for (url, own, expected) in [
+        ("https://gateway.example", "", "key"),
+        ("https://gateway.example", "env.ANTHROPIC_BASE_URL = ''", ""),
+        ("https://api.anthropic.com", "", ""),
+    ] {
+        let table = format!("home = '~/work'\n{own}");
+        let inherited = [("ANTHROPIC_BASE_URL", url), (key, "key")];
+        assert_eq!(seen_by_profile("claude", &table, &inherited, key), expected, "{url} {own}");
+    }
+}
+
+/// The user has `GH_TOKEN` set and `gh` logged in, and a profile `work` with a new home.
+fn copilot_at_work(more: &str) -> Real {
+    let mut real = Real::with(&["copilot", "pi"]);
+    real.put_copilot_on_github();
+    let gh = real.home().join("bin/gh");
+    append(&gh, "#!/bin/sh\necho \"gho_gh_$1\"\n");
+    fs::set_permissions(&gh, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", real.home().join("bin").display(), real.env["PATH"]);
+    real.set_variable("PATH", &path);
+    real.add_config(&format!(
+        "harnesses = ['work', 'pi']\n[profiles.work]\nharness = 'copilot'\nhome = '~/work'\n{more}"
+    ));
+    real.tandem(&["new"]);
+    real
+}
+
+#[test]
+fn real_copilot_in_a_new_home_runs_neither_on_the_users_token_nor_on_the_login_of_gh() {
+    let real = copilot_at_work("");
+    let refusal = real.failure(&["run", "--on", "work", "hello"]);
+    assert!(real.requests("copilot").is_empty());
+    assert!(refusal.contains("No authentication"), "{refusal}");
+}
+
+#[test]
+fn real_copilot_logs_in_inside_its_own_home_and_its_commands_still_have_gh() {
+    let real = copilot_at_work("");
+    append(&real.home().join("work/config.json"), r#"{ "storeTokenPlaintext": true }"#);
+    let mut login = real.plain("copilot", &["login", "--with-token"]);
+    login.env("COPILOT_HOME", real.home().join("work")).env_remove("GH_TOKEN");
+    stdout_of(with_stdin(login, "gho_work"));
+    let input = json!({ "command": "gh pr list", "description": "List" });
+    real.script("gh", &json!([[{ "tool": "bash", "input": input }], [{ "text": "Listed." }]]));
+    real.tandem(&["run", "--on", "work", "#do:gh"]);
+    assert_eq!(real.last_request("copilot").count("gho_gh_pr"), 1);
+}
+
+#[test]
+fn real_copilot_in_a_new_home_takes_the_login_that_its_env_gives() {
+    for given in ["env.GH_TOKEN = 'gho_work'", "env.GH_CONFIG_DIR = 'gh-work'"] {
+        let real = copilot_at_work(given);
+        real.tandem(&["run", "--on", "work", "hello"]);
+        assert!(!real.requests("copilot").is_empty(), "{given}");
+    }
 }

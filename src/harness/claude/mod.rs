@@ -38,8 +38,8 @@ use super::Interface;
 use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Harness, Holder, Instance, Launch, Launched, Location, Model, Native, NewSession,
-    Opened, Program, Sandboxing, Spec, StartMonitors, Storage,
+    Account, Credential, Harness, Holder, Instance, Launch, Launched, Location, Model, Native,
+    NewSession, Opened, Program, Sandboxing, Spec, StartMonitors, Storage,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::Input;
@@ -101,9 +101,27 @@ const LOGIN: Login = Login {
         "CLAUDE_CODE_USE_FOUNDRY",
         "CLAUDE_CODE_USE_VERTEX",
     ],
+    credentials: &[
+        Credential::Always("CLAUDE_CODE_OAUTH_TOKEN"),
+        Credential::Always("CLAUDE_CODE_OAUTH_REFRESH_TOKEN"),
+        // These two name a login that is stored outside the home.
+        Credential::Always("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
+        Credential::Always("ANTHROPIC_PROFILE"),
+        api_key("ANTHROPIC_API_KEY"),
+        api_key("ANTHROPIC_AUTH_TOKEN"),
+    ],
     mark: "CLAUDECODE",
     client: "claude-code",
 };
+
+const fn api_key(key: &'static str) -> Credential {
+    Credential::UnlessForGateway {
+        key,
+        url: "ANTHROPIC_BASE_URL",
+        vendor_host: "api.anthropic.com",
+    }
+}
+
 const STORAGE: Storage =
     Storage::Files { identify: storage::identify, copy_in: Some(storage::copy_in) };
 

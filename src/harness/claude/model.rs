@@ -111,6 +111,7 @@ mod tests {
                 version: None,
                 features: Vec::new(),
                 has_moved: false,
+                lent_file: None,
                 args: args.split_whitespace().map(str::to_owned).collect(),
                 env: Environment::cleared(folder.path(), folder.path()),
             };

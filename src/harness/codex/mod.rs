@@ -13,6 +13,7 @@ mod glance;
 mod injected;
 mod instructions;
 mod items;
+mod lending;
 mod mcp;
 mod messages;
 mod model;
@@ -39,13 +40,13 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use semver::Version;
 
-use super::Login;
 use super::jsonl::JsonlTranscript;
 use super::{
     Account, Harness, Holder, Identity, Instance, Interface, Launch, Launched, Location, Model,
     Native, NewSession, Opened, Opening, Program, Sandboxing, Spec, StartMonitors, Storage,
     options, processes,
 };
+use super::{Credential, Login};
 use crate::platform::environment::Environment;
 use crate::terminal::Quit;
 use decode::Anchor;
@@ -84,6 +85,8 @@ const SPEC: Spec = Spec {
 const LOGIN: Login = Login {
     home: "CODEX_HOME",
     variables: &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"],
+    // `OPENAI_API_KEY` counts only for a provider that the home's own configuration gives it to.
+    credentials: &[Credential::Always("CODEX_API_KEY"), Credential::Always("CODEX_ACCESS_TOKEN")],
     mark: "CODEX_THREAD_ID",
     client: "codex-mcp-client",
 };
@@ -213,8 +216,8 @@ impl Harness for Codex {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        // Its model can do without; the next launch tries again.
-        let _ = setup::bring_up_to_date(program, native);
+        // Its model can do without what is lent; the next launch tries again.
+        let _ = lending::bring_up_to_date(program, native);
         let (mut command, mut args) = (program.command(), program.args.clone());
         // The interface would ask whether to go back to the thread's last folder.
         if program.has_moved {

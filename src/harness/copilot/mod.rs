@@ -5,6 +5,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod failure;
+mod gh;
 mod monitor;
 mod opening;
 mod sandbox;
@@ -24,8 +25,8 @@ use anyhow::Result;
 use super::flags::{ANOTHER_SESSION, ELSEWHERE};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Flags, Harness, Holder, Instance, Launch, Launched, Load, Location, Login, Model,
-    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
+    Account, Credential, Flags, Harness, Holder, Instance, Launch, Launched, Load, Location, Login,
+    Model, Native, NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
 };
 use crate::platform::IS_MACOS;
 use crate::platform::environment::Environment;
@@ -64,8 +65,17 @@ const SPEC: Spec = Spec {
         LOGIN,
     )
 };
-const LOGIN: Login =
-    Login { home: "COPILOT_HOME", variables: &[], mark: "COPILOT_CLI", client: "copilot-cli" };
+const LOGIN: Login = Login {
+    home: "COPILOT_HOME",
+    variables: &[],
+    credentials: &[
+        Credential::Always("COPILOT_GITHUB_TOKEN"),
+        Credential::Always("GH_TOKEN"),
+        Credential::Always("GITHUB_TOKEN"),
+    ],
+    mark: "COPILOT_CLI",
+    client: "copilot-cli",
+};
 const FLAGS: Flags = Flags {
     refused: &[
         (&["-r", "--resume", "--continue", "--session-id"], ANOTHER_SESSION),
@@ -176,8 +186,8 @@ impl Harness for Copilot {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        let mut command =
-            program.env.command(unwrapped(&program.path).unwrap_or(program.path.clone()));
+        let env = gh::without_its_login(&program.env)?;
+        let mut command = env.command(unwrapped(&program.path).unwrap_or(program.path.clone()));
         let option = if native.path.exists() { "--resume" } else { "--session-id" };
         command
             .arg(format!("{option}={}", native.id))

@@ -41,8 +41,8 @@ use anyhow::Result;
 
 use super::Login;
 use super::{
-    Account, Harness, Holder, Instance, Interface, Launch, Launched, Location, Model, Native,
-    NewSession, Opened, Program, Sandboxing, Spec, Storage,
+    Account, Credential, Harness, Holder, Instance, Interface, Launch, Launched, Location, Model,
+    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
@@ -91,8 +91,17 @@ const SPEC: Spec = Spec {
         LOGIN,
     )
 };
-const LOGIN: Login =
-    Login { home: "XDG_DATA_HOME", variables: &[], mark: "OPENCODE", client: "opencode" };
+const LOGIN: Login = Login {
+    home: "XDG_DATA_HOME",
+    variables: &[],
+    credentials: &[
+        Credential::Always("OPENCODE_AUTH_CONTENT"),
+        Credential::Always("OPENCODE_CONSOLE_TOKEN"),
+        Credential::Always("GITHUB_TOKEN"),
+    ],
+    mark: "OPENCODE",
+    client: "opencode",
+};
 
 fn is_second(program: &Program) -> bool {
     v2::is_version(program.version.as_ref())

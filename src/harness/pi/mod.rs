@@ -24,8 +24,8 @@ use anyhow::Result;
 use super::flags::{ANOTHER_SESSION, ELSEWHERE, UNSAVED};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Flags, Harness, Holder, Instance, Interface, Launch, Launched, Location, Login, Model,
-    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
+    Account, Credential, Flags, Harness, Holder, Instance, Interface, Launch, Launched, Location,
+    Login, Model, Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
 
@@ -47,8 +47,16 @@ const SPEC: Spec = Spec {
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("pi", Storage::Files { identify: storage::identify, copy_in: None }, FLAGS, LOGIN)
 };
-const LOGIN: Login =
-    Login { home: "PI_CODING_AGENT_DIR", variables: &[], mark: "PI_CODING_AGENT", client: "pi" };
+const LOGIN: Login = Login {
+    home: "PI_CODING_AGENT_DIR",
+    variables: &[],
+    credentials: &[
+        Credential::Always("ANTHROPIC_OAUTH_TOKEN"),
+        Credential::Always("COPILOT_GITHUB_TOKEN"),
+    ],
+    mark: "PI_CODING_AGENT",
+    client: "pi",
+};
 const FLAGS: Flags = Flags {
     refused: &[
         (
