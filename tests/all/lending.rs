@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::mcp_client::Client;
 use crate::on_both_versions;
-use crate::real::{Real, Request, leave, switch_to, wait_for_tui};
+use crate::real::{Real, Request, Versions, leave, switch_to, wait_for_tui};
 use crate::world::{TANDEM, append, stdout_of, wait_until, with_stdin};
 
 on_both_versions!(
@@ -179,6 +179,7 @@ fn codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments(real:
     // An older Codex repeats its own with the first turn of a thread.
     assert_ne!(counts(&seen, ["unshown-own"]), [0]);
     assert_eq!(counts(&seen, ["unshown-lent"]), [1]);
+    assert!(!real.tandem(&["log"]).contains("unshown-own"));
 }
 
 #[track_caller]
@@ -192,9 +193,11 @@ fn assert_points_to_private_file(request: &Request, text: &str) {
 
 fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(real: &Real) {
     append(&real.home().join(".claude/CLAUDE.md"), "rule-of-claude");
+    append(&real.project.join("CLAUDE.md"), "rule-of-project");
+    let rules = ["rule-of-claude", "rule-of-project"];
     let terminal = real.terminal(&["--active", "codex"]);
     wait_for_tui(&terminal, "codex");
-    assert_eq!(counts(&real.say(&terminal, "codex", "first"), ["rule-of-claude"]), [1]);
+    assert_eq!(counts(&real.say(&terminal, "codex", "first"), rules), [1, 1]);
     terminal.type_line("/compact");
     wait_until("codex has compacted", || {
         let is_saved = real.json(&["log"]).to_string().contains(r#""kind":"compaction""#);
@@ -203,12 +206,19 @@ fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(rea
     assert_points_to_private_file(&real.say(&terminal, "codex", "second"), "rule-of-claude");
 
     switch_to(&terminal, "claude");
-    assert_eq!(counts(&real.say(&terminal, "claude", "third"), ["pointer_to"]), [0]);
+    assert_eq!(
+        counts(&real.say(&terminal, "claude", "third"), ["pointer_to", "Codex told"]),
+        [0, 0]
+    );
     switch_to(&terminal, "codex");
-    assert_eq!(counts(&real.say(&terminal, "codex", "fourth"), ["rule-of-claude"]), [1]);
+    assert_eq!(counts(&real.say(&terminal, "codex", "fourth"), rules), [1, 1]);
 
+    let old = real.native_id("codex");
     terminal.type_line("/new");
-    terminal.wait_until("the thread is new", |screen| !screen.contents().contains("fourth"));
+    match real.versions {
+        Versions::Oldest => terminal.wait_for(&format!("codex resume {old}")),
+        Versions::Newest => wait_until("the thread is new", || real.native_id("codex") != old),
+    }
     wait_for_tui(&terminal, "codex");
     assert_points_to_private_file(&real.say(&terminal, "codex", "fifth"), "rule-of-claude");
 }

@@ -10,7 +10,7 @@ use crate::mcp_client::Client;
 use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
 use crate::tmux::Tmux;
 use crate::workers::beside;
-use crate::world::{TANDEM, append, stdout_of, token, with_stdin};
+use crate::world::{TANDEM, append, token};
 
 const WORK: &str =
     "[profiles.work]\nharness = 'claude'\nhome = '~/work'\nenv = { ANTHROPIC_API_KEY = 'hush' }\n";
@@ -210,7 +210,8 @@ fn a_profile_with_its_own_home_inherits_no_login() {
         ("claude", "home = '~/work'", "CLAUDE_CODE_OAUTH_TOKEN"),
         ("claude", "home = '~/work'", "ANTHROPIC_API_KEY"),
         ("claude", "env.CLAUDE_CONFIG_DIR = '../work'", "ANTHROPIC_AUTH_TOKEN"),
-        ("codex", "home = '~/work'", "CODEX_API_KEY"),
+        // The stand-in for Codex knows no other folder.
+        ("codex", "home = '~/.codex'", "CODEX_API_KEY"),
     ] {
         let seen = seen_by_profile(harness, table, &[(variable, "personal")], variable);
         assert_eq!(seen, "", "{variable}");
@@ -262,12 +263,13 @@ fn real_copilot_in_a_new_home_runs_neither_on_the_users_token_nor_on_the_login_o
 }
 
 #[test]
-fn real_copilot_logs_in_inside_its_own_home_and_its_commands_still_have_gh() {
+fn real_copilot_uses_the_login_in_its_own_home_and_its_commands_still_have_gh() {
     let real = copilot_at_work("");
-    append(&real.home().join("work/config.json"), r#"{ "storeTokenPlaintext": true }"#);
-    let mut login = real.plain("copilot", &["login", "--with-token"]);
-    login.env("COPILOT_HOME", real.home().join("work")).env_remove("GH_TOKEN");
-    stdout_of(with_stdin(login, "gho_work"));
+    // What `/login` stores on a system with no keyring.
+    let user = json!({ "host": "https://github.com", "login": "scripted" });
+    let stored = json!({ "storeTokenPlaintext": true, "loggedInUsers": [user],
+        "lastLoggedInUser": user, "copilotTokens": { "https://github.com:scripted": "gho_work" } });
+    append(&real.home().join("work/config.json"), stored.to_string());
     let input = json!({ "command": "gh pr list", "description": "List" });
     real.script("gh", &json!([[{ "tool": "bash", "input": input }], [{ "text": "Listed." }]]));
     real.tandem(&["run", "--on", "work", "#do:gh"]);

@@ -98,6 +98,13 @@ pub fn classify(text: &str, kind: Option<&str>) -> Injected {
     }
 }
 
+/// Whether the block is from the first of the messages with which Codex sets a thread up.
+pub fn opens_set_up(text: &str) -> bool {
+    let openings =
+        ["<permissions instructions>", "<skills_instructions>", "<pointer_to_instructions>"];
+    openings.iter().any(|opening| text.starts_with(opening))
+}
+
 pub fn told(text: &str) -> Event {
     Event::note(format!("Codex told its model:\n{text}"))
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{app_server, config, storage};
+use super::{app_server, config, modes, storage};
 use crate::conversation::{Key, headline};
 use crate::harness::jsonl::{bounded_value, for_each_batch};
 use crate::harness::{Loan, Native, Program, Skill, options};
@@ -85,7 +85,12 @@ pub fn bring_up_to_date(program: &Program, native: &Native) -> Result<()> {
     if version_in_history(program, native)?.as_deref() == version_in(&lent) {
         return Ok(());
     }
-    app_server::instruct(program, &native.id, &lent)
+    let mut server = program.clone();
+    if !modes::keeps_settings(program) {
+        // An older version may send the project's instructions now, and again with its next turn.
+        options::add(&mut server.args, "-c", "project_doc_max_bytes=0");
+    }
+    app_server::instruct(&server, &native.id, &lent)
 }
 
 fn version_in(text: &str) -> Option<&str> {

@@ -92,6 +92,13 @@ impl Decoder {
         if self.unclaimed.as_ref().is_some_and(|waiting| waiting.role != Role::User) {
             self.settle(reading.out);
         }
+        // An older Codex also sets a thread up outside a turn, when an item is added to its history.
+        if role == Role::Developer
+            && !self.current.is_open
+            && blocks.iter().any(|block| injected::opens_set_up(&block.text))
+        {
+            self.current.has_begun = false;
+        }
         let mut rest = Vec::new();
         for (index, block) in blocks.into_iter().enumerate() {
             let kind = kinds.get(index).copied();
