@@ -20,11 +20,21 @@ pub struct Program {
     /// The conversation has changed folder at some time. The harness must then work in `env`'s
     /// folder, even if its native session records another.
     pub has_moved: bool,
+    /// A private file with lent text, for a harness that has no option to read one.
+    pub lent_file: Option<PathBuf>,
 }
 
 impl Program {
     pub fn new(path: PathBuf, args: Vec<String>, env: Environment) -> Self {
-        Self { path, version: None, features: Vec::new(), args, env, has_moved: false }
+        Self {
+            path,
+            version: None,
+            features: Vec::new(),
+            args,
+            env,
+            has_moved: false,
+            lent_file: None,
+        }
     }
 
     pub(in crate::harness) fn command(&self) -> Command {

@@ -105,6 +105,8 @@ pub struct Login {
     pub home: &'static str,
     /// The others that choose an account. Its settings may put them in its children's environment.
     pub variables: &'static [&'static str],
+    /// Those that log it in whatever its home is. A profile with its own home does not inherit them.
+    pub credentials: &'static [Credential],
     /// It sets this one for the commands that it runs.
     pub mark: &'static str,
     /// Its name as an MCP client.
@@ -118,6 +120,17 @@ pub enum Invitation {
     Needed,
     /// It takes part unasked only if there would otherwise be no pair.
     NeededBesideAPair,
+}
+
+/// A variable that stands for an account.
+pub enum Credential {
+    Always(&'static str),
+    /// While the variable `url` names a host other than the vendor's, `key` is that gateway's.
+    UnlessForGateway {
+        key: &'static str,
+        url: &'static str,
+        vendor_host: &'static str,
+    },
 }
 
 #[derive(Clone, Copy)]
