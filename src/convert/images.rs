@@ -12,9 +12,8 @@ use crate::conversation::Image;
 
 /// In base64, as the Messages API counts it.
 pub const MAX_BYTES: usize = 5_000_000;
-/// With more images than this, which any conversation may come to, none may pass [`MAX_SIDE`].
-pub const FEW: usize = 20;
-pub const MAX_SIDE: u32 = 2000;
+/// The limit in a request with more than 20 images, which any conversation may come to.
+const MAX_SIDE: u32 = 2000;
 /// Scaling stops here, whatever the bytes.
 const MIN_SIDE: u32 = 256;
 const UNREADABLE: &str = "it is not a readable PNG, JPEG, GIF or WebP file";
@@ -37,10 +36,6 @@ pub fn fit(image: Image, max_bytes: usize) -> Result<Image, &'static str> {
 }
 
 /// The longer side, in pixels.
-pub fn side(image: &Image) -> Option<u32> {
-    side_of(&BASE64_STANDARD.decode(&image.base64).ok()?)
-}
-
 fn side_of(bytes: &[u8]) -> Option<u32> {
     let size = imagesize::blob_size(bytes).ok()?;
     size.width.max(size.height).try_into().ok()
@@ -93,7 +88,8 @@ mod tests {
         assert_eq!(fit(png(2000, 4), MAX_BYTES), Ok(png(2000, 4)));
         for wide in [png(2048, 10), png(1, 9000)] {
             let fitted = fit(wide, MAX_BYTES).unwrap();
-            assert_eq!((side(&fitted), &*fitted.media_type), (Some(2000), "image/png"));
+            let side = side_of(&BASE64_STANDARD.decode(&fitted.base64).unwrap());
+            assert_eq!((side, &*fitted.media_type), (Some(2000), "image/png"));
         }
         let heavy = fit(png(600, 400), 60_000).unwrap();
         assert!(heavy.base64.len() <= 60_000 && heavy.media_type == "image/jpeg");

@@ -211,7 +211,6 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let is_torn = transcript.end().is_torn && sync::holder(host, replica).is_none();
     let faults = [
         corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
-        sync::wide_images::fault(replica)?.map(str::to_owned),
         is_torn.then(|| "its last line is torn".to_owned()),
         (missing > 0).then(|| format!("{missing} event(s) of the journal have gone from it")),
         (repeated > 0).then(|| format!("{repeated} delivered record(s) stand in it twice")),

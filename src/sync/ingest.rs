@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{
     Marker, branches, calibration, event_log, identity, outbox, proof, rescan, sightings,
-    wide_images, working_state, written_masks,
+    working_state, written_masks,
 };
 use crate::access::scope;
 use crate::conversation::{Event, Key};
@@ -33,10 +33,6 @@ pub fn commit(
     is_at_end: bool,
 ) -> Result<()> {
     event_log::record(replica, &decoded);
-    let is_refusal = |it: &Decoded| matches!(it, Decoded::Failed(failure) if !failure.is_lasting());
-    if decoded.iter().any(is_refusal) {
-        wide_images::fault(replica)?.into_iter().for_each(|fault| replica.state.mark_faulty(fault));
-    }
     host.store.write_lazily(|| {
         take(host, replica, decoded)?;
         if is_at_end {

@@ -37,7 +37,6 @@ mod titles;
 mod trial;
 mod watch;
 mod whole_messages;
-pub mod wide_images;
 mod working_state;
 pub mod written_masks;
 

@@ -323,27 +323,6 @@ fn a_rebuilt_session_keeps_the_window_that_its_model_has_proved() {
 }
 
 #[test]
-fn a_refusal_of_images_that_an_earlier_release_delivered_leads_to_a_rebuild() {
-    let fake = Fake::paired();
-    claude_is_shown(&fake, 21, &screenshot(4, 4, 0));
-    std::fs::remove_file(fake.native_file("claude")).unwrap();
-    fake.tandem(&["sync"]);
-    let (path, encoded) =
-        (fake.native_file("claude"), |width| BASE64_STANDARD.encode(screenshot(width, 4, 0)));
-    std::fs::write(
-        &path,
-        std::fs::read_to_string(&path).unwrap().replace(&encoded(4), &encoded(2048)),
-    )
-    .unwrap();
-    assert!(fake.failure(&["doctor"]).contains("too large"));
-    let mut refusal = answer("API Error: 400");
-    refusal["isApiErrorMessage"] = json!(true);
-    fake.claude_writes(&[prompt("go on"), refusal]);
-    assert!(fake.tandem(&["sync"]).contains("too large"));
-    fake.tandem(&["doctor"]);
-}
-
-#[test]
 fn real_a_pdf_reaches_the_models_that_take_one() {
     let real = Real::with_three();
     real.tandem(&["new"]);
