@@ -184,7 +184,7 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
     side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
     side.pending_events = host.store.pending_count(&replica)?;
     side.skipped_records = replica.read.skipped_records;
-    side.withheld = replica.read.withheld;
+    side.withheld = replica.read.masks.withheld;
     let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));
     side.problem = fault.or(side.problem);
     (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));

@@ -30,12 +30,13 @@ pub fn carry_mode(
     let why = restriction_note(restriction);
     let modes = participant.spec().modes;
     let modes = modes.with_context(|| format!("{why}, which {participant} cannot keep to"))?;
-    let own = host.store.replica_in(&session.id, participant)?.and_then(|it| it.read.restriction);
+    let own =
+        host.store.replica_in(&session.id, participant)?.and_then(|it| it.read.working.restriction);
     modes.restrict(program, own)?;
     // It may keep that without recording it.
     sync::update_replica(host, &session.id, participant, |replica| {
-        replica.read.is_restriction_carried |= own.is_none();
-        replica.read.restriction.get_or_insert(Restriction::ReadOnly);
+        replica.read.working.is_restriction_carried |= own.is_none();
+        replica.read.working.restriction.get_or_insert(Restriction::ReadOnly);
     })?;
     Ok(own.is_none().then(|| format!("{why}; {} lifts that", modes.way_out())))
 }
@@ -48,10 +49,10 @@ pub fn lift(
     program: &mut Program,
 ) -> Result<()> {
     let replica = host.store.replica_in(&session.id, participant)?;
-    let replica =
-        replica.filter(|it| session.restriction.is_none() || it.read.is_restriction_carried);
+    let replica = replica
+        .filter(|it| session.restriction.is_none() || it.read.working.is_restriction_carried);
     match (participant.spec().modes, replica) {
-        (Some(modes), Some(replica)) if let Some(own) = replica.read.restriction => {
+        (Some(modes), Some(replica)) if let Some(own) = replica.read.working.restriction => {
             modes.lift(program, &replica.native, own)
         }
         _ => Ok(()),

@@ -2,15 +2,19 @@
 
 mod checkpoints;
 mod content;
+mod context;
 mod id;
 mod journal;
 mod limits;
+mod phase;
 mod programs;
 mod quarantine;
+mod read_state;
 mod replica_state;
 mod replicas;
 mod scopes;
 mod sessions;
+mod tally;
 mod team;
 mod tree;
 mod undos;
@@ -32,14 +36,15 @@ use crate::participant::Participant;
 use crate::platform::private;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use content::{Content, Provenance, Scope};
+pub use context::{Calibration, Context};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
+pub use phase::Phase;
 pub use programs::Detected;
 pub use quarantine::{NewQuarantine, Quarantined};
-pub use replica_state::{
-    Calibration, Context, Explanation, ReadState, Sighting, State, Unconfirmed,
-};
+pub use read_state::{Explanation, ReadState, Sighting};
+pub use replica_state::State;
 pub use replicas::Replica;
 pub use sessions::{Session, SessionKind};
 pub use tree::{Node, Place};

@@ -2,8 +2,8 @@
 
 use anyhow::{Context as _, Result};
 use rusqlite::{Params, Row, params};
-use serde::{Deserialize, Serialize};
 
+use super::tally::Tally;
 use super::{
     Context, ConversationId, FromRow, ReadState, ReplicaId, Seq, Session, State, Store, path_text,
 };
@@ -45,21 +45,15 @@ impl Replica {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Stored {
-    #[serde(flatten)]
-    read: ReadState,
-    #[serde(flatten)]
-    context: Context,
-}
-
 impl FromRow for Replica {
     fn from_row(store: &Store, row: &Row) -> rusqlite::Result<Self> {
-        let (stored, position) = match serde_json::from_str(row.get_ref("tally")?.as_str()?) {
-            Ok(stored) => (stored, row.get("position")?),
+        let (tally, position) = match serde_json::from_str(row.get_ref("tally")?.as_str()?) {
+            Ok(tally) => (tally, row.get("position")?),
             // No transcript opens at this position, so the next sync reads it from its start.
-            Err(_) => (Stored::default(), Some(String::new())),
+            Err(_) => (Tally::default(), Some(String::new())),
         };
+        let succeeds: Option<ReplicaId> = row.get("succeeds")?;
+        let (read, context) = tally.into_parts(succeeds.is_some());
         Ok(Self {
             id: row.get("id")?,
             session: row.get("session")?,
@@ -71,12 +65,12 @@ impl FromRow for Replica {
                 path: row.get::<_, String>("path")?.into(),
             },
             position,
-            read: stored.read,
-            context: stored.context,
+            read,
+            context,
             cursor: row.get("cursor")?,
             compacted_through: row.get("compacted_through")?,
             may_have_diverged: row.get("may_have_diverged")?,
-            succeeds: row.get("succeeds")?,
+            succeeds,
         })
     }
 }
@@ -125,7 +119,7 @@ impl Store {
                 replica.state.role(),
                 path_text(&replica.native.path)?,
                 replica.position,
-                serde_json::to_string(&Stored { read: replica.read.clone(), context: replica.context.clone() })?,
+                serde_json::to_string(&Tally::new(replica.read.clone(), replica.context.clone()))?,
                 replica.cursor,
                 replica.compacted_through,
                 replica.may_have_diverged,

@@ -111,14 +111,15 @@ pub fn forget_detour(replica: &mut Replica) {
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.
-pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
-    let mut regained = Vec::new();
-    for seq in std::mem::take(&mut replica.read.regained) {
+/// `regained` are the discarded events that a fork's copy has turned out to hold.
+pub fn finish_succession(store: &Store, replica: &mut Replica, regained: Vec<Seq>) -> Result<()> {
+    let mut still_held = Vec::new();
+    for seq in regained {
         if store.holds(replica, seq)? {
-            regained.push(seq);
+            still_held.push(seq);
         }
     }
-    revive(store, replica, regained.into_iter())?;
+    revive(store, replica, still_held.into_iter())?;
     let Some(before) = replica.succeeds.take() else { return Ok(()) };
     let before = store.replica(before)?;
     // What it lacks before the fork was compacted away, not left behind.

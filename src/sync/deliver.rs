@@ -159,7 +159,7 @@ impl Run<'_> {
             && *transcript.turn() != Turn::Running
             && replica.read.tip.is_some();
         let wants_note = if pending.is_empty() {
-            can_take_note && !replica.read.has_opening_note
+            can_take_note && !replica.read.opening_note.is_written
         } else {
             !opening_note::reaches_model(store, replica)?
         };

@@ -107,7 +107,8 @@ fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
             replica.state.fault().is_some() && store.held_but_discarded(&replica)?.is_empty();
         (replica.state, replica.succeeds) = (State::Current, before.map(|before| before.id));
         store.save_replica(&replica)?;
-        super::branches::finish_succession(store, &mut replica)?;
+        let regained = replica.read.phase.come_back();
+        super::branches::finish_succession(store, &mut replica, regained)?;
         store.save_replica(&replica)?;
     }
     Ok(replica.conversation)

@@ -56,7 +56,7 @@ fn repeated(store: &Store, replica: &Replica, found: &Found) -> Result<Option<He
 
 /// Where the journal's events end among records that are read a second time, as in a fork.
 pub fn last_known(store: &Store, replica: &Replica, decoded: &[Decoded]) -> Result<Option<usize>> {
-    if replica.read.is_fork_unfinished || replica.read.is_rescanning {
+    if replica.read.phase.repeats_records() {
         for (at, decoded) in decoded.iter().enumerate().rev() {
             if let Decoded::Event(found) = decoded
                 && store.look_up(replica.conversation, found.key)?.is_some()
@@ -85,7 +85,7 @@ pub fn enter(
         .copy_of
         .and_then(|_| untag(store, replica, &mut found.event))
         .unwrap_or(replica.participant);
-    if (is_old || replica.read.is_retrying) && kind.is_none() {
+    if (is_old || replica.read.phase.is_retry()) && kind.is_none() {
         label_if_late(store, replica, found, is_old)?;
     }
     let (turn, opens_turn) = match replica.read.turn {

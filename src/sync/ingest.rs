@@ -14,7 +14,7 @@ use super::{
 use crate::access::scope;
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{
@@ -36,13 +36,27 @@ pub fn commit(
     host.store.write_lazily(|| {
         take(host, replica, decoded)?;
         if is_at_end {
-            working_state::confirm(&host.store, replica)?;
-            rescan::finish(&host.store, replica)?;
-            branches::finish_succession(&host.store, replica)?;
+            finish_read(&host.store, replica)?;
         }
         replica.position = Some(position);
         host.store.save_replica(replica)
     })
+}
+
+/// Decides what could only be decided once the replica had been read to its end.
+fn finish_read(store: &Store, replica: &mut Replica) -> Result<()> {
+    let end = replica.read.phase.reach_end();
+    for state in &end.states {
+        working_state::follow(store, replica, state)?;
+    }
+    if end.ends_rescan {
+        let is_whole = rescan::finish(store, replica)? && replica.state.fault().is_none();
+        if is_whole && let Some(folder) = end.changed_folder {
+            working_state::follow(store, replica, &WorkingState::Folder(folder))?;
+        }
+    }
+    rescan::accept_rewind(store, replica)?;
+    branches::finish_succession(store, replica, end.regained)
 }
 
 /// Gives up on what the replica's harness left unfinished, and commits that as it is.
@@ -144,13 +158,13 @@ impl Ingest<'_> {
             Decoded::Mark { name, same_as } => return self.mark(name, same_as),
             Decoded::Branch(branch) => return self.branch(branch),
             Decoded::Shortened(key) => {
-                read.is_shortened |= self.store.enter_key(*conversation, key, None)?
+                read.shortening.is_rewind |= self.store.enter_key(*conversation, key, None)?
             }
             Decoded::RewindRecord => return proof::confirm(self.store, self.replica),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
             Decoded::WorkingState(state) => {
-                return working_state::see(self.store, self.replica, state);
+                return working_state::see(self.store, self.replica, &state);
             }
             Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
@@ -181,7 +195,7 @@ impl Ingest<'_> {
                 }
             }
             Decoded::OpeningNote(text) => {
-                read.has_opening_note |=
+                read.opening_note.is_written |=
                     Marker::in_note(&text).is_some_and(|marker| marker.session == *session)
             }
             Decoded::Skipped(_) => read.skipped_records += 1,
@@ -246,10 +260,10 @@ impl Ingest<'_> {
         let Some(target) = self.other_than_tip(from)? else { return Ok(()) };
         self.last_held = None;
         // In an imported or recovered file, tandem's rewinds are all that tells of the user's.
-        let Replica { read, state, succeeds, .. } = &*self.replica;
+        let Replica { read, state, .. } = &*self.replica;
         let is_own = by_tandem && (read.was_rewound || state.fault().is_some());
         // The journal has followed a fork that was half copied, and must follow the rest too.
-        let is_late_copy = read.is_fork_unfinished && succeeds.is_none() && !read.is_rescanning;
+        let is_late_copy = read.phase.is_copying_late();
         let is_users_wish = (is_news || is_late_copy) && !is_own;
         branches::move_tip(self.store, self.replica, target, &branch, is_users_wish)
     }
@@ -259,7 +273,7 @@ impl Ingest<'_> {
         (context.tokens, context.delivered_tokens) = (tokens, tokens);
         context.is_counted = false;
         context.load = Load { bytes: digest.len() as u64, ..Load::default() };
-        if read.is_rescanning {
+        if read.phase.is_rescan() {
             return Ok(());
         }
         *compacted_through = (*cursor).max(*compacted_through);
@@ -279,18 +293,17 @@ impl Ingest<'_> {
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
                 self.replica.read.adopting = None;
-                working_state::see_old_event(self.replica);
+                working_state::see_old_event(self.store, self.replica, &found.event)?;
                 header
             }
             None => {
                 let is_old = self.is_before_known && !is_copy;
                 if !is_old {
-                    working_state::see_new_event(self.replica, &found.event);
+                    self.replica.read.phase.see_new_event(matches!(found.event, Event::Prompt(_)));
                 }
                 if !is_old && !is_copy {
                     written_masks::see(self.store, self.replica, &found)?;
                 }
-                self.replica.read.is_fork_unfinished &= is_old;
                 self.note_folders_named(&found.event)?;
                 let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;
                 if header.opens_turn && !is_copy {
@@ -300,8 +313,8 @@ impl Ingest<'_> {
                 header
             }
         };
-        if header.is_discarded && self.replica.read.is_fork_unfinished {
-            self.replica.read.regained.push(header.seq);
+        if header.is_discarded {
+            self.replica.read.phase.see_discarded_event(header.seq);
         }
         // One event can take several records.
         if self.last_held.replace(header.seq) == Some(header.seq) {
@@ -369,7 +382,7 @@ impl Ingest<'_> {
                 "{session} {participant} has a record in quarantine"
             );
         }
-        if is_new && record.is_corrupt && self.replica.read.is_rescanning {
+        if is_new && record.is_corrupt && self.replica.read.phase.is_rescan() {
             self.replica.state.mark_faulty("a line in it is corrupt");
         }
         // What a damaged replica has lost is in the journal already.

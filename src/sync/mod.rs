@@ -381,7 +381,7 @@ impl Run<'_> {
             change = transcript.change()?;
         }
         let is_gone = change == Change::Deleted
-            || (change == Change::NotYetCreated && replica.read.is_rescanning);
+            || (change == Change::NotYetCreated && replica.read.phase.is_rescan());
         if is_gone && replica.state.fault().is_none() {
             replica.state.mark_faulty(GONE);
             host.store.save_replica(&replica)?;
@@ -420,7 +420,7 @@ impl Run<'_> {
         let has_more = open[at].transcript.read(&mut decoded)?;
         let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
         let has_new_turn = decoded.iter().any(starts_turn);
-        if has_new_turn && !open[at].replica.read.is_rescanning {
+        if has_new_turn && !open[at].replica.read.phase.is_rescan() {
             self.close_calls(open, Some(at));
         }
         if has_new_turn || has_more {

@@ -50,8 +50,8 @@ impl Marker {
 
 /// Whether the replica has the note, and its harness sends it.
 pub fn reaches_model(store: &Store, replica: &Replica) -> Result<bool> {
-    match replica.read.explanation {
-        _ if !replica.read.has_opening_note => Ok(false),
+    match replica.read.opening_note.explanation {
+        _ if !replica.read.opening_note.is_written => Ok(false),
         Explanation::Sent => Ok(true),
         Explanation::Beside(event) => store.holds(replica, event),
         Explanation::Unsent => Ok(false),

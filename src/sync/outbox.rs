@@ -149,14 +149,16 @@ fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
 fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
     let store = &host.store;
     replica.cursor = intent.cursor;
-    replica.read.is_fork_unfinished &= composed.events == 0;
+    if composed.events > 0 {
+        replica.read.phase.see_delivery();
+    }
     replica.context.new_turns += composed.turns;
-    replica.read.withheld += composed.withheld;
+    replica.read.masks.withheld += composed.withheld;
     replica.context.summarised_turns =
         composed.summarised_turns.or(replica.context.summarised_turns);
     if intent.opening_note.is_some() {
-        replica.read.has_opening_note = true;
-        replica.read.explanation = composed.explanation;
+        replica.read.opening_note.is_written = true;
+        replica.read.opening_note.explanation = composed.explanation;
     }
     replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {

@@ -112,7 +112,7 @@ fn discard(store: &Store, before: &Replica, now: &Replica, mut left: Vec<Seq>) -
     let Some(&first) = left.iter().min() else { return Ok(()) };
     // In a damaged replica, a whole turn that is absent may just as well have been lost.
     let may_have_lost_turns =
-        [before, now].iter().any(|it| it.state.fault().is_some()) || before.read.is_rescanning;
+        [before, now].iter().any(|it| it.state.fault().is_some()) || before.read.phase.is_rescan();
     let turns: HashSet<u64> =
         left.iter().map(|&seq| Ok(store.header(seq)?.turn)).collect::<Result<_>>()?;
     for seq in store.passed_over(before, now, first)? {

@@ -16,11 +16,10 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
                 replica.state.mark_faulty("events that it lacked are being translated again");
             }
             if had_unreadable {
-                replica.read.is_retrying = true;
-                rescan::start(&host.store, &mut replica)
-            } else {
-                host.store.save_replica(&replica)
+                rescan::start(&host.store, &mut replica)?;
+                replica.read.phase.mark_as_retry();
             }
+            host.store.save_replica(&replica)
         })?;
     }
     drop(lock);

@@ -41,7 +41,7 @@ impl Run<'_> {
         behind.retain(|(replica, shown)| {
             let is_it = |text: &Option<String>| text.as_ref() == Some(&title.text);
             self.is_target(replica.participant)
-                && !(is_it(shown) || is_it(&replica.read.refused_title))
+                && !(is_it(shown) || is_it(&replica.read.title.refused))
                 && !replica.read.is_foreign
                 && replica.state.fault().is_none()
         });
@@ -59,9 +59,9 @@ impl Run<'_> {
             // Whether it has worked shows in what is read back.
             let _ = program.and_then(|program| titles.write(&program, &native, &title));
             let shown = titles.read(&participant.env, &native, None).map(|shown| tidy(&shown.text));
-            replica.read.refused_title =
+            replica.read.title.refused =
                 Some(title.text.clone()).filter(|it| shown.as_ref() != Some(it));
-            replica.read.title = shown;
+            replica.read.title.shown = shown;
             return store.save_replica(&replica).map(|()| true);
         }
         Ok(false)
@@ -70,7 +70,7 @@ impl Run<'_> {
     /// Returns the replica's title, which is the conversation's if it is new.
     fn read_title(&self, session: &Session, replica: &mut Replica) -> Result<Option<String>> {
         let (store, participant) = (&self.host.store, replica.participant);
-        let before = replica.read.title.as_deref();
+        let before = replica.read.title.shown.as_deref();
         let found = participant
             .spec()
             .titles
@@ -82,7 +82,7 @@ impl Run<'_> {
                 known.text != title.text && (known.source < source || source == TitleSource::User)
             };
             let is_real = !title.text.is_empty() && title.text != placeholder(session);
-            replica.read.title = Some(title.text.clone());
+            replica.read.title.shown = Some(title.text.clone());
             store.write_lazily(|| {
                 if is_real && wanted(self.host, session).is_none_or(is_better) {
                     store.set_title(session.conversation, &title)?;

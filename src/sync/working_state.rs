@@ -1,97 +1,78 @@
-//! Has the conversation follow the mode and the folder that a replica tells of.
-
-use std::mem::{discriminant, replace, take};
+//! Has the session follow the mode and the folder that a replica tells of.
+//!
+//! Two questions decide that. Is the state new, or is an old record being read again? The replica's
+//! [`Phase`](crate::store::Phase) answers, often only at the end of the read. And does this replica
+//! speak for the session? Only the one that the user works in does.
 
 use anyhow::Result;
 
 use crate::conversation::Event;
-use crate::harness::{Restriction, WorkingState};
-use crate::store::{Replica, Store, Unconfirmed};
+use crate::harness::WorkingState;
+use crate::store::{Replica, Session, Store};
 
-/// A fork has been read before, and has copied nothing since.
-fn is_after_copy(replica: &Replica) -> bool {
-    let read = &replica.read;
-    !read.is_rescanning && replica.succeeds.is_none() && !read.unconfirmed.has_old_event
+/// The replica's harness has recorded a mode or a folder.
+pub fn see(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
+    let working = &mut replica.read.working;
+    match state {
+        WorkingState::Folder(folder) => {
+            store.note_visit(&replica.session, folder)?;
+            working.folder = Some(folder.clone());
+        }
+        // A carried restriction may be in no record, so an old record must not replace it.
+        WorkingState::Mode(_) if working.is_restriction_carried => {}
+        WorkingState::Mode(mode) => working.restriction = *mode,
+    }
+    if replica.read.phase.hold(state) { Ok(()) } else { follow(store, replica, state) }
 }
 
-/// A rescan and a fork's copy tell of old states again.
-fn is_rereading(replica: &Replica) -> bool {
-    replica.read.is_rescanning || replica.read.is_fork_unfinished
-}
-
-pub fn see(store: &Store, replica: &mut Replica, state: WorkingState) -> Result<()> {
-    if let WorkingState::Folder(folder) = &state {
-        store.note_visit(&replica.session, folder)?;
+/// The replica has repeated an event that the journal has.
+pub fn see_old_event(store: &Store, replica: &mut Replica, event: &Event) -> Result<()> {
+    replica.read.phase.see_old_event();
+    // An old prompt shows that a fork's copy had only stalled, so the states that it ended with were
+    // old too. Other events do not show that: one may be a call that tandem has closed. Nor does a
+    // prompt in a faulty replica, where it may be part of an interrupted delivery.
+    if !matches!(event, Event::Prompt(_)) || replica.state.fault().is_some() {
+        return Ok(());
     }
-    if !is_rereading(replica) && replica.read.unconfirmed.states.is_empty() {
-        return follow(store, replica, &state);
+    for state in replica.read.phase.take_displaced() {
+        let session = store.session(&replica.session)?;
+        if speaks_for(&session, replica, &state) {
+            store.set_working_state(&session.id, &state)?;
+        }
     }
-    let read = &mut replica.read;
-    if let (WorkingState::Mode(mode), false) = (&state, read.is_restriction_carried) {
-        read.restriction = *mode;
-    }
-    read.unconfirmed.states.retain(|earlier| discriminant(earlier) != discriminant(&state));
-    read.unconfirmed.states.push(state);
     Ok(())
 }
 
-/// What stands before an old event is old too.
-pub fn see_old_event(replica: &mut Replica) {
-    if is_rereading(replica) {
-        let mode_before = replica.read.unconfirmed.mode_before;
-        replica.read.unconfirmed =
-            Unconfirmed { mode_before, has_old_event: true, ..Unconfirmed::default() };
+/// Takes a state as the replica's present one, and as the session's if the replica speaks for that.
+pub fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
+    if let WorkingState::Mode(restriction) = state {
+        let working = &mut replica.read.working;
+        working.restriction = *restriction;
+        working.is_restriction_carried &= restriction.is_some();
     }
-}
-
-/// Only a prompt vouches for a lift that stands between the old events and the new.
-pub fn see_new_event(replica: &mut Replica, event: &Event) {
-    if is_rereading(replica) && !replace(&mut replica.read.unconfirmed.has_new_event, true) {
-        let is_vouched_for = matches!(event, Event::Prompt(_)) || is_after_copy(replica);
-        let states = &mut replica.read.unconfirmed.states;
-        if !is_vouched_for && last_mode(states).is_none() {
-            states.retain(|state| matches!(state, WorkingState::Folder(_)));
-        }
+    let session = store.session(&replica.session)?;
+    if !speaks_for(&session, replica, state) {
+        return Ok(());
     }
-}
-
-/// The replica has been read to its end. With no new event, a lift may be an old one.
-pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
-    let is_news = replica.read.unconfirmed.has_new_event || is_after_copy(replica);
-    let Unconfirmed { mut states, mode_before, .. } = take(&mut replica.read.unconfirmed);
-    if !is_news {
-        let added = last_mode(&states).filter(|mode| Some(*mode) != mode_before);
-        // A harness may change its folder by a fork.
-        let is_fork = !replica.read.is_rescanning;
-        states.retain(|state| is_fork && matches!(state, WorkingState::Folder(_)));
-        states.extend(added.map(|mode| WorkingState::Mode(Some(mode))));
+    if replica.read.phase.is_copying() {
+        replica.read.phase.note_displaced(match state {
+            WorkingState::Mode(_) => WorkingState::Mode(session.restriction),
+            WorkingState::Folder(_) => WorkingState::Folder(session.folder().to_owned()),
+        });
     }
-    states.iter().try_for_each(|state| follow(store, replica, state))
+    store.set_working_state(&session.id, state)
 }
 
-fn last_mode(states: &[WorkingState]) -> Option<Restriction> {
-    states.iter().rev().find_map(|state| match state {
-        WorkingState::Mode(mode) => Some(*mode),
-        WorkingState::Folder(_) => None,
-    })?
-}
-
-/// Only where the user works does it hold for the conversation: a replica that catches up with a
-/// rewind, say, tells its whole history again.
-fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
-    let Replica { read, session, participant, conversation, .. } = replica;
-    let now = store.session(session)?;
-    let is_followed = match state {
-        WorkingState::Mode(restriction) => {
-            read.restriction = *restriction;
-            read.is_restriction_carried &= restriction.is_some();
-            now.active == *participant && !read.is_headless
-        }
-        WorkingState::Folder(_) => now.active == *participant || read.is_headless,
+/// Other replicas tell of states too: one that catches up with a rewind repeats its whole history.
+fn speaks_for(session: &Session, replica: &Replica, state: &WorkingState) -> bool {
+    let is_active = session.active == replica.participant;
+    // A turn of `tandem run` has a mode of its own, but a folder that it moves to is the session's.
+    let is_at_work = match state {
+        WorkingState::Mode(_) => is_active && !replica.read.is_headless,
+        WorkingState::Folder(_) => is_active || replica.read.is_headless,
     };
-    let is_news = now.conversation == *conversation && !read.is_foreign;
-    if is_followed && is_news && replica.state.is_current() {
-        store.set_working_state(&now.id, state)?;
-    }
-    Ok(())
+    is_at_work
+        && replica.state.is_current()
+        && replica.conversation == session.conversation
+        && !replica.read.is_foreign
 }

@@ -20,7 +20,7 @@ pub(super) fn see(store: &Store, replica: &mut Replica, found: &Found) -> Result
     let started = store.session(&replica.session)?.created_at;
     let is_history = found.at.is_some_and(|at| at < started);
     if !is_history {
-        replica.read.files_with_masks.insert(file);
+        replica.read.masks.files.insert(file);
     }
     Ok(())
 }
@@ -32,7 +32,7 @@ pub fn take_warnings(host: &Host, session: &str) -> Result<Vec<String>> {
 
 /// Forgets the session's files, and returns a warning for each.
 pub fn clear(host: &Host, session: &str) -> Result<Vec<String>> {
-    let has_files = |replica: &Replica| !replica.read.files_with_masks.is_empty();
+    let has_files = |replica: &Replica| !replica.read.masks.files.is_empty();
     let mut warnings = Vec::new();
     // Nearly always there are none, and then no other sync need be waited for.
     if !host.store.replicas_of(session)?.iter().any(has_files) {
@@ -40,7 +40,7 @@ pub fn clear(host: &Host, session: &str) -> Result<Vec<String>> {
     }
     let _lock = SessionLock::take(host, session)?;
     for mut replica in host.store.replicas_of(session)?.into_iter().filter(has_files) {
-        for file in std::mem::take(&mut replica.read.files_with_masks) {
+        for file in std::mem::take(&mut replica.read.masks.files) {
             warnings.push(format!(
                 "{} has written a mask into {}, in place of a credential; put the real value back",
                 replica.participant,

@@ -166,3 +166,90 @@ fn an_old_title_and_the_count_of_masks_stay_as_they_were() {
     let status = fake.json(&["status"]);
     assert_eq!((&status["title"], &status["withheld"]), (&json!("new"), &json!(2)));
 }
+
+/// Makes the folder, and returns it with the record by which Claude says that it works there.
+fn worktree(fake: &Fake, name: &str) -> (Value, String) {
+    let folder = fake.project.join(name);
+    fs::create_dir(&folder).unwrap();
+    let record = json!({ "type": "worktree-state", "worktreeSession": { "worktreePath": folder } });
+    (json!(folder), format!("{record}\n"))
+}
+
+fn folder(fake: &Fake) -> Value {
+    fake.tandem(&["sync"]);
+    fake.json(&["status"])["folder"].clone()
+}
+
+/// Claude has taken a turn, recorded `first`, taken another turn, and recorded `second`. Returns its
+/// file, and the text of that up to and including `first`.
+fn two_turns(fake: &Fake, first: &str, second: &str) -> (PathBuf, String) {
+    let path = fake.native_file("claude");
+    fake.claude_writes(&turn_in("default"));
+    append(&path, first);
+    let start = fs::read_to_string(&path).unwrap();
+    fake.claude_writes(&turn_in("default"));
+    append(&path, second);
+    fake.tandem(&["sync"]);
+    (path, start)
+}
+
+#[test]
+fn a_change_of_folder_at_the_very_end_of_a_rescanned_file_follows() {
+    let fake = Fake::paired();
+    let (_, in_old) = worktree(&fake, "old");
+    let (new, in_new) = worktree(&fake, "new");
+    let (path, _) = two_turns(&fake, "", &in_old);
+    append(&path, in_new);
+    replace(&path);
+    assert_eq!(folder(&fake), new);
+}
+
+#[test]
+fn a_backup_that_ends_in_an_old_folder_does_not_move_the_session() {
+    let fake = Fake::paired();
+    let (_, in_old) = worktree(&fake, "old");
+    let (new, in_new) = worktree(&fake, "new");
+    let (path, backup) = two_turns(&fake, &in_old, &in_new);
+    fs::write(&path, backup).unwrap();
+    assert_eq!(folder(&fake), new);
+}
+
+#[test]
+fn an_old_folder_at_which_a_copy_stalls_is_left_when_the_copy_goes_on() {
+    let fake = Fake::paired();
+    let (old, in_old) = worktree(&fake, "old");
+    let (new, in_new) = worktree(&fake, "new");
+    let (path, start) = two_turns(&fake, &in_old, &in_new);
+    fake.claude_writes(&turn_in("default"));
+    fake.tandem(&["sync"]);
+    let whole = fs::read_to_string(&path).unwrap();
+    let (_, fork) = continue_in_fork(&path, &start);
+    assert_eq!(folder(&fake), old);
+    append(&fork, &whole[start.len()..]);
+    assert_eq!(folder(&fake), new);
+}
+
+#[test]
+fn an_old_restriction_at_which_a_copy_stalls_ends_when_the_copy_goes_on() {
+    let fake = Fake::paired();
+    let (path, start) = two_turns(&fake, &saved("plan"), "");
+    let whole = fs::read_to_string(&path).unwrap();
+    let (_, fork) = continue_in_fork(&path, &start);
+    assert_eq!(restriction(&fake), "plan");
+    append(&fork, &whole[start.len()..]);
+    assert_eq!(restriction(&fake), Value::Null);
+}
+
+#[test]
+fn an_old_lift_that_a_copy_writes_by_itself_is_taken_back_when_the_copy_goes_on() {
+    let fake = Fake::paired();
+    let lift = saved("default");
+    let (path, start) = two_turns(&fake, &lift, &saved("plan"));
+    let whole = fs::read_to_string(&path).unwrap();
+    let (_, fork) = continue_in_fork(&path, start.strip_suffix(&lift).unwrap());
+    assert_eq!(restriction(&fake), "plan");
+    append(&fork, &lift);
+    assert_eq!(restriction(&fake), Value::Null);
+    append(&fork, whole[start.len()..].strip_suffix(&saved("plan")).unwrap());
+    assert_eq!(restriction(&fake), "plan");
+}

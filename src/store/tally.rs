@@ -1,0 +1,291 @@
+//! The JSON in a replica's `tally` column, and the one conversion between it and the live types.
+//!
+//! The form is flat, with a flag for each phase, as every release has stored it. It is also written
+//! that way, since an older tandem may still be running on the same database.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::phase::{CopyProgress, Fork, HeldStates, Phase, Rescan};
+use super::read_state::{
+    Doubts, Explanation, Masks, OpeningNote, PickerTitle, ReadState, Shortening, Working,
+};
+use super::{Context, Place, Seq};
+use crate::conversation::Key;
+use crate::harness::{Restriction, WorkingState};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tally {
+    tip: Place,
+    turn: Option<(u64, Key)>,
+    adopting: Option<Key>,
+    has_opening_note: bool,
+    explanation: Explanation,
+    skipped_records: u64,
+    withheld: u64,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    files_with_masks: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    missing: Vec<Seq>,
+    is_shortened: bool,
+    is_foreign: bool,
+    was_rewound: bool,
+    is_left_unread: bool,
+    restriction: Option<Restriction>,
+    is_restriction_carried: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_folder: Option<PathBuf>,
+    is_headless: bool,
+    title: Option<String>,
+    refused_title: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    repeated: Vec<Seq>,
+    #[serde(skip_serializing_if = "Doubts::is_empty")]
+    doubts: Doubts,
+    #[serde(flatten)]
+    phase: PhaseFlags,
+    #[serde(flatten)]
+    context: Context,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct PhaseFlags {
+    is_rescanning: bool,
+    is_retrying: bool,
+    is_fork_unfinished: bool,
+    regained: Vec<Seq>,
+    unconfirmed: Unconfirmed,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Unconfirmed {
+    states: Vec<WorkingState>,
+    has_old_event: bool,
+    has_new_event: bool,
+    mode_before: Option<Restriction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    folder_before: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    displaced: Vec<WorkingState>,
+}
+
+impl Tally {
+    pub(super) fn new(read: ReadState, context: Context) -> Self {
+        // Every field is named, so that one which is added cannot be left unstored.
+        let ReadState {
+            phase,
+            tip,
+            turn,
+            adopting,
+            repeated,
+            skipped_records,
+            opening_note: OpeningNote { is_written: has_opening_note, explanation },
+            working: Working { restriction, is_restriction_carried, folder: last_folder },
+            title: PickerTitle { shown: title, refused: refused_title },
+            masks: Masks { withheld, files: files_with_masks },
+            shortening: Shortening { missing, is_rewind: is_shortened },
+            doubts,
+            is_foreign,
+            is_headless,
+            is_left_unread,
+            was_rewound,
+        } = read;
+        Self {
+            tip,
+            turn,
+            adopting,
+            has_opening_note,
+            explanation,
+            skipped_records,
+            withheld,
+            files_with_masks,
+            missing,
+            is_shortened,
+            is_foreign,
+            was_rewound,
+            is_left_unread,
+            restriction,
+            is_restriction_carried,
+            last_folder,
+            is_headless,
+            title,
+            refused_title,
+            repeated,
+            doubts,
+            phase: PhaseFlags::new(phase),
+            context,
+        }
+    }
+
+    /// `has_predecessor` says whether the row's `succeeds` is set, which marks a fork's first read.
+    pub(super) fn into_parts(self, has_predecessor: bool) -> (ReadState, Context) {
+        let read = ReadState {
+            phase: self.phase.into_phase(has_predecessor),
+            tip: self.tip,
+            turn: self.turn,
+            adopting: self.adopting,
+            repeated: self.repeated,
+            skipped_records: self.skipped_records,
+            opening_note: OpeningNote {
+                is_written: self.has_opening_note,
+                explanation: self.explanation,
+            },
+            working: Working {
+                restriction: self.restriction,
+                is_restriction_carried: self.is_restriction_carried,
+                folder: self.last_folder,
+            },
+            title: PickerTitle { shown: self.title, refused: self.refused_title },
+            masks: Masks { withheld: self.withheld, files: self.files_with_masks },
+            shortening: Shortening { missing: self.missing, is_rewind: self.is_shortened },
+            doubts: self.doubts,
+            is_foreign: self.is_foreign,
+            is_headless: self.is_headless,
+            is_left_unread: self.is_left_unread,
+            was_rewound: self.was_rewound,
+        };
+        (read, self.context)
+    }
+}
+
+impl PhaseFlags {
+    fn new(phase: Phase) -> Self {
+        let mut flags = Self::default();
+        let held = match phase {
+            Phase::Live => HeldStates::default(),
+            Phase::Rescan(Rescan { is_retry, has_new_event, folder_before, held }) => {
+                flags.is_rescanning = true;
+                flags.is_retrying = is_retry;
+                flags.unconfirmed.has_new_event = has_new_event;
+                flags.unconfirmed.folder_before = folder_before;
+                held
+            }
+            Phase::Fork(Fork { progress, regained, displaced, held }) => {
+                flags.is_fork_unfinished = progress != CopyProgress::Complete;
+                flags.regained = regained;
+                flags.unconfirmed.has_old_event = progress == CopyProgress::Resumed;
+                flags.unconfirmed.has_new_event = progress == CopyProgress::Complete;
+                flags.unconfirmed.displaced = displaced;
+                held
+            }
+        };
+        flags.unconfirmed.states = held.states;
+        flags.unconfirmed.mode_before = held.mode_before;
+        flags
+    }
+
+    fn into_phase(self, has_predecessor: bool) -> Phase {
+        let Unconfirmed {
+            states,
+            has_old_event,
+            has_new_event,
+            mode_before,
+            folder_before,
+            displaced,
+        } = self.unconfirmed;
+        let held = HeldStates { states, mode_before };
+        if self.is_rescanning {
+            let is_retry = self.is_retrying;
+            return Phase::Rescan(Rescan { is_retry, has_new_event, folder_before, held });
+        }
+        let progress = if !self.is_fork_unfinished {
+            if held.states.is_empty() && self.regained.is_empty() {
+                return Phase::Live;
+            }
+            CopyProgress::Complete
+        } else if has_predecessor {
+            CopyProgress::FirstRead
+        } else if has_old_event {
+            CopyProgress::Resumed
+        } else {
+            CopyProgress::Paused
+        };
+        Phase::Fork(Fork { progress, regained: self.regained, displaced, held })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn load(stored: &Value, has_predecessor: bool) -> (ReadState, Context) {
+        serde_json::from_value::<Tally>(stored.clone()).unwrap().into_parts(has_predecessor)
+    }
+
+    #[test]
+    fn the_flags_that_releases_stored_give_the_phase() {
+        let fork = |progress| Phase::Fork(Fork { progress, ..Fork::default() });
+        let copying = json!({ "is_fork_unfinished": true });
+        let copied =
+            json!({ "is_fork_unfinished": true, "unconfirmed": { "has_old_event": true } });
+        let complete = Fork {
+            progress: CopyProgress::Complete,
+            regained: vec![Seq::FIRST],
+            ..Fork::default()
+        };
+        let table = [
+            (json!({}), false, Phase::Live),
+            (json!({ "unconfirmed": { "has_new_event": true } }), true, Phase::Live),
+            (json!({ "is_rescanning": true }), true, Phase::Rescan(Rescan::default())),
+            (
+                json!({ "is_rescanning": true, "is_retrying": true }),
+                false,
+                Phase::Rescan(Rescan { is_retry: true, ..Rescan::default() }),
+            ),
+            (copying.clone(), true, fork(CopyProgress::FirstRead)),
+            (copied.clone(), true, fork(CopyProgress::FirstRead)),
+            (copying, false, fork(CopyProgress::Paused)),
+            (copied, false, fork(CopyProgress::Resumed)),
+            (json!({ "regained": [1] }), false, Phase::Fork(complete)),
+        ];
+        for (stored, has_predecessor, expected) in table {
+            assert_eq!(load(&stored, has_predecessor).0.phase, expected, "{stored}");
+        }
+    }
+
+    /// Asserts that `saved` has every value of `stored`, under the same name.
+    fn assert_keeps(saved: &Value, stored: &Value, name: &str) {
+        match stored.as_object() {
+            Some(fields) => {
+                fields.iter().for_each(|(name, it)| assert_keeps(&saved[name], it, name))
+            }
+            None => assert_eq!(saved, stored, "{name}"),
+        }
+    }
+
+    #[test]
+    fn every_stored_value_is_saved_again_as_it_was() {
+        let states = json!([{ "mode": "plan" }, { "folder": "/a" }]);
+        let table = [
+            json!({ "tip": 1, "turn": [2, 3], "adopting": 4, "repeated": [5], "skipped_records": 6 }),
+            json!({ "has_opening_note": true, "explanation": { "beside": 1 } }),
+            json!({ "withheld": 1, "files_with_masks": ["f"] }),
+            json!({ "missing": [1], "is_shortened": true }),
+            json!({ "restriction": "plan", "is_restriction_carried": true, "last_folder": "/a" }),
+            json!({ "title": "shown", "refused_title": "refused" }),
+            json!({ "doubts": { "skipped": [1], "unconfirmed": [2], "is_old_copy": true } }),
+            json!({ "is_foreign": true }),
+            json!({ "is_headless": true }),
+            json!({ "is_left_unread": true }),
+            json!({ "was_rewound": true }),
+            json!({ "context_tokens": 1, "delivered_tokens": 2, "model": "m", "window": 3 }),
+            json!({ "is_rescanning": true, "is_retrying": true, "unconfirmed": { "states": states,
+                "has_new_event": true, "mode_before": "read-only", "folder_before": "/b" } }),
+            json!({ "is_fork_unfinished": true, "regained": [1], "unconfirmed": { "states": states,
+                "has_old_event": true, "mode_before": "plan", "displaced": [{ "mode": null }] } }),
+            json!({ "is_fork_unfinished": false,
+                "unconfirmed": { "states": states, "has_new_event": true } }),
+        ];
+        for stored in table {
+            let (read, context) = load(&stored, false);
+            assert_keeps(&json!(Tally::new(read, context)), &stored, "");
+        }
+    }
+}
