@@ -10,7 +10,7 @@ use crate::harness::{Change, Decoded, Location, Opening};
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::Provenance;
-use crate::store::{Kind, Replica, Seq, Session};
+use crate::store::{Fault, Kind, Replica, Seq, Session};
 use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
 
 pub fn examine(host: &Host, session: &Session, participant: Participant) -> Check {
@@ -19,7 +19,7 @@ pub fn examine(host: &Host, session: &Session, participant: Participant) -> Chec
         let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
             return Ok("not created yet".to_owned());
         };
-        let faults = faults(host, &replica)?;
+        let faults = Vec::from_iter(faults(host, &replica)?.iter().map(Fault::to_string));
         let path = replica.native.path.display();
         anyhow::ensure!(
             faults.is_empty(),
@@ -111,7 +111,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     for mut replica in host.store.current_replicas(session.conversation)? {
         // One that cannot be read fails its own check, and the others are still mended.
         if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
-            replica.state.mark_faulty(&fault);
+            replica.state.mark_faulty(fault);
             host.store.save_replica(&replica)?;
         }
     }
@@ -141,30 +141,31 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     Ok(rebuilt.chain(failed).collect())
 }
 
-fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
-    if let Some(damage) = replica.state.fault() {
-        return Ok(vec![damage.to_owned()]);
+fn faults(host: &Host, replica: &Replica) -> Result<Vec<Fault>> {
+    if let Some(fault) = replica.state.fault() {
+        return Ok(vec![fault.clone()]);
     }
     let (participant, mut replica) = (replica.participant, replica.clone());
     match participant.locate(&replica.native.id, Some(&replica.native.path)) {
         Some(Location::Same(path)) => replica.native.path = path,
-        Some(Location::Earlier(_)) => return Ok(vec![sync::FALLEN_BACK.to_owned()]),
+        Some(Location::Earlier(_)) => return Ok(vec![Fault::FallenBack]),
         // The user has rewound since the last sync; the file known so far is checked.
         Some(Location::Successor(_)) | None => {}
     }
     match replica.open()?.change()? {
         Change::NotYetCreated => return Ok(Vec::new()),
-        Change::Deleted => return Ok(vec![sync::GONE.to_owned()]),
+        Change::Deleted => return Ok(vec![Fault::Deleted]),
         _ => {}
     }
     let is_elsewhere = !host.account(participant).has(&replica.native.path);
     if is_elsewhere && participant.harness.refusal(&replica.native, None).is_none() {
-        return Ok(vec![sync::ELSEWHERE.to_owned()]);
+        return Ok(vec![Fault::InOtherHome]);
     }
-    let mut faults = participant.harness.audit(&replica.native)?;
-    faults.extend(disagreements(host, &replica)?);
+    let mut findings = participant.harness.audit(&replica.native)?;
+    findings.extend(disagreements(host, &replica)?);
+    let mut faults = Vec::from_iter(findings.into_iter().map(Fault::Other));
     if host.store.intent(&replica)?.is_some() {
-        faults.push("a delivery to it was interrupted".to_owned());
+        faults.push(Fault::InterruptedDelivery);
     }
     Ok(faults)
 }

@@ -8,7 +8,7 @@ use super::check_name;
 use crate::checkpoint;
 use crate::harness::{Title, TitleSource};
 use crate::host::Host;
-use crate::store::Session;
+use crate::store::{Fault, Session};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets};
 
 /// The name becomes its title too.
@@ -50,7 +50,7 @@ pub fn move_to(host: &Host, session: &Session, folder: &Path) -> Result<Report> 
         }
         for mut replica in host.store.current_replicas(session.conversation)? {
             if replica.participant.folder(&replica.native).is_none_or(|it| it != folder) {
-                replica.state.mark_faulty("the project has moved");
+                replica.state.mark_faulty(Fault::ProjectMoved);
                 host.store.save_replica(&replica)?;
             }
         }

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod content;
 mod context;
+mod fault;
 mod id;
 mod journal;
 mod limits;
@@ -37,6 +38,7 @@ use crate::platform::private;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use content::{Content, Provenance, Scope};
 pub use context::{Calibration, Context};
+pub use fault::Fault;
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};

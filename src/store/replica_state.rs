@@ -1,24 +1,26 @@
 //! A replica's life cycle.
 
+use super::Fault;
+
 /// A participant that has not joined has no replica. Adding a current one retires the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     /// It stands for its participant in its conversation.
     Current,
     /// The same, until it is rebuilt for this reason.
-    Faulty(String),
+    Faulty(Fault),
     /// The user has left it for another.
     Retired,
     /// It was rebuilt for this reason. A turn that the user still takes in it counts.
-    Replaced(String),
+    Replaced(Fault),
     /// It is for one side question, which a fault makes fail.
-    Scratch(Option<String>),
+    Scratch(Option<Fault>),
 }
 
 impl State {
     pub const SCRATCH: Self = Self::Scratch(None);
 
-    pub(super) fn from_columns(role: &str, fault: Option<String>) -> Self {
+    pub(super) fn from_columns(role: &str, fault: Option<Fault>) -> Self {
         match role {
             "current" => fault.map_or(Self::Current, Self::Faulty),
             "scratch" => Self::Scratch(fault),
@@ -46,7 +48,7 @@ impl State {
         matches!(self, Self::Scratch(_))
     }
 
-    pub fn fault(&self) -> Option<&str> {
+    pub fn fault(&self) -> Option<&Fault> {
         match self {
             Self::Faulty(why) | Self::Replaced(why) | Self::Scratch(Some(why)) => Some(why),
             _ => None,
@@ -54,14 +56,19 @@ impl State {
     }
 
     /// Has a current replica go on, if this was its fault.
-    pub fn clear_fault(&mut self, why: &str) {
-        if matches!(self, Self::Faulty(own) if own == why) {
+    pub fn clear_fault(&mut self, fault: &Fault) {
+        if matches!(self, Self::Faulty(own) if own == fault) {
             *self = Self::Current;
         }
     }
 
-    /// The first reason stays.
-    pub fn mark_faulty(&mut self, why: &str) {
-        *self = Self::from_columns(self.role(), Some(self.fault().unwrap_or(why).to_owned()));
+    /// A replica that has a fault already keeps that one.
+    pub fn mark_faulty(&mut self, fault: Fault) {
+        match self {
+            Self::Current => *self = Self::Faulty(fault),
+            Self::Retired => *self = Self::Replaced(fault),
+            Self::Scratch(None) => *self = Self::Scratch(Some(fault)),
+            Self::Faulty(_) | Self::Replaced(_) | Self::Scratch(Some(_)) => {}
+        }
     }
 }

@@ -5,7 +5,8 @@ use rusqlite::{Params, Row, params};
 
 use super::tally::Tally;
 use super::{
-    Context, ConversationId, FromRow, ReadState, ReplicaId, Seq, Session, State, Store, path_text,
+    Context, ConversationId, Fault, FromRow, ReadState, ReplicaId, Seq, Session, State, Store,
+    path_text,
 };
 use crate::harness::{Change, Native, Opened};
 use crate::participant::Participant;
@@ -226,8 +227,9 @@ impl Store {
     ) -> Result<()> {
         self.run(
             "UPDATE replicas SET may_have_diverged = 1, damage = coalesce(damage,
-                 CASE WHEN compacted_through >= ? THEN 'its summary covers turns that were rewound' END)
-             WHERE conversation = ? AND id IS NOT ? AND role != 'retired'", params![first, conversation, source],
+                 CASE WHEN compacted_through >= ? THEN ? END)
+             WHERE conversation = ? AND id IS NOT ? AND role != 'retired'",
+            params![first, Fault::SummaryOfRewound, conversation, source],
         )
         .map(drop)
     }

@@ -7,9 +7,7 @@ use anyhow::Result;
 
 use super::proof::{self, Retreat};
 use crate::harness::{Branch, Sign};
-use crate::store::{Kind, Node, Place, Replica, Seq, Store};
-
-const DETOUR: &str = "its harness would resume it without some of its turns";
+use crate::store::{Fault, Kind, Node, Place, Replica, Seq, Store};
 
 /// Continues the replica from `target`. The journal may follow only if the branch `is_news`, as
 /// opposed to a rewind that tandem delivered or one that is being read a second time.
@@ -91,13 +89,13 @@ pub fn note_detour(
 ) -> Result<()> {
     let passed = store.held_after(replica, from)?;
     if let Some(first_turn) = passed.iter().position(|node| node.anchor.is_some()) {
-        replica.state.mark_faulty(DETOUR);
+        replica.state.mark_faulty(Fault::Detour);
         replica.read.doubts.skipped.extend(passed[first_turn..].iter().map(|node| node.seq));
         return Ok(());
     }
     for node in &passed {
         if !is_mid_turn && store.header(node.seq)?.kind == Kind::Answer {
-            replica.state.mark_faulty(DETOUR);
+            replica.state.mark_faulty(Fault::Detour);
         }
     }
     Ok(())
@@ -106,7 +104,7 @@ pub fn note_detour(
 /// After a compaction, a rebuilt replica would not have that answer either.
 pub fn forget_detour(replica: &mut Replica) {
     if replica.read.doubts.skipped.is_empty() {
-        replica.state.clear_fault(DETOUR);
+        replica.state.clear_fault(&Fault::Detour);
     }
 }
 

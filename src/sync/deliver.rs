@@ -5,19 +5,17 @@ use std::cell::LazyCell;
 use anyhow::Result;
 
 use super::compose::{Intent, Work};
-use super::{ELSEWHERE, Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
+use super::{Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
 use crate::harness::{Change, Lock, Turn};
-use crate::store::{Header, Replica, Seq, Session, State};
+use crate::store::{Fault, Header, Replica, Seq, Session, State};
 
 const APPEND_BYTES: u64 = 1 << 20;
 /// How many appends follow each other under one lock, with how many events in all.
 const BATCH_APPENDS: usize = 12;
 const BATCH_EVENTS: usize = 4000;
 
-const REWOUND: &str = "the conversation was rewound";
-
 enum Need {
-    Rebuild(String),
+    Rebuild(Fault),
     /// Back to the start of a turn, with the cursor to go on from.
     Rewind {
         anchor: String,
@@ -72,7 +70,7 @@ impl Run<'_> {
                 if self.revert(session, replica, &anchor, cursor)? {
                     return Ok(true);
                 }
-                return self.rebuild(session, replica, transcript.as_mut(), REWOUND.to_owned());
+                return self.rebuild(session, replica, transcript.as_mut(), Fault::Rewound);
             }
             Need::Rewind { anchor, cursor } => {
                 self.report.of(replica.participant).was_rewound = true;
@@ -117,26 +115,29 @@ impl Run<'_> {
 
     /// Why its harness would not resume the replica. Only the command that is about to launch that
     /// knows with which arguments and in which home; two such must not take turns in rebuilding it.
-    fn refusal(&self, session: &Session, replica: &Replica) -> Option<String> {
+    fn refusal(&self, session: &Session, replica: &Replica) -> Option<Fault> {
         let (host, Replica { participant, native, state, .. }) = (self.host, replica);
         let is_launched = self.goal.is_entering && state.is_current();
         let program = is_launched.then(|| host.program_in(*participant, session).ok()).flatten();
         let is_elsewhere =
             || self.goal.is_entering && !host.account(*participant).has(&native.path);
         let refusal = participant.harness.refusal(native, program.as_ref());
-        refusal.or_else(|| is_elsewhere().then(|| ELSEWHERE.to_owned()))
+        refusal.map(Fault::Other).or_else(|| is_elsewhere().then_some(Fault::InOtherHome))
     }
 
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
         let (store, Open { replica, transcript, change }) = (&self.host.store, open);
         if replica.read.is_foreign {
-            return Ok(Some(Need::Rebuild("the imported file belongs elsewhere".to_owned())));
+            return Ok(Some(Need::Rebuild(Fault::Foreign)));
         }
-        if let Some(damage) = replica.state.fault() {
-            return Ok(Some(Need::Rebuild(damage.to_owned())));
+        if let Some(fault) = replica.state.fault() {
+            return Ok(Some(Need::Rebuild(fault.clone())));
         }
-        let obstacle =
-            transcript.end().obstacle.map(str::to_owned).or_else(|| self.refusal(session, replica));
+        let obstacle = transcript
+            .end()
+            .obstacle
+            .map(|why| Fault::Other(why.to_owned()))
+            .or_else(|| self.refusal(session, replica));
         if let Some(need) = self.divergence(replica)? {
             return Ok(Some(obstacle.map_or(need, Need::Rebuild)));
         }
@@ -218,7 +219,7 @@ impl Run<'_> {
             (replica.may_have_diverged, replica.read.was_rewound) = (false, false);
             return store.save_replica(replica).map(|()| None);
         };
-        let rebuild = Need::Rebuild(REWOUND.to_owned());
+        let rebuild = Need::Rebuild(Fault::Rewound);
         let Some(start) =
             store.turn_start(replica, first.place)?.filter(|_| !replica.read.was_rewound)
         else {
@@ -243,7 +244,7 @@ impl Run<'_> {
         let (host, participant) = (self.host, replica.participant);
         let program = host.program_in(participant, session)?;
         // After a crash in between, the new file must not pass for the user's own rewind.
-        replica.state.mark_faulty(REWOUND);
+        replica.state.mark_faulty(Fault::Rewound);
         host.store.save_replica(replica)?;
         let Some(native) =
             participant.spec().revert.and_then(|revert| revert(&program, &replica.native, anchor))

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::{proof, sightings};
+use super::sightings;
 use crate::conversation::{Event, Key, Message};
 use crate::convert::attribution;
 use crate::harness::{Decoded, Found};
 use crate::participant::Participant;
-use crate::store::{Header, Kind, NewEntry, Replica, Seq, Store};
+use crate::store::{Fault, Header, Kind, NewEntry, Replica, Seq, Store};
 
 /// The event that the record is, or is a copy of.
 pub fn recognise(store: &Store, replica: &Replica, found: &Found) -> Result<Option<Header>> {
@@ -159,7 +159,7 @@ fn kept_by(store: &Store, replica: &mut Replica, compaction: &Found) -> Result<V
     if compaction.copy_of.is_none() {
         let missed = sightings::missed_by_compaction(store, replica, compaction.at)?;
         if !missed.is_empty() {
-            replica.state.mark_faulty(proof::SKIPPED);
+            replica.state.mark_faulty(Fault::SkippedTurns);
         }
         kept.extend(missed);
     }

@@ -8,8 +8,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    Marker, branches, calibration, event_log, identity, outbox, proof, rescan, sightings,
-    working_state, written_masks,
+    Marker, branches, calibration, event_log, identity, proof, rescan, sightings, working_state,
+    written_masks,
 };
 use crate::access::scope;
 use crate::conversation::{Event, Key};
@@ -18,7 +18,7 @@ use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadab
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{
-    Calibration, DEFAULT_MODEL, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store,
+    Calibration, DEFAULT_MODEL, Fault, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store,
 };
 
 /// How many chunks of a transcript one transaction takes in.
@@ -277,7 +277,7 @@ impl Ingest<'_> {
             return Ok(());
         }
         *compacted_through = (*cursor).max(*compacted_through);
-        if *cursor > Seq::START || state.fault() == Some(outbox::INTERRUPTED) {
+        if *cursor > Seq::START || state.fault() == Some(&Fault::InterruptedDelivery) {
             return Ok(());
         }
         // Nothing was delivered from this journal, so the digest may be all there is of those turns.
@@ -383,7 +383,7 @@ impl Ingest<'_> {
             );
         }
         if is_new && record.is_corrupt && self.replica.read.phase.is_rescan() {
-            self.replica.state.mark_faulty("a line in it is corrupt");
+            self.replica.state.mark_faulty(Fault::CorruptLine);
         }
         // What a damaged replica has lost is in the journal already.
         if record.is_corrupt && self.replica.state.fault().is_some() {

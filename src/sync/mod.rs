@@ -52,7 +52,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
 use crate::store::Content;
-use crate::store::{Replica, ReplicaId, Seq, Session};
+use crate::store::{Fault, Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
 pub use opening_note::{MARKER, Marker};
@@ -61,12 +61,6 @@ pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
 pub use trial::{Filling, Trial};
 pub use watch::{News, Watched, Watcher};
-
-/// What is wrong with a replica that the harness would not find.
-pub const ELSEWHERE: &str = "it lies in the home of another account";
-/// The damage of a replica that has been deleted.
-pub const GONE: &str = "it has been deleted";
-pub const FALLEN_BACK: &str = "its harness would resume it from an earlier file";
 
 #[derive(Clone, Copy, Default)]
 pub struct Goal {
@@ -383,7 +377,7 @@ impl Run<'_> {
         let is_gone = change == Change::Deleted
             || (change == Change::NotYetCreated && replica.read.phase.is_rescan());
         if is_gone && replica.state.fault().is_none() {
-            replica.state.mark_faulty(GONE);
+            replica.state.mark_faulty(Fault::Deleted);
             host.store.save_replica(&replica)?;
         }
         Ok(Open { replica, transcript, change })
@@ -397,7 +391,7 @@ impl Run<'_> {
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Earlier(_)) if replica.state.is_current() => {
-                replica.state.mark_faulty(FALLEN_BACK);
+                replica.state.mark_faulty(Fault::FallenBack);
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Successor(path))

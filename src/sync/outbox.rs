@@ -12,9 +12,7 @@ use super::{event_log, ingest, locks};
 use crate::access::for_tandem;
 use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
-use crate::store::{NewQuarantine, Replica, Session};
-
-pub const INTERRUPTED: &str = "a delivery to it was interrupted";
+use crate::store::{Fault, NewQuarantine, Replica, Session};
 
 /// Carries out the intents in turn, and tells of each. The caller makes sure that the harness is out
 /// of the replica.
@@ -139,7 +137,7 @@ pub fn recover(
 
 /// Half an event may be there, which neither skipping nor repeating it would mend.
 fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
-    replica.state.mark_faulty(INTERRUPTED);
+    replica.state.mark_faulty(Fault::InterruptedDelivery);
     host.store.write(|| {
         host.store.save_replica(replica)?;
         host.store.clear_intent(replica)

@@ -19,12 +19,7 @@ use jiff::Timestamp;
 use super::sightings;
 use crate::conversation::Key;
 use crate::harness::Sign;
-use crate::store::{Header, Replica, Seq, Sighting, Store};
-
-pub const SKIPPED: &str =
-    "it went on without some turns that nobody had rewound, as in a stale window";
-/// The fault of a replica until the record of its rewind has been read.
-const UNCONFIRMED: &str = "it went on without some turns, and has no record of a rewind";
+use crate::store::{Fault, Header, Replica, Seq, Sighting, Store};
 
 /// A replica has left events behind.
 pub struct Retreat {
@@ -49,7 +44,7 @@ pub fn judge(store: &Store, before: &Replica, now: &mut Replica, retreat: Retrea
         Sign::Prompt if writers.iter().any(|it| first_missed(it, &headers).is_some()) => 0,
         Sign::Prompt => left.len(),
         Sign::PromptBeforeRecord => {
-            now.state.mark_faulty(UNCONFIRMED);
+            now.state.mark_faulty(Fault::UnconfirmedRewind);
             now.read.doubts.unconfirmed = left;
             return Ok(false);
         }
@@ -59,7 +54,7 @@ pub fn judge(store: &Store, before: &Replica, now: &mut Replica, retreat: Retrea
     let skipped = left.split_off(proven);
     let is_all_proven = skipped.is_empty();
     if !is_all_proven {
-        now.state.mark_faulty(SKIPPED);
+        now.state.mark_faulty(Fault::SkippedTurns);
         now.read.doubts.skipped.extend(skipped);
     }
     discard(store, before, now, left)?;
@@ -72,7 +67,7 @@ pub fn confirm(store: &Store, replica: &mut Replica) -> Result<()> {
     if left.is_empty() {
         return Ok(());
     }
-    replica.state.clear_fault(UNCONFIRMED);
+    replica.state.clear_fault(&Fault::UnconfirmedRewind);
     let prompt = store.node(replica.read.tip)?.map(|node| store.header(node.seq)).transpose()?;
     let retreat = Retreat { left, sign: Sign::Record, at: prompt.map(|prompt| prompt.at) };
     judge(store, &replica.clone(), replica, retreat).map(drop)
@@ -83,8 +78,8 @@ pub fn give_up_waiting(replica: &mut Replica) {
     let doubts = &mut replica.read.doubts;
     if !doubts.unconfirmed.is_empty() {
         doubts.skipped.append(&mut doubts.unconfirmed);
-        replica.state.clear_fault(UNCONFIRMED);
-        replica.state.mark_faulty(SKIPPED);
+        replica.state.clear_fault(&Fault::UnconfirmedRewind);
+        replica.state.mark_faulty(Fault::SkippedTurns);
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Run, ingest, opening_note, titles};
 use crate::harness::{Native, NewSession, Program, Transcript};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Replica, Session, State};
+use crate::store::{Fault, Replica, Session, State};
 
 /// What a new native session is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,10 +64,10 @@ impl Run<'_> {
         session: &Session,
         replica: &mut Replica,
         transcript: &mut dyn Transcript,
-        reason: String,
+        reason: Fault,
     ) -> Result<bool> {
         // Whatever it still waits for will never come.
-        replica.state.mark_faulty(&reason);
+        replica.state.mark_faulty(reason.clone());
         ingest::close_calls(self.host, replica, transcript)?;
         let report = self.report.of(replica.participant);
         if report.rebuilt_because.is_some() || replica.state.is_scratch() {
@@ -80,7 +80,7 @@ impl Run<'_> {
         let program = self.host.program_in(replica.participant, session)?;
         add_current(self.host, session, replica.participant, &program)?;
         tracing::info!("{} {} was rebuilt, because {reason}", session.id, replica.participant);
-        report.rebuilt_because = Some(reason);
+        report.rebuilt_because = Some(reason.to_string());
         Ok(true)
     }
 }

@@ -6,9 +6,7 @@ use anyhow::Result;
 
 use super::proof::{self, Retreat};
 use crate::harness::Sign;
-use crate::store::{Kind, Replica, Store};
-
-const SHORTENED: &str = "part of it has gone";
+use crate::store::{Fault, Kind, Replica, Store};
 
 /// Has the replica read again from its start. The ledger keeps any event from entering twice.
 pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
@@ -40,7 +38,7 @@ pub fn finish(store: &Store, replica: &mut Replica) -> Result<bool> {
                 replica.read.shortening.missing.push(seq);
             }
             if seq >= replica.compacted_through {
-                replica.state.mark_faulty(SHORTENED);
+                replica.state.mark_faulty(Fault::Shortened);
             }
         }
     }
@@ -55,6 +53,6 @@ pub fn accept_rewind(store: &Store, replica: &mut Replica) -> Result<()> {
         return Ok(());
     }
     let retreat = Retreat { left: take(&mut shortening.missing), sign: Sign::Record, at: None };
-    replica.state.clear_fault(SHORTENED);
+    replica.state.clear_fault(&Fault::Shortened);
     proof::judge(store, &replica.clone(), replica, retreat).map(drop)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Goal, Report, SessionLock, rescan, sync};
 use crate::host::Host;
-use crate::store::Session;
+use crate::store::{Fault, Session};
 
 /// What still cannot be translated returns to the quarantine.
 pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
@@ -13,7 +13,7 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
         host.store.write(|| {
             let (had_unreadable, had_refused) = host.store.take_quarantine(&replica)?;
             if had_refused {
-                replica.state.mark_faulty("events that it lacked are being translated again");
+                replica.state.mark_faulty(Fault::Retranslating);
             }
             if had_unreadable {
                 rescan::start(&host.store, &mut replica)?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::{Goal, Purpose, SessionLock, Targets, create_native};
 use crate::host::Host;
 use crate::participant::Participant;
-use crate::store::{Replica, ReplicaId, Seq, Session, State};
+use crate::store::{Fault, Replica, ReplicaId, Seq, Session, State};
 
 /// How a new replica is filled.
 #[derive(Clone, Default)]
@@ -55,7 +55,7 @@ impl Trial {
         tracing::info!("{} {participant} is tried in a new native session", session.id);
         store.write(|| {
             old.context.window = window.or(old.context.window);
-            old.state.mark_faulty(reason);
+            old.state.mark_faulty(Fault::Other(reason.to_owned()));
             store.save_replica(&old)?;
             let mut new =
                 store.add_replica(session.conversation, participant, &native, State::Current)?;
