@@ -7,9 +7,7 @@ use anyhow::Result;
 
 use super::proof::{self, Retreat};
 use crate::harness::{Branch, Sign};
-use crate::store::{Kind, Node, Place, Replica, Seq, Store};
-
-const DETOUR: &str = "its harness would resume it without some of its turns";
+use crate::store::{Fault, Kind, Node, Place, Replica, Seq, Store};
 
 /// Continues the replica from `target`. The journal may follow only if the branch `is_news`, as
 /// opposed to a rewind that tandem delivered or one that is being read a second time.
@@ -91,13 +89,13 @@ pub fn note_detour(
 ) -> Result<()> {
     let passed = store.held_after(replica, from)?;
     if let Some(first_turn) = passed.iter().position(|node| node.anchor.is_some()) {
-        replica.state.mark_faulty(DETOUR);
+        replica.state.mark_faulty(Fault::Detour);
         replica.read.doubts.skipped.extend(passed[first_turn..].iter().map(|node| node.seq));
         return Ok(());
     }
     for node in &passed {
         if !is_mid_turn && store.header(node.seq)?.kind == Kind::Answer {
-            replica.state.mark_faulty(DETOUR);
+            replica.state.mark_faulty(Fault::Detour);
         }
     }
     Ok(())
@@ -106,19 +104,20 @@ pub fn note_detour(
 /// After a compaction, a rebuilt replica would not have that answer either.
 pub fn forget_detour(replica: &mut Replica) {
     if replica.read.doubts.skipped.is_empty() {
-        replica.state.clear_fault(DETOUR);
+        replica.state.clear_fault(&Fault::Detour);
     }
 }
 
 /// Once a replica that the user moved to has been read, the conversation is what it holds.
-pub fn finish_succession(store: &Store, replica: &mut Replica) -> Result<()> {
-    let mut regained = Vec::new();
-    for seq in std::mem::take(&mut replica.read.regained) {
+/// `regained` are the discarded events that a fork's copy has turned out to hold.
+pub fn finish_succession(store: &Store, replica: &mut Replica, regained: Vec<Seq>) -> Result<()> {
+    let mut still_held = Vec::new();
+    for seq in regained {
         if store.holds(replica, seq)? {
-            regained.push(seq);
+            still_held.push(seq);
         }
     }
-    revive(store, replica, regained.into_iter())?;
+    revive(store, replica, still_held.into_iter())?;
     let Some(before) = replica.succeeds.take() else { return Ok(()) };
     let before = store.replica(before)?;
     // What it lacks before the fork was compacted away, not left behind.

@@ -37,7 +37,6 @@ mod titles;
 mod trial;
 mod watch;
 mod whole_messages;
-pub mod wide_images;
 mod working_state;
 pub mod written_masks;
 
@@ -53,7 +52,7 @@ use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
 use crate::store::Content;
-use crate::store::{Replica, ReplicaId, Seq, Session};
+use crate::store::{Fault, Replica, ReplicaId, Seq, Session};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
 pub use opening_note::{MARKER, Marker};
@@ -62,12 +61,6 @@ pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
 pub use trial::{Filling, Trial};
 pub use watch::{News, Watched, Watcher};
-
-/// What is wrong with a replica that the harness would not find.
-pub const ELSEWHERE: &str = "it lies in the home of another account";
-/// The damage of a replica that has been deleted.
-pub const GONE: &str = "it has been deleted";
-pub const FALLEN_BACK: &str = "its harness would resume it from an earlier file";
 
 #[derive(Clone, Copy, Default)]
 pub struct Goal {
@@ -382,9 +375,9 @@ impl Run<'_> {
             change = transcript.change()?;
         }
         let is_gone = change == Change::Deleted
-            || (change == Change::NotYetCreated && replica.read.is_rescanning);
+            || (change == Change::NotYetCreated && replica.read.phase.is_rescan());
         if is_gone && replica.state.fault().is_none() {
-            replica.state.mark_faulty(GONE);
+            replica.state.mark_faulty(Fault::Deleted);
             host.store.save_replica(&replica)?;
         }
         Ok(Open { replica, transcript, change })
@@ -398,7 +391,7 @@ impl Run<'_> {
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Earlier(_)) if replica.state.is_current() => {
-                replica.state.mark_faulty(FALLEN_BACK);
+                replica.state.mark_faulty(Fault::FallenBack);
                 self.host.store.save_replica(&replica)?;
             }
             Some(Location::Successor(path))
@@ -421,7 +414,7 @@ impl Run<'_> {
         let has_more = open[at].transcript.read(&mut decoded)?;
         let starts_turn = |decoded: &Decoded| matches!(decoded, Decoded::Event(found) if found.anchor.is_some() && found.copy_of.is_none());
         let has_new_turn = decoded.iter().any(starts_turn);
-        if has_new_turn && !open[at].replica.read.is_rescanning {
+        if has_new_turn && !open[at].replica.read.phase.is_rescan() {
             self.close_calls(open, Some(at));
         }
         if has_new_turn || has_more {

@@ -12,9 +12,7 @@ use super::{event_log, ingest, locks};
 use crate::access::for_tandem;
 use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
-use crate::store::{NewQuarantine, Replica, Session};
-
-pub const INTERRUPTED: &str = "a delivery to it was interrupted";
+use crate::store::{Fault, NewQuarantine, Replica, Session};
 
 /// Carries out the intents in turn, and tells of each. The caller makes sure that the harness is out
 /// of the replica.
@@ -139,7 +137,7 @@ pub fn recover(
 
 /// Half an event may be there, which neither skipping nor repeating it would mend.
 fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
-    replica.state.mark_faulty(INTERRUPTED);
+    replica.state.mark_faulty(Fault::InterruptedDelivery);
     host.store.write(|| {
         host.store.save_replica(replica)?;
         host.store.clear_intent(replica)
@@ -149,14 +147,16 @@ fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
 fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
     let store = &host.store;
     replica.cursor = intent.cursor;
-    replica.read.is_fork_unfinished &= composed.events == 0;
+    if composed.events > 0 {
+        replica.read.phase.see_delivery();
+    }
     replica.context.new_turns += composed.turns;
-    replica.read.withheld += composed.withheld;
+    replica.read.masks.withheld += composed.withheld;
     replica.context.summarised_turns =
         composed.summarised_turns.or(replica.context.summarised_turns);
     if intent.opening_note.is_some() {
-        replica.read.has_opening_note = true;
-        replica.read.explanation = composed.explanation;
+        replica.read.opening_note.is_written = true;
+        replica.read.opening_note.explanation = composed.explanation;
     }
     replica.read.was_rewound = matches!(intent.work, Work::Rewind { .. });
     store.write_lazily(|| {
