@@ -216,7 +216,7 @@ impl Relay {
                 Order::Alert(text) => self.console.draw(|output| output.alert(&text)),
 
                 Order::Type(text) => self.remote_input.extend(text.as_bytes()),
-                Order::Knock => self.console.draw(Output::await_echo),
+                Order::Probe => self.console.draw(Output::await_echo),
                 Order::Leave(how) => return Some(how),
             }
         }

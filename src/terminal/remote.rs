@@ -10,13 +10,13 @@ use super::input::{PASTE_END, PASTE_START};
 use super::{Bar, Quit};
 
 /// A figure space: unseen, and drawn for no other reason.
-pub(super) const KNOCK: char = '\u{2007}';
+pub(super) const PROBE: char = '\u{2007}';
 
 pub(super) enum Order {
     Show(Bar),
     Alert(String),
     Type(String),
-    Knock,
+    Probe,
     Leave(Quit),
 }
 
@@ -57,9 +57,9 @@ impl Remote {
     }
 
     /// Pastes one blank character, and has the observer told when the harness draws it.
-    pub(crate) fn knock(&self) {
-        self.send(Order::Knock);
-        self.paste(&KNOCK.to_string());
+    pub(crate) fn probe(&self) {
+        self.send(Order::Probe);
+        self.paste(&PROBE.to_string());
     }
 
     pub(crate) fn press(&self, keys: &'static str) {

@@ -1,5 +1,8 @@
-//! The `ARGS` of `tandem -- ARGS`. Options hold for each return to their harness, but a prompt
-//! among them must not come twice. Only the harness knows which is which, so the journal tells.
+//! The `ARGS` of `tandem -- ARGS`.
+//!
+//! Options hold for each return to their harness, but a prompt among them must not be sent twice.
+//! Only the harness can tell a prompt from an option's value. So the argument that turns up in the
+//! journal as the launch's first prompt is dropped from later launches.
 
 use anyhow::Result;
 
@@ -10,7 +13,7 @@ use crate::store::{ConversationId, Kind, Seq, Session, Store};
 pub struct Arguments {
     participant: Participant,
     words: Vec<String>,
-    /// The end of the journal at the last launch with them.
+    /// The end of the journal at the last launch with these arguments.
     launched_at: Option<(ConversationId, Seq)>,
     is_prompt_spent: bool,
 }
@@ -20,7 +23,8 @@ impl Arguments {
         Self { participant, words: words.to_vec(), launched_at: None, is_prompt_spent: false }
     }
 
-    /// Call once the journal has all that the harness wrote in its last launch.
+    /// The arguments for the next launch of `participant`. Call this once the journal has all that
+    /// the harness wrote in its last launch.
     pub fn for_launch(
         &mut self,
         store: &Store,
@@ -31,14 +35,14 @@ impl Arguments {
             return Ok(&[]);
         }
         if let Some(prompt) = self.first_prompt(store)? {
-            // A harness may put the labels of images before it.
+            // A harness may put the labels of images before the prompt's text.
             let is_labels = |before: &str| before.is_empty() || before.trim_end().ends_with(']');
-            let is_it = |word: &String| {
+            let is_the_prompt = |word: &String| {
                 !word.trim().is_empty()
                     && prompt.trim().strip_suffix(word.trim()).is_some_and(is_labels)
             };
             self.words = participant.spec().flags.lasting(std::mem::take(&mut self.words));
-            if let Some(at) = self.words.iter().rposition(is_it) {
+            if let Some(at) = self.words.iter().rposition(is_the_prompt) {
                 self.words.remove(at);
             }
             self.is_prompt_spent = true;
@@ -54,7 +58,10 @@ impl Arguments {
     }
 
     fn first_prompt(&self, store: &Store) -> Result<Option<String>> {
-        let Some((conversation, head)) = self.launched_at.filter(|_| !self.is_prompt_spent) else {
+        if self.is_prompt_spent {
+            return Ok(None);
+        }
+        let Some((conversation, head)) = self.launched_at else {
             return Ok(None);
         };
         let since = store.headers_after(conversation, head, 100)?;

@@ -15,17 +15,17 @@ pub struct BarState {
     pub switch_key: SwitchKey,
     /// Set if the switch key alone does not reach everyone at once.
     pub chooser_key: Option<SwitchKey>,
-    /// Those that the chooser offers, by their numbers from 1.
+    /// The participants that the chooser offers, in the order of their numbers.
     pub choices: Vec<Participant>,
     pub is_choosing: bool,
-    /// Nothing shows yet that the user can press it.
+    /// Nothing shows yet that the user's keyboard can send the switch key.
     pub is_key_untried: bool,
     pub active: Participant,
     pub activity: Activity,
-    /// The conversation has moved to a project in which the active one takes no part.
+    /// The conversation has moved to a project in which the active participant takes no part.
     pub is_excluded: bool,
     pub restriction: Option<Restriction>,
-    /// Where the key leads.
+    /// Where the switch key leads.
     pub next: Option<Participant>,
     pub context_percent: Option<f64>,
     pub sides: Vec<Side>,
@@ -35,7 +35,7 @@ pub struct BarState {
     /// Why the last sync failed.
     pub trouble: Option<String>,
     pub notice: Option<Notice>,
-    /// It stands until the next Enter, unless there is a notice.
+    /// Shown until the next Enter, unless there is a notice.
     pub remark: Option<String>,
 }
 
@@ -51,18 +51,18 @@ pub enum Notice {
         to: Participant,
         waits_for_turn: bool,
     },
-    /// The switch waits for the user to accept this.
+    /// The switch waits for the user to accept a loss.
     Warning {
         to: Participant,
         loss: Loss,
     },
-    /// The active harness stopped in mid-task, and this one can take over.
+    /// The active harness stopped in mid-task, and this participant can take over.
     Offer(Participant),
-    /// It stopped, and so has every other.
+    /// The active harness stopped in mid-task, and every other participant is limited too.
     NoFallback,
     /// The harness asks something before it takes the prompt that it was started with.
     StartupDialog,
-    /// tandem goes on at this reset.
+    /// tandem continues the task when a limit resets, at this time.
     Waiting(Timestamp),
     Refusal(String),
 }
@@ -94,7 +94,7 @@ impl BarState {
     /// Renews what comes from the database. `reported` is the active harness's own figure for its
     /// context, in percent.
     pub fn read(&mut self, host: &Host, session: &Session, reported: Option<f64>) -> Result<()> {
-        let (store, mut sides) = (&host.store, Vec::new());
+        let store = &host.store;
         let mut shown = host.participants_in(session)?;
         let uninvited = host.uninvited(Some(session))?;
         let Config { has_bar, switch_key, chooser_key, .. } = host.config;
@@ -102,17 +102,20 @@ impl BarState {
             has_bar && chooser_key != switch_key && (shown.len() > 2 || !uninvited.is_empty());
         self.chooser_key = is_needed.then_some(chooser_key);
         self.choices = [&shown[..], &uninvited].concat();
-        // Each keeps its number when it joins.
+        // In a fixed order, so that a participant keeps its number when it joins.
         if host.config.harnesses.is_empty() {
             self.choices.sort_by_key(|it| store.participants.iter().position(|other| other == it));
         }
         if !shown.contains(&self.active) {
             shown.insert(0, self.active);
         }
+        let mut sides = Vec::new();
         for participant in shown {
             let replica = store.current_replica(session.conversation, participant)?;
-            let pending = replica.as_ref().map(|replica| store.pending_turns(replica));
-            let pending_turns = pending.transpose()?.unwrap_or(0);
+            let pending_turns = match &replica {
+                Some(replica) => store.pending_turns(replica)?,
+                None => 0,
+            };
             let context = replica.map(|replica| replica.context).unwrap_or_default();
             let model = host.model(participant, session, &context);
             let limit_status = host.limits(participant).limit_status(model.name.as_deref())?;
@@ -130,7 +133,8 @@ impl BarState {
         self.last_turn = store
             .last_of(session.conversation, Kind::Prompt, Seq::MAX)?
             .map(|it| (it.turn, it.author));
-        (self.sides, self.quarantined) = (sides, store.quarantine_count(&session.id)?);
+        self.quarantined = store.quarantine_count(&session.id)?;
+        self.sides = sides;
         Ok(())
     }
 }

@@ -1,4 +1,9 @@
 //! Prompts that other commands have sent, typed into the harness one at a time.
+//!
+//! Harnesses do not report every menu, and a menu ignores a paste and takes an Enter for a choice.
+//! So unless the harness has a way of its own to fill its composer, the queue first pastes a probe:
+//! one blank character. Only when the harness has drawn the probe does the queue erase it, paste
+//! the prompt and press Enter. A prompt counts as sent once a new turn shows in the transcript.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -7,13 +12,13 @@ use crate::harness::Monitor;
 use crate::harness::composer::{self, BEFORE_ENTER};
 use crate::terminal::Remote;
 
-/// A harness that is still starting can drop an Enter.
+/// A harness that is still starting can drop an Enter, so Enter is repeated at this interval.
 const BETWEEN_ENTERS: Duration = Duration::from_secs(4);
 const ENTERS: u8 = 4;
-/// The harness has drawn the effect of a key by then.
+/// A harness draws the effect of a key within this time.
 const AFTER_KEY: Duration = Duration::from_secs(1);
-/// A composer has shown a knock by then.
-const AFTER_KNOCK: Duration = Duration::from_secs(5);
+/// A composer draws a probe within this time.
+const AFTER_PROBE: Duration = Duration::from_secs(5);
 const BACKSPACE: &str = "\x7f";
 /// A harness takes keys that come closer together for a paste.
 const BETWEEN_KEYS: Duration = Duration::from_millis(250);
@@ -21,8 +26,8 @@ const BETWEEN_KEYS: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct PromptQueue {
     pub waiting: VecDeque<String>,
-    knock: Option<Knock>,
-    /// How many characters the knocking may have left in the composer.
+    probe: Option<Probe>,
+    /// How many characters probing may have left in the composer.
     leftovers: usize,
     typed: Option<Typed>,
     last_key: Option<Instant>,
@@ -30,20 +35,21 @@ pub struct PromptQueue {
     has_composed: bool,
 }
 
-/// Harnesses do not report every menu. One ignores a paste, and takes an Enter for a choice. So a
-/// prompt is pasted only once the composer has shown a [`Remote::knock`].
-enum Knock {
+/// How far a [`Remote::probe`] has come.
+enum Probe {
     Sent(Instant),
-    Answered,
-    /// [`Monitor::keys_to_append`] have followed the answer.
+    Echoed,
+    /// [`Monitor::keys_to_append`] were pressed after the echo, so that Backspace erases.
     Inserting(Instant),
 }
 
 /// A prompt in the composer that has not become a turn yet.
 struct Typed {
     text: String,
-    /// The harness took it past any menu, so the user's keys may be for that menu.
+    /// The harness's own interface put the text into the composer, behind any open menu. So the
+    /// user's keys may be meant for that menu, and not for the text.
     is_composed: bool,
+    /// The composer may have lost the text, which is queued again if no Enter starts a turn.
     may_be_cleared: bool,
     /// The last turn before the first Enter.
     turn_before: Option<u64>,
@@ -60,8 +66,8 @@ impl PromptQueue {
 
     /// Whether a key that came now would land in the middle of a prompt.
     pub fn is_typing(&self, now: Instant) -> bool {
-        match self.knock {
-            Some(Knock::Sent(at)) => now < at + AFTER_KNOCK,
+        match self.probe {
+            Some(Probe::Sent(at)) => now < at + AFTER_PROBE,
             Some(_) => true,
             None => {
                 let first_enter = self.typed.as_ref().and_then(|typed| typed.first_enter);
@@ -75,27 +81,32 @@ impl PromptQueue {
         self.typed.as_ref().is_some_and(|typed| typed.enters_left > 0 && now >= typed.next_enter)
     }
 
+    /// Whether the harness has ignored the probe or every Enter, so that a person has to help.
     pub fn is_stuck(&self, now: Instant) -> bool {
-        let is_ignored = matches!(self.knock, Some(Knock::Sent(at)) if now >= at + AFTER_KNOCK);
+        let is_ignored = matches!(self.probe, Some(Probe::Sent(at)) if now >= at + AFTER_PROBE);
         is_ignored || (self.typed.is_some() && !self.is_sending(now))
     }
 
-    /// The harness has drawn a knock.
+    /// The harness has drawn a probe.
     pub fn see_echo(&mut self) {
         self.leftovers += 1;
-        self.knock.iter_mut().for_each(|knock| *knock = Knock::Answered);
+        if let Some(probe) = &mut self.probe {
+            *probe = Probe::Echoed;
+        }
     }
 
-    /// Begins no prompt for as long as after a key.
+    /// Holds the next prompt back as a key would, so that another command can type.
     pub fn make_way(&mut self, now: Instant) {
         self.last_key = Some(now);
     }
 
-    /// The key may open a menu, or close the one that has held a prompt up.
+    /// The user has pressed a key, which may open a menu or close the menu that held a prompt up.
     pub fn see_key(&mut self, now: Instant) {
-        (self.last_key, self.knock) = (Some(now), None);
+        self.last_key = Some(now);
+        self.probe = None;
         if let Some(typed) = self.typed.as_mut().filter(|typed| typed.is_composed) {
-            (typed.enters_left, typed.next_enter) = (ENTERS, now + AFTER_KEY);
+            typed.enters_left = ENTERS;
+            typed.next_enter = now + AFTER_KEY;
         }
     }
 
@@ -106,13 +117,19 @@ impl PromptQueue {
         self.typed.take_if(|typed| !typed.is_composed && !is_sent);
         if let Some(typed) = &mut self.typed {
             if !typed.is_composed {
-                (typed.enters_left, typed.next_enter) = (0, now);
+                typed.enters_left = 0;
+                typed.next_enter = now;
             }
-            typed.first_enter = typed.first_enter.or(is_sent.then_some(now));
-            typed.may_be_cleared |= !is_sent;
+            if is_sent {
+                typed.first_enter.get_or_insert(now);
+            } else {
+                typed.may_be_cleared = true;
+            }
         }
     }
 
+    /// Takes one step towards having the next prompt in the composer. `clearing` are keys that
+    /// empty the composer first.
     pub fn type_next(
         &mut self,
         remote: &Remote,
@@ -122,34 +139,41 @@ impl PromptQueue {
         now: Instant,
     ) {
         let is_quiet = self.last_key.is_none_or(|at| now >= at + AFTER_KEY);
-        let Some(text) = self.waiting.front().filter(|_| self.typed.is_none() && is_quiet) else {
+        if self.typed.is_some() || !is_quiet {
             return;
-        };
-        let is_composed = match self.knock {
-            Some(Knock::Sent(_)) => return,
-            Some(Knock::Answered) if let Some(append) = monitor.keys_to_append() => {
+        }
+        let Some(text) = self.waiting.front() else { return };
+        let is_composed = match self.probe {
+            Some(Probe::Sent(_)) => return,
+            Some(Probe::Echoed) if let Some(append) = monitor.keys_to_append() => {
                 remote.press(append.keys);
                 self.leftovers += append.characters;
-                self.knock = Some(Knock::Inserting(now));
+                self.probe = Some(Probe::Inserting(now));
                 return;
             }
-            Some(Knock::Inserting(at)) if now < at + BETWEEN_KEYS => return,
-            Some(Knock::Answered | Knock::Inserting(_)) => {
-                (0..std::mem::take(&mut self.leftovers)).for_each(|_| remote.press(BACKSPACE));
-                composer::pieces(text).iter().for_each(|piece| remote.paste(piece));
+            Some(Probe::Inserting(at)) if now < at + BETWEEN_KEYS => return,
+            Some(Probe::Echoed | Probe::Inserting(_)) => {
+                for _ in 0..std::mem::take(&mut self.leftovers) {
+                    remote.press(BACKSPACE);
+                }
+                for piece in &composer::pieces(text) {
+                    remote.paste(piece);
+                }
                 false
             }
             None => {
-                clearing.into_iter().for_each(|keys| remote.press(keys));
+                if let Some(keys) = clearing {
+                    remote.press(keys);
+                }
                 if !monitor.compose(&composer::pieces(text).concat()) {
-                    remote.knock();
-                    self.knock = Some(Knock::Sent(now));
+                    remote.probe();
+                    self.probe = Some(Probe::Sent(now));
                     return;
                 }
                 true
             }
         };
-        self.knock = None;
+        self.probe = None;
         self.typed = self.waiting.pop_front().map(|text| Typed {
             text,
             is_composed,
@@ -162,7 +186,8 @@ impl PromptQueue {
         });
     }
 
-    /// `may_press` is false while an Enter could answer a question.
+    /// Presses Enter for the prompt in the composer until it has become a turn. `may_press` is
+    /// false while an Enter could answer a question.
     pub fn follow(
         &mut self,
         remote: &Remote,
@@ -204,9 +229,9 @@ mod tests {
     use crate::harness::Reported;
 
     /// Takes every prompt, and makes a turn of none.
-    struct Deaf(Vec<String>);
+    struct DroppingMonitor(Vec<String>);
 
-    impl Monitor for Deaf {
+    impl Monitor for DroppingMonitor {
         fn said(&mut self) -> Option<Reported> {
             Some(Reported::Idle)
         }
@@ -220,7 +245,9 @@ mod tests {
     #[test]
     fn a_first_prompt_that_is_dropped_is_given_once_more_and_then_needs_a_person() {
         let mut queue = PromptQueue { waiting: ["hello".to_owned()].into(), ..Default::default() };
-        let (remote, mut monitor, mut now) = (Remote::detached(), Deaf(Vec::new()), Instant::now());
+        let remote = Remote::detached();
+        let mut monitor = DroppingMonitor(Vec::new());
+        let mut now = Instant::now();
         for _ in 0..100 {
             queue.follow(&remote, &mut monitor, None, true, now);
             queue.type_next(&remote, None, &mut monitor, None, now);
@@ -228,25 +255,26 @@ mod tests {
             now += Duration::from_secs(1);
         }
         assert_eq!(monitor.0, ["hello", "hello"]);
-        assert!(queue.is_stuck(now) && queue.unsent().eq(["hello"]));
+        assert!(queue.is_stuck(now));
+        assert!(queue.unsent().eq(["hello"]));
     }
 
     #[test]
     fn a_prompt_that_the_harness_was_slow_to_take_is_still_on_its_way() {
         let mut queue = PromptQueue { waiting: ["hello".to_owned()].into(), ..Default::default() };
         let begun = Instant::now() - BETWEEN_ENTERS * 2;
-        queue.type_next(&Remote::detached(), None, &mut Deaf(Vec::new()), None, begun);
+        queue.type_next(&Remote::detached(), None, &mut DroppingMonitor(Vec::new()), None, begun);
         assert!(queue.is_sending(Instant::now()));
     }
 
     #[test]
-    fn a_knock_counts_as_typing_until_it_counts_as_ignored() {
+    fn a_probe_counts_as_typing_until_it_counts_as_ignored() {
         let start = Instant::now();
-        let prompts = PromptQueue { knock: Some(Knock::Sent(start)), ..PromptQueue::default() };
-        let after = |seconds| {
+        let prompts = PromptQueue { probe: Some(Probe::Sent(start)), ..PromptQueue::default() };
+        for (seconds, is_ignored) in [(0, false), (4, false), (5, true)] {
             let now = start + Duration::from_secs(seconds);
-            (prompts.is_typing(now), prompts.is_stuck(now))
-        };
-        assert_eq!([0, 4, 5].map(after), [(true, false), (true, false), (false, true)]);
+            assert_eq!(prompts.is_typing(now), !is_ignored, "typing after {seconds} s");
+            assert_eq!(prompts.is_stuck(now), is_ignored, "stuck after {seconds} s");
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! Starts an interface again on a new side, when it cannot open its own or its provider refuses that.
+//! Starts a harness again on a rebuilt replica, when the harness cannot open its replica or the
+//! provider refuses the history in it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Entry, Exit, Launcher};
 use crate::harness::composer;
@@ -10,20 +11,20 @@ use crate::run::second_try::{self, Start, Trouble};
 use crate::store::{Replica, Seq};
 use crate::sync::{self, Filling, Goal, Trial};
 
-/// What one start of the interface is given.
+/// What one launch of a harness is given.
 #[derive(Default)]
 pub struct Opening {
     pub filling: Filling,
-    /// tandem's own, for the harness's arguments.
+    /// A prompt of tandem's own, which goes into the harness's arguments.
     pub prompt: Option<String>,
-    /// The user's, which is typed, since other users can read arguments.
+    /// The user's refused prompt. It is typed, since other users can read a process's arguments.
     pub repeated_prompt: Option<String>,
-    /// Why it starts again.
+    /// Why the harness is started again.
     pub remark: Option<String>,
 }
 
 impl Opening {
-    fn only_saying(remark: String) -> Self {
+    fn with_remark(remark: String) -> Self {
         Self { remark: Some(remark), ..Self::default() }
     }
 }
@@ -64,7 +65,7 @@ impl Launcher<'_> {
         participant: Participant,
         start: Seq,
     ) -> Result<Option<Trial>> {
-        let stuck = self.read_side(participant)?;
+        let stuck = self.read_replica(participant)?;
         let attempt = Attempt::since(self.host, &stuck, start)?;
         if !attempt.events.is_empty() || !stuck.native.path.exists() {
             return Ok(None);
@@ -79,11 +80,11 @@ impl Launcher<'_> {
             Ok(begun) => begun,
             Err(why) => {
                 let remark = format!("{trouble}; it was not tried again: {why:#}");
-                return self.launch(entry, &Opening::only_saying(remark));
+                return self.launch(entry, &Opening::with_remark(remark));
             }
         };
         let exit = self.launch(entry, &opening);
-        // The journal has that prompt, whether or not it was typed again.
+        // The journal has the refused prompt, so it is not unsent even if it was never typed again.
         let repeated = opening.repeated_prompt.as_ref();
         self.unsent.retain(|prompt| prompt.satisfies(|it| Some(&it.message().text) != repeated));
         self.await_departures(|departing| departing == participant);
@@ -97,7 +98,7 @@ impl Launcher<'_> {
             Ok(Exit::DidNotStart { .. }) | Err(_) => trouble,
         };
         let remark = format!("{last_trouble}; {}", second_try::gave_up(participant));
-        self.launch(entry, &Opening::only_saying(remark))
+        self.launch(entry, &Opening::with_remark(remark))
     }
 
     fn begin_after_refusal(
@@ -106,17 +107,19 @@ impl Launcher<'_> {
         trouble: &Trouble,
     ) -> Result<(Trial, Opening)> {
         self.await_departures(|departing| departing == participant);
-        let stuck = self.read_side(participant)?;
+        let stuck = self.read_replica(participant)?;
         let attempt = Attempt::last(self.host, &stuck)?;
-        let prompt = attempt.prompt(self.host)?.filter(|_| !attempt.has_step);
-        let prompt = prompt.context("the conversation has gone on")?;
+        let prompt = match attempt.prompt(self.host)? {
+            Some(prompt) if !attempt.has_step => prompt,
+            _ => bail!("the conversation has gone on"),
+        };
         // Typing cannot attach an image, and must not run a command.
         let can_repeat = prompt.images.is_empty()
             && composer::pieces(&prompt.text).concat().trim() == prompt.text.trim();
         let (trial, start) = second_try::begin(self.host, &stuck, trouble, &attempt, can_repeat)?;
         let mut opening = Opening {
             filling: trial.filling.clone(),
-            ..Opening::only_saying(trouble.announcement(participant))
+            ..Opening::with_remark(trouble.announcement(participant))
         };
         match start {
             Start::SamePrompt => opening.repeated_prompt = Some(prompt.text),
@@ -125,7 +128,7 @@ impl Launcher<'_> {
         Ok((trial, opening))
     }
 
-    fn read_side(&self, participant: Participant) -> Result<Replica> {
+    fn read_replica(&self, participant: Participant) -> Result<Replica> {
         sync::sync(self.host, &self.session, Goal::reading())?.complete_for(participant)?;
         self.host.store.replica_in(&self.session, participant)?.context("the replica has gone")
     }

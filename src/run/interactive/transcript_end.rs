@@ -17,7 +17,7 @@ pub struct TranscriptEnd {
     pub commands: Vec<String>,
     /// The provider has refused the last turn before any step, perhaps for its history.
     pub refused: Option<Trouble>,
-    /// It changes whenever more has been read.
+    /// An opaque value that changes whenever more of the transcript has been read.
     pub position: Option<String>,
     /// How often the harness has gone on by itself where it could have stopped.
     pub restarts: u64,
@@ -28,10 +28,11 @@ impl TranscriptEnd {
         let Some(replica) = host.store.replica_in(session, active)? else {
             return Ok(Self::default());
         };
-        let (mut transcript, mut open) = (replica.open()?, Vec::new());
+        let mut transcript = replica.open()?;
         let number = replica.read.turn.map(|(number, _)| number);
         let last = LastTurn { number, state: transcript.turn().clone() };
         let End { commands, restarts, .. } = transcript.end();
+        let mut open = Vec::new();
         transcript.close_calls(&mut open);
         let refused = match &last.state {
             Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {

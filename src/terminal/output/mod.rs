@@ -144,7 +144,7 @@ impl Output {
         std::mem::take(&mut self.stage.out)
     }
 
-    /// Has the next knock that is drawn make a [`Remark::Echo`].
+    /// Has the next probe that is drawn make a [`Remark::Echo`].
     pub(super) fn await_echo(&mut self) {
         self.remarks.awaits_echo = true;
     }

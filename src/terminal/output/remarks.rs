@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::lexer::Token;
 use crate::terminal::printable;
-use crate::terminal::remote::KNOCK;
+use crate::terminal::remote::PROBE;
 
 const BRACKETED_PASTE: u32 = 2004;
 const LINES_KEPT: usize = 8;
@@ -15,7 +15,7 @@ pub(crate) enum Remark {
     Title(String),
     /// Whether bracketed paste is on.
     PasteMode(bool),
-    /// The harness drew a knock.
+    /// The harness drew a probe.
     Echo,
     /// The column in which it has its cursor, while it draws nothing or just before a key.
     Cursor(u16),
@@ -56,7 +56,7 @@ impl Remarks {
     }
 
     fn push(&mut self, character: char) {
-        if character == KNOCK && std::mem::take(&mut self.awaits_echo) {
+        if character == PROBE && std::mem::take(&mut self.awaits_echo) {
             self.fresh.push(Remark::Echo);
         }
         if self.line.len() < LONGEST_LINE {

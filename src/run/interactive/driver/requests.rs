@@ -18,43 +18,53 @@ use crate::sync;
 
 impl Driver {
     pub(super) fn answer(&mut self, request: Request) -> Result<State> {
-        self.listen();
+        self.poll_monitor();
         match request {
-            Request::Switch { to } => {
-                let to = to.map(|name| self.host.participant(&name)).transpose()?;
-                let session = self.host.store.session(&self.session)?;
-                to.map(|to| roster::ensure_is_candidate(&self.host, Some(&session), to))
-                    .transpose()?;
-                self.refresh();
-                self.listen();
-                self.tell(Event::Request(to));
-            }
+            Request::Switch { to } => self.request_switch(to.as_deref())?,
             Request::Report { participant, report } if participant == self.bar.active.name() => {
-                self.note(report)?;
+                self.note_report(report)?;
             }
-            Request::Reopen { is_forced } => {
-                self.refresh();
-                let active = self.bar.active;
-                ensure!(
-                    self.prompts.unsent().next().is_none(),
-                    "{active} has prompts in its queue; wait for them"
-                );
-                match self.controller.loss() {
-                    Some(Loss::Draft) => {
-                        bail!("{active} holds an unsent draft; send it or clear it first")
-                    }
-                    Some(loss) if !is_forced => bail!(
-                        "{active} has to reopen, as for a switch: {loss}; `--force` goes ahead"
-                    ),
-                    _ => self.tell(Event::Reopen),
-                };
-            }
+            Request::Reopen { is_forced } => self.request_reopen(is_forced)?,
             Request::Prompt { text } => self.prompts.waiting.push_back(text),
             Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
             Request::State | Request::Report { .. } | Request::MakeWay => {}
         }
-        self.record();
-        self.feed();
+        self.update_recorder();
+        self.send_prompts();
+        Ok(self.state())
+    }
+
+    fn request_switch(&mut self, name: Option<&str>) -> Result<()> {
+        let to = name.map(|name| self.host.participant(name)).transpose()?;
+        let session = self.host.store.session(&self.session)?;
+        if let Some(to) = to {
+            roster::ensure_is_candidate(&self.host, Some(&session), to)?;
+        }
+        self.refresh();
+        self.poll_monitor();
+        self.tell(Event::Request(to));
+        Ok(())
+    }
+
+    fn request_reopen(&mut self, is_forced: bool) -> Result<()> {
+        self.refresh();
+        let active = self.bar.active;
+        ensure!(
+            self.prompts.unsent().next().is_none(),
+            "{active} has prompts in its queue; wait for them"
+        );
+        match self.controller.loss() {
+            Some(Loss::Draft) => bail!("{active} holds an unsent draft; send it or clear it first"),
+            Some(loss) if !is_forced => {
+                bail!("{active} has to reopen, as for a switch: {loss}; `--force` goes ahead")
+            }
+            _ => {}
+        }
+        self.tell(Event::Reopen);
+        Ok(())
+    }
+
+    fn state(&self) -> State {
         let loss = self.controller.warning(Instant::now()).filter(|loss| *loss != Loss::Draft);
         let warning = loss.map(|loss| loss.to_string());
         let BarState { trouble, remark, .. } = &self.bar;
@@ -65,7 +75,7 @@ impl Driver {
             waits_for,
             warning,
         };
-        Ok(State {
+        State {
             participant: self.bar.active.to_string(),
             session: self.session.clone(),
             activity: self.controller.turn.activity(),
@@ -77,25 +87,26 @@ impl Driver {
             refusal: self.controller.refusal.clone(),
             messages,
             is_recording: self.recorder.is_busy(),
-        })
+        }
     }
 
-    /// Anyone may ask for it, and half a credential could no longer be masked.
+    /// The start of a queued prompt, which any command may ask for. Credentials are masked before
+    /// the last cut, since half a credential would not be recognised.
     fn start_of(&self, prompt: &str) -> String {
         let mut start = headline(prompt, 500);
         self.host.masks.mask_text(&mut start);
         headline(&start, 80)
     }
 
-    /// The same figures again are no news.
-    fn note(&mut self, report: StatusReport) -> Result<()> {
-        let (host, active, known) = (&self.host, self.bar.active, &self.report);
+    /// Stores those of the harness's figures that have changed since its last report.
+    fn note_report(&mut self, report: StatusReport) -> Result<()> {
+        let Self { host, report: known, .. } = &*self;
+        let active = self.bar.active;
         if !report.windows.is_empty() && report.windows != known.windows {
             host.limits(active).note_windows(&report.windows, Timestamp::now())?;
         }
-        let is_news =
-            (&report.model, report.context_window) != (&known.model, known.context_window);
-        if let Some(window) = report.context_window.filter(|_| is_news) {
+        let is_news = report.model != known.model || report.context_window != known.context_window;
+        if is_news && let Some(window) = report.context_window {
             sync::update_replica(host, &self.session, active, |Replica { context, .. }| {
                 context.model = report.model.clone().or(context.model.take());
                 context.window = Some(window);

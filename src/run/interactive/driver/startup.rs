@@ -1,8 +1,9 @@
-//! Follows a harness's start, and notices when a dialog holds up the prompt that it was started with.
+//! Follows a harness's start, and notices when a dialog holds up the prompt that it was started
+//! with.
 //!
-//! No harness reports such a dialog, and tandem does not read the screen. But a harness that is still
-//! starting works, and one that waits for a person does not. So one that takes input, has not begun
-//! its turn and leaves the processor alone is at a question.
+//! No harness reports such a dialog, and tandem does not read the screen. But a harness uses the
+//! processor while it starts, and hardly at all while it waits for a person. So a harness that
+//! accepts input, has not begun its turn and leaves the processor alone is taken to be at a dialog.
 
 use std::time::{Duration, Instant};
 
@@ -11,25 +12,33 @@ use crate::terminal::Input;
 
 /// The harness's use of the processor is measured over this time.
 const SAMPLE: Duration = Duration::from_secs(2);
-/// It only draws, if it uses no more than this in that time.
+/// A harness that uses no more than this in one sample is only redrawing its screen.
 const IDLE_USE: Duration = Duration::from_millis(100);
 
 pub struct Startup {
+    /// When the harness has started, if it ever will.
     pub deadline: Instant,
     pub is_over: bool,
+    /// Bracketed paste is on, which shows that the harness reads input.
     pub takes_pastes: bool,
-    /// How long after its end a prompt among the arguments may become a turn.
+    /// How long after the end of the startup a prompt among the arguments may become a turn.
     pub prompt_delay: Option<Duration>,
-    /// Until that prompt has become a turn, or the user has answered whatever held it up.
+    /// Set until that prompt has become a turn, or the user has answered whatever held it up.
     awaited_prompt: Option<AwaitedPrompt>,
 }
 
 struct AwaitedPrompt {
-    /// It may take this long with no work of its own, as when a server does that.
+    /// Until then an idle harness proves nothing: a server may be doing the work for it.
     not_before: Instant,
-    /// When the harness's processor time was last read, and what it was.
-    sample: Option<(Instant, Duration)>,
+    sample: Option<Sample>,
     is_held_up: bool,
+}
+
+/// The processor time that the harness had used at some moment.
+#[derive(Clone, Copy)]
+struct Sample {
+    at: Instant,
+    used: Duration,
 }
 
 impl Startup {
@@ -64,13 +73,13 @@ impl Startup {
     /// `pid` is the harness's process, or a wrapper around it.
     pub fn watch(&mut self, pid: u32, now: Instant) {
         let Some(prompt) = &mut self.awaited_prompt else { return };
-        let is_due = prompt.sample.is_none_or(|(at, _)| now >= at + SAMPLE);
+        let is_due = prompt.sample.is_none_or(|sample| now >= sample.at + SAMPLE);
         if prompt.is_held_up || !self.takes_pastes || !is_due {
             return;
         }
         let used = processes::processor_time(&processes::family(pid, 3));
-        if let Some((_, before)) = prompt.sample.replace((now, used)) {
-            prompt.is_held_up = now >= prompt.not_before && used.abs_diff(before) <= IDLE_USE;
+        if let Some(before) = prompt.sample.replace(Sample { at: now, used }) {
+            prompt.is_held_up = now >= prompt.not_before && used.abs_diff(before.used) <= IDLE_USE;
         }
     }
 }

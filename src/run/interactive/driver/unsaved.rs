@@ -2,18 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-/// A harness has saved a prompt by then, even on a busy machine.
+/// A harness saves a prompt within this time, even on a busy machine.
 const TIME_TO_SAVE: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
 pub struct Unsaved {
     /// How far the native session has been read, in its harness's own terms.
     position: Option<String>,
-    /// The prompts that were sent since that last changed.
+    /// How many prompts were sent since `position` last changed.
     prompts: usize,
     last_sent: Option<Instant>,
-    /// The harness has said that it is at work since the last of them.
+    /// The harness has reported work since the first of those prompts.
     has_worked: bool,
+    /// One of those prompts is known to be unsaved.
     is_certain: bool,
 }
 
@@ -37,8 +38,8 @@ impl Unsaved {
         self.last_sent.is_some()
     }
 
-    /// Says so once, when it is too late for the prompt to be saved. A harness that has reported
-    /// its start, and no work, has only taken a menu's choice.
+    /// True once, when it is too late for the prompt to be saved. If the harness has reported its
+    /// start but no work, the Enter was for a menu, and there was nothing to save.
     pub fn is_newly_certain(&mut self, has_started: bool, now: Instant) -> bool {
         if self.last_sent.take_if(|sent| now >= *sent + TIME_TO_SAVE).is_none() {
             return false;
@@ -48,7 +49,8 @@ impl Unsaved {
         self.is_certain && !was_certain
     }
 
-    /// For the harness's end. The very last line may have been what made it quit.
+    /// Whether to warn of an unsaved prompt. A single line does not count for a harness that never
+    /// reported its start, since that line may be what made it quit.
     pub fn has_lost_prompt(&self, has_started: bool) -> bool {
         self.is_certain || (!has_started && self.prompts > 1)
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::terminal::Input;
 
-/// Two presses this close together are a double one to any harness that knows those.
+/// Two presses this close together are a double press to any harness that knows double presses.
 const DOUBLE_PRESS: Duration = Duration::from_millis(500);
 /// Quitting an editor takes no more characters than this. More may be a draft whose last line is
 /// empty, which the cursor would not show.
@@ -19,9 +19,9 @@ pub struct Draft {
     characters: usize,
     /// How far Up has gone back through earlier prompts, if nothing else was pressed since.
     recalled: usize,
-    /// Where its words begin, the first aside.
+    /// Where each word of the draft begins, except the first.
     word_starts: Vec<usize>,
-    /// It starts with a slash, so it is one of the harness's commands.
+    /// The draft starts with a slash, so it is one of the harness's commands.
     is_command: bool,
     last: Option<Input>,
     /// When the last key was pressed, if it was an Esc that another would complete.
@@ -37,11 +37,12 @@ pub struct Draft {
     may_be_filled: bool,
     /// Where the cursor rests, if that is known since the last key.
     column: Option<u16>,
-    /// Where it rests in the empty composer.
+    /// Where the cursor rests in the empty composer.
     empty_column: Option<u16>,
     /// Bracketed paste is off, so another program has the terminal.
     is_handed_over: bool,
-    /// Since an editor may have opened: the characters that it began with, and those typed.
+    /// Set once an editor may have opened: the draft's length then, plus the characters typed
+    /// since.
     edited: Option<usize>,
 }
 
@@ -66,7 +67,9 @@ impl Draft {
             _ => self.last.replace(input),
         };
         self.settle_by_cursor(input, last);
-        self.escaped_at.take_if(|_| input != Input::Escape);
+        if input != Input::Escape {
+            self.escaped_at = None;
+        }
         let may_not_send = self.may_be_covered || last == Some(Input::Backslash);
         self.may_be_sent = (input == Input::Enter && may_not_send) || input == Input::Tab;
         let is_chord = last == Some(Input::CtrlX) && !matches!(input, Input::Enter | Input::Clear);
@@ -80,6 +83,11 @@ impl Draft {
             self.may_be_filled = true;
             self.may_be_sent = true;
         }
+        self.count_characters(input, last, may_not_send);
+    }
+
+    /// Follows a key that edits the composer. If `may_not_send`, an Enter may leave the text there.
+    fn count_characters(&mut self, input: Input, last: Option<Input>, may_not_send: bool) {
         if last == Some(Input::Space) && matches!(input, Input::Text(_) | Input::Slash) {
             self.word_starts.push(self.characters);
         }
@@ -121,10 +129,10 @@ impl Draft {
             }
             self.may_be_filled = false;
         } else if self.may_be_filled {
-            // These may empty it again, as by ending a search.
-            let leaves_it_open =
+            // These keys may empty the composer again, as by ending a search.
+            let is_still_undecided =
                 may_open_editor || input == Input::Escape || last == Some(Input::CtrlX);
-            if !leaves_it_open {
+            if !is_still_undecided {
                 self.characters = self.characters.max(1);
                 self.may_be_filled = false;
             }
@@ -141,7 +149,7 @@ impl Draft {
     pub fn see_paste_mode(&mut self, is_on: bool) {
         self.column = None;
         if !is_on {
-            // With no key before it, the harness is only setting the terminal up.
+            // Before the first key, the harness is only setting the terminal up.
             if self.last.is_some() {
                 self.is_handed_over = true;
                 self.edited.get_or_insert(self.characters);
@@ -168,13 +176,14 @@ impl Draft {
         }
     }
 
-    /// Whether an Enter now would send it to the model, and not go to an editor.
+    /// Whether an Enter now would send the draft to the model, and not go to an editor.
     pub fn is_prompt(&self) -> bool {
         self.is_likely()
             && self.edited.is_none()
             && !(self.is_command || self.is_in_palette || self.last == Some(Input::Backslash))
     }
 
+    /// Whether the composer probably holds text.
     pub fn is_likely(&self) -> bool {
         let has_cursor_moved = self.column.is_none() || self.column != self.empty_column;
         self.characters > 0 || self.is_handed_over || (self.may_be_filled && has_cursor_moved)
@@ -263,7 +272,8 @@ mod tests {
     #[test]
     fn only_two_escapes_in_quick_succession_clear() {
         let leaves_draft = |between, milliseconds| {
-            let (mut draft, start) = (Draft::default(), Instant::now());
+            let mut draft = Draft::default();
+            let start = Instant::now();
             for (before, at) in [(Text(9), 0), (between, milliseconds)] {
                 draft.see(before);
                 draft.see(Escape);
@@ -272,32 +282,59 @@ mod tests {
             draft.is_likely()
         };
         assert!(!leaves_draft(Report, 100));
-        assert!(leaves_draft(Report, 1500) && leaves_draft(OtherKey, 100));
+        assert!(leaves_draft(Report, 1500));
+        assert!(leaves_draft(OtherKey, 100));
+    }
+
+    fn draft_after(inputs: &[Input]) -> Draft {
+        let mut draft = Draft::default();
+        for &input in inputs {
+            draft.see(input);
+        }
+        draft
     }
 
     #[test]
-    fn text_counts_until_it_is_sent_or_removed() {
-        // The keys, and whether there is a draft before and after a turn begins.
-        let cases: [(&[Input], [bool; 2]); 12] = [
-            (&[Report, OtherKey, Erase], [false, false]),
-            (&[Text(2), Erase, Report], [true, true]),
-            (&[Text(2), Erase, Erase], [false, false]),
-            (&[Text(9), Enter], [false, false]),
-            (&[Text(9), Clear, Recall], [true, true]),
-            (&[Text(9), Escape], [true, true]),
-            (&[Text(9), Escape, Escape], [true, true]),
-            (&[Text(3), Space, Text(3), EraseWord], [true, true]),
-            (&[Text(3), Space, Text(3), Space, EraseWord, EraseWord], [false, false]),
-            (&[Text(9), Backslash, Enter], [true, false]),
-            (&[Text(9), Tab, SwitchKey], [true, false]),
-            (&[Text(9), Tab, Text(1)], [true, true]),
+    fn text_that_is_sent_or_removed_is_no_draft() {
+        let cases: [&[Input]; 4] = [
+            &[Report, OtherKey, Erase],
+            &[Text(2), Erase, Erase],
+            &[Text(9), Enter],
+            &[Text(3), Space, Text(3), Space, EraseWord, EraseWord],
         ];
-        for (inputs, expected) in cases {
-            let mut draft = Draft::default();
-            inputs.iter().for_each(|&input| draft.see(input));
-            let before = draft.is_likely();
+        for inputs in cases {
+            let mut draft = draft_after(inputs);
+            assert!(!draft.is_likely(), "{inputs:?}");
             draft.see_turn();
-            assert_eq!([before, draft.is_likely()], expected, "{inputs:?}");
+            assert!(!draft.is_likely(), "{inputs:?}, and then a turn");
+        }
+    }
+
+    #[test]
+    fn text_that_is_left_stays_a_draft_when_a_turn_begins() {
+        let cases: [&[Input]; 6] = [
+            &[Text(2), Erase, Report],
+            &[Text(9), Clear, Recall],
+            &[Text(9), Escape],
+            &[Text(9), Escape, Escape],
+            &[Text(3), Space, Text(3), EraseWord],
+            &[Text(9), Tab, Text(1)],
+        ];
+        for inputs in cases {
+            let mut draft = draft_after(inputs);
+            assert!(draft.is_likely(), "{inputs:?}");
+            draft.see_turn();
+            assert!(draft.is_likely(), "{inputs:?}, and then a turn");
+        }
+    }
+
+    #[test]
+    fn text_that_may_have_been_sent_is_a_draft_until_a_turn_begins() {
+        for inputs in [[Text(9), Backslash, Enter], [Text(9), Tab, SwitchKey]] {
+            let mut draft = draft_after(&inputs);
+            assert!(draft.is_likely(), "{inputs:?}");
+            draft.see_turn();
+            assert!(!draft.is_likely(), "{inputs:?}, and then a turn");
         }
     }
 }

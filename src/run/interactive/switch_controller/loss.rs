@@ -6,11 +6,13 @@ use crate::conversation::headline;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loss {
-    /// One that the harness has not recorded.
+    /// A rewind that the harness has not recorded.
     Rewind,
+    /// Background commands, which end with the harness.
     Commands(Vec<String>),
-    /// A change of it that the harness has not recorded.
+    /// A change of mode that the harness has not recorded.
     Mode,
+    /// Unsent text in the composer.
     Draft,
 }
 

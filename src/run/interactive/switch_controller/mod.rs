@@ -5,6 +5,7 @@
 //! never idle, so the switch also comes where it has finished an answer and sets out again by itself.
 
 mod draft;
+mod event;
 mod loss;
 mod second_try;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod unattended;
 use std::time::{Duration, Instant};
 
 use crate::config::OnLimit;
-use crate::harness::{Failure, Interface, Reported};
+use crate::harness::{Failure, Interface};
 use crate::participant::Participant;
 use crate::run::notify::Notification;
 use crate::run::takeover::{self, Outlook};
@@ -23,75 +24,12 @@ use crate::session::Route;
 use crate::session::control::Blocker;
 use crate::terminal::{Input, Quit};
 use draft::Draft;
+pub use event::{Effect, Event, Switch};
 pub use loss::Loss;
 pub use turn_tracker::{LastTurn, TurnTracker};
 
 /// An Enter that has started no turn by then was for a menu or a built-in command.
 const AFTER_ENTER: Duration = Duration::from_secs(2);
-
-pub enum Event {
-    /// Only time has passed.
-    Tick,
-    Key(Input),
-    /// Esc, in a harness where a second one empties the composer.
-    ClearingEscape,
-    /// `tandem switch`.
-    Request(Option<Participant>),
-    /// It is to quit once it is idle and start again, whatever that loses short of a draft.
-    Reopen,
-    /// A prompt has been given, which is a turn by then if it is one.
-    TurnExpected(Instant),
-    /// The harness is up, so a prompt from its launch is a turn by then.
-    Started(Instant),
-    Reported(Option<Reported>),
-    /// Whether it knows of work that goes on even if its transcript ends in a failure.
-    WorksOn(bool),
-    /// It is idle only until a colleague answers.
-    AwaitsColleague,
-    /// The limit that it is waiting out, with its turn still open.
-    Stalled(Option<Failure>),
-    Transcript(LastTurn),
-    /// Whether the provider has refused the last turn in a way that a new side may mend.
-    Refused(bool),
-    /// How often the harness has gone on by itself where it could have stopped.
-    Restarts(u64),
-    /// Those that run in the background.
-    Commands(Vec<String>),
-    /// The harness has not recorded it.
-    Rewound,
-    /// These were to take over unasked, and did not start.
-    NotTaken(Vec<Participant>),
-    /// Whether a prompt from another command is on its way into a turn.
-    Sending(bool),
-    /// Where a switch leads, and those among them that are not known to be limited.
-    Others {
-        all: Vec<Participant>,
-        able: Vec<Participant>,
-        outlook: Outlook,
-    },
-    /// The outcome of [`Effect::Prepare`]: whether this harness may still write what the next needs.
-    Prepared(Participant, anyhow::Result<bool>),
-    Trouble(String),
-}
-
-pub enum Effect {
-    Ring,
-    /// Find out what can go wrong there, while this harness is still here to stay in.
-    Prepare(Participant),
-    Leave(Quit, Switch),
-}
-
-/// Where the conversation goes next.
-pub struct Switch {
-    pub route: Route,
-    /// Has the next model take up a turn that was cut short.
-    pub prompt: Option<String>,
-    /// The harness that was left may yet write something that the next one needs.
-    pub is_unsettled: bool,
-    pub is_unasked: bool,
-    /// The same harness is to take its last turn again.
-    pub is_second_try: bool,
-}
 
 pub struct Rules {
     pub active: Participant,
@@ -101,6 +39,7 @@ pub struct Rules {
     pub waits_for_reset: bool,
 }
 
+/// A switch that is wanted, and happens as soon as nothing blocks it.
 struct Armed {
     route: Route,
     accepted: Vec<Loss>,
@@ -119,7 +58,8 @@ enum Restart {
     Awaited,
     /// The switch waits for the turn no longer.
     Seen,
-    /// A loss had yet to be accepted then. The user is asked now, and the switch takes the next one.
+    /// The harness went on while a loss had yet to be accepted. The user is asked at once, and the
+    /// switch then waits for the next restart.
     Missed,
 }
 
@@ -138,10 +78,12 @@ pub struct SwitchController {
     pub draft: Draft,
     commands: Vec<String>,
     is_rewound: bool,
-    /// News of the turn before a rewind can come after it, and is not the prompt that saves it.
+    /// A prompt may have been sent since the last rewind. Only the turn of such a prompt saves the
+    /// rewind; news of the turn before the rewind can come late, and saves nothing.
     may_have_prompted: bool,
 
-    /// The key for that was pressed since the last turn began, in a harness that saves it late.
+    /// A key that changes the mode was pressed since the last turn began, in a harness that records
+    /// its mode only with the next prompt.
     pub has_cycled_mode: bool,
 
     is_sending: bool,
@@ -155,11 +97,11 @@ pub struct SwitchController {
     others: Vec<Participant>,
     able: Vec<Participant>,
     outlook: Outlook,
-    /// Those that could not take the present task over.
+    /// The participants that could not take the present task over.
     broken: Vec<Participant>,
-    /// It waits for the first reset.
+    /// Nobody can take over, and the controller waits for the first limit to reset.
     is_waiting: bool,
-    /// For the driver to take.
+    /// Notifications for the user, which the driver takes and sends.
     pub notifications: Vec<Notification>,
     /// The last failure that has been dealt with unasked.
     handled: Option<Failure>,
@@ -214,7 +156,10 @@ impl SwitchController {
             }
             Event::Commands(commands) => self.commands = commands,
             Event::NotTaken(broken) => self.go_on_without(broken),
-            Event::Rewound => (self.is_rewound, self.may_have_prompted) = (true, false),
+            Event::Rewound => {
+                self.is_rewound = true;
+                self.may_have_prompted = false;
+            }
             Event::TurnExpected(by) => self.turn.expect_turn(by),
             Event::Started(by) => self.turn.revise_expectation(by),
             Event::Reported(reported) => self.turn.hear(reported, now),
@@ -234,9 +179,11 @@ impl SwitchController {
             Event::Restarts(restarts) => self.see_restarts(restarts),
             Event::Sending(is_sending) => self.is_sending = is_sending,
             Event::Others { all, able, outlook } => {
-                (self.others, self.able, self.outlook) = (all, able, outlook)
+                self.others = all;
+                self.able = able;
+                self.outlook = outlook;
             }
-            Event::Prepared(to, outcome) => return self.conclude(to, outcome, now),
+            Event::Prepared(to, outcome) => return self.finish_preparing(to, outcome, now),
             Event::Trouble(why) => return self.refuse(why),
         }
         None
@@ -249,12 +196,11 @@ impl SwitchController {
 
     /// What an armed switch waits for the user to accept.
     pub fn warning(&self, now: Instant) -> Option<Loss> {
-        self.armed(now)
-            .filter(|(_, blocker)| *blocker == Some(Blocker::Draft))
-            .and_then(|_| self.loss())
+        let (_, blocker) = self.armed(now)?;
+        if blocker == Some(Blocker::Draft) { self.loss() } else { None }
     }
 
-    /// Where the key leads, and where else if that fails.
+    /// Where the switch key leads, followed by where else to go if that fails.
     pub fn next(&self) -> &[Participant] {
         self.fallbacks().filter(|able| !able.is_empty()).unwrap_or(&self.others)
     }
@@ -277,20 +223,26 @@ impl SwitchController {
         self.phase == Phase::Leaving
     }
 
-    /// If the harness has stopped in mid-task, those that can take over.
+    /// If the harness has stopped in mid-task, the participants that can take over.
     pub fn fallbacks(&self) -> Option<&[Participant]> {
         self.stop().map(|_| &self.able[..])
     }
 
     fn stop(&self) -> Option<&Failure> {
-        self.turn.stop().filter(|_| self.rules.on_limit != OnLimit::Ignore)
+        if self.rules.on_limit == OnLimit::Ignore {
+            return None;
+        }
+        self.turn.stop()
     }
 
     fn unhandled_stop(&self) -> Option<&Failure> {
-        let stop = self.turn.own_stop().filter(|_| self.rules.on_limit != OnLimit::Ignore);
-        stop.filter(|&stop| Some(stop) != self.handled.as_ref())
+        if self.rules.on_limit == OnLimit::Ignore {
+            return None;
+        }
+        self.turn.own_stop().filter(|&stop| Some(stop) != self.handled.as_ref())
     }
 
+    /// What a switch would have to wait for. [`Blocker::Draft`] stands for any loss.
     fn blocker(&self, now: Instant) -> Option<Blocker> {
         let waits_for_turn = match self.restart {
             Restart::Awaited => true,
@@ -314,7 +266,7 @@ impl SwitchController {
         }
     }
 
-    /// The first that has not been accepted.
+    /// The first loss that a switch would cause and the user has not accepted.
     pub fn loss(&self) -> Option<Loss> {
         let will_save_mode =
             self.rules.interface.saves_mode_on_exit && self.turn.turn_number().is_some();
@@ -329,12 +281,16 @@ impl SwitchController {
     }
 
     fn accept_loss(&mut self) {
-        let loss = self.loss();
-        self.armed.iter_mut().for_each(|armed| armed.accepted.extend(loss.clone()));
+        if let Some(loss) = self.loss()
+            && let Some(armed) = &mut self.armed
+        {
+            armed.accepted.push(loss);
+        }
     }
 
     fn see_key(&mut self, input: Input, now: Instant) {
-        // Going on here is an answer too. The switch must not come hours later, when a server ends.
+        // A user who goes on in this harness after a warning has declined the switch. Left armed, the
+        // switch could come hours later, when a background command ends.
         if matches!(input, Input::Enter | Input::Escape)
             && self.warning(now).is_some_and(|loss| loss != Loss::Draft)
         {
@@ -356,6 +312,8 @@ impl SwitchController {
         }
     }
 
+    /// The switch key arms a switch. Pressed again, it accepts a loss or cancels the wait for a
+    /// turn.
     fn press_key(&mut self, now: Instant) -> Option<Effect> {
         self.armed.take_if(|armed| armed.is_second_try);
         match (self.blocker(now), &self.armed) {
@@ -368,7 +326,7 @@ impl SwitchController {
         None
     }
 
-    /// The same request again accepts a loss, unless it is text that the asker cannot see.
+    /// Repeating a request accepts a loss, but never that of a draft, which the asker cannot see.
     fn request(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
         let is_again = self.armed(now).is_some_and(|(armed, _)| to.is_none_or(|to| to == armed));
         if is_again && self.warning(now).is_some_and(|loss| loss != Loss::Draft) {
@@ -378,7 +336,8 @@ impl SwitchController {
         self.arm(to, now)
     }
 
-    /// Naming the running participant disarms it.
+    /// Arms a switch to `to`, or to the next participant. Naming the running participant disarms
+    /// it.
     fn arm(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
         let route = match Route::to(to.map_or_else(|| self.next().to_vec(), |to| vec![to])) {
             Ok(route) => route,
@@ -387,8 +346,9 @@ impl SwitchController {
         self.refusal = None;
         self.restart = Restart::Awaited;
         self.armed = (route.to != self.rules.active).then(|| Armed::new(route, Vec::new()));
-        let has_to_wait = self.armed(now)?.1.is_some();
-        (has_to_wait && !self.rules.has_bar).then_some(Effect::Ring)
+        let (_, blocker) = self.armed(now)?;
+        // With no bar, only the bell can tell the user that the switch has to wait.
+        (blocker.is_some() && !self.rules.has_bar).then_some(Effect::Ring)
     }
 
     fn advance(&mut self, now: Instant) -> Option<Effect> {
@@ -399,15 +359,17 @@ impl SwitchController {
         }
         self.act_unasked(now);
         self.try_again(now);
-        let (to, None) = self.armed(now).filter(|_| self.phase == Phase::Running)? else {
+        let (to, blocker) = self.armed(now)?;
+        if blocker.is_some() || self.phase != Phase::Running {
             return None;
-        };
+        }
         self.phase = Phase::Preparing;
         Some(Effect::Prepare(to))
     }
 
-    /// The user may have sent a prompt, or changed their mind, in the meantime.
-    fn conclude(
+    /// Checks the switch anew, since the user may have sent a prompt or changed their mind while it
+    /// was being prepared.
+    fn finish_preparing(
         &mut self,
         to: Participant,
         outcome: anyhow::Result<bool>,
@@ -416,41 +378,50 @@ impl SwitchController {
         self.phase = Phase::Running;
         let (_, blocker) = self.armed(now).filter(|&(wanted, _)| wanted == to)?;
         let route = self.armed.as_ref()?.route.clone();
-        match outcome.map_err(|error| route.clone().skip(error)) {
-            Ok(_) if blocker.is_some() => None,
-            Ok(is_unsettled) => {
-                self.phase = Phase::Leaving;
-                let Armed { is_unasked, is_second_try, .. } = *self.armed.as_ref()?;
-                let stop = self.stop().filter(|_| is_unasked || self.able.contains(&to));
-                let prompt = stop.map(|stop| takeover::continuation(self.rules.active, stop));
-                let quit = match self.rules.interface.quit {
-                    Quit::TerminateSoon if is_unsettled => Quit::Terminate,
-                    quit => quit,
-                };
-                let is_unsettled = is_unsettled
-                    || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
-                self.notifications.extend(is_unasked.then(|| {
-                    match std::mem::take(&mut self.is_waiting) {
-                        true => Notification::Resumes(to),
-                        false => Notification::Switches(self.rules.active, to),
-                    }
-                }));
-                Some(Effect::Leave(
-                    quit,
-                    Switch { route, prompt, is_unsettled, is_unasked, is_second_try },
-                ))
-            }
-            Err(Ok(next)) => {
+        let error = match outcome {
+            Ok(_) if blocker.is_some() => return None,
+            Ok(is_unsettled) => return self.leave(route, is_unsettled),
+            Err(error) => error,
+        };
+        match route.skip(error) {
+            Ok(next) => {
                 self.armed.as_mut()?.route = next;
                 self.advance(now)
             }
-            Err(Err(error)) => {
+            Err(error) => {
                 if self.armed.take().is_some_and(|armed| armed.is_unasked) {
                     self.go_on_without([self.other_takers(), vec![to]].concat());
                 }
                 self.refuse(format!("cannot switch to {to}: {error:#}"))
             }
         }
+    }
+
+    fn leave(&mut self, route: Route, is_unsettled: bool) -> Option<Effect> {
+        self.phase = Phase::Leaving;
+        let Armed { is_unasked, is_second_try, .. } = *self.armed.as_ref()?;
+        let prompt = match self.stop() {
+            Some(stop) if is_unasked || self.able.contains(&route.to) => {
+                Some(takeover::continuation(self.rules.active, stop))
+            }
+            _ => None,
+        };
+        // The next launch waits for an unsettled harness, so delaying its end would gain nothing.
+        let quit = match self.rules.interface.quit {
+            Quit::TerminateSoon if is_unsettled => Quit::Terminate,
+            quit => quit,
+        };
+        let is_unsettled =
+            is_unsettled || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
+        if is_unasked {
+            let notification = if std::mem::take(&mut self.is_waiting) {
+                Notification::Resumes(route.to)
+            } else {
+                Notification::Switches(self.rules.active, route.to)
+            };
+            self.notifications.push(notification);
+        }
+        Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, is_unasked, is_second_try }))
     }
 
     fn refuse(&mut self, why: String) -> Option<Effect> {

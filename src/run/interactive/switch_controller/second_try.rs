@@ -1,11 +1,13 @@
-//! Leaves a harness for itself, when its provider has refused a turn that a new side may get through.
+//! Arms a switch from a harness to itself, when its provider has refused a turn that may get
+//! through on a rebuilt replica.
 
 use std::time::Instant;
 
 use super::{Armed, Loss, Phase, Route, SwitchController};
 
 impl SwitchController {
-    /// Not over anything that the user has begun since. Background commands do end, as at a limit.
+    /// A second try never discards anything that the user has begun since the refusal. It does end
+    /// background commands, as a switch at a limit does.
     pub(super) fn wants_second_try(&self) -> bool {
         let is_user_back = self.draft.is_likely() || self.is_rewound || self.has_cycled_mode;
         // opencode may record a limit as a full window, which only its monitor can tell apart.

@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::Config;
-use crate::harness::{Cause, Turn};
+use crate::harness::{Cause, Reported, Turn};
 use crate::platform::environment::Environment;
 
 /// Plays words as events in Claude, and returns the effects, and what the bar would tell at the end.
@@ -10,10 +10,12 @@ fn play(script: &str) -> String {
     let all = Participant::all(&Environment::cleared("/".as_ref(), "/".as_ref()), &config);
     let all = &all[..3];
     let has = |word| script.contains(word);
-    let on_limit = match (has("(switch)"), has("(ignore)")) {
-        (true, _) => OnLimit::Switch,
-        (_, true) => OnLimit::Ignore,
-        _ => OnLimit::Offer,
+    let on_limit = if has("(switch)") {
+        OnLimit::Switch
+    } else if has("(ignore)") {
+        OnLimit::Ignore
+    } else {
+        OnLimit::Offer
     };
     let interface = all[if has("(slow)") { 2 } else { 0 }].spec().interface;
     let rules = Rules {
@@ -26,14 +28,16 @@ fn play(script: &str) -> String {
     let mut now = Instant::now();
     let mut controller = SwitchController::new(rules, LastTurn::default(), now);
     let with_takers = |able: &[Participant], takers: &[Participant]| {
-        let (first_reset, is_spent) = (Some(jiff::Timestamp::UNIX_EPOCH), has("(spent)"));
+        let first_reset = Some(jiff::Timestamp::UNIX_EPOCH);
+        let is_spent = has("(spent)");
         let outlook =
             Outlook { takers: takers.into(), first_reset, is_spent, ..Outlook::default() };
         Event::Others { all: all[1..].into(), able: able.into(), outlook }
     };
     let others = |able: &[Participant]| with_takers(able, able);
     controller.handle(others(&all[1..]), now);
-    let (mut told, mut preparing) = (Vec::new(), None);
+    let mut told = Vec::new();
+    let mut preparing = None;
     let turn = |state| Event::Transcript(LastTurn { number: Some(1), state });
     let failure = |cause| Failure::new("", cause, None);
     for word in script.split(' ').filter(|word| !word.starts_with('(')) {
@@ -94,7 +98,9 @@ fn play(script: &str) -> String {
     );
     told.extend(controller.refusal);
     let name = |it: &Notification| format!("{it:?}").split('(').next().unwrap().to_owned();
-    told.extend(controller.notifications.iter().filter(|_| has("(tell)")).map(name));
+    if has("(tell)") {
+        told.extend(controller.notifications.iter().map(name));
+    }
     told.join(", ")
 }
 
@@ -239,6 +245,10 @@ fn a_wait_ends_once_at_the_first_reset_unless_anything_else_has_happened() {
     assert_eq!(waits("claude-resets 1 turn 60"), "Waits, StopsWaiting");
     assert_eq!(waits("busy claude-resets idle 60"), "Waits, StopsWaiting");
     assert_eq!(waits("claude-resets 2 busy ready idle 60"), "prepare claude, Waits, StopsWaiting");
+}
+
+#[test]
+fn the_user_is_told_what_is_done_unasked_at_a_limit() {
     check(&[
         ("(tell) (wait) limit 60", ""),
         ("(tell) (wait) all-limited stall claude-resets 60", "Waits"),

@@ -10,7 +10,7 @@ use crate::harness::{Activity, Failure, Reported, Turn};
 
 /// A queued prompt starts its turn, and the last records reach the disk, within this time.
 const SETTLING: Duration = Duration::from_millis(350);
-/// A harness that is busy with a retry, or with winding its turn up, has shown so by then.
+/// A harness that is busy with a retry, or with winding its turn up, shows so within this time.
 const AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 /// The latest turn in a transcript.
@@ -23,11 +23,11 @@ pub struct LastTurn {
 /// What it means if the harness is busy while its transcript ends in a lasting failure.
 #[derive(Clone, Copy, PartialEq)]
 enum AfterFailure {
-    /// It may yet go on, or come to rest.
+    /// The harness may yet go on, or come to rest.
     Undecided { until: Instant },
-    /// It has done neither, so it waits for the user.
+    /// The harness has done neither in time, so it waits for the user.
     Held,
-    /// It has come to rest since, so this is new work, such as a compaction.
+    /// The harness has been idle since the failure, so this is new work, such as a compaction.
     Rested,
 }
 
@@ -41,7 +41,7 @@ pub struct TurnTracker {
     after_failure: AfterFailure,
     /// The limit that the harness is waiting out, with its turn still open.
     pub stall: Option<Failure>,
-    /// A prompt may have been sent; it shows as a turn by then, if it was one.
+    /// A prompt may have been sent. If so, it shows as a turn by this time.
     expected_by: Option<Instant>,
     /// Until when the last work counts as going on.
     settled_at: Instant,
@@ -70,7 +70,7 @@ impl TurnTracker {
         self.expected_by = self.expected_by.and(Some(by));
     }
 
-    /// Since the harness started.
+    /// Whether the transcript's last turn has changed since the harness started.
     pub fn has_had_turn(&self) -> bool {
         !self.is_inherited
     }
@@ -81,7 +81,8 @@ impl TurnTracker {
 
     pub fn see_transcript(&mut self, last: LastTurn, now: Instant) {
         if last.number != self.last.number {
-            (self.expected_by, self.settled_at) = (None, now + SETTLING);
+            self.expected_by = None;
+            self.settled_at = now + SETTLING;
         }
         self.is_inherited &= last == self.last;
         self.note_work(now);
@@ -168,14 +169,19 @@ impl TurnTracker {
         }
     }
 
-    /// The harness was started again because nobody could take over from that stop.
+    /// Counts a stop from before this launch as this launch's own. That is for a harness which was
+    /// started again because nobody could take over from the stop.
     pub fn adopt_stop(&mut self) {
         self.is_inherited &= self.stop().is_none();
     }
 
-    /// The same, if that was while this harness ran.
+    /// Like [`stop`](Self::stop), but leaves out a failure from before the harness started.
     pub fn own_stop(&self) -> Option<&Failure> {
-        self.stall.as_ref().or(self.stop().filter(|_| !self.is_inherited))
+        match &self.stall {
+            Some(stall) => Some(stall),
+            None if self.is_inherited => None,
+            None => self.stop(),
+        }
     }
 }
 
@@ -196,18 +202,26 @@ mod tests {
         let mut turn = TurnTracker::new(last_turn(1, Turn::Ended), start);
         assert!(!turn.is_live(start));
         turn.expect_turn(start + 9 * SECOND);
-        assert!(turn.is_live(start + SECOND) && !turn.is_live(start + 9 * SECOND));
+        assert!(turn.is_live(start + SECOND));
+        assert!(!turn.is_live(start + 9 * SECOND));
         turn.see_transcript(last_turn(2, Turn::Running), start);
         assert!(turn.is_live(start + 99 * SECOND));
         turn.see_transcript(last_turn(2, Turn::Ended), start + SECOND);
-        assert!(turn.is_live(start + SECOND) && !turn.is_live(start + 2 * SECOND));
+        assert!(turn.is_live(start + SECOND));
+        assert!(!turn.is_live(start + 2 * SECOND));
     }
 
     #[test]
     fn a_turn_that_nothing_runs_is_not_live() {
         let start = Instant::now();
-        let mut turn = TurnTracker::new(last_turn(1, Turn::Running), start);
+        let turn = TurnTracker::new(last_turn(1, Turn::Running), start);
         assert_eq!((turn.is_live(start), turn.activity()), (false, Activity::Idle));
+    }
+
+    #[test]
+    fn a_turn_that_was_stopped_without_a_record_is_not_live() {
+        let start = Instant::now();
+        let mut turn = TurnTracker::new(last_turn(1, Turn::Running), start);
         // Esc before any output leaves no record.
         turn.see_transcript(last_turn(2, Turn::Running), start);
         turn.hear(Some(Reported::Idle), start);
@@ -215,11 +229,18 @@ mod tests {
     }
 
     #[test]
-    fn a_question_holds_the_turn_and_the_dialog_at_a_limit_does_not() {
+    fn a_question_holds_the_turn() {
         let start = Instant::now();
         let mut turn = TurnTracker::new(LastTurn::default(), start);
         turn.hear(Some(Reported::Asking), start);
         assert_eq!((turn.is_live(start + SECOND), turn.activity()), (true, Activity::Waiting));
+    }
+
+    #[test]
+    fn the_dialog_at_a_limit_does_not_hold_the_turn() {
+        let start = Instant::now();
+        let mut turn = TurnTracker::new(LastTurn::default(), start);
+        turn.hear(Some(Reported::Asking), start);
         let failure = Failure::new("", Cause::UsageLimit, None);
         turn.see_transcript(last_turn(1, Turn::Failed(failure)), start);
         turn.hear(Some(Reported::InDialog), start);

@@ -9,8 +9,9 @@ use crate::config::OnLimit;
 use crate::participant::Participant;
 
 impl SwitchController {
+    /// The time of the reset that the controller is waiting for.
     pub fn waits_until(&self) -> Option<Timestamp> {
-        self.outlook.first_reset.filter(|_| self.is_waiting)
+        if self.is_waiting { self.outlook.first_reset } else { None }
     }
 
     pub(super) fn other_takers(&self) -> Vec<Participant> {
@@ -21,7 +22,8 @@ impl SwitchController {
         self.outlook.takers.iter().copied().filter(|it| !self.broken.contains(it)).collect()
     }
 
-    /// Meets the stop anew, which may now mean waiting for a reset.
+    /// Handles the last stop again without the `broken` participants, which may mean waiting for a
+    /// reset.
     pub(super) fn go_on_without(&mut self, broken: Vec<Participant>) {
         self.broken.extend(broken);
         self.handled = None;
@@ -45,42 +47,46 @@ impl SwitchController {
         }
         if let Some(stop) = self.unhandled_stop().cloned() {
             self.handled = Some(stop);
-            self.meet_stop();
+            self.handle_stop();
         } else if self.is_waiting && self.armed.is_none() {
             // A harness that waits out its own limit goes on by itself.
             let is_stalled = self.turn.stall.is_some();
             self.arm_unasked(if is_stalled { self.other_takers() } else { self.takers() });
             if self.armed.is_some() {
-                // After a sleep, the harness wakes too, and may have gone on with no record yet.
+                // If the machine has slept through the reset, the harness has only just woken
+                // too. It may have gone on by itself, with no record of that yet.
                 self.turn.expect_turn(now + AFTER_ENTER);
             }
         }
     }
 
-    fn meet_stop(&mut self) {
-        let (switches, takers) = (self.rules.on_limit == OnLimit::Switch, self.other_takers());
-        let reset =
-            self.outlook.first_reset.filter(|_| self.rules.waits_for_reset && takers.is_empty());
+    fn handle_stop(&mut self) {
+        let switches = self.rules.on_limit == OnLimit::Switch;
+        let takers = self.other_takers();
+        let may_wait = self.rules.waits_for_reset && takers.is_empty();
+        let reset = if may_wait { self.outlook.first_reset } else { None };
         let was_waiting = std::mem::take(&mut self.is_waiting);
-        match reset {
-            _ if self.armed.is_some() || !(switches || reset.is_some()) => {}
-            _ if self.outlook.is_spent => {
-                self.refusal = Some(Notification::GivesUp.to_string());
-                self.notifications.push(Notification::GivesUp);
+        if self.armed.is_some() || !(switches || reset.is_some()) {
+            return;
+        }
+        if self.outlook.is_spent {
+            self.refusal = Some(Notification::GivesUp.to_string());
+            self.notifications.push(Notification::GivesUp);
+        } else if let Some(reset) = reset {
+            self.is_waiting = true;
+            if !was_waiting {
+                self.notifications.push(Notification::Waits(reset));
             }
-            Some(reset) => {
-                self.is_waiting = true;
-                self.notifications.extend((!was_waiting).then_some(Notification::Waits(reset)));
-            }
-            None if takers.is_empty() => {
-                self.notifications.push(Notification::Stuck(self.rules.active))
-            }
-            None => self.arm_unasked(takers),
+        } else if takers.is_empty() {
+            self.notifications.push(Notification::Stuck(self.rules.active));
+        } else {
+            self.arm_unasked(takers);
         }
     }
 
     fn arm_unasked(&mut self, takers: Vec<Participant>) {
-        // Nobody may be there to ask, and the next model is told to start them again.
+        // Background commands end without a warning: nobody may be there to accept one, and the next
+        // model is told to start the commands again.
         let accepted = vec![Loss::Commands(Vec::new())];
         let unasked = Route::to(takers)
             .ok()

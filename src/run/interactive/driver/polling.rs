@@ -1,0 +1,139 @@
+//! Reads the harness's state from its two sources, and makes events of it for the controller.
+//!
+//! The monitor has what the running harness says of itself. The store has what the watcher has read
+//! from the harness's transcript, which comes a little later.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::{Driver, Running};
+use crate::harness::{Failure, Reported, Turn, WorkingState};
+use crate::run::interactive::switch_controller::Event;
+use crate::run::interactive::transcript_end::TranscriptEnd;
+use crate::run::takeover::{self, Outlook};
+use crate::session::control;
+use crate::session::roster;
+
+impl Driver {
+    pub(super) fn poll_monitor(&mut self) {
+        let mut events = self.activity_events();
+        let Some(Running { monitor, .. }) = &mut self.running else { return };
+        events.extend(monitor.take_trouble().map(Event::Trouble));
+        if monitor.take_rewind() {
+            events.push(Event::Rewound);
+        }
+        let has_commands = !self.commands.is_empty() && monitor.may_run_commands();
+        events.push(Event::Commands(if has_commands { self.commands.clone() } else { Vec::new() }));
+        if let Some(folder) = monitor.folder().filter(|folder| *folder != self.folder) {
+            self.folder.clone_from(&folder);
+            let noted =
+                self.host.store.set_working_state(&self.session, &WorkingState::Folder(folder));
+            if let Err(error) = noted {
+                events.push(Event::Trouble(format!("{error:#}")));
+            }
+        }
+        if !self.startup.is_over && monitor.has_started() {
+            self.startup.is_over = true;
+            if let Some(delay) = self.startup.prompt_delay {
+                events.push(Event::Started(Instant::now() + delay));
+            }
+        }
+        let stall = monitor.stall();
+        for event in events {
+            self.tell(event);
+        }
+        if stall != self.controller.turn.stall {
+            self.change_stall(stall);
+        }
+    }
+
+    /// What the harness says that it is doing, corrected where tandem knows better.
+    fn activity_events(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        let Some(Running { pid, monitor, .. }) = &mut self.running else { return events };
+        let spec = self.bar.active.spec();
+        let mut reported = monitor.said();
+        if spec.interface.awaits_calls_when_idle
+            && matches!(reported, Some(Reported::Idle | Reported::InDialog))
+            && control::has_open_call(&self.host.env, &self.socket)
+        {
+            events.push(Event::AwaitsColleague);
+            if reported == Some(Reported::Idle) {
+                reported = Some(Reported::Busy);
+            }
+        }
+        if reported == Some(Reported::Busy) {
+            self.unsaved.see_work();
+        } else {
+            self.startup.watch(*pid, Instant::now());
+            if self.startup.is_at_dialog() {
+                reported = Some(Reported::InDialog);
+            }
+        }
+        let may_have_subagents = spec.works_after_failure && reported == Some(Reported::Busy);
+        events.push(Event::WorksOn(may_have_subagents || monitor.works_on()));
+        events.push(Event::Reported(reported));
+        events
+    }
+
+    /// The harness has begun to wait out a limit with its turn still open, or has stopped waiting.
+    fn change_stall(&mut self, stall: Option<Failure>) {
+        if let Some(failure) = &stall {
+            let active = self.bar.active;
+            tracing::info!("{} {active} is held up, classed as {:?}", self.session, failure.cause);
+            // The bar and the switch key work even if the limit cannot be stored.
+            let _ = self.host.limits(active).note_failure(failure);
+        }
+        self.tell(Event::Stalled(stall));
+        self.refresh();
+    }
+
+    /// Reads the store, and shows an error on the bar.
+    pub(super) fn refresh(&mut self) {
+        if let Err(error) = self.read_store() {
+            self.bar.trouble = Some(format!("{error:#}"));
+        }
+    }
+
+    /// Updates the controller and the bar. Returns whether the transcript is unsettled: it ends in
+    /// a running turn or an open call, so the harness has more to write.
+    pub(super) fn read_store(&mut self) -> Result<bool> {
+        let host = &self.host;
+        let active = self.bar.active;
+        // The transcript is read first, so that any limit in it is among the limits read below.
+        let TranscriptEnd { last, has_open_calls, commands, refused, position, restarts } =
+            TranscriptEnd::read(host, &self.session, active)?;
+        let session = host.store.session(&self.session)?;
+        let has_stopped =
+            matches!(last.state, Turn::Failed(_)) || self.controller.turn.stall.is_some();
+        let others = Event::Others {
+            all: roster::next(host, &session, active)?,
+            able: roster::fallbacks(host, &session, active)?,
+            outlook: if has_stopped {
+                takeover::outlook(host, &session, active, &[])?
+            } else {
+                Outlook::default()
+            },
+        };
+        self.bar.is_excluded = host.ensure_may_know(active.name(), Some(&session)).is_err();
+        self.tell(others);
+        self.commands = commands;
+        let is_unsettled = has_open_calls || last.state == Turn::Running;
+        self.unsaved.see_position(position);
+        if last.number != self.turn_before_launch {
+            self.startup.see_turn();
+            self.refused = refused;
+        }
+        // A tandem command that names no session acts on the session with the latest turn.
+        if last.number > self.controller.turn.turn_number() {
+            self.host.store.note_use(&self.session, session.active)?;
+        }
+        self.tell(Event::Transcript(last));
+        self.tell(Event::Refused(self.refused.is_some()));
+        self.tell(Event::Restarts(restarts));
+        let session = self.host.store.session(&self.session)?;
+        self.bar.read(&self.host, &session, self.report.context_percent)?;
+        Ok(is_unsettled)
+    }
+}
