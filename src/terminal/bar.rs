@@ -16,10 +16,10 @@ pub(crate) struct Bar {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Item {
-    /// Longest first. A last form of `""` lets the item vanish.
+    /// The ways to word the item, longest first. A last form of `""` lets the item vanish.
     pub forms: Vec<String>,
     pub tone: Tone,
-    /// The lowest shortens first, and among equals the rightmost.
+    /// The item with the lowest priority is shortened first, and among equals the rightmost.
     pub priority: u8,
 }
 
@@ -135,8 +135,14 @@ mod tests {
     }
 
     #[test]
-    fn text_cannot_drive_the_terminal_and_colour_is_optional() {
+    fn text_cannot_drive_the_terminal() {
         let bar = Bar { items: vec![item(&[], 0), item(&["a\x1b[2J\nb\tc"], 0)] };
         assert_eq!(bar.render(80, false), "\x1b[7ma b c\x1b[m");
+    }
+
+    #[test]
+    fn without_colour_the_active_item_is_in_reverse_video() {
+        let bar = Bar { items: vec![item(&["a"], 0)] };
+        assert_eq!(bar.render(80, false), "\x1b[7ma\x1b[m");
     }
 }

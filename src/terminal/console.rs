@@ -109,7 +109,8 @@ impl Console {
         self.gone
     }
 
-    /// A terminal that is not the controlling one has no background, and counts too.
+    /// Whether tandem is the terminal's foreground job. Also true if the terminal is not the
+    /// controlling one, since job control does not apply then.
     pub(super) fn in_foreground(&self) -> bool {
         termios::tcgetpgrp(&self.keyboard).map_or(true, |group| group == getpgrp())
     }
@@ -130,7 +131,7 @@ impl Console {
         input.unwrap_or_default()
     }
 
-    /// Acts on the output, and queues whatever that has for the terminal.
+    /// Calls `act` on the [`Output`], and queues the bytes that this yields for the terminal.
     pub(super) fn draw<T>(&mut self, act: impl FnOnce(&mut Output) -> T) -> T {
         let result = act(&mut self.output);
         let bytes = self.output.take();

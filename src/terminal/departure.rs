@@ -1,4 +1,7 @@
-//! Sees a harness out, on a thread of its own, after the user's terminal has moved on.
+//! Waits for a harness to quit, on a thread of its own, after the user's terminal has moved on.
+//!
+//! The harness is asked first, then terminated, then killed. Its output is read and discarded
+//! meanwhile, so that a full pty cannot hold it up.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -17,7 +20,7 @@ const KEY_INTERVAL: Duration = Duration::from_millis(300);
 const KEY_PRESSES: u32 = 6;
 /// How long each way of ending the harness gets before a harsher one.
 const GRACE: Duration = Duration::from_secs(10);
-/// A harness that starts quickly is ready by then.
+/// The next harness is ready within this time, if it starts quickly.
 const HEAD_START: Duration = Duration::from_millis(500);
 
 /// How to ask a harness to quit.
@@ -25,19 +28,19 @@ const HEAD_START: Duration = Duration::from_millis(500);
 pub(crate) enum Quit {
     /// SIGTERM to its job.
     Terminate,
-    /// The same a little later, so that its quitting does not slow the next one's start.
+    /// SIGTERM a little later, so that this harness's quitting does not slow the next one's start.
     TerminateSoon,
-    /// Typed a few times, until it exits.
+    /// These keys, typed a few times until the harness exits.
     Keys(&'static [u8]),
 }
 
-/// A harness that is quitting. Dropping this waits for it too.
+/// A harness that is quitting. Dropping this value waits until the harness has gone.
 pub(crate) struct Departure(Option<JoinHandle<u8>>);
 
 impl Departure {
     pub(super) fn begin(quitting: Quitting, how: Quit) -> io::Result<Self> {
         let thread = thread::Builder::new().name("departure".into());
-        Ok(Self(Some(thread.spawn(move || quitting.see_out(how))?)))
+        Ok(Self(Some(thread.spawn(move || quitting.run(how))?)))
     }
 
     /// Waits for the harness's exit code.
@@ -79,12 +82,12 @@ pub(super) struct Quitting {
 }
 
 impl Quitting {
-    fn see_out(mut self, how: Quit) -> u8 {
+    fn run(mut self, how: Quit) -> u8 {
         let start = Instant::now();
         let mut steps = steps(how).into_iter().peekable();
         let code = loop {
             if let Some((_, step)) = steps.next_if(|&(due, _)| due <= start.elapsed()) {
-                self.take(step);
+                self.perform(step);
             }
             let limit = steps.peek().map(|(due, _)| due.saturating_sub(start.elapsed()));
             match self.drain(limit) {
@@ -98,7 +101,8 @@ impl Quitting {
             }
         };
         if code.is_none() {
-            // Nobody is left to say when it ends, and it must not write on unattended.
+            // Without the supervisor the harness's end cannot be seen, and the harness must not go
+            // on writing to its session unattended.
             self.supervisor.kill_job();
         }
         // On macOS the supervisor cannot exit while the pty has unread output.
@@ -106,7 +110,7 @@ impl Quitting {
         code.unwrap_or(self.supervisor.dismiss())
     }
 
-    fn take(&mut self, step: Step) {
+    fn perform(&mut self, step: Step) {
         match step {
             Step::Type(keys) => self.input.push(keys),
             Step::Terminate => self.supervisor.forward(Signal::TERM),
@@ -114,14 +118,13 @@ impl Quitting {
         }
     }
 
-    /// Moves what is ready within `limit`, and says whether the supervisor has a message.
+    /// Waits up to `limit`, writes queued keys and discards output. Returns whether the supervisor
+    /// has a message.
     fn drain(&mut self, limit: Option<Duration>) -> io::Result<bool> {
         let pty = self.pty.as_ref().map(AsFd::as_fd);
-        let wanted = [
-            (Some(self.supervisor.link.as_fd()), POLLIN),
-            (pty, POLLIN),
-            (pty.filter(|_| !self.input.is_empty()), POLLOUT),
-        ];
+        let pty_to_write = if self.input.is_empty() { None } else { pty };
+        let wanted =
+            [(Some(self.supervisor.link.as_fd()), POLLIN), (pty, POLLIN), (pty_to_write, POLLOUT)];
         let [has_message, ..] = wait_for(wanted, limit)?;
         if let Some(pty) = pty {
             let _ = self.input.write_to(pty);

@@ -61,7 +61,7 @@ pub(crate) trait Observer {
 pub(crate) enum Outcome {
     Ended {
         ended: Ended,
-        /// The last few lines of text that it printed on a terminal.
+        /// The last few lines of text that the harness printed on a terminal.
         last_words: String,
     },
     /// [`Remote::leave`] was called, and the harness may still be quitting.
@@ -121,7 +121,7 @@ pub(crate) fn notification(env: &Environment, title: &str, message: &str) -> Str
     let variable = |name| env.get(name).and_then(|value| value.to_str()).unwrap_or_default();
     let message = printable(message).replace(char::is_control, " ");
     match (variable("TERM_PROGRAM"), variable("TERM")) {
-        // A multiplexer would keep the sequence, and passes the bell on.
+        // A multiplexer would swallow the sequence, but passes the bell on.
         _ if env.get("TMUX").is_some() || env.get("STY").is_some() => "\x07".to_owned(),
         ("iTerm.app" | "WezTerm" | "ghostty", _) | (_, "xterm-kitty") => {
             format!("\x1b]9;{title}: {message}\x07")
@@ -131,8 +131,8 @@ pub(crate) fn notification(env: &Environment, title: &str, message: &str) -> Str
     }
 }
 
-/// Waits by the wall clock, which goes on while the machine sleeps, and until `is_over`. Returns
-/// how it was ended early, if a signal did that.
+/// Waits until `end` by the wall clock, which goes on while the machine sleeps, or until `is_over`.
+/// Returns `Some` if a signal has cut the wait short.
 pub(crate) fn wait_until(
     end: jiff::Timestamp,
     is_over: impl Fn() -> bool,

@@ -13,6 +13,8 @@ const POLL: Duration = Duration::from_millis(250);
 /// The time that a command gets to save its work, once it has been told to end.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// If `keyboard_ends_us`, Ctrl-C ends tandem as well as the command. `should_end` is asked a few
+/// times a second whether to end the command.
 pub(super) fn run(
     mut command: Command,
     started: impl FnOnce(u32),

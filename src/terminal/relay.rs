@@ -19,7 +19,7 @@ use super::input::{Decoded, Decoder};
 use super::link::Message;
 use super::output::{Output, Remark};
 use super::queue::{Queue, read_available};
-use super::remote::{Order, Orders};
+use super::remote::{Action, Actions};
 use super::signals::{Caught, POLLIN, POLLOUT, Signals, wait_for};
 use super::supervisor::Supervisor;
 use super::{Ended, Frame, Input, Observer, Outcome, Quit};
@@ -33,7 +33,7 @@ const DRAIN_LIMIT: usize = 256 * 1024;
 const STOP_DELAY: Duration = Duration::from_millis(100);
 /// How long a harness gets to save its session after its supervisor was killed.
 const ORPHAN_GRACE: Duration = Duration::from_secs(3);
-/// How long the harness must be silent before the bar is painted at an awkward moment.
+/// How long the harness must be silent before a postponed bar is painted anyway.
 const PAINT_PATIENCE: Duration = Duration::from_millis(150);
 /// How long the harness must be silent before its cursor counts as resting.
 const CURSOR_PATIENCE: Duration = Duration::from_millis(150);
@@ -41,7 +41,7 @@ const CURSOR_PATIENCE: Duration = Duration::from_millis(150);
 pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) -> Result<Outcome> {
     let output = Output::new(frame.bar, allows_colour(command)).without(frame.noise);
     let mut console = Console::open(output).context("cannot use the terminal")?;
-    let (orders, remote) = Orders::open()?;
+    let (actions, remote) = Actions::open()?;
     let (pty, harness_end) = pty_process::blocking::open().context("cannot open a pty")?;
     let signals = Signals::catch()?;
     console.copy_settings_to(&harness_end)?;
@@ -57,7 +57,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         pty: Some(pty),
         supervisor,
         signals,
-        orders,
+        actions,
         decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key),
         input: Queue::default(),
         remote_input: Vec::new(),
@@ -84,6 +84,16 @@ fn allows_colour(command: &Command) -> bool {
     !variables.any(|(name, value)| name == "NO_COLOR" && value.is_some_and(|set| !set.is_empty()))
 }
 
+/// Which of the relay's sources can be read.
+struct Ready {
+    has_signal: bool,
+    has_message: bool,
+    has_action: bool,
+    has_input: bool,
+    has_output: bool,
+}
+
+/// Why the relay's loop has ended.
 enum Stop {
     Exited(u8),
     /// The supervisor died before the harness.
@@ -98,10 +108,10 @@ struct Relay {
     pty: Option<Pty>,
     supervisor: Supervisor,
     signals: Signals,
-    orders: Orders,
+    actions: Actions,
     decoder: Decoder,
     input: Queue,
-    /// What a remote typed, until the user's own paste has ended.
+    /// What a remote has typed. It is held back while the user is in the middle of a paste.
     remote_input: Vec<u8>,
     /// When to stop waiting for the rest of a key.
     give_up_at: Option<Instant>,
@@ -110,7 +120,7 @@ struct Relay {
     /// When the cursor counts as resting, if nothing more is drawn.
     rest_at: Option<Instant>,
     has_key_since_rest: bool,
-    /// The cursor's column as the observer knows it. `None` if it has to hear of it anew.
+    /// The cursor's column as the observer knows it. `None` if the observer has to be told again.
     told_column: Option<u16>,
     /// What the supervisor was last told about the console.
     shared_undo: Option<String>,
@@ -120,7 +130,8 @@ impl Relay {
     fn until_stop(&mut self, observer: &mut dyn Observer) -> io::Result<Stop> {
         let mut buffer = [0; READ_SIZE];
         loop {
-            let [has_signal, has_message, has_order, has_input, has_output, ..] = self.wait()?;
+            let Ready { has_signal, has_message, has_action, has_input, has_output } =
+                self.wait()?;
             if has_signal {
                 self.handle_signals();
             }
@@ -132,7 +143,7 @@ impl Relay {
                 }
                 continue;
             }
-            if has_order && let Some(how) = self.obey() {
+            if has_action && let Some(how) = self.run_actions() {
                 return Ok(Stop::Leaving(how));
             }
             if has_input {
@@ -156,7 +167,7 @@ impl Relay {
                 self.tell_cursor(observer);
             } else if is_due(self.paint_at) {
                 self.paint_at = None;
-                self.console.draw(Output::insist);
+                self.console.draw(Output::force_paint);
             }
             self.write_queued();
         }
@@ -184,40 +195,44 @@ impl Relay {
         if !self.signals.release() && !self.console.is_gone() {
             return Ok(Outcome::Left(departure));
         }
-        // tandem itself is to end, so there is nothing to hurry on to.
+        // tandem itself is to end, so no next harness follows, and this one is waited for.
         let ended = Ended { code: departure.join(), terminated: true, interrupted: false };
         Ok(Outcome::Ended { ended, last_words: String::new() })
     }
 
     /// Sleeps until something can be read, or something queued can be written.
-    fn wait(&self) -> io::Result<[bool; 7]> {
+    fn wait(&self) -> io::Result<Ready> {
         let pty = self.pty.as_ref().map(AsFd::as_fd);
         let screen = self.console.busy_screen();
-        let keyboard = self.console.keyboard();
+        // The pty and the keyboard are left unread while the other end lags, which bounds both queues.
+        let keyboard = if self.input.len() < INPUT_LIMIT { self.console.keyboard() } else { None };
+        let pty_to_read = if screen.is_none() { pty } else { None };
+        let pty_to_write = if self.input.is_empty() { None } else { pty };
         let wanted = [
             (Some(self.signals.as_fd()), POLLIN),
             (Some(self.supervisor.link.as_fd()), POLLIN),
-            (Some(self.orders.as_fd()), POLLIN),
-            (keyboard.filter(|_| self.input.len() < INPUT_LIMIT), POLLIN),
-            (pty.filter(|_| screen.is_none()), POLLIN),
-            (pty.filter(|_| !self.input.is_empty()), POLLOUT),
+            (Some(self.actions.as_fd()), POLLIN),
+            (keyboard, POLLIN),
+            (pty_to_read, POLLIN),
+            (pty_to_write, POLLOUT),
             (screen, POLLOUT),
         ];
         let deadline = self.give_up_at.into_iter().chain(self.paint_at).chain(self.rest_at).min();
         let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        wait_for(wanted, limit)
+        let [has_signal, has_message, has_action, has_input, has_output, ..] =
+            wait_for(wanted, limit)?;
+        Ok(Ready { has_signal, has_message, has_action, has_input, has_output })
     }
 
-    /// Carries out the remotes' orders, up to one to leave.
-    fn obey(&mut self) -> Option<Quit> {
-        for order in self.orders.take() {
-            match order {
-                Order::Show(bar) => self.console.draw(|output| output.show(bar)),
-                Order::Alert(text) => self.console.draw(|output| output.alert(&text)),
-
-                Order::Type(text) => self.remote_input.extend(text.as_bytes()),
-                Order::Probe => self.console.draw(Output::await_echo),
-                Order::Leave(how) => return Some(how),
+    /// Carries out the remotes' actions. Stops at a request to leave, and returns that.
+    fn run_actions(&mut self) -> Option<Quit> {
+        for action in self.actions.take() {
+            match action {
+                Action::Show(bar) => self.console.draw(|output| output.show(bar)),
+                Action::Alert(text) => self.console.draw(|output| output.alert(&text)),
+                Action::Type(text) => self.remote_input.extend(text.as_bytes()),
+                Action::AwaitEcho => self.console.draw(Output::await_echo),
+                Action::Leave(how) => return Some(how),
             }
         }
         self.paint_at = self.paint_at.or(self.paint_deadline());
@@ -227,7 +242,7 @@ impl Relay {
     fn take_input(&mut self, decoded: Decoded, observer: &mut dyn Observer) {
         self.give_up_at = self.decoder.timeout().map(|timeout| Instant::now() + timeout);
         self.input.push(&decoded.for_child);
-        // Only after a rest does the cursor show what the key before has done.
+        // The cursor's column shows the effect of the previous key only if it has rested since.
         if !self.has_key_since_rest && !decoded.inputs.is_empty() {
             self.tell_cursor(observer);
         }
@@ -361,7 +376,8 @@ impl Relay {
         }
     }
 
-    /// Waits out a harness that its supervisor's death hung up, lest it write on unattended.
+    /// Waits for a harness that was hung up by its supervisor's death, and kills it if it lingers.
+    /// Otherwise it could go on writing to its session unattended.
     fn end_orphan(&mut self) -> io::Result<()> {
         let deadline = Instant::now() + ORPHAN_GRACE;
         let mut buffer = [0; READ_SIZE];

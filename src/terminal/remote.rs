@@ -9,22 +9,33 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use super::input::{PASTE_END, PASTE_START};
 use super::{Bar, Quit};
 
-/// A figure space: unseen, and drawn for no other reason.
+/// What is pasted to find out whether a composer takes input. A figure space is invisible, and no
+/// harness draws one for any other reason.
 pub(super) const PROBE: char = '\u{2007}';
 
-pub(super) enum Order {
+/// What a [`Remote`] asks the relay to do.
+pub(super) enum Action {
     Show(Bar),
     Alert(String),
     Type(String),
-    Probe,
+    /// Watch the output for the next [`PROBE`].
+    AwaitEcho,
     Leave(Quit),
 }
 
-/// Never blocks, and does nothing after the run or in a run without a terminal.
+/// A handle on the relay. It never blocks, and does nothing after the run or in a run without a
+/// terminal.
 #[derive(Clone)]
-pub(crate) struct Remote(Option<(Sender<Order>, Arc<Waker>)>);
+pub(crate) struct Remote(Option<Connection>);
 
-/// Both ends live as long as any user, so that waking never meets a closed socket.
+#[derive(Clone)]
+struct Connection {
+    actions: Sender<Action>,
+    waker: Arc<Waker>,
+}
+
+/// Wakes the relay from `poll`, which a channel cannot. Both ends live as long as any remote, so
+/// that waking never meets a closed socket.
 struct Waker {
     writer: UnixStream,
     reader: UnixStream,
@@ -37,7 +48,7 @@ impl Remote {
 
     /// Changes what the bar says, if the run has one.
     pub(crate) fn show(&self, bar: Bar) {
-        self.send(Order::Show(bar));
+        self.send(Action::Show(bar));
     }
 
     /// Rings the terminal's bell.
@@ -47,63 +58,67 @@ impl Remote {
 
     /// Sends the terminal a [`notification`](super::notification).
     pub(crate) fn alert(&self, sequence: String) {
-        self.send(Order::Alert(sequence));
+        self.send(Action::Alert(sequence));
     }
 
-    /// Gives the harness `text` as one bracketed paste, which nothing in it can end.
+    /// Gives the harness `text` as one bracketed paste. Control characters are left out, so that
+    /// the text cannot end the paste.
     pub(crate) fn paste(&self, text: &str) {
         let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-        self.send(Order::Type(format!("{PASTE_START}{text}{PASTE_END}")));
+        self.send(Action::Type(format!("{PASTE_START}{text}{PASTE_END}")));
     }
 
-    /// Pastes one blank character, and has the observer told when the harness draws it.
+    /// Pastes one blank character. The observer gets an echo when the harness draws that character.
     pub(crate) fn probe(&self) {
-        self.send(Order::Probe);
+        self.send(Action::AwaitEcho);
         self.paste(&PROBE.to_string());
     }
 
     pub(crate) fn press(&self, keys: &'static str) {
-        self.send(Order::Type(keys.to_owned()));
+        self.send(Action::Type(keys.to_owned()));
     }
 
     /// Makes the run return at once, while the harness quits out of sight.
     pub(crate) fn leave(&self, how: Quit) {
-        self.send(Order::Leave(how));
+        self.send(Action::Leave(how));
     }
 
-    fn send(&self, order: Order) {
-        if let Some((orders, waker)) = &self.0
-            && orders.send(order).is_ok()
+    fn send(&self, action: Action) {
+        if let Some(Connection { actions, waker }) = &self.0
+            && actions.send(action).is_ok()
         {
-            // A full socket is readable already.
+            // The write fails only if the socket is full, and then the relay wakes anyway.
             let _ = (&waker.writer).write(&[0]);
         }
     }
 }
 
-/// The relay's end: readable when there may be orders.
-pub(super) struct Orders {
-    orders: Receiver<Order>,
+/// The relay's end: readable when there may be actions.
+pub(super) struct Actions {
+    actions: Receiver<Action>,
     waker: Arc<Waker>,
 }
 
-impl Orders {
+impl Actions {
     pub(super) fn open() -> io::Result<(Self, Remote)> {
         let (writer, reader) = UnixStream::pair()?;
         writer.set_nonblocking(true)?;
         reader.set_nonblocking(true)?;
         let waker = Arc::new(Waker { writer, reader });
-        let (sender, orders) = mpsc::channel();
-        Ok((Self { orders, waker: waker.clone() }, Remote(Some((sender, waker)))))
+        let (sender, actions) = mpsc::channel();
+        Ok((
+            Self { actions, waker: waker.clone() },
+            Remote(Some(Connection { actions: sender, waker })),
+        ))
     }
 
-    pub(super) fn take(&self) -> Vec<Order> {
+    pub(super) fn take(&self) -> Vec<Action> {
         let _ = (&self.waker.reader).read(&mut [0; 256]);
-        self.orders.try_iter().collect()
+        self.actions.try_iter().collect()
     }
 }
 
-impl AsFd for Orders {
+impl AsFd for Actions {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.waker.reader.as_fd()
     }
@@ -115,18 +130,23 @@ mod tests {
 
     #[test]
     fn pasted_text_cannot_end_its_paste() {
-        let (orders, remote) = Orders::open().unwrap();
+        let (actions, remote) = Actions::open().unwrap();
         remote.paste("a\x1b[201~\r\n\tb\u{9b}201~\x03");
         let pasted = "\x1b[200~a[201~\n\tb201~\x1b[201~";
-        assert!(matches!(&orders.take()[..], [Order::Type(text)] if text == pasted));
+        assert!(matches!(&actions.take()[..], [Action::Type(text)] if text == pasted));
     }
 
     #[test]
-    fn a_remote_never_blocks_and_outlives_its_run() {
-        let (orders, remote) = Orders::open().unwrap();
+    fn a_remote_never_blocks() {
+        let (actions, remote) = Actions::open().unwrap();
         (0..10_000).for_each(|_| remote.ring());
-        assert_eq!(orders.take().len(), 10_000);
-        drop(orders);
+        assert_eq!(actions.take().len(), 10_000);
+    }
+
+    #[test]
+    fn a_remote_outlives_its_run() {
+        let (actions, remote) = Actions::open().unwrap();
+        drop(actions);
         remote.leave(Quit::Terminate);
     }
 }

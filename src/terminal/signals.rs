@@ -19,7 +19,8 @@ use crate::platform;
 const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const INFORMING: [Signal; 3] = [Signal::CHILD, Signal::CONT, Signal::WINCH];
 
-/// signal-hook never removes a handler, so between runs this makes it act as the default would.
+/// signal-hook never removes a handler. Between runs, this flag makes the handlers act as the
+/// system's default would.
 static ACT_AS_DEFAULT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,9 +107,15 @@ fn classify(info: libc::siginfo_t) -> Option<Caught> {
     }
 }
 
-/// Where the system does not tell, it is whatever the keyboard could have sent.
-fn is_from_keyboard(signal: Signal, told: Option<bool>, is_in_foreground: fn() -> bool) -> bool {
-    matches!(signal, Signal::INT | Signal::QUIT) && told.unwrap_or_else(is_in_foreground)
+/// Whether the user's Ctrl-C or Ctrl-\ sent the signal. Where the system does not tell a signal's
+/// source, that is assumed whenever tandem is the foreground job.
+fn is_from_keyboard(
+    signal: Signal,
+    is_from_terminal: Option<bool>,
+    is_in_foreground: fn() -> bool,
+) -> bool {
+    matches!(signal, Signal::INT | Signal::QUIT)
+        && is_from_terminal.unwrap_or_else(is_in_foreground)
 }
 
 fn is_in_foreground() -> bool {
@@ -126,7 +133,7 @@ pub(super) fn wait_for<const N: usize>(
         Some(pollfd { fd: fd?.as_raw_fd(), events, revents: 0 })
     };
     let mut fds: Vec<_> = wanted.iter().filter_map(polled).collect();
-    // It counts whole milliseconds, and would spin through the last.
+    // Rounded up: `poll` counts whole milliseconds, and the caller would spin through a fraction of one.
     let limit = limit.map(|limit| limit + Duration::from_micros(999));
     while let Err(error) = poll(&mut fds, limit) {
         match error {
@@ -135,7 +142,8 @@ pub(super) fn wait_for<const N: usize>(
             other => return Err(io::Error::other(other)),
         }
     }
-    // On macOS, a descriptor that stands twice has the answers to both in each place.
+    // On macOS, a descriptor that is listed twice gets the events of both entries in each. So an
+    // entry counts only the events that it asked for, and errors.
     let mut ready = fds.iter().map(|fd| fd.revents & (fd.events | !(POLLIN | POLLOUT)) != 0);
     Ok(wanted.map(|(fd, _)| fd.is_some() && ready.next() == Some(true)))
 }

@@ -76,7 +76,7 @@ impl Drop for Supervisor {
 }
 
 fn supervising(harness: &Command, pty: &OsStr) -> io::Result<Command> {
-    // This link still leads to the running program after an upgrade has replaced the file.
+    // This symlink still leads to the running program after an upgrade has replaced the file.
     let running = PathBuf::from("/proc/self/exe");
     let executable = if running.exists() { running } else { std::env::current_exe()? };
     let mut command = Command::new(executable);
@@ -96,7 +96,7 @@ pub(crate) fn supervise_if_asked() -> Option<ExitCode> {
     if args.next()? != ARGUMENT {
         return None;
     }
-    // Without the link somebody typed the argument, and the command line can reject it.
+    // If stdin is no socket, a person typed the argument, and the usual parser will reject it.
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
     socket.local_addr().ok()?;
     let link = Link::new(socket);
@@ -134,7 +134,7 @@ impl Job {
         }
         let leader = Pid::from_child(&command.spawn()?);
         let _ = termios::tcsetpgrp(&pty, leader);
-        // Only now, or the harness would inherit it.
+        // After the spawn, since the harness would inherit an ignored signal.
         ignore_background_stops();
         Ok(Self { leader, pty, signals, original, code: None })
     }
@@ -150,11 +150,12 @@ impl Job {
                 self.forward_signals();
                 self.report_changes(link);
             }
-            match has_message.then(|| link.receive()) {
-                None => {}
-                Some(Some(Message::Holding(text))) => undo = Some(text),
-                Some(Some(_)) => undo = None,
-                Some(None) => break,
+            if has_message {
+                match link.receive() {
+                    Some(Message::Holding(text)) => undo = Some(text),
+                    Some(_) => undo = None,
+                    None => break,
+                }
             }
         }
         self.signal(Signal::HUP);
@@ -178,9 +179,9 @@ impl Job {
     fn report_changes(&mut self, link: &Link) {
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
         while let Ok(Some((_, status))) = process::waitpid(Some(self.leader), options) {
-            match status.stopping_signal().map(Signal::from_named_raw) {
-                // It used the pty before it was made the foreground job.
-                Some(Some(Signal::TTIN | Signal::TTOU)) => {
+            match status.stopping_signal() {
+                // The harness used the pty before it was made the foreground job.
+                Some(signal) if is_background_stop(signal) => {
                     let _ = termios::tcsetpgrp(&self.pty, self.leader);
                     self.signal(Signal::CONT);
                 }
@@ -198,7 +199,8 @@ impl Job {
             // A killed wrapper, such as Codex's npm launcher, leaves the real harness running.
             self.signal(Signal::HUP);
         }
-        // Or our exit would hang up what the harness meant to leave running, such as a browser.
+        // A session leader's exit hangs up the foreground job. So the supervisor takes the foreground,
+        // to spare what the harness meant to leave running, such as a browser.
         let _ = termios::tcsetpgrp(&self.pty, process::getpgrp());
         *self.code.insert(exit_code(status))
     }
@@ -208,6 +210,10 @@ impl Job {
             let _ = process::kill_process_group(self.leader, signal);
         }
     }
+}
+
+fn is_background_stop(signal: i32) -> bool {
+    matches!(Signal::from_named_raw(signal), Some(Signal::TTIN | Signal::TTOU))
 }
 
 fn lead_session_on(path: &OsStr) -> io::Result<OwnedFd> {

@@ -123,7 +123,8 @@ impl Key {
     }
 }
 
-/// Kitty gives keys that are not text numbers in Unicode's private use area.
+/// The key with this number in the kitty protocol, which numbers the keys that type no text in
+/// Unicode's private use area.
 fn code_of(number: u32) -> Code {
     match number {
         8 => Code::Character('\x7f'),

@@ -19,24 +19,27 @@ pub(super) use reports::height_without_bar;
 
 pub(super) const PASTE_START: &str = "\x1b[200~";
 pub(super) const PASTE_END: &str = "\x1b[201~";
+/// Bytes that stand for no input of their own, which the observer is not told of.
+const NO_INPUT: Input = Input::Text(0);
 const BELL: u8 = 0x07;
 const ESCAPE: u8 = 0x1b;
 const LONGEST_SEQUENCE: usize = 256;
 
 /// How long Esc waits to become a sequence.
 const ESCAPE_PATIENCE: Duration = Duration::from_millis(20);
-/// How long what may be Alt with `[`, `]`, `O` or `P` waits to become one.
+/// How long Esc followed by `[`, `]`, `O` or `P` waits to become a sequence. It may be Alt with
+/// that key.
 const INTRODUCER_PATIENCE: Duration = Duration::from_millis(50);
-/// How long something that no key sends by itself waits for its end.
+/// How long the start of a sequence waits for its end, once it cannot be a key of its own.
 const SEQUENCE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Something that came from the user's terminal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Input {
     SwitchKey,
-    /// It opens the chooser, which takes the next key.
+    /// The key that opens the chooser, which takes the next key.
     ChooserKey,
-    /// That key, if it is a digit.
+    /// The key after [`Input::ChooserKey`], with its value if it is a digit.
     Choice(Option<u32>),
     /// Unmodified, and outside a paste.
     Enter,
@@ -62,7 +65,7 @@ pub(crate) enum Input {
     Down,
     /// Ctrl with Y, V, G or R, which may fill the composer unseen.
     Recall,
-    /// It makes a command of the next key, such as the one that opens an editor.
+    /// Begins a chord of two keys, such as the one that opens an editor.
     CtrlX,
     /// Up in some harnesses, and a menu in others.
     CtrlP,
@@ -84,7 +87,7 @@ impl Decoded {
     fn forward(&mut self, bytes: &[u8], input: Input) {
         self.for_child.extend(bytes);
         match (self.inputs.last_mut(), input) {
-            (_, Input::Text(0)) => {}
+            (_, NO_INPUT) => {}
             (Some(Input::Text(earlier)), Input::Text(more)) => *earlier += more,
             _ => self.inputs.push(input),
         }
@@ -96,7 +99,7 @@ enum State {
     Ground,
     /// An escape sequence, which is held.
     Sequence,
-    /// An answer such as OSC or DCS, with the byte before if it has a body yet.
+    /// A terminal's answer such as OSC or DCS, with the previous byte of its body, if any.
     String(Option<u8>),
     /// A paste, with how much of its end marker has come.
     Paste(usize),
@@ -130,7 +133,7 @@ impl Decoder {
             state: State::Ground,
             held: Vec::new(),
             is_after_escape: false,
-            // It may be what started this run.
+            // A press of the switch key may have started this run, so its release may be due.
             is_switch_key_down: true,
         }
     }
@@ -156,7 +159,7 @@ impl Decoder {
         }
     }
 
-    /// Takes what has come of a sequence for all of it.
+    /// Stops waiting for the rest of a sequence, and forwards the part that has come.
     pub(super) fn give_up(&mut self) -> Decoded {
         let mut decoded = Decoded::default();
         if self.timeout().is_some() {
@@ -170,7 +173,7 @@ impl Decoder {
     }
 
     fn finish(&mut self, mut input: Input, decoded: &mut Decoded) {
-        if self.is_choosing && !matches!(input, Input::Report | Input::Text(0)) {
+        if self.is_choosing && !matches!(input, Input::Report | NO_INPUT) {
             self.held.clear();
             input = if matches!(input, Input::Choice(_)) { input } else { Input::Choice(None) };
             self.is_choosing = false;
@@ -178,7 +181,8 @@ impl Decoder {
         self.is_choosing |= input == Input::ChooserKey;
         decoded.forward(&self.held, input);
         self.held.clear();
-        (self.state, self.is_after_escape) = (State::Ground, false);
+        self.state = State::Ground;
+        self.is_after_escape = false;
     }
 
     fn advance(&mut self, byte: u8, decoded: &mut Decoded) {
@@ -246,7 +250,7 @@ impl Decoder {
     fn finish_csi(&mut self, decoded: &mut Decoded) {
         let csi = Csi::parse(&self.held);
         if self.held == PASTE_START.as_bytes() {
-            self.finish(Input::Text(0), decoded);
+            self.finish(NO_INPUT, decoded);
             self.state = State::Paste(0);
         } else if let Some(key) = csi.and_then(Key::from_csi) {
             self.finish_key(key, decoded);
@@ -265,13 +269,15 @@ impl Decoder {
         if self.chooser_key.is_some_and(|it| it.matches(key)) {
             self.held.clear();
             return self.finish(
-                if key.phase == Phase::Press { Input::ChooserKey } else { Input::Text(0) },
+                if key.phase == Phase::Press { Input::ChooserKey } else { NO_INPUT },
                 decoded,
             );
         }
-        if let (true, Code::Character(key), Phase::Press) = (self.is_choosing, key.code, key.phase)
+        if self.is_choosing
+            && key.phase == Phase::Press
+            && let Code::Character(character) = key.code
         {
-            return self.finish(Input::Choice(key.to_digit(10)), decoded);
+            return self.finish(Input::Choice(character.to_digit(10)), decoded);
         }
         let is_switch_key = self.switch_key.matches(key) && !self.is_after_escape;
         let is_same_key = self.switch_key.shares_key_with(key);
@@ -284,10 +290,7 @@ impl Decoder {
             return self.finish(key.meaning(), decoded);
         }
         self.held.clear();
-        self.finish(
-            if key.phase == Phase::Press { Input::SwitchKey } else { Input::Text(0) },
-            decoded,
-        );
+        self.finish(if key.phase == Phase::Press { Input::SwitchKey } else { NO_INPUT }, decoded);
     }
 }
 

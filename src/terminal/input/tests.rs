@@ -100,13 +100,17 @@ fn only_an_unfinished_sequence_waits() {
     assert_eq!(decoder.feed(b"\x1b").for_child, b"");
     assert_eq!(decoder.give_up().inputs, [Escape]);
     assert_eq!(decoder.feed(b"\x1d").inputs, [SwitchKey]);
+}
+
+#[test]
+fn an_endless_sequence_is_not_held_back() {
+    let mut decoder = Decoder::new(super::SwitchKey::default());
     let endless = format!("\x1b[{}", "1".repeat(10_000));
     assert_eq!(decoder.feed(endless.as_bytes()).for_child, endless.as_bytes());
 }
 
 #[test]
 fn keys_are_named_in_several_ways() {
-    let parse = |name: &str| name.parse::<super::SwitchKey>().map(|key| key.to_string());
     for (name, shown) in [
         ("Ctrl+X", "ctrl-x"),
         ("C-]", "ctrl-]"),
@@ -115,8 +119,13 @@ fn keys_are_named_in_several_ways() {
         ("ctrl-SPACE", "ctrl-space"),
         ("F12", "f12"),
     ] {
-        assert_eq!(parse(name).unwrap(), shown);
+        assert_eq!(name.parse::<super::SwitchKey>().unwrap().to_string(), shown);
     }
+}
+
+#[test]
+fn a_key_that_cannot_switch_is_refused_with_advice() {
+    let parse = |name: &str| name.parse::<super::SwitchKey>().map(|key| key.to_string());
     for name in ",x,^,f0,f13,alt-x,ctrl-é,ctrl-1,^m,^j,^i,^[,^h,^c,^d,^z".split(',') {
         assert!(parse(name).unwrap_err().to_string().contains("f1 to f12"), "{name}");
     }

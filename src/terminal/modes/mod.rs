@@ -7,11 +7,11 @@ mod keyboard;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use super::csi::Csi;
 use super::output::lexer::{Lexer, Token};
 use super::output::pen::Pen;
-use std::collections::BTreeSet;
-
 use keyboard::KeyboardFlags;
 
 const CANCEL: char = '\x18';
@@ -31,6 +31,7 @@ const NORMALLY_OFF: &[u32] = &[
 ];
 /// Autowrap and the visible cursor.
 const NORMALLY_ON: &[u32] = &[7, 25];
+const SYNCHRONIZED_OUTPUT: u32 = 2026;
 const ALTERNATE_SCREENS: &[u32] = &[47, 1047, 1049];
 /// The private modes that a soft reset is sure to put back.
 const SOFT_RESET: &[u32] = &[1, 25, 66];
@@ -48,7 +49,8 @@ impl ModeTracker {
         }
     }
 
-    /// Tells a scroll region from one that covers the whole screen.
+    /// Notes the height of the screen, by which a scroll region that covers all of it is known to
+    /// be none.
     pub(super) fn set_rows(&mut self, rows: u16) {
         self.modes.rows = rows;
     }
@@ -95,7 +97,7 @@ impl ModeTracker {
         if let Some(screen) = modes.alternate_screen {
             redo += &format!("\x1b[?{screen}h{}", modes.alternate_keyboard.redo());
         }
-        let lasting = modes.changed.iter().filter(|&&mode| mode != 2026);
+        let lasting = modes.changed.iter().filter(|&&mode| mode != SYNCHRONIZED_OUTPUT);
         redo.extend(lasting.map(|&mode| private_mode(mode, true)));
         if modes.application_keypad {
             redo += "\x1b=";
@@ -154,7 +156,8 @@ impl Modes {
     }
 
     fn observe_csi(&mut self, csi: Csi) {
-        let (first, second) = (csi.number(0), csi.number(1));
+        let first = csi.number(0);
+        let second = csi.number(1);
         match (csi.marker, csi.intermediates, csi.action) {
             (None, "", b'm') => self.style.apply(csi.params),
             (None, "", b'r') => self.set_scroll_region(first, second),

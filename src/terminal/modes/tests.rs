@@ -68,9 +68,13 @@ fn redo_brings_back_what_a_suspension_undid() {
 }
 
 #[test]
-fn endless_output_is_not_stored() {
+fn an_endless_string_is_only_cancelled() {
     let tracker = after(&format!("^]52;c;{}", "A".repeat(100_000)));
     assert_eq!(tracker.undo(), "\x18");
+}
+
+#[test]
+fn endless_keyboard_flags_are_not_stored() {
     let pop_all = format!("^[<{}u", keyboard::DEEPEST);
     assert_eq!(undo_after(&"^[>1u".repeat(10_000)), pop_all);
 }
@@ -100,7 +104,8 @@ proptest! {
 
     #[test]
     fn splitting_changes_nothing(output in any_output(), cuts in any::<[Index; 4]>()) {
-        let (mut whole, mut split) = (after(""), after(""));
+        let mut whole = after("");
+        let mut split = after("");
         whole.observe(&output);
         let mut rest = output.as_slice();
         for cut in cuts {

@@ -36,12 +36,12 @@ pub(super) struct Output {
     lexer: Lexer,
     remarks: Remarks,
     noise_filter: Option<NoiseFilter>,
-    stage: Stage,
+    screen: Screen,
 }
 
-/// Everything that tokens act on.
+/// What tandem knows of the terminal's screen, and the bytes on their way there.
 #[derive(Default)]
-struct Stage {
+struct Screen {
     bar: Option<Bar>,
     has_colour: bool,
     /// The terminal's size, while the terminal is ours.
@@ -49,16 +49,17 @@ struct Stage {
     /// Present while the last row is the bar's.
     fence: Option<Fence>,
     shadow: Shadow,
-    /// Nothing can be added to a string that is half written, so these wait for its end.
+    /// The child is in the middle of a control string, such as a title. Anything written now would
+    /// become a part of that string, so resizes and alerts wait for its end.
     is_in_string: bool,
-    next_size: Option<Size>,
-    due: String,
+    pending_size: Option<Size>,
+    pending_alerts: String,
     out: Vec<u8>,
 }
 
 impl Output {
     pub(super) fn new(bar: Option<Bar>, has_colour: bool) -> Self {
-        Self { stage: Stage { bar, has_colour, ..Stage::default() }, ..Self::default() }
+        Self { screen: Screen { bar, has_colour, ..Screen::default() }, ..Self::default() }
     }
 
     pub(super) fn without(self, noise: Option<Noise>) -> Self {
@@ -66,74 +67,80 @@ impl Output {
     }
 
     fn is_filtered(&self) -> bool {
-        self.stage.bar.is_some() || self.noise_filter.is_some()
+        self.screen.bar.is_some() || self.noise_filter.is_some()
     }
 
     /// Whether the bar takes a row from a terminal of this size.
     pub(super) fn has_bar_at(&self, size: Size) -> bool {
-        self.stage.has_bar_at(size)
+        self.screen.has_bar_at(size)
     }
 
     /// Takes over a terminal, or follows it to a new size.
     pub(super) fn fit(&mut self, size: Size) {
-        self.stage.next_size = Some(size);
+        self.screen.pending_size = Some(size);
         self.settle();
     }
 
     /// Removes the bar until the next [`fit`](Self::fit).
     pub(super) fn withdraw(&mut self) {
-        if let Some(mut painter) = self.stage.painter() {
+        if let Some(mut painter) = self.screen.painter() {
             painter.lower();
-            self.stage.is_in_string = false;
+            self.screen.is_in_string = false;
         }
-        (self.stage.fence, self.stage.size, self.stage.next_size) = (None, None, None);
+        self.screen.fence = None;
+        self.screen.size = None;
+        self.screen.pending_size = None;
     }
 
     pub(super) fn feed(&mut self, output: &[u8]) {
         let is_filtered = self.is_filtered();
-        let Self { lexer, remarks, noise_filter, stage } = self;
+        let Self { lexer, remarks, noise_filter, screen } = self;
         for &byte in output {
             lexer.advance(byte, &mut |token, bytes| {
                 remarks.observe(token);
-                let noise_filter = noise_filter.as_mut().filter(|_| !stage.shadow.is_alternate);
-                match noise_filter.map_or(Verdict::Pass, |noise_filter| noise_filter.judge(token)) {
-                    Verdict::Pass if is_filtered => stage.pass(token, bytes),
-                    Verdict::Pass => stage.shadow.observe(token),
+                let verdict = match noise_filter {
+                    Some(filter) if !screen.shadow.is_alternate => filter.judge(token),
+                    _ => Verdict::Pass,
+                };
+                match verdict {
+                    Verdict::Pass if is_filtered => screen.pass(token, bytes),
+                    Verdict::Pass => screen.shadow.observe(token),
                     Verdict::Drop => {}
-                    Verdict::EraseLine => stage.erase_line(),
+                    Verdict::EraseLine => screen.erase_line(),
                 }
             });
         }
         if !is_filtered {
-            stage.out.extend(output);
+            screen.out.extend(output);
         }
         self.settle();
     }
 
     /// Changes what the bar says, if there is one.
     pub(super) fn show(&mut self, bar: Bar) {
-        if let Some(shown) = &mut self.stage.bar {
+        if let Some(shown) = &mut self.screen.bar {
             *shown = bar;
-            self.stage.render();
+            self.screen.render();
             self.settle();
         }
     }
 
-    /// With the bell, or with a sequence that draws nothing.
+    /// Queues the bell, or a sequence that draws nothing.
     pub(super) fn alert(&mut self, text: &str) {
-        self.stage.due.push_str(text);
+        self.screen.pending_alerts.push_str(text);
         self.settle();
     }
 
-    /// Whether the bar waits for a better moment, or else for [`insist`](Self::insist).
+    /// Whether the bar is out of date, and waits for a better moment or for
+    /// [`force_paint`](Self::force_paint).
     pub(super) fn is_stale(&self) -> bool {
-        self.stage.fence.as_ref().is_some_and(Fence::is_stale)
+        self.screen.fence.as_ref().is_some_and(Fence::is_stale)
     }
 
     /// Paints a stale bar because the child has fallen silent.
-    pub(super) fn insist(&mut self) {
-        if !self.stage.is_in_string
-            && let Some(mut painter) = self.stage.painter()
+    pub(super) fn force_paint(&mut self) {
+        if !self.screen.is_in_string
+            && let Some(mut painter) = self.screen.painter()
         {
             painter.paint();
         }
@@ -141,10 +148,10 @@ impl Output {
 
     /// The bytes that are ready for the terminal.
     pub(super) fn take(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.stage.out)
+        std::mem::take(&mut self.screen.out)
     }
 
-    /// Has the next probe that is drawn make a [`Remark::Echo`].
+    /// Asks for a [`Remark::Echo`] when the next probe is drawn.
     pub(super) fn await_echo(&mut self) {
         self.remarks.awaits_echo = true;
     }
@@ -155,7 +162,7 @@ impl Output {
 
     /// Where the child has its cursor, counted from 0.
     pub(super) fn cursor_column(&self) -> u16 {
-        self.stage.shadow.cursor.column
+        self.screen.shadow.cursor.column
     }
 
     pub(super) fn last_words(&mut self) -> String {
@@ -164,34 +171,35 @@ impl Output {
 
     /// The output that removes the bar, for somebody else to write should tandem be killed.
     pub(super) fn undo(&self) -> String {
-        self.stage.fence.as_ref().map(|_| painter::blind_erasure()).unwrap_or_default()
+        if self.screen.fence.is_some() { painter::blind_erasure() } else { String::new() }
     }
 
     /// The output that leads below what the child drew, once its modes are undone.
     pub(super) fn fresh_line(&mut self) -> String {
-        self.stage.shadow.set_mode(1049, false);
-        match self.stage.shadow.drawn_below() {
+        self.screen.shadow.set_mode(1049, false);
+        match self.screen.shadow.drawn_below() {
             None => "\r".to_owned(),
             Some(0) => "\r\n".to_owned(),
             Some(rows) => format!("\x1b[{rows}B\r\n"),
         }
     }
 
+    /// Applies what is pending and paints the bar, unless a control string is open.
     fn settle(&mut self) {
         // Unfiltered, the terminal has seen the start of an unfinished token too.
         if !self.is_filtered() {
-            self.stage.is_in_string = !self.lexer.is_between_tokens();
+            self.screen.is_in_string = !self.lexer.is_between_tokens();
         }
-        if !self.stage.is_in_string {
-            self.stage.catch_up();
-            if let Some(mut painter) = self.stage.painter() {
+        if !self.screen.is_in_string {
+            self.screen.apply_pending();
+            if let Some(mut painter) = self.screen.painter() {
                 painter.paint_if_convenient();
             }
         }
     }
 }
 
-impl Stage {
+impl Screen {
     fn has_bar_at(&self, size: Size) -> bool {
         self.bar.is_some()
             && size.rows >= SMALLEST_WITH_BAR.rows
@@ -211,7 +219,7 @@ impl Stage {
         }
         self.is_in_string = matches!(token, Token::StringPart);
         if matches!(token, Token::StringEnd(_)) {
-            self.catch_up();
+            self.apply_pending();
         }
     }
 
@@ -222,17 +230,20 @@ impl Stage {
         }
     }
 
-    fn catch_up(&mut self) {
-        self.out.extend(std::mem::take(&mut self.due).bytes());
-        // The size may be the same after two quick changes, which have still reset the region.
-        if let Some(size) = self.next_size.take() {
+    fn apply_pending(&mut self) {
+        self.out.extend(std::mem::take(&mut self.pending_alerts).bytes());
+        // Even if the size is unchanged: two quick resizes may cancel out, and still reset the
+        // terminal's scroll region.
+        if let Some(size) = self.pending_size.take() {
             self.resize(size);
         }
     }
 
     fn resize(&mut self, size: Size) {
-        if let (Some(before), Some(mut painter)) = (self.size.replace(size), self.painter()) {
-            painter.sweep(before, size);
+        if let Some(before) = self.size.replace(size)
+            && let Some(mut painter) = self.painter()
+        {
+            painter.lower_after_resize(before, size);
         }
         let has_bar = self.has_bar_at(size);
         self.shadow.start_over(Size { rows: size.rows - u16::from(has_bar), ..size });
@@ -244,7 +255,9 @@ impl Stage {
     }
 
     fn render(&mut self) {
-        if let (Some(bar), Some(fence)) = (&self.bar, &mut self.fence) {
+        if let Some(bar) = &self.bar
+            && let Some(fence) = &mut self.fence
+        {
             // Some terminals scroll when their very last cell is written.
             let width = self.shadow.size.columns.saturating_sub(1);
             fence.text = bar.render(width.into(), self.has_colour);

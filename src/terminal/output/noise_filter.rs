@@ -2,11 +2,12 @@
 
 use super::lexer::Token;
 
-/// If its last line never comes, it was something else.
+/// Dropping ends after this many lines, in case the noise's last line never comes.
 const MOST_LINES: usize = 50;
 const LONGEST_LINE: usize = 200;
 
-/// Lines on the main screen, from one that is `first` to one that holds `last`.
+/// A run of lines on the main screen, from a line that equals `first` to a line that contains
+/// `last`.
 #[derive(Clone, Copy)]
 pub struct Noise {
     pub first: &'static str,

@@ -28,6 +28,7 @@ pub(super) fn blind_erasure() -> String {
     format!("\x1b7\x1b[?6l{ERASE_LAST_ROW}\x1b8")
 }
 
+/// The state of the last row, while that row is the bar's.
 #[derive(Default)]
 pub(super) struct Fence {
     /// The bar as it should be, rendered.
@@ -71,10 +72,10 @@ impl Painter<'_> {
     }
 
     /// Gives the last row back after a resize, which may have moved the bar or wrapped it.
-    pub(super) fn sweep(&mut self, before: Size, now: Size) {
+    pub(super) fn lower_after_resize(&mut self, before: Size, now: Size) {
         // The bar is still below whatever the child drew. A new width reflows that by an unknown
         // amount, but also makes the child draw it again.
-        let kept = self.shadow.drawn_below().filter(|_| before.columns == now.columns);
+        let kept = if before.columns == now.columns { self.shadow.drawn_below() } else { None };
         let down = kept.unwrap_or(0).saturating_add(1);
         self.fence.painted = None;
         self.write(&format!("\x1b7{WHOLE_SCREEN}\x1b8{STEP_OFF_LAST_ROW}"));
@@ -96,7 +97,7 @@ impl Painter<'_> {
         }
     }
 
-    /// Paints a stale bar, unless that would lose a position for good.
+    /// Paints a stale bar, unless that would lose a cursor position that the child has saved.
     pub(super) fn paint(&mut self) {
         self.close_fence();
         if !self.fence.is_stale() || !self.can_step_aside() {
@@ -185,8 +186,10 @@ impl Painter<'_> {
 
     fn pass_csi(&mut self, csi: Csi<'_>, bytes: &[u8]) {
         let Shadow { size, top, bottom, last_character, .. } = *self.shadow;
-        let (row, last_row) = (self.shadow.cursor.row, self.shadow.last_row());
-        let (count, room) = (csi.count(0), last_row.saturating_sub(row));
+        let row = self.shadow.cursor.row;
+        let last_row = self.shadow.last_row();
+        let count = csi.count(0);
+        let room = last_row.saturating_sub(row);
         let may_cross = bottom < last_row && count > room;
         match csi.plain_action() {
             Some(b'r') => {
@@ -206,6 +209,7 @@ impl Painter<'_> {
             // Unlike the other moves down, this one ignores the region.
             Some(b'e') => self.move_down(count.min(room)),
             Some(b'u') if csi.params.is_empty() => self.restore(bytes),
+            // This repeats the last printed character, which must be the child's and not the bar's.
             Some(b'b') if self.fence.has_printed => {
                 self.write(&last_character.map(String::from).unwrap_or_default());
                 if last_character.is_some() && count > 1 {
@@ -233,7 +237,7 @@ impl Painter<'_> {
                 return self.switch_screen(mode, is_on, &sequence);
             }
             (1048, false) => self.restore(sequence.as_bytes()),
-            // Inside the frame, so that a bar which it erased is never seen missing.
+            // Painted before the frame ends, so that a bar which the frame erased is never seen missing.
             (SYNCHRONIZED_OUTPUT, false) => {
                 self.paint_if_convenient();
                 self.write(&sequence);
@@ -261,7 +265,7 @@ impl Painter<'_> {
                 self.write(STEP_OFF_LAST_ROW);
             }
         }
-        // Some keep a region for each screen.
+        // Some terminals keep a scroll region for each screen.
         self.set_region();
     }
 
@@ -271,6 +275,8 @@ impl Painter<'_> {
         self.set_region();
     }
 
+    /// Passes on the child's restore of its cursor, spelled out if painting has saved over that
+    /// cursor.
     fn restore(&mut self, bytes: &[u8]) {
         let saved = self.shadow.saved();
         if saved.is_overwritten && saved.cursor.is_row_known {
@@ -305,6 +311,8 @@ impl Painter<'_> {
         self.is_save_awaited() && !self.shadow.can_return_to(&self.shadow.saved().cursor)
     }
 
+    /// Whether [`aside`](Self::aside) can keep both the live cursor and the one that the child has
+    /// saved.
     fn can_step_aside(&self) -> bool {
         !self.is_save_irreplaceable() || self.shadow.can_return_to(&self.shadow.cursor)
     }

@@ -4,11 +4,21 @@ pub(super) const PLAIN_CHARSET: &str = "\x1b(B\x0f";
 
 #[derive(Default, Clone)]
 pub struct Pen {
-    /// The parameters in force, oldest first, each with its leading code.
-    attributes: Vec<(u16, String)>,
-    /// What G0 and G1 were designated as, unless that is ASCII.
-    charsets: [Option<u8>; 2],
+    /// The attributes in force, oldest first.
+    attributes: Vec<Attribute>,
+    /// The character set that is designated as G0, unless that is ASCII.
+    g0: Option<u8>,
+    /// The same for G1.
+    g1: Option<u8>,
+    /// G1 is in use.
     pub is_shifted: bool,
+}
+
+/// One attribute of an SGR sequence, such as `38;5;1`, whose code is 38.
+#[derive(Clone)]
+struct Attribute {
+    code: u16,
+    params: String,
 }
 
 impl Pen {
@@ -29,9 +39,10 @@ impl Pen {
                 Some(end) => {
                     // Bold and dim end together, but neither replaces the other.
                     let adds_to = |old| matches!((old, code), (1, 2) | (2, 1));
-                    self.attributes.retain(|&(old, _)| ended_by(old) != Some(end) || adds_to(old));
+                    self.attributes
+                        .retain(|old| ended_by(old.code) != Some(end) || adds_to(old.code));
                     if end != code {
-                        self.attributes.push((code, text));
+                        self.attributes.push(Attribute { code, params: text });
                     }
                 }
             }
@@ -39,7 +50,8 @@ impl Pen {
     }
 
     pub(super) fn designate(&mut self, is_g1: bool, charset: u8) {
-        self.charsets[usize::from(is_g1)] = (charset != b'B').then_some(charset);
+        let slot = if is_g1 { &mut self.g1 } else { &mut self.g0 };
+        *slot = (charset != b'B').then_some(charset);
     }
 
     pub fn has_attributes(&self) -> bool {
@@ -47,15 +59,16 @@ impl Pen {
     }
 
     pub(super) fn has_plain_charset(&self) -> bool {
-        self.charsets == [None; 2] && !self.is_shifted
+        self.g0.is_none() && self.g1.is_none() && !self.is_shifted
     }
 
     /// The output that replaces the pen `from` with this one.
     pub(super) fn replacing(&self, from: &Self) -> String {
         let mut text = String::from("\x1b[m");
-        text.extend(self.attributes.iter().flat_map(|(_, params)| ["\x1b[", params, "m"]));
+        text.extend(self.attributes.iter().flat_map(|it| ["\x1b[", &it.params, "m"]));
         if !(self.has_plain_charset() && from.has_plain_charset()) {
-            let [g0, g1] = self.charsets.map(|charset| char::from(charset.unwrap_or(b'B')));
+            let g0 = char::from(self.g0.unwrap_or(b'B'));
+            let g1 = char::from(self.g1.unwrap_or(b'B'));
             text += &format!("\x1b({g0}\x1b){g1}{}", if self.is_shifted { '\x0e' } else { '\x0f' });
         }
         text

@@ -17,12 +17,14 @@ pub(crate) enum Remark {
     PasteMode(bool),
     /// The harness drew a probe.
     Echo,
-    /// The column in which it has its cursor, while it draws nothing or just before a key.
+    /// The column of the harness's cursor, sent when the harness has stopped drawing and just
+    /// before a key.
     Cursor(u16),
 }
 
 #[derive(Default)]
 pub(super) struct Remarks {
+    /// The remarks that the relay has not taken yet.
     pub fresh: Vec<Remark>,
     pub awaits_echo: bool,
     title: Option<String>,
@@ -43,8 +45,13 @@ impl Remarks {
             Token::Csi(csi) => match csi.plain_action() {
                 Some(b'C' | b'G') => self.push(' '),
                 Some(b'A' | b'B' | b'E' | b'F' | b'H' | b'd' | b'f') => self.end_line(),
-                _ => (csi.private_modes().filter(|&(mode, _)| mode == BRACKETED_PASTE))
-                    .for_each(|(_, is_on)| self.set_paste_mode(is_on)),
+                _ => {
+                    for (mode, is_on) in csi.private_modes() {
+                        if mode == BRACKETED_PASTE {
+                            self.set_paste_mode(is_on);
+                        }
+                    }
+                }
             },
             _ => {}
         }

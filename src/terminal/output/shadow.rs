@@ -24,12 +24,21 @@ pub(super) struct Cursor {
     pub pen: Pen,
 }
 
+impl Cursor {
+    /// Marks the row as unknown, and keeps the column within a screen of this size.
+    fn forget_row(&mut self, size: Size) {
+        self.row = 0;
+        self.is_row_known = false;
+        self.column = self.column.min(size.columns.saturating_sub(1));
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Saved {
     pub cursor: Cursor,
-    /// The child has saved it and not yet come back to it.
+    /// The child has saved this cursor, and has not restored it yet.
     pub is_awaited: bool,
-    /// The terminal no longer has it, because painting has saved over it.
+    /// The terminal has lost this cursor, because painting has saved another over it.
     pub is_overwritten: bool,
 }
 
@@ -51,28 +60,48 @@ pub(super) struct Shadow {
     pub is_wrap_off: bool,
     pub is_link_open: bool,
     pub last_character: Option<char>,
-    /// For the main screen and for the alternate one.
-    saved: [Saved; 2],
-    lowest_drawn: [Option<u16>; 2],
+    main: ScreenState,
+    alternate: ScreenState,
+}
+
+/// What the main screen and the alternate one each have of their own.
+#[derive(Default)]
+struct ScreenState {
+    saved: Saved,
+    /// The lowest row on which the child has drawn.
+    lowest_drawn: Option<u16>,
+}
+
+impl ScreenState {
+    fn count_rows_from(&mut self, row: u16) {
+        self.lowest_drawn = self.lowest_drawn.and_then(|lowest| lowest.checked_sub(row));
+    }
 }
 
 impl Shadow {
     /// Starts from a screen that was resized, or that somebody else has used.
     pub(super) fn start_over(&mut self, size: Size) {
-        // Reflow moves every row, and keeps only the distances between them.
-        let cursors = [&self.saved[0].cursor, &self.cursor];
-        let main_row = cursors[usize::from(!self.is_alternate)].row;
-        for (lowest, row) in self.lowest_drawn.iter_mut().zip([main_row, self.cursor.row]) {
-            *lowest = lowest.and_then(|lowest| lowest.checked_sub(row));
-        }
+        // Reflow moves every row, and keeps only the distances between them. So the cursor's row
+        // becomes row 0, and the rows that were drawn are counted from there.
+        let row = self.cursor.row;
+        let main_row = if self.is_alternate { self.main.saved.cursor.row } else { row };
+        self.main.count_rows_from(main_row);
+        self.alternate.count_rows_from(row);
         if std::mem::replace(&mut self.size, size) != size {
-            (self.top, self.bottom) = (0, self.last_row());
+            self.clear_region();
         }
-        let main = self.is_alternate.then_some(&mut self.saved[0].cursor);
-        for cursor in main.into_iter().chain([&mut self.cursor]) {
-            (cursor.row, cursor.is_row_known) = (0, false);
-            cursor.column = cursor.column.min(size.columns.saturating_sub(1));
+        if self.is_alternate {
+            self.main.saved.cursor.forget_row(size);
         }
+        self.cursor.forget_row(size);
+    }
+
+    fn screen(&self) -> &ScreenState {
+        if self.is_alternate { &self.alternate } else { &self.main }
+    }
+
+    fn screen_mut(&mut self) -> &mut ScreenState {
+        if self.is_alternate { &mut self.alternate } else { &mut self.main }
     }
 
     pub(super) fn last_row(&self) -> u16 {
@@ -80,11 +109,11 @@ impl Shadow {
     }
 
     pub(super) fn saved(&self) -> &Saved {
-        &self.saved[usize::from(self.is_alternate)]
+        &self.screen().saved
     }
 
     pub(super) fn saved_mut(&mut self) -> &mut Saved {
-        &mut self.saved[usize::from(self.is_alternate)]
+        &mut self.screen_mut().saved
     }
 
     /// Whether a sequence can put the cursor back exactly there.
@@ -106,7 +135,7 @@ impl Shadow {
 
     /// How far below the cursor the child has drawn. `None` if it drew only above the cursor.
     pub(super) fn drawn_below(&self) -> Option<u16> {
-        self.lowest_drawn[usize::from(self.is_alternate)]?.checked_sub(self.cursor.row)
+        self.screen().lowest_drawn?.checked_sub(self.cursor.row)
     }
 
     pub(super) fn would_wrap(&self, character: char) -> bool {
@@ -163,8 +192,9 @@ impl Shadow {
     fn observe_csi(&mut self, csi: Csi<'_>) {
         let Some(action) = csi.plain_action() else {
             if csi.is_soft_reset() {
-                (self.top, self.bottom) = (0, self.last_row());
-                (self.cursor.is_origin_mode, self.cursor.pen) = (false, Pen::default());
+                self.clear_region();
+                self.cursor.is_origin_mode = false;
+                self.cursor.pen = Pen::default();
                 *self.saved_mut() = Saved::default();
             }
             return csi.private_modes().for_each(|(mode, is_on)| self.set_mode(mode, is_on));
@@ -186,9 +216,11 @@ impl Shadow {
             b'J' => self.erase(csi.number(0)),
             b'L' | b'T' => self.push_down(count),
             b'b' => {
-                let repeated =
-                    self.last_character.map(|last| std::iter::repeat_n(last, count.into()));
-                repeated.into_iter().flatten().for_each(|character| self.print(character));
+                if let Some(character) = self.last_character {
+                    for _ in 0..count {
+                        self.print(character);
+                    }
+                }
             }
             b'm' => self.cursor.pen.apply(csi.params),
             b'r' => {
@@ -218,7 +250,7 @@ impl Shadow {
             _ if ALTERNATE_SCREENS.contains(&mode) && is_on != self.is_alternate => {
                 if mode == 1049 && is_on {
                     self.save();
-                    (self.saved[1], self.lowest_drawn[1]) = (Saved::default(), None);
+                    self.alternate = ScreenState::default();
                 }
                 self.is_alternate = is_on;
                 if mode == 1049 && !is_on {
@@ -234,7 +266,7 @@ impl Shadow {
     }
 
     fn lowest(&mut self) -> &mut Option<u16> {
-        &mut self.lowest_drawn[usize::from(self.is_alternate)]
+        &mut self.screen_mut().lowest_drawn
     }
 
     fn print(&mut self, character: char) {
@@ -276,11 +308,14 @@ impl Shadow {
         let last_row = self.last_row();
         if !self.cursor.is_row_known {
             // What was drawn before may be anywhere.
-            *self.lowest() = self.lowest().map(|_| last_row);
+            if let Some(lowest) = self.lowest() {
+                *lowest = last_row;
+            }
         }
         let (first, last) =
             if self.cursor.is_origin_mode { (self.top, self.bottom) } else { (0, last_row) };
-        (self.cursor.row, self.cursor.is_row_known) = (row.saturating_add(first).min(last), true);
+        self.cursor.row = row.saturating_add(first).min(last);
+        self.cursor.is_row_known = true;
         self.move_to_column(column);
     }
 
@@ -298,8 +333,14 @@ impl Shadow {
         }
     }
 
+    /// Makes the whole screen the scroll region.
+    fn clear_region(&mut self) {
+        self.top = 0;
+        self.bottom = self.last_row();
+    }
+
     fn reset_region(&mut self) {
-        (self.top, self.bottom) = (0, self.last_row());
+        self.clear_region();
         self.move_to(0, 0);
     }
 

@@ -101,7 +101,9 @@ fn noise_leaves_no_trace_and_takes_nothing_else_with_it() {
         let mut framed = Framed { output, terminal: emulator(SIZE.rows) };
         framed.act(|output| output.fit(SIZE));
         let printed = "Oops: y\r\n^[31mOops^[m: x\r\ndump\r\n  at end:2\r\nmore\r\n";
-        printed.chars().for_each(|character| drop(framed.feed(&character.to_string())));
+        for character in printed.chars() {
+            framed.feed(&character.to_string());
+        }
         framed.act(Output::withdraw);
         assert_eq!(framed.everything(), "Oops: y|more|||||");
     }
@@ -161,14 +163,19 @@ fn lines_reach_the_scrollback_of_a_terminal_that_keeps_none_from_a_region() {
 }
 
 #[test]
-fn nothing_is_written_needlessly_or_into_a_string() {
+fn an_unchanged_bar_is_not_written_again() {
     let mut framed = Framed::after("");
     assert_eq!(framed.act(|output| output.show(bar("BAR"))), "");
+}
+
+#[test]
+fn nothing_is_written_into_a_string() {
+    let mut framed = Framed::after("");
     for (start, end) in [("^]0;ti", "tle\x07"), ("^Ptmux;^^]9;a\x07^^\\", "^\\")] {
         assert_eq!(framed.feed(start), start);
         framed.output.show(bar(end));
         framed.output.alert("\x07");
-        assert_eq!(framed.act(Output::insist), "");
+        assert_eq!(framed.act(Output::force_paint), "");
         assert!(framed.feed(end).starts_with(&format!("{end}\x07^7")));
     }
 }
@@ -191,7 +198,7 @@ fn sequences_are_kept_from_the_bar() {
     ] {
         let mut framed = Framed::after("");
         framed.feed(before);
-        framed.act(Output::insist);
+        framed.act(Output::force_paint);
         assert_eq!(framed.feed(output), expected, "{output}");
     }
 }
@@ -202,7 +209,7 @@ fn a_saved_position_that_only_the_terminal_knows_is_kept() {
         let mut framed = Framed::after("1\r\n2\r\n");
         framed.feed(&format!("a^7{away}"));
         framed.output.show(bar("NEW"));
-        framed.act(Output::insist);
+        framed.act(Output::force_paint);
         framed.feed("^8b");
         assert_eq!(framed.everything(), "1|2|ab||||NEW");
     }
@@ -231,6 +238,11 @@ fn titles_paste_mode_and_last_words_are_noticed() {
         .feed(&bytes("^]0;é\x07^]2;é^\\^[?1;2004h^[?2004h^]1;b\x07^[31mNo^[4Gway\r\n\r\n^[2Hout"));
     assert_eq!(output.take_remarks(), [Remark::Title("é".into()), Remark::PasteMode(true)]);
     assert_eq!(output.last_words(), "No way\nout");
+}
+
+#[test]
+fn last_words_are_bounded() {
+    let mut output = Output::new(None, true);
     output.feed(format!("{}\n", "x".repeat(1000)).repeat(20).as_bytes());
     assert!(output.last_words().len() < 4000);
 }
@@ -281,7 +293,7 @@ proptest! {
             framed.act(|output| output.feed(piece));
             framed.act(|output| output.show(bar(&format!("BAR {turn}"))));
             if is_silent {
-                framed.act(Output::insist);
+                framed.act(Output::force_paint);
             }
             rest = later;
             if rest.is_empty() {
@@ -289,10 +301,11 @@ proptest! {
             }
         }
         framed.act(|output| output.show(bar("BAR")));
-        framed.act(Output::insist);
+        framed.act(Output::force_paint);
 
         let shown = String::from_utf8_lossy(&drawing);
-        let (bare_screen, screen) = (bare.screen(), framed.terminal.screen());
+        let bare_screen = bare.screen();
+        let screen = framed.terminal.screen();
         for row in 0..SIZE.rows - 1 {
             for column in 0..SIZE.columns {
                 prop_assert_eq!(screen.cell(row, column), bare_screen.cell(row, column), "{:?}", shown);
@@ -302,7 +315,7 @@ proptest! {
         prop_assert_eq!(screen.attributes_formatted(), bare_screen.attributes_formatted(), "{:?}", shown);
         prop_assert_eq!(scrollback(&framed.terminal), scrollback(&bare), "{:?}", shown);
         let last_row = framed.rows().pop().unwrap();
-        let is_held_back = framed.output.is_stale() && framed.output.stage.shadow.saved().is_awaited;
+        let is_held_back = framed.output.is_stale() && framed.output.screen.shadow.saved().is_awaited;
         prop_assert!(last_row == "BAR" || is_held_back, "{:?}", shown);
     }
 
