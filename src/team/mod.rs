@@ -37,10 +37,10 @@ const TIME_TO_TYPE: Duration = Duration::from_secs(10);
 struct Workplace {
     address: Address,
     worktree: Option<Worktree>,
-    /// The session that started it.
+    /// The session that started the worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parent: Option<String>,
-    /// The folder that it was started from.
+    /// The folder that the worker was started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     origin: Option<PathBuf>,
 }
@@ -48,7 +48,7 @@ struct Workplace {
 #[derive(Serialize)]
 pub struct Closed {
     pub id: String,
-    /// False if it had gone already.
+    /// False if the pane had gone already.
     pub closed_pane: bool,
     /// The starts of the queued prompts that a forced close has dropped.
     pub unsent: Vec<String>,
@@ -71,7 +71,7 @@ fn find_pane(host: &Host, session: &Session) -> Result<Option<(Box<dyn Backend>,
     );
     let backend = match host.store.workplace::<Workplace>(&session.id)? {
         Some(workplace) => panes::reopen(&host.env, &workplace.address),
-        // The database was rebuilt, which leaves the marker to go by.
+        // A rebuilt database has no address, so the marker is looked for in the usual backend.
         None => panes::choose(&host.env, &host.config.team, None, false)?,
     };
     Ok(backend.find(&marker(session))?.map(|pane| (backend, pane)))
@@ -83,17 +83,18 @@ fn pane(host: &Host, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
         .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
 }
 
-/// What `participant` may have of the reader's prompt, in a form that can be typed.
+/// Passes the caller's prompt through the gate for `participant`, and checks that it can be typed.
 fn prepare_prompt(host: &Host, participant: Participant, text: &str) -> Result<String> {
     let text = host.gate().prompt(text, host.reader, Audience::of(participant))?;
     ensure!(!text.trim().is_empty(), "the prompt is empty");
     let text = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
     control::check_length(&text)?;
     (participant.spec().check_prompt)(&composer::pieces(&text).concat())?;
-    panes::check_pasteable(&text).map(|()| text)
+    panes::check_pasteable(&text)?;
+    Ok(text)
 }
 
-/// Leaves a prompt with the session's tandem, which types it once the harness is ready.
+/// Queues a prompt with the session's own tandem, which types the prompt once the harness is ready.
 pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
     caller::ensure_may_tell(host, session)?;
     let id = &session.id;
@@ -108,7 +109,7 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
     let (backend, pane) = pane(host, session)?;
     let make_way =
         || Running::of(host, session).map(|running| running.ask(&Request::MakeWay)).transpose();
-    // These keys would become a part of that prompt.
+    // The worker's tandem may be typing a queued prompt, and these keys would become a part of it.
     let deadline = Instant::now() + TIME_TO_TYPE;
     while make_way()?.is_some_and(|state| state.is_typing) && Instant::now() < deadline {
         std::thread::sleep(BEFORE_ENTER);
@@ -138,7 +139,8 @@ pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<St
     )
 }
 
-/// The live workers that the session has started, or that no session has started in this folder.
+/// The live workers that `session` has started, and those that were started in this folder from
+/// outside any session.
 pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>> {
     let mut workers = Vec::new();
     for worker in
@@ -149,7 +151,10 @@ pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>
         };
         let is_here = host.env.cwd.starts_with(origin.as_ref().unwrap_or(&worker.cwd))
             && session.is_none_or(|it| it.id != worker.id);
-        let is_own = parent.map_or(is_here, |parent| session.is_some_and(|it| it.id == parent));
+        let is_own = match parent {
+            Some(parent) => session.is_some_and(|it| it.id == parent),
+            None => is_here,
+        };
         if is_own && Running::of(host, &worker).is_some() && host.ensure_may_read(&worker).is_ok() {
             workers.push(worker);
         }
@@ -158,9 +163,11 @@ pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>
     Ok(workers)
 }
 
-/// The session stays, to be read or resumed.
+/// Ends a worker, closes its pane, and removes its worktree if that is merged. The session stays, to
+/// be read or resumed.
 pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) -> Result<Closed> {
-    let (id, found) = (&session.id, find_pane(host, session)?);
+    let id = &session.id;
+    let found = find_pane(host, session)?;
     let (progress, unsent) = wait::progress(host, session);
     let is_busy =
         matches!(progress, Progress::Working | Progress::Needs(Need::Permission | Need::Input));
@@ -168,32 +175,27 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         force || (unsent.is_empty() && !is_busy),
         "{id} is busy; `tandem wait {id}` first, or close it with --force"
     );
+    let is_running = || Lease::is_any_taken(host, id);
     if let Some((backend, pane)) = &found {
+        // The worker ends first: iTerm2 would ask its user before it closed a pane with a program in it.
+        hang_up(host, id, context)?;
+        backend.close(pane)?;
         let deadline = Instant::now() + TIME_TO_QUIT;
-        // iTerm2 would ask its user before it closed a pane with a program in it.
-        let workers = || processes::with_last_args(&spawn::worker_args(host, id));
-        workers().into_iter().for_each(processes::hang_up);
-        while !workers().is_empty() && Instant::now() < deadline {
+        while is_running() && Instant::now() < deadline {
             context.pause()?;
         }
-        backend.close(pane)?;
-    }
-    let is_running = || Lease::is_any_taken(host, id);
-    let deadline = Instant::now() + TIME_TO_QUIT;
-    while found.is_some() && is_running() && Instant::now() < deadline {
-        context.pause()?;
     }
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
-    // Once its folder has gone, no native session can be made for it.
+    // The sync comes before the worktree goes, since no native session can be made without its folder.
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
-    let (tree, origin) =
-        host.store.workplace::<Workplace>(id)?.map_or((None, None), |it| (it.worktree, it.origin));
-    let worktree =
-        tree.as_ref().and_then(|tree| tree.remove_if_merged(&host.env, origin.as_deref()));
+    let mut worktree = None;
     let mut next_steps = Vec::new();
-    if let Some(tree) = tree.filter(|it| it.path.exists()) {
-        next_steps = tree.steps_to_merge(&host.env, origin.as_deref());
-        next_steps.push(format!("tandem close {id}"));
+    if let Some(Workplace { worktree: Some(tree), origin, .. }) = host.store.workplace(id)? {
+        worktree = tree.remove_if_merged(&host.env, origin.as_deref());
+        if tree.path.exists() {
+            next_steps = tree.steps_to_merge(&host.env, origin.as_deref());
+            next_steps.push(format!("tandem close {id}"));
+        }
     }
     let provenance = Provenance::by(session.active, session.conversation);
     let unsent = unsent.iter().map(|it| host.show(provenance.prompt(it))).collect::<Result<_>>()?;
@@ -205,6 +207,19 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         next_steps,
         warnings,
     })
+}
+
+/// Hangs up the tandem in a worker's pane, and gives it time to quit.
+fn hang_up(host: &Host, session: &str, context: CallContext) -> Result<()> {
+    let deadline = Instant::now() + TIME_TO_QUIT;
+    let workers = || processes::with_last_args(&spawn::worker_args(host, session));
+    for pid in workers() {
+        processes::hang_up(pid);
+    }
+    while !workers().is_empty() && Instant::now() < deadline {
+        context.pause()?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -13,19 +13,18 @@ use crate::host::Host;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::platform::worktree::Worktree;
-use crate::query;
-use crate::query::Status;
+use crate::query::{self, Status};
 use crate::run::CallContext;
-use crate::session::caller;
 use crate::session::control::{self, Request, Running};
-use crate::session::{self};
+use crate::session::{self, caller};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Targets};
 use crate::team::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
 
 const TIME_TO_START: Duration = Duration::from_secs(60);
-/// How the variables begin that describe a terminal, so that the pane's own must win.
-const OF_THE_PANE: [&str; 9] = [
+/// Variables with these prefixes describe a terminal, so a worker takes them from its pane and not
+/// from its spawner.
+const TERMINAL_PREFIXES: [&str; 9] = [
     "TMUX",
     "TERM",
     "COLORTERM",
@@ -72,7 +71,8 @@ pub struct Spawned {
     pub warnings: Vec<String>,
 }
 
-/// A pane inherits its server's environment. This goes by file, since it holds credentials.
+/// The spawner's environment for the worker, whose pane would otherwise have that of the tmux
+/// server or of iTerm2. It travels in a private file, since it holds credentials.
 #[derive(Serialize, Deserialize)]
 struct Handover {
     session: String,
@@ -87,27 +87,27 @@ pub fn spawn(
     from: Option<&Session>,
     context: CallContext,
 ) -> Result<Spawned> {
-    let active = host
-        .named(request.active.as_deref())?
-        .map_or_else(|| session::first_participant(host), Ok)?;
+    let active = match host.named(request.active.as_deref())? {
+        Some(named) => named,
+        None => session::first_participant(host)?,
+    };
     let prompt =
         request.prompt.as_deref().map(|text| prepare_prompt(host, active, text)).transpose()?;
     let mut warnings = session::check_programs(host, &[active])?;
-    let (name, server) = (request.name.as_deref(), request.server.as_deref());
+    let name = request.name.as_deref();
+    let server = request.server.as_deref();
     let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;
     let mut env = host.env.clone();
     if let Some(from) = from.filter(|from| from.moved_to.is_some()) {
         env.move_to(from.folder());
     }
     let origin = env.cwd.clone();
-    let source = match from {
-        _ if !request.fork => None,
-        Some(from) => Some(from.clone()),
-        None => Some(session::find(host, None)?.context("this folder has no session to fork")?),
-    };
-    let (worktree, cwd) = match request.worktree {
-        true => Worktree::add(&env, name, None).map(|(tree, cwd)| (Some(tree), cwd))?,
-        false => (None, env.cwd),
+    let source = if request.fork { Some(session_to_fork(host, from)?) } else { None };
+    let (worktree, cwd) = if request.worktree {
+        let (tree, cwd) = Worktree::add(&env, name, None)?;
+        (Some(tree), cwd)
+    } else {
+        (None, env.cwd)
     };
     let workplace = Workplace {
         address: backend.address(),
@@ -118,24 +118,26 @@ pub fn spawn(
     let mut created = None;
     let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
         host.store.set_workplace(&session.id, &workplace)?;
-        // Its worktree may be removed, and the rule for this folder must hold even then.
+        // The `[projects]` rule for the spawner's folder must hold even after the worktree is removed.
         host.store.note_visit(&session.id, &origin)?;
-        source.iter().try_for_each(|source| session::hand_to_worker(host, source, session))?;
+        if let Some(source) = &source {
+            session::hand_to_worker(host, source, session)?;
+        }
         caller::ensure_may_tell(host, session)?;
         let goal = Goal::to(Targets::One(active));
         sync::sync(host, &session.id, goal)?.complete_for(active)?;
         created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
         Ok(())
     });
-    let session = started.inspect_err(|_| {
-        workplace
-            .worktree
-            .iter()
-            .for_each(|worktree| drop(worktree.remove_if_merged(&host.env, Some(&origin))));
-    })?;
+    if started.is_err()
+        && let Some(worktree) = &workplace.worktree
+    {
+        worktree.remove_if_merged(&host.env, Some(&origin));
+    }
+    let session = started?;
     let created = created.context("no pane was made")?;
-    if let Some(Err(error)) =
-        request.layout.map(|layout| backend.apply_layout(&created.pane, layout))
+    if let Some(layout) = request.layout
+        && let Err(error) = backend.apply_layout(&created.pane, layout)
     {
         warnings.push(format!("{error:#}"));
     }
@@ -143,15 +145,39 @@ pub fn spawn(
     Ok(Spawned { status: query::status(host, &session)?, address, created, worktree, warnings })
 }
 
+fn session_to_fork(host: &Host, from: Option<&Session>) -> Result<Session> {
+    match from {
+        Some(from) => Ok(from.clone()),
+        None => session::find(host, None)?.context("this folder has no session to fork"),
+    }
+}
+
 fn handover_file(host: &Host, session: &str) -> PathBuf {
     host.env.tandem_home().join("run").join(format!("{session}.worker"))
 }
 
-/// Those of the tandem in the worker's pane.
+/// The arguments of the tandem that runs in the worker's pane.
 pub(super) fn worker_args(host: &Host, session: &str) -> [OsString; 2] {
     ["__work".into(), handover_file(host, session).into()]
 }
 
+/// Writes the file from which the worker takes its environment, and returns the file's path.
+fn write_handover(host: &Host, session: &Session) -> Result<PathBuf> {
+    let mut env = host.env.clone();
+    env.move_to(&session.cwd);
+    env.unset(control::VARIABLE);
+    // These variables tell tandem that an agent reads its output, and none reads the worker's.
+    for participant in &host.store.participants {
+        env.unset(participant.spec().login.mark);
+    }
+    let variables = env.variables().map(|(name, value)| (name.clone(), value.clone())).collect();
+    let handover = Handover { session: session.id.clone(), variables };
+    let file = handover_file(host, &session.id);
+    private::replace(&file, &serde_json::to_string(&handover)?)?;
+    Ok(file)
+}
+
+/// Starts the worker in a new pane and queues its prompt. The pane is closed again if that fails.
 fn open_pane(
     host: &Host,
     session: &Session,
@@ -160,15 +186,7 @@ fn open_pane(
     prompt: Option<String>,
     context: CallContext,
 ) -> Result<Created> {
-    let mut env = host.env.clone();
-    env.move_to(&session.cwd);
-    env.unset(control::VARIABLE);
-    // No agent reads what the worker's own tandem prints.
-    host.store.participants.iter().for_each(|it| env.unset(it.spec().login.mark));
-    let variables = env.variables().map(|(name, value)| (name.clone(), value.clone())).collect();
-    let handover = Handover { session: session.id.clone(), variables };
-    let file = handover_file(host, &session.id);
-    private::replace(&file, &serde_json::to_string(&handover)?)?;
+    let file = write_handover(host, session)?;
     let tandem = own_program().context("cannot find tandem's own program")?;
     let new = NewPane {
         argv: [&[tandem.into()], &worker_args(host, &session.id)[..]].concat(),
@@ -177,23 +195,32 @@ fn open_pane(
         marker: marker(session),
     };
     let splits = request.split || request.layout.is_some();
-    let opened = (if splits { backend.list() } else { Ok(Vec::new()) }).and_then(|panes| {
-        // From outside any pane, workers share a window with each other.
-        let placement = match panes.iter().rfind(|pane| pane.marker.is_some()) {
-            _ if panes.iter().any(|pane| pane.is_caller) => Placement::BesideCaller,
-            worker => worker.map_or(Placement::Window, Placement::Beside),
-        };
-        backend.create(&new, placement)
-    });
-    let opened = opened.and_then(|created| {
+    let opened = create_pane(backend, &new, splits).and_then(|created| {
         let request = prompt.map_or(Request::State, |text| Request::Prompt { text });
         let running = await_start(host, session, backend, context);
-        let told = running.and_then(|running| running.ask(&request));
-        told.inspect_err(|_| drop(backend.close(&created.pane)))?;
+        if let Err(error) = running.and_then(|running| running.ask(&request)) {
+            let _ = backend.close(&created.pane);
+            return Err(error);
+        }
         Ok(created)
     });
     let _ = std::fs::remove_file(file);
     opened
+}
+
+fn create_pane(backend: &dyn Backend, new: &NewPane, splits: bool) -> Result<Created> {
+    if !splits {
+        return backend.create(new, Placement::Window);
+    }
+    let panes = backend.list()?;
+    let placement = if panes.iter().any(|pane| pane.is_caller) {
+        Placement::BesideCaller
+    } else {
+        // From outside any pane, workers share a window with each other.
+        let last_worker = panes.iter().rfind(|pane| pane.marker.is_some());
+        last_worker.map_or(Placement::Window, Placement::Beside)
+    };
+    backend.create(new, placement)
 }
 
 fn await_start(
@@ -222,14 +249,15 @@ fn await_start(
     }
 }
 
-/// In the worker's pane: its environment and its session. The file is removed.
+/// Reads and removes the spawner's file, in the worker's pane. Returns the worker's environment and
+/// the id of its session.
 pub fn take_handover(pane: &Environment, file: &Path) -> Result<(Environment, String)> {
     let text = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let Handover { session, variables } = serde_json::from_slice(&text)?;
     std::fs::remove_file(file)?;
     let is_of_pane = |name: &OsString| {
         let name = name.to_string_lossy();
-        name != "TMUX_TMPDIR" && OF_THE_PANE.iter().any(|start| name.starts_with(start))
+        name != "TMUX_TMPDIR" && TERMINAL_PREFIXES.iter().any(|start| name.starts_with(start))
     };
     let own = pane.variables().filter(|(name, _)| is_of_pane(name));
     let inherited = variables.into_iter().filter(|(name, _)| !is_of_pane(name));

@@ -47,12 +47,12 @@ pub enum Progress {
     Needs(Need),
 }
 
-/// Also gives the starts of its unsent prompts.
+/// What a worker is doing, and the starts of its unsent prompts.
 pub fn progress(host: &Host, session: &Session) -> (Progress, Vec<String>) {
     let Some(running) = Running::of(host, session) else {
         return (Progress::Needs(Need::Exit), Vec::new());
     };
-    // It is slow or suspended, or is found to have exited at the next look.
+    // A worker that does not answer is slow or suspended. If it has exited, the next poll shows so.
     let Some(state) = running.state_if_prompt() else { return (Progress::Working, Vec::new()) };
     let progress = match state.activity {
         Activity::Waiting => Progress::Needs(Need::Permission),
@@ -64,7 +64,7 @@ pub fn progress(host: &Host, session: &Session) -> (Progress, Vec<String>) {
     (progress, state.unsent)
 }
 
-/// Until none is working; or with `any`, until one is not.
+/// Waits until none of the workers is working, or with `any`, until one of them is not.
 pub fn wait(
     host: &Host,
     sessions: &[Session],
@@ -73,7 +73,8 @@ pub fn wait(
     context: CallContext,
 ) -> Result<Waited> {
     ensure!(!sessions.is_empty(), "name at least one worker");
-    let (start, mut told) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut last_reported = 0;
     loop {
         let mut waited = Waited::default();
         for session in sessions {
@@ -90,7 +91,8 @@ pub fn wait(
             let waited_seconds = (start.elapsed().as_secs_f64() * 10.0).round() / 10.0;
             return Ok(Waited { waited_seconds, timed_out: !is_over, ..waited });
         }
-        if std::mem::replace(&mut told, working) != working {
+        if working != last_reported {
+            last_reported = working;
             (context.on_progress)(&format!("{working} of {} still working", sessions.len()));
         }
         context.pause()?;

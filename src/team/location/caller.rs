@@ -77,7 +77,8 @@ impl Location {
         let Some(claim) = Claim::of(env).filter(|claim| claim.pane_id.is_some()) else {
             return Ok((Status::Outside, "$TMUX and $TMUX_PANE do not name a pane"));
         };
-        (self.backend, self.server) = (Some(BackendKind::Tmux), Some(claim.socket.clone()));
+        self.backend = Some(BackendKind::Tmux);
+        self.server = Some(claim.socket.clone());
         let Some(snapshot) = Server::at(env, &claim.socket).snapshot()? else {
             return Ok((Status::Dead, "the tmux server that this started in has ended"));
         };

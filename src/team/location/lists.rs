@@ -8,8 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::caller::locate;
 use crate::host::Host;
-use crate::query;
-use crate::query::Page;
+use crate::query::{self, Page};
 use crate::team::panes::tmux::{Row, Server, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, ValueEnum)]
@@ -94,7 +93,7 @@ pub fn list(host: &Host, kind: Kind, query: &Query) -> Result<Page<Item>> {
     Ok(page)
 }
 
-/// Filters and cuts before it describes, as describing a server means calling it.
+/// Only the items on the page are described, since describing a server means calling it.
 fn page<T>(
     mut all: Vec<T>,
     query: &Query,
@@ -132,9 +131,11 @@ fn tandem_sessions(host: &Host, query: &Query) -> Result<Page<Item>> {
 }
 
 fn servers(host: &Host, query: &Query) -> Result<Page<Item>> {
-    let (env, config, explicit) = (&host.env, &host.config.team, query.server.as_deref());
+    let env = &host.env;
+    let config = &host.config.team;
+    let explicit = query.server.as_deref();
     let here = locate(env, config, explicit)?;
-    let caller = here.server.as_ref().filter(|_| here.pane.is_some());
+    let caller = if here.pane.is_some() { here.server.as_ref() } else { None };
     let mut servers = Server::all(env, config, explicit)?;
     if query.scope == Scope::CallerSession {
         let socket = caller.with_context(|| unknown_caller(here.explanation))?;
@@ -148,14 +149,17 @@ fn servers(host: &Host, query: &Query) -> Result<Page<Item>> {
     )
 }
 
-/// A page of what `key` tells apart on the selected server.
+/// A page of the selected server's sessions, windows or panes. tmux lists a row for each pane, and
+/// rows with the same `key` count as one item.
 fn on_server<const N: usize>(
     host: &Host,
     query: &Query,
     key: fn(&Row) -> [&String; N],
     describe: fn(&Row) -> Value,
 ) -> Result<Page<Item>> {
-    let (env, config, explicit) = (&host.env, &host.config.team, query.server.as_deref());
+    let env = &host.env;
+    let config = &host.config.team;
+    let explicit = query.server.as_deref();
     let snapshot = Server::select(env, config, explicit)?.snapshot()?;
     let caller = snapshot.as_ref().and_then(Snapshot::caller);
     let mut rows: Vec<&Row> = snapshot.iter().flat_map(|snapshot| &snapshot.rows).collect();
@@ -169,7 +173,7 @@ fn on_server<const N: usize>(
     page(rows, query, |row| caller.map(key) == Some(key(row)), |row| Ok(describe(row)))
 }
 
-/// One server that does not answer must not hide the others.
+/// An error becomes a field, so that one server that does not answer cannot hide the others.
 fn server_fields(server: &Server) -> Value {
     let (state, snapshot, problem) = match server.snapshot() {
         Ok(Some(snapshot)) => ("running", Some(snapshot), None),

@@ -12,7 +12,7 @@ use process_control::{ChildExt, Control};
 struct Refusal(String);
 
 /// Whether the program failed with one of these phrases.
-pub fn says(error: &anyhow::Error, phrases: &[&str]) -> bool {
+pub fn failed_with(error: &anyhow::Error, phrases: &[&str]) -> bool {
     let refusal = error.downcast_ref::<Refusal>();
     refusal.is_some_and(|Refusal(words)| phrases.iter().any(|phrase| words.contains(phrase)))
 }
@@ -39,7 +39,7 @@ pub fn call(mut command: Command, input: &str, limit: Duration, advice: &str) ->
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// A file, since writing to a pipe that nobody reads would outlast the limit.
+/// Input goes through a file: a write to a pipe that nobody reads would block past the time limit.
 fn stdin_of(input: &str) -> std::io::Result<Stdio> {
     if input.is_empty() {
         return Ok(Stdio::null());

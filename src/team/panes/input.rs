@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-/// As a string, it is tmux's name for it.
+/// A key to press in a pane. It converts to the string by which tmux knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 pub enum Key {
     Enter,
@@ -22,7 +22,8 @@ pub enum Key {
     CtrlU,
 }
 
-/// An escape sequence could end the paste early, and the rest would arrive as keys.
+/// Refuses control characters: an escape sequence could end the paste early, and the rest would
+/// arrive as keys.
 pub fn check_pasteable(text: &str) -> Result<()> {
     match text.chars().find(|&c| c.is_control() && !matches!(c, '\n' | '\r' | '\t')) {
         Some(control) => bail!("the text holds the control character {control:?}; remove it"),

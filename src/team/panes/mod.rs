@@ -42,7 +42,8 @@ pub trait Backend: Send + Sync {
     /// Closes the pane, which hangs up on its program. One that has gone is no error.
     fn close(&self, pane: &Pane) -> Result<()>;
 
-    /// The only way back to a pane, since a new server gives the old ids to others.
+    /// Finds a pane again by its marker. An id would not do, since a new server gives the old ids
+    /// to other panes.
     fn find(&self, marker: &Marker) -> Result<Option<Pane>> {
         Ok(self.list()?.into_iter().find(|pane| pane.marker.as_ref() == Some(marker)))
     }
@@ -56,7 +57,8 @@ pub enum Address {
     Iterm2,
 }
 
-/// That of a named tmux `server`, else the configuration's, else the environment's.
+/// The backend for a new pane: the tmux `server` if one is named, else what the configuration says,
+/// else the terminal program that the caller runs in.
 pub fn choose(
     env: &Environment,
     config: &TeamConfig,

@@ -40,10 +40,18 @@ pub struct Marker {
     pub project: PathBuf,
 }
 
+/// A [`Marker`] as a pane keeps it.
+pub(super) struct EncodedMarker {
+    pub session: String,
+    pub project: String,
+}
+
 impl Marker {
-    /// The session and the project, as a pane keeps them.
-    pub(super) fn encoded(&self) -> [String; 2] {
-        [encode(self.session.as_bytes()), encode(self.project.as_os_str().as_bytes())]
+    pub(super) fn encoded(&self) -> EncodedMarker {
+        EncodedMarker {
+            session: encode(self.session.as_bytes()),
+            project: encode(self.project.as_os_str().as_bytes()),
+        }
     }
 
     pub(super) fn decode(session: &str, project: &str) -> Option<Self> {
@@ -64,13 +72,15 @@ fn decode_text(encoded: &str) -> String {
     percent_decode_str(encoded).decode_utf8_lossy().into_owned()
 }
 
-/// The title that tandem gave, which it keeps apart because programs retitle their panes.
+/// A pane's title: the encoded one that tandem has `given` it, or else the one that is `shown`.
+/// tandem keeps its own apart, because programs retitle their panes.
 pub(super) fn title(given: &str, shown: &str) -> String {
     if given.is_empty() { shown.to_owned() } else { decode_text(given) }
 }
 
 pub struct NewPane {
-    /// No shell reads it. It runs in the terminal program's environment, not in the caller's.
+    /// The program and its arguments, which no shell reads. The program runs in the environment of
+    /// tmux or iTerm2, not in the caller's.
     pub argv: Vec<OsString>,
     pub folder: PathBuf,
     pub title: String,
@@ -78,7 +88,8 @@ pub struct NewPane {
 }
 
 impl NewPane {
-    /// tmux would run a shell for no program, and in the home folder for a missing one.
+    /// Refuses what tmux would quietly replace: no program with a shell, and a missing folder with
+    /// the home folder.
     pub(super) fn check(&self) -> Result<()> {
         ensure!(!self.argv.is_empty(), "a pane needs a program to run; name one");
         ensure!(

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow};
 
-/// Comes before every value. It is random, so no value holds it, and plain, so no tmux escapes it.
+/// Comes before every value in a listing. It is random, so that no value contains it, and made of
+/// characters that no version of tmux escapes.
 pub struct Separator(String);
 
 impl Separator {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use super::call::call;
 use super::input::check_pasteable;
-use super::pane::{self, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
+use super::pane::{self, EncodedMarker, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
 use super::table::Separator;
 use super::{Address, Backend, Created, Key, Layout, Marker, NewPane, Pane, Placement};
 use crate::platform::environment::Environment;
@@ -78,7 +78,7 @@ impl Iterm2 {
              [team] in config.toml",
         )?;
         let mut command = self.env.command(osascript);
-        // Options end at the `-`, so a value may start with one.
+        // osascript's options end at the `-`, so a value may start with a dash.
         command.arg("-").args(args);
         let printed =
             call(command, SCRIPT, TIME_LIMIT, PERMISSION).context("cannot control iTerm2")?;
@@ -119,7 +119,7 @@ impl Backend for Iterm2 {
         // iTerm2 evaluates `\(…)` in a name.
         let shown_title = new.title_on_one_line().replace("\\(", "\\ (");
         let title = pane::encode(new.title.as_bytes());
-        let [session, project] = new.marker.encoded();
+        let EncodedMarker { session, project } = new.marker.encoded();
         let args = [action, &neighbour, &command, &shown_title, &title, &project, &session];
         let id = self.ask(&args)?.result()?;
         let pane = self.list()?.into_iter().find(|pane| pane.id == id);

@@ -83,18 +83,25 @@ fn creating_passes_the_program_and_the_marker_as_values() {
     ] {
         mac.answers(action, "okNEW");
         assert_eq!(mac.iterm2.create(&new_pane(), placement).unwrap().pane.id, "NEW");
-        let (shown, title) = ("-\"t\" \\ (x)", "%2D%22t%22%0A%5C%28x%29");
+        let shown = "-\"t\" \\ (x)";
+        let title = "%2D%22t%22%0A%5C%28x%29";
         assert_eq!(mac.values(action), [neighbour, &command, shown, title, "/my%20project", "abc"]);
     }
     assert!(launcher::command_line(Path::new("/a\"b/tandem"), &new_pane()).is_err());
 }
 
 #[test]
-fn text_is_a_paste_and_keys_are_their_bytes() {
+fn text_is_sent_as_a_paste() {
     let mac = Mac::new();
     mac.answers("write", "ok");
     mac.iterm2.send_text(&mac.worker(), "\" & quit\né").unwrap();
     assert_eq!(mac.values("write"), ["NEW", "\x1b[200~\" & quit\né\x1b[201~"]);
+}
+
+#[test]
+fn keys_are_sent_as_their_bytes() {
+    let mac = Mac::new();
+    mac.answers("write", "ok");
     mac.iterm2.send_keys(&mac.worker(), &[Key::Down, Key::Enter]).unwrap();
     assert_eq!(mac.values("write"), ["NEW", "\x1b[B\r"]);
 }

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::script::Script;
 use super::server::{SERVER_IS_GONE, Server};
 use super::snapshot::{Listing, Row, Snapshot};
-use crate::team::panes::call::says;
-use crate::team::panes::pane::{self, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
+use crate::team::panes::call::failed_with;
+use crate::team::panes::pane::{self, EncodedMarker, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
 use crate::team::panes::{Created, NewPane, Pane, Placement};
 
-/// Takes the windows of a caller who has no pane on the server.
+/// The tmux session for the windows of a caller who has no pane on the server.
 const SESSION: &str = "tandem";
-/// Its size until someone attaches. tmux's own 80 by 24 has no room for splits.
+/// That session's size until someone attaches. tmux's own 80 by 24 has no room for splits.
 const DETACHED_SIZE: [&str; 4] = ["-x", "200", "-y", "50"];
 const ATTEMPTS: usize = 3;
 const NO_ROOM: &str =
@@ -27,9 +27,10 @@ pub fn create(
     placement: Placement,
 ) -> Result<Created> {
     new.check()?;
-    // Between the look and the act, another tandem may have made the session or ended it.
+    // Another tandem may make or end the tmux session between an attempt's snapshot and its script.
     let is_overtaken = |error: &anyhow::Error| {
-        says(error, &["duplicate session", "can't find session"]) || says(error, SERVER_IS_GONE)
+        failed_with(error, &["duplicate session", "can't find session"])
+            || failed_with(error, SERVER_IS_GONE)
     };
     for _ in 1..ATTEMPTS {
         match attempt(server, may_start, new, placement) {
@@ -55,18 +56,18 @@ fn attempt(
          with `start_server = true` under [team] in config.toml",
         server.socket.display()
     );
-    let host = neighbour.or_else(|| {
+    let session_row = neighbour.or_else(|| {
         let snapshot = snapshot.as_ref()?;
         snapshot.caller().or_else(|| snapshot.rows.iter().find(|row| row.session.name == SESSION))
     });
-    let window = NewWindow::new(host.map(|row| row.session.id.as_str()));
+    let window = NewWindow::new(session_row.map(|row| row.session.id.as_str()));
     let script = window.mark(window.open(new), new);
     let listing = Listing::new();
     let script = listing.after(window.place(script, new, neighbour.map(|row| &row.pane)));
     let printed = if started_server { server.start_and_run(&script) } else { server.run(&script) };
     let printed = printed.map_err(|error| window.abandon(server, error))?;
     let (heading, rows) = listing.read(&printed)?;
-    // The user's hooks may print too.
+    // The new pane's id is one line of the heading, to which the user's tmux hooks may add others.
     let row = rows.into_iter().find(|row| heading.lines().any(|line| line == row.pane.id));
     let row = row.context("the new pane closed at once; see whether its program can run")?;
     Ok(Created { pane: row.pane, started_server })
@@ -83,8 +84,10 @@ fn neighbour<'a>(snapshot: Option<&'a Snapshot>, placement: Placement) -> Result
             snapshot.and_then(|now| now.row_of(pane)).context(PANE_IS_GONE)?
         }
     };
-    // Two halves and a border. Finding out from tmux would mean starting the program first.
-    if (if row.pane.is_wide() { row.pane.columns } else { row.pane.rows }) < 3 {
+    // A split needs room for two halves and a border. tmux would refuse only after it had started the
+    // program.
+    let room = if row.pane.is_wide() { row.pane.columns } else { row.pane.rows };
+    if room < 3 {
         bail!(NO_ROOM);
     }
     Ok(Some(row))
@@ -109,7 +112,8 @@ impl<'a> NewWindow<'a> {
             Some(id) => Script::of(&["new-window", "-t", &format!("{id}:")]),
             None => Script::of(&["new-session", "-s", SESSION]).with(DETACHED_SIZE),
         };
-        // tmux hands a lone word to a shell. Unlike `env`, `nice` runs a path that holds `=`.
+        // tmux hands a command of one word to a shell, so such a command is run through `nice`.
+        // `env` would take a path that holds `=` for a variable.
         let runner: &[&str] = if new.argv.len() == 1 { &["nice", "-n", "0", "--"] } else { &[] };
         script
             .with(["-d", "-P", "-F", "#{pane_id}", "-n", &self.name, "-c"])
@@ -120,7 +124,7 @@ impl<'a> NewWindow<'a> {
     }
 
     fn mark(&self, script: Script, new: &NewPane) -> Script {
-        let [session, project] = new.marker.encoded();
+        let EncodedMarker { session, project } = new.marker.encoded();
         let options = [
             ("@tandem_session", session.as_str()),
             ("@tandem_project", &project),
@@ -155,9 +159,9 @@ impl<'a> NewWindow<'a> {
     fn abandon(&self, server: &Server, error: anyhow::Error) -> anyhow::Error {
         // Mostly there is nothing to remove.
         let _ = server.run(&Script::of(&["kill-window", "-t", &self.target]));
-        if says(&error, &["too small", "no space"]) {
+        if failed_with(&error, &["too small", "no space"]) {
             error.context(NO_ROOM)
-        } else if says(&error, &["command too long", "failed to send command"]) {
+        } else if failed_with(&error, &["command too long", "failed to send command"]) {
             error.context("tmux takes about 14 kB of arguments; send long text to the pane instead")
         } else {
             error

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::call::says;
+use super::call::failed_with;
 use super::input::check_pasteable;
 use super::pane::PANE_IS_GONE;
 use super::{Address, Backend, Created, Key, Layout, NewPane, Pane, Placement};
@@ -30,7 +30,8 @@ impl Tmux {
         Self { server, may_start }
     }
 
-    /// Every action looks first, as the server may have been replaced since `pane` was listed.
+    /// The pane as it is now. Every action asks this first, since the server may have been replaced
+    /// after `pane` was listed.
     fn look_up(&self, pane: &Pane) -> Result<Option<Row>> {
         Ok(self.server.snapshot()?.and_then(|now| now.row_of(pane).cloned()))
     }
@@ -105,7 +106,10 @@ impl Backend for Tmux {
             return Ok(());
         }
         match self.server.run(&Script::of(&["kill-pane", "-t", &pane.id])) {
-            Err(error) if says(&error, &["can't find pane"]) || says(&error, SERVER_IS_GONE) => {
+            Err(error)
+                if failed_with(&error, &["can't find pane"])
+                    || failed_with(&error, SERVER_IS_GONE) =>
+            {
                 Ok(())
             }
             outcome => outcome.map(drop),

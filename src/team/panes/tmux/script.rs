@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-/// The server runs these back to back, serving no other client between, and stops at a failure.
+/// The server runs a script's commands back to back, serves no other client between them, and stops
+/// at the first that fails.
 #[derive(Default)]
 pub struct Script(Vec<OsString>);
 
@@ -30,7 +31,7 @@ impl Script {
         self
     }
 
-    /// Adds a word in a place where tmux expands `#{…}` and runs `#(…)`.
+    /// Adds a word that is escaped for a place where tmux would expand `#{…}` and run `#(…)`.
     pub fn with_unexpanded(self, word: impl AsRef<OsStr>) -> Self {
         let mut escaped = Vec::new();
         for piece in word.as_ref().as_bytes().split_inclusive(|&byte| byte != b'#') {

@@ -12,7 +12,7 @@ use super::script::Script;
 use super::snapshot::{Claim, Listing, Snapshot};
 use crate::config::TeamConfig;
 use crate::platform::environment::Environment;
-use crate::team::panes::call::{call, says};
+use crate::team::panes::call::{call, failed_with};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
@@ -25,7 +25,8 @@ impl Claim {
         // From the right, since the path may hold commas.
         let mut parts = env.get("TMUX")?.as_bytes().rsplitn(3, |&byte| byte == b',');
         let mut number = || str::from_utf8(parts.next()?).ok();
-        let (session, pid) = (number()?, number()?);
+        let session = number()?;
+        let pid = number()?;
         let socket = OsStr::from_bytes(parts.next().filter(|path| !path.is_empty())?);
         Some(Self {
             socket: resolved(&env.cwd.join(socket)),
@@ -41,7 +42,8 @@ impl Claim {
 pub struct Server {
     /// Absolute and without symlinks, so that it can be compared and stored.
     pub socket: PathBuf,
-    /// Given a name, tmux makes the socket's folder and checks that it is private.
+    /// Set if the server was given by name. It is then called by name, so that tmux makes the
+    /// socket's folder and checks that the folder is private.
     name: Option<String>,
     env: Environment,
 }
@@ -56,7 +58,8 @@ impl Server {
         }
     }
 
-    /// Those in tmux's socket folder, and the explicit, configured and caller's, by path.
+    /// The servers in tmux's socket folder, and the explicit one, the configured one and the
+    /// caller's. They are sorted by path.
     pub fn all(
         env: &Environment,
         config: &TeamConfig,
@@ -104,10 +107,14 @@ impl Server {
         let ask_pid = || Script::of(&["display-message", "-p", "#{pid}"]);
         let printed = self.run(&listing.after(ask_pid())).or_else(|error| {
             // A server with no session refuses to list its panes.
-            if says(&error, &["no current target"]) { self.run(&ask_pid()) } else { Err(error) }
+            if failed_with(&error, &["no current target"]) {
+                self.run(&ask_pid())
+            } else {
+                Err(error)
+            }
         });
         let printed = match printed {
-            Err(error) if says(&error, SERVER_IS_GONE) => return Ok(None),
+            Err(error) if failed_with(&error, SERVER_IS_GONE) => return Ok(None),
             printed => printed?,
         };
         let (pid, rows) = listing.read(&printed)?;
@@ -154,7 +161,7 @@ impl Server {
         command.arg("-u").args(flags).args(script.words());
         call(command, input, TIME_LIMIT, "see whether its server is stopped or stuck").map_err(
             |error| {
-                let is_old = says(&error, &["usage: tmux"]);
+                let is_old = failed_with(&error, &["usage: tmux"]);
                 let advice = if is_old { "; tandem needs tmux 3.2 or later" } else { "" };
                 error.context(format!("tmux failed at {}{advice}", self.socket.display()))
             },

@@ -114,7 +114,8 @@ impl Listing {
 
 fn row(values: [&str; 23]) -> Row {
     let values: HashMap<&str, &str> = FIELDS.split(' ').zip(values).collect();
-    let (text, number) = (|name| values[name].to_owned(), |name| values[name].parse().unwrap_or(0));
+    let text = |name| values[name].to_owned();
+    let number = |name| values[name].parse().unwrap_or(0);
     let created = values["session_created"].parse().ok();
     Row {
         session: Session {

@@ -110,7 +110,8 @@ fn real_panes_made_at_once_are_never_listed_without_their_own_marker() {
     let backend = starting(&environment(&tmux, tmux.outside()), None);
     std::thread::scope(|scope| {
         let makers = ["a", "b", "c", "d"].map(|session| {
-            let (backend, new) = (&backend, idle(&tmux, session));
+            let backend = &backend;
+            let new = idle(&tmux, session);
             scope.spawn(move || (backend.create(&new, Placement::Window).unwrap(), new.marker))
         });
         while !makers.iter().all(|maker| maker.is_finished()) {
@@ -239,8 +240,10 @@ fn real_the_screen_is_read_with_as_much_scrollback_as_asked() {
 
 #[test]
 fn real_a_pane_is_found_from_anywhere_by_its_marker_and_never_by_a_reused_id() {
-    let (tmux, elsewhere) = (Tmux::new(), Tmux::stopped());
-    let (maker, new) = (backend(&tmux, tmux.inside("%0")), idle(&tmux, "a"));
+    let tmux = Tmux::new();
+    let elsewhere = Tmux::stopped();
+    let maker = backend(&tmux, tmux.inside("%0"));
+    let new = idle(&tmux, "a");
     let made = maker.create(&new, Placement::Window).unwrap().pane;
     let backend = panes::reopen(&environment(&elsewhere, elsewhere.outside()), &maker.address());
     assert_eq!(backend.find(&new.marker).unwrap().unwrap().id, made.id);
