@@ -1,4 +1,4 @@
-//! Orders times that a clock has given which may have been set back since.
+//! Orders timestamps by recency, even if the clock has been set back since some of them were taken.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -15,8 +15,8 @@ pub struct Recency {
 }
 
 impl Recency {
-    /// A time in the future is from before the clock was set back, so what has just happened is
-    /// later, and what happened days ago is not.
+    /// A timestamp in the future must be from before the clock was set back. It counts as an hour
+    /// old: earlier than what has just happened, and later than what happened days ago.
     pub fn of(stamped: impl TryInto<Timestamp>, now: Timestamp) -> Self {
         let stamped = stamped.try_into().unwrap_or_default();
         let likely = if is_in_future(stamped, now) { now - SINCE_SET_BACK } else { stamped };

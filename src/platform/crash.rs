@@ -15,7 +15,11 @@ pub fn after(steps: usize, work: impl FnOnce()) -> bool {
     STEPS_LEFT.set(Some(steps));
     let outcome = catch_unwind(AssertUnwindSafe(work));
     STEPS_LEFT.set(None);
-    outcome.map_or_else(|panic| panic.is::<Crash>() || resume_unwind(panic), |()| false)
+    match outcome {
+        Ok(()) => false,
+        Err(panic) if panic.is::<Crash>() => true,
+        Err(panic) => resume_unwind(panic),
+    }
 }
 
 pub fn step() {
@@ -25,7 +29,8 @@ pub fn step() {
     }
 }
 
-/// If the crash falls within `bytes`, writes those before it.
+/// Counts each of `bytes` as a step. If the crash falls among them, writes the bytes before the
+/// crash to `file`.
 pub fn append(mut file: &File, bytes: &[u8]) {
     match STEPS_LEFT.get() {
         Some(left) if left < bytes.len() => {

@@ -8,10 +8,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-/// The name stays whole after it, so that a harness which hides keys by their names hides these too.
-const SAVED: &str = "TANDEM_OWN_";
-/// A harness may not pass on an empty variable.
-const SAVED_VALUE: &str = "=";
+/// Comes before the name of a variable whose value is saved. The name stays whole, so that a
+/// harness which hides credentials by their names hides the saved copies too.
+const SAVED_NAME_PREFIX: &str = "TANDEM_OWN_";
+/// Comes before a saved value, so that the copy is never empty: a harness may drop empty variables.
+const SAVED_VALUE_PREFIX: &str = "=";
 
 #[derive(Clone)]
 pub struct Environment {
@@ -60,7 +61,8 @@ impl Environment {
         self.variables.remove(OsStr::new(name));
     }
 
-    /// Changes the current folder. Folders that variables name relatively stay where they are.
+    /// Changes the current folder. A relative path in a `*_HOME` or `*_CONFIG_DIR` variable is made
+    /// absolute first, so that it keeps its meaning.
     pub fn move_to(&mut self, folder: &Path) {
         if folder == self.cwd {
             return;
@@ -68,7 +70,7 @@ impl Environment {
         for (name, value) in &mut self.variables {
             let is_home = name.to_str().is_some_and(|name| {
                 (name.ends_with("_HOME") || name.ends_with("_CONFIG_DIR"))
-                    && !name.starts_with(SAVED)
+                    && !name.starts_with(SAVED_NAME_PREFIX)
             });
             if is_home && !value.is_empty() {
                 *value = self.cwd.join(&value).into();
@@ -80,20 +82,20 @@ impl Environment {
 
     /// Notes the user's own value of a variable, or that there is none, for [`Self::restored`].
     pub fn save(&mut self, name: &str) {
-        let mut saved = OsString::from(SAVED_VALUE);
+        let mut saved = OsString::from(SAVED_VALUE_PREFIX);
         saved.push(self.get(name).unwrap_or_default());
-        self.variables.entry(format!("{SAVED}{name}").into()).or_insert(saved);
+        self.variables.entry(format!("{SAVED_NAME_PREFIX}{name}").into()).or_insert(saved);
     }
 
     /// The user's own environment, in a process that a participant has started.
     pub fn restored(mut self) -> Self {
         let saved: Vec<_> = self
             .variables
-            .extract_if(.., |name, _| name.as_bytes().starts_with(SAVED.as_bytes()))
+            .extract_if(.., |name, _| name.as_bytes().starts_with(SAVED_NAME_PREFIX.as_bytes()))
             .collect();
         for (name, value) in saved {
-            let name = OsStr::from_bytes(&name.as_bytes()[SAVED.len()..]);
-            match value.as_bytes().strip_prefix(SAVED_VALUE.as_bytes()).unwrap_or_default() {
+            let name = OsStr::from_bytes(&name.as_bytes()[SAVED_NAME_PREFIX.len()..]);
+            match value.as_bytes().strip_prefix(SAVED_VALUE_PREFIX.as_bytes()).unwrap_or_default() {
                 [] => self.variables.remove(name),
                 value => self.variables.insert(name.into(), OsStr::from_bytes(value).into()),
             };
@@ -137,6 +139,6 @@ impl Environment {
 /// The path by which a harness or a pane can run this tandem.
 pub fn own_program() -> Option<String> {
     let path = std::env::current_exe().ok()?.into_os_string().into_string().ok()?;
-    // Linux says this of a program that an upgrade has replaced.
+    // Linux adds this suffix to the path of a program that an upgrade has replaced.
     Some(path.trim_end_matches(" (deleted)").to_owned())
 }

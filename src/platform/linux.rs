@@ -11,7 +11,8 @@ use sysinfo::ProcessRefreshKind;
 
 use super::{entries, processes};
 
-/// Most kernels list them, which spares reading the whole table several times a second.
+/// A process's children. Most kernels list them in `/proc`, which spares reading the whole process
+/// table several times a second.
 pub fn children(pid: u32) -> Vec<u32> {
     if !Path::new("/proc/thread-self/children").exists() {
         let is_child = |it: &sysinfo::Process| it.parent().is_some_and(|it| it.as_u32() == pid);
@@ -22,16 +23,17 @@ pub fn children(pid: u32) -> Vec<u32> {
     lists.collect::<String>().split(' ').filter_map(|child| child.parse().ok()).collect()
 }
 
-/// When it started, in clock ticks since the boot.
+/// When a process started, in clock ticks since the boot.
 pub fn start_ticks(pid: u32) -> Option<u64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
 }
 
-/// Lets keystrokes and the harness go first, and leaves them a core: a thread with a low priority
-/// still finishes its time slice.
+/// Lets keystrokes and the harness go before this thread. The thread is also kept off one core,
+/// since even with a low priority it would finish its time slice.
 pub fn lower_thread_priority() {
-    if let (Ok(_), Ok(mut cores)) = (rustix::process::nice(10), sched_getaffinity(None))
+    if rustix::process::nice(10).is_ok()
+        && let Ok(mut cores) = sched_getaffinity(None)
         && cores.count() > 1
     {
         let last = (0..CpuSet::MAX_CPU).rfind(|&core| cores.is_set(core));
@@ -49,10 +51,11 @@ fn is_for_writing(descriptor: &Path) -> bool {
     descriptor.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
 }
 
-/// The files that it has open for writing.
+/// The files that a process has open for writing.
 pub fn written_files(pid: u32) -> Vec<PathBuf> {
     let target = |link: PathBuf| {
-        // A number can be closed and given to another file between two looks.
+        // The link is read twice, since a descriptor can be closed and reused for another file
+        // while its mode is being checked.
         let file = fs::read_link(&link).ok()?;
         (is_for_writing(&link) && fs::read_link(&link).ok()? == file).then_some(file)
     };
@@ -78,5 +81,8 @@ pub fn born_at(path: &Path) -> Option<Timestamp> {
     let about = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME).ok()?;
     let is_known = StatxFlags::from_bits_retain(about.stx_mask).contains(StatxFlags::BTIME);
     let time = Timestamp::new(about.stx_btime.tv_sec, about.stx_btime.tv_nsec.cast_signed());
-    time.ok().filter(|time| is_known && *time != Timestamp::UNIX_EPOCH)
+    if !is_known {
+        return None;
+    }
+    time.ok().filter(|time| *time != Timestamp::UNIX_EPOCH)
 }

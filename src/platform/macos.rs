@@ -22,10 +22,11 @@ struct OpenFile {
     node: libc::vnode_info_path,
 }
 
-// The kernel refuses a buffer of less, and would fill no more.
+// The kernel refuses a smaller buffer, and would not fill a larger one.
 const _: () = assert!(size_of::<OpenFile>() == 1200);
 
-/// What `call` writes into a buffer, given its size in bytes. It returns how many it has written.
+/// The items that `call` writes into a buffer, which grows until they all fit. `call` takes the
+/// buffer and its size in bytes, and returns how many bytes it has written.
 fn filled<T: Copy>(blank: T, call: impl Fn(*mut c_void, c_int) -> c_int) -> Vec<T> {
     let mut items = vec![blank; 1024];
     loop {
@@ -60,14 +61,16 @@ pub fn lower_thread_priority() {
     unsafe { libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_UTILITY, 0) };
 }
 
-/// A signal from the keyboard names the terminal's program as its sender, just as a `kill` would.
+/// Always unknown: a signal from the keyboard names the terminal's program as its sender, just as a
+/// `kill` would.
 pub fn is_from_terminal(_signal: &libc::siginfo_t) -> Option<bool> {
     None
 }
 
 fn written_file(pid: c_int, descriptor: i32) -> Option<PathBuf> {
     let size = size_of::<OpenFile>() as c_int;
-    // SAFETY: it holds only integers, so zeroes are valid, and the call writes at most `size` bytes.
+    // SAFETY: `OpenFile` holds only integers, so zeroes are valid, and the call writes at most
+    // `size` bytes.
     let (written, file) = unsafe {
         let mut file: OpenFile = std::mem::zeroed();
         let buffer = (&raw mut file).cast();
@@ -78,7 +81,7 @@ fn written_file(pid: c_int, descriptor: i32) -> Option<PathBuf> {
     (written == size && file.flags & FWRITE != 0).then(|| path.into())
 }
 
-/// The files that it has open for writing.
+/// The files that a process has open for writing.
 pub fn written_files(pid: u32) -> Vec<PathBuf> {
     let (pid, blank) = (pid.cast_signed(), libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 });
     // SAFETY: the call writes at most `size` bytes of such entries.

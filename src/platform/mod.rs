@@ -27,7 +27,8 @@ pub use system::{born_at, is_from_terminal};
 
 pub const IS_MACOS: bool = cfg!(target_os = "macos");
 
-/// One form for all the paths that APFS, as Macs have it, takes for the same.
+/// A form that is equal for paths which differ only in case or in Unicode normalization. APFS, as
+/// Macs have it, takes such paths for the same.
 pub fn folded(path: &Path) -> PathBuf {
     path.to_string_lossy().nfd().default_case_fold().nfd().collect::<String>().into()
 }
@@ -38,7 +39,9 @@ pub fn resolved(path: &Path) -> PathBuf {
         let mut place = existing.canonicalize().ok()?;
         for part in path.strip_prefix(existing).ok()?.components() {
             match part {
-                Component::ParentDir => drop(place.pop()),
+                Component::ParentDir => {
+                    place.pop();
+                }
                 name => place.push(name),
             }
         }
@@ -56,7 +59,8 @@ pub fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// A socket's path has room for about 100 bytes; Linux can name its folder by a descriptor.
+/// Calls `open` on a socket's path. Such a path has room for only about 100 bytes, so on Linux a
+/// longer one is tried again with its folder named by a descriptor.
 pub fn by_short_path<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
     match (open(path), path.parent(), path.file_name()) {
         (Err(error), Some(folder), Some(name))

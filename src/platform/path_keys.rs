@@ -1,5 +1,7 @@
-//! Paths in JSON, for `#[serde(with)]`. A path need not be UTF-8, so it is percent-encoded. The module
-//! itself is for a map whose keys are paths.
+//! Paths in JSON, for `#[serde(with)]`. A path need not be UTF-8, so it is percent-encoded.
+//!
+//! This module is for a map whose keys are paths, [`one`] for a single path, and [`several`] for a
+//! collection.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

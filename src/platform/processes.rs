@@ -45,7 +45,7 @@ pub fn describe(pid: u32) -> Option<Process> {
     })
 }
 
-/// How much of the processor they have used together.
+/// The processor time that these processes have used together.
 pub fn processor_time(pids: &[u32]) -> Duration {
     let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
     let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing().with_cpu());
@@ -59,10 +59,10 @@ pub fn with_variable(setting: &str) -> Vec<u32> {
     all_where(fields, |process| process.environ().iter().any(|one| one == setting))
 }
 
-/// The value that a process started with.
+/// The value of an environment variable when a process started.
 pub fn variable(pid: u32, name: &str) -> Option<String> {
-    let (pid, fields) =
-        (sysinfo::Pid::from_u32(pid), Fields::nothing().with_environ(UpdateKind::Always));
+    let pid = sysinfo::Pid::from_u32(pid);
+    let fields = Fields::nothing().with_environ(UpdateKind::Always);
     let table = table(ProcessesToUpdate::Some(&[pid]), fields)?;
     let mut settings = table.process(pid)?.environ().iter();
     settings.find_map(|it| Some(it.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
@@ -74,7 +74,7 @@ pub fn called(name: &str) -> Vec<u32> {
     all_where(Fields::nothing().with_cmd(UpdateKind::Always), is_called)
 }
 
-/// The processes whose arguments, the program's name first, are wanted.
+/// The processes whose arguments satisfy `is_wanted`. The first argument is the program's name.
 pub fn with_args(is_wanted: fn(&[String]) -> bool) -> Vec<u32> {
     all_where(Fields::nothing().with_cmd(UpdateKind::Always), |process| {
         is_wanted(&Vec::from_iter(process.cmd().iter().map(|arg| arg.display().to_string())))
@@ -88,11 +88,12 @@ pub fn with_last_args(last: &[OsString]) -> Vec<u32> {
     })
 }
 
-/// As the closing of its terminal would.
+/// Sends a process SIGHUP, as the closing of its terminal would.
 pub fn hang_up(pid: u32) {
-    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
-    // It may have ended meanwhile.
-    let _ = pid.map(|pid| kill_process(pid, Signal::HUP));
+    if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
+        // The process may have ended meanwhile.
+        let _ = kill_process(pid, Signal::HUP);
+    }
 }
 
 /// `pid` and its descendants down to `depth` generations, oldest generation first.

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// Where the system, too, gives up on a chain of symlinks.
+/// The system, too, gives up on a chain of symlinks at this length.
 const MOST_LINKS: usize = 40;
 
 pub struct UserFile {
     pub path: PathBuf,
-    /// `None` if there is no such file.
+    /// The content when the file was read, or `None` if there was no such file.
     found: Option<String>,
 }
 
@@ -62,7 +62,7 @@ impl UserFile {
                 .permissions(Permissions::from_mode(mode))
                 .tempfile_in(target.parent().unwrap_or(Path::new("/")))?;
             if let Some(old) = &old {
-                // Only root may give a file away, and for others it is nearly always theirs.
+                // Only root may change a file's owner. Any other user nearly always owns the file already.
                 let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
                 draft.as_file().set_permissions(old.permissions())?;
             }

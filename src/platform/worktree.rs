@@ -14,7 +14,7 @@ use crate::platform::private;
 pub struct Worktree {
     pub path: PathBuf,
     pub branch: String,
-    /// The `.git` folder that it shares.
+    /// The `.git` folder that the worktree shares with the main checkout.
     pub repository: PathBuf,
 }
 
@@ -27,7 +27,8 @@ pub struct Removal {
 }
 
 impl Worktree {
-    /// Starts from `commit`, or else `HEAD`. Also returns the folder in it that matches the current one.
+    /// Adds a worktree at `commit`, or else at `HEAD`. Also returns the folder in the worktree that
+    /// corresponds to the current folder.
     pub fn add(
         env: &Environment,
         name: Option<&str>,
@@ -43,18 +44,23 @@ impl Worktree {
         let word = format!("{word}-{:04x}", uuid::Uuid::new_v4().as_fields().1);
         let parent = env.tandem_home().join("worktrees");
         private::create_folder(&parent)?;
-        let (path, branch) = (parent.canonicalize()?.join(&word), format!("tandem/{word}"));
+        let path = parent.canonicalize()?.join(&word);
+        let branch = format!("tandem/{word}");
         let add = ["worktree", "add", "--quiet", "-b", &branch].map(OsStr::new);
         git.run(&[&add[..], &[path.as_os_str(), commit.unwrap_or("HEAD").as_ref()]].concat())?;
         let inner = path.join(git.run(&["rev-parse", "--show-prefix"])?);
-        // It may hold no file that is committed.
+        // git has not made that folder if none of its files is committed.
         let inner = std::fs::create_dir_all(&inner).and_then(|()| inner.canonicalize());
         Ok((Self { path: path.clone(), branch, repository }, inner.unwrap_or(path)))
     }
 
-    /// `None` if it has gone already. Any doubt keeps it.
+    /// Removes the worktree and its branch, unless there is any doubt that their work is merged.
+    /// `None` if the worktree has gone already.
     pub fn remove_if_merged(&self, env: &Environment, origin: Option<&Path>) -> Option<Removal> {
-        let kept_because = self.path.exists().then(|| self.remove(env, origin).err())?;
+        if !self.path.exists() {
+            return None;
+        }
+        let kept_because = self.remove(env, origin).err();
         Some(Removal {
             path: self.path.clone(),
             branch: self.branch.clone(),
@@ -63,7 +69,7 @@ impl Worktree {
         })
     }
 
-    /// Commands for the user's shell that bring its work into the checkout at `origin`.
+    /// Commands for the user's shell that bring the worktree's work into the checkout at `origin`.
     pub fn steps_to_merge(&self, env: &Environment, origin: Option<&Path>) -> Vec<String> {
         let git = Git { env, folder: &self.path };
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
@@ -71,8 +77,9 @@ impl Worktree {
             .filter(|it| it.is_dir())
             .or(self.repository.parent())
             .unwrap_or(&self.repository);
-        let [own, target] =
-            [&self.path, target].map(|it| format!("git -C {}", quoted(&it.to_string_lossy())));
+        let git_in = |folder: &Path| format!("git -C {}", quoted(&folder.to_string_lossy()));
+        let own = git_in(&self.path);
+        let target = git_in(target);
         let mut steps = Vec::new();
         if git
             .run(&["status", "--porcelain", "--untracked-files=all"])
@@ -99,19 +106,21 @@ impl Worktree {
         let changes = git.run(&status)?;
         ensure!(changes.is_empty(), "it has uncommitted changes");
         let own = format!("refs/heads/{}", self.branch);
-        // The worker may have moved to another branch, which must not vouch for itself either.
+        // A commit counts as merged only on a branch that is neither tandem's nor checked out here:
+        // the worker may have moved to a branch of its own making.
         let current = git.run(&["rev-parse", "--symbolic-full-name", "HEAD"])?;
         for tip in ["HEAD", &own] {
             let holders =
                 git.run(&["for-each-ref", "--format=%(refname)", "--contains", tip, "refs/heads"])?;
-            let vouches = |name: &str| name != current && !name.starts_with("refs/heads/tandem/");
+            let is_outside_branch =
+                |name: &str| name != current && !name.starts_with("refs/heads/tandem/");
             let commit = git.run(&["rev-parse", tip])?;
-            // That checkout may be another worker's, or be on no branch.
+            // The checkout at `origin` counts too, even if it is on a branch of tandem's or on none.
             let is_in = |folder: &Path| {
                 Git { env, folder }.run(&["merge-base", "--is-ancestor", &commit, "HEAD"]).is_ok()
             };
             ensure!(
-                holders.lines().any(vouches) || origin.is_some_and(is_in),
+                holders.lines().any(is_outside_branch) || origin.is_some_and(is_in),
                 "it has commits that are not merged"
             );
         }
