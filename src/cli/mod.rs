@@ -52,10 +52,6 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     if let Some(code) = terminal::supervise_if_asked() {
         return code;
     }
-    // The Claude plugin of the Python tandem-cli calls this as a hook, and acts on any output.
-    if std::env::args_os().nth(1).is_some_and(|command| command == "hook-route") {
-        return ExitCode::SUCCESS;
-    }
     if let Some(error) = panes::iterm2::launch_if_asked() {
         output::error(&error);
         return ExitCode::FAILURE;

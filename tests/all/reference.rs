@@ -1,9 +1,7 @@
 //! The commands that need no home, configuration or harness.
 
-use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use crate::fake::Fake;
 use crate::world::{TANDEM, stdout_of, with_stdin};
 
 #[test]
@@ -16,7 +14,7 @@ fn completions_and_the_manual_need_nothing_and_name_only_public_commands() {
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = print(&["completions", shell]);
         assert!(script.contains("sync-mcp") && script.contains("dry-run"), "{shell}");
-        assert!(!script.contains("__sandbox") && !script.contains("hook-route"), "{shell}");
+        assert!(!script.contains("__sandbox"), "{shell}");
     }
     let typed = "COMP_WORDS=(tandem sync-me); COMP_CWORD=1; _tandem tandem sync-me tandem";
     let script = format!("{}\n{typed}; echo $COMPREPLY", print(&["completions", "bash"]));
@@ -24,20 +22,4 @@ fn completions_and_the_manual_need_nothing_and_name_only_public_commands() {
     let page = print(&["man"]);
     assert!(page.contains(".TH tandem 1") && page.contains(r"\-\-dry\-run"), "{page}");
     assert!(!page.contains("__sandbox"));
-}
-
-#[test]
-fn the_python_plugins_hook_does_nothing() {
-    let fake = Fake::new();
-    let files = || fs::read_dir(fake.home()).unwrap().count();
-    let before = files();
-    for args in [&["hook-route"][..], &["hook-route", "--help"], &["hook-route", "-x", "--", "y"]] {
-        let mut command = fake.command(TANDEM, args);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let _never_closed = child.stdin.take();
-        let output = child.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), output.stdout, output.stderr), (Some(0), vec![], vec![]));
-    }
-    assert_eq!(files(), before);
 }
