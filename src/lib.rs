@@ -24,6 +24,7 @@ mod host;
 mod mcp;
 mod participant;
 mod platform;
+mod problem;
 mod query;
 mod run;
 mod sandbox;

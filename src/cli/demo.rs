@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::context::Commands;
@@ -10,6 +10,7 @@ use super::output;
 use crate::convert::Converter;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::problem::{Hint, Kind, Problem};
 use crate::run::BarState;
 use crate::sandbox::{Installed, MEET_LIMIT, Sandbox, TestedSet, USE_TOOLS, check_runs};
 use crate::store::Session;
@@ -42,10 +43,10 @@ pub fn prepare(
     if programs.len() < 2 {
         programs = install(user, may_install)?.programs();
     }
-    ensure!(
-        output::is_interactive(),
-        "the demo needs a terminal; `tandem doctor --probe` runs without one"
-    );
+    if !output::is_interactive() {
+        let probe = Hint::Probe { effect: "runs without one" };
+        bail!(Problem::new(Kind::Missing, "the demo needs a terminal").with_hint(probe));
+    }
     let sandbox = Sandbox::start(user, &programs)?;
     let host = sandbox.host(converter)?;
     let session = session::pair(&host, host.named(active.as_deref())?, None, false)?;

@@ -10,6 +10,7 @@ use super::output::{self, counted, local_time};
 use crate::doctor::{self, Check, Section, Verdict};
 use crate::host::Host;
 use crate::platform::environment::Environment;
+use crate::problem::Hint;
 use crate::setup::{self, Share};
 use crate::store::Quarantined;
 use crate::store::Session;
@@ -27,7 +28,7 @@ pub fn run_unopened(
         .and_then(|check| run(&open(env.clone())?, named, args, check.into_iter().collect()))
     {
         Err(error) if !output::is_closed_pipe(&error) => {
-            let checks = [without_spent_advice(Check::of("tandem", Err(error)), args)];
+            let checks = [with_advice(Check::of("tandem", Err(error)), args)];
             if args.report {
                 return print_report(&doctor::report(&env, None, None, &checks), args.format.json);
             }
@@ -65,7 +66,7 @@ pub fn run(
     }
     let mut all = doctor::examine(host, session)?;
     all.extend(checks);
-    let all = Vec::from_iter(all.into_iter().map(|check| without_spent_advice(check, args)));
+    let all = Vec::from_iter(all.into_iter().map(|check| with_advice(check, args)));
     if args.report {
         return print_report(
             &doctor::report(&host.env, Some(host), session, &all),
@@ -76,18 +77,19 @@ pub fn run(
     print(&all, &setup, session, args.format.json)
 }
 
-/// Drops each clause that recommends what has just been run.
-fn without_spent_advice(check: Check, args: &DoctorArgs) -> Check {
-    let is_spent = |clause: &str| {
-        (args.repair && clause.starts_with("`tandem doctor --repair`"))
-            || (args.probe && clause.starts_with("`tandem doctor --probe`"))
-    };
-    let clauses = check.detail.split("; ").filter_map(|clause| match is_spent(clause) {
-        // The error's cause may follow.
-        true => clause.split_once(": ").map(|(_, cause)| cause),
-        false => Some(clause),
-    });
-    Check { detail: Vec::from_iter(clauses).join("; "), ..check }
+/// Words the check's hints into its detail, except those that the user has just followed.
+fn with_advice(mut check: Check, args: &DoctorArgs) -> Check {
+    for hint in std::mem::take(&mut check.hints) {
+        let is_spent = match hint {
+            Hint::Repair { .. } => args.repair,
+            Hint::Probe { .. } => args.probe,
+            Hint::Other(_) => false,
+        };
+        if !is_spent {
+            check.detail += &format!("; {hint}");
+        }
+    }
+    check
 }
 
 /// A report has done its work whatever it tells of.
@@ -210,5 +212,33 @@ pub fn quarantine(
                 counted(translated, "record")
             ))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::options::Format;
+    use crate::problem::Problem;
+
+    fn detail_after(repair: bool, probe: bool) -> String {
+        let args = DoctorArgs {
+            repair,
+            probe,
+            live: false,
+            report: false,
+            format: Format { json: false },
+        };
+        with_advice(Check::of("database", Err(Problem::rebuildable("torn").into())), &args).detail
+    }
+
+    #[test]
+    fn a_repair_is_not_advised_after_a_repair() {
+        assert_eq!(detail_after(true, false), "torn");
+    }
+
+    #[test]
+    fn a_repair_is_still_advised_after_a_probe() {
+        assert_eq!(detail_after(false, true), "torn; `tandem doctor --repair` rebuilds it");
     }
 }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Check, Verdict};
 use crate::checkpoint::{self, MOST_BYTES};
 use crate::host::Host;
+use crate::problem::{Hint, Kind, Problem};
 use crate::session;
 use crate::store::Session;
 
@@ -18,8 +19,9 @@ pub fn examine(host: &Host, session: &Session) -> Result<Vec<Check>> {
         None => match checkpoint::check_stores(host, &session.id) {
             Ok(()) => Check::ok(NAME, size),
             Err(why) => {
-                let detail = format!("{why:#}; `tandem doctor --repair` makes it anew");
-                Check::new(NAME, Verdict::Failed, detail)
+                let repair = Hint::Repair { effect: "makes it anew" };
+                let problem = Problem::new(Kind::Damaged, format!("{why:#}")).with_hint(repair);
+                Check::of_problem(NAME, problem)
             }
         },
     };

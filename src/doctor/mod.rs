@@ -10,13 +10,14 @@ mod shape;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use crate::conversation::headline;
 use crate::harness::Program;
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::problem::{self, Hint, Kind, Problem};
 use crate::run;
 use crate::session;
 use crate::store::Session;
@@ -36,6 +37,9 @@ pub struct Check {
     pub name: String,
     pub status: Verdict,
     pub detail: String,
+    /// What to do next. The front end adds to `detail` those that are still worth trying.
+    #[serde(skip)]
+    pub hints: Vec<Hint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,7 +52,7 @@ pub enum Verdict {
 
 impl Check {
     pub fn new(name: impl Into<String>, status: Verdict, detail: impl Into<String>) -> Self {
-        Self { name: name.into(), status, detail: detail.into() }
+        Self { name: name.into(), status, detail: detail.into(), hints: Vec::new() }
     }
 
     pub fn ok(name: impl Into<String>, detail: impl Into<String>) -> Self {
@@ -58,8 +62,19 @@ impl Check {
     pub fn of(name: impl Into<String>, result: Result<String>) -> Self {
         match result {
             Ok(detail) => Self::ok(name, detail),
-            Err(error) => Self::new(name, Verdict::Failed, format!("{error:#}")),
+            Err(error) => {
+                let (detail, hints) = problem::split_hints(&error);
+                Self { name: name.into(), status: Verdict::Failed, detail, hints }
+            }
         }
+    }
+
+    fn of_problem(name: impl Into<String>, problem: Problem) -> Self {
+        let status = match problem.kind {
+            Kind::Untested => Verdict::Warning,
+            Kind::Damaged | Kind::Missing => Verdict::Failed,
+        };
+        Self { name: name.into(), status, detail: problem.cause, hints: problem.hints }
     }
 }
 
@@ -82,14 +97,17 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
     checks.extend(session::ensure_enough(host).err().map(|why| Check::of("harnesses", Err(why))));
     let Some(session) = session else {
-        let advice = "the database has lost it; `tandem doctor --repair` recovers it";
-        let lost = |id| Check::new(format!("session {id}"), Verdict::Failed, advice);
-        checks.extend(recovery::lost_here(host)?.into_iter().map(lost));
+        for id in recovery::lost_here(host)? {
+            let repair = Hint::Repair { effect: "recovers it" };
+            let lost = Problem::new(Kind::Missing, "the database has lost it").with_hint(repair);
+            checks.push(Check::of_problem(format!("session {id}"), lost));
+        }
         return Ok(checks);
     };
     if !session.folder().is_dir() {
-        let detail = format!("{} is gone; `tandem move` follows it", session.cwd.display());
-        checks.push(Check::new("project", Verdict::Failed, detail));
+        let gone = Problem::new(Kind::Missing, format!("{} is gone", session.cwd.display()));
+        let follow = Hint::Other("`tandem move` follows it".to_owned());
+        checks.push(Check::of_problem("project", gone.with_hint(follow)));
     }
     checks.extend(
         host.participants_in(session)?
@@ -109,10 +127,9 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
 fn database(host: &Host) -> Result<String> {
     let path = host.store.path().display();
     match host.store.faults()?.first() {
-        Some(fault) => anyhow::bail!(
-            "{path} is damaged ({}); `tandem doctor --repair` rebuilds it",
-            headline(fault, 80)
-        ),
+        Some(fault) => {
+            bail!(Problem::rebuildable(format!("{path} is damaged ({})", headline(fault, 80))))
+        }
         None => Ok(path.to_string()),
     }
 }
@@ -140,7 +157,7 @@ fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
 fn program(host: &Host, participant: Participant) -> Check {
     let check = |program: Program| {
         if let Some(warning) = host.version_warning(participant, &program)? {
-            return Ok(Check::new(participant.name(), Verdict::Warning, warning));
+            return Ok(Check::of_problem(participant.name(), warning));
         }
         let version = program.version.map(|version| version.to_string()).unwrap_or_default();
         Ok(Check::ok(participant.name(), format!("{version} at {}", program.path.display())))

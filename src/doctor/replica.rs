@@ -9,6 +9,7 @@ use crate::conversation::{Key, headline};
 use crate::harness::{Change, Decoded, Location, Opening};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::store::Provenance;
 use crate::store::{Kind, Replica, Seq, Session};
 use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
@@ -21,11 +22,9 @@ pub fn examine(host: &Host, session: &Session, participant: Participant) -> Chec
         };
         let faults = faults(host, &replica)?;
         let path = replica.native.path.display();
-        anyhow::ensure!(
-            faults.is_empty(),
-            "{path}: {}; `tandem doctor --repair` rebuilds it",
-            faults.join("; ")
-        );
+        if !faults.is_empty() {
+            bail!(Problem::rebuildable(format!("{path}: {}", faults.join("; "))));
+        }
         Ok(match host.store.pending_count(&replica)? {
             0 => "agrees with the journal".to_owned(),
             count => format!("agrees with the journal; {count} event(s) wait to be delivered"),
@@ -67,10 +66,8 @@ pub fn examine_with_program(host: &Host, session: &Session, participant: Partici
         Some(Ok(Opening::Fails(words))) => {
             let words = Provenance::by(participant, session.conversation).note(&words);
             let words = host.show(words).unwrap_or_else(|why| why.to_string());
-            let detail = format!(
-                "{participant} cannot open it: {words}; `tandem doctor --repair` rebuilds it"
-            );
-            Check::new(check.name, Verdict::Failed, detail)
+            let cause = format!("{participant} cannot open it: {words}");
+            Check::of_problem(check.name, Problem::rebuildable(cause))
         }
         Some(Err(why)) => {
             let why = headline(&format!("{why:#}"), 200);

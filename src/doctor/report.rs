@@ -55,7 +55,7 @@ pub fn report(
     let size = size.map(|it| format!("{} columns, {} rows", it.ws_col, it.ws_row));
     let names = env.variables().filter_map(|(name, _)| name.to_str());
     let names = names.filter(|name| TELLING.iter().any(|start| name.starts_with(start)));
-    let check = |Check { name, status, detail }: &Check| {
+    let check = |Check { name, status, detail, .. }: &Check| {
         format!("{status:?} {name}: {}", own_words(detail))
     };
     let log = diagnostics::files(env).map(|file| fs::read(file).unwrap_or_default()).concat();

@@ -20,6 +20,7 @@ use crate::harness::{self, Account, Model, Program};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::private;
+use crate::problem::{self, Hint, Problem};
 use crate::store::{self, Content, Detected, Limits, Session, Store};
 
 pub struct Host {
@@ -263,9 +264,9 @@ impl Host {
         &self,
         participant: Participant,
         program: &Program,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Problem>> {
         let accepted = |version| &compat::of(participant.harness).release(version).accepted;
-        let problem = match &program.version {
+        let cause = match &program.version {
             Some(version)
                 if accepted(version).matches(version)
                     || self.store.has_passed_probe(participant.harness, version)? =>
@@ -280,6 +281,7 @@ impl Host {
             }
             None => format!("`{} --version` names no version", program.path.display()),
         };
-        Ok(Some(format!("{problem}; `tandem doctor --probe` checks that it works, at no cost")))
+        let probe = Hint::Probe { effect: "checks that it works, at no cost" };
+        Ok(Some(Problem::new(problem::Kind::Untested, cause).with_hint(probe)))
     }
 }

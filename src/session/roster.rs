@@ -41,7 +41,10 @@ impl Route {
 pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<String>> {
     ensure_installed(participants)?;
     let warning = |&participant| match host.program(participant) {
-        Ok(program) => host.version_warning(participant, &program).transpose(),
+        Ok(program) => {
+            let warning = host.version_warning(participant, &program).transpose()?;
+            Some(warning.map(|problem| problem.to_string()))
+        }
         Err(error) => Some(Ok(format!("{error:#}"))),
     };
     participants.iter().filter_map(warning).collect()

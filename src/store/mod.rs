@@ -30,6 +30,7 @@ use rusqlite::{
 use crate::conversation::Key;
 use crate::participant::Participant;
 use crate::platform::private;
+use crate::problem::Problem;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use content::{Content, Provenance, Scope};
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
@@ -304,7 +305,7 @@ fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
     if !error.chain().next().is_some_and(|outermost| outermost.is::<rusqlite::Error>()) {
         error
     } else if is_corruption(&error) {
-        error.context(format!("{path} is damaged; `tandem doctor --repair` rebuilds it"))
+        error.context(Problem::rebuildable(format!("{path} is damaged")))
     } else if let Some(rusqlite::Error::FromSqlConversionFailure(..)) = error.downcast_ref() {
         error
             .context(format!("{path} holds a value that this tandem does not know; upgrade tandem"))
