@@ -9,10 +9,9 @@ use crate::participant::Participant;
 use crate::run::{BarState, Loss, Notice, Side};
 use crate::terminal::{Bar, Item, Tone};
 
-// On a narrow terminal, the lowest gives way first.
+// The items' priorities. On a narrow terminal, the item with the lowest is shortened first.
 const OTHER_KEY: u8 = 0;
 const WINDOWS: u8 = 1;
-
 const CONTEXT: u8 = 2;
 const HINT: u8 = 3;
 const BACKLOG: u8 = 4;
@@ -29,7 +28,8 @@ fn item<const N: usize>(priority: u8, tone: Tone, forms: [&str; N]) -> Item {
     Item { forms: forms.map(str::to_owned).into(), tone, priority }
 }
 
-/// A message has its advice after its last semicolon. What stands before that is cut first.
+/// An item for a message of any length. The advice, which follows the last semicolon, is kept in
+/// the shorter forms, and the cause before it is cut.
 fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let (cause, advice) = text.split_at(text.rfind("; ").unwrap_or(text.len()));
@@ -79,14 +79,17 @@ pub fn draw(bar_state: &BarState) -> Bar {
         let text = format!("{} quarantined", bar_state.quarantined);
         items.push(item(BACKLOG, Tone::Notice, [&text, ""]));
     }
-    let remark = bar_state.remark.as_ref().filter(|_| bar_state.notice.is_none());
-    items.extend(remark.map(|text| sentence(BACKLOG, Tone::Notice, text)));
+    if bar_state.notice.is_none()
+        && let Some(remark) = &bar_state.remark
+    {
+        items.push(sentence(BACKLOG, Tone::Notice, remark));
+    }
     items.push(notice(bar_state));
-    let chooser_key = bar_state.chooser_key.filter(|_| bar_state.notice.is_none());
-    items.extend(
-        chooser_key
-            .map(|key| item(HINT, Tone::Dim, [&format!("{key} chooses"), &key.to_string(), ""])),
-    );
+    if bar_state.notice.is_none()
+        && let Some(key) = bar_state.chooser_key
+    {
+        items.push(item(HINT, Tone::Dim, [&format!("{key} chooses"), &key.to_string(), ""]));
+    }
     if bar_state.is_key_untried {
         let forms = ["no such key? set flip_key; see tandem --help", "no such key? --help", ""];
         items.push(item(OTHER_KEY, Tone::Dim, forms));
@@ -95,7 +98,8 @@ pub fn draw(bar_state: &BarState) -> Bar {
 }
 
 fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
-    let (name, is_active) = (side.participant.name(), side.participant == bar_state.active);
+    let name = side.participant.name();
+    let is_active = side.participant == bar_state.active;
     let mut items = Vec::new();
     if is_active {
         items.push(item(NAME, Tone::Active, [&format!("● {name}")]));
@@ -107,17 +111,17 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
             items.push(item(STOP, Tone::Notice, [&format!("{word} mode"), &word]));
         }
     } else {
-        // With many, the names of the others would leave no room for a notice.
+        // With many participants, the names of the inactive ones would leave no room for a notice.
         let is_crowded = bar_state.sides.len() > 3 && side.limit_status.stop.is_none();
-        let forms = [&format!("○ {name}"), name];
+        let marked = format!("○ {name}");
         items.push(if is_crowded {
-            item(ACTIVITY, Tone::Plain, [forms[0], name, ""])
+            item(ACTIVITY, Tone::Plain, [&marked, name, ""])
         } else {
-            item(NAME, Tone::Plain, forms)
+            item(NAME, Tone::Plain, [&marked, name])
         });
     }
     items.extend(side.limit_status.stop.as_ref().map(stop));
-    if let Some(percent) = bar_state.context_percent.filter(|_| is_active) {
+    if is_active && let Some(percent) = bar_state.context_percent {
         let forms = [&format!("context {percent:.0}%"), &format!("ctx {percent:.0}%"), ""];
         items.push(item(CONTEXT, Tone::Dim, forms));
     }
@@ -186,29 +190,7 @@ fn notice(bar_state: &BarState) -> Item {
             format!("armed for {to}"),
             "armed".to_owned(),
         ],
-        Some(Notice::Warning { to, loss: loss @ Loss::Rewind }) => vec![
-            format!("{loss}; {key} undoes it and goes to {to}"),
-            format!("rewind not saved: send a prompt, or {key} undoes it"),
-            format!("rewind not saved: {key} undoes it"),
-            "rewind?".to_owned(),
-        ],
-        Some(Notice::Warning { to, loss: loss @ Loss::Commands(_) }) => {
-            let mut forms = vec![format!("{loss}; {key} again goes to {to}, esc stays")];
-            let cut =
-                |tens: usize| format!("{}; {key} again", headline(&loss.to_string(), 10 * tens));
-            forms.extend((2..=16).rev().map(cut));
-            forms
-        }
-        Some(Notice::Warning { to, loss: loss @ Loss::Mode }) => vec![
-            format!("{loss}; {key} goes to {to} without it"),
-            format!("mode not saved: {key} goes on without it"),
-            "mode?".to_owned(),
-        ],
-        Some(Notice::Warning { to, loss: Loss::Draft }) => vec![
-            format!("unsent draft: send or clear it, or {key} drops it and goes to {to}"),
-            format!("unsent draft: {key} drops it"),
-            "draft?".to_owned(),
-        ],
+        Some(Notice::Warning { to, loss }) => loss_warning(bar_state, *to, loss),
         Some(Notice::Offer(to)) => {
             vec![format!("{key} continues in {to}"), format!("{key} → {to}"), key.to_string()]
         }
@@ -227,4 +209,34 @@ fn notice(bar_state: &BarState) -> Item {
         Some(Notice::NoFallback) => vec!["no harness can go on now".to_owned(), String::new()],
     };
     Item { forms, tone: Tone::Notice, priority: NOTICE }
+}
+
+/// The forms of a warning that a switch would lose something.
+fn loss_warning(bar_state: &BarState, to: Participant, loss: &Loss) -> Vec<String> {
+    let key = bar_state.switch_key;
+    match loss {
+        Loss::Rewind => vec![
+            format!("{loss}; {key} undoes it and goes to {to}"),
+            format!("rewind not saved: send a prompt, or {key} undoes it"),
+            format!("rewind not saved: {key} undoes it"),
+            "rewind?".to_owned(),
+        ],
+        Loss::Commands(_) => {
+            let mut forms = vec![format!("{loss}; {key} again goes to {to}, esc stays")];
+            let cut =
+                |tens: usize| format!("{}; {key} again", headline(&loss.to_string(), 10 * tens));
+            forms.extend((2..=16).rev().map(cut));
+            forms
+        }
+        Loss::Mode => vec![
+            format!("{loss}; {key} goes to {to} without it"),
+            format!("mode not saved: {key} goes on without it"),
+            "mode?".to_owned(),
+        ],
+        Loss::Draft => vec![
+            format!("unsent draft: send or clear it, or {key} drops it and goes to {to}"),
+            format!("unsent draft: {key} drops it"),
+            "draft?".to_owned(),
+        ],
+    }
 }

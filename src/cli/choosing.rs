@@ -14,7 +14,7 @@ use crate::sync;
 use crate::terminal::printable;
 
 impl Commands {
-    /// For a command that shows turns. It is named if the folder has another.
+    /// For a command that shows turns. Says which session it is, if the folder has several.
     pub fn session_to_show(&self, named: Option<&str>) -> Result<Session> {
         let session = self.session(named)?;
         if self.is_chosen(named) {
@@ -41,7 +41,8 @@ impl Commands {
         self.confirm_session(named, session, may_ask)
     }
 
-    /// Names the session, and on a terminal first asks which is meant if another is open beside it.
+    /// Says which session was guessed. If others are open in the same folder and a person is at the
+    /// input, asks which is meant instead.
     pub fn confirm_session(
         &self,
         named: Option<&str>,
@@ -62,15 +63,11 @@ impl Commands {
         Ok(likely)
     }
 
-    /// For a command that goes on with what the journal has.
+    /// Brings the journal up to date, and only warns if a native session cannot be read.
     pub fn warn_of_unread(&self, session: &Session) {
         for problem in sync::catch_up_journal(&self.host, &session.id) {
             output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
-    }
-
-    fn is_chosen(&self, named: Option<&str>) -> bool {
-        named.is_some() || self.chosen.is_some()
     }
 
     fn ask_for_session(&self, mut sessions: Vec<Session>) -> Result<Session> {
@@ -85,7 +82,7 @@ impl Commands {
         }
     }
 
-    /// Its id, and its name or its title.
+    /// The session's id, and its name or its title.
     fn describe(&self, session: &Session) -> String {
         let title = self.host.store.title(session.conversation).ok().flatten();
         let title = title.and_then(|it| self.host.gate().title(it, self.host.reader).ok());

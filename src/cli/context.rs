@@ -17,7 +17,7 @@ pub struct Commands {
     /// The session to work on, unless a command names another.
     pub chosen: Option<String>,
     pub is_demo: bool,
-    /// That one was cut short.
+    /// The warning of an undo that was cut short has been given; once is enough.
     has_told_of_undo: Cell<bool>,
 }
 
@@ -29,6 +29,11 @@ impl Commands {
         host.config.warnings.iter().for_each(|warning| output::warn(warning));
         host.progress = Some(Box::new(progress::Bar::default()));
         Self { host, chosen, is_demo: false, has_told_of_undo: Cell::new(false) }
+    }
+
+    /// Whether a session has been chosen, by `--session` or as `chosen`, so that none need be guessed.
+    pub fn is_chosen(&self, named: Option<&str>) -> bool {
+        named.is_some() || self.chosen.is_some()
     }
 
     pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
@@ -53,6 +58,7 @@ impl Commands {
         })
     }
 
+    /// The names of the sessions that the reader may see, for completion.
     pub fn names(&self) -> Vec<String> {
         let all = self.host.store.sessions().unwrap_or_default().into_iter();
         all.filter(|it| self.host.ensure_may_read(it).is_ok()).filter_map(|it| it.name).collect()

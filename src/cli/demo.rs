@@ -23,7 +23,7 @@ pub struct Demo {
     _sandbox: Sandbox,
 }
 
-/// `None` if the user thinks better of it.
+/// `None` if the user ends the input instead of starting the demo.
 pub fn prepare(
     user: &Environment,
     converter: &Arc<dyn Converter>,
@@ -31,15 +31,8 @@ pub fn prepare(
     may_install: bool,
 ) -> Result<Option<Box<Demo>>> {
     let config = host::load_config(user)?;
-    let installed = |it: Participant| {
-        let (harness, path) =
-            (it.harness, it.program_path().ok().filter(|_| !it.config.is_profile())?);
-        let warn = |error: &_| output::warn(&format!("going on without your {harness}: {error:#}"));
-        let version = Some(check_runs(user, &path).inspect_err(warn).ok()?);
-        Some(Installed { harness, path, version })
-    };
     let mut programs: Vec<_> =
-        Participant::all(user, &config).into_iter().filter_map(installed).collect();
+        Participant::all(user, &config).into_iter().filter_map(|it| users_own(user, it)).collect();
     if programs.len() < 2 {
         programs = install(user, may_install)?.programs();
     }
@@ -63,9 +56,26 @@ pub fn prepare(
     Ok(Some(Box::new(Demo { commands, session, _sandbox: sandbox })))
 }
 
+/// The user's own installation of a harness, if it runs. A profile is not used.
+fn users_own(user: &Environment, participant: Participant) -> Option<Installed> {
+    if participant.config.is_profile() {
+        return None;
+    }
+    let harness = participant.harness;
+    let path = participant.program_path().ok()?;
+    match check_runs(user, &path) {
+        Ok(version) => Some(Installed { harness, path, version: Some(version) }),
+        Err(error) => {
+            output::warn(&format!("going on without your {harness}: {error:#}"));
+            None
+        }
+    }
+}
+
 /// The bar, with the next step in it.
 pub fn draw(state: &BarState) -> Bar {
-    let (mut bar, key) = (super::bar::draw(state), state.switch_key);
+    let mut bar = super::bar::draw(state);
+    let key = state.switch_key;
     let step = match state.last_turn {
         _ if state.notice.is_some() || state.is_choosing || state.activity.is_at_work() => {
             return bar;
@@ -107,14 +117,19 @@ fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
     Ok(tested)
 }
 
-/// Prints how to run in the sandbox, as one line of JSON.
+/// Prints how to run in the sandbox, as one line of JSON, and keeps the sandbox until stdin ends.
 pub fn serve_tests(user: &Environment, tested: usize, named: &[String]) -> Result<u8> {
-    let pair = TestedSet::pair().iter().map(|it| it.name()).filter(|_| named.is_empty());
+    let mut words: Vec<&str> = named.iter().map(String::as_str).collect();
+    if words.is_empty() {
+        words.extend(TestedSet::pair().iter().map(|it| it.name()));
+    }
     let mut programs = Vec::new();
-    for word in named.iter().map(String::as_str).chain(pair) {
+    for word in words {
+        // `NAME@N` gives one harness its own index among the tested versions.
         let (name, tested) =
             word.split_once('@').map_or((word, Ok(tested)), |(name, own)| (name, own.parse()));
-        let (harness, tested) = (&harness::by_name(name).context("that is no harness")?, tested?);
+        let harness = &harness::by_name(name).context("that is no harness")?;
+        let tested = tested?;
         let in_pair = TestedSet::pair().contains(harness);
         let members = if in_pair { TestedSet::pair() } else { std::slice::from_ref(harness) };
         let set = TestedSet::new(user, tested, members)?;

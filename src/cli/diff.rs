@@ -101,7 +101,7 @@ fn coloured(patch: &str) -> String {
     patch.lines().map(line).collect()
 }
 
-/// Through the pager that git would use, which is a command for the shell.
+/// Shows the text in the pager that git would use. git's setting is a command line for the shell.
 fn page(host: &Host, text: &str) -> Result<()> {
     let pager = Git { env: &host.env, folder: &host.env.cwd }.run(&["var", "GIT_PAGER"])?;
     let program = shlex::split(&pager).unwrap_or_default().into_iter().next().unwrap_or_default();
@@ -111,7 +111,10 @@ fn page(host: &Host, text: &str) -> Result<()> {
     let mut command = host.env.command("/bin/sh");
     command.args(["-c", &pager]).env("LESS", host.env.get("LESS").unwrap_or("FRX".as_ref()));
     let mut child = command.stdin(Stdio::piped()).spawn().context("cannot start the pager")?;
-    // The user may quit it early.
-    let _ = child.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
-    Ok(child.wait().map(drop)?)
+    if let Some(mut input) = child.stdin.take() {
+        // The write fails if the user quits the pager early.
+        let _ = input.write_all(text.as_bytes());
+    }
+    child.wait()?;
+    Ok(())
 }

@@ -1,22 +1,20 @@
-//! `tandem doctor` and `tandem quarantine`.
+//! `tandem doctor`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use owo_colors::Style;
 use serde_json::json;
 
-use super::args::{DoctorArgs, QuarantineAction};
+use super::args::DoctorArgs;
 use super::context::Commands;
-use super::output::{self, counted, local_time};
+use super::output;
 use crate::doctor::{self, Check, Section, Verdict};
-use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::problem::Hint;
 use crate::setup::{self, Share};
-use crate::store::Quarantined;
 use crate::store::Session;
-use crate::sync;
 
-/// Looks at the database before anything relies on it. Returns the exit code.
+/// `doctor` from the command line, where the database is not open yet and may be too damaged to
+/// open. Any failure is shown as a failed check. Returns the exit code.
 pub fn run_unopened(
     env: Environment,
     open: impl FnOnce(Environment) -> Result<Commands>,
@@ -24,9 +22,9 @@ pub fn run_unopened(
     args: &DoctorArgs,
 ) -> Result<u8> {
     let set_aside = if args.repair { doctor::set_aside_if_corrupt(&env) } else { Ok(None) };
-    match set_aside
-        .and_then(|check| run(&open(env.clone())?, named, args, check.into_iter().collect()))
-    {
+    let outcome = set_aside
+        .and_then(|check| run(&open(env.clone())?, named, args, check.into_iter().collect()));
+    match outcome {
         Err(error) if !output::is_closed_pipe(&error) => {
             let checks = [with_advice(Check::of("tandem", Err(error)), args)];
             if args.report {
@@ -51,7 +49,9 @@ pub fn run(
     }
     let session = commands.find(named)?;
     let session = session.as_ref();
-    if let Some(session) = session.filter(|_| args.repair) {
+    if args.repair
+        && let Some(session) = session
+    {
         checks.extend(doctor::repair(host, session)?);
         checks.extend(doctor::repair_checkpoints(host, session));
     }
@@ -92,7 +92,7 @@ fn with_advice(mut check: Check, args: &DoctorArgs) -> Check {
     check
 }
 
-/// A report has done its work whatever it tells of.
+/// The exit code is 0 even if checks have failed: making the report has succeeded.
 fn print_report(sections: &[Section], json: bool) -> Result<u8> {
     if json {
         return output::json(&json!({ "sections": sections })).map(|()| 0);
@@ -106,12 +106,14 @@ fn print_report(sections: &[Section], json: bool) -> Result<u8> {
 
 fn print(checks: &[Check], setup: &[Share], session: Option<&Session>, json: bool) -> Result<u8> {
     let is_healthy = checks.iter().all(|check| check.status != Verdict::Failed);
+    let exit_code = u8::from(!is_healthy);
     if json {
         output::json(
             &json!({ "ok": is_healthy, "session": session.map(|session| &session.id), "checks": checks, "setup": setup }),
         )?;
+        return Ok(exit_code);
     }
-    for check in checks.iter().filter(|_| !json) {
+    for check in checks {
         let (label, style) = match check.status {
             Verdict::Ok => ("ok      ", Style::new().green()),
             Verdict::Warning => ("warning ", Style::new().yellow()),
@@ -119,13 +121,13 @@ fn print(checks: &[Check], setup: &[Share], session: Option<&Session>, json: boo
         };
         output::labelled(label, style, &format!("{:<17} {}", check.name, check.detail))?;
     }
-    if !json && !setup.is_empty() {
+    if !setup.is_empty() {
         side_by_side(setup)?;
     }
-    Ok(u8::from(!is_healthy))
+    Ok(exit_code)
 }
 
-/// A column for each harness. What does not fit there follows by name.
+/// A table of counts with a column for each harness, and then the names of what each is lent or lacks.
 fn side_by_side(setup: &[Share]) -> Result<()> {
     let row = |label: &str, cells: Vec<String>| {
         let cells: String = cells.iter().map(|cell| format!("{cell:<20}")).collect();
@@ -152,67 +154,6 @@ fn side_by_side(setup: &[Share]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn quarantine(
-    host: &Host,
-    session: &Session,
-    action: Option<QuarantineAction>,
-    json: bool,
-) -> Result<()> {
-    sync::catch_up_journal(host, &session.id).iter().for_each(|problem| output::warn(problem));
-    let mut records = host.store.quarantined(&session.id)?;
-    match action.unwrap_or(QuarantineAction::List) {
-        QuarantineAction::List if json => output::json(&records),
-        QuarantineAction::List | QuarantineAction::Show { id: None }
-            if records.is_empty() && !json =>
-        {
-            output::line("the quarantine is empty")
-        }
-        QuarantineAction::List => records.iter().try_for_each(|record| {
-            let (at, Quarantined { participant, turn, reason, .. }) =
-                (local_time(record.at), record);
-            let about = format!("  {at}  {participant}, turn {turn}: {reason}");
-            output::labelled(&record.id.to_string(), Style::new().bold(), &about)
-        }),
-        QuarantineAction::Show { id } => {
-            records.retain(|record| id.is_none_or(|id| id == record.id));
-            ensure!(
-                id.is_none() || !records.is_empty(),
-                "there is no such record; `tandem quarantine list` has their numbers"
-            );
-            let mut shown = Vec::new();
-            for record in records {
-                let sealed = host.store.quarantined_bytes(session, &record)?;
-                let bytes = sealed.map(|it| host.gate().bytes(it, host.reader)).transpose()?;
-                if json {
-                    shown.push(json!({ "record": record, "raw": bytes.as_deref().map(String::from_utf8_lossy) }));
-                } else if let Some(bytes) = bytes {
-                    output::verbatim(&bytes)?;
-                } else {
-                    let (path, offset) =
-                        (record.path.unwrap_or_default(), record.offset.unwrap_or_default());
-                    output::line(format!(
-                        "too big to copy: {} bytes from byte {offset} of {path}",
-                        record.length
-                    ))?;
-                }
-            }
-            if json { output::json(&shown) } else { Ok(()) }
-        }
-        QuarantineAction::Retry => {
-            super::views::problems(&sync::retry_quarantine(host, session)?.complete()?);
-            let remaining = host.store.quarantine_count(&session.id)?;
-            let translated = (records.len() as u64).saturating_sub(remaining);
-            if json {
-                return output::json(&json!({ "translated": translated, "remaining": remaining }));
-            }
-            output::line(format!(
-                "{} translated, {remaining} still in quarantine",
-                counted(translated, "record")
-            ))
-        }
-    }
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ impl Editor {
         Self(Some(editor))
     }
 
-    /// Those of the sessions, to complete.
+    /// Sets the sessions' names that Tab completes.
     pub fn set_names(&mut self, names: Vec<String>) {
         self.0 =
             self.0.take().map(|editor| editor.with_completer(Box::new(CommandCompleter { names })));
@@ -135,10 +135,10 @@ fn following(before: &[&str]) -> Vec<String> {
         let visible = command.get_subcommands().filter(|command| !command.is_hide_set());
         visible.map(|command| command.get_name().to_owned()).collect::<Vec<_>>()
     };
-    let Some(command) = before.first().map(|name| root.find_subcommand(name)) else {
+    let Some(first) = before.first() else {
         return [names(&root), vec!["help".to_owned(), "exit".to_owned()]].concat();
     };
-    let Some(command) = command else { return Vec::new() };
+    let Some(command) = root.find_subcommand(first) else { return Vec::new() };
     let values = |arg: &clap::Arg| {
         arg.get_possible_values()
             .iter()
@@ -162,10 +162,22 @@ mod tests {
     use super::following;
 
     #[test]
-    fn commands_flags_and_harnesses_complete() {
+    fn commands_complete() {
         assert!(following(&[]).iter().any(|word| word == "switch"));
+    }
+
+    #[test]
+    fn flags_complete() {
         assert!(following(&["run"]).iter().any(|word| word == "--read-only"));
+    }
+
+    #[test]
+    fn a_flags_values_complete() {
         assert_eq!(following(&["run", "--on"]), ["claude", "codex", "opencode", "copilot", "pi"]);
+    }
+
+    #[test]
+    fn positional_values_come_before_flags() {
         assert_eq!(
             following(&["switch"]),
             ["claude", "codex", "opencode", "copilot", "pi", "--json"]

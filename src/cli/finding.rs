@@ -7,7 +7,7 @@ use inquire::{InquireError, Select};
 use jiff::Timestamp;
 use owo_colors::Style;
 
-use super::commands::{Next, tell};
+use super::commands::Next;
 use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
@@ -46,9 +46,18 @@ fn describe(hit: &Hit, home: &Path) -> String {
     )
 }
 
+fn ask_if_moved(old: &Path, here: &Path) -> Result<bool> {
+    output::confirm(&format!(
+        "{} is gone. Has that project moved to {}?",
+        old.display(),
+        here.display()
+    ))
+}
+
 impl Commands {
     pub fn search(&self, words: &[String], format: Format) -> Result<Next> {
-        let (typed, mut hits) = (words.join(" "), Vec::new());
+        let typed = words.join(" ");
+        let mut hits = Vec::new();
         ensure!(!typed.trim().is_empty(), "give the words to look for");
         query::search(&self.host, &typed, output::warn, |hit| {
             if !format.json {
@@ -66,8 +75,8 @@ impl Commands {
             output::json(&hits)?;
         } else if hits.is_empty() {
             output::say("no conversation has all of those words");
-        } else if let Some(id) =
-            output::is_interactive().then(|| self.pick(&hits)).transpose()?.flatten()
+        } else if output::is_interactive()
+            && let Some(id) = self.pick(&hits)?
         {
             return Ok(Next::Enter(self.resume(Some(&id), None)?, Vec::new()));
         } else {
@@ -78,7 +87,8 @@ impl Commands {
 
     fn pick(&self, hits: &[Hit]) -> Result<Option<String>> {
         let row = |hit| printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
-        // The library's own score wants the words in their order.
+        // inquire's scorer wants the typed words in their order, so each word is scored alone. Among
+        // equal scores, the earlier hit wins.
         let score = |typed: &str, row: &String, text: &str, at| {
             let typed = fold(typed);
             let text = fold(text);
@@ -110,50 +120,15 @@ impl Commands {
         self.pick(&all)
     }
 
-    /// The session to enter. `word` may be a native id too.
+    /// The session to enter, with its project found again if it has moved. `word` may be a native
+    /// id too.
     pub fn resume(&self, word: Option<&str>, active: Option<&str>) -> Result<Session> {
         let host = &self.host;
         let here = &host.env.cwd;
-        let has_moved = |old: &Path| {
-            output::confirm(&format!(
-                "{} is gone. Has that project moved to {}?",
-                old.display(),
-                here.display()
-            ))
-        };
-        let session = match (self.find(word), word) {
-            (Err(_), Some(id)) if let Some(session) = session::return_to_earlier(host, id)? => {
-                session
-            }
-            (Err(_), Some(id)) if let Some(folder) = session::folder_of_native(host, id) => {
-                ensure!(
-                    folder.is_dir() || (output::is_interactive() && has_moved(&folder)?),
-                    "{} is gone; run `tandem import {id}` in the folder where the work goes on",
-                    folder.display()
-                );
-                self.pair(Source::Named(id))?
-            }
-            (Ok(None), _) if let Some(last) = session::without_folder(host)?.into_iter().next() => {
-                last
-            }
-            // This folder may be a renamed one inside another project.
-            (Ok(Some(parents)), None)
-                if self.chosen.is_none()
-                    && parents.folder() != here
-                    && output::is_interactive()
-                    && let Some(lost) = session::without_folder(host)?
-                        .into_iter()
-                        .find(|it| it.cwd.parent() == here.parent())
-                    && has_moved(&lost.cwd)? =>
-            {
-                views::trouble(&session::move_to(host, &lost, here)?);
-                host.store.session(&lost.id)?
-            }
-            _ => self.session(word)?,
-        };
+        let session = self.session_to_resume(word)?;
         if !session.folder().is_dir() && output::is_interactive() {
             ensure!(
-                has_moved(&session.cwd)?,
+                ask_if_moved(&session.cwd, here)?,
                 "nothing was moved; run `tandem move --session {} FOLDER` with its new folder",
                 session.id
             );
@@ -165,24 +140,62 @@ impl Commands {
         host.store.session(&session.id)
     }
 
-    fn pair(&self, source: Source) -> Result<Session> {
+    fn session_to_resume(&self, word: Option<&str>) -> Result<Session> {
+        let host = &self.host;
+        let here = &host.env.cwd;
+        match (self.find(word), word) {
+            (Err(_), Some(id)) if let Some(session) = session::return_to_earlier(host, id)? => {
+                Ok(session)
+            }
+            (Err(_), Some(id)) if let Some(folder) = session::folder_of_native(host, id) => {
+                ensure!(
+                    folder.is_dir() || (output::is_interactive() && ask_if_moved(&folder, here)?),
+                    "{} is gone; run `tandem import {id}` in the folder where the work goes on",
+                    folder.display()
+                );
+                self.adopt(Source::Named(id))
+            }
+            (Ok(None), _) if let Some(last) = session::without_folder(host)?.into_iter().next() => {
+                Ok(last)
+            }
+            // The session found belongs to a folder further up. The current folder may be a renamed
+            // project inside that one, with a session of its own.
+            (Ok(Some(enclosing)), None)
+                if self.chosen.is_none()
+                    && enclosing.folder() != here
+                    && output::is_interactive()
+                    && let Some(lost) = session::without_folder(host)?
+                        .into_iter()
+                        .find(|it| it.cwd.parent() == here.parent())
+                    && ask_if_moved(&lost.cwd, here)? =>
+            {
+                views::trouble(&session::move_to(host, &lost, here)?);
+                host.store.session(&lost.id)
+            }
+            _ => self.session(word),
+        }
+    }
+
+    /// Imports a native session on the way into it.
+    fn adopt(&self, source: Source) -> Result<Session> {
         session::ensure_enough(&self.host)?;
         let (session, report) = session::import(&self.host, source, None)?;
-        tell(&report);
+        views::deliveries(&report);
         views::problems(&report);
         Ok(session)
     }
 
     /// `tandem continue`.
-    pub fn take_up(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
-        let (host, is_chosen) = (&self.host, named.is_some() || self.chosen.is_some());
-        let session = match if is_chosen {
+    pub fn continue_task(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
+        let host = &self.host;
+        let latest = if self.is_chosen(named) {
             self.find(named)?.map(Latest::Paired)
         } else {
             run::latest_task(host)?
-        } {
+        };
+        let session = match latest {
             Some(Latest::Paired(session)) => session,
-            Some(Latest::Unpaired(id)) => self.pair(Source::Named(&id))?,
+            Some(Latest::Unpaired(id)) => self.adopt(Source::Named(&id))?,
             None => bail!(
                 "no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere"
             ),

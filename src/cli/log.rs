@@ -5,6 +5,7 @@ use owo_colors::Style;
 use serde_json::{Value, json};
 
 use super::args::LogArgs;
+use super::context::Commands;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, fold, headline};
 use crate::host::Host;
@@ -12,10 +13,26 @@ use crate::query;
 use crate::query::{LogEntry, Query};
 use crate::session::{ChangedFile, FilesByTurn};
 use crate::store::Session;
-use crate::sync::{self};
+use crate::sync;
 
-/// Of each tool's call and output, unless one turn is asked for.
+/// How many lines of each tool's call and output are shown, unless one turn is asked for.
 const BRIEF_LINES: usize = 6;
+
+/// `--grep` searches every session, unless one has been chosen.
+pub fn sessions_to_print(
+    commands: &Commands,
+    named: Option<&str>,
+    args: &LogArgs,
+) -> Result<Vec<Session>> {
+    let is_everywhere = args.all || (args.grep.is_some() && !commands.is_chosen(named));
+    let mut sessions = if is_everywhere {
+        commands.host.store.sessions()?
+    } else {
+        vec![commands.session_to_show(named)?]
+    };
+    sessions.retain(|session| commands.host.ensure_may_read(session).is_ok());
+    Ok(sessions)
+}
 
 pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
     let query = Query {
@@ -45,54 +62,57 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
             read => read?,
         }
     }
-    if let (None, Some(turn), None) = (&printer.place, args.turn, &args.grep) {
-        bail!("there is no turn {turn}; without --turn, the log has their numbers");
-    }
-    match (printer.held_json, printer.place) {
-        (Some(last), _) => line(format!("{last}\n]"))?,
-        _ if args.format.json => line("[]")?,
-        (_, None) => output::say(if args.grep.is_some() {
-            "nothing matches"
-        } else {
-            "nothing has been said yet"
-        }),
-        _ => {}
-    }
-    Ok(())
+    printer.finish()
+}
+
+/// The turn to which an entry belongs.
+#[derive(PartialEq)]
+struct Place {
+    session: String,
+    conversation: usize,
+    turn: u64,
 }
 
 struct Printer<'a> {
     args: &'a LogArgs,
-    /// Of the session that is being printed.
+    /// The changed files of the session that is being printed.
     files_by_turn: Option<FilesByTurn<'a>>,
-    /// Those that the turn of the last entry changed.
+    /// The files that the turn of the last entry changed.
     files: Option<Vec<ChangedFile>>,
     names_session: bool,
-    /// The session, conversation and turn of the last entry.
-    place: Option<(String, usize, u64)>,
-    /// Printed once it is known whether a comma follows.
+    /// Where the last entry was; `None` until one has been printed.
+    place: Option<Place>,
+    /// The last JSON object, which is printed once it is known whether a comma follows.
     held_json: Option<String>,
 }
 
 impl Printer<'_> {
     fn entry(&mut self, entry: &LogEntry) -> Result<()> {
-        let before = self.place.replace((entry.session.id.clone(), entry.conversation, entry.turn));
-        if before != self.place {
+        let place = Place {
+            session: entry.session.id.clone(),
+            conversation: entry.conversation,
+            turn: entry.turn,
+        };
+        let before = self.place.replace(place);
+        let opens_turn = before != self.place;
+        if opens_turn {
             self.files = self.files_by_turn.as_mut().and_then(|files| files.of(entry.turn));
         }
         if self.args.format.json {
             let mut object = as_json(entry);
-            if before != self.place {
+            if opens_turn {
                 object["files"] = json!(self.files);
             }
             let earlier = self.held_json.replace(output::inert(&object.to_string()));
             return line(earlier.map_or_else(|| "[".to_owned(), |earlier| earlier + ","));
         }
-        if before != self.place {
-            let is_fresh = before
-                .as_ref()
-                .is_some_and(|(id, at, _)| *id == entry.session.id && *at != entry.conversation);
-            before.iter().try_for_each(|_| line(""))?;
+        if opens_turn {
+            if before.is_some() {
+                line("")?;
+            }
+            let is_fresh = before.is_some_and(|before| {
+                before.session == entry.session.id && before.conversation != entry.conversation
+            });
             if is_fresh {
                 line(
                     "--- a fresh conversation starts here; its models have not seen the above ---\n",
@@ -103,6 +123,26 @@ impl Printer<'_> {
         if self.args.markdown { markdown(entry) } else { self.text(entry) }
     }
 
+    /// Closes the JSON list, or explains why nothing was printed.
+    fn finish(self) -> Result<()> {
+        let is_empty = self.place.is_none();
+        let is_search = self.args.grep.is_some();
+        if is_empty
+            && !is_search
+            && let Some(turn) = self.args.turn
+        {
+            bail!("there is no turn {turn}; without --turn, the log has their numbers");
+        }
+        if let Some(last) = self.held_json {
+            line(format!("{last}\n]"))?;
+        } else if self.args.format.json {
+            line("[]")?;
+        } else if is_empty {
+            output::say(if is_search { "nothing matches" } else { "nothing has been said yet" });
+        }
+        Ok(())
+    }
+
     fn heading(&self, entry: &LogEntry) -> Result<()> {
         let session = if self.names_session {
             format!("Session {}, turn", entry.session.id)
@@ -110,18 +150,18 @@ impl Printer<'_> {
             "Turn".to_owned()
         };
         let state = if entry.is_discarded { ", rewound" } else { "" };
-        let (turn, author, at) = (entry.turn, entry.participant, local_time(entry.at));
+        let LogEntry { turn, participant: author, .. } = entry;
+        let at = local_time(entry.at);
         let mark = if self.args.markdown { "## " } else { "" };
         let heading = format!("{mark}{session} {turn} ({author}, {at}{state})");
         output::released(&heading, Style::new().bold(), "")?;
         let names = self.files.iter().flatten().map(|it| format!("{} ({})", it.path, it.change));
-        match Vec::from_iter(names).join("\n") {
-            names if names.is_empty() => Ok(()),
-            names => {
-                let names = if self.args.markdown { names } else { self.brief(&names) };
-                output::released("files: ", Style::new().dimmed(), &names.replace('\n', ", "))
-            }
+        let names = Vec::from_iter(names).join("\n");
+        if names.is_empty() {
+            return Ok(());
         }
+        let names = if self.args.markdown { names } else { self.brief(&names) };
+        output::released("files: ", Style::new().dimmed(), &names.replace('\n', ", "))
     }
 
     fn text(&self, entry: &LogEntry) -> Result<()> {
@@ -156,8 +196,9 @@ impl Printer<'_> {
         };
         let mut lines: Vec<String> = shown.map(|(_, line)| cut(line)).collect();
         let left_out = text.lines().count() - lines.len();
-        lines
-            .extend((left_out > 0).then(|| format!("… {}", counted(left_out as u64, "more line"))));
+        if left_out > 0 {
+            lines.push(format!("… {}", counted(left_out as u64, "more line")));
+        }
         lines.join("\n")
     }
 }

@@ -1,4 +1,7 @@
-//! The front end: parses, calls `session` or `doctor`, and prints.
+//! The command line: each command parses its arguments, calls the library, and prints.
+//!
+//! The same commands can be typed at tandem's own prompt (`shell`), so both go through
+//! `Commands::execute`. Only those that must run before the database is opened start here.
 
 mod args;
 mod bar;
@@ -10,6 +13,7 @@ mod diff;
 mod doctor;
 mod editor;
 mod finding;
+mod importing;
 mod location;
 mod log;
 mod moving;
@@ -17,11 +21,14 @@ mod options;
 mod output;
 mod progress;
 mod prompt_words;
+mod quarantine;
 mod reference;
 mod setup;
 mod shell;
 mod shortcuts;
+mod syncing;
 mod team;
+mod turns;
 mod undo;
 mod views;
 
@@ -80,77 +87,64 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
 }
 
 fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
-    // Packagers run these two with no home folder.
+    // Packagers run `completions` and `man` with no home folder.
     match cli.command {
         Some(Command::Completions { shell }) => return reference::completions(shell).map(|()| 0),
         Some(Command::Man) => return reference::man().map(|()| 0),
         _ => {}
     }
     let env = Environment::of_process()?;
+    // The sandbox's two commands leave the user's own tandem folder alone.
     if !matches!(cli.command, Some(Command::Demo { .. } | Command::Sandbox { .. })) {
-        let logs = tracing_subscriber::registry()
-            .with(diagnostics::layer(&env))
-            .with(event_log::layer(&env));
-        // A program with its own converter may have a subscriber already, which then gets them.
-        if logs.try_init().is_ok() {
-            diagnostics::log_panics();
-        }
+        start_logging(&env);
     }
     let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
     let open =
         |env, converter| Host::open(env, converter).map(|host| Commands::new(host, inherited));
-    let (mut commands, next) = match cli.command {
-        Some(Command::Report { harness }) => return report(&env, harness),
+    let named = cli.session.as_deref();
+    match cli.command {
+        Some(Command::Report { harness }) => report(&env, harness),
         Some(Command::Guard { harness }) => {
             let consulting = harness.spec().consulting.context("it is no colleague")?;
-            return consulting.guard(&env, &stdin()?).map(|()| 0);
+            consulting.guard(&env, &stdin()?).map(|()| 0)
         }
         Some(Command::Mcp { read_only }) => {
-            return crate::mcp::serve(env, converter, read_only).map(|()| 0);
+            crate::mcp::serve(env, converter, read_only).map(|()| 0)
         }
         Some(Command::Work { file }) => {
             let (env, id) = crate::team::take_handover(&env, &file)?;
-            let commands = open(env, converter)?;
+            let mut commands = open(env, converter)?;
             let session = commands.session(Some(&id))?;
-            (commands, Next::Enter(session, Vec::new()))
+            shell::run(&mut commands, &session, Start::default())
         }
-        Some(Command::Drive { harness, args }) => return drive(&env, harness, &args),
-        // These two leave the user's own tandem folder alone.
+        Some(Command::Drive { harness, args }) => drive(&env, harness, &args),
         Some(Command::Demo { active, yes }) => {
-            return demo::prepare(&env, &converter, active, yes)?.map_or(Ok(0), shell::run_demo);
+            demo::prepare(&env, &converter, active, yes)?.map_or(Ok(0), shell::run_demo)
         }
-        Some(Command::Sandbox { tested, harnesses }) => {
-            return demo::serve_tests(&env, tested, &harnesses);
-        }
+        Some(Command::Sandbox { tested, harnesses }) => demo::serve_tests(&env, tested, &harnesses),
         Some(Command::Doctor(args)) => {
-            let named = cli.session.as_deref();
-            return doctor::run_unopened(env, |env| open(env, converter), named, &args);
+            doctor::run_unopened(env, |env| open(env, converter), named, &args)
         }
         Some(command) => {
-            let commands = open(env, converter)?;
-            let next = commands.execute(command, cli.session.as_deref())?;
-            (commands, next)
-        }
-        None if cli.continues || cli.session.is_some() => {
             let mut commands = open(env, converter)?;
-            let session = commands.resume(cli.session.as_deref(), cli.active.as_deref())?;
-            return shell::run(
-                &mut commands,
-                &session,
-                Start { args: cli.args, prompt: cli.prompt, is_fresh: false },
-            );
+            let next = commands.execute(command, named)?;
+            finish(&mut commands, next)
         }
-        None => {
-            let mut commands = open(env, converter)?;
-            let active = commands.host.named(cli.active.as_deref())?;
-            let session = start(&commands, active, cli.name.as_deref(), &cli.args)?;
-            return shell::run(
-                &mut commands,
-                &session,
-                Start { args: cli.args, prompt: cli.prompt, is_fresh: true },
-            );
-        }
-    };
+        None => start_or_resume(&mut open(env, converter)?, cli),
+    }
+}
+
+fn start_logging(env: &Environment) {
+    let logs =
+        tracing_subscriber::registry().with(diagnostics::layer(env)).with(event_log::layer(env));
+    // A program with its own converter may have set a subscriber already, which then gets the events.
+    if logs.try_init().is_ok() {
+        diagnostics::log_panics();
+    }
+}
+
+/// Does what a command has left to do, and returns the exit code.
+fn finish(commands: &mut Commands, next: Next) -> Result<u8> {
     match next {
         Next::Done(code) => Ok(code),
         Next::Adopt(_) => Ok(0),
@@ -159,18 +153,31 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             Ok(0)
         }
         Next::Enter(session, args) => {
-            shell::run(&mut commands, &session, Start { args, ..Start::default() })
+            shell::run(commands, &session, Start { args, ..Start::default() })
         }
         Next::Continue(session, prompt) => {
-            shell::run(&mut commands, &session, Start { prompt: Some(prompt), ..Start::default() })
+            shell::run(commands, &session, Start { prompt: Some(prompt), ..Start::default() })
         }
         Next::Demo(demo) => shell::run_demo(demo),
         Next::Terminate => Ok(shell::TERMINATED),
     }
 }
 
-/// Entering checks the active harness; the shadows are checked here, before anything is made.
-fn start(
+/// `tandem` with no command.
+fn start_or_resume(commands: &mut Commands, cli: Cli) -> Result<u8> {
+    let is_fresh = !cli.continues && cli.session.is_none();
+    let session = if is_fresh {
+        let active = commands.host.named(cli.active.as_deref())?;
+        create_session(commands, active, cli.name.as_deref(), &cli.args)?
+    } else {
+        commands.resume(cli.session.as_deref(), cli.active.as_deref())?
+    };
+    shell::run(commands, &session, Start { args: cli.args, prompt: cli.prompt, is_fresh })
+}
+
+/// Checks the other participants' programs before anything is made. The active participant's
+/// version is checked when the session is entered.
+fn create_session(
     commands: &Commands,
     active: Option<Participant>,
     name: Option<&str>,
@@ -179,14 +186,19 @@ fn start(
     let mut shadows = commands.host.participants();
     let active = active.or(shadows.first().copied());
     shadows.retain(|&participant| Some(participant) != active && participant.joins_unasked());
-    active.map(|active| active.program_path()).transpose()?;
+    if let Some(active) = active {
+        active.program_path()?;
+    }
     session::ensure_enough(&commands.host)?;
     commands.check_programs(&shadows)?;
-    active.map(|active| commands.host.give_args(active, args)).transpose()?;
+    if let Some(active) = active {
+        commands.host.give_args(active, args)?;
+    }
     session::pair(&commands.host, active, name, false)
 }
 
-/// The user's own status line command gets the input unchanged.
+/// Forwards a harness's status report to the tandem that runs the harness, and prints the report
+/// unchanged for the user's own status line command.
 fn report(env: &Environment, harness: HarnessRef) -> Result<u8> {
     let input = stdin()?;
     session::forward_status_report(env, harness, &input);

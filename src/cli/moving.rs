@@ -12,6 +12,7 @@ use super::options::Format;
 use super::output::{self, counted};
 use super::views;
 use crate::session;
+use crate::store::Session;
 
 #[derive(Args)]
 pub struct ExportArgs {
@@ -36,16 +37,15 @@ impl Commands {
         }
     }
 
-    pub fn move_to(&self, named: Option<&str>, folder: &Path, format: Format) -> Result<()> {
+    /// The session that `move` means. It is often one whose project is gone, which no folder finds.
+    fn session_to_move(&self, named: Option<&str>, folder: &Path) -> Result<Session> {
         let lost = session::without_folder(&self.host)?;
-        let (is_chosen, target) = (
-            named.is_some() || self.chosen.is_some(),
-            self.host.env.cwd.join(folder).canonicalize().ok(),
-        );
-        // One that is there already cannot be meant.
+        let is_chosen = self.is_chosen(named);
+        let target = self.host.env.cwd.join(folder).canonicalize().ok();
+        // A session that is in the target folder already cannot be meant.
         let found =
             self.find(named)?.filter(|it| is_chosen || Some(it.folder()) != target.as_deref());
-        let session = match (found, lost.first()) {
+        match (found, lost.first()) {
             (None, Some(last)) => {
                 let all = Vec::from_iter(
                     lost.iter().map(|it| format!("{} in {}", it.id, it.cwd.display())),
@@ -55,17 +55,21 @@ impl Commands {
                     "several projects are gone; choose with --session: {}",
                     all.join(", ")
                 );
-                last.clone()
+                Ok(last.clone())
             }
-            (Some(here), _) if !is_chosen && here.folder().is_dir() && !lost.is_empty() => {
+            (Some(here), Some(last)) if !is_chosen && here.folder().is_dir() => {
                 anyhow::bail!(
                     "that could mean {}, which is here, or {}, whose folder is gone; choose with --session",
                     here.id,
-                    lost[0].id
+                    last.id
                 )
             }
-            _ => self.session_to_change(named)?,
-        };
+            _ => self.session_to_change(named),
+        }
+    }
+
+    pub fn move_to(&self, named: Option<&str>, folder: &Path, format: Format) -> Result<()> {
+        let session = self.session_to_move(named, folder)?;
         views::trouble(&session::move_to(&self.host, &session, folder)?);
         if format.json {
             return self.status(&session, format);
@@ -84,7 +88,7 @@ impl Commands {
         self.warn_of_unread(&session);
         let wants_file = args.format.json || std::io::stdout().is_terminal();
         let default = wants_file.then(|| format!("tandem-{}.jsonl", session.id).into());
-        let tell = |masked| {
+        let tell_of_masks = |masked| {
             if masked > 0 {
                 output::say(&format!(
                     "masked {}; --keep-credentials leaves them in",
@@ -92,19 +96,18 @@ impl Commands {
                 ));
             }
         };
-        let Some(path) = args.output.clone().filter(|it| it != Path::new("-")).or(default) else {
+        let Some(given) = args.output.clone().filter(|it| it != Path::new("-")).or(default) else {
             let masked = session::export(host, &session, masks, BufWriter::new(std::io::stdout()))?;
-            tell(masked);
+            tell_of_masks(masked);
             return Ok(());
         };
-        let (path, cannot) = (host.env.cwd.join(&path), || {
-            format!("cannot make {}; choose another file with -o", path.display())
-        });
+        let cannot = || format!("cannot make {}; choose another file with -o", given.display());
+        let path = host.env.cwd.join(&given);
         let draft =
             tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot)?;
         let masked = session::export(host, &session, masks, BufWriter::new(&draft))?;
         draft.persist_noclobber(&path).map_err(|it| it.error).with_context(cannot)?;
-        tell(masked);
+        tell_of_masks(masked);
         if args.format.json {
             return output::json(
                 &json!({ "id": session.id, "file": path.to_string_lossy(), "masked": masked }),

@@ -22,8 +22,8 @@ fn harnesses() -> impl Iterator<Item = PossibleValue> {
         .map(|harness| PossibleValue::new(harness.name()).alias(harness.spec().tag))
 }
 
-/// The user's profiles too, for the help and for completions. A faulty configuration is reported
-/// when it is used.
+/// Accepts the harnesses and the user's profiles, and lists them in the help and in completions.
+/// A faulty configuration is ignored here, since the command reports it when it loads it.
 pub fn participant_name() -> PossibleValuesParser {
     static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| {
         let config = Environment::of_process().and_then(|env| host::load_config(&env.restored()));

@@ -19,7 +19,7 @@ use crate::terminal::printable;
 
 static MASKS: OnceLock<Masks> = OnceLock::new();
 
-/// From now on, and for good: a process has one reader.
+/// Masks all later output. It is never turned off, since a process has only one reader.
 pub fn mask_with(masks: &Masks) {
     MASKS.get_or_init(|| masks.clone());
 }
@@ -51,7 +51,8 @@ pub fn labelled(label: &str, style: Style, text: &str) -> Result<()> {
     released(&masked(label), style, &masked(text))
 }
 
-/// The same for what has passed the gate, which leaves an agent its own credentials.
+/// Like [`labelled`], for text that has passed the gate. It is not masked again, since the gate
+/// lets an agent see its own credentials.
 pub fn released(label: &str, style: Style, text: &str) -> Result<()> {
     let label = paint(label, style, &io::stdout());
     Ok(writeln!(io::stdout(), "{label}{}", printable(text))?)
@@ -72,7 +73,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(&value)?))?)
 }
 
-/// JSON with the control characters escaped that the format allows raw.
+/// Escapes the control characters that JSON allows unescaped, so that none acts on a terminal.
 pub fn inert(json: &str) -> String {
     let is_control =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -107,12 +108,12 @@ fn remark(label: &str, style: Style, text: &str) {
 
 /// Asks on stderr, and returns the line typed; `None` at the end of input.
 pub fn ask(question: &str) -> Result<Option<String>> {
-    // With stderr in a pipe or a file, the person at the input would wait for nothing.
+    // With stderr in a pipe or a file, the person at the input would never see the question.
     let is_out_of_sight = io::stdin().is_terminal() && !io::stderr().is_terminal();
-    let terminal = is_out_of_sight.then(|| File::options().write(true).open("/dev/tty").ok());
-    match terminal.flatten() {
-        Some(mut terminal) => write!(terminal, "{}", printable(question))?,
-        None => write!(io::stderr(), "{}", printable(question))?,
+    if is_out_of_sight && let Ok(mut terminal) = File::options().write(true).open("/dev/tty") {
+        write!(terminal, "{}", printable(question))?;
+    } else {
+        write!(io::stderr(), "{}", printable(question))?;
     }
     let mut answer = String::new();
     Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_owned()))
@@ -145,7 +146,7 @@ pub fn local_time(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// As short as leaves no doubt at `now`.
+/// A coming time, with its weekday or its date only if it is too far from `now` to be clear without.
 pub fn short_time(at: jiff::Timestamp, now: jiff::Timestamp) -> String {
     let format = match at.duration_since(now).as_hours() {
         ..20 => "%H:%M",

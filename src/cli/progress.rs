@@ -10,14 +10,21 @@ use crate::host::Progress;
 const DELAY: Duration = Duration::from_millis(700);
 
 #[derive(Default)]
-pub struct Bar(RefCell<Option<(Instant, Option<ProgressBar>)>>);
+pub struct Bar(RefCell<Option<Work>>);
+
+struct Work {
+    started: Instant,
+    /// Made once the work has taken [`DELAY`].
+    bar: Option<ProgressBar>,
+}
 
 impl Progress for Bar {
     fn advance(&self, what: &str, done: u64, total: u64) {
         let mut state = self.0.borrow_mut();
-        let (started, bar) = state.get_or_insert_with(|| (Instant::now(), None));
+        let Work { started, bar } =
+            state.get_or_insert_with(|| Work { started: Instant::now(), bar: None });
         if started.elapsed() >= DELAY {
-            // It draws on stderr, and only if that is a terminal.
+            // indicatif draws on stderr, and only if that is a terminal.
             let bar = bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}%");
                 ProgressBar::no_length().with_style(
@@ -33,7 +40,7 @@ impl Progress for Bar {
     }
 
     fn finish(&self) {
-        if let Some((_, Some(bar))) = self.0.take() {
+        if let Some(Work { bar: Some(bar), .. }) = self.0.take() {
             bar.finish_and_clear();
         }
     }

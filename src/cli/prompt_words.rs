@@ -1,6 +1,7 @@
 //! Tells the words of a prompt for `send` and `spawn` from the options before and after them.
 
 use std::ffi::OsString;
+use std::ops::Range;
 
 use clap::{Command, CommandFactory};
 
@@ -8,15 +9,16 @@ use super::args::Cli;
 
 /// The command line with such a prompt moved behind a `--`, where no word of it is an option.
 pub fn set_apart(mut words: Vec<OsString>) -> Vec<OsString> {
-    if let Some((start, end)) = prompt_in(&words) {
-        let prompt: Vec<OsString> = words.drain(start..end).collect();
+    if let Some(place) = prompt_in(&words) {
+        let prompt: Vec<OsString> = words.drain(place).collect();
         words.push("--".into());
         words.extend(prompt);
     }
     words
 }
 
-fn prompt_in(words: &[OsString]) -> Option<(usize, usize)> {
+/// The prompt runs from its first word up to the options, if any, that end the line.
+fn prompt_in(words: &[OsString]) -> Option<Range<usize>> {
     let cli = Cli::command();
     let mut at = after_options(&[&cli], words, 1);
     let name = words.get(at).filter(|&name| name == "send" || name == "spawn")?;
@@ -27,10 +29,12 @@ fn prompt_in(words: &[OsString]) -> Option<(usize, usize)> {
         at = after(at + 1);
         words.get(at).filter(|&word| word == "-" || !word.as_encoded_bytes().starts_with(b"-"))?;
     }
-    Some((at, (at + 1..=words.len()).find(|&end| after(end) == words.len())?))
+    let end = (at + 1..=words.len()).find(|&end| after(end) == words.len())?;
+    Some(at..end)
 }
 
-/// Where the run of options that begins at `at` ends. `-h` is none: it would send nothing.
+/// Where the run of options that begins at `at` ends. Only long options count, so that a prompt
+/// which ends in `-h` is sent, and does not print the help.
 pub fn after_options(commands: &[&Command], words: &[OsString], mut at: usize) -> usize {
     while let Some(word) = words.get(at).and_then(|word| word.to_str()?.strip_prefix("--")) {
         let name = word.split('=').next();

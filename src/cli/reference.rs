@@ -9,7 +9,8 @@ use super::args::Cli;
 use super::output;
 
 pub fn completions(shell: Shell) -> Result<()> {
-    // The generator offers hidden commands too, and panics if it cannot write.
+    // clap's generator would offer hidden commands, so it gets a copy without them. It panics if it
+    // cannot write, so it writes to memory.
     let all = Cli::command();
     let mut visible = Command::new("tandem")
         .version(env!("CARGO_PKG_VERSION"))
@@ -59,12 +60,13 @@ _tandem_with_names() {{
                 }
             };
             let script = String::from_iter(script.split_inclusive('\n').map(line));
-            // With two colons, an optional id before them is not completed.
+            // With `*::`, zsh would not complete the optional id that precedes the harness's arguments.
             let script = script.replace("'*::args -- ", "'*:args -- ");
             script.replacen("autoload ", &format!("{function}autoload "), 1)
         }
         Shell::Fish => {
-            let (names, words) = ("-a '(tandem __names 2>/dev/null)'", BEFORE_NAMES.join(" "));
+            let names = "-a '(tandem __names 2>/dev/null)'";
+            let words = BEFORE_NAMES.join(" ");
             format!(
                 "{script}complete -c tandem -x -l session {names}\n\
                  complete -c tandem -f -n 'contains -- (commandline -opc)[-1] {words}' {names}"
@@ -78,7 +80,8 @@ _tandem_with_names() {{
 pub fn man() -> Result<()> {
     let mut tandem = Cli::command().disable_help_subcommand(true);
     tandem.build();
-    let (man, mut page) = (Man::new(tandem.clone()), Vec::new());
+    let man = Man::new(tandem.clone());
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
@@ -93,7 +96,8 @@ pub fn man() -> Result<()> {
 
 fn describe_commands(parent: &Command, page: &mut Vec<u8>) -> Result<()> {
     for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let (man, mut sections) = (Man::new(command.clone()), Vec::new());
+        let man = Man::new(command.clone());
+        let mut sections = Vec::new();
         man.render_synopsis_section(&mut sections)?;
         man.render_description_section(&mut sections)?;
         man.render_options_section(&mut sections)?;

@@ -1,18 +1,17 @@
-//! `sync-memory` and `sync-mcp`.
+//! `sync-memory`, `sync-mcp` and `config`.
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::context::Commands;
 use super::options::{Format, participant_name};
 use super::output::{self, counted};
 use crate::access::rules;
 use crate::host::{self, Host};
-use crate::setup::Skipped;
-use crate::setup::{self, McpPlan};
-use crate::store::Provenance;
-use crate::store::Session;
-use serde_json::json;
+use crate::setup::{self, McpPlan, Skipped};
+use crate::store::{Provenance, Session};
 
 #[derive(Args)]
 pub struct SyncMemoryArgs {
@@ -41,9 +40,11 @@ pub fn keep_in_step(host: &Host, session: &Session) {
 
 pub fn sync_memory(commands: &Commands, named: Option<&str>, args: &SyncMemoryArgs) -> Result<()> {
     let host = &commands.host;
-    let is_chosen = named.is_some() || commands.chosen.is_some();
-    let cwd =
-        if is_chosen { commands.session(named)?.folder().to_owned() } else { host.env.cwd.clone() };
+    let cwd = if commands.is_chosen(named) {
+        commands.session(named)?.folder().to_owned()
+    } else {
+        host.env.cwd.clone()
+    };
     let report = setup::share_memory(host, &cwd, host.named(args.from.as_deref())?);
     if args.format.json {
         output::json(&report)?;
@@ -115,22 +116,29 @@ fn describe(plan: &McpPlan) -> Vec<String> {
     lines
 }
 
+#[derive(Serialize)]
+struct Setting {
+    key: String,
+    value: Value,
+    /// The line of the configuration file that sets it; `None` for a default.
+    line: Option<usize>,
+}
+
 pub fn config(host: &Host, format: Format) -> Result<()> {
-    let (config, file) = (&host.config, host::config_path(&host.env));
+    let config = &host.config;
+    let file = host::config_path(&host.env);
     let rule = rules::rules_for(&host.env, config, &host.env.cwd).pop();
     let who = rule
         .map_or_else(|| "harnesses".to_owned(), |it| format!("projects.{}.harnesses", it.folder));
     let mut settings = Vec::new();
     for (key, value) in [(who, json!(host.members(None)?))].into_iter().chain(config.settings()) {
         let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
-        // Arguments may hold a key.
+        // A value in which the gate masks anything, such as an API key among arguments, is left out whole.
         let text = value.to_string();
         let is_whole = host.show(Provenance::UNCONFINED.note(&text))? == text;
-        settings.push((key, if is_whole { value } else { json!("…") }, line));
+        settings.push(Setting { key, value: if is_whole { value } else { json!("…") }, line });
     }
     if format.json {
-        let setting = |(key, value, line)| json!({ "key": key, "value": value, "line": line });
-        let settings: Vec<_> = settings.into_iter().map(setting).collect();
         return output::json(
             &json!({ "file": file, "settings": settings, "warnings": config.warnings }),
         );
@@ -140,7 +148,7 @@ pub fn config(host: &Host, format: Format) -> Result<()> {
         file.display(),
         if file.exists() { "" } else { " (no such file)" }
     ))?;
-    for (key, value, line) in settings.into_iter().filter(|(_, value, _)| !value.is_null()) {
+    for Setting { key, value, line } in settings.into_iter().filter(|it| !it.value.is_null()) {
         let source = line.map_or_else(|| "default".to_owned(), |line| format!("line {line}"));
         output::line(format!("{:<48} # {source}", format!("{key} = {value}")))?;
     }

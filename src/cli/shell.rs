@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, Parser};
 
 use super::args::{Cli, Command};
-use super::commands::{Next, tell};
+use super::commands::Next;
 use super::context::Commands;
 use super::demo::Demo;
 use super::editor::Editor;
@@ -15,14 +15,14 @@ use crate::session::{self, traces};
 use crate::store::Session;
 use crate::sync::Report;
 
-/// As a shell reports a command that a signal ended.
+/// The exit code that a shell reports for a command that SIGTERM ended.
 pub const TERMINATED: u8 = 143;
 
 #[derive(Default)]
 pub struct Start {
     pub args: Vec<String>,
     pub prompt: Option<String>,
-    /// The session was made for this.
+    /// The session has just been made, and is removed again if nothing is said in it.
     pub is_fresh: bool,
 }
 
@@ -54,15 +54,17 @@ struct Shell<'a> {
 
 impl Shell<'_> {
     fn say_how_to_continue(&self) {
-        if let Some(id) = self.commands.chosen.as_ref().filter(|_| !self.commands.is_demo) {
+        if !self.commands.is_demo
+            && let Some(id) = &self.commands.chosen
+        {
             output::say(&format!("to continue this session: tandem resume {id}"));
         }
     }
 
     fn enter(&mut self, session: &Session, args: &[String], prompt: Option<String>) -> Result<()> {
         self.commands.chosen = Some(session.id.clone());
-        let (host, wanted) = (&self.commands.host, session.active);
-        let session = &session::stand_in(host, session)?;
+        let wanted = session.active;
+        let session = &session::stand_in(&self.commands.host, session)?;
         if session.active != wanted && wanted.program_path().is_ok() {
             self.commands.check_programs(&[wanted])?;
         }
@@ -74,7 +76,7 @@ impl Shell<'_> {
         self.commands.warn_of_absences(Some(session))?;
         let on_ready = |report: &Report, notes: &[String]| {
             notes.iter().for_each(|sentence| output::say(sentence));
-            tell(report);
+            views::deliveries(report);
             views::problems(report);
         };
         let front = FrontEnd {
@@ -94,7 +96,7 @@ impl Shell<'_> {
         if self.code != 0 && !self.is_over {
             output::say(&format!("{} ended with exit code {}", finished.participant, self.code));
         }
-        // The harness has just said how to resume it without tandem.
+        // The harness has just printed its own resume command, which would bypass tandem.
         if !self.is_over {
             self.say_how_to_continue();
         }
@@ -114,10 +116,11 @@ impl Shell<'_> {
             editor.set_names(self.commands.names());
             let Some(line) = editor.read_line(&format!("tandem ({active})> "))? else { break };
             if let Some(id) = self.commands.chosen.as_ref() {
-                // The history may not have it either, as on a full disk.
+                // This lets `forget` erase the line from the history. A failure, as on a full disk, must
+                // not stop the command, and the history then probably lacks the line too.
                 let _ = traces::note_typed(&self.commands.host, id, &line);
             }
-            if let Err(error) = self.obey(line.trim()) {
+            if let Err(error) = self.execute_line(line.trim()) {
                 tracing::warn!("a command failed: {}", diagnostics::cause(&error));
                 output::error(&error);
             }
@@ -125,7 +128,7 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn obey(&mut self, line: &str) -> Result<()> {
+    fn execute_line(&mut self, line: &str) -> Result<()> {
         let line = line.strip_prefix("tandem ").unwrap_or(line).trim_start();
         if matches!(line, "exit" | "quit") {
             self.is_over = true;
@@ -166,8 +169,13 @@ impl Shell<'_> {
             Next::Switched(session) => self.enter(&session, &[], None)?,
             Next::Enter(session, args) => self.enter(&session, &args, None)?,
             Next::Continue(session, prompt) => self.enter(&session, &[], Some(prompt))?,
-            Next::Demo(demo) => drop(run_demo(demo)?),
-            Next::Terminate => (self.code, self.is_over) = (TERMINATED, true),
+            Next::Demo(demo) => {
+                run_demo(demo)?;
+            }
+            Next::Terminate => {
+                self.code = TERMINATED;
+                self.is_over = true;
+            }
         }
         Ok(())
     }
@@ -185,7 +193,7 @@ fn help() -> Result<()> {
 /// Splits like a shell, except that the prompt of `run` is taken as it was typed.
 fn split(line: &str) -> Result<Vec<String>> {
     let quoted = shlex::split(line);
-    // Their last words are prose, with its apostrophes.
+    // `run` and `review` end in prose, whose apostrophes a shell would take for open quotes.
     let is_prose = |command: &str| command == "run" || (command == "review" && quoted.is_none());
     let Some((command, mut rest)) = line.split_once(' ').filter(|it| is_prose(it.0)) else {
         return quoted.ok_or_else(|| anyhow::anyhow!("a quote is not closed"));

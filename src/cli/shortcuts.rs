@@ -1,4 +1,5 @@
-//! What people type before they have read the help.
+//! Understands what people type before they have read the help, such as `tandem codex`, and
+//! suggests a command for what cannot be understood.
 
 use std::ffi::OsString;
 
@@ -9,17 +10,30 @@ use super::args::Cli;
 use super::options::participant_name;
 use super::prompt_words::after_options;
 
-/// The commands that take a harness, with the option for it if they need one.
-const TAKE_HARNESS: [(&str, Option<&str>); 4] = [
-    ("new", Some("--active")),
-    ("resume", Some("--active")),
-    ("review", Some("--on")),
-    ("continue", None),
+/// A command that takes a harness.
+#[derive(Clone, Copy)]
+struct HarnessCommand {
+    name: &'static str,
+    /// The option that names the harness; `None` if the harness is a positional argument.
+    option: Option<&'static str>,
+}
+
+const HARNESS_COMMANDS: [HarnessCommand; 4] = [
+    HarnessCommand { name: "new", option: Some("--active") },
+    HarnessCommand { name: "resume", option: Some("--active") },
+    HarnessCommand { name: "review", option: Some("--on") },
+    HarnessCommand { name: "continue", option: None },
 ];
+
+fn harness_command(word: Option<&OsString>) -> Option<HarnessCommand> {
+    let word = word?;
+    HARNESS_COMMANDS.into_iter().find(|command| word == command.name)
+}
 
 /// The participant that the word names, in any letter case.
 fn participant(word: Option<&OsString>) -> Option<OsString> {
-    let (cli, word) = (Cli::command(), word?);
+    let word = word?;
+    let cli = Cli::command();
     let is_name = |it: &OsString| {
         cli.find_subcommand(it).is_none() && participant_name().parse_ref(&cli, None, it).is_ok()
     };
@@ -39,38 +53,34 @@ fn first_word(words: &[OsString]) -> usize {
 /// `tandem codex` is `tandem --active codex`, and `codex review` or `review codex` is `review --on codex`.
 pub fn expand(mut words: Vec<OsString>) -> Vec<OsString> {
     let at = first_word(&words);
-    let command = |word: Option<&OsString>| {
-        TAKE_HARNESS.into_iter().find(|it| word.is_some_and(|word| word == it.0))
+    let first = words.get(at);
+    let second = words.get(at + 1);
+    let with_harness = |command: HarnessCommand, harness: OsString| {
+        std::iter::once(command.name).chain(command.option).map(OsString::from).chain([harness])
     };
-    let (first, second) = (words.get(at), words.get(at + 1));
-    let (start, name) = match (participant(first), command(first), command(second)) {
-        (Some(name), _, Some((command, option))) => ([Some(command), option], name),
-        (Some(name), ..) => {
-            words.splice(at..=at, ["--active".into(), name]);
-            return words;
+    if let Some(harness) = participant(first) {
+        if let Some(command) = harness_command(second) {
+            words.splice(at..at + 2, with_harness(command, harness));
+        } else {
+            words.splice(at..=at, ["--active".into(), harness]);
         }
-        (_, Some(("continue", _)), _)
-            if second.is_some_and(|it| it == "--on" || it == "--active") =>
-        {
+    } else if let Some(command) = harness_command(first) {
+        // `resume` is left alone, since the word after it may be a session's name.
+        if command.name == "continue" && second.is_some_and(|it| it == "--on" || it == "--active") {
             words.remove(at + 1);
-            return words;
-        }
-        // After `resume`, it may be a session's name.
-        (_, Some((command, option)), _)
-            if command != "resume"
-                && let Some(name) = participant(second) =>
+        } else if command.name != "resume"
+            && let Some(harness) = participant(second)
         {
-            ([Some(command), option], name)
+            words.splice(at..at + 2, with_harness(command, harness));
         }
-        _ => return words,
-    };
-    words.splice(at..at + 2, start.into_iter().flatten().map(Into::into).chain([name]));
+    }
     words
 }
 
 /// What to type instead, if the expanded words are no command.
 pub fn advice(words: &[OsString]) -> Option<String> {
-    let (cli, at) = (Cli::command(), first_word(words));
+    let cli = Cli::command();
+    let at = first_word(words);
     let words = Vec::from_iter(words.iter().map(|it| it.to_string_lossy()));
     let wrong = words.get(at).filter(|it| {
         !it.starts_with('-') && *it != "help" && cli.find_subcommand(&***it).is_none()
@@ -82,10 +92,13 @@ pub fn advice(words: &[OsString]) -> Option<String> {
     let meant =
         commands.chain(harnesses).find(|it| it.len() > 3 && strsim::osa_distance(it, wrong) == 1);
     let mut advice = "that is no command".to_owned();
-    advice.extend(meant.as_ref().map(|it| format!(" (did you mean `tandem {it}`?)")));
+    if let Some(meant) = &meant {
+        advice += &format!(" (did you mean `tandem {meant}`?)");
+    }
     if meant.is_none() || end > at + 1 {
         let prompt = words[at..end].join(" ");
-        let [before, after] = [&words[1..at], &words[end..]].map(|it| it.iter().map(|it| &**it));
+        let before = words[1..at].iter().map(|it| &**it);
+        let after = words[end..].iter().map(|it| &**it);
         let own = ["--prompt", &prompt];
         let command =
             shlex::try_join(["tandem"].into_iter().chain(before).chain(own).chain(after)).ok()?;

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::context::{Commands, prompt_from};
 use super::options::{Format, participant_name};
 use super::output;
-
 use crate::run::CallContext;
 use crate::team::panes::{Address, Key, Layout};
 use crate::team::{self, Spawn, Spawned};
@@ -90,7 +89,7 @@ pub struct CloseArgs {
 }
 
 pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Result<()> {
-    let prompt = (!args.prompt.is_empty()).then(|| prompt_from(&args.prompt)).transpose()?;
+    let prompt = if args.prompt.is_empty() { None } else { Some(prompt_from(&args.prompt)?) };
     let SpawnArgs { active, fork, name, worktree, split, layout, server, start_server, .. } = args;
     let request =
         Spawn { prompt, fork, active, name, worktree, split, layout, server, start_server };
@@ -103,7 +102,9 @@ pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Resul
     }
     let Spawned { status, address, created, worktree, .. } = spawned;
     output::say(&format!("{} runs in pane {}", status.session.active, created.pane.id));
-    if let (true, Address::Tmux { server }) = (created.started_server, address) {
+    if created.started_server
+        && let Address::Tmux { server } = address
+    {
         output::say(&format!(
             "started a tmux server; to see it: tmux -S {} attach",
             server.display()
@@ -116,8 +117,9 @@ pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Resul
 }
 
 pub fn send(commands: &Commands, args: &SendArgs) -> Result<()> {
-    let (host, session) = (&commands.host, commands.session(Some(&args.id))?);
-    let text = args.key.is_empty().then(|| prompt_from(&args.text)).transpose()?;
+    let host = &commands.host;
+    let session = commands.session(Some(&args.id))?;
+    let text = if args.key.is_empty() { Some(prompt_from(&args.text)?) } else { None };
     match &text {
         Some(text) if !args.now => team::send(host, &session, text)?,
         _ => team::type_now(host, &session, text.as_deref(), &args.key)?,
@@ -164,7 +166,8 @@ pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let id = closed.id;
     output::line(format!("closed {id}; `tandem log --session {id}` has its conversation"))?;
     let Some(removal) = closed.worktree else { return Ok(()) };
-    let (path, branch) = (removal.path.display(), removal.branch);
+    let path = removal.path.display();
+    let branch = removal.branch;
     output::line(match removal.kept_because {
         None => format!("removed {path} and {branch}, which had no unmerged work"),
         Some(why) if removal.removed => format!("removed {path}, and kept {branch}: {why}"),

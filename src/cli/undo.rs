@@ -71,11 +71,10 @@ pub fn undo(host: &Host, session: &Session, args: UndoArgs) -> Result<()> {
     let undone = session::undo(host, session, &request, options, confirm)?;
     let has_files = undone.summary.changes_the_project();
     show(session, undone, "took back", args.common.format)?;
-    output::say(match has_files {
-        true => {
-            "`tandem redo` takes this back; after another turn, `tandem redo --keep-conversation` still brings back the files"
-        }
-        false => "`tandem redo` takes this back, until the next turn",
+    output::say(if has_files {
+        "`tandem redo` takes this back; after another turn, `tandem redo --keep-conversation` still brings back the files"
+    } else {
+        "`tandem redo` takes this back, until the next turn"
     });
     Ok(())
 }
@@ -84,7 +83,7 @@ pub fn redo(host: &Host, session: &Session, args: &RedoArgs) -> Result<()> {
     let CommonArgs { force, yes, format } = args.common;
     let request = UndoRequest::Redo { keeps_conversation: args.keep_conversation };
     let options = UndoOptions { is_forced: force, ..UndoOptions::default() };
-    // Unless it is forced, a redo keeps every later edit.
+    // Only a forced redo can overwrite later edits, so only that one asks.
     let confirm =
         |summary: &Summary| confirm(summary, (force && !yes).then_some("overwrite these?"));
     let undone = session::undo(host, session, &request, options, confirm)?;

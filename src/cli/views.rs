@@ -7,7 +7,7 @@ use owo_colors::Style;
 use super::bar;
 use super::output::{self, counted, local_time};
 use crate::conversation::headline;
-use crate::query::{Listed, Status};
+use crate::query::{Listed, Side, Status};
 use crate::store::SessionKind;
 use crate::sync::{Delivered, Report};
 
@@ -19,13 +19,17 @@ pub fn status(status: &Status) -> Result<()> {
     let Listed { id, name, title, cwd, folder, restriction, created_at, last_synced_at, .. } =
         &status.session;
     field("session", &name.as_ref().map_or_else(|| id.clone(), |name| format!("{id} ({name})")))?;
-    title.iter().try_for_each(|title| field("title", title))?;
+    if let Some(title) = title {
+        field("title", title)?;
+    }
     field("project", &cwd.display().to_string())?;
     if folder != cwd {
         field("folder", &folder.display().to_string())?;
     }
     field("state", &status.state.to_string())?;
-    restriction.iter().try_for_each(|restriction| field("mode", &restriction.to_string()))?;
+    if let Some(restriction) = restriction {
+        field("mode", &restriction.to_string())?;
+    }
     status.messages.iter().try_for_each(|message| field("message", message))?;
     field("created", &local_time(*created_at))?;
     field("last synced", &last_synced_at.map_or_else(|| "never".to_owned(), local_time))?;
@@ -34,38 +38,45 @@ pub fn status(status: &Status) -> Result<()> {
     if status.withheld > 0 {
         field("withheld", &counted(status.withheld, "credential"))?;
     }
-    for side in &status.participants {
-        let version =
-            side.version.as_ref().map_or_else(|| "unknown".to_owned(), ToString::to_string);
-        output::line("")?;
-        let harness = if side.participant.config.is_profile() { side.harness } else { "version" };
-        field(side.participant.name(), &format!("{}, {harness} {version}", side.role))?;
-        field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
-        if let Some(path) = &side.path {
-            let remark = if path.exists() { "" } else { " (not written)" };
-            field("  file", &format!("{}{remark}", path.display()))?;
-        }
-        let holder = side.held_by.as_ref().filter(|_| side.pending_events > 0);
-        let wait = holder.map(|who| format!("; delivery waits while it is open in {who}"));
-        field("  pending", &(counted(side.pending_events, "event") + &wait.unwrap_or_default()))?;
-        side.held_by.iter().try_for_each(|who| field("  open in", who))?;
-        let until = |words, at: Option<Timestamp>| {
-            at.map(|at| format!("{words} {}", local_time(at))).unwrap_or_default()
-        };
-        if let Some(stop) = &side.limits.stop {
-            let (word, until) = (bar::stop_word(stop), until(" until", stop.resets_at));
-            field("  limit", &format!("{word}{until}: {}", headline(&stop.message, 200)))?;
-        }
-        for window in &side.limits.windows {
-            field(
-                "  limit",
-                &(bar::usage(window) + " used" + &until(", resets", window.resets_at)),
-            )?;
-        }
-        if side.has_unread {
-            field("  unread", "it has more than was read just now; `tandem sync` catches up")?;
-        }
-        side.problem.iter().try_for_each(|problem| field("  problem", problem))?;
+    status.participants.iter().try_for_each(side_status)
+}
+
+fn side_status(side: &Side) -> Result<()> {
+    let version = side.version.as_ref().map_or_else(|| "unknown".to_owned(), ToString::to_string);
+    output::line("")?;
+    let harness = if side.participant.config.is_profile() { side.harness } else { "version" };
+    field(side.participant.name(), &format!("{}, {harness} {version}", side.role))?;
+    field("  native id", side.session_id.as_deref().unwrap_or("not created yet"))?;
+    if let Some(path) = &side.path {
+        let remark = if path.exists() { "" } else { " (not written)" };
+        field("  file", &format!("{}{remark}", path.display()))?;
+    }
+    let mut pending = counted(side.pending_events, "event");
+    if side.pending_events > 0
+        && let Some(who) = &side.held_by
+    {
+        pending += &format!("; delivery waits while it is open in {who}");
+    }
+    field("  pending", &pending)?;
+    if let Some(who) = &side.held_by {
+        field("  open in", who)?;
+    }
+    let until = |words, at: Option<Timestamp>| {
+        at.map(|at| format!("{words} {}", local_time(at))).unwrap_or_default()
+    };
+    if let Some(stop) = &side.limits.stop {
+        let word = bar::stop_word(stop);
+        let until = until(" until", stop.resets_at);
+        field("  limit", &format!("{word}{until}: {}", headline(&stop.message, 200)))?;
+    }
+    for window in &side.limits.windows {
+        field("  limit", &(bar::usage(window) + " used" + &until(", resets", window.resets_at)))?;
+    }
+    if side.has_unread {
+        field("  unread", "it has more than was read just now; `tandem sync` catches up")?;
+    }
+    if let Some(problem) = &side.problem {
+        field("  problem", problem)?;
     }
     Ok(())
 }
@@ -84,7 +95,8 @@ pub fn sessions(sessions: &[Listed]) -> Result<()> {
             other => format!("({other}) {name}"),
         };
         let title = headline(session.title.as_deref().unwrap_or("(no prompt yet)"), 50);
-        let (used, cwd) = (local_time(session.last_used_at), session.cwd.display());
+        let used = local_time(session.last_used_at);
+        let cwd = session.cwd.display();
         let rest = format!("  {used}  {:<8}  {name}{title}  {cwd}", session.active);
         output::labelled(&session.id, Style::new().bold(), &rest)?;
     }
@@ -94,22 +106,28 @@ pub fn sessions(sessions: &[Listed]) -> Result<()> {
 /// What a sync did for one harness, a sentence each.
 pub fn delivery(to: &Delivered) -> Vec<String> {
     let participant = to.participant;
-    let delivered = format!("{} ({})", counted(to.turns, "turn"), counted(to.events, "event"));
-    let sentences = [
-        to.rebuilt_because
-            .as_ref()
-            .map(|why| format!("{participant} continues in a new native session, because {why}")),
-        to.was_rewound.then(|| format!("{participant} was rewound to match")),
-        (to.events > 0).then(|| format!("{participant} received {delivered}")),
-        to.summarised_turns.map(|turns| summarised(participant, turns)),
-        to.waits_for.as_ref().filter(|_| to.pending_events > 0).map(|who| {
-            format!(
-                "{} for {participant} must wait: the session is open in {who}",
-                counted(to.pending_events, "event")
-            )
-        }),
-    ];
-    sentences.into_iter().flatten().collect()
+    let mut sentences = Vec::new();
+    if let Some(why) = &to.rebuilt_because {
+        sentences.push(format!("{participant} continues in a new native session, because {why}"));
+    }
+    if to.was_rewound {
+        sentences.push(format!("{participant} was rewound to match"));
+    }
+    if to.events > 0 {
+        let turns = counted(to.turns, "turn");
+        sentences.push(format!("{participant} received {turns} ({})", counted(to.events, "event")));
+    }
+    if let Some(turns) = to.summarised_turns {
+        sentences.push(summarised(participant, turns));
+    }
+    if to.pending_events > 0
+        && let Some(who) = &to.waits_for
+    {
+        let events = counted(to.pending_events, "event");
+        sentences
+            .push(format!("{events} for {participant} must wait: the session is open in {who}"));
+    }
+    sentences
 }
 
 pub fn summarised(participant: &str, turns: u64) -> String {
@@ -123,7 +141,8 @@ pub fn summarised(participant: &str, turns: u64) -> String {
     format!("to fit {participant}'s window, {what}; `tandem log` has everything")
 }
 
-/// Tells of a sync that was not what the user asked for: its trouble, and nothing routine.
+/// For a sync that was only a step of another command: tells of rebuilds, waits and failures, and
+/// not of routine deliveries.
 pub fn trouble(report: &Report) {
     for to in &report.deliveries {
         let notable =
@@ -135,4 +154,9 @@ pub fn trouble(report: &Report) {
 
 pub fn problems(report: &Report) {
     report.problems().for_each(|problem| output::warn(&problem));
+}
+
+/// Tells on stderr what a sync delivered.
+pub fn deliveries(report: &Report) {
+    report.deliveries.iter().flat_map(delivery).for_each(|sentence| output::say(&sentence));
 }

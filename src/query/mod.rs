@@ -9,4 +9,4 @@ mod status;
 pub use log::{LogEntry, Query, read_log};
 pub use page::Page;
 pub use search::{Hit, search};
-pub use status::{Listed, Status, list, status};
+pub use status::{Listed, Side, Status, list, status};

@@ -1,0 +1,117 @@
+//! `sync` and `switch`.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::commands::Next;
+use super::context::Commands;
+use super::options::Format;
+use super::output::{self, counted};
+use super::views;
+use crate::participant::Participant;
+use crate::session::{self, Blocker, RemoteSwitch};
+use crate::store::Session;
+use crate::sync::written_masks;
+
+impl Commands {
+    /// A mask that a model wrote into a file is no failure of the command, so the sync's report
+    /// does not hold these warnings.
+    fn warn_of_written_masks(&self, session: &Session) -> Result<()> {
+        for warning in written_masks::take_warnings(&self.host, &session.id)? {
+            output::warn(&warning);
+        }
+        Ok(())
+    }
+
+    pub fn sync(&self, session: &Session, format: Format) -> Result<()> {
+        self.warn_of_absences(Some(session))?;
+        let report = session::catch_up(&self.host, session)?;
+        self.warn_of_written_masks(session)?;
+        if !report.failures.is_empty() || !report.warnings.is_empty() {
+            views::deliveries(&report);
+            bail!(report.problems().collect::<Vec<_>>().join("\n"));
+        }
+        let quarantined = self.host.store.quarantine_count(&session.id)?;
+        if format.json {
+            return output::json(
+                &json!({ "id": session.id, "deliveries": report.deliveries, "quarantined": quarantined }),
+            );
+        }
+        let sentences: Vec<String> = report.deliveries.iter().flat_map(views::delivery).collect();
+        for participant in self.host.participants_in(session)? {
+            if self.host.store.current_replica(session.conversation, participant)?.is_none() {
+                output::say(&format!("{participant} gets the conversation when it is first used"));
+            }
+        }
+        if quarantined > 0 {
+            let records = counted(quarantined, "record");
+            output::warn(&format!("{records} in quarantine; see `tandem quarantine`"));
+        }
+        output::line(if sentences.is_empty() { "up to date".into() } else { sentences.join("\n") })
+    }
+
+    pub fn switch(
+        &self,
+        session: &Session,
+        to: Option<Participant>,
+        format: Format,
+    ) -> Result<Next> {
+        if let Some(switch) = session::switch_running(&self.host, session, to)? {
+            self.show_remote_switch(session, switch, format)?;
+            return Ok(Next::Done(0));
+        }
+        let handover = session::switch(&self.host, session, to)?;
+        self.warn_of_absences(Some(session))?;
+        views::problems(&handover.report);
+        self.warn_of_written_masks(session)?;
+        let session = self.host.store.session(&session.id)?;
+        let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
+        for mut to in handover.report.deliveries {
+            // The digest and the count of new turns are told once, below.
+            to.summarised_turns = None;
+            to.events = 0;
+            views::delivery(&to).iter().for_each(|sentence| output::say(sentence));
+        }
+        let active = session.active;
+        let new = counted(handover.new_turns, "turn");
+        if let Some(turns) = handover.summarised_turns {
+            output::say(&views::summarised(active.name(), turns));
+        }
+        if format.json {
+            self.status(&session, format)?;
+        } else if is_held_up {
+            output::line(format!("{active} is active, and gets the rest once it has been left"))?;
+        } else {
+            output::line(format!("{active} is active, with {new} new to it"))?;
+        }
+        Ok(Next::Switched(session))
+    }
+
+    /// Tells of a switch that the tandem in another terminal has made or armed.
+    fn show_remote_switch(
+        &self,
+        session: &Session,
+        switch: RemoteSwitch,
+        format: Format,
+    ) -> Result<()> {
+        let RemoteSwitch { to, waits_for, warning, skipped } = switch;
+        skipped.iter().for_each(|why| output::warn(why));
+        let sentence = match waits_for {
+            None => format!("{to} is active in the terminal that runs this session"),
+            Some(Blocker::Turn) => format!("armed: {to} takes over when the turn ends"),
+            Some(Blocker::Draft) if let Some(warning) = warning => {
+                format!("armed: {warning}; the same command again goes to {to} anyway")
+            }
+            Some(Blocker::Draft) => {
+                format!("armed: {to} takes over once the unsent draft is sent or cleared")
+            }
+        };
+        if format.json {
+            output::say(&sentence);
+            self.status(session, format)?;
+        } else {
+            output::line(sentence)?;
+        }
+        Ok(())
+    }
+}
