@@ -17,18 +17,19 @@ use crate::platform::private;
 
 /// The target of what `TANDEM_LOG_EVENTS` asks for, which does hold the conversation.
 pub const EVENTS: &str = "tandem-events";
-/// For each of the two files.
+/// The size at which the current log file becomes the old one.
 const LARGEST: u64 = 1 << 20;
 
-/// The older one comes first.
+/// The two log files, the older first.
 pub fn files(env: &Environment) -> [PathBuf; 2] {
     ["tandem.old.log", "tandem.log"].map(|name| env.tandem_home().join("logs").join(name))
 }
 
-/// Opened for each line, since any tandem may have moved the file on.
+/// Opens the current file, and rotates it first if it is full. This is done for each line, since
+/// another tandem may have rotated the file.
 fn open([old, current]: &[PathBuf; 2]) -> anyhow::Result<File> {
     let file = private::open_to_append(current)?;
-    // Of those who find it full, one moves it.
+    // Several processes may find the file full. The lock and the second look let only one rotate it.
     if file.metadata()?.len() >= LARGEST && file.try_lock().is_ok() && is_full(current) {
         fs::rename(current, old)?;
         return private::open_to_append(current);
@@ -54,7 +55,8 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     lines.with_writer(writer).with_filter(own.with_target(EVENTS, LevelFilter::OFF))
 }
 
-/// A path may name a user or a client, and nothing tells where one with spaces ends.
+/// Cuts the text at its first path, which may name a user or a client. All the rest goes too,
+/// since nothing tells where a path with spaces ends.
 pub fn before_any_path(text: &str) -> String {
     let Some(slash) = text.find('/') else { return text.to_owned() };
     format!("{}…", &text[..text[..slash].rfind(' ').map_or(0, |space| space + 1)])
@@ -79,10 +81,14 @@ pub fn cause(error: &anyhow::Error) -> String {
         headline(&before_any_path(&text[..end.unwrap_or(text.len())]), 200)
     };
     let root = error.root_cause();
-    let system = root.downcast_ref::<io::Error>().map(|it| it.kind().to_string());
-    let database = || Some(root.downcast_ref::<rusqlite::Error>()?.to_string());
-    let system = system.or_else(|| database().map(|it| own_words(&it)));
-    own_words(error) + &system.map(|kind| format!(" ({kind})")).unwrap_or_default()
+    let words = own_words(error);
+    if let Some(system) = root.downcast_ref::<io::Error>() {
+        format!("{words} ({})", system.kind())
+    } else if let Some(database) = root.downcast_ref::<rusqlite::Error>() {
+        format!("{words} ({})", own_words(database))
+    } else {
+        words
+    }
 }
 
 #[cfg(test)]
@@ -105,7 +111,15 @@ mod tests {
         for said in ["codex failed: secret", "codex failed\nsecret", "codex failed \"secret\""] {
             assert_eq!(cause(&anyhow::anyhow!(said)), "codex failed");
         }
+    }
+
+    #[test]
+    fn a_cause_has_no_path() {
         assert_eq!(cause(&anyhow::anyhow!("cannot read ~/Acme Merger/a b")), "cannot read …");
+    }
+
+    #[test]
+    fn a_cause_names_the_kind_of_a_system_error() {
         let full = anyhow::Error::from(io::Error::from(io::ErrorKind::StorageFull));
         assert_eq!(cause(&full.context("cannot write")), "cannot write (no storage space)");
     }

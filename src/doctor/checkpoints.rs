@@ -25,9 +25,11 @@ pub fn examine(host: &Host, session: &Session) -> Result<Vec<Check>> {
             }
         },
     };
-    let unfinished = session::unfinished_undo(host, session)?;
-    let unfinished = unfinished.map(|advice| Check::new("undo", Verdict::Failed, advice));
-    Ok([store].into_iter().chain(unfinished).collect())
+    let mut checks = vec![store];
+    if let Some(advice) = session::unfinished_undo(host, session)? {
+        checks.push(Check::new("undo", Verdict::Failed, advice));
+    }
+    Ok(checks)
 }
 
 /// `None` if there was nothing to mend.
@@ -36,7 +38,8 @@ pub fn repair_checkpoints(host: &Host, session: &Session) -> Option<Check> {
         return None;
     }
     let done = "their store was damaged, and has been made anew; what is whole of the old one is still used";
-    let outcome = checkpoint::mend_stores(host, &session.id);
-    let outcome = outcome.map(|was_damaged| was_damaged.then(|| done.to_owned())).transpose()?;
-    Some(Check::of(NAME, outcome))
+    match checkpoint::mend_stores(host, &session.id) {
+        Ok(was_damaged) => was_damaged.then(|| Check::ok(NAME, done)),
+        Err(error) => Some(Check::of(NAME, Err(error))),
+    }
 }

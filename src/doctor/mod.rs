@@ -85,7 +85,7 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     checks.extend(
         host.config.warnings.iter().map(|it| Check::new("configuration", Verdict::Warning, it)),
     );
-    // A failure shows in the database's own check.
+    // Every program is asked for its version again. If this write fails, the database's check says why.
     let _ = host.store.forget_detected();
     let participants = session.map_or(Ok(host.participants()), |it| host.participants_in(it))?;
     checks.extend(participants.into_iter().map(|participant| program(host, participant)));
@@ -95,15 +95,28 @@ pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     }
     let absences = session::absences(host, session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
-    checks.extend(session::ensure_enough(host).err().map(|why| Check::of("harnesses", Err(why))));
-    let Some(session) = session else {
-        for id in recovery::lost_here(host)? {
-            let repair = Hint::Repair { effect: "recovers it" };
-            let lost = Problem::new(Kind::Missing, "the database has lost it").with_hint(repair);
-            checks.push(Check::of_problem(format!("session {id}"), lost));
-        }
-        return Ok(checks);
+    if let Err(why) = session::ensure_enough(host) {
+        checks.push(Check::of("harnesses", Err(why)));
+    }
+    checks.extend(match session {
+        Some(session) => examine_session(host, session)?,
+        None => lost_sessions(host)?,
+    });
+    Ok(checks)
+}
+
+/// A failed check for each of this folder's sessions that the database lacks.
+fn lost_sessions(host: &Host) -> Result<Vec<Check>> {
+    let check = |id| {
+        let repair = Hint::Repair { effect: "recovers it" };
+        let lost = Problem::new(Kind::Missing, "the database has lost it").with_hint(repair);
+        Check::of_problem(format!("session {id}"), lost)
     };
+    Ok(recovery::lost_here(host)?.into_iter().map(check).collect())
+}
+
+fn examine_session(host: &Host, session: &Session) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
     if !session.folder().is_dir() {
         let gone = Problem::new(Kind::Missing, format!("{} is gone", session.cwd.display()));
         let follow = Hint::Other("`tandem move` follows it".to_owned());

@@ -9,13 +9,13 @@ use crate::run;
 use crate::run::TurnRequest;
 use crate::sandbox::model::{Request, Step};
 use crate::sandbox::{Installed, Sandbox, USE_TOOLS};
-use crate::session::{self};
+use crate::session;
 use crate::store::Session;
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     session::ensure_enough(host)?;
-    // No conversation is at stake, so those that take no part yet are proven too.
+    // No conversation is at stake, so the harnesses that take no part yet are probed too.
     let mut participants = [host.harnesses(), host.uninvited(None)?].concat();
     participants.retain(|participant| participant.spec().sandbox.is_some());
     let programs = participants.iter().map(|&participant| {
@@ -44,9 +44,9 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     }
     if checks.iter().all(|check| check.status == super::Verdict::Ok) {
         for participant in participants {
-            inside.program(participant)?.version.map_or(Ok(()), |version| {
-                host.store.remember_probe(participant.harness, &version)
-            })?;
+            if let Some(version) = inside.program(participant)?.version {
+                host.store.remember_probe(participant.harness, &version)?;
+            }
         }
     }
     Ok(checks)
@@ -97,7 +97,8 @@ fn check_history(
         Some((it.spec().sandbox?.tool_script)(host.program(it).ok()?.version.as_ref()))
     };
     let (own, theirs) = script_of(reader).zip(script_of(author)).context("there is no script")?;
-    let (mut found, name) = (Vec::new(), author.harness);
+    let name = author.harness;
+    let mut found = Vec::new();
     for step in history {
         let call = |tool: &str, input: &str| matches!(step, Step::Call { name, input: given } if name == tool && given.contains(input));
         found.push(match step {
@@ -111,8 +112,12 @@ fn check_history(
             _ => continue,
         });
     }
-    let calls = ["command", "edit"].into_iter().filter(|_| reader != author);
-    for what in ["prompt", "answer", "command output"].into_iter().chain(calls) {
+    let mut expected = vec!["prompt", "answer", "command output"];
+    // Only another harness's calls have been translated into the reader's tools.
+    if reader != author {
+        expected.extend(["command", "edit"]);
+    }
+    for what in expected {
         let count = found.iter().filter(|&&step| step == what).count();
         ensure!(count == 1, "{reader}'s model received {author}'s {what} {count} times, not once");
     }

@@ -1,4 +1,8 @@
 //! Finds sessions again, by the markers in their native sessions, when the database has lost them.
+//!
+//! Each native session that tandem makes opens with a note, whose marker names the session, its
+//! project and its conversation. The native sessions with the same session in their markers are
+//! registered as its replicas again, and the journal is merged from them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,6 +19,7 @@ use crate::session;
 use crate::store::{self, Kind, Seq, State, Store};
 use crate::sync::{self, Marker, SessionLock};
 
+/// A native session with a marker.
 struct Marked {
     marker: Marker,
     participant: Participant,
@@ -68,15 +73,15 @@ pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
 }
 
 fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String, Vec<Marked>>> {
-    let mut settled = session::forgotten(host)?;
-    settled.extend(host.store.sessions()?.into_iter().map(|session| session.id));
+    let mut accounted_for = session::forgotten(host)?;
+    accounted_for.extend(host.store.sessions()?.into_iter().map(|session| session.id));
     let mut lost: BTreeMap<String, Vec<Marked>> = BTreeMap::new();
     for &participant in &host.store.participants {
         for native in participant.list(project) {
             if host.store.replica_with_native_id(&native.id)?.is_none()
                 && let Some(marker) = last_marker(participant, &native)
                 && marker.replica == participant.name()
-                && !settled.contains(&marker.session)
+                && !accounted_for.contains(&marker.session)
                 && let Some(modified) = participant.modified(&native)
             {
                 let natives = lost.entry(marker.session.clone()).or_default();
@@ -99,13 +104,17 @@ fn last_marker(participant: Participant, native: &Native) -> Option<Marker> {
 
 fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     let store = &host.store;
-    // A fork has its original's generation. Each replica that is added retires the one before.
+    // Adding a replica retires the participant's previous one, so the newest must come last. A
+    // native fork has the same generation as its original, and the time decides between those.
     natives.sort_by_key(|marked| (marked.marker.generation, marked.modified));
     let latest =
         natives.iter().max_by_key(|marked| marked.modified).context("no native session")?;
     let Marker { session: id, project, name, kind, .. } = &latest.marker;
-    let same = name.as_ref().map(|name| store.sessions_called(name)).transpose()?;
-    let name = name.as_deref().filter(|_| same.is_none_or(|same| same.is_empty()));
+    // Another session may have been given the name since.
+    let name = match name.as_deref() {
+        Some(name) if store.sessions_called(name)?.is_empty() => Some(name),
+        _ => None,
+    };
     store.add_session(id, name, *kind, project, latest.participant)?;
     store.recover_scope(id)?;
     // A session that has moved has native sessions in its earlier projects too.
@@ -123,7 +132,8 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
     store.set_conversation(id, current)?;
     let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;
     let modified = jiff::Timestamp::try_from(latest.modified)?;
-    // tandem writes to a file too, so its time only bounds the user's last prompt.
+    // Deliveries change a native file too, so the file's time is only an upper bound for the
+    // user's last prompt.
     let (active, at) = last_prompt
         .map_or((latest.participant, modified), |prompt| (prompt.author, prompt.at.min(modified)));
     store.next_generation(id, natives.iter().map(|it| it.marker.generation).max().unwrap_or(0))?;

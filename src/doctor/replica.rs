@@ -39,7 +39,8 @@ fn try_open(host: &Host, session: &Session, participant: Participant) -> Option<
     let replica = host.store.current_replica(session.conversation, participant).ok()??;
     let is_there = participant.locate(&replica.native.id, Some(&replica.native.path))
         == Some(Location::Same(replica.native.path.clone()));
-    // Whoever has it open has shown that it opens, and one that is refused anyway gets rebuilt.
+    // A session that a program holds open evidently opens, and a session that its harness is
+    // known to refuse gets rebuilt anyway.
     if !is_there
         || sync::holder(host, &replica).is_some()
         || participant.harness.refusal(&replica.native, None).is_some()
@@ -106,7 +107,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     sync::sync(host, &session.id, Goal::reading())?;
     let lock = SessionLock::take(host, &session.id)?;
     for mut replica in host.store.current_replicas(session.conversation)? {
-        // One that cannot be read fails its own check, and the others are still mended.
+        // A replica that cannot be read fails its own check, and the others are still mended.
         if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
             replica.state.mark_faulty(&fault);
             host.store.save_replica(&replica)?;
@@ -142,7 +143,8 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     if let Some(damage) = replica.state.fault() {
         return Ok(vec![damage.to_owned()]);
     }
-    let (participant, mut replica) = (replica.participant, replica.clone());
+    let participant = replica.participant;
+    let mut replica = replica.clone();
     match participant.locate(&replica.native.id, Some(&replica.native.path)) {
         Some(Location::Same(path)) => replica.native.path = path,
         Some(Location::Earlier(_)) => return Ok(vec![sync::FALLEN_BACK.to_owned()]),
@@ -169,8 +171,10 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<String>> {
 fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let store = &host.store;
     let mut transcript = replica.participant.open(&replica.native, None)?;
-    let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
-    let (mut repeated, mut corrupt) = (0, None);
+    let mut found = HashSet::<Seq>::new();
+    let mut copies = HashSet::<Key>::new();
+    let mut repeated = 0;
+    let mut corrupt = None;
     for decoded in transcript.findings() {
         match decoded? {
             Decoded::Event(event) => {

@@ -16,11 +16,11 @@ use crate::store::Session;
 
 const LOG_LINES: usize = 60;
 const SHAPES: usize = 40;
-/// Their values say which terminal it is.
-const OF_THE_TERMINAL: [&str; 5] =
+/// The variables that identify the terminal. The report shows their values.
+const TERMINAL_VARIABLES: [&str; 5] =
     ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "LANG"];
-/// Only their names are told.
-const TELLING: [&str; 10] = [
+/// The report names the variables that start with one of these, and shows no value.
+const VARIABLE_PREFIXES: [&str; 10] = [
     "ANTHROPIC_",
     "CLAUDE_",
     "CODEX_",
@@ -48,21 +48,20 @@ pub fn report(
 ) -> Vec<Section> {
     let system = sysinfo::System::long_os_version().unwrap_or_default();
     let platform = format!("{} on {}, {system}", std::env::consts::OS, std::env::consts::ARCH);
-    let terminal = OF_THE_TERMINAL
+    let terminal = TERMINAL_VARIABLES
         .iter()
         .filter_map(|name| Some(format!("{name}={}", env.get(name)?.display())));
     let size = rustix::termios::tcgetwinsize(std::io::stderr());
     let size = size.map(|it| format!("{} columns, {} rows", it.ws_col, it.ws_row));
     let names = env.variables().filter_map(|(name, _)| name.to_str());
-    let names = names.filter(|name| TELLING.iter().any(|start| name.starts_with(start)));
+    let names = names.filter(|name| VARIABLE_PREFIXES.iter().any(|start| name.starts_with(start)));
     let check = |Check { name, status, detail, .. }: &Check| {
         format!("{status:?} {name}: {}", own_words(detail))
     };
     let log = diagnostics::files(env).map(|file| fs::read(file).unwrap_or_default()).concat();
     let log = String::from_utf8_lossy(&log);
     let log = log.lines().skip(log.lines().count().saturating_sub(LOG_LINES));
-    let (unknown, quarantined) =
-        host.zip(session).map(|(host, it)| shapes(host, it)).unwrap_or_default();
+    let shapes = host.zip(session).map(|(host, it)| Shapes::of(host, it)).unwrap_or_default();
     let sections = [
         ("tandem", vec![env!("CARGO_PKG_VERSION").to_owned(), platform]),
         ("terminal", terminal.chain(size).collect()),
@@ -70,27 +69,31 @@ pub fn report(
         ("configuration", host.map(|host| settings(&host.config)).unwrap_or_default()),
         ("checks", checks.iter().map(check).collect()),
         ("log", log.map(str::to_owned).collect()),
-        ("records in quarantine", quarantined),
-        ("records that are passed over", unknown),
+        ("records in quarantine", shapes.quarantined.lines()),
+        ("records that are passed over", shapes.skipped.lines()),
     ];
     // A profile may be named after its user, or after a client.
     let profiles =
         host.iter().flat_map(|host| &host.config.participants).filter(|it| it.is_profile());
     let names: Vec<&str> = profiles.map(|it| &*it.name).collect();
-    let unnamed = |line: String| {
-        let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
-        let word = |piece: &str| {
-            let word = piece.trim_end_matches(is_separator);
-            let number = names.iter().position(|name| *name == word);
-            number.map_or(piece.to_owned(), |it| {
-                piece.replacen(word, &format!("profile-{}", it + 1), 1)
-            })
-        };
-        line.split_inclusive(is_separator).map(word).collect()
+    let section = |(name, lines): (_, Vec<String>)| Section {
+        name,
+        lines: lines.iter().map(|line| without_profile_names(line, &names)).collect(),
     };
-    sections
-        .map(|(name, lines)| Section { name, lines: lines.into_iter().map(unnamed).collect() })
-        .into()
+    sections.map(section).into()
+}
+
+/// Replaces each profile's name by `profile-N`.
+fn without_profile_names(line: &str, names: &[&str]) -> String {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+    let replace = |piece: &str| {
+        let word = piece.trim_end_matches(is_separator);
+        match names.iter().position(|name| *name == word) {
+            Some(index) => piece.replacen(word, &format!("profile-{}", index + 1), 1),
+            None => piece.to_owned(),
+        }
+    };
+    line.split_inclusive(is_separator).map(replace).collect()
 }
 
 fn settings(config: &Config) -> Vec<String> {
@@ -107,14 +110,16 @@ fn settings(config: &Config) -> Vec<String> {
         ),
     ];
     for section in &config.participants {
-        let (name, harness) = (&section.name, &section.harness);
+        let name = &section.name;
+        let harness = &section.harness;
         let option = |arg: &String| match arg.strip_prefix("--") {
             Some(_) => arg.split(['=', ' ']).next().unwrap_or_default().to_owned(),
             None if arg.starts_with('-') => arg.chars().take(2).collect(),
             None => "…".to_owned(),
         };
         let args = section.args.iter().map(option).collect::<Vec<_>>().join(" ");
-        let (has_binary, budget) = (section.binary.is_some(), section.context_budget);
+        let has_binary = section.binary.is_some();
+        let budget = section.context_budget;
         lines.push(format!(
             "{name} ({harness}): own binary {has_binary}, context_budget {budget:?}, args [{args}]"
         ));
@@ -122,44 +127,61 @@ fn settings(config: &Config) -> Vec<String> {
     lines
 }
 
-/// Of the unknown records and of the quarantined ones, each with how often it comes.
-fn shapes(host: &Host, session: &Session) -> (Vec<String>, Vec<String>) {
-    let (store, mut counts) = (&host.store, [BTreeMap::new(), BTreeMap::new()]);
-    let mut count = |list: usize, whose: &str, record: Option<&[u8]>| {
-        let shape = record.map_or_else(|| "too big to show".to_owned(), shape::of);
-        *counts[list].entry(format!("{whose} {shape}")).or_insert(0_u64) += 1;
-    };
-    // What cannot be read has failed a check.
-    for replica in store.current_replicas(session.conversation).unwrap_or_default() {
-        let Ok(mut transcript) = replica.participant.open(&replica.native, None) else { continue };
-        for decoded in transcript.findings().flatten() {
-            if let Decoded::Skipped(Some(json)) = decoded {
-                count(0, replica.participant.name(), Some(json.as_bytes()));
-            }
-        }
-    }
-    for record in store.quarantined(&session.id).unwrap_or_default() {
-        count(
-            1,
-            &record.participant,
-            store.quarantined_bytes(session, &record).ok().flatten().map(for_tandem).as_deref(),
-        );
-    }
-    let lines = |counts: BTreeMap<String, u64>| {
-        let mut counts = Vec::from_iter(counts);
-        counts.sort_by_key(|(_, count)| *count);
-        counts.iter().take(SHAPES).map(|(shape, count)| format!("{count}× {shape}")).collect()
-    };
-    counts.map(lines).into()
+/// The shapes of the records that tandem did not understand.
+#[derive(Default)]
+struct Shapes {
+    skipped: ShapeCounts,
+    quarantined: ShapeCounts,
 }
 
-/// Without paths, and without what a file or a harness has said: that is quoted, or on later lines.
+impl Shapes {
+    /// Whatever cannot be read is left out, since a check reports that failure.
+    fn of(host: &Host, session: &Session) -> Self {
+        let store = &host.store;
+        let mut shapes = Self::default();
+        for replica in store.current_replicas(session.conversation).unwrap_or_default() {
+            let Ok(mut transcript) = replica.participant.open(&replica.native, None) else {
+                continue;
+            };
+            for decoded in transcript.findings().flatten() {
+                if let Decoded::Skipped(Some(json)) = decoded {
+                    shapes.skipped.add(replica.participant.name(), Some(json.as_bytes()));
+                }
+            }
+        }
+        for record in store.quarantined(&session.id).unwrap_or_default() {
+            let bytes = store.quarantined_bytes(session, &record).ok().flatten().map(for_tandem);
+            shapes.quarantined.add(&record.participant, bytes.as_deref());
+        }
+        shapes
+    }
+}
+
+#[derive(Default)]
+struct ShapeCounts(BTreeMap<String, u64>);
+
+impl ShapeCounts {
+    fn add(&mut self, participant: &str, record: Option<&[u8]>) {
+        let shape = record.map_or_else(|| "too big to show".to_owned(), shape::of);
+        *self.0.entry(format!("{participant} {shape}")).or_default() += 1;
+    }
+
+    /// The rarest shapes come first.
+    fn lines(self) -> Vec<String> {
+        let mut counts = Vec::from_iter(self.0);
+        counts.sort_by_key(|(_, count)| *count);
+        counts.iter().take(SHAPES).map(|(shape, count)| format!("{count}× {shape}")).collect()
+    }
+}
+
+/// A check's detail without paths, and without what a file or a harness has said. Such words stand
+/// in quotes, after serde's "unknown variant", or on later lines.
 fn own_words(detail: &str) -> String {
     let line = detail.lines().next().unwrap_or_default();
     let line = line.split("unknown variant").next().unwrap_or_default();
     let line = line.split('"').step_by(2).collect::<Vec<_>>().join("…");
     let clause = |clause: &str| {
-        // A line's number is worth keeping, and so is a verdict on tandem's own file.
+        // The names of tandem's own files are kept, with the line number or the verdict after them.
         let own = ["/config.toml", "/tandem.db"].iter().find_map(|name| clause.rfind(name));
         match own {
             Some(at) => {

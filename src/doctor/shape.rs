@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 
-/// Their values name a kind of record.
+/// The fields whose values are shown, since they name a kind of record.
 const KINDS: [&str; 3] = ["type", "subtype", "role"];
-/// Only these are opened. In any other, even the names may be a user's or a tool's.
+/// The fields whose inner fields are shown. Inside any other, even the names may come from a user
+/// or a tool.
 const STRUCTURAL: [&str; 7] =
     ["message", "content", "payload", "item", "attachment", "state", "error"];
 const DEPTH: usize = 5;
 const FIELDS: usize = 30;
 
-/// A path, an id or a token is none.
+/// Whether the text is a plain word, and so cannot be a path, an id or a token.
 fn is_name(text: &str) -> bool {
     text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(&byte))
 }

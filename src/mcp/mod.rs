@@ -19,6 +19,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::{RwLock, mpsc};
+use tokio::task::JoinHandle;
 
 use crate::convert::Converter;
 use crate::harness::{self, Caller};
@@ -38,14 +39,15 @@ struct Server {
     tools: Arc<Tools>,
     is_read_only: bool,
     is_ending: Arc<AtomicBool>,
-    /// Each call holds it for reading, so that the end can wait for them all.
+    /// Each running call holds a read lock, so that taking the write lock waits for all calls to end.
     calls: Arc<RwLock<()>>,
     greeting: Once,
 }
 
 /// Serves until stdin closes or a signal comes, and then ends the calls that are left.
 pub fn serve(env: Environment, converter: Arc<dyn Converter>, is_read_only: bool) -> Result<()> {
-    let (is_ending, calls) = (Arc::<AtomicBool>::default(), Arc::<RwLock<()>>::default());
+    let is_ending = Arc::<AtomicBool>::default();
+    let calls = Arc::<RwLock<()>>::default();
     let server = Server {
         tools: Arc::new(Tools::new(&env.clone().restored())),
         env,
@@ -75,7 +77,7 @@ pub fn serve(env: Environment, converter: Arc<dyn Converter>, is_read_only: bool
         drop(calls.write().await);
         outcome
     });
-    // A read of stdin cannot be called off.
+    // A blocked read of stdin cannot be cancelled, so an orderly shutdown would wait for ever.
     runtime.shutdown_background();
     outcome
 }
@@ -83,14 +85,16 @@ pub fn serve(env: Environment, converter: Arc<dyn Converter>, is_read_only: bool
 impl Server {
     fn greet(&self, client: &Implementation) {
         let line = format!("tandem mcp: the client is {} {}", client.name, client.version);
-        self.greeting.call_once(|| drop(writeln!(std::io::stderr(), "{}", printable(&line))));
+        self.greeting.call_once(|| {
+            let _ = writeln!(std::io::stderr(), "{}", printable(&line));
+        });
     }
 
-    /// The client's name. Since protocol 2026-07-28 it comes with each request, and no handshake.
+    /// The client's name. Since protocol 2026-07-28 there is no handshake, and each request has it.
     fn client(&self, context: &RequestContext<RoleServer>) -> String {
-        let client = context.client_info();
-        client.iter().for_each(|client| self.greet(client));
-        client.map(|client| client.name).unwrap_or_default()
+        let Some(client) = context.client_info() else { return String::new() };
+        self.greet(&client);
+        client.name
     }
 }
 
@@ -135,18 +139,24 @@ impl ServerHandler for Server {
             ));
         };
         let meta = serde_json::to_value(&context.meta).and_then(serde_json::from_value);
-        let (client, tool) = (self.client(&context), request.name.to_string());
+        let client = self.client(&context);
+        let tool = request.name.to_string();
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let (env, converter, tools) =
-            (self.env.clone(), self.converter.clone(), self.tools.clone());
-        let (is_ending, cancellation) = (self.is_ending.clone(), context.ct.clone());
-        let (is_read_only, running) = (self.is_read_only, self.calls.clone().read_owned().await);
-        let (progress, mut remarks) = mpsc::unbounded_channel();
-        let mut work = tokio::task::spawn_blocking(move || {
+        let env = self.env.clone();
+        let converter = self.converter.clone();
+        let tools = self.tools.clone();
+        let is_ending = self.is_ending.clone();
+        let cancellation = context.ct.clone();
+        let is_read_only = self.is_read_only;
+        let running = self.calls.clone().read_owned().await;
+        let (progress, remarks) = mpsc::unbounded_channel();
+        let work = tokio::task::spawn_blocking(move || {
             let _running = running;
             let context = CallContext {
                 is_cancelled: &|| cancellation.is_cancelled() || is_ending.load(Ordering::SeqCst),
-                on_progress: &|remark| drop(progress.send(remark.to_owned())),
+                on_progress: &|remark| {
+                    let _ = progress.send(remark.to_owned());
+                },
             };
             let mut host = Host::open(env, converter)?;
             host.serve_client(&client);
@@ -154,31 +164,40 @@ impl ServerHandler for Server {
             let caller = Caller { client, meta: meta.unwrap_or_default(), tool, is_approved };
             let outcome =
                 tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments);
-            // It may quote a colleague's last words.
+            // An error may quote a colleague's last words, so it passes the gate too.
             outcome.or_else(|error| {
                 bail!(host.show(Provenance::UNCONFINED.note(&format!("{error:#}")))?)
             })
         });
-        let (start, mut step) = (Instant::now(), 0.0);
-        let outcome = loop {
-            let remark = tokio::select! {
-                outcome = &mut work => break outcome.context("the call failed").flatten(),
-                Some(remark) = remarks.recv() => remark,
-                () = tokio::time::sleep(HEARTBEAT) => format!("working for {} s", start.elapsed().as_secs()),
-            };
-            step += 1.0;
-            if let Some(token) =
-                context.meta.get_progress_token().filter(|_| !context.ct.is_cancelled())
-            {
-                let progress = ProgressNotificationParam::new(token, step).with_message(remark);
-                // If the client has gone, the end of stdin says so.
-                let _ = context.peer.notify_progress(progress).await;
-            }
-        };
-        let result = match outcome {
+        let result = match await_with_progress(work, remarks, &context).await {
             Ok(result) => CallToolResult::structured(result),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         };
         Ok(result.into())
+    }
+}
+
+/// Waits for a call, and meanwhile sends the client its remarks, or a heartbeat if there are none.
+async fn await_with_progress(
+    mut work: JoinHandle<Result<Value>>,
+    mut remarks: mpsc::UnboundedReceiver<String>,
+    context: &RequestContext<RoleServer>,
+) -> Result<Value> {
+    let start = Instant::now();
+    let mut step = 0.0;
+    loop {
+        let remark = tokio::select! {
+            outcome = &mut work => return outcome.context("the call failed").flatten(),
+            Some(remark) = remarks.recv() => remark,
+            () = tokio::time::sleep(HEARTBEAT) => format!("working for {} s", start.elapsed().as_secs()),
+        };
+        step += 1.0;
+        if !context.ct.is_cancelled()
+            && let Some(token) = context.meta.get_progress_token()
+        {
+            let progress = ProgressNotificationParam::new(token, step).with_message(remark);
+            // If the client has gone, the end of stdin says so.
+            let _ = context.peer.notify_progress(progress).await;
+        }
     }
 }

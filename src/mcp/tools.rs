@@ -17,11 +17,9 @@ use crate::host::{self, Host};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::query::{Query, history};
-use crate::run;
-use crate::run::CallContext;
 use crate::run::consult::{self, Question};
-use crate::session::caller;
-use crate::session::{self};
+use crate::run::{self, CallContext};
+use crate::session::{self, caller};
 use crate::store::{Session, SessionKind};
 use crate::team::location;
 use crate::team::{self, Spawn};
@@ -30,20 +28,22 @@ pub struct Call<'a> {
     pub host: &'a Host,
     pub context: CallContext<'a>,
     pub caller: Caller,
-    /// The server was started so.
+    /// The server was started with `--read-only`.
     pub is_read_only: bool,
 }
 
 impl Call<'_> {
     fn caller_is_read_only(&self) -> bool {
-        let says_so = |it: &Participant| {
-            let may_be_it =
+        // If it is not known which participant is calling, any that may be read-only counts.
+        let is_read_only_caller = |it: &Participant| {
+            let may_be_caller =
                 !matches!(self.host.reader, Audience::Agent(Some(known)) if known != *it);
-            may_be_it && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
+            may_be_caller
+                && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
         self.is_read_only
             || caller::is_caller_restricted(self.host)
-            || self.host.store.participants.iter().any(says_so)
+            || self.host.store.participants.iter().any(is_read_only_caller)
     }
 
     fn ensure_may_direct(&self) -> Result<()> {
@@ -59,7 +59,12 @@ impl Call<'_> {
 
 type Run = Box<dyn Fn(&Call, Value) -> Result<Value> + Send + Sync>;
 
-pub struct Tools(Vec<(Tool, Run)>);
+pub struct Tools(Vec<OfferedTool>);
+
+struct OfferedTool {
+    description: Tool,
+    run: Run,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -71,24 +76,7 @@ impl Tools {
     pub fn new(env: &Environment) -> Self {
         use Effect::{Acts, Reads};
         let mut tools = Self(Vec::new());
-        // A faulty configuration is for the first call to report.
-        let joined = env.get("TANDEM_SESSION").and_then(|id| {
-            let store = crate::store::Store::open(&host::database_path(env), Vec::new()).ok()?;
-            store.joined(id.to_str()?).ok()
-        });
-        let joined = joined.unwrap_or_default();
-        let roster = |config: Config| {
-            let all = Participant::all(env, &config);
-            Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd), |it| {
-                joined.contains(&it.name)
-            })
-        };
-        let of_all = |_| {
-            let mut default = roster(Config::parse("", "".as_ref(), &harness::names())?)?;
-            default.is_named = true;
-            anyhow::Ok(default)
-        };
-        let roster = host::load_config(env).and_then(roster).or_else(of_all).unwrap_or_default();
+        let roster = roster_to_offer(env);
         for participant in roster.candidates {
             let is_offered = roster.is_named || participant.program_path().is_ok();
             if is_offered && participant.consulting().is_ok() {
@@ -139,7 +127,7 @@ impl Tools {
         description: &str,
         run: impl Fn(&Call, A) -> Result<R> + Send + Sync + 'static,
     ) {
-        // Not every model's API follows references.
+        // Not every model's API follows `$ref` in a schema.
         let settings =
             SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
         let mut schema =
@@ -152,23 +140,45 @@ impl Tools {
                 serde_json::from_value(without_blanks(arguments)).context("wrong arguments")?;
             Ok(serde_json::to_value(run(call, arguments)?)?)
         };
-        self.0.push((tool, Box::new(run)));
+        self.0.push(OfferedTool { description: tool, run: Box::new(run) });
     }
 
     pub fn described(&self) -> Vec<Tool> {
-        self.0.iter().map(|(tool, _)| tool.clone()).collect()
+        self.0.iter().map(|tool| tool.description.clone()).collect()
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|(tool, _)| tool.name == name)
+        self.0.iter().position(|tool| tool.description.name == name)
     }
 
     pub fn run(&self, position: usize, call: &Call, arguments: Value) -> Result<Value> {
-        (self.0[position].1)(call, arguments)
+        (self.0[position].run)(call, arguments)
     }
 }
 
-/// Some models fill in every optional argument, with nothing.
+/// Those who may get an `ask_` tool. With a faulty configuration every harness does, so that the
+/// first call can report the fault.
+fn roster_to_offer(env: &Environment) -> Roster {
+    let joined = env.get("TANDEM_SESSION").and_then(|id| {
+        let store = crate::store::Store::open(&host::database_path(env), Vec::new()).ok()?;
+        store.joined(id.to_str()?).ok()
+    });
+    let joined = joined.unwrap_or_default();
+    let roster = |config: Config| {
+        let all = Participant::all(env, &config);
+        Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd), |it| {
+            joined.contains(&it.name)
+        })
+    };
+    let of_all = |_| {
+        let mut default = roster(Config::parse("", "".as_ref(), &harness::names())?)?;
+        default.is_named = true;
+        anyhow::Ok(default)
+    };
+    host::load_config(env).and_then(roster).or_else(of_all).unwrap_or_default()
+}
+
+/// Some models fill in every optional argument, with null or an empty string.
 fn without_blanks(mut arguments: Value) -> Value {
     if let Some(fields) = arguments.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && *value != "");

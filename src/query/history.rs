@@ -8,11 +8,11 @@ use super::{LogEntry, Query, read_log};
 use crate::conversation::{cut_middle, fold, unfolded_offset};
 use crate::host::Host;
 use crate::store::{Kind, Session};
-use crate::sync::{self};
+use crate::sync;
 
 /// How much stands on each side of a match.
 const CONTEXT_BYTES: usize = 300;
-/// What one page's texts share.
+/// The most that the texts of one page take together.
 const PAGE_BYTES: usize = 60_000;
 
 #[derive(Serialize)]
@@ -39,7 +39,9 @@ pub fn excerpts(
         page.offer(|| excerpt(entry, query.grep));
         Ok(())
     })?;
-    if let (Some(turn), None) = (query.turn, query.grep) {
+    if query.grep.is_none()
+        && let Some(turn) = query.turn
+    {
         ensure!(page.total > 0, "session {} has no turn {turn}", session.id);
     }
     let share = fair_share(page.items.iter().map(|item| item.text.len()).collect());

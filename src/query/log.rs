@@ -46,6 +46,12 @@ impl LogEntry<'_> {
             Tool::Read { .. } | Tool::Delete { .. } => summary,
         })
     }
+
+    /// Whether the call or the text holds `needle`, which must be folded already.
+    fn holds(&self, needle: &str) -> bool {
+        fold(&self.call_text().unwrap_or_default()).contains(needle)
+            || fold(&self.event.message().text).contains(needle)
+    }
 }
 
 /// Calls `show` with each event that the query selects, oldest first.
@@ -62,7 +68,9 @@ pub fn read_log(
     if let Some(last) = query.last {
         for &conversation in &conversations {
             host.store.for_each_header(conversation, |header| {
-                turns.extend((header.opens_turn && is_kept(&header)).then_some(header.turn));
+                if header.opens_turn && is_kept(&header) {
+                    turns.push(header.turn);
+                }
                 Ok(())
             })?;
         }
@@ -79,28 +87,15 @@ pub fn read_log(
                 return Ok(());
             }
             let Header { turn, author: participant, at, is_discarded, .. } = header;
-            gate.events(host.store.event(&header)?, host.reader)?.into_iter().try_for_each(
-                |event| {
-                    let conversation = index + 1;
-                    let entry = LogEntry {
-                        session,
-                        conversation,
-                        turn,
-                        participant,
-                        at,
-                        is_discarded,
-                        event,
-                    };
-                    let holds = |needle: &String| {
-                        let texts = [
-                            entry.call_text().unwrap_or_default(),
-                            entry.event.message().text.clone(),
-                        ];
-                        texts.iter().any(|text| fold(text).contains(needle))
-                    };
-                    if needle.as_ref().is_none_or(holds) { show(&entry) } else { Ok(()) }
-                },
-            )
+            for event in gate.events(host.store.event(&header)?, host.reader)? {
+                let conversation = index + 1;
+                let entry =
+                    LogEntry { session, conversation, turn, participant, at, is_discarded, event };
+                if needle.as_ref().is_none_or(|needle| entry.holds(needle)) {
+                    show(&entry)?;
+                }
+            }
+            Ok(())
         })?;
     }
     Ok(())

@@ -52,20 +52,41 @@ impl<T> Page<T> {
 mod tests {
     use super::*;
 
+    fn page_of_300(offset: usize, limit: Option<usize>) -> Page<usize> {
+        Page::of((0..300).collect(), offset, limit)
+    }
+
     #[test]
-    fn a_page_is_bounded_and_says_whether_more_follow() {
-        for (offset, limit, expected) in [
-            (0, None, (50, 50, true)),
-            (0, Some(usize::MAX), (200, 200, true)),
-            (0, Some(0), (0, 0, true)),
-            (250, None, (50, 50, false)),
-            (299, None, (1, 50, false)),
-            (usize::MAX, None, (0, 50, false)),
+    fn a_page_is_bounded() {
+        for (asked, applied) in [(None, 50), (Some(usize::MAX), 200), (Some(0), 0)] {
+            let page = page_of_300(0, asked);
+            assert_eq!(page.limit, applied, "limit {asked:?}");
+            assert_eq!(page.items, Vec::from_iter(0..applied), "limit {asked:?}");
+        }
+    }
+
+    #[test]
+    fn a_page_starts_at_its_offset() {
+        for (offset, items) in [(250, 250..300), (299, 299..300), (usize::MAX, 0..0)] {
+            let page = page_of_300(offset, None);
+            assert_eq!(page.items, Vec::from_iter(items), "offset {offset}");
+            assert_eq!(page.limit, 50, "offset {offset}");
+        }
+    }
+
+    #[test]
+    fn a_page_says_how_many_there_are_and_whether_more_follow() {
+        for (offset, limit, more_follow) in [
+            (0, None, true),
+            (0, Some(usize::MAX), true),
+            (0, Some(0), true),
+            (250, None, false),
+            (299, None, false),
+            (usize::MAX, None, false),
         ] {
-            let page = Page::of((0..300).collect(), offset, limit);
-            assert_eq!((page.items.len(), page.limit, page.truncated), expected);
-            assert_eq!(page.total, 300);
-            assert!(page.items.first().is_none_or(|&first: &usize| first == offset));
+            let page = page_of_300(offset, limit);
+            assert_eq!(page.truncated, more_follow, "offset {offset}, limit {limit:?}");
+            assert_eq!(page.total, 300, "offset {offset}, limit {limit:?}");
         }
     }
 }

@@ -26,7 +26,7 @@ pub struct Listed {
     pub id: String,
     pub name: Option<String>,
     pub kind: SessionKind,
-    /// As in the harnesses' pickers.
+    /// The title that the harnesses' own pickers show.
     pub title: Option<String>,
     pub cwd: PathBuf,
     /// Where the conversation is now.
@@ -36,7 +36,7 @@ pub struct Listed {
     pub created_at: Timestamp,
     pub last_used_at: Timestamp,
     pub last_synced_at: Option<Timestamp>,
-    /// tandem has a harness open on it.
+    /// A tandem is running a harness on this session.
     pub running: bool,
 }
 
@@ -66,7 +66,7 @@ pub struct Side {
     pub pending_events: u64,
     /// Who has the native session open. Deliveries wait until they have left.
     pub held_by: Option<String>,
-    /// It has records that the journal lacks as yet.
+    /// The native session has records that the journal lacks as yet.
     pub has_unread: bool,
     pub skipped_records: u64,
     pub withheld: u64,
@@ -94,7 +94,8 @@ pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
 fn listed(host: &Host, session: Session) -> Result<Listed> {
     let mut conversations = host.store.conversations(&session.id)?;
     conversations.push(session.conversation);
-    // A session whose journal cannot be read says so when it is used, and hides no other.
+    // An unreadable journal only costs the title here, so that one damaged session cannot keep
+    // the others from being listed.
     let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
     Ok(Listed {
         title: title.and_then(|it| host.gate().title(it, host.reader).ok()).map(|it| it.text),
@@ -129,8 +130,9 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
     let state = running
         .min_by_key(|side| side.participant != session.active)
         .map_or(Activity::Stopped, |side| side.state);
-    // Only the tandem that runs a harness sees all of its signals.
-    let running = Running::of(host, &session).filter(|_| state != Activity::Stopped);
+    // The files do not always show that a harness waits for the user or is limited. The tandem
+    // that runs the harness knows, so it is asked.
+    let running = if state == Activity::Stopped { None } else { Running::of(host, &session) };
     let said = running.and_then(|running| running.state_if_prompt());
     let state = match said.as_ref().map(|said| said.activity) {
         Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
@@ -176,7 +178,8 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
         return Ok(side);
     };
     let transcript = replica.open()?;
-    // The harness itself says more than a lease.
+    // The harness's own record of who has the session open comes first: unlike tandem's lease, it
+    // may also say what the harness is doing.
     let holder = participant.holder(&replica.native).or_else(|| sync::holder(host, &replica));
     let activity = |holder: &Holder| Activity::of(holder.said, transcript.turn());
     side.state = holder.as_ref().map_or(Activity::Stopped, activity);
@@ -187,6 +190,7 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
     side.withheld = replica.read.withheld;
     let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));
     side.problem = fault.or(side.problem);
-    (side.session_id, side.path) = (Some(replica.native.id), Some(replica.native.path));
+    side.session_id = Some(replica.native.id);
+    side.path = Some(replica.native.path);
     Ok(side)
 }

@@ -24,14 +24,16 @@ pub struct TestedSet {
 }
 
 impl TestedSet {
-    /// The fewest that make a session.
+    /// The two default harnesses, which are the fewest that make a session.
     pub fn pair() -> &'static [HarnessRef] {
         &harness::ALL[..2]
     }
 
     /// The newest versions are at `index` 0.
     pub fn new(user: &Environment, index: usize, harnesses: &[HarnessRef]) -> Result<Self> {
-        let (mut packages, mut names, mut versions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut packages = Vec::new();
+        let mut names = Vec::new();
+        let mut versions = Vec::new();
         for harness in harnesses {
             let row = compat::of(*harness);
             let version = row
@@ -55,21 +57,25 @@ impl TestedSet {
         self.harnesses.iter().map(in_folder).collect()
     }
 
-    /// npm also succeeds when it has skipped the script that puts a program in place.
+    /// Whether the programs are known to run. npm's success does not show that: it also succeeds
+    /// when it has skipped the script that puts a program in place.
     pub fn is_installed(&self, user: &Environment) -> bool {
         let marker = self.folder.join("complete");
         fs::read_to_string(&marker)
             .is_ok_and(|tried| tried == self.sizes() || self.mark_complete(user).is_ok())
     }
 
-    /// It stands in the marker once the programs have run, which takes seconds to try again.
+    /// The programs' sizes, which are written to the marker file once the programs have run. While
+    /// the sizes match, the programs are not tried again, which would take seconds.
     fn sizes(&self) -> String {
         let size = |it: &Installed| it.path.metadata().map(|file| file.len()).ok();
         format!("{:?}", self.programs().iter().map(size).collect::<Vec<_>>())
     }
 
     fn mark_complete(&self, user: &Environment) -> Result<()> {
-        self.programs().iter().try_for_each(|it| check_runs(user, &it.path).map(drop))?;
+        for program in self.programs() {
+            check_runs(user, &program.path)?;
+        }
         private::replace(&self.folder.join("complete"), &self.sizes())
     }
 
@@ -105,7 +111,7 @@ impl TestedSet {
     /// npm runs no script for a package that is there already, and since version 12 only those
     /// that `package.json` allows.
     fn start_afresh(&self) -> Result<()> {
-        // Each may well be missing, and what stays in the way shows when the programs are tried.
+        // These may not exist. If one cannot be removed and matters, trying the programs will fail.
         let _ = fs::remove_file(self.folder.join("complete"));
         let _ = fs::remove_file(self.folder.join("package-lock.json"));
         let _ = fs::remove_dir_all(self.folder.join("node_modules"));
@@ -133,12 +139,12 @@ pub fn check_runs(user: &Environment, program: &Path) -> Result<Version> {
 
 /// A program that was installed with a Node.js of its own runs on that.
 pub(super) fn prefer_own_node(env: &mut Environment, program: &Path) {
-    let own =
-        program.parent().filter(|it| it.ends_with("node_modules/.bin") && it.join("node").exists());
+    let Some(folder) = program.parent() else { return };
+    if !folder.ends_with("node_modules/.bin") || !folder.join("node").exists() {
+        return;
+    }
     let rest = std::env::split_paths(env.get("PATH").unwrap_or_default());
-    if let Some(Ok(path)) =
-        own.map(|own| std::env::join_paths([own.to_owned()].into_iter().chain(rest)))
-    {
+    if let Ok(path) = std::env::join_paths([folder.to_owned()].into_iter().chain(rest)) {
         env.set("PATH", path);
     }
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::convert::Converter;
@@ -59,13 +60,17 @@ impl Sandbox {
         }
         let model = Model::start(&root.join("model"))?;
         for name in PASSED_ON {
-            user.get(name).into_iter().for_each(|value| env.set(name, value));
+            if let Some(value) = user.get(name) {
+                env.set(name, value);
+            }
         }
         // Anything meant for another host goes to the model, which refuses to pass it on.
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
             env.set(name, format!("http://127.0.0.1:{}", model.port()));
         }
-        ["NO_PROXY", "no_proxy"].into_iter().for_each(|name| env.set(name, "127.0.0.1"));
+        for name in ["NO_PROXY", "no_proxy"] {
+            env.set(name, "127.0.0.1");
+        }
         let mut config = toml_edit::DocumentMut::new();
         config["harnesses"] = toml_edit::value(
             programs.iter().map(|it| it.harness.name()).collect::<toml_edit::Array>(),
@@ -85,10 +90,10 @@ impl Sandbox {
                 script.to_string(),
             )?;
         }
-        let error = serde_json::json!({ "type": "usage_limit_reached", "message": "You have reached your usage limit" });
-        let limit = serde_json::json!([[{ "status": 429, "headers": { "x-should-retry": "false", "retry-after": "3600" },
-            "body": { "type": "error", "error": error } }]]);
-        std::fs::write(root.join("model/scripts/usage-limit.json"), limit.to_string())?;
+        std::fs::write(
+            root.join("model/scripts/usage-limit.json"),
+            usage_limit_script().to_string(),
+        )?;
         std::fs::write(env.tandem_home().join("config.toml"), config.to_string())?;
         Ok(Self { env, model, folder })
     }
@@ -100,4 +105,12 @@ impl Sandbox {
     pub fn model_folder(&self) -> PathBuf {
         self.folder.path().join("model")
     }
+}
+
+/// The script for [`MEET_LIMIT`].
+fn usage_limit_script() -> Value {
+    let error =
+        json!({ "type": "usage_limit_reached", "message": "You have reached your usage limit" });
+    let headers = json!({ "x-should-retry": "false", "retry-after": "3600" });
+    json!([[{ "status": 429, "headers": headers, "body": { "type": "error", "error": error } }]])
 }

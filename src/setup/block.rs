@@ -11,7 +11,7 @@ use crate::platform::user_file::{UserFile, line_at};
 const BEGIN: &str = "<!-- tandem:shared:begin -->";
 const END: &str = "<!-- tandem:shared:end -->";
 
-/// A quick look that parses nothing.
+/// Whether the file has anything like a marker. It parses nothing, and so is cheap enough for each launch.
 pub fn may_be_in(path: &Path) -> bool {
     let has_marker =
         |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"<!-- tandem:shared:").is_some();
@@ -40,13 +40,15 @@ impl MemoryFile {
     }
 
     pub fn has_unshared_text(&self) -> bool {
-        let (text, block) = (self.file.text(), self.block.clone().unwrap_or_default());
+        let text = self.file.text();
+        let block = self.block.clone().unwrap_or_default();
         text[..block.start].trim() != BEGIN || text[block.end..].trim() != END
     }
 
     /// The text with `shared` in its block, which is added at the end if there is none.
     pub fn text_with(&self, shared: &str) -> Result<String> {
-        let (text, lines) = (self.file.text(), |lines: &str| self.file.with_own_line_ends(lines));
+        let text = self.file.text();
+        let lines = |lines: &str| self.file.with_own_line_ends(lines);
         let edited = match (&self.block, text.chars().next_back()) {
             (Some(block), _) => [&text[..block.start], &lines(shared), &text[block.end..]].concat(),
             (None, last) => {
@@ -59,7 +61,8 @@ impl MemoryFile {
 
     /// The text with markers around all of it, and what that block holds.
     pub fn enclosed(&self) -> Result<(String, String)> {
-        let (text, lines) = (self.file.text(), |lines: &str| self.file.with_own_line_ends(lines));
+        let text = self.file.text();
+        let lines = |lines: &str| self.file.with_own_line_ends(lines);
         let is_open = !text.is_empty() && !text.ends_with('\n');
         let shared = text.to_owned() + &lines(if is_open { "\n" } else { "" });
         let edited = lines(&format!("{BEGIN}\n")) + &shared + &lines(&format!("{END}\n"));

@@ -12,28 +12,26 @@ use crate::participant::Participant;
 use crate::platform::{private, user_file};
 use crate::store::Provenance;
 
-/// Returns warnings, and the copies to lend in place of files that may not go as they are.
+#[derive(Default)]
+pub(super) struct Lent {
+    pub warnings: Vec<String>,
+    /// Copies of the files in which the gate changed something. The caller has to lend these.
+    pub masked_copies: Vec<PathBuf>,
+}
+
 pub(super) fn lend(
     host: &Host,
     all: &[Participant],
     participant: Participant,
     program: &mut Program,
-) -> (Vec<String>, Vec<PathBuf>) {
-    let Some(instructions) = participant.spec().instructions else { return Default::default() };
-    let (mut own, mut foreign) = (Vec::new(), Vec::new());
-    for folder in project_folders(&program.env.cwd) {
-        let found = files_in(host, participant, folder);
-        if found.is_empty() {
-            let mut names = all.iter().flat_map(|&other| names_in(host, other, folder));
-            foreign.extend(names.next().map(|name| ForeignFile { folder: folder.into(), name }));
-        }
-        own.extend(found);
-    }
-    foreign.retain(|file| !reaches(participant, &own, &file.path()));
+) -> Lent {
+    let Some(instructions) = participant.spec().instructions else { return Lent::default() };
+    let mut foreign = foreign_files(host, all, participant, &program.env.cwd);
     let mut warnings = Vec::new();
     foreign.retain(|file| {
-        let warn = |error| warnings.push(format!("{participant} starts without {error:#}"));
-        check_text(&file.path()).map_err(warn).is_ok()
+        let Err(error) = check_text(&file.path()) else { return true };
+        warnings.push(format!("{participant} starts without {error:#}"));
+        false
     });
     let mut copies = Vec::new();
     foreign.retain(|file| match masked_copy(host, &file.path(), participant) {
@@ -52,10 +50,33 @@ pub(super) fn lend(
             vec![format!("{participant} starts without the project's instructions: {error:#}")]
         }));
     }
-    (warnings, copies)
+    Lent { warnings, masked_copies: copies }
 }
 
-/// A copy of a file as the gate lets it through to `target`, if that is not as it is.
+/// Another harness's file for each of the project's folders in which `participant` has none of its
+/// own, unless its own files reach that file already.
+fn foreign_files(
+    host: &Host,
+    all: &[Participant],
+    participant: Participant,
+    cwd: &Path,
+) -> Vec<ForeignFile> {
+    let mut own = Vec::new();
+    let mut foreign = Vec::new();
+    for folder in project_folders(cwd) {
+        let found = files_in(host, participant, folder);
+        if found.is_empty()
+            && let Some(name) = all.iter().flat_map(|&other| names_in(host, other, folder)).next()
+        {
+            foreign.push(ForeignFile { folder: folder.into(), name });
+        }
+        own.extend(found);
+    }
+    foreign.retain(|file| !reaches(participant, &own, &file.path()));
+    foreign
+}
+
+/// Writes a copy of the file as the gate lets it through to `target`. `None` if the gate changes nothing.
 pub(super) fn masked_copy(
     host: &Host,
     file: &Path,
@@ -73,7 +94,8 @@ pub(super) fn masked_copy(
     private::replace(&copy, &format!("{passed}\n\n{origin}\n")).map(|()| Some(copy))
 }
 
-/// Every harness reads UTF-8. A stray byte costs a character, but a wider encoding costs all.
+/// Fails for UTF-16 and UTF-32, which a harness would read as UTF-8 and so garble whole. A stray
+/// byte is let through, since it spoils only one character.
 pub(super) fn check_text(path: &Path) -> Result<()> {
     let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
     let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
@@ -83,7 +105,8 @@ pub(super) fn check_text(path: &Path) -> Result<()> {
 }
 
 fn names_in(host: &Host, participant: Participant, folder: &Path) -> Vec<&'static str> {
-    // What lies in a harness's folder in the home folder is the user's, and no project's.
+    // In the home folder, a file inside a harness's own folder holds the user-wide instructions,
+    // which belong to no project.
     let is_global = |name: &str| folder == host.env.home && name.contains('/');
     let names = participant.spec().instructions.into_iter().flat_map(|it| it.names()).copied();
     names.filter(|name| !is_global(name) && folder.join(name).is_file()).collect()

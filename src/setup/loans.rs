@@ -32,10 +32,15 @@ fn inventories(host: &Host, all: &[Participant], folder: &Path) -> Vec<(Particip
     all.iter().copied().filter_map(inventory).collect()
 }
 
+/// What the other harnesses have and `to` lacks. Of two skills with one name, the first is lent.
 fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
     let mut loan = Loan::default();
-    let own = all.iter().find(|(participant, _)| *participant == to);
-    let Some((_, own)) = own.filter(|_| host.config.shares_setup) else { return loan };
+    if !host.config.shares_setup {
+        return loan;
+    }
+    let Some((_, own)) = all.iter().find(|(participant, _)| *participant == to) else {
+        return loan;
+    };
     if own.instructions.is_none() {
         loan.instructions.extend(all.iter().find_map(|(_, other)| other.instructions.clone()));
     }
@@ -43,7 +48,7 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
     for skill in skills() {
         let is_same_file = |other: &Skill| user_file::is_same(&other.path, &skill.path);
         let clashes = |other: &Skill| other.name.eq_ignore_ascii_case(&skill.name);
-        // One harness may read the file that is turned off in another.
+        // A skill that is turned off in one harness is not lent from another that reads the same file.
         let is_off = skills().any(|other| other.is_off && is_same_file(other));
         if !is_off && !own.skills.iter().chain(&loan.skills).any(clashes) {
             loan.skills.push(skill.clone());
@@ -52,13 +57,14 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
     loan
 }
 
-/// Returns warnings. `more` are instructions to lend whatever the configuration says.
+/// Returns warnings. `masked_copies` of the project's instructions are lent even if `share_setup`
+/// is off. Each of tandem's own `commands` is lent unless the user has a skill of its name.
 pub(super) fn lend(
     host: &Host,
     all: &[Participant],
     participant: Participant,
     program: &mut Program,
-    more: Vec<PathBuf>,
+    masked_copies: Vec<PathBuf>,
     commands: &[Skill],
 ) -> Vec<String> {
     let Some(setup) = participant.spec().setup else { return Vec::new() };
@@ -72,19 +78,26 @@ pub(super) fn lend(
     let mut warnings: Vec<_> = unread
         .filter_map(|it| Some(format!("{participant} starts without {}: {}", it.name, it.fault?)))
         .collect();
-    let mut passes = |path: &mut PathBuf| {
-        let copy = check_text(path).and_then(|()| masked_copy(host, path, participant));
-        let warn = |error| warnings.push(format!("{participant} starts without {error:#}"));
-        copy.map(|copy| *path = copy.unwrap_or(path.clone())).map_err(warn).is_ok()
+    // Points the path to a masked copy if one is needed, and says whether the file can be lent.
+    let mut prepare = |path: &mut PathBuf| {
+        match check_text(path).and_then(|()| masked_copy(host, path, participant)) {
+            Ok(Some(copy)) => *path = copy,
+            Ok(None) => {}
+            Err(error) => {
+                warnings.push(format!("{participant} starts without {error:#}"));
+                return false;
+            }
+        }
+        true
     };
-    loan.instructions.retain_mut(&mut passes);
-    loan.instructions.extend(more);
+    loan.instructions.retain_mut(&mut prepare);
+    loan.instructions.extend(masked_copies);
     loan.skills.retain_mut(|skill| {
         for text in [&mut skill.description, &mut skill.body] {
             let lent = Provenance::UNCONFINED.note(text);
             *text = host.gate().text(lent, Audience::of(participant)).unwrap_or_default();
         }
-        passes(&mut skill.path)
+        prepare(&mut skill.path)
     });
     let is_free = |it: &&Skill| {
         all.iter().flat_map(|(_, any)| &any.skills).all(|users| users.name != it.name)
@@ -112,11 +125,15 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
         ("subagents", |it| it.subagents.clone()),
         ("project's MCP", |it| it.project_servers.clone()),
     ];
-    let (all, mut shares) = (inventories(host, &host.participants(), folder), Vec::new());
+    let all = inventories(host, &host.participants(), folder);
+    let mut shares = Vec::new();
     for (kind, names) in kinds {
         let names = |inventory: &Inventory| BTreeSet::from_iter(names(inventory));
         let every: BTreeSet<_> = all.iter().flat_map(|(_, inventory)| names(inventory)).collect();
-        for (participant, inventory) in all.iter().filter(|_| !every.is_empty()) {
+        if every.is_empty() {
+            continue;
+        }
+        for (participant, inventory) in &all {
             let Loan { mut skills, instructions } = loan(host, *participant, &all);
             skills.retain(|skill| skill.fault.is_none());
             let lent = names(&Inventory {
@@ -130,7 +147,8 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
             let lacking =
                 every.iter().filter(|it| !(is_served || own.contains(*it) || lent.contains(*it)));
             let lacking = lacking.cloned().collect();
-            let (own, lent) = (Vec::from_iter(own), Vec::from_iter(lent));
+            let own = Vec::from_iter(own);
+            let lent = Vec::from_iter(lent);
             shares.push(Share { kind, harness: *participant, own, lent, lacking });
         }
     }

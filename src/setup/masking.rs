@@ -50,7 +50,7 @@ impl Masked {
         self.lines().iter().any(|line| line.contains(MASK))
     }
 
-    /// What it runs or calls, and then a line for each variable or header.
+    /// What the server runs or calls, and then a line for each variable or header.
     pub fn lines(&self) -> Vec<String> {
         let (first, label, settings) = match self {
             Self::Stdio { command, args, env } => {
@@ -154,7 +154,11 @@ mod tests {
             ("ghp_abc|me:abc@db|X-Api-Key:abc", "*** *** ***"),
             ("-c|run -p abc|{\"a\":\"abc\"}|run --password 'a b'", "-c run -p *** *** ***"),
         ] {
-            assert_eq!(arguments(&given.split('|').collect::<Vec<_>>()).join(" "), shown);
+            assert_eq!(
+                arguments(&given.split('|').collect::<Vec<_>>()).join(" "),
+                shown,
+                "{given}"
+            );
         }
     }
 }

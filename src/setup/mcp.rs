@@ -13,10 +13,10 @@ use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
 
-/// A running harness rewrites its file now and then.
+/// How often a write is tried, since a running harness rewrites its file now and then.
 const ATTEMPTS: usize = 3;
 
-/// It holds secrets, but serializes none.
+/// A plan holds the servers' secrets, but serializes none.
 #[derive(Default, Serialize)]
 pub struct McpPlan {
     pub additions: Vec<Addition>,
@@ -59,13 +59,13 @@ struct Side {
     servers: Vec<McpServer>,
 }
 
-/// Reads only.
+/// Changes no file.
 pub fn plan_mcp(host: &Host) -> Result<McpPlan> {
     Ok(plan(&read_sides(host)?))
 }
 
-/// Writes the plan's additions into the files as they are now, and marks them as written. One
-/// that a fresh plan would not make in the same way stays unwritten.
+/// Writes the plan's additions into the files as they are now, and marks them as written. An
+/// addition that a fresh plan would not make in the same way stays unwritten.
 pub fn apply_mcp(host: &Host, approved: &mut McpPlan) -> Result<()> {
     host.participants().into_iter().try_for_each(|participant| add_to(host, participant, approved))
 }
@@ -75,7 +75,8 @@ fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Resu
         let sides = read_sides(host)?;
         let fresh = plan(&sides).additions;
         let still_holds = |addition: &&mut Addition| {
-            // It may now come from a harness that has only just been given it.
+            // `from` is not compared: the fresh plan may take the server from a harness that has
+            // only just been given it.
             let is_alike = |now: &Addition| {
                 (&now.route.name, now.route.to) == (&addition.route.name, addition.route.to)
                     && now.transport == addition.transport
@@ -83,14 +84,21 @@ fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Resu
             addition.route.to == participant && fresh.iter().any(is_alike)
         };
         let due: Vec<&mut Addition> = approved.additions.iter_mut().filter(still_holds).collect();
-        let side = sides.iter().find(|side| side.participant == participant && !due.is_empty());
+        if due.is_empty() {
+            return Ok(());
+        }
+        let side = sides.iter().find(|side| side.participant == participant);
         let Some(Side { config, file, .. }) = side else { return Ok(()) };
         let text = due.iter().try_fold(file.text().to_owned(), |text, addition| {
             config.with_server(file, &text, (&addition.route.name, &addition.transport))
         })?;
-        file.path.parent().map(private::create_folder).transpose()?;
+        if let Some(folder) = file.path.parent() {
+            private::create_folder(folder)?;
+        }
         if file.replace(&text, 0o600)? {
-            due.into_iter().for_each(|addition| addition.written = true);
+            for addition in due {
+                addition.written = true;
+            }
             return Ok(());
         }
     }
@@ -101,13 +109,15 @@ fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Resu
 
 fn read_sides(host: &Host) -> Result<Vec<Side>> {
     let read = |participant: Participant| {
-        let (config, env) = (participant.spec().mcp_config?, &participant.env);
+        let config = participant.spec().mcp_config?;
+        let env = &participant.env;
         let side =
             |file| Ok(Side { participant, config, servers: config.servers(env, &file)?, file });
         Some(UserFile::read(&config.path(env)).and_then(side))
     };
     // Participants that share a home share the file.
-    let (mut participants, mut files) = (host.participants(), std::collections::HashSet::new());
+    let mut participants = host.participants();
+    let mut files = std::collections::HashSet::new();
     participants.retain(|it| files.insert(it.spec().mcp_config.map(|config| config.path(&it.env))));
     participants.into_iter().filter_map(read).collect()
 }
@@ -152,7 +162,8 @@ impl McpPlan {
     }
 }
 
-/// What to add, nothing if it is there already, or why not.
+/// `Ok(Some)` is what to add, `Ok(None)` means that the target has the server already, and `Err`
+/// says why it is skipped. `taken` has the servers that the target has, or is planned to get.
 fn verdict<'a>(
     server: &'a McpServer,
     Side { participant: to, config, .. }: &Side,
@@ -166,7 +177,9 @@ fn verdict<'a>(
             Err(format!("{to} has a server of that name with different settings"))
         };
     }
-    server.restriction.clone().map_or(Ok(()), Err)?;
+    if let Some(restriction) = &server.restriction {
+        return Err(restriction.clone());
+    }
     let transport = transport?;
     if let Some((name, _)) = taken.iter().find(|(_, theirs)| *theirs == Some(transport)) {
         return Err(format!("{to} has the same server as {name:?}"));

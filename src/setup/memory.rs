@@ -1,6 +1,8 @@
 //! Keeps the shared block the same in every harness's instructions file.
 //!
-//! A hash of the block as it last agreed tells which side was edited.
+//! tandem stores a hash of the block from the last time that all files agreed. A file whose block has
+//! another hash has been edited, and its block is copied to the rest. If two files have been edited
+//! differently, nothing is written.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -160,7 +162,8 @@ struct Edit<'a> {
     sentence: String,
 }
 
-/// Every harness has been getting all of the only file, and a second file would end that.
+/// Makes all of the only file the shared block. That whole file is lent to the other harnesses only
+/// while they have no file of their own, so anything left outside the block would be lost to them.
 fn share_whole_file<'a>(host: &Host, files: &'a [MemoryFile]) -> Result<Draft<'a>> {
     let only = files.iter().find(|file| file.file.exists()).context("the file has gone")?;
     let (text, shared) = only.enclosed()?;
@@ -237,12 +240,12 @@ fn edit<'a>(
     source: Option<&MemoryFile>,
 ) -> Result<Edit<'a>> {
     let name = shown(host, &file.file.path);
-    let sentence = match source.filter(|_| file.shared().is_some()) {
-        Some(from) => {
+    let sentence = match source {
+        Some(from) if file.shared().is_some() => {
             format!("copied the shared block from {} to {name}", shown(host, &from.file.path))
         }
-        None if file.file.exists() => format!("added the shared block to {name}"),
-        None => format!("created {name} with the shared block"),
+        _ if file.file.exists() => format!("added the shared block to {name}"),
+        _ => format!("created {name} with the shared block"),
     };
     Ok(Edit { file, text: file.text_with(shared)?, sentence })
 }
@@ -252,7 +255,8 @@ fn agreement_path(host: &Host, folder: &Path) -> PathBuf {
     host.env.tandem_home().join(format!("shared-blocks/{key:.16}"))
 }
 
-/// Without it, blocks that differ count as edited on both sides, which loses nothing.
+/// The hash of the block when all files last agreed. If it is lost, blocks that differ all count as
+/// edited, so none is overwritten.
 fn last_agreed(host: &Host, folder: &Path) -> Option<String> {
     std::fs::read_to_string(agreement_path(host, folder)).ok()
 }

@@ -27,17 +27,17 @@ pub fn supply(
     supply_with(host, session, participant, program, &[])
 }
 
-/// The same, with tandem's own commands.
+/// Like [`supply`], for an interactive launch, which also gets tandem's own slash commands.
 pub fn supply_interface(
     host: &Host,
     session: &Session,
     participant: Participant,
     program: &mut Program,
 ) -> Vec<String> {
-    let takes_them = host.config.mcp.is_registered
+    let takes_commands = host.config.mcp.is_registered
         && host.config.shares_setup
         && participant.spec().setup.is_some_and(|it| it.makes_commands());
-    let commands = Vec::from_iter(commands::all().into_iter().filter(|_| takes_them));
+    let commands = if takes_commands { commands::all() } else { Vec::new() };
     supply_with(host, session, participant, program, &commands)
 }
 
@@ -46,10 +46,14 @@ fn supply_with(
     session: &Session,
     participant: Participant,
     program: &mut Program,
-    own: &[Skill],
+    commands: &[Skill],
 ) -> Vec<String> {
     let mut all = host.participants_in(session).unwrap_or_default();
-    all.extend((!all.contains(&participant)).then_some(participant));
-    let (warnings, masked) = instructions::lend(host, &all, participant, program);
-    [warnings, loans::lend(host, &all, participant, program, masked, own)].concat()
+    if !all.contains(&participant) {
+        all.push(participant);
+    }
+    let instructions::Lent { mut warnings, masked_copies } =
+        instructions::lend(host, &all, participant, program);
+    warnings.extend(loans::lend(host, &all, participant, program, masked_copies, commands));
+    warnings
 }

@@ -77,7 +77,8 @@ impl Endpoint {
             ));
         }
         let model = body["model"].as_str().unwrap_or_default();
-        // Whoever sees the request in the log may rewrite its script.
+        // The script is read before the request is logged, since a test that sees the request may
+        // then rewrite the script.
         let scripted = script::triggered_reply(&self.folder, bytes).unwrap_or_else(|| {
             script::next_reply(&self.folder, request.api, model, &request.history)
         });

@@ -19,7 +19,7 @@ pub(super) const OUTPUT_TOKENS: u64 = 20;
 #[derive(Debug, PartialEq, Deserialize)]
 pub(super) struct Reply(Vec<Part>);
 
-/// Its fields are described with the scripts.
+/// One part of a scripted reply. The `script` module describes the fields.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Part {
@@ -77,7 +77,7 @@ impl Reply {
         self.0.iter().rev().find_map(|part| part.input_tokens)
     }
 
-    /// It waits for files in `folder`.
+    /// The files that `wait_for` names are looked for in `folder`.
     pub(super) fn send(
         self,
         encoder: &mut dyn Encoder,
@@ -107,7 +107,7 @@ impl Reply {
         http::send_events(out, &encoder.begin(self.0.iter().any(|part| part.tool.is_some())))?;
         for part in self.0 {
             wait(part.sleep, stop, || false)?;
-            // Said aloud, because a failed reply would only be retried.
+            // The timeout is sent as text, because the harness would only retry a failed reply.
             if let Some(file) = part.wait_for.map(|name| folder.join(name))
                 && !wait(WAIT_DEADLINE, stop, || file.exists())?
             {
@@ -115,7 +115,8 @@ impl Reply {
                 http::send_events(out, &encoder.emit(&Output::Text(text)))?;
                 break;
             }
-            let (namespace, input) = (part.namespace, part.input.unwrap_or(json!({})));
+            let namespace = part.namespace;
+            let input = part.input.unwrap_or(json!({}));
             let call = part.tool.map(|name| Output::Call { name, namespace, input });
             let said =
                 part.thinking.map(Output::Thinking).into_iter().chain(part.text.map(Output::Text));

@@ -1,6 +1,6 @@
 //! Scripts: the replies to a prompt that holds `#do:NAME`.
 //!
-//! It also plays for a prompt that starts with the text of `NAME.cue`. Its first reply answers every
+//! A script also plays for a prompt that starts with the text of `NAME.cue`. Its first reply answers every
 //! request that holds the text of `NAME.trigger` anywhere, as from a provider that refuses a history.
 //!
 //! The script is `NAME.MODEL.json`, `NAME.messages.json`, `NAME.responses.json` or `NAME.chat.json`,
@@ -84,14 +84,18 @@ fn cue<'a>(history: &'a [Step], cues: &'a [(String, String)]) -> Option<(&'a str
     let cued = cues.iter().find(|(_, words)| prompt.starts_with(words));
     let name = cued.map(|(name, _)| name.as_str()).or_else(|| directive_in(prompt))?;
 
-    let (mut played, mut calling, mut answered) = (0, false, false);
+    let mut played = 0;
+    let mut calling = false;
+    let mut answered = false;
     for step in since {
         match step {
             Step::Assistant { .. } => answered = true,
             Step::Call { .. } => calling = true,
             // The calls of one reply all come before the first of their results.
             Step::Result { .. } if calling => {
-                (played, calling, answered) = (played + 1, false, false)
+                played += 1;
+                calling = false;
+                answered = false;
             }
             _ => {}
         }
