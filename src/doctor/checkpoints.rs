@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Check, Verdict};
 use crate::checkpoint::{self, MOST_BYTES};
 use crate::host::Host;
+use crate::problem::{Hint, Kind, Problem};
 use crate::session;
 use crate::store::Session;
 
@@ -18,14 +19,17 @@ pub fn examine(host: &Host, session: &Session) -> Result<Vec<Check>> {
         None => match checkpoint::check_stores(host, &session.id) {
             Ok(()) => Check::ok(NAME, size),
             Err(why) => {
-                let detail = format!("{why:#}; `tandem doctor --repair` makes it anew");
-                Check::new(NAME, Verdict::Failed, detail)
+                let repair = Hint::Repair { effect: "makes it anew" };
+                let problem = Problem::new(Kind::Damaged, format!("{why:#}")).with_hint(repair);
+                Check::of_problem(NAME, problem)
             }
         },
     };
-    let unfinished = session::unfinished_undo(host, session)?;
-    let unfinished = unfinished.map(|advice| Check::new("undo", Verdict::Failed, advice));
-    Ok([store].into_iter().chain(unfinished).collect())
+    let mut checks = vec![store];
+    if let Some(advice) = session::unfinished_undo(host, session)? {
+        checks.push(Check::new("undo", Verdict::Failed, advice));
+    }
+    Ok(checks)
 }
 
 /// `None` if there was nothing to mend.
@@ -34,7 +38,8 @@ pub fn repair_checkpoints(host: &Host, session: &Session) -> Option<Check> {
         return None;
     }
     let done = "their store was damaged, and has been made anew; what is whole of the old one is still used";
-    let outcome = checkpoint::mend_stores(host, &session.id);
-    let outcome = outcome.map(|was_damaged| was_damaged.then(|| done.to_owned())).transpose()?;
-    Some(Check::of(NAME, outcome))
+    match checkpoint::mend_stores(host, &session.id) {
+        Ok(was_damaged) => was_damaged.then(|| Check::ok(NAME, done)),
+        Err(error) => Some(Check::of(NAME, Err(error))),
+    }
 }

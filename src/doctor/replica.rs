@@ -9,6 +9,7 @@ use crate::conversation::{Key, headline};
 use crate::harness::{Change, Decoded, Location, Opening};
 use crate::host::Host;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::store::Provenance;
 use crate::store::{Fault, Kind, Replica, Seq, Session};
 use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
@@ -21,11 +22,9 @@ pub fn examine(host: &Host, session: &Session, participant: Participant) -> Chec
         };
         let faults = Vec::from_iter(faults(host, &replica)?.iter().map(Fault::to_string));
         let path = replica.native.path.display();
-        anyhow::ensure!(
-            faults.is_empty(),
-            "{path}: {}; `tandem doctor --repair` rebuilds it",
-            faults.join("; ")
-        );
+        if !faults.is_empty() {
+            bail!(Problem::rebuildable(format!("{path}: {}", faults.join("; "))));
+        }
         Ok(match host.store.pending_count(&replica)? {
             0 => "agrees with the journal".to_owned(),
             count => format!("agrees with the journal; {count} event(s) wait to be delivered"),
@@ -40,7 +39,8 @@ fn try_open(host: &Host, session: &Session, participant: Participant) -> Option<
     let replica = host.store.current_replica(session.conversation, participant).ok()??;
     let is_there = participant.locate(&replica.native.id, Some(&replica.native.path))
         == Some(Location::Same(replica.native.path.clone()));
-    // Whoever has it open has shown that it opens, and one that is refused anyway gets rebuilt.
+    // A session that a program holds open evidently opens, and a session that its harness is
+    // known to refuse gets rebuilt anyway.
     if !is_there
         || sync::holder(host, &replica).is_some()
         || participant.harness.refusal(&replica.native, None).is_some()
@@ -67,10 +67,8 @@ pub fn examine_with_program(host: &Host, session: &Session, participant: Partici
         Some(Ok(Opening::Fails(words))) => {
             let words = Provenance::by(participant, session.conversation).note(&words);
             let words = host.show(words).unwrap_or_else(|why| why.to_string());
-            let detail = format!(
-                "{participant} cannot open it: {words}; `tandem doctor --repair` rebuilds it"
-            );
-            Check::new(check.name, Verdict::Failed, detail)
+            let cause = format!("{participant} cannot open it: {words}");
+            Check::of_problem(check.name, Problem::rebuildable(cause))
         }
         Some(Err(why)) => {
             let why = headline(&format!("{why:#}"), 200);
@@ -109,7 +107,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     sync::sync(host, &session.id, Goal::reading())?;
     let lock = SessionLock::take(host, &session.id)?;
     for mut replica in host.store.current_replicas(session.conversation)? {
-        // One that cannot be read fails its own check, and the others are still mended.
+        // A replica that cannot be read fails its own check, and the others are still mended.
         if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
             replica.state.mark_faulty(fault);
             host.store.save_replica(&replica)?;
@@ -145,7 +143,8 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<Fault>> {
     if let Some(fault) = replica.state.fault() {
         return Ok(vec![fault.clone()]);
     }
-    let (participant, mut replica) = (replica.participant, replica.clone());
+    let participant = replica.participant;
+    let mut replica = replica.clone();
     match participant.locate(&replica.native.id, Some(&replica.native.path)) {
         Some(Location::Same(path)) => replica.native.path = path,
         Some(Location::Earlier(_)) => return Ok(vec![Fault::FallenBack]),
@@ -173,8 +172,10 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<Fault>> {
 fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
     let store = &host.store;
     let mut transcript = replica.participant.open(&replica.native, None)?;
-    let (mut found, mut copies): (HashSet<Seq>, HashSet<Key>) = Default::default();
-    let (mut repeated, mut corrupt) = (0, None);
+    let mut found = HashSet::<Seq>::new();
+    let mut copies = HashSet::<Key>::new();
+    let mut repeated = 0;
+    let mut corrupt = None;
     for decoded in transcript.findings() {
         match decoded? {
             Decoded::Event(event) => {

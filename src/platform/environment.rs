@@ -89,7 +89,7 @@ impl Environment {
 
     /// Whether [`Self::save`] has noted the user's own value of a variable.
     pub fn is_saved(&self, name: &str) -> bool {
-        self.get(&format!("{SAVED}{name}")).is_some()
+        self.get(&format!("{SAVED_NAME_PREFIX}{name}")).is_some()
     }
 
     /// The user's own environment, in a process that a participant has started.
