@@ -62,7 +62,8 @@ impl UserFile {
                 .permissions(Permissions::from_mode(mode))
                 .tempfile_in(target.parent().unwrap_or(Path::new("/")))?;
             if let Some(old) = &old {
-                // Only root may change a file's owner. Any other user nearly always owns the file already.
+                // Only root may change a file's owner. Any other user nearly always owns the file
+                // already.
                 let _ = fchown(&draft, Some(old.uid()), Some(old.gid()));
                 draft.as_file().set_permissions(old.permissions())?;
             }

@@ -115,7 +115,8 @@ impl Worktree {
             let is_outside_branch =
                 |name: &str| name != current && !name.starts_with("refs/heads/tandem/");
             let commit = git.run(&["rev-parse", tip])?;
-            // The checkout at `origin` counts too, even if it is on a branch of tandem's or on none.
+            // The checkout at `origin` counts too, even if it is on a branch of tandem's or on
+            // none.
             let is_in = |folder: &Path| {
                 Git { env, folder }.run(&["merge-base", "--is-ancestor", &commit, "HEAD"]).is_ok()
             };

@@ -177,7 +177,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     );
     let is_running = || Lease::is_any_taken(host, id);
     if let Some((backend, pane)) = &found {
-        // The worker ends first: iTerm2 would ask its user before it closed a pane with a program in it.
+        // The worker ends first: iTerm2 would ask its user before it closed a pane with a program
+        // in it.
         hang_up(host, id, context)?;
         backend.close(pane)?;
         let deadline = Instant::now() + TIME_TO_QUIT;
@@ -186,7 +187,8 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
         }
     }
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
-    // The sync comes before the worktree goes, since no native session can be made without its folder.
+    // The sync comes before the worktree goes, since no native session can be made without its
+    // folder.
     let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
     let mut worktree = None;
     let mut next_steps = Vec::new();

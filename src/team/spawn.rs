@@ -118,7 +118,8 @@ pub fn spawn(
     let mut created = None;
     let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
         host.store.set_workplace(&session.id, &workplace)?;
-        // The `[projects]` rule for the spawner's folder must hold even after the worktree is removed.
+        // The `[projects]` rule for the spawner's folder must hold even after the worktree is
+        // removed.
         host.store.note_visit(&session.id, &origin)?;
         if let Some(source) = &source {
             session::hand_to_worker(host, source, session)?;

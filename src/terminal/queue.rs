@@ -17,7 +17,8 @@ impl Queue {
     /// Writes as much as `target` takes now. After an error the rest is discarded.
     pub(super) fn write_to(&mut self, target: impl AsFd) -> io::Result<()> {
         while !self.0.is_empty() {
-            // The queue is written in one piece, since half an escape sequence would be read as Esc.
+            // The queue is written in one piece, since half an escape sequence would be read as
+            // Esc.
             match rustix::io::write(&target, self.0.make_contiguous()) {
                 Ok(0) | Err(Errno::AGAIN | Errno::INTR) => break,
                 Ok(written) => {

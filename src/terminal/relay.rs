@@ -204,7 +204,8 @@ impl Relay {
     fn wait(&self) -> io::Result<Ready> {
         let pty = self.pty.as_ref().map(AsFd::as_fd);
         let screen = self.console.busy_screen();
-        // The pty and the keyboard are left unread while the other end lags, which bounds both queues.
+        // The pty and the keyboard are left unread while the other end lags, which bounds both
+        // queues.
         let keyboard = if self.input.len() < INPUT_LIMIT { self.console.keyboard() } else { None };
         let pty_to_read = if screen.is_none() { pty } else { None };
         let pty_to_write = if self.input.is_empty() { None } else { pty };

@@ -133,7 +133,8 @@ pub(super) fn wait_for<const N: usize>(
         Some(pollfd { fd: fd?.as_raw_fd(), events, revents: 0 })
     };
     let mut fds: Vec<_> = wanted.iter().filter_map(polled).collect();
-    // Rounded up: `poll` counts whole milliseconds, and the caller would spin through a fraction of one.
+    // Rounded up: `poll` counts whole milliseconds, and the caller would spin through a fraction of
+    // one.
     let limit = limit.map(|limit| limit + Duration::from_micros(999));
     while let Err(error) = poll(&mut fds, limit) {
         match error {

@@ -199,8 +199,8 @@ impl Job {
             // A killed wrapper, such as Codex's npm launcher, leaves the real harness running.
             self.signal(Signal::HUP);
         }
-        // A session leader's exit hangs up the foreground job. So the supervisor takes the foreground,
-        // to spare what the harness meant to leave running, such as a browser.
+        // A session leader's exit hangs up the foreground job. So the supervisor takes the
+        // foreground, to spare what the harness meant to leave running, such as a browser.
         let _ = termios::tcsetpgrp(&self.pty, process::getpgrp());
         *self.code.insert(exit_code(status))
     }

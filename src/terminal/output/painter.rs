@@ -237,7 +237,8 @@ impl Painter<'_> {
                 return self.switch_screen(mode, is_on, &sequence);
             }
             (1048, false) => self.restore(sequence.as_bytes()),
-            // Painted before the frame ends, so that a bar which the frame erased is never seen missing.
+            // Painted before the frame ends, so that a bar which the frame erased is never seen
+            // missing.
             (SYNCHRONIZED_OUTPUT, false) => {
                 self.paint_if_convenient();
                 self.write(&sequence);

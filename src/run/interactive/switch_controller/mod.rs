@@ -289,8 +289,8 @@ impl SwitchController {
     }
 
     fn see_key(&mut self, input: Input, now: Instant) {
-        // A user who goes on in this harness after a warning has declined the switch. Left armed, the
-        // switch could come hours later, when a background command ends.
+        // A user who goes on in this harness after a warning has declined the switch. Left armed,
+        // the switch could come hours later, when a background command ends.
         if matches!(input, Input::Enter | Input::Escape)
             && self.warning(now).is_some_and(|loss| loss != Loss::Draft)
         {

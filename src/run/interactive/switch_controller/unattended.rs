@@ -85,8 +85,8 @@ impl SwitchController {
     }
 
     fn arm_unasked(&mut self, takers: Vec<Participant>) {
-        // Background commands end without a warning: nobody may be there to accept one, and the next
-        // model is told to start the commands again.
+        // Background commands end without a warning: nobody may be there to accept one, and the
+        // next model is told to start the commands again.
         let accepted = vec![Loss::Commands(Vec::new())];
         let unasked = Route::to(takers)
             .ok()

@@ -84,8 +84,8 @@ fn neighbour<'a>(snapshot: Option<&'a Snapshot>, placement: Placement) -> Result
             snapshot.and_then(|now| now.row_of(pane)).context(PANE_IS_GONE)?
         }
     };
-    // A split needs room for two halves and a border. tmux would refuse only after it had started the
-    // program.
+    // A split needs room for two halves and a border. tmux would refuse only after it had started
+    // the program.
     let room = if row.pane.is_wide() { row.pane.columns } else { row.pane.rows };
     if room < 3 {
         bail!(NO_ROOM);
