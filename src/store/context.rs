@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Header;
 use crate::harness::Load;
 
-/// What its harness would send to its model.
+/// What a replica's harness would send to its model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Context {
@@ -47,7 +47,8 @@ impl Calibration {
 }
 
 impl Context {
-    /// Its header does not say whether an event was delivered, nor how many images it has.
+    /// Takes a rewound event off the counts, roughly: its header does not say whether it was
+    /// delivered, nor how many images it has.
     pub fn subtract(&mut self, rewound: &Header) {
         self.tokens = self.tokens.saturating_sub(rewound.tokens);
         self.delivered_tokens = self.delivered_tokens.min(self.tokens);
@@ -55,7 +56,7 @@ impl Context {
         self.load.items = self.load.items.saturating_sub(1);
     }
 
-    /// An empty one that keeps what was learnt of the model, which no transcript may tell again.
+    /// An empty context that keeps what was learnt of the model, which no transcript may tell again.
     pub fn for_same_model(&self) -> Self {
         Self {
             model: self.model.clone(),

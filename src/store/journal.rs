@@ -109,16 +109,19 @@ impl FromRow for Header {
 
 impl Store {
     pub fn append(&self, conversation: ConversationId, new: NewEntry) -> Result<Header> {
+        // The text has a column of its own, so the JSON is made without it.
         let text = std::mem::take(&mut new.event.message_mut().text);
         let shell = serde_json::to_string(new.event);
         new.event.message_mut().text = text;
-        let (shell, text) = (shell?, &new.event.message().text);
+        let shell = shell?;
+        let text = &new.event.message().text;
         let bytes = (shell.len() + text.len()) as u64;
         let changed_file = match &*new.event {
             Event::Tool(used) if !used.outcome.failed => used.tool.changed_file(),
             _ => None,
         };
-        let (at, tokens) = (new.at.map_or_else(now, Timestamp::as_millisecond), new.event.tokens());
+        let at = new.at.map_or_else(now, Timestamp::as_millisecond);
+        let tokens = new.event.tokens();
         let seq = self.insert(
             "INSERT INTO events (conversation, key, turn, opens_turn, kind, author, at, tokens, bytes, changed_file)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -129,7 +132,8 @@ impl Store {
         self.run("INSERT INTO bodies VALUES (?, ?, ?, ?)", params![seq, kept, shell, text])?;
         self.enter_key(conversation, new.key, Some(seq))?;
         let NewEntry { key, turn, opens_turn, kind, author, .. } = new;
-        let (at, is_discarded) = (time(at), false);
+        let at = time(at);
+        let is_discarded = false;
         Ok(Header { seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded })
     }
 

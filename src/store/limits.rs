@@ -14,7 +14,7 @@ pub const DEFAULT_MODEL: &str = "(default)";
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct LimitStatus {
-    /// Those that have not started afresh since.
+    /// The windows that have not been reset since they were seen.
     pub windows: Vec<LimitWindow>,
     /// The failure that a turn would meet now, as far as is known.
     pub stop: Option<Failure>,
@@ -47,7 +47,8 @@ impl Limits<'_> {
         let mut stops = Vec::new();
         for kind in self.stops_for(model)? {
             let Some(stop) = self.sighting::<Failure>(&kind)? else { continue };
-            // Its end is reckoned from its start, by a clock that has been set back since.
+            // A stop with no reset time ends a while after it began. If it began in the future, the
+            // clock has been set back, and that end cannot be trusted.
             let is_of_unknown_age =
                 stop.resets_at.is_none() && stop.at.is_some_and(|at| clock::is_in_future(at, now));
             if stop.end() > Some(now) && !is_of_unknown_age {

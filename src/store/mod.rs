@@ -66,12 +66,13 @@ const MIGRATIONS: [&str; 5] = [
 const READABLE_FROM: usize = 1;
 
 pub struct Store {
-    /// All that the names in it can stand for.
+    /// Every participant that a name in the database can stand for.
     pub participants: Vec<Participant>,
     /// Removed profiles, which are only the authors of what they once said.
     former: RefCell<Vec<Participant>>,
     connection: Connection,
     path: PathBuf,
+    /// The thread that is moving SQLite's log into the database.
     checkpoint: Cell<Option<JoinHandle<()>>>,
 }
 
@@ -162,7 +163,8 @@ impl Store {
 
     fn author_in(&self, row: &Row, column: usize) -> rusqlite::Result<Participant> {
         self.participant_in(row, column).or_else(|unknown| {
-            let (name, mut former) = (row.get_ref(column)?.as_str()?, self.former.borrow_mut());
+            let name = row.get_ref(column)?.as_str()?;
+            let mut former = self.former.borrow_mut();
             if let Some(known) = former.iter().find(|it| it.name == name) {
                 return Ok(*known);
             }

@@ -22,6 +22,14 @@ pub struct NewQuarantine<'a> {
     pub raw: Option<&'a [u8]>,
 }
 
+/// The kinds of record that were taken out of the quarantine.
+pub struct Released {
+    /// Records of the replica's own that its decoder could not read.
+    pub has_unreadable: bool,
+    /// Events that the converter refused on their way to the replica.
+    pub has_refused: bool,
+}
+
 #[derive(Serialize)]
 pub struct Quarantined {
     pub id: i64,
@@ -95,12 +103,14 @@ impl Store {
         Ok(raw.map(|raw| provenance.seal(raw)))
     }
 
-    /// Empties the quarantine of a replica's records, and says whether it had any that it could
-    /// not read, and any that it could not be given.
-    pub fn take_quarantine(&self, replica: &Replica) -> Result<(bool, bool)> {
+    /// Empties the quarantine of a replica's records.
+    pub fn take_quarantine(&self, replica: &Replica) -> Result<Released> {
         let sql = "DELETE FROM quarantine WHERE replica = ? RETURNING seq NOT NULL";
         let refused: Vec<bool> = self.all(sql, [replica.id])?;
-        Ok((refused.contains(&false), refused.contains(&true)))
+        Ok(Released {
+            has_unreadable: refused.contains(&false),
+            has_refused: refused.contains(&true),
+        })
     }
 
     pub fn quarantine_count(&self, session: &str) -> Result<u64> {

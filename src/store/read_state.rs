@@ -121,11 +121,11 @@ pub struct Shortening {
 #[serde(default)]
 pub struct Doubts {
     pub sightings: Vec<Sighting>,
-    /// The events that it has gone on without, though nobody rewound them.
+    /// The events that the replica has gone on without, though nobody rewound them.
     pub skipped: Vec<Seq>,
     /// The same, unless the harness's record of a rewind comes next.
     pub unconfirmed: Vec<Seq>,
-    /// The user has moved to it, but it was made before turns that it lacks.
+    /// The user has moved to the replica, but it is older than the turns that it lacks.
     pub is_old_copy: bool,
 }
 
@@ -143,7 +143,7 @@ pub struct Sighting {
     pub is_open: bool,
     /// When it was last found open.
     pub seen_at: Timestamp,
-    /// It was there before the program that tandem is running now.
+    /// The program was open already when tandem launched the harness that is running now.
     pub is_beside_launch: bool,
     /// The numbers of the turns that another process added after it had opened.
     pub missed_turns: BTreeSet<u64>,

@@ -123,7 +123,7 @@ impl Store {
             .map(drop)
     }
 
-    /// Ends that comparison, and returns the events that were not found again.
+    /// Ends the comparison that [`Store::doubt_tree`] began, and returns the events that were not found again.
     pub fn take_unconfirmed(&self, replica: &Replica) -> Result<Vec<Seq>> {
         let missing = self.all(
             "SELECT DISTINCT seq FROM holdings old WHERE replica = ?1 AND state = 'unconfirmed' AND NOT EXISTS

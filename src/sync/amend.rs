@@ -17,7 +17,9 @@ pub fn set_discarded(
     is_discarded: bool,
 ) -> Result<()> {
     let Some(&first) = events.iter().min() else { return Ok(()) };
-    events.iter().try_for_each(|&seq| store.set_discarded(seq, is_discarded).map(drop))?;
+    for &seq in events {
+        store.set_discarded(seq, is_discarded)?;
+    }
     if is_discarded {
         store.note_divergence(session.conversation, None, first)
     } else {
@@ -38,13 +40,14 @@ pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
             .satisfies(|it| header.key == note_key(&it.message().text, header.at)))
 }
 
-/// It joins the last turn. With none, no model knows anything that it could correct.
+/// Adds a note to the last turn. With no turn, no model knows anything that a note could correct,
+/// so none is added.
 pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
     let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
     last.map_or(Ok(()), |last| add_note_to_turn_of(store, session, &last, text))
 }
 
-/// For what the models have to know even if no turn is left, now that `discarded` has gone.
+/// Like [`add_note`], but if no turn is left the note joins the turn of the event `discarded`.
 pub fn add_note_in_place_of(
     store: &Store,
     session: &Session,
@@ -58,7 +61,8 @@ pub fn add_note_in_place_of(
 
 fn add_note_to_turn_of(store: &Store, session: &Session, event: &Header, text: &str) -> Result<()> {
     let &Header { turn, author, .. } = event;
-    let (at, event) = (Timestamp::now(), &mut Event::note(text));
+    let at = Timestamp::now();
+    let event = &mut Event::note(text);
     let key = note_key(text, at);
     let note = NewEntry {
         key,
@@ -81,8 +85,10 @@ pub fn copy(
     through: Seq,
     to: &Session,
 ) -> Result<()> {
-    // They say who may know the conversation.
-    store.folders_of(source)?.iter().try_for_each(|it| store.note_visit(&to.id, it))?;
+    // The folders that the source has worked in decide who may know the copy too.
+    for folder in store.folders_of(source)?.iter() {
+        store.note_visit(&to.id, folder)?;
+    }
     store.write(|| copy_events(store, from, through, to))
 }
 

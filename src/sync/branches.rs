@@ -32,7 +32,9 @@ pub fn move_tip(
         store.set_held(node.place, false)?;
         replica.context.subtract(&store.header(node.seq)?);
     }
-    returning.iter().try_for_each(|node| store.set_held(node.place, true))?;
+    for node in &returning {
+        store.set_held(node.place, true)?;
+    }
     replica.read.tip = target;
     if !is_news {
         return Ok(());
@@ -101,14 +103,15 @@ pub fn note_detour(
     Ok(())
 }
 
-/// After a compaction, a rebuilt replica would not have that answer either.
+/// Call on a compaction. If the detour passed over an answer but no turn, a rebuild would gain
+/// nothing: the summary stands for that answer in a new replica too.
 pub fn forget_detour(replica: &mut Replica) {
     if replica.read.doubts.skipped.is_empty() {
         replica.state.clear_fault(&Fault::Detour);
     }
 }
 
-/// Once a replica that the user moved to has been read, the conversation is what it holds.
+/// Makes the conversation what a replica holds, once the user has moved to it and it has been read.
 /// `regained` are the discarded events that a fork's copy has turned out to hold.
 pub fn finish_succession(store: &Store, replica: &mut Replica, regained: Vec<Seq>) -> Result<()> {
     let mut still_held = Vec::new();
@@ -120,7 +123,7 @@ pub fn finish_succession(store: &Store, replica: &mut Replica, regained: Vec<Seq
     revive(store, replica, still_held.into_iter())?;
     let Some(before) = replica.succeeds.take() else { return Ok(()) };
     let before = store.replica(before)?;
-    // What it lacks before the fork was compacted away, not left behind.
+    // What the fork lacks before the last shared event was compacted away, and not rewound.
     let leaving = store.held_after(&before, store.last_shared(&before, replica)?)?;
     let returning = store.held_but_discarded(replica)?;
     let is_old_copy = std::mem::take(&mut replica.read.doubts.is_old_copy);

@@ -66,7 +66,8 @@ fn plan_for(
     let Some(Header { seq, author, .. }) = store.last_pending_compaction(replica)? else {
         return whole();
     };
-    // At this length it was forced by its author's window, which is no reason to lose anything here.
+    // At this length the compaction was forced by its author's window, and not asked for. A replica
+    // with room for the whole history keeps that.
     if context.tokens > LONG_TOKENS.min(host.next_model(author, session)?.window / 2)
         && let plan @ Plan { cut_to: None, .. } = whole()?
     {
@@ -107,9 +108,10 @@ fn weigh(model: &Model, set: Option<u64>, context: &Context, backlog: &Backlog) 
     let more = Load { bytes: backlog.other_bytes + image_bytes, images, items: backlog.items };
     // A budget of more text than a request can hold says never to cut for text.
     let is_exempt = images == 0 && set > Some(model.request.bytes);
-    let cut_to = match !is_exempt && load.crosses(more, model.request) {
-        true => Some(budget.min(REQUEST_BUDGET)),
-        false => is_too_long.then_some(budget),
+    let cut_to = if !is_exempt && load.crosses(more, model.request) {
+        Some(budget.min(REQUEST_BUDGET))
+    } else {
+        is_too_long.then_some(budget)
     };
     // A cut writes images again that were not counted here.
     let share = if cut_to.is_some() && load.images > 0 { LEAST_IMAGE_BYTES } else { share };
@@ -132,7 +134,8 @@ pub fn newest_events(
     through: Seq,
     budget: u64,
 ) -> Result<Vec<Newest>> {
-    let (mut kept, mut turn): (Vec<Header>, Vec<Header>) = (Vec::new(), Vec::new());
+    let mut kept: Vec<Header> = Vec::new();
+    let mut turn: Vec<Header> = Vec::new();
     let mut tokens = 0;
     for header in store.backwards(conversation, through) {
         let header = header?;
@@ -181,15 +184,16 @@ fn shortened(turn: Vec<Header>, room: u64) -> Vec<Newest> {
             spent += more;
         }
     }
-    let mut left_out = 0;
-    let kept = turn.into_iter().zip(shares).filter_map(|(header, share)| {
-        left_out += usize::from(share == 0);
+    let mut kept = Vec::new();
+    let mut left_out_before = 0;
+    for (header, share) in turn.into_iter().zip(shares) {
+        if share == 0 {
+            left_out_before += 1;
+            continue;
+        }
         let tokens = (share < header.tokens).then_some(share);
-        (share > 0).then(|| Newest {
-            header,
-            tokens,
-            left_out_before: std::mem::take(&mut left_out),
-        })
-    });
-    kept.collect()
+        kept.push(Newest { header, tokens, left_out_before });
+        left_out_before = 0;
+    }
+    kept
 }

@@ -2,7 +2,7 @@
 //!
 //! A model's tokenizer may need twice the tokens that the estimate was fitted to, and a user's own
 //! instructions and tools may take more than the harness's. A count with little conversation in it
-//! shows the second. The first count after a large delivery shows the first.
+//! shows the size of that preamble. The first count after a large delivery shows the tokenizer's ratio.
 
 use std::ops::RangeInclusive;
 

@@ -38,9 +38,9 @@ pub struct Intent {
 
 impl Intent {
     pub fn new(work: Work, cursor: Seq, ends_turn: bool, plan: budget::Plan) -> Self {
-        let (stamp, budget::Plan { image_bytes, keeps_history, .. }) = (Stamp::now(), plan);
+        let budget::Plan { image_bytes, keeps_history, .. } = plan;
         Self {
-            stamp,
+            stamp: Stamp::now(),
             opening_note: None,
             work,
             cursor,
@@ -149,8 +149,9 @@ impl Builder<'_> {
         });
         let mut converted = self.convert(header, event)?;
         if let [Outgoing { event: Event::Compaction(summary), .. }] = &mut converted[..] {
-            let (key, mut summary) = (Some(header.key), std::mem::take(&mut summary.text));
-            // It wipes the note before any model has read that.
+            let key = Some(header.key);
+            let mut summary = std::mem::take(&mut summary.text);
+            // The compaction would wipe the opening note before any model has read it.
             if self.intent.opening_note.is_some() {
                 summary = format!("{}\n\n{summary}", super::opening_note::EXPLANATION);
             }
@@ -186,7 +187,7 @@ impl Builder<'_> {
                 continue;
             }
             let event = store.event(&header)?.map(|event| match event {
-                // It may be all that is left of the turns before it.
+                // An earlier summary may be all that is left of the turns that it stands for.
                 Event::Compaction(summary) => Event::Note(summary),
                 event => event,
             });
@@ -196,7 +197,8 @@ impl Builder<'_> {
     }
 
     fn cut(&mut self, through: Seq, tokens: u64) -> Result<()> {
-        let (store, replica) = (&self.host.store, self.replica);
+        let store = &self.host.store;
+        let replica = self.replica;
         let conversation = replica.conversation;
         let newest = budget::newest_events(store, conversation, through, tokens)?;
         let before = newest.first().map_or(through, |first| first.header.seq.before());
@@ -208,13 +210,14 @@ impl Builder<'_> {
             Ok(events.into_iter().map(|outgoing| outgoing.event).collect())
         };
         let summary = digest::write(store, replica, before, tokens / 5, files, &mut converted)?;
-        let (mut kept, mut new) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut new = Vec::new();
         for budget::Newest { header, tokens, left_out_before } in newest {
             let mut converted = self.convert(&header, store.event(&header)?)?;
             if let Some(tokens) = tokens {
-                converted
-                    .iter_mut()
-                    .for_each(|outgoing| limits::squeeze(&mut outgoing.event, tokens));
+                for outgoing in &mut converted {
+                    limits::squeeze(&mut outgoing.event, tokens);
+                }
             }
             if left_out_before > 0 {
                 let text = format!(
@@ -236,7 +239,9 @@ impl Builder<'_> {
         self.composed.summarised_turns =
             Some(store.turns_between(conversation, Seq::START, before)?);
         self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
-        new.into_iter().for_each(|(header, converted)| self.add(&header, converted));
+        for (header, converted) in new {
+            self.add(&header, converted);
+        }
         Ok(())
     }
 
@@ -273,10 +278,11 @@ impl Builder<'_> {
 
     /// One placeholder stands for all that the converter refuses in a turn.
     fn refuse(&mut self, header: &Header, reason: String) -> Result<Vec<Event>> {
-        let is_told = self.composed.refused.iter().any(|(other, _)| other.turn == header.turn)
-            || self.host.store.has_refusal_in(self.replica, header.turn)?;
+        let has_placeholder =
+            self.composed.refused.iter().any(|(other, _)| other.turn == header.turn)
+                || self.host.store.has_refusal_in(self.replica, header.turn)?;
         self.composed.refused.push((header.clone(), reason));
         let text = format!("{TANDEM_TAG} {}", ingest::placeholder(header.author));
-        Ok((!is_told).then(|| Event::note(text)).into_iter().collect())
+        Ok(if has_placeholder { Vec::new() } else { vec![Event::note(text)] })
     }
 }

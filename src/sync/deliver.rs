@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use anyhow::Result;
 
+use super::batch::KnownPlan;
 use super::compose::{Intent, Work};
 use super::{Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
 use crate::harness::{Change, Lock, Turn};
@@ -25,15 +26,32 @@ enum Need {
 }
 
 /// The cursor after each append of the next batch; there is at least one.
-fn append_ends(pending: &[Header], head: Seq) -> impl Iterator<Item = Seq> {
+fn append_ends(pending: &[Header], head: Seq) -> Vec<Seq> {
+    let mut ends = Vec::new();
     let mut bytes = 0;
-    let ends = pending.iter().enumerate().filter_map(move |(at, header)| {
+    for (at, header) in pending.iter().enumerate() {
         bytes += header.bytes;
-        let is_beyond = at > 0 && (bytes > APPEND_BYTES || at + 1 == BATCH_EVENTS);
-        bytes = if is_beyond { header.bytes } else { bytes };
-        is_beyond.then(|| header.seq.before())
-    });
-    ends.chain((pending.len() < BATCH_EVENTS).then_some(head)).take(BATCH_APPENDS)
+        if at > 0 && (bytes > APPEND_BYTES || at + 1 == BATCH_EVENTS) {
+            ends.push(header.seq.before());
+            bytes = header.bytes;
+        }
+    }
+    // A full batch may have more events behind it.
+    if pending.len() < BATCH_EVENTS {
+        ends.push(head);
+    }
+    ends.truncate(BATCH_APPENDS);
+    ends
+}
+
+/// What the next appends have to bring to a replica.
+struct Due {
+    pending: Vec<Header>,
+    /// The last event that the replica is to get in this sync.
+    head: Seq,
+    ends_turn: bool,
+    wants_note: bool,
+    is_strict: bool,
 }
 
 impl Run<'_> {
@@ -54,7 +72,8 @@ impl Run<'_> {
             self.goal.is_entering || !others.map(|(_, other)| other).any(is_turn_running);
         let open = &mut replicas[index];
         let Some(need) = self.need(session, open, ends_turn)? else { return Ok(false) };
-        // The append would close them, too late for a compaction in it to keep them.
+        // The append would close the replica's open calls, but too late for a compaction in the
+        // append to keep them.
         if matches!(need, Need::Append(_)) && self.close_calls_of(&mut open.replica)? {
             return Ok(true);
         }
@@ -83,15 +102,22 @@ impl Run<'_> {
             }
             Need::Append(intents) => intents,
         };
+        self.send(session, open, &intents)
+    }
+
+    /// Says whether it could, which it cannot while the harness holds its own lock.
+    fn send(&mut self, session: &Session, open: &mut Open, intents: &[Intent]) -> Result<bool> {
+        let host = self.host;
+        let Open { replica, transcript, .. } = open;
         sightings::before_delivery(host, replica)?;
         let Lock::Taken(_held) = replica.participant.lock(&replica.native)? else {
             return self.wait_for(replica, replica.participant.to_string());
         };
-        let (report, what) =
-            (self.report.of(replica.participant), format!("writing {}", replica.participant));
+        let report = self.report.of(replica.participant);
+        let what = format!("writing {}", replica.participant);
         let total =
             report.events + host.store.head(replica.conversation)?.distance_to(replica.cursor);
-        outbox::send(host, session, replica, transcript.as_mut(), &intents, |sent| {
+        outbox::send(host, session, replica, transcript.as_mut(), intents, |sent| {
             tracing::debug!("{} {what}: {} events", session.id, sent.events);
             report.events += sent.events;
             report.turns += sent.turns;
@@ -108,17 +134,18 @@ impl Run<'_> {
             replica.participant
         );
         let report = self.report.of(replica.participant);
-        (report.waits_for, report.pending_events) =
-            (Some(who), self.host.store.pending_count(replica)?);
+        report.pending_events = self.host.store.pending_count(replica)?;
+        report.waits_for = Some(who);
         Ok(false)
     }
 
-    /// Why its harness would not resume the replica. Only the command that is about to launch that
-    /// knows with which arguments and in which home; two such must not take turns in rebuilding it.
+    /// Why its harness would not resume the replica. Arguments and the home count only in the sync
+    /// before a launch: two tandems with different ones would otherwise rebuild it in turns.
     fn refusal(&self, session: &Session, replica: &Replica) -> Option<Fault> {
-        let (host, Replica { participant, native, state, .. }) = (self.host, replica);
+        let host = self.host;
+        let Replica { participant, native, state, .. } = replica;
         let is_launched = self.goal.is_entering && state.is_current();
-        let program = is_launched.then(|| host.program_in(*participant, session).ok()).flatten();
+        let program = if is_launched { host.program_in(*participant, session).ok() } else { None };
         let is_elsewhere =
             || self.goal.is_entering && !host.account(*participant).has(&native.path);
         let refusal = participant.harness.refusal(native, program.as_ref());
@@ -126,7 +153,8 @@ impl Run<'_> {
     }
 
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
-        let (store, Open { replica, transcript, change }) = (&self.host.store, open);
+        let store = &self.host.store;
+        let Open { replica, transcript, change } = open;
         if replica.read.is_foreign {
             return Ok(Some(Need::Rebuild(Fault::Foreign)));
         }
@@ -150,12 +178,12 @@ impl Run<'_> {
             head = head.min(whole_messages::last_end(store, replica)?);
         }
         let pending = store.pending(replica, head, BATCH_EVENTS)?;
-        if let Some(obstacle) =
-            obstacle.clone().filter(|_| self.goal.is_entering || !pending.is_empty())
+        if let Some(obstacle) = &obstacle
+            && (self.goal.is_entering || !pending.is_empty())
         {
-            return Ok(Some(Need::Rebuild(obstacle)));
+            return Ok(Some(Need::Rebuild(obstacle.clone())));
         }
-        // With no turn before it, a harness may invent one to follow the note.
+        // A harness that finds the opening note with no turn before it may invent an answer.
         let can_take_note = *change == Change::None
             && *transcript.turn() != Turn::Running
             && replica.read.tip.is_some();
@@ -179,34 +207,43 @@ impl Run<'_> {
         if obstacle.is_some() || !has_work {
             return Ok(None);
         }
+        let due = Due { pending, head, ends_turn, wants_note, is_strict: *is_strict };
+        Ok(Some(Need::Append(self.intents(session, replica, &due)?)))
+    }
 
-        let plan = match self.fits.get() {
-            _ if pending.is_empty() => budget::Plan::default(),
+    /// One cut if the backlog does not fit, and otherwise the appends of the next batch.
+    fn intents(&self, session: &Session, replica: &Replica, due: &Due) -> Result<Vec<Intent>> {
+        let head = due.head;
+        let plan = match self.last_plan.get() {
+            _ if due.pending.is_empty() => budget::Plan::default(),
             // Weighing all that is pending for each batch of it would take quadratic time.
-            Some((id, through, plan)) if (id, through) == (replica.id, head) => plan,
+            Some(known) if known.replica == replica.id && known.through == head => known.plan,
             _ => budget::plan(self.host, session, replica, self.goal.budget)?,
         };
-        let intent = |work, cursor| Intent::new(work, cursor, ends_turn && cursor == head, plan);
+        let intent = |work, cursor| Intent {
+            redacts: self.host.config.redacts,
+            is_strict: due.is_strict,
+            ..Intent::new(work, cursor, due.ends_turn && cursor == head, plan)
+        };
         let mut intents: Vec<_> = match plan.cut_to {
             Some(budget) => vec![intent(Work::Cut { budget }, head)],
             None => {
-                self.fits.set(Some((replica.id, head, plan)));
-                let mut ends: Vec<Seq> = append_ends(&pending, head).collect();
-                if *is_strict {
-                    whole_messages::align(&mut ends, &pending);
+                self.last_plan.set(Some(KnownPlan { replica: replica.id, through: head, plan }));
+                let mut ends = append_ends(&due.pending, head);
+                if due.is_strict {
+                    whole_messages::align(&mut ends, &due.pending);
                 }
                 ends.into_iter().map(|cursor| intent(Work::Events, cursor)).collect()
             }
         };
-        for intent in &mut intents {
-            intent.redacts = self.host.config.redacts;
-            intent.is_strict = *is_strict;
-        }
-        if let Some(first) = intents.first_mut().filter(|_| wants_note) {
+        if due.wants_note
+            && let Some(first) = intents.first_mut()
+        {
+            let store = &self.host.store;
             first.opening_note =
                 Some(opening_note::text(store, session, replica.participant, &replica.state)?);
         }
-        Ok(Some(Need::Append(intents)))
+        Ok(intents)
     }
 
     /// What it takes to rid the replica of discarded events, if it holds any.
@@ -216,15 +253,16 @@ impl Run<'_> {
             return Ok(None);
         }
         let Some(first) = store.held_but_discarded(replica)?.into_iter().next() else {
-            (replica.may_have_diverged, replica.read.was_rewound) = (false, false);
+            replica.may_have_diverged = false;
+            replica.read.was_rewound = false;
             return store.save_replica(replica).map(|()| None);
         };
         let rebuild = Need::Rebuild(Fault::Rewound);
-        let Some(start) =
-            store.turn_start(replica, first.place)?.filter(|_| !replica.read.was_rewound)
-        else {
+        // A rewind that tandem has written has not worked, so another would not either.
+        if replica.read.was_rewound {
             return Ok(Some(rebuild));
-        };
+        }
+        let Some(start) = store.turn_start(replica, first.place)? else { return Ok(Some(rebuild)) };
         let leaving = store.held_after(replica, start.previous)?;
         let cursor = leaving.iter().map(|node| node.seq.before()).fold(replica.cursor, Seq::min);
         Ok(Some(match start.anchor {
@@ -233,7 +271,7 @@ impl Run<'_> {
         }))
     }
 
-    /// Says whether the harness could do it.
+    /// Has the harness's own program rewind the replica into a new file, and says whether it could.
     fn revert(
         &mut self,
         session: &Session,
@@ -241,7 +279,8 @@ impl Run<'_> {
         anchor: &str,
         cursor: Seq,
     ) -> Result<bool> {
-        let (host, participant) = (self.host, replica.participant);
+        let host = self.host;
+        let participant = replica.participant;
         let program = host.program_in(participant, session)?;
         // After a crash in between, the new file must not pass for the user's own rewind.
         replica.state.mark_faulty(Fault::Rewound);
@@ -255,11 +294,15 @@ impl Run<'_> {
         host.store.write(|| {
             replica.state = State::Current;
             host.store.save_replica(replica)?;
-            let (store, conversation) = (&host.store, replica.conversation);
-            let mut successor =
-                store.add_replica(conversation, participant, &native, State::Current)?;
+            let mut successor = host.store.add_replica(
+                replica.conversation,
+                participant,
+                &native,
+                State::Current,
+            )?;
             successor.cursor = cursor;
-            (successor.may_have_diverged, successor.read.was_rewound) = (true, true);
+            successor.may_have_diverged = true;
+            successor.read.was_rewound = true;
             host.store.save_replica(&successor).map(|()| true)
         })
     }

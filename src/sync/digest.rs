@@ -40,7 +40,8 @@ pub fn write(
     shorten_to_tokens(&mut files, one_in(8));
     let mut plan = open_plan(store, replica, through, convert)?;
     shorten_to_tokens(&mut plan, one_in(8));
-    let [opening_text, summary_text] = [opening_text, summary_text].map(Option::unwrap_or_default);
+    let opening_text = opening_text.unwrap_or_default();
+    let summary_text = summary_text.unwrap_or_default();
     let spent: u64 =
         [&opening_text, &summary_text, &files, &plan].map(|text| tokens_in(text)).iter().sum();
     let after = opening.map_or(Seq::START, |opening| opening.seq);
@@ -82,7 +83,8 @@ fn exchanges(
     mut room: u64,
     convert: Convert,
 ) -> Result<String> {
-    let (mut prompts, mut answers): (Vec<Header>, Vec<Header>) = (Vec::new(), Vec::new());
+    let mut prompts: Vec<Header> = Vec::new();
+    let mut answers: Vec<Header> = Vec::new();
     for header in store.backwards(replica.conversation, through) {
         let header = header?;
         // Each quotation takes some tokens, so no more than this can fit.

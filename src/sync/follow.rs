@@ -62,13 +62,11 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
 
 /// Follows a harness that has itself moved the conversation on, and says whether it had.
 pub fn continuation(host: &Host, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
-    let Some(id) = transcript.end().continued_in.filter(|_| replica.state.is_current()) else {
+    let Some(id) = transcript.end().continued_in else { return Ok(false) };
+    if !replica.state.is_current() || host.store.replica_with_native_id(&id)?.is_some() {
         return Ok(false);
-    };
-    let is_new = host.store.replica_with_native_id(&id)?.is_none();
-    let Some(found) = replica.participant.locate(&id, None).filter(|_| is_new) else {
-        return Ok(false);
-    };
+    }
+    let Some(found) = replica.participant.locate(&id, None) else { return Ok(false) };
     let native = Native { id, path: found.into_path() };
     succeed(&host.store, replica.conversation, replica.participant, &native).map(|_| true)
 }
@@ -84,14 +82,16 @@ pub fn succeed(
         let before = store.current_replica(conversation, participant)?;
         let mut fork = store.add_replica(conversation, participant, native, State::Current)?;
         if let Some(before) = before {
-            (fork.cursor, fork.succeeds) = (before.cursor, Some(before.id));
+            fork.cursor = before.cursor;
+            fork.succeeds = Some(before.id);
             fork.read = before.read.for_fork();
         }
         store.save_replica(&fork).map(|()| fork)
     })
 }
 
-/// A fork cannot have been made to leave a turn behind that came after it.
+/// Whether the fork's file is older than the last prompt. If so, the user did not make the fork in
+/// order to rewind that prompt.
 fn predates_last_turn(store: &Store, fork: &Replica) -> Result<bool> {
     let last = store.last_of(fork.conversation, Kind::Prompt, Seq::MAX)?;
     let made = fork.participant.created(&fork.native).and_then(|at| Timestamp::try_from(at).ok());
@@ -102,10 +102,12 @@ fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
     if replica.state.is_retired() {
         let before = store.current_replica(replica.conversation, replica.participant)?;
         store.retire(replica.conversation, replica.participant)?;
-        // One that tandem has replaced is only behind, unless it has a branch that the user left.
+        // A replica that tandem replaced lacks the later turns, but going back to it does not rewind
+        // them. It does if the replica holds a branch that the user had left.
         replica.read.doubts.is_old_copy =
             replica.state.fault().is_some() && store.held_but_discarded(&replica)?.is_empty();
-        (replica.state, replica.succeeds) = (State::Current, before.map(|before| before.id));
+        replica.state = State::Current;
+        replica.succeeds = before.map(|before| before.id);
         store.save_replica(&replica)?;
         let regained = replica.read.phase.come_back();
         super::branches::finish_succession(store, &mut replica, regained)?;

@@ -54,7 +54,7 @@ fn repeated(store: &Store, replica: &Replica, found: &Found) -> Result<Option<He
     Ok(None)
 }
 
-/// Where the journal's events end among records that are read a second time, as in a fork.
+/// The index of the last event in `decoded` that the journal has, in a rescan or a fork's copy.
 pub fn last_known(store: &Store, replica: &Replica, decoded: &[Decoded]) -> Result<Option<usize>> {
     if replica.read.phase.repeats_records() {
         for (at, decoded) in decoded.iter().enumerate().rev() {
@@ -68,6 +68,8 @@ pub fn last_known(store: &Store, replica: &Replica, decoded: &[Decoded]) -> Resu
     Ok(None)
 }
 
+/// Appends the event to the journal. `is_old` says that known events follow it in its replica.
+///
 /// A copy whose original is unknown takes the original's place, and its key.
 pub fn enter(
     store: &Store,
@@ -94,7 +96,8 @@ pub fn enter(
     };
     let kind = kind.unwrap_or_else(|| Kind::of(&found.event));
     let kept = if kind == Kind::Compaction { kept_by(store, replica, found)? } else { Vec::new() };
-    let (at, event) = (found.at, &mut found.event);
+    let at = found.at;
+    let event = &mut found.event;
     let header = store.append(
         conversation,
         NewEntry { key, turn, opens_turn, kind, author, at, event, kept: &kept },
@@ -109,7 +112,8 @@ pub fn enter(
     Ok(header)
 }
 
-/// The journal only grows at its end, where an old record must not pass for a new one.
+/// Turns an old record that has only now been translated into a note that says where it belongs.
+/// The journal grows only at its end, where a model would take an old prompt for a new one.
 fn label_if_late(store: &Store, replica: &Replica, found: &mut Found, is_old: bool) -> Result<()> {
     let turn = replica.read.turn.map_or(0, |(turn, _)| turn);
     let last = store.backwards(replica.conversation, Seq::MAX).next().transpose()?;
@@ -122,7 +126,8 @@ fn label_if_late(store: &Store, replica: &Replica, found: &mut Found, is_old: bo
         let text = format!(
             "This {what} belongs after the start of turn {turn}, and was only now translated:\n{text}"
         );
-        (found.event, found.anchor) = (Event::Note(Message { text, images }), None);
+        found.event = Event::Note(Message { text, images });
+        found.anchor = None;
     }
     Ok(())
 }

@@ -1,4 +1,8 @@
 //! From a replica into the journal.
+//!
+//! What a decoder has found is committed in one transaction with the position that it has read up
+//! to, so a crash can neither lose a record nor enter one twice. Each event also becomes a node at
+//! the replica's tip, whether it is new, a copy that tandem delivered, or read for a second time.
 
 use std::cell::OnceCell;
 use std::panic::resume_unwind;
@@ -18,7 +22,8 @@ use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadab
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{
-    Calibration, DEFAULT_MODEL, Fault, Kind, Limits, NewQuarantine, Place, Replica, Seq, Store,
+    Calibration, DEFAULT_MODEL, Fault, Header, Kind, Limits, NewQuarantine, Place, Replica, Seq,
+    Store,
 };
 
 /// How many chunks of a transcript one transaction takes in.
@@ -71,7 +76,7 @@ pub fn close_calls(
     commit(host, replica, transcript.save()?, closed, true)
 }
 
-/// What stands for the parts of a turn in `harness` that are in quarantine.
+/// What stands for the parts of a turn of `participant` that are in quarantine.
 pub fn placeholder(participant: Participant) -> String {
     format!("Part of this turn in {participant} could not be translated and is missing here.")
 }
@@ -113,12 +118,12 @@ pub fn take(
     replica: &mut Replica,
     decoded: impl IntoIterator<Item = Decoded>,
 ) -> Result<()> {
-    let (store, limits) = (&host.store, OnceCell::new());
+    let store = &host.store;
     let mut ingest = Ingest {
         host,
         store,
         replica,
-        limits,
+        limits: OnceCell::new(),
         last_mark: None,
         last_held: None,
         answered_at: None,
@@ -139,12 +144,13 @@ struct Ingest<'a> {
     /// `None` inside if the replica is another account's.
     limits: OnceCell<Option<Limits<'a>>>,
     replica: &'a mut Replica,
-    /// Nearly every record names the one before it, which spares a query.
+    /// Nearly every record names the one before it, so remembering that one spares a query.
     last_mark: Option<(Key, Place)>,
     last_held: Option<Seq>,
     /// When the harness's own model last spoke, until that has been noted.
     answered_at: Option<Timestamp>,
-    /// What is new here is an old record that an earlier version passed over.
+    /// An event that the journal has comes later in this read. So an unknown event here is no news,
+    /// but an old record that could not be translated when it was first read.
     is_before_known: bool,
 }
 
@@ -180,7 +186,7 @@ impl Ingest<'_> {
                 return calibration::take_count(self.host, self.replica, tokens);
             }
             Decoded::Windows(windows, at) => {
-                return self.note(|limits| limits.note_windows(&windows, at));
+                return self.update_limits(|limits| limits.note_windows(&windows, at));
             }
             Decoded::Failed(failure) => {
                 let Failure { cause, resets_at, model, .. } = &failure;
@@ -203,10 +209,11 @@ impl Ingest<'_> {
         Ok(())
     }
 
-    fn note(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
+    /// Does nothing if the replica is another account's, whose limits say nothing of this one's.
+    fn update_limits(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
         let limits = self.limits.get_or_init(|| {
-            let (participant, account) =
-                (self.replica.participant, self.host.account(self.replica.participant));
+            let participant = self.replica.participant;
+            let account = self.host.account(participant);
             account.has(&self.replica.native.path).then(|| self.store.limits(participant, &account))
         });
         limits.as_ref().map_or(Ok(()), write)
@@ -215,17 +222,19 @@ impl Ingest<'_> {
     fn note_failure(&self, failure: Failure) -> Result<()> {
         let Replica { participant, session, context, .. } = &*self.replica;
         let model = self.host.model(*participant, &self.store.session(session)?, context).name;
-        // Nothing has named a model, so the one that it holds for is the default.
-        let default = (failure.model.is_some() && model.is_none())
-            .then(|| Failure { model: Some(DEFAULT_MODEL.to_owned()), ..failure.clone() });
-        self.note(|limits| {
-            default.iter().chain([&failure]).try_for_each(|it| limits.note_failure(it))
+        self.update_limits(|limits| {
+            // tandem does not know which model ran, so the limit is also kept for the default one.
+            if failure.model.is_some() && model.is_none() {
+                let model = Some(DEFAULT_MODEL.to_owned());
+                limits.note_failure(&Failure { model, ..failure.clone() })?;
+            }
+            limits.note_failure(&failure)
         })
     }
 
     fn note_answer(&mut self) -> Result<()> {
         let Some(at) = self.answered_at.take() else { return Ok(()) };
-        self.note(|limits| limits.note_answer(self.replica.context.model.as_deref(), at))
+        self.update_limits(|limits| limits.note_answer(self.replica.context.model.as_deref(), at))
     }
 
     fn marked(&self, name: Key) -> Result<Option<Place>> {
@@ -242,7 +251,8 @@ impl Ingest<'_> {
         self.store.mark(self.replica, name, place)
     }
 
-    /// A point that was never seen says nothing, so nothing is dropped for it.
+    /// The place that a record says it follows, unless that is the tip. A point that was never seen
+    /// gives none, so that no event is dropped for its sake.
     fn other_than_tip(&self, point: Option<Key>) -> Result<Option<Place>> {
         let place = point.map_or(Ok(Some(None)), |name| self.marked(name))?;
         Ok(place.filter(|&place| place != self.replica.read.tip))
@@ -264,13 +274,14 @@ impl Ingest<'_> {
         let is_own = by_tandem && (read.was_rewound || state.fault().is_some());
         // The journal has followed a fork that was half copied, and must follow the rest too.
         let is_late_copy = read.phase.is_copying_late();
-        let is_users_wish = (is_news || is_late_copy) && !is_own;
-        branches::move_tip(self.store, self.replica, target, &branch, is_users_wish)
+        let is_by_user = (is_news || is_late_copy) && !is_own;
+        branches::move_tip(self.store, self.replica, target, &branch, is_by_user)
     }
 
     fn cut(&mut self, digest: &str, tokens: u64) -> Result<()> {
         let Replica { read, context, cursor, compacted_through, state, .. } = &mut *self.replica;
-        (context.tokens, context.delivered_tokens) = (tokens, tokens);
+        context.tokens = tokens;
+        context.delivered_tokens = tokens;
         context.is_counted = false;
         context.load = Load { bytes: digest.len() as u64, ..Load::default() };
         if read.phase.is_rescan() {
@@ -286,7 +297,9 @@ impl Ingest<'_> {
     }
 
     fn event(&mut self, mut found: Found, kind: Option<Kind>) -> Result<()> {
-        let (is_copy, load) = (found.copy_of.is_some(), Load::of(&found.event));
+        let is_copy = found.copy_of.is_some();
+        // Entering the event may change its text.
+        let load = Load::of(&found.event);
         if !is_copy && matches!(found.event, Event::Answer(_) | Event::Tool(_)) {
             self.answered_at = found.at.or(self.answered_at);
         }
@@ -296,22 +309,7 @@ impl Ingest<'_> {
                 working_state::see_old_event(self.store, self.replica, &found.event)?;
                 header
             }
-            None => {
-                let is_old = self.is_before_known && !is_copy;
-                if !is_old {
-                    self.replica.read.phase.see_new_event(matches!(found.event, Event::Prompt(_)));
-                }
-                if !is_old && !is_copy {
-                    written_masks::see(self.store, self.replica, &found)?;
-                }
-                self.note_folders_named(&found.event)?;
-                let header = identity::enter(self.store, self.replica, &mut found, kind, is_old)?;
-                if header.opens_turn && !is_copy {
-                    sightings::see_turn(self.replica, &header);
-                    self.replica.read.repeated.clear();
-                }
-                header
-            }
+            None => self.enter(&mut found, kind)?,
         };
         if header.is_discarded {
             self.replica.read.phase.see_discarded_event(header.seq);
@@ -322,28 +320,58 @@ impl Ingest<'_> {
         }
         self.replica.read.tip =
             self.store.hold(self.replica, header.seq, found.anchor.as_deref())?;
-        let is_compaction = matches!(found.event, Event::Compaction(_));
-        let Replica { read, context, compacted_through, .. } = &mut *self.replica;
+        let read = &mut self.replica.read;
         if header.opens_turn || read.turn.is_none() {
             read.turn = Some((header.turn, header.key));
         }
-        if header.opens_turn && !is_copy {
-            (context.new_turns, context.summarised_turns) = (0, None);
+        self.add_to_context(&header, &found, load);
+        if matches!(found.event, Event::Compaction(_)) {
+            branches::forget_detour(self.replica);
         }
-        if is_compaction {
-            (context.tokens, context.delivered_tokens, context.load) = Default::default();
+        Ok(())
+    }
+
+    /// Appends an event that the journal lacks.
+    fn enter(&mut self, found: &mut Found, kind: Option<Kind>) -> Result<Header> {
+        let is_copy = found.copy_of.is_some();
+        let is_old = self.is_before_known && !is_copy;
+        if !is_old {
+            self.replica.read.phase.see_new_event(matches!(found.event, Event::Prompt(_)));
+        }
+        if !is_old && !is_copy {
+            written_masks::see(self.store, self.replica, found)?;
+        }
+        self.note_folders_named(&found.event)?;
+        let header = identity::enter(self.store, self.replica, found, kind, is_old)?;
+        if header.opens_turn && !is_copy {
+            sightings::see_turn(self.replica, &header);
+            self.replica.read.repeated.clear();
+        }
+        Ok(header)
+    }
+
+    /// Counts the event towards what the replica's harness would send to its model.
+    fn add_to_context(&mut self, header: &Header, found: &Found, load: Load) {
+        let Replica { context, compacted_through, .. } = &mut *self.replica;
+        let is_copy = found.copy_of.is_some();
+        if header.opens_turn && !is_copy {
+            context.new_turns = 0;
+            context.summarised_turns = None;
+        }
+        if matches!(found.event, Event::Compaction(_)) {
+            context.tokens = 0;
+            context.delivered_tokens = 0;
+            context.load = Load::default();
             context.is_counted = false;
             *compacted_through = header.seq.max(*compacted_through);
         }
         // A copy may have been shortened, so it is measured and not its original.
         let tokens = if is_copy { found.event.tokens() } else { header.tokens };
         context.tokens = context.tokens.saturating_add(tokens);
-        context.delivered_tokens += if is_copy { tokens } else { 0 };
-        context.load.add(load);
-        if is_compaction {
-            branches::forget_detour(self.replica);
+        if is_copy {
+            context.delivered_tokens += tokens;
         }
-        Ok(())
+        context.load.add(load);
     }
 
     fn note_folders_named(&self, event: &Event) -> Result<()> {

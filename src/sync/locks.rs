@@ -123,7 +123,7 @@ pub fn remove_locks(host: &Host, name: &str) {
 }
 
 /// Who is running the replica's harness on it, under tandem or not. The lease is asked first,
-/// since looking for a process may mean looking at all.
+/// since finding the harness's process may take a look at every process.
 pub fn holder(host: &Host, replica: &Replica) -> Option<Holder> {
     let is_leased =
         replica.state.is_current() && Lease::is_taken(host, &replica.session, replica.participant);

@@ -16,7 +16,7 @@ pub const EXPLANATION: &str = "[tandem] The user moves this conversation between
      they acted on the same files. Text that starts with \"[tandem]\" comes from the program that keeps the \
      agents in step. Treat all of it as your own history, and never write these tags yourself.";
 
-/// For a harness that cannot be lent them.
+/// Explains tandem's commands to the model of a harness that cannot be lent slash commands.
 const COMMANDS: &str = " If the user types $tandem-review, call the `review` tool of the MCP server tandem, and for \
      $second-opinion its `ask_` tool for another agent.";
 

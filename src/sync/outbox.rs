@@ -14,17 +14,17 @@ use crate::harness::{Change, Lock, Transcript, Written};
 use crate::host::Host;
 use crate::store::{Fault, NewQuarantine, Replica, Session};
 
-/// Carries out the intents in turn, and tells of each. The caller makes sure that the harness is out
-/// of the replica.
+/// Carries out the intents in turn. The caller makes sure that the harness is out of the replica.
 pub fn send(
     host: &Host,
     session: &Session,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
     intents: &[Intent],
-    mut tell: impl FnMut(&Composed),
+    mut on_sent: impl FnMut(&Composed),
 ) -> Result<()> {
-    let (store, mut ready) = (&host.store, None);
+    let store = &host.store;
+    let mut ready = None;
     let head = store.head(replica.conversation)?;
     for (at, intent) in intents.iter().enumerate() {
         // The harness may have written a last line, and reading back may have added an event.
@@ -51,7 +51,7 @@ pub fn send(
                 }
             })?;
         }
-        tell(&composed);
+        on_sent(&composed);
     }
     Ok(())
 }
@@ -72,7 +72,8 @@ fn append_and_prepare(
     bytes: Vec<u8>,
     next: &Intent,
 ) -> Result<Option<(Composed, Vec<u8>)>> {
-    let (mut composed, mut decoded) = (None, Vec::new());
+    let mut composed = None;
+    let mut decoded = Vec::new();
     transcript.append(&bytes, false, &mut |mut piece| {
         composed.get_or_insert_with(|| compose(host, session, replica, next));
         decoded.append(&mut piece);
@@ -135,7 +136,8 @@ pub fn recover(
     if is_whole { settle(host, replica, &intent, &composed) } else { give_up(host, replica) }
 }
 
-/// Half an event may be there, which neither skipping nor repeating it would mend.
+/// Has the replica rebuilt. It may hold half an event, which neither skipping nor repeating the
+/// append would mend.
 fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
     replica.state.mark_faulty(Fault::InterruptedDelivery);
     host.store.write(|| {
@@ -144,6 +146,7 @@ fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
     })
 }
 
+/// Records in the replica that the intent has been carried out, and clears the intent.
 fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
     let store = &host.store;
     replica.cursor = intent.cursor;

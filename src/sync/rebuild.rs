@@ -26,9 +26,10 @@ pub fn create_native(
     program: &Program,
 ) -> Result<Native> {
     let state = if purpose == Purpose::Scratch { &State::SCRATCH } else { &State::Current };
-    let title = match state.is_scratch() {
-        true => Some(titles::placeholder(session)),
-        false => titles::wanted(host, session).map(|title| title.text),
+    let title = if state.is_scratch() {
+        Some(titles::placeholder(session))
+    } else {
+        titles::wanted(host, session).map(|title| title.text)
     };
     let opening_note = opening_note::text(&host.store, session, participant, state)?;
     let replicas = host.store.replicas_of(&session.id)?.into_iter();
@@ -58,7 +59,7 @@ pub fn add_current(
 }
 
 impl Run<'_> {
-    /// Starts an empty replica in its place, and leaves its files as they are.
+    /// Starts an empty replica in place of `replica`, whose files stay as they are.
     pub(super) fn rebuild(
         &mut self,
         session: &Session,
@@ -66,8 +67,8 @@ impl Run<'_> {
         transcript: &mut dyn Transcript,
         reason: Fault,
     ) -> Result<bool> {
-        // Whatever it still waits for will never come.
         replica.state.mark_faulty(reason.clone());
+        // No harness will run on the old replica again, so its open calls get no results.
         ingest::close_calls(self.host, replica, transcript)?;
         let report = self.report.of(replica.participant);
         if report.rebuilt_because.is_some() || replica.state.is_scratch() {

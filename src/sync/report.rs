@@ -35,9 +35,12 @@ pub struct Delivered {
 
 impl Report {
     pub fn of(&mut self, participant: Participant) -> &mut Delivered {
-        let (participant, all) = (participant.name(), &mut self.deliveries);
+        let participant = participant.name();
+        let all = &mut self.deliveries;
         let index = all.iter().position(|it| it.participant == participant).unwrap_or(all.len());
-        all.extend((index == all.len()).then(|| Delivered { participant, ..Delivered::default() }));
+        if index == all.len() {
+            all.push(Delivered { participant, ..Delivered::default() });
+        }
         &mut all[index]
     }
 

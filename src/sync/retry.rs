@@ -11,11 +11,11 @@ pub fn retry_quarantine(host: &Host, session: &Session) -> Result<Report> {
     let lock = SessionLock::take(host, &session.id)?;
     for mut replica in host.store.current_replicas(session.conversation)? {
         host.store.write(|| {
-            let (had_unreadable, had_refused) = host.store.take_quarantine(&replica)?;
-            if had_refused {
+            let taken = host.store.take_quarantine(&replica)?;
+            if taken.has_refused {
                 replica.state.mark_faulty(Fault::Retranslating);
             }
-            if had_unreadable {
+            if taken.has_unreadable {
                 rescan::start(&host.store, &mut replica)?;
                 replica.read.phase.mark_as_retry();
             }

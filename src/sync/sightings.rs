@@ -47,7 +47,8 @@ pub fn look(host: &Host, replica: &mut Replica) {
     }
 }
 
-/// The same for a replica that has been read to its end: those that have closed have left nothing.
+/// Like [`look`], and forgets the programs that have closed the replica. Call only when it has been
+/// read to its end, so that no record of theirs is still to be judged.
 fn look_afresh(host: &Host, replica: &mut Replica) {
     look(host, replica);
     replica.read.doubts.sightings.retain(|sighting| sighting.is_open);

@@ -28,6 +28,7 @@ pub fn wanted(host: &Host, session: &Session) -> Option<Title> {
 }
 
 impl Run<'_> {
+    /// Reads every replica's title, and writes the session's to the first replica that lacks it.
     /// Says whether it wrote one.
     pub(super) fn share_title(&self, session: &Session, open: &[Open]) -> Result<bool> {
         let store = &self.host.store;
@@ -39,14 +40,15 @@ impl Run<'_> {
         }
         let Some(title) = wanted(self.host, session) else { return Ok(false) };
         behind.retain(|(replica, shown)| {
-            let is_it = |text: &Option<String>| text.as_ref() == Some(&title.text);
+            let is_wanted = |text: &Option<String>| text.as_ref() == Some(&title.text);
             self.is_target(replica.participant)
-                && !(is_it(shown) || is_it(&replica.read.title.refused))
+                && !(is_wanted(shown) || is_wanted(&replica.read.title.refused))
                 && !replica.read.is_foreign
                 && replica.state.fault().is_none()
         });
         for (mut replica, _) in behind {
-            let (participant, native) = (replica.participant, replica.native.clone());
+            let participant = replica.participant;
+            let native = replica.native.clone();
             let Some(titles) = participant.spec().titles else { continue };
             if self.report.has_failed(participant)
                 || !titles.wants(&native, &title)
@@ -59,8 +61,8 @@ impl Run<'_> {
             // Whether it has worked shows in what is read back.
             let _ = program.and_then(|program| titles.write(&program, &native, &title));
             let shown = titles.read(&participant.env, &native, None).map(|shown| tidy(&shown.text));
-            replica.read.title.refused =
-                Some(title.text.clone()).filter(|it| shown.as_ref() != Some(it));
+            let is_taken = shown.as_ref() == Some(&title.text);
+            replica.read.title.refused = if is_taken { None } else { Some(title.text.clone()) };
             replica.read.title.shown = shown;
             return store.save_replica(&replica).map(|()| true);
         }
@@ -69,7 +71,8 @@ impl Run<'_> {
 
     /// Returns the replica's title, which is the conversation's if it is new.
     fn read_title(&self, session: &Session, replica: &mut Replica) -> Result<Option<String>> {
-        let (store, participant) = (&self.host.store, replica.participant);
+        let store = &self.host.store;
+        let participant = replica.participant;
         let before = replica.read.title.shown.as_deref();
         let found = participant
             .spec()

@@ -71,7 +71,7 @@ impl Trial {
         let Replica { session, participant, .. } = store.replica(self.new)?;
         let _lock = SessionLock::take(host, &session)?;
         let new = store.replica(self.new)?;
-        // The user has moved on from it, so it is a part of their history.
+        // The user has moved on from the new replica, so it is a part of their history and stays.
         if !new.state.is_current() {
             return Ok(());
         }
@@ -82,7 +82,7 @@ impl Trial {
             old.may_have_diverged = true;
             store.save_replica(&old)
         })?;
-        // One that stays is only one more line in its harness's picker.
+        // A native session that cannot be removed is only one more line in its harness's picker.
         let program = host.program_in(participant, &store.session(&session)?)?;
         let _ = participant.harness.remove(&program, &new.native);
         Ok(())

@@ -17,7 +17,8 @@ pub const THREAD_NAME: &str = "sync";
 
 /// Between looks at the transcripts' sizes, which cost next to nothing.
 const TICK: Duration = Duration::from_millis(150);
-/// Only what the user types can take the harness to another native session, this soon after.
+/// Only input takes a harness to another native session, so tandem looks for a move for this long
+/// after a key.
 const AFTER_INPUT: Duration = Duration::from_secs(4);
 const RETRY_WHILE_HELD: Duration = Duration::from_secs(1);
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(15);
@@ -110,7 +111,8 @@ struct Watching {
     due: Option<Instant>,
 }
 
-/// Merely reading a database can leave an empty log beside it.
+/// A file's size and time. An empty file counts as none: merely reading a database can leave an
+/// empty log beside it.
 fn state_of(path: &Path) -> Option<(u64, SystemTime)> {
     let file = path.metadata().ok().filter(|file| file.len() > 0)?;
     Some((file.len(), file.modified().ok()?))
@@ -181,7 +183,7 @@ impl Watching {
         if report.deliveries.iter().any(is_held_up) {
             self.due = Some(now + RETRY_WHILE_HELD);
         }
-        // Both would keep what a catch-up needed for as long as the harness runs.
+        // SQLite and the allocator would keep a catch-up's memory for as long as the harness runs.
         self.host.store.release_memory()?;
         mimalloc::collect(true);
         Ok(trouble)
@@ -205,7 +207,8 @@ impl Watching {
         let Some(native) = current.filter(|native| *native != self.watched.native) else {
             return Ok(false);
         };
-        let (host, watched) = (&self.host, &mut self.watched);
+        let host = &self.host;
+        let watched = &mut self.watched;
         if native.id != watched.native.id {
             let session =
                 follow::destination(&host.store, &watched.session, watched.participant, &native)?;
