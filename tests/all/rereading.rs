@@ -250,6 +250,6 @@ fn an_old_lift_that_a_copy_writes_by_itself_is_taken_back_when_the_copy_goes_on(
     assert_eq!(restriction(&fake), "plan");
     append(&fork, &lift);
     assert_eq!(restriction(&fake), Value::Null);
-    append(&fork, whole[start.len()..].strip_suffix(&saved("plan")).unwrap());
+    append(&fork, whole[start.len()..].replace(&saved("plan"), ""));
     assert_eq!(restriction(&fake), "plan");
 }
