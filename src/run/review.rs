@@ -1,5 +1,7 @@
 //! Has another harness review the working tree's changes.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,11 +12,12 @@ use super::second_try::Headless;
 use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
-use crate::access::Audience;
+use crate::access::{Audience, rules};
 use crate::convert::attribution::TANDEM_TAG;
 use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::git::{Git, top_of_repository};
+use crate::platform::resolved;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
@@ -63,7 +66,7 @@ fn assign(host: &Host, session: &Session, review: &Review) -> Result<Assignment>
     let provenance = Provenance::anonymous(session.conversation);
     let release = |text: &str| gate.text(provenance.note(text), Audience::of(reviewer));
     let git = Git { env: &host.env, folder: session.folder() };
-    let changes = changes(&git, review.base.as_deref(), release)?;
+    let changes = changes(&git, review.base.as_deref(), &confined_parts(host, session), release)?;
     let what = review
         .base
         .as_ref()
@@ -145,23 +148,40 @@ pub fn base_branch(git: &Git) -> Option<&'static str> {
     None
 }
 
+/// The folders in the session's repository that `[projects]` opens to others than the session's own.
+/// The findings join the conversation, so no reviewer may see those.
+fn confined_parts(host: &Host, session: &Session) -> Vec<PathBuf> {
+    let Host { env, config, .. } = host;
+    let own = resolved(session.folder());
+    let Some(top) = top_of_repository(&own) else { return Vec::new() };
+    let mut folders = rules::ruled_folders_in(env, config, top);
+    folders.retain(|it| !own.starts_with(it) && !rules::is_confined_alike(env, config, it, &own));
+    folders.iter().filter_map(|it| it.strip_prefix(top).ok()).map(Path::to_owned).collect()
+}
+
 /// A list of the changed and the new files, and their diff as far as it fits.
 fn changes(
     git: &Git,
     base: Option<&str>,
+    left_out: &[PathBuf],
     release: impl Fn(&str) -> Result<String>,
 ) -> Result<String> {
     let top = top_of_repository(git.folder).context("a review needs a git repository")?;
     let root = top.display();
     let git = Git { folder: top, ..*git };
-    let mut listed = git.run(&["status", "--porcelain", "--untracked-files=all"])?;
+    let exclusions = left_out.iter().map(|it| format!(":(exclude,literal){}", it.display()));
+    let paths = Vec::from_iter(["--".to_owned(), ".".to_owned()].into_iter().chain(exclusions));
+    let in_open_parts = |args: &[&str]| {
+        git.run(&Vec::from_iter(args.iter().copied().chain(paths.iter().map(String::as_str))))
+    };
+    let mut listed = in_open_parts(&["status", "--porcelain", "--untracked-files=all"])?;
     let base = match base {
         Some(base) => {
             let start = git.run(&["merge-base", "--end-of-options", base, "HEAD"]);
             let start = start.with_context(|| {
                 format!("{base:?} is no branch or commit that HEAD shares a history with")
             })?;
-            listed += &format!("\n{}", git.run(&["diff", "--name-status", &start, "HEAD", "--"])?);
+            listed += &format!("\n{}", in_open_parts(&["diff", "--name-status", &start, "HEAD"])?);
             ensure!(
                 !listed.trim().is_empty(),
                 "there is nothing to review: nothing has changed since {base}"
@@ -180,8 +200,8 @@ fn changes(
             .or_else(|_| git.run(&["hash-object", "-t", "tree", "/dev/null"]))?,
     };
     let plain = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
-    let mut diff = git.run(&[&plain[..], &[&base, "--"]].concat())? + "\n";
-    let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+    let mut diff = in_open_parts(&[&plain[..], &[&base]].concat())? + "\n";
+    let untracked = in_open_parts(&["ls-files", "-z", "--others", "--exclude-standard"])?;
     for file in untracked.split_terminator('\0') {
         let size = git.folder.join(file).symlink_metadata().map_or(0, |file| file.len());
         if diff.len() as u64 + size <= DIFF_BYTES as u64 {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::removal::is_empty;
 use crate::host::Host;
-use crate::store::{ConversationId, Replica, Session, SessionKind};
+use crate::store::{ConversationId, Kind, Replica, Seq, Session, SessionKind};
 use crate::sync::{self, Lease, SessionLock};
 
 /// In how many of a folder's sessions a command looks for turns that were taken in a plain CLI.
@@ -141,6 +141,21 @@ pub fn with_last_turn(host: &Host, last_used: Session) -> Result<Session> {
         }
     }
     Ok(latest)
+}
+
+/// Whether a session that is open in the same folder has begun a turn since this one's last. Two tandems
+/// may notice their turns in either order, and only the journal has them in the order that they came.
+pub fn has_later_turn_beside(host: &Host, session: &Session) -> Result<bool> {
+    let last_prompt = |session: &Session| -> Result<Option<Seq>> {
+        Ok(host.store.last_of(session.conversation, Kind::Prompt, Seq::MAX)?.map(|it| it.seq))
+    };
+    let own = last_prompt(session)?;
+    for other in open_beside(host, session)? {
+        if last_prompt(&other)? > own {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The sessions whose project is gone, the last used first.

@@ -76,6 +76,7 @@ pub struct Origins {
 pub enum EntryKind {
     File,
     Folder,
+    /// Also for what has only lost a part.
     Unknown,
 }
 

@@ -376,12 +376,12 @@ impl Ingest<'_> {
 
     fn note_folders_named(&self, event: &Event) -> Result<()> {
         let Host { env, config, .. } = self.host;
-        let Event::Tool(used) = event else { return Ok(()) };
         if config.projects.is_empty() {
             return Ok(());
         }
         let session = self.store.session(&self.replica.session)?;
-        for folder in scope::ruled_folders_named(env, config, &used.tool, session.folder()) {
+        let author = self.replica.participant;
+        for folder in scope::ruled_folders_named(env, config, event, author, session.folder()) {
             self.store.note_visit(&session.id, &folder)?;
         }
         Ok(())

@@ -164,6 +164,8 @@ fn a_call_that_reaches_into_a_confined_folder_confines_the_session() {
     let reads = [
         ("Read", json!({ "file_path": "client/file" })),
         ("Bash", json!({ "command": "cd client && ls" })),
+        ("Bash", json!({ "command": "cd .. && cat project/client/file" })),
+        ("Bash", json!({ "command": "cat */file" })),
     ];
     for (tool, input) in reads {
         let fake = Fake::paired();
@@ -196,4 +198,32 @@ fn a_rule_for_no_folder_gets_a_warning_with_its_line() {
     confine(&fake, "mistyped", RULE);
     let said = String::from_utf8(fake.try_tandem(&["new"]).stderr).unwrap();
     assert!(said.contains("config.toml:2") && said.contains("is no folder"), "{said}");
+}
+
+#[test]
+fn a_call_that_reaches_out_to_a_rule_further_up_ends_no_session() {
+    let fake = Fake::new();
+    let around = fake.project.parent().unwrap();
+    let rules = [(around, "['work', 'codex']"), (&fake.project, "['claude', 'work']")];
+    let tables =
+        rules.map(|(folder, names)| format!("[projects.{folder:?}]\nharnesses = {names}\n"));
+    fake.write_config(&format!("profiles.work.harness = 'claude'\n{}", tables.concat()));
+    fake.tandem(&["new"]);
+    let look = call("c", "Bash", json!({ "command": "ls ../home" }));
+    fake.claude_writes(&[prompt("look"), look, result("c", "bin"), answer("noted")]);
+    fake.tandem(&["switch", "work"]);
+    fake.tandem(&["switch", "claude"]);
+}
+
+#[test]
+fn a_review_from_above_has_nothing_of_a_confined_folder() {
+    let fake = Fake::paired();
+    append(&fake.project.join("client/tracked"), "one\n");
+    fake.commit_all(&fake.project);
+    confine(&fake, "client", RULE);
+    sh(&fake, "echo confidential | tee client/tracked >client/new; echo public >open");
+    fs::write(fake.home().join("claude.turn"), "cat >~/asked; echo fine").unwrap();
+    fake.try_tandem(&["review", "--on", "claude"]);
+    let asked = fs::read_to_string(fake.home().join("asked")).unwrap();
+    assert!(asked.contains("+public") && !asked.contains("confidential"), "{asked}");
 }

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
+use wildmatch::WildMatch;
 
 use crate::access::for_tandem;
 use crate::checkpoint::relocation::Relocation;
@@ -13,7 +14,7 @@ use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
 use crate::host::Host;
 use crate::platform::environment::Environment;
-use crate::platform::{IS_MACOS, folded, resolved};
+use crate::platform::{IS_MACOS, entries, folded, resolved};
 use crate::store::{Header, Kind};
 
 #[derive(Default)]
@@ -50,12 +51,16 @@ pub struct Command {
 pub struct Word {
     pub path: PathBuf,
     pub role: Role,
+    /// Where the `cd`s before it in the command lead, from the command's folder.
+    pub after_cd: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It follows `>` or `-o`, so the command has written it.
+    /// It follows `>`, `-o` or `mkdir`, so the command has made it.
     Output,
+    /// It follows a program that only looks at a file, such as `cat`.
+    LookedAt,
     /// It follows `cd` or `pushd`.
     Workdir,
     Other,
@@ -198,7 +203,11 @@ impl Command {
         let quoted = shlex::split(text).unwrap_or_default();
         let with_spaces = quoted.iter().filter(|word| word.contains(' ') && !word.contains('\n'));
         let mut words = words_in(resolver, text);
-        words.extend(with_spaces.map(|word| Word { path: resolver.path(word), role: Role::Other }));
+        words.extend(with_spaces.map(|word| Word {
+            path: resolver.path(word),
+            role: Role::Other,
+            after_cd: None,
+        }));
         let mut endings = HashMap::<OsString, Vec<PathBuf>>::new();
         for Word { path, .. } in &words {
             let is_name =
@@ -237,9 +246,24 @@ impl Command {
         self.names(path) && outputs.any(|word| self.place_of(word) == path)
     }
 
-    /// Where the word leads, if the command has not changed its folder.
     pub fn place_of(&self, word: &Word) -> PathBuf {
-        resolved(&self.folder.join(&word.path))
+        let folder = self.folder.join(word.after_cd.as_deref().unwrap_or(Path::new("")));
+        resolved(&folder.join(&word.path))
+    }
+
+    /// The same, or the files that are there now if the word ends in a pattern such as `*.csv`.
+    pub fn matches_of(&self, word: &Word) -> Vec<PathBuf> {
+        let place = self.place_of(word);
+        let name = place.file_name().unwrap_or_default().to_string_lossy();
+        let Some(folder) = place.parent().filter(|it| it.is_dir()) else { return vec![place] };
+        if !name.contains(['*', '?']) {
+            return vec![place];
+        }
+        let pattern = WildMatch::new(&name);
+        let is_match = |path: &PathBuf| {
+            pattern.matches(&path.file_name().unwrap_or_default().to_string_lossy())
+        };
+        entries(folder).filter(is_match).collect()
     }
 
     pub fn runs(&self, program: &str) -> bool {
@@ -251,15 +275,26 @@ fn words_in(resolver: &Resolver, text: &str) -> Vec<Word> {
     let is_separator = |c: char| c.is_whitespace() || ";&|<>()'\"`=,".contains(c);
     let mut words = Vec::new();
     let mut role = Role::Other;
+    let mut after_cd: Option<PathBuf> = None;
     for piece in text.split_inclusive(is_separator) {
         let word = piece.trim_end_matches(is_separator);
-        if !word.is_empty() {
-            words.push(Word { path: resolver.path(word), role });
+        let is_option = word.starts_with('-') && !matches!(word, "-o" | "--output" | "-e" | "-f");
+        if !word.is_empty() && !is_option {
+            let path = resolver.path(word);
+            words.push(Word { path: path.clone(), role, after_cd: after_cd.clone() });
+            if role == Role::Workdir {
+                after_cd = Some(after_cd.unwrap_or_default().join(path));
+            }
             role = match word {
-                "-o" | "--output" => Role::Output,
+                "-o" | "--output" | "mkdir" => Role::Output,
                 "cd" | "pushd" => Role::Workdir,
+                "cat" | "head" | "tail" | "ls" | "stat" | "test" | "[" => Role::LookedAt,
+                "-e" | "-f" if role == Role::LookedAt => Role::LookedAt,
                 _ => Role::Other,
             };
+        }
+        if piece.ends_with([';', '&', '|', '\n']) {
+            role = Role::Other;
         }
         if piece.ends_with('>') {
             role = Role::Output;

@@ -19,7 +19,7 @@ use super::relocation::Relocation;
 use super::snapshot::{self, TICK};
 use super::store::Reader;
 use crate::host::Host;
-use crate::store::{Checkpoint, EntryKind, Header, Kind, Origins, Session, Span};
+use crate::store::{Checkpoint, EntryKind, Header, Kind, Origins, Seq, Session, Span};
 pub use calls::Calls;
 pub use changes::{Doubt, Effect, InRepository, LeftAlone, TurnChanges};
 use difference::Difference;
@@ -69,12 +69,17 @@ impl Recorded {
         self.checkpoint.ended_at.or(last_event).unwrap_or_default()
     }
 
-    fn calls(&self, host: &Host) -> Result<Calls> {
+    /// Those that the session was in during the turn, the first at its start.
+    fn folders(&self) -> Vec<PathBuf> {
         let mut folders = self.checkpoint.details.folders.clone();
         if folders.is_empty() {
             folders.push(self.checkpoint.span.folder.clone());
         }
-        Calls::among(host, &self.events, &folders, &self.relocation)
+        folders
+    }
+
+    fn calls(&self, host: &Host) -> Result<Calls> {
+        Calls::among(host, &self.events, &self.folders(), &self.relocation)
     }
 
     fn stored_origins(&self) -> Option<Origins> {
@@ -139,9 +144,13 @@ impl<'a> Inspector<'a> {
         changes.sort(&differences, &calls, &rivals, &self.names);
         if purpose == Purpose::Undo && !changes.files.is_empty() {
             let losses = self.losses_by_now(&turn, &origins, &differences)?;
-            let remnants = remnants_of(&losses, &calls, &differences, &mut self.reader)?;
             changes.keep(origins.arrivals, &LeftAlone::Arrived);
-            changes.keep(remnants, &LeftAlone::MayBeRemnant);
+            if !losses.is_empty() {
+                let earlier = self.calls_before(&turn)?;
+                let remnants =
+                    remnants_of(&losses, &calls, &earlier, &differences, &mut self.reader)?;
+                changes.keep(remnants, &LeftAlone::MayBeRemnant);
+            }
             changes.lost = losses.into_keys().collect();
             changes.remarks.extend(turn.relocation.remark_on(&turn.checkpoint.span.folder));
         }
@@ -151,6 +160,13 @@ impl<'a> Inspector<'a> {
             changes.remarks.extend(turn.checkpoint.details.narrowed_because);
         }
         Ok(changes)
+    }
+
+    fn calls_before(&self, turn: &Recorded) -> Result<Calls> {
+        let start = turn.events.first().map_or(Seq::START, |it| it.seq.before());
+        let events = self.host.store.backwards(self.session.conversation, start);
+        let events: Vec<Header> = events.collect::<Result<_>>()?;
+        Calls::among(self.host, &events, &turn.folders(), &turn.relocation)
     }
 
     /// What the turn can have made files out of, and is gone: by its own doing, or since.

@@ -28,6 +28,12 @@ fn what_may_be_all_that_is_left_of_something_stays() {
         ("echo secret >.env", "tr a-z A-Z <.env >settings; rm .env", "settings"),
         ("mkdir out; seq 9 >out/rows", "tar cf rows.tar out; rm out/rows; rmdir out", "rows.tar"),
         ("seq 9 >~/rows", "sort -r ~/rows >sorted; rm ~/rows", "sorted"),
+        ("seq 9 >~/rows", "cp ~/rows backup; echo fresh >~/rows", "backup"),
+        (
+            "mkdir ~/in; seq 9 >~/in/a.sql",
+            "p=$PWD; cd ~/in; gzip <a.sql >$p/packed; unlink a.sql; cd $p",
+            "packed",
+        ),
         ("seq 9 >~/rows", "mv ~/rows .; sort -r rows >.next; mv .next rows", "rows"),
     ] {
         let fake = Fake::paired();
@@ -43,7 +49,7 @@ fn a_copy_stays_once_its_source_has_gone() {
     for is_source_there in [true, false] {
         let fake = Fake::paired();
         sh(&fake, "echo mine >~/notes");
-        shell_turn(&fake, "cp ~/notes .");
+        shell_turn(&fake, "cp ~/not* .");
         if !is_source_there {
             sh(&fake, "rm ~/notes");
         }
@@ -96,6 +102,44 @@ fn a_loss_deep_in_a_large_ignored_folder_counts() {
     turn(&fake, "first", "gzip <data/raw/7 >packed; rm data/raw/7");
     fake.tandem(&["undo"]);
     assert_eq!(names(&fake), "data packed");
+}
+
+#[test]
+fn an_edit_stays_that_has_what_the_model_read_in_an_earlier_turn_of_a_file_that_is_lost() {
+    let fake = in_repository();
+    sh(&fake, "echo .env >.gitignore; echo swordfish >.env");
+    let reading = vec![call("r", "Read", json!({ "file_path": ".env" })), result("r", "swordfish")];
+    during_calls(&fake, "read", reading, || {});
+    let writing = used("Write", json!({ "file_path": "settings", "content": "swordfish" }));
+    during_calls(&fake, "convert", [writing, ran("rm .env")].concat(), || {
+        sh(&fake, "echo swordfish >settings; rm .env");
+    });
+    fake.tandem(&["undo"]);
+    assert_eq!(names(&fake), "file settings");
+}
+
+#[test]
+fn an_ordinary_turn_loses_nothing_and_goes_back_whole() {
+    for script in [
+        "echo rebuilt >app; seq 20 >made",
+        "touch ~/busy; cat ~/never-there || seq 20 >made",
+        "mkdir -p ~/scratch; touch ~/scratch/a; rm -r ~/scratch; seq 20 >made",
+        "echo >.coverage; seq 20 >file",
+    ] {
+        let fake = Fake::paired();
+        sh(
+            &fake,
+            "printf 'app\\n.coverage\\n' >.gitignore; echo old >file; echo a long program >app; chmod +x app; seq 9 >.coverage",
+        );
+        // No command names the file that the last script changes.
+        if script.contains(".coverage") {
+            turn(&fake, "script", script)
+        } else {
+            drop(shell_turn(&fake, script))
+        }
+        fake.tandem(&["undo"]);
+        assert_eq!(sh(&fake, "ls; cat file"), "app\nfile\nold\n", "{script}");
+    }
 }
 
 #[test]

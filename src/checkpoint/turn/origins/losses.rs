@@ -2,6 +2,7 @@
 //! there, which may go later.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use super::Evidence;
 use crate::checkpoint::snapshot::{LeftOut, identity, is_cache};
 use crate::checkpoint::turn::calls::{Command, Role, Word};
 use crate::checkpoint::turn::difference::{Difference, Fate};
-use crate::platform::modified_at;
+use crate::platform::{born_at, modified_at};
 use crate::store::EntryKind;
 
 impl Evidence<'_> {
@@ -38,7 +39,8 @@ impl Evidence<'_> {
                     }
                 };
                 if is_lost {
-                    losses.insert(path, old.kind());
+                    let has_gone = path.symlink_metadata().is_err();
+                    losses.insert(path, if has_gone { old.kind() } else { EntryKind::Unknown });
                 }
             }
         }
@@ -52,6 +54,10 @@ impl Evidence<'_> {
         old: &LeftOut,
         new: &LeftOut,
     ) -> bool {
+        // A program that has been built anew is no loss.
+        if path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0) {
+            return false;
+        }
         // Logs change in most turns. Only a call that names one makes that a rewrite.
         let is_rewritten = difference.changed_unseen.contains(path) && self.calls.reach_into(path);
         is_rewritten || old.may_have_shrunk_to(new)
@@ -68,6 +74,7 @@ impl Evidence<'_> {
         let has_arrived =
             |word: &Word| word.path.file_name().is_some_and(|it| arrived_names.contains(it));
         let mut own_outputs = HashSet::<PathBuf>::from_iter(self.calls.written.iter().cloned());
+        let mut inputs = BTreeSet::new();
         let mut suspects = &self.calls.edited - &self.calls.written;
         for command in &self.calls.commands {
             let can_remove = command.runs("rm") || command.runs("mv");
@@ -75,26 +82,40 @@ impl Evidence<'_> {
                 // As in `mv ~/notes .` and `mv ~/notes docs/plan`.
                 let was_moved_in =
                     has_arrived(word) || command.words.get(at + 1).is_some_and(has_arrived);
-                if word.path.components().count() < 2 || was_moved_in {
+                if !may_lead_out_of_sight(word) || was_moved_in {
                     continue;
                 }
                 let place = command.place_of(word);
                 if word.role == Role::Output {
                     own_outputs.insert(place);
-                } else if !own_outputs.contains(&place) && (can_remove || !place.is_dir()) {
-                    suspects.insert(place);
+                } else if !is_scratch(&place, &own_outputs) {
+                    let is_matched_pattern = command.matches_of(word).iter().any(|it| *it != place);
+                    let is_surely_there = is_matched_pattern || (place.is_dir() && !can_remove);
+                    if word.role != Role::LookedAt && !is_surely_there {
+                        suspects.insert(place.clone());
+                    }
+                    inputs.insert(place);
                 }
             }
         }
-        suspects.retain(|it| self.is_unseen(it) && self.has_lost_something(it));
+        suspects.retain(|it| self.has_lost_something(it));
+        // As in `cp ~/settings backup; echo fresh >~/settings`.
+        let is_rewritten = |input: &PathBuf| {
+            let is_old = born_at(input).is_some_and(|it| it < self.began_at);
+            let was_written = own_outputs.contains(input);
+            input.is_file() && !is_untouched(input, self.began_at) && (is_old || was_written)
+        };
+        suspects.extend(inputs.into_iter().filter(is_rewritten));
+        suspects.retain(|it| self.is_unseen(it));
         suspects.into_iter().map(|path| (path, EntryKind::Unknown)).collect()
     }
 
     /// What calls name, is older than the turn and in no snapshot, and is still there.
     pub(super) fn sources(&self) -> BTreeSet<PathBuf> {
         let inputs = |command: &'_ Command| {
-            let words = command.words.iter().filter(|word| word.role == Role::Other);
-            Vec::from_iter(words.map(|word| command.place_of(word)))
+            let is_input = |word: &&Word| matches!(word.role, Role::Other | Role::LookedAt);
+            let words = command.words.iter().filter(is_input);
+            Vec::from_iter(words.flat_map(|word| command.matches_of(word)))
         };
         let mut sources = BTreeSet::from_iter(self.calls.commands.iter().flat_map(inputs));
         sources.extend(self.calls.read.keys().cloned());
@@ -119,6 +140,19 @@ impl Evidence<'_> {
         let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
         nearest.is_some_and(|it| it.is_dir() && modified_at(&it) >= Some(self.began_at))
     }
+}
+
+/// A bare word names a file in the command's folder, which the snapshots judge, unless a `cd` has come
+/// before it. Then most bare words are still programs and their arguments, and no files.
+fn may_lead_out_of_sight(word: &Word) -> bool {
+    word.path.components().count() >= 2
+        || (word.after_cd.is_some() && word.path.extension().is_some())
+}
+
+/// Whether the turn has made the place itself, or a folder around it that it has removed again.
+fn is_scratch(place: &Path, own_outputs: &HashSet<PathBuf>) -> bool {
+    own_outputs.contains(place)
+        || place.ancestors().any(|it| own_outputs.contains(it) && !it.exists())
 }
 
 /// The paths, and all folders above them.

@@ -20,16 +20,15 @@ const SHORTEST_TELLING_WORD: usize = 4;
 
 type Words<'a> = HashSet<&'a [u8]>;
 
+/// `earlier_calls` are those of the turns before, in which the model may have read what is lost.
 pub fn remnants_of(
     losses: &BTreeMap<PathBuf, EntryKind>,
     calls: &Calls,
+    earlier_calls: &Calls,
     differences: &[Difference],
     reader: &mut Reader,
 ) -> Result<BTreeSet<PathBuf>> {
     let mut remnants = BTreeSet::new();
-    if losses.is_empty() {
-        return Ok(remnants);
-    }
     let commands_on_losses = Vec::from_iter(
         calls.commands.iter().filter(|it| losses.keys().any(|lost| it.reaches_into(lost))),
     );
@@ -40,9 +39,7 @@ pub fn remnants_of(
 
     let typed_texts = calls.commands.iter().map(|it| &it.text).chain(&calls.typed);
     let typed = Words::from_iter(typed_texts.flat_map(|text| words_in(text.as_bytes())));
-    let reads = calls.read.iter().filter(|(path, _)| losses.keys().any(|it| path.starts_with(it)));
-    let shown_texts =
-        reads.map(|(_, text)| text).chain(commands_on_losses.iter().map(|it| &it.output));
+    let shown_texts = [calls, earlier_calls].into_iter().flat_map(|it| shown_of(losses, it));
     let mut shown = Words::from_iter(shown_texts.flat_map(|text| words_in(text.as_bytes())));
     shown.retain(|word| word.len() >= SHORTEST_TELLING_WORD);
 
@@ -69,6 +66,14 @@ pub fn remnants_of(
         }
     }
     Ok(remnants)
+}
+
+/// The results of the calls that have named something lost.
+fn shown_of<'a>(losses: &BTreeMap<PathBuf, EntryKind>, calls: &'a Calls) -> Vec<&'a String> {
+    let reads = calls.read.iter().filter(|(path, _)| losses.keys().any(|it| path.starts_with(it)));
+    let commands =
+        calls.commands.iter().filter(|it| losses.keys().any(|lost| it.reaches_into(lost)));
+    reads.map(|(_, text)| text).chain(commands.map(|it| &it.output)).collect()
 }
 
 fn words_in(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -13,6 +13,7 @@ use crate::run::interactive::switch_controller::Event;
 use crate::run::interactive::transcript_end::TranscriptEnd;
 use crate::run::takeover::{self, Outlook};
 use crate::session::control;
+use crate::session::lookup;
 use crate::session::roster;
 
 impl Driver {
@@ -126,7 +127,9 @@ impl Driver {
             self.refused = refused;
         }
         // A tandem command that names no session acts on the session with the latest turn.
-        if last.number > self.controller.turn.turn_number() {
+        if last.number > self.controller.turn.turn_number()
+            && !lookup::has_later_turn_beside(&self.host, &session)?
+        {
             self.host.store.note_use(&self.session, session.active)?;
         }
         self.tell(Event::Transcript(last));
