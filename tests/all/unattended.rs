@@ -18,10 +18,12 @@ notify = ["sh", "-c", "echo \"$0: $1\" >> ~/told"]
 [profiles.one]
 harness = "claude"
 home = "~/one"
+env.CLAUDE_CODE_OAUTH_TOKEN = "one"
 args = ["--model", "model-one"]
 [profiles.two]
 harness = "claude"
 home = "~/two"
+env.CLAUDE_CODE_OAUTH_TOKEN = "two"
 args = ["--model", "model-two"]
 "#;
 
