@@ -38,7 +38,10 @@ fn two_open(fake: &Fake) -> [Terminal; 2] {
     let second = fake.terminal(&["codex", "--name", "second"]);
     second.wait_for("codex> ");
     // Codex has started once it has its rollout open.
-    second.send(&format!("exec 3>>{:?}\r", fake.native_file("codex")));
+    // The first may only now notice its turn, and become the session that commands mean.
+    let rollout =
+        fake.json(&["status", "--session", "second"])["harnesses"]["codex"]["path"].take();
+    second.send(&format!("exec 3>>{rollout}\r"));
     [first, second]
 }
 
