@@ -297,6 +297,13 @@ impl Model {
     /// After a later turn, which ends the chance of a plain `redo`.
     fn bring_everything_back(&mut self) {
         self.turn(|_, _| Vec::new());
+        // A redo asks the user to move a file that is too large to be saved.
+        for name in HELD {
+            let place = self.project.folder.join(name);
+            if place.metadata().is_ok_and(|it| it.len() > 32 << 20) {
+                fs::rename(&place, place.with_extension("aside")).unwrap();
+            }
+        }
         let forced = UndoOptions { is_forced: true, ..UndoOptions::default() };
         loop {
             if let Err(why) = self.project.request(&REDO_FILES, forced) {
