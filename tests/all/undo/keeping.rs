@@ -143,6 +143,18 @@ fn an_ordinary_turn_loses_nothing_and_goes_back_whole() {
 }
 
 #[test]
+fn a_file_that_has_taken_in_an_outside_one_over_two_commands_stays() {
+    let fake = in_repository();
+    sh(&fake, "echo mine >~/notes");
+    let commands = ["mv ~/notes draft", "tr a-z A-Z <draft >file; rm draft"];
+    during_calls(&fake, "convert", commands.map(ran).concat(), || {
+        drop(sh(&fake, &commands.join(";")))
+    });
+    fake.tandem(&["undo"]);
+    assert_eq!(read(&fake, "file").unwrap(), "MINE\n");
+}
+
+#[test]
 fn a_cache_is_no_loss() {
     let fake = Fake::paired();
     sh(

@@ -29,13 +29,10 @@ pub fn remnants_of(
     reader: &mut Reader,
 ) -> Result<BTreeSet<PathBuf>> {
     let mut remnants = BTreeSet::new();
-    let commands_on_losses = Vec::from_iter(
-        calls.commands.iter().filter(|it| losses.keys().any(|lost| it.reaches_into(lost))),
-    );
     let has_lost_file = losses.values().any(|kind| *kind == EntryKind::File);
-    // Build folders shrink all the time, and that is no reason to keep what `sed` did to the sources.
+    // Build folders shrink all the time, and that is no reason to keep what a script did to the sources.
     let may_have_absorbed =
-        |path: &Path| has_lost_file || commands_on_losses.iter().any(|it| it.names(path));
+        |path: &Path| has_lost_file || calls.commands.iter().any(|it| it.names(path));
 
     let typed_texts = calls.commands.iter().map(|it| &it.text).chain(&calls.typed);
     let typed = Words::from_iter(typed_texts.flat_map(|text| words_in(text.as_bytes())));
