@@ -10,19 +10,21 @@ use crate::host::Host;
 use crate::platform::git::top_of_repository;
 use crate::platform::{git, resolved};
 
-/// Why a folder gets no snapshot. It is the folder's nature, and no failure.
+/// Why a folder gets no snapshots, such as its size. The user is told, but it is not a failure.
 #[derive(Debug, derive_more::Display)]
 pub struct BeyondLimits(pub String);
 
+/// The folder that a snapshot covers, and the folders in it that the snapshot must skip.
 pub struct Area {
     pub root: PathBuf,
     /// Where tandem and the harnesses keep their own records, which every turn changes.
     pub records: Vec<PathBuf>,
-    /// The folders in it that `[projects]` opens to other participants than the root.
+    /// Folders under the root that `[projects]` opens to a different set of participants. A
+    /// snapshot skips them, or a patch would show their files to the wrong participant.
     pub confined: Vec<PathBuf>,
 }
 
-/// Why no snapshot is taken in any folder.
+/// Why checkpoints are off everywhere: by the configuration, or for lack of a usable git.
 pub fn why_off(host: &Host) -> Option<String> {
     if !host.config.has_checkpoints {
         return Some("config.toml has `checkpoints = false`".to_owned());
@@ -46,7 +48,8 @@ impl Area {
         Self { root: root.to_owned(), records, confined }
     }
 
-    /// The repository that `folder` is in, as far as that belongs to the same work.
+    /// The widest area for a session in `folder`: normally its whole repository, but no further up
+    /// than `[projects]` confines in the same way. A folder that git ignores is an area of its own.
     pub fn around(host: &Host, folder: &Path) -> Self {
         let folder = resolved(folder);
         let Some(top) = top_of_repository(&folder).filter(|top| *top != folder) else {
@@ -83,7 +86,7 @@ impl Area {
     }
 }
 
-/// If git cannot tell, the snapshot itself reports why.
+/// Whether git ignores the folder. A failure of git counts as no, and is reported by the snapshot.
 fn is_ignored(host: &Host, folder: &Path) -> bool {
     let git = ProjectGit { env: &host.env, folder };
     git.search(&["check-ignore", "."], b"").is_ok_and(|found| !found.is_empty())

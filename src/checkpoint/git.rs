@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use crate::platform::environment::Environment;
 use crate::platform::git::Git;
 
-/// git in a folder of the user's. It runs none of their hooks, and fetches nothing.
+/// Runs git in one of the user's folders, without running their hooks or fetching anything.
 #[derive(Clone, Copy)]
 pub struct ProjectGit<'a> {
     pub env: &'a Environment,
@@ -25,7 +25,7 @@ impl ProjectGit<'_> {
         command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
         command.args(args);
         command.env("GIT_NO_LAZY_FETCH", "1");
-        // A Ctrl-C is meant for the harness.
+        // A process group of its own keeps git from getting a Ctrl-C that is meant for the harness.
         command.process_group(0);
         Ok(command)
     }
@@ -34,12 +34,12 @@ impl ProjectGit<'_> {
         printed_by(&mut self.command(args)?, input)
     }
 
-    /// What it printed, less the last line's end.
+    /// The command's output, without the final newline.
     pub fn text(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
         Ok(text_of(&self.bytes(args, b"")?))
     }
 
-    /// For a command whose exit code is 1 when it has found nothing.
+    /// Runs a command such as `check-ignore`, whose exit code 1 means "no match" and is no failure.
     pub fn search(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         found_by(&mut self.command(args)?, input)
     }
@@ -47,7 +47,8 @@ impl ProjectGit<'_> {
 
 fn output_of(command: &mut Command, input: &[u8]) -> Result<Output> {
     if !input.is_empty() {
-        // With a pipe, git and tandem could each wait for the other to read.
+        // The input goes through a file: with a pipe, git and tandem could deadlock on full
+        // buffers.
         let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
         file.write_all(input)?;
         file.rewind()?;
@@ -56,7 +57,7 @@ fn output_of(command: &mut Command, input: &[u8]) -> Result<Output> {
     command.output().context("cannot run git")
 }
 
-/// Fails with git's own words if the command does.
+/// Runs a git command and returns its output. A failure quotes git's own message.
 pub fn printed_by(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     successful(output_of(command, input)?)
 }
@@ -79,7 +80,7 @@ pub fn text_of(printed: &[u8]) -> String {
     String::from_utf8_lossy(printed).trim_end_matches('\n').to_owned()
 }
 
-/// The records of a list that ends each in a NUL.
+/// Splits the NUL-terminated list that git prints with `-z`.
 pub fn records(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
@@ -88,7 +89,7 @@ pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// A record's text up to `separator`, and the path after it.
+/// Splits a record at the first `separator`, into a heading and a path that need not be UTF-8.
 pub fn split_record(record: &[u8], separator: u8) -> Option<(&str, &Path)> {
     let at = memchr::memchr(separator, record)?;
     let text = str::from_utf8(&record[..at]).ok()?;

@@ -12,26 +12,28 @@ use super::turn::{Effect, Inspector, LeftAlone, TurnChanges};
 
 #[derive(Default)]
 pub struct Patch {
-    /// By their full paths.
+    /// The changed files, by absolute path.
     pub files: BTreeMap<PathBuf, Change>,
-    /// As `git diff` prints it. Its paths start at the folder that the checkpoints cover.
+    /// The output of `git diff`. Its paths are relative to the folder that the checkpoints cover.
     pub text: Vec<u8>,
-    /// Why it may not be all that the turns did, and nothing else.
+    /// Reasons why the patch may lack some of the turns' changes, or include somebody else's.
     pub doubts: Vec<String>,
-    /// What the text cannot show.
+    /// Sentences on what a diff cannot show, such as commits and changes to ignored files.
     pub notes: Vec<String>,
-    /// The turns may have changed a file that `files` lacks, by more than the chance of any command.
+    /// There is a definite sign that the turns changed a file that `files` lacks, such as an
+    /// ignored one. Merely having run a command does not count.
     pub is_partial: bool,
 }
 
 impl Inspector<'_> {
-    /// The turns come oldest first. With `is_summary` the text only counts the changed lines.
+    /// The combined patch of `turns`, which come oldest first. With `is_summary` the text is a
+    /// diffstat.
     pub fn patch(&mut self, turns: &[TurnChanges], is_summary: bool) -> Result<Patch> {
         let mut patch = Patch::default();
         self.combine(turns, &mut patch)?;
         self.add_notes(turns, &mut patch);
         let all_roots = BTreeSet::from_iter(turns.iter().flat_map(|turn| &turn.roots));
-        // A worktree inside the repository counts as a part of that.
+        // A worktree that lies inside the repository is shown as part of the repository's diff.
         let is_outermost =
             |root: &&&PathBuf| !all_roots.iter().any(|it| it != *root && root.starts_with(it));
         let mut shown_roots = Vec::new();
@@ -106,7 +108,8 @@ impl Inspector<'_> {
         patch.notes.retain(|note| said.insert(note.clone()));
     }
 
-    /// git compares two trees that have only these files, in a store that is then thrown away.
+    /// Makes the diff's text: git compares two trees that hold only these files, in a temporary
+    /// store.
     fn text_for(
         &mut self,
         root: &Path,

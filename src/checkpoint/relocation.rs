@@ -13,7 +13,7 @@ use crate::platform::git::top_of_repository;
 use crate::platform::resolved;
 use crate::store::{ProjectMove, Session};
 
-/// The default moves nothing.
+/// Translates stored paths to where the project is now. The default leaves every path as it is.
 #[derive(Clone, Default)]
 pub struct Relocation {
     /// Oldest first.
@@ -22,7 +22,7 @@ pub struct Relocation {
 
 /// Lets the session's checkpoints follow it from one folder to another.
 pub fn note_move(host: &Host, session: &Session, from: &Path, to: &Path) -> Result<()> {
-    // To go to a folder above or below moves no file.
+    // A session that moves to a parent folder or a subfolder leaves the project where it was.
     if from.starts_with(to) || to.starts_with(from) {
         return Ok(());
     }
@@ -39,7 +39,7 @@ pub fn note_move(host: &Host, session: &Session, from: &Path, to: &Path) -> Resu
 }
 
 impl Relocation {
-    /// The moves that have taken along the folder `root` of one of the session's snapshots.
+    /// Collects the session's moves that apply to `root`, the folder of one of its snapshots.
     pub fn of(host: &Host, session: &Session, root: &Path) -> Result<Self> {
         let mut relocation = Self::default();
         if resolved(session.folder()).starts_with(root) {
@@ -67,7 +67,7 @@ impl Relocation {
         map.into_iter().map(|(path, value)| (self.apply(&path), value)).collect()
     }
 
-    /// What the user should know, if the folder `root` has moved.
+    /// A sentence that tells the user where `root` has moved to. `None` if it has not moved.
     pub fn remark_on(&self, root: &Path) -> Option<String> {
         let place = self.apply(root);
         if place == root {

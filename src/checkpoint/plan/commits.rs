@@ -34,7 +34,8 @@ impl TurnInRepository<'_> {
 }
 
 impl InRepository {
-    /// What the turn did to the history, as a sentence. `place` names the repository.
+    /// A sentence on what happened to the branches and HEAD during the turn. `place` names the
+    /// repository.
     pub fn describe(&self, git: ProjectGit, turn: u64, place: &str) -> Option<String> {
         let name =
             |commit: &Option<String>| commit.as_deref().map_or("no commit", short).to_owned();
@@ -58,7 +59,9 @@ impl InRepository {
 }
 
 impl Plan<'_> {
-    /// `turns_here` has the latest turn first. Call it once the files are planned.
+    /// Plans the branches, the index and the stash of the repository at `top`. Call it after the
+    /// files are planned, since it objects if they would go back and HEAD would not. `turns_here`
+    /// has the latest turn first.
     pub(super) fn add_repository(
         &mut self,
         top: &Path,
@@ -75,7 +78,7 @@ impl Plan<'_> {
             .rev()
             .partition(|it| matches!(it.seen.effect, Effect::NotByItsCalls(_)));
         let by_others = Vec::from_iter(by_others.into_iter().filter_map(describe)).join("; ");
-        let deeds = Vec::from_iter(by_turns.into_iter().filter_map(describe)).join("; ");
+        let history_changes = Vec::from_iter(by_turns.into_iter().filter_map(describe)).join("; ");
         self.add_stash_entries(git, turns_here);
         let has_staged = |turn: &TurnInRepository| {
             turn.activity().is_some_and(|it| it.before.staged != it.after.staged)
@@ -85,7 +88,7 @@ impl Plan<'_> {
             _ => None,
         });
         if files.is_empty()
-            && deeds.is_empty()
+            && history_changes.is_empty()
             && !turns_here.iter().any(has_staged)
             && unreadable.is_none()
         {
@@ -94,10 +97,13 @@ impl Plan<'_> {
         if !is_repository(top) {
             return Ok(());
         }
-        let now = match (unreadable, State::read(git)) {
-            (None, Ok(now)) => now,
-            (then, now) => {
-                let why = then.or(now.err().map(|why| format!("{why:#}"))).unwrap_or_default();
+        let state = match unreadable {
+            Some(why) => Err(why),
+            None => State::read(git).map_err(|why| format!("{why:#}")),
+        };
+        let now = match state {
+            Ok(now) => now,
+            Err(why) => {
                 self.objections.push(format!("commits in {place} cannot be seen, since {why}"));
                 return Ok(());
             }
@@ -105,32 +111,34 @@ impl Plan<'_> {
         if is_mid_operation(git)? {
             self.objections
                 .push(format!("{place} is in the middle of a merge, a rebase or the like"));
-            self.staying_commits.extend(Some(deeds).filter(|it| !it.is_empty()));
+            if !history_changes.is_empty() {
+                self.staying_commits.push(history_changes);
+            }
             return Ok(());
         }
 
         let mut wanted = now.clone();
         let mut do_commits_stay = true;
-        if returns_commits && !deeds.is_empty() {
-            match returned(git, &now, turns_here)? {
+        if returns_commits && !history_changes.is_empty() {
+            match state_before_turns(git, &now, turns_here)? {
                 Ok(state) => {
                     wanted = state;
                     do_commits_stay = false;
                 }
-                Err(why) => {
-                    self.objections.push(format!("{deeds}, which cannot go back, since {why}"))
-                }
+                Err(why) => self
+                    .objections
+                    .push(format!("{history_changes}, which cannot go back, since {why}")),
             }
         } else if turns_here.iter().any(TurnInRepository::changes_history) {
-            self.objections.push(deeds.clone());
+            self.objections.push(history_changes.clone());
             self.could_return_commits = true;
-        } else if !deeds.is_empty() {
-            self.remarks.push(format!("{deeds}, which stays"));
+        } else if !history_changes.is_empty() {
+            self.remarks.push(format!("{history_changes}, which stays"));
         }
         if !do_commits_stay {
-            self.returned_commits.push(deeds);
+            self.returned_commits.push(history_changes);
         } else if turns_here.iter().any(TurnInRepository::changes_history) {
-            self.staying_commits.push(deeds);
+            self.staying_commits.push(history_changes);
         }
 
         let commit_before = turns_here.last().and_then(|turn| turn.seen.commit_before.clone());
@@ -156,7 +164,8 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// What a turn has popped from the stash is the user's work, and leaves the files with the turn.
+    /// Plans to restore the stash entries that the turns popped or dropped. A popped entry is the
+    /// user's work, and undo is about to take it out of the files.
     fn add_stash_entries(&mut self, git: ProjectGit, turns_here: &[TurnInRepository]) {
         let activities = turns_here.iter().filter_map(TurnInRepository::activity);
         let Some(first) = activities.clone().next_back() else { return };
@@ -177,7 +186,8 @@ impl Plan<'_> {
         }
     }
 
-    /// Takes out of the index what the turns have put there, wherever it is still as they left it.
+    /// Plans to take back the turns' changes to the index, for each entry that has not changed
+    /// since.
     fn unstage(
         &mut self,
         git: ProjectGit,
@@ -189,7 +199,8 @@ impl Plan<'_> {
         let mut index = None;
         let mut commit = now.commit();
         for activity in turns_here.iter().filter_map(TurnInRepository::activity) {
-            // What was staged has gone into a later commit, or the index is that of another branch.
+            // HEAD has moved since this turn. Either a later commit took in what the turn staged,
+            // or the index now belongs to another branch.
             if commit != activity.after.commit() {
                 break;
             }
@@ -233,8 +244,9 @@ fn is_in(path: &Path, top: &Path) -> bool {
     path.starts_with(top) && top_of_repository(path.parent().unwrap_or(path)) == Some(top)
 }
 
-/// The repository with each branch where the turns found it, or why that cannot be.
-fn returned(
+/// The repository's state with HEAD and each branch back where the turns found them. The inner
+/// error says why they cannot safely go back.
+fn state_before_turns(
     git: ProjectGit,
     now: &State,
     turns_here: &[TurnInRepository],
@@ -278,7 +290,7 @@ fn returned(
     Ok(reset.obstacle(now).map_or(Ok(state), Err))
 }
 
-/// As far as the last fetch or push has shown.
+/// Whether a remote has any commit of `range`, as far as the remote-tracking branches show.
 fn is_on_a_remote(git: ProjectGit, range: &str) -> Result<bool> {
     let list = |args: &[&str]| git.bytes(args, range.as_bytes()).map(|it| text_of(&it));
     let all = list(&["rev-list", "--stdin"])?;

@@ -30,7 +30,7 @@ pub fn copy_snapshot(host: &Host, root: &Path, tree: &str, target: &Path) -> Res
     for path in paths {
         let now = match OnDisk::at(target, &path) {
             OnDisk::File { version, .. } => Some(version),
-            OnDisk::NoFile | OnDisk::Unholdable => None,
+            OnDisk::NoFile | OnDisk::Unsavable => None,
         };
         let step = Step { root: target.to_owned(), now, wanted: wanted.remove(&path) };
         plan.steps.insert(path, step);

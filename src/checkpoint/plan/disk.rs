@@ -1,4 +1,4 @@
-//! Looks at one place on the disk.
+//! Reads what is at a path right now, so that a plan can compare it with what it expects.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -13,14 +13,16 @@ pub enum OnDisk {
         version: Version,
         content: Vec<u8>,
     },
-    /// It could not be saved, being too large, unreadable or no plain file. So it is never touched.
-    Unholdable,
+    /// A file that could not be saved for `redo`, being too large, unreadable or special (a socket,
+    /// say). Undo never touches such a file.
+    Unsavable,
 }
 
 impl OnDisk {
-    /// `path` lies under `root`.
+    /// Reads what is at `path`, which lies under `root`.
     pub fn at(root: &Path, path: &Path) -> Self {
-        // Whatever seems to lie behind a link is elsewhere.
+        // A path that leads through a symlink names a file somewhere else, which must not be
+        // touched.
         if non_folder_above(root, path).is_some() {
             return Self::NoFile;
         }
@@ -30,12 +32,12 @@ impl OnDisk {
                 about
             }
             Err(error) if error.kind() == ErrorKind::NotFound => return Self::NoFile,
-            _ => return Self::Unholdable,
+            _ => return Self::Unsavable,
         };
         let mode = mode_of(&about);
         match read_content(path, mode) {
             Ok(content) => Self::File { version: Version::of(&content, mode), content },
-            Err(_) => Self::Unholdable,
+            Err(_) => Self::Unsavable,
         }
     }
 
@@ -43,7 +45,7 @@ impl OnDisk {
         match self {
             Self::NoFile => expected.is_none(),
             Self::File { version, .. } => expected == Some(version),
-            Self::Unholdable => false,
+            Self::Unsavable => false,
         }
     }
 }

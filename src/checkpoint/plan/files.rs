@@ -11,29 +11,29 @@ use crate::checkpoint::snapshot::UNFINISHED;
 use crate::checkpoint::store::{Change, Reader, Version};
 use crate::platform::entries;
 
-/// Its paths are full ones.
+/// The part of a plan that changes files. All paths are absolute.
 #[derive(Default)]
 pub struct FilePlan {
     pub steps: BTreeMap<PathBuf, Step>,
-    /// The folders that are to be there, each with the mode that it gets if it has to be made. Any
-    /// other goes once the plan has emptied it.
+    /// The folders that should exist afterwards, each with the mode to create it with. Any other
+    /// folder is removed if the plan empties it.
     pub folders: BTreeMap<PathBuf, u32>,
-    /// Later edits to these would be overwritten.
+    /// Files in which the plan would overwrite later edits.
     pub overlapping: BTreeSet<PathBuf>,
-    /// As they are now, these could not be saved for `redo`.
-    pub unholdable: BTreeSet<PathBuf>,
+    /// Files that the plan skips, because their present content could not be saved for `redo`.
+    pub unsavable: BTreeSet<PathBuf>,
 }
 
-/// `None` is no file.
+/// One file's present and planned version. `None` means that the file does not exist.
 pub struct Step {
-    /// The folder that it is in. Nothing at or above that is made or removed.
+    /// The snapshot root that holds the file. No folder at or above the root is created or removed.
     pub root: PathBuf,
     pub now: Option<Version>,
     pub wanted: Option<Version>,
 }
 
 impl FilePlan {
-    /// Adds the taking back of a change. Of several to one file, the latest has to come first.
+    /// Plans to take back one change. Add several changes to the same file latest first.
     pub fn take_back(
         &mut self,
         reader: &mut Reader,
@@ -50,12 +50,13 @@ impl FilePlan {
                     OnDisk::File { version, .. } if change.after.as_ref() == Some(&version) => {
                         Some(version)
                     }
-                    // A merge will need it, and no snapshot has it.
+                    // The file was edited after the change. The merge needs this content, which may
+                    // be in no snapshot.
                     OnDisk::File { version, content } => {
                         Some(reader.remember(content, version.mode))
                     }
-                    OnDisk::Unholdable => {
-                        self.unholdable.insert(path.to_owned());
+                    OnDisk::Unsavable => {
+                        self.unsavable.insert(path.to_owned());
                         return Ok(());
                     }
                 };
@@ -83,18 +84,25 @@ impl FilePlan {
         self.steps.iter().filter(|(_, step)| step.now != step.wanted)
     }
 
-    /// What stands where a file has to go, and is not removed by the plan.
+    /// The files and folders that stand in the way of a file to be written, and that the plan does
+    /// not remove.
     pub fn obstacles(&self) -> BTreeSet<PathBuf> {
         let mut obstacles = BTreeSet::new();
         for (path, step) in self.changing().filter(|(_, step)| step.wanted.is_some()) {
-            let in_the_way = non_folder_above(&step.root, path);
-            let in_the_way = in_the_way.or_else(|| is_folder(path).then(|| path.clone()));
-            obstacles.extend(in_the_way.filter(|it| !self.removes(it)));
+            let mut in_the_way = non_folder_above(&step.root, path);
+            if in_the_way.is_none() && is_folder(path) {
+                in_the_way = Some(path.clone());
+            }
+            if let Some(obstacle) = in_the_way
+                && !self.removes(&obstacle)
+            {
+                obstacles.insert(obstacle);
+            }
         }
         obstacles
     }
 
-    /// Whether no file is left at or under the path.
+    /// Whether the plan removes every file at or under `path`.
     fn removes(&self, path: &Path) -> bool {
         if is_folder(path) {
             return entries(path).all(|inner| self.removes(&inner));

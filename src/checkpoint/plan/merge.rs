@@ -8,9 +8,9 @@ use crate::checkpoint::store::{Change, LINK, Reader, Version};
 use crate::platform::git::Git;
 
 pub enum Merged {
-    /// `None` is no file.
+    /// The merged version. `None` means that the file should not exist.
     Clean(Option<Version>),
-    /// A later edit touches the same lines, or the file is no text.
+    /// A conflict: a later edit touches the same lines, or the file cannot be merged as text.
     Overlap,
 }
 
@@ -23,8 +23,10 @@ pub fn take_out(reader: &mut Reader, change: &Change, now: &Option<Version>) -> 
     let (Some(base), Some(ours), Some(theirs)) = (&change.after, now, &change.before) else {
         return Ok(Merged::Overlap);
     };
-    let is_link = [base, ours, theirs].iter().any(|it| it.mode == LINK);
-    let Some(&mode) = one_sided(&base.mode, &ours.mode, &theirs.mode).filter(|_| !is_link) else {
+    if [base, ours, theirs].iter().any(|it| it.mode == LINK) {
+        return Ok(Merged::Overlap);
+    }
+    let Some(&mode) = one_sided(&base.mode, &ours.mode, &theirs.mode) else {
         return Ok(Merged::Overlap);
     };
     if let Some(object) = one_sided(&base.object, &ours.object, &theirs.object) {

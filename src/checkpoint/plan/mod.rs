@@ -35,26 +35,27 @@ pub use record::tidy_records;
 pub struct Plan<'a> {
     reader: Reader<'a>,
     pub names: Names,
-    /// The folders that it works in.
+    /// The snapshot roots under which the plan changes files.
     roots: Vec<PathBuf>,
     files: FilePlan,
     /// Files that no call names, in any of the turns that changed them.
     unnamed: BTreeSet<PathBuf>,
     left_alone: BTreeMap<PathBuf, LeftAlone>,
-    /// By the repository's top folder.
+    /// The planned changes to branches and the index, by the repository's top folder.
     resets: BTreeMap<PathBuf, Reset>,
     /// The commits that return to the stash, each with its repository's top folder.
     stash_entries: Vec<(PathBuf, String)>,
-    /// Objects that the resets may need, and git may have removed.
+    /// Git packs, by repository, of the objects that the resets need and `git gc` may have pruned.
     packs: BTreeMap<PathBuf, Vec<u8>>,
-    /// Why it should not be carried out, unless the user insists.
+    /// Reasons not to carry out the plan, unless the user forces it.
     pub objections: Vec<String>,
     /// `--commits` may answer one of the objections.
     pub could_return_commits: bool,
-    /// What it leaves as it is, and why.
+    /// Sentences for the user, mostly on what the plan leaves alone and why.
     pub remarks: Vec<String>,
     /// A sentence for each repository in which the turns' commits stay.
     pub staying_commits: Vec<String>,
+    /// A sentence for each repository in which the turns' commits are taken back.
     pub returned_commits: Vec<String>,
 }
 
@@ -74,7 +75,7 @@ pub struct BranchMove {
     pub to: Option<String>,
 }
 
-/// Which way to go with the record of an undo.
+/// What to do with the record of an undo: finish an interrupted one, or reverse it, as `redo` does.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Finish,
@@ -105,7 +106,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Takes back what these turns did. They come oldest first.
+    /// Plans to take back what `turns` did. They come oldest first.
     pub fn for_turns(
         inspector: Inspector<'a>,
         turns: &[TurnChanges],
@@ -126,7 +127,7 @@ impl<'a> Plan<'a> {
         plan.check_places(&session, turns)?;
         plan.add_doubts(turns);
         plan.finish_files()?;
-        // The user may have made a repository since.
+        // Also check repositories that no snapshot saw: the user may have run `git init` since.
         for top in
             turns.iter().flat_map(|turn| &turn.roots).filter_map(|root| top_of_repository(root))
         {
@@ -150,24 +151,19 @@ impl<'a> Plan<'a> {
 
     fn add_files_of(&mut self, turn: &TurnChanges) -> Result<()> {
         for (path, change) in &turn.files {
-            // What a later turn has put there stays, whatever earlier ones did at that place.
+            // If a later turn's file at this path is kept, taking back an earlier turn must not
+            // change it either.
             let is_kept = matches!(
                 self.left_alone.get(path),
                 Some(LeftAlone::Arrived | LeftAlone::MayBeRemnant)
             );
-            match (turn.kept.get(path), root_of(&turn.roots, path)) {
-                _ if is_kept => {}
-                (Some(reason), _) => drop(self.left_alone.insert(path.clone(), reason.clone())),
-                (None, Some(root)) => {
-                    self.files.take_back(
-                        &mut self.reader,
-                        root,
-                        path,
-                        change,
-                        &turn.folders_before,
-                    )?;
-                }
-                (None, None) => {}
+            if is_kept {
+                continue;
+            }
+            if let Some(reason) = turn.kept.get(path) {
+                self.left_alone.insert(path.clone(), reason.clone());
+            } else if let Some(root) = root_of(&turn.roots, path) {
+                self.files.take_back(&mut self.reader, root, path, change, &turn.folders_before)?;
             }
         }
         for (path, reason) in &turn.others {
@@ -184,7 +180,8 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// A session that has moved is no longer at home in the folder of its earlier turns.
+    /// Objects to turns that worked in a folder that the session has since left. Fails if a root
+    /// has gone or has become a symlink.
     fn check_places(&mut self, session: &Session, turns: &[TurnChanges]) -> Result<()> {
         let homes = [resolved(&session.cwd), resolved(session.folder())];
         let is_home = |root: &PathBuf| {
@@ -194,7 +191,9 @@ impl<'a> Plan<'a> {
         };
         let is_active = |turn: &&TurnChanges| !turn.files.is_empty() || turn.changes_a_repository();
         for turn in turns.iter().filter(is_active) {
-            if let Some(first) = turn.roots.first().filter(|_| !turn.roots.iter().any(is_home)) {
+            if let Some(first) = turn.roots.first()
+                && !turn.roots.iter().any(is_home)
+            {
                 self.objections.push(format!(
                     "turn {} worked in {}, and the session is now in {}",
                     turn.turn,
@@ -221,7 +220,8 @@ impl<'a> Plan<'a> {
         let changes_of = |number: u64| turns.iter().find(|it| it.turn == number);
         for turn in turns {
             for doubt in &turn.doubts {
-                // Where two turns share a late snapshot, they are exact together.
+                // A late snapshot between two turns only blurs which of them made a change. That
+                // does not matter when both are undone.
                 let is_settled = match doubt {
                     Doubt::LateEnd => changes_of(turn.turn + 1).is_some(),
                     Doubt::LateStart => changes_of(turn.turn - 1).is_some_and(|it| {
@@ -253,13 +253,13 @@ impl<'a> Plan<'a> {
             let files = self.names.several(&self.files.overlapping);
             self.objections.push(format!("later edits overlap in {files}"));
         }
-        for path in &self.files.unholdable {
+        for path in &self.files.unsavable {
             self.left_alone.insert(path.clone(), LeftAlone::HalfSeen);
         }
         Ok(())
     }
 
-    /// Finishes or reverses an undo, by what it saved.
+    /// Plans to finish or reverse an undo, from the record that it saved.
     pub fn for_record(
         host: &'a Host,
         session: &Session,
@@ -291,8 +291,8 @@ impl<'a> Plan<'a> {
             plan.files.take_back(&mut plan.reader, root, &path, &change, folders)?;
         }
         if direction == Direction::Reverse {
-            // The record goes once it has been used, so it is used only if all of it can come back.
-            plan.ensure_none_in_the_way(&plan.files.unholdable)?;
+            // A redo deletes the record, so it must restore every file or none.
+            plan.ensure_none_in_the_way(&plan.files.unsavable)?;
         }
         plan.finish_files()?;
         plan.remarks.extend(LeftAlone::sentences(&plan.left_alone, &BTreeSet::new(), &plan.names));
@@ -310,7 +310,9 @@ impl<'a> Plan<'a> {
         };
         let place = self.names.one(&top);
         match obstacle {
-            None => drop(self.resets.insert(top, reset)),
+            None => {
+                self.resets.insert(top, reset);
+            }
             Some(why) if reset.moves_history() => {
                 let tips =
                     reset.branches.values().chain([&reset.commit]).flat_map(|it| it.to.as_deref());
@@ -359,7 +361,7 @@ impl<'a> Plan<'a> {
         moves
     }
 
-    /// The files whose staged version it changes, in repositories whose branches stay.
+    /// The files whose index entry the plan changes, in repositories where no branch moves.
     pub fn restaged(&self) -> Vec<PathBuf> {
         let only_index = self.resets.iter().filter(|(_, reset)| !reset.moves_history());
         only_index.flat_map(|(top, reset)| reset.index.keys().map(|path| top.join(path))).collect()
@@ -375,8 +377,8 @@ impl<'a> Plan<'a> {
         matches!(self.left_alone.get(path), Some(LeftAlone::BySession(_)))
     }
 
-    /// Returns the files that somebody has saved since the plan was made. They are left alone, and are
-    /// no longer part of the plan.
+    /// Changes the files and the repositories. Returns the files that somebody has saved since the
+    /// plan was made: these are left alone, and dropped from the plan.
     pub fn carry_out(&mut self) -> Result<BTreeSet<PathBuf>> {
         for (top, commit) in &self.stash_entries {
             put_into_stash(ProjectGit { env: self.reader.env, folder: top }, commit)?;

@@ -22,11 +22,12 @@ use crate::host::Host;
 use crate::platform::path_keys;
 use crate::store::Span;
 
-/// The folder whose store has the records. It holds the home, so it has no snapshots of its own.
+/// The folder whose snapshot store holds all records. `/` contains the home, so it is never a
+/// project with snapshots of its own.
 const EVERYWHERE: &str = "/";
 const INDEX: &str = "undo.json";
 
-/// An attachment of the record's first snapshot.
+/// What a record knows beside its files. It is stored as an attachment of the first snapshot.
 #[derive(Serialize, Deserialize)]
 struct Index {
     /// The folder that the snapshots' paths start from.
@@ -34,12 +35,13 @@ struct Index {
     base: PathBuf,
     #[serde(with = "path_keys::several")]
     roots: BTreeSet<PathBuf>,
-    /// By the repository's top folder. The attachment `pack-N` has what the Nth leaves without a name.
+    /// The resets, by the repository's top folder. The attachment `pack-N` holds the objects that
+    /// the Nth reset makes unreachable.
     #[serde(with = "path_keys")]
     resets: BTreeMap<PathBuf, Reset>,
 }
 
-/// What an undo did, or set out to do. Its paths are full ones.
+/// What an undo did, or set out to do. All paths are absolute.
 pub struct Record {
     pub roots: Vec<PathBuf>,
     pub files: BTreeMap<PathBuf, Change>,
@@ -99,14 +101,15 @@ impl Record {
     }
 }
 
-/// The upkeep after an undo.
+/// Compacts the store of records, and keeps all stores within their size limit. Call it after an
+/// undo.
 pub fn tidy_records(host: &Host) -> Result<()> {
     tidy(host, Path::new(EVERYWHERE))
 }
 
 impl Plan<'_> {
-    /// Fails, with nothing changed, if a file is no longer as the plan found it or a content that the
-    /// plan needs cannot be read.
+    /// Saves the plan's record. Fails, with nothing changed, if a file is no longer as the plan
+    /// found it or a content that the plan needs cannot be read.
     pub fn save(&mut self, session: &str) -> Result<Span> {
         let resets = self.resets.clone();
         self.save_part(session, |_| true, resets)
@@ -121,7 +124,7 @@ impl Plan<'_> {
         self.save_part(session, |path| overlapping.contains(path), BTreeMap::new()).map(Some)
     }
 
-    /// The record less some files, which were in the end left alone.
+    /// Saves a copy of the record at `span` without `paths`, which were left alone after all.
     pub fn save_without(
         &mut self,
         session: &str,
@@ -172,14 +175,14 @@ impl Plan<'_> {
                     OnDisk::File { version, content } => {
                         draft.add_file(path.strip_prefix(base)?, version.mode, &content)?;
                     }
-                    OnDisk::NoFile | OnDisk::Unholdable => {}
+                    OnDisk::NoFile | OnDisk::Unsavable => {}
                 }
             }
             for (number, (top, reset)) in index.resets.iter().enumerate() {
                 let git = ProjectGit { env, folder: top };
                 draft.attach(
                     &format!("pack-{number}"),
-                    &reset.pack_what_goes(git, &State::read(git)?)?,
+                    &reset.pack_unreachable(git, &State::read(git)?)?,
                 )?;
             }
             draft.attach(INDEX, &serde_json::to_vec(&index)?)?;
@@ -208,7 +211,8 @@ fn common_folder(roots: &[PathBuf]) -> PathBuf {
     common.unwrap_or(Path::new(EVERYWHERE)).to_owned()
 }
 
-/// It has the folders above the steps' files, as far as they have a mode.
+/// A manifest of the folders above the steps' files. A folder for which `mode_of` gives `None` is
+/// left out.
 fn manifest_for(
     base: &Path,
     steps: &[(&PathBuf, &Step)],

@@ -1,4 +1,4 @@
-//! Changes the files. Each changes in one step, so after a kill it is as it was or as it should be.
+//! Writes a plan's files. Each is replaced atomically, so a kill never leaves one half written.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -19,11 +19,11 @@ use crate::platform::entries;
 const USUAL_FOLDER_MODE: u32 = 0o755;
 
 impl FilePlan {
-    /// Looks at each file again just before it changes it. Returns those that somebody has saved since
-    /// the plan was made, which it has left alone.
+    /// Carries out the steps, checking each file again just before changing it. Returns the files
+    /// that were skipped because somebody has saved them since the plan was made.
     pub fn write(&self, reader: &mut Reader) -> Result<BTreeSet<PathBuf>> {
         let mut saved_meanwhile = BTreeSet::new();
-        // These go first, since a file may take a folder's place, or a folder a file's.
+        // Deletions go first, since a file may take a folder's place, or a folder a file's.
         for (path, step) in self.changing().filter(|(_, step)| step.wanted.is_none()) {
             #[cfg(test)]
             crate::platform::crash::step();
@@ -48,7 +48,8 @@ impl FilePlan {
         Ok(saved_meanwhile)
     }
 
-    /// Removes a draft that a kill has left, and the new folders that a deletion has emptied.
+    /// Removes a temporary file that a killed undo left beside `path`, and the unwanted folders
+    /// that deleting `path` has emptied.
     fn clear_up_around(&self, path: &Path, step: &Step) {
         if non_folder_above(&step.root, path).is_some() {
             return;
@@ -57,13 +58,14 @@ impl FilePlan {
         if step.wanted.is_none() {
             let above = folders_above(&step.root, path);
             for folder in above.take_while(|it| !self.folders.contains_key(*it)) {
-                // Only an empty one goes.
+                // `remove_dir` fails for a folder that is not empty, which should stay.
                 let _ = fs::remove_dir(folder);
             }
         }
     }
 
-    /// Returns false if something else than the plan expects is there.
+    /// Writes one file through a temporary one. Returns false, and leaves the path alone, if it
+    /// does not hold what the plan expects.
     fn write_file(
         &self,
         path: &Path,
@@ -95,7 +97,7 @@ impl FilePlan {
 fn make_folders(root: &Path, path: &Path, modes: &BTreeMap<PathBuf, u32>) -> io::Result<()> {
     let missing = Vec::from_iter(folders_above(root, path).take_while(|it| !it.is_dir()));
     for folder in missing.into_iter().rev() {
-        // Its owner has to be able to put the files into it.
+        // The owner needs full access, or the files could not be written into the folder.
         let mode = modes.get(folder).map_or(USUAL_FOLDER_MODE, |mode| mode | 0o700);
         DirBuilder::new().mode(mode).create(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(mode))?;

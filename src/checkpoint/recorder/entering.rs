@@ -27,7 +27,7 @@ use crate::store::Session;
 
 pub struct FirstSnapshot {
     pub tree: String,
-    /// Why it may not be the folder as the turn found it.
+    /// Why the snapshot may differ from the folder as the turn found it.
     pub doubt: Option<String>,
 }
 
@@ -37,11 +37,14 @@ pub fn is_same_project(one: &Path, other: &Path) -> bool {
     one == other || repository(one).is_some_and(|it| Some(it) == repository(other))
 }
 
-/// What a snapshot has to cover for `folder`, unless that of `root` does.
+/// The root of the extra snapshot that `folder` needs. `None` if the snapshot of `root` covers it.
 pub fn root_if_uncovered(host: &Host, root: &Path, folder: &Path) -> Option<PathBuf> {
     let is_other_checkout =
         top_of_repository(folder) != top_of_repository(root) && is_same_project(root, folder);
-    (is_other_checkout || !folder.starts_with(root)).then(|| Area::around(host, folder).root)
+    if folder.starts_with(root) && !is_other_checkout {
+        return None;
+    }
+    Some(Area::around(host, folder).root)
 }
 
 /// The repository's other checkouts in which the calls have worked.
@@ -65,13 +68,14 @@ pub fn worktrees_entered(
     Ok(all.into_iter().filter(is_entered).collect())
 }
 
-/// git writes a worktree's `.git` file when it makes the worktree.
+/// Whether the worktree was created after that time. Its `.git` file tells, which git writes then.
 fn is_newer(worktree: &Path, than: Timestamp) -> bool {
     let about = worktree.join(".git").metadata();
     about.is_ok_and(|it| it.is_file() && changed_by(&it) >= than - TICK)
 }
 
-/// `in_time` was taken when the turn was about to begin.
+/// A snapshot of `root` as the turn found it. `in_time` is one that was taken when the turn seemed
+/// about to begin, and is used if it holds no later change.
 pub fn first_snapshot(
     host: &Host,
     session: &Session,
@@ -114,14 +118,17 @@ pub fn first_snapshot(
     let is_new = is_newer(root, began_at);
     let overwritten = changed.iter().filter(|(_, committed)| committed.is_some() && !is_new);
     let overwritten = Vec::from_iter(overwritten.map(|(path, _)| root.join(path)));
-    let doubt = (!overwritten.is_empty()).then(|| {
+    let mut doubt = None;
+    if !overwritten.is_empty() {
         let files = Names::from_folder(session.folder()).several(&overwritten);
-        format!("the worktree's checkpoint came late, so its last commit stands in for {files}")
-    });
+        doubt = Some(format!(
+            "the worktree's checkpoint came late, so its last commit stands in for {files}"
+        ));
+    }
     Ok(FirstSnapshot { tree: put_back(host, session, &now, &commit, &changed)?, doubt })
 }
 
-/// Each file that may differ from the commit, with what the commit has of it.
+/// Each file that may differ from the commit, with its entry in the commit if it has one.
 fn differing_from(git: ProjectGit, commit: &str) -> Result<BTreeMap<PathBuf, Option<IndexEntry>>> {
     let tracked = raw_diff(git, &["diff-index", commit])?.into_iter();
     let mut files = BTreeMap::from_iter(tracked.map(|(path, change)| (path, change.from)));
@@ -132,7 +139,8 @@ fn differing_from(git: ProjectGit, commit: &str) -> Result<BTreeMap<PathBuf, Opt
     Ok(files)
 }
 
-/// For a file that is gone, the nearest folder above it tells.
+/// Whether the file may have changed since `time`. A deleted file is judged by the nearest folder
+/// above it.
 fn has_changed_since(path: &Path, time: Timestamp) -> bool {
     let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
     nearest.is_some_and(|about| changed_by(&about) >= time - TICK)
@@ -173,10 +181,13 @@ fn put_back(
                 }
                 continue;
             };
-            if let Some(mode) = mode_for(entry, present).filter(|_| !manifest.leaves_out(path)) {
+            if let Some(mode) = mode_for(entry, present)
+                && !manifest.leaves_out(path)
+            {
                 let mut as_path = OsString::from("--path=");
                 as_path.push(path);
-                // The filters make it what a checkout would write.
+                // `--filters` gives the content as a checkout would write it, with its line ends
+                // converted.
                 let with_filters =
                     ["cat-file".into(), "--filters".into(), as_path, entry.object.clone().into()];
                 let content = match mode {
@@ -190,7 +201,8 @@ fn put_back(
     })
 }
 
-/// git knows only whether a file is executable. `None` for a submodule.
+/// The full mode for a committed file. git keeps only the executable bit, so the present file's
+/// mode is used if that bit agrees. `None` for a submodule.
 fn mode_for(committed: &IndexEntry, present: Option<&Version>) -> Option<u32> {
     let usual = match &*committed.mode {
         "120000" => return Some(LINK),

@@ -31,15 +31,15 @@ enum Message {
         participant: Participant,
         is_at_work: bool,
     },
-    /// Answer once all that came before is handled.
+    /// Asks for a reply once all earlier messages are handled.
     Flush(Sender<()>),
 }
 
 impl Recorder {
-    /// `tell` gets what the user should know.
+    /// Starts the recorder's thread. `tell` is called with each remark for the user.
     pub fn start(host: &Host, tell: impl Fn(&str) + Send + 'static) -> Result<Self> {
         let sweeper = host.reopen()?;
-        // What is left over goes the next time.
+        // Nothing waits for the sweep. If tandem exits first, the next start sweeps again.
         std::thread::spawn(move || sweep_weekly(&sweeper));
 
         let mut recording = Recording::new(host.reopen()?, Box::new(tell));
@@ -69,7 +69,7 @@ impl Recorder {
         let _ = self.messages.send(message);
     }
 
-    /// A turn may be about to begin.
+    /// Takes a snapshot now, because a turn may be about to begin.
     pub fn expect(&self, session: &str) {
         self.expect_since(session, Timestamp::now());
     }
@@ -78,7 +78,8 @@ impl Recorder {
         self.send(Message::TurnMayBegin { session: session.to_owned(), at });
     }
 
-    /// The journal, or what the running participant does, has changed.
+    /// Has the recorder check whether a turn has begun or ended. Call it when the journal has
+    /// grown, or the participant has started or stopped working.
     pub fn look(&self, session: &str, participant: Participant, is_at_work: bool) {
         self.send(Message::Progress { session: session.to_owned(), participant, is_at_work });
     }

@@ -27,31 +27,41 @@ use crate::participant::Participant;
 use crate::platform::resolved;
 use crate::store::{Checkpoint, Details, Header, Kind, Seq, Session, Span};
 
-/// A prompt has become a turn by then, even if its harness had yet to start.
+/// How long a candidate is kept. A prompt becomes a turn within this time, even if its harness has
+/// yet to start.
 const TIME_TO_BEGIN: SignedDuration = SignedDuration::from_mins(2);
-/// A prompt that comes this soon after the user's Enter has begun with it.
+/// A prompt that is recorded this soon after the user's Enter was submitted by that Enter.
 const FRESH: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Recording {
     host: Host,
     tell: Box<dyn Fn(&str) + Send>,
-    /// Each remark is made once.
+    /// The remarks that the user has had, so that none is repeated.
     told: HashSet<String>,
     started_at: Timestamp,
     candidates: Vec<Candidate>,
     turn: Option<RecordedTurn>,
-    /// The last turn that got no checkpoint, by its session. It is not tried again at each step.
-    missed: Option<(String, u64)>,
+    /// The last turn whose checkpoint failed, so that it is not tried again at each of the turn's
+    /// steps.
+    missed: Option<TurnId>,
     upkeep: Option<JoinHandle<Result<()>>>,
 }
 
+#[derive(PartialEq)]
+struct TurnId {
+    session: String,
+    number: u64,
+}
+
+/// A snapshot that may become the first snapshot of the next turn.
 struct Candidate {
     /// When the turn seemed about to begin.
     asked_at: Timestamp,
-    /// The session's, at that time.
+    /// The session's folder at that time.
     folder: PathBuf,
     snapshot: Snapshot,
-    /// Of the worktrees that the last turn entered, which the next is likely to enter too.
+    /// Snapshots of the worktrees that the last turn entered, which the next is likely to enter
+    /// too.
     of_worktrees: Vec<Snapshot>,
 }
 
@@ -62,11 +72,12 @@ struct RecordedTurn {
     checkpoint: Checkpoint,
     inodes_before: Arc<Vec<u64>>,
     worktrees_before: Vec<Snapshot>,
-    /// The folders that it has entered, also those of which no snapshot could be taken.
+    /// The other roots that the turn has entered, including those whose snapshot failed.
     entered: BTreeSet<PathBuf>,
-    /// Its calls up to here have been searched for other worktrees.
+    /// The turn's calls up to this event have been searched for other worktrees.
     searched_through: Option<Seq>,
-    /// Its last call when it ended. A turn can go on after it has seemed to end.
+    /// The turn's last call when it seemed to end. A later call shows that the turn went on, and
+    /// needs a new second snapshot.
     last_call_at_end: Option<Seq>,
 }
 
@@ -94,7 +105,8 @@ impl Recording {
         });
     }
 
-    /// No failure stops the session, or the next try.
+    /// Runs `work` unless checkpoints are off. A failure is noted and told to the user, but stops
+    /// neither the session nor the next attempt.
     fn attempt(&mut self, id: &str, work: impl FnOnce(&mut Self, &Session) -> Result<()>) {
         if why_off(&self.host).is_some() {
             return;
@@ -151,10 +163,10 @@ impl Recording {
         if let Some(opening) = events.first()
             && opening.author == participant
             && opening.at >= self.started_at
-            && self.missed != Some((session.id.clone(), opening.turn))
+            && self.missed != Some(TurnId { session: session.id.clone(), number: opening.turn })
             && self.host.store.checkpoint(&session.id, opening.turn)?.is_none()
         {
-            self.missed = Some((session.id.clone(), opening.turn));
+            self.missed = Some(TurnId { session: session.id.clone(), number: opening.turn });
             self.begin(session, opening)?;
             self.missed = None;
         }
@@ -181,12 +193,13 @@ impl Recording {
         candidates.retain(|it| it.asked_at > opening.at - TIME_TO_BEGIN);
         // The turn may have entered a worktree before the recorder heard of it.
         candidates.retain(|it| entering::is_same_project(&it.folder, &folder));
-        // A command of the user's may be recorded only once it has run.
+        // The user's own shell command may reach the journal only after it has run, so such a turn
+        // starts at the Enter before it.
         let began_at = match candidates.iter().rfind(|it| it.asked_at <= opening.at) {
             Some(candidate) if opening.kind != Kind::Prompt => candidate.asked_at,
             _ => opening.at,
         };
-        // One from before the user's last Enter would pass their edits off as the turn's.
+        // A candidate from before the user's last Enter would pass their edits off as the turn's.
         let last_before = candidates.iter().rposition(|it| it.asked_at <= began_at);
         candidates.drain(..last_before.unwrap_or(0));
         let is_exact = |it: &Candidate| it.snapshot.unchanged_since <= began_at;
@@ -271,9 +284,11 @@ impl Recording {
         Ok(())
     }
 
-    /// If the next turn has begun, `next_start` is its first snapshot.
+    /// Takes the turn's second snapshots, and stores its origins. If the next turn has already
+    /// begun, `next_start` is that turn's first snapshot, and serves as this one's second.
     fn end(&mut self, next_start: Option<&Snapshot>, last_call: Option<Seq>) -> Result<()> {
-        // If this fails, a later try would take in what others have changed meanwhile.
+        // The turn is taken out first, so that a failure is not retried: a later snapshot would
+        // include what others have changed meanwhile.
         let Some(mut turn) = self.turn.take() else { return Ok(()) };
         let host = &self.host;
         let mut remarks = Vec::new();
@@ -300,13 +315,16 @@ impl Recording {
         drop(inspector);
         host.store.put_checkpoint(&turn.session, turn.number, checkpoint)?;
 
-        remarks.into_iter().for_each(|remark| self.say(remark));
+        for remark in remarks {
+            self.say(remark);
+        }
         self.start_upkeep(turn.checkpoint.spans().map(|span| span.folder.clone()).collect())?;
         self.turn = Some(RecordedTurn { last_call_at_end: last_call, ..turn });
         Ok(())
     }
 
-    /// On a thread of its own, so that the next turn's snapshot is not late for it.
+    /// Compacts the folders' stores on a separate thread, so that the next turn's snapshot is not
+    /// delayed.
     fn start_upkeep(&mut self, folders: Vec<PathBuf>) -> Result<()> {
         if self.upkeep.as_ref().is_some_and(|it| !it.is_finished()) {
             return Ok(());
@@ -324,7 +342,8 @@ impl Recording {
         }
     }
 
-    /// A harness's own rewind restores its own edits at most.
+    /// Tells the user when a rewind has left other participants' edits in the files. A harness's
+    /// rewind restores only its own edits, if any.
     fn tell_of_rewind(&self, session: &Session, active: Participant) -> Result<()> {
         let mut numbers = Vec::new();
         let mut files = BTreeSet::new();

@@ -18,7 +18,8 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// `None` is no such branch.
+    /// The branches that were created, moved or deleted, except those checked out in other
+    /// worktrees. `None` means that the branch does not exist.
     pub fn branch_moves(&self) -> BTreeMap<String, Move<Option<String>>> {
         let Self { before, after } = self;
         let mut moves = BTreeMap::new();
@@ -32,7 +33,8 @@ impl Activity {
         moves
     }
 
-    /// Whether there is a commit or a change of branch. A new name for an old commit is neither.
+    /// Whether HEAD or a branch has changed. A new branch at an existing branch's commit does not
+    /// count.
     pub fn changes_history(&self) -> bool {
         let is_old = |commit: &String| self.before.branches.values().any(|it| it == commit);
         let is_new_name = |it: &Move<Option<String>>| it.from.is_none() && it.to.iter().all(is_old);
@@ -54,7 +56,7 @@ impl Activity {
         new_tip.chain(old_tips.iter().map(|commit| format!("^{commit}\n"))).collect()
     }
 
-    /// The moves of the branches, and of a HEAD that ends on none, each by its name.
+    /// The moves of the branches by name, plus one named `HEAD` if HEAD went to a detached commit.
     pub fn tips(&self) -> BTreeMap<String, Move<Option<String>>> {
         let mut tips = self.branch_moves();
         if let Head::Detached(commit) = &self.after.head
@@ -65,7 +67,7 @@ impl Activity {
         tips
     }
 
-    /// Each is a clause, such as "put 1a2b3c4 (Fix it) on main".
+    /// Describes the activity in clauses such as "put 1a2b3c4 (Fix it) on main".
     pub fn describe(&self, git: ProjectGit) -> Vec<String> {
         let mut clauses = Vec::new();
         if self.before.head != self.after.head {
@@ -88,7 +90,8 @@ impl Activity {
         clauses
     }
 
-    /// What became of each path in the index. If the commits stay, what they took in does not count.
+    /// How each index entry changed between the snapshots. If the commits stay, a change that was
+    /// committed does not count, since unstaging it would stage its reversal.
     pub fn staging(
         &self,
         git: ProjectGit,
@@ -106,7 +109,8 @@ impl Activity {
         for path in BTreeSet::from_iter(paths) {
             let staged_before = before.staged.get(path);
             let staged_after = after.staged.get(path);
-            // Where the two commits agree, either index's difference tells what they have.
+            // For a path that is the same in both commits, the `from` side of either staged change
+            // is the committed entry.
             let in_both_commits = staged_before.or(staged_after).and_then(|it| it.from.clone());
             let in_commits = committed.get(path).cloned();
             let in_commits =
@@ -122,7 +126,7 @@ impl Activity {
     }
 }
 
-/// `None` if there are none, or git has lost them.
+/// Lists the commits of `range` for a sentence. `None` if there are none, or git has lost them.
 fn name_commits(git: ProjectGit, range: &str) -> Option<String> {
     let printed = git.bytes(&["rev-list", "--oneline", "--stdin"], range.as_bytes()).ok()?;
     let printed = text_of(&printed);
@@ -135,5 +139,8 @@ fn name_commits(git: ProjectGit, range: &str) -> Option<String> {
     if lines.len() > MOST_COMMITS_NAMED {
         names.push(format!("and {} more", lines.len() - MOST_COMMITS_NAMED));
     }
-    Some(names.join(", ")).filter(|it| !it.is_empty())
+    if names.is_empty() {
+        return None;
+    }
+    Some(names.join(", "))
 }

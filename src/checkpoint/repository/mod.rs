@@ -18,8 +18,9 @@ pub use reset::Reset;
 
 const BRANCHES: &str = "refs/heads/";
 const STASH: &str = "refs/stash";
-/// git has one of these while it waits for the user to go on with a merge or the like.
-const UNDER_WAY: [&str; 5] =
+/// One of these files exists in the git folder while a merge, rebase, cherry-pick or revert is
+/// unfinished.
+const OPERATION_MARKERS: [&str; 5] =
     ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
 /// What a snapshot has seen of a repository.
@@ -27,22 +28,22 @@ const UNDER_WAY: [&str; 5] =
 #[serde(rename_all = "snake_case")]
 pub enum RepositoryView {
     Whole(State),
-    /// git's reason.
+    /// git could not read the repository, and gave this reason.
     Refused(String),
-    /// All that a snapshot of the first format has.
+    /// The commit at HEAD, which is all that snapshots of the first format recorded.
     OnlyCommit(Option<String>),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub head: Head,
-    /// Each with its commit.
+    /// Each local branch's commit, by the branch's name.
     pub branches: BTreeMap<String, String>,
     /// The branches that other worktrees have checked out. What happens to them is others' work.
     pub elsewhere: BTreeSet<String>,
-    /// The commits of its entries, the latest first.
+    /// The commits of the stash's entries, the latest first.
     pub stash: Vec<String>,
-    /// Where the index differs from the commit.
+    /// The staged changes: each path's entry in HEAD's commit (`from`) and in the index (`to`).
     #[serde(with = "path_keys")]
     pub staged: BTreeMap<PathBuf, Move<Option<IndexEntry>>>,
 }
@@ -50,7 +51,7 @@ pub struct State {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Head {
-    /// It may have no commit yet.
+    /// HEAD is on this branch, which may have no commit yet.
     Branch(String),
     Detached(String),
 }
@@ -140,13 +141,14 @@ impl State {
         };
         let mut state = Self { head, branches, elsewhere, stash, staged: BTreeMap::new() };
         let base = tree_of(git, state.commit().as_deref())?;
-        // Put back as a plain entry, a file that is only meant to be added would be committed empty.
+        // Entries from `git add --intent-to-add` are skipped. Restored as plain entries, they would
+        // be committed as empty files.
         state.staged =
             raw_diff(git, &["diff-index", "--cached", "--ita-invisible-in-index", &base])?;
         Ok(state)
     }
 
-    /// A repository that is about to be made.
+    /// The state before `git init`: no branch, no stash and nothing staged.
     pub fn empty(head: Head) -> Self {
         Self {
             head,
@@ -157,7 +159,7 @@ impl State {
         }
     }
 
-    /// The one that is checked out.
+    /// The commit at HEAD. `None` on a branch that has no commit yet.
     pub fn commit(&self) -> Option<String> {
         match &self.head {
             Head::Branch(name) => self.branches.get(name).cloned(),
@@ -191,10 +193,10 @@ pub fn put_into_stash(git: ProjectGit, commit: &str) -> Result<()> {
 pub fn is_mid_operation(git: ProjectGit) -> Result<bool> {
     let own_folder = git.bytes(&["rev-parse", "--absolute-git-dir"], b"")?;
     let own_folder = path_of(own_folder.trim_ascii_end());
-    Ok(UNDER_WAY.iter().any(|name| own_folder.join(name).exists()))
+    Ok(OPERATION_MARKERS.iter().any(|name| own_folder.join(name).exists()))
 }
 
-/// What git can compare for a commit. No commit has no files.
+/// A name for the commit's tree that git's diff commands accept. `None` gives the empty tree.
 fn tree_of(git: ProjectGit, commit: Option<&str>) -> Result<String> {
     match commit {
         Some(commit) => Ok(commit.to_owned()),
@@ -202,7 +204,8 @@ fn tree_of(git: ProjectGit, commit: Option<&str>) -> Result<String> {
     }
 }
 
-/// The paths that `diff-index` or `diff-tree` finds, less those with a conflict.
+/// Runs `diff-index` or `diff-tree`, and returns each path's old and new entry. Paths with a merge
+/// conflict are skipped.
 pub fn raw_diff(
     git: ProjectGit,
     command: &[&str],
@@ -217,8 +220,10 @@ pub fn raw_diff(
         let words = Vec::from_iter(heading.trim_start_matches(':').split(' '));
         let [old_mode, new_mode, old_object, new_object, status] = words[..] else { continue };
         let entry = |mode: &str, object: &str| {
-            let entry = IndexEntry { mode: mode.to_owned(), object: object.to_owned() };
-            Some(entry).filter(|it| it.mode != "000000")
+            if mode == "000000" {
+                return None;
+            }
+            Some(IndexEntry { mode: mode.to_owned(), object: object.to_owned() })
         };
         if status != "U" {
             let change =

@@ -14,7 +14,7 @@ use super::{BRANCHES, Head, IndexEntry, Move, State};
 use crate::checkpoint::git::{ProjectGit, records, split_record, text_of};
 use crate::platform::path_keys;
 
-/// What the reflog says.
+/// The message of the reflog entries that a reset writes.
 const REASON: &str = "tandem undo or redo";
 /// The mode of a submodule, whose commit is in another repository.
 const SUBMODULE: &str = "160000";
@@ -22,7 +22,7 @@ const SUBMODULE: &str = "160000";
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reset {
     pub head: Move<Head>,
-    /// The one that is checked out.
+    /// The commit at HEAD, before and after the reset.
     pub commit: Move<Option<String>>,
     pub branches: BTreeMap<String, Move<Option<String>>>,
     #[serde(with = "path_keys")]
@@ -30,7 +30,8 @@ pub struct Reset {
 }
 
 impl Reset {
-    /// It leaves the index alone.
+    /// The reset that takes HEAD and the branches from `now` to `wanted`. It has no index entries
+    /// yet.
     pub fn between(now: &State, wanted: &State) -> Self {
         let mut branches = BTreeMap::new();
         for name in now.branches.keys().chain(wanted.branches.keys()) {
@@ -69,7 +70,7 @@ impl Reset {
         !self.moves_history() && self.index.is_empty()
     }
 
-    /// Why it does not fit the repository as that is now.
+    /// Why the reset cannot be applied to the repository as it is now. `None` if it can.
     pub fn obstacle(&self, now: &State) -> Option<String> {
         for (name, step) in &self.branches {
             let tip = now.branches.get(name).cloned();
@@ -85,15 +86,17 @@ impl Reset {
         }
         let is_head_expected = now.head == self.head.from || now.head == self.head.to;
         let is_commit_expected = now.commit() == self.commit.from || now.commit() == self.commit.to;
-        // A kill between the branches and HEAD leaves it on a branch that has been deleted.
+        // A reset that was killed after moving the branches can leave HEAD on a deleted branch. So
+        // an unexpected commit counts only if the reset moves no branch.
         if !is_head_expected || (!is_commit_expected && self.branches.is_empty()) {
             return Some("HEAD has moved since".to_owned());
         }
         None
     }
 
-    /// The commits and the staged contents that it leaves without a name, which git would in time remove.
-    pub fn pack_what_goes(&self, git: ProjectGit, now: &State) -> Result<Vec<u8>> {
+    /// Packs the commits and staged contents that the reset makes unreachable. `git gc` would prune
+    /// them in time, and `redo` needs them.
+    pub fn pack_unreachable(&self, git: ProjectGit, now: &State) -> Result<Vec<u8>> {
         let staged = self.index.values().filter_map(|step| step.from.as_ref());
         let staged = staged.filter(|entry| entry.mode != SUBMODULE).map(|entry| &entry.object);
         let old_tips = self.branches.values().chain([&self.commit]).flat_map(|step| &step.from);
@@ -105,7 +108,7 @@ impl Reset {
         git.bytes(&["pack-objects", "--quiet", "--revs", "--stdout"], list.as_bytes())
     }
 
-    /// Those of the objects that it would name, which the repository no longer has.
+    /// The commits and staged contents that the reset needs, and the repository no longer has.
     pub fn missing_objects(&self, git: ProjectGit) -> Result<HashSet<String>> {
         let staged = self.index.values().filter_map(|step| step.to.as_ref());
         let staged = staged.filter(|entry| entry.mode != SUBMODULE).map(|entry| &entry.object);
@@ -139,7 +142,8 @@ impl Reset {
         self.update_index(git)
     }
 
-    /// In one transaction, in which git checks each branch's old commit once more.
+    /// Moves all branches in one transaction, in which git checks each branch's old commit once
+    /// more.
     fn move_branches(&self, git: ProjectGit, now: &State) -> Result<()> {
         let mut orders = String::new();
         for (name, step) in &self.branches {
@@ -183,7 +187,8 @@ impl Reset {
             .map(drop)
     }
 
-    /// A path with a conflict has an entry that equals no other.
+    /// Reads the whole index. A path with a merge conflict gets an empty object id, so that it
+    /// matches no expected entry and is left alone.
     pub fn read_index(git: ProjectGit) -> Result<HashMap<PathBuf, IndexEntry>> {
         let list = git.bytes(&["ls-files", "--stage", "-z"], b"")?;
         let mut index = HashMap::new();

@@ -12,20 +12,21 @@ use crate::checkpoint::area::Area;
 use crate::platform::born_at;
 use crate::store::EntryKind;
 
-/// Of a larger ignored folder, only this many entries are looked at.
+/// How many entries of an ignored folder are examined at most, to keep snapshots quick.
 const SAMPLE_SIZE: usize = 300;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct LeftOut {
     /// See [`identity`].
     pub identity: String,
-    /// `None` for what is somebody else's, such as another checkout.
+    /// What shows whether the entry has changed. `None` where changes are not the turn's business,
+    /// as in another checkout.
     pub stamp: Option<Stamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// The latest change, in nanoseconds.
+    /// The latest modification time, in nanoseconds.
     modified: i64,
     shape: Shape,
 }
@@ -36,12 +37,13 @@ enum Shape {
     File {
         bytes: u64,
     },
-    /// A folder, with all that is in it.
+    /// A folder that was examined in full, with its totals.
     Folder {
         files: u64,
         bytes: u64,
     },
-    /// A folder of which only a part was looked at, with the time that a name last came or went there.
+    /// A folder that was examined only in part. `entries_changed` is the latest modification time
+    /// of the folders seen, which tells when an entry was last added or removed.
     PartOfFolder {
         entries_changed: i64,
     },
@@ -49,7 +51,7 @@ enum Shape {
     Cache,
 }
 
-/// It stays the same when a file is changed or renamed.
+/// Identifies a file by its inode and birth time, which survive an edit in place and a rename.
 pub fn identity(place: &Path) -> String {
     let inode = place.symlink_metadata().map_or(0, |it| it.ino());
     let born = born_at(place).map_or(0, |it| it.as_nanosecond());
@@ -67,7 +69,7 @@ fn modified(about: &Metadata) -> i64 {
 }
 
 impl LeftOut {
-    /// A file, or a folder as seen from outside.
+    /// Notes a file or a folder by its own metadata, without listing the folder.
     pub fn at(place: &Path) -> Self {
         let stamp = place.symlink_metadata().ok().map(|about| {
             let modified = modified(&about);
@@ -87,7 +89,7 @@ impl LeftOut {
         Self { identity: identity(place), stamp: None }
     }
 
-    /// A folder, with a look at its first entries.
+    /// Notes a folder by a sample of its entries.
     pub(super) fn folder(place: &Path, area: &Area) -> Self {
         let from_outside = Self::at(place);
         Self { stamp: look_into(place, area).or(from_outside.stamp), ..from_outside }
@@ -109,9 +111,10 @@ impl LeftOut {
         }
     }
 
-    /// Whether something of it may be gone in `later`.
+    /// Whether some of the content may have been removed between this note and the `later` one.
     pub fn may_have_shrunk_to(&self, later: &Self) -> bool {
-        let (Some(old), Some(new)) = (self.shape(), later.shape()) else { return false };
+        let Some(old) = self.shape() else { return false };
+        let Some(new) = later.shape() else { return false };
         match (old, new) {
             (Shape::File { bytes }, Shape::File { bytes: later_bytes }) => later_bytes < bytes,
             (
@@ -123,7 +126,8 @@ impl LeftOut {
     }
 }
 
-/// The entries under a folder, those nearest to it first, and one more than a sample if it has more.
+/// The entries under a folder, breadth first. It stops at `SAMPLE_SIZE + 1`, so that the caller can
+/// tell that there are more.
 fn first_entries(folder: &Path, area: &Area) -> Option<Vec<PathBuf>> {
     let mut entries = Vec::new();
     let mut pending = VecDeque::from([folder.to_owned()]);

@@ -1,4 +1,5 @@
-//! Asks git which files it does not ignore. No question reads a file's content, so no filter runs.
+//! Asks git which files it does not ignore. No command here reads a file's content, so none of the
+//! user's filters runs.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -30,7 +31,8 @@ pub struct Listing<'a> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
     pub folder: PathBuf,
-    /// No repository of the user's has listed it. The store has stood in, by the `.gitignore` files.
+    /// No repository of the user's could list the folder. git listed it with the snapshot store as
+    /// its repository, so only the `.gitignore` files apply.
     is_listed_by_store: bool,
 }
 
@@ -48,7 +50,8 @@ impl<'a> Listing<'a> {
         self.files.len()
     }
 
-    /// A repository inside counts as a file, since git names it as a whole.
+    /// Whether git has listed the path. A nested repository counts as a file, since git lists it as
+    /// one entry.
     pub fn has_file(&self, path: &Path) -> bool {
         self.files.contains(spelling(path).as_os_str())
     }
@@ -57,16 +60,19 @@ impl<'a> Listing<'a> {
         self.folders.contains(spelling(folder).as_os_str())
     }
 
-    /// Adds the files of a folder.
+    /// Has git list the files under `folder`, and adds them to the listing.
     pub fn list(&mut self, folder: &Path) -> Result<Source> {
         let place = self.root.join(folder);
         let mut source = Source { folder: folder.to_owned(), is_listed_by_store: false };
         let mut list = None;
         if top_of_repository(&place).is_some() {
-            // Why git refuses a repository is noted with its branches. Its files count all the same.
+            // If git refuses the repository, the store lists the files below. The manifest's
+            // `RepositoryView` reports the refusal.
             list = printed_by(&mut self.command(&source, &LIST_FILES)?, b"").ok();
             // A repository further up may ignore the whole folder.
-            list.take_if(|it| it.is_empty() && !is_repository(&place));
+            if list.as_ref().is_some_and(Vec::is_empty) && !is_repository(&place) {
+                list = None;
+            }
         }
         let list = match list {
             Some(list) => list,
@@ -98,11 +104,11 @@ impl<'a> Listing<'a> {
         self.files.insert(path.into_os_string());
     }
 
-    /// Those of the folders that git ignores.
+    /// The subset of `folders` that git ignores.
     pub fn ignored(&self, source: &Source, folders: &[PathBuf]) -> Result<HashSet<PathBuf>> {
         let mut list = Vec::new();
         for folder in folders {
-            // Otherwise a colon at the start would be a pathspec's magic.
+            // Without `./`, git would read a leading colon as pathspec magic.
             list.extend(b"./");
             list.extend(folder.strip_prefix(&source.folder)?.as_os_str().as_bytes());
             list.push(0);

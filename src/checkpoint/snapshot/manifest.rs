@@ -1,4 +1,5 @@
-//! What a snapshot knows beside its files.
+//! The manifest: a snapshot's record of its folders, its repositories, and the files that it left
+//! out.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,15 +15,15 @@ use crate::platform::git::top_of_repository;
 use crate::platform::path_keys;
 
 const NAME: &str = "manifest.json";
-/// Where the first format has it, as a list of records.
+/// The manifest's name in snapshots of the first format, where it is a list of records.
 const FIRST_NAME: &str = "manifest";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Each with its mode, relative to the root.
+    /// The mode of each folder, by its path relative to the root.
     #[serde(with = "path_keys")]
     pub folders: BTreeMap<PathBuf, u32>,
-    /// What was there and is not in the snapshot, relative to the root.
+    /// The files and folders that existed but were not stored, by their paths relative to the root.
     #[serde(with = "path_keys")]
     pub left_out: BTreeMap<PathBuf, LeftOut>,
     /// The root's repository and those inside it, by the full paths of their top folders.
@@ -39,7 +40,8 @@ impl Manifest {
         Ok(Self::from_first_format(root, &list.context("the checkpoint has no manifest")?))
     }
 
-    /// Each record is a word and a path. The word is `head`, a folder's mode, or an identity.
+    /// Reads a manifest of the first format. Each record is a word and a path, and the word is
+    /// `head`, a folder's mode, or a left-out file's identity.
     fn from_first_format(root: &Path, list: &[u8]) -> Self {
         let mut manifest = Self::default();
         for (word, path) in records(list).filter_map(|record| split_record(record, b' ')) {

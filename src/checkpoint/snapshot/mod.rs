@@ -30,26 +30,29 @@ pub use manifest::Manifest;
 use scan::{FoundFile, Scan};
 pub use scan::{LARGEST_FILE, UNFINISHED};
 
-/// A file's times are this far behind the clock at most.
+/// How far a file's timestamps may lag behind the clock, since the kernel stamps files from a
+/// coarser one.
 pub const TICK: SignedDuration = SignedDuration::from_millis(20);
-/// A repository that was beyond the limits is not looked through again for this long.
+/// How long a repository that was too large for a snapshot is not scanned again.
 const BETWEEN_TRIES: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub struct Snapshot {
     pub root: PathBuf,
     pub tree: String,
-    /// It holds no change that was made after this.
+    /// The snapshot holds no change that was made after this time.
     pub unchanged_since: Timestamp,
-    /// Those of its files. They tell a file that was renamed from one that came from elsewhere.
+    /// The inodes of the snapshot's files. They tell a renamed file from one that was moved in from
+    /// elsewhere.
     pub inodes: Arc<Vec<u64>>,
-    /// Why it covers less than the repository.
+    /// Why the snapshot covers only the session's folder, and not the whole repository.
     pub narrowed_because: Option<String>,
-    /// What the user should know of it.
+    /// Sentences for the user, such as that the store was damaged.
     pub remarks: Vec<String>,
 }
 
-/// Covers the repository that `folder` is in, or only `folder` if that is beyond the limits.
+/// Takes a snapshot of the repository that `folder` is in, or only of `folder` if the repository is
+/// beyond the limits.
 pub fn take_widest(host: &Host, session: &str, folder: &Path) -> Result<Snapshot> {
     let folder = resolved(folder);
     let widest = Area::around(host, &folder);
@@ -104,7 +107,8 @@ pub fn files_in(host: &Host, area: &Area) -> Result<Vec<PathBuf>> {
     Ok(found.iter().map(|file| area.root.join(&file.path)).collect())
 }
 
-/// The latest time at which it may have changed. Some file systems count in steps of two seconds.
+/// The latest time at which a file may have changed, by its ctime. A ctime in whole seconds may
+/// come from a file system that counts in steps of two.
 pub fn changed_by(about: &Metadata) -> Timestamp {
     let step = if about.ctime_nsec() == 0 { 2 } else { 0 };
     let seconds = about.ctime().saturating_add(step);
@@ -115,7 +119,7 @@ pub fn mode_of(about: &Metadata) -> u32 {
     if about.is_symlink() { LINK } else { about.mode() & 0o7777 }
 }
 
-/// A link's content is its target.
+/// Reads a file's content, or a symlink's target.
 pub fn read_content(path: &Path, mode: u32) -> io::Result<Vec<u8>> {
     if mode == LINK {
         return Ok(fs::read_link(path)?.into_os_string().into_vec());
@@ -139,7 +143,8 @@ impl Taking<'_> {
         let scanning = || scan::scan(&self.host.env, self.store, self.area, &folders_in(&cache));
         let Scan { files, mut manifest } = scanning()?;
 
-        // In the end this has the files that are gone, and the old versions of those that changed.
+        // Unchanged files are removed from `outdated`, which leaves the deleted files and the old
+        // versions of the changed ones.
         let mut outdated = cache.by_path();
         let mut held = Vec::with_capacity(files.len());
         let mut changed = Vec::new();
@@ -175,7 +180,9 @@ impl Taking<'_> {
                         draft.add_file(&file.path, file.mode, &content)?;
                         held.push(file);
                     }
-                    Err(_) => drop(manifest.left_out.insert(file.path, LeftOut::at(&place))),
+                    Err(_) => {
+                        manifest.left_out.insert(file.path, LeftOut::at(&place));
+                    }
                 }
             }
             manifest.attach_to(draft)
@@ -239,7 +246,8 @@ fn folders_in(cache: &StatCache) -> HashSet<&OsStr> {
     folders.into_iter().collect()
 }
 
-/// The folders above count too: only a folder's time tells when something in it was deleted or moved.
+/// The latest change to any of the paths or the folders above them. Only a folder's time tells when
+/// something in it was deleted or moved.
 fn last_change_among(root: &Path, paths: &[PathBuf]) -> Option<Timestamp> {
     let all = BTreeSet::from_iter(paths.iter().flat_map(|it| it.ancestors()).map(Path::as_os_str));
     let found = all.iter().filter_map(|path| root.join(path).symlink_metadata().ok());

@@ -27,11 +27,12 @@ use crate::platform::git::{is_repository, top_of_repository};
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 1 << 30;
 pub const LARGEST_FILE: u64 = 32 << 20;
-/// A folder with no file to take is left out whole once this many entries would be.
+/// Bounds the manifest: a folder with no file to store is noted as one entry if noting its files
+/// singly would pass this count.
 const MOST_LEFT_OUT: usize = 20_000;
 /// The scan looks into this many ignored folders, those nearest to the root first.
 const MOST_LOOKED_INTO: usize = 10;
-/// What undo writes a file as, before the file gets its name.
+/// The temporary name under which undo writes a file before renaming it. Snapshots skip it.
 pub const UNFINISHED: &str = ".tandem-unfinished";
 
 pub struct Scan {
@@ -58,7 +59,7 @@ struct Contents {
     left_out: Vec<PathBuf>,
 }
 
-/// A folder to read, with the one whose listing has its files.
+/// A folder that the walk has yet to read, and the listing that covers its files.
 struct Pending {
     folder: PathBuf,
     source: Source,
@@ -73,7 +74,8 @@ struct Walk<'a> {
     ignored_folders: Vec<PathBuf>,
 }
 
-/// The `likely` folders are read while git is still listing the files.
+/// Scans the area. To save time, the `likely` folders are read while git is still listing the
+/// files.
 pub fn scan(
     env: &Environment,
     store: &SnapshotStore,
@@ -117,7 +119,7 @@ pub fn scan(
 }
 
 impl Walk<'_> {
-    /// Returns the folders of the next level.
+    /// Reads the folders of one depth in parallel, and returns the subfolders to read next.
     fn read_level(&mut self, level: Vec<Pending>) -> Result<Vec<Pending>> {
         self.found.files.reserve(self.listing.file_count().saturating_sub(self.found.files.len()));
         let known = level.iter().map(|it| self.read_ahead.remove(it.folder.as_os_str()));
@@ -126,7 +128,8 @@ impl Walk<'_> {
         let all: Vec<_> = pairs.map(|(pending, known)| self.contents_of(pending, known)).collect();
 
         let mut next_level = Vec::new();
-        // These have no file to take now, but a file that a turn puts there may count.
+        // Folders in which git lists no file. Unless they are ignored they are still read, so that
+        // a file that a turn puts there is known to be new.
         let mut unlisted = BTreeMap::<Source, Vec<PathBuf>>::new();
         for (pending, contents) in level.into_iter().zip(all) {
             let fits = |it: &Contents| self.is_listed(&pending) || it.left_out.len() < self.room();
@@ -177,7 +180,8 @@ impl Walk<'_> {
         Ok(to_read)
     }
 
-    /// `None` if it cannot be read, or has only files to leave out and too many of them.
+    /// The folder's entries, with ignored files moved to `left_out`. `None` if the folder cannot be
+    /// read, or has only files to leave out and too many of them.
     fn contents_of(&self, pending: &Pending, known: Option<Contents>) -> Option<Contents> {
         let most = if self.is_listed(pending) { usize::MAX } else { self.room() };
         let mut contents = match known {
@@ -193,6 +197,7 @@ impl Walk<'_> {
         pending.folder == pending.source.folder || self.listing.has_file_in(&pending.folder)
     }
 
+    /// How many more left-out entries the manifest may get.
     fn room(&self) -> usize {
         MOST_LEFT_OUT.saturating_sub(self.found.manifest.left_out.len())
     }
@@ -228,7 +233,7 @@ impl Walk<'_> {
     }
 }
 
-/// Gives up on a folder with `most` entries.
+/// Reads one folder's entries. Fails if it has `most` or more.
 fn read_folder(root: &Path, folder: &Path, most: usize) -> io::Result<Contents> {
     let place = root.join(folder);
     let mut contents = Contents { mode: place.metadata()?.mode() & 0o7777, ..Contents::default() };
@@ -243,7 +248,7 @@ fn read_folder(root: &Path, folder: &Path, most: usize) -> io::Result<Contents> 
             continue;
         }
         let kind = entry.file_type()?;
-        // git takes neither into a tree.
+        // git refuses to store a `.git` in any letter case, and a `.gitmodules` that is a symlink.
         if name.eq_ignore_ascii_case(".git")
             || (kind.is_symlink() && name.eq_ignore_ascii_case(".gitmodules"))
         {

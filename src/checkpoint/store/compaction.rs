@@ -15,10 +15,10 @@ use crate::platform::entries;
 
 /// With more packs than this, the small ones are merged.
 const MOST_PACKS: usize = 16;
-/// New packs of this size are worth a search for their files' earlier versions.
-const WORTH_A_SEARCH: u64 = 256 << 10;
-/// That search rewrites the packs up to this size, which takes about a second.
-const LARGEST_SEARCHED: u64 = 128 << 20;
+/// Once the new packs total this many bytes, they are merged with older ones to find deltas.
+const MIN_BYTES_FOR_DELTAS: u64 = 256 << 10;
+/// A merge for deltas rewrites the packs up to this size, which takes about a second.
+const LARGEST_PACK_FOR_DELTAS: u64 = 128 << 20;
 
 struct Pack {
     path: PathBuf,
@@ -27,7 +27,7 @@ struct Pack {
 }
 
 impl SnapshotStore<'_> {
-    /// The smallest first.
+    /// The store's packs, the smallest first.
     fn packs(&self) -> Vec<Pack> {
         let pack = |path: PathBuf| {
             let about = path.metadata().ok()?;
@@ -40,22 +40,24 @@ impl SnapshotStore<'_> {
         packs
     }
 
-    /// Returns whether the store has grown enough since the last time to be worth it.
+    /// Merges packs if the store has grown enough since the last compaction, and returns whether it
+    /// had.
     pub(super) fn compact(&self) -> Result<bool> {
         let _upkeep = self.lock_for_upkeep()?;
         let stamp = self.path.join("tandem-compacted");
         let last_time = stamp.metadata().and_then(|it| it.modified()).ok();
         let packs = self.packs();
         let new_packs = packs.iter().filter(|it| Some(it.written_at) > last_time);
-        let has_grown = new_packs.map(|it| it.bytes).sum::<u64>() >= WORTH_A_SEARCH;
+        let has_grown = new_packs.map(|it| it.bytes).sum::<u64>() >= MIN_BYTES_FOR_DELTAS;
         if !has_grown && packs.len() <= MOST_PACKS {
             return Ok(false);
         }
-        let always_taken = if has_grown { LARGEST_SEARCHED } else { WORTH_A_SEARCH };
+        let always_taken = if has_grown { LARGEST_PACK_FOR_DELTAS } else { MIN_BYTES_FOR_DELTAS };
         let mut chosen = Vec::new();
         let mut chosen_bytes = 0;
         for pack in packs {
-            // A larger one waits until the others have caught up, so that it is seldom rewritten.
+            // A large pack is merged only once the smaller ones total half its size, so that it is
+            // seldom rewritten.
             if pack.bytes <= always_taken.max(2 * chosen_bytes) {
                 chosen_bytes += pack.bytes;
                 chosen.push(pack.path);
@@ -78,10 +80,11 @@ impl SnapshotStore<'_> {
         printed_by(&mut command, Vec::from_iter(names).join("\n").as_bytes())?;
 
         let lock = self.lock()?;
-        // A new seal must not hide what the old one would have shown.
+        // Check the old seal first, or the new one would hide damage to the packs.
         self.prepare(&lock)?;
         let released = quarantine.release(self, &lock)?;
-        // The new pack has the name of an old one if that held everything.
+        // Packs are named by their content, so the merged pack may have an old one's name. That one
+        // must stay.
         for pack in packs.iter().filter(|it| !released.is_empty() && !released.contains(it)) {
             for extension in ["idx", "pack", "rev", "bitmap"] {
                 let _ = fs::remove_file(pack.with_extension(extension));

@@ -18,13 +18,15 @@ const BRANCH: &str = "refs/heads/draft";
 pub struct Draft {
     stream: BufWriter<ChildStdin>,
     last_mark: usize,
-    /// They go first, since a file may take a folder's place.
+    /// fast-import's delete commands. They are sent before the additions, since a file may take a
+    /// folder's place.
     removals: Vec<String>,
     additions: Vec<String>,
 }
 
 impl SnapshotStore<'_> {
-    /// Makes a tree out of `base`, keeps it for `session`, and returns its id.
+    /// Writes a tree that is `base` with the changes of `edit`, adds a ref for `session` that keeps
+    /// it alive, and returns the tree's id.
     pub fn write(
         &self,
         lock: &WriteLock,
@@ -96,7 +98,7 @@ impl Draft {
         self.removals.push(format!("D {}", quoted(&place_in_snapshot(path, mode))));
     }
 
-    /// Adds what a snapshot knows beside its files.
+    /// Adds metadata, such as the manifest, at the top of the tree.
     pub fn attach(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
         self.put(Path::new(name), 0o644, content)
     }
@@ -115,7 +117,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Has git print the tree's id and the commit's.
+    /// Ends the stream with a commit, and has git print the ids of the tree and the commit.
     fn finish(&mut self, base: Option<&str>) -> io::Result<()> {
         let mark = self.last_mark + 1;
         writeln!(self.stream, "commit {BRANCH}\nmark :{mark}")?;

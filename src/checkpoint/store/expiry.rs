@@ -21,10 +21,10 @@ use crate::platform::{entries, private};
 const SECONDS_A_DAY: i64 = 86_400;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 const BETWEEN_SWEEPS: Duration = Duration::from_hours(7 * 24);
-/// For the stores of all folders together.
+/// The limit on the size of all folders' stores together.
 pub const MOST_BYTES: u64 = 5 << 30;
 
-/// What keeps a snapshot alive.
+/// A git ref that keeps a snapshot from being pruned.
 struct SnapshotRef {
     name: String,
     tree: String,
@@ -36,7 +36,8 @@ fn today() -> i64 {
     Timestamp::now().as_second() / SECONDS_A_DAY
 }
 
-/// Two snapshots with the same owner go at the same time, so one can stand for the other.
+/// The session and the day, as a snapshot's ref names them. Snapshots with the same owner expire
+/// together, so an unchanged snapshot can be reused without a new ref.
 pub fn owner(session: &str) -> String {
     format!("{session}/{}", today())
 }
@@ -50,7 +51,7 @@ pub fn erase(host: &Host, session: &str) -> Result<()> {
     for store in SnapshotStore::all(&host.env) {
         store.remove_snapshots(|it| it.session == session)?;
     }
-    // Nothing tells whose the objects of a damaged store are.
+    // Objects salvaged from a damaged store have no refs that name a session, so all of them go.
     for folder in host.store.checkpoint_folders(session)? {
         let salvaged = SnapshotStore::of(&host.env, &folder).salvage_folder();
         if salvaged.exists() {
@@ -60,7 +61,7 @@ pub fn erase(host: &Host, session: &str) -> Result<()> {
     Ok(())
 }
 
-/// Does nothing for a week after it has run.
+/// Removes expired checkpoints and unused snapshots, at most once a week.
 pub fn sweep_weekly(host: &Host) -> Result<()> {
     let stamp = home(&host.env).join("swept");
     let age = stamp.metadata().and_then(|it| it.modified()).map(|it| it.elapsed());
@@ -74,7 +75,7 @@ pub fn sweep_weekly(host: &Host) -> Result<()> {
     private::replace(&stamp, "")
 }
 
-/// The upkeep after a turn in `folder`.
+/// Compacts the store of `folder` after a turn, and keeps all stores within their size limit.
 pub fn tidy(host: &Host, folder: &Path) -> Result<()> {
     let store = SnapshotStore::of(&host.env, folder);
     match store.compact() {
@@ -102,7 +103,8 @@ fn shrink_to(host: &Host, most_bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// A recent snapshot may be for a turn that is just beginning, so it goes only if it `was_used`.
+/// Removes the snapshots that the database does not name. One from today or yesterday may be for a
+/// turn that is just beginning, so it goes only if it is in `was_used`.
 fn remove_unused(host: &Host, was_used: &HashSet<String>) -> Result<()> {
     let in_use = host.store.snapshots_in_use()?;
     let yesterday = today() - 1;
@@ -126,7 +128,7 @@ fn remove_salvaged(env: &Environment, before: Timestamp) -> Result<()> {
     Ok(())
 }
 
-/// What the stores of all folders take.
+/// The disk space that all folders' stores take.
 pub fn bytes_on_disk(env: &Environment) -> u64 {
     let mut bytes = 0;
     let mut pending = Vec::from_iter(entries(home(env)));

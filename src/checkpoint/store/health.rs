@@ -52,7 +52,8 @@ impl SnapshotStore<'_> {
         Ok(Condition::MadeAnew)
     }
 
-    /// Not by `git fsck`, which also objects to some names and contents of users' files.
+    /// Verifies every object. `git fsck` would not do: it also objects to some names and contents
+    /// of users' files.
     fn check(&self) -> Result<()> {
         self.run(&["rev-list", "--objects", "--all", "--quiet"], b"")?;
         for file in entries(self.pack_folder()) {
@@ -60,7 +61,7 @@ impl SnapshotStore<'_> {
                 self.run(&["verify-pack".as_ref(), file.as_os_str()], b"")?;
             }
         }
-        // The next snapshot builds on this one, also if its ref is lost.
+        // The next snapshot builds on the stat cache's tree, even if that tree's ref is lost.
         if let Some(tree) = StatCache::last_tree(self) {
             self.run(&["rev-list", "--objects", "--quiet", &tree], b"")?;
         }
@@ -99,7 +100,7 @@ impl SnapshotStore<'_> {
         self.path.join("tandem-seal")
     }
 
-    /// A line for each file of a pack, which changes if the file does.
+    /// The content of a seal: the name, size and modification time of each file in the pack folder.
     fn pack_lines(&self) -> BTreeSet<String> {
         let line = |path: PathBuf| {
             let about = path.metadata().ok()?;
@@ -119,7 +120,7 @@ impl SnapshotStore<'_> {
         let _ = fs::remove_file(self.seal_path());
     }
 
-    /// A pack that has come since is no damage.
+    /// Whether every sealed pack is unchanged. A pack that was added since is no damage.
     fn is_seal_intact(&self) -> bool {
         let Ok(sealed) = fs::read_to_string(self.seal_path()) else { return false };
         let present = self.pack_lines();
@@ -142,7 +143,8 @@ pub fn check_stores(host: &Host, session: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether one had to be made anew.
+/// Checks the stores of the session's checkpoints, and makes the damaged ones anew. Returns whether
+/// any was damaged.
 pub fn mend_stores(host: &Host, session: &str) -> Result<bool> {
     let mut was_damaged = false;
     for store in stores_of(host, session)? {

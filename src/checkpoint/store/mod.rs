@@ -38,7 +38,8 @@ pub const LINK: u32 = 0o120_000;
 const SETTINGS: [&str; 8] = [
     "core.ignoreCase=false",
     "core.precomposeUnicode=false",
-    // These refuse names such as `git~1`, to protect a checkout. A store has none.
+    // `protectNTFS` and `protectHFS` refuse names such as `git~1`, to protect a checkout. A store
+    // has no checkout.
     "core.protectNTFS=false",
     "core.protectHFS=false",
     "core.fsync=objects",
@@ -69,7 +70,8 @@ pub struct SnapshotStore<'a> {
     path: PathBuf,
 }
 
-/// Proof that nobody else writes to a store.
+/// The exclusive lock on a store. Functions that write take it as a parameter, so that they cannot
+/// be called without it.
 pub struct WriteLock(File);
 
 fn home(env: &Environment) -> PathBuf {
@@ -88,7 +90,7 @@ impl<'a> SnapshotStore<'a> {
         Self { env, path: home(env).join(name) }
     }
 
-    /// One for a moment's use, in a folder that the caller removes.
+    /// A throwaway store inside `parent`, which the caller removes.
     pub fn temporary(env: &'a Environment, parent: &Path) -> Self {
         Self { env, path: parent.join("store.git") }
     }
@@ -103,7 +105,7 @@ impl<'a> SnapshotStore<'a> {
         &self.path
     }
 
-    /// It names every file of the last snapshot, so it goes whenever that snapshot does.
+    /// The stat cache describes the last snapshot, so it must be removed whenever that snapshot is.
     fn stat_cache_path(&self) -> PathBuf {
         self.path.join("tandem-index")
     }
@@ -112,7 +114,8 @@ impl<'a> SnapshotStore<'a> {
         lock_file(&self.path.with_extension("lock")).map(WriteLock)
     }
 
-    /// Held by whoever rewrites old packs. That can take long, and must not delay a snapshot.
+    /// The lock for rewriting old packs. It is separate from the write lock, since a rewrite can
+    /// take long and must not delay a snapshot.
     fn lock_for_upkeep(&self) -> Result<File> {
         lock_file(&self.path.with_extension("upkeep"))
     }
@@ -134,7 +137,7 @@ impl<'a> SnapshotStore<'a> {
             command.args(["-c", setting]);
         }
         command.args(args);
-        // A Ctrl-C is meant for the harness.
+        // A process group of its own keeps git from getting a Ctrl-C that is meant for the harness.
         command.process_group(0);
         Ok(command)
     }
@@ -148,13 +151,15 @@ impl<'a> SnapshotStore<'a> {
     }
 }
 
-/// A folder for new objects, which can refer to the store's. Dropping it removes what it still holds.
+/// A temporary object folder, in which git writes new packs while it can still read the store's.
+/// Dropping it removes whatever was not released.
 struct Quarantine {
     path: PathBuf,
 }
 
 impl Quarantine {
-    /// Each `name` is used under one lock, so whatever stands there was left by a kill.
+    /// Makes an empty quarantine. Each `name` is used under one lock, so an existing folder was
+    /// left by a killed process and can go.
     fn new(store: &SnapshotStore, name: &str) -> Result<Self> {
         let quarantine = Self { path: store.path.join(name) };
         let _ = fs::remove_dir_all(&quarantine.path);
@@ -168,10 +173,10 @@ impl Quarantine {
         command.env("GIT_OBJECT_DIRECTORY", &self.path);
     }
 
-    /// Returns the new places of the packs' files.
+    /// Moves the new packs into the store, and returns their files' new paths.
     fn release(self, store: &SnapshotStore, _lock: &WriteLock) -> Result<Vec<PathBuf>> {
         let mut released = Vec::new();
-        // git sees a pack once its index is there.
+        // The index moves last, since git uses a pack as soon as its index is there.
         for extension in ["pack", "idx"] {
             for file in entries(self.path.join("pack")) {
                 if file.extension().is_some_and(|it| it == extension) {

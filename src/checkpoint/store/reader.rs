@@ -15,7 +15,7 @@ use crate::platform::environment::Environment;
 const ID_BYTES: usize = 20;
 const FOLDER_MODE: &str = "40000";
 
-/// What became of one file. `None` is no file.
+/// One file's versions in two snapshots. `None` means that the file does not exist.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     pub before: Option<Version>,
@@ -24,7 +24,7 @@ pub struct Change {
 
 pub struct Reader<'a> {
     pub env: &'a Environment,
-    /// By the folder whose store it reads.
+    /// A running `git cat-file --batch` for each open store, by the store's project folder.
     batches: BTreeMap<PathBuf, Batch>,
     /// Contents that no store has, such as a merge's result, by their ids.
     unstored: HashMap<String, Vec<u8>>,
@@ -32,8 +32,8 @@ pub struct Reader<'a> {
 
 struct Batch {
     child: Child,
-    questions: ChildStdin,
-    answers: BufReader<ChildStdout>,
+    requests: ChildStdin,
+    responses: BufReader<ChildStdout>,
 }
 
 #[derive(PartialEq)]
@@ -51,19 +51,19 @@ impl Batch {
         command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", store.salvaged_objects());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().context("cannot run git")?;
-        let questions = child.stdin.take().context("git has no input")?;
-        let answers = BufReader::new(child.stdout.take().context("git has no output")?);
-        Ok(Self { child, questions, answers })
+        let requests = child.stdin.take().context("git has no input")?;
+        let responses = BufReader::new(child.stdout.take().context("git has no output")?);
+        Ok(Self { child, requests, responses })
     }
 
-    /// `None` if the store lacks it, or git cannot read it.
+    /// Reads an object. `None` if the store lacks it, or git cannot read it.
     fn read(&mut self, object: &str) -> Option<Vec<u8>> {
-        self.questions.write_all(format!("{object}\n").as_bytes()).ok()?;
+        self.requests.write_all(format!("{object}\n").as_bytes()).ok()?;
         let mut heading = String::new();
-        self.answers.read_line(&mut heading).ok()?;
+        self.responses.read_line(&mut heading).ok()?;
         let size: usize = heading.trim_end().rsplit(' ').next()?.parse().ok()?;
         let mut content = vec![0; size + "\n".len()];
-        self.answers.read_exact(&mut content).ok()?;
+        self.responses.read_exact(&mut content).ok()?;
         content.truncate(size);
         Some(content)
     }
@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Makes a content readable that is in no snapshot.
+    /// Keeps in memory a content that is in no snapshot, so that [`Self::content`] finds it.
     pub fn remember(&mut self, content: Vec<u8>, mode: u32) -> Version {
         let version = Version::of(&content, mode);
         self.unstored.insert(version.object.clone(), content);
@@ -160,22 +160,23 @@ impl<'a> Reader<'a> {
         let mut changes = BTreeMap::<PathBuf, Change>::new();
         let mut pending = Vec::new();
         for pair in self.differing_entries(before, after)? {
-            // The other entries at the top are attachments.
+            // A snapshot's top folders are named for their files' mode. Any other entry there is an
+            // attachment.
             if let Ok(mode) = u32::from_str_radix(&pair.name.to_string_lossy(), 8) {
                 pending.push((root.to_owned(), mode, pair));
             }
         }
         while let Some((path, mode, Pair { before, after, .. })) = pending.pop() {
-            if let Some(object) = object_if(before.as_ref(), false) {
+            if let Some(object) = before.as_ref().and_then(TreeEntry::as_file) {
                 let version = Version { object: object.to_owned(), mode };
                 changes.entry(path.clone()).or_default().before = Some(version);
             }
-            if let Some(object) = object_if(after.as_ref(), false) {
+            if let Some(object) = after.as_ref().and_then(TreeEntry::as_file) {
                 let version = Version { object: object.to_owned(), mode };
                 changes.entry(path.clone()).or_default().after = Some(version);
             }
-            let old_folder = object_if(before.as_ref(), true);
-            let new_folder = object_if(after.as_ref(), true);
+            let old_folder = before.as_ref().and_then(TreeEntry::as_folder);
+            let new_folder = after.as_ref().and_then(TreeEntry::as_folder);
             for inner in self.differing_entries(old_folder, new_folder)? {
                 pending.push((path.join(&inner.name), mode, inner));
             }
@@ -210,6 +211,12 @@ struct Pair {
     after: Option<TreeEntry>,
 }
 
-fn object_if(entry: Option<&TreeEntry>, is_folder: bool) -> Option<&str> {
-    entry.filter(|it| it.is_folder == is_folder).map(|it| &*it.object)
+impl TreeEntry {
+    fn as_file(&self) -> Option<&str> {
+        if self.is_folder { None } else { Some(&self.object) }
+    }
+
+    fn as_folder(&self) -> Option<&str> {
+        if self.is_folder { Some(&self.object) } else { None }
+    }
 }

@@ -19,9 +19,9 @@ use crate::platform::private;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LastSnapshot {
     pub tree: String,
-    /// It holds no change that was made after this.
+    /// The snapshot holds no change that was made after this time.
     pub unchanged_since: Timestamp,
-    /// The session and the day that keep it alive.
+    /// The session and the day in the name of the snapshot's ref.
     pub owner: String,
     pub manifest_hash: String,
 }
@@ -29,7 +29,7 @@ pub struct LastSnapshot {
 #[derive(Clone, Copy, PartialEq)]
 pub struct CachedFile {
     pub mode: u32,
-    /// A hash of all that `stat` tells of a change.
+    /// A hash of the file's inode, size, mtime and ctime.
     pub fingerprint: u64,
 }
 

@@ -17,17 +17,18 @@ use crate::platform::environment::Environment;
 use crate::platform::{IS_MACOS, entries, folded, resolved};
 use crate::store::{Header, Kind};
 
+/// A turn's tool calls, reduced to the paths that they edit, read or mention.
 #[derive(Default)]
 pub struct Calls {
-    /// The files that its edits have changed, and what those link to.
+    /// The files that edit tools have changed, and the targets of those that are symlinks.
     pub edited: BTreeSet<PathBuf>,
-    /// Those in `edited`, as the file system compares names.
+    /// The paths of `edited`, folded as the file system compares names.
     edited_spellings: BTreeSet<PathBuf>,
-    /// Those in `edited` that it has written whole.
+    /// The files of `edited` that a tool has written whole.
     pub written: BTreeSet<PathBuf>,
     /// The text of each edit.
     pub typed: Vec<String>,
-    /// Each with what the model was shown of it.
+    /// The files that read tools have read, each with the text that the model was shown.
     pub read: BTreeMap<PathBuf, String>,
     /// The calls that may have changed any file: shell commands, subagents and unknown tools.
     pub commands: Vec<Command>,
@@ -39,12 +40,13 @@ pub struct Command {
     pub text: String,
     pub output: String,
     pub folder: PathBuf,
-    /// Each may name a file.
+    /// The words of the command, any of which may be a path.
     pub words: Vec<Word>,
-    /// What the words end in, by the last part. The command may have changed its folder, so a word
-    /// counts as naming every file whose path ends as it does.
+    /// The words as paths without `.` and `..`, by their last component. The command may have
+    /// changed its folder, so a word counts as naming every file whose path ends in the word.
     endings: HashMap<OsString, Vec<PathBuf>>,
-    /// Where the words lead from `folder`. To find out takes a look at the disk for each.
+    /// The words as resolved paths. They are worked out on first use, since each takes a look at
+    /// the disk.
     places: OnceCell<BTreeSet<PathBuf>>,
 }
 
@@ -57,11 +59,11 @@ pub struct Word {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It follows `>`, `-o` or `mkdir`, so the command has made it.
+    /// The word follows `>`, `-o` or `mkdir`, so the command has written that path.
     Output,
-    /// It follows a program that only looks at a file, such as `cat`.
+    /// The word follows a program that only looks at a file, such as `cat`.
     LookedAt,
-    /// It follows `cd` or `pushd`.
+    /// The word follows `cd` or `pushd`.
     Workdir,
     Other,
 }
@@ -88,7 +90,8 @@ fn spelling(path: &Path) -> PathBuf {
 }
 
 impl Calls {
-    /// Those among `events`, in a turn that has worked in these folders, the first at its start.
+    /// Collects the calls among `events`. `folders` are the session's folders during the turn,
+    /// starting with the one that it began in.
     pub fn among(
         host: &Host,
         events: &[Header],
@@ -119,7 +122,7 @@ impl Calls {
         let start = folders.first().cloned().unwrap_or_default();
         let places = |name: &str| places_of(&resolver.path(name), folders);
         let output = &used.outcome.output.text;
-        // One without a result may have run.
+        // A call whose result is missing counts as failed, but may still have run.
         let was_refused = used.outcome.failed && !used.outcome.is_missing();
         match &used.tool {
             Tool::Read { path, .. } => {
@@ -233,7 +236,7 @@ impl Command {
         endings.is_some_and(|all| all.iter().any(|ending| path.ends_with(ending)))
     }
 
-    /// Whether it names the path, or anything under it.
+    /// Whether the command names the path, or anything under it.
     pub fn reaches_into(&self, path: &Path) -> bool {
         let place = |word: &Word| self.place_of(word);
         let places = self.places.get_or_init(|| self.words.iter().map(place).collect());
@@ -251,7 +254,8 @@ impl Command {
         resolved(&folder.join(&word.path))
     }
 
-    /// The same, or the files that are there now if the word ends in a pattern such as `*.csv`.
+    /// The paths that a word stands for: the present matches if it ends in a pattern such as
+    /// `*.csv`, and otherwise its own path.
     pub fn matches_of(&self, word: &Word) -> Vec<PathBuf> {
         let place = self.place_of(word);
         let name = place.file_name().unwrap_or_default().to_string_lossy();
@@ -311,7 +315,8 @@ fn places_of(path: &Path, folders: &[PathBuf]) -> Vec<PathBuf> {
     meant.into_iter().flat_map(|it| [with_resolved_folder(it), resolved(it)]).collect()
 }
 
-/// The file itself may be a link, which an edit can replace or write through.
+/// Resolves the symlinks in a path except the last component. An edit of a symlink may replace the
+/// link or write through it, so both paths count.
 fn with_resolved_folder(path: &Path) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => resolved(folder).join(name),

@@ -10,45 +10,54 @@ use crate::checkpoint::Names;
 use crate::checkpoint::repository::{Activity, RepositoryView};
 use crate::checkpoint::store::Change;
 
-/// Its paths are full ones.
+/// The changes of one turn. All paths are absolute.
 #[derive(Default)]
 pub struct TurnChanges {
     pub turn: u64,
-    /// The folder that it began in, and then each that it entered.
+    /// The snapshot roots: the one that the turn began in, and then each that it entered.
     pub roots: Vec<PathBuf>,
     pub files: BTreeMap<PathBuf, Change>,
-    /// Those of `files` that none of its calls names.
+    /// The paths in `files` that none of the turn's calls names.
     pub unnamed: BTreeSet<PathBuf>,
-    /// Those of `files` that undo must leave as they are.
+    /// The paths in `files` that undo must leave as they are, and why.
     pub kept: BTreeMap<PathBuf, LeftAlone>,
-    /// What else has changed while it ran.
+    /// Other files that changed while the turn ran, and why undo does not touch them.
     pub others: BTreeMap<PathBuf, LeftAlone>,
-    /// What no snapshot holds, and has gone in the turn or since. `kept` has what may be left of it.
+    /// Files and folders that no snapshot holds, and that have gone in the turn or since. `kept`
+    /// has the files that may be all that is left of them.
     pub lost: BTreeSet<PathBuf>,
-    /// The folders that were there before it, each with its mode.
+    /// The folders that existed before the turn, each with its mode.
     pub folders_before: BTreeMap<PathBuf, u32>,
-    /// By their top folders.
+    /// What happened in each repository, by its top folder.
     pub repositories: BTreeMap<PathBuf, InRepository>,
-    /// Its commits in repositories that no snapshot has looked at.
+    /// The turn's reflog entries in repositories that no snapshot covers, by top folder.
     pub commits_elsewhere: BTreeMap<PathBuf, String>,
-    /// Why `files` may not be all that it did, and nothing else.
+    /// Reasons why `files` may lack some of the turn's changes, or include somebody else's.
     pub doubts: Vec<Doubt>,
-    /// What else the snapshots cannot show.
+    /// Sentences for the user on what the snapshots cannot show, such as a deleted `.git`.
     pub remarks: Vec<String>,
-    /// It ran a command, which may have changed a file where no snapshot looks.
+    /// The turn ran a command, which may have changed a file where no snapshot looks.
     pub ran_commands: bool,
 }
 
 /// Why undo does not touch a file.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LeftAlone {
+    /// The file is older than the turn, which may have moved it here from where no snapshot looks.
     Arrived,
+    /// The file may have been made from something that is now lost, as a `.gz` is from a dump.
     MayBeRemnant,
+    /// The file is in a nested repository that is new and has commits.
     NewRepository,
+    /// The file was ignored or too large at one end of the turn, or cannot be saved now.
     HalfSeen,
+    /// The file has changed, but the snapshots leave it out.
     Unseen,
+    /// The turn edited the file outside every snapshot's root.
     Outside,
+    /// The turn ran no command, and none of its edits names the file.
     NotByItsCalls,
+    /// The session of this name changed the file at the same time.
     BySession(String),
 }
 
@@ -61,7 +70,7 @@ pub enum Doubt {
 }
 
 pub struct InRepository {
-    /// The one that was checked out when the turn began.
+    /// The commit at HEAD when the turn began.
     pub commit_before: Option<String>,
     pub effect: Effect,
 }
@@ -69,16 +78,18 @@ pub struct InRepository {
 /// What the turn did in a repository, beside its files.
 pub enum Effect {
     Nothing,
-    /// Another session may have had a part in it, if one is named.
+    /// The turn ran commands, so `activity` counts as its work. `shared_with` names another session
+    /// that may have done part of it.
     Seen {
         activity: Box<Activity>,
         shared_with: Option<String>,
     },
-    /// The branches have changed, but none of the turn's calls can have done that.
+    /// The turn ran no command, so any change to the repository was made by the user or a hook.
     NotByItsCalls(Box<Activity>),
-    /// HEAD went to this commit, and the snapshots do not know the branches.
+    /// HEAD moved to this commit. No more is known, because a snapshot is of the first format,
+    /// which did not record branches.
     MovedHead(Option<String>),
-    /// git's reason.
+    /// git could not read the repository, and gave this reason.
     Unreadable(String),
 }
 
@@ -110,7 +121,7 @@ impl LeftAlone {
         }
     }
 
-    /// A sentence for each reason.
+    /// Groups the files by why they are left alone, and makes a sentence for each group.
     pub fn sentences<'a>(
         files: impl IntoIterator<Item = (&'a PathBuf, &'a Self)>,
         lost: &BTreeSet<PathBuf>,
@@ -143,7 +154,8 @@ impl Doubt {
 }
 
 impl TurnChanges {
-    /// Takes the turn's part of each difference.
+    /// Sorts each changed file into the turn's own `files` or into `others`, and notes what
+    /// happened in each repository.
     pub(super) fn sort(
         &mut self,
         differences: &[Difference],
@@ -153,7 +165,7 @@ impl TurnChanges {
     ) {
         self.ran_commands = calls.can_change_any_file();
         self.roots = differences.iter().map(|it| it.root.clone()).collect();
-        let is_seen = |path: &Path| differences.iter().any(|it| it.can_speak_of(path));
+        let is_seen = |path: &Path| differences.iter().any(|it| it.covers(path));
         for path in calls.edited.iter().filter(|path| !is_seen(path)) {
             let is_inside = self.roots.iter().any(|root| path.starts_with(root));
             self.others.insert(
@@ -277,7 +289,7 @@ impl TurnChanges {
         self.commits_elsewhere.iter().map(describe).collect()
     }
 
-    /// Has undo leave these files, unless it does so for another reason already.
+    /// Marks files for undo to leave. A file that is already marked keeps its first reason.
     pub(super) fn keep(&mut self, paths: BTreeSet<PathBuf>, reason: &LeftAlone) {
         for path in paths.into_iter().filter(|path| self.files.contains_key(path)) {
             self.kept.entry(path).or_insert(reason.clone());

@@ -11,22 +11,22 @@ use crate::checkpoint::repository::{Activity, RepositoryView, State};
 use crate::checkpoint::snapshot::{LeftOut, Manifest};
 use crate::checkpoint::store::{Change, Reader};
 
-/// Its paths are full ones, but for those in the manifests.
+/// The difference between two snapshots. Paths are absolute, except in the manifests.
 pub struct Difference {
     pub root: PathBuf,
     pub before_tree: String,
     pub before: Manifest,
     pub after: Manifest,
-    /// The files that both snapshots can speak of.
+    /// The changed files that neither snapshot has left out.
     pub files: BTreeMap<PathBuf, Change>,
-    /// One snapshot has these, and the other has left them out. They may not have changed at all.
+    /// Files that one snapshot holds and the other has left out. They may not have changed at all.
     pub half_seen: BTreeSet<PathBuf>,
-    /// Neither snapshot has these, and they look different.
+    /// Files and folders whose content cannot be compared, but which show signs of a change.
     pub changed_unseen: BTreeSet<PathBuf>,
 }
 
 impl Difference {
-    /// The reader has to have the snapshots' stores open.
+    /// Compares the trees `before` and `after`. The reader must have their stores open.
     pub fn between(
         reader: &mut Reader,
         area: &Area,
@@ -84,8 +84,9 @@ impl Difference {
         }
     }
 
-    /// Whether both snapshots would hold a file at this place.
-    pub fn can_speak_of(&self, path: &Path) -> bool {
+    /// Whether both snapshots cover this path, so that a file's absence from either means that it
+    /// did not exist.
+    pub fn covers(&self, path: &Path) -> bool {
         let inner = path.strip_prefix(&self.root);
         inner.is_ok_and(|it| !self.before.leaves_out(it) && !self.after.leaves_out(it))
     }

@@ -13,7 +13,8 @@ use crate::platform::environment::Environment;
 use crate::platform::git::top_of_repository;
 use crate::platform::{modified_at, resolved};
 
-/// What HEAD's reflog has from the turn, for each such repository that its commands name.
+/// The reflog entries made during the turn, for each uncovered repository that its git commands
+/// name.
 pub fn commits_elsewhere(
     env: &Environment,
     calls: &Calls,
@@ -34,7 +35,8 @@ pub fn commits_elsewhere(
 }
 
 fn reflog_since(git: ProjectGit, began_at: Timestamp) -> Option<String> {
-    // An entry's time is in whole seconds, and its file's is finer.
+    // A reflog entry's time is in whole seconds. The reflog file's mtime is finer, and rules out an
+    // entry from just before the turn.
     let file = git.bytes(&["rev-parse", "--git-path", "logs/HEAD"], b"").ok()?;
     let about = git.folder.join(path_of(file.trim_ascii_end())).metadata();
     if about.is_ok_and(|it| modified_at(&it) < Some(began_at)) {
@@ -44,9 +46,17 @@ fn reflog_since(git: ProjectGit, began_at: Timestamp) -> Option<String> {
     let args =
         ["log", "--walk-reflogs", "--no-show-signature", "--date=unix", "-10", format, "HEAD"];
     let printed = git.text(&args).ok()?;
-    let from_the_turn = printed.lines().filter_map(|line| {
-        let (time, entry) = line.strip_prefix("HEAD@{")?.split_once("} ")?;
-        (time.parse::<i64>().ok()? >= began_at.as_second()).then_some(entry)
-    });
-    Some(Vec::from_iter(from_the_turn).join(", ")).filter(|it| !it.is_empty())
+    let mut entries = Vec::new();
+    for line in printed.lines() {
+        if let Some(rest) = line.strip_prefix("HEAD@{")
+            && let Some((time, entry)) = rest.split_once("} ")
+            && time.parse::<i64>().is_ok_and(|time| time >= began_at.as_second())
+        {
+            entries.push(entry);
+        }
+    }
+    if entries.is_empty() {
+        return None;
+    }
+    Some(entries.join(", "))
 }

@@ -26,14 +26,15 @@ use difference::Difference;
 use origins::{Evidence, remnants_of};
 use rivals::Rival;
 
-/// Whether the turn only hears of a background task, as a harness that is reopened does unasked.
+/// Whether the turn is only a background task's report and the model's answer to it. A reopened
+/// harness starts such a turn without the user asking.
 pub fn is_unasked(host: &Host, events: &[Header]) -> Result<bool> {
     let Some(opening) = events.first().filter(|it| it.kind == Kind::Note) else { return Ok(false) };
     let is_talk = events.iter().all(|it| matches!(it.kind, Kind::Note | Kind::Answer));
     Ok(is_talk && host.store.event(opening)?.satisfies(crate::harness::is_background_report))
 }
 
-/// Looks into any number of a session's turns, with one process for each store.
+/// Works out the changes of a session's turns. It reuses one git process per store for all of them.
 pub struct Inspector<'a> {
     pub(super) host: &'a Host,
     pub(super) session: Session,
@@ -63,13 +64,13 @@ impl Recorded {
         self.checkpoint.began_at.or(opened_at).unwrap_or_default()
     }
 
-    /// For one whose end tandem has not seen, the last that is known of it.
+    /// When the turn ended, or the time of its last event if tandem did not see it end.
     fn ended_at(&self) -> Timestamp {
         let last_event = self.events.iter().map(|it| it.at).max();
         self.checkpoint.ended_at.or(last_event).unwrap_or_default()
     }
 
-    /// Those that the session was in during the turn, the first at its start.
+    /// The session's folders during the turn, starting with the one that it began in.
     fn folders(&self) -> Vec<PathBuf> {
         let mut folders = self.checkpoint.details.folders.clone();
         if folders.is_empty() {
@@ -109,7 +110,8 @@ impl<'a> Inspector<'a> {
         Ok(Some(Recorded { session: session.to_owned(), number, events, checkpoint, relocation }))
     }
 
-    /// Fails, and says why, for a turn that may have changed files and has no checkpoint.
+    /// What a turn changed. Fails, and says why, for a turn that may have changed files and has no
+    /// checkpoint.
     pub fn changes_of(&mut self, number: u64) -> Result<TurnChanges> {
         self.inspect(number, Purpose::Show)
     }
@@ -124,7 +126,7 @@ impl<'a> Inspector<'a> {
         let Some(turn) = self.recorded(&self.session.id, number)? else {
             return self.ensure_changed_nothing(number).map(|()| changes);
         };
-        // It could only read.
+        // A turn that was only allowed to read has a checkpoint without snapshots.
         if !turn.checkpoint.span.has_files() {
             return Ok(changes);
         }
@@ -169,7 +171,8 @@ impl<'a> Inspector<'a> {
         Calls::among(self.host, &events, &turn.folders(), &turn.relocation)
     }
 
-    /// What the turn can have made files out of, and is gone: by its own doing, or since.
+    /// The files that no snapshot holds, that the turn could have used as input, and that have gone
+    /// in the turn or since.
     fn losses_by_now(
         &self,
         turn: &Recorded,
@@ -207,7 +210,8 @@ impl<'a> Inspector<'a> {
         Some(changes)
     }
 
-    /// For the recorder, when the turn has just ended.
+    /// Finds the turn's arrivals and losses. The recorder calls it as the turn ends, while the
+    /// files' times still tell.
     pub(super) fn origins_of(&mut self, number: u64, inodes_before: &[u64]) -> Result<Origins> {
         let turn = self.recorded(&self.session.id, number)?.context("the checkpoint has gone")?;
         let calls = turn.calls(self.host)?;
@@ -228,7 +232,8 @@ impl<'a> Inspector<'a> {
         let began_at = turn.began_at().saturating_sub(TICK)?;
         let evidence = Evidence { calls, differences, began_at, inodes_before };
         let mut origins = evidence.examine(&mut self.reader)?;
-        // A later look would take in what the user has committed since.
+        // Reflogs are read only as the turn ends, which is when `inodes_before` is known. Later
+        // they would include the user's own commits.
         if inodes_before.is_some() {
             origins.commits_elsewhere =
                 elsewhere::commits_elsewhere(&self.host.env, calls, differences, began_at);
@@ -269,7 +274,8 @@ impl<'a> Inspector<'a> {
         Ok(differences)
     }
 
-    /// If tandem has not seen the turn end, the first snapshot since stands in.
+    /// The tree of the turn's second snapshot. If tandem did not see the turn end, the next
+    /// snapshot stands in, or else one taken now.
     fn end_of(&mut self, turn: &Recorded, span: &Span, area: &Area) -> Result<String> {
         if let Some(after) = &span.after {
             return Ok(after.clone());
@@ -324,7 +330,8 @@ impl<'a> Inspector<'a> {
             }
             let encloses =
                 other.began_at() <= began_at && (is_running || other.ended_at() >= ended_at);
-            // To see what it has changed by the turn's end needs no new snapshot.
+            // The other turn is still running. This turn's second snapshot shows what it had
+            // changed by then, so no new one is needed.
             if is_running && other.checkpoint.span.folder == turn.checkpoint.span.folder {
                 other.checkpoint.span.after.clone_from(&turn.checkpoint.span.after);
             }

@@ -16,11 +16,11 @@ pub struct Rival {
     /// The session's name, or its id.
     pub session: String,
     pub calls: Calls,
-    /// What has changed while it ran.
+    /// The files that changed while the rival's turn ran.
     pub changed: BTreeSet<PathBuf>,
-    /// The repositories in which a branch or HEAD has moved while it ran.
+    /// The repositories in which a branch or HEAD moved while the rival's turn ran.
     pub repositories: BTreeSet<PathBuf>,
-    /// It began before the turn, and ended after it.
+    /// The rival's turn began before the inspected turn, and ended after it.
     pub encloses: bool,
 }
 
@@ -56,7 +56,7 @@ impl Rival {
     }
 }
 
-/// For a file that has changed while the turn ran, and that its calls can have changed.
+/// Decides whose change it is, for a file that changed while the turn ran.
 pub fn owner_of<'a>(path: &Path, turn: &Calls, rivals: &'a [Rival]) -> Owner<'a> {
     let mut owner = Owner::Turn;
     for rival in rivals.iter().filter(|it| it.may_have_changed(path)) {
@@ -70,9 +70,11 @@ pub fn owner_of<'a>(path: &Path, turn: &Calls, rivals: &'a [Rival]) -> Owner<'a>
     owner
 }
 
-/// What a turn's calls say of a file.
+/// How strongly a turn's calls tie it to a file, from the strongest claim to the weakest.
 enum Claim {
+    /// An edit tool changed the file, or a command sent its output there.
     Wrote,
+    /// A command mentions the file, and may only have read it.
     Named,
     None,
 }

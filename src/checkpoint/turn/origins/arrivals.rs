@@ -1,7 +1,7 @@
-//! Finds the files that a turn has moved into the snapshots' sight.
+//! Finds the files that a turn has moved in from where no snapshot looks.
 //!
-//! A rename keeps the time of a file's birth, and a move to another disk keeps that of its last change.
-//! So a file has arrived if either is from before the turn, unless it comes from a file that the first
+//! A rename keeps a file's birth time, and a move to another disk keeps its modification time. So a
+//! file has arrived if either is from before the turn, unless it comes from a file that the first
 //! snapshot holds.
 
 use std::collections::{BTreeSet, HashSet};

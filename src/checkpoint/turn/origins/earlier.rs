@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::checkpoint::store::{Reader, Version};
 use crate::checkpoint::turn::difference::Difference;
 
-/// The first snapshot's files. They are read only if a question needs them.
+/// The first snapshot's files. They are listed only on first use, since most turns never need them.
 pub struct EarlierFiles<'a> {
     difference: &'a Difference,
     known: Option<KnownFiles>,
@@ -22,7 +22,8 @@ struct KnownFiles {
 #[derive(PartialEq)]
 pub enum Source {
     SameContent,
-    /// The name has an extension more or less, as `gzip` and `gunzip` make it.
+    /// An earlier file has the same name with an extension added or removed, as by `gzip` or
+    /// `gunzip`.
     SameName,
     Unknown,
 }

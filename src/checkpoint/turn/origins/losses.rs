@@ -15,7 +15,8 @@ use crate::platform::{born_at, modified_at};
 use crate::store::EntryKind;
 
 impl Evidence<'_> {
-    /// What the snapshots show to have gone or shrunk, less what has only been renamed.
+    /// The left-out files and folders that have gone or shrunk between the snapshots, except those
+    /// that were only renamed.
     pub(super) fn losses_in_snapshots(
         &self,
         arrivals: &BTreeSet<PathBuf>,
@@ -63,7 +64,8 @@ impl Evidence<'_> {
         is_rewritten || old.may_have_shrunk_to(new)
     }
 
-    /// What calls name outside the snapshots' sight, and what has gone from there in the turn.
+    /// The paths that the calls name where no snapshot looks, and that seem to have been removed or
+    /// overwritten during the turn.
     pub(super) fn losses_named_by_calls(
         &self,
         arrivals: &BTreeSet<PathBuf>,
@@ -79,7 +81,8 @@ impl Evidence<'_> {
         for command in &self.calls.commands {
             let can_remove = command.runs("rm") || command.runs("mv");
             for (at, word) in command.words.iter().enumerate() {
-                // As in `mv ~/notes .` and `mv ~/notes docs/plan`.
+                // A path that was moved into the project is not lost, as in `mv ~/notes .` and
+                // `mv ~/notes docs/plan`.
                 let was_moved_in =
                     has_arrived(word) || command.words.get(at + 1).is_some_and(has_arrived);
                 if !may_lead_out_of_sight(word) || was_moved_in {
@@ -99,7 +102,8 @@ impl Evidence<'_> {
             }
         }
         suspects.retain(|it| self.has_lost_something(it));
-        // As in `cp ~/settings backup; echo fresh >~/settings`.
+        // An input that was then overwritten is lost too, as in
+        // `cp ~/settings backup; echo fresh >~/settings`.
         let is_rewritten = |input: &PathBuf| {
             let is_old = born_at(input).is_some_and(|it| it < self.began_at);
             let was_written = own_outputs.contains(input);
@@ -110,7 +114,8 @@ impl Evidence<'_> {
         suspects.into_iter().map(|path| (path, EntryKind::Unknown)).collect()
     }
 
-    /// What calls name, is older than the turn and in no snapshot, and is still there.
+    /// The turn's possible inputs that no snapshot holds: the paths that its calls name, that are
+    /// older than the turn, and that still exist. If one goes later, it is a loss.
     pub(super) fn sources(&self) -> BTreeSet<PathBuf> {
         let inputs = |command: &'_ Command| {
             let is_input = |word: &&Word| matches!(word.role, Role::Other | Role::LookedAt);
@@ -120,7 +125,7 @@ impl Evidence<'_> {
         let mut sources = BTreeSet::from_iter(self.calls.commands.iter().flat_map(inputs));
         sources.extend(self.calls.read.keys().cloned());
         let is_held = |path: &Path| {
-            self.differences.iter().any(|it| it.can_speak_of(path) || it.root.starts_with(path))
+            self.differences.iter().any(|it| it.covers(path) || it.root.starts_with(path))
         };
         sources.retain(|it| is_untouched(it, self.began_at) && !is_held(it) && !is_in_cache(it));
         sources
@@ -128,22 +133,25 @@ impl Evidence<'_> {
 
     fn is_unseen(&self, path: &Path) -> bool {
         let is_unseen_by = |difference: &Difference| match path.strip_prefix(&difference.root) {
-            // What is itself left out has been judged by the snapshots.
+            // A path that a manifest notes by itself is judged by `losses_in_snapshots`. Only what
+            // lies inside a left-out folder counts here.
             Ok(inner) => inner.parent().is_some_and(|it| difference.before.leaves_out(it)),
             Err(_) => !difference.root.starts_with(path),
         };
         self.differences.iter().all(is_unseen_by) && !is_in_cache(path)
     }
 
-    /// Removing a file changes its folder, or the nearest one above that is still there.
+    /// Whether something may have been removed at `path` during the turn. A removal changes the
+    /// mtime of the nearest folder that still exists.
     fn has_lost_something(&self, path: &Path) -> bool {
         let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
         nearest.is_some_and(|it| it.is_dir() && modified_at(&it) >= Some(self.began_at))
     }
 }
 
-/// A bare word names a file in the command's folder, which the snapshots judge, unless a `cd` has come
-/// before it. Then most bare words are still programs and their arguments, and no files.
+/// Whether a word may be a path that no snapshot covers. A bare word names a file in the command's
+/// folder, which the snapshots judge, unless a `cd` came before it. Even then, a bare word without
+/// an extension is usually a program or an argument.
 fn may_lead_out_of_sight(word: &Word) -> bool {
     word.path.components().count() >= 2
         || (word.after_cd.is_some() && word.path.extension().is_some())

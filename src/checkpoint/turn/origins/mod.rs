@@ -25,11 +25,12 @@ pub use remnants::remnants_of;
 
 pub struct Evidence<'a> {
     pub calls: &'a Calls,
-    /// One for each folder that the turn has worked in.
+    /// A difference for each folder that the turn has worked in.
     pub differences: &'a [Difference],
-    /// Whatever is older than this, the turn has not made.
+    /// When the turn began. The turn did not make anything that is older.
     pub began_at: Timestamp,
-    /// Those of the files in the first folder's first snapshot, while they are still known.
+    /// The inodes of the files in the first folder's first snapshot. They are not stored, so only
+    /// the recorder knows them.
     pub inodes_before: Option<&'a [u64]>,
 }
 

@@ -15,12 +15,13 @@ use crate::checkpoint::turn::calls::Calls;
 use crate::checkpoint::turn::difference::Difference;
 use crate::store::EntryKind;
 
-/// Shorter words are shared by chance.
+/// Words shorter than this turn up in unrelated files by chance, and prove no copying.
 const SHORTEST_TELLING_WORD: usize = 4;
 
 type Words<'a> = HashSet<&'a [u8]>;
 
-/// `earlier_calls` are those of the turns before, in which the model may have read what is lost.
+/// The changed files that may hold content from `losses`. `earlier_calls` are the calls of earlier
+/// turns, in which the model may have read what is lost.
 pub fn remnants_of(
     losses: &BTreeMap<PathBuf, EntryKind>,
     calls: &Calls,
