@@ -55,13 +55,16 @@ pub use undos::Undo;
 
 /// Each takes the schema one version up. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("schema_1.sql"),
     include_str!("schema_2.sql"),
     include_str!("schema_3.sql"),
     include_str!("schema_4.sql"),
     include_str!("schema_5.sql"),
+    include_str!("schema_6.sql"),
 ];
+/// The first version whose tandem resolves a session's folders, and keeps them in a file too.
+const RESOLVES_SCOPES_FROM: usize = 5;
 /// The oldest version whose tandem can work on the result, as one that is still running must. It is
 /// SQLite's `user_version`.
 const READABLE_FROM: usize = 1;
@@ -129,12 +132,17 @@ impl Store {
         first_start.lock()?;
         self.connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")?;
         self.write(|| {
-            for (done, migration) in MIGRATIONS.iter().enumerate().skip(self.checked_version()?) {
+            let found = self.checked_version()?;
+            for (done, migration) in MIGRATIONS.iter().enumerate().skip(found) {
                 self.connection.execute_batch(migration)?;
                 self.connection.pragma_update(None, "application_id", done + 1)?;
                 self.connection.pragma_update(None, "user_version", READABLE_FROM)?;
             }
-            self.resolve_scopes()
+            // It is today's code, so it needs today's schema.
+            if found < RESOLVES_SCOPES_FROM {
+                self.resolve_scopes()?;
+            }
+            Ok(())
         })
     }
 
