@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use crate::config::{Config, Project};
 use crate::platform::environment::Environment;
-use crate::platform::{self, git, resolved};
+use crate::platform::{git, resolved, spelling};
 
 /// Those whom some rules let know a conversation.
 #[derive(Clone, Default)]
@@ -63,7 +63,7 @@ pub fn exclusion(name: &str) -> String {
 
 /// A path as the file system compares it.
 pub(super) fn comparable(path: &Path) -> PathBuf {
-    if platform::IS_MACOS { platform::folded(&resolved(path)) } else { resolved(path) }
+    spelling(&resolved(path)).into_owned()
 }
 
 /// The rules for a folder: the nearest, and for a worktree also that of its place in its repository.

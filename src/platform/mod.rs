@@ -14,6 +14,7 @@ mod system;
 pub mod user_file;
 pub mod worktree;
 
+use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -31,6 +32,11 @@ pub const IS_MACOS: bool = cfg!(target_os = "macos");
 /// Macs have it, takes such paths for the same.
 pub fn folded(path: &Path) -> PathBuf {
     path.to_string_lossy().nfd().default_case_fold().nfd().collect::<String>().into()
+}
+
+/// A form that is equal for the paths which this system takes for the same, links aside.
+pub fn spelling(path: &Path) -> Cow<'_, Path> {
+    if IS_MACOS { folded(path).into() } else { path.into() }
 }
 
 /// The path with its links followed, as far as it exists.

@@ -1,7 +1,6 @@
 //! Asks git which files it does not ignore. No command here reads a file's content, so none of the
 //! user's filters runs.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +13,7 @@ use crate::checkpoint::git::{ProjectGit, found_by, path_of, printed_by, records}
 use crate::checkpoint::store::SnapshotStore;
 use crate::platform::environment::Environment;
 use crate::platform::git::{is_repository, top_of_repository};
-use crate::platform::{IS_MACOS, folded};
+use crate::platform::spelling;
 
 const LIST_FILES: [&str; 5] = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"];
 
@@ -34,11 +33,6 @@ pub struct Source {
     /// No repository of the user's could list the folder. git listed it with the snapshot store as
     /// its repository, so only the `.gitignore` files apply.
     is_listed_by_store: bool,
-}
-
-/// On macOS, git need not spell a name as the disk does.
-fn spelling(path: &Path) -> Cow<'_, Path> {
-    if IS_MACOS { folded(path).into() } else { path.into() }
 }
 
 impl<'a> Listing<'a> {
@@ -86,22 +80,22 @@ impl<'a> Listing<'a> {
             match record.strip_suffix(b"/") {
                 // Another checkout is somebody else's work.
                 Some(name) if place.join(path_of(name)).join(".git").is_file() => {}
-                Some(name) => self.add(folder.join(path_of(name))),
-                None => self.add(folder.join(path_of(record))),
+                Some(name) => self.add(&folder.join(path_of(name))),
+                None => self.add(&folder.join(path_of(record))),
             }
         }
         Ok(source)
     }
 
-    fn add(&mut self, path: PathBuf) {
-        let path = if IS_MACOS { folded(&path) } else { path };
+    fn add(&mut self, path: &Path) {
+        let path = spelling(path);
         for folder in path.ancestors().skip(1) {
             if self.folders.contains(folder.as_os_str()) {
                 break;
             }
             self.folders.insert(folder.into());
         }
-        self.files.insert(path.into_os_string());
+        self.files.insert(path.as_os_str().to_owned());
     }
 
     /// The subset of `folders` that git ignores.

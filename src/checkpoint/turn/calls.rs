@@ -14,7 +14,7 @@ use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
 use crate::host::Host;
 use crate::platform::environment::Environment;
-use crate::platform::{IS_MACOS, entries, folded, resolved};
+use crate::platform::{entries, resolved, spelling};
 use crate::store::{Header, Kind};
 
 /// A turn's tool calls, reduced to the paths that they edit, read or mention.
@@ -85,10 +85,6 @@ impl Resolver<'_> {
     }
 }
 
-fn spelling(path: &Path) -> PathBuf {
-    if IS_MACOS { folded(path) } else { path.to_owned() }
-}
-
 impl Calls {
     /// Collects the calls among `events`. `folders` are the session's folders during the turn,
     /// starting with the one that it began in.
@@ -154,7 +150,7 @@ impl Calls {
     }
 
     fn add_edit(&mut self, places: Vec<PathBuf>, edit: &Tool) {
-        self.edited_spellings.extend(places.iter().map(|path| spelling(path)));
+        self.edited_spellings.extend(places.iter().map(|path| spelling(path).into_owned()));
         self.edited.extend(places);
         self.typed.push(edit.words());
     }
@@ -174,7 +170,7 @@ impl Calls {
     }
 
     pub fn edit(&self, path: &Path) -> bool {
-        self.edited_spellings.contains(&spelling(path))
+        self.edited_spellings.contains(&*spelling(path))
     }
 
     pub fn can_change(&self, path: &Path) -> bool {
@@ -215,7 +211,8 @@ impl Command {
         for Word { path, .. } in &words {
             let is_name =
                 |part: &Component| !matches!(part, Component::CurDir | Component::ParentDir);
-            let ending = spelling(&PathBuf::from_iter(path.components().filter(is_name)));
+            let ending = PathBuf::from_iter(path.components().filter(is_name));
+            let ending = spelling(&ending).into_owned();
             if let Some(name) = ending.file_name() {
                 endings.entry(name.to_owned()).or_default().push(ending.clone());
             }
