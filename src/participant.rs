@@ -3,6 +3,7 @@
 //! Everything above `harness/` speaks of participants. Each harness is one without configuration.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -27,6 +28,8 @@ pub struct Settings {
     pub config: ParticipantConfig,
     /// It names the home that holds the participant's login and native sessions.
     pub env: Environment,
+    /// The `ARGS` of `tandem -- ARGS`, while they hold for this participant.
+    given_args: Mutex<Vec<String>>,
 }
 
 impl Participant {
@@ -44,15 +47,19 @@ impl Participant {
             }
             let name = config.name.clone();
             let config = config.clone();
-            Some(Self(Box::leak(Box::new(Settings { name, harness, config, env }))))
+            Some(Self::new(name, harness, config, env))
         };
         config.participants.iter().filter_map(participant).collect()
     }
 
     /// Stands for a profile of its harness that the configuration no longer has.
     pub fn renamed(self, name: &str) -> Self {
-        let (name, config, env) = (name.to_owned(), self.config.clone(), self.env.clone());
-        Self(Box::leak(Box::new(Settings { name, harness: self.harness, config, env })))
+        Self::new(name.to_owned(), self.harness, self.config.clone(), self.env.clone())
+    }
+
+    fn new(name: String, harness: HarnessRef, config: ParticipantConfig, env: Environment) -> Self {
+        let given_args = Mutex::default();
+        Self(Box::leak(Box::new(Settings { name, harness, config, env, given_args })))
     }
 
     pub fn name(self) -> &'static str {
@@ -81,6 +88,25 @@ impl Participant {
             let key = format!("`{self}.binary` in config.toml");
             format!("cannot run {binary:?}; correct {key}, or install it with: {install}")
         })
+    }
+
+    pub fn is_installed(self) -> bool {
+        self.program_path().is_ok()
+    }
+
+    /// The arguments of config.toml, followed by any that were given on the command line.
+    pub fn args(self) -> Vec<String> {
+        let given = self.given_args.lock().unwrap_or_else(PoisonError::into_inner);
+        [&self.config.args[..], &given].concat()
+    }
+
+    /// Sets the arguments from the command line for every thread. More than a launch depends on them:
+    /// they may choose the model, and decide how a native session has to be made.
+    pub fn give_args(self, args: &[String]) -> Result<()> {
+        let checked = self.spec().flags.check_given(args);
+        checked.with_context(|| format!("cannot give those arguments to {self}"))?;
+        *self.given_args.lock().unwrap_or_else(PoisonError::into_inner) = args.to_vec();
+        Ok(())
     }
 
     pub fn consulting(self) -> Result<&'static dyn Consulting> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use crate::config::{Config, Project};
+use crate::harness;
+use crate::installation::config_path;
 use crate::platform::environment::Environment;
 use crate::platform::{git, resolved, spelling};
 
@@ -112,9 +114,16 @@ pub fn is_confined_alike(env: &Environment, config: &Config, one: &Path, other: 
     one == other || matches!((allowed(one), allowed(other)), (Ok(a), Ok(b)) if a.is_same(&b))
 }
 
+/// Reads `config.toml`, and checks its rules against the folders that exist.
+pub fn load_config(env: &Environment) -> Result<Config> {
+    let mut config = Config::load(&config_path(env), &harness::names())?;
+    check_folders(env, &mut config);
+    Ok(config)
+}
+
 /// Finds the rules that can match nothing. One with a pattern was surely meant for what is under the
 /// folder before the pattern, so it becomes a mistake there. Any other gets a warning.
-pub fn check_folders(env: &Environment, config: &mut Config) {
+fn check_folders(env: &Environment, config: &mut Config) {
     for rule in &mut config.projects {
         if rule.participants.is_err() || env.expanded(&rule.folder).is_dir() {
             continue;

@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 
 use super::git::ProjectGit;
 use crate::access::rules;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 use crate::platform::git::top_of_repository;
 use crate::platform::{git, resolved};
 
@@ -25,50 +26,56 @@ pub struct Area {
 }
 
 /// Why checkpoints are off everywhere: by the configuration, or for lack of a usable git.
-pub fn why_off(host: &Host) -> Option<String> {
-    if !host.config.has_checkpoints {
+pub fn why_off(installation: &Installation) -> Option<String> {
+    if !installation.config.has_checkpoints {
         return Some("config.toml has `checkpoints = false`".to_owned());
     }
-    git::find(&host.env).err().map(|why| why.to_string())
+    git::find(&installation.env).err().map(|why| why.to_string())
 }
 
-fn record_folders(host: &Host) -> Vec<PathBuf> {
-    let of_harnesses = host.store.participants.iter().flat_map(|it| it.record_folders());
-    let all = of_harnesses.chain([host.env.tandem_home()]);
-    all.map(|folder| resolved(&host.env.cwd.join(folder))).collect()
+fn record_folders(installation: &Installation) -> Vec<PathBuf> {
+    let of_harnesses = installation.store.participants.iter().flat_map(|it| it.record_folders());
+    let all = of_harnesses.chain([installation.env.tandem_home()]);
+    all.map(|folder| resolved(&installation.env.cwd.join(folder))).collect()
 }
 
 impl Area {
-    pub fn at(host: &Host, root: &Path) -> Self {
-        let mut records = record_folders(host);
+    pub fn at(installation: &Installation, root: &Path) -> Self {
+        let mut records = record_folders(installation);
         // A project may lie inside such a folder, as a fork's worktree does.
         records.retain(|folder| folder.starts_with(root));
-        let mut confined = rules::ruled_folders_in(&host.env, &host.config, root);
-        confined.retain(|folder| !rules::is_confined_alike(&host.env, &host.config, folder, root));
+        let mut confined = rules::ruled_folders_in(&installation.env, &installation.config, root);
+        confined.retain(|folder| {
+            !rules::is_confined_alike(&installation.env, &installation.config, folder, root)
+        });
         Self { root: root.to_owned(), records, confined }
     }
 
     /// The widest area for a session in `folder`: normally its whole repository, but no further up
     /// than `[projects]` confines in the same way. A folder that git ignores is an area of its own.
-    pub fn around(host: &Host, folder: &Path) -> Self {
+    pub fn around(installation: &Installation, folder: &Path) -> Self {
         let folder = resolved(folder);
         let Some(top) = top_of_repository(&folder).filter(|top| *top != folder) else {
-            return Self::at(host, &folder);
+            return Self::at(installation, &folder);
         };
         let above = folder.ancestors().take_while(|it| it.starts_with(top));
         let root = above
-            .take_while(|it| rules::is_confined_alike(&host.env, &host.config, it, &folder))
+            .take_while(|it| {
+                rules::is_confined_alike(&installation.env, &installation.config, it, &folder)
+            })
             .last();
         // A repository of dotfiles holds the home, and every project with it.
-        let is_project = Self::at(host, top).ensure_is_project(host).is_ok();
+        let is_project = Self::at(installation, top).ensure_is_project(&installation.env).is_ok();
         match root {
-            Some(root) if is_project && !is_ignored(host, &folder) => Self::at(host, root),
-            _ => Self::at(host, &folder),
+            Some(root) if is_project && !is_ignored(&installation.env, &folder) => {
+                Self::at(installation, root)
+            }
+            _ => Self::at(installation, &folder),
         }
     }
 
-    pub fn ensure_is_project(&self, host: &Host) -> Result<()> {
-        if resolved(&host.env.home).starts_with(&self.root) {
+    pub fn ensure_is_project(&self, env: &Environment) -> Result<()> {
+        if resolved(&env.home).starts_with(&self.root) {
             bail!(BeyondLimits("the folder holds your whole home".to_owned()));
         }
         if self.records.contains(&self.root) {
@@ -87,7 +94,7 @@ impl Area {
 }
 
 /// Whether git ignores the folder. A failure of git counts as no, and is reported by the snapshot.
-fn is_ignored(host: &Host, folder: &Path) -> bool {
-    let git = ProjectGit { env: &host.env, folder };
+fn is_ignored(env: &Environment, folder: &Path) -> bool {
+    let git = ProjectGit { env: env, folder };
     git.search(&["check-ignore", "."], b"").is_ok_and(|found| !found.is_empty())
 }

@@ -95,7 +95,7 @@ impl Inspector<'_> {
             patch.doubts.extend(turn.doubts.iter().map(|doubt| doubt.sentence(turn.turn)));
             for (top, seen) in &turn.repositories {
                 let place = self.names.one(top);
-                let git = ProjectGit { env: &self.host.env, folder: top };
+                let git = ProjectGit { env: &self.installation.env, folder: top };
                 patch.notes.extend(seen.describe(git, turn.turn, &place));
                 if let Effect::Unreadable(why) = &seen.effect {
                     patch.notes.push(format!("commits in {place} cannot be seen, since {why}"));
@@ -117,7 +117,7 @@ impl Inspector<'_> {
         is_summary: bool,
     ) -> Result<Vec<u8>> {
         let scratch = tempfile::TempDir::new()?;
-        let store = SnapshotStore::temporary(&self.host.env, scratch.path());
+        let store = SnapshotStore::temporary(&self.installation.env, scratch.path());
         let lock = store.lock()?;
         store.prepare(&lock)?;
         let mut tree_of = |side: fn(&Change) -> &Option<Version>| {

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::host::Host;
 use crate::platform::git::top_of_repository;
 use crate::platform::resolved;
+use crate::store::Store;
 use crate::store::{ProjectMove, Session};
 
 /// Translates stored paths to where the project is now. The default leaves every path as it is.
@@ -21,7 +21,7 @@ pub struct Relocation {
 }
 
 /// Lets the session's checkpoints follow it from one folder to another.
-pub fn note_move(host: &Host, session: &Session, from: &Path, to: &Path) -> Result<()> {
+pub fn note_move(store: &Store, session: &Session, from: &Path, to: &Path) -> Result<()> {
     // A session that moves to a parent folder or a subfolder leaves the project where it was.
     if from.starts_with(to) || to.starts_with(from) {
         return Ok(());
@@ -35,17 +35,17 @@ pub fn note_move(host: &Host, session: &Session, from: &Path, to: &Path) -> Resu
     {
         whole = ProjectMove { from: old_top.to_owned(), to: top.to_owned() };
     }
-    host.store.add_project_move(&session.id, &whole)
+    store.add_project_move(&session.id, &whole)
 }
 
 impl Relocation {
     /// Collects the session's moves that apply to `root`, the folder of one of its snapshots.
-    pub fn of(host: &Host, session: &Session, root: &Path) -> Result<Self> {
+    pub fn of(store: &Store, session: &Session, root: &Path) -> Result<Self> {
         let mut relocation = Self::default();
         if resolved(session.folder()).starts_with(root) {
             return Ok(relocation);
         }
-        for project_move in host.store.project_moves(&session.id)? {
+        for project_move in store.project_moves(&session.id)? {
             if relocation.apply(root).starts_with(&project_move.from) {
                 relocation.moves.push(project_move);
             }

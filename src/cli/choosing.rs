@@ -20,8 +20,8 @@ impl Commands {
         if self.is_chosen(named) {
             return Ok(session);
         }
-        let session = session::with_last_turn(&self.host, session)?;
-        if self.host.store.sessions_in(session.folder())?.len() > 1 {
+        let session = session::with_last_turn(&self.client, session)?;
+        if self.client.store().sessions_in(session.folder())?.len() > 1 {
             output::say(&format!("session {}", self.describe(&session)));
         }
         Ok(session)
@@ -36,7 +36,7 @@ impl Commands {
     pub fn session_of_last_turn(&self, named: Option<&str>, may_ask: bool) -> Result<Session> {
         let mut session = self.session(named)?;
         if !self.is_chosen(named) {
-            session = session::with_last_turn(&self.host, session)?;
+            session = session::with_last_turn(&self.client, session)?;
         }
         self.confirm_session(named, session, may_ask)
     }
@@ -52,7 +52,7 @@ impl Commands {
         if self.is_chosen(named) {
             return Ok(likely);
         }
-        let others = session::open_beside(&self.host, &likely)?;
+        let others = session::open_beside(&self.client, &likely)?;
         if !others.is_empty() && may_ask && std::io::stdin().is_terminal() {
             return self.ask_for_session([vec![likely], others].concat());
         }
@@ -65,7 +65,7 @@ impl Commands {
 
     /// Brings the journal up to date, and only warns if a native session cannot be read.
     pub fn warn_of_unread(&self, session: &Session) {
-        for problem in sync::catch_up_journal(&self.host, &session.id) {
+        for problem in sync::catch_up_journal(&self.client.engine, &session.id) {
             output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
     }
@@ -84,8 +84,8 @@ impl Commands {
 
     /// The session's id, and its name or its title.
     fn describe(&self, session: &Session) -> String {
-        let title = self.host.store.title(session.conversation).ok().flatten();
-        let title = title.and_then(|it| self.host.gate().title(it, self.host.reader).ok());
+        let title = self.client.store().title(session.conversation).ok().flatten();
+        let title = title.and_then(|it| self.client.gate().title(it, self.client.reader).ok());
         match session.name.clone().or(title.map(|it| it.text)) {
             Some(name) => format!("{} ({})", session.id, headline(&name, 50)),
             None => session.id.clone(),

@@ -29,12 +29,13 @@ pub enum Next {
 impl Commands {
     /// `named` is the value of `--session`.
     pub fn execute(&self, command: Command, named: Option<&str>) -> Result<Next> {
-        let host = &self.host;
+        let client = &self.client;
         match command {
             Command::New { active, name, format } => {
                 self.check_all()?;
-                let active = host.named(active.as_deref())?;
-                return self.introduce(session::pair(host, active, name.as_deref(), true)?, format);
+                let active = client.store().participant_if_named(active.as_deref())?;
+                return self
+                    .introduce(session::pair(client, active, name.as_deref(), true)?, format);
             }
             Command::Import { source, name, format } => {
                 return self.import(source.as_deref(), name.as_deref(), format);
@@ -57,14 +58,18 @@ impl Commands {
             Command::Names => self.names().iter().try_for_each(output::line)?,
             Command::Switch { harness, format } => {
                 let session = self.session_to_change(named)?;
-                return self.switch(&session, host.named(harness.as_deref())?, format);
+                return self.switch(
+                    &session,
+                    client.store().participant_if_named(harness.as_deref())?,
+                    format,
+                );
             }
             Command::Run(args) => return self.run(named, &args),
             Command::Doctor(args) => {
                 return doctor::run(self, named, &args, Vec::new()).map(Next::Done);
             }
             Command::Demo { active, yes } => {
-                let demo = demo::prepare(&host.env, &host.converter, active, yes)?;
+                let demo = demo::prepare(client.env(), &client.engine.converter, active, yes)?;
                 return Ok(demo.map_or(Next::Done(0), Next::Demo));
             }
             Command::Report { .. }
@@ -82,60 +87,62 @@ impl Commands {
             Command::Send(args) => team::send(self, &args)?,
             Command::Close(args) => team::close(self, &args)?,
             Command::Sandbox { tested, harnesses } => {
-                return demo::serve_tests(&host.env, tested, &harnesses).map(Next::Done);
+                return demo::serve_tests(client.env(), tested, &harnesses).map(Next::Done);
             }
             Command::Status(format) => self.status(&self.session(named)?, format)?,
             Command::Sessions { limit, format } => {
-                let sessions = query::list(host, limit.unwrap_or(usize::MAX))?;
+                let sessions = query::list(client, limit.unwrap_or(usize::MAX))?;
                 if format.json { output::json(&sessions)? } else { views::sessions(&sessions)? }
             }
             Command::Log(args) => {
-                log::print(host, &log::sessions_to_print(self, named, &args)?, &args)?
+                log::print(client, &log::sessions_to_print(self, named, &args)?, &args)?
             }
             Command::Diff(args) => {
                 let session = self.session_to_show(named)?;
                 self.warn_of_unread(&session);
-                diff::diff(host, &session, &args)?;
+                diff::diff(client, &session, &args)?;
             }
             Command::Undo(args) => {
                 let session = self.session_of_last_turn(named, !args.common.yes)?;
-                undo::undo(host, &session, args)?;
+                undo::undo(client, &session, args)?;
             }
             Command::Redo(args) => {
-                undo::redo(host, &self.session_of_last_turn(named, !args.common.yes)?, &args)?;
+                undo::redo(client, &self.session_of_last_turn(named, !args.common.yes)?, &args)?;
             }
             Command::Fork { turn, name, worktree, format } => {
                 let session = self.session_of_last_turn(named, true)?;
                 self.warn_of_unread(&session);
                 return self.introduce(
-                    session::fork(host, &session, turn, name.as_deref(), worktree)?,
+                    session::fork(client, &session, turn, name.as_deref(), worktree)?,
                     format,
                 );
             }
             Command::Sync(format) => self.sync(&self.session(named)?, format)?,
             Command::Quarantine { action, format } => {
-                quarantine::run(host, &self.session(named)?, action, format.json)?
+                quarantine::run(client, &self.session(named)?, action, format.json)?
             }
-            Command::SyncMcp(args) => setup::sync_mcp(host, &args)?,
+            Command::SyncMcp(args) => setup::sync_mcp(client.installation(), &args)?,
             Command::SyncMemory(args) => setup::sync_memory(self, named, &args)?,
             Command::Completions { shell } => reference::completions(shell)?,
-            Command::Config(format) => setup::config(host, format)?,
+            Command::Config(format) => setup::config(client, format)?,
             Command::Man => reference::man()?,
-            Command::Where(args) => super::location::run(host, args)?,
+            Command::Where(args) => super::location::run(client, args)?,
             Command::Forget { id } => self.forget(&id)?,
         }
         Ok(Next::Done(0))
     }
 
     pub fn status(&self, session: &Session, format: Format) -> Result<()> {
-        let status = query::status(&self.host, session)?;
+        let status = query::status(&self.client, session)?;
         if format.json { output::json(&status) } else { views::status(&status) }
     }
 
     /// Has everyone join a new session, and shows it.
     pub fn introduce(&self, session: Session, format: Format) -> Result<Next> {
-        session::join_all(&self.host, &session).iter().for_each(|warning| output::warn(warning));
-        setup::keep_in_step(&self.host, &session);
+        session::join_all(&self.client.engine, &session)
+            .iter()
+            .for_each(|warning| output::warn(warning));
+        setup::keep_in_step(self.client.installation(), &session);
         self.status(&session, format)?;
         output::say(&format!("\nto enter this session: tandem resume {}", session.id));
         Ok(Next::Adopt(session))

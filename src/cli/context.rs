@@ -1,4 +1,4 @@
-//! What every command works with: the host, and the session that is meant.
+//! What every command works with: the client, and the session that is meant.
 
 use std::cell::Cell;
 use std::io::Read;
@@ -7,13 +7,14 @@ use anyhow::{Context, Result};
 
 use super::{output, progress};
 use crate::access::Audience;
-use crate::host::Host;
+use crate::access::Roster;
 use crate::participant::Participant;
 use crate::session;
+use crate::session::Client;
 use crate::store::Session;
 
 pub struct Commands {
-    pub host: Host,
+    pub client: Client,
     /// The session to work on, unless a command names another.
     pub chosen: Option<String>,
     pub is_demo: bool,
@@ -22,13 +23,13 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn new(mut host: Host, chosen: Option<String>) -> Self {
-        if host.reader != Audience::User && host.config.redacts {
-            output::mask_with(&host.masks);
+    pub fn new(mut client: Client, chosen: Option<String>) -> Self {
+        if client.reader != Audience::User && client.config().redacts {
+            output::mask_with(&client.engine.masks);
         }
-        host.config.warnings.iter().for_each(|warning| output::warn(warning));
-        host.progress = Some(Box::new(progress::Bar::default()));
-        Self { host, chosen, is_demo: false, has_told_of_undo: Cell::new(false) }
+        client.config().warnings.iter().for_each(|warning| output::warn(warning));
+        client.engine.progress = Some(Box::new(progress::Bar::default()));
+        Self { client, chosen, is_demo: false, has_told_of_undo: Cell::new(false) }
     }
 
     /// Whether a session has been chosen, by `--session` or as `chosen`, so that none need be guessed.
@@ -37,9 +38,9 @@ impl Commands {
     }
 
     pub fn find(&self, named: Option<&str>) -> Result<Option<Session>> {
-        let found = session::find(&self.host, named.or(self.chosen.as_deref()))?;
+        let found = session::find(&self.client, named.or(self.chosen.as_deref()))?;
         if let Some(session) = &found
-            && let Some(advice) = session::unfinished_undo(&self.host, session)?
+            && let Some(advice) = session::unfinished_undo(self.client.store(), session)?
             && !self.has_told_of_undo.replace(true)
         {
             output::warn(&advice);
@@ -49,7 +50,7 @@ impl Commands {
 
     pub fn session(&self, named: Option<&str>) -> Result<Session> {
         self.find(named)?.with_context(|| {
-            let lost = session::without_folder(&self.host).unwrap_or_default();
+            let lost = session::without_folder(&self.client).unwrap_or_default();
             let moved = lost.first().map(|it| format!("; if {} has moved here, run `tandem move .`", it.cwd.display()));
             format!(
                 "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
@@ -60,25 +61,27 @@ impl Commands {
 
     /// The names of the sessions that the reader may see, for completion.
     pub fn names(&self) -> Vec<String> {
-        let all = self.host.store.sessions().unwrap_or_default().into_iter();
-        all.filter(|it| self.host.ensure_may_read(it).is_ok()).filter_map(|it| it.name).collect()
+        let all = self.client.store().sessions().unwrap_or_default().into_iter();
+        all.filter(|it| self.client.ensure_may_read(it).is_ok()).filter_map(|it| it.name).collect()
     }
 
     pub fn check_programs(&self, participants: &[Participant]) -> Result<()> {
-        session::check_programs(&self.host, participants)?
+        session::check_programs(self.client.store(), participants)?
             .iter()
             .for_each(|warning| output::warn(warning));
         Ok(())
     }
 
     pub fn check_all(&self) -> Result<()> {
-        session::ensure_enough(&self.host)?;
+        session::ensure_enough(self.client.installation())?;
         self.warn_of_absences(None)?;
-        self.check_programs(&self.host.participants())
+        self.check_programs(&Roster::here(self.client.installation()).participants())
     }
 
     pub fn warn_of_absences(&self, session: Option<&Session>) -> Result<()> {
-        session::absences(&self.host, session)?.iter().for_each(|warning| output::warn(warning));
+        session::absences(self.client.installation(), session)?
+            .iter()
+            .for_each(|warning| output::warn(warning));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::context::Commands;
 use super::output;
+use crate::access::rules;
 use crate::convert::Converter;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
@@ -15,7 +16,7 @@ use crate::run::BarState;
 use crate::sandbox::{Installed, MEET_LIMIT, Sandbox, TestedSet, USE_TOOLS, check_runs};
 use crate::store::Session;
 use crate::terminal::{Bar, Item, Tone};
-use crate::{harness, host, session};
+use crate::{harness, session};
 
 pub struct Demo {
     pub commands: Commands,
@@ -30,7 +31,7 @@ pub fn prepare(
     active: Option<String>,
     may_install: bool,
 ) -> Result<Option<Box<Demo>>> {
-    let config = host::load_config(user)?;
+    let config = rules::load_config(user)?;
     let mut programs: Vec<_> =
         Participant::all(user, &config).into_iter().filter_map(|it| users_own(user, it)).collect();
     if programs.len() < 2 {
@@ -41,8 +42,13 @@ pub fn prepare(
         bail!(Problem::new(Kind::Missing, "the demo needs a terminal").with_hint(probe));
     }
     let sandbox = Sandbox::start(user, &programs)?;
-    let host = sandbox.host(converter)?;
-    let session = session::pair(&host, host.named(active.as_deref())?, None, false)?;
+    let client = sandbox.client(converter)?;
+    let session = session::pair(
+        &client,
+        client.store().participant_if_named(active.as_deref())?,
+        None,
+        false,
+    )?;
     output::say(
         "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
          it received. No account is used, and nothing is kept.\n\n\
@@ -51,7 +57,7 @@ pub fn prepare(
     if !may_install && output::ask("Press Enter to start. ")?.is_none() {
         return Ok(None);
     }
-    let mut commands = Commands::new(host, None);
+    let mut commands = Commands::new(client, None);
     commands.is_demo = true;
     Ok(Some(Box::new(Demo { commands, session, _sandbox: sandbox })))
 }

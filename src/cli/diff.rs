@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::options::Format;
 use super::output;
-use crate::host::Host;
+use crate::platform::environment::Environment;
 use crate::platform::git::Git;
+use crate::session::Client;
 use crate::session::{self, Diff, Turns};
 use crate::store::Session;
 use crate::terminal::printable;
@@ -39,11 +40,11 @@ fn parse_turns(text: &str) -> Result<Turns> {
     Ok(Turns::Range(range))
 }
 
-pub fn diff(host: &Host, session: &Session, args: &DiffArgs) -> Result<()> {
+pub fn diff(client: &Client, session: &Session, args: &DiffArgs) -> Result<()> {
     let turns = args.turn.clone().unwrap_or(if args.all { Turns::All } else { Turns::Last });
-    let diff = session::diff(host, session, &turns, args.stat)?;
+    let diff = session::diff(client, session, &turns, args.stat)?;
     let why_empty = nothing_to_show(&diff);
-    let patch = host.gate().bytes(diff.patch, host.reader)?;
+    let patch = client.gate().bytes(diff.patch, client.reader)?;
     diff.doubts.iter().for_each(|doubt| output::warn(doubt));
     if args.format.json {
         return output::json(&json!({
@@ -59,7 +60,7 @@ pub fn diff(host: &Host, session: &Session, args: &DiffArgs) -> Result<()> {
     if diff.files.is_empty() {
         output::say(&why_empty);
     } else if std::io::stdout().is_terminal() {
-        page(host, &coloured(&String::from_utf8_lossy(&patch)))?;
+        page(client.env(), &coloured(&String::from_utf8_lossy(&patch)))?;
     } else {
         std::io::stdout().write_all(&patch)?;
     }
@@ -102,14 +103,14 @@ fn coloured(patch: &str) -> String {
 }
 
 /// Shows the text in the pager that git would use. git's setting is a command line for the shell.
-fn page(host: &Host, text: &str) -> Result<()> {
-    let pager = Git { env: &host.env, folder: &host.env.cwd }.run(&["var", "GIT_PAGER"])?;
+fn page(env: &Environment, text: &str) -> Result<()> {
+    let pager = Git { env: env, folder: &env.cwd }.run(&["var", "GIT_PAGER"])?;
     let program = shlex::split(&pager).unwrap_or_default().into_iter().next().unwrap_or_default();
-    if !program.contains('=') && host.env.find_program(&program).is_none() {
+    if !program.contains('=') && env.find_program(&program).is_none() {
         return Ok(std::io::stdout().write_all(text.as_bytes())?);
     }
-    let mut command = host.env.command("/bin/sh");
-    command.args(["-c", &pager]).env("LESS", host.env.get("LESS").unwrap_or("FRX".as_ref()));
+    let mut command = env.command("/bin/sh");
+    command.args(["-c", &pager]).env("LESS", env.get("LESS").unwrap_or("FRX".as_ref()));
     let mut child = command.stdin(Stdio::piped()).spawn().context("cannot start the pager")?;
     if let Some(mut input) = child.stdin.take() {
         // The write fails if the user quits the pager early.

@@ -43,37 +43,38 @@ pub fn run(
     args: &DoctorArgs,
     mut checks: Vec<Check>,
 ) -> Result<u8> {
-    let host = &commands.host;
+    let client = &commands.client;
     if args.repair {
-        checks.extend(doctor::recover_lost_sessions(host)?);
+        checks.extend(doctor::recover_lost_sessions(client.installation())?);
     }
     let session = commands.find(named)?;
     let session = session.as_ref();
     if args.repair
         && let Some(session) = session
     {
-        checks.extend(doctor::repair(host, session)?);
-        checks.extend(doctor::repair_checkpoints(host, session));
+        checks.extend(doctor::repair(&client.engine, session)?);
+        checks.extend(doctor::repair_checkpoints(client.installation(), session));
     }
     if args.probe {
         output::say("probing on a scripted model, in a scratch home");
-        let probed = doctor::probe(host, output::progress);
+        let probed = doctor::probe(&client.engine, output::progress);
         checks.extend(probed.unwrap_or_else(|error| vec![Check::of("probe", Err(error))]));
     }
     if args.live {
         output::say("asking each harness's real model");
-        checks.extend(doctor::live(host, session)?);
+        checks.extend(doctor::live(client, session)?);
     }
-    let mut all = doctor::examine(host, session)?;
+    let mut all = doctor::examine(client, session)?;
     all.extend(checks);
     let all = Vec::from_iter(all.into_iter().map(|check| with_advice(check, args)));
     if args.report {
         return print_report(
-            &doctor::report(&host.env, Some(host), session, &all),
+            &doctor::report(client.env(), Some(client), session, &all),
             args.format.json,
         );
     }
-    let setup = setup::compare(host, session.map_or(&host.env.cwd, Session::folder));
+    let setup =
+        setup::compare(client.installation(), session.map_or(&client.env().cwd, Session::folder));
     print(&all, &setup, session, args.format.json)
 }
 

@@ -59,12 +59,12 @@ impl Commands {
         let typed = words.join(" ");
         let mut hits = Vec::new();
         ensure!(!typed.trim().is_empty(), "give the words to look for");
-        query::search(&self.host, &typed, output::warn, |hit| {
+        query::search(&self.client, &typed, output::warn, |hit| {
             if !format.json {
                 output::labelled(
                     &hit.id,
                     Style::new().bold(),
-                    &format!("  {}", describe(&hit, &self.host.env.home)),
+                    &format!("  {}", describe(&hit, &self.client.env().home)),
                 )?;
                 output::line(format!("    {}", hit.line))?;
             }
@@ -86,7 +86,8 @@ impl Commands {
     }
 
     fn pick(&self, hits: &[Hit]) -> Result<Option<String>> {
-        let row = |hit| printable(&describe(hit, &self.host.env.home)).replace(['\n', '\t'], " ");
+        let row =
+            |hit| printable(&describe(hit, &self.client.env().home)).replace(['\n', '\t'], " ");
         // inquire's scorer wants the typed words in their order, so each word is scored alone. Among
         // equal scores, the earlier hit wins.
         let score = |typed: &str, row: &String, text: &str, at| {
@@ -112,7 +113,7 @@ impl Commands {
             "the picker needs a terminal; `tandem search WORDS` prints ids"
         );
         let mut all = Vec::new();
-        query::search(&self.host, "", output::warn, |hit| {
+        query::search(&self.client, "", output::warn, |hit| {
             all.push(hit);
             Ok(())
         })?;
@@ -123,8 +124,8 @@ impl Commands {
     /// The session to enter, with its project found again if it has moved. `word` may be a native
     /// id too.
     pub fn resume(&self, word: Option<&str>, active: Option<&str>) -> Result<Session> {
-        let host = &self.host;
-        let here = &host.env.cwd;
+        let client = &self.client;
+        let here = &client.env().cwd;
         let session = self.session_to_resume(word)?;
         if !session.folder().is_dir() && output::is_interactive() {
             ensure!(
@@ -132,22 +133,24 @@ impl Commands {
                 "nothing was moved; run `tandem move --session {} FOLDER` with its new folder",
                 session.id
             );
-            views::trouble(&session::move_to(host, &session, here)?);
+            views::trouble(&session::move_to(&client.engine, &session, here)?);
         }
-        if let Some(to) = host.named(active)? {
-            session::switch(host, &host.store.session(&session.id)?, Some(to))?;
+        if let Some(to) = client.store().participant_if_named(active)? {
+            session::switch(client, &client.store().session(&session.id)?, Some(to))?;
         }
-        host.store.session(&session.id)
+        client.store().session(&session.id)
     }
 
     fn session_to_resume(&self, word: Option<&str>) -> Result<Session> {
-        let host = &self.host;
-        let here = &host.env.cwd;
+        let client = &self.client;
+        let here = &client.env().cwd;
         match (self.find(word), word) {
-            (Err(_), Some(id)) if let Some(session) = session::return_to_earlier(host, id)? => {
+            (Err(_), Some(id)) if let Some(session) = session::return_to_earlier(client, id)? => {
                 Ok(session)
             }
-            (Err(_), Some(id)) if let Some(folder) = session::folder_of_native(host, id) => {
+            (Err(_), Some(id))
+                if let Some(folder) = session::folder_of_native(&client.engine, id) =>
+            {
                 ensure!(
                     folder.is_dir() || (output::is_interactive() && ask_if_moved(&folder, here)?),
                     "{} is gone; run `tandem import {id}` in the folder where the work goes on",
@@ -155,7 +158,9 @@ impl Commands {
                 );
                 self.adopt(Source::Named(id))
             }
-            (Ok(None), _) if let Some(last) = session::without_folder(host)?.into_iter().next() => {
+            (Ok(None), _)
+                if let Some(last) = session::without_folder(client)?.into_iter().next() =>
+            {
                 Ok(last)
             }
             // The session found belongs to a folder further up. The current folder may be a renamed
@@ -164,13 +169,13 @@ impl Commands {
                 if self.chosen.is_none()
                     && enclosing.folder() != here
                     && output::is_interactive()
-                    && let Some(lost) = session::without_folder(host)?
+                    && let Some(lost) = session::without_folder(client)?
                         .into_iter()
                         .find(|it| it.cwd.parent() == here.parent())
                     && ask_if_moved(&lost.cwd, here)? =>
             {
-                views::trouble(&session::move_to(host, &lost, here)?);
-                host.store.session(&lost.id)
+                views::trouble(&session::move_to(&client.engine, &lost, here)?);
+                client.store().session(&lost.id)
             }
             _ => self.session(word),
         }
@@ -178,8 +183,8 @@ impl Commands {
 
     /// Imports a native session on the way into it.
     fn adopt(&self, source: Source) -> Result<Session> {
-        session::ensure_enough(&self.host)?;
-        let (session, report) = session::import(&self.host, source, None)?;
+        session::ensure_enough(self.client.installation())?;
+        let (session, report) = session::import(&self.client, source, None)?;
         views::deliveries(&report);
         views::problems(&report);
         Ok(session)
@@ -187,11 +192,11 @@ impl Commands {
 
     /// `tandem continue`.
     pub fn continue_task(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
-        let host = &self.host;
+        let client = &self.client;
         let latest = if self.is_chosen(named) {
             self.find(named)?.map(Latest::Paired)
         } else {
-            run::latest_task(host)?
+            run::latest_task(client)?
         };
         let session = match latest {
             Some(Latest::Paired(session)) => session,
@@ -200,17 +205,20 @@ impl Commands {
                 "no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere"
             ),
         };
-        if session::control::Running::of(host, &session).is_some() {
+        if session::control::Running::of(client.installation(), &session).is_some() {
             bail!(
                 "this session is open in another terminal; its key goes on from a limit, as `tandem switch` does"
             );
         }
-        crate::sync::catch_up_journal(host, &session.id);
-        let (to, prompt, task) =
-            run::handover(host, &host.store.session(&session.id)?, host.named(to)?)?;
+        crate::sync::catch_up_journal(&client.engine, &session.id);
+        let (to, prompt, task) = run::handover(
+            client,
+            &client.store().session(&session.id)?,
+            client.store().participant_if_named(to)?,
+        )?;
         output::say(&format!("{to} takes up: {task} (session {})", session.id));
-        session::switch(host, &session, Some(to))?;
-        let session = host.store.session(&session.id)?;
+        session::switch(client, &session, Some(to))?;
+        let session = client.store().session(&session.id)?;
         if output::is_interactive() {
             Ok(Next::Continue(session, prompt))
         } else {

@@ -16,11 +16,11 @@ impl Commands {
         let source = match source {
             Some(word) => Source::Named(word),
             None => Source::Chosen(Box::new(pick(
-                session::candidates(&self.host, &self.host.env.cwd)?,
+                session::candidates(&self.client, &self.client.env().cwd)?,
                 !format.json && output::is_interactive(),
             )?)),
         };
-        let (session, report) = session::import(&self.host, source, name)?;
+        let (session, report) = session::import(&self.client, source, name)?;
         views::deliveries(&report);
         let report = report.complete_for(session.active);
         views::problems(

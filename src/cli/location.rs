@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::options::Format;
 use super::output;
 use super::views::field;
-use crate::host::Host;
 use crate::query::Page;
+use crate::session::Client;
 use crate::team::location::{self, Detail, Item, Kind, Location, Query, Scope};
 
 /// A longer value pushes only its own row out of line.
@@ -42,14 +42,14 @@ pub struct WhereArgs {
     format: Format,
 }
 
-pub fn run(host: &Host, args: WhereArgs) -> Result<()> {
+pub fn run(client: &Client, args: WhereArgs) -> Result<()> {
     let WhereArgs { server, list, detail, scope, is_caller, offset, limit, format } = args;
     let Some(kind) = list else {
-        let here = location::locate(&host.env, &host.config.team, server.as_deref())?;
+        let here = location::locate(client.env(), &client.config().team, server.as_deref())?;
         return if format.json { output::json(&here) } else { print_place(&here) };
     };
     let query = Query { server, detail, scope, is_caller, offset, limit };
-    let page = location::list(host, kind, &query)?;
+    let page = location::list(client, kind, &query)?;
     if format.json { output::json(&page) } else { print_page(&page) }
 }
 

@@ -8,9 +8,9 @@ use super::args::LogArgs;
 use super::context::Commands;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, fold, headline};
-use crate::host::Host;
 use crate::query;
 use crate::query::{LogEntry, Query};
+use crate::session::Client;
 use crate::session::{ChangedFile, FilesByTurn};
 use crate::store::Session;
 use crate::sync;
@@ -26,15 +26,15 @@ pub fn sessions_to_print(
 ) -> Result<Vec<Session>> {
     let is_everywhere = args.all || (args.grep.is_some() && !commands.is_chosen(named));
     let mut sessions = if is_everywhere {
-        commands.host.store.sessions()?
+        commands.client.store().sessions()?
     } else {
         vec![commands.session_to_show(named)?]
     };
-    sessions.retain(|session| commands.host.ensure_may_read(session).is_ok());
+    sessions.retain(|session| commands.client.ensure_may_read(session).is_ok());
     Ok(sessions)
 }
 
-pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
+pub fn print(client: &Client, sessions: &[Session], args: &LogArgs) -> Result<()> {
     let query = Query {
         last: args.last,
         turn: args.turn,
@@ -51,11 +51,11 @@ pub fn print(host: &Host, sessions: &[Session], args: &LogArgs) -> Result<()> {
     };
     for session in sessions {
         // The journal can be read even when a native session cannot.
-        for problem in sync::catch_up_journal(host, &session.id) {
+        for problem in sync::catch_up_journal(&client.engine, &session.id) {
             output::warn(&format!("the latest turns of {} may be missing: {problem}", session.id));
         }
-        printer.files_by_turn = Some(FilesByTurn::new(host, session));
-        match query::read_log(host, session, &query, |entry| printer.entry(entry)) {
+        printer.files_by_turn = Some(FilesByTurn::new(client.installation(), session));
+        match query::read_log(client, session, &query, |entry| printer.entry(entry)) {
             Err(error) if sessions.len() > 1 && !output::is_closed_pipe(&error) => {
                 output::warn(&format!("session {} was left out: {error:#}", session.id));
             }

@@ -41,11 +41,12 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::prelude::*;
 
+use crate::access::Roster;
 use crate::convert::Converter;
 use crate::harness::HarnessRef;
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::session::Client;
 use crate::store::Session;
 use crate::sync::event_log;
 use crate::team::panes;
@@ -99,8 +100,9 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
         start_logging(&env);
     }
     let inherited = env.get("TANDEM_SESSION").map(|id| id.to_string_lossy().into_owned());
-    let open =
-        |env, converter| Host::open(env, converter).map(|host| Commands::new(host, inherited));
+    let open = |env, converter| {
+        Client::open(env, converter).map(|client| Commands::new(client, inherited))
+    };
     let named = cli.session.as_deref();
     match cli.command {
         Some(Command::Report { harness }) => report(&env, harness),
@@ -149,7 +151,7 @@ fn finish(commands: &mut Commands, next: Next) -> Result<u8> {
         Next::Done(code) => Ok(code),
         Next::Adopt(_) => Ok(0),
         Next::Switched(session) => {
-            setup::keep_in_step(&commands.host, &session);
+            setup::keep_in_step(commands.client.installation(), &session);
             Ok(0)
         }
         Next::Enter(session, args) => {
@@ -167,7 +169,7 @@ fn finish(commands: &mut Commands, next: Next) -> Result<u8> {
 fn start_or_resume(commands: &mut Commands, cli: Cli) -> Result<u8> {
     let is_fresh = !cli.continues && cli.session.is_none();
     let session = if is_fresh {
-        let active = commands.host.named(cli.active.as_deref())?;
+        let active = commands.client.store().participant_if_named(cli.active.as_deref())?;
         create_session(commands, active, cli.name.as_deref(), &cli.args)?
     } else {
         commands.resume(cli.session.as_deref(), cli.active.as_deref())?
@@ -183,18 +185,18 @@ fn create_session(
     name: Option<&str>,
     args: &[String],
 ) -> Result<Session> {
-    let mut shadows = commands.host.participants();
+    let mut shadows = Roster::here(commands.client.installation()).participants();
     let active = active.or(shadows.first().copied());
     shadows.retain(|&participant| Some(participant) != active && participant.joins_unasked());
     if let Some(active) = active {
         active.program_path()?;
     }
-    session::ensure_enough(&commands.host)?;
+    session::ensure_enough(commands.client.installation())?;
     commands.check_programs(&shadows)?;
     if let Some(active) = active {
-        commands.host.give_args(active, args)?;
+        active.give_args(args)?;
     }
-    session::pair(&commands.host, active, name, false)
+    session::pair(&commands.client, active, name, false)
 }
 
 /// Forwards a harness's status report to the tandem that runs the harness, and prints the report

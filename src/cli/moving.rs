@@ -29,7 +29,7 @@ pub struct ExportArgs {
 impl Commands {
     pub fn rename(&self, named: Option<&str>, name: &str, format: Format) -> Result<()> {
         let session = self.session_to_change(named)?;
-        views::trouble(&session::rename(&self.host, &session, name)?);
+        views::trouble(&session::rename(&self.client.engine, &session, name)?);
         if format.json {
             self.status(&session, format)
         } else {
@@ -39,9 +39,9 @@ impl Commands {
 
     /// The session that `move` means. It is often one whose project is gone, which no folder finds.
     fn session_to_move(&self, named: Option<&str>, folder: &Path) -> Result<Session> {
-        let lost = session::without_folder(&self.host)?;
+        let lost = session::without_folder(&self.client)?;
         let is_chosen = self.is_chosen(named);
-        let target = self.host.env.cwd.join(folder).canonicalize().ok();
+        let target = self.client.env().cwd.join(folder).canonicalize().ok();
         // A session that is in the target folder already cannot be meant.
         let found =
             self.find(named)?.filter(|it| is_chosen || Some(it.folder()) != target.as_deref());
@@ -70,19 +70,19 @@ impl Commands {
 
     pub fn move_to(&self, named: Option<&str>, folder: &Path, format: Format) -> Result<()> {
         let session = self.session_to_move(named, folder)?;
-        views::trouble(&session::move_to(&self.host, &session, folder)?);
+        views::trouble(&session::move_to(&self.client.engine, &session, folder)?);
         if format.json {
             return self.status(&session, format);
         }
         output::line(format!(
             "{} goes on in {}",
             session.id,
-            self.host.store.session(&session.id)?.cwd.display()
+            self.client.store().session(&session.id)?.cwd.display()
         ))
     }
 
     pub fn export(&self, named: Option<&str>, args: &ExportArgs) -> Result<()> {
-        let host = &self.host;
+        let client = &self.client;
         let session = self.session_to_show(named)?;
         let masks = !args.keep_credentials;
         self.warn_of_unread(&session);
@@ -97,15 +97,16 @@ impl Commands {
             }
         };
         let Some(given) = args.output.clone().filter(|it| it != Path::new("-")).or(default) else {
-            let masked = session::export(host, &session, masks, BufWriter::new(std::io::stdout()))?;
+            let masked =
+                session::export(client, &session, masks, BufWriter::new(std::io::stdout()))?;
             tell_of_masks(masked);
             return Ok(());
         };
         let cannot = || format!("cannot make {}; choose another file with -o", given.display());
-        let path = host.env.cwd.join(&given);
+        let path = client.env().cwd.join(&given);
         let draft =
             tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(cannot)?;
-        let masked = session::export(host, &session, masks, BufWriter::new(&draft))?;
+        let masked = session::export(client, &session, masks, BufWriter::new(&draft))?;
         draft.persist_noclobber(&path).map_err(|it| it.error).with_context(cannot)?;
         tell_of_masks(masked);
         if args.format.json {
@@ -118,8 +119,8 @@ impl Commands {
 
     pub fn forget(&self, id: &str) -> Result<()> {
         let session = self.session(Some(id))?;
-        let natives = session::natives(&self.host, &session)?;
-        for place in session::forget(&self.host, &session)? {
+        let natives = session::natives(self.client.store(), &session)?;
+        for place in session::forget(self.client.installation(), &session)? {
             output::warn(&format!(
                 "{} may still hold some of it; remove that yourself",
                 place.display()

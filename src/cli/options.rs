@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use crate::access::rules;
 use crate::harness::{self, HarnessRef};
-use crate::host;
+
 use crate::platform::environment::Environment;
 
 #[derive(Args, Clone, Copy)]
@@ -26,7 +27,7 @@ fn harnesses() -> impl Iterator<Item = PossibleValue> {
 /// A faulty configuration is ignored here, since the command reports it when it loads it.
 pub fn participant_name() -> PossibleValuesParser {
     static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| {
-        let config = Environment::of_process().and_then(|env| host::load_config(&env.restored()));
+        let config = Environment::of_process().and_then(|env| rules::load_config(&env.restored()));
         let all = config.into_iter().flat_map(|config| config.participants);
         all.filter(|it| it.is_profile()).map(|it| it.name).collect()
     });

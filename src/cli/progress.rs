@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::host::Progress;
+use crate::sync::Progress;
 
 const DELAY: Duration = Duration::from_millis(700);
 

@@ -7,18 +7,21 @@ use serde_json::json;
 use super::args::QuarantineAction;
 use super::output::{self, counted, local_time};
 use super::views;
-use crate::host::Host;
+use crate::session::Client;
 use crate::store::{Quarantined, Session};
 use crate::sync;
+use crate::sync::Engine;
 
 pub fn run(
-    host: &Host,
+    client: &Client,
     session: &Session,
     action: Option<QuarantineAction>,
     json: bool,
 ) -> Result<()> {
-    sync::catch_up_journal(host, &session.id).iter().for_each(|problem| output::warn(problem));
-    let mut records = host.store.quarantined(&session.id)?;
+    sync::catch_up_journal(&client.engine, &session.id)
+        .iter()
+        .for_each(|problem| output::warn(problem));
+    let mut records = client.store().quarantined(&session.id)?;
     match action.unwrap_or(QuarantineAction::List) {
         QuarantineAction::List if json => output::json(&records),
         QuarantineAction::List | QuarantineAction::Show { id: None }
@@ -35,9 +38,9 @@ pub fn run(
                     "there is no such record; `tandem quarantine list` has their numbers"
                 );
             }
-            show(host, session, records, json)
+            show(client, session, records, json)
         }
-        QuarantineAction::Retry => retry(host, session, records.len() as u64, json),
+        QuarantineAction::Retry => retry(&client.engine, session, records.len() as u64, json),
     }
 }
 
@@ -49,11 +52,11 @@ fn list(records: &[Quarantined]) -> Result<()> {
     Ok(())
 }
 
-fn show(host: &Host, session: &Session, records: Vec<Quarantined>, json: bool) -> Result<()> {
+fn show(client: &Client, session: &Session, records: Vec<Quarantined>, json: bool) -> Result<()> {
     let mut shown = Vec::new();
     for record in records {
-        let sealed = host.store.quarantined_bytes(session, &record)?;
-        let bytes = sealed.map(|it| host.gate().bytes(it, host.reader)).transpose()?;
+        let sealed = client.store().quarantined_bytes(session, &record)?;
+        let bytes = sealed.map(|it| client.gate().bytes(it, client.reader)).transpose()?;
         if json {
             shown.push(
                 json!({ "record": record, "raw": bytes.as_deref().map(String::from_utf8_lossy) }),
@@ -72,9 +75,9 @@ fn show(host: &Host, session: &Session, records: Vec<Quarantined>, json: bool) -
     if json { output::json(&shown) } else { Ok(()) }
 }
 
-fn retry(host: &Host, session: &Session, count_before: u64, json: bool) -> Result<()> {
-    views::problems(&sync::retry_quarantine(host, session)?.complete()?);
-    let remaining = host.store.quarantine_count(&session.id)?;
+fn retry(engine: &Engine, session: &Session, count_before: u64, json: bool) -> Result<()> {
+    views::problems(&sync::retry_quarantine(engine, session)?.complete()?);
+    let remaining = engine.store().quarantine_count(&session.id)?;
     let translated = count_before.saturating_sub(remaining);
     if json {
         return output::json(&json!({ "translated": translated, "remaining": remaining }));

@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use super::context::Commands;
 use super::options::{Format, participant_name};
 use super::output::{self, counted};
+use crate::access::Roster;
 use crate::access::rules;
-use crate::host::{self, Host};
+use crate::installation;
+use crate::installation::Installation;
+use crate::session::Client;
 use crate::setup::{self, McpPlan, Skipped};
 use crate::store::{Provenance, Session};
 
@@ -34,18 +37,24 @@ pub struct SyncMcpArgs {
     format: Format,
 }
 
-pub fn keep_in_step(host: &Host, session: &Session) {
-    setup::keep_in_step(host, session.folder()).iter().for_each(|sentence| output::say(sentence));
+pub fn keep_in_step(installation: &Installation, session: &Session) {
+    setup::keep_in_step(installation, session.folder())
+        .iter()
+        .for_each(|sentence| output::say(sentence));
 }
 
 pub fn sync_memory(commands: &Commands, named: Option<&str>, args: &SyncMemoryArgs) -> Result<()> {
-    let host = &commands.host;
+    let client = &commands.client;
     let cwd = if commands.is_chosen(named) {
         commands.session(named)?.folder().to_owned()
     } else {
-        host.env.cwd.clone()
+        client.env().cwd.clone()
     };
-    let report = setup::share_memory(host, &cwd, host.named(args.from.as_deref())?);
+    let report = setup::share_memory(
+        client.installation(),
+        &cwd,
+        client.store().participant_if_named(args.from.as_deref())?,
+    );
     if args.format.json {
         output::json(&report)?;
     }
@@ -53,8 +62,8 @@ pub fn sync_memory(commands: &Commands, named: Option<&str>, args: &SyncMemoryAr
     if args.format.json { Ok(()) } else { report.messages.iter().try_for_each(output::line) }
 }
 
-pub fn sync_mcp(host: &Host, args: &SyncMcpArgs) -> Result<()> {
-    let mut plan = setup::plan_mcp(host)?;
+pub fn sync_mcp(installation: &Installation, args: &SyncMcpArgs) -> Result<()> {
+    let mut plan = setup::plan_mcp(installation)?;
     let will_ask = !args.yes && !args.dry_run && output::is_interactive();
     if !args.format.json {
         describe(&plan).iter().try_for_each(output::line)?;
@@ -63,7 +72,8 @@ pub fn sync_mcp(host: &Host, args: &SyncMcpArgs) -> Result<()> {
     }
     plan.warnings.iter().for_each(|warning| output::warn(warning));
     let has_work = !args.dry_run && !plan.additions.is_empty();
-    let outcome = if has_work { confirm_and_apply(host, &mut plan, args.yes) } else { Ok(()) };
+    let outcome =
+        if has_work { confirm_and_apply(installation, &mut plan, args.yes) } else { Ok(()) };
     if args.format.json {
         output::json(&plan)?;
     } else {
@@ -74,7 +84,11 @@ pub fn sync_mcp(host: &Host, args: &SyncMcpArgs) -> Result<()> {
     outcome
 }
 
-fn confirm_and_apply(host: &Host, plan: &mut McpPlan, is_confirmed: bool) -> Result<()> {
+fn confirm_and_apply(
+    installation: &Installation,
+    plan: &mut McpPlan,
+    is_confirmed: bool,
+) -> Result<()> {
     if !is_confirmed {
         ensure!(
             output::is_interactive(),
@@ -84,7 +98,7 @@ fn confirm_and_apply(host: &Host, plan: &mut McpPlan, is_confirmed: bool) -> Res
         let answer = output::ask(&question)?.unwrap_or_default().to_lowercase();
         ensure!(matches!(answer.as_str(), "y" | "yes"), "nothing was added");
     }
-    setup::apply_mcp(host, plan)?;
+    setup::apply_mcp(installation, plan)?;
     let unwritten = plan.additions.iter().filter(|addition| !addition.written);
     let names: Vec<&str> = unwritten.map(|addition| addition.route.name.as_str()).collect();
     if !names.is_empty() {
@@ -124,18 +138,19 @@ struct Setting {
     line: Option<usize>,
 }
 
-pub fn config(host: &Host, format: Format) -> Result<()> {
-    let config = &host.config;
-    let file = host::config_path(&host.env);
-    let rule = rules::rules_for(&host.env, config, &host.env.cwd).pop();
+pub fn config(client: &Client, format: Format) -> Result<()> {
+    let config = client.config();
+    let file = installation::config_path(client.env());
+    let rule = rules::rules_for(client.env(), config, &client.env().cwd).pop();
     let who = rule
         .map_or_else(|| "harnesses".to_owned(), |it| format!("projects.{}.harnesses", it.folder));
     let mut settings = Vec::new();
-    for (key, value) in [(who, json!(host.members(None)?))].into_iter().chain(config.settings()) {
+    let expected = Roster::here(client.installation()).expected(client.store())?;
+    for (key, value) in [(who, json!(expected))].into_iter().chain(config.settings()) {
         let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
         // A value in which the gate masks anything, such as an API key among arguments, is left out whole.
         let text = value.to_string();
-        let is_whole = host.show(Provenance::UNCONFINED.note(&text))? == text;
+        let is_whole = client.show(Provenance::UNCONFINED.note(&text))? == text;
         settings.push(Setting { key, value: if is_whole { value } else { json!("…") }, line });
     }
     if format.json {

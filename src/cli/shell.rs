@@ -29,10 +29,12 @@ pub struct Start {
 /// Enters `session`, then prompts until the user leaves. Returns the last harness's exit code.
 pub fn run(commands: &mut Commands, session: &Session, start: Start) -> Result<u8> {
     commands.chosen = Some(session.id.clone());
-    let is_fresh = start.is_fresh || session::natives(&commands.host, session)?.is_empty();
+    let is_fresh = start.is_fresh || session::natives(commands.client.store(), session)?.is_empty();
     let mut shell = Shell { commands, code: 0, is_over: !output::is_interactive() };
     let outcome = shell.enter(session, &start.args, start.prompt).and_then(|()| shell.prompt());
-    if is_fresh && let Err(error) = session::clear_if_empty(&shell.commands.host, &session.id) {
+    if is_fresh
+        && let Err(error) = session::clear_if_empty(&shell.commands.client.engine, &session.id)
+    {
         tracing::warn!("an empty session was not cleared: {}", diagnostics::cause(&error));
     }
     outcome?;
@@ -64,7 +66,7 @@ impl Shell<'_> {
     fn enter(&mut self, session: &Session, args: &[String], prompt: Option<String>) -> Result<()> {
         self.commands.chosen = Some(session.id.clone());
         let wanted = session.active;
-        let session = &session::stand_in(&self.commands.host, session)?;
+        let session = &session::stand_in(self.commands.client.installation(), session)?;
         if session.active != wanted && wanted.program_path().is_ok() {
             self.commands.check_programs(&[wanted])?;
         }
@@ -85,7 +87,7 @@ impl Shell<'_> {
             say: output::say,
             warn: output::warn,
         };
-        let finished = crate::run::enter(&self.commands.host, session, args, prompt, &front)?;
+        let finished = crate::run::enter(&self.commands.client, session, args, prompt, &front)?;
         self.commands.chosen = Some(finished.session);
         self.code = finished.ended.code;
         self.is_over |= finished.ended.terminated;
@@ -110,7 +112,7 @@ impl Shell<'_> {
         output::progress(
             "Enter goes back in, `switch` changes sides, `help` lists the rest, `exit` leaves",
         );
-        let mut editor = Editor::new(&traces::history_file(&self.commands.host));
+        let mut editor = Editor::new(&traces::history_file(self.commands.client.env()));
         while !self.is_over {
             let active = self.commands.session(None).map_or("?", |session| session.active.name());
             editor.set_names(self.commands.names());
@@ -118,7 +120,7 @@ impl Shell<'_> {
             if let Some(id) = self.commands.chosen.as_ref() {
                 // This lets `forget` erase the line from the history. A failure, as on a full disk, must
                 // not stop the command, and the history then probably lacks the line too.
-                let _ = traces::note_typed(&self.commands.host, id, &line);
+                let _ = traces::note_typed(self.commands.client.installation(), id, &line);
             }
             if let Err(error) = self.execute_line(line.trim()) {
                 tracing::warn!("a command failed: {}", diagnostics::cause(&error));

@@ -8,6 +8,7 @@ use super::context::Commands;
 use super::options::Format;
 use super::output::{self, counted};
 use super::views;
+use crate::access::Roster;
 use crate::participant::Participant;
 use crate::session::{self, Blocker, RemoteSwitch};
 use crate::store::Session;
@@ -17,7 +18,9 @@ impl Commands {
     /// A mask that a model wrote into a file is no failure of the command, so the sync's report
     /// does not hold these warnings.
     fn warn_of_written_masks(&self, session: &Session) -> Result<()> {
-        for warning in written_masks::take_warnings(&self.host, &session.id)? {
+        for warning in
+            written_masks::take_warnings(self.client.store(), self.client.reader, &session.id)?
+        {
             output::warn(&warning);
         }
         Ok(())
@@ -25,21 +28,21 @@ impl Commands {
 
     pub fn sync(&self, session: &Session, format: Format) -> Result<()> {
         self.warn_of_absences(Some(session))?;
-        let report = session::catch_up(&self.host, session)?;
+        let report = session::catch_up(&self.client.engine, session)?;
         self.warn_of_written_masks(session)?;
         if !report.failures.is_empty() || !report.warnings.is_empty() {
             views::deliveries(&report);
             bail!(report.problems().collect::<Vec<_>>().join("\n"));
         }
-        let quarantined = self.host.store.quarantine_count(&session.id)?;
+        let quarantined = self.client.store().quarantine_count(&session.id)?;
         if format.json {
             return output::json(
                 &json!({ "id": session.id, "deliveries": report.deliveries, "quarantined": quarantined }),
             );
         }
         let sentences: Vec<String> = report.deliveries.iter().flat_map(views::delivery).collect();
-        for participant in self.host.participants_in(session)? {
-            if self.host.store.current_replica(session.conversation, participant)?.is_none() {
+        for participant in Roster::of(self.client.installation(), session)?.participants() {
+            if self.client.store().current_replica(session.conversation, participant)?.is_none() {
                 output::say(&format!("{participant} gets the conversation when it is first used"));
             }
         }
@@ -56,15 +59,15 @@ impl Commands {
         to: Option<Participant>,
         format: Format,
     ) -> Result<Next> {
-        if let Some(switch) = session::switch_running(&self.host, session, to)? {
+        if let Some(switch) = session::switch_running(&self.client, session, to)? {
             self.show_remote_switch(session, switch, format)?;
             return Ok(Next::Done(0));
         }
-        let handover = session::switch(&self.host, session, to)?;
+        let handover = session::switch(&self.client, session, to)?;
         self.warn_of_absences(Some(session))?;
         views::problems(&handover.report);
         self.warn_of_written_masks(session)?;
-        let session = self.host.store.session(&session.id)?;
+        let session = self.client.store().session(&session.id)?;
         let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
         for mut to in handover.report.deliveries {
             // The digest and the count of new turns are told once, below.

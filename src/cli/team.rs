@@ -95,7 +95,7 @@ pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Resul
         Spawn { prompt, fork, active, name, worktree, split, layout, server, start_server };
     let from =
         named.or(commands.chosen.as_deref()).map(|id| commands.session(Some(id))).transpose()?;
-    let spawned = team::spawn(&commands.host, &request, from.as_ref(), CallContext::SILENT)?;
+    let spawned = team::spawn(&commands.client, &request, from.as_ref(), CallContext::SILENT)?;
     spawned.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&spawned);
@@ -117,12 +117,12 @@ pub fn spawn(commands: &Commands, named: Option<&str>, args: SpawnArgs) -> Resul
 }
 
 pub fn send(commands: &Commands, args: &SendArgs) -> Result<()> {
-    let host = &commands.host;
+    let client = &commands.client;
     let session = commands.session(Some(&args.id))?;
     let text = if args.key.is_empty() { Some(prompt_from(&args.text)?) } else { None };
     match &text {
-        Some(text) if !args.now => team::send(host, &session, text)?,
-        _ => team::type_now(host, &session, text.as_deref(), &args.key)?,
+        Some(text) if !args.now => team::send(client, &session, text)?,
+        _ => team::type_now(client, &session, text.as_deref(), &args.key)?,
     }
     if args.format.json { output::json(&json!({ "id": session.id })) } else { Ok(()) }
 }
@@ -131,12 +131,18 @@ pub fn wait(commands: &Commands, named: Option<&str>, args: &WaitArgs) -> Result
     let sessions: Vec<_> =
         args.ids.iter().map(|id| commands.session(Some(id))).collect::<Result<_>>()?;
     let sessions = if sessions.is_empty() {
-        team::workers_of(&commands.host, commands.find(named)?.as_ref())?
+        team::workers_of(&commands.client, commands.find(named)?.as_ref())?
     } else {
         sessions
     };
     let timeout = Duration::from_secs(args.timeout);
-    let waited = team::wait(&commands.host, &sessions, args.any, timeout, CallContext::SILENT)?;
+    let waited = team::wait(
+        commands.client.installation(),
+        &sessions,
+        args.any,
+        timeout,
+        CallContext::SILENT,
+    )?;
     if args.format.json {
         output::json(&waited)?;
         return Ok(waited.timed_out.into());
@@ -157,7 +163,7 @@ pub fn wait(commands: &Commands, named: Option<&str>, args: &WaitArgs) -> Result
 
 pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let session = commands.session(Some(&args.id))?;
-    let closed = team::close(&commands.host, &session, args.force, CallContext::SILENT)?;
+    let closed = team::close(&commands.client, &session, args.force, CallContext::SILENT)?;
     closed.warnings.iter().for_each(|warning| output::warn(warning));
     if args.format.json {
         return output::json(&closed);

@@ -9,10 +9,10 @@ use super::context::{Commands, prompt_from};
 use super::options::Format;
 use super::{output, views};
 use crate::access::Audience;
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::git::Git;
 use crate::run::{self, Review, TurnOutcome, TurnRequest};
+use crate::session::Client;
 use crate::store::{Provenance, Session};
 
 impl Commands {
@@ -24,12 +24,12 @@ impl Commands {
         focus: &[String],
         format: Format,
     ) -> Result<Next> {
-        let host = &self.host;
+        let client = &self.client;
         let session = self.session_of_last_turn(named, true)?;
         if base.is_none()
             && output::is_interactive()
             && let Some(branch) =
-                run::base_branch(&Git { env: &host.env, folder: session.folder() })
+                run::base_branch(&Git { env: client.env(), folder: session.folder() })
             && output::confirm(&format!(
                 "Nothing is uncommitted. Review this branch against {branch}?"
             ))?
@@ -37,8 +37,8 @@ impl Commands {
             base = Some(branch.to_owned());
         }
         let review = Review { on, base, focus: Some(focus.join(" ")).filter(|it| !it.is_empty()) };
-        let outcome = run::review(host, &session, &review, output::progress)?;
-        conclude(host, &session, outcome, format)
+        let outcome = run::review(client, &session, &review, output::progress)?;
+        conclude(client, &session, outcome, format)
     }
 
     /// `continue`, where there is no terminal for an interface.
@@ -57,9 +57,9 @@ impl Commands {
             on_progress: output::progress,
         };
         conclude(
-            &self.host,
+            &self.client,
             session,
-            run::run_turn(&self.host, session, &request)?,
+            run::run_turn(&self.client, session, &request)?,
             Format { json: false },
         )
     }
@@ -67,7 +67,7 @@ impl Commands {
     pub fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {
         let prompt = prompt_from(&args.prompt)?;
         let session = self.session_to_change(named)?;
-        let participant = self.host.participant(&args.on)?;
+        let participant = self.client.store().participant_named(&args.on)?;
         self.check_programs(&[participant])?;
         self.warn_of_absences(Some(&session))?;
         let request = TurnRequest {
@@ -75,26 +75,36 @@ impl Commands {
             prompt: &prompt,
             is_read_only: args.read_only,
             may_fail_over: args.failover,
-            may_wait: args.wait || self.host.config.waits_for_reset,
+            may_wait: args.wait || self.client.config().waits_for_reset,
             on_progress: output::progress,
         };
-        conclude(&self.host, &session, run::run_turn(&self.host, &session, &request)?, args.format)
+        conclude(
+            &self.client,
+            &session,
+            run::run_turn(&self.client, &session, &request)?,
+            args.format,
+        )
     }
 }
 
 /// Prints a turn's answer, or fails with its error.
-fn conclude(host: &Host, session: &Session, outcome: TurnOutcome, format: Format) -> Result<Next> {
+fn conclude(
+    client: &Client,
+    session: &Session,
+    outcome: TurnOutcome,
+    format: Format,
+) -> Result<Next> {
     views::trouble(&outcome.report);
     if outcome.is_terminated {
         return Ok(Next::Terminate);
     }
     // An error may quote the harness or its provider, so an agent gets it only through the gate.
     let answer = match outcome.answer {
-        Ok(answer) => host.show(answer)?,
-        Err(error) if host.reader == Audience::User => return Err(error),
+        Ok(answer) => client.show(answer)?,
+        Err(error) if client.reader == Audience::User => return Err(error),
         Err(error) => {
             let provenance = Provenance::by(outcome.participant, session.conversation);
-            bail!(host.show(provenance.note(&format!("{error:#}")))?)
+            bail!(client.show(provenance.note(&format!("{error:#}")))?)
         }
     };
     if format.json {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::options::Format;
 use super::{output, views};
-use crate::host::Host;
+use crate::session::Client;
 use crate::session::{self, Summary, UndoOptions, UndoRequest, Undone};
 use crate::store::Session;
 
@@ -56,7 +56,7 @@ pub struct CommonArgs {
     format: Format,
 }
 
-pub fn undo(host: &Host, session: &Session, args: UndoArgs) -> Result<()> {
+pub fn undo(client: &Client, session: &Session, args: UndoArgs) -> Result<()> {
     let mut request = UndoRequest::LastTurns {
         count: args.count.get(),
         keeps_files: args.keep_files,
@@ -68,7 +68,7 @@ pub fn undo(host: &Host, session: &Session, args: UndoArgs) -> Result<()> {
     let options = UndoOptions { is_forced: args.common.force, returns_commits: args.commits };
     let question = "this includes any edit of yours to them during those turns; go ahead?";
     let confirm = |summary: &Summary| confirm(summary, (!args.common.yes).then_some(question));
-    let undone = session::undo(host, session, &request, options, confirm)?;
+    let undone = session::undo(client, session, &request, options, confirm)?;
     let has_files = undone.summary.changes_the_project();
     show(session, undone, "took back", args.common.format)?;
     output::say(if has_files {
@@ -79,14 +79,14 @@ pub fn undo(host: &Host, session: &Session, args: UndoArgs) -> Result<()> {
     Ok(())
 }
 
-pub fn redo(host: &Host, session: &Session, args: &RedoArgs) -> Result<()> {
+pub fn redo(client: &Client, session: &Session, args: &RedoArgs) -> Result<()> {
     let CommonArgs { force, yes, format } = args.common;
     let request = UndoRequest::Redo { keeps_conversation: args.keep_conversation };
     let options = UndoOptions { is_forced: force, ..UndoOptions::default() };
     // Only a forced redo can overwrite later edits, so only that one asks.
     let confirm =
         |summary: &Summary| confirm(summary, (force && !yes).then_some("overwrite these?"));
-    let undone = session::undo(host, session, &request, options, confirm)?;
+    let undone = session::undo(client, session, &request, options, confirm)?;
     let has_saved_edits = undone.has_saved_edits;
     show(session, undone, "brought back", format)?;
     if has_saved_edits {

@@ -13,14 +13,18 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+use crate::access::Roster;
 use crate::conversation::headline;
 use crate::harness::Program;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::problem::{self, Hint, Kind, Problem};
+use crate::programs;
 use crate::run;
 use crate::session;
+use crate::session::Client;
 use crate::store::Session;
+use crate::store::Store;
 pub use checkpoints::repair_checkpoints;
 pub use probe::probe;
 pub use recovery::{recover_lost_sessions, set_aside_if_corrupt};
@@ -79,43 +83,45 @@ impl Check {
 }
 
 /// Changes no native session, so that damage is reported and not quietly mended.
-pub fn examine(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
-    let mut checks = vec![Check::of("database", database(host))];
-    checks.extend(full_disks(host, session)?);
+pub fn examine(client: &Client, session: Option<&Session>) -> Result<Vec<Check>> {
+    let mut checks = vec![Check::of("database", database(client.store()))];
+    checks.extend(full_disks(client.store(), session)?);
     checks.extend(
-        host.config.warnings.iter().map(|it| Check::new("configuration", Verdict::Warning, it)),
+        client.config().warnings.iter().map(|it| Check::new("configuration", Verdict::Warning, it)),
     );
     // Every program is asked for its version again. If this write fails, the database's check says why.
-    let _ = host.store.forget_detected();
-    let participants = session.map_or(Ok(host.participants()), |it| host.participants_in(it))?;
-    checks.extend(participants.into_iter().map(|participant| program(host, participant)));
-    for participant in host.uninvited(session)? {
+    let _ = client.store().forget_detected();
+    let roster = Roster::of_or_here(client.installation(), session)?;
+    checks.extend(
+        roster.participants().into_iter().map(|participant| program(client.store(), participant)),
+    );
+    for participant in roster.uninvited() {
         let detail = "installed; it takes part once you switch to it, or name it in `harnesses`";
         checks.push(Check::ok(participant.name(), detail));
     }
-    let absences = session::absences(host, session)?.into_iter();
+    let absences = session::absences(client.installation(), session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
-    if let Err(why) = session::ensure_enough(host) {
+    if let Err(why) = session::ensure_enough(client.installation()) {
         checks.push(Check::of("harnesses", Err(why)));
     }
     checks.extend(match session {
-        Some(session) => examine_session(host, session)?,
-        None => lost_sessions(host)?,
+        Some(session) => examine_session(client, session)?,
+        None => lost_sessions(client.installation())?,
     });
     Ok(checks)
 }
 
 /// A failed check for each of this folder's sessions that the database lacks.
-fn lost_sessions(host: &Host) -> Result<Vec<Check>> {
+fn lost_sessions(installation: &Installation) -> Result<Vec<Check>> {
     let check = |id| {
         let repair = Hint::Repair { effect: "recovers it" };
         let lost = Problem::new(Kind::Missing, "the database has lost it").with_hint(repair);
         Check::of_problem(format!("session {id}"), lost)
     };
-    Ok(recovery::lost_here(host)?.into_iter().map(check).collect())
+    Ok(recovery::lost_here(installation)?.into_iter().map(check).collect())
 }
 
-fn examine_session(host: &Host, session: &Session) -> Result<Vec<Check>> {
+fn examine_session(client: &Client, session: &Session) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     if !session.folder().is_dir() {
         let gone = Problem::new(Kind::Missing, format!("{} is gone", session.cwd.display()));
@@ -123,12 +129,13 @@ fn examine_session(host: &Host, session: &Session) -> Result<Vec<Check>> {
         checks.push(Check::of_problem("project", gone.with_hint(follow)));
     }
     checks.extend(
-        host.participants_in(session)?
+        Roster::of(client.installation(), session)?
+            .participants()
             .into_iter()
-            .map(|it| replica::examine_with_program(host, session, it)),
+            .map(|it| replica::examine_with_program(client, session, it)),
     );
-    checks.extend(checkpoints::examine(host, session)?);
-    let count = host.store.quarantine_count(&session.id)?;
+    checks.extend(checkpoints::examine(client.installation(), session)?);
+    let count = client.store().quarantine_count(&session.id)?;
     let advice = format!("{count} record(s); see `tandem quarantine`");
     checks.push(match count {
         0 => Check::ok("quarantine", "empty"),
@@ -137,9 +144,9 @@ fn examine_session(host: &Host, session: &Session) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn database(host: &Host) -> Result<String> {
-    let path = host.store.path().display();
-    match host.store.faults()?.first() {
+fn database(store: &Store) -> Result<String> {
+    let path = store.path().display();
+    match store.faults()?.first() {
         Some(fault) => {
             bail!(Problem::rebuildable(format!("{path} is damaged ({})", headline(fault, 80))))
         }
@@ -148,10 +155,10 @@ fn database(host: &Host) -> Result<String> {
 }
 
 /// A failed check for each folder that a sync writes to, and that has no room.
-fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
-    let replicas = session.map(|session| host.store.current_replicas(session.conversation));
+fn full_disks(store: &Store, session: Option<&Session>) -> Result<Vec<Check>> {
+    let replicas = session.map(|session| store.current_replicas(session.conversation));
     let natives = replicas.transpose()?.unwrap_or_default();
-    let files = natives.iter().map(|replica| &*replica.native.path).chain([host.store.path()]);
+    let files = natives.iter().map(|replica| &*replica.native.path).chain([store.path()]);
     let folders = files.filter_map(|file| file.ancestors().find(|folder| folder.is_dir()));
     let try_writing = |folder: &Path| {
         let written = tempfile::tempfile_in(folder).and_then(|file| {
@@ -167,33 +174,34 @@ fn full_disks(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
     Ok(folders.filter_map(try_writing).collect())
 }
 
-fn program(host: &Host, participant: Participant) -> Check {
+fn program(store: &Store, participant: Participant) -> Check {
     let check = |program: Program| {
-        if let Some(warning) = host.version_warning(participant, &program)? {
+        if let Some(warning) = programs::version_warning(store, participant, &program)? {
             return Ok(Check::of_problem(participant.name(), warning));
         }
         let version = program.version.map(|version| version.to_string()).unwrap_or_default();
         Ok(Check::ok(participant.name(), format!("{version} at {}", program.path.display())))
     };
-    host.program(participant)
+    programs::find(store, participant)
         .and_then(check)
         .unwrap_or_else(|why| Check::of(participant.name(), Err(why)))
 }
 
 /// One small call to each harness's real model.
-pub fn live(host: &Host, session: Option<&Session>) -> Result<Vec<Check>> {
+pub fn live(client: &Client, session: Option<&Session>) -> Result<Vec<Check>> {
     let ask_each = |session: &Session| {
         let ask = |participant: Participant| {
-            let answer = run::check_live(host, session, participant).and_then(|it| host.show(it));
+            let answer =
+                run::check_live(client, session, participant).and_then(|it| client.show(it));
             Check::of(
                 format!("{participant} live"),
                 answer.map(|answer| format!("answered: {}", headline(&answer, 60))),
             )
         };
-        host.participants().into_iter().map(ask).collect()
+        Roster::here(client.installation()).participants().into_iter().map(ask).collect()
     };
     match session {
         Some(session) => Ok(ask_each(session)),
-        None => session::with_empty_session(host, ask_each),
+        None => session::with_empty_session(client, ask_each),
     }
 }

@@ -3,30 +3,35 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Check;
-use crate::host::Host;
+use crate::access::Roster;
 use crate::participant::Participant;
+use crate::programs;
 use crate::run;
 use crate::run::TurnRequest;
 use crate::sandbox::model::{Request, Step};
 use crate::sandbox::{Installed, Sandbox, USE_TOOLS};
 use crate::session;
+use crate::session::Client;
 use crate::store::Session;
+use crate::store::Store;
+use crate::sync::Engine;
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
-pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
-    session::ensure_enough(host)?;
+pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
+    session::ensure_enough(&engine.installation)?;
     // No conversation is at stake, so the harnesses that take no part yet are probed too.
-    let mut participants = [host.harnesses(), host.uninvited(None)?].concat();
+    let roster = Roster::here(&engine.installation);
+    let mut participants = [roster.one_per_harness(), roster.uninvited()].concat();
     participants.retain(|participant| participant.spec().sandbox.is_some());
     let programs = participants.iter().map(|&participant| {
-        let program = host.program(participant)?;
+        let program = programs::find(engine.store(), participant)?;
         Ok(Installed { harness: participant.harness, path: program.path, version: program.version })
     });
-    let sandbox = Sandbox::start(&host.env, &programs.collect::<Result<Vec<_>>>()?)?;
-    let inside = sandbox.host(&host.converter)?;
+    let sandbox = Sandbox::start(engine.env(), &programs.collect::<Result<Vec<_>>>()?)?;
+    let inside = sandbox.client(&engine.converter)?;
     let session = session::pair(&inside, None, None, true)?;
-    let participants = inside.participants();
-    let probe = Probe { sandbox: &sandbox, host: &inside, session: &session };
+    let participants = Roster::here(inside.installation()).participants();
+    let probe = Probe { sandbox: &sandbox, client: &inside, session: &session };
     for &participant in &participants {
         on_step(&format!("{participant} uses its tools"));
         probe.turn(participant, &format!("{} {USE_TOOLS}", first_prompt(participant)))?;
@@ -36,7 +41,7 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
         on_step(&format!("{participant} takes up the conversation"));
         let seen = probe.turn(participant, "What happened so far? #quiet").and_then(|request| {
             participants.iter().try_for_each(|&author| {
-                check_history(&inside, &request.history, participant, author)
+                check_history(inside.store(), &request.history, participant, author)
             })
         });
         let detail = "its model received every prompt, answer and tool call, once";
@@ -44,8 +49,8 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
     }
     if checks.iter().all(|check| check.status == super::Verdict::Ok) {
         for participant in participants {
-            if let Some(version) = inside.program(participant)?.version {
-                host.store.remember_probe(participant.harness, &version)?;
+            if let Some(version) = programs::find(inside.store(), participant)?.version {
+                engine.store().remember_probe(participant.harness, &version)?;
             }
         }
     }
@@ -54,7 +59,7 @@ pub fn probe(host: &Host, on_step: fn(&str)) -> Result<Vec<Check>> {
 
 struct Probe<'a> {
     sandbox: &'a Sandbox,
-    host: &'a Host,
+    client: &'a Client,
     session: &'a Session,
 }
 
@@ -70,7 +75,7 @@ impl Probe<'_> {
             may_wait: false,
             on_progress: |_| {},
         };
-        let outcome = run::run_turn(self.host, self.session, &request)?;
+        let outcome = run::run_turn(self.client, self.session, &request)?;
         let mut requests = self.sandbox.model.requests()?.split_off(before);
         if let Some(rule) = requests.iter().find_map(|request| request.broken_rules.first()) {
             bail!("{participant} sent a history that the real API would refuse: {rule}");
@@ -88,13 +93,13 @@ fn first_prompt(participant: Participant) -> String {
 
 /// Checks what `reader`'s model was sent of `author`'s tool script.
 fn check_history(
-    host: &Host,
+    store: &Store,
     history: &[Step],
     reader: Participant,
     author: Participant,
 ) -> Result<()> {
     let script_of = |it: Participant| {
-        Some((it.spec().sandbox?.tool_script)(host.program(it).ok()?.version.as_ref()))
+        Some((it.spec().sandbox?.tool_script)(programs::find(store, it).ok()?.version.as_ref()))
     };
     let (own, theirs) = script_of(reader).zip(script_of(author)).context("there is no script")?;
     let name = author.harness;

@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 
 use super::Check;
 use crate::harness::{Decoded, Native};
-use crate::host::{Host, database_path};
+use crate::installation::Installation;
+use crate::installation::database_path;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session;
@@ -54,15 +55,15 @@ pub fn set_aside_if_corrupt(env: &Environment) -> Result<Option<Check>> {
 }
 
 /// The ids of this folder's sessions that the database lacks.
-pub fn lost_here(host: &Host) -> Result<Vec<String>> {
-    Ok(lost_sessions(host, Some(&host.env.cwd))?.into_keys().collect())
+pub fn lost_here(installation: &Installation) -> Result<Vec<String>> {
+    Ok(lost_sessions(installation, Some(&installation.env.cwd))?.into_keys().collect())
 }
 
-pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
-    let _one_at_a_time = SessionLock::take(host, "import")?;
-    let lost = lost_sessions(host, None)?;
+pub fn recover_lost_sessions(installation: &Installation) -> Result<Vec<Check>> {
+    let _one_at_a_time = SessionLock::take(&installation.store, "import")?;
+    let lost = lost_sessions(installation, None)?;
     let recovered = lost.into_iter().map(|(id, natives)| {
-        let result = host.store.write(|| recover(host, natives));
+        let result = installation.store.write(|| recover(installation, natives));
         Check::of(
             format!("session {id}"),
             result.map(|()| "recovered from its native sessions".to_owned()),
@@ -70,18 +71,21 @@ pub fn recover_lost_sessions(host: &Host) -> Result<Vec<Check>> {
     });
     let checks: Vec<Check> = recovered.collect();
     if !checks.is_empty() {
-        host.store.order_sessions_by_time()?;
+        installation.store.order_sessions_by_time()?;
     }
     Ok(checks)
 }
 
-fn lost_sessions(host: &Host, project: Option<&Path>) -> Result<BTreeMap<String, Vec<Marked>>> {
-    let mut accounted_for = session::forgotten(host)?;
-    accounted_for.extend(host.store.sessions()?.into_iter().map(|session| session.id));
+fn lost_sessions(
+    installation: &Installation,
+    project: Option<&Path>,
+) -> Result<BTreeMap<String, Vec<Marked>>> {
+    let mut accounted_for = session::forgotten(&installation.env)?;
+    accounted_for.extend(installation.store.sessions()?.into_iter().map(|session| session.id));
     let mut lost: BTreeMap<String, Vec<Marked>> = BTreeMap::new();
-    for &participant in &host.store.participants {
+    for &participant in &installation.store.participants {
         for native in participant.list(project) {
-            if host.store.replica_with_native_id(&native.id)?.is_none()
+            if installation.store.replica_with_native_id(&native.id)?.is_none()
                 && let Some(marker) = last_marker(participant, &native)
                 && marker.replica == participant.name()
                 && !accounted_for.contains(&marker.session)
@@ -105,8 +109,8 @@ fn last_marker(participant: Participant, native: &Native) -> Option<Marker> {
     markers.last()
 }
 
-fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
-    let store = &host.store;
+fn recover(installation: &Installation, mut natives: Vec<Marked>) -> Result<()> {
+    let store = &installation.store;
     // Adding a replica retires the participant's previous one, so the newest must come last. A
     // native fork has the same generation as its original, and the time decides between those.
     natives.sort_by_key(|marked| (marked.marker.generation, marked.modified));
@@ -130,7 +134,9 @@ fn recover(host: &Host, mut natives: Vec<Marked>) -> Result<()> {
         let conversation = conversations[marker.conversation - 1];
         store.add_replica(conversation, *participant, native, State::Current)?;
     }
-    conversations.iter().try_for_each(|&conversation| sync::merge_replicas(host, conversation))?;
+    conversations
+        .iter()
+        .try_for_each(|&conversation| sync::merge_replicas(installation, conversation))?;
     let current = conversations[latest.marker.conversation - 1];
     store.set_conversation(id, current)?;
     let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;

@@ -5,27 +5,32 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::{Check, Verdict};
+use crate::access::Roster;
 use crate::conversation::{Key, headline};
 use crate::harness::{Change, Decoded, Location, Opening};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::problem::Problem;
+use crate::programs;
+use crate::session::Client;
 use crate::store::Provenance;
+use crate::store::Store;
 use crate::store::{Fault, Kind, Replica, Seq, Session};
+use crate::sync::Engine;
 use crate::sync::{self, Filling, Goal, Report, SessionLock, Targets, Trial};
 
-pub fn examine(host: &Host, session: &Session, participant: Participant) -> Check {
+pub fn examine(store: &Store, session: &Session, participant: Participant) -> Check {
     let examine = || {
-        let _lock = SessionLock::take(host, &session.id)?;
-        let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
+        let _lock = SessionLock::take(store, &session.id)?;
+        let Some(replica) = store.current_replica(session.conversation, participant)? else {
             return Ok("not created yet".to_owned());
         };
-        let faults = Vec::from_iter(faults(host, &replica)?.iter().map(Fault::to_string));
+        let faults = Vec::from_iter(faults(store, &replica)?.iter().map(Fault::to_string));
         let path = replica.native.path.display();
         if !faults.is_empty() {
             bail!(Problem::rebuildable(format!("{path}: {}", faults.join("; "))));
         }
-        Ok(match host.store.pending_count(&replica)? {
+        Ok(match store.pending_count(&replica)? {
             0 => "agrees with the journal".to_owned(),
             count => format!("agrees with the journal; {count} event(s) wait to be delivered"),
         })
@@ -34,39 +39,43 @@ pub fn examine(host: &Host, session: &Session, participant: Participant) -> Chec
 }
 
 /// Asks the participant's own program. `None` if there is nothing to ask, or no way to.
-fn try_open(host: &Host, session: &Session, participant: Participant) -> Option<Result<Opening>> {
+fn try_open(
+    installation: &Installation,
+    session: &Session,
+    participant: Participant,
+) -> Option<Result<Opening>> {
     let try_open = participant.spec().try_open?;
-    let replica = host.store.current_replica(session.conversation, participant).ok()??;
+    let replica = installation.store.current_replica(session.conversation, participant).ok()??;
     let is_there = participant.locate(&replica.native.id, Some(&replica.native.path))
         == Some(Location::Same(replica.native.path.clone()));
     // A session that a program holds open evidently opens, and a session that its harness is
     // known to refuse gets rebuilt anyway.
     if !is_there
-        || sync::holder(host, &replica).is_some()
+        || sync::holder(&installation.store, &replica).is_some()
         || participant.harness.refusal(&replica.native, None).is_some()
     {
         return None;
     }
     Some(
-        host.program_in(participant, session)
+        programs::for_session(installation, participant, session)
             .and_then(|program| try_open(&program, &replica.native)),
     )
 }
 
 /// Like [`examine`], and then has the participant's own program open the native session.
-pub fn examine_with_program(host: &Host, session: &Session, participant: Participant) -> Check {
-    let check = examine(host, session, participant);
+pub fn examine_with_program(client: &Client, session: &Session, participant: Participant) -> Check {
+    let check = examine(client.store(), session, participant);
     if check.status != Verdict::Ok {
         return check;
     }
-    match try_open(host, session, participant) {
+    match try_open(client.installation(), session, participant) {
         None => check,
         Some(Ok(Opening::Succeeds)) => {
             Check::ok(check.name, format!("{participant} opens it, and it {}", check.detail))
         }
         Some(Ok(Opening::Fails(words))) => {
             let words = Provenance::by(participant, session.conversation).note(&words);
-            let words = host.show(words).unwrap_or_else(|why| why.to_string());
+            let words = client.show(words).unwrap_or_else(|why| why.to_string());
             let cause = format!("{participant} cannot open it: {words}");
             Check::of_problem(check.name, Problem::rebuildable(cause))
         }
@@ -82,44 +91,46 @@ pub fn examine_with_program(host: &Host, session: &Session, participant: Partici
 
 /// Gives a new side to a participant that cannot open its own, if it can open the new one.
 fn replace_if_stuck(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     participant: Participant,
 ) -> Result<Option<String>> {
-    let is_stuck = || matches!(try_open(host, session, participant), Some(Ok(Opening::Fails(_))));
+    let is_stuck = || {
+        matches!(try_open(&engine.installation, session, participant), Some(Ok(Opening::Fails(_))))
+    };
     if !is_stuck() {
         return Ok(None);
     }
     let reason = format!("{participant} could not open it");
-    let trial = Trial::begin(host, session, participant, &reason, None, Filling::default())?;
-    let filled = sync::sync(host, &session.id, Goal::to(Targets::One(participant)));
+    let trial = Trial::begin(engine, session, participant, &reason, None, Filling::default())?;
+    let filled = sync::sync(engine, &session.id, Goal::to(Targets::One(participant)));
     let filled = filled.and_then(|report| report.complete_for(participant));
     if filled.is_ok() && !is_stuck() {
         return Ok(Some(reason));
     }
-    trial.fail(host)?;
+    trial.fail(&engine.installation)?;
     filled?;
     bail!("{participant} cannot open a new native session either, so it keeps the old one")
 }
 
 /// Reads every native session anew, and rebuilds each faulty one from the journal.
-pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
-    sync::sync(host, &session.id, Goal::reading())?;
-    let lock = SessionLock::take(host, &session.id)?;
-    for mut replica in host.store.current_replicas(session.conversation)? {
+pub fn repair(engine: &Engine, session: &Session) -> Result<Vec<Check>> {
+    sync::sync(engine, &session.id, Goal::reading())?;
+    let lock = SessionLock::take(engine.store(), &session.id)?;
+    for mut replica in engine.store().current_replicas(session.conversation)? {
         // A replica that cannot be read fails its own check, and the others are still mended.
-        if let Some(fault) = faults(host, &replica).into_iter().flatten().next() {
+        if let Some(fault) = faults(engine.store(), &replica).into_iter().flatten().next() {
             replica.state.mark_faulty(fault);
-            host.store.save_replica(&replica)?;
+            engine.store().save_replica(&replica)?;
         }
     }
     drop(lock);
-    let mut report = sync::sync(host, &session.id, Goal::default())?;
-    for participant in host.participants_in(session)? {
+    let mut report = sync::sync(engine, &session.id, Goal::default())?;
+    for participant in Roster::of(&engine.installation, session)?.participants() {
         if report.has_failed(participant) {
             continue;
         }
-        match replace_if_stuck(host, session, participant) {
+        match replace_if_stuck(engine, session, participant) {
             Ok(None) => {}
             Ok(reason) => report.of(participant).rebuilt_because = reason,
             Err(error) => report.failures.push((participant, error)),
@@ -139,7 +150,7 @@ pub fn repair(host: &Host, session: &Session) -> Result<Vec<Check>> {
     Ok(rebuilt.chain(failed).collect())
 }
 
-fn faults(host: &Host, replica: &Replica) -> Result<Vec<Fault>> {
+fn faults(store: &Store, replica: &Replica) -> Result<Vec<Fault>> {
     if let Some(fault) = replica.state.fault() {
         return Ok(vec![fault.clone()]);
     }
@@ -156,21 +167,20 @@ fn faults(host: &Host, replica: &Replica) -> Result<Vec<Fault>> {
         Change::Deleted => return Ok(vec![Fault::Deleted]),
         _ => {}
     }
-    let is_elsewhere = !host.account(participant).has(&replica.native.path);
+    let is_elsewhere = !programs::account(store, participant).has(&replica.native.path);
     if is_elsewhere && participant.harness.refusal(&replica.native, None).is_none() {
         return Ok(vec![Fault::InOtherHome]);
     }
     let mut findings = participant.harness.audit(&replica.native)?;
-    findings.extend(disagreements(host, &replica)?);
+    findings.extend(disagreements(store, &replica)?);
     let mut faults = Vec::from_iter(findings.into_iter().map(Fault::Other));
-    if host.store.intent(&replica)?.is_some() {
+    if store.intent(&replica)?.is_some() {
         faults.push(Fault::InterruptedDelivery);
     }
     Ok(faults)
 }
 
-fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
-    let store = &host.store;
+fn disagreements(store: &Store, replica: &Replica) -> Result<Vec<String>> {
     let mut transcript = replica.participant.open(&replica.native, None)?;
     let mut found = HashSet::<Seq>::new();
     let mut copies = HashSet::<Key>::new();
@@ -210,7 +220,7 @@ fn disagreements(host: &Host, replica: &Replica) -> Result<Vec<String>> {
         );
     }
     // A running harness may be in the middle of a line.
-    let is_torn = transcript.end().is_torn && sync::holder(host, replica).is_none();
+    let is_torn = transcript.end().is_torn && sync::holder(store, replica).is_none();
     let faults = [
         corrupt.map(|offset| format!("the line at byte {offset} is corrupt")),
         is_torn.then(|| "its last line is torn".to_owned()),

@@ -10,9 +10,10 @@ use crate::access::for_tandem;
 use crate::config::Config;
 use crate::diagnostics;
 use crate::harness::Decoded;
-use crate::host::Host;
 use crate::platform::environment::Environment;
+use crate::session::Client;
 use crate::store::Session;
+use crate::store::Store;
 
 const LOG_LINES: usize = 60;
 const SHAPES: usize = 40;
@@ -39,10 +40,10 @@ pub struct Section {
     pub lines: Vec<String>,
 }
 
-/// There is no host if the configuration or the database cannot be opened.
+/// There is no `client` if the configuration or the database cannot be opened.
 pub fn report(
     env: &Environment,
-    host: Option<&Host>,
+    client: Option<&Client>,
     session: Option<&Session>,
     checks: &[Check],
 ) -> Vec<Section> {
@@ -61,12 +62,13 @@ pub fn report(
     let log = diagnostics::files(env).map(|file| fs::read(file).unwrap_or_default()).concat();
     let log = String::from_utf8_lossy(&log);
     let log = log.lines().skip(log.lines().count().saturating_sub(LOG_LINES));
-    let shapes = host.zip(session).map(|(host, it)| Shapes::of(host, it)).unwrap_or_default();
+    let shapes =
+        client.zip(session).map(|(client, it)| Shapes::of(client.store(), it)).unwrap_or_default();
     let sections = [
         ("tandem", vec![env!("CARGO_PKG_VERSION").to_owned(), platform]),
         ("terminal", terminal.chain(size).collect()),
         ("variables that are set", names.map(str::to_owned).collect()),
-        ("configuration", host.map(|host| settings(&host.config)).unwrap_or_default()),
+        ("configuration", client.map(|client| settings(client.config())).unwrap_or_default()),
         ("checks", checks.iter().map(check).collect()),
         ("log", log.map(str::to_owned).collect()),
         ("records in quarantine", shapes.quarantined.lines()),
@@ -74,7 +76,7 @@ pub fn report(
     ];
     // A profile may be named after its user, or after a client.
     let profiles =
-        host.iter().flat_map(|host| &host.config.participants).filter(|it| it.is_profile());
+        client.iter().flat_map(|client| &client.config().participants).filter(|it| it.is_profile());
     let names: Vec<&str> = profiles.map(|it| &*it.name).collect();
     let section = |(name, lines): (_, Vec<String>)| Section {
         name,
@@ -136,8 +138,7 @@ struct Shapes {
 
 impl Shapes {
     /// Whatever cannot be read is left out, since a check reports that failure.
-    fn of(host: &Host, session: &Session) -> Self {
-        let store = &host.store;
+    fn of(store: &Store, session: &Session) -> Self {
         let mut shapes = Self::default();
         for replica in store.current_replicas(session.conversation).unwrap_or_default() {
             let Ok(mut transcript) = replica.participant.open(&replica.native, None) else {

@@ -23,9 +23,9 @@ use tokio::task::JoinHandle;
 
 use crate::convert::Converter;
 use crate::harness::{self, Caller};
-use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::run::CallContext;
+use crate::session::Client;
 use crate::store::Provenance;
 use crate::terminal::printable;
 use tools::{Call, Tools};
@@ -91,7 +91,7 @@ impl Server {
     }
 
     /// The client's name. Since protocol 2026-07-28 there is no handshake, and each request has it.
-    fn client(&self, context: &RequestContext<RoleServer>) -> String {
+    fn client_name(&self, context: &RequestContext<RoleServer>) -> String {
         let Some(client) = context.client_info() else { return String::new() };
         self.greet(&client);
         client.name
@@ -123,7 +123,7 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.client(&context);
+        self.client_name(&context);
         Ok(ListToolsResult::with_all_items(self.tools.described()))
     }
 
@@ -139,7 +139,7 @@ impl ServerHandler for Server {
             ));
         };
         let meta = serde_json::to_value(&context.meta).and_then(serde_json::from_value);
-        let client = self.client(&context);
+        let client_name = self.client_name(&context);
         let tool = request.name.to_string();
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let env = self.env.clone();
@@ -158,15 +158,19 @@ impl ServerHandler for Server {
                     let _ = progress.send(remark.to_owned());
                 },
             };
-            let mut host = Host::open(env, converter)?;
-            host.serve_client(&client);
-            let is_approved = host.config.mcp.is_approved;
-            let caller = Caller { client, meta: meta.unwrap_or_default(), tool, is_approved };
-            let outcome =
-                tools.run(index, &Call { host: &host, context, caller, is_read_only }, arguments);
+            let mut client = Client::open(env, converter)?;
+            client.identify_as(&client_name);
+            let is_approved = client.config().mcp.is_approved;
+            let caller =
+                Caller { client: client_name, meta: meta.unwrap_or_default(), tool, is_approved };
+            let outcome = tools.run(
+                index,
+                &Call { client: &client, context, caller, is_read_only },
+                arguments,
+            );
             // An error may quote a colleague's last words, so it passes the gate too.
             outcome.or_else(|error| {
-                bail!(host.show(Provenance::UNCONFINED.note(&format!("{error:#}")))?)
+                bail!(client.show(Provenance::UNCONFINED.note(&format!("{error:#}")))?)
             })
         });
         let result = match await_with_progress(work, remarks, &context).await {

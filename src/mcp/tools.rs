@@ -10,22 +10,25 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::access::rules;
 use crate::access::{Audience, Roster};
 use crate::config::Config;
 use crate::harness::{self, Caller};
-use crate::host::{self, Host};
+
+use crate::installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::query::{Query, history};
 use crate::run::consult::{self, Question};
 use crate::run::{self, CallContext};
+use crate::session::Client;
 use crate::session::{self, caller};
 use crate::store::{Session, SessionKind};
 use crate::team::location;
 use crate::team::{self, Spawn};
 
 pub struct Call<'a> {
-    pub host: &'a Host,
+    pub client: &'a Client,
     pub context: CallContext<'a>,
     pub caller: Caller,
     /// The server was started with `--read-only`.
@@ -37,13 +40,13 @@ impl Call<'_> {
         // If it is not known which participant is calling, any that may be read-only counts.
         let is_read_only_caller = |it: &Participant| {
             let may_be_caller =
-                !matches!(self.host.reader, Audience::Agent(Some(known)) if known != *it);
+                !matches!(self.client.reader, Audience::Agent(Some(known)) if known != *it);
             may_be_caller
                 && it.consulting().is_ok_and(|own| own.is_read_only(&it.env, &self.caller))
         };
         self.is_read_only
-            || caller::is_caller_restricted(self.host)
-            || self.host.store.participants.iter().any(is_read_only_caller)
+            || caller::is_caller_restricted(self.client)
+            || self.client.store().participants.iter().any(is_read_only_caller)
     }
 
     fn ensure_may_direct(&self) -> Result<()> {
@@ -53,7 +56,7 @@ impl Call<'_> {
     }
 
     fn session(&self, id: &str) -> Result<Session> {
-        consult::named_session(self.host, id)
+        consult::named_session(self.client, id)
     }
 }
 
@@ -87,7 +90,7 @@ impl Tools {
                      project's files, and edit them unless its reply says that it could not."
                 );
                 let ask = move |call: &Call, args| {
-                    ask(call, call.host.participant(participant.name())?, &args)
+                    ask(call, call.client.store().participant_named(participant.name())?, &args)
                 };
                 tools.add(&consult::tool_name(participant), Acts, &description, ask);
             }
@@ -160,22 +163,21 @@ impl Tools {
 /// first call can report the fault.
 fn roster_to_offer(env: &Environment) -> Roster {
     let joined = env.get("TANDEM_SESSION").and_then(|id| {
-        let store = crate::store::Store::open(&host::database_path(env), Vec::new()).ok()?;
+        let store =
+            crate::store::Store::open(&installation::database_path(env), Vec::new()).ok()?;
         store.joined(id.to_str()?).ok()
     });
     let joined = joined.unwrap_or_default();
     let roster = |config: Config| {
         let all = Participant::all(env, &config);
-        Roster::of(env, &config, &all, std::slice::from_ref(&env.cwd), |it| {
-            joined.contains(&it.name)
-        })
+        Roster::for_folders(env, &config, &all, std::slice::from_ref(&env.cwd), &joined)
     };
     let of_all = |_| {
         let mut default = roster(Config::parse("", "".as_ref(), &harness::names())?)?;
         default.is_named = true;
         anyhow::Ok(default)
     };
-    host::load_config(env).and_then(roster).or_else(of_all).unwrap_or_default()
+    rules::load_config(env).and_then(roster).or_else(of_all).unwrap_or_default()
 }
 
 /// Some models fill in every optional argument, with null or an empty string.
@@ -204,7 +206,7 @@ fn ask(call: &Call, participant: Participant, args: &Ask) -> Result<consult::Rep
         new_session: args.new_session,
         caller_is_read_only: call.caller_is_read_only(),
     };
-    consult::ask(call.host, &question, call.context)
+    consult::ask(call.client, &question, call.context)
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -225,16 +227,16 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
     ensure!(query.grep.is_some() || query.turn.is_some(), "give `query` or `turn`");
     let session = match &args.session_id {
         Some(id) => Some(call.session(id)?),
-        None => caller::callers_session(call.host)?.or(session::find(call.host, None)?),
+        None => caller::callers_session(call.client)?.or(session::find(call.client, None)?),
     };
     let session = session.context("this folder has no session; give `session_id`")?;
-    Ok(json!(history::excerpts(call.host, &session, &query, args.offset, args.limit)?))
+    Ok(json!(history::excerpts(call.client, &session, &query, args.offset, args.limit)?))
 }
 
 fn review(call: &Call, request: run::Review) -> Result<consult::Reply> {
-    let session = caller::callers_session(call.host)?.or(session::find(call.host, None)?);
+    let session = caller::callers_session(call.client)?.or(session::find(call.client, None)?);
     run::review_for_agent(
-        call.host,
+        call.client,
         &session.context("this folder has no tandem session; use an ask_ tool")?,
         &request,
         call.context,
@@ -243,7 +245,7 @@ fn review(call: &Call, request: run::Review) -> Result<consult::Reply> {
 
 fn spawn(call: &Call, request: Spawn) -> Result<team::Spawned> {
     call.ensure_may_direct()?;
-    team::spawn(call.host, &request, caller::callers_session(call.host)?.as_ref(), call.context)
+    team::spawn(call.client, &request, caller::callers_session(call.client)?.as_ref(), call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -258,7 +260,7 @@ fn send(call: &Call, args: SendPrompt) -> Result<Value> {
     let session = call.session(&args.id)?;
     // A model must not speak as the user in the user's own session.
     ensure!(session.kind == SessionKind::Worker, "{} is no worker", session.id);
-    team::send(call.host, &session, &args.text).map(|()| json!({ "id": session.id }))
+    team::send(call.client, &session, &args.text).map(|()| json!({ "id": session.id }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -276,12 +278,18 @@ struct Wait {
 fn wait(call: &Call, args: Wait) -> Result<team::Waited> {
     let sessions: Vec<_> = args.ids.iter().map(|id| call.session(id)).collect::<Result<_>>()?;
     let sessions = if sessions.is_empty() {
-        team::workers_of(call.host, caller::callers_session(call.host)?.as_ref())?
+        team::workers_of(call.client, caller::callers_session(call.client)?.as_ref())?
     } else {
         sessions
     };
     let timeout = Duration::from_secs(args.timeout.unwrap_or(team::DEFAULT_TIMEOUT));
-    team::wait(call.host, &sessions, args.any, timeout.min(consult::LONGEST_WAIT), call.context)
+    team::wait(
+        call.client.installation(),
+        &sessions,
+        args.any,
+        timeout.min(consult::LONGEST_WAIT),
+        call.context,
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -295,7 +303,7 @@ struct Close {
 
 fn close(call: &Call, args: Close) -> Result<team::Closed> {
     call.ensure_may_direct()?;
-    team::close(call.host, &call.session(&args.id)?, args.force, call.context)
+    team::close(call.client, &call.session(&args.id)?, args.force, call.context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -312,7 +320,7 @@ struct ReadLog {
 fn read_log(call: &Call, args: ReadLog) -> Result<Value> {
     let query = Query { last: args.last.or(Some(1)), ..Query::default() };
     let session = call.session(&args.id)?;
-    let read = |offset| history::excerpts(call.host, &session, &query, offset, args.limit);
+    let read = |offset| history::excerpts(call.client, &session, &query, offset, args.limit);
     let page = read(args.offset.unwrap_or(0))?;
     let wants_last = args.offset.is_none() && page.truncated;
     Ok(json!(if wants_last { read(page.total - page.limit)? } else { page }))
@@ -329,7 +337,7 @@ struct ReadScreen {
 
 fn read_screen(call: &Call, args: ReadScreen) -> Result<Value> {
     let session = call.session(&args.id)?;
-    let screen = team::read_screen(call.host, &session, args.scrollback)?;
+    let screen = team::read_screen(call.client, &session, args.scrollback)?;
     Ok(json!({ "id": session.id, "screen": screen }))
 }
 
@@ -340,7 +348,7 @@ struct Where {
 }
 
 fn where_am_i(call: &Call, args: Where) -> Result<location::Location> {
-    location::locate(&call.host.env, &call.host.config.team, args.server.as_deref())
+    location::locate(call.client.env(), &call.client.config().team, args.server.as_deref())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -351,5 +359,5 @@ struct List {
 }
 
 fn list(call: &Call, args: List) -> Result<Value> {
-    Ok(json!(location::list(call.host, args.kind, &args.query)?))
+    Ok(json!(location::list(call.client, args.kind, &args.query)?))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Page;
 use super::{LogEntry, Query, read_log};
 use crate::conversation::{cut_middle, fold, unfolded_offset};
-use crate::host::Host;
+use crate::session::Client;
 use crate::store::{Kind, Session};
 use crate::sync;
 
@@ -26,16 +26,16 @@ pub struct Excerpt {
 
 /// The events that the query selects: in full, or when searching the text around the match.
 pub fn excerpts(
-    host: &Host,
+    client: &Client,
     session: &Session,
     query: &Query,
     offset: usize,
     limit: Option<usize>,
 ) -> Result<Page<Excerpt>> {
     // The journal can be read even when a native session cannot.
-    let warnings = sync::catch_up_journal(host, &session.id);
+    let warnings = sync::catch_up_journal(&client.engine, &session.id);
     let mut page = Page { warnings, ..Page::empty(offset, limit) };
-    read_log(host, session, query, |entry| {
+    read_log(client, session, query, |entry| {
         page.offer(|| excerpt(entry, query.grep));
         Ok(())
     })?;

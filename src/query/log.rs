@@ -4,8 +4,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::conversation::{Event, PlanStep, Tool, fold};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
 use crate::store::{Header, Session};
 
 #[derive(Default)]
@@ -56,18 +56,18 @@ impl LogEntry<'_> {
 
 /// Calls `show` with each event that the query selects, oldest first.
 pub fn read_log(
-    host: &Host,
+    client: &Client,
     session: &Session,
     query: &Query,
     mut show: impl FnMut(&LogEntry) -> Result<()>,
 ) -> Result<()> {
-    host.ensure_may_read(session)?;
-    let conversations = host.store.conversations(&session.id)?;
+    client.ensure_may_read(session)?;
+    let conversations = client.store().conversations(&session.id)?;
     let is_kept = |header: &Header| query.with_discarded || !header.is_discarded;
     let mut turns = Vec::new();
     if let Some(last) = query.last {
         for &conversation in &conversations {
-            host.store.for_each_header(conversation, |header| {
+            client.store().for_each_header(conversation, |header| {
                 if header.opens_turn && is_kept(&header) {
                     turns.push(header.turn);
                 }
@@ -77,17 +77,17 @@ pub fn read_log(
         turns.sort_unstable();
         turns.drain(..turns.len().saturating_sub(last));
     }
-    let gate = host.gate();
+    let gate = client.gate();
     let needle = query.grep.map(fold);
     for (index, &conversation) in conversations.iter().enumerate() {
-        host.store.for_each_header(conversation, |header| {
+        client.store().for_each_header(conversation, |header| {
             let is_selected = query.turn.is_none_or(|turn| turn == header.turn)
                 && (query.last.is_none() || turns.binary_search(&header.turn).is_ok());
             if !is_selected || !is_kept(&header) {
                 return Ok(());
             }
             let Header { turn, author: participant, at, is_discarded, .. } = header;
-            for event in gate.events(host.store.event(&header)?, host.reader)? {
+            for event in gate.events(client.store().event(&header)?, client.reader)? {
                 let conversation = index + 1;
                 let entry =
                     LogEntry { session, conversation, turn, participant, at, is_discarded, event };

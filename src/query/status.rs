@@ -7,14 +7,17 @@ use jiff::Timestamp;
 use semver::Version;
 use serde::{Serialize, Serializer};
 
+use crate::access::Roster;
+use crate::programs;
 use crate::session::control::Running;
 use crate::session::roster;
 use crate::session::unfinished_undo;
 use crate::store::Provenance;
 
 use crate::harness::{Activity, Change, Holder, Restriction};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
+use crate::store::Store;
 use crate::store::{LimitStatus, Session, SessionKind};
 use crate::sync::{self, Goal};
 
@@ -81,26 +84,27 @@ fn by_name<S: Serializer>(sides: &[Side], out: S) -> Result<S::Ok, S::Error> {
 }
 
 /// The most recently used first.
-pub fn list(host: &Host, limit: usize) -> Result<Vec<Listed>> {
-    host.store
+pub fn list(client: &Client, limit: usize) -> Result<Vec<Listed>> {
+    client
+        .store()
         .sessions()?
         .into_iter()
-        .filter(|it| host.ensure_may_read(it).is_ok())
+        .filter(|it| client.ensure_may_read(it).is_ok())
         .take(limit)
-        .map(|session| listed(host, session))
+        .map(|session| listed(client, session))
         .collect()
 }
 
-fn listed(host: &Host, session: Session) -> Result<Listed> {
-    let mut conversations = host.store.conversations(&session.id)?;
+fn listed(client: &Client, session: Session) -> Result<Listed> {
+    let mut conversations = client.store().conversations(&session.id)?;
     conversations.push(session.conversation);
     // An unreadable journal only costs the title here, so that one damaged session cannot keep
     // the others from being listed.
-    let title = conversations.into_iter().rev().find_map(|at| host.store.title(at).ok()?);
+    let title = conversations.into_iter().rev().find_map(|at| client.store().title(at).ok()?);
     Ok(Listed {
-        title: title.and_then(|it| host.gate().title(it, host.reader).ok()).map(|it| it.text),
+        title: title.and_then(|it| client.gate().title(it, client.reader).ok()).map(|it| it.text),
         folder: session.folder().to_owned(),
-        running: sync::Lease::is_any_taken(host, &session.id),
+        running: sync::Lease::is_any_taken(client.store(), &session.id),
         restriction: session.restriction,
         id: session.id,
         name: session.name,
@@ -114,15 +118,15 @@ fn listed(host: &Host, session: Session) -> Result<Listed> {
 }
 
 /// Reads the native sessions, so as to know what waits, but writes to none.
-pub fn status(host: &Host, session: &Session) -> Result<Status> {
+pub fn status(client: &Client, session: &Session) -> Result<Status> {
     let goal = Goal { batches: Some(BATCHES), ..Goal::reading() };
-    let mut read = sync::sync(host, &session.id, goal);
-    let session = host.store.session(&session.id)?;
+    let mut read = sync::sync(&client.engine, &session.id, goal);
+    let session = client.store().session(&session.id)?;
     let mut participants = Vec::new();
-    for participant in host.members(Some(&session))? {
+    for participant in Roster::of(client.installation(), &session)?.expected(client.store())? {
         let own = read.as_mut().ok().and_then(|report| report.take_failure(participant));
         let failure = own.as_ref().or(read.as_ref().err());
-        let mut side = side(host, &session, participant)?;
+        let mut side = side(client.store(), &session, participant)?;
         side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
         participants.push(side);
     }
@@ -132,7 +136,11 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
         .map_or(Activity::Stopped, |side| side.state);
     // The files do not always show that a harness waits for the user or is limited. The tandem
     // that runs the harness knows, so it is asked.
-    let running = if state == Activity::Stopped { None } else { Running::of(host, &session) };
+    let running = if state == Activity::Stopped {
+        None
+    } else {
+        Running::of(client.installation(), &session)
+    };
     let said = running.and_then(|running| running.state_if_prompt());
     let state = match said.as_ref().map(|said| said.activity) {
         Some(said @ (Activity::Waiting | Activity::Limited)) if state != Activity::Limited => said,
@@ -141,22 +149,22 @@ pub fn status(host: &Host, session: &Session) -> Result<Status> {
     let provenance = Provenance::by(session.active, session.conversation);
     let mut messages = Vec::new();
     for message in said.iter().flat_map(|said| &said.messages) {
-        messages.push(host.show(provenance.note(message))?);
+        messages.push(client.show(provenance.note(message))?);
     }
-    messages.extend(unfinished_undo(host, &session)?);
-    messages.extend(roster::exclusions(host, &session)?);
+    messages.extend(unfinished_undo(client.store(), &session)?);
+    messages.extend(roster::exclusions(client.installation(), &session)?);
     Ok(Status {
         state,
         messages,
         withheld: participants.iter().map(|side| side.withheld).sum(),
-        quarantined: host.store.quarantine_count(&session.id)?,
+        quarantined: client.store().quarantine_count(&session.id)?,
         participants,
-        session: listed(host, session)?,
+        session: listed(client, session)?,
     })
 }
 
-fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side> {
-    let program = host.program(participant);
+fn side(store: &Store, session: &Session, participant: Participant) -> Result<Side> {
+    let program = programs::find(store, participant);
     let mut side = Side {
         participant,
         role: if participant == session.active { "active" } else { "shadow" },
@@ -170,22 +178,22 @@ fn side(host: &Host, session: &Session, participant: Participant) -> Result<Side
         withheld: 0,
         harness: participant.harness.name(),
         problem: program.err().map(|error| format!("{error:#}")),
-        limits: roster::limit_status(host, &session.id, participant)?,
+        limits: programs::limit_status(store, participant, session)?,
         state: Activity::Stopped,
     };
-    let Some(replica) = host.store.current_replica(session.conversation, participant)? else {
-        side.pending_events = host.store.event_count(session.conversation)?;
+    let Some(replica) = store.current_replica(session.conversation, participant)? else {
+        side.pending_events = store.event_count(session.conversation)?;
         return Ok(side);
     };
     let transcript = replica.open()?;
     // The harness's own record of who has the session open comes first: unlike tandem's lease, it
     // may also say what the harness is doing.
-    let holder = participant.holder(&replica.native).or_else(|| sync::holder(host, &replica));
+    let holder = participant.holder(&replica.native).or_else(|| sync::holder(store, &replica));
     let activity = |holder: &Holder| Activity::of(holder.said, transcript.turn());
     side.state = holder.as_ref().map_or(Activity::Stopped, activity);
     side.held_by = holder.map(|holder| holder.who);
     side.has_unread = matches!(transcript.change(), Ok(Change::Grown(_)));
-    side.pending_events = host.store.pending_count(&replica)?;
+    side.pending_events = store.pending_count(&replica)?;
     side.skipped_records = replica.read.skipped_records;
     side.withheld = replica.read.masks.withheld;
     let fault = replica.state.fault().map(|why| format!("the next sync rebuilds it: {why}"));

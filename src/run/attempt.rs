@@ -5,8 +5,8 @@ use anyhow::Result;
 use crate::access::for_tandem;
 use crate::conversation::{Event, Message};
 use crate::harness::{Native, Turn};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::store::Store;
 use crate::store::{Header, Kind, Replica, Seq};
 
 pub struct Attempt {
@@ -20,19 +20,19 @@ pub struct Attempt {
 
 impl Attempt {
     /// The replica's own events after `start`. The journal must have all that it has written.
-    pub fn since(host: &Host, replica: &Replica, start: Seq) -> Result<Self> {
-        Self::of(host, replica, |event| event.seq > start)
+    pub fn since(store: &Store, replica: &Replica, start: Seq) -> Result<Self> {
+        Self::of(store, replica, |event| event.seq > start)
     }
 
     /// The replica's last turn, if it is the conversation's too.
-    pub fn last(host: &Host, replica: &Replica) -> Result<Self> {
+    pub fn last(store: &Store, replica: &Replica) -> Result<Self> {
         let turn = replica.read.turn.map(|(number, _)| number);
-        Self::of(host, replica, |event| Some(event.turn) == turn)
+        Self::of(store, replica, |event| Some(event.turn) == turn)
     }
 
-    fn of(host: &Host, replica: &Replica, belongs: impl Fn(&Header) -> bool) -> Result<Self> {
+    fn of(store: &Store, replica: &Replica, belongs: impl Fn(&Header) -> bool) -> Result<Self> {
         let mut events = Vec::new();
-        for event in host.store.backwards(replica.conversation, Seq::MAX) {
+        for event in store.backwards(replica.conversation, Seq::MAX) {
             let event = event?;
             if !belongs(&event) {
                 break;
@@ -55,11 +55,11 @@ impl Attempt {
     }
 
     /// For the second try of the same participant, which has it already.
-    pub fn prompt(&self, host: &Host) -> Result<Option<Message>> {
+    pub fn prompt(&self, store: &Store) -> Result<Option<Message>> {
         let Some(first) = self.events.iter().find(|it| it.kind == Kind::Prompt) else {
             return Ok(None);
         };
-        let Event::Prompt(prompt) = for_tandem(host.store.event(first)?) else { return Ok(None) };
+        let Event::Prompt(prompt) = for_tandem(store.event(first)?) else { return Ok(None) };
         Ok(Some(prompt))
     }
 }

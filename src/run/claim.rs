@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
 use crate::session::ensure_takes_part;
 use crate::store::{Replica, Session};
 use crate::sync::{self, Filling, Lease, Report, SessionLock, Targets, Watched};
@@ -15,17 +15,21 @@ const TIME_TO_LET_GO: Duration = Duration::from_secs(2);
 
 /// Brings the harness's replica up to date, and takes its lease before anything else can.
 pub fn claim(
-    host: &Host,
+    client: &Client,
     session: &Session,
     participant: Participant,
     label: &str,
     filling: &Filling,
 ) -> Result<(Watched, Report)> {
-    ensure_takes_part(host, session, participant)?;
-    let _launches = SessionLock::against_launches(host, &session.id)?;
-    for Replica { participant, native, .. } in host.store.replicas_to_read(session.conversation)? {
-        if let Some(settle) =
-            participant.spec().settle.filter(|_| !Lease::is_taken(host, &session.id, participant))
+    ensure_takes_part(client, session, participant)?;
+    let _launches = SessionLock::against_launches(client.store(), &session.id)?;
+    for Replica { participant, native, .. } in
+        client.store().replicas_to_read(session.conversation)?
+    {
+        if let Some(settle) = participant
+            .spec()
+            .settle
+            .filter(|_| !Lease::is_taken(client.store(), &session.id, participant))
         {
             settle(&native)?;
         }
@@ -33,23 +37,25 @@ pub fn claim(
     let deadline = Instant::now() + TIME_TO_LET_GO;
     loop {
         let goal = filling.goal(Targets::One(participant));
-        let (report, claimed) = sync::sync_then(host, &session.id, goal, |report| {
+        let (report, claimed) = sync::sync_then(&client.engine, &session.id, goal, |report| {
             // What has just been read may have moved the conversation.
-            ensure_takes_part(host, &host.store.session(&session.id)?, participant)?;
+            ensure_takes_part(client, &client.store().session(&session.id)?, participant)?;
             report.take_failure(participant).map_or(Ok(()), Err)?;
-            let mut replica =
-                host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
-            let holder = sync::holder(host, &replica).map(|holder| holder.who);
+            let mut replica = client
+                .store()
+                .replica_in(&session.id, participant)?
+                .context("the replica has gone")?;
+            let holder = sync::holder(client.store(), &replica).map(|holder| holder.who);
             if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
                 return Ok(Err(who));
             }
-            sync::sightings::before_launch(host, &mut replica)?;
-            let lease = Lease::take(host, &session.id, participant, label)?
+            sync::sightings::before_launch(client.store(), &mut replica)?;
+            let lease = Lease::take(client.store(), &session.id, participant, label)?
                 .ok_or_else(|| participant.to_string());
             if replica.read.is_headless {
                 // A `run` was killed before it could clear this.
                 replica.read.is_headless = false;
-                host.store.save_replica(&replica)?;
+                client.store().save_replica(&replica)?;
             }
             Ok(lease.map(|lease| Watched {
                 session: session.id.clone(),

@@ -8,13 +8,14 @@ use crate::conversation::Event;
 use crate::conversation::headline;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::Turn;
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
 use crate::platform::git::is_repository;
+use crate::session::Client;
 use crate::session::roster;
 use crate::session::{candidates, ensure_takes_part, find};
 use crate::store::Content;
+use crate::store::Store;
 use crate::store::{Header, Kind, Seq, Session, SessionKind};
 use crate::sync;
 
@@ -25,11 +26,11 @@ pub enum Latest {
 }
 
 /// The last prompt that is not a review's.
-fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, Content<Event>)>> {
-    for header in host.store.backwards(session.conversation, Seq::MAX) {
+fn last_task(store: &Store, session: &Session) -> Result<Option<(Header, Content<Event>)>> {
+    for header in store.backwards(session.conversation, Seq::MAX) {
         let header = header?;
         if header.kind == Kind::Prompt {
-            let prompt = host.store.event(&header)?;
+            let prompt = store.event(&header)?;
             if !prompt.satisfies(|it| review::is_request(&it.message().text)) {
                 return Ok(Some((header, prompt)));
             }
@@ -39,20 +40,20 @@ fn last_task(host: &Host, session: &Session) -> Result<Option<(Header, Content<E
 }
 
 /// The conversation that the user has last asked something in, here or further up in the project.
-pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
-    let here = &host.env.cwd;
-    let own = find(host, None)?;
+pub fn latest_task(client: &Client) -> Result<Option<Latest>> {
+    let here = &client.env().cwd;
+    let own = find(client, None)?;
     let is_top = |folder: &std::path::Path| {
         own.as_ref().is_some_and(|it| it.cwd == folder)
-            || (is_repository(folder) && folder != host.env.home)
+            || (is_repository(folder) && folder != client.env().home)
     };
     let depth = here.ancestors().position(is_top).unwrap_or(0);
     let mut sessions = Vec::from_iter(own.clone());
     let mut all = Vec::new();
     for folder in here.ancestors().take(depth + 1) {
-        for found in candidates(host, folder)? {
+        for found in candidates(client, folder)? {
             match found.stored.replica {
-                Some(known) => sessions.push(host.store.session(&known.session)?),
+                Some(known) => sessions.push(client.store().session(&known.session)?),
                 None => all.push((
                     Timestamp::try_from(found.modified)?,
                     Latest::Unpaired(found.stored.native.id),
@@ -63,10 +64,10 @@ pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
     // A paired session's files change without any prompt.
     for session in sessions
         .into_iter()
-        .filter(|it| it.kind == SessionKind::User && host.ensure_may_read(it).is_ok())
+        .filter(|it| it.kind == SessionKind::User && client.ensure_may_read(it).is_ok())
     {
-        sync::catch_up_journal(host, &session.id);
-        if let Some((task, _)) = last_task(host, &session)? {
+        sync::catch_up_journal(&client.engine, &session.id);
+        if let Some((task, _)) = last_task(client.store(), &session)? {
             all.push((task.at, Latest::Paired(session)));
         }
     }
@@ -77,26 +78,24 @@ pub fn latest_task(host: &Host) -> Result<Option<Latest>> {
 /// Who takes up the conversation's task, the prompt for that, and the task's first line. `to` is the
 /// user's choice.
 pub fn handover(
-    host: &Host,
+    client: &Client,
     session: &Session,
     to: Option<Participant>,
 ) -> Result<(Participant, String, String)> {
-    let (task, text) =
-        last_task(host, session)?.context("nothing has been asked in this session yet")?;
+    let (task, text) = last_task(client.store(), session)?
+        .context("nothing has been asked in this session yet")?;
     let stopped = task.author;
-    let able =
-        [roster::fallbacks(host, session, stopped)?, roster::others(host, session, stopped)?]
-            .concat();
+    let able = roster::free_ones_first(client.installation(), session, stopped)?;
     let to = to
         .or(able.first().copied())
         .context("no other harness takes part; name the one to go on in")?;
-    ensure_takes_part(host, session, to)?;
-    let is_last = host
-        .store
+    ensure_takes_part(client, session, to)?;
+    let is_last = client
+        .store()
         .last_of(session.conversation, Kind::Prompt, Seq::MAX)?
         .is_some_and(|it| it.seq == task.seq);
     let transcript =
-        host.store.replica_in(&session.id, stopped)?.map(|it| it.open()).transpose()?;
+        client.store().replica_in(&session.id, stopped)?.map(|it| it.open()).transpose()?;
     let prompt = match transcript.as_ref().map(|it| it.turn()) {
         Some(Turn::Failed(failure)) if failure.is_lasting() && is_last => {
             takeover::continuation(stopped, failure)
@@ -107,5 +106,5 @@ pub fn handover(
             if is_last { "above" } else { "before the review" }
         ),
     };
-    Ok((to, prompt, headline(&host.show(text)?, 60)))
+    Ok((to, prompt, headline(&client.show(text)?, 60)))
 }

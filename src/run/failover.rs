@@ -11,17 +11,17 @@ use super::turn::{TurnOutcome, TurnRequest, take_turn};
 use super::{takeover, working_state};
 use crate::access::Audience;
 use crate::harness::Cause;
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
 use crate::session::caller;
 use crate::store::{Kind, Seq, Session};
 use crate::{sync, terminal};
 
-pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
+pub fn run_turn(client: &Client, session: &Session, request: &TurnRequest) -> Result<TurnOutcome> {
     // A turn that nobody has synced may have changed the mode or the folder.
-    sync::catch_up_journal(host, &session.id);
-    let session = &host.store.session(&session.id)?;
-    caller::ensure_may_tell(host, session)?;
+    sync::catch_up_journal(&client.engine, &session.id);
+    let session = &client.store().session(&session.id)?;
+    caller::ensure_may_tell(client, session)?;
     if !request.is_read_only
         && let Some(restriction) = session.restriction
     {
@@ -35,13 +35,18 @@ pub fn run_turn(host: &Host, session: &Session, request: &TurnRequest) -> Result
         (request.on_progress)(&note);
     }
     let prompt =
-        host.gate().prompt(request.prompt, host.reader, Audience::of(request.participant))?;
-    let mut outcome = take_turn(host, session, &TurnRequest { prompt: &prompt, ..*request })?;
+        client.gate().prompt(request.prompt, client.reader, Audience::of(request.participant))?;
+    let mut outcome = take_turn(client, session, &TurnRequest { prompt: &prompt, ..*request })?;
     if request.may_fail_over {
         let is_read_only = request.is_read_only || session.restriction.is_some();
         let request = TurnRequest { is_read_only, ..*request };
-        let failover =
-            Failover { host, request, reasons: Vec::new(), broken: Vec::new(), tried: Vec::new() };
+        let failover = Failover {
+            client,
+            request,
+            reasons: Vec::new(),
+            broken: Vec::new(),
+            tried: Vec::new(),
+        };
         outcome = failover.run(&session.id, outcome)?;
     }
     Ok(outcome)
@@ -54,7 +59,7 @@ fn cannot_take_up(error: &anyhow::Error) -> bool {
 }
 
 struct Failover<'a> {
-    host: &'a Host,
+    client: &'a Client,
     request: TurnRequest<'a>,
     /// Why each participant has stopped or was skipped, for the error if none finishes.
     reasons: Vec<String>,
@@ -84,9 +89,13 @@ impl Failover<'_> {
             && stop.failure.is_lasting()
             && !outcome.is_terminated
         {
-            let session = self.host.store.session(id)?;
-            let outlook =
-                takeover::outlook(self.host, &session, stop.participant, &earlier_holders)?;
+            let session = self.client.store().session(id)?;
+            let outlook = takeover::outlook(
+                self.client.installation(),
+                &session,
+                stop.participant,
+                &earlier_holders,
+            )?;
             if !has_waited {
                 self.tried.push(stop.participant);
             }
@@ -140,7 +149,7 @@ impl Failover<'_> {
 
     fn wait_for(&mut self, reset: Timestamp, session: &Session) -> Result<Wait> {
         self.notify(Notification::Waits(reset));
-        let store = &self.host.store;
+        let store = self.client.store();
         let last_prompt = || {
             let last = store.last_of(session.conversation, Kind::Prompt, Seq::MAX);
             last.ok().flatten().map(|prompt| prompt.seq)
@@ -149,7 +158,7 @@ impl Failover<'_> {
         if let Some(ended) = terminal::wait_until(reset, || last_prompt() != prompt_before)? {
             return Ok(Wait::Interrupted { is_terminated: ended.terminated });
         }
-        sync::catch_up_journal(self.host, &session.id);
+        sync::catch_up_journal(&self.client.engine, &session.id);
         if last_prompt() != prompt_before {
             self.notify(Notification::StopsWaiting);
             return Ok(Wait::Overtaken);
@@ -165,7 +174,7 @@ impl Failover<'_> {
         prompt: &str,
     ) -> Option<TurnOutcome> {
         let request = TurnRequest { participant: next, prompt, ..self.request };
-        let error = match take_turn(self.host, session, &request) {
+        let error = match take_turn(self.client, session, &request) {
             Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
                 if cannot_take_up(&error) =>
             {
@@ -189,9 +198,9 @@ impl Failover<'_> {
     fn notify(&mut self, what: Notification) {
         (self.request.on_progress)(&what.to_string());
         if std::io::stderr().is_terminal() {
-            let _ = std::io::stderr().write_all(what.for_terminal(self.host).as_bytes());
+            let _ = std::io::stderr().write_all(what.for_terminal(self.client.env()).as_bytes());
         }
-        if let Err(error) = what.run_command(self.host) {
+        if let Err(error) = what.run_command(self.client.installation()) {
             self.tell(format!("{error:#}"));
         }
     }

@@ -11,10 +11,12 @@ use super::stall::StallWatch;
 use crate::conversation::Event;
 use crate::conversation::cut_middle;
 use crate::harness::{Cause, DRIVE_FAILED, Failure, Launch, Program, Turn};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::programs;
+use crate::session::Client;
 use crate::store::{Content, Provenance};
 use crate::store::{Replica, Session, State};
+use crate::sync::Engine;
 use crate::sync::{self, Filling, Lease, Purpose, Targets, Watched};
 use crate::terminal::Ended;
 
@@ -95,7 +97,7 @@ pub fn converse(
     Ok(Output { started_at, ended, has_stalled, stdout, stderr: text_of(stderr)? })
 }
 
-pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer> {
+pub fn answer(client: &Client, replica: &Replica, output: &Output) -> Result<Answer> {
     let participant = replica.participant;
     let provenance = Provenance::by(participant, replica.conversation);
     let mut transcript = replica.open()?;
@@ -110,7 +112,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer>
         (0, Turn::Running) if output.stdout.is_empty() => bail!("{participant} was interrupted"),
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
-            let last_words = host.show(provenance.answer(&output.stdout))?;
+            let last_words = client.show(provenance.answer(&output.stdout))?;
             let message = format!("{}. Its last words:\n{last_words}", limit.message);
             bail!(Unanswered { participant, failure: Failure { message, ..limit.clone() } })
         }
@@ -123,7 +125,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer>
         }
         (0, _) => Ok(provenance.answer(&output.stdout)),
         (DRIVE_FAILED, _) if let Ok(failure) = serde_json::from_str::<Failure>(&output.stdout) => {
-            host.limits(participant).note_failure(&failure)?;
+            programs::limits(client.store(), participant).note_failure(&failure)?;
             bail!(Unanswered { participant, failure })
         }
         (_, Turn::Failed(failure)) => {
@@ -131,7 +133,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer>
         }
         _ => {
             let printed = [&*output.stderr, &*output.stdout].join("\n");
-            let printed = host.show(provenance.note(printed.trim_matches('\n')))?;
+            let printed = client.show(provenance.note(printed.trim_matches('\n')))?;
             let said = Vec::from_iter(printed.lines());
             let mut last_words = said[said.len().saturating_sub(8)..].join("\n");
             // A harness may have repeated the whole prompt.
@@ -144,7 +146,7 @@ pub fn answer(host: &Host, replica: &Replica, output: &Output) -> Result<Answer>
 /// Runs `work` on a throwaway native session that has the conversation, so that no setting
 /// sticks to a real one.
 pub fn with_scratch<T>(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     program: &Program,
     participant: Participant,
@@ -153,30 +155,31 @@ pub fn with_scratch<T>(
 ) -> Result<T> {
     let remove = |scratch: &Replica| {
         participant.harness.remove(program, &scratch.native)?;
-        sync::remove_locks(host, &scratch.native.id);
-        host.store.delete_replica(scratch.id)
+        sync::remove_locks(engine.store(), &scratch.native.id);
+        engine.store().delete_replica(scratch.id)
     };
     let is_abandoned = |replica: &Replica| {
         replica.state.is_scratch()
             && replica.participant == participant
-            && !Lease::is_named_taken(host, &replica.native.id)
+            && !Lease::is_named_taken(engine.store(), &replica.native.id)
     };
     for abandoned in
-        host.store.replicas_of(&session.id)?.iter().filter(|replica| is_abandoned(replica))
+        engine.store().replicas_of(&session.id)?.iter().filter(|replica| is_abandoned(replica))
     {
         // It is tried again next time, and is no reason to refuse this question.
         let _ = remove(abandoned);
     }
-    let native = sync::create_native(host, session, participant, Purpose::Scratch, program)?;
-    let lease = Lease::take_named(host, &native.id)?.context("the scratch session is in use")?;
+    let native = sync::create_native(engine, session, participant, Purpose::Scratch, program)?;
+    let lease =
+        Lease::take_named(engine.store(), &native.id)?.context("the scratch session is in use")?;
     let mut scratch =
-        host.store.add_replica(session.conversation, participant, &native, State::SCRATCH)?;
+        engine.store().add_replica(session.conversation, participant, &native, State::SCRATCH)?;
     scratch.read.repeated.clone_from(&filling.repeated);
-    host.store.save_replica(&scratch)?;
-    let synced = sync::sync(host, &session.id, filling.goal(Targets::Scratch(scratch.id)));
+    engine.store().save_replica(&scratch)?;
+    let synced = sync::sync(engine, &session.id, filling.goal(Targets::Scratch(scratch.id)));
     let result = synced.and_then(|report| report.complete_for(participant)).and_then(|_| {
         work(
-            &host.store.replica(scratch.id)?,
+            &engine.store().replica(scratch.id)?,
             Watched { session: session.id.clone(), participant, native, lease },
         )
     });

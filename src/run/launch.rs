@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::{consult, working_state};
 use crate::harness::{Access, Program};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::programs;
+use crate::session::Client;
 use crate::session::{control, roster};
 use crate::setup;
 use crate::store::Session;
@@ -36,38 +37,48 @@ pub struct Prepared {
 }
 
 pub fn prepare(
-    host: &Host,
+    client: &Client,
     session: &Session,
     participant: Participant,
     purpose: Purpose,
 ) -> Result<Prepared> {
-    let mut program = host.program_in(participant, session)?;
+    let mut program = programs::for_session(client.installation(), participant, session)?;
     let mut notes = Vec::new();
     match purpose {
         Purpose::Interface { args, socket } => {
             program.env.set(control::VARIABLE, socket);
             program.args = [&participant.config.args, args].concat();
-            consult::register_server(host, session, participant, &mut program);
-            notes.extend(setup::keep_in_step(host, session.folder()));
-            notes.extend(setup::supply_interface(host, session, participant, &mut program));
+            consult::register_server(client.installation(), session, participant, &mut program);
+            notes.extend(setup::keep_in_step(client.installation(), session.folder()));
+            notes.extend(setup::supply_interface(
+                &client.engine,
+                session,
+                participant,
+                &mut program,
+            ));
             notes.extend(working_state::lost_folder_note(session));
-            notes.extend(roster::exclusions(host, session)?);
-            notes.extend(working_state::carry_mode(host, session, participant, &mut program)?);
-            notes.extend(written_masks::take_warnings(host, &session.id)?);
+            notes.extend(roster::exclusions(client.installation(), session)?);
+            notes.extend(working_state::carry_mode(
+                client.store(),
+                session,
+                participant,
+                &mut program,
+            )?);
+            notes.extend(written_masks::take_warnings(client.store(), client.reader, &session.id)?);
         }
         Purpose::Turn => {
-            notes.extend(setup::keep_in_step(host, session.folder()));
-            notes.extend(setup::supply(host, session, participant, &mut program));
-            consult::register_server(host, session, participant, &mut program);
+            notes.extend(setup::keep_in_step(client.installation(), session.folder()));
+            notes.extend(setup::supply(&client.engine, session, participant, &mut program));
+            consult::register_server(client.installation(), session, participant, &mut program);
         }
         Purpose::ReadOnlyTurn => {
-            notes.extend(setup::supply(host, session, participant, &mut program));
+            notes.extend(setup::supply(&client.engine, session, participant, &mut program));
             participant.consulting()?.confine(&mut program, Access::Read)?;
         }
         Purpose::Colleague(access) => {
             // The socket is the caller's, which must not take the colleague's reports for its own.
             program.env.unset(control::VARIABLE);
-            notes.extend(setup::supply(host, session, participant, &mut program));
+            notes.extend(setup::supply(&client.engine, session, participant, &mut program));
             participant.consulting()?.confine(&mut program, access)?;
         }
         Purpose::Check => participant.consulting()?.confine(&mut program, Access::Read)?,

@@ -5,8 +5,9 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::platform::environment::Environment;
 
 const TITLE: &str = "tandem";
 
@@ -34,15 +35,15 @@ fn clock(at: Timestamp) -> String {
 
 impl Notification {
     /// What makes the user's terminal show it, or else ring.
-    pub fn for_terminal(self, host: &Host) -> String {
-        crate::terminal::notification(&host.env, TITLE, &self.to_string())
+    pub fn for_terminal(self, env: &Environment) -> String {
+        crate::terminal::notification(env, TITLE, &self.to_string())
     }
 
     /// Logs it, and starts the user's `notify` command.
-    pub fn run_command(self, host: &Host) -> Result<()> {
+    pub fn run_command(self, installation: &Installation) -> Result<()> {
         tracing::info!("{self}");
-        let Some((program, args)) = host.config.notify.split_first() else { return Ok(()) };
-        let mut command = host.env.command(host.env.expanded(program));
+        let Some((program, args)) = installation.config.notify.split_first() else { return Ok(()) };
+        let mut command = installation.env.command(installation.env.expanded(program));
         command.args(args).args([TITLE, &self.to_string()]);
         let child =
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();

@@ -14,10 +14,12 @@ use super::turn::TurnOutcome;
 use super::{CallContext, consult};
 use crate::access::{Audience, rules};
 use crate::convert::attribution::TANDEM_TAG;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::git::{Git, top_of_repository};
 use crate::platform::resolved;
+use crate::programs;
+use crate::session::Client;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
@@ -53,20 +55,26 @@ struct Assignment {
     prompt: String,
 }
 
-fn assign(host: &Host, session: &Session, review: &Review) -> Result<Assignment> {
-    let others = [
-        roster::fallbacks(host, session, session.active)?,
-        roster::others(host, session, session.active)?,
-    ];
-    let next = || others.concat().into_iter().find(|&other| host.program(other).is_ok());
-    let reviewer = host.named(review.on.as_deref())?.or_else(next).unwrap_or(session.active);
-    ensure_takes_part(host, session, reviewer)?;
-    let gate = host.gate();
+fn assign(client: &Client, session: &Session, review: &Review) -> Result<Assignment> {
+    let others = roster::free_ones_first(client.installation(), session, session.active)?;
+    let next = || others.into_iter().find(|&other| programs::find(client.store(), other).is_ok());
+    let reviewer = client
+        .store()
+        .participant_if_named(review.on.as_deref())?
+        .or_else(next)
+        .unwrap_or(session.active);
+    ensure_takes_part(client, session, reviewer)?;
+    let gate = client.gate();
     // Anyone may have made them.
     let provenance = Provenance::anonymous(session.conversation);
     let release = |text: &str| gate.text(provenance.note(text), Audience::of(reviewer));
-    let git = Git { env: &host.env, folder: session.folder() };
-    let changes = changes(&git, review.base.as_deref(), &confined_parts(host, session), release)?;
+    let git = Git { env: client.env(), folder: session.folder() };
+    let changes = changes(
+        &git,
+        review.base.as_deref(),
+        &confined_parts(client.installation(), session),
+        release,
+    )?;
     let what = review
         .base
         .as_ref()
@@ -75,7 +83,7 @@ fn assign(host: &Host, session: &Session, review: &Review) -> Result<Assignment>
         });
     let mut request = format!("{TANDEM_TAG} {REQUEST} {what}.");
     if let Some(focus) = &review.focus {
-        let focus = gate.prompt(focus, host.reader, Audience::of(reviewer))?;
+        let focus = gate.prompt(focus, client.reader, Audience::of(reviewer))?;
         request.push_str(&format!(" They say: {focus}\n"));
     }
     let prompt = format!(
@@ -88,12 +96,12 @@ fn assign(host: &Host, session: &Session, review: &Review) -> Result<Assignment>
 
 /// The findings are the call's result, and join the conversation only as that.
 pub fn review_for_agent(
-    host: &Host,
+    client: &Client,
     session: &Session,
     review: &Review,
     context: CallContext,
 ) -> Result<consult::Reply> {
-    let Assignment { reviewer: participant, prompt, .. } = assign(host, session, review)?;
+    let Assignment { reviewer: participant, prompt, .. } = assign(client, session, review)?;
     let question = consult::Question {
         participant,
         prompt: &prompt,
@@ -101,39 +109,40 @@ pub fn review_for_agent(
         new_session: false,
         caller_is_read_only: true,
     };
-    consult::ask(host, &question, context).map(|reply| consult::Reply { note: None, ..reply })
+    consult::ask(client, &question, context).map(|reply| consult::Reply { note: None, ..reply })
 }
 
 /// The request and the findings join the conversation; the diff and the reviewer's steps do not.
 pub fn review(
-    host: &Host,
+    client: &Client,
     session: &Session,
     review: &Review,
     on_progress: fn(&str),
 ) -> Result<TurnOutcome> {
     // A turn that nobody has synced may have changed the folder.
-    sync::catch_up_journal(host, &session.id);
-    let session = &host.store.session(&session.id)?;
-    let Assignment { reviewer: participant, request, prompt } = assign(host, session, review)?;
+    sync::catch_up_journal(&client.engine, &session.id);
+    let session = &client.store().session(&session.id)?;
+    let Assignment { reviewer: participant, request, prompt } = assign(client, session, review)?;
     let Prepared { program, notes } =
-        launch::prepare(host, session, participant, Purpose::ReadOnlyTurn)?;
+        launch::prepare(client, session, participant, Purpose::ReadOnlyTurn)?;
     notes.iter().for_each(|note| on_progress(note));
 
     on_progress(&format!("{participant} is reviewing…"));
     let mut is_terminated = false;
-    let turn = Headless { host, session, participant, prompt: &prompt, on_progress: &on_progress };
+    let turn =
+        Headless { client, session, participant, prompt: &prompt, on_progress: &on_progress };
     let answer = turn.on_scratch(&program, &mut |scratch, _lease, prompt| {
         let output = converse(&program, scratch, prompt, |command, errors, should_end| {
-            silence::run_and_tell(host, scratch, command, errors, should_end, on_progress)
+            silence::run_and_tell(client, scratch, command, errors, should_end, on_progress)
         })?;
         is_terminated |= output.ended.terminated;
-        let findings = answer(host, scratch, &output)?;
-        if !caller::is_called_from(host, session) {
-            sync::add_turn(host, scratch, &request, findings.clone())?;
+        let findings = answer(client, scratch, &output)?;
+        if !caller::is_called_from(client, session) {
+            sync::add_turn(&client.engine, scratch, &request, findings.clone())?;
         }
         Ok(findings)
     });
-    let report = sync::sync(host, &session.id, Goal::default())?;
+    let report = sync::sync(&client.engine, &session.id, Goal::default())?;
     Ok(TurnOutcome { participant, answer, is_terminated, report })
 }
 
@@ -150,8 +159,9 @@ pub fn base_branch(git: &Git) -> Option<&'static str> {
 
 /// The folders in the session's repository that `[projects]` opens to others than the session's own.
 /// The findings join the conversation, so no reviewer may see those.
-fn confined_parts(host: &Host, session: &Session) -> Vec<PathBuf> {
-    let Host { env, config, .. } = host;
+fn confined_parts(installation: &Installation, session: &Session) -> Vec<PathBuf> {
+    let env = &installation.env;
+    let config = &installation.config;
     let own = resolved(session.folder());
     let Some(top) = top_of_repository(&own) else { return Vec::new() };
     let mut folders = rules::ruled_folders_in(env, config, top);

@@ -9,9 +9,10 @@ use super::attempt::Attempt;
 use super::headless::{Answer, Crashed, Unanswered, with_scratch};
 use super::{claim, takeover};
 use crate::harness::{Cause, Failure, Program};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
 use crate::store::{Kind, Replica, Session};
+use crate::sync::Engine;
 use crate::sync::{self, Filling, Goal, Report, Trial, Watched};
 
 /// A smaller history is cut to no less than this many tokens.
@@ -78,16 +79,17 @@ pub enum Start {
 /// Puts a new side on trial. `can_repeat` says whether the failed turn's prompt can be given again
 /// exactly as it was.
 pub fn begin(
-    host: &Host,
+    engine: &Engine,
     stuck: &Replica,
     trouble: &Trouble,
     attempt: &Attempt,
     can_repeat: bool,
 ) -> Result<(Trial, Start)> {
-    let session = host.store.session(&stuck.session)?;
+    let session = engine.store().session(&stuck.session)?;
     let (filling, start) = plan(stuck, trouble, attempt, can_repeat);
     let window = trouble.too_long().and_then(|failure| failure.window);
-    let trial = Trial::begin(host, &session, stuck.participant, trouble.reason(), window, filling)?;
+    let trial =
+        Trial::begin(engine, &session, stuck.participant, trouble.reason(), window, filling)?;
     Ok((trial, start))
 }
 
@@ -112,7 +114,7 @@ fn plan(
 
 /// One turn with no interface.
 pub struct Headless<'a> {
-    pub host: &'a Host,
+    pub client: &'a Client,
     pub session: &'a Session,
     pub participant: Participant,
     pub prompt: &'a str,
@@ -125,22 +127,22 @@ pub type Run<'a> = &'a mut dyn FnMut(&Replica, Watched, &str) -> Result<Answer>;
 
 impl Headless<'_> {
     fn current(&self) -> Result<Replica> {
-        let replica = self.host.store.replica_in(&self.session.id, self.participant)?;
+        let replica = self.client.store().replica_in(&self.session.id, self.participant)?;
         replica.context("the replica has gone")
     }
 
     fn claim(&self, filling: &Filling) -> Result<(Watched, Report)> {
-        claim(self.host, self.session, self.participant, "", filling)
+        claim(self.client, self.session, self.participant, "", filling)
     }
 
     /// Takes the turn in the participant's own side. The outer error says that it never began; the
     /// report is that of bringing the side up to date.
     pub fn on_own_side(&self, run: Run) -> Result<(Result<Answer>, Report)> {
-        let Self { host, session, participant, .. } = *self;
+        let Self { client, session, participant, .. } = *self;
         let (watched, mut report) = self.claim(&Filling::default())?;
         let before = self.current()?;
         let had_history = before.native.path.exists();
-        let start = host.store.head(before.conversation)?;
+        let start = client.store().head(before.conversation)?;
         let error = match run(&before, watched, self.prompt) {
             Ok(answer) => return Ok((Ok(answer), report)),
             Err(error) => error,
@@ -150,16 +152,16 @@ impl Headless<'_> {
             _ => return Ok((Err(error), report)),
         };
         let is_read = |report: Report| !report.has_failed(participant);
-        if !sync::sync(host, &session.id, Goal::reading()).is_ok_and(is_read) {
+        if !sync::sync(&client.engine, &session.id, Goal::reading()).is_ok_and(is_read) {
             return Ok((Err(error), report));
         }
         let stuck = self.current()?;
-        let attempt = Attempt::since(host, &stuck, start)?;
+        let attempt = Attempt::since(client.store(), &stuck, start)?;
         if attempt.has_step {
             return Ok((Err(error), report));
         }
         (self.on_progress)(&trouble.announcement(participant));
-        let (trial, from) = match begin(host, &stuck, &trouble, &attempt, true) {
+        let (trial, from) = match begin(&client.engine, &stuck, &trouble, &attempt, true) {
             Ok(begun) => begun,
             Err(why) => {
                 (self.on_progress)(&format!("no new one could be made: {why:#}"));
@@ -170,10 +172,10 @@ impl Headless<'_> {
             let new = self.current()?;
             run(&new, watched, &self.prompt_for(&new, &trial.filling, from))
         });
-        if answer.is_ok() || has_passed(host, &trial)? {
+        if answer.is_ok() || has_passed(&client.engine, &trial)? {
             report.of(participant).rebuilt_because = Some(trouble.reason().to_owned());
         } else {
-            trial.fail(host)?;
+            trial.fail(client.installation())?;
             (self.on_progress)(&gave_up(participant));
         }
         Ok((answer, report))
@@ -181,21 +183,21 @@ impl Headless<'_> {
 
     /// Takes the turn in a scratch replica. That is new already, so only a smaller one can help.
     pub fn on_scratch(&self, program: &Program, run: Run) -> Result<Answer> {
-        let Self { host, session, participant, .. } = *self;
+        let Self { client, session, participant, .. } = *self;
         let mut second = None;
         let first = with_scratch(
-            host,
+            &client.engine,
             session,
             program,
             participant,
             &Filling::default(),
             |scratch, watched| {
-                let start = host.store.head(scratch.conversation)?;
+                let start = client.store().head(scratch.conversation)?;
                 let answer = run(scratch, watched, self.prompt);
                 let trouble = answer.as_ref().err().and_then(Trouble::of_error);
                 if let Some(trouble) = trouble.filter(|it| it.too_long().is_some()) {
-                    let scratch = host.store.replica(scratch.id)?;
-                    let attempt = Attempt::since(host, &scratch, start)?;
+                    let scratch = client.store().replica(scratch.id)?;
+                    let attempt = Attempt::since(client.store(), &scratch, start)?;
                     if !attempt.has_step && !has_unread_step(&scratch)? {
                         (self.on_progress)(&trouble.announcement(participant));
                         second = Some(plan(&scratch, &trouble, &attempt, true));
@@ -205,7 +207,7 @@ impl Headless<'_> {
             },
         );
         let Some((filling, from)) = second else { return first };
-        with_scratch(host, session, program, participant, &filling, |scratch, watched| {
+        with_scratch(&client.engine, session, program, participant, &filling, |scratch, watched| {
             run(scratch, watched, &self.prompt_for(scratch, &filling, from))
         })
     }
@@ -227,13 +229,13 @@ pub fn has_prompt_already(new: &Replica, filling: &Filling) -> bool {
 }
 
 /// Whether the model has taken a step in the new side, which then stays.
-pub fn has_passed(host: &Host, trial: &Trial) -> Result<bool> {
-    let Replica { session, participant, .. } = host.store.replica(trial.new)?;
+pub fn has_passed(engine: &Engine, trial: &Trial) -> Result<bool> {
+    let Replica { session, participant, .. } = engine.store().replica(trial.new)?;
     // What cannot be read may hold one.
-    if sync::sync(host, &session, Goal::reading())?.has_failed(participant) {
+    if sync::sync(engine, &session, Goal::reading())?.has_failed(participant) {
         return Ok(true);
     }
-    Ok(Attempt::since(host, &host.store.replica(trial.new)?, trial.start)?.has_step)
+    Ok(Attempt::since(engine.store(), &engine.store().replica(trial.new)?, trial.start)?.has_step)
 }
 
 pub fn gave_up(participant: Participant) -> String {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::conversation::headline;
-use crate::host::Host;
+use crate::session::Client;
 use crate::store::{Provenance, Replica};
 use crate::terminal::{self, Ended};
 
@@ -21,14 +21,14 @@ const TAIL_BYTES: u64 = 16 << 10;
 /// Runs `command` to its end, and meanwhile tells how long that has taken and what it last wrote to
 /// `errors`.
 pub fn run_and_tell(
-    host: &Host,
+    client: &Client,
     replica: &Replica,
     command: Command,
     errors: &File,
     should_end: &mut dyn FnMut() -> bool,
     tell: fn(&str),
 ) -> Result<Ended> {
-    let host = host.reopen()?;
+    let client = client.reopen()?;
     let participant = replica.participant;
     let provenance = Provenance::by(participant, replica.conversation);
     let (running, has_ended) = channel::<()>();
@@ -39,7 +39,7 @@ pub fn run_and_tell(
             while has_ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let seconds = started.elapsed().as_secs();
                 let mut news = format!("{participant} has not finished after {seconds} s");
-                let printed = host.show(provenance.note(&tail(errors))).unwrap_or_default();
+                let printed = client.show(provenance.note(&tail(errors))).unwrap_or_default();
                 if let Some(line) = printed.lines().rfind(|line| !line.trim().is_empty()) {
                     news.push_str(&format!("; it last printed: {}", headline(line, 200)));
                 }

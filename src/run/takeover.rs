@@ -3,11 +3,14 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::access::Roster;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::harness::{Cause, Failure};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::session::roster::{limit_status, others};
+use crate::programs;
+use crate::store::Store;
+
 use crate::store::{Kind, Seq, Session};
 
 const UNFINISHED: &str = "before it had finished the user's last request above.";
@@ -28,31 +31,37 @@ pub struct Outlook {
 /// `before` are those who have had the task earlier, as far as the caller knows. The journal may lack
 /// one of them, since a turn can fail before it is recorded.
 pub fn outlook(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
     stopped: Participant,
     before: &[Participant],
 ) -> Result<Outlook> {
-    let (mut holders, continuations) = task(host, session)?;
+    let (mut holders, continuations) = task(&installation.store, session)?;
     let continuations = continuations.max(before.len());
     holders.extend(before);
     holders.push(stopped);
-    let mut outlook =
-        Outlook { is_spent: continuations >= host.config.max_continuations, ..Outlook::default() };
-    let mut order = others(host, session, stopped)?;
-    if host.ensure_may_know(stopped.name(), Some(session)).is_ok() {
+    let mut outlook = Outlook {
+        is_spent: continuations >= installation.config.max_continuations,
+        ..Outlook::default()
+    };
+    let roster = Roster::of(installation, session)?;
+    let mut order = roster.after(stopped);
+    if roster.may_know(stopped.name()) {
         order.push(stopped);
     }
     for next in order {
         let is_other_account = |it: &&Participant| {
-            it.harness == next.harness && host.account(**it).key() != host.account(next).key()
+            it.harness == next.harness
+                && programs::account(&installation.store, **it).key()
+                    != programs::account(&installation.store, next).key()
         };
         let needs_same_account = !next.config.takes_over && next != stopped;
         if needs_same_account && let Some(from) = holders.iter().find(is_other_account) {
             outlook.reasons.push(format!(
                 "{next} was skipped, since the task was {from}'s, on another account; `failover = true` in its table allows that"
             ));
-        } else if let Some(stop) = limit_status(host, &session.id, next)?.stop {
+        } else if let Some(stop) = programs::limit_status(&installation.store, next, session)?.stop
+        {
             // Waiting does nothing for a login that is refused.
             if stop.cause != Cause::Blocked {
                 outlook.first_reset = outlook.first_reset.into_iter().chain(stop.end()).min();
@@ -72,12 +81,12 @@ fn is_continuation(prompt: &str) -> bool {
 }
 
 /// Who has worked on the user's last request, and how often it has been continued.
-fn task(host: &Host, session: &Session) -> Result<(Vec<Participant>, usize)> {
+fn task(store: &Store, session: &Session) -> Result<(Vec<Participant>, usize)> {
     let mut authors = Vec::new();
     let mut through = Seq::MAX;
-    while let Some(prompt) = host.store.last_of(session.conversation, Kind::Prompt, through)? {
+    while let Some(prompt) = store.last_of(session.conversation, Kind::Prompt, through)? {
         authors.push(prompt.author);
-        if !host.store.event(&prompt)?.satisfies(|it| is_continuation(&it.message().text)) {
+        if !store.event(&prompt)?.satisfies(|it| is_continuation(&it.message().text)) {
             break;
         }
         through = prompt.seq.before();

@@ -10,12 +10,13 @@ use super::tool_news::ToolNews;
 use super::{silence, working_state};
 use crate::checkpoint::Recorder;
 use crate::harness::Program;
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::session::Client;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
 use crate::store::{Checkpoint, Replica, Seq, Session, Span};
+use crate::sync::Engine;
 use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Watched, Watcher};
 use crate::terminal;
 
@@ -47,19 +48,19 @@ pub struct TurnOutcome {
 }
 
 pub(super) fn take_turn(
-    host: &Host,
+    client: &Client,
     session: &Session,
     request: &TurnRequest,
 ) -> Result<TurnOutcome> {
     let TurnRequest { participant, prompt, .. } = *request;
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-    ensure_takes_part(host, session, participant)?;
-    let earlier_exclusions = roster::exclusions(host, session)?;
+    ensure_takes_part(client, session, participant)?;
+    let earlier_exclusions = roster::exclusions(client.installation(), session)?;
     let purpose = if request.is_read_only { Purpose::ReadOnlyTurn } else { Purpose::Turn };
-    let Prepared { program, notes } = launch::prepare(host, session, participant, purpose)?;
+    let Prepared { program, notes } = launch::prepare(client, session, participant, purpose)?;
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
     let mut taking = Taking {
-        host,
+        client,
         session,
         request,
         program,
@@ -72,18 +73,23 @@ pub(super) fn take_turn(
         Err(error) if !taking.has_run => return Err(error),
         answer => answer,
     };
-    host.store.note_use(&session.id, host.store.session(&session.id)?.active)?;
-    let mut report = sync::sync(host, &session.id, Goal::default())?;
+    client.store().note_use(&session.id, client.store().session(&session.id)?.active)?;
+    let mut report = sync::sync(&client.engine, &session.id, Goal::default())?;
     report.warnings.extend(taking.unsaved_warning);
-    let exclusions = roster::exclusions(host, &host.store.session(&session.id)?)?;
+    let exclusions =
+        roster::exclusions(client.installation(), &client.store().session(&session.id)?)?;
     report.warnings.extend(exclusions.into_iter().filter(|it| !earlier_exclusions.contains(it)));
-    report.warnings.extend(sync::written_masks::take_warnings(host, &session.id)?);
+    report.warnings.extend(sync::written_masks::take_warnings(
+        client.store(),
+        client.reader,
+        &session.id,
+    )?);
     Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
 }
 
 /// A turn in the course of its one or two tries.
 struct Taking<'a> {
-    host: &'a Host,
+    client: &'a Client,
     session: &'a Session,
     request: &'a TurnRequest<'a>,
     program: Program,
@@ -97,25 +103,26 @@ struct Taking<'a> {
 impl<'a> Taking<'a> {
     fn headless(&self) -> Headless<'a> {
         let TurnRequest { participant, prompt, ref on_progress, .. } = *self.request;
-        Headless { host: self.host, session: self.session, participant, prompt, on_progress }
+        Headless { client: self.client, session: self.session, participant, prompt, on_progress }
     }
 
     fn on_own_side(&mut self) -> Result<Answer> {
-        let Self { host, session, request, .. } = *self;
+        let Self { client, session, request, .. } = *self;
         let participant = request.participant;
-        let recorder = Recorder::start(host, request.on_progress)?;
+        let recorder = Recorder::start(client.installation(), request.on_progress)?;
         let set_headless = |is_headless| {
-            sync::update_replica(host, &session.id, participant, |it| {
+            sync::update_replica(client.store(), &session.id, participant, |it| {
                 it.read.is_headless = is_headless
             })
         };
         // What fails for the others is told by the sync after the turn.
         let (answer, _report) = self.headless().on_own_side(&mut |replica, watched, prompt| {
             let mut program = self.program.clone();
-            working_state::lift(host, session, participant, &mut program)?;
+            working_state::lift(client.store(), session, participant, &mut program)?;
             set_headless(true)?;
-            let start = host.store.head(replica.conversation)?;
-            let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
+            let start = client.store().head(replica.conversation)?;
+            let tools =
+                ToolNews::from_now(client.store(), client.reader, &watched, request.on_progress)?;
             recorder.expect(&session.id);
             recorder.wait();
             let (output, _lease) = self.watch(
@@ -126,39 +133,42 @@ impl<'a> Taking<'a> {
                 &tools,
                 Some(recorder.clone()),
             )?;
-            sync::sync(host, &session.id, Goal::reading())?;
+            sync::sync(&client.engine, &session.id, Goal::reading())?;
             recorder.look(&session.id, participant, false);
             recorder.wait();
             set_headless(false)?;
-            tools.tell(host);
-            let replica =
-                host.store.replica_in(&session.id, participant)?.context("the replica has gone")?;
+            tools.tell(&client.engine);
+            let replica = client
+                .store()
+                .replica_in(&session.id, participant)?
+                .context("the replica has gone")?;
             self.conclude(&replica, start, prompt, &output)
         })?;
         answer
     }
 
     fn on_scratch(&mut self) -> Result<Answer> {
-        let Self { host, session, request, .. } = *self;
+        let Self { client, session, request, .. } = *self;
         let program = self.program.clone();
-        let earlier_turns = host.store.turn_count(&session.id)?;
+        let earlier_turns = client.store().turn_count(&session.id)?;
         self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
-            if caller::is_called_from(host, session) {
+            if caller::is_called_from(client, session) {
                 let output = self.converse(&program, scratch, prompt)?;
-                return answer(host, scratch, &output);
+                return answer(client, scratch, &output);
             }
-            let start = host.store.head(scratch.conversation)?;
+            let start = client.store().head(scratch.conversation)?;
             let targets = Targets::ReadScratch(scratch.id);
-            let tools = ToolNews::from_now(host, &watched, request.on_progress)?;
+            let tools =
+                ToolNews::from_now(client.store(), client.reader, &watched, request.on_progress)?;
             let (output, _lease) = self.watch(&program, watched, targets, prompt, &tools, None)?;
-            sync::take_in_scratch(host, scratch)?;
-            let scratch = host.store.replica(scratch.id)?;
+            sync::take_in_scratch(&client.engine, scratch)?;
+            let scratch = client.store().replica(scratch.id)?;
             if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
                 let checkpoint =
                     Checkpoint { span: Span::without_files(), ..Checkpoint::default() };
-                host.store.put_checkpoint(&session.id, turn, &checkpoint)?;
+                client.store().put_checkpoint(&session.id, turn, &checkpoint)?;
             }
-            tools.tell(host);
+            tools.tell(&client.engine);
             self.conclude(&scratch, start, prompt, &output)
         })
     }
@@ -175,16 +185,16 @@ impl<'a> Taking<'a> {
     ) -> Result<(Output, Lease)> {
         let participant = self.request.participant;
         (self.request.on_progress)(&format!("asking {participant}…"));
-        let replica = self.host.store.replica_with_native_id(&watched.native.id)?;
+        let replica = self.client.store().replica_with_native_id(&watched.native.id)?;
         let replica = replica.context("the replica has gone")?;
         let tools = tools.clone();
-        let after_sync = move |host: &Host, news: News| {
-            tools.tell(host);
+        let after_sync = move |engine: &Engine, news: News| {
+            tools.tell(engine);
             if let Some(recorder) = &recorder {
                 recorder.look(&news.session, participant, true);
             }
         };
-        let watcher = Watcher::start(self.host, watched, targets, Box::new(after_sync))?;
+        let watcher = Watcher::start(&self.client.engine, watched, targets, Box::new(after_sync))?;
         let output = self.converse(program, &replica, prompt);
         let lease = watcher.stop()?.lease;
         Ok((output?, lease))
@@ -193,7 +203,7 @@ impl<'a> Taking<'a> {
     fn converse(&mut self, program: &Program, replica: &Replica, prompt: &str) -> Result<Output> {
         let on_progress = self.request.on_progress;
         let output = converse(program, replica, prompt, |command, errors, should_end| {
-            silence::run_and_tell(self.host, replica, command, errors, should_end, on_progress)
+            silence::run_and_tell(self.client, replica, command, errors, should_end, on_progress)
         })?;
         self.has_run = true;
         self.is_terminated |= output.ended.terminated;
@@ -208,12 +218,12 @@ impl<'a> Taking<'a> {
         prompt: &str,
         output: &Output,
     ) -> Result<Answer> {
-        let answer = answer(self.host, replica, output)?;
+        let answer = answer(self.client, replica, output)?;
         // A harness's own command need not be a turn.
         if prompt.trim_start().starts_with('/') {
             return Ok(answer);
         }
-        let attempt = Attempt::since(self.host, replica, start)?;
+        let attempt = Attempt::since(self.client.store(), replica, start)?;
         if attempt.has_step {
             return Ok(answer);
         }
@@ -229,13 +239,13 @@ impl<'a> Taking<'a> {
 }
 
 /// Asks the real model a trivial question, in a way that adds nothing to the conversation.
-pub fn check_live(host: &Host, session: &Session, participant: Participant) -> Result<Answer> {
-    let program = launch::prepare(host, session, participant, Purpose::Check)?.program;
+pub fn check_live(client: &Client, session: &Session, participant: Participant) -> Result<Answer> {
+    let program = launch::prepare(client, session, participant, Purpose::Check)?.program;
     let filling = Filling { budget: Some(LIVE_BUDGET), ..Filling::default() };
-    with_scratch(host, session, &program, participant, &filling, |scratch, _lease| {
+    with_scratch(&client.engine, session, &program, participant, &filling, |scratch, _lease| {
         let output = converse(&program, scratch, LIVE_PROMPT, |command, _errors, should_end| {
             terminal::run_headless(command, should_end)
         })?;
-        answer(host, scratch, &output)
+        answer(client, scratch, &output)
     })
 }

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 
 use crate::harness::{Program, Restriction, WorkingState};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::Session;
+use crate::store::Store;
 use crate::sync;
 
 pub fn restriction_note(restriction: Restriction) -> String {
@@ -14,7 +14,7 @@ pub fn restriction_note(restriction: Restriction) -> String {
 
 /// For an interface, once its replica is claimed and its program has the user's arguments.
 pub fn carry_mode(
-    host: &Host,
+    store: &Store,
     session: &Session,
     participant: Participant,
     program: &mut Program,
@@ -22,8 +22,8 @@ pub fn carry_mode(
     let Some(restriction) = session.restriction else {
         let asked = participant.spec().modes.and_then(|modes| modes.asked_for(&program.args));
         match asked {
-            Some(_) => host.store.set_working_state(&session.id, &WorkingState::Mode(asked))?,
-            None => lift(host, session, participant, program)?,
+            Some(_) => store.set_working_state(&session.id, &WorkingState::Mode(asked))?,
+            None => lift(store, session, participant, program)?,
         }
         return Ok(None);
     };
@@ -31,11 +31,11 @@ pub fn carry_mode(
     let modes = participant.spec().modes;
     let modes = modes.with_context(|| format!("{why}, which {participant} cannot keep to"))?;
     let own =
-        host.store.replica_in(&session.id, participant)?.and_then(|it| it.read.working.restriction);
+        store.replica_in(&session.id, participant)?.and_then(|it| it.read.working.restriction);
     modes.restrict(program, own)?;
     // The harness may stay in the restricted mode at its next start without having recorded that mode.
     // So tandem notes it, in order to lift it again.
-    sync::update_replica(host, &session.id, participant, |replica| {
+    sync::update_replica(store, &session.id, participant, |replica| {
         replica.read.working.is_restriction_carried |= own.is_none();
         replica.read.working.restriction.get_or_insert(Restriction::ReadOnly);
     })?;
@@ -47,12 +47,12 @@ pub fn carry_mode(
 
 /// Frees the participant of a restriction that was not its own, or that the user has lifted.
 pub fn lift(
-    host: &Host,
+    store: &Store,
     session: &Session,
     participant: Participant,
     program: &mut Program,
 ) -> Result<()> {
-    let replica = host.store.replica_in(&session.id, participant)?;
+    let replica = store.replica_in(&session.id, participant)?;
     let replica = replica
         .filter(|it| session.restriction.is_none() || it.read.working.is_restriction_carried);
     match (participant.spec().modes, replica) {

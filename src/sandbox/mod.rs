@@ -13,9 +13,9 @@ use tempfile::TempDir;
 
 use crate::convert::Converter;
 use crate::harness::{self, HarnessRef};
-use crate::host::Host;
 use crate::platform::environment::Environment;
 use crate::platform::private;
+use crate::session::Client;
 pub use install::{TestedSet, check_runs};
 use model::Model;
 
@@ -98,8 +98,8 @@ impl Sandbox {
         Ok(Self { env, model, folder })
     }
 
-    pub fn host(&self, converter: &Arc<dyn Converter>) -> Result<Host> {
-        Host::open(self.env.clone(), Arc::clone(converter))
+    pub fn client(&self, converter: &Arc<dyn Converter>) -> Result<Client> {
+        Client::open(self.env.clone(), Arc::clone(converter))
     }
 
     pub fn model_folder(&self) -> PathBuf {

@@ -7,8 +7,10 @@ use serde::Serialize;
 
 use super::control::{Request, Running};
 use crate::harness::Turn;
-use crate::host::Host;
+use crate::session::Client;
+use crate::store::Store;
 use crate::store::{ConversationId, Header, Session};
+use crate::sync::Engine;
 use crate::sync::{self, Goal};
 
 /// A turn that has only just ended still counts as work for this long.
@@ -41,36 +43,37 @@ impl ChangedFile {
 }
 
 pub(super) fn turn(
-    host: &Host,
+    store: &Store,
     session: &Session,
     number: u64,
 ) -> Result<(ConversationId, Vec<Header>)> {
-    host.store
+    store
         .turn(&session.id, number)?
         .with_context(|| format!("there is no turn {number}; `tandem log` shows their numbers"))
 }
 
 /// By its transcript. A harness calls itself busy for other reasons too, as while it starts.
-pub(super) fn is_in_turn(host: &Host, session: &Session) -> Result<bool> {
-    let replica = host.store.replica_in(&session.id, session.active)?;
+pub(super) fn is_in_turn(store: &Store, session: &Session) -> Result<bool> {
+    let replica = store.replica_in(&session.id, session.active)?;
     Ok(replica.is_some_and(|it| it.open().is_ok_and(|it| *it.turn() == Turn::Running)))
 }
 
 /// Reads the latest turns, and waits until a running tandem has taken their checkpoints. A side that
 /// cannot be read holds up nothing; the front end warns of it.
-pub(super) fn catch_up(host: &Host, session: &Session) -> Result<Session> {
-    host.ensure_may_read(session)?;
+pub(super) fn catch_up(client: &Client, session: &Session) -> Result<Session> {
+    client.ensure_may_read(session)?;
     let start = Instant::now();
     loop {
-        let state = Running::of(host, session).and_then(|it| it.ask(&Request::State).ok());
-        sync::sync(host, &session.id, Goal::reading())
+        let state =
+            Running::of(client.installation(), session).and_then(|it| it.ask(&Request::State).ok());
+        sync::sync(&client.engine, &session.id, Goal::reading())
             .context("the latest turns cannot be read")?;
         let is_at_work = state.as_ref().is_some_and(|it| it.activity.is_at_work());
         let is_settling = state
             .is_some_and(|it| it.is_recording || (it.has_work && start.elapsed() < TIME_TO_SETTLE));
-        let session = host.store.session(&session.id)?;
+        let session = client.store().session(&session.id)?;
 
-        if !is_settling || (is_at_work && is_in_turn(host, &session)?) {
+        if !is_settling || (is_at_work && is_in_turn(client.store(), &session)?) {
             return Ok(session);
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -78,9 +81,10 @@ pub(super) fn catch_up(host: &Host, session: &Session) -> Result<Session> {
 }
 
 /// Fails if a side cannot be read in which the conversation may have gone on.
-pub(super) fn ensure_last_turn_is_known(host: &Host, session: &Session) -> Result<()> {
-    let mut report = sync::sync(host, &session.id, Goal::reading())?;
-    let last_author = host.store.last_turns(session.conversation, 1)?.first().map(|it| it.author);
+pub(super) fn ensure_last_turn_is_known(engine: &Engine, session: &Session) -> Result<()> {
+    let mut report = sync::sync(engine, &session.id, Goal::reading())?;
+    let last_author =
+        engine.store().last_turns(session.conversation, 1)?.first().map(|it| it.author);
     for participant in last_author.into_iter().chain([session.active]) {
         if let Some(error) = report.take_failure(participant) {
             return Err(error.context(format!("{participant}'s latest turns cannot be read")));

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Activity, StatusReport};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::environment::Environment;
 use crate::platform::{by_short_path, private};
 use crate::store::Session;
@@ -238,14 +238,18 @@ fn receive<T: DeserializeOwned>(stream: &UnixStream, timeout: Duration) -> Resul
 pub struct Running(PathBuf);
 
 impl Running {
-    pub fn of(host: &Host, session: &Session) -> Option<Self> {
+    pub fn of(installation: &Installation, session: &Session) -> Option<Self> {
         let participants =
-            || std::iter::once(session.active).chain(host.store.participants.clone());
+            || std::iter::once(session.active).chain(installation.store.participants.clone());
         let labelled = |participant| {
-            Some(Self(folder(&host.env).join(Lease::label_of(host, &session.id, participant)?)))
+            Some(Self(folder(&installation.env).join(Lease::label_of(
+                &installation.store,
+                &session.id,
+                participant,
+            )?)))
         };
-        let leased =
-            participants().filter(|&participant| Lease::is_taken(host, &session.id, participant));
+        let leased = participants()
+            .filter(|&participant| Lease::is_taken(&installation.store, &session.id, participant));
         // In the midst of a switch it may hold no lease.
         let is_there = |running: &Self| {
             running.0.exists()

@@ -10,13 +10,17 @@ use std::path::Path;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::access::Roster;
 use crate::conversation::{Event, Key};
 use crate::harness::{Decoded, Native};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::programs;
+use crate::store::Store;
 use crate::store::{ConversationId, Kind, Replica, Seq};
 use crate::sync;
+use crate::sync::Engine;
 
 /// A native session in one home.
 #[derive(Clone)]
@@ -48,10 +52,10 @@ enum Events {
 }
 
 impl Stored {
-    pub fn new(host: &Host, participant: Participant, native: Native) -> Result<Self> {
-        let replicas = host.store.replicas_with_native_id(&native.id)?;
+    pub fn new(store: &Store, participant: Participant, native: Native) -> Result<Self> {
+        let replicas = store.replicas_with_native_id(&native.id)?;
         let mut stored = Self { participant, native, replica: None };
-        stored.replica = replicas.into_iter().find(|it| stored.is_same(host, &Self::paired(it)));
+        stored.replica = replicas.into_iter().find(|it| stored.is_same(store, &Self::paired(it)));
         Ok(stored)
     }
 
@@ -61,63 +65,63 @@ impl Stored {
     }
 
     /// The newest with this id, or the one that `PARTICIPANT:ID` names.
-    pub fn called(host: &Host, word: &str) -> Result<Option<Self>> {
+    pub fn called(engine: &Engine, word: &str) -> Result<Option<Self>> {
         let (owner, id) = match word.split_once(':') {
             Some((name, id)) => (Some(name), id),
             None => (None, word),
         };
         if owner.is_none()
-            && let Some(replica) = host.store.replicas_with_native_id(id)?.first()
+            && let Some(replica) = engine.store().replicas_with_native_id(id)?.first()
         {
-            return Self::paired(replica).newest(host).map(Some);
+            return Self::paired(replica).newest(engine).map(Some);
         }
         // Anything else could lead out of a harness's folder.
         if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
             return Ok(None);
         }
-        for participant in in_order(host) {
+        for participant in in_order(&engine.installation) {
             if owner.is_none_or(|name| name == participant.name())
-                && let Some(found) = Self::in_home_of(host, participant, id)?
+                && let Some(found) = Self::in_home_of(engine.store(), participant, id)?
             {
-                return Ok(Some(if owner.is_some() { found } else { found.newest(host)? }));
+                return Ok(Some(if owner.is_some() { found } else { found.newest(engine)? }));
             }
         }
         Ok(None)
     }
 
-    fn in_home_of(host: &Host, participant: Participant, id: &str) -> Result<Option<Self>> {
+    fn in_home_of(store: &Store, participant: Participant, id: &str) -> Result<Option<Self>> {
         let Some(found) = participant.locate(id, None) else { return Ok(None) };
-        Self::new(host, participant, Native { id: id.to_owned(), path: found.into_path() })
+        Self::new(store, participant, Native { id: id.to_owned(), path: found.into_path() })
             .map(Some)
     }
 
     /// Participants may share a home, and a harness may move a transcript within it.
-    fn is_same(&self, host: &Host, other: &Self) -> bool {
+    fn is_same(&self, store: &Store, other: &Self) -> bool {
         let path = &other.native.path;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if *path == self.native.path || real(path) == real(&self.native.path) {
             return true;
         }
-        let account = host.account(self.participant);
+        let account = programs::account(store, self.participant);
         (account.has(path) && account.has(&self.native.path))
             || (other.participant == self.participant && !path.exists())
     }
 
     /// It and its copies, those that are paired first.
-    fn with_copies(&self, host: &Host) -> Result<Vec<Self>> {
+    fn with_copies(&self, installation: &Installation) -> Result<Vec<Self>> {
         let id = &self.native.id;
         let mut found = vec![self.clone()];
-        found.extend(host.store.replicas_with_native_id(id)?.iter().map(Self::paired));
-        for participant in in_order(host) {
+        found.extend(installation.store.replicas_with_native_id(id)?.iter().map(Self::paired));
+        for participant in in_order(installation) {
             let is_own_home = participant == self.participant && self.replica.is_none();
             if participant.harness == self.participant.harness && !is_own_home {
-                found.extend(Self::in_home_of(host, participant, id)?);
+                found.extend(Self::in_home_of(&installation.store, participant, id)?);
             }
         }
         found.sort_by_key(|it| it.replica.is_none());
         let mut all: Vec<Self> = Vec::new();
         for copy in found {
-            if !all.iter().any(|known| known.is_same(host, &copy)) {
+            if !all.iter().any(|known| known.is_same(&installation.store, &copy)) {
                 all.push(copy);
             }
         }
@@ -125,31 +129,31 @@ impl Stored {
     }
 
     /// Itself, unless a copy is newer, or is as new and paired.
-    pub fn newest(self, host: &Host) -> Result<Self> {
-        let all = self.with_copies(host)?;
+    pub fn newest(self, engine: &Engine) -> Result<Self> {
+        let all = self.with_copies(&engine.installation)?;
         if all.len() == 1 {
             return Ok(self);
         }
-        Ok(newest_of(host, all)?.map_or(self, |(newest, _)| newest))
+        Ok(newest_of(engine, all)?.map_or(self, |(newest, _)| newest))
     }
 
-    pub fn standing(&self, host: &Host) -> Result<Standing> {
-        let mut all = self.with_copies(host)?;
+    pub fn standing(&self, engine: &Engine) -> Result<Standing> {
+        let mut all = self.with_copies(&engine.installation)?;
         if all.len() == 1 {
             return Ok(Standing::Newest);
         }
-        let own = self.content(host)?;
+        let own = self.content(engine)?;
         for paired in all.iter().filter(|it| it.replica.is_some()) {
-            if paired.content(host)?.has_end_of(host, &own)? {
+            if paired.content(engine)?.has_end_of(engine.store(), &own)? {
                 return Ok(Standing::Within(Box::new(paired.clone())));
             }
         }
         // In this order a copy that is just as new wins if its participant comes first, whoever asks.
-        let order = in_order(host);
+        let order = in_order(&engine.installation);
         all.sort_by_key(|it| order.iter().position(|other| *other == it.participant));
-        Ok(match newest_of(host, all)? {
-            Some((newest, content)) if !newest.is_same(host, self) => {
-                if content.has_end_of(host, &own)? {
+        Ok(match newest_of(engine, all)? {
+            Some((newest, content)) if !newest.is_same(engine.store(), self) => {
+                if content.has_end_of(engine.store(), &own)? {
                     Standing::Within(Box::new(newest))
                 } else {
                     Standing::Diverged
@@ -159,10 +163,10 @@ impl Stored {
         })
     }
 
-    fn content(&self, host: &Host) -> Result<Content> {
+    fn content(&self, engine: &Engine) -> Result<Content> {
         if let Some(Replica { session, conversation, .. }) = &self.replica {
-            sync::catch_up_journal(host, session);
-            let last = host.store.last_of(*conversation, Kind::Prompt, Seq::MAX)?;
+            sync::catch_up_journal(engine, session);
+            let last = engine.store().last_of(*conversation, Kind::Prompt, Seq::MAX)?;
             return Ok(Content {
                 events: Events::Journal(*conversation),
                 last: last.as_ref().map(|prompt| prompt.key),
@@ -187,34 +191,36 @@ impl Stored {
 }
 
 impl Content {
-    fn has_end_of(&self, host: &Host, other: &Self) -> Result<bool> {
+    fn has_end_of(&self, store: &Store, other: &Self) -> Result<bool> {
         let Some(key) = other.last else { return Ok(true) };
         Ok(match &self.events {
-            Events::Journal(conversation) => host.store.look_up(*conversation, key)?.is_some(),
+            Events::Journal(conversation) => store.look_up(*conversation, key)?.is_some(),
             Events::Native(keys) => keys.contains(&key),
         })
     }
 }
 
 /// Those that take part here come first.
-fn in_order(host: &Host) -> Vec<Participant> {
-    let mut all = host.store.participants.clone();
-    let here = host.participants();
+fn in_order(installation: &Installation) -> Vec<Participant> {
+    let mut all = installation.store.participants.clone();
+    let here = Roster::here(installation).participants();
     all.sort_by_key(|it| here.iter().position(|other| other == it).unwrap_or(usize::MAX));
     all
 }
 
 /// The first of those that are newest. One that cannot be read counts for nothing.
-fn newest_of(host: &Host, copies: Vec<Stored>) -> Result<Option<(Stored, Content)>> {
+fn newest_of(engine: &Engine, copies: Vec<Stored>) -> Result<Option<(Stored, Content)>> {
     let now = Timestamp::now();
     let recency = |content: &Content| content.last_at.map(|at| Recency::of(at, now));
     let mut newest: Option<(Stored, Content)> = None;
     for copy in copies {
-        let Ok(content) = copy.content(host) else { continue };
+        let Ok(content) = copy.content(engine) else { continue };
         let is_newer = match &newest {
             None => true,
-            Some((_, best)) if best.has_end_of(host, &content)? => false,
-            Some((_, best)) => content.has_end_of(host, best)? || recency(&content) > recency(best),
+            Some((_, best)) if best.has_end_of(engine.store(), &content)? => false,
+            Some((_, best)) => {
+                content.has_end_of(engine.store(), best)? || recency(&content) > recency(best)
+            }
         };
         if is_newer {
             newest = Some((copy, content));

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{Change, Inspector, Names};
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::session::Client;
+use crate::store::Store;
 use crate::store::{Content, Provenance, Seq, Session};
 
 #[derive(Clone)]
@@ -44,10 +46,10 @@ fn listed(names: &Names, files: &BTreeMap<PathBuf, Change>) -> Vec<ChangedFile> 
 }
 
 /// With `is_summary` the patch only counts the changed lines.
-pub fn diff(host: &Host, session: &Session, turns: &Turns, is_summary: bool) -> Result<Diff> {
-    let session = &changes::catch_up(host, session)?;
-    let turns = numbers_of(host, session, turns)?;
-    let mut inspector = Inspector::new(host, session);
+pub fn diff(client: &Client, session: &Session, turns: &Turns, is_summary: bool) -> Result<Diff> {
+    let session = &changes::catch_up(client, session)?;
+    let turns = numbers_of(client.store(), session, turns)?;
+    let mut inspector = Inspector::new(client.installation(), session);
     let mut known = Vec::new();
     let mut unknown = Vec::new();
     for &turn in &turns {
@@ -70,24 +72,24 @@ pub fn diff(host: &Host, session: &Session, turns: &Turns, is_summary: bool) -> 
     })
 }
 
-fn numbers_of(host: &Host, session: &Session, turns: &Turns) -> Result<Vec<u64>> {
+fn numbers_of(store: &Store, session: &Session, turns: &Turns) -> Result<Vec<u64>> {
     let range = match turns {
-        Turns::One(number) => return changes::turn(host, session, *number).map(|_| vec![*number]),
+        Turns::One(number) => return changes::turn(store, session, *number).map(|_| vec![*number]),
         Turns::Last => {
-            let events = host.store.last_turns(session.conversation, 1)?;
+            let events = store.last_turns(session.conversation, 1)?;
             let opening = events.first().filter(|it| it.opens_turn);
             return Ok(vec![opening.context("the conversation has no turn yet")?.turn]);
         }
         Turns::Range(range) => {
-            changes::turn(host, session, *range.start())?;
-            changes::turn(host, session, *range.end())?;
+            changes::turn(store, session, *range.start())?;
+            changes::turn(store, session, *range.end())?;
             range.clone()
         }
         Turns::All => 0..=u64::MAX,
     };
     let mut numbers = Vec::new();
-    for conversation in host.store.conversations(&session.id)? {
-        for header in host.store.backwards(conversation, Seq::MAX) {
+    for conversation in store.conversations(&session.id)? {
+        for header in store.backwards(conversation, Seq::MAX) {
             let header = header?;
             if header.opens_turn && range.contains(&header.turn) {
                 numbers.push(header.turn);
@@ -107,8 +109,8 @@ fn numbers_of(host: &Host, session: &Session, turns: &Turns) -> Result<Vec<u64>>
 pub struct FilesByTurn<'a>(Inspector<'a>);
 
 impl<'a> FilesByTurn<'a> {
-    pub fn new(host: &'a Host, session: &Session) -> Self {
-        Self(Inspector::new(host, session))
+    pub fn new(installation: &'a Installation, session: &Session) -> Self {
+        Self(Inspector::new(installation, session))
     }
 
     /// `None` if that is not known.

@@ -7,27 +7,28 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{changes, start};
 use crate::checkpoint;
 use crate::harness::WorkingState;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::resolved;
 use crate::platform::worktree::Worktree;
+use crate::session::Client;
 use crate::store::{Kind, Seq, Session, SessionKind, Span};
 use crate::sync::{self, Goal, SessionLock, Targets, amend};
 
 /// Without `turn` it takes the present state, and with 0 the one before the first turn.
 pub fn fork(
-    host: &Host,
+    client: &Client,
     session: &Session,
     turn: Option<u64>,
     name: Option<&str>,
     has_worktree: bool,
 ) -> Result<Session> {
-    let store = &host.store;
-    let session = &changes::catch_up(host, session)?;
+    let store = client.store();
+    let session = &changes::catch_up(client, session)?;
     let (conversation, through) = match turn {
         None => (session.conversation, Seq::MAX),
         Some(0) => (session.conversation, Seq::START),
         Some(number) => {
-            let (conversation, events) = changes::turn(host, session, number)?;
+            let (conversation, events) = changes::turn(client.store(), session, number)?;
             let last = events.iter().rfind(|it| !it.is_discarded);
             let last = last.with_context(|| {
                 format!(
@@ -37,18 +38,19 @@ pub fn fork(
             (conversation, last.seq)
         }
     };
-    let files = if has_worktree { Some(files_at(host, session, turn)?) } else { None };
-    start(host, session.active, name, SessionKind::User, session.folder(), |new| {
+    let files =
+        if has_worktree { Some(files_at(client.installation(), session, turn)?) } else { None };
+    start(client, session.active, name, SessionKind::User, session.folder(), |new| {
         store.set_awaited(&new.id, true)?;
         store.set_working_state(&new.id, &WorkingState::Mode(session.restriction))?;
-        let lock = SessionLock::take(host, &new.id)?;
+        let lock = SessionLock::take(client.store(), &new.id)?;
         amend::copy(store, session, conversation, through, new)?;
         if let Some(Files { root, tree, folder }) = &files {
-            let mut env = host.env.clone();
+            let mut env = client.env().clone();
             env.cwd.clone_from(root);
-            let commit = checkpoint::commit_at(host, root, tree)?;
+            let commit = checkpoint::commit_at(client.env(), root, tree)?;
             let (_, copy_of_root) = Worktree::add(&env, name.or(Some("fork")), commit.as_deref())?;
-            checkpoint::copy_snapshot(host, root, tree, &copy_of_root)?;
+            checkpoint::copy_snapshot(client.installation(), root, tree, &copy_of_root)?;
             let copy = resolved(&copy_of_root.join(folder.strip_prefix(root)?));
             std::fs::create_dir_all(&copy)?;
             store.set_project(&new.id, &copy)?;
@@ -63,20 +65,22 @@ pub fn fork(
             )?;
         }
         drop(lock);
-        sync::sync(host, &new.id, Goal::to(Targets::One(new.active)))?.complete().map(drop)
+        sync::sync(&client.engine, &new.id, Goal::to(Targets::One(new.active)))?
+            .complete()
+            .map(drop)
     })
 }
 
 /// Gives a new worker the conversation so far.
-pub fn hand_to_worker(host: &Host, source: &Session, worker: &Session) -> Result<()> {
-    let source = changes::catch_up(host, source)?;
-    changes::ensure_last_turn_is_known(host, &source)?;
-    amend::copy(&host.store, &source, source.conversation, Seq::MAX, worker)?;
+pub fn hand_to_worker(client: &Client, source: &Session, worker: &Session) -> Result<()> {
+    let source = changes::catch_up(client, source)?;
+    changes::ensure_last_turn_is_known(&client.engine, &source)?;
+    amend::copy(client.store(), &source, source.conversation, Seq::MAX, worker)?;
     let note = format!(
         "You are now a worker with a copy of this conversation, in {}. Another agent goes on with the original, so do only what the next prompts ask.",
         worker.cwd.display()
     );
-    amend::add_note(&host.store, worker, &note)
+    amend::add_note(client.store(), worker, &note)
 }
 
 /// A snapshot, and the folder in it that the session was in.
@@ -86,12 +90,12 @@ struct Files {
     folder: PathBuf,
 }
 
-fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<Files> {
+fn files_at(installation: &Installation, session: &Session, turn: Option<u64>) -> Result<Files> {
     let Some(number) = turn else {
-        if let Some(why) = checkpoint::why_off(host) {
+        if let Some(why) = checkpoint::why_off(installation) {
             bail!("a worktree needs a checkpoint, and {why}");
         }
-        let present = checkpoint::take_widest(host, &session.id, session.folder());
+        let present = checkpoint::take_widest(installation, &session.id, session.folder());
         let present = present.context("a worktree needs a checkpoint")?;
         return Ok(Files {
             root: present.root,
@@ -99,9 +103,11 @@ fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<Files> 
             folder: resolved(session.folder()),
         });
     };
-    let first = host.store.first_of(session.conversation, Kind::Prompt)?.map_or(1, |it| it.turn);
+    let first =
+        installation.store.first_of(session.conversation, Kind::Prompt)?.map_or(1, |it| it.turn);
     let wanted = if number == 0 { first } else { number };
-    let found = host.store.checkpoint(&session.id, wanted)?.filter(|it| it.span.has_files());
+    let found =
+        installation.store.checkpoint(&session.id, wanted)?.filter(|it| it.span.has_files());
     let found = found.with_context(|| {
         format!("turn {wanted} has no checkpoint; fork from another, or without --worktree")
     })?;
@@ -114,7 +120,7 @@ fn files_at(host: &Host, session: &Session, turn: Option<u64>) -> Result<Files> 
         let folder = found.details.folders.first().unwrap_or(&root).clone();
         return Ok(Files { root, tree, folder });
     }
-    let next = host.store.checkpoint(&session.id, wanted + 1)?;
+    let next = installation.store.checkpoint(&session.id, wanted + 1)?;
     ensure!(
         !next.is_some_and(|next| found.ends_late_with(&next)),
         "turn {wanted} may hold the first changes of the next turn too; fork from another"

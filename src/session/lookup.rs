@@ -6,28 +6,29 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::removal::is_empty;
-use crate::host::Host;
+use crate::session::Client;
 use crate::store::{ConversationId, Kind, Replica, Seq, Session, SessionKind};
+use crate::sync::Engine;
 use crate::sync::{self, Lease, SessionLock};
 
 /// In how many of a folder's sessions a command looks for turns that were taken in a plain CLI.
 const SESSIONS_LOOKED_AT: usize = 10;
 
 /// The session called `word`, or else the one last used in this folder or its nearest parent.
-pub fn find(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
-    let found = look_up(host, word)?;
+pub fn find(client: &Client, word: Option<&str>) -> Result<Option<Session>> {
+    let found = look_up(&client.engine, word)?;
     if let Some(session) = &found {
-        host.ensure_may_read(session)?;
+        client.ensure_may_read(session)?;
     }
     Ok(found)
 }
 
-fn look_up(host: &Host, word: Option<&str>) -> Result<Option<Session>> {
+fn look_up(engine: &Engine, word: Option<&str>) -> Result<Option<Session>> {
     let Some(word) = word else {
-        return latest_here(host);
+        return latest_here(engine);
     };
     ensure!(!word.is_empty(), "the session's id is empty; `tandem sessions` lists them");
-    let mut found = host.store.sessions_called(word)?;
+    let mut found = engine.store().sessions_called(word)?;
     match found.len() {
         0 => bail!("no session has the id or name {word:?}; `tandem sessions` lists them"),
         1 => Ok(found.pop()),
@@ -44,44 +45,47 @@ pub fn earlier_id(session: &Session, at: usize) -> String {
 }
 
 /// Has the session go on with the conversation that `word` names, if it is such an id.
-pub fn return_to_earlier(host: &Host, word: &str) -> Result<Option<Session>> {
-    let Some(session) = word.split_once('.').and_then(|(id, _)| host.store.session(id).ok()) else {
+pub fn return_to_earlier(client: &Client, word: &str) -> Result<Option<Session>> {
+    let Some(session) = word.split_once('.').and_then(|(id, _)| client.store().session(id).ok())
+    else {
         return Ok(None);
     };
-    let mut all = host.store.conversations(&session.id)?.into_iter().enumerate();
+    let mut all = client.store().conversations(&session.id)?.into_iter().enumerate();
     let Some((_, conversation)) = all.find(|(at, _)| earlier_id(&session, *at) == word) else {
         return Ok(None);
     };
-    open_conversation(host, &session, conversation)?;
-    host.store.session(&session.id).map(Some)
+    open_conversation(client, &session, conversation)?;
+    client.store().session(&session.id).map(Some)
 }
 
 pub fn open_conversation(
-    host: &Host,
+    client: &Client,
     session: &Session,
     conversation: ConversationId,
 ) -> Result<()> {
-    host.ensure_may_read(session)?;
+    client.ensure_may_read(session)?;
     if session.conversation == conversation {
         return Ok(());
     }
     ensure!(
-        !Lease::is_any_taken(host, &session.id),
+        !Lease::is_any_taken(client.store(), &session.id),
         "that is an earlier conversation of session {}; leave its harness first",
         session.id
     );
-    let _lock = SessionLock::take(host, &session.id)?;
-    host.store.set_conversation(&session.id, conversation)
+    let _lock = SessionLock::take(client.store(), &session.id)?;
+    client.store().set_conversation(&session.id, conversation)
 }
 
 /// The session that was used last in this folder, or else in its nearest parent. An empty session is passed
 /// over for one with turns, unless it is running or `new` has just made it.
-fn latest_here(host: &Host) -> Result<Option<Session>> {
+fn latest_here(engine: &Engine) -> Result<Option<Session>> {
     let mut empty = None;
-    for folder in host.env.cwd.ancestors() {
-        read_later_turns(host, folder)?;
-        for (session, seems_empty) in host.store.sessions_in(folder)? {
-            if !seems_empty || Lease::is_any_taken(host, &session.id) || !is_empty(host, &session)?
+    for folder in engine.env().cwd.ancestors() {
+        read_later_turns(engine, folder)?;
+        for (session, seems_empty) in engine.store().sessions_in(folder)? {
+            if !seems_empty
+                || Lease::is_any_taken(engine.store(), &session.id)
+                || !is_empty(engine, &session)?
             {
                 return Ok(Some(session));
             }
@@ -95,8 +99,8 @@ fn latest_here(host: &Host) -> Result<Option<Session>> {
 }
 
 /// A turn counts as a use of its session once it has been read.
-fn read_later_turns(host: &Host, folder: &Path) -> Result<()> {
-    let sessions = host.store.sessions_in(folder)?;
+fn read_later_turns(engine: &Engine, folder: &Path) -> Result<()> {
+    let sessions = engine.store().sessions_in(folder)?;
     let Some(((last, _), others)) = sessions.split_first() else { return Ok(()) };
     let may_be_later = |replica: &Replica| {
         let is_later = |file: &std::path::PathBuf| {
@@ -106,21 +110,21 @@ fn read_later_turns(host: &Host, folder: &Path) -> Result<()> {
         replica.participant.files(&replica.native).iter().any(is_later) && replica.has_unread()
     };
     for (session, _) in others.iter().take(SESSIONS_LOOKED_AT) {
-        if host.store.replicas_to_read(session.conversation)?.iter().any(may_be_later) {
+        if engine.store().replicas_to_read(session.conversation)?.iter().any(may_be_later) {
             // What goes wrong there is told when that session is used.
-            sync::catch_up_journal(host, &session.id);
+            sync::catch_up_journal(engine, &session.id);
         }
     }
     Ok(())
 }
 
 /// The other sessions of the session's folder that a command may be meant for, since they are open.
-pub fn open_beside(host: &Host, session: &Session) -> Result<Vec<Session>> {
+pub fn open_beside(client: &Client, session: &Session) -> Result<Vec<Session>> {
     let mut open = Vec::new();
-    for (other, _) in host.store.sessions_in(session.folder())? {
+    for (other, _) in client.store().sessions_in(session.folder())? {
         if other.id != session.id
-            && Lease::is_any_taken(host, &other.id)
-            && host.ensure_may_read(&other).is_ok()
+            && Lease::is_any_taken(client.store(), &other.id)
+            && client.ensure_may_read(&other).is_ok()
         {
             open.push(other);
         }
@@ -130,13 +134,13 @@ pub fn open_beside(host: &Host, session: &Session) -> Result<Vec<Session>> {
 
 /// The one with the last turn, of the session that was used last and those open beside it. Opening a
 /// second session takes no turn away from the first, unless the second was made to be next.
-pub fn with_last_turn(host: &Host, last_used: Session) -> Result<Session> {
-    if host.store.is_awaited(&last_used.id)? {
+pub fn with_last_turn(client: &Client, last_used: Session) -> Result<Session> {
+    if client.store().is_awaited(&last_used.id)? {
         return Ok(last_used);
     }
     let mut latest = last_used.clone();
-    for other in open_beside(host, &last_used)? {
-        if host.store.head(other.conversation)? > host.store.head(latest.conversation)? {
+    for other in open_beside(client, &last_used)? {
+        if client.store().head(other.conversation)? > client.store().head(latest.conversation)? {
             latest = other;
         }
     }
@@ -145,12 +149,12 @@ pub fn with_last_turn(host: &Host, last_used: Session) -> Result<Session> {
 
 /// Whether a session that is open in the same folder has begun a turn since this one's last. Two tandems
 /// may notice their turns in either order, and only the journal has them in the order that they came.
-pub fn has_later_turn_beside(host: &Host, session: &Session) -> Result<bool> {
+pub fn has_later_turn_beside(client: &Client, session: &Session) -> Result<bool> {
     let last_prompt = |session: &Session| -> Result<Option<Seq>> {
-        Ok(host.store.last_of(session.conversation, Kind::Prompt, Seq::MAX)?.map(|it| it.seq))
+        Ok(client.store().last_of(session.conversation, Kind::Prompt, Seq::MAX)?.map(|it| it.seq))
     };
     let own = last_prompt(session)?;
-    for other in open_beside(host, session)? {
+    for other in open_beside(client, session)? {
         if last_prompt(&other)? > own {
             return Ok(true);
         }
@@ -159,10 +163,10 @@ pub fn has_later_turn_beside(host: &Host, session: &Session) -> Result<bool> {
 }
 
 /// The sessions whose project is gone, the last used first.
-pub fn without_folder(host: &Host) -> Result<Vec<Session>> {
-    let mut all = host.store.sessions()?;
+pub fn without_folder(client: &Client) -> Result<Vec<Session>> {
+    let mut all = client.store().sessions()?;
     all.retain(|it| {
-        it.kind == SessionKind::User && !it.folder().is_dir() && host.ensure_may_read(it).is_ok()
+        it.kind == SessionKind::User && !it.folder().is_dir() && client.ensure_may_read(it).is_ok()
     });
     Ok(all)
 }

@@ -2,6 +2,7 @@
 
 pub mod caller;
 mod changes;
+mod client;
 pub mod control;
 pub mod copies;
 mod diff;
@@ -22,12 +23,16 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::host::Host;
+use crate::access::Roster;
+use crate::store::Store;
+use crate::sync::Engine;
+
 use crate::participant::Participant;
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Report, Targets};
 use crate::terminal;
 pub use changes::ChangedFile;
+pub use client::Client;
 pub use control::Blocker;
 pub use diff::{Diff, FilesByTurn, Turns, diff};
 pub use export::export;
@@ -44,11 +49,11 @@ pub use roster::{
 pub use switching::switch;
 pub use undo::{Summary, UndoOptions, UndoRequest, Undone, undo, unfinished_undo};
 
-fn check_name(host: &Host, name: &str) -> Result<()> {
+fn check_name(store: &Store, name: &str) -> Result<()> {
     let is_plain =
         !name.trim().is_empty() && terminal::printable(name) == name && !name.contains('\n');
     ensure!(is_plain, "a session's name must be one line of plain text");
-    let same = host.store.sessions_called(name)?;
+    let same = store.sessions_called(name)?;
     let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name) || other.id == name);
     ensure!(!is_taken, "a session is already named {name:?}; choose another name");
     Ok(())
@@ -56,7 +61,7 @@ fn check_name(host: &Host, name: &str) -> Result<()> {
 
 /// Adds a session and runs `set_up` on it; if that fails, the session is not kept.
 pub fn start(
-    host: &Host,
+    client: &Client,
     active: Participant,
     name: Option<&str>,
     kind: SessionKind,
@@ -64,35 +69,37 @@ pub fn start(
     set_up: impl FnOnce(&Session) -> Result<()>,
 ) -> Result<Session> {
     if let Some(name) = name {
-        check_name(host, name)?;
+        check_name(client.store(), name)?;
     }
     active.program_path()?;
     let id: String = uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect();
-    let session = host.store.add_session(&id, name, kind, cwd, active)?;
-    if let Err(error) = ensure_takes_part(host, &session, active).and_then(|()| set_up(&session)) {
+    let session = client.store().add_session(&id, name, kind, cwd, active)?;
+    if let Err(error) = ensure_takes_part(client, &session, active).and_then(|()| set_up(&session))
+    {
         // The failure that matters is the one being returned.
-        let _ = removal::erase(host, &id);
+        let _ = removal::erase(client.installation(), &id);
         return Err(error);
     }
-    host.store.session(&id)
+    client.store().session(&id)
 }
 
 /// Pairs a fresh session in the current folder. The shadows follow at once only if `is_eager`,
 /// and then one of them must.
 pub fn pair(
-    host: &Host,
+    client: &Client,
     active: Option<Participant>,
     name: Option<&str>,
     is_eager: bool,
 ) -> Result<Session> {
-    let active = active.map_or_else(|| first_participant(host), Ok)?;
+    let active = active.map_or_else(|| first_participant(client.installation()), Ok)?;
     let targets = Targets::One(active);
-    start(host, active, name, SessionKind::User, &host.env.cwd, |session| {
-        sync::sync(host, &session.id, Goal::to(targets))?.complete()?;
-        host.store.set_awaited(&session.id, is_eager)?;
-        let failures = if is_eager { join_all(host, session) } else { Vec::new() };
+    start(client, active, name, SessionKind::User, &client.env().cwd, |session| {
+        sync::sync(&client.engine, &session.id, Goal::to(targets))?.complete()?;
+        client.store().set_awaited(&session.id, is_eager)?;
+        let failures = if is_eager { join_all(&client.engine, session) } else { Vec::new() };
         ensure!(
-            failures.is_empty() || failures.len() + 1 < host.participants().len(),
+            failures.is_empty()
+                || failures.len() + 1 < Roster::here(client.installation()).participants().len(),
             failures.join("\n")
         );
         Ok(())
@@ -100,19 +107,25 @@ pub fn pair(
 }
 
 /// Runs `work` on a session that has no replica, and is gone afterwards.
-pub fn with_empty_session<T>(host: &Host, work: impl FnOnce(&Session) -> T) -> Result<T> {
-    let session =
-        start(host, first_participant(host)?, None, SessionKind::User, &host.env.cwd, |_| Ok(()))?;
+pub fn with_empty_session<T>(client: &Client, work: impl FnOnce(&Session) -> T) -> Result<T> {
+    let session = start(
+        client,
+        first_participant(client.installation())?,
+        None,
+        SessionKind::User,
+        &client.env().cwd,
+        |_| Ok(()),
+    )?;
     let result = work(&session);
-    forget(host, &session)?;
+    forget(client.installation(), &session)?;
     Ok(result)
 }
 
 /// Brings every replica up to date.
-pub fn catch_up(host: &Host, session: &Session) -> Result<Report> {
-    let report = sync::sync(host, &session.id, Goal::default())?;
+pub fn catch_up(engine: &Engine, session: &Session) -> Result<Report> {
+    let report = sync::sync(engine, &session.id, Goal::default())?;
     if !report.did_work && report.failures.is_empty() {
-        host.store.note_sync(&session.id)?;
+        engine.store().note_sync(&session.id)?;
     }
     Ok(report)
 }

@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::access::PARTICIPANT;
 use crate::harness::HarnessRef;
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::session::Client;
 use crate::store::Session;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -29,14 +29,14 @@ pub struct RemoteSwitch {
 ///
 /// This does not wait for a turn's end, since an agent may have run this very command in that turn.
 pub fn switch_running(
-    host: &Host,
+    client: &Client,
     session: &Session,
     to: Option<Participant>,
 ) -> Result<Option<RemoteSwitch>> {
-    let Some(running) = Running::of(host, session) else { return Ok(None) };
+    let Some(running) = Running::of(client.installation(), session) else { return Ok(None) };
     // The running tandem cannot tell an agent's request from the user's, and an agent may invite nobody.
     if let Some(to) = to {
-        super::roster::ensure_is_candidate(host, Some(session), to)?;
+        super::roster::ensure_is_candidate(client, Some(session), to)?;
     }
     let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
     let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();

@@ -9,43 +9,51 @@ use anyhow::{Context, Result, ensure};
 
 use super::traces;
 use crate::harness::Native;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
 use crate::platform::{entries, private, resolved};
+use crate::programs;
+use crate::store::Store;
 use crate::store::{Replica, SET_ASIDE, Session, State};
+use crate::sync::Engine;
 use crate::sync::{self, Goal, Lease, SessionLock};
 
 /// More unknown records than this may be turns in a newer harness's format.
 const MOST_BOOKKEEPING: u64 = 12;
 
 /// Whether surely nothing was said in the session. One that cannot be read counts as not empty.
-pub(super) fn is_empty(host: &Host, session: &Session) -> Result<bool> {
-    Ok(sync::catch_up_journal(host, &session.id).is_empty() && !has_content(host, &session.id)?)
+pub(super) fn is_empty(engine: &Engine, session: &Session) -> Result<bool> {
+    Ok(sync::catch_up_journal(engine, &session.id).is_empty()
+        && !has_content(engine.store(), &session.id)?)
 }
 
-fn has_content(host: &Host, id: &str) -> Result<bool> {
-    Ok(host.store.turn_count(id)? > 0 || host.store.quarantine_count(id)? > 0)
+fn has_content(store: &Store, id: &str) -> Result<bool> {
+    Ok(store.turn_count(id)? > 0 || store.quarantine_count(id)? > 0)
 }
 
 /// If nothing was said in the session, removes its native sessions. Entering it makes new ones.
-pub fn clear_if_empty(host: &Host, id: &str) -> Result<()> {
-    let session = host.store.session(id)?;
-    let _launches = SessionLock::against_launches(host, id)?;
-    sync::sync_then(host, id, Goal::reading(), |report| {
-        let replicas = host.store.replicas_of(id)?;
+pub fn clear_if_empty(engine: &Engine, id: &str) -> Result<()> {
+    let session = engine.store().session(id)?;
+    let _launches = SessionLock::against_launches(engine.store(), id)?;
+    sync::sync_then(engine, id, Goal::reading(), |report| {
+        let replicas = engine.store().replicas_of(id)?;
         let is_in_doubt = |it: &Replica| {
-            it.read.skipped_records > MOST_BOOKKEEPING || sync::holder(host, it).is_some()
+            it.read.skipped_records > MOST_BOOKKEEPING || sync::holder(engine.store(), it).is_some()
         };
         if report.problems().next().is_some()
-            || has_content(host, id)?
+            || has_content(engine.store(), id)?
             || replicas.iter().any(is_in_doubt)
         {
             return Ok(());
         }
         for Replica { id, participant, native, .. } in replicas {
-            participant.harness.remove(&host.program_in(participant, &session)?, &native)?;
-            host.store.delete_replica(id)?;
+            participant.harness.remove(
+                &programs::for_session(&engine.installation, participant, &session)?,
+                &native,
+            )?;
+            engine.store().delete_replica(id)?;
         }
         Ok(())
     })
@@ -53,9 +61,9 @@ pub fn clear_if_empty(host: &Host, id: &str) -> Result<()> {
 }
 
 /// The native sessions that hold any of it.
-pub fn natives(host: &Host, session: &Session) -> Result<Vec<(Participant, Native)>> {
+pub fn natives(store: &Store, session: &Session) -> Result<Vec<(Participant, Native)>> {
     let replicas =
-        host.store.replicas_of(&session.id)?.into_iter().map(|it| (it.participant, it.native));
+        store.replicas_of(&session.id)?.into_iter().map(|it| (it.participant, it.native));
     let mut all = Vec::from_iter(
         replicas.filter(|(participant, native)| participant.modified(native).is_some()),
     );
@@ -65,12 +73,12 @@ pub fn natives(host: &Host, session: &Session) -> Result<Vec<(Participant, Nativ
 
 /// Removes tandem's copy of a session, and leaves its native sessions alone. Returns the places in
 /// tandem's folder that may still hold some of it.
-pub fn forget(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
-    let _lock = SessionLock::take(host, &session.id)?;
-    for replica in host.store.replicas_of(&session.id)? {
+pub fn forget(installation: &Installation, session: &Session) -> Result<Vec<PathBuf>> {
+    let _lock = SessionLock::take(&installation.store, &session.id)?;
+    for replica in installation.store.replicas_of(&session.id)? {
         let is_running = match replica.state {
-            State::Scratch(_) => Lease::is_named_taken(host, &replica.native.id),
-            _ => Lease::is_taken(host, &session.id, replica.participant),
+            State::Scratch(_) => Lease::is_named_taken(&installation.store, &replica.native.id),
+            _ => Lease::is_taken(&installation.store, &session.id, replica.participant),
         };
         ensure!(
             !is_running,
@@ -78,23 +86,23 @@ pub fn forget(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
             replica.participant
         );
     }
-    let had_content = has_content(host, &session.id)?;
-    let mut remains = worktrees_of(host, session)?;
-    traces::erase(host, session)?;
-    crate::checkpoint::erase(host, &session.id)?;
-    erase(host, &session.id)?;
-    if had_content && host.store.erase_free_space().is_err() {
+    let had_content = has_content(&installation.store, &session.id)?;
+    let mut remains = worktrees_of(installation, session)?;
+    traces::erase(installation, session)?;
+    crate::checkpoint::erase(installation, &session.id)?;
+    erase(installation, &session.id)?;
+    if had_content && installation.store.erase_free_space().is_err() {
         // That takes as much free disk as the database has.
-        remains.push(host.store.path().to_owned());
+        remains.push(installation.store.path().to_owned());
     }
-    remains.extend(databases_set_aside(host, &session.id));
+    remains.extend(databases_set_aside(&installation.env, &session.id));
     Ok(remains)
 }
 
 /// Those that tandem has made. They hold the user's work, so they stay.
-fn worktrees_of(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
-    let own_folder = resolved(&host.env.tandem_home());
-    let mut folders = host.store.folders_of(session)?;
+fn worktrees_of(installation: &Installation, session: &Session) -> Result<Vec<PathBuf>> {
+    let own_folder = resolved(&installation.env.tandem_home());
+    let mut folders = installation.store.folders_of(session)?;
     folders.retain(|folder| folder.starts_with(&own_folder) && folder.is_dir());
     folders.sort_unstable();
     folders.dedup();
@@ -103,7 +111,7 @@ fn worktrees_of(host: &Host, session: &Session) -> Result<Vec<PathBuf>> {
 
 /// The copies that repairs have kept of damaged databases, as far as they know the session. They may
 /// be all that is left of other sessions' turns, so they stay.
-fn databases_set_aside(host: &Host, id: &str) -> Vec<PathBuf> {
+fn databases_set_aside(env: &Environment, id: &str) -> Vec<PathBuf> {
     let is_set_aside = |path: &PathBuf| {
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SET_ASIDE))
     };
@@ -112,23 +120,23 @@ fn databases_set_aside(host: &Host, id: &str) -> Vec<PathBuf> {
         let file = File::open(path).ok();
         searcher.zip(file).is_none_or(|(it, file)| it.stream_find_iter(file).next().is_some())
     };
-    entries(host.env.tandem_home()).filter(is_set_aside).filter(knows_session).collect()
+    entries(env.tandem_home()).filter(is_set_aside).filter(knows_session).collect()
 }
 
 /// The list stands outside the database, so that no recovery brings such a session back.
-fn forgotten_list(host: &Host) -> PathBuf {
-    host.env.tandem_home().join("forgotten")
+fn forgotten_list(env: &Environment) -> PathBuf {
+    env.tandem_home().join("forgotten")
 }
 
-pub(super) fn erase(host: &Host, id: &str) -> Result<()> {
-    host.store.delete_session(id)?;
-    sync::remove_locks(host, id);
-    let path = forgotten_list(host);
+pub(super) fn erase(installation: &Installation, id: &str) -> Result<()> {
+    installation.store.delete_session(id)?;
+    sync::remove_locks(&installation.store, id);
+    let path = forgotten_list(&installation.env);
     writeln!(private::open_to_append(&path)?, "{id}")
         .with_context(|| format!("cannot write to {}", path.display()))
 }
 
 /// The ids of the sessions that were removed on purpose.
-pub fn forgotten(host: &Host) -> Result<Vec<String>> {
-    Ok(UserFile::read(&forgotten_list(host))?.text().lines().map(str::to_owned).collect())
+pub fn forgotten(env: &Environment) -> Result<Vec<String>> {
+    Ok(UserFile::read(&forgotten_list(env))?.text().lines().map(str::to_owned).collect())
 }

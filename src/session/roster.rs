@@ -1,12 +1,17 @@
 //! Which harnesses take part, when some are missing or have yet to join.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::access::Audience;
-use crate::host::Host;
+use crate::access::Roster;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::programs;
+use crate::session::Client;
 use crate::session::caller;
-use crate::store::{LimitStatus, Replica, Session};
+use crate::store::Store;
+use crate::store::{Replica, Session};
+use crate::sync::Engine;
 use crate::sync::{self, Goal, Targets};
 
 /// Where a switch leads, and where else if that fails.
@@ -38,11 +43,11 @@ impl Route {
 }
 
 /// Fails if a harness is missing, and warns of each that does not run or is an unproven version.
-pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<String>> {
+pub fn check_programs(store: &Store, participants: &[Participant]) -> Result<Vec<String>> {
     ensure_installed(participants)?;
-    let warning = |&participant| match host.program(participant) {
+    let warning = |&participant| match programs::find(store, participant) {
         Ok(program) => {
-            let warning = host.version_warning(participant, &program).transpose()?;
+            let warning = programs::version_warning(store, participant, &program).transpose()?;
             Some(warning.map(|problem| problem.to_string()))
         }
         Err(error) => Some(Ok(format!("{error:#}"))),
@@ -52,32 +57,36 @@ pub fn check_programs(host: &Host, participants: &[Participant]) -> Result<Vec<S
 
 /// In the session, or else in the current folder.
 pub fn ensure_is_candidate(
-    host: &Host,
+    client: &Client,
     session: Option<&Session>,
     participant: Participant,
 ) -> Result<()> {
-    host.ensure_may_know(participant.name(), session)?;
-    let roster = host.roster(session)?;
+    let roster = Roster::of_or_here(client.installation(), session)?;
+    roster.ensure_may_know(participant.name())?;
     // An agent cannot bring in a new vendor, but may use one that the user has brought to it.
     let is_callers = || {
-        let callers = caller::callers_session(host).ok().flatten();
+        let callers = caller::callers_session(client).ok().flatten();
         callers
-            .and_then(|it| host.candidates_in(&it).ok())
-            .is_some_and(|it| it.contains(&participant))
+            .and_then(|session| Roster::of(client.installation(), &session).ok())
+            .is_some_and(|theirs| theirs.candidates.contains(&participant))
     };
     ensure!(
         roster.admits(participant),
         "{participant} is not among `harnesses` in config.toml; add it there"
     );
     ensure!(
-        roster.candidates.contains(&participant) || host.reader == Audience::User || is_callers(),
+        roster.candidates.contains(&participant) || client.reader == Audience::User || is_callers(),
         "{participant} takes no part in this session, and only the user can bring it in"
     );
     Ok(())
 }
 
-pub fn ensure_takes_part(host: &Host, session: &Session, participant: Participant) -> Result<()> {
-    ensure_is_candidate(host, Some(session), participant)?;
+pub fn ensure_takes_part(
+    client: &Client,
+    session: &Session,
+    participant: Participant,
+) -> Result<()> {
+    ensure_is_candidate(client, Some(session), participant)?;
     participant.program_path().map(drop)
 }
 
@@ -87,57 +96,43 @@ fn ensure_installed(participants: &[Participant]) -> Result<()> {
 }
 
 /// A new session takes two harnesses, unless config.toml asks for only one.
-pub fn ensure_enough(host: &Host) -> Result<()> {
-    let count = host.participants().len() + host.uninvited(None)?.len();
-    if count < 2 { ensure_installed(&host.candidates()) } else { Ok(()) }
+pub fn ensure_enough(installation: &Installation) -> Result<()> {
+    let roster = Roster::here(installation);
+    if roster.choices().len() < 2 { ensure_installed(&roster.candidates) } else { Ok(()) }
 }
 
-pub fn first_participant(host: &Host) -> Result<Participant> {
-    let first = host.participants().first().copied();
-    if first.is_none() {
-        ensure_enough(host)?;
+pub fn first_participant(installation: &Installation) -> Result<Participant> {
+    let roster = Roster::here(installation);
+    if let Some(&first) = roster.participants().first() {
+        return Ok(first);
     }
-    first.with_context(|| {
-        let other = host
-            .uninvited(None)
-            .unwrap_or_default()
-            .first()
-            .map(|it| format!(", or start with `tandem {it}`"));
-        format!(
-            "no harness takes part; name those that should in `harnesses` in config.toml{}",
-            other.unwrap_or_default()
-        )
-    })
-}
-
-/// The participants that a switch from `participant` tries, in order. If no other is installed, the list
-/// has a missing one, so that the switch fails with how to install it.
-pub fn next(host: &Host, session: &Session, participant: Participant) -> Result<Vec<Participant>> {
-    let mut order = others(host, session, participant)?;
-    if order.is_empty() && host.uninvited(Some(session))?.is_empty() {
-        order.extend(host.candidates_in(session)?.into_iter().find(|&other| other != participant));
-    }
-    Ok(order)
+    ensure_enough(installation)?;
+    let or_start = match roster.uninvited().first() {
+        Some(uninvited) => format!(", or start with `tandem {uninvited}`"),
+        None => String::new(),
+    };
+    bail!("no harness takes part; name those that should in `harnesses` in config.toml{or_start}")
 }
 
 /// A warning for each harness that the session or the configuration has, and that is missing.
-pub fn absences(host: &Host, session: Option<&Session>) -> Result<Vec<String>> {
+pub fn absences(installation: &Installation, session: Option<&Session>) -> Result<Vec<String>> {
     let absence = |participant: Participant| {
         let error = participant.program_path().err()?;
         Some(format!("going on without {participant}: {error:#}"))
     };
-    let mut warnings = Vec::from_iter(host.members(session)?.into_iter().filter_map(absence));
+    let expected = Roster::of_or_here(installation, session)?.expected(&installation.store)?;
+    let mut warnings = Vec::from_iter(expected.into_iter().filter_map(absence));
     if let Some(session) = session {
-        warnings.extend(exclusions(host, session)?);
+        warnings.extend(exclusions(installation, session)?);
     }
     Ok(warnings)
 }
 
 /// A warning for each participant that has a side, and gets no more since the session is confined.
-pub fn exclusions(host: &Host, session: &Session) -> Result<Vec<String>> {
-    let roster = host.roster(Some(session))?;
+pub fn exclusions(installation: &Installation, session: &Session) -> Result<Vec<String>> {
+    let roster = Roster::of(installation, session)?;
     let mut warnings = Vec::new();
-    for Replica { participant, .. } in host.store.current_replicas(session.conversation)? {
+    for Replica { participant, .. } in installation.store.current_replicas(session.conversation)? {
         if !roster.may_know(participant.name()) {
             warnings.push(format!(
                 "going on without {participant}: the session has worked in a folder that [projects] in \
@@ -149,56 +144,51 @@ pub fn exclusions(host: &Host, session: &Session) -> Result<Vec<String>> {
 }
 
 /// The session with the next harness active, if its active one may not take part, or does not run.
-pub fn stand_in(host: &Host, session: &Session) -> Result<Session> {
-    let mut order = others(host, session, session.active)?;
-    if host.ensure_may_know(session.active.name(), Some(session)).is_ok() {
+pub fn stand_in(installation: &Installation, session: &Session) -> Result<Session> {
+    let roster = Roster::of(installation, session)?;
+    let mut order = roster.after(session.active);
+    if roster.may_know(session.active.name()) {
         order.insert(0, session.active);
     }
-    let runs = |participant: &Participant| host.program(*participant).is_ok();
+    let runs =
+        |participant: &Participant| programs::find(&installation.store, *participant).is_ok();
     let active = order.into_iter().find(runs).unwrap_or(session.active);
     Ok(Session { active, ..session.clone() })
 }
 
 /// Has every harness join now. One that cannot is tried again when it is needed, so this only warns.
-pub fn join_all(host: &Host, session: &Session) -> Vec<String> {
+pub fn join_all(engine: &Engine, session: &Session) -> Vec<String> {
     let join = |participant| {
         let goal = Goal::to(Targets::One(participant));
-        let synced = sync::sync(host, &session.id, goal);
+        let synced = sync::sync(engine, &session.id, goal);
         let error = synced.and_then(|report| report.complete_for(participant)).err()?;
         Some(format!("{participant} has not joined: {error:#}"))
     };
-    host.participants_in(session).into_iter().flatten().filter_map(join).collect()
+    let roster = Roster::of(&engine.installation, session).unwrap_or_default();
+    roster.participants().into_iter().filter_map(join).collect()
 }
 
-/// The other harnesses that are installed now, in the order in which a switch reaches them.
-pub fn others(
-    host: &Host,
-    session: &Session,
-    participant: Participant,
-) -> Result<Vec<Participant>> {
-    let mut order = host.candidates_in(session)?;
-    if let Some(at) = order.iter().position(|&other| other == participant) {
-        order.rotate_left(at);
-        order.remove(0);
-    }
-    order.retain(|&other| other.program_path().is_ok());
-    Ok(order)
-}
-
-/// Those of them that are not known to be at a limit or in an outage.
+/// The other participants that are not known to be at a limit or in an outage, in switching order.
 pub fn fallbacks(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
-    participant: Participant,
+    active: Participant,
 ) -> Result<Vec<Participant>> {
-    let mut others = others(host, session, participant)?;
-    others
-        .retain(|&other| limit_status(host, &session.id, other).is_ok_and(|it| it.stop.is_none()));
-    Ok(others)
+    let is_free = |other: &Participant| {
+        programs::limit_status(&installation.store, *other, session)
+            .is_ok_and(|it| it.stop.is_none())
+    };
+    Ok(Roster::of(installation, session)?.after(active).into_iter().filter(is_free).collect())
 }
 
-/// That of the harness's account, for the model that it would use in this session.
-pub fn limit_status(host: &Host, session: &str, participant: Participant) -> Result<LimitStatus> {
-    let model = host.next_model(participant, &host.store.session(session)?)?;
-    host.limits(participant).limit_status(model.name.as_deref())
+/// All the other participants, with the [`fallbacks`] first.
+pub fn free_ones_first(
+    installation: &Installation,
+    session: &Session,
+    active: Participant,
+) -> Result<Vec<Participant>> {
+    let free = fallbacks(installation, session, active)?;
+    let mut others = Roster::of(installation, session)?.after(active);
+    others.sort_by_key(|other| !free.contains(other));
+    Ok(others)
 }

@@ -2,9 +2,11 @@
 
 use anyhow::{Context, Result};
 
-use super::roster::{self, Route, ensure_takes_part};
-use crate::host::Host;
+use super::roster::{Route, ensure_takes_part};
+use crate::access::Roster;
 use crate::participant::Participant;
+use crate::programs;
+use crate::session::Client;
 use crate::store::{self, Session};
 use crate::sync::{self, Goal, Report, Targets};
 
@@ -17,12 +19,14 @@ pub struct Handover {
 }
 
 /// Hands the conversation to the named harness, or to the next that works, and makes it active.
-pub fn switch(host: &Host, session: &Session, to: Option<Participant>) -> Result<Handover> {
-    let mut route = Route::to(
-        to.map_or_else(|| roster::next(host, session, session.active), |to| Ok(vec![to]))?,
-    )?;
+pub fn switch(client: &Client, session: &Session, to: Option<Participant>) -> Result<Handover> {
+    let order = match to {
+        Some(to) => vec![to],
+        None => Roster::of(client.installation(), session)?.switch_order(session.active),
+    };
+    let mut route = Route::to(order)?;
     loop {
-        match switch_to(host, session, route.to) {
+        match switch_to(client, session, route.to) {
             Ok(mut handover) => {
                 handover.report.warnings.append(&mut route.skipped);
                 return Ok(handover);
@@ -32,14 +36,16 @@ pub fn switch(host: &Host, session: &Session, to: Option<Participant>) -> Result
     }
 }
 
-fn switch_to(host: &Host, session: &Session, to: Participant) -> Result<Handover> {
-    ensure_takes_part(host, session, to)?;
-    host.program(to)?;
+fn switch_to(client: &Client, session: &Session, to: Participant) -> Result<Handover> {
+    ensure_takes_part(client, session, to)?;
+    programs::find(client.store(), to)?;
     let goal = Goal::entering(Targets::One(to));
-    let report = sync::sync(host, &session.id, goal)?.complete_for(to)?;
-    host.store.note_use(&session.id, to)?;
-    let replica =
-        host.store.current_replica(session.conversation, to)?.context("the replica has gone")?;
+    let report = sync::sync(&client.engine, &session.id, goal)?.complete_for(to)?;
+    client.store().note_use(&session.id, to)?;
+    let replica = client
+        .store()
+        .current_replica(session.conversation, to)?
+        .context("the replica has gone")?;
     let store::Context { new_turns, summarised_turns, .. } = replica.context;
     Ok(Handover { report, new_turns, summarised_turns })
 }

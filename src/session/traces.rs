@@ -10,18 +10,19 @@ use anyhow::{Context, Result};
 use crate::access::for_tandem;
 use crate::conversation::Key;
 use crate::diagnostics;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::store::{Kind, Session};
 use crate::sync::event_log;
 
-pub fn history_file(host: &Host) -> PathBuf {
-    host.env.tandem_home().join("history")
+pub fn history_file(env: &Environment) -> PathBuf {
+    env.tandem_home().join("history")
 }
 
 /// One history serves all sessions, so each keeps the hashes of its own lines.
-fn hashes_file(host: &Host, session: &str) -> PathBuf {
-    host.env.tandem_home().join("typed").join(session)
+fn hashes_file(env: &Environment, session: &str) -> PathBuf {
+    env.tandem_home().join("typed").join(session)
 }
 
 /// As the line editor stores it.
@@ -29,31 +30,34 @@ fn as_stored(line: &str) -> String {
     line.trim().replace('\n', "<\\n>")
 }
 
-pub fn note_typed(host: &Host, session: &str, line: &str) -> Result<()> {
+pub fn note_typed(installation: &Installation, session: &str, line: &str) -> Result<()> {
     // A bare command tells nothing, and other sessions have it too.
-    if !line.trim().contains(' ') || host.store.session(session).is_err() {
+    if !line.trim().contains(' ') || installation.store.session(session).is_err() {
         return Ok(());
     }
-    let mut file = private::open_to_append(&hashes_file(host, session))?;
+    let mut file = private::open_to_append(&hashes_file(&installation.env, session))?;
     Ok(writeln!(file, "{}", Key::of(as_stored(line)))?)
 }
 
 /// Call it while the journal still has the session.
-pub fn erase(host: &Host, session: &Session) -> Result<()> {
-    let hashes = fs::read_to_string(hashes_file(host, &session.id)).unwrap_or_default();
+pub fn erase(installation: &Installation, session: &Session) -> Result<()> {
+    let hashes =
+        fs::read_to_string(hashes_file(&installation.env, &session.id)).unwrap_or_default();
     let hashes: HashSet<Key> = hashes.lines().filter_map(Key::parse).collect();
     // An earlier release kept no hashes, and a prompt can be given from another session.
     let mut prompts = Vec::new();
-    for conversation in host.store.conversations(&session.id)? {
+    for conversation in installation.store.conversations(&session.id)? {
         // A journal that cannot be read can still be forgotten.
-        let _ = host.store.for_each_header(conversation, |header| {
+        let _ = installation.store.for_each_header(conversation, |header| {
             if header.kind == Kind::Prompt {
-                prompts.push(as_stored(&for_tandem(host.store.event(&header)?).message().text));
+                prompts.push(as_stored(
+                    &for_tandem(installation.store.event(&header)?).message().text,
+                ));
             }
             Ok(())
         });
     }
-    remove_lines(&history_file(host), |line| {
+    remove_lines(&history_file(&installation.env), |line| {
         let asks = |prompt: &String| {
             let rest = line
                 .trim_end_matches(['"', '\''])
@@ -64,8 +68,10 @@ pub fn erase(host: &Host, session: &Session) -> Result<()> {
             || line.contains(&session.id)
             || prompts.iter().any(asks)
     })?;
-    let _ = fs::remove_file(hashes_file(host, &session.id));
-    let mut logs = diagnostics::files(&host.env).into_iter().chain([event_log::file(&host.env)]);
+    let _ = fs::remove_file(hashes_file(&installation.env, &session.id));
+    let mut logs = diagnostics::files(&installation.env)
+        .into_iter()
+        .chain([event_log::file(&installation.env)]);
     logs.try_for_each(|log| remove_lines(&log, |line| line.contains(&session.id)))
 }
 

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use crate::access::Audience;
 use crate::conversation::Key;
 use crate::harness::{ForeignFile, Program, project_folders};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::platform::environment::Environment;
 use crate::platform::{private, user_file};
 use crate::store::Provenance;
+use crate::sync::Engine;
 
 #[derive(Default)]
 pub(super) struct Lent {
@@ -20,13 +21,13 @@ pub(super) struct Lent {
 }
 
 pub(super) fn lend(
-    host: &Host,
+    engine: &Engine,
     all: &[Participant],
     participant: Participant,
     program: &mut Program,
 ) -> Lent {
     let Some(instructions) = participant.spec().instructions else { return Lent::default() };
-    let mut foreign = foreign_files(host, all, participant, &program.env.cwd);
+    let mut foreign = foreign_files(engine.env(), all, participant, &program.env.cwd);
     let mut warnings = Vec::new();
     foreign.retain(|file| {
         let Err(error) = check_text(&file.path()) else { return true };
@@ -34,7 +35,7 @@ pub(super) fn lend(
         false
     });
     let mut copies = Vec::new();
-    foreign.retain(|file| match masked_copy(host, &file.path(), participant) {
+    foreign.retain(|file| match masked_copy(engine, &file.path(), participant) {
         Ok(None) => true,
         Ok(Some(copy)) => {
             copies.push(copy);
@@ -56,7 +57,7 @@ pub(super) fn lend(
 /// Another harness's file for each of the project's folders in which `participant` has none of its
 /// own, unless its own files reach that file already.
 fn foreign_files(
-    host: &Host,
+    env: &Environment,
     all: &[Participant],
     participant: Participant,
     cwd: &Path,
@@ -64,9 +65,9 @@ fn foreign_files(
     let mut own = Vec::new();
     let mut foreign = Vec::new();
     for folder in project_folders(cwd) {
-        let found = files_in(host, participant, folder);
+        let found = files_in(env, participant, folder);
         if found.is_empty()
-            && let Some(name) = all.iter().flat_map(|&other| names_in(host, other, folder)).next()
+            && let Some(name) = all.iter().flat_map(|&other| names_in(env, other, folder)).next()
         {
             foreign.push(ForeignFile { folder: folder.into(), name });
         }
@@ -78,18 +79,18 @@ fn foreign_files(
 
 /// Writes a copy of the file as the gate lets it through to `target`. `None` if the gate changes nothing.
 pub(super) fn masked_copy(
-    host: &Host,
+    engine: &Engine,
     file: &Path,
     target: Participant,
 ) -> Result<Option<PathBuf>> {
     let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let text = String::from_utf8_lossy(&bytes);
-    let passed = host.gate().text(Provenance::UNCONFINED.note(&text), Audience::of(target))?;
+    let passed = engine.gate().text(Provenance::UNCONFINED.note(&text), Audience::of(target))?;
     if passed == text {
         return Ok(None);
     }
     let name = format!("instructions/{}-{target}.md", Key::of(file.to_string_lossy().as_ref()));
-    let copy = host.env.tandem_home().join(name);
+    let copy = engine.env().tandem_home().join(name);
     let origin = format!("This is a copy of {}.", file.display());
     private::replace(&copy, &format!("{passed}\n\n{origin}\n")).map(|()| Some(copy))
 }
@@ -104,17 +105,17 @@ pub(super) fn check_text(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn names_in(host: &Host, participant: Participant, folder: &Path) -> Vec<&'static str> {
+fn names_in(env: &Environment, participant: Participant, folder: &Path) -> Vec<&'static str> {
     // In the home folder, a file inside a harness's own folder holds the user-wide instructions,
     // which belong to no project.
-    let is_global = |name: &str| folder == host.env.home && name.contains('/');
+    let is_global = |name: &str| folder == env.home && name.contains('/');
     let names = participant.spec().instructions.into_iter().flat_map(|it| it.names()).copied();
     names.filter(|name| !is_global(name) && folder.join(name).is_file()).collect()
 }
 
 /// The harness's own instruction files that exist in a folder.
-pub(super) fn files_in(host: &Host, participant: Participant, folder: &Path) -> Vec<PathBuf> {
-    names_in(host, participant, folder).into_iter().map(|name| folder.join(name)).collect()
+pub(super) fn files_in(env: &Environment, participant: Participant, folder: &Path) -> Vec<PathBuf> {
+    names_in(env, participant, folder).into_iter().map(|name| folder.join(name)).collect()
 }
 
 /// Whether one of the harness's `own` files is `file`, links to it or imports it.

@@ -7,11 +7,16 @@ use serde::Serialize;
 
 use super::instructions::{check_text, masked_copy};
 use crate::access::Audience;
+use crate::access::Roster;
+use crate::config::Config;
 use crate::harness::{Inventory, Loan, Program, Skill};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::user_file;
+use crate::programs;
 use crate::store::Provenance;
+use crate::store::Store;
+use crate::sync::Engine;
 
 /// One kind of set-up, in one harness.
 #[derive(Serialize)]
@@ -24,18 +29,18 @@ pub struct Share {
     pub lacking: Vec<String>,
 }
 
-fn inventories(host: &Host, all: &[Participant], folder: &Path) -> Vec<(Participant, Inventory)> {
+fn inventories(store: &Store, all: &[Participant], folder: &Path) -> Vec<(Participant, Inventory)> {
     let inventory = |participant: Participant| {
-        let settings = host.settings_in(participant, folder);
+        let settings = programs::settings_in(store, participant, folder);
         Some((participant, participant.spec().setup?.inventory(&settings)))
     };
     all.iter().copied().filter_map(inventory).collect()
 }
 
 /// What the other harnesses have and `to` lacks. Of two skills with one name, the first is lent.
-fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
+fn loan(config: &Config, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
     let mut loan = Loan::default();
-    if !host.config.shares_setup {
+    if !config.shares_setup {
         return loan;
     }
     let Some((_, own)) = all.iter().find(|(participant, _)| *participant == to) else {
@@ -60,7 +65,7 @@ fn loan(host: &Host, to: Participant, all: &[(Participant, Inventory)]) -> Loan 
 /// Returns warnings. `masked_copies` of the project's instructions are lent even if `share_setup`
 /// is off. Each of tandem's own `commands` is lent unless the user has a skill of its name.
 pub(super) fn lend(
-    host: &Host,
+    engine: &Engine,
     all: &[Participant],
     participant: Participant,
     program: &mut Program,
@@ -68,19 +73,19 @@ pub(super) fn lend(
     commands: &[Skill],
 ) -> Vec<String> {
     let Some(setup) = participant.spec().setup else { return Vec::new() };
-    let all = if host.config.shares_setup {
-        inventories(host, all, &program.env.cwd)
+    let all = if engine.config().shares_setup {
+        inventories(engine.store(), all, &program.env.cwd)
     } else {
         Vec::new()
     };
-    let mut loan = loan(host, participant, &all);
+    let mut loan = loan(engine.config(), participant, &all);
     let unread = loan.skills.extract_if(.., |skill| skill.fault.is_some());
     let mut warnings: Vec<_> = unread
         .filter_map(|it| Some(format!("{participant} starts without {}: {}", it.name, it.fault?)))
         .collect();
     // Points the path to a masked copy if one is needed, and says whether the file can be lent.
     let mut prepare = |path: &mut PathBuf| {
-        match check_text(path).and_then(|()| masked_copy(host, path, participant)) {
+        match check_text(path).and_then(|()| masked_copy(engine, path, participant)) {
             Ok(Some(copy)) => *path = copy,
             Ok(None) => {}
             Err(error) => {
@@ -95,7 +100,7 @@ pub(super) fn lend(
     loan.skills.retain_mut(|skill| {
         for text in [&mut skill.description, &mut skill.body] {
             let lent = Provenance::UNCONFINED.note(text);
-            *text = host.gate().text(lent, Audience::of(participant)).unwrap_or_default();
+            *text = engine.gate().text(lent, Audience::of(participant)).unwrap_or_default();
         }
         prepare(&mut skill.path)
     });
@@ -114,7 +119,7 @@ pub(super) fn lend(
 }
 
 /// Every kind that any harness has in this folder, for each harness.
-pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
+pub fn compare(installation: &Installation, folder: &Path) -> Vec<Share> {
     type Names = fn(&Inventory) -> Vec<String>;
     let kinds: [(&str, Names); 5] = [
         ("skills, commands", |it| {
@@ -125,7 +130,7 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
         ("subagents", |it| it.subagents.clone()),
         ("project's MCP", |it| it.project_servers.clone()),
     ];
-    let all = inventories(host, &host.participants(), folder);
+    let all = inventories(&installation.store, &Roster::here(installation).participants(), folder);
     let mut shares = Vec::new();
     for (kind, names) in kinds {
         let names = |inventory: &Inventory| BTreeSet::from_iter(names(inventory));
@@ -134,7 +139,7 @@ pub fn compare(host: &Host, folder: &Path) -> Vec<Share> {
             continue;
         }
         for (participant, inventory) in &all {
-            let Loan { mut skills, instructions } = loan(host, *participant, &all);
+            let Loan { mut skills, instructions } = loan(&installation.config, *participant, &all);
             skills.retain(|skill| skill.fault.is_none());
             let lent = names(&Inventory {
                 skills,

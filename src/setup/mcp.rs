@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::masking::Masked;
+use crate::access::Roster;
 use crate::harness::{McpConfig, McpServer, Transport};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
@@ -60,19 +61,26 @@ struct Side {
 }
 
 /// Changes no file.
-pub fn plan_mcp(host: &Host) -> Result<McpPlan> {
-    Ok(plan(&read_sides(host)?))
+pub fn plan_mcp(installation: &Installation) -> Result<McpPlan> {
+    Ok(plan(&read_sides(installation)?))
 }
 
 /// Writes the plan's additions into the files as they are now, and marks them as written. An
 /// addition that a fresh plan would not make in the same way stays unwritten.
-pub fn apply_mcp(host: &Host, approved: &mut McpPlan) -> Result<()> {
-    host.participants().into_iter().try_for_each(|participant| add_to(host, participant, approved))
+pub fn apply_mcp(installation: &Installation, approved: &mut McpPlan) -> Result<()> {
+    Roster::here(installation)
+        .participants()
+        .into_iter()
+        .try_for_each(|participant| add_to(installation, participant, approved))
 }
 
-fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Result<()> {
+fn add_to(
+    installation: &Installation,
+    participant: Participant,
+    approved: &mut McpPlan,
+) -> Result<()> {
     for _ in 0..ATTEMPTS {
-        let sides = read_sides(host)?;
+        let sides = read_sides(installation)?;
         let fresh = plan(&sides).additions;
         let still_holds = |addition: &&mut Addition| {
             // `from` is not compared: the fresh plan may take the server from a harness that has
@@ -107,7 +115,7 @@ fn add_to(host: &Host, participant: Participant, approved: &mut McpPlan) -> Resu
     bail!("{} keeps changing; quit {participant} and try again", path.display())
 }
 
-fn read_sides(host: &Host) -> Result<Vec<Side>> {
+fn read_sides(installation: &Installation) -> Result<Vec<Side>> {
     let read = |participant: Participant| {
         let config = participant.spec().mcp_config?;
         let env = &participant.env;
@@ -116,7 +124,7 @@ fn read_sides(host: &Host) -> Result<Vec<Side>> {
         Some(UserFile::read(&config.path(env)).and_then(side))
     };
     // Participants that share a home share the file.
-    let mut participants = host.participants();
+    let mut participants = Roster::here(installation).participants();
     let mut files = std::collections::HashSet::new();
     participants.retain(|it| files.insert(it.spec().mcp_config.map(|config| config.path(&it.env))));
     participants.into_iter().filter_map(read).collect()

@@ -12,9 +12,11 @@ use serde::Serialize;
 
 use super::block::{self, MemoryFile};
 use super::instructions::{files_in, reaches};
+use crate::access::Roster;
 use crate::harness::project_folders;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::platform::user_file;
 
@@ -46,12 +48,13 @@ impl MemoryReport {
 
 /// Carries an edit of a shared block to the other files, in each folder from the repository's
 /// root down to `cwd`. Returns a sentence for each thing done or in the way, and usually none.
-pub fn keep_in_step(host: &Host, cwd: &Path) -> Vec<String> {
-    let has_markers = |folder: &&Path| all_files(host, folder).any(|path| block::may_be_in(&path));
+pub fn keep_in_step(installation: &Installation, cwd: &Path) -> Vec<String> {
+    let has_markers =
+        |folder: &&Path| all_files(installation, folder).any(|path| block::may_be_in(&path));
     project_folders(cwd)
         .into_iter()
         .filter(has_markers)
-        .map(|folder| reconcile(host, folder, Request::KeepInStep))
+        .map(|folder| reconcile(installation, folder, Request::KeepInStep))
         .filter(|report| matches!(report.state, State::Updated | State::Blocked))
         .flat_map(|report| report.messages)
         .collect()
@@ -59,10 +62,14 @@ pub fn keep_in_step(host: &Host, cwd: &Path) -> Vec<String> {
 
 /// Sets up the block in the nearest folder that has instructions, or else at the repository's
 /// root. The block of `winner` replaces the others, whatever was edited.
-pub fn share_memory(host: &Host, cwd: &Path, winner: Option<Participant>) -> MemoryReport {
+pub fn share_memory(
+    installation: &Installation,
+    cwd: &Path,
+    winner: Option<Participant>,
+) -> MemoryReport {
     let folders = project_folders(cwd);
-    let nearest = folders.iter().rfind(|folder| all_files(host, folder).next().is_some());
-    reconcile(host, nearest.or(folders.first()).unwrap_or(&cwd), Request::SetUp { winner })
+    let nearest = folders.iter().rfind(|folder| all_files(installation, folder).next().is_some());
+    reconcile(installation, nearest.or(folders.first()).unwrap_or(&cwd), Request::SetUp { winner })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,13 +78,16 @@ enum Request {
     SetUp { winner: Option<Participant> },
 }
 
-fn all_files(host: &Host, folder: &Path) -> impl Iterator<Item = PathBuf> {
-    host.harnesses().into_iter().flat_map(|participant| files_in(host, participant, folder))
+fn all_files(installation: &Installation, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    Roster::here(installation)
+        .one_per_harness()
+        .into_iter()
+        .flat_map(|participant| files_in(&installation.env, participant, folder))
 }
 
 /// The file that holds, or will hold, the harness's block.
-fn file_of(host: &Host, participant: Participant, folder: &Path) -> PathBuf {
-    let found = files_in(host, participant, folder);
+fn file_of(env: &Environment, participant: Participant, folder: &Path) -> PathBuf {
+    let found = files_in(env, participant, folder);
     let chosen = found.iter().find(|path| block::may_be_in(path)).or(found.first()).cloned();
     chosen.unwrap_or_else(|| {
         folder.join(participant.spec().instructions.map_or("AGENTS.md", |it| it.names()[0]))
@@ -85,12 +95,13 @@ fn file_of(host: &Host, participant: Participant, folder: &Path) -> PathBuf {
 }
 
 /// One file for each harness that does not read another's already.
-fn distinct_files(host: &Host, folder: &Path) -> Vec<PathBuf> {
-    let with_file = |participant| (participant, file_of(host, participant, folder));
-    let mut kept: Vec<_> = host.harnesses().into_iter().map(with_file).collect();
-    for participant in host.harnesses() {
-        let mut own = files_in(host, participant, folder);
-        own.push(file_of(host, participant, folder));
+fn distinct_files(installation: &Installation, folder: &Path) -> Vec<PathBuf> {
+    let with_file = |participant| (participant, file_of(&installation.env, participant, folder));
+    let mut kept: Vec<_> =
+        Roster::here(installation).one_per_harness().into_iter().map(with_file).collect();
+    for participant in Roster::here(installation).one_per_harness() {
+        let mut own = files_in(&installation.env, participant, folder);
+        own.push(file_of(&installation.env, participant, folder));
         if kept.iter().any(|(it, path)| *it != participant && reaches(participant, &own, path)) {
             kept.retain(|(other, _)| *other != participant);
         }
@@ -98,28 +109,28 @@ fn distinct_files(host: &Host, folder: &Path) -> Vec<PathBuf> {
     kept.into_iter().map(|(_, path)| path).collect()
 }
 
-fn reconcile(host: &Host, folder: &Path, request: Request) -> MemoryReport {
+fn reconcile(installation: &Installation, folder: &Path, request: Request) -> MemoryReport {
     let mut report = MemoryReport {
         folder: folder.to_owned(),
         state: State::InStep,
-        files: distinct_files(host, folder),
+        files: distinct_files(installation, folder),
         written: Vec::new(),
         messages: Vec::new(),
     };
     if let [only] = &report.files[..] {
         report.state = State::SharedAlready;
-        report.messages.push(format!("{} is shared already", shown(host, only)));
-    } else if let Err(error) = update(host, request, &mut report) {
+        report.messages.push(format!("{} is shared already", shown(&installation.env, only)));
+    } else if let Err(error) = update(installation, request, &mut report) {
         report.state = State::Blocked;
         report.messages.push(format!("the shared instructions are not in step: {error:#}"));
     }
     report
 }
 
-fn update(host: &Host, request: Request, report: &mut MemoryReport) -> Result<()> {
+fn update(installation: &Installation, request: Request, report: &mut MemoryReport) -> Result<()> {
     let files: Vec<_> =
         report.files.iter().map(|at| MemoryFile::read(at)).collect::<Result<_>>()?;
-    let name = |file: &MemoryFile| shown(host, &file.file.path);
+    let name = |file: &MemoryFile| shown(&installation.env, &file.file.path);
     let has_block = files.iter().any(|file| file.shared().is_some());
     if request == Request::KeepInStep {
         match files.iter().find(|file| file.shared().is_none()) {
@@ -129,8 +140,8 @@ fn update(host: &Host, request: Request, report: &mut MemoryReport) -> Result<()
         }
     }
     let Draft { shared, edits, notes } = match files.iter().filter(|at| at.file.exists()).count() {
-        1 if !has_block => share_whole_file(host, &files)?,
-        _ => share_block(host, &report.folder, request, &files)?,
+        1 if !has_block => share_whole_file(&installation.env, &files)?,
+        _ => share_block(installation, &report.folder, request, &files)?,
     };
     for Edit { file, text, sentence } in edits {
         let is_written = file.file.replace(&text, 0o666)?;
@@ -140,11 +151,16 @@ fn update(host: &Host, request: Request, report: &mut MemoryReport) -> Result<()
         report.messages.push(sentence);
     }
     if report.written.is_empty() {
-        report.messages.push(format!("{} are in step", listed(host, files.iter())));
+        report.messages.push(format!("{} are in step", listed(&installation.env, files.iter())));
     }
     report.messages.extend(notes);
-    if last_agreed(host, &report.folder).is_none_or(|agreed| agreed != fingerprint(&shared)) {
-        private::replace(&agreement_path(host, &report.folder), &fingerprint(&shared))?;
+    if last_agreed(&installation.env, &report.folder)
+        .is_none_or(|agreed| agreed != fingerprint(&shared))
+    {
+        private::replace(
+            &agreement_path(&installation.env, &report.folder),
+            &fingerprint(&shared),
+        )?;
     }
     Ok(())
 }
@@ -164,30 +180,31 @@ struct Edit<'a> {
 
 /// Makes all of the only file the shared block. That whole file is lent to the other harnesses only
 /// while they have no file of their own, so anything left outside the block would be lost to them.
-fn share_whole_file<'a>(host: &Host, files: &'a [MemoryFile]) -> Result<Draft<'a>> {
+fn share_whole_file<'a>(env: &Environment, files: &'a [MemoryFile]) -> Result<Draft<'a>> {
     let only = files.iter().find(|file| file.file.exists()).context("the file has gone")?;
     let (text, shared) = only.enclosed()?;
-    let sentence = format!("made all of {} the shared block", shown(host, &only.file.path));
+    let sentence = format!("made all of {} the shared block", shown(env, &only.file.path));
     let mut edits = vec![Edit { file: only, text, sentence }];
     for file in files.iter().filter(|file| !file.file.exists()) {
-        edits.push(edit(host, file, &shared, None)?);
+        edits.push(edit(env, file, &shared, None)?);
     }
     Ok(Draft { shared, edits, notes: Vec::new() })
 }
 
 fn share_block<'a>(
-    host: &Host,
+    installation: &Installation,
     folder: &Path,
     request: Request,
     files: &'a [MemoryFile],
 ) -> Result<Draft<'a>> {
-    let source = source(host, folder, request, files)?;
+    let source = source(installation, folder, request, files)?;
     let shared = source.and_then(MemoryFile::shared).unwrap_or_default();
     let behind = files.iter().filter(|file| file.shared().as_ref() != Some(&shared));
-    let edits = behind.map(|file| edit(host, file, &shared, source)).collect::<Result<_>>()?;
+    let edits =
+        behind.map(|file| edit(&installation.env, file, &shared, source)).collect::<Result<_>>()?;
     let mut notes = Vec::new();
     for file in files.iter().filter(|file| file.has_markers_only_in_code()) {
-        let name = shown(host, &file.file.path);
+        let name = shown(&installation.env, &file.file.path);
         notes.push(format!("the markers inside code in {name} count as examples"));
     }
     let is_first_copy = files.iter().any(|file| !file.file.exists());
@@ -195,7 +212,7 @@ fn share_block<'a>(
         None => notes.push("move what every harness should know between the markers".to_owned()),
         Some(source) if is_first_copy && source.has_unshared_text() => notes.push(format!(
             "what {} has outside the block now reaches only its own harness",
-            shown(host, &source.file.path)
+            shown(&installation.env, &source.file.path)
         )),
         Some(_) => {}
     }
@@ -204,28 +221,31 @@ fn share_block<'a>(
 
 /// The file whose block the others take, if any has one.
 fn source<'a>(
-    host: &Host,
+    installation: &Installation,
     folder: &Path,
     request: Request,
     files: &'a [MemoryFile],
 ) -> Result<Option<&'a MemoryFile>> {
     let mut with_block = files.iter().filter(|file| file.shared().is_some());
     if let Request::SetUp { winner: Some(winner) } = request {
-        let path = file_of(host, winner, folder);
+        let path = file_of(&installation.env, winner, folder);
         let found = with_block.find(|file| user_file::is_same(&file.file.path, &path));
-        let name = shown(host, &path);
+        let name = shown(&installation.env, &path);
         return found.map(Some).with_context(|| format!("{name} has no block; leave out --from"));
     }
-    let agreed = last_agreed(host, folder).unwrap_or_else(|| fingerprint(""));
+    let agreed = last_agreed(&installation.env, folder).unwrap_or_else(|| fingerprint(""));
     let is_edited = |file: &&MemoryFile| file.shared().is_some_and(|at| fingerprint(&at) != agreed);
     let edited: Vec<&MemoryFile> = files.iter().filter(is_edited).collect();
     if edited.windows(2).any(|pair| pair[0].shared() != pair[1].shared()) {
-        let names: Vec<&str> =
-            host.harnesses().iter().map(|participant| participant.name()).collect();
+        let names: Vec<&str> = Roster::here(installation)
+            .one_per_harness()
+            .iter()
+            .map(|participant| participant.name())
+            .collect();
         bail!(
             "the block was edited in {}, and each is left as it is; make them the same, or keep \
              one with `tandem sync-memory --from {}` in {}",
-            listed(host, edited.into_iter()),
+            listed(&installation.env, edited.into_iter()),
             names.join("|"),
             folder.display()
         );
@@ -234,15 +254,15 @@ fn source<'a>(
 }
 
 fn edit<'a>(
-    host: &Host,
+    env: &Environment,
     file: &'a MemoryFile,
     shared: &str,
     source: Option<&MemoryFile>,
 ) -> Result<Edit<'a>> {
-    let name = shown(host, &file.file.path);
+    let name = shown(env, &file.file.path);
     let sentence = match source {
         Some(from) if file.shared().is_some() => {
-            format!("copied the shared block from {} to {name}", shown(host, &from.file.path))
+            format!("copied the shared block from {} to {name}", shown(env, &from.file.path))
         }
         _ if file.file.exists() => format!("added the shared block to {name}"),
         _ => format!("created {name} with the shared block"),
@@ -250,25 +270,25 @@ fn edit<'a>(
     Ok(Edit { file, text: file.text_with(shared)?, sentence })
 }
 
-fn agreement_path(host: &Host, folder: &Path) -> PathBuf {
+fn agreement_path(env: &Environment, folder: &Path) -> PathBuf {
     let key = blake3::hash(folder.as_os_str().as_bytes()).to_hex();
-    host.env.tandem_home().join(format!("shared-blocks/{key:.16}"))
+    env.tandem_home().join(format!("shared-blocks/{key:.16}"))
 }
 
 /// The hash of the block when all files last agreed. If it is lost, blocks that differ all count as
 /// edited, so none is overwritten.
-fn last_agreed(host: &Host, folder: &Path) -> Option<String> {
-    std::fs::read_to_string(agreement_path(host, folder)).ok()
+fn last_agreed(env: &Environment, folder: &Path) -> Option<String> {
+    std::fs::read_to_string(agreement_path(env, folder)).ok()
 }
 
 fn fingerprint(shared: &str) -> String {
     blake3::hash(shared.as_bytes()).to_string()
 }
 
-fn shown(host: &Host, path: &Path) -> String {
-    path.strip_prefix(&host.env.cwd).unwrap_or(path).display().to_string()
+fn shown(env: &Environment, path: &Path) -> String {
+    path.strip_prefix(&env.cwd).unwrap_or(path).display().to_string()
 }
 
-fn listed<'a>(host: &Host, files: impl Iterator<Item = &'a MemoryFile>) -> String {
-    files.map(|file| shown(host, &file.file.path)).collect::<Vec<_>>().join(" and ")
+fn listed<'a>(env: &Environment, files: impl Iterator<Item = &'a MemoryFile>) -> String {
+    files.map(|file| shown(env, &file.file.path)).collect::<Vec<_>>().join(" and ")
 }

@@ -8,10 +8,11 @@ mod masking;
 mod mcp;
 mod memory;
 
+use crate::access::Roster;
 use crate::harness::{Program, Skill};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::Session;
+use crate::sync::Engine;
 pub use loans::{Share, compare};
 pub use mcp::{McpPlan, Skipped, apply_mcp, plan_mcp};
 pub use memory::{keep_in_step, share_memory};
@@ -19,41 +20,41 @@ pub use memory::{keep_in_step, share_memory};
 /// Gives one launch what was written for the other harnesses. Call it once the program has all of
 /// the user's arguments. Returns warnings.
 pub fn supply(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     participant: Participant,
     program: &mut Program,
 ) -> Vec<String> {
-    supply_with(host, session, participant, program, &[])
+    supply_with(engine, session, participant, program, &[])
 }
 
 /// Like [`supply`], for an interactive launch, which also gets tandem's own slash commands.
 pub fn supply_interface(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     participant: Participant,
     program: &mut Program,
 ) -> Vec<String> {
-    let takes_commands = host.config.mcp.is_registered
-        && host.config.shares_setup
+    let takes_commands = engine.config().mcp.is_registered
+        && engine.config().shares_setup
         && participant.spec().setup.is_some_and(|it| it.makes_commands());
     let commands = if takes_commands { commands::all() } else { Vec::new() };
-    supply_with(host, session, participant, program, &commands)
+    supply_with(engine, session, participant, program, &commands)
 }
 
 fn supply_with(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     participant: Participant,
     program: &mut Program,
     commands: &[Skill],
 ) -> Vec<String> {
-    let mut all = host.participants_in(session).unwrap_or_default();
+    let mut all = Roster::of(&engine.installation, session).unwrap_or_default().participants();
     if !all.contains(&participant) {
         all.push(participant);
     }
     let instructions::Lent { mut warnings, masked_copies } =
-        instructions::lend(host, &all, participant, program);
-    warnings.extend(loans::lend(host, &all, participant, program, masked_copies, commands));
+        instructions::lend(engine, &all, participant, program);
+    warnings.extend(loans::lend(engine, &all, participant, program, masked_copies, commands));
     warnings
 }

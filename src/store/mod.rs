@@ -33,6 +33,7 @@ use rusqlite::{
 };
 
 use crate::conversation::Key;
+use crate::harness;
 use crate::participant::Participant;
 use crate::platform::private;
 use crate::problem::Problem;
@@ -165,6 +166,20 @@ impl Store {
 
     pub fn participant(&self, name: &str) -> Option<Participant> {
         self.participants.iter().copied().find(|known| known.name == name)
+    }
+
+    /// The participant that a user or an agent has named, also by its harness's tag.
+    pub fn participant_named(&self, name: &str) -> Result<Participant> {
+        let name = harness::by_name(name).map_or(name, |harness| harness.name());
+        self.participant(name).with_context(|| {
+            let choices = Vec::from_iter(self.participants.iter().map(|it| it.name())).join(", ");
+            format!("{name:?} is not a harness; choose from {choices}")
+        })
+    }
+
+    /// Like [`Store::participant_named`], for an optional argument.
+    pub fn participant_if_named(&self, name: Option<&str>) -> Result<Option<Participant>> {
+        name.map(|name| self.participant_named(name)).transpose()
     }
 
     fn participant_in(&self, row: &Row, column: impl RowIndex) -> rusqlite::Result<Participant> {

@@ -15,19 +15,20 @@ use super::{
 use crate::access::Roster;
 use crate::diagnostics;
 use crate::harness::{Change, Decoded, Transcript};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::programs;
 use crate::store::{Replica, ReplicaId, Seq, Session};
+use crate::sync::Engine;
 
 pub(super) fn run_batches<T>(
-    host: &Host,
+    engine: &Engine,
     session: &str,
     goal: Goal,
     then: impl FnOnce(&mut Report) -> Result<T>,
 ) -> Result<(Report, T)> {
     let mut run = Run {
-        host,
+        engine,
         goal,
         report: Report::default(),
         batches: 0,
@@ -36,14 +37,14 @@ pub(super) fn run_batches<T>(
         last_plan: Cell::new(None),
     };
     loop {
-        let _lock = SessionLock::take(host, session)?;
+        let _lock = SessionLock::take(engine.store(), session)?;
         run.report.is_cut_short = goal.batches == Some(run.batches);
-        if run.report.is_cut_short || !run.batch(&host.store.session(session)?)? {
+        if run.report.is_cut_short || !run.batch(&engine.store().session(session)?)? {
             if run.report.did_work
                 && run.report.failures.is_empty()
                 && !matches!(goal.targets, Targets::None)
             {
-                host.store.note_sync(session)?;
+                engine.store().note_sync(session)?;
             }
             let result = then(&mut run.report)?;
             return Ok((run.report, result));
@@ -54,7 +55,7 @@ pub(super) fn run_batches<T>(
 }
 
 pub(super) struct Run<'a> {
-    pub host: &'a Host,
+    pub engine: &'a Engine,
     pub goal: Goal,
     pub report: Report,
     /// How many batches have done any work.
@@ -84,13 +85,13 @@ pub(super) struct Open {
 impl Run<'_> {
     /// Does one piece of work, and says whether there was any.
     fn batch(&mut self, session: &Session) -> Result<bool> {
-        self.roster = self.host.roster(Some(session))?;
+        self.roster = Roster::of(&self.engine.installation, session)?;
         if self.batches == 0 {
             self.read_left_behind(session)?;
         }
-        let mut replicas = self.host.store.replicas_to_read(session.conversation)?;
+        let mut replicas = self.engine.store().replicas_to_read(session.conversation)?;
         if let Targets::Scratch(id) | Targets::ReadScratch(id) = self.goal.targets {
-            replicas.push(self.host.store.replica(id)?);
+            replicas.push(self.engine.store().replica(id)?);
         }
         let current = replicas.iter().filter(|replica| replica.state.is_current());
         let present: Vec<Participant> = current.map(|replica| replica.participant).collect();
@@ -138,8 +139,9 @@ impl Run<'_> {
 
     fn follow_continuation(&mut self, open: &[Open]) -> bool {
         open.iter().any(|Open { replica, transcript, .. }| {
-            let follow =
-                |run: &mut Self| follow::continuation(run.host, replica, transcript.as_ref());
+            let follow = |run: &mut Self| {
+                follow::continuation(run.engine.store(), replica, transcript.as_ref())
+            };
             self.attempt(replica.participant, follow) == Some(true)
         })
     }
@@ -160,12 +162,13 @@ impl Run<'_> {
 
     /// Gives a replica to the first target that is not `present`.
     fn join_one(&mut self, session: &Session, present: &[Participant]) -> bool {
-        let mut missing = [&self.roster.candidates[..], &self.roster.uninvited]
-            .concat()
-            .into_iter()
-            .filter(|participant| !present.contains(participant));
-        missing.any(|participant| {
-            self.is_target(participant)
+        let targets = match self.goal.targets {
+            Targets::One(target) if self.roster.admits(target) => vec![target],
+            _ => self.roster.candidates.clone(),
+        };
+        targets.into_iter().any(|participant| {
+            !present.contains(&participant)
+                && self.is_target(participant)
                 && (participant.joins_unasked() || !matches!(self.goal.targets, Targets::All))
                 && self.attempt(participant, |run| run.join(session, participant)).is_some()
         })
@@ -174,12 +177,12 @@ impl Run<'_> {
     /// Reads the last records of the conversations that the user has left. A replica that fails is
     /// tried again by the next sync.
     fn read_left_behind(&mut self, session: &Session) -> Result<()> {
-        for Replica { id, participant, .. } in self.host.store.replicas_left_unread(session)? {
+        for Replica { id, participant, .. } in self.engine.store().replicas_left_unread(session)? {
             let mut read = || loop {
-                let mut open = [self.open(session, self.host.store.replica(id)?)?];
+                let mut open = [self.open(session, self.engine.store().replica(id)?)?];
                 if !matches!(open[0].change, Change::Grown(_)) {
                     open[0].replica.read.is_left_unread = false;
-                    return self.host.store.save_replica(&open[0].replica);
+                    return self.engine.store().save_replica(&open[0].replica);
                 }
                 self.read(&mut open, 0)?;
             };
@@ -200,10 +203,7 @@ impl Run<'_> {
 
     pub(super) fn is_target(&self, participant: Participant) -> bool {
         match self.goal.targets {
-            Targets::All => {
-                self.roster.candidates.contains(&participant)
-                    && self.host.installed().contains(&participant)
-            }
+            Targets::All => self.roster.takes_part(participant),
             Targets::One(target) => target == participant && self.roster.may_know(target.name()),
             Targets::None | Targets::Scratch(_) | Targets::ReadScratch(_) => false,
         }
@@ -229,8 +229,8 @@ impl Run<'_> {
     }
 
     fn join(&self, session: &Session, participant: Participant) -> Result<()> {
-        let program = self.host.program_in(participant, session)?;
-        add_current(self.host, session, participant, &program)
+        let program = programs::for_session(&self.engine.installation, participant, session)?;
+        add_current(self.engine, session, participant, &program)
     }
 
     fn read(&mut self, open: &mut [Open], at: usize) -> Result<()> {
@@ -244,15 +244,20 @@ impl Run<'_> {
             self.close_calls(open, Some(at));
         }
         if has_new_turn || has_more {
-            sightings::look(self.host, &mut open[at].replica);
+            sightings::look(self.engine.store(), &mut open[at].replica);
         }
         let Open { replica, transcript, .. } = &mut open[at];
         let (done, total) = transcript.extent();
-        self.host.advance(&format!("reading {}", replica.participant), done, total);
+        self.engine.show_progress(&format!("reading {}", replica.participant), done, total);
         if has_more {
-            return ingest::commit_backlog(self.host, replica, transcript.as_mut(), decoded);
+            return ingest::commit_backlog(
+                &self.engine.installation,
+                replica,
+                transcript.as_mut(),
+                decoded,
+            );
         }
-        ingest::commit(self.host, replica, transcript.save()?, decoded, true)
+        ingest::commit(&self.engine.installation, replica, transcript.save()?, decoded, true)
     }
 
     /// Closes the calls that no running harness can still answer, and says whether there were any.
@@ -276,9 +281,10 @@ impl Run<'_> {
         let mut transcript = replica.open()?;
         let mut closed = Vec::new();
         transcript.close_calls(&mut closed);
-        if closed.is_empty() || holder(self.host, replica).is_some() {
+        if closed.is_empty() || holder(self.engine.store(), replica).is_some() {
             return Ok(false);
         }
-        ingest::commit(self.host, replica, transcript.save()?, closed, true).map(|()| true)
+        ingest::commit(&self.engine.installation, replica, transcript.save()?, closed, true)
+            .map(|()| true)
     }
 }

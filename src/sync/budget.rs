@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 
 use crate::convert::images;
 use crate::harness::{Load, Model};
-use crate::host::Host;
+use crate::programs;
 use crate::store::{Backlog, Context, ConversationId, Header, Kind, Replica, Seq, Session, Store};
 
 /// The least that is kept of a shortened event.
@@ -36,11 +36,11 @@ pub struct Plan {
 }
 
 /// `set` stands in for the configured budget.
-pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>) -> Result<Plan> {
+pub fn plan(store: &Store, session: &Session, replica: &Replica, set: Option<u64>) -> Result<Plan> {
     let participant = replica.participant;
-    let model = host.model(participant, session, &replica.context);
+    let model = programs::model(store, participant, session, &replica.context);
     let set = set.or(participant.config.context_budget.map(u64::from));
-    let plan = plan_for(host, session, replica, &model, set)?;
+    let plan = plan_for(store, session, replica, &model, set)?;
     if set.is_none() && plan.cut_to.is_some_and(|budget| budget < LEAST_BUDGET) {
         bail!(
             "the conversation does not fit: {participant}'s model has a window of {} tokens, and \
@@ -54,13 +54,12 @@ pub fn plan(host: &Host, session: &Session, replica: &Replica, set: Option<u64>)
 }
 
 fn plan_for(
-    host: &Host,
+    store: &Store,
     session: &Session,
     replica: &Replica,
     model: &Model,
     set: Option<u64>,
 ) -> Result<Plan> {
-    let store = &host.store;
     let context = &replica.context;
     let whole = || Ok(weigh(model, set, context, &store.backlog(replica, replica.cursor)?));
     let Some(Header { seq, author, .. }) = store.last_pending_compaction(replica)? else {
@@ -68,7 +67,7 @@ fn plan_for(
     };
     // At this length the compaction was forced by its author's window, and not asked for. A replica
     // with room for the whole history keeps that.
-    if context.tokens > LONG_TOKENS.min(host.next_model(author, session)?.window / 2)
+    if context.tokens > LONG_TOKENS.min(programs::next_model(store, author, session)?.window / 2)
         && let plan @ Plan { cut_to: None, .. } = whole()?
     {
         return Ok(Plan { keeps_history: true, ..plan });

@@ -8,7 +8,8 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 
-use crate::host::Host;
+use crate::programs;
+use crate::store::Store;
 use crate::store::{Context, Replica};
 
 /// In a smaller history, the estimate's error hardly matters to the preamble. In a smaller
@@ -22,10 +23,10 @@ const PLAUSIBLE_PERCENT: RangeInclusive<u64> = 50..=400;
 const LEAST_PERCENT: u64 = 85;
 
 /// Replaces the replica's estimate with the harness's count, and learns from the difference.
-pub fn take_count(host: &Host, replica: &mut Replica, count: u64) -> Result<()> {
+pub fn take_count(store: &Store, replica: &mut Replica, count: u64) -> Result<()> {
     if replica.context.delivered_tokens >= LITTLE {
-        let session = host.store.session(&replica.session)?;
-        let model = host.model(replica.participant, &session, &replica.context);
+        let session = store.session(&replica.session)?;
+        let model = programs::model(store, replica.participant, &session, &replica.context);
         learn_ratio(&mut replica.context, count, model.whole_preamble());
     }
     let context = &mut replica.context;

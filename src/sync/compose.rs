@@ -10,8 +10,9 @@ use crate::conversation::Event;
 use crate::convert::attribution::TANDEM_TAG;
 use crate::convert::{images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
-use crate::host::Host;
+use crate::store::Store;
 use crate::store::{Content, Explanation, Header, Kind, Replica, Seq, Session};
+use crate::sync::Engine;
 
 /// What is about to be appended at the replica's saved position.
 #[derive(Serialize, Deserialize)]
@@ -82,7 +83,7 @@ pub struct Composed {
 }
 
 pub fn compose(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     replica: &Replica,
     intent: &Intent,
@@ -105,12 +106,13 @@ pub fn compose(
         summarised_turns: None,
         explanation: Explanation::Sent,
     };
-    let mut builder = Builder { host, gate: host.gate(), replica, intent, composed };
+    let mut builder =
+        Builder { store: engine.store(), gate: engine.gate(), replica, intent, composed };
     match &intent.work {
         Work::Rewind { anchor } => builder.composed.delivery.rewind = Some(anchor.clone()),
         Work::Cut { budget } => builder.cut(intent.cursor, *budget)?,
         Work::Events => {
-            for header in host.store.pending(replica, intent.cursor, i32::MAX as usize)? {
+            for header in engine.store().pending(replica, intent.cursor, i32::MAX as usize)? {
                 builder.pending(&header)?;
             }
         }
@@ -121,7 +123,7 @@ pub fn compose(
             None => Explanation::Unsent,
             Some(Step::Compaction { .. }) => Explanation::Sent,
             Some(Step::Event(first)) => {
-                let first = host.store.look_up(replica.conversation, first.key)?;
+                let first = engine.store().look_up(replica.conversation, first.key)?;
                 first.map_or(Explanation::Sent, |first| Explanation::Beside(first.seq))
             }
         };
@@ -130,7 +132,7 @@ pub fn compose(
 }
 
 struct Builder<'a> {
-    host: &'a Host,
+    store: &'a Store,
     gate: Gate<'a>,
     replica: &'a Replica,
     intent: &'a Intent,
@@ -139,7 +141,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn pending(&mut self, header: &Header) -> Result<()> {
-        let entry = self.host.store.entry(header)?;
+        let entry = self.store.entry(header)?;
         let event = entry.event.map(|event| match event {
             Event::Compaction(summary) if self.intent.keeps_history => Event::note(format!(
                 "{} went on with only this summary of the conversation:\n{}",
@@ -172,7 +174,7 @@ impl Builder<'_> {
 
     /// What a mirrored compaction must not wipe: what its author kept, or never saw.
     fn kept_beside(&mut self, compaction: &Header, mut kept: Vec<Seq>) -> Result<Vec<Outgoing>> {
-        let store = &self.host.store;
+        let store = self.store;
         for later in store.headers_after(self.replica.conversation, compaction.seq, 1000)? {
             if store.holds(self.replica, later.seq)? {
                 kept.push(later.seq);
@@ -197,7 +199,7 @@ impl Builder<'_> {
     }
 
     fn cut(&mut self, through: Seq, tokens: u64) -> Result<()> {
-        let store = &self.host.store;
+        let store = self.store;
         let replica = self.replica;
         let conversation = replica.conversation;
         let newest = budget::newest_events(store, conversation, through, tokens)?;
@@ -280,7 +282,7 @@ impl Builder<'_> {
     fn refuse(&mut self, header: &Header, reason: String) -> Result<Vec<Event>> {
         let has_placeholder =
             self.composed.refused.iter().any(|(other, _)| other.turn == header.turn)
-                || self.host.store.has_refusal_in(self.replica, header.turn)?;
+                || self.store.has_refusal_in(self.replica, header.turn)?;
         self.composed.refused.push((header.clone(), reason));
         let text = format!("{TANDEM_TAG} {}", ingest::placeholder(header.author));
         Ok(if has_placeholder { Vec::new() } else { vec![Event::note(text)] })

@@ -10,7 +10,7 @@ use crate::harness::{
     ALL, Change, Decoded, Delivery, Found, HarnessRef, Outgoing, Stamp, Step, Written,
 };
 use crate::platform::crash;
-use crate::{doctor, host};
+use crate::{doctor, installation};
 
 /// Each harness beside another.
 fn pairs() -> impl Iterator<Item = (HarnessRef, HarnessRef)> {
@@ -192,7 +192,7 @@ fn a_cut_that_another_version_left_unsettled_adds_nothing_to_the_journal() {
         let test = TestSession::new(&[harness, peer]);
         (0..60).for_each(|number| test.turn(peer, &format!("word{number}")));
         test.sync_to(Goal::reading());
-        let database = rusqlite::Connection::open(test.host().store.path()).unwrap();
+        let database = rusqlite::Connection::open(test.client().store().path()).unwrap();
         let count_events = || -> u64 {
             database.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap()
         };
@@ -200,7 +200,9 @@ fn a_cut_that_another_version_left_unsettled_adds_nothing_to_the_journal() {
         let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON holdings
                       BEGIN SELECT raise(ABORT, 'refused'); END";
         database.execute_batch(refuse).unwrap();
-        assert!(super::sync(&test.host(), &test.session, cut).unwrap().complete().is_err());
+        assert!(
+            super::sync(&test.client().engine, &test.session, cut).unwrap().complete().is_err()
+        );
         database.execute_batch("DROP TRIGGER refuse").unwrap();
         let reseed = "UPDATE outbox SET intent = json_set(intent, '$.stamp.seed', 1)";
         assert_eq!(database.execute(reseed, []).unwrap(), 1, "{harness}");
@@ -218,8 +220,8 @@ fn a_lost_database_is_recovered_with_no_echo() {
         test.turn(harness, harness.name());
         test.sync();
     }
-    std::fs::remove_file(host::database_path(&test.env)).unwrap();
-    assert_eq!(doctor::recover_lost_sessions(&test.host()).unwrap().len(), 1);
+    std::fs::remove_file(installation::database_path(&test.env)).unwrap();
+    assert_eq!(doctor::recover_lost_sessions(test.client().installation()).unwrap().len(), 1);
     test.sync();
     for harness in ALL {
         assert_eq!(test.words(harness), crate::harness::names(), "in {harness}");

@@ -55,7 +55,7 @@ fn plain_turns_after_a_crash_and_a_second_crash_lose_and_repeat_nothing() {
 fn with_backlog() -> (TestSession, [String; 5]) {
     let test = TestSession::new(&ALL[..2]);
     let budgets = "claude.context_budget = 9000000000\ncodex.context_budget = 9000000000";
-    std::fs::write(test.host().env.tandem_home().join("config.toml"), budgets).unwrap();
+    std::fs::write(test.client().env().tandem_home().join("config.toml"), budgets).unwrap();
     let words = ["a", "b", "c", "d", "e"].map(|letter| letter.repeat(400_000));
     words.iter().for_each(|word| test.turn(ALL[0], word));
     (test, words)

@@ -8,6 +8,7 @@ use super::batch::KnownPlan;
 use super::compose::{Intent, Work};
 use super::{Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
 use crate::harness::{Change, Lock, Turn};
+use crate::programs;
 use crate::store::{Fault, Header, Replica, Seq, Session, State};
 
 const APPEND_BYTES: u64 = 1 << 20;
@@ -62,10 +63,10 @@ impl Run<'_> {
         replicas: &mut [Open],
         index: usize,
     ) -> Result<bool> {
-        let host = self.host;
+        let engine = self.engine;
         let is_turn_running = |other: &Open| {
             *other.transcript.turn() == Turn::Running
-                && locks::holder(host, &other.replica).is_some()
+                && locks::holder(engine.store(), &other.replica).is_some()
         };
         let others = replicas.iter().enumerate().filter(|&(at, _)| at != index);
         let ends_turn =
@@ -78,7 +79,7 @@ impl Run<'_> {
             return Ok(true);
         }
         let Open { replica, transcript, .. } = open;
-        if let Some(holder) = locks::holder(host, replica) {
+        if let Some(holder) = locks::holder(engine.store(), replica) {
             return self.wait_for(replica, holder.who);
         }
         let intents = match need {
@@ -107,22 +108,22 @@ impl Run<'_> {
 
     /// Says whether it could, which it cannot while the harness holds its own lock.
     fn send(&mut self, session: &Session, open: &mut Open, intents: &[Intent]) -> Result<bool> {
-        let host = self.host;
+        let engine = self.engine;
         let Open { replica, transcript, .. } = open;
-        sightings::before_delivery(host, replica)?;
+        sightings::before_delivery(engine.store(), replica)?;
         let Lock::Taken(_held) = replica.participant.lock(&replica.native)? else {
             return self.wait_for(replica, replica.participant.to_string());
         };
         let report = self.report.of(replica.participant);
         let what = format!("writing {}", replica.participant);
         let total =
-            report.events + host.store.head(replica.conversation)?.distance_to(replica.cursor);
-        outbox::send(host, session, replica, transcript.as_mut(), intents, |sent| {
+            report.events + engine.store().head(replica.conversation)?.distance_to(replica.cursor);
+        outbox::send(engine, session, replica, transcript.as_mut(), intents, |sent| {
             tracing::debug!("{} {what}: {} events", session.id, sent.events);
             report.events += sent.events;
             report.turns += sent.turns;
             report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
-            host.advance(&what, report.events, total);
+            engine.show_progress(&what, report.events, total);
         })?;
         Ok(true)
     }
@@ -134,7 +135,7 @@ impl Run<'_> {
             replica.participant
         );
         let report = self.report.of(replica.participant);
-        report.pending_events = self.host.store.pending_count(replica)?;
+        report.pending_events = self.engine.store().pending_count(replica)?;
         report.waits_for = Some(who);
         Ok(false)
     }
@@ -142,18 +143,24 @@ impl Run<'_> {
     /// Why its harness would not resume the replica. Arguments and the home count only in the sync
     /// before a launch: two tandems with different ones would otherwise rebuild it in turns.
     fn refusal(&self, session: &Session, replica: &Replica) -> Option<Fault> {
-        let host = self.host;
+        let engine = self.engine;
         let Replica { participant, native, state, .. } = replica;
         let is_launched = self.goal.is_entering && state.is_current();
-        let program = if is_launched { host.program_in(*participant, session).ok() } else { None };
-        let is_elsewhere =
-            || self.goal.is_entering && !host.account(*participant).has(&native.path);
+        let program = if is_launched {
+            programs::for_session(&engine.installation, *participant, session).ok()
+        } else {
+            None
+        };
+        let is_elsewhere = || {
+            self.goal.is_entering
+                && !programs::account(engine.store(), *participant).has(&native.path)
+        };
         let refusal = participant.harness.refusal(native, program.as_ref());
         refusal.map(Fault::Other).or_else(|| is_elsewhere().then_some(Fault::InOtherHome))
     }
 
     fn need(&self, session: &Session, open: &mut Open, ends_turn: bool) -> Result<Option<Need>> {
-        let store = &self.host.store;
+        let store = self.engine.store();
         let Open { replica, transcript, change } = open;
         if replica.read.is_foreign {
             return Ok(Some(Need::Rebuild(Fault::Foreign)));
@@ -172,7 +179,9 @@ impl Run<'_> {
         // Finding the model reads its harness's settings, which most syncs have no need of.
         let context = replica.context.clone();
         let participant = replica.participant;
-        let is_strict = LazyCell::new(|| self.host.model(participant, session, &context).is_strict);
+        let is_strict = LazyCell::new(|| {
+            programs::model(self.engine.store(), participant, session, &context).is_strict
+        });
         let mut head = store.head(replica.conversation)?.min(self.goal.through.unwrap_or(Seq::MAX));
         if !ends_turn && !store.pending(replica, head, 1)?.is_empty() && *is_strict {
             head = head.min(whole_messages::last_end(store, replica)?);
@@ -196,7 +205,7 @@ impl Run<'_> {
         let ends_failed_turn = self.goal.is_entering
             && transcript.end().is_unanswered
             && matches!(transcript.turn(), Turn::Failed(_))
-            && locks::holder(self.host, replica).is_none()
+            && locks::holder(self.engine.store(), replica).is_none()
             && *is_strict;
         let ends_copied_turn = ends_turn && transcript.end().awaits_turn_end;
         if pending.is_empty() && replica.cursor < head {
@@ -218,10 +227,10 @@ impl Run<'_> {
             _ if due.pending.is_empty() => budget::Plan::default(),
             // Weighing all that is pending for each batch of it would take quadratic time.
             Some(known) if known.replica == replica.id && known.through == head => known.plan,
-            _ => budget::plan(self.host, session, replica, self.goal.budget)?,
+            _ => budget::plan(self.engine.store(), session, replica, self.goal.budget)?,
         };
         let intent = |work, cursor| Intent {
-            redacts: self.host.config.redacts,
+            redacts: self.engine.config().redacts,
             is_strict: due.is_strict,
             ..Intent::new(work, cursor, due.ends_turn && cursor == head, plan)
         };
@@ -239,7 +248,7 @@ impl Run<'_> {
         if due.wants_note
             && let Some(first) = intents.first_mut()
         {
-            let store = &self.host.store;
+            let store = self.engine.store();
             first.opening_note =
                 Some(opening_note::text(store, session, replica.participant, &replica.state)?);
         }
@@ -248,7 +257,7 @@ impl Run<'_> {
 
     /// What it takes to rid the replica of discarded events, if it holds any.
     fn divergence(&self, replica: &mut Replica) -> Result<Option<Need>> {
-        let store = &self.host.store;
+        let store = self.engine.store();
         if !replica.may_have_diverged {
             return Ok(None);
         }
@@ -279,22 +288,22 @@ impl Run<'_> {
         anchor: &str,
         cursor: Seq,
     ) -> Result<bool> {
-        let host = self.host;
+        let engine = self.engine;
         let participant = replica.participant;
-        let program = host.program_in(participant, session)?;
+        let program = programs::for_session(&engine.installation, participant, session)?;
         // After a crash in between, the new file must not pass for the user's own rewind.
         replica.state.mark_faulty(Fault::Rewound);
-        host.store.save_replica(replica)?;
+        engine.store().save_replica(replica)?;
         let Some(native) =
             participant.spec().revert.and_then(|revert| revert(&program, &replica.native, anchor))
         else {
             return Ok(false);
         };
         self.report.of(participant).was_rewound = true;
-        host.store.write(|| {
+        engine.store().write(|| {
             replica.state = State::Current;
-            host.store.save_replica(replica)?;
-            let mut successor = host.store.add_replica(
+            engine.store().save_replica(replica)?;
+            let mut successor = engine.store().add_replica(
                 replica.conversation,
                 participant,
                 &native,
@@ -303,7 +312,7 @@ impl Run<'_> {
             successor.cursor = cursor;
             successor.may_have_diverged = true;
             successor.read.was_rewound = true;
-            host.store.save_replica(&successor).map(|()| true)
+            engine.store().save_replica(&successor).map(|()| true)
         })
     }
 }

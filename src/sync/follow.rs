@@ -5,9 +5,9 @@ use jiff::Timestamp;
 
 use super::{Goal, SessionLock, sync};
 use crate::harness::{Decoded, Native, Transcript};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::store::{ConversationId, Kind, Replica, Seq, State, Store};
+use crate::sync::Engine;
 
 /// The session that has `native` already, or else `session`.
 pub fn destination(
@@ -22,10 +22,15 @@ pub fn destination(
 }
 
 /// Makes `native` the harness's current replica in the session that [`destination`] gave.
-pub fn follow(host: &Host, session: &str, participant: Participant, native: &Native) -> Result<()> {
-    let store = &host.store;
-    sync(host, session, Goal::reading())?;
-    let _lock = SessionLock::take(host, session)?;
+pub fn follow(
+    engine: &Engine,
+    session: &str,
+    participant: Participant,
+    native: &Native,
+) -> Result<()> {
+    let store = engine.store();
+    sync(engine, session, Goal::reading())?;
+    let _lock = SessionLock::take(engine.store(), session)?;
     let known = store.replica_for(participant, &native.id)?;
     if let Some(other) = known.as_ref().map(|it| it.participant).filter(|it| *it != participant) {
         bail!(
@@ -33,7 +38,7 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
         );
     }
     let related = if known.is_none() {
-        related_conversation(host, session, participant, native)?
+        related_conversation(engine.store(), session, participant, native)?
     } else {
         None
     };
@@ -61,14 +66,14 @@ pub fn follow(host: &Host, session: &str, participant: Participant, native: &Nat
 }
 
 /// Follows a harness that has itself moved the conversation on, and says whether it had.
-pub fn continuation(host: &Host, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
+pub fn continuation(store: &Store, replica: &Replica, transcript: &dyn Transcript) -> Result<bool> {
     let Some(id) = transcript.end().continued_in else { return Ok(false) };
-    if !replica.state.is_current() || host.store.replica_with_native_id(&id)?.is_some() {
+    if !replica.state.is_current() || store.replica_with_native_id(&id)?.is_some() {
         return Ok(false);
     }
     let Some(found) = replica.participant.locate(&id, None) else { return Ok(false) };
     let native = Native { id, path: found.into_path() };
-    succeed(&host.store, replica.conversation, replica.participant, &native).map(|_| true)
+    succeed(store, replica.conversation, replica.participant, &native).map(|_| true)
 }
 
 /// Puts a fork in the place of the harness's current replica.
@@ -118,7 +123,7 @@ fn return_to(store: &Store, mut replica: Replica) -> Result<ConversationId> {
 
 /// The conversation that the native session shares its first records with, if any.
 fn related_conversation(
-    host: &Host,
+    store: &Store,
     session: &str,
     participant: Participant,
     native: &Native,
@@ -130,9 +135,9 @@ fn related_conversation(
         _ => None,
     });
     let keys: Vec<_> = events.take(20).collect();
-    for conversation in host.store.conversations(session)?.into_iter().rev() {
+    for conversation in store.conversations(session)?.into_iter().rev() {
         for &key in &keys {
-            if host.store.look_up(conversation, key)?.is_some() {
+            if store.look_up(conversation, key)?.is_some() {
                 return Ok(Some(conversation));
             }
         }

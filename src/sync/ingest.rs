@@ -19,8 +19,9 @@ use crate::access::scope;
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
 use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::programs;
 use crate::store::{
     Calibration, DEFAULT_MODEL, Fault, Header, Kind, Limits, NewQuarantine, Place, Replica, Seq,
     Store,
@@ -31,20 +32,20 @@ const CHUNKS: usize = 24;
 
 /// Commits what was decoded together with the position that it was read up to.
 pub fn commit(
-    host: &Host,
+    installation: &Installation,
     replica: &mut Replica,
     position: String,
     decoded: Vec<Decoded>,
     is_at_end: bool,
 ) -> Result<()> {
     event_log::record(replica, &decoded);
-    host.store.write_lazily(|| {
-        take(host, replica, decoded)?;
+    installation.store.write_lazily(|| {
+        take(installation, replica, decoded)?;
         if is_at_end {
-            finish_read(&host.store, replica)?;
+            finish_read(&installation.store, replica)?;
         }
         replica.position = Some(position);
-        host.store.save_replica(replica)
+        installation.store.save_replica(replica)
     })
 }
 
@@ -66,14 +67,14 @@ fn finish_read(store: &Store, replica: &mut Replica) -> Result<()> {
 
 /// Gives up on what the replica's harness left unfinished, and commits that as it is.
 pub fn close_calls(
-    host: &Host,
+    installation: &Installation,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
 ) -> Result<()> {
     let mut closed = Vec::new();
     transcript.read_torn_tail(&mut closed)?;
     transcript.close_calls(&mut closed);
-    commit(host, replica, transcript.save()?, closed, true)
+    commit(installation, replica, transcript.save()?, closed, true)
 }
 
 /// What stands for the parts of a turn of `participant` that are in quarantine.
@@ -83,12 +84,12 @@ pub fn placeholder(participant: Participant) -> String {
 
 /// Commits `first` and the chunks after it, which another thread decodes meanwhile.
 pub fn commit_backlog(
-    host: &Host,
+    installation: &Installation,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
     first: Vec<Decoded>,
 ) -> Result<()> {
-    host.store.write_in_bulk(|| {
+    installation.store.write_in_bulk(|| {
         let has_more = std::thread::scope(|scope| {
             let (sender, chunks) = sync_channel(2);
             let transcript = &mut *transcript;
@@ -104,23 +105,23 @@ pub fn commit_backlog(
             });
             for decoded in std::iter::once(first).chain(chunks) {
                 event_log::record(replica, &decoded);
-                take(host, replica, decoded)?;
+                take(installation, replica, decoded)?;
             }
             decoder.join().unwrap_or_else(|panic| resume_unwind(panic))
         })?;
-        commit(host, replica, transcript.save()?, Vec::new(), !has_more)
+        commit(installation, replica, transcript.save()?, Vec::new(), !has_more)
     })
 }
 
 /// Enters what was decoded, and leaves it to the caller to save the replica.
 pub fn take(
-    host: &Host,
+    installation: &Installation,
     replica: &mut Replica,
     decoded: impl IntoIterator<Item = Decoded>,
 ) -> Result<()> {
-    let store = &host.store;
+    let store = &installation.store;
     let mut ingest = Ingest {
-        host,
+        installation,
         store,
         replica,
         limits: OnceCell::new(),
@@ -139,7 +140,7 @@ pub fn take(
 }
 
 struct Ingest<'a> {
-    host: &'a Host,
+    installation: &'a Installation,
     store: &'a Store,
     /// `None` inside if the replica is another account's.
     limits: OnceCell<Option<Limits<'a>>>,
@@ -183,7 +184,7 @@ impl Ingest<'_> {
             }
             Decoded::Usage { tokens, window } => {
                 context.window = window.or(context.window);
-                return calibration::take_count(self.host, self.replica, tokens);
+                return calibration::take_count(&self.installation.store, self.replica, tokens);
             }
             Decoded::Windows(windows, at) => {
                 return self.update_limits(|limits| limits.note_windows(&windows, at));
@@ -213,7 +214,7 @@ impl Ingest<'_> {
     fn update_limits(&self, write: impl FnOnce(&Limits) -> Result<()>) -> Result<()> {
         let limits = self.limits.get_or_init(|| {
             let participant = self.replica.participant;
-            let account = self.host.account(participant);
+            let account = programs::account(&self.installation.store, participant);
             account.has(&self.replica.native.path).then(|| self.store.limits(participant, &account))
         });
         limits.as_ref().map_or(Ok(()), write)
@@ -221,7 +222,13 @@ impl Ingest<'_> {
 
     fn note_failure(&self, failure: Failure) -> Result<()> {
         let Replica { participant, session, context, .. } = &*self.replica;
-        let model = self.host.model(*participant, &self.store.session(session)?, context).name;
+        let model = programs::model(
+            &self.installation.store,
+            *participant,
+            &self.store.session(session)?,
+            context,
+        )
+        .name;
         self.update_limits(|limits| {
             // tandem does not know which model ran, so the limit is also kept for the default one.
             if failure.model.is_some() && model.is_none() {
@@ -375,7 +382,7 @@ impl Ingest<'_> {
     }
 
     fn note_folders_named(&self, event: &Event) -> Result<()> {
-        let Host { env, config, .. } = self.host;
+        let Installation { env, config, .. } = self.installation;
         if config.projects.is_empty() {
             return Ok(());
         }

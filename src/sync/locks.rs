@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::harness::Holder;
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::private;
 use crate::store::Replica;
+use crate::store::Store;
 
 /// Held for one batch of syncing.
 pub struct SessionLock {
@@ -25,22 +25,23 @@ pub struct Lease {
     pub label: String,
 }
 
-fn path(host: &Host, name: &str) -> PathBuf {
-    host.env.tandem_home().join("locks").join(name)
+/// The lock files lie beside the database.
+fn path(store: &Store, name: &str) -> PathBuf {
+    store.path().with_file_name("locks").join(name)
 }
 
 impl SessionLock {
-    pub fn take(host: &Host, session: &str) -> Result<Self> {
-        Self::take_named(host, &format!("{session}.sync"))
+    pub fn take(store: &Store, session: &str) -> Result<Self> {
+        Self::take_named(store, &format!("{session}.sync"))
     }
 
     /// Another lock, which keeps any harness from starting on the session. Take it first.
-    pub fn against_launches(host: &Host, session: &str) -> Result<Self> {
-        Self::take_named(host, &format!("{session}.-launch"))
+    pub fn against_launches(store: &Store, session: &str) -> Result<Self> {
+        Self::take_named(store, &format!("{session}.-launch"))
     }
 
-    fn take_named(host: &Host, name: &str) -> Result<Self> {
-        let path = path(host, name);
+    fn take_named(store: &Store, name: &str) -> Result<Self> {
+        let path = path(store, name);
         let file = private::open_to_append(&path)?;
         file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
         Ok(Self { _held: file })
@@ -54,13 +55,13 @@ fn lease_name(session: &str, participant: Participant) -> String {
 
 impl Lease {
     pub fn take(
-        host: &Host,
+        store: &Store,
         session: &str,
         participant: Participant,
         label: &str,
     ) -> Result<Option<Self>> {
         let name = lease_name(session, participant);
-        let Some(mut lease) = Self::take_named(host, &name)? else { return Ok(None) };
+        let Some(mut lease) = Self::take_named(store, &name)? else { return Ok(None) };
         // A lease with no label still does its work, as on a full disk.
         let _ = lease.file.set_len(0).and_then(|()| lease.file.write_all(label.as_bytes()));
         label.clone_into(&mut lease.label);
@@ -68,14 +69,14 @@ impl Lease {
     }
 
     /// The label of the lease's last holder.
-    pub fn label_of(host: &Host, session: &str, participant: Participant) -> Option<String> {
-        let label = std::fs::read_to_string(path(host, &lease_name(session, participant))).ok()?;
+    pub fn label_of(store: &Store, session: &str, participant: Participant) -> Option<String> {
+        let label = std::fs::read_to_string(path(store, &lease_name(session, participant))).ok()?;
         (!label.is_empty()).then_some(label)
     }
 
     /// For a scratch replica, which is named by its native id.
-    pub fn take_named(host: &Host, name: &str) -> Result<Option<Self>> {
-        let path = path(host, name);
+    pub fn take_named(store: &Store, name: &str) -> Result<Option<Self>> {
+        let path = path(store, name);
         let file = private::open_to_append(&path)?;
         // Someone who only looks holds the lock for an instant.
         for _ in 0..20 {
@@ -90,19 +91,16 @@ impl Lease {
         Ok(None)
     }
 
-    pub fn is_taken(host: &Host, session: &str, participant: Participant) -> bool {
-        Self::is_named_taken(host, &lease_name(session, participant))
+    pub fn is_taken(store: &Store, session: &str, participant: Participant) -> bool {
+        Self::is_named_taken(store, &lease_name(session, participant))
     }
 
-    pub fn is_any_taken(host: &Host, session: &str) -> bool {
-        host.store
-            .participants
-            .iter()
-            .any(|&participant| Self::is_taken(host, session, participant))
+    pub fn is_any_taken(store: &Store, session: &str) -> bool {
+        store.participants.iter().any(|&participant| Self::is_taken(store, session, participant))
     }
 
-    pub fn is_named_taken(host: &Host, name: &str) -> bool {
-        File::open(path(host, name))
+    pub fn is_named_taken(store: &Store, name: &str) -> bool {
+        File::open(path(store, name))
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }
@@ -115,8 +113,8 @@ impl Drop for Lease {
 }
 
 /// Removes the lock files whose names start with `name`, once nothing can want them again.
-pub fn remove_locks(host: &Host, name: &str) {
-    let files = std::fs::read_dir(path(host, "")).into_iter().flatten().flatten();
+pub fn remove_locks(store: &Store, name: &str) {
+    let files = std::fs::read_dir(path(store, "")).into_iter().flatten().flatten();
     for file in files.filter(|file| file.file_name().to_string_lossy().starts_with(name)) {
         let _ = std::fs::remove_file(file.path());
     }
@@ -124,9 +122,9 @@ pub fn remove_locks(host: &Host, name: &str) {
 
 /// Who is running the replica's harness on it, under tandem or not. The lease is asked first,
 /// since finding the harness's process may take a look at every process.
-pub fn holder(host: &Host, replica: &Replica) -> Option<Holder> {
+pub fn holder(store: &Store, replica: &Replica) -> Option<Holder> {
     let is_leased =
-        replica.state.is_current() && Lease::is_taken(host, &replica.session, replica.participant);
+        replica.state.is_current() && Lease::is_taken(store, &replica.session, replica.participant);
     let who = || format!("{} under tandem", replica.participant);
     let leased = is_leased.then(|| Holder { who: who(), said: None });
     leased.or_else(|| replica.participant.holder(&replica.native))

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{identity, ingest};
 use crate::harness::{Decoded, Transcript};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::store::{ConversationId, Replica, Seq};
 
 struct Reader {
@@ -22,9 +22,9 @@ struct Reader {
 }
 
 /// Call within a transaction: positions run ahead of the journal until this returns.
-pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
+pub fn merge_replicas(installation: &Installation, conversation: ConversationId) -> Result<()> {
     let mut readers = Vec::new();
-    for replica in host.store.current_replicas(conversation)? {
+    for replica in installation.store.current_replicas(conversation)? {
         let transcript = replica.open()?;
         let unread = VecDeque::new();
         readers.push(Reader { replica, transcript, unread, has_more: true, was_cut: false });
@@ -32,7 +32,7 @@ pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
     loop {
         let mut has_advanced = false;
         for reader in &mut readers {
-            has_advanced |= reader.advance(host)?;
+            has_advanced |= reader.advance(installation)?;
         }
         if has_advanced {
             continue;
@@ -40,13 +40,13 @@ pub fn merge_replicas(host: &Host, conversation: ConversationId) -> Result<()> {
         // No replica has the original of any of these copies, so the oldest stands in for it.
         let waiting = readers.iter_mut().filter(|reader| !reader.unread.is_empty());
         let Some(reader) = waiting.min_by_key(|reader| reader.next_time()) else { break };
-        reader.take_next(host)?;
+        reader.take_next(installation)?;
     }
-    readers.iter_mut().try_for_each(|reader| reader.finish(host))
+    readers.iter_mut().try_for_each(|reader| reader.finish(installation))
 }
 
 impl Reader {
-    fn advance(&mut self, host: &Host) -> Result<bool> {
+    fn advance(&mut self, installation: &Installation) -> Result<bool> {
         let mut has_advanced = false;
         loop {
             if self.unread.is_empty() && self.has_more {
@@ -60,16 +60,17 @@ impl Reader {
             let delivered = match self.unread.front() {
                 None => None,
                 Some(Decoded::Event(found)) if found.copy_of.is_some() => {
-                    identity::recognise(&host.store, &self.replica, found)?.map(|known| known.seq)
+                    identity::recognise(&installation.store, &self.replica, found)?
+                        .map(|known| known.seq)
                 }
                 Some(Decoded::Cut { .. }) => {
-                    (host.store.head(conversation)? > Seq::START).then_some(Seq::FIRST)
+                    (installation.store.head(conversation)? > Seq::START).then_some(Seq::FIRST)
                 }
                 Some(_) => Some(cursor),
             };
             let Some(delivered) = delivered else { return Ok(has_advanced) };
             self.replica.cursor = cursor.max(delivered);
-            self.take_next(host)?;
+            self.take_next(installation)?;
             has_advanced = true;
         }
     }
@@ -79,18 +80,18 @@ impl Reader {
         found.at
     }
 
-    fn take_next(&mut self, host: &Host) -> Result<()> {
+    fn take_next(&mut self, installation: &Installation) -> Result<()> {
         let next = self.unread.pop_front();
         self.was_cut |= matches!(next, Some(Decoded::Cut { .. }));
-        ingest::take(host, &mut self.replica, next)
+        ingest::take(installation, &mut self.replica, next)
     }
 
-    fn finish(&mut self, host: &Host) -> Result<()> {
+    fn finish(&mut self, installation: &Installation) -> Result<()> {
         if self.was_cut {
             self.replica.compacted_through =
                 self.replica.compacted_through.max(self.replica.cursor);
         }
         self.replica.may_have_diverged = true;
-        ingest::commit(host, &mut self.replica, self.transcript.save()?, Vec::new(), true)
+        ingest::commit(installation, &mut self.replica, self.transcript.save()?, Vec::new(), true)
     }
 }

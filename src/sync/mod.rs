@@ -12,6 +12,7 @@ mod conformance_tests;
 mod crash_tests;
 mod deliver;
 mod digest;
+mod engine;
 pub mod event_log;
 mod follow;
 mod identity;
@@ -47,10 +48,12 @@ use anyhow::Result;
 use crate::access::for_tandem;
 use crate::conversation::{Event, Key, Message};
 use crate::harness::{Decoded, Found};
-use crate::host::Host;
+use crate::store::Store;
+
 use crate::participant::Participant;
 use crate::store::{Content, Replica, ReplicaId, Seq};
 use batch::{Open, Run, run_batches};
+pub use engine::{Engine, Progress};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
 pub use merge::merge_replicas;
 pub use opening_note::{MARKER, Marker};
@@ -102,13 +105,13 @@ impl Goal {
 }
 
 /// Syncs until nothing is left to do, taking the session's lock for one batch at a time.
-pub fn sync(host: &Host, session: &str, goal: Goal) -> Result<Report> {
-    sync_then(host, session, goal, |_| Ok(())).map(|(report, ())| report)
+pub fn sync(engine: &Engine, session: &str, goal: Goal) -> Result<Report> {
+    sync_then(engine, session, goal, |_| Ok(())).map(|(report, ())| report)
 }
 
 /// Reads every replica, for a caller that can go on even if that fails. Returns what went wrong.
-pub fn catch_up_journal(host: &Host, session: &str) -> Vec<String> {
-    match sync(host, session, Goal::reading()) {
+pub fn catch_up_journal(engine: &Engine, session: &str) -> Vec<String> {
+    match sync(engine, session, Goal::reading()) {
         Ok(report) => report.problems().collect(),
         Err(error) => vec![format!("{error:#}")],
     }
@@ -116,32 +119,32 @@ pub fn catch_up_journal(host: &Host, session: &str) -> Vec<String> {
 
 /// Also runs `then`, under the lock that found nothing left to do.
 pub fn sync_then<T>(
-    host: &Host,
+    engine: &Engine,
     session: &str,
     goal: Goal,
     then: impl FnOnce(&mut Report) -> Result<T>,
 ) -> Result<(Report, T)> {
-    let outcome = run_batches(host, session, goal, then);
-    if let Some(progress) = &host.progress {
+    let outcome = run_batches(engine, session, goal, then);
+    if let Some(progress) = &engine.progress {
         progress.finish();
     }
     outcome
 }
 
 /// Reads a scratch replica to its end, open calls included, before it is removed.
-pub fn take_in_scratch(host: &Host, scratch: &Replica) -> Result<()> {
+pub fn take_in_scratch(engine: &Engine, scratch: &Replica) -> Result<()> {
     let goal = Goal::to(Targets::ReadScratch(scratch.id));
-    let (report, ()) = sync_then(host, &scratch.session, goal, |_| {
-        let mut scratch = host.store.replica(scratch.id)?;
+    let (report, ()) = sync_then(engine, &scratch.session, goal, |_| {
+        let mut scratch = engine.store().replica(scratch.id)?;
         let mut transcript = scratch.open()?;
-        ingest::close_calls(host, &mut scratch, transcript.as_mut())
+        ingest::close_calls(&engine.installation, &mut scratch, transcript.as_mut())
     })?;
     report.complete_for(scratch.participant).map(drop)
 }
 
 /// Enters a prompt and its answer as a turn of the scratch replica, in place of its own records.
 pub fn add_turn(
-    host: &Host,
+    engine: &Engine,
     scratch: &Replica,
     prompt: &str,
     answer: Content<Event>,
@@ -151,21 +154,21 @@ pub fn add_turn(
     let answer = Found::new(key.part("answer"), for_tandem(answer), None);
     let turn = [Found { anchor: Some(String::new()), ..prompt }, answer].map(Decoded::Event);
     let enter = |_: &mut Report| {
-        let mut scratch = host.store.replica(scratch.id)?;
-        host.store.write(|| ingest::take(host, &mut scratch, turn))
+        let mut scratch = engine.store().replica(scratch.id)?;
+        engine.store().write(|| ingest::take(&engine.installation, &mut scratch, turn))
     };
-    sync_then(host, &scratch.session, Goal::reading(), enter).map(drop)
+    sync_then(engine, &scratch.session, Goal::reading(), enter).map(drop)
 }
 
 /// Changes the participant's current replica, to record a fact that its transcript may never state.
 pub fn update_replica(
-    host: &Host,
+    store: &Store,
     session: &str,
     participant: Participant,
     update: impl FnOnce(&mut Replica),
 ) -> Result<()> {
-    let _lock = SessionLock::take(host, session)?;
-    let Some(mut replica) = host.store.replica_in(session, participant)? else { return Ok(()) };
+    let _lock = SessionLock::take(store, session)?;
+    let Some(mut replica) = store.replica_in(session, participant)? else { return Ok(()) };
     update(&mut replica);
-    host.store.save_replica(&replica)
+    store.save_replica(&replica)
 }

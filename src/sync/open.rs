@@ -9,21 +9,21 @@ use crate::store::{Fault, Replica, Session};
 
 impl Run<'_> {
     pub(super) fn open(&self, session: &Session, mut replica: Replica) -> Result<Open> {
-        let host = self.host;
+        let engine = self.engine;
         // A retired replica's file may be gone for good, and a search would slow down every sync.
         if !replica.state.is_retired() && (self.batches == 0 || !replica.native.path.exists()) {
             replica = self.relocate(session, replica)?;
         }
         // Only a position that does not parse fails here.
         let mut transcript = replica.open().or_else(|_| {
-            rescan::start(&host.store, &mut replica)?;
+            rescan::start(engine.store(), &mut replica)?;
             replica.open()
         })?;
-        outbox::recover(host, session, &mut replica, transcript.as_mut())?;
-        sightings::forget_ended(&host.store, &mut replica, transcript.as_ref())?;
+        outbox::recover(engine, session, &mut replica, transcript.as_mut())?;
+        sightings::forget_ended(engine.store(), &mut replica, transcript.as_ref())?;
         let mut change = transcript.change()?;
         if change == Change::Rewritten {
-            rescan::start(&host.store, &mut replica)?;
+            rescan::start(engine.store(), &mut replica)?;
             transcript = replica.open()?;
             change = transcript.change()?;
         }
@@ -31,7 +31,7 @@ impl Run<'_> {
             || (change == Change::NotYetCreated && replica.read.phase.is_rescan());
         if is_gone && replica.state.fault().is_none() {
             replica.state.mark_faulty(Fault::Deleted);
-            host.store.save_replica(&replica)?;
+            engine.store().save_replica(&replica)?;
         }
         Ok(Open { replica, transcript, change })
     }
@@ -41,11 +41,11 @@ impl Run<'_> {
         match replica.participant.locate(id, Some(path)) {
             Some(Location::Same(now)) if now != *path => {
                 replica.native.path = now;
-                self.host.store.save_replica(&replica)?;
+                self.engine.store().save_replica(&replica)?;
             }
             Some(Location::Earlier(_)) if replica.state.is_current() => {
                 replica.state.mark_faulty(Fault::FallenBack);
-                self.host.store.save_replica(&replica)?;
+                self.engine.store().save_replica(&replica)?;
             }
             Some(Location::Successor(path))
                 if replica.state.is_current() && replica.state.fault().is_none() =>
@@ -53,8 +53,8 @@ impl Run<'_> {
                 let native = Native { id: id.clone(), path };
                 // The successor inherits the cursor, which an interrupted delivery may still move.
                 let mut transcript = replica.open()?;
-                outbox::recover(self.host, session, &mut replica, transcript.as_mut())?;
-                let store = &self.host.store;
+                outbox::recover(self.engine, session, &mut replica, transcript.as_mut())?;
+                let store = self.engine.store();
                 return follow::succeed(store, replica.conversation, replica.participant, &native);
             }
             _ => {}

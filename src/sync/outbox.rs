@@ -11,19 +11,21 @@ use super::compose::{Composed, Intent, Work, compose};
 use super::{event_log, ingest, locks};
 use crate::access::for_tandem;
 use crate::harness::{Change, Lock, Transcript, Written};
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::store::Store;
 use crate::store::{Fault, NewQuarantine, Replica, Session};
+use crate::sync::Engine;
 
 /// Carries out the intents in turn. The caller makes sure that the harness is out of the replica.
 pub fn send(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
     intents: &[Intent],
     mut on_sent: impl FnMut(&Composed),
 ) -> Result<()> {
-    let store = &host.store;
+    let store = engine.store();
     let mut ready = None;
     let head = store.head(replica.conversation)?;
     for (at, intent) in intents.iter().enumerate() {
@@ -34,20 +36,21 @@ pub fn send(
         }
         let (composed, bytes) = match ready.take() {
             Some(ready) => ready,
-            None => encode(transcript, store.read(|| compose(host, session, replica, intent))?)?,
+            None => encode(transcript, store.read(|| compose(engine, session, replica, intent))?)?,
         };
         if bytes.is_empty() {
-            settle(host, replica, intent, &composed)?;
+            settle(engine.store(), replica, intent, &composed)?;
         } else {
             let has_more = matches!(intent.work, Work::Events) && intent.cursor < head;
             store.put_intent(replica, &serde_json::to_string(intent)?)?;
             ready = store.write_lazily(|| {
-                settle(host, replica, intent, &composed)?;
+                settle(engine.store(), replica, intent, &composed)?;
                 match intents.get(at + 1) {
                     Some(next) => {
-                        append_and_prepare(host, session, replica, transcript, bytes, next)
+                        append_and_prepare(engine, session, replica, transcript, bytes, next)
                     }
-                    None => append(host, replica, transcript, &bytes, !has_more).map(|()| None),
+                    None => append(&engine.installation, replica, transcript, &bytes, !has_more)
+                        .map(|()| None),
                 }
             })?;
         }
@@ -65,7 +68,7 @@ fn encode(transcript: &dyn Transcript, mut composed: Composed) -> Result<(Compos
 /// Keeps two cores busy: `next` is composed while `bytes` are decoded, and encoded while the journal
 /// takes them in. If preparing it fails, it is tried again when its turn comes.
 fn append_and_prepare(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
@@ -75,7 +78,7 @@ fn append_and_prepare(
     let mut composed = None;
     let mut decoded = Vec::new();
     transcript.append(&bytes, false, &mut |mut piece| {
-        composed.get_or_insert_with(|| compose(host, session, replica, next));
+        composed.get_or_insert_with(|| compose(engine, session, replica, next));
         decoded.append(&mut piece);
         Ok(())
     })?;
@@ -83,13 +86,13 @@ fn append_and_prepare(
     let position = transcript.save()?;
     std::thread::scope(|scope| {
         let encoder = scope.spawn(move || encode(transcript, composed?.ok()?).ok());
-        ingest::commit(host, replica, position, decoded, true)?;
+        ingest::commit(&engine.installation, replica, position, decoded, true)?;
         Ok(encoder.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }
 
 fn append(
-    host: &Host,
+    installation: &Installation,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
     bytes: &[u8],
@@ -97,58 +100,68 @@ fn append(
 ) -> Result<()> {
     transcript.append(bytes, is_last, &mut |decoded| {
         event_log::record(replica, &decoded);
-        ingest::take(host, replica, decoded)
+        ingest::take(installation, replica, decoded)
     })?;
-    ingest::commit(host, replica, transcript.save()?, Vec::new(), true)
+    ingest::commit(installation, replica, transcript.save()?, Vec::new(), true)
 }
 
 /// Deals with an intent that was never cleared, by comparing the file with what it describes.
 pub fn recover(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     replica: &mut Replica,
     transcript: &mut dyn Transcript,
 ) -> Result<()> {
-    let Some(intent) = host.store.intent(replica)? else { return Ok(()) };
-    let Ok(intent) = serde_json::from_str::<Intent>(&intent) else { return give_up(host, replica) };
-    let composed = compose(host, session, replica, &intent)?;
+    let Some(intent) = engine.store().intent(replica)? else { return Ok(()) };
+    let Ok(intent) = serde_json::from_str::<Intent>(&intent) else {
+        return give_up(engine.store(), replica);
+    };
+    let composed = compose(engine, session, replica, &intent)?;
     let bytes = transcript.encode(&composed.delivery)?;
     let is_cut = matches!(intent.work, Work::Cut { .. });
     let is_whole = match transcript.written(&bytes)? {
         // Another version may have written it under other ids. Copies are known when they are read,
         // but nothing would tell how far a digest reaches.
         Written::Nothing if is_cut && matches!(transcript.change()?, Change::Grown(_)) => false,
-        Written::Nothing => return host.store.clear_intent(replica),
+        Written::Nothing => return engine.store().clear_intent(replica),
         Written::Foreign => false,
         Written::All if bytes.is_empty() => false,
         Written::All => true,
-        Written::Start if locks::holder(host, replica).is_some() => false,
+        Written::Start if locks::holder(engine.store(), replica).is_some() => false,
         Written::Start => match replica.participant.lock(&replica.native)? {
             Lock::Taken(_held) => {
-                return host.store.write_lazily(|| {
-                    settle(host, replica, &intent, &composed)?;
-                    append(host, replica, transcript, &bytes, true)
+                return engine.store().write_lazily(|| {
+                    settle(engine.store(), replica, &intent, &composed)?;
+                    append(&engine.installation, replica, transcript, &bytes, true)
                 });
             }
             Lock::Busy => false,
         },
     };
-    if is_whole { settle(host, replica, &intent, &composed) } else { give_up(host, replica) }
+    if is_whole {
+        settle(engine.store(), replica, &intent, &composed)
+    } else {
+        give_up(engine.store(), replica)
+    }
 }
 
 /// Has the replica rebuilt. It may hold half an event, which neither skipping nor repeating the
 /// append would mend.
-fn give_up(host: &Host, replica: &mut Replica) -> Result<()> {
+fn give_up(store: &Store, replica: &mut Replica) -> Result<()> {
     replica.state.mark_faulty(Fault::InterruptedDelivery);
-    host.store.write(|| {
-        host.store.save_replica(replica)?;
-        host.store.clear_intent(replica)
+    store.write(|| {
+        store.save_replica(replica)?;
+        store.clear_intent(replica)
     })
 }
 
 /// Records in the replica that the intent has been carried out, and clears the intent.
-fn settle(host: &Host, replica: &mut Replica, intent: &Intent, composed: &Composed) -> Result<()> {
-    let store = &host.store;
+fn settle(
+    store: &Store,
+    replica: &mut Replica,
+    intent: &Intent,
+    composed: &Composed,
+) -> Result<()> {
     replica.cursor = intent.cursor;
     if composed.events > 0 {
         replica.read.phase.see_delivery();

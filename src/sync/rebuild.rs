@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 
 use super::{Run, ingest, opening_note, titles};
 use crate::harness::{Native, NewSession, Program, Transcript};
-use crate::host::Host;
 use crate::participant::Participant;
+use crate::programs;
 use crate::store::{Fault, Replica, Session, State};
+use crate::sync::Engine;
 
 /// What a new native session is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,7 +20,7 @@ pub enum Purpose {
 
 /// Has the harness make an empty native session for the session's current conversation.
 pub fn create_native(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     participant: Participant,
     purpose: Purpose,
@@ -29,10 +30,10 @@ pub fn create_native(
     let title = if state.is_scratch() {
         Some(titles::placeholder(session))
     } else {
-        titles::wanted(host, session).map(|title| title.text)
+        titles::wanted(engine, session).map(|title| title.text)
     };
-    let opening_note = opening_note::text(&host.store, session, participant, state)?;
-    let replicas = host.store.replicas_of(&session.id)?.into_iter();
+    let opening_note = opening_note::text(engine.store(), session, participant, state)?;
+    let replicas = engine.store().replicas_of(&session.id)?.into_iter();
     let own = replicas
         .filter(|replica| replica.participant == participant && !replica.state.is_scratch());
     let earlier: Vec<Native> = own.map(|replica| replica.native).collect();
@@ -49,13 +50,13 @@ pub fn create_native(
 
 /// Gives the participant an empty current replica, in place of any that it has.
 pub fn add_current(
-    host: &Host,
+    engine: &Engine,
     session: &Session,
     to: Participant,
     program: &Program,
 ) -> Result<()> {
-    let native = create_native(host, session, to, Purpose::Current, program)?;
-    host.store.add_replica(session.conversation, to, &native, State::Current).map(drop)
+    let native = create_native(engine, session, to, Purpose::Current, program)?;
+    engine.store().add_replica(session.conversation, to, &native, State::Current).map(drop)
 }
 
 impl Run<'_> {
@@ -69,7 +70,7 @@ impl Run<'_> {
     ) -> Result<bool> {
         replica.state.mark_faulty(reason.clone());
         // No harness will run on the old replica again, so its open calls get no results.
-        ingest::close_calls(self.host, replica, transcript)?;
+        ingest::close_calls(&self.engine.installation, replica, transcript)?;
         let report = self.report.of(replica.participant);
         if report.rebuilt_because.is_some() || replica.state.is_scratch() {
             bail!(
@@ -78,8 +79,9 @@ impl Run<'_> {
                 replica.native.path.display()
             );
         }
-        let program = self.host.program_in(replica.participant, session)?;
-        add_current(self.host, session, replica.participant, &program)?;
+        let program =
+            programs::for_session(&self.engine.installation, replica.participant, session)?;
+        add_current(self.engine, session, replica.participant, &program)?;
         tracing::info!("{} {} was rebuilt, because {reason}", session.id, replica.participant);
         report.rebuilt_because = Some(reason.to_string());
         Ok(true)

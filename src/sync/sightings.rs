@@ -11,7 +11,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Lease;
 use crate::harness::{Change, Transcript};
-use crate::host::Host;
 use crate::platform::processes;
 use crate::store::{Header, Replica, Seq, Sighting, Store};
 
@@ -19,10 +18,10 @@ use crate::store::{Header, Replica, Seq, Sighting, Store};
 const TIME_TO_REPORT: SignedDuration = SignedDuration::from_secs(1);
 
 /// Brings the replica's sightings up to date, before its news are read.
-pub fn look(host: &Host, replica: &mut Replica) {
+pub fn look(store: &Store, replica: &mut Replica) {
     let seen_at = Timestamp::now();
     let open = replica.participant.instances(&replica.native);
-    let is_leased = Lease::is_taken(host, &replica.session, replica.participant);
+    let is_leased = Lease::is_taken(store, &replica.session, replica.participant);
     let sightings = &mut replica.read.doubts.sightings;
     for sighting in sightings.iter_mut() {
         sighting.is_open = false;
@@ -49,34 +48,34 @@ pub fn look(host: &Host, replica: &mut Replica) {
 
 /// Like [`look`], and forgets the programs that have closed the replica. Call only when it has been
 /// read to its end, so that no record of theirs is still to be judged.
-fn look_afresh(host: &Host, replica: &mut Replica) {
-    look(host, replica);
+fn look_afresh(store: &Store, replica: &mut Replica) {
+    look(store, replica);
     replica.read.doubts.sightings.retain(|sighting| sighting.is_open);
 }
 
 /// tandem is about to append what is pending.
-pub fn before_delivery(host: &Host, replica: &mut Replica) -> Result<()> {
-    look_afresh(host, replica);
+pub fn before_delivery(store: &Store, replica: &mut Replica) -> Result<()> {
+    look_afresh(store, replica);
     if replica.read.doubts.sightings.is_empty() {
         return Ok(());
     }
-    let turns = host.store.pending_turn_numbers(replica)?;
+    let turns = store.pending_turn_numbers(replica)?;
     for sighting in &mut replica.read.doubts.sightings {
         sighting.missed_turns.extend(&turns);
     }
-    host.store.save_replica(replica)
+    store.save_replica(replica)
 }
 
 /// tandem is about to start the harness, whose turns no program that is open now will see.
-pub fn before_launch(host: &Host, replica: &mut Replica) -> Result<()> {
-    look_afresh(host, replica);
+pub fn before_launch(store: &Store, replica: &mut Replica) -> Result<()> {
+    look_afresh(store, replica);
     if replica.read.doubts.sightings.is_empty() {
         return Ok(());
     }
     for sighting in &mut replica.read.doubts.sightings {
         sighting.is_beside_launch = true;
     }
-    host.store.save_replica(replica)
+    store.save_replica(replica)
 }
 
 /// The harness itself has begun a turn with the event `first`.

@@ -53,7 +53,7 @@ fn no_field_of_a_replica_has_changed_its_name() {
         test.turn(harness, "word");
         test.sync();
     }
-    let database = rusqlite::Connection::open(test.host().store.path()).unwrap();
+    let database = rusqlite::Connection::open(test.client().store().path()).unwrap();
     for harness in ALL {
         let sql = "SELECT position, tally FROM replicas WHERE harness = ?";
         let (position, tally): (String, String) =

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::{Goal, sync};
+use crate::access::Roster;
 use crate::conversation::Event;
 use crate::convert::DefaultConverter;
 use crate::doctor::{self, Verdict};
 use crate::harness::{Decoded, HarnessRef, Native};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session;
+use crate::session::Client;
 use crate::store::{SessionKind, State};
 
 /// A harness may store its sessions in another way in each.
@@ -55,24 +56,31 @@ impl TestSession {
         }
         let mut env = Environment::cleared(&home, root);
         env.set("PATH", format!("{}:/usr/bin:/bin", root.display()));
-        let host = Host::open(env.clone(), Arc::new(DefaultConverter)).unwrap();
-        let session = host
-            .store
-            .add_session("a1b2c3d4e5f6", None, SessionKind::User, root, host.candidates()[0])
+        let client = Client::open(env.clone(), Arc::new(DefaultConverter)).unwrap();
+        let session = client
+            .store()
+            .add_session(
+                "a1b2c3d4e5f6",
+                None,
+                SessionKind::User,
+                root,
+                Roster::here(client.installation()).candidates[0],
+            )
             .unwrap();
-        for participant in host.candidates() {
+        for participant in Roster::here(client.installation()).candidates {
             if let Some(native) = participant.harness.simulator().blank(&env) {
-                host.store
+                client
+                    .store()
                     .add_replica(session.conversation, participant, &native, State::Current)
                     .unwrap();
             }
         }
-        session::catch_up(&host, &session).unwrap().complete().unwrap();
+        session::catch_up(&client.engine, &session).unwrap().complete().unwrap();
         Self {
             env,
             session: session.id,
             harnesses: harnesses.to_vec(),
-            participants: host.candidates(),
+            participants: Roster::here(client.installation()).candidates,
             files: Vec::new(),
             _folder: folder,
         }
@@ -82,8 +90,8 @@ impl TestSession {
         *self.participants.iter().find(|participant| participant.harness == harness).unwrap()
     }
 
-    pub fn host(&self) -> Host {
-        Host::open(self.env.clone(), Arc::new(DefaultConverter)).unwrap()
+    pub fn client(&self) -> Client {
+        Client::open(self.env.clone(), Arc::new(DefaultConverter)).unwrap()
     }
 
     pub fn sync(&self) {
@@ -91,7 +99,7 @@ impl TestSession {
     }
 
     pub fn sync_to(&self, goal: Goal) {
-        sync(&self.host(), &self.session, goal).unwrap().complete().unwrap();
+        sync(&self.client().engine, &self.session, goal).unwrap().complete().unwrap();
     }
 
     pub fn remember(&mut self) {
@@ -110,17 +118,22 @@ impl TestSession {
     }
 
     pub fn native(&self, harness: HarnessRef) -> Native {
-        self.native_in(&self.host(), harness)
+        self.native_in(&self.client(), harness)
     }
 
-    fn native_in(&self, host: &Host, harness: HarnessRef) -> Native {
-        let conversation = host.store.session(&self.session).unwrap().conversation;
-        host.store.current_replica(conversation, self.participant(harness)).unwrap().unwrap().native
+    fn native_in(&self, client: &Client, harness: HarnessRef) -> Native {
+        let conversation = client.store().session(&self.session).unwrap().conversation;
+        client
+            .store()
+            .current_replica(conversation, self.participant(harness))
+            .unwrap()
+            .unwrap()
+            .native
     }
 
     pub fn natives(&self) -> Vec<Native> {
-        let host = self.host();
-        self.harnesses.iter().map(|&harness| self.native_in(&host, harness)).collect()
+        let client = self.client();
+        self.harnesses.iter().map(|&harness| self.native_in(&client, harness)).collect()
     }
 
     pub fn turn(&self, harness: HarnessRef, word: &str) {
@@ -129,12 +142,13 @@ impl TestSession {
 
     /// The last word of each event that the harness would give its model.
     pub fn words(&self, harness: HarnessRef) -> Vec<String> {
-        self.words_in(&self.host(), harness)
+        self.words_in(&self.client(), harness)
     }
 
-    fn words_in(&self, host: &Host, harness: HarnessRef) -> Vec<String> {
+    fn words_in(&self, client: &Client, harness: HarnessRef) -> Vec<String> {
         let (mut words, mut marks) = (Vec::new(), HashMap::new());
-        let mut transcript = harness.open(&self.env, &self.native_in(host, harness), None).unwrap();
+        let mut transcript =
+            harness.open(&self.env, &self.native_in(client, harness), None).unwrap();
         for decoded in transcript.findings() {
             match decoded.unwrap() {
                 Decoded::Event(found) => {
@@ -163,13 +177,14 @@ impl TestSession {
     /// Each side has each word once, and the doctor finds nothing wrong.
     #[track_caller]
     pub fn check(&self, sorted: &[&str], when: &str) {
-        let host = self.host();
+        let client = self.client();
         for &harness in &self.harnesses {
-            let mut words = self.words_in(&host, harness);
+            let mut words = self.words_in(&client, harness);
             words.sort_unstable();
             assert_eq!(words, sorted, "in {harness}, {when}");
-            let session = host.store.session(&self.session).unwrap();
-            let check = doctor::examine_replica(&host, &session, self.participant(harness));
+            let session = client.store().session(&self.session).unwrap();
+            let check =
+                doctor::examine_replica(client.store(), &session, self.participant(harness));
             assert!(check.status == Verdict::Ok, "in {harness}, {when}: {}", check.detail);
         }
     }

@@ -6,8 +6,9 @@ use super::{Open, Run, holder};
 use crate::access::Audience;
 use crate::conversation::headline;
 use crate::harness::{Lock, Title, TitleSource};
-use crate::host::Host;
+use crate::programs;
 use crate::store::{Replica, Session, SessionKind};
+use crate::sync::Engine;
 
 /// The name of a native session that is no conversation of the user's. The first release gave it
 /// to all.
@@ -16,13 +17,13 @@ pub fn placeholder(session: &Session) -> String {
 }
 
 /// A session's name gives way only to the user's own `/rename`.
-pub fn wanted(host: &Host, session: &Session) -> Option<Title> {
+pub fn wanted(engine: &Engine, session: &Session) -> Option<Title> {
     let source = TitleSource::User;
     if session.kind == SessionKind::Colleague {
         return Some(Title { text: placeholder(session), source });
     }
-    let title = host.store.title(session.conversation).ok().flatten();
-    let title = title.and_then(|it| host.gate().title(it, Audience::Participants).ok());
+    let title = engine.store().title(session.conversation).ok().flatten();
+    let title = title.and_then(|it| engine.gate().title(it, Audience::Participants).ok());
     let name = session.name.clone().map(|text| Title { text, source });
     [name, title].into_iter().flatten().filter(|it| !it.text.is_empty()).max_by_key(|it| it.source)
 }
@@ -31,14 +32,14 @@ impl Run<'_> {
     /// Reads every replica's title, and writes the session's to the first replica that lacks it.
     /// Says whether it wrote one.
     pub(super) fn share_title(&self, session: &Session, open: &[Open]) -> Result<bool> {
-        let store = &self.host.store;
+        let store = self.engine.store();
         let mut behind = Vec::new();
         for Open { replica, .. } in open.iter().filter(|open| open.replica.state.is_current()) {
             let mut replica = store.replica(replica.id)?;
             let shown = self.read_title(session, &mut replica)?;
             behind.push((replica, shown));
         }
-        let Some(title) = wanted(self.host, session) else { return Ok(false) };
+        let Some(title) = wanted(self.engine, session) else { return Ok(false) };
         behind.retain(|(replica, shown)| {
             let is_wanted = |text: &Option<String>| text.as_ref() == Some(&title.text);
             self.is_target(replica.participant)
@@ -52,12 +53,12 @@ impl Run<'_> {
             let Some(titles) = participant.spec().titles else { continue };
             if self.report.has_failed(participant)
                 || !titles.wants(&native, &title)
-                || holder(self.host, &replica).is_some()
+                || holder(self.engine.store(), &replica).is_some()
                 || !matches!(participant.lock(&native), Ok(Lock::Taken(_)))
             {
                 continue;
             }
-            let program = self.host.program_in(participant, session);
+            let program = programs::for_session(&self.engine.installation, participant, session);
             // Whether it has worked shows in what is read back.
             let _ = program.and_then(|program| titles.write(&program, &native, &title));
             let shown = titles.read(&participant.env, &native, None).map(|shown| tidy(&shown.text));
@@ -71,7 +72,7 @@ impl Run<'_> {
 
     /// Returns the replica's title, which is the conversation's if it is new.
     fn read_title(&self, session: &Session, replica: &mut Replica) -> Result<Option<String>> {
-        let store = &self.host.store;
+        let store = self.engine.store();
         let participant = replica.participant;
         let before = replica.read.title.shown.as_deref();
         let found = participant
@@ -87,7 +88,7 @@ impl Run<'_> {
             let is_real = !title.text.is_empty() && title.text != placeholder(session);
             replica.read.title.shown = Some(title.text.clone());
             store.write_lazily(|| {
-                if is_real && wanted(self.host, session).is_none_or(is_better) {
+                if is_real && wanted(self.engine, session).is_none_or(is_better) {
                     store.set_title(session.conversation, &title)?;
                 }
                 store.save_replica(replica)

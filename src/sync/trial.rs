@@ -7,9 +7,11 @@
 use anyhow::{Context, Result};
 
 use super::{Goal, Purpose, SessionLock, Targets, create_native};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::programs;
 use crate::store::{Fault, Replica, ReplicaId, Seq, Session, State};
+use crate::sync::Engine;
 
 /// How a new replica is filled.
 #[derive(Clone, Default)]
@@ -39,19 +41,19 @@ pub struct Trial {
 impl Trial {
     /// `window` is the model's, if the failure has told it.
     pub fn begin(
-        host: &Host,
+        engine: &Engine,
         session: &Session,
         participant: Participant,
         reason: &str,
         window: Option<u64>,
         filling: Filling,
     ) -> Result<Self> {
-        let store = &host.store;
-        let program = host.program_in(participant, session)?;
-        let _lock = SessionLock::take(host, &session.id)?;
+        let store = engine.store();
+        let program = programs::for_session(&engine.installation, participant, session)?;
+        let _lock = SessionLock::take(engine.store(), &session.id)?;
         let old = store.current_replica(session.conversation, participant)?;
         let mut old = old.context("the replica has gone")?;
-        let native = create_native(host, session, participant, Purpose::SecondTry, &program)?;
+        let native = create_native(engine, session, participant, Purpose::SecondTry, &program)?;
         tracing::info!("{} {participant} is tried in a new native session", session.id);
         store.write(|| {
             old.context.window = window.or(old.context.window);
@@ -66,10 +68,10 @@ impl Trial {
     }
 
     /// Goes back to the old replica. Call once the harness has left the new one, and that has been read.
-    pub fn fail(self, host: &Host) -> Result<()> {
-        let store = &host.store;
+    pub fn fail(self, installation: &Installation) -> Result<()> {
+        let store = &installation.store;
         let Replica { session, participant, .. } = store.replica(self.new)?;
-        let _lock = SessionLock::take(host, &session)?;
+        let _lock = SessionLock::take(&installation.store, &session)?;
         let new = store.replica(self.new)?;
         // The user has moved on from the new replica, so it is a part of their history and stays.
         if !new.state.is_current() {
@@ -83,7 +85,7 @@ impl Trial {
             store.save_replica(&old)
         })?;
         // A native session that cannot be removed is only one more line in its harness's picker.
-        let program = host.program_in(participant, &store.session(&session)?)?;
+        let program = programs::for_session(installation, participant, &store.session(&session)?)?;
         let _ = participant.harness.remove(&program, &new.native);
         Ok(())
     }

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{Goal, Lease, Targets, follow, sync};
 use crate::harness::{Native, Tracker};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::processes;
+use crate::sync::Engine;
 
 pub const THREAD_NAME: &str = "sync";
 
@@ -38,7 +38,7 @@ pub struct News {
     pub trouble: Option<String>,
 }
 
-pub type AfterSync = Box<dyn FnMut(&Host, News) + Send>;
+pub type AfterSync = Box<dyn FnMut(&Engine, News) + Send>;
 
 pub struct Watcher {
     signals: Sender<Signal>,
@@ -54,14 +54,14 @@ enum Signal {
 impl Watcher {
     /// `after_sync` runs on the watcher's thread after each sync.
     pub fn start(
-        host: &Host,
+        engine: &Engine,
         watched: Watched,
         targets: Targets,
         after_sync: AfterSync,
     ) -> Result<Self> {
         let (signals, received) = channel();
         let state = Watching {
-            host: host.reopen()?,
+            engine: engine.reopen()?,
             watched,
             targets,
             after_sync,
@@ -99,7 +99,7 @@ impl Watcher {
 }
 
 struct Watching {
-    host: Host,
+    engine: Engine,
     watched: Watched,
     targets: Targets,
     after_sync: AfterSync,
@@ -152,7 +152,7 @@ impl Watching {
         if trouble.is_some() {
             self.due.get_or_insert(Instant::now() + RETRY_AFTER_FAILURE);
         }
-        (self.after_sync)(&self.host, News { session: self.watched.session.clone(), trouble });
+        (self.after_sync)(&self.engine, News { session: self.watched.session.clone(), trouble });
     }
 
     fn is_sync_due(&mut self) -> Result<bool> {
@@ -170,7 +170,7 @@ impl Watching {
             self.transcripts()?.into_iter().map(|path| (path.clone(), state_of(&path))).collect();
         // A long catch-up comes back here between batches, so that leaving is never held up.
         let goal = Goal { targets: self.targets, batches: Some(4), ..Goal::default() };
-        let report = sync(&self.host, &self.watched.session, goal)?;
+        let report = sync(&self.engine, &self.watched.session, goal)?;
         let is_held_up = |to: &super::Delivered| {
             to.waits_for.is_some() && to.participant != self.watched.participant.name()
         };
@@ -184,13 +184,13 @@ impl Watching {
             self.due = Some(now + RETRY_WHILE_HELD);
         }
         // SQLite and the allocator would keep a catch-up's memory for as long as the harness runs.
-        self.host.store.release_memory()?;
+        self.engine.store().release_memory()?;
         mimalloc::collect(true);
         Ok(trouble)
     }
 
     fn transcripts(&self) -> Result<Vec<PathBuf>> {
-        let store = &self.host.store;
+        let store = self.engine.store();
         let replicas =
             store.current_replicas(store.session(&self.watched.session)?.conversation)?;
         let mut paths = self.watched.participant.files(&self.watched.native);
@@ -207,17 +207,26 @@ impl Watching {
         let Some(native) = current.filter(|native| *native != self.watched.native) else {
             return Ok(false);
         };
-        let host = &self.host;
+        let engine = &self.engine;
         let watched = &mut self.watched;
         if native.id != watched.native.id {
-            let session =
-                follow::destination(&host.store, &watched.session, watched.participant, &native)?;
+            let session = follow::destination(
+                engine.store(),
+                &watched.session,
+                watched.participant,
+                &native,
+            )?;
             if session != watched.session {
-                let lease = Lease::take(host, &session, watched.participant, &watched.lease.label)?;
+                let lease = Lease::take(
+                    engine.store(),
+                    &session,
+                    watched.participant,
+                    &watched.lease.label,
+                )?;
                 watched.lease = lease.context("that session is open in another tandem")?;
                 watched.session = session;
             }
-            follow::follow(host, &watched.session, watched.participant, &native)?;
+            follow::follow(engine, &watched.session, watched.participant, &native)?;
         }
         watched.native = native;
         Ok(true)

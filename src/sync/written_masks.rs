@@ -11,7 +11,6 @@ use crate::access::Audience;
 use crate::conversation::{Event, Tool, headline};
 use crate::convert::credentials::has_mask;
 use crate::harness::Found;
-use crate::host::Host;
 use crate::store::{Replica, Store};
 
 /// Notes the file that a new event of the replica's own has written a mask into, if any.
@@ -26,20 +25,20 @@ pub(super) fn see(store: &Store, replica: &mut Replica, found: &Found) -> Result
 }
 
 /// The warnings that the user has not had yet. If an agent has run tandem, they wait for the user.
-pub fn take_warnings(host: &Host, session: &str) -> Result<Vec<String>> {
-    if host.reader == Audience::User { clear(host, session) } else { Ok(Vec::new()) }
+pub fn take_warnings(store: &Store, reader: Audience, session: &str) -> Result<Vec<String>> {
+    if reader == Audience::User { clear(store, session) } else { Ok(Vec::new()) }
 }
 
 /// Forgets the session's files, and returns a warning for each.
-pub fn clear(host: &Host, session: &str) -> Result<Vec<String>> {
+pub fn clear(store: &Store, session: &str) -> Result<Vec<String>> {
     let has_files = |replica: &Replica| !replica.read.masks.files.is_empty();
     let mut warnings = Vec::new();
     // Nearly always there are none, and then no other sync need be waited for.
-    if !host.store.replicas_of(session)?.iter().any(has_files) {
+    if !store.replicas_of(session)?.iter().any(has_files) {
         return Ok(warnings);
     }
-    let _lock = SessionLock::take(host, session)?;
-    for mut replica in host.store.replicas_of(session)?.into_iter().filter(has_files) {
+    let _lock = SessionLock::take(store, session)?;
+    for mut replica in store.replicas_of(session)?.into_iter().filter(has_files) {
         for file in std::mem::take(&mut replica.read.masks.files) {
             warnings.push(format!(
                 "{} has written a mask into {}, in place of a credential; put the real value back",
@@ -47,7 +46,7 @@ pub fn clear(host: &Host, session: &str) -> Result<Vec<String>> {
                 headline(&file, 200)
             ));
         }
-        host.store.save_replica(&replica)?;
+        store.save_replica(&replica)?;
     }
     Ok(warnings)
 }

@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use crate::access::Audience;
 use crate::harness::Activity;
 use crate::harness::composer::{self, BEFORE_ENTER};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::platform::environment::Environment;
 use crate::platform::processes;
 use crate::platform::worktree::{Removal, Worktree};
 use crate::run::CallContext;
+use crate::session::Client;
 use crate::session::caller;
 use crate::session::control::{self, Request, Running};
 use crate::store::Provenance;
@@ -63,29 +65,32 @@ fn marker(session: &Session) -> Marker {
     Marker { session: session.id.clone(), project: session.cwd.clone() }
 }
 
-fn find_pane(host: &Host, session: &Session) -> Result<Option<(Box<dyn Backend>, Pane)>> {
+fn find_pane(
+    installation: &Installation,
+    session: &Session,
+) -> Result<Option<(Box<dyn Backend>, Pane)>> {
     ensure!(
         session.kind == SessionKind::Worker,
         "{} is no worker; `tandem spawn` starts one",
         session.id
     );
-    let backend = match host.store.workplace::<Workplace>(&session.id)? {
-        Some(workplace) => panes::reopen(&host.env, &workplace.address),
+    let backend = match installation.store.workplace::<Workplace>(&session.id)? {
+        Some(workplace) => panes::reopen(&installation.env, &workplace.address),
         // A rebuilt database has no address, so the marker is looked for in the usual backend.
-        None => panes::choose(&host.env, &host.config.team, None, false)?,
+        None => panes::choose(&installation.env, &installation.config.team, None, false)?,
     };
     Ok(backend.find(&marker(session))?.map(|pane| (backend, pane)))
 }
 
-fn pane(host: &Host, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
+fn pane(installation: &Installation, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
     let id = &session.id;
-    find_pane(host, session)?
+    find_pane(installation, session)?
         .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
 }
 
 /// Passes the caller's prompt through the gate for `participant`, and checks that it can be typed.
-fn prepare_prompt(host: &Host, participant: Participant, text: &str) -> Result<String> {
-    let text = host.gate().prompt(text, host.reader, Audience::of(participant))?;
+fn prepare_prompt(client: &Client, participant: Participant, text: &str) -> Result<String> {
+    let text = client.gate().prompt(text, client.reader, Audience::of(participant))?;
     ensure!(!text.trim().is_empty(), "the prompt is empty");
     let text = text.trim_end().replace("\r\n", "\n").replace('\r', "\n");
     control::check_length(&text)?;
@@ -95,20 +100,28 @@ fn prepare_prompt(host: &Host, participant: Participant, text: &str) -> Result<S
 }
 
 /// Queues a prompt with the session's own tandem, which types the prompt once the harness is ready.
-pub fn send(host: &Host, session: &Session, text: &str) -> Result<()> {
-    caller::ensure_may_tell(host, session)?;
+pub fn send(client: &Client, session: &Session, text: &str) -> Result<()> {
+    caller::ensure_may_tell(client, session)?;
     let id = &session.id;
-    let text = prepare_prompt(host, session.active, text)?;
-    let running = Running::of(host, session)
+    let text = prepare_prompt(client, session.active, text)?;
+    let running = Running::of(client.installation(), session)
         .with_context(|| format!("no harness is running {id}; `tandem resume {id}` opens it"))?;
     running.ask(&Request::Prompt { text }).map(drop)
 }
 
 /// Types into the pane whatever the harness is doing, as a person there would.
-pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]) -> Result<()> {
-    let (backend, pane) = pane(host, session)?;
-    let make_way =
-        || Running::of(host, session).map(|running| running.ask(&Request::MakeWay)).transpose();
+pub fn type_now(
+    client: &Client,
+    session: &Session,
+    text: Option<&str>,
+    keys: &[Key],
+) -> Result<()> {
+    let (backend, pane) = pane(client.installation(), session)?;
+    let make_way = || {
+        Running::of(client.installation(), session)
+            .map(|running| running.ask(&Request::MakeWay))
+            .transpose()
+    };
     // The worker's tandem may be typing a queued prompt, and these keys would become a part of it.
     let deadline = Instant::now() + TIME_TO_TYPE;
     while make_way()?.is_some_and(|state| state.is_typing) && Instant::now() < deadline {
@@ -122,8 +135,8 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
             Ok(())
         };
         ensure_no_dialog()?;
-        caller::ensure_may_tell(host, session)?;
-        backend.send_text(&pane, &prepare_prompt(host, session.active, text)?)?;
+        caller::ensure_may_tell(client, session)?;
+        backend.send_text(&pane, &prepare_prompt(client, session.active, text)?)?;
         std::thread::sleep(BEFORE_ENTER);
         ensure_no_dialog()?;
         backend.send_keys(&pane, &[Key::Enter])?;
@@ -131,31 +144,34 @@ pub fn type_now(host: &Host, session: &Session, text: Option<&str>, keys: &[Key]
     backend.send_keys(&pane, keys)
 }
 
-pub fn read_screen(host: &Host, session: &Session, scrollback: u32) -> Result<String> {
-    let (backend, pane) = pane(host, session)?;
+pub fn read_screen(client: &Client, session: &Session, scrollback: u32) -> Result<String> {
+    let (backend, pane) = pane(client.installation(), session)?;
     // The screen may still show what an earlier participant has printed.
-    host.show(
+    client.show(
         Provenance::anonymous(session.conversation).note(&backend.read_screen(&pane, scrollback)?),
     )
 }
 
 /// The live workers that `session` has started, and those that were started in this folder from
 /// outside any session.
-pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>> {
+pub fn workers_of(client: &Client, session: Option<&Session>) -> Result<Vec<Session>> {
     let mut workers = Vec::new();
     for worker in
-        host.store.sessions()?.into_iter().rev().filter(|it| it.kind == SessionKind::Worker)
+        client.store().sessions()?.into_iter().rev().filter(|it| it.kind == SessionKind::Worker)
     {
-        let Some(Workplace { parent, origin, .. }) = host.store.workplace(&worker.id)? else {
+        let Some(Workplace { parent, origin, .. }) = client.store().workplace(&worker.id)? else {
             continue;
         };
-        let is_here = host.env.cwd.starts_with(origin.as_ref().unwrap_or(&worker.cwd))
+        let is_here = client.env().cwd.starts_with(origin.as_ref().unwrap_or(&worker.cwd))
             && session.is_none_or(|it| it.id != worker.id);
         let is_own = match parent {
             Some(parent) => session.is_some_and(|it| it.id == parent),
             None => is_here,
         };
-        if is_own && Running::of(host, &worker).is_some() && host.ensure_may_read(&worker).is_ok() {
+        if is_own
+            && Running::of(client.installation(), &worker).is_some()
+            && client.ensure_may_read(&worker).is_ok()
+        {
             workers.push(worker);
         }
     }
@@ -165,21 +181,26 @@ pub fn workers_of(host: &Host, session: Option<&Session>) -> Result<Vec<Session>
 
 /// Ends a worker, closes its pane, and removes its worktree if that is merged. The session stays, to
 /// be read or resumed.
-pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) -> Result<Closed> {
+pub fn close(
+    client: &Client,
+    session: &Session,
+    force: bool,
+    context: CallContext,
+) -> Result<Closed> {
     let id = &session.id;
-    let found = find_pane(host, session)?;
-    let (progress, unsent) = wait::progress(host, session);
+    let found = find_pane(client.installation(), session)?;
+    let (progress, unsent) = wait::progress(client.installation(), session);
     let is_busy =
         matches!(progress, Progress::Working | Progress::Needs(Need::Permission | Need::Input));
     ensure!(
         force || (unsent.is_empty() && !is_busy),
         "{id} is busy; `tandem wait {id}` first, or close it with --force"
     );
-    let is_running = || Lease::is_any_taken(host, id);
+    let is_running = || Lease::is_any_taken(client.store(), id);
     if let Some((backend, pane)) = &found {
         // The worker ends first: iTerm2 would ask its user before it closed a pane with a program
         // in it.
-        hang_up(host, id, context)?;
+        hang_up(client.env(), id, context)?;
         backend.close(pane)?;
         let deadline = Instant::now() + TIME_TO_QUIT;
         while is_running() && Instant::now() < deadline {
@@ -189,18 +210,19 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
     ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
     // The sync comes before the worktree goes, since no native session can be made without its
     // folder.
-    let warnings = sync::sync(host, id, Goal::default())?.problems().collect();
+    let warnings = sync::sync(&client.engine, id, Goal::default())?.problems().collect();
     let mut worktree = None;
     let mut next_steps = Vec::new();
-    if let Some(Workplace { worktree: Some(tree), origin, .. }) = host.store.workplace(id)? {
-        worktree = tree.remove_if_merged(&host.env, origin.as_deref());
+    if let Some(Workplace { worktree: Some(tree), origin, .. }) = client.store().workplace(id)? {
+        worktree = tree.remove_if_merged(client.env(), origin.as_deref());
         if tree.path.exists() {
-            next_steps = tree.steps_to_merge(&host.env, origin.as_deref());
+            next_steps = tree.steps_to_merge(client.env(), origin.as_deref());
             next_steps.push(format!("tandem close {id}"));
         }
     }
     let provenance = Provenance::by(session.active, session.conversation);
-    let unsent = unsent.iter().map(|it| host.show(provenance.prompt(it))).collect::<Result<_>>()?;
+    let unsent =
+        unsent.iter().map(|it| client.show(provenance.prompt(it))).collect::<Result<_>>()?;
     Ok(Closed {
         id: id.clone(),
         closed_pane: found.is_some(),
@@ -212,9 +234,9 @@ pub fn close(host: &Host, session: &Session, force: bool, context: CallContext) 
 }
 
 /// Hangs up the tandem in a worker's pane, and gives it time to quit.
-fn hang_up(host: &Host, session: &str, context: CallContext) -> Result<()> {
+fn hang_up(env: &Environment, session: &str, context: CallContext) -> Result<()> {
     let deadline = Instant::now() + TIME_TO_QUIT;
-    let workers = || processes::with_last_args(&spawn::worker_args(host, session));
+    let workers = || processes::with_last_args(&spawn::worker_args(env, session));
     for pid in workers() {
         processes::hang_up(pid);
     }

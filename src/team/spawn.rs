@@ -9,12 +9,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Workplace, marker, prepare_prompt};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::platform::worktree::Worktree;
 use crate::query::{self, Status};
 use crate::run::CallContext;
+use crate::session::Client;
 use crate::session::control::{self, Request, Running};
 use crate::session::{self, caller};
 use crate::store::{Session, SessionKind};
@@ -82,27 +83,27 @@ struct Handover {
 /// Returns once the worker runs and has the prompt in its queue. It starts where the conversation of
 /// the session `from` is now.
 pub fn spawn(
-    host: &Host,
+    client: &Client,
     request: &Spawn,
     from: Option<&Session>,
     context: CallContext,
 ) -> Result<Spawned> {
-    let active = match host.named(request.active.as_deref())? {
+    let active = match client.store().participant_if_named(request.active.as_deref())? {
         Some(named) => named,
-        None => session::first_participant(host)?,
+        None => session::first_participant(client.installation())?,
     };
     let prompt =
-        request.prompt.as_deref().map(|text| prepare_prompt(host, active, text)).transpose()?;
-    let mut warnings = session::check_programs(host, &[active])?;
+        request.prompt.as_deref().map(|text| prepare_prompt(client, active, text)).transpose()?;
+    let mut warnings = session::check_programs(client.store(), &[active])?;
     let name = request.name.as_deref();
     let server = request.server.as_deref();
-    let backend = panes::choose(&host.env, &host.config.team, server, request.start_server)?;
-    let mut env = host.env.clone();
+    let backend = panes::choose(client.env(), &client.config().team, server, request.start_server)?;
+    let mut env = client.env().clone();
     if let Some(from) = from.filter(|from| from.moved_to.is_some()) {
         env.move_to(from.folder());
     }
     let origin = env.cwd.clone();
-    let source = if request.fork { Some(session_to_fork(host, from)?) } else { None };
+    let source = if request.fork { Some(session_to_fork(client, from)?) } else { None };
     let (worktree, cwd) = if request.worktree {
         let (tree, cwd) = Worktree::add(&env, name, None)?;
         (Some(tree), cwd)
@@ -116,24 +117,31 @@ pub fn spawn(
         origin: Some(origin.clone()),
     };
     let mut created = None;
-    let started = session::start(host, active, name, SessionKind::Worker, &cwd, |session| {
-        host.store.set_workplace(&session.id, &workplace)?;
+    let started = session::start(client, active, name, SessionKind::Worker, &cwd, |session| {
+        client.store().set_workplace(&session.id, &workplace)?;
         // The `[projects]` rule for the spawner's folder must hold even after the worktree is
         // removed.
-        host.store.note_visit(&session.id, &origin)?;
+        client.store().note_visit(&session.id, &origin)?;
         if let Some(source) = &source {
-            session::hand_to_worker(host, source, session)?;
+            session::hand_to_worker(client, source, session)?;
         }
-        caller::ensure_may_tell(host, session)?;
+        caller::ensure_may_tell(client, session)?;
         let goal = Goal::to(Targets::One(active));
-        sync::sync(host, &session.id, goal)?.complete_for(active)?;
-        created = Some(open_pane(host, session, backend.as_ref(), request, prompt, context)?);
+        sync::sync(&client.engine, &session.id, goal)?.complete_for(active)?;
+        created = Some(open_pane(
+            client.installation(),
+            session,
+            backend.as_ref(),
+            request,
+            prompt,
+            context,
+        )?);
         Ok(())
     });
     if started.is_err()
         && let Some(worktree) = &workplace.worktree
     {
-        worktree.remove_if_merged(&host.env, Some(&origin));
+        worktree.remove_if_merged(client.env(), Some(&origin));
     }
     let session = started?;
     let created = created.context("no pane was made")?;
@@ -143,54 +151,54 @@ pub fn spawn(
         warnings.push(format!("{error:#}"));
     }
     let Workplace { address, worktree, .. } = workplace;
-    Ok(Spawned { status: query::status(host, &session)?, address, created, worktree, warnings })
+    Ok(Spawned { status: query::status(client, &session)?, address, created, worktree, warnings })
 }
 
-fn session_to_fork(host: &Host, from: Option<&Session>) -> Result<Session> {
+fn session_to_fork(client: &Client, from: Option<&Session>) -> Result<Session> {
     match from {
         Some(from) => Ok(from.clone()),
-        None => session::find(host, None)?.context("this folder has no session to fork"),
+        None => session::find(client, None)?.context("this folder has no session to fork"),
     }
 }
 
-fn handover_file(host: &Host, session: &str) -> PathBuf {
-    host.env.tandem_home().join("run").join(format!("{session}.worker"))
+fn handover_file(env: &Environment, session: &str) -> PathBuf {
+    env.tandem_home().join("run").join(format!("{session}.worker"))
 }
 
 /// The arguments of the tandem that runs in the worker's pane.
-pub(super) fn worker_args(host: &Host, session: &str) -> [OsString; 2] {
-    ["__work".into(), handover_file(host, session).into()]
+pub(super) fn worker_args(env: &Environment, session: &str) -> [OsString; 2] {
+    ["__work".into(), handover_file(env, session).into()]
 }
 
 /// Writes the file from which the worker takes its environment, and returns the file's path.
-fn write_handover(host: &Host, session: &Session) -> Result<PathBuf> {
-    let mut env = host.env.clone();
+fn write_handover(installation: &Installation, session: &Session) -> Result<PathBuf> {
+    let mut env = installation.env.clone();
     env.move_to(&session.cwd);
     env.unset(control::VARIABLE);
     // These variables tell tandem that an agent reads its output, and none reads the worker's.
-    for participant in &host.store.participants {
+    for participant in &installation.store.participants {
         env.unset(participant.spec().login.mark);
     }
     let variables = env.variables().map(|(name, value)| (name.clone(), value.clone())).collect();
     let handover = Handover { session: session.id.clone(), variables };
-    let file = handover_file(host, &session.id);
+    let file = handover_file(&installation.env, &session.id);
     private::replace(&file, &serde_json::to_string(&handover)?)?;
     Ok(file)
 }
 
 /// Starts the worker in a new pane and queues its prompt. The pane is closed again if that fails.
 fn open_pane(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
     backend: &dyn Backend,
     request: &Spawn,
     prompt: Option<String>,
     context: CallContext,
 ) -> Result<Created> {
-    let file = write_handover(host, session)?;
+    let file = write_handover(installation, session)?;
     let tandem = own_program().context("cannot find tandem's own program")?;
     let new = NewPane {
-        argv: [&[tandem.into()], &worker_args(host, &session.id)[..]].concat(),
+        argv: [&[tandem.into()], &worker_args(&installation.env, &session.id)[..]].concat(),
         folder: session.cwd.clone(),
         title: session.name.clone().unwrap_or_else(|| session.id.clone()),
         marker: marker(session),
@@ -198,7 +206,7 @@ fn open_pane(
     let splits = request.split || request.layout.is_some();
     let opened = create_pane(backend, &new, splits).and_then(|created| {
         let request = prompt.map_or(Request::State, |text| Request::Prompt { text });
-        let running = await_start(host, session, backend, context);
+        let running = await_start(installation, session, backend, context);
         if let Err(error) = running.and_then(|running| running.ask(&request)) {
             let _ = backend.close(&created.pane);
             return Err(error);
@@ -225,14 +233,14 @@ fn create_pane(backend: &dyn Backend, new: &NewPane, splits: bool) -> Result<Cre
 }
 
 fn await_start(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
     backend: &dyn Backend,
     context: CallContext,
 ) -> Result<Running> {
     let deadline = Instant::now() + TIME_TO_START;
     loop {
-        if let Some(running) = Running::of(host, session) {
+        if let Some(running) = Running::of(installation, session) {
             return Ok(running);
         }
         let Some(pane) = backend.find(&marker(session))? else {

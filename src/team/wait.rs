@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::harness::Activity;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::run::CallContext;
 use crate::session::control::Running;
 use crate::store::Session;
@@ -48,8 +48,8 @@ pub enum Progress {
 }
 
 /// What a worker is doing, and the starts of its unsent prompts.
-pub fn progress(host: &Host, session: &Session) -> (Progress, Vec<String>) {
-    let Some(running) = Running::of(host, session) else {
+pub fn progress(installation: &Installation, session: &Session) -> (Progress, Vec<String>) {
+    let Some(running) = Running::of(installation, session) else {
         return (Progress::Needs(Need::Exit), Vec::new());
     };
     // A worker that does not answer is slow or suspended. If it has exited, the next poll shows so.
@@ -66,7 +66,7 @@ pub fn progress(host: &Host, session: &Session) -> (Progress, Vec<String>) {
 
 /// Waits until none of the workers is working, or with `any`, until one of them is not.
 pub fn wait(
-    host: &Host,
+    installation: &Installation,
     sessions: &[Session],
     any: bool,
     timeout: Duration,
@@ -79,7 +79,7 @@ pub fn wait(
         let mut waited = Waited::default();
         for session in sessions {
             let id = session.id.clone();
-            match progress(host, session).0 {
+            match progress(installation, session).0 {
                 Progress::Idle => waited.idle.push(id),
                 Progress::Working => waited.working.push(id),
                 Progress::Needs(reason) => waited.needs_person.push(Stalled { id, reason }),

@@ -11,16 +11,22 @@ use crate::checkpoint::area::Area;
 use crate::checkpoint::names::Names;
 use crate::checkpoint::snapshot::{self, Manifest};
 use crate::checkpoint::store::Reader;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 
 /// Gives the folder `target` the files of a snapshot of `root`, in place of its own.
-pub fn copy_snapshot(host: &Host, root: &Path, tree: &str, target: &Path) -> Result<()> {
-    let mut reader = Reader::new(&host.env);
+pub fn copy_snapshot(
+    installation: &Installation,
+    root: &Path,
+    tree: &str,
+    target: &Path,
+) -> Result<()> {
+    let mut reader = Reader::new(&installation.env);
     reader.open(root)?;
     let manifest = Manifest::read(&mut reader, root, tree)?;
     let mut wanted = reader.files(target, tree)?;
     let mut paths = BTreeSet::from_iter(wanted.keys().cloned());
-    for path in snapshot::files_in(host, &Area::at(host, target))? {
+    for path in snapshot::files_in(&installation.env, &Area::at(installation, target))? {
         if !manifest.leaves_out(path.strip_prefix(target)?) {
             paths.insert(path);
         }
@@ -47,8 +53,8 @@ pub fn copy_snapshot(host: &Host, root: &Path, tree: &str, target: &Path) -> Res
 }
 
 /// The commit that was checked out at a snapshot of `root`.
-pub fn commit_at(host: &Host, root: &Path, tree: &str) -> Result<Option<String>> {
-    let mut reader = Reader::new(&host.env);
+pub fn commit_at(env: &Environment, root: &Path, tree: &str) -> Result<Option<String>> {
+    let mut reader = Reader::new(env);
     reader.open(root)?;
     Ok(Manifest::read(&mut reader, root, tree)?.commit_at(root))
 }

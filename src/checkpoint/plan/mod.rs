@@ -20,7 +20,8 @@ use super::relocation::Relocation;
 use super::repository::{Reset, State, put_into_stash, short};
 use super::store::{Change, Reader};
 use super::turn::{Doubt, Inspector, LeftAlone, TurnChanges};
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 use crate::platform::git::in_main_checkout;
 use crate::platform::git::{is_repository, top_of_repository};
 use crate::platform::resolved;
@@ -83,8 +84,8 @@ pub enum Direction {
 }
 
 impl<'a> Plan<'a> {
-    pub fn empty(host: &'a Host, session: &Session) -> Self {
-        Self::with(Reader::new(&host.env), Names::from_folder(session.folder()))
+    pub fn empty(env: &'a Environment, session: &Session) -> Self {
+        Self::with(Reader::new(env), Names::from_folder(session.folder()))
     }
 
     fn with(reader: Reader<'a>, names: Names) -> Self {
@@ -261,15 +262,15 @@ impl<'a> Plan<'a> {
 
     /// Plans to finish or reverse an undo, from the record that it saved.
     pub fn for_record(
-        host: &'a Host,
+        installation: &'a Installation,
         session: &Session,
         span: &Span,
         direction: Direction,
     ) -> Result<Self> {
-        let mut plan = Self::empty(host, session);
+        let mut plan = Self::empty(&installation.env, session);
         let mut record = Record::read(&mut plan.reader, span)?;
         if let Some(root) = record.roots.first().cloned() {
-            let relocation = Relocation::of(host, session, &root)?;
+            let relocation = Relocation::of(&installation.store, session, &root)?;
             plan.remarks.extend(relocation.remark_on(&root));
             record = record.relocated(&relocation);
         }

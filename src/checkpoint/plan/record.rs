@@ -18,7 +18,7 @@ use crate::checkpoint::relocation::Relocation;
 use crate::checkpoint::repository::{Reset, State};
 use crate::checkpoint::snapshot::{Manifest, mode_of};
 use crate::checkpoint::store::{Change, Reader, SnapshotStore, tidy};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::path_keys;
 use crate::store::Span;
 
@@ -103,8 +103,8 @@ impl Record {
 
 /// Compacts the store of records, and keeps all stores within their size limit. Call it after an
 /// undo.
-pub fn tidy_records(host: &Host) -> Result<()> {
-    tidy(host, Path::new(EVERYWHERE))
+pub fn tidy_records(installation: &Installation) -> Result<()> {
+    tidy(installation, Path::new(EVERYWHERE))
 }
 
 impl Plan<'_> {

@@ -20,7 +20,8 @@ use crate::checkpoint::repository::{Head, IndexEntry, RepositoryView, raw_diff};
 use crate::checkpoint::snapshot::{self, Manifest, Snapshot, TICK, changed_by};
 use crate::checkpoint::store::{LINK, Reader, SnapshotStore, Version};
 use crate::checkpoint::turn::Calls;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 use crate::platform::git::{common_folder, worktrees};
 use crate::platform::git::{is_repository, top_of_repository};
 use crate::store::Session;
@@ -38,13 +39,17 @@ pub fn is_same_project(one: &Path, other: &Path) -> bool {
 }
 
 /// The root of the extra snapshot that `folder` needs. `None` if the snapshot of `root` covers it.
-pub fn root_if_uncovered(host: &Host, root: &Path, folder: &Path) -> Option<PathBuf> {
+pub fn root_if_uncovered(
+    installation: &Installation,
+    root: &Path,
+    folder: &Path,
+) -> Option<PathBuf> {
     let is_other_checkout =
         top_of_repository(folder) != top_of_repository(root) && is_same_project(root, folder);
     if folder.starts_with(root) && !is_other_checkout {
         return None;
     }
-    Some(Area::around(host, folder).root)
+    Some(Area::around(installation, folder).root)
 }
 
 /// The repository's other checkouts in which the calls have worked.
@@ -77,7 +82,7 @@ fn is_newer(worktree: &Path, than: Timestamp) -> bool {
 /// A snapshot of `root` as the turn found it. `in_time` is one that was taken when the turn seemed
 /// about to begin, and is used if it holds no later change.
 pub fn first_snapshot(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
     root: &Path,
     in_time: Option<&Snapshot>,
@@ -86,13 +91,13 @@ pub fn first_snapshot(
     if let Some(snapshot) = in_time.filter(|it| it.unchanged_since <= began_at) {
         return Ok(FirstSnapshot { tree: snapshot.tree.clone(), doubt: None });
     }
-    let is_open_to_session = host
+    let is_open_to_session = installation
         .store
         .folders_of(session)?
         .iter()
-        .any(|it| rules::is_confined_alike(&host.env, &host.config, it, root));
+        .any(|it| rules::is_confined_alike(&installation.env, &installation.config, it, root));
     ensure!(is_open_to_session, "[projects] confines it differently");
-    let now = snapshot::take(host, &session.id, &Area::at(host, root))?;
+    let now = snapshot::take(&installation.env, &session.id, &Area::at(installation, root))?;
     if now.unchanged_since <= began_at {
         return Ok(FirstSnapshot { tree: now.tree, doubt: None });
     }
@@ -104,7 +109,7 @@ pub fn first_snapshot(
         return Ok(FirstSnapshot { tree: now.tree, doubt: Some(doubt) });
     }
 
-    let git = ProjectGit { env: &host.env, folder: root };
+    let git = ProjectGit { env: &installation.env, folder: root };
     // The reflog counts in seconds. For a time before its start, git takes its first entry.
     let commit = git.text(&[
         "rev-parse",
@@ -125,7 +130,10 @@ pub fn first_snapshot(
             "the worktree's checkpoint came late, so its last commit stands in for {files}"
         ));
     }
-    Ok(FirstSnapshot { tree: put_back(host, session, &now, &commit, &changed)?, doubt })
+    Ok(FirstSnapshot {
+        tree: put_back(&installation.env, session, &now, &commit, &changed)?,
+        doubt,
+    })
 }
 
 /// Each file that may differ from the commit, with its entry in the commit if it has one.
@@ -148,15 +156,15 @@ fn has_changed_since(path: &Path, time: Timestamp) -> bool {
 
 /// Makes a snapshot out of `now`, with the `changed` files and HEAD as at the commit.
 fn put_back(
-    host: &Host,
+    env: &Environment,
     session: &Session,
     now: &Snapshot,
     commit: &str,
     changed: &BTreeMap<PathBuf, Option<IndexEntry>>,
 ) -> Result<String> {
     let root = &now.root;
-    let git = ProjectGit { env: &host.env, folder: root };
-    let mut reader = Reader::new(&host.env);
+    let git = ProjectGit { env: env, folder: root };
+    let mut reader = Reader::new(env);
     reader.open(root)?;
     let present = reader.files(Path::new(""), &now.tree)?;
     let mut manifest = Manifest::read(&mut reader, root, &now.tree)?;
@@ -167,7 +175,7 @@ fn put_back(
             Head::Detached(_) => state.head = Head::Detached(commit.to_owned()),
         }
     }
-    let store = SnapshotStore::of(&host.env, root);
+    let store = SnapshotStore::of(env, root);
     store.write(&store.lock()?, &session.id, Some(&now.tree), |draft| {
         for (path, committed) in changed {
             let present = present.get(path);

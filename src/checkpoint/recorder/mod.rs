@@ -11,7 +11,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::store::sweep_weekly;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use recording::Recording;
 
@@ -37,12 +37,15 @@ enum Message {
 
 impl Recorder {
     /// Starts the recorder's thread. `tell` is called with each remark for the user.
-    pub fn start(host: &Host, tell: impl Fn(&str) + Send + 'static) -> Result<Self> {
-        let sweeper = host.reopen()?;
+    pub fn start(
+        installation: &Installation,
+        tell: impl Fn(&str) + Send + 'static,
+    ) -> Result<Self> {
+        let sweeper = installation.reopen()?;
         // Nothing waits for the sweep. If tandem exits first, the next start sweeps again.
         std::thread::spawn(move || sweep_weekly(&sweeper));
 
-        let mut recording = Recording::new(host.reopen()?, Box::new(tell));
+        let mut recording = Recording::new(installation.reopen()?, Box::new(tell));
         let (messages, received) = channel();
         let recorder = Self { messages, unhandled: Arc::default() };
         let unhandled = recorder.unhandled.clone();

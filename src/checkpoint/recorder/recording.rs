@@ -22,7 +22,7 @@ use crate::checkpoint::store::tidy;
 use crate::checkpoint::turn::{Calls, Inspector};
 use crate::conversation::counted;
 use crate::diagnostics;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::resolved;
 use crate::store::{Checkpoint, Details, Header, Kind, Seq, Session, Span};
@@ -34,7 +34,7 @@ const TIME_TO_BEGIN: SignedDuration = SignedDuration::from_mins(2);
 const FRESH: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Recording {
-    host: Host,
+    installation: Installation,
     tell: Box<dyn Fn(&str) + Send>,
     /// The remarks that the user has had, so that none is repeated.
     told: HashSet<String>,
@@ -82,9 +82,9 @@ struct RecordedTurn {
 }
 
 impl Recording {
-    pub fn new(host: Host, tell: Box<dyn Fn(&str) + Send>) -> Self {
+    pub fn new(installation: Installation, tell: Box<dyn Fn(&str) + Send>) -> Self {
         Self {
-            host,
+            installation,
             tell,
             told: HashSet::new(),
             started_at: Timestamp::now(),
@@ -108,12 +108,12 @@ impl Recording {
     /// Runs `work` unless checkpoints are off. A failure is noted and told to the user, but stops
     /// neither the session nor the next attempt.
     fn attempt(&mut self, id: &str, work: impl FnOnce(&mut Self, &Session) -> Result<()>) {
-        if why_off(&self.host).is_some() {
+        if why_off(&self.installation).is_some() {
             return;
         }
-        let session = self.host.store.session(id);
+        let session = self.installation.store.session(id);
         let Err(error) = session.and_then(|session| work(self, &session)) else { return };
-        let _ = self.host.store.set_why_no_checkpoint(id, &format!("{error:#}"));
+        let _ = self.installation.store.set_why_no_checkpoint(id, &format!("{error:#}"));
         if error.is::<BeyondLimits>() {
             self.say(format!("no checkpoints for `undo`: {error}"));
         } else {
@@ -130,17 +130,21 @@ impl Recording {
     }
 
     fn take_candidate(&mut self, session: &Session, asked_at: Timestamp) -> Result<Candidate> {
-        let mut snapshot = take_widest(&self.host, &session.id, session.folder())?;
+        let mut snapshot = take_widest(&self.installation, &session.id, session.folder())?;
         for remark in std::mem::take(&mut snapshot.remarks) {
             self.say(remark);
         }
-        let last_turn = self.host.store.turn_count(&session.id)?;
-        let last = self.host.store.checkpoint(&session.id, last_turn)?;
+        let last_turn = self.installation.store.turn_count(&session.id)?;
+        let last = self.installation.store.checkpoint(&session.id, last_turn)?;
         let entered = last.map(|it| it.details.entered).unwrap_or_default();
         let others =
             entered.iter().filter(|span| span.folder != snapshot.root && span.folder.is_dir());
         let take = |span: &Span| {
-            snapshot::take(&self.host, &session.id, &Area::at(&self.host, &span.folder))
+            snapshot::take(
+                &self.installation.env,
+                &session.id,
+                &Area::at(&self.installation, &span.folder),
+            )
         };
         let of_worktrees = others.filter_map(|span| take(span).ok()).collect();
         Ok(Candidate { asked_at, folder: resolved(session.folder()), snapshot, of_worktrees })
@@ -159,12 +163,12 @@ impl Recording {
         participant: Participant,
         is_at_work: bool,
     ) -> Result<()> {
-        let events = self.host.store.last_turns(session.conversation, 1)?;
+        let events = self.installation.store.last_turns(session.conversation, 1)?;
         if let Some(opening) = events.first()
             && opening.author == participant
             && opening.at >= self.started_at
             && self.missed != Some(TurnId { session: session.id.clone(), number: opening.turn })
-            && self.host.store.checkpoint(&session.id, opening.turn)?.is_none()
+            && self.installation.store.checkpoint(&session.id, opening.turn)?.is_none()
         {
             self.missed = Some(TurnId { session: session.id.clone(), number: opening.turn });
             self.begin(session, opening)?;
@@ -227,7 +231,7 @@ impl Recording {
                 ..Details::default()
             },
         };
-        self.host.store.put_checkpoint(&session.id, opening.turn, &checkpoint)?;
+        self.installation.store.put_checkpoint(&session.id, opening.turn, &checkpoint)?;
         self.turn = Some(RecordedTurn {
             session: session.id.clone(),
             number: opening.turn,
@@ -244,7 +248,7 @@ impl Recording {
 
     /// Gives the turn a first snapshot of each folder that it has newly entered.
     fn follow_into_worktrees(&mut self, session: &Session, events: &[Header]) -> Result<()> {
-        let Self { host, turn: Some(turn), .. } = self else { return Ok(()) };
+        let Self { installation, turn: Some(turn), .. } = self else { return Ok(()) };
         let Checkpoint { span, details, .. } = &mut turn.checkpoint;
         let folder = resolved(session.folder());
         let has_moved = !details.folders.contains(&folder);
@@ -253,16 +257,22 @@ impl Recording {
         }
         let unsearched = events.partition_point(|it| Some(it.seq) <= turn.searched_through);
         turn.searched_through = events.last().map(|it| it.seq);
-        let calls =
-            || Calls::among(host, &events[unsearched..], &details.folders, &Relocation::default());
+        let calls = || {
+            Calls::among(
+                installation,
+                &events[unsearched..],
+                &details.folders,
+                &Relocation::default(),
+            )
+        };
         let mut roots = entering::worktrees_entered(&span.folder, calls, turn.began_at)?;
         if has_moved {
-            roots.extend(entering::root_if_uncovered(host, &span.folder, &folder));
+            roots.extend(entering::root_if_uncovered(installation, &span.folder, &folder));
         }
         roots.retain(|root| turn.entered.insert(root.clone()));
         for root in &roots {
             let in_time = turn.worktrees_before.iter().find(|it| it.root == *root);
-            match entering::first_snapshot(host, session, root, in_time, turn.began_at) {
+            match entering::first_snapshot(installation, session, root, in_time, turn.began_at) {
                 Ok(entered) => {
                     details.entered.push(Span {
                         folder: root.clone(),
@@ -279,7 +289,7 @@ impl Recording {
             }
         }
         if has_moved || !roots.is_empty() {
-            host.store.put_checkpoint(&turn.session, turn.number, &turn.checkpoint)?;
+            installation.store.put_checkpoint(&turn.session, turn.number, &turn.checkpoint)?;
         }
         Ok(())
     }
@@ -290,7 +300,7 @@ impl Recording {
         // The turn is taken out first, so that a failure is not retried: a later snapshot would
         // include what others have changed meanwhile.
         let Some(mut turn) = self.turn.take() else { return Ok(()) };
-        let host = &self.host;
+        let installation = &self.installation;
         let mut remarks = Vec::new();
         let checkpoint = &mut turn.checkpoint;
         for span in [&mut checkpoint.span].into_iter().chain(&mut checkpoint.details.entered) {
@@ -299,8 +309,11 @@ impl Recording {
                 // The turn has removed a worktree that it had entered.
                 None if !span.folder.is_dir() => Some(span.before.clone()),
                 None => {
-                    let snapshot =
-                        snapshot::take(host, &turn.session, &Area::at(host, &span.folder))?;
+                    let snapshot = snapshot::take(
+                        &installation.env,
+                        &turn.session,
+                        &Area::at(installation, &span.folder),
+                    )?;
                     remarks.extend(snapshot.remarks);
                     Some(snapshot.tree)
                 }
@@ -308,12 +321,13 @@ impl Recording {
         }
         checkpoint.ended_at = Some(Timestamp::now());
         checkpoint.details.origins = None;
-        host.store.put_checkpoint(&turn.session, turn.number, checkpoint)?;
+        installation.store.put_checkpoint(&turn.session, turn.number, checkpoint)?;
 
-        let mut inspector = Inspector::new(host, &host.store.session(&turn.session)?);
+        let mut inspector =
+            Inspector::new(installation, &installation.store.session(&turn.session)?);
         checkpoint.details.origins = Some(inspector.origins_of(turn.number, &turn.inodes_before)?);
         drop(inspector);
-        host.store.put_checkpoint(&turn.session, turn.number, checkpoint)?;
+        installation.store.put_checkpoint(&turn.session, turn.number, checkpoint)?;
 
         for remark in remarks {
             self.say(remark);
@@ -330,8 +344,8 @@ impl Recording {
             return Ok(());
         }
         self.wait_for_upkeep();
-        let host = self.host.reopen()?;
-        let tidy_all = move || folders.iter().try_for_each(|folder| tidy(&host, folder));
+        let installation = self.installation.reopen()?;
+        let tidy_all = move || folders.iter().try_for_each(|folder| tidy(&installation, folder));
         self.upkeep = Some(std::thread::spawn(tidy_all));
         Ok(())
     }
@@ -348,8 +362,8 @@ impl Recording {
         let mut numbers = Vec::new();
         let mut files = BTreeSet::new();
         let mut authors = BTreeSet::new();
-        for number in self.host.store.take_rewound(session)? {
-            let mut inspector = Inspector::new(&self.host, session);
+        for number in self.installation.store.take_rewound(session)? {
+            let mut inspector = Inspector::new(&self.installation, session);
             let changes = inspector.changes_to_undo(number)?;
             let Ok(plan) = Plan::for_turns(inspector, &[changes], false) else { continue };
             if plan.files().next().is_none() {
@@ -357,8 +371,12 @@ impl Recording {
             }
             numbers.push(number.to_string());
             files.extend(plan.files().map(|file| file.path.to_owned()));
-            let events =
-                self.host.store.turn(&session.id, number)?.map(|it| it.1).unwrap_or_default();
+            let events = self
+                .installation
+                .store
+                .turn(&session.id, number)?
+                .map(|it| it.1)
+                .unwrap_or_default();
             let author = events.first().map(|it| it.author).filter(|it| *it != active);
             authors.extend(author.map(|it| it.to_string()));
         }

@@ -23,7 +23,8 @@ use super::store::{
     CachedFile, Condition, LINK, LastSnapshot, SnapshotStore, StatCache, WriteLock, owner,
 };
 use crate::conversation::Key;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::platform::environment::Environment;
 use crate::platform::{private, resolved};
 pub use left_out::{LeftOut, identity, is_cache};
 pub use manifest::Manifest;
@@ -53,21 +54,22 @@ pub struct Snapshot {
 
 /// Takes a snapshot of the repository that `folder` is in, or only of `folder` if the repository is
 /// beyond the limits.
-pub fn take_widest(host: &Host, session: &str, folder: &Path) -> Result<Snapshot> {
+pub fn take_widest(installation: &Installation, session: &str, folder: &Path) -> Result<Snapshot> {
     let folder = resolved(folder);
-    let widest = Area::around(host, &folder);
+    let widest = Area::around(installation, &folder);
     if widest.root == folder {
-        return take(host, session, &widest);
+        return take(&installation.env, session, &widest);
     }
-    let marker = SnapshotStore::of(&host.env, &widest.root).path().with_extension("too-large");
+    let marker =
+        SnapshotStore::of(&installation.env, &widest.root).path().with_extension("too-large");
     let age = marker.metadata().and_then(|it| it.modified()).map(|it| it.elapsed());
     if !matches!(age, Ok(Ok(age)) if age < BETWEEN_TRIES) {
-        match take(host, session, &widest) {
+        match take(&installation.env, session, &widest) {
             Err(error) if error.is::<BeyondLimits>() => private::replace(&marker, "")?,
             outcome => return outcome,
         }
     }
-    let mut snapshot = take(host, session, &Area::at(host, &folder))?;
+    let mut snapshot = take(&installation.env, session, &Area::at(installation, &folder))?;
     let why = format!(
         "checkpoints cover only {}, since the repository {} is beyond their limits",
         folder.display(),
@@ -78,11 +80,11 @@ pub fn take_widest(host: &Host, session: &str, folder: &Path) -> Result<Snapshot
     Ok(snapshot)
 }
 
-pub fn take(host: &Host, session: &str, area: &Area) -> Result<Snapshot> {
-    area.ensure_is_project(host)?;
-    let store = SnapshotStore::of(&host.env, &area.root);
+pub fn take(env: &Environment, session: &str, area: &Area) -> Result<Snapshot> {
+    area.ensure_is_project(env)?;
+    let store = SnapshotStore::of(env, &area.root);
     let lock = store.lock()?;
-    let taking = Taking { host, session, area, store: &store, lock: &lock };
+    let taking = Taking { env, session, area, store: &store, lock: &lock };
     let mut condition = store.prepare(&lock)?;
     let mut outcome = taking.run();
     if outcome.as_ref().is_err_and(|error| !error.is::<BeyondLimits>())
@@ -100,10 +102,10 @@ pub fn take(host: &Host, session: &str, area: &Area) -> Result<Snapshot> {
 }
 
 /// The files that a snapshot of the area would take.
-pub fn files_in(host: &Host, area: &Area) -> Result<Vec<PathBuf>> {
-    let store = SnapshotStore::of(&host.env, &area.root);
+pub fn files_in(env: &Environment, area: &Area) -> Result<Vec<PathBuf>> {
+    let store = SnapshotStore::of(env, &area.root);
     store.prepare(&store.lock()?)?;
-    let found = scan::scan(&host.env, &store, area, &HashSet::new())?.files;
+    let found = scan::scan(env, &store, area, &HashSet::new())?.files;
     Ok(found.iter().map(|file| area.root.join(&file.path)).collect())
 }
 
@@ -128,7 +130,7 @@ pub fn read_content(path: &Path, mode: u32) -> io::Result<Vec<u8>> {
 }
 
 struct Taking<'a> {
-    host: &'a Host,
+    env: &'a Environment,
     session: &'a str,
     area: &'a Area,
     store: &'a SnapshotStore<'a>,
@@ -140,7 +142,7 @@ impl Taking<'_> {
         let root = &self.area.root;
         let began_at = Timestamp::now();
         let cache = StatCache::load(self.store);
-        let scanning = || scan::scan(&self.host.env, self.store, self.area, &folders_in(&cache));
+        let scanning = || scan::scan(self.env, self.store, self.area, &folders_in(&cache));
         let Scan { files, mut manifest } = scanning()?;
 
         // Unchanged files are removed from `outdated`, which leaves the deleted files and the old

@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Condition, SnapshotStore, StatCache, home};
 use crate::checkpoint::git::{printed_by, text_of};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::environment::Environment;
 use crate::platform::{entries, private};
 
@@ -47,13 +47,13 @@ pub(super) fn new_ref(session: &str) -> String {
 }
 
 /// Removes every snapshot of a session. Call it while the database still has the session.
-pub fn erase(host: &Host, session: &str) -> Result<()> {
-    for store in SnapshotStore::all(&host.env) {
+pub fn erase(installation: &Installation, session: &str) -> Result<()> {
+    for store in SnapshotStore::all(&installation.env) {
         store.remove_snapshots(|it| it.session == session)?;
     }
     // Objects salvaged from a damaged store have no refs that name a session, so all of them go.
-    for folder in host.store.checkpoint_folders(session)? {
-        let salvaged = SnapshotStore::of(&host.env, &folder).salvage_folder();
+    for folder in installation.store.checkpoint_folders(session)? {
+        let salvaged = SnapshotStore::of(&installation.env, &folder).salvage_folder();
         if salvaged.exists() {
             fs::remove_dir_all(salvaged)?;
         }
@@ -62,53 +62,53 @@ pub fn erase(host: &Host, session: &str) -> Result<()> {
 }
 
 /// Removes expired checkpoints and unused snapshots, at most once a week.
-pub fn sweep_weekly(host: &Host) -> Result<()> {
-    let stamp = home(&host.env).join("swept");
+pub fn sweep_weekly(installation: &Installation) -> Result<()> {
+    let stamp = home(&installation.env).join("swept");
     let age = stamp.metadata().and_then(|it| it.modified()).map(|it| it.elapsed());
     if matches!(age, Ok(Ok(age)) if age < BETWEEN_SWEEPS) {
         return Ok(());
     }
     let oldest_kept = Timestamp::now() - LIFETIME;
-    host.store.expire_checkpoints(oldest_kept)?;
-    remove_unused(host, &HashSet::new())?;
-    remove_salvaged(&host.env, oldest_kept)?;
+    installation.store.expire_checkpoints(oldest_kept)?;
+    remove_unused(installation, &HashSet::new())?;
+    remove_salvaged(&installation.env, oldest_kept)?;
     private::replace(&stamp, "")
 }
 
 /// Compacts the store of `folder` after a turn, and keeps all stores within their size limit.
-pub fn tidy(host: &Host, folder: &Path) -> Result<()> {
-    let store = SnapshotStore::of(&host.env, folder);
+pub fn tidy(installation: &Installation, folder: &Path) -> Result<()> {
+    let store = SnapshotStore::of(&installation.env, folder);
     match store.compact() {
-        Ok(true) => shrink_to(host, MOST_BYTES),
+        Ok(true) => shrink_to(installation, MOST_BYTES),
         Ok(false) => Ok(()),
         Err(_) if store.mend(&store.lock()?)? == Condition::MadeAnew => Ok(()),
         Err(error) => Err(error),
     }
 }
 
-fn shrink_to(host: &Host, most_bytes: u64) -> Result<()> {
-    let is_too_large = || bytes_on_disk(&host.env) > most_bytes;
+fn shrink_to(installation: &Installation, most_bytes: u64) -> Result<()> {
+    let is_too_large = || bytes_on_disk(&installation.env) > most_bytes;
     if !is_too_large() {
         return Ok(());
     }
-    remove_salvaged(&host.env, Timestamp::MAX)?;
-    remove_unused(host, &HashSet::new())?;
+    remove_salvaged(&installation.env, Timestamp::MAX)?;
+    remove_unused(installation, &HashSet::new())?;
     while is_too_large() {
-        let used_so_far = host.store.snapshots_in_use()?;
-        if !host.store.forget_oldest_checkpoints()? {
+        let used_so_far = installation.store.snapshots_in_use()?;
+        if !installation.store.forget_oldest_checkpoints()? {
             break;
         }
-        remove_unused(host, &used_so_far)?;
+        remove_unused(installation, &used_so_far)?;
     }
     Ok(())
 }
 
 /// Removes the snapshots that the database does not name. One from today or yesterday may be for a
 /// turn that is just beginning, so it goes only if it is in `was_used`.
-fn remove_unused(host: &Host, was_used: &HashSet<String>) -> Result<()> {
-    let in_use = host.store.snapshots_in_use()?;
+fn remove_unused(installation: &Installation, was_used: &HashSet<String>) -> Result<()> {
+    let in_use = installation.store.snapshots_in_use()?;
     let yesterday = today() - 1;
-    for store in SnapshotStore::all(&host.env) {
+    for store in SnapshotStore::all(&installation.env) {
         store.remove_snapshots(|it| {
             !in_use.contains(&it.tree) && (it.day < yesterday || was_used.contains(&it.tree))
         })?;
@@ -200,23 +200,29 @@ mod tests {
     #[test]
     fn above_the_bound_the_oldest_checkpoints_go() {
         let test = TestSession::new(&ALL[..2]);
-        let host = test.host();
+        let client = test.client();
         let folder = test.env.cwd.join("project");
         fs::create_dir(&folder).unwrap();
         for turn in 1..=8_u64 {
             let mut noise = vec![0; 1 << 20];
             blake3::Hasher::new().update(&turn.to_le_bytes()).finalize_xof().fill(&mut noise);
             fs::write(folder.join("data"), noise).unwrap();
-            let tree =
-                snapshot::take(&host, &test.session, &Area::at(&host, &folder)).unwrap().tree;
+            let tree = snapshot::take(
+                client.env(),
+                &test.session,
+                &Area::at(client.installation(), &folder),
+            )
+            .unwrap()
+            .tree;
             let span = Span { folder: folder.clone(), before: tree.clone(), after: Some(tree) };
             let checkpoint = Checkpoint { span, ..Checkpoint::default() };
-            host.store.put_checkpoint(&test.session, turn, &checkpoint).unwrap();
+            client.store().put_checkpoint(&test.session, turn, &checkpoint).unwrap();
         }
-        shrink_to(&host, 4 << 20).unwrap();
-        assert!(bytes_on_disk(&host.env) <= 4 << 20);
-        let is_kept = |turn: &u64| host.store.checkpoint(&test.session, *turn).unwrap().is_some();
+        shrink_to(client.installation(), 4 << 20).unwrap();
+        assert!(bytes_on_disk(client.env()) <= 4 << 20);
+        let is_kept =
+            |turn: &u64| client.store().checkpoint(&test.session, *turn).unwrap().is_some();
         assert_eq!(Vec::from_iter((1..=8).filter(is_kept)), [6, 7, 8]);
-        crate::checkpoint::check_stores(&host, &test.session).unwrap();
+        crate::checkpoint::check_stores(client.installation(), &test.session).unwrap();
     }
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{SnapshotStore, StatCache, WriteLock};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::{entries, private};
 
 /// What [`SnapshotStore::prepare`] has found.
@@ -128,15 +128,15 @@ impl SnapshotStore<'_> {
     }
 }
 
-fn stores_of<'a>(host: &'a Host, session: &str) -> Result<Vec<SnapshotStore<'a>>> {
-    let folders = host.store.checkpoint_folders(session)?;
-    let stores = folders.iter().map(|folder| SnapshotStore::of(&host.env, folder));
+fn stores_of<'a>(installation: &'a Installation, session: &str) -> Result<Vec<SnapshotStore<'a>>> {
+    let folders = installation.store.checkpoint_folders(session)?;
+    let stores = folders.iter().map(|folder| SnapshotStore::of(&installation.env, folder));
     Ok(stores.filter(|store| store.path.exists()).collect())
 }
 
 /// Fails if a store of the session's checkpoints is damaged.
-pub fn check_stores(host: &Host, session: &str) -> Result<()> {
-    for store in stores_of(host, session)? {
+pub fn check_stores(installation: &Installation, session: &str) -> Result<()> {
+    for store in stores_of(installation, session)? {
         let _upkeep = store.lock_for_upkeep()?;
         store.check().with_context(|| format!("{} is damaged", store.path.display()))?;
     }
@@ -145,9 +145,9 @@ pub fn check_stores(host: &Host, session: &str) -> Result<()> {
 
 /// Checks the stores of the session's checkpoints, and makes the damaged ones anew. Returns whether
 /// any was damaged.
-pub fn mend_stores(host: &Host, session: &str) -> Result<bool> {
+pub fn mend_stores(installation: &Installation, session: &str) -> Result<bool> {
     let mut was_damaged = false;
-    for store in stores_of(host, session)? {
+    for store in stores_of(installation, session)? {
         let _upkeep = store.lock_for_upkeep()?;
         was_damaged |= store.mend(&store.lock()?)? == Condition::MadeAnew;
     }

@@ -12,7 +12,7 @@ use crate::access::for_tandem;
 use crate::checkpoint::relocation::Relocation;
 use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::environment::Environment;
 use crate::platform::{entries, resolved, spelling};
 use crate::store::{Header, Kind};
@@ -89,20 +89,20 @@ impl Calls {
     /// Collects the calls among `events`. `folders` are the session's folders during the turn,
     /// starting with the one that it began in.
     pub fn among(
-        host: &Host,
+        installation: &Installation,
         events: &[Header],
         folders: &[PathBuf],
         relocation: &Relocation,
     ) -> Result<Self> {
         let mut calls = Self::default();
-        let resolver = &Resolver { env: &host.env, relocation };
+        let resolver = &Resolver { env: &installation.env, relocation };
         let folders = Vec::from_iter(folders.iter().map(|it| relocation.apply(it)));
         let start = folders.first().cloned().unwrap_or_default();
         for header in events {
             if !matches!(header.kind, Kind::Tool | Kind::StandIn | Kind::Note) {
                 continue;
             }
-            match for_tandem(host.store.event(header)?) {
+            match for_tandem(installation.store.event(header)?) {
                 Event::Tool(used) => calls.add(resolver, header, &used, &folders),
                 note => {
                     if let Some(text) = harness::command_of_user(&note) {

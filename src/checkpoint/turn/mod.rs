@@ -18,7 +18,8 @@ use super::names::Names;
 use super::relocation::Relocation;
 use super::snapshot::{self, TICK};
 use super::store::Reader;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::store::Store;
 use crate::store::{Checkpoint, EntryKind, Header, Kind, Origins, Seq, Session, Span};
 pub use calls::Calls;
 pub use changes::{Doubt, Effect, InRepository, LeftAlone, TurnChanges};
@@ -28,15 +29,15 @@ use rivals::Rival;
 
 /// Whether the turn is only a background task's report and the model's answer to it. A reopened
 /// harness starts such a turn without the user asking.
-pub fn is_unasked(host: &Host, events: &[Header]) -> Result<bool> {
+pub fn is_unasked(store: &Store, events: &[Header]) -> Result<bool> {
     let Some(opening) = events.first().filter(|it| it.kind == Kind::Note) else { return Ok(false) };
     let is_talk = events.iter().all(|it| matches!(it.kind, Kind::Note | Kind::Answer));
-    Ok(is_talk && host.store.event(opening)?.satisfies(crate::harness::is_background_report))
+    Ok(is_talk && store.event(opening)?.satisfies(crate::harness::is_background_report))
 }
 
 /// Works out the changes of a session's turns. It reuses one git process per store for all of them.
 pub struct Inspector<'a> {
-    pub(super) host: &'a Host,
+    pub(super) installation: &'a Installation,
     pub(super) session: Session,
     pub(super) reader: Reader<'a>,
     pub names: Names,
@@ -79,8 +80,8 @@ impl Recorded {
         folders
     }
 
-    fn calls(&self, host: &Host) -> Result<Calls> {
-        Calls::among(host, &self.events, &self.folders(), &self.relocation)
+    fn calls(&self, installation: &Installation) -> Result<Calls> {
+        Calls::among(installation, &self.events, &self.folders(), &self.relocation)
     }
 
     fn stored_origins(&self) -> Option<Origins> {
@@ -96,17 +97,24 @@ impl Recorded {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(host: &'a Host, session: &Session) -> Self {
+    pub fn new(installation: &'a Installation, session: &Session) -> Self {
         let names = Names::from_folder(session.folder());
-        Self { host, session: session.clone(), reader: Reader::new(&host.env), names }
+        Self {
+            installation,
+            session: session.clone(),
+            reader: Reader::new(&installation.env),
+            names,
+        }
     }
 
     fn recorded(&self, session: &str, number: u64) -> Result<Option<Recorded>> {
-        let Some(checkpoint) = self.host.store.checkpoint(session, number)? else {
+        let Some(checkpoint) = self.installation.store.checkpoint(session, number)? else {
             return Ok(None);
         };
-        let events = self.host.store.turn(session, number)?.map(|it| it.1).unwrap_or_default();
-        let relocation = Relocation::of(self.host, &self.session, &checkpoint.span.folder)?;
+        let events =
+            self.installation.store.turn(session, number)?.map(|it| it.1).unwrap_or_default();
+        let relocation =
+            Relocation::of(&self.installation.store, &self.session, &checkpoint.span.folder)?;
         Ok(Some(Recorded { session: session.to_owned(), number, events, checkpoint, relocation }))
     }
 
@@ -130,7 +138,7 @@ impl<'a> Inspector<'a> {
         if !turn.checkpoint.span.has_files() {
             return Ok(changes);
         }
-        let calls = turn.calls(self.host)?;
+        let calls = turn.calls(self.installation)?;
         let differences = match self.differences(&turn) {
             Ok(differences) => differences,
             Err(_) if calls.can_change_no_file() => return Ok(changes),
@@ -166,9 +174,9 @@ impl<'a> Inspector<'a> {
 
     fn calls_before(&self, turn: &Recorded) -> Result<Calls> {
         let start = turn.events.first().map_or(Seq::START, |it| it.seq.before());
-        let events = self.host.store.backwards(self.session.conversation, start);
+        let events = self.installation.store.backwards(self.session.conversation, start);
         let events: Vec<Header> = events.collect::<Result<_>>()?;
-        Calls::among(self.host, &events, &turn.folders(), &turn.relocation)
+        Calls::among(self.installation, &events, &turn.folders(), &turn.relocation)
     }
 
     /// The files that no snapshot holds, that the turn could have used as input, and that have gone
@@ -186,8 +194,8 @@ impl<'a> Inspector<'a> {
         let was_there = |path: &PathBuf| {
             origins.sources.contains(path) || differences.iter().any(|it| it.has_left_out(path))
         };
-        for number in turn.number + 1..=self.host.store.turn_count(&turn.session)? {
-            let later = self.host.store.checkpoint(&turn.session, number)?;
+        for number in turn.number + 1..=self.installation.store.turn_count(&turn.session)? {
+            let later = self.installation.store.checkpoint(&turn.session, number)?;
             let Some(later) = later.and_then(|it| it.details.origins) else { continue };
             let later_losses = turn.relocation.apply_to_keys(later.losses);
             losses.extend(later_losses.into_iter().filter(|(path, _)| was_there(path)));
@@ -197,7 +205,7 @@ impl<'a> Inspector<'a> {
 
     /// The files that a finished turn has changed. `None` if they are not known.
     pub fn files_of(&mut self, number: u64) -> Option<TurnChanges> {
-        let checkpoint = self.host.store.checkpoint(&self.session.id, number).ok()??;
+        let checkpoint = self.installation.store.checkpoint(&self.session.id, number).ok()??;
         let after = checkpoint.span.after.as_ref()?;
         if *after == checkpoint.span.before && checkpoint.details.entered.is_empty() {
             return Some(TurnChanges::default());
@@ -206,7 +214,7 @@ impl<'a> Inspector<'a> {
         let differences = self.differences(&turn).ok()?;
         let rivals = self.rivals(&turn, &differences).ok()?;
         let mut changes = TurnChanges::default();
-        changes.sort(&differences, &turn.calls(self.host).ok()?, &rivals, &self.names);
+        changes.sort(&differences, &turn.calls(self.installation).ok()?, &rivals, &self.names);
         Some(changes)
     }
 
@@ -214,7 +222,7 @@ impl<'a> Inspector<'a> {
     /// files' times still tell.
     pub(super) fn origins_of(&mut self, number: u64, inodes_before: &[u64]) -> Result<Origins> {
         let turn = self.recorded(&self.session.id, number)?.context("the checkpoint has gone")?;
-        let calls = turn.calls(self.host)?;
+        let calls = turn.calls(self.installation)?;
         if calls.can_change_no_file() {
             return Ok(Origins::default());
         }
@@ -236,23 +244,25 @@ impl<'a> Inspector<'a> {
         // they would include the user's own commits.
         if inodes_before.is_some() {
             origins.commits_elsewhere =
-                elsewhere::commits_elsewhere(&self.host.env, calls, differences, began_at);
+                elsewhere::commits_elsewhere(&self.installation.env, calls, differences, began_at);
         }
         Ok(origins)
     }
 
     fn ensure_changed_nothing(&self, number: u64) -> Result<()> {
-        let (_, events) = self.host.store.turn(&self.session.id, number)?.with_context(|| {
-            format!("there is no turn {number}; `tandem log` shows their numbers")
-        })?;
+        let (_, events) =
+            self.installation.store.turn(&self.session.id, number)?.with_context(|| {
+                format!("there is no turn {number}; `tandem log` shows their numbers")
+            })?;
         let folders = [self.session.folder().to_owned()];
-        let calls = Calls::among(self.host, &events, &folders, &Relocation::default())?;
+        let calls = Calls::among(self.installation, &events, &folders, &Relocation::default())?;
         if calls.can_change_no_file() {
             return Ok(());
         }
         let usual = "it was taken in the plain CLI or in another session, its checkpoint has made room \
                      or is over 30 days old, or tandem was killed as it began";
-        let why = why_off(self.host).or(self.host.store.why_no_checkpoint(&self.session.id)?);
+        let why = why_off(self.installation)
+            .or(self.installation.store.why_no_checkpoint(&self.session.id)?);
         bail!("turn {number} has no checkpoint: {}", why.as_deref().unwrap_or(usual))
     }
 
@@ -260,7 +270,7 @@ impl<'a> Inspector<'a> {
         let mut differences = Vec::new();
         for span in turn.checkpoint.spans() {
             let relocation = &turn.relocation;
-            let area = Area::at(self.host, &relocation.apply(&span.folder));
+            let area = Area::at(self.installation, &relocation.apply(&span.folder));
             self.reader.open(&span.folder)?;
             let after = self.end_of(turn, span, &area)?;
             differences.push(Difference::between(
@@ -281,11 +291,11 @@ impl<'a> Inspector<'a> {
             return Ok(after.clone());
         }
         if let Some(next) =
-            self.host.store.next_snapshot(&turn.session, turn.number, &span.folder)?
+            self.installation.store.next_snapshot(&turn.session, turn.number, &span.folder)?
         {
             return Ok(next);
         }
-        let present = snapshot::take(self.host, &self.session.id, area)?;
+        let present = snapshot::take(&self.installation.env, &self.session.id, area)?;
         self.reader.open(&area.root)?;
         Ok(present.tree)
     }
@@ -300,7 +310,7 @@ impl<'a> Inspector<'a> {
         } else if checkpoint.is_late {
             doubts.push(Doubt::LateStart);
         }
-        let next = self.host.store.checkpoint(&self.session.id, number + 1)?;
+        let next = self.installation.store.checkpoint(&self.session.id, number + 1)?;
         if next.is_some_and(|next| checkpoint.ends_late_with(&next)) {
             doubts.push(Doubt::LateEnd);
         }
@@ -318,7 +328,9 @@ impl<'a> Inspector<'a> {
             differences.iter().any(|it| folder.starts_with(&it.root) || it.root.starts_with(folder))
         };
         let mut rivals = Vec::new();
-        for (session, number) in self.host.store.turns_around(&turn.session, began_at, ended_at)? {
+        for (session, number) in
+            self.installation.store.turns_around(&turn.session, began_at, ended_at)?
+        {
             let Some(mut other) = self.recorded(&session, number)? else { continue };
             let is_running = other.checkpoint.span.after.is_none();
             if other.began_at() > ended_at
@@ -335,14 +347,19 @@ impl<'a> Inspector<'a> {
             if is_running && other.checkpoint.span.folder == turn.checkpoint.span.folder {
                 other.checkpoint.span.after.clone_from(&turn.checkpoint.span.after);
             }
-            let name = self.host.store.session(&session)?.name.unwrap_or(session);
+            let name = self.installation.store.session(&session)?.name.unwrap_or(session);
             let their_differences = self.differences(&other)?;
-            rivals.push(Rival::new(name, other.calls(self.host)?, &their_differences, encloses));
+            rivals.push(Rival::new(
+                name,
+                other.calls(self.installation)?,
+                &their_differences,
+                encloses,
+            ));
         }
         Ok(rivals)
     }
 
     fn is_open(&self, session: &str) -> bool {
-        crate::sync::Lease::is_any_taken(self.host, session)
+        crate::sync::Lease::is_any_taken(&self.installation.store, session)
     }
 }

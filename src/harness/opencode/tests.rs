@@ -47,10 +47,10 @@ fn a_part_is_taken_once_it_is_final_and_a_queued_prompt_waits_for_it() {
     assert_eq!(test.words(peer), ["first", "said", "result"]);
     test.sync_to(Goal::entering(Targets::One(test.participant(peer))));
     assert_eq!(test.words(peer), ["first", "said", "result", "run.", "queued"]);
-    let host = test.host();
+    let client = test.client();
     let check = doctor::examine_replica(
-        &host,
-        &host.store.session(&test.session).unwrap(),
+        client.store(),
+        &client.store().session(&test.session).unwrap(),
         test.participant(OPENCODE),
     );
     assert!(check.status == doctor::Verdict::Ok, "{}", check.detail);
@@ -129,7 +129,7 @@ fn an_unknown_schema_gets_no_write_and_a_clear_message() {
         let path = test.native(OPENCODE).path;
         let before = std::fs::read(&path).unwrap();
         test.turn(peer, "waits");
-        let report = sync(&test.host(), &test.session, Goal::default()).unwrap();
+        let report = sync(&test.client().engine, &test.session, Goal::default()).unwrap();
         let said = format!("{:#}", report.complete().err().unwrap());
         assert!(said.contains("does not know opencode's schema") && said.contains(named), "{said}");
         assert!(std::fs::read(&path).unwrap() == before);
@@ -154,10 +154,10 @@ fn a_summary_keeps_its_tail_and_one_that_failed_is_none() {
             "time": { "completed": 1 }, "error": error });
         add_message(&native, &summary, &[text("summary")]);
         test.sync();
-        let host = test.host();
-        let conversation = host.store.session(&test.session).unwrap().conversation;
-        let last = host.store.header(host.store.head(conversation).unwrap()).unwrap();
-        let last = host.store.entry(&last).unwrap();
+        let client = test.client();
+        let conversation = client.store().session(&test.session).unwrap().conversation;
+        let last = client.store().header(client.store().head(conversation).unwrap()).unwrap();
+        let last = client.store().entry(&last).unwrap();
         assert_eq!(last.kept.len(), if error.is_null() { 2 } else { 0 });
         assert_eq!(test.words(peer)[0], expected);
     }
@@ -190,7 +190,7 @@ fn odd_rows_are_repaired_or_quarantined_and_a_long_reply_is_read_in_chunks() {
         test.words(peer),
         ["first", "x\u{fffd}", "here.", "long", "long", "long", "long", "long"]
     );
-    assert_eq!(test.host().store.quarantine_count(&test.session).unwrap(), 4);
+    assert_eq!(test.client().store().quarantine_count(&test.session).unwrap(), 4);
 }
 
 #[test]

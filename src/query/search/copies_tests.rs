@@ -4,13 +4,14 @@ use std::fs;
 use std::process::Command;
 
 use crate::harness::{ALL, HarnessRef, Native};
-use crate::host::{Host, config_path};
+use crate::installation::config_path;
 use crate::query::search;
+use crate::session::Client;
 use crate::session::{Source, import};
 use crate::sync::test_session::TestSession;
 
 /// The profile `work` has a copy of the whole home, in which the session has a second turn.
-fn with_copy(harness: HarnessRef, is_paired: bool) -> (TestSession, Host, Native) {
+fn with_copy(harness: HarnessRef, is_paired: bool) -> (TestSession, Client, Native) {
     let peer = ALL.into_iter().find(|other| *other != harness).unwrap();
     let test = TestSession::new(&[harness, peer]);
     test.turn(harness, "start");
@@ -25,29 +26,29 @@ fn with_copy(harness: HarnessRef, is_paired: bool) -> (TestSession, Host, Native
         "harnesses = ['{harness}', 'work']\n[profiles.work]\nharness = '{harness}'\nenv = {{ HOME = {home:?} }}"
     );
     fs::write(config_path(&test.env), config).unwrap();
-    let host = test.host();
+    let client = test.client();
     if !is_paired {
-        host.store.delete_session(&test.session).unwrap();
+        client.store().delete_session(&test.session).unwrap();
     }
-    (test, host, copy)
+    (test, client, copy)
 }
 
 #[test]
 fn search_and_import_take_the_copy_that_has_gone_on() {
     for harness in ALL {
         for is_paired in [false, true] {
-            let (_test, host, copy) = with_copy(harness, is_paired);
+            let (_test, client, copy) = with_copy(harness, is_paired);
             let mut ids = Vec::new();
             let show = |hit: super::Hit| {
                 ids.push(hit.id);
                 Ok(())
             };
-            search(&host, "narwhal", |warning| panic!("{warning}"), show).unwrap();
+            search(&client, "narwhal", |warning| panic!("{warning}"), show).unwrap();
             assert_eq!(ids, [&*copy.id], "{harness}, paired: {is_paired}");
-            let (session, _) = import(&host, Source::Named(&copy.id), None).unwrap();
+            let (session, _) = import(&client, Source::Named(&copy.id), None).unwrap();
             assert_eq!(session.active.name(), "work", "{harness}, paired: {is_paired}");
-            assert_eq!(host.store.turn_count(&session.id).unwrap(), 2, "{harness}");
-            let (again, _) = import(&host, Source::Named(&copy.id), None).unwrap();
+            assert_eq!(client.store().turn_count(&session.id).unwrap(), 2, "{harness}");
+            let (again, _) = import(&client, Source::Named(&copy.id), None).unwrap();
             assert_eq!(again.id, session.id, "{harness}, paired: {is_paired}");
         }
     }

@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use crate::conversation::headline;
 use crate::harness::{Decoded, Skimmer};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::session::Client;
 use crate::session::copies::{Standing, Stored};
 use crate::session::{import, lookup};
 use crate::store::{ConversationId, Kind, Replica, Session, SessionKind};
@@ -44,26 +44,26 @@ enum Source {
 /// Calls `show` with each one that has all the words, nearest first. `warn` hears of any that cannot
 /// be read.
 pub fn search(
-    host: &Host,
+    client: &Client,
     typed: &str,
     warn: fn(&str),
     mut show: impl FnMut(Hit) -> Result<()>,
 ) -> Result<()> {
     let words = Words::new(typed);
-    for (source, mut hit) in conversations(host)? {
+    for (source, mut hit) in conversations(client)? {
         let mut progress = words.start();
         let title = match &source {
             Source::Paired(session, conversation) => {
-                read_journal(host, session, *conversation, &mut progress)
+                read_journal(client, session, *conversation, &mut progress)
             }
             Source::Unpaired(stored) => {
-                read_native(host, stored, &hit.project, &words, &mut progress)
+                read_native(client, stored, &hit.project, &words, &mut progress)
             }
         };
         match (title, progress.line()) {
             (Ok(Some(title)), Some(line)) => {
                 if let Source::Unpaired(stored) = &source {
-                    match stored.standing(host) {
+                    match stored.standing(&client.engine) {
                         Ok(Standing::Within(_)) => continue,
                         Ok(Standing::Diverged) => hit.id = format!("{}:{}", hit.harness, hit.id),
                         Ok(Standing::Newest) | Err(_) => {}
@@ -80,7 +80,7 @@ pub fn search(
     Ok(())
 }
 
-fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
+fn conversations(client: &Client) -> Result<Vec<(Source, Hit)>> {
     let hit = |id: &str, project, participant: Participant, last_used_at| Hit {
         id: id.to_owned(),
         paired: false,
@@ -93,10 +93,10 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
     };
     let mut all = Vec::new();
     let mut seen = HashSet::new();
-    for session in host.store.sessions()? {
-        if session.kind != SessionKind::Colleague && host.ensure_may_read(&session).is_ok() {
+    for session in client.store().sessions()? {
+        if session.kind != SessionKind::Colleague && client.ensure_may_read(&session).is_ok() {
             for (at, conversation) in
-                host.store.conversations(&session.id)?.into_iter().enumerate().rev()
+                client.store().conversations(&session.id)?.into_iter().enumerate().rev()
             {
                 let id = if conversation == session.conversation {
                     session.id.clone()
@@ -111,18 +111,18 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
             }
         }
     }
-    for &participant in &host.store.participants {
+    for &participant in &client.store().participants {
         for native in participant.list(None) {
             // Participants that share a home list the same ones.
             if !seen.insert((native.id.clone(), native.path.canonicalize().ok())) {
                 continue;
             }
-            let stored = Stored::new(host, participant, native)?;
+            let stored = Stored::new(client.store(), participant, native)?;
             let native = &stored.native;
             if stored.replica.is_none()
                 && let Some(at) = participant.modified(native).and_then(|it| it.try_into().ok())
                 && let Some(folder) = participant.folder(native)
-                && host.gate().may_know_folder(&folder, host.reader)
+                && client.gate().may_know_folder(&folder, client.reader)
             {
                 let own = hit(&native.id, folder, participant, at);
                 all.push((Source::Unpaired(Box::new(stored)), own));
@@ -130,7 +130,7 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
         }
     }
     let now = Timestamp::now();
-    let here = &host.env.cwd;
+    let here = &client.env().cwd;
     let shared = |hit: &Hit| here.iter().zip(&hit.project).take_while(|(a, b)| a == b).count();
     all.sort_by_key(|(_, hit)| {
         Reverse((shared(hit), here.starts_with(&hit.project), Recency::of(hit.last_used_at, now)))
@@ -140,24 +140,24 @@ fn conversations(host: &Host) -> Result<Vec<(Source, Hit)>> {
 
 /// Returns its title; `None` if nothing was said.
 fn read_journal(
-    host: &Host,
+    client: &Client,
     session: &Session,
     conversation: ConversationId,
     progress: &mut Progress,
 ) -> Result<Option<String>> {
-    let replicas = host.store.replicas_to_read(conversation)?;
+    let replicas = client.store().replicas_to_read(conversation)?;
     // The user may have gone on in the plain CLI.
     if replicas.iter().any(Replica::has_unread) {
-        sync::catch_up_journal(host, &session.id);
+        sync::catch_up_journal(&client.engine, &session.id);
     }
-    let gate = host.gate();
+    let gate = client.gate();
     let title =
-        host.store.title(conversation)?.map(|it| gate.title(it, host.reader)).transpose()?;
+        client.store().title(conversation)?.map(|it| gate.title(it, client.reader)).transpose()?;
     let title = title.map(|it| it.text);
-    host.store.skim(conversation, |header, stored| {
+    client.store().skim(conversation, |header, stored| {
         let is_said = matches!(header.kind, Kind::Prompt | Kind::Answer | Kind::Compaction);
         if !progress.is_done() && progress.needs(&stored, is_said) {
-            gate.events(host.store.event(&header)?, host.reader)?
+            gate.events(client.store().event(&header)?, client.reader)?
                 .iter()
                 .for_each(|it| progress.see(it));
         }
@@ -168,7 +168,7 @@ fn read_journal(
 }
 
 fn read_native(
-    host: &Host,
+    client: &Client,
     found: &Stored,
     folder: &Path,
     words: &Words,
@@ -176,12 +176,12 @@ fn read_native(
 ) -> Result<Option<String>> {
     let Stored { participant, native, .. } = found;
     let participant = *participant;
-    let gate = host.gate();
+    let gate = client.gate();
     let provenance = import::provenance_in(participant, folder);
     let titles = participant.spec().titles;
     let given = titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.text);
     let skim = |visit: Skimmer| participant.harness.skim(&participant.env, native, visit);
-    let pass = |event| gate.events(provenance.seal(event), host.reader).unwrap_or_default();
+    let pass = |event| gate.events(provenance.seal(event), client.reader).unwrap_or_default();
     let mut stored = words.start();
     given.iter().for_each(|title| stored.see_stored(title.as_bytes()));
     if let Some(glance) = participant.harness.glance() {
@@ -208,12 +208,12 @@ fn read_native(
             }
         }
     }
-    let given = given.map(|text| host.show(provenance.note(&text))).transpose()?;
+    let given = given.map(|text| client.show(provenance.note(&text))).transpose()?;
     given.iter().for_each(|text| progress.see_text(text, 1));
     if !progress.has_all() {
         return Ok(None);
     }
     let Some(first) = import::first_prompt(participant, native) else { return Ok(None) };
-    let title = given.map_or_else(|| host.show(provenance.seal(first)), Ok)?;
+    let title = given.map_or_else(|| client.show(provenance.seal(first)), Ok)?;
     Ok(Some(headline(&title, 80)))
 }

@@ -14,11 +14,14 @@ use super::headless::{Answer, answer, converse};
 use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use crate::access::Audience;
+use crate::access::Roster;
 use crate::conversation::{Event, Key};
 use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
+use crate::programs;
+use crate::session::Client;
 use crate::session::caller::callers_session;
 use crate::session::{control, find, start};
 use crate::store::Provenance;
@@ -61,23 +64,31 @@ pub fn tool_name(participant: Participant) -> String {
 /// Gives one launch of a harness tandem's MCP server, unless the configuration says not to, or its
 /// tools would crowd the conversation out of a small window.
 pub fn register_server(
-    host: &Host,
+    installation: &Installation,
     session: &Session,
     participant: Participant,
     program: &mut Program,
 ) {
-    if host.next_model(participant, session).is_ok_and(|model| !model.has_room_for_own_tools()) {
+    if programs::next_model(&installation.store, participant, session)
+        .is_ok_and(|model| !model.has_room_for_own_tools())
+    {
         return;
     }
-    if host.config.mcp.is_registered
+    if installation.config.mcp.is_registered
         && let Some(tandem) = own_program()
     {
         let server = OwnServer {
             program: tandem,
             args: vec!["mcp".to_owned()],
-            timeout: host.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
-            is_approved: host.config.mcp.is_approved,
-            confined_tools: host.store.participants.iter().copied().map(tool_name).collect(),
+            timeout: installation.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
+            is_approved: installation.config.mcp.is_approved,
+            confined_tools: installation
+                .store
+                .participants
+                .iter()
+                .copied()
+                .map(tool_name)
+                .collect(),
         };
         if let Ok(consulting) = participant.consulting() {
             consulting.register(program, &server);
@@ -86,27 +97,28 @@ pub fn register_server(
 }
 
 /// A session by its id or name, or by the id of one of its native sessions.
-pub fn named_session(host: &Host, word: &str) -> Result<Session> {
-    match host.store.replica_with_native_id(word)? {
-        Some(replica) => find(host, Some(&replica.session))?.context("no session was named"),
-        None => find(host, Some(word))?.context("no session was named"),
+pub fn named_session(client: &Client, word: &str) -> Result<Session> {
+    match client.store().replica_with_native_id(word)? {
+        Some(replica) => find(client, Some(&replica.session))?.context("no session was named"),
+        None => find(client, Some(word))?.context("no session was named"),
     }
 }
 
-pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Reply> {
+pub fn ask(client: &Client, question: &Question, context: CallContext) -> Result<Reply> {
     ensure!(!question.prompt.trim().is_empty(), "the prompt is empty");
     ensure!(
         !(question.new_session && question.session_id.is_some()),
         "give either `session_id` or `new_session`, not both"
     );
-    let deadline = Instant::now() + host.config.mcp.timeout;
-    let _at_work = control::Running::inherited(&host.env).and_then(|caller| caller.open_call());
-    let callers = callers_session(host)?;
-    host.ensure_may_know(question.participant.name(), callers.as_ref())?;
-    let project = callers.as_ref().map_or(&*host.env.cwd, Session::folder).to_owned();
-    let call = Call { host, question, context, deadline, project };
+    let deadline = Instant::now() + client.config().mcp.timeout;
+    let _at_work = control::Running::inherited(client.env()).and_then(|caller| caller.open_call());
+    let callers = callers_session(client)?;
+    Roster::of_or_here(client.installation(), callers.as_ref())?
+        .ensure_may_know(question.participant.name())?;
+    let project = callers.as_ref().map_or(&*client.env().cwd, Session::folder).to_owned();
+    let call = Call { client, question, context, deadline, project };
     let session = match question.session_id {
-        Some(word) => Some(named_session(host, word)?),
+        Some(word) => Some(named_session(client, word)?),
         None => callers,
     };
     match session {
@@ -120,7 +132,7 @@ pub fn ask(host: &Host, question: &Question, context: CallContext) -> Result<Rep
 }
 
 struct Call<'a> {
-    host: &'a Host,
+    client: &'a Client,
     question: &'a Question<'a>,
     context: CallContext<'a>,
     deadline: Instant,
@@ -130,7 +142,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn why_read_only(&self, session: &Session) -> Option<&'static str> {
-        if self.host.config.mcp.is_read_only {
+        if self.client.config().mcp.is_read_only {
             Some("`mcp.read_only` is set in tandem's config.toml")
         } else if self.question.caller_is_read_only {
             Some("you count as a read-only caller, by your permissions or `tandem mcp --read-only`")
@@ -145,7 +157,10 @@ impl Call<'_> {
 
     fn can_confine_edits(&self) -> bool {
         let participant = self.question.participant;
-        let both = participant.consulting().ok().zip(self.host.program(participant).ok());
+        let both = participant
+            .consulting()
+            .ok()
+            .zip(programs::find(self.client.store(), participant).ok());
         both.is_some_and(|(consulting, program)| consulting.can_confine_edits(&program))
     }
 
@@ -154,7 +169,7 @@ impl Call<'_> {
     }
 
     fn reply(&self, session: &Session, answer: Answer) -> Result<Reply> {
-        let reply = self.host.show(answer)?;
+        let reply = self.client.show(answer)?;
         let note =
             self.why_read_only(session).map(|why| format!("It could not edit, because {why}."));
         Ok(Reply { reply, session_id: session.id.clone(), note })
@@ -164,7 +179,7 @@ impl Call<'_> {
         let participant = self.question.participant;
         let purpose = Purpose::Colleague(self.access(session));
         let Prepared { program, notes } =
-            launch::prepare(self.host, session, participant, purpose)?;
+            launch::prepare(self.client, session, participant, purpose)?;
         notes.iter().for_each(|note| (self.context.on_progress)(note));
         Ok(program)
     }
@@ -182,9 +197,9 @@ impl Call<'_> {
 
     /// For a caller with no session. Its folder has one colleague of each participant, who remembers.
     fn ask_pinned(&self) -> Result<Reply> {
-        let store = &self.host.store;
+        let store = self.client.store();
         let participant = self.question.participant;
-        let folder = &self.host.env.cwd;
+        let folder = &self.client.env().cwd;
         let pin = format!("pin-{}.{participant}", Key::of(folder.to_string_lossy().as_ref()));
         let one_at_a_time = self.queue(&pin)?;
         let pinned = if self.question.new_session {
@@ -209,21 +224,22 @@ impl Call<'_> {
     }
 
     fn new_colleague(&self, folder: &Path) -> Result<Session> {
-        let host = self.host;
+        let client = self.client;
         let participant = self.question.participant;
-        start(host, participant, None, SessionKind::Colleague, folder, |session| {
-            sync::add_current(host, session, participant, &self.program(session)?)
+        start(client, participant, None, SessionKind::Colleague, folder, |session| {
+            sync::add_current(&client.engine, session, participant, &self.program(session)?)
         })
     }
 
     fn ask_colleague(&self, session: &Session) -> Result<Reply> {
-        let host = self.host;
+        let client = self.client;
         let participant = self.question.participant;
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
         // The question stays in that session, so the rules of the caller's folders go with it.
-        let folders = callers_session(host)?.map(|it| host.store.folders_of(&it)).transpose()?;
-        for folder in folders.iter().flatten().chain([&host.env.cwd]) {
-            host.store.note_visit(&session.id, folder)?;
+        let folders =
+            callers_session(client)?.map(|it| client.store().folders_of(&it)).transpose()?;
+        for folder in folders.iter().flatten().chain([&client.env().cwd]) {
+            client.store().note_visit(&session.id, folder)?;
         }
         let program = self.program(session)?;
         let prompt = self.prompt(session)?;
@@ -232,8 +248,8 @@ impl Call<'_> {
             .on_own_side(&mut |replica, _lease, prompt| self.converse(&program, replica, prompt))?;
         let rebuilt = report.of(participant).rebuilt_because.take();
         // The native session has the turn, so a later sync makes up for a failure here.
-        let _ = sync::sync(host, &session.id, Goal::reading());
-        host.store.note_use(&session.id, participant)?;
+        let _ = sync::sync(&client.engine, &session.id, Goal::reading());
+        client.store().note_use(&session.id, participant)?;
         let note = rebuilt.map(|why| {
             format!(
                 "Its native session was replaced, because {why}. tandem restored what was said."
@@ -248,7 +264,7 @@ impl Call<'_> {
     /// Waits until no other call holds `name`.
     fn queue(&self, name: &str) -> Result<Lease> {
         loop {
-            if let Some(lease) = Lease::take_named(self.host, name)? {
+            if let Some(lease) = Lease::take_named(self.client.store(), name)? {
                 return Ok(lease);
             }
             self.pause()?;
@@ -261,7 +277,7 @@ impl Call<'_> {
             Instant::now() < self.deadline,
             "{} timed out after {} s and was ended; `mcp.timeout` in tandem's config.toml sets that",
             self.question.participant,
-            self.host.config.mcp.timeout.as_secs()
+            self.client.config().mcp.timeout.as_secs()
         );
         Ok(())
     }
@@ -269,13 +285,13 @@ impl Call<'_> {
     fn prompt(&self, session: &Session) -> Result<String> {
         let colleague = Audience::of(self.question.participant);
         let question =
-            self.host.gate().prompt(self.question.prompt, self.host.reader, colleague)?;
+            self.client.gate().prompt(self.question.prompt, self.client.reader, colleague)?;
         Ok(brief::around(&question, session, self.access(session)))
     }
 
     fn turn<'a>(&'a self, session: &'a Session, prompt: &'a str) -> Headless<'a> {
         Headless {
-            host: self.host,
+            client: self.client,
             session,
             participant: self.question.participant,
             prompt,
@@ -295,7 +311,9 @@ impl Call<'_> {
             }
             for decoded in found {
                 let Decoded::Event(Found { event, .. }) = decoded else { continue };
-                for event in self.host.gate().events(provenance.seal(event), self.host.reader)? {
+                for event in
+                    self.client.gate().events(provenance.seal(event), self.client.reader)?
+                {
                     if let Event::Tool(used) = event {
                         (self.context.on_progress)(&used.summary());
                     }
@@ -308,6 +326,6 @@ impl Call<'_> {
         let run = |command, _errors: &_, should_end: &mut dyn FnMut() -> bool| {
             job::run(command, watch, should_end)
         };
-        answer(self.host, replica, &converse(program, replica, prompt, run)?)
+        answer(self.client, replica, &converse(program, replica, prompt, run)?)
     }
 }

@@ -4,10 +4,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Loss;
+use crate::access::Roster;
 use crate::config::{Config, SwitchKey};
 use crate::harness::{Activity, Restriction};
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::programs;
 
 use crate::store::{Kind, LimitStatus, Seq, Session};
 
@@ -68,14 +70,14 @@ pub enum Notice {
 }
 
 impl BarState {
-    pub fn new(host: &Host, active: Participant) -> Self {
+    pub fn new(installation: &Installation, active: Participant) -> Self {
         Self {
-            switch_key: host.config.switch_key,
+            switch_key: installation.config.switch_key,
             chooser_key: None,
             choices: Vec::new(),
             is_choosing: false,
-            is_key_untried: host.config.switch_key == SwitchKey::default()
-                && host.store.sessions().is_ok_and(|all| all.len() == 1),
+            is_key_untried: installation.config.switch_key == SwitchKey::default()
+                && installation.store.sessions().is_ok_and(|all| all.len() == 1),
             active,
             activity: Activity::Idle,
             is_excluded: false,
@@ -93,17 +95,23 @@ impl BarState {
 
     /// Renews what comes from the database. `reported` is the active harness's own figure for its
     /// context, in percent.
-    pub fn read(&mut self, host: &Host, session: &Session, reported: Option<f64>) -> Result<()> {
-        let store = &host.store;
-        let mut shown = host.participants_in(session)?;
-        let uninvited = host.uninvited(Some(session))?;
-        let Config { has_bar, switch_key, chooser_key, .. } = host.config;
+    pub fn read(
+        &mut self,
+        installation: &Installation,
+        session: &Session,
+        reported: Option<f64>,
+    ) -> Result<()> {
+        let store = &installation.store;
+        let roster = Roster::of(installation, session)?;
+        let mut shown = roster.participants();
+        let uninvited = roster.uninvited();
+        let Config { has_bar, switch_key, chooser_key, .. } = installation.config;
         let is_needed =
             has_bar && chooser_key != switch_key && (shown.len() > 2 || !uninvited.is_empty());
         self.chooser_key = is_needed.then_some(chooser_key);
         self.choices = [&shown[..], &uninvited].concat();
         // In a fixed order, so that a participant keeps its number when it joins.
-        if host.config.harnesses.is_empty() {
+        if installation.config.harnesses.is_empty() {
             self.choices.sort_by_key(|it| store.participants.iter().position(|other| other == it));
         }
         if !shown.contains(&self.active) {
@@ -117,8 +125,9 @@ impl BarState {
                 None => 0,
             };
             let context = replica.map(|replica| replica.context).unwrap_or_default();
-            let model = host.model(participant, session, &context);
-            let limit_status = host.limits(participant).limit_status(model.name.as_deref())?;
+            let model = programs::model(&installation.store, participant, session, &context);
+            let limit_status = programs::limits(&installation.store, participant)
+                .limit_status(model.name.as_deref())?;
             sides.push(Side { participant, pending_turns, limit_status });
             if participant == self.active {
                 let share = context.tokens as f64 / model.window.max(1) as f64;

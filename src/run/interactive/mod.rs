@@ -18,16 +18,18 @@ use anyhow::{Context, Result, anyhow};
 use super::launch::{self, Prepared, Purpose};
 use crate::access::Audience;
 use crate::conversation;
+use crate::programs;
 use crate::session::control::Listener;
 use crate::store::{Content, Provenance};
+use crate::sync::Engine;
 
 use super::second_try::{self, Trouble};
 use super::{claim, takeover, working_state};
 use crate::checkpoint::Recorder;
 use crate::harness::{Launch, Launched, StartMonitors};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
+use crate::session::Client;
 use crate::session::Route;
 use crate::store::{Seq, Session};
 use crate::sync::{self, Goal, Lease, Report, Targets, Watched, Watcher};
@@ -65,27 +67,28 @@ pub struct Finished {
 
 /// Runs the active harness, and any that the user switches to, until they quit one.
 pub fn enter(
-    host: &Host,
+    client: &Client,
     session: &Session,
     args: &[String],
     prompt: Option<String>,
     front: &FrontEnd,
 ) -> Result<Finished> {
-    host.store.set_awaited(&session.id, false)?;
-    host.give_args(session.active, args)?;
+    client.store().set_awaited(&session.id, false)?;
+    session.active.give_args(args)?;
     let (sender, messages) = channel();
     let requests = sender.clone();
     let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
-    let listener = terminal::is_present().then(|| Listener::start(&host.env, forward));
+    let listener = terminal::is_present().then(|| Listener::start(client.env(), forward));
     let warn = |error: &anyhow::Error| {
         (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
     };
     let remarks = sender.clone();
-    let recorder =
-        Recorder::start(host, move |text| drop(remarks.send(Message::Advice(text.to_owned()))))?;
-    let earlier_turns = host.store.turn_count(&session.id)?;
+    let recorder = Recorder::start(client.installation(), move |text| {
+        drop(remarks.send(Message::Advice(text.to_owned())))
+    })?;
+    let earlier_turns = client.store().turn_count(&session.id)?;
     let mut launcher = Launcher {
-        host,
+        client,
         recorder,
         front,
         session: session.id.clone(),
@@ -98,18 +101,22 @@ pub fn enter(
         broken: Vec::new(),
     };
     let outcome = launcher.run(session.active, prompt);
-    host.give_args(session.active, &[])?;
+    session.active.give_args(&[])?;
     launcher.await_departures(|_| true);
     for prompt in std::mem::take(&mut launcher.unsent) {
-        (front.warn)(&format!("this prompt was never sent:\n{}", host.show(prompt)?));
+        (front.warn)(&format!("this prompt was never sent:\n{}", client.show(prompt)?));
     }
     let (participant, ended) = outcome?;
     let Launcher { session: id, recorder, .. } = launcher;
-    let last_sync = sync::sync(host, &id, Goal::default()).and_then(|mut report| {
-        report.warnings.extend(sync::written_masks::take_warnings(host, &id)?);
+    let last_sync = sync::sync(&client.engine, &id, Goal::default()).and_then(|mut report| {
+        report.warnings.extend(sync::written_masks::take_warnings(
+            client.store(),
+            client.reader,
+            &id,
+        )?);
         Ok(report)
     });
-    if id != session.id || host.store.turn_count(&id)? > earlier_turns {
+    if id != session.id || client.store().turn_count(&id)? > earlier_turns {
         recorder.look(&id, participant, false);
         recorder.wait();
     }
@@ -117,7 +124,7 @@ pub fn enter(
 }
 
 struct Launcher<'a> {
-    host: &'a Host,
+    client: &'a Client,
     front: &'a FrontEnd<'a>,
     session: String,
     args: Arguments,
@@ -167,9 +174,9 @@ impl Launcher<'_> {
     fn run(&mut self, first: Participant, prompt: Option<String>) -> Result<(Participant, Ended)> {
         let mut entry =
             Entry { route: Route::to(vec![first])?, prompt, from: None, is_unasked: false };
-        let wanted = self.host.store.session(&self.session)?.active;
+        let wanted = self.client.store().session(&self.session)?.active;
         if wanted != first
-            && let Err(why) = self.host.program(wanted)
+            && let Err(why) = programs::find(self.client.store(), wanted)
         {
             entry.route.skipped.push(format!("{wanted} was skipped: {why:#}"));
         }
@@ -226,42 +233,42 @@ impl Launcher<'_> {
     }
 
     fn launch(&mut self, entry: &Entry, opening: &Opening) -> Result<Exit> {
-        let host = self.host;
+        let client = self.client;
         let participant = entry.route.to;
         let is_quitting = |it: &Departing| it.participant == participant && !it.gone.is_finished();
         if self.departures.iter().any(is_quitting) {
             (self.front.say)(&format!("waiting for {participant} to finish quitting…"));
         }
         self.await_departures(|departing| departing == participant);
-        let session = host.store.session(&self.session)?;
+        let session = client.store().session(&self.session)?;
         // If the harness cannot run, nothing is to be written for it.
-        host.program_in(participant, &session)?;
+        programs::for_session(client.installation(), participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
-        let (watched, report) = claim(host, &session, participant, socket, &opening.filling)?;
-        let start = host.store.head(session.conversation)?;
+        let (watched, report) = claim(client, &session, participant, socket, &opening.filling)?;
+        let start = client.store().head(session.conversation)?;
         let provenance = Provenance::by(participant, session.conversation);
         let mut prompt = opening.prompt.clone();
         if let Some(repeated) = &opening.repeated_prompt {
-            let new = host.store.replica_in(&session.id, participant)?;
+            let new = client.store().replica_in(&session.id, participant)?;
             if new.is_some_and(|new| second_try::has_prompt_already(&new, &opening.filling)) {
                 prompt = Some(takeover::second_try(participant));
             } else {
                 self.unsent.push_front(provenance.prompt(repeated));
             }
         }
-        host.store.note_use(&session.id, participant)?;
+        client.store().note_use(&session.id, participant)?;
         // The claim has read the last harness's last records, which may change the mode or the folder.
-        let session = host.store.session(&self.session)?;
-        let args = self.args.for_launch(&host.store, &session, participant)?;
+        let session = client.store().session(&self.session)?;
+        let args = self.args.for_launch(client.store(), &session, participant)?;
         let purpose = Purpose::Interface { args, socket };
         let Prepared { program, mut notes } =
-            launch::prepare(host, &session, participant, purpose)?;
+            launch::prepare(client, &session, participant, purpose)?;
         if let Some(remark) = &opening.remark {
             notes.insert(0, remark.clone());
         }
         (self.front.on_ready)(&report, &notes);
 
-        let wants_reports = host.config.has_bar && !socket.is_empty();
+        let wants_reports = client.config().has_bar && !socket.is_empty();
         let reporter = if wants_reports { reporter(participant) } else { None };
         let prompt = prompt.map(|prompt| match session.restriction {
             Some(it) => {
@@ -270,14 +277,14 @@ impl Launcher<'_> {
             None => prompt,
         });
         self.recorder.expect(&session.id);
-        if let Some(advice) = crate::session::unfinished_undo(host, &session)? {
+        if let Some(advice) = crate::session::unfinished_undo(client.store(), &session)? {
             let _ = self.sender.send(Message::Advice(advice));
         }
         let prompt = prompt.as_deref();
         let launch = Launch { prompt, reporter: reporter.as_deref(), ..Launch::default() };
         let launched = participant.harness.launch(&program, &watched.native, launch)?;
         let mut driver =
-            Driver::new(host, &session, participant, self.front.draw, self.recorder.clone())?;
+            Driver::new(client, &session, participant, self.front.draw, self.recorder.clone())?;
         if prompt.is_some() || self.args.may_hold_prompt(participant) {
             driver.expect_launch_prompt(prompt.is_some());
         }
@@ -287,7 +294,7 @@ impl Launcher<'_> {
         }
         if entry.from.is_none() {
             // The harness's screen is about to hide the warnings that were printed at the start.
-            notes.extend(host.config.warnings.iter().cloned());
+            notes.extend(client.config().warnings.iter().cloned());
         }
         driver.is_unattended = entry.is_unasked;
         if entry.is_unasked && entry.from.is_none() && !is_restart {
@@ -297,7 +304,7 @@ impl Launcher<'_> {
         driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);
         // They were meant for whoever was at work when they came, which may have been another.
-        let release = |prompt| host.gate().text(prompt, Audience::of(participant));
+        let release = |prompt| client.gate().text(prompt, Audience::of(participant));
         driver.prompts.waiting = self.unsent.iter().cloned().map(release).collect::<Result<_>>()?;
         let started = Instant::now();
         let version = program.version.as_ref().map(ToString::to_string);
@@ -345,7 +352,7 @@ impl Launcher<'_> {
         watched: Watched,
         driver: &mut Driver,
     ) -> Result<(Outcome, Lease)> {
-        let config = &self.host.config;
+        let config = self.client.config();
         let frame = Frame {
             switch_key: config.switch_key,
             chooser_key: driver.bar.chooser_key,
@@ -353,8 +360,8 @@ impl Launcher<'_> {
             noise: driver.bar.active.spec().interface.noise,
         };
         let news = self.sender.clone();
-        let tell = Box::new(move |_: &Host, what| drop(news.send(Message::Synced(what))));
-        let watcher = Watcher::start(self.host, watched, Targets::All, tell)?;
+        let tell = Box::new(move |_: &Engine, what| drop(news.send(Message::Synced(what))));
+        let watcher = Watcher::start(&self.client.engine, watched, Targets::All, tell)?;
         let messages = self.messages.take().context("the bar has stopped; start tandem anew")?;
         let (outcome, watched) = std::thread::scope(|scope| {
             let driving = scope.spawn(move || {

@@ -51,7 +51,7 @@ impl Launcher<'_> {
         (self.front.say)(&remark);
         match self.launch(entry, &Opening { remark: Some(remark), ..opening }) {
             Ok(Exit::DidNotStart { .. }) | Err(_) => {
-                trial.fail(self.host)?;
+                trial.fail(self.client.installation())?;
                 (self.front.say)(&second_try::gave_up(participant));
                 Ok(exit)
             }
@@ -66,11 +66,12 @@ impl Launcher<'_> {
         start: Seq,
     ) -> Result<Option<Trial>> {
         let stuck = self.read_replica(participant)?;
-        let attempt = Attempt::since(self.host, &stuck, start)?;
+        let attempt = Attempt::since(self.client.store(), &stuck, start)?;
         if !attempt.events.is_empty() || !stuck.native.path.exists() {
             return Ok(None);
         }
-        let (trial, _) = second_try::begin(self.host, &stuck, &Trouble::CannotRun, &attempt, true)?;
+        let (trial, _) =
+            second_try::begin(&self.client.engine, &stuck, &Trouble::CannotRun, &attempt, true)?;
         Ok(Some(trial))
     }
 
@@ -88,10 +89,10 @@ impl Launcher<'_> {
         let repeated = opening.repeated_prompt.as_ref();
         self.unsent.retain(|prompt| prompt.satisfies(|it| Some(&it.message().text) != repeated));
         self.await_departures(|departing| departing == participant);
-        if second_try::has_passed(self.host, &trial)? {
+        if second_try::has_passed(&self.client.engine, &trial)? {
             return exit;
         }
-        trial.fail(self.host)?;
+        trial.fail(self.client.installation())?;
         let last_trouble = match &exit {
             Ok(Exit::Quit(_) | Exit::Switched(_)) => return exit,
             Ok(Exit::Refused(again)) => again,
@@ -108,15 +109,16 @@ impl Launcher<'_> {
     ) -> Result<(Trial, Opening)> {
         self.await_departures(|departing| departing == participant);
         let stuck = self.read_replica(participant)?;
-        let attempt = Attempt::last(self.host, &stuck)?;
-        let prompt = match attempt.prompt(self.host)? {
+        let attempt = Attempt::last(self.client.store(), &stuck)?;
+        let prompt = match attempt.prompt(self.client.store())? {
             Some(prompt) if !attempt.has_step => prompt,
             _ => bail!("the conversation has gone on"),
         };
         // Typing cannot attach an image, and must not run a command.
         let can_repeat = prompt.images.is_empty()
             && composer::pieces(&prompt.text).concat().trim() == prompt.text.trim();
-        let (trial, start) = second_try::begin(self.host, &stuck, trouble, &attempt, can_repeat)?;
+        let (trial, start) =
+            second_try::begin(&self.client.engine, &stuck, trouble, &attempt, can_repeat)?;
         let mut opening = Opening {
             filling: trial.filling.clone(),
             ..Opening::with_remark(trouble.announcement(participant))
@@ -129,7 +131,8 @@ impl Launcher<'_> {
     }
 
     fn read_replica(&self, participant: Participant) -> Result<Replica> {
-        sync::sync(self.host, &self.session, Goal::reading())?.complete_for(participant)?;
-        self.host.store.replica_in(&self.session, participant)?.context("the replica has gone")
+        sync::sync(&self.client.engine, &self.session, Goal::reading())?
+            .complete_for(participant)?;
+        self.client.store().replica_in(&self.session, participant)?.context("the replica has gone")
     }
 }

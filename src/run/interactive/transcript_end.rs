@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::switch_controller::LastTurn;
 use crate::harness::{End, Turn};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::run::attempt::Attempt;
 use crate::run::second_try::Trouble;
+use crate::store::Store;
 
 #[derive(Default)]
 pub struct TranscriptEnd {
@@ -24,8 +24,8 @@ pub struct TranscriptEnd {
 }
 
 impl TranscriptEnd {
-    pub fn read(host: &Host, session: &str, active: Participant) -> Result<Self> {
-        let Some(replica) = host.store.replica_in(session, active)? else {
+    pub fn read(store: &Store, session: &str, active: Participant) -> Result<Self> {
+        let Some(replica) = store.replica_in(session, active)? else {
             return Ok(Self::default());
         };
         let mut transcript = replica.open()?;
@@ -36,8 +36,8 @@ impl TranscriptEnd {
         transcript.close_calls(&mut open);
         let refused = match &last.state {
             Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {
-                let attempt = Attempt::last(host, &replica)?;
-                (!attempt.has_step && attempt.prompt(host)?.is_some()).then_some(trouble)
+                let attempt = Attempt::last(store, &replica)?;
+                (!attempt.has_step && attempt.prompt(store)?.is_some()).then_some(trouble)
             }
             _ => None,
         };

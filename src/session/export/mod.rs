@@ -13,9 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::unpacking::MOST_BYTES;
 use super::{changes, first_participant, start};
+use crate::access::Roster;
 use crate::conversation::{Event, Key, headline};
 use crate::harness::{Title, TitleSource};
-use crate::host::Host;
+use crate::session::Client;
+use crate::store::Store;
 use crate::store::{Header, Kind, NewEntry, Session, SessionKind};
 use crate::sync::{self, amend};
 use records::Records;
@@ -48,10 +50,10 @@ struct Entry {
 }
 
 /// Returns how many credentials it has masked.
-pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) -> Result<u64> {
-    let store = &host.store;
-    let session = changes::catch_up(host, session)?;
-    let gate = host.gate();
+pub fn export(client: &Client, session: &Session, masks: bool, mut out: impl Write) -> Result<u64> {
+    let store = client.store();
+    let session = changes::catch_up(client, session)?;
+    let gate = client.gate();
     let mut write = |line: &Line| anyhow::Ok(writeln!(out, "{}", serde_json::to_string(line)?)?);
     let mut places = HashMap::new();
     let mut count = 0;
@@ -60,11 +62,12 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
     conversations.sort_by_key(|&it| it == session.conversation);
     write(&Line::TandemExport(VERSION))?;
     for conversation in conversations {
-        let given = store.title(conversation)?.map(|it| gate.title(it, host.reader)).transpose()?;
+        let given =
+            store.title(conversation)?.map(|it| gate.title(it, client.reader)).transpose()?;
         let given = given.filter(|it| it.source > TitleSource::FirstPrompt);
         let mut title = given.map(|it| Event::note(it.text));
         if masks && let Some(title) = &mut title {
-            masked += host.masks.mask_event(title);
+            masked += client.engine.masks.mask_event(title);
         }
         write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
         store.for_each_header(conversation, |header| {
@@ -73,8 +76,8 @@ pub fn export(host: &Host, session: &Session, masks: bool, mut out: impl Write) 
             };
             let stored = store.entry(&header)?;
             places.insert(seq, count);
-            for mut event in gate.events(stored.event, host.reader)? {
-                masked += if masks { host.masks.mask_event(&mut event) } else { 0 };
+            for mut event in gate.events(stored.event, client.reader)? {
+                masked += if masks { client.engine.masks.mask_event(&mut event) } else { 0 };
                 let kept = stored.kept.iter().filter_map(|seq| places.get(seq).copied()).collect();
                 let harness = author.harness.to_string();
                 // Of the events that a converter makes of one, only the first opens the turn.
@@ -109,18 +112,19 @@ pub(super) fn is_export(path: &Path) -> bool {
 }
 
 /// Only the conversation comes from the file. Its folder and its harnesses are this machine's.
-pub(super) fn import(host: &Host, path: &Path, name: Option<&str>) -> Result<Session> {
+pub(super) fn import(client: &Client, path: &Path, name: Option<&str>) -> Result<Session> {
     ensure!(path.metadata()?.len() <= MOST_BYTES, "it is over 2 GiB, the most that is imported");
-    let active = first_participant(host)?;
+    let active = first_participant(client.installation())?;
     let fill = |session: &Session| {
-        read(host, session, path)?;
-        let session = host.store.session(&session.id)?;
-        let last = host.store.last_turns(session.conversation, 1)?.first().map(|it| it.author);
-        let last = last.filter(|it| host.participants().contains(it));
-        host.store.note_use(&session.id, last.unwrap_or(session.active))?;
+        read(client.store(), session, path)?;
+        let session = client.store().session(&session.id)?;
+        let last = client.store().last_turns(session.conversation, 1)?.first().map(|it| it.author);
+        let last =
+            last.filter(|it| Roster::here(client.installation()).participants().contains(it));
+        client.store().note_use(&session.id, last.unwrap_or(session.active))?;
         let here = session.cwd.display();
         amend::add_note(
-            &host.store,
+            client.store(),
             &session,
             &format!(
                 "The conversation was imported, and goes on in {here}. The paths and files above may be those of another machine."
@@ -128,11 +132,11 @@ pub(super) fn import(host: &Host, path: &Path, name: Option<&str>) -> Result<Ses
         )
     };
     // In one transaction, so that an import which is killed leaves no session behind.
-    host.store.write(|| start(host, active, name, SessionKind::User, &host.env.cwd, fill))
+    client.store().write(|| start(client, active, name, SessionKind::User, &client.env().cwd, fill))
 }
 
-fn read(host: &Host, session: &Session, path: &Path) -> Result<()> {
-    let (store, mut conversation) = (&host.store, session.conversation);
+fn read(store: &Store, session: &Session, path: &Path) -> Result<()> {
+    let (store, mut conversation) = (store, session.conversation);
     let (mut conversations, mut turn, mut places, mut count) = (0, None, HashMap::new(), 0);
     let mut lines = lines(path)?;
     while let Some(line) = lines.next() {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::platform::git::top_of_repository;
 use crate::session::changes;
 use crate::session::control::{Request, Running};
@@ -14,10 +14,11 @@ use crate::sync::{self, Lease};
 
 const TIME_TO_QUIT: Duration = Duration::from_secs(30);
 
-pub fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
+pub fn ensure_idle(installation: &Installation, session: &Session) -> Result<()> {
     // A repository of dotfiles does not make one project of all in the home.
     let reach = |it: &Session| {
-        let top = top_of_repository(it.folder()).filter(|top| !host.env.home.starts_with(top));
+        let top =
+            top_of_repository(it.folder()).filter(|top| !installation.env.home.starts_with(top));
         top.map(Path::to_owned)
     };
     let overlaps = |it: &Session| {
@@ -25,12 +26,16 @@ pub fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
             || session.folder().starts_with(it.folder())
             || reach(it).is_some_and(|top| Some(top) == reach(session))
     };
-    for other in
-        host.store.sessions()?.iter().filter(|it| overlaps(it) && Lease::is_any_taken(host, &it.id))
+    for other in installation
+        .store
+        .sessions()?
+        .iter()
+        .filter(|it| overlaps(it) && Lease::is_any_taken(&installation.store, &it.id))
     {
-        let state = Running::of(host, other).map(|it| it.ask(&Request::State)).transpose()?;
+        let state =
+            Running::of(installation, other).map(|it| it.ask(&Request::State)).transpose()?;
         if other.id == session.id {
-            let is_in_turn = changes::is_in_turn(host, session)?;
+            let is_in_turn = changes::is_in_turn(&installation.store, session)?;
             ensure!(
                 state.is_some_and(|it| !(it.activity.is_at_work() && is_in_turn)),
                 "a turn is under way; wait for its end, or interrupt it"
@@ -40,9 +45,9 @@ pub fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
             bail!("the session {name} is at work in the same folder; wait for it, or stop it");
         }
     }
-    for replica in host.store.current_replicas(session.conversation)? {
-        let is_own = Lease::is_taken(host, &session.id, replica.participant);
-        if let Some(holder) = sync::holder(host, &replica).filter(|_| !is_own) {
+    for replica in installation.store.current_replicas(session.conversation)? {
+        let is_own = Lease::is_taken(&installation.store, &session.id, replica.participant);
+        if let Some(holder) = sync::holder(&installation.store, &replica).filter(|_| !is_own) {
             bail!("this session is open in {}; quit that first", holder.who);
         }
     }
@@ -50,11 +55,16 @@ pub fn ensure_idle(host: &Host, session: &Session) -> Result<()> {
 }
 
 /// The tandem that runs it opens it again as soon as it may.
-pub fn close_harness(host: &Host, session: &Session, is_forced: bool) -> Result<()> {
-    let running = Running::of(host, session).filter(|_| Lease::is_any_taken(host, &session.id));
+pub fn close_harness(
+    installation: &Installation,
+    session: &Session,
+    is_forced: bool,
+) -> Result<()> {
+    let running = Running::of(installation, session)
+        .filter(|_| Lease::is_any_taken(&installation.store, &session.id));
     let state = running.as_ref().map(|it| it.ask(&Request::Reopen { is_forced })).transpose()?;
     let deadline = Instant::now() + TIME_TO_QUIT;
-    while Lease::is_any_taken(host, &session.id) {
+    while Lease::is_any_taken(&installation.store, &session.id) {
         if Instant::now() > deadline {
             if let Some((running, state)) = running.zip(state) {
                 let _ = running.tell(&Request::Switch { to: Some(state.participant) });

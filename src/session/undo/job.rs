@@ -8,8 +8,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{Summary, UndoOptions, UndoRequest, UndoneTurn, tells_of_commits};
 use crate::checkpoint::{Direction, InTheWay, Inspector, Plan, PlannedFile, is_unasked};
 use crate::conversation::counted;
-use crate::host::Host;
+use crate::installation::Installation;
+use crate::session::Client;
 use crate::session::changes::{self, ChangedFile};
+use crate::store::Store;
 use crate::store::{Header, Seq, Session, Undo};
 use crate::sync::amend;
 
@@ -33,24 +35,34 @@ pub enum Action {
 
 impl<'a> Job<'a> {
     pub fn prepare(
-        host: &'a Host,
+        client: &'a Client,
         session: &Session,
         request: &UndoRequest,
         options: UndoOptions,
     ) -> Result<Self> {
-        keep_chance_to_redo(host, session)?;
-        let last_undo = host.store.last_undo(&session.id)?;
+        keep_chance_to_redo(client.store(), session)?;
+        let last_undo = client.store().last_undo(&session.id)?;
         let mut job = match (request, last_undo) {
             (UndoRequest::Redo { keeps_conversation: true }, _) => {
-                let undo = host.store.last_undo_of_files(&session.id)?;
+                let undo = client.store().last_undo_of_files(&session.id)?;
                 let undo = undo.context("no undo has files left to bring back")?;
-                Self::for_record(host, session, Direction::Reverse, Vec::new(), undo)?
+                Self::for_record(
+                    client.installation(),
+                    session,
+                    Direction::Reverse,
+                    Vec::new(),
+                    undo,
+                )?
             }
-            (UndoRequest::Redo { .. }, Some(undo)) => {
-                Self::for_record(host, session, Direction::Reverse, undo.events.clone(), undo)?
-            }
+            (UndoRequest::Redo { .. }, Some(undo)) => Self::for_record(
+                client.installation(),
+                session,
+                Direction::Reverse,
+                undo.events.clone(),
+                undo,
+            )?,
             (UndoRequest::Redo { .. }, None) => {
-                let has_files = host.store.last_undo_of_files(&session.id)?.is_some();
+                let has_files = client.store().last_undo_of_files(&session.id)?.is_some();
                 let hint = if has_files {
                     ", but `redo --keep-conversation` still brings back the files"
                 } else {
@@ -58,28 +70,37 @@ impl<'a> Job<'a> {
                 };
                 bail!("there is no undo to take back; a new turn ends that chance{hint}");
             }
-            (_, Some(undo)) if !undo.is_finished => {
-                Self::for_record(host, session, Direction::Finish, undo.events.clone(), undo)?
-            }
+            (_, Some(undo)) if !undo.is_finished => Self::for_record(
+                client.installation(),
+                session,
+                Direction::Finish,
+                undo.events.clone(),
+                undo,
+            )?,
             (UndoRequest::FilesOf(turns), _) => {
                 let turns = Vec::from_iter(BTreeSet::from_iter(turns.iter().copied()));
-                let plan = plan_for(host, session, &turns, options)?;
+                let plan = plan_for(client.installation(), session, &turns, options)?;
                 Self::new(Action::TakeBack, turns, Vec::new(), plan)
             }
             (&UndoRequest::LastTurns { count, keeps_files, keeps_conversation }, _) => {
-                let headers = last_asked_turns(host, session, count)?;
+                let headers = last_asked_turns(client.store(), session, count)?;
                 let turns =
                     Vec::from_iter(headers.iter().filter(|it| it.opens_turn).map(|it| it.turn));
                 let events = if keeps_conversation {
                     Vec::new()
                 } else {
-                    events_to_discard(host, session, &headers)?
+                    events_to_discard(client.store(), session, &headers)?
                 };
-                let plan = plan_for(host, session, if keeps_files { &[] } else { &turns }, options);
+                let plan = plan_for(
+                    client.installation(),
+                    session,
+                    if keeps_files { &[] } else { &turns },
+                    options,
+                );
                 Self::new(Action::TakeBack, turns, events, plan.map_err(suggest_keeping_files)?)
             }
         };
-        job.summarise(host, session, options)?;
+        job.summarise(client, session, options)?;
         Ok(job)
     }
 
@@ -88,15 +109,15 @@ impl<'a> Job<'a> {
     }
 
     fn for_record(
-        host: &'a Host,
+        installation: &'a Installation,
         session: &Session,
         direction: Direction,
         events: Vec<Seq>,
         undo: Undo,
     ) -> Result<Self> {
-        let mut plan = Plan::empty(host, session);
+        let mut plan = Plan::empty(&installation.env, session);
         if undo.span.has_files() {
-            plan = Plan::for_record(host, session, &undo.span, direction)?;
+            plan = Plan::for_record(installation, session, &undo.span, direction)?;
         }
         // The conversation would speak of commits that are not there.
         let stranded = std::mem::take(&mut plan.staying_commits);
@@ -109,7 +130,12 @@ impl<'a> Job<'a> {
         Ok(Self::new(action, turns, events, plan))
     }
 
-    fn summarise(&mut self, host: &Host, session: &Session, options: UndoOptions) -> Result<()> {
+    fn summarise(
+        &mut self,
+        client: &Client,
+        session: &Session,
+        options: UndoOptions,
+    ) -> Result<()> {
         let plan = &self.plan;
         let ways_on = match plan.could_return_commits {
             true => "`--commits` takes that back too, and with `--force` it stays",
@@ -138,7 +164,7 @@ impl<'a> Job<'a> {
             turns: self
                 .turns
                 .iter()
-                .map(|&turn| describe(host, session, turn))
+                .map(|&turn| describe(client, session, turn))
                 .collect::<Result<_>>()?,
             folders: plan.roots().iter().map(|root| root.display().to_string()).collect(),
             files: plan.files().map(changed_file).collect(),
@@ -158,12 +184,12 @@ impl<'a> Job<'a> {
 }
 
 fn plan_for<'a>(
-    host: &'a Host,
+    installation: &'a Installation,
     session: &Session,
     turns: &[u64],
     options: UndoOptions,
 ) -> Result<Plan<'a>> {
-    let mut inspector = Inspector::new(host, session);
+    let mut inspector = Inspector::new(installation, session);
     let changes: Vec<_> =
         turns.iter().map(|&turn| inspector.changes_to_undo(turn)).collect::<Result<_>>()?;
     Plan::for_turns(inspector, &changes, options.returns_commits)
@@ -178,15 +204,12 @@ fn suggest_keeping_files(error: anyhow::Error) -> anyhow::Error {
 
 /// What tandem has told the models in those turns still holds. With no turn left they know nothing of the
 /// files, but they still have to know of commits.
-fn events_to_discard(host: &Host, session: &Session, headers: &[Header]) -> Result<Vec<Seq>> {
-    let is_all = host.store.backwards(session.conversation, Seq::MAX).nth(headers.len()).is_none();
+fn events_to_discard(store: &Store, session: &Session, headers: &[Header]) -> Result<Vec<Seq>> {
+    let is_all = store.backwards(session.conversation, Seq::MAX).nth(headers.len()).is_none();
     let mut events = Vec::new();
     for header in headers {
-        let stays = if is_all {
-            tells_of_commits(host, header)?
-        } else {
-            amend::is_note(&host.store, header)?
-        };
+        let stays =
+            if is_all { tells_of_commits(store, header)? } else { amend::is_note(store, header)? };
         if !stays {
             events.push(header.seq);
         }
@@ -195,16 +218,16 @@ fn events_to_discard(host: &Host, session: &Session, headers: &[Header]) -> Resu
 }
 
 /// The events of the last `count` turns, and of those among them that nobody has asked for.
-fn last_asked_turns(host: &Host, session: &Session, count: usize) -> Result<Vec<Header>> {
+fn last_asked_turns(store: &Store, session: &Session, count: usize) -> Result<Vec<Header>> {
     let mut reach = count;
     loop {
-        let events = host.store.last_turns(session.conversation, reach)?;
+        let events = store.last_turns(session.conversation, reach)?;
         let turns = events.chunk_by(|_, next| !next.opens_turn).filter(|it| it[0].opens_turn);
         let mut found = 0;
         let mut asked = 0;
         for turn in turns {
             found += 1;
-            asked += usize::from(!is_unasked(host, turn)?);
+            asked += usize::from(!is_unasked(store, turn)?);
         }
         if asked == count {
             return Ok(events);
@@ -219,19 +242,19 @@ fn last_asked_turns(host: &Host, session: &Session, count: usize) -> Result<Vec<
 }
 
 /// A turn that nobody has asked for does not end the chance to redo.
-fn keep_chance_to_redo(host: &Host, session: &Session) -> Result<()> {
-    let Some(then) = host.store.turn_count_at_undo(&session.id)? else { return Ok(()) };
-    for number in then + 1..=host.store.turn_count(&session.id)? {
-        let events = host.store.turn(&session.id, number)?.map(|it| it.1).unwrap_or_default();
-        if !is_unasked(host, &events)? {
+fn keep_chance_to_redo(store: &Store, session: &Session) -> Result<()> {
+    let Some(then) = store.turn_count_at_undo(&session.id)? else { return Ok(()) };
+    for number in then + 1..=store.turn_count(&session.id)? {
+        let events = store.turn(&session.id, number)?.map(|it| it.1).unwrap_or_default();
+        if !is_unasked(store, &events)? {
             return Ok(());
         }
     }
-    host.store.keep_undos(&session.id, then)
+    store.keep_undos(&session.id, then)
 }
 
-fn describe(host: &Host, session: &Session, turn: u64) -> Result<UndoneTurn> {
-    let opening = &changes::turn(host, session, turn)?.1[0];
-    let prompt = host.show(host.store.event(opening)?)?;
+fn describe(client: &Client, session: &Session, turn: u64) -> Result<UndoneTurn> {
+    let opening = &changes::turn(client.store(), session, turn)?.1[0];
+    let prompt = client.show(client.store().event(opening)?)?;
     Ok(UndoneTurn { turn, harness: opening.author.to_string(), prompt })
 }

@@ -16,7 +16,8 @@ use serde::Serialize;
 
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{BranchMove, tidy_records};
-use crate::host::Host;
+use crate::session::Client;
+use crate::store::Store;
 use crate::store::{Header, Seq, Session, Span, Undo};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, amend};
 use job::{Action, Job};
@@ -92,9 +93,9 @@ fn lease_name(session: &Session) -> String {
 }
 
 /// What to tell the user, if the last undo or redo was cut short.
-pub fn unfinished_undo(host: &Host, session: &Session) -> Result<Option<String>> {
-    let is_unfinished = host.store.last_undo(&session.id)?.is_some_and(|it| !it.is_finished);
-    if !is_unfinished || Lease::is_named_taken(host, &lease_name(session)) {
+pub fn unfinished_undo(store: &Store, session: &Session) -> Result<Option<String>> {
+    let is_unfinished = store.last_undo(&session.id)?.is_some_and(|it| !it.is_finished);
+    if !is_unfinished || Lease::is_named_taken(store, &lease_name(session)) {
         return Ok(None);
     }
     let advice = "the last undo or redo was cut short, with only some files changed; `tandem undo` \
@@ -104,60 +105,60 @@ pub fn unfinished_undo(host: &Host, session: &Session) -> Result<Option<String>>
 
 /// Changes nothing unless `confirm` agrees.
 pub fn undo(
-    host: &Host,
+    client: &Client,
     session: &Session,
     request: &UndoRequest,
     options: UndoOptions,
     confirm: impl FnOnce(&Summary) -> Result<bool>,
 ) -> Result<Undone> {
     ensure!(
-        !crate::session::caller::is_called_from(host, session),
+        !crate::session::caller::is_called_from(client, session),
         "the harness has to reopen for that; use a second terminal, or tandem's prompt"
     );
-    let session = &changes::catch_up(host, session)?;
-    changes::ensure_last_turn_is_known(host, session)?;
-    idle::ensure_idle(host, session)?;
-    let shown = Job::prepare(host, session, request, options)?.summary;
+    let session = &changes::catch_up(client, session)?;
+    changes::ensure_last_turn_is_known(&client.engine, session)?;
+    idle::ensure_idle(client.installation(), session)?;
+    let shown = Job::prepare(client, session, request, options)?.summary;
     ensure!(confirm(&shown)?, "nothing was changed");
 
-    idle::ensure_idle(host, session)?;
-    let launches = SessionLock::against_launches(host, &session.id)?;
-    let lease = Lease::take_named(host, &lease_name(session))?;
-    idle::close_harness(host, session, options.is_forced)?;
+    idle::ensure_idle(client.installation(), session)?;
+    let launches = SessionLock::against_launches(client.store(), &session.id)?;
+    let lease = Lease::take_named(client.store(), &lease_name(session))?;
+    idle::close_harness(client.installation(), session, options.is_forced)?;
     let act = |_: &mut Report| {
-        let session = &host.store.session(&session.id)?;
-        let job = Job::prepare(host, session, request, options)?;
+        let session = &client.store().session(&session.id)?;
+        let job = Job::prepare(client, session, request, options)?;
         ensure!(
             job.summary == shown,
             "the files or the conversation have changed meanwhile, so nothing was done; try again"
         );
-        carry_out(host, session, job)
+        carry_out(client.store(), session, job)
     };
     // Calls that are still open belong to the turns that go.
     let (_, mut undone) =
-        sync::sync_then(host, &session.id, Goal::entering(sync::Targets::None), act)?;
+        sync::sync_then(&client.engine, &session.id, Goal::entering(sync::Targets::None), act)?;
     drop(lease);
     drop(launches);
-    undone.report = sync::sync(host, &session.id, Goal::default())?;
+    undone.report = sync::sync(&client.engine, &session.id, Goal::default())?;
     if undone.summary.changes_the_project()
-        && let Err(why) = tidy_records(host)
+        && let Err(why) = tidy_records(client.installation())
     {
         undone.late_warnings.push(format!("the checkpoints could not be packed: {why:#}"));
     }
     Ok(undone)
 }
 
-fn carry_out(host: &Host, session: &Session, mut job: Job) -> Result<Undone> {
+fn carry_out(store: &Store, session: &Session, mut job: Job) -> Result<Undone> {
     let mut has_saved_edits = false;
     let saved_meanwhile = match std::mem::take(&mut job.action) {
-        Action::TakeBack => take_back(host, session, &mut job)?,
-        Action::Finish(undo) => write_and_finish(host, session, undo.id, &undo.span, &mut job)?,
+        Action::TakeBack => take_back(store, session, &mut job)?,
+        Action::Finish(undo) => write_and_finish(store, session, undo.id, &undo.span, &mut job)?,
         Action::BringBack(undo) => {
             if let Some(span) = job.plan.save_overwritten(&session.id)? {
-                host.store.add_overwritten_files(&session.id, &span)?;
+                store.add_overwritten_files(&session.id, &span)?;
                 has_saved_edits = true;
             }
-            bring_back(host, session, &undo, &mut job)?
+            bring_back(store, session, &undo, &mut job)?
         }
     };
     let mut summary = job.summary;
@@ -172,23 +173,22 @@ fn carry_out(host: &Host, session: &Session, mut job: Job) -> Result<Undone> {
     Ok(Undone { summary, late_warnings, has_saved_edits, report: Report::default() })
 }
 
-fn take_back(host: &Host, session: &Session, job: &mut Job) -> Result<SavedMeanwhile> {
-    let store = &host.store;
+fn take_back(store: &Store, session: &Session, job: &mut Job) -> Result<SavedMeanwhile> {
     let span =
         if job.plan.is_empty() { Span::without_files() } else { job.plan.save(&session.id)? };
     let id = store.write(|| {
         let id = store.add_undo(&session.id, &job.turns, &job.events, &span)?;
         store.set_rewind_told(&session.id, &job.turns, true)?;
-        tell_of_files(host, session, job, "taken back what earlier turns did to")?;
+        tell_of_files(store, session, job, "taken back what earlier turns did to")?;
         amend::set_discarded(store, session, &job.events, true)?;
-        tell_of_commits(host, session, job)?;
+        tell_of_commits(store, session, job)?;
         Ok(id)
     })?;
-    write_and_finish(host, session, id, &span, job)
+    write_and_finish(store, session, id, &span, job)
 }
 
 fn write_and_finish(
-    host: &Host,
+    store: &Store,
     session: &Session,
     id: i64,
     span: &Span,
@@ -198,27 +198,25 @@ fn write_and_finish(
         "the undo is half done; `tandem undo` finishes it, and `tandem redo` takes it back";
     let saved_meanwhile = job.plan.carry_out().context(advice)?;
     if !saved_meanwhile.is_empty() {
-        host.store
-            .set_undo_files(id, &job.plan.save_without(&session.id, span, &saved_meanwhile)?)?;
+        store.set_undo_files(id, &job.plan.save_without(&session.id, span, &saved_meanwhile)?)?;
     }
-    host.store.set_undo_finished(id, true)?;
+    store.set_undo_finished(id, true)?;
     Ok(saved_meanwhile)
 }
 
 fn bring_back(
-    host: &Host,
+    store: &Store,
     session: &Session,
     undo: &Undo,
     job: &mut Job,
 ) -> Result<SavedMeanwhile> {
-    let store = &host.store;
     store.set_undo_finished(undo.id, false)?;
     let saved_meanwhile = job.plan.carry_out().context("the redo is half done; try it again")?;
     store.write(|| {
-        tell_of_files(host, session, job, "brought back what earlier turns did to")?;
+        tell_of_files(store, session, job, "brought back what earlier turns did to")?;
         if !job.events.is_empty() {
             store.set_rewind_told(&session.id, &job.turns, false)?;
-            withdraw_word_of_commits(host, session, &job.events)?;
+            withdraw_word_of_commits(store, session, &job.events)?;
             amend::set_discarded(store, session, &job.events, false)?;
         }
         if !saved_meanwhile.is_empty() {
@@ -236,7 +234,7 @@ fn bring_back(
 }
 
 /// Tells the models of files and branches that change under a conversation that stays.
-fn tell_of_files(host: &Host, session: &Session, job: &Job, what: &str) -> Result<()> {
+fn tell_of_files(store: &Store, session: &Session, job: &Job, what: &str) -> Result<()> {
     if !job.events.is_empty() {
         return Ok(());
     }
@@ -256,10 +254,10 @@ fn tell_of_files(host: &Host, session: &Session, job: &Job, what: &str) -> Resul
     if sentences.is_empty() {
         return Ok(());
     }
-    amend::add_note(&host.store, session, &sentences.join("\n"))
+    amend::add_note(store, session, &sentences.join("\n"))
 }
 
-fn tell_of_commits(host: &Host, session: &Session, job: &Job) -> Result<()> {
+fn tell_of_commits(store: &Store, session: &Session, job: &Job) -> Result<()> {
     if job.plan.staying_commits.is_empty() {
         return Ok(());
     }
@@ -268,25 +266,25 @@ fn tell_of_commits(host: &Host, session: &Session, job: &Job) -> Result<()> {
         "{COMMITS_STAY} {commits}. The files no longer have those changes; see `git status`."
     );
     match job.events.first() {
-        Some(&first) => amend::add_note_in_place_of(&host.store, session, first, &note),
-        None => amend::add_note(&host.store, session, &note),
+        Some(&first) => amend::add_note_in_place_of(store, session, first, &note),
+        None => amend::add_note(store, session, &note),
     }
 }
 
-fn tells_of_commits(host: &Host, header: &Header) -> Result<bool> {
-    if !amend::is_note(&host.store, header)? {
+fn tells_of_commits(store: &Store, header: &Header) -> Result<bool> {
+    if !amend::is_note(store, header)? {
         return Ok(false);
     }
-    Ok(host.store.event(header)?.satisfies(|note| note.message().text.starts_with(COMMITS_STAY)))
+    Ok(store.event(header)?.satisfies(|note| note.message().text.starts_with(COMMITS_STAY)))
 }
 
 /// Once the turns are back, they tell of their commits themselves.
-fn withdraw_word_of_commits(host: &Host, session: &Session, events: &[Seq]) -> Result<()> {
+fn withdraw_word_of_commits(store: &Store, session: &Session, events: &[Seq]) -> Result<()> {
     let last_undone = events.iter().max().copied();
-    let last = host.store.backwards(session.conversation, Seq::MAX).next().transpose()?;
+    let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
     let Some(note) = last.filter(|it| Some(it.seq) > last_undone) else { return Ok(()) };
-    if tells_of_commits(host, &note)? {
-        amend::set_discarded(&host.store, session, &[note.seq], true)?;
+    if tells_of_commits(store, &note)? {
+        amend::set_discarded(store, session, &[note.seq], true)?;
     }
     Ok(())
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::caller::locate;
-use crate::host::Host;
+use crate::installation::Installation;
 use crate::query::{self, Page};
+use crate::session::Client;
 use crate::team::panes::tmux::{Row, Server, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, ValueEnum)]
@@ -73,17 +74,28 @@ pub struct Item {
     pub is_caller: bool,
 }
 
-pub fn list(host: &Host, kind: Kind, query: &Query) -> Result<Page<Item>> {
+pub fn list(client: &Client, kind: Kind, query: &Query) -> Result<Page<Item>> {
     let mut page = match kind {
-        Kind::TandemSessions => tandem_sessions(host, query),
-        Kind::Servers => servers(host, query),
-        Kind::TmuxSessions => {
-            on_server(host, query, |row| [&row.session.id], |row| json!(row.session))
-        }
-        Kind::Windows => {
-            on_server(host, query, |row| [&row.session.id, &row.window.id], |row| json!(row.window))
-        }
-        Kind::Panes => on_server(host, query, |row| [&row.session.id, &row.pane.id], pane_fields),
+        Kind::TandemSessions => tandem_sessions(client, query),
+        Kind::Servers => servers(client.installation(), query),
+        Kind::TmuxSessions => on_server(
+            client.installation(),
+            query,
+            |row| [&row.session.id],
+            |row| json!(row.session),
+        ),
+        Kind::Windows => on_server(
+            client.installation(),
+            query,
+            |row| [&row.session.id, &row.window.id],
+            |row| json!(row.window),
+        ),
+        Kind::Panes => on_server(
+            client.installation(),
+            query,
+            |row| [&row.session.id, &row.pane.id],
+            pane_fields,
+        ),
     }?;
     if query.detail == Detail::Summary {
         for item in &mut page.items {
@@ -110,18 +122,20 @@ fn unknown_caller(reason: &str) -> String {
     format!("the scope is caller_session, but {reason}; ask for the scope `all` instead")
 }
 
-fn tandem_sessions(host: &Host, query: &Query) -> Result<Page<Item>> {
-    let named = match host.env.get("TANDEM_SESSION") {
+fn tandem_sessions(client: &Client, query: &Query) -> Result<Page<Item>> {
+    let named = match client.env().get("TANDEM_SESSION") {
         Some(word) => Some(word.to_string_lossy().into_owned()),
-        None => locate(&host.env, &host.config.team, query.server.as_deref())?.tandem_session,
+        None => {
+            locate(client.env(), &client.config().team, query.server.as_deref())?.tandem_session
+        }
     };
     // The variable may hold a name, or a session that has since been forgotten.
-    let called = named.map(|word| host.store.sessions_called(&word)).transpose()?;
+    let called = named.map(|word| client.store().sessions_called(&word)).transpose()?;
     let caller = match called.as_deref() {
         Some([only]) => Some(only.id.as_str()),
         _ => None,
     };
-    let mut sessions = query::list(host, usize::MAX)?;
+    let mut sessions = query::list(client, usize::MAX)?;
     if query.scope == Scope::CallerSession {
         let id = caller.with_context(|| unknown_caller("this is in no known tandem session"))?;
         sessions.retain(|session| session.id == id);
@@ -130,9 +144,9 @@ fn tandem_sessions(host: &Host, query: &Query) -> Result<Page<Item>> {
     page(sessions, query, |session| Some(session.id.as_str()) == caller, describe)
 }
 
-fn servers(host: &Host, query: &Query) -> Result<Page<Item>> {
-    let env = &host.env;
-    let config = &host.config.team;
+fn servers(installation: &Installation, query: &Query) -> Result<Page<Item>> {
+    let env = &installation.env;
+    let config = &installation.config.team;
     let explicit = query.server.as_deref();
     let here = locate(env, config, explicit)?;
     let caller = if here.pane.is_some() { here.server.as_ref() } else { None };
@@ -152,13 +166,13 @@ fn servers(host: &Host, query: &Query) -> Result<Page<Item>> {
 /// A page of the selected server's sessions, windows or panes. tmux lists a row for each pane, and
 /// rows with the same `key` count as one item.
 fn on_server<const N: usize>(
-    host: &Host,
+    installation: &Installation,
     query: &Query,
     key: fn(&Row) -> [&String; N],
     describe: fn(&Row) -> Value,
 ) -> Result<Page<Item>> {
-    let env = &host.env;
-    let config = &host.config.team;
+    let env = &installation.env;
+    let config = &installation.config.team;
     let explicit = query.server.as_deref();
     let snapshot = Server::select(env, config, explicit)?.snapshot()?;
     let caller = snapshot.as_ref().and_then(Snapshot::caller);

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::{Driver, Running};
 use crate::harness::Activity;
 use crate::participant::Participant;
+use crate::programs;
 use crate::run::interactive::switch_controller::{Effect, Event};
 use crate::run::notify::Notification;
 use crate::sync::{self, Goal, Lease, Targets};
@@ -39,16 +40,16 @@ impl Driver {
     /// Brings the replica of `to` up to date, and fails if `to` could not start on it. Returns
     /// whether the running harness may still write something that `to` needs.
     pub(super) fn prepare(&mut self, to: Participant) -> Result<bool> {
-        let Self { host, session, .. } = &*self;
-        host.program_in(to, &host.store.session(session)?)?;
-        sync::sync(host, session, Goal::to(Targets::One(to)))?.complete_for(to)?;
-        let replica = host.store.replica_in(session, to)?;
+        let Self { client, session, .. } = &*self;
+        programs::for_session(client.installation(), to, &client.store().session(session)?)?;
+        sync::sync(&client.engine, session, Goal::to(Targets::One(to)))?.complete_for(to)?;
+        let replica = client.store().replica_in(session, to)?;
         // A lease with this terminal's label belongs to a harness that the next launch waits for.
-        let own_label = Lease::label_of(host, session, self.bar.active);
+        let own_label = Lease::label_of(client.store(), session, self.bar.active);
         let is_on_its_way_out = own_label.is_some()
-            && Lease::is_taken(host, session, to)
-            && Lease::label_of(host, session, to) == own_label;
-        if let Some(holder) = replica.and_then(|replica| sync::holder(host, &replica))
+            && Lease::is_taken(client.store(), session, to)
+            && Lease::label_of(client.store(), session, to) == own_label;
+        if let Some(holder) = replica.and_then(|replica| sync::holder(client.store(), &replica))
             && !is_on_its_way_out
         {
             bail!("this session is open in {}", holder.who);
@@ -70,9 +71,9 @@ impl Driver {
 
     fn notify(&mut self, notification: Notification) {
         if let Some(running) = &self.running {
-            running.remote.alert(notification.for_terminal(&self.host));
+            running.remote.alert(notification.for_terminal(self.client.env()));
         }
-        if let Err(error) = notification.run_command(&self.host) {
+        if let Err(error) = notification.run_command(self.client.installation()) {
             self.bar.remark = Some(format!("{error:#}"));
         }
     }

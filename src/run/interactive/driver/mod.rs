@@ -30,10 +30,10 @@ use super::transcript_end::TranscriptEnd;
 use crate::checkpoint::Recorder;
 use crate::diagnostics;
 use crate::harness::{Monitor, StatusReport};
-use crate::host::Host;
 use crate::participant::Participant;
 use crate::run::attempt;
 use crate::run::second_try::Trouble;
+use crate::session::Client;
 use crate::session::control::{Asker, Request};
 use crate::store::Session;
 use crate::sync::News;
@@ -75,7 +75,7 @@ struct Running {
 }
 
 pub struct Driver {
-    host: Host,
+    client: Client,
     session: String,
     /// The name of the control socket.
     pub socket: String,
@@ -117,7 +117,7 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(
-        host: &Host,
+        client: &Client,
         session: &Session,
         active: Participant,
         draw: Draw,
@@ -128,14 +128,14 @@ impl Driver {
         let rules = Rules {
             active,
             interface,
-            on_limit: host.config.on_limit,
-            has_bar: host.config.has_bar,
-            waits_for_reset: host.config.waits_for_reset,
+            on_limit: client.config().on_limit,
+            has_bar: client.config().has_bar,
+            waits_for_reset: client.config().waits_for_reset,
         };
         let deadline = now + interface.time_to_start;
-        let last = TranscriptEnd::read(host, &session.id, active)?.last;
+        let last = TranscriptEnd::read(client.store(), &session.id, active)?.last;
         let mut driver = Self {
-            host: host.reopen()?,
+            client: client.reopen()?,
             session: session.id.clone(),
             socket: String::new(),
             folder: session.folder().to_owned(),
@@ -147,7 +147,7 @@ impl Driver {
             running: None,
             startup: Startup::new(deadline),
             prompts: PromptQueue::default(),
-            bar: BarState::new(host, active),
+            bar: BarState::new(client.installation(), active),
             draw,
             shown: Bar::default(),
             logged_wait: None,
@@ -237,7 +237,7 @@ impl Driver {
         if !self.unsaved.has_lost_prompt(self.startup.is_over) {
             return None;
         }
-        let replica = self.host.store.replica_in(&self.session, self.bar.active).ok()??;
+        let replica = self.client.store().replica_in(&self.session, self.bar.active).ok()??;
         Some(attempt::not_saved(self.bar.active, &replica.native))
     }
 

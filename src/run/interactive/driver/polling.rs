@@ -8,7 +8,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::{Driver, Running};
+use crate::access::Roster;
 use crate::harness::{Failure, Reported, Turn, WorkingState};
+use crate::programs;
 use crate::run::interactive::switch_controller::Event;
 use crate::run::interactive::transcript_end::TranscriptEnd;
 use crate::run::takeover::{self, Outlook};
@@ -29,7 +31,7 @@ impl Driver {
         if let Some(folder) = monitor.folder().filter(|folder| *folder != self.folder) {
             self.folder.clone_from(&folder);
             let noted =
-                self.host.store.set_working_state(&self.session, &WorkingState::Folder(folder));
+                self.client.store().set_working_state(&self.session, &WorkingState::Folder(folder));
             if let Err(error) = noted {
                 events.push(Event::Trouble(format!("{error:#}")));
             }
@@ -57,7 +59,7 @@ impl Driver {
         let mut reported = monitor.said();
         if spec.interface.awaits_calls_when_idle
             && matches!(reported, Some(Reported::Idle | Reported::InDialog))
-            && control::has_open_call(&self.host.env, &self.socket)
+            && control::has_open_call(self.client.env(), &self.socket)
         {
             events.push(Event::AwaitsColleague);
             if reported == Some(Reported::Idle) {
@@ -84,7 +86,7 @@ impl Driver {
             let active = self.bar.active;
             tracing::info!("{} {active} is held up, classed as {:?}", self.session, failure.cause);
             // The bar and the switch key work even if the limit cannot be stored.
-            let _ = self.host.limits(active).note_failure(failure);
+            let _ = programs::limits(self.client.store(), active).note_failure(failure);
         }
         self.tell(Event::Stalled(stall));
         self.refresh();
@@ -100,24 +102,25 @@ impl Driver {
     /// Updates the controller and the bar. Returns whether the transcript is unsettled: it ends in
     /// a running turn or an open call, so the harness has more to write.
     pub(super) fn read_store(&mut self) -> Result<bool> {
-        let host = &self.host;
+        let client = &self.client;
         let active = self.bar.active;
         // The transcript is read first, so that any limit in it is among the limits read below.
         let TranscriptEnd { last, has_open_calls, commands, refused, position, restarts } =
-            TranscriptEnd::read(host, &self.session, active)?;
-        let session = host.store.session(&self.session)?;
+            TranscriptEnd::read(client.store(), &self.session, active)?;
+        let session = client.store().session(&self.session)?;
         let has_stopped =
             matches!(last.state, Turn::Failed(_)) || self.controller.turn.stall.is_some();
+        let roster = Roster::of(client.installation(), &session)?;
         let others = Event::Others {
-            all: roster::next(host, &session, active)?,
-            able: roster::fallbacks(host, &session, active)?,
+            all: roster.switch_order(active),
+            able: roster::fallbacks(client.installation(), &session, active)?,
             outlook: if has_stopped {
-                takeover::outlook(host, &session, active, &[])?
+                takeover::outlook(client.installation(), &session, active, &[])?
             } else {
                 Outlook::default()
             },
         };
-        self.bar.is_excluded = host.ensure_may_know(active.name(), Some(&session)).is_err();
+        self.bar.is_excluded = !roster.may_know(active.name());
         self.tell(others);
         self.commands = commands;
         let is_unsettled = has_open_calls || last.state == Turn::Running;
@@ -128,15 +131,15 @@ impl Driver {
         }
         // A tandem command that names no session acts on the session with the latest turn.
         if last.number > self.controller.turn.turn_number()
-            && !lookup::has_later_turn_beside(&self.host, &session)?
+            && !lookup::has_later_turn_beside(&self.client, &session)?
         {
-            self.host.store.note_use(&self.session, session.active)?;
+            self.client.store().note_use(&self.session, session.active)?;
         }
         self.tell(Event::Transcript(last));
         self.tell(Event::Refused(self.refused.is_some()));
         self.tell(Event::Restarts(restarts));
-        let session = self.host.store.session(&self.session)?;
-        self.bar.read(&self.host, &session, self.report.context_percent)?;
+        let session = self.client.store().session(&self.session)?;
+        self.bar.read(self.client.installation(), &session, self.report.context_percent)?;
         Ok(is_unsettled)
     }
 }

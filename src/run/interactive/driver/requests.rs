@@ -9,6 +9,7 @@ use super::Driver;
 use crate::conversation::headline;
 use crate::harness::StatusReport;
 use crate::participant::Participant;
+use crate::programs;
 use crate::run::interactive::bar_state::BarState;
 use crate::run::interactive::switch_controller::{Event, Loss};
 use crate::session::control::{PendingSwitch, Request, State};
@@ -35,10 +36,10 @@ impl Driver {
     }
 
     fn request_switch(&mut self, name: Option<&str>) -> Result<()> {
-        let to = name.map(|name| self.host.participant(name)).transpose()?;
-        let session = self.host.store.session(&self.session)?;
+        let to = name.map(|name| self.client.store().participant_named(name)).transpose()?;
+        let session = self.client.store().session(&self.session)?;
         if let Some(to) = to {
-            roster::ensure_is_candidate(&self.host, Some(&session), to)?;
+            roster::ensure_is_candidate(&self.client, Some(&session), to)?;
         }
         self.refresh();
         self.poll_monitor();
@@ -94,23 +95,29 @@ impl Driver {
     /// the last cut, since half a credential would not be recognised.
     fn start_of(&self, prompt: &str) -> String {
         let mut start = headline(prompt, 500);
-        self.host.masks.mask_text(&mut start);
+        self.client.engine.masks.mask_text(&mut start);
         headline(&start, 80)
     }
 
     /// Stores those of the harness's figures that have changed since its last report.
     fn note_report(&mut self, report: StatusReport) -> Result<()> {
-        let Self { host, report: known, .. } = &*self;
+        let Self { client, report: known, .. } = &*self;
         let active = self.bar.active;
         if !report.windows.is_empty() && report.windows != known.windows {
-            host.limits(active).note_windows(&report.windows, Timestamp::now())?;
+            programs::limits(client.store(), active)
+                .note_windows(&report.windows, Timestamp::now())?;
         }
         let is_news = report.model != known.model || report.context_window != known.context_window;
         if is_news && let Some(window) = report.context_window {
-            sync::update_replica(host, &self.session, active, |Replica { context, .. }| {
-                context.model = report.model.clone().or(context.model.take());
-                context.window = Some(window);
-            })?;
+            sync::update_replica(
+                client.store(),
+                &self.session,
+                active,
+                |Replica { context, .. }| {
+                    context.model = report.model.clone().or(context.model.take());
+                    context.window = Some(window);
+                },
+            )?;
         }
         self.report = report;
         self.refresh();

@@ -108,7 +108,7 @@ impl Model {
         };
         let (after, overlaps) = without(before.clone(), changes.as_deref().unwrap_or_default());
         let test = &self.project.test;
-        let last = || test.host().store.last_undo(&test.session).unwrap();
+        let last = || test.client().store().last_undo(&test.session).unwrap();
         let last_id = || last().map(|it| it.id);
         let earlier = last_id();
         let mut outcome = None;

@@ -76,7 +76,7 @@ impl Project {
         let test = TestSession::new(&ALL[..2]);
         let folder = test.env.cwd.join("project");
         fs::create_dir(&folder).unwrap();
-        test.host().store.set_project(&test.session, &folder).unwrap();
+        test.client().store().set_project(&test.session, &folder).unwrap();
         Self { test, folder, serial: 0 }
     }
 
@@ -90,10 +90,11 @@ impl Project {
     fn turn(&mut self, by: usize, work: impl FnOnce(&mut Self) -> Vec<Tool>) -> String {
         // Files' times are coarser than the clock, and must tell what was there before the turn.
         let earliest_start = Timestamp::now() + SignedDuration::from_millis(25);
-        let host = self.test.host();
+        let client = self.test.client();
         let session = self.test.session.clone();
         let author = self.test.participant(ALL[by]);
-        let recorder = Recorder::start(&host, |trouble| panic!("{trouble}")).unwrap();
+        let recorder =
+            Recorder::start(client.installation(), |trouble| panic!("{trouble}")).unwrap();
         let prompt = self.word();
         recorder.expect(&session);
         recorder.wait();
@@ -105,8 +106,8 @@ impl Project {
         recorder.look(&session, author, true);
         recorder.wait();
 
-        let conversation = host.store.session(&session).unwrap().conversation;
-        let turn = host.store.turn_count(&session).unwrap();
+        let conversation = client.store().session(&session).unwrap().conversation;
+        let turn = client.store().turn_count(&session).unwrap();
         for tool in work(self) {
             let outcome = Outcome::new(Message::new("ran"), false);
             let call = NewEntry {
@@ -119,7 +120,7 @@ impl Project {
                 event: &mut Event::Tool(ToolUse { tool, outcome }),
                 kept: &[],
             };
-            host.store.append(conversation, call).unwrap();
+            client.store().append(conversation, call).unwrap();
         }
         recorder.look(&session, author, false);
         recorder.wait();
@@ -127,9 +128,9 @@ impl Project {
     }
 
     fn request(&self, request: &UndoRequest, options: UndoOptions) -> Result<()> {
-        let host = self.test.host();
-        let session = host.store.session(&self.test.session)?;
-        undo(&host, &session, request, options, |_| Ok(true)).map(drop)
+        let client = self.test.client();
+        let session = client.store().session(&self.test.session)?;
+        undo(&client, &session, request, options, |_| Ok(true)).map(drop)
     }
 
     #[track_caller]
