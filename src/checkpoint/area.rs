@@ -95,6 +95,6 @@ impl Area {
 
 /// Whether git ignores the folder. A failure of git counts as no, and is reported by the snapshot.
 fn is_ignored(env: &Environment, folder: &Path) -> bool {
-    let git = ProjectGit { env: env, folder };
+    let git = ProjectGit { env, folder };
     git.search(&["check-ignore", "."], b"").is_ok_and(|found| !found.is_empty())
 }

@@ -104,7 +104,7 @@ fn coloured(patch: &str) -> String {
 
 /// Shows the text in the pager that git would use. git's setting is a command line for the shell.
 fn page(env: &Environment, text: &str) -> Result<()> {
-    let pager = Git { env: env, folder: &env.cwd }.run(&["var", "GIT_PAGER"])?;
+    let pager = Git { env, folder: &env.cwd }.run(&["var", "GIT_PAGER"])?;
     let program = shlex::split(&pager).unwrap_or_default().into_iter().next().unwrap_or_default();
     if !program.contains('=') && env.find_program(&program).is_none() {
         return Ok(std::io::stdout().write_all(text.as_bytes())?);

@@ -163,7 +163,7 @@ fn put_back(
     changed: &BTreeMap<PathBuf, Option<IndexEntry>>,
 ) -> Result<String> {
     let root = &now.root;
-    let git = ProjectGit { env: env, folder: root };
+    let git = ProjectGit { env, folder: root };
     let mut reader = Reader::new(env);
     reader.open(root)?;
     let present = reader.files(Path::new(""), &now.tree)?;
