@@ -78,15 +78,27 @@ fn undo_refuses_while_the_active_side_cannot_be_read() {
 }
 
 #[test]
-fn an_unreadable_database_stops_no_switch_and_no_turn_of_the_others() {
+fn an_unreadable_database_stops_no_switch_between_the_others() {
     let fake = with_unreadable_opencode();
     fake.turn("claude", "one");
     assert!(warnings(&fake, &["switch"]).contains("opencode is not in sync"));
     assert_eq!(untagged(fake.history("codex")), turns(&["one"]));
     assert!(warnings(&fake, &["switch"]).contains("opencode was skipped"));
     assert_eq!(fake.json(&["status"])["active"], "claude");
+}
+
+#[test]
+fn an_unreadable_database_stops_no_turn_of_the_others() {
+    let fake = with_unreadable_opencode();
+    fake.turn("claude", "one");
     append(&fake.home().join("codex.turn"), "echo done");
     assert!(warnings(&fake, &["run", "--on", "codex", "hi"]).contains("opencode is not in sync"));
+}
+
+#[test]
+fn an_unreadable_database_fails_the_commands_that_need_it() {
+    let fake = with_unreadable_opencode();
+    fake.turn("claude", "one");
     for args in [&["switch", "opencode"][..], &["sync"], &["doctor"], &["doctor", "--repair"]] {
         assert!(fake.failure(args).contains("schema"), "{args:?}");
     }

@@ -56,19 +56,33 @@ fn of_two_open_sessions_the_one_with_the_last_turn_is_meant_whatever_the_clock_s
     wait_until("every command means it", || fake.json(&["status"])["name"] == "first");
 }
 
-#[test]
-fn undo_takes_the_last_turn_and_names_its_session_and_the_other() {
-    let fake = Fake::new();
-    let _terminals = two_open(&fake);
+/// Runs `undo` as soon as no session is at work, and returns its stderr.
+fn undo_when_idle(fake: &Fake) -> String {
     let mut told = String::new();
     wait_until("the second is not at work", || {
         let output = fake.try_tandem(&["undo"]);
         told = String::from_utf8(output.stderr).unwrap();
         output.status.success()
     });
-    assert!(told.starts_with("session ") && told.lines().next().unwrap().ends_with("(first)"));
-    assert!(told.contains("also open here") && told.contains("(second)"), "{told}");
+    told
+}
+
+#[test]
+fn undo_takes_the_session_with_the_last_turn() {
+    let fake = Fake::new();
+    let _terminals = two_open(&fake);
+    undo_when_idle(&fake);
     assert_eq!(fake.json(&["log", "--session", "first"]), json!([]));
+}
+
+#[test]
+fn undo_names_both_open_sessions() {
+    let fake = Fake::new();
+    let _terminals = two_open(&fake);
+    let told = undo_when_idle(&fake);
+    assert!(told.starts_with("session "), "{told}");
+    assert!(told.lines().next().unwrap().ends_with("(first)"), "{told}");
+    assert!(told.contains("also open here") && told.contains("(second)"), "{told}");
 }
 
 #[test]

@@ -9,18 +9,36 @@ use serde_json::json;
 use crate::fake::{Fake, answer, chained, prompt};
 use crate::world::{TANDEM, append, stdout_of};
 
-#[test]
-fn status_has_the_promised_fields_and_counts_what_waits() {
+fn with_an_unsynced_turn() -> Fake {
     let fake = Fake::paired();
     fake.turn("claude", "hello");
+    fake
+}
+
+#[test]
+fn status_has_the_promised_fields() {
+    let fake = with_an_unsynced_turn();
     let status = fake.json(&["status"]);
     assert_eq!(status["id"].as_str().unwrap().len(), 12);
-    let summary = json!([status["cwd"], status["active"], status["state"], status["quarantined"]]);
-    assert_eq!(summary, json!([fake.project, "claude", "stopped", 0]));
-    assert_eq!(status["harnesses"]["codex"]["pending_events"], 2);
+    assert_eq!(status["cwd"], json!(fake.project));
+    assert_eq!(status["active"], "claude");
+    assert_eq!(status["state"], "stopped");
+    assert_eq!(status["quarantined"], 0);
     assert_eq!(status["harnesses"]["codex"]["version"], "0.177.3");
+}
+
+#[test]
+fn status_counts_the_events_that_wait_for_a_sync() {
+    let fake = with_an_unsynced_turn();
+    assert_eq!(fake.side("codex", "pending_events"), 2);
     assert_eq!(fake.tandem(&["sync"]), "codex received 1 turn (2 events)\n");
     assert_eq!(fake.side("codex", "pending_events"), 0);
+}
+
+#[test]
+fn switch_says_who_is_active() {
+    let fake = with_an_unsynced_turn();
+    fake.tandem(&["sync"]);
     assert_eq!(fake.tandem(&["switch"]), "codex is active, with 1 turn new to it\n");
     assert_eq!(fake.json(&["switch"])["active"], "claude");
 }
@@ -56,6 +74,11 @@ fn wrong_usage_exits_with_2() {
     ] {
         assert_eq!(fake.try_tandem(args).status.code(), Some(2), "{args:?}");
     }
+}
+
+#[test]
+fn a_subcommand_prints_the_version_too() {
+    let fake = Fake::new();
     assert!(fake.tandem(&["status", "--version"]).contains(env!("CARGO_PKG_VERSION")));
 }
 
@@ -71,29 +94,43 @@ fn a_missing_harness_gets_its_install_command_and_no_session() {
 }
 
 #[test]
-fn a_version_is_asked_for_once_and_an_untested_one_is_warned_of() {
+fn an_untested_version_is_warned_of_each_time() {
     let fake = Fake::new();
     fs::write(fake.home().join("codex.version"), "codex-cli 9.0.0").unwrap();
     for _ in 0..2 {
         let warning = String::from_utf8(fake.try_tandem(&["new"]).stderr).unwrap();
-        assert!(
-            warning.contains("codex 9.0.0 is outside") && warning.contains("doctor --probe"),
-            "{warning}"
-        );
+        assert!(warning.contains("codex 9.0.0 is outside"), "{warning}");
+        assert!(warning.contains("doctor --probe"), "{warning}");
     }
+}
+
+#[test]
+fn a_version_is_asked_for_once() {
+    let fake = Fake::new();
+    fs::write(fake.home().join("codex.version"), "codex-cli 9.0.0").unwrap();
+    fake.tandem(&["new"]);
+    fake.tandem(&["new"]);
     assert_eq!(fs::read_to_string(fake.home().join("codex.version-calls")).unwrap(), "called\n");
 }
 
 #[test]
-fn the_homes_follow_their_variables_and_tandems_is_private() {
+fn claudes_home_follows_its_variable() {
     let mut fake = Fake::new();
-    let (home, claude) = (fake.home().join("elsewhere"), fake.home().join("config"));
-    fake.world.env.insert("TANDEM_HOME".into(), home.display().to_string());
-    fake.world.env.insert("CLAUDE_CONFIG_DIR".into(), claude.display().to_string());
+    let home = fake.home().join("config");
+    fake.world.env.insert("CLAUDE_CONFIG_DIR".into(), home.display().to_string());
     fake.tandem(&["new"]);
-    assert!(fake.native_file("claude").starts_with(claude));
+    assert!(fake.native_file("claude").starts_with(home));
+}
+
+#[test]
+fn a_home_that_tandem_creates_is_private() {
+    let mut fake = Fake::new();
+    let home = fake.home().join("elsewhere");
+    fake.world.env.insert("TANDEM_HOME".into(), home.display().to_string());
+    fake.tandem(&["new"]);
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(&home), mode(&home.join("tandem.db"))), (0o700, 0o600));
+    assert_eq!(mode(&home), 0o700);
+    assert_eq!(mode(&home.join("tandem.db")), 0o600);
 }
 
 #[test]
@@ -138,13 +175,19 @@ fn a_program_can_bring_its_own_converter() {
     assert_eq!(fake.tandem(&["quarantine", "show"]), "the quarantine is empty\n");
 }
 
-#[test]
-fn the_log_selects_turns_and_never_prints_a_control_sequence() {
+/// The first prompt has the word `Needle` among control sequences, and the last turn is not synced.
+fn with_three_turns() -> Fake {
     let fake = Fake::paired();
     fake.turn("claude", "one \x1b]0;title\x07\x1b[31mNeedle\u{9b}2J");
     fake.turn("codex", "two");
     fake.tandem(&["sync"]);
     fake.turn("claude", "three");
+    fake
+}
+
+#[test]
+fn no_command_prints_a_control_sequence_from_a_prompt() {
+    let fake = with_three_turns();
     for args in
         [&["log"][..], &["log", "--markdown"], &["log", "--json"], &["sessions"], &["status"]]
     {
@@ -154,49 +197,70 @@ fn the_log_selects_turns_and_never_prints_a_control_sequence() {
             "{printed:?}"
         );
     }
+}
+
+#[test]
+fn the_log_selects_turns() {
+    let fake = with_three_turns();
     assert!(fake.tandem(&["log", "--turn", "2"]).ends_with("\nuser: two\ncodex: re: two\n"));
     assert_eq!(fake.json(&["log", "--last", "1"])[0]["text"], "three");
     assert!(fake.failure(&["log", "--turn", "9"]).contains("no turn 9"));
+}
 
+#[test]
+fn grep_searches_every_session_unless_one_is_named() {
+    let fake = with_three_turns();
     let second = fake.json(&["new"])["id"].as_str().unwrap().to_owned();
     assert_eq!(fake.json(&["log", "--grep", "needle"]).as_array().unwrap().len(), 2);
     assert_eq!(fake.json(&["log", "--grep", "needle", "--session", &second]), json!([]));
 }
 
+fn forget_the_session(fake: &Fake) {
+    fake.tandem(&["forget", fake.json(&["status"])["id"].as_str().unwrap()]);
+}
+
 #[test]
-fn forgetting_leaves_no_trace_in_tandem_and_the_native_sessions_alone() {
+fn forgetting_leaves_no_trace_in_tandem() {
     let fake = Fake::paired();
     fake.turn("claude", &"a-secret-word ".repeat(5000));
     fake.tandem(&["sync"]);
-    let natives = [fake.native_file("claude"), fake.native_file("codex")];
-    let before = natives.clone().map(|path| fs::read(path).unwrap());
-    fake.tandem(&["forget", fake.json(&["status"])["id"].as_str().unwrap()]);
+    forget_the_session(&fake);
     assert_eq!(fake.json(&["sessions"]), json!([]));
-    assert_eq!(natives.map(|path| fs::read(path).unwrap()), before);
-    for file in fs::read_dir(fake.home().join(".tandem"))
-        .unwrap()
-        .flatten()
-        .filter(|file| file.path().is_file())
-    {
-        assert!(
-            !String::from_utf8_lossy(&fs::read(file.path()).unwrap()).contains("a-secret-word")
-        );
+    for entry in fs::read_dir(fake.home().join(".tandem")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_file() {
+            let bytes = fs::read(&path).unwrap();
+            assert!(!String::from_utf8_lossy(&bytes).contains("a-secret-word"), "{path:?}");
+        }
     }
 }
 
 #[test]
-fn importing_again_returns_the_same_pair_and_never_touches_the_file() {
-    for harness in ["claude", "codex"] {
-        let elsewhere = Fake::paired();
-        elsewhere.turn("claude", "one");
-        elsewhere.tandem(&["sync"]);
-        elsewhere.turn("codex", "two");
-        elsewhere.tandem(&["sync"]);
-        let file = elsewhere.native_file(harness);
-        let before = fs::read(&file).unwrap();
+fn forgetting_leaves_the_native_sessions_alone() {
+    let fake = with_an_unsynced_turn();
+    fake.tandem(&["sync"]);
+    let natives = [fake.native_file("claude"), fake.native_file("codex")];
+    let before = natives.clone().map(|path| fs::read(path).unwrap());
+    forget_the_session(&fake);
+    assert_eq!(natives.map(|path| fs::read(path).unwrap()), before);
+}
 
+/// A session with a turn of each harness, whose files another home can import.
+fn with_a_turn_of_each() -> Fake {
+    let fake = Fake::paired();
+    fake.turn("claude", "one");
+    fake.tandem(&["sync"]);
+    fake.turn("codex", "two");
+    fake.tandem(&["sync"]);
+    fake
+}
+
+#[test]
+fn importing_either_side_gives_both_the_whole_history() {
+    let elsewhere = with_a_turn_of_each();
+    for harness in ["claude", "codex"] {
         let fake = Fake::new();
-        let status = fake.json(&["import", file.to_str().unwrap()]);
+        let status = fake.json(&["import", elsewhere.native_file(harness).to_str().unwrap()]);
         assert_eq!(status["active"], harness);
         assert!(fake.native_file(harness).starts_with(fake.home()));
         assert_eq!(
@@ -207,14 +271,22 @@ fn importing_again_returns_the_same_pair_and_never_touches_the_file() {
             fake.history("codex"),
             ["[via claude-code] one", "[via claude-code] re: one", "two", "re: two"]
         );
-        for again in [
-            &["import", file.to_str().unwrap()][..],
-            &["import", &fake.native_id(harness)],
-            &["import"],
-        ] {
-            assert_eq!(fake.json(again)["id"], status["id"]);
+    }
+}
+
+#[test]
+fn importing_again_changes_nothing() {
+    let elsewhere = with_a_turn_of_each();
+    for harness in ["claude", "codex"] {
+        let file = elsewhere.native_file(harness);
+        let before = fs::read(&file).unwrap();
+        let fake = Fake::new();
+        let by_path = ["import", file.to_str().unwrap()];
+        let id = fake.json(&by_path)["id"].take();
+        for again in [&by_path[..], &["import", &fake.native_id(harness)], &["import"]] {
+            assert_eq!(fake.json(again)["id"], id, "{again:?}");
         }
-        assert_eq!(fs::read(&file).unwrap(), before);
+        assert_eq!(fs::read(&file).unwrap(), before, "{harness}'s original was changed");
     }
 }
 

@@ -9,44 +9,77 @@ use crate::mcp_client::Client;
 use crate::real::{Real, Request};
 use crate::world::{TANDEM, append, stdout_of, token};
 
-#[test]
-fn only_its_participant_and_the_user_get_a_credential_back() {
+/// A session in which Claude has seen a token, in a prompt and in its answer.
+fn with_a_token_in_claudes_turn() -> Fake {
     let fake = Fake::paired();
     fake.turn("claude", &format!("use {}", token()));
     fake.tandem(&["sync"]);
+    fake
+}
+
+fn has_token(fake: &Fake, harness: &str) -> bool {
+    fake.history(harness).concat().contains(&token())
+}
+
+/// Whether the command prints the token for a caller that has this variable.
+fn prints_token(fake: &Fake, variable: &str, value: &str, args: &[&str]) -> bool {
+    stdout_of(fake.command(TANDEM, args).env(variable, value).output().unwrap()).contains(&token())
+}
+
+#[test]
+fn another_participant_gets_a_mask_for_a_credential() {
+    let fake = with_a_token_in_claudes_turn();
     assert_eq!(fake.json(&["status"])["withheld"], 2);
-    let has_token = |name| fake.history(name).concat().contains(&token());
     assert!(fake.history("codex").concat().contains("use [tandem: GitHub token withheld]"));
+}
+
+#[test]
+fn a_rebuild_returns_a_credential_only_to_its_participant() {
+    let fake = with_a_token_in_claudes_turn();
     for name in ["codex", "claude"] {
         fs::remove_file(fake.native_file(name)).unwrap();
         fake.tandem(&["doctor", "--repair"]);
     }
-    assert_eq!(["claude", "codex"].map(has_token), [true, false]);
+    assert!(has_token(&fake, "claude"));
+    assert!(!has_token(&fake, "codex"));
+}
 
-    let prints_it = |variable: (&str, &str), args: &[&str]| {
-        stdout_of(fake.command(TANDEM, args).envs([variable]).output().unwrap()).contains(&token())
-    };
-    let readers = [
-        ("USER", "user"),
-        ("CLAUDECODE", "1"),
-        ("CODEX_THREAD_ID", "1"),
-        ("TANDEM_PARTICIPANT", "codex"),
-    ];
+#[test]
+fn the_log_hides_a_credential_only_from_other_participants() {
+    let fake = with_a_token_in_claudes_turn();
     for args in [&["log"][..], &["log", "--json"], &["log", "--grep", "ghp_"]] {
-        assert_eq!(readers.map(|it| prints_it(it, args)), [true, true, false, false], "{args:?}");
+        assert!(prints_token(&fake, "USER", "user", args), "{args:?}");
+        assert!(prints_token(&fake, "CLAUDECODE", "1", args), "{args:?}");
+        assert!(!prints_token(&fake, "CODEX_THREAD_ID", "1", args), "{args:?}");
+        assert!(!prints_token(&fake, "TANDEM_PARTICIPANT", "codex", args), "{args:?}");
     }
+}
+
+#[test]
+fn a_title_is_masked_only_for_other_participants() {
+    let fake = with_a_token_in_claudes_turn();
     for args in [&["sessions"][..], &["status", "--json"]] {
-        assert!(!prints_it(readers[3], args), "{args:?}");
+        assert!(!prints_token(&fake, "TANDEM_PARTICIPANT", "codex", args), "{args:?}");
     }
     assert!(!fake.tandem(&["sessions"]).contains("withheld"));
+}
+
+#[test]
+fn search_history_masks_a_credential() {
+    let fake = with_a_token_in_claudes_turn();
     let found =
         Client::of(&fake).call("search_history", json!({ "query": "use" })).unwrap().to_string();
-    assert!(found.contains("withheld") && !found.contains(&token()), "{found}");
+    assert!(found.contains("withheld"), "{found}");
+    assert!(!found.contains(&token()), "{found}");
+}
 
+#[test]
+fn masking_can_be_turned_off() {
+    let fake = with_a_token_in_claudes_turn();
     fake.write_config("redact = false");
     fake.turn("claude", &token());
     fake.tandem(&["sync"]);
-    assert!(has_token("codex"));
+    assert!(has_token(&fake, "codex"));
 }
 
 #[test]

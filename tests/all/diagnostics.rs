@@ -14,8 +14,9 @@ fn log(fake: &Fake) -> String {
     fs::read_to_string(fake.home().join(".tandem/logs/tandem.log")).unwrap_or_default()
 }
 
-#[test]
-fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
+/// A session with an outage, unknown records, a rebuild and a failed command. Each text and path of
+/// the user's has the word `private`.
+fn with_private_trouble() -> Fake {
     let fake = Fake::paired();
     let mut odd = answer("private");
     odd["message"]["content"] =
@@ -31,12 +32,27 @@ fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
     fake.failure(&["resume", "private"]);
     let args = toml_edit::Array::from_iter(["-ckey=private", "--model=private"]);
     fake.configure("codex", "args", args);
+    fake
+}
+
+fn report_with_a_private_key(fake: &Fake) -> String {
+    let mut doctor = fake.command(TANDEM, &["doctor", "--report"]);
+    stdout_of(doctor.env("ANTHROPIC_API_KEY", "private").output().unwrap())
+}
+
+#[test]
+fn even_the_debug_log_is_private() {
+    let fake = with_private_trouble();
     let file = fake.home().join(".tandem/logs/tandem.log");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(log(&fake).contains("DEBUG") && !log(&fake).contains("private"), "{}", log(&fake));
+    let logged = log(&fake);
+    assert!(logged.contains("DEBUG"), "{logged}");
+    assert!(!logged.contains("private"), "{logged}");
+}
 
-    let mut doctor = fake.command(TANDEM, &["doctor", "--report"]);
-    let report = stdout_of(doctor.env("ANTHROPIC_API_KEY", "private").output().unwrap());
+#[test]
+fn a_report_tells_what_happened() {
+    let report = report_with_a_private_key(&with_private_trouble());
     for wanted in [
         env!("CARGO_PKG_VERSION"),
         "Ok codex: 0.",
@@ -49,10 +65,25 @@ fn a_report_has_decisions_and_shapes_but_no_words_paths_or_secrets() {
     ] {
         assert!(report.contains(wanted), "{wanted}\n{report}");
     }
+}
+
+#[test]
+fn a_report_has_no_words_paths_or_secrets() {
+    let fake = with_private_trouble();
+    let report = report_with_a_private_key(&fake);
     let scratch = fake.project.parent().unwrap().file_name().unwrap().to_str().unwrap();
     assert!(!report.contains("private") && !report.contains(&scratch[4..]), "{report}");
-    assert_eq!(fake.json(&["doctor", "--report"])["sections"][0]["name"], "tandem");
+}
 
+#[test]
+fn a_report_comes_as_json_too() {
+    let fake = with_private_trouble();
+    assert_eq!(fake.json(&["doctor", "--report"])["sections"][0]["name"], "tandem");
+}
+
+#[test]
+fn a_report_does_not_quote_a_broken_config() {
+    let fake = with_private_trouble();
     append(&fake.home().join(".tandem/config.toml"), "token = private\n");
     let report = fake.tandem(&["doctor", "--report"]);
     assert!(report.contains("is not valid TOML") && !report.contains("private"), "{report}");

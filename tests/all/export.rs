@@ -57,14 +57,31 @@ fn real_a_plain_conversation_is_found_resumed_exported_and_continued_elsewhere()
     assert_eq!(said(&fresh)[..said(&real).len()], said(&real));
 }
 
-#[test]
-fn an_export_masks_credentials_unless_asked_and_overwrites_nothing() {
+fn with_a_token_in_two_events() -> Fake {
     let fake = Fake::paired();
     fake.claude_writes(&[prompt(&token()), bash("env"), result("env", &token()), answer("seen")]);
+    fake
+}
+
+#[test]
+fn an_export_masks_credentials_unless_asked() {
+    let fake = with_a_token_in_two_events();
     assert!(!fake.tandem(&["export"]).contains(&token()[..12]));
     assert_eq!(fake.tandem(&["export", "--keep-credentials"]).matches(&token()).count(), 2);
     assert_eq!(fake.json(&["export", "-o", "out"])["masked"], 2);
+}
+
+#[test]
+fn an_export_overwrites_no_file() {
+    let fake = with_a_token_in_two_events();
+    fake.tandem(&["export", "-o", "out"]);
     assert!(fake.failure(&["export", "-o", "out"]).contains("choose another file"));
+}
+
+#[test]
+fn importing_an_export_twice_gives_one_session() {
+    let fake = with_a_token_in_two_events();
+    fake.tandem(&["export", "-o", "out"]);
     let other = Fake::new();
     let import =
         || other.json(&["import", fake.project.join("out").to_str().unwrap()])["id"].take();

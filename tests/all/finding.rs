@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, bash, chained, prompt, result, turns, untagged};
+use crate::pty::Terminal;
 use crate::real::{Real, leave, switch_to, wait_for_prompt, wait_for_tui};
 use crate::world::{TANDEM, World, append, stdout_of, token};
 
@@ -35,31 +36,68 @@ pub fn found(world: &World, words: &str) -> Vec<String> {
     hits.as_array().unwrap().iter().map(|hit| hit["id"].as_str().unwrap().to_owned()).collect()
 }
 
-#[test]
-fn words_are_found_in_any_order_and_case_and_the_nearest_come_first() {
+/// Two sessions that speak of a billing webhook, beside two that must not be found for it.
+struct Billing {
+    fake: Fake,
+    /// The id of the paired session, which is in `fake`'s folder.
+    paired: String,
+    far: World,
+    /// The id of plain Claude's session, which is in `far`'s folder.
+    plain: String,
+}
+
+fn billing_sessions() -> Billing {
     let fake = Fake::paired();
     fake.turn("claude", "the Billing webhook fails");
     let paired = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     let far = in_folder(&fake, "far");
-    let own = unpaired(&far, &[prompt("about billing"), answer("It is the\nWEBHOOK, \u{1b}[2J.")]);
+    let plain =
+        unpaired(&far, &[prompt("about billing"), answer("It is the\nWEBHOOK, \u{1b}[2J.")]);
     unpaired(&far, &[prompt("billing alone"), answer("yes")]);
     unpaired(&far, &[prompt("list"), bash("ls"), result("ls", "billing\nwebhook"), answer("two")]);
+    Billing { fake, paired, far, plain }
+}
 
-    assert_eq!(found(&fake, "webhook BILLING"), [&*paired, &own]);
-    assert_eq!(found(&far, "webhook billing"), [&*own, &paired]);
-    assert!(found(&fake, "parentUuid").is_empty());
+#[test]
+fn words_are_found_in_any_order_or_case() {
+    let Billing { fake, paired, plain, .. } = &billing_sessions();
+    assert_eq!(found(fake, "webhook BILLING"), [paired.as_str(), plain]);
+}
+
+#[test]
+fn the_nearest_session_is_found_first() {
+    let Billing { paired, far, plain, .. } = &billing_sessions();
+    assert_eq!(found(far, "webhook billing"), [plain.as_str(), paired]);
+}
+
+#[test]
+fn a_field_name_of_a_transcript_is_no_hit() {
+    assert_eq!(found(&billing_sessions().fake, "parentUuid"), [""; 0]);
+}
+
+#[test]
+fn a_hit_is_shown_with_its_matching_line() {
+    let Billing { fake, paired, .. } = &billing_sessions();
     let shown = fake.tandem(&["search", "webhook", "billing"]);
     let first = format!(
         "{paired}  the Billing webhook fails  {}  claude  0 min ago\n    the Billing webhook fails\n",
         fake.project.display()
     );
     assert!(shown.starts_with(&first), "{shown}");
-    assert!(!fake.tandem(&["search", "webhook"]).contains('\u{1b}'));
+}
 
-    fake.tandem(&["resume", &own]);
+#[test]
+fn a_hit_prints_no_control_sequence() {
+    assert!(!billing_sessions().fake.tandem(&["search", "webhook"]).contains('\u{1b}'));
+}
+
+#[test]
+fn a_resumed_hit_is_found_once_under_its_new_id() {
+    let Billing { fake, paired, far, plain } = &billing_sessions();
+    fake.tandem(&["resume", plain]);
     let session = far.json(&["status"]);
-    assert_eq!(session["harnesses"]["claude"]["session_id"], own);
-    assert_eq!(found(&far, "webhook billing"), [session["id"].as_str().unwrap(), &paired]);
+    assert_eq!(session["harnesses"]["claude"]["session_id"], *plain);
+    assert_eq!(found(far, "webhook billing"), [session["id"].as_str().unwrap(), paired]);
 }
 
 #[test]
@@ -127,29 +165,50 @@ fn a_hit_whose_folder_is_gone_moves_nowhere_unasked() {
     assert_eq!(fake.history("claude"), ["hello", "yes"]);
 }
 
+fn as_codex(fake: &Fake) -> World {
+    let mut agent = in_folder(fake, "project");
+    agent.env.insert("TANDEM_PARTICIPANT".into(), "codex".into());
+    agent
+}
+
 #[test]
-fn an_agent_finds_no_credential_and_nothing_of_a_project_that_is_kept_from_it() {
+fn an_agent_finds_nothing_of_a_project_that_is_kept_from_it() {
     let fake = Fake::new();
     let secret = in_folder(&fake, "secret");
     unpaired(&secret, &[prompt("the plan"), answer("yes")]);
-    let open = unpaired(&fake, &[prompt(&format!("the plan {}", token())), answer("yes")]);
+    let open = unpaired(&fake, &[prompt("the plan"), answer("yes")]);
     fake.write_config(&format!("[projects.{:?}]\nharnesses = ['claude']", secret.project));
-    let mut agent = in_folder(&fake, "project");
-    agent.env.insert("TANDEM_PARTICIPANT".into(), "codex".into());
     assert_eq!(found(&fake, "plan").len(), 2);
-    assert_eq!(found(&agent, "plan"), [open]);
+    assert_eq!(found(&as_codex(&fake), "plan"), [open]);
+}
+
+#[test]
+fn an_agent_finds_no_credential() {
+    let fake = Fake::new();
+    let id = unpaired(&fake, &[prompt(&format!("the plan {}", token())), answer("yes")]);
+    let agent = as_codex(&fake);
+    assert_eq!(found(&agent, "plan"), [id]);
     assert!(found(&agent, &token()).is_empty());
     assert!(!agent.tandem(&["search", "plan"]).contains(&token()[..12]));
 }
 
+fn two_sessions_about_apples(fake: &Fake) -> [String; 2] {
+    ["red apples", "green apples"].map(|text| unpaired(fake, &[prompt(text), answer("yes")]))
+}
+
 #[test]
-fn the_picker_narrows_as_one_types_and_resumes_the_choice() {
+fn the_picker_needs_a_terminal() {
     let fake = Fake::new();
-    let ids =
-        ["red apples", "green apples"].map(|text| unpaired(&fake, &[prompt(text), answer("yes")]));
+    two_sessions_about_apples(&fake);
     assert!(fake.failure(&["resume", "--pick"]).contains("needs a terminal"));
+}
+
+#[test]
+fn the_picker_resumes_the_session_that_typing_selects() {
+    let fake = Fake::new();
+    let [red, green] = two_sessions_about_apples(&fake);
     for (args, keys, id) in
-        [(["resume", "--pick"], "APPLES red", &ids[0]), (["search", "apples"], "green", &ids[1])]
+        [(["resume", "--pick"], "APPLES red", &red), (["search", "apples"], "green", &green)]
     {
         let terminal = fake.terminal(&args);
         terminal.wait_for("resume which?");
@@ -157,32 +216,65 @@ fn the_picker_narrows_as_one_types_and_resumes_the_choice() {
         terminal.wait_for("claude>");
         assert_eq!(&fake.native_id("claude"), id);
     }
+}
+
+#[test]
+fn escape_leaves_the_picker_cleanly() {
+    let fake = Fake::new();
+    two_sessions_about_apples(&fake);
     let mut terminal = fake.terminal(&["resume", "--pick"]);
     terminal.wait_for("resume which?");
     terminal.send("\x1b");
     assert!(terminal.wait_exit().success() && !terminal.is_raw());
 }
 
-#[test]
-fn a_name_is_given_changed_searched_and_completed() {
-    let fake = Fake::new();
+/// Starts a session named `first`, takes a turn in it, and leaves Claude for tandem's prompt.
+fn at_prompt_of_a_named_session(fake: &Fake) -> Terminal {
     let terminal = fake.terminal(&["--name", "first"]);
     terminal.wait_for("claude>");
     fake.turn("claude", "hello");
     terminal.send("exit\r");
     wait_for_prompt(&terminal, "claude");
+    terminal
+}
+
+#[test]
+fn a_renamed_session_goes_by_its_new_name() {
+    let fake = Fake::new();
+    let _terminal = at_prompt_of_a_named_session(&fake);
     fake.tandem(&["rename", "--session", "first", "pay $(day)"]);
     let status = fake.json(&["status"]);
-    assert_eq!([&status["name"], &status["title"]], ["pay $(day)"; 2]);
+    assert_eq!(status["name"], "pay $(day)");
+    assert_eq!(status["title"], "pay $(day)");
     assert_eq!(found(&fake, "PAY"), [status["id"].as_str().unwrap()]);
+}
+
+#[test]
+fn rename_refuses_a_name_that_is_taken() {
+    let fake = Fake::new();
+    fake.tandem(&["new", "--name", "pay $(day)"]);
     fake.tandem(&["new", "--name", "other"]);
     assert!(fake.failure(&["rename", "pay $(day)"]).contains("already named"));
+}
 
+#[test]
+fn tandems_prompt_completes_a_name() {
+    let fake = Fake::new();
+    let terminal = at_prompt_of_a_named_session(&fake);
+    fake.tandem(&["new", "--name", "other"]);
+    // The names are read anew for each prompt.
     terminal.send("config\r");
     terminal.wait_for("on_limit");
     wait_for_prompt(&terminal, "claude");
     terminal.send("resume oth\t");
     terminal.wait_for("resume other");
+}
+
+#[test]
+fn bash_completes_a_name_without_expanding_it() {
+    let fake = Fake::new();
+    fake.tandem(&["new", "--name", "pay $(day)"]);
+    fake.tandem(&["new", "--name", "other"]);
     std::os::unix::fs::symlink(TANDEM, fake.home().join("bin/tandem")).unwrap();
     let script = r#"eval "$(tandem completions bash)"; COMP_WORDS=(tandem resume p); COMP_CWORD=2
         _tandem_with_names tandem p resume; printf '%s\n' "${COMPREPLY[@]}""#;

@@ -88,7 +88,7 @@ fn sides(fake: &Fake) -> Vec<String> {
 }
 
 #[test]
-fn copilot_and_pi_get_nothing_until_they_are_named_or_switched_to() {
+fn copilot_or_pi_gets_nothing_until_the_user_brings_it_in() {
     let fake = with_copilot_and_pi();
     fake.tandem(&["new"]);
     fake.turn("claude", "hello");
@@ -103,8 +103,15 @@ fn copilot_and_pi_get_nothing_until_they_are_named_or_switched_to() {
     terminal.wait_for("only the user can bring it in");
     drop(terminal);
     assert_eq!(sides(&fake), ["claude", "codex"]);
-    assert!(!fake.home().join(".pi").exists() && !fake.home().join(".copilot").exists());
+    assert!(!fake.home().join(".pi").exists());
+    assert!(!fake.home().join(".copilot").exists());
+}
 
+#[test]
+fn a_switch_to_pi_brings_it_into_that_session_alone() {
+    let fake = with_copilot_and_pi();
+    fake.tandem(&["new"]);
+    fake.turn("claude", "hello");
     fake.tandem(&["switch", "pi"]);
     fake.turn("claude", "again");
     fake.tandem(&["sync"]);
@@ -113,6 +120,11 @@ fn copilot_and_pi_get_nothing_until_they_are_named_or_switched_to() {
 
     fake.tandem(&["new"]);
     assert_eq!(sides(&fake), ["claude", "codex"]);
+}
+
+#[test]
+fn the_harnesses_setting_decides_who_takes_part() {
+    let fake = with_copilot_and_pi();
     fake.write_config("harnesses = ['claude', 'copilot']");
     fake.tandem(&["new"]);
     assert_eq!(sides(&fake), ["claude", "copilot"]);

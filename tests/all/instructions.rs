@@ -68,13 +68,18 @@ fn real_the_old_codex_gets_the_file_in_claudes_folder() {
 }
 
 #[test]
-fn a_version_that_cannot_is_warned_of_and_the_users_names_come_first() {
+fn instructions_that_cannot_be_lent_are_warned_of() {
     let fake = Fake::new();
     append(&fake.project.join(".claude/CLAUDE.md"), "rules");
     let output = fake.try_tandem(&["--active", "codex"]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot be given"), "{output:?}");
+}
 
-    fake.tandem(&["sync"]);
+#[test]
+fn the_users_own_names_for_instructions_come_first() {
+    let fake = Fake::new();
+    append(&fake.project.join(".claude/CLAUDE.md"), "rules");
+    fake.tandem(&["new", "--active", "codex"]);
     append(&fake.project.join("CLAUDE.md"), "rules");
     append(&fake.home().join(".codex/p.config.toml"), "project_doc_fallback_filenames = ['P.md']");
     let untrusted = "project_doc_fallback_filenames = ['UNTRUSTED.md']";

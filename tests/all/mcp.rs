@@ -3,7 +3,7 @@
 use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fake::Fake;
 use crate::mcp_client::Client;
@@ -15,22 +15,32 @@ fn claude_does(fake: &Fake, script: &str) {
 }
 
 #[test]
-fn it_negotiates_answers_ping_and_survives_malformed_lines() {
+fn the_server_agrees_on_a_protocol_version_that_it_knows() {
     let fake = Fake::new();
     for (asked, agreed) in
         [("2024-11-05", "2024-11-05"), ("2025-06-18", "2025-06-18"), ("1999-01-01", "2025-11-25")]
     {
         let mut client = Client::start(fake.command(TANDEM, &["mcp"]));
-        client.write(b"hello");
         assert_eq!(client.initialize(asked)["protocolVersion"], agreed);
+        assert!(client.finish().contains("by-hand 1.2"), "the server did not name its client");
+    }
+}
+
+#[test]
+fn the_server_answers_a_ping_after_malformed_lines() {
+    let fake = Fake::new();
+    for version in ["2024-11-05", "2025-06-18", "1999-01-01"] {
+        let mut client = Client::start(fake.command(TANDEM, &["mcp"]));
+        client.write(b"hello");
+        client.initialize(version);
         for line in
             [&b"{\"jsonrpc\":"[..], b"[]", b"", b"\xff\xfe", b"{\"jsonrpc\":\"2.0\",\"id\":{}}"]
         {
             client.write(line);
         }
         let id = client.request("ping", json!({}));
-        assert_eq!(client.response(id)["result"], json!({}));
-        assert!(client.finish().contains("by-hand 1.2"));
+        assert_eq!(client.response(id)["result"], json!({}), "{version}");
+        client.finish();
     }
 }
 
@@ -60,32 +70,64 @@ fn wrong_calls_are_errors_that_name_the_cause() {
     }
 }
 
-#[test]
-fn a_pinned_colleague_outlasts_errors_and_restarts_and_is_replaced_once() {
-    let fake = Fake::new();
-    let ask = |arguments| Client::of(&fake).call("ask_claude", arguments);
-    claude_does(&fake, "cat");
-    let first = ask(json!({ "prompt": "$(touch x)", "session_id": "" })).unwrap();
-    assert!(first["reply"].as_str().unwrap().ends_with("$(touch x)"));
-    let id = first["session_id"].as_str().unwrap();
-    claude_does(&fake, "exit 1");
-    assert!(ask(json!({ "prompt": "x" })).unwrap_err().contains("keeps its memory"));
-    claude_does(&fake, "echo fine");
-    assert_eq!(
-        ask(json!({ "prompt": "x" })).unwrap(),
-        json!({ "reply": "fine", "session_id": id })
-    );
-    assert!(fake.failure(&["status"]).contains("this folder has no session"));
+/// Calls `ask_claude` on a new server, so that whatever it remembers has outlasted a restart.
+fn ask(fake: &Fake, arguments: Value) -> Result<Value, String> {
+    Client::of(fake).call("ask_claude", arguments)
+}
 
-    fake.tandem(&["forget", id]);
-    let second = ask(json!({ "prompt": "x" })).unwrap();
+/// Asks a first question, which pins a colleague who answers `fine`. Returns its session's id.
+fn pin_a_colleague(fake: &Fake) -> String {
+    claude_does(fake, "echo fine");
+    let first = ask(fake, json!({ "prompt": "x", "session_id": "" })).unwrap();
+    first["session_id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_question_reaches_the_colleague_unexpanded() {
+    let fake = Fake::new();
+    claude_does(&fake, "cat");
+    let answer = ask(&fake, json!({ "prompt": "$(touch x)" })).unwrap();
+    assert!(answer["reply"].as_str().unwrap().ends_with("$(touch x)"), "{answer}");
+}
+
+#[test]
+fn a_pinned_colleague_outlasts_an_error() {
+    let fake = Fake::new();
+    let id = pin_a_colleague(&fake);
+    claude_does(&fake, "exit 1");
+    assert!(ask(&fake, json!({ "prompt": "x" })).unwrap_err().contains("keeps its memory"));
+    claude_does(&fake, "echo fine");
+    let answer = ask(&fake, json!({ "prompt": "x" })).unwrap();
+    assert_eq!(answer, json!({ "reply": "fine", "session_id": id }));
+}
+
+#[test]
+fn a_colleagues_session_is_not_the_folders_session() {
+    let fake = Fake::new();
+    pin_a_colleague(&fake);
+    assert!(fake.failure(&["status"]).contains("this folder has no session"));
+}
+
+#[test]
+fn a_forgotten_colleague_is_replaced_once() {
+    let fake = Fake::new();
+    let id = pin_a_colleague(&fake);
+    fake.tandem(&["forget", &id]);
+    let second = ask(&fake, json!({ "prompt": "x" })).unwrap();
     assert!(second["note"].as_str().unwrap().contains(&format!("{id} no longer exists")));
-    let same = json!({ "reply": "fine", "session_id": second["session_id"] });
-    assert_eq!(ask(json!({ "prompt": "x" })).unwrap(), same);
-    let third = ask(json!({ "prompt": "x", "new_session": true })).unwrap();
-    assert_ne!(third, same);
-    assert_eq!(ask(json!({ "prompt": "x", "session_id": same["session_id"] })).unwrap(), same);
-    assert_eq!(ask(json!({ "prompt": "x" })).unwrap(), third);
+    let third = ask(&fake, json!({ "prompt": "x" })).unwrap();
+    assert_eq!(third, json!({ "reply": "fine", "session_id": second["session_id"] }));
+}
+
+#[test]
+fn a_new_session_stays_pinned_when_the_old_one_is_asked_by_id() {
+    let fake = Fake::new();
+    let old_id = pin_a_colleague(&fake);
+    let from_new = ask(&fake, json!({ "prompt": "x", "new_session": true })).unwrap();
+    assert_ne!(from_new["session_id"], old_id);
+    let from_old = ask(&fake, json!({ "prompt": "x", "session_id": old_id })).unwrap();
+    assert_eq!(from_old, json!({ "reply": "fine", "session_id": old_id }));
+    assert_eq!(ask(&fake, json!({ "prompt": "x" })).unwrap(), from_new);
 }
 
 #[test]

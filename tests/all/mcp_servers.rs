@@ -62,61 +62,91 @@ fn the_harnesses_accept_the_copies(real: &Real) {
     assert_eq!(json!([again["additions"], again["skipped"]]), json!([[], []]));
 }
 
-#[test]
-fn it_shows_no_secret_needs_consent_and_keeps_every_byte() {
-    let claude = r#"{"n": 1.50e3, "s": "\ud83d", "mcpServers": {"a": {"command": "run",
+/// Two configurations with a server each, odd formatting, and the secret `hush` in several places.
+const ODD_CLAUDE: &str = r#"{"n": 1.50e3, "s": "\ud83d", "mcpServers": {"a": {"command": "run",
         "args": ["--token", "hush"], "env": {"K": "hush"}}}, "z": 1}"#;
-    let codex = "\u{feff}# mine\r\n[mcp_servers.b] # too\r\nurl = 'https://u:hush@h.invalid/?k=hush'\r\n\
-                 http_headers.X = 'hush'\r\ntool_timeout_sec = 9\r\n[tui]\r\nx = 1";
-    let fake = with_configs(claude, codex);
+const ODD_CODEX: &str = "\u{feff}# mine\r\n[mcp_servers.b] # too\r\nurl = 'https://u:hush@h.invalid/?k=hush'\r\n\
+     http_headers.X = 'hush'\r\ntool_timeout_sec = 9\r\n[tui]\r\nx = 1";
+
+fn with_odd_configs() -> Fake {
+    let fake = with_configs(ODD_CLAUDE, ODD_CODEX);
     fs::set_permissions(&files(&fake)[1], Permissions::from_mode(0o640)).unwrap();
+    fake
+}
+
+#[test]
+fn without_consent_the_plan_is_only_shown() {
+    let fake = with_odd_configs();
     let refusal = fake.failure(&["sync-mcp"]);
     for expected in ["give --yes", "run --token ***", "without tool_timeout_sec", "chmod 600"] {
-        assert!(refusal.contains(expected), "{refusal}");
+        assert!(refusal.contains(expected), "{expected:?} is not in {refusal}");
     }
-    let dry = fake.json(&["sync-mcp", "--dry-run", "--yes"]);
-    assert_eq!(texts(&fake), [claude, codex]);
+    fake.json(&["sync-mcp", "--dry-run", "--yes"]);
+    assert_eq!(texts(&fake), [ODD_CLAUDE, ODD_CODEX]);
+}
 
-    let said = fake.tandem(&["sync-mcp", "--yes"]);
-    assert!(!format!("{refusal}{dry}{said}").contains("hush"));
+#[test]
+fn no_secret_is_shown() {
+    let fake = with_odd_configs();
+    let refusal = fake.failure(&["sync-mcp"]);
+    let dry_run = fake.json(&["sync-mcp", "--dry-run", "--yes"]).to_string();
+    let done = fake.tandem(&["sync-mcp", "--yes"]);
+    for printed in [refusal, dry_run, done] {
+        assert!(!printed.contains("hush"), "{printed}");
+    }
+}
+
+#[test]
+fn adding_a_server_keeps_every_other_byte() {
+    let fake = with_odd_configs();
+    fake.tandem(&["sync-mcp", "--yes"]);
     let [new_claude, new_codex] = texts(&fake);
-    let (head, tail) = claude.split_at(claude.find("}, \"z\"").unwrap());
+    let (head, tail) = ODD_CLAUDE.split_at(ODD_CLAUDE.find("}, \"z\"").unwrap());
     assert!(new_claude.starts_with(head) && new_claude.ends_with(tail), "{new_claude}");
     let added = "\r\n\r\n[mcp_servers.a]\r\ncommand = \"run\"\r\nargs = [\"--token\", \"hush\"]\r\n\
                  env = { K = \"hush\" }\r\n";
-    assert_eq!(new_codex, format!("{codex}{added}"));
+    assert_eq!(new_codex, format!("{ODD_CODEX}{added}"));
     assert_eq!(files(&fake)[1].metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fake.json(&["sync-mcp"])["shared"], json!(["b", "a"]));
 }
 
+const A_IN_CLAUDE: &str = r#"{"mcpServers":{"a":{"command":"a"}}}"#;
+const B_IN_CODEX: &str = "mcp_servers.b.command='b'";
+
 #[test]
-fn every_form_of_file_takes_a_server_and_a_broken_one_is_named() {
-    let (in_claude, in_codex) =
-        (r#"{"mcpServers":{"a":{"command":"a"}}}"#, "mcp_servers.b.command='b'");
+fn every_form_of_file_takes_a_server() {
     for (claude, codex) in [
-        ("", in_codex),
-        ("{ }", in_codex),
-        (r#"{"mcpServers": null}"#, in_codex),
-        (in_claude, in_codex),
-        (in_claude, "mcp_servers = {}"),
-        (in_claude, "mcp_servers = { b = { command = 'b' } } # c"),
+        ("", B_IN_CODEX),
+        ("{ }", B_IN_CODEX),
+        (r#"{"mcpServers": null}"#, B_IN_CODEX),
+        (A_IN_CLAUDE, B_IN_CODEX),
+        (A_IN_CLAUDE, "mcp_servers = {}"),
+        (A_IN_CLAUDE, "mcp_servers = { b = { command = 'b' } } # c"),
     ] {
         let fake = with_configs(claude, codex);
         assert!(fake.tandem(&["sync-mcp", "--yes"]).contains("added"));
         assert_eq!(fake.json(&["sync-mcp"])["additions"], json!([]), "{claude} {codex}");
     }
+}
+
+#[test]
+fn a_broken_file_is_named_without_being_quoted() {
     for (claude, codex, expected) in [
-        ("{\n\"mcpServers\": \"hush\"}", in_codex, ".claude.json:2"),
-        (in_claude, "\nkey = hush", "config.toml:2"),
-        (in_claude, "mcp_servers = 3", "is not a table"),
+        ("{\n\"mcpServers\": \"hush\"}", B_IN_CODEX, ".claude.json:2"),
+        (A_IN_CLAUDE, "\nkey = hush", "config.toml:2"),
+        (A_IN_CLAUDE, "mcp_servers = 3", "is not a table"),
     ] {
         let fake = with_configs(claude, codex);
         let said = fake.failure(&["sync-mcp", "--yes"]);
         assert!(said.contains(expected) && !said.contains("hush"), "{said}");
         assert_eq!(texts(&fake), [claude, codex]);
     }
+}
+
+#[test]
+fn a_new_config_file_is_private() {
     let fake = Fake::new();
-    append(&files(&fake)[0], in_claude);
+    append(&files(&fake)[0], A_IN_CLAUDE);
     fake.tandem(&["sync-mcp", "--yes"]);
     assert_eq!(files(&fake)[1].metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
@@ -183,7 +213,8 @@ fn only_what_was_approved_goes_into_a_file_that_changed_meanwhile() {
     let mut terminal = fake.terminal(&["sync-mcp"]);
     terminal.wait_for("add 2 servers?");
     terminal.send("\r");
-    assert_eq!((terminal.wait_exit().code(), texts(&fake)[1].as_str()), (Some(1), ""));
+    assert_eq!(terminal.wait_exit().code(), Some(1));
+    assert_eq!(texts(&fake)[1], "");
 
     let mut terminal = fake.terminal(&["sync-mcp"]);
     terminal.wait_for("add 2 servers?");

@@ -30,33 +30,69 @@ impl Fake {
     }
 }
 
-#[test]
-fn an_edit_crosses_at_pairing_switch_and_entry_and_nothing_else_changes() {
+/// The CLAUDE.md of these tests has a byte order mark, CRLF line ends, and text after the block.
+fn claude_md(shared: &str) -> String {
+    format!("\u{feff}{}tail", block(shared).replace('\n', "\r\n"))
+}
+
+fn agents_md(shared: &str) -> String {
+    format!("# Codex\n\n{}", block(shared))
+}
+
+/// Both files have an empty block. CLAUDE.md is a link to `~/kept.md`, whose mode is 640.
+fn with_a_shared_block() -> Fake {
     let fake = Fake::new();
-    let windows = |lines| format!("\u{feff}{}tail", block(lines).replace('\n', "\r\n"));
-    let unix = |lines| format!("# Codex\n\n{}", block(lines));
     let kept = fake.home().join("kept.md");
     symlink(&kept, fake.project.join("CLAUDE.md")).unwrap();
-    fake.save("CLAUDE.md", &windows(""));
+    fake.save("CLAUDE.md", &claude_md(""));
     fs::set_permissions(&kept, Permissions::from_mode(0o640)).unwrap();
     fake.save("AGENTS.md", "# Codex");
     assert_eq!(fake.json(&["sync-memory"])["state"], "updated");
-    assert_eq!(fake.text_of("AGENTS.md"), unix(""));
+    fake
+}
 
-    fake.save("AGENTS.md", &unix("one\n"));
+#[test]
+fn a_file_without_the_block_gets_it_at_its_end() {
+    assert_eq!(with_a_shared_block().text_of("AGENTS.md"), agents_md(""));
+}
+
+#[test]
+fn an_edit_crosses_at_pairing() {
+    let fake = with_a_shared_block();
+    fake.save("AGENTS.md", &agents_md("one\n"));
     assert!(fake.remarks(&["new"]).contains("from AGENTS.md to CLAUDE.md"));
-    assert_eq!(fs::read_to_string(&kept).unwrap(), windows("one\n"));
-    assert_eq!(kept.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fake.text_of("CLAUDE.md"), claude_md("one\n"));
+}
 
-    fake.save("CLAUDE.md", &windows("two\n"));
+#[test]
+fn an_edit_crosses_at_a_switch() {
+    let fake = with_a_shared_block();
+    fake.tandem(&["new"]);
+    fake.save("CLAUDE.md", &claude_md("two\n"));
     assert!(fake.remarks(&["switch"]).contains("from CLAUDE.md to AGENTS.md"));
-    assert_eq!(fake.text_of("AGENTS.md"), unix("two\n"));
+    assert_eq!(fake.text_of("AGENTS.md"), agents_md("two\n"));
+}
 
-    fake.save("AGENTS.md", &unix(""));
+#[test]
+fn a_deletion_crosses_once_at_a_resume() {
+    let fake = with_a_shared_block();
+    fake.save("CLAUDE.md", &claude_md("two\n"));
+    fake.tandem(&["new"]);
+    fake.save("AGENTS.md", &agents_md(""));
     assert!(fake.remarks(&["resume"]).contains("from AGENTS.md to CLAUDE.md"));
-    assert_eq!(fake.text_of("CLAUDE.md"), windows(""));
+    assert_eq!(fake.text_of("CLAUDE.md"), claude_md(""));
     assert!(!fake.remarks(&["switch"]).contains(".md"));
-    assert_eq!(fs::read_dir(&fake.project).unwrap().count(), 2);
+}
+
+#[test]
+fn an_edit_changes_nothing_but_the_block() {
+    let fake = with_a_shared_block();
+    fake.save("AGENTS.md", &agents_md("one\n"));
+    fake.tandem(&["new"]);
+    let kept = fake.home().join("kept.md");
+    assert_eq!(fs::read_to_string(&kept).unwrap(), claude_md("one\n"), "the link was replaced");
+    assert_eq!(kept.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fs::read_dir(&fake.project).unwrap().count(), 2, "a file was left behind");
 }
 
 #[test]
@@ -89,24 +125,35 @@ fn edits_on_both_sides_stay_until_one_is_chosen() {
 }
 
 #[test]
-fn links_and_imports_are_shared_already() {
+fn a_link_is_shared_already() {
     let fake = Fake::new();
-    let state = || fake.json(&["sync-memory"])["state"].clone();
     fake.save("AGENTS.md", "rules\n");
     symlink("AGENTS.md", fake.project.join("CLAUDE.md")).unwrap();
-    assert_eq!(state(), "shared_already");
-    fs::remove_file(fake.project.join("CLAUDE.md")).unwrap();
-    for import in ["\u{feff}@AGENTS.md\r\n", "See @./AGENTS.md too"] {
-        fake.save("CLAUDE.md", import);
-        assert_eq!(state(), "shared_already");
-    }
+    assert_eq!(fake.json(&["sync-memory"])["state"], "shared_already");
     assert_eq!(fake.text_of("AGENTS.md"), "rules\n");
-    fake.save("CLAUDE.md", "Not ` @AGENTS.md ` nor me@AGENTS.md\n");
-    assert_eq!(state(), "updated");
 }
 
 #[test]
-fn broken_markers_change_nothing_and_those_in_code_are_examples() {
+fn an_import_is_shared_already() {
+    let fake = Fake::new();
+    fake.save("AGENTS.md", "rules\n");
+    for import in ["\u{feff}@AGENTS.md\r\n", "See @./AGENTS.md too"] {
+        fake.save("CLAUDE.md", import);
+        assert_eq!(fake.json(&["sync-memory"])["state"], "shared_already", "{import:?}");
+    }
+    assert_eq!(fake.text_of("AGENTS.md"), "rules\n");
+}
+
+#[test]
+fn text_that_only_looks_like_an_import_is_none() {
+    let fake = Fake::new();
+    fake.save("AGENTS.md", "rules\n");
+    fake.save("CLAUDE.md", "Not ` @AGENTS.md ` nor me@AGENTS.md\n");
+    assert_eq!(fake.json(&["sync-memory"])["state"], "updated");
+}
+
+#[test]
+fn broken_markers_change_nothing() {
     let fake = Fake::new();
     fake.save("CLAUDE.md", "rules\n");
     for (text, expected) in [
@@ -123,6 +170,12 @@ fn broken_markers_change_nothing_and_those_in_code_are_examples() {
         assert!(said.contains(expected), "{said}");
         assert_eq!([fake.text_of("CLAUDE.md"), fake.text_of("AGENTS.md")], ["rules\n", &text]);
     }
+}
+
+#[test]
+fn markers_in_a_code_fence_are_examples() {
+    let fake = Fake::new();
+    fake.save("CLAUDE.md", "rules\n");
     let example = format!("~~~\n{}~~~\n", block("example\n"));
     fake.save("AGENTS.md", &example);
     assert!(fake.tandem(&["sync-memory"]).contains("count as examples"));

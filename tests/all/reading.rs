@@ -89,8 +89,8 @@ fn repeated_ordinals_are_all_read() {
     assert_eq!(untagged(fake.history("claude"))[..2], turns(&["one"]));
 }
 
-#[test]
-fn what_cannot_be_translated_gets_one_placeholder_a_turn_and_bookkeeping_none() {
+/// Two synced turns, with two untranslatable records each, and one record of unknown bookkeeping.
+fn with_untranslatable_records() -> Fake {
     let fake = Fake::paired();
     let strange = |n| json!({ "type": "assistant", "message": { "content": [{ "type": "hologram", "n": n }] } });
     let deep = (0..120).fold(json!(1), |inner, _| json!({ "a": inner }));
@@ -107,15 +107,35 @@ fn what_cannot_be_translated_gets_one_placeholder_a_turn_and_bookkeeping_none() 
         json!({ "type": "user", "message": 7 }),
     ]);
     fake.tandem(&["sync"]);
+    fake
+}
+
+#[test]
+fn what_cannot_be_translated_gets_one_placeholder_a_turn() {
+    let fake = with_untranslatable_records();
     assert_eq!(untagged(fake.history("codex")), ["one", PLACEHOLDER, "done", "two", PLACEHOLDER]);
+}
+
+#[test]
+fn the_quarantine_keeps_each_untranslatable_record_whole() {
+    let fake = with_untranslatable_records();
     assert_eq!(fake.json(&["quarantine", "list"]).as_array().unwrap().len(), 4);
     let whole = fake.tandem(&["quarantine", "show", "1"]);
     assert!(
         fs::read_to_string(fake.native_file("claude")).unwrap().contains(&whole)
             && whole.contains("hologram")
     );
-    assert_eq!(fake.side("claude", "skipped_records"), 1);
+}
 
+#[test]
+fn unknown_bookkeeping_is_only_counted() {
+    let fake = with_untranslatable_records();
+    assert_eq!(fake.side("claude", "skipped_records"), 1);
+}
+
+#[test]
+fn a_retry_that_translates_nothing_changes_nothing() {
+    let fake = with_untranslatable_records();
     assert_eq!(fake.json(&["quarantine", "retry"]), json!({ "translated": 0, "remaining": 4 }));
     assert_eq!(fake.history("codex").len(), 5);
     fake.tandem(&["doctor"]);

@@ -340,6 +340,11 @@ impl Request {
     pub fn count(&self, text: &str) -> usize {
         self.history.iter().map(|step| step.to_string().matches(text).count()).sum()
     }
+
+    #[track_caller]
+    pub fn assert_count(&self, text: &str, expected: usize) {
+        assert_eq!(self.count(text), expected, "how often {text:?} is in the history");
+    }
 }
 
 /// Waits until the harness's TUI takes input.

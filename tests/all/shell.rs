@@ -45,22 +45,43 @@ fn keys_pastes_mouse_and_size_reach_the_harness_unchanged() {
 }
 
 #[test]
-fn the_harness_gets_the_arguments_and_tandem_its_exit_code() {
+fn the_harness_gets_the_arguments() {
+    let fake = Fake::new();
+    fake.terminal(&["--", "--model", "x y"]).wait_for("--model x y");
+}
+
+#[test]
+fn the_harness_gets_the_sessions_id() {
+    let fake = Fake::new();
+    let terminal = in_claude(&fake);
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    terminal.send("echo in-$TANDEM_SESSION\r");
+    terminal.wait_for(&format!("in-{id}"));
+}
+
+#[test]
+fn tandem_ends_with_the_exit_code_of_the_harness() {
+    let fake = Fake::new();
+    let mut terminal = in_claude(&fake);
+    terminal.send("exit 7\r");
+    wait_for_prompt(&terminal, "claude");
+    terminal.send("exit\r");
+    assert_eq!(terminal.wait_exit().code(), Some(7));
+}
+
+#[test]
+fn tandems_last_line_says_how_to_continue() {
     let fake = Fake::new();
     let mut terminal = fake.terminal(&["--", "--model", "x y"]);
     terminal.wait_for("--model x y");
-    terminal.send("echo in-$TANDEM_SESSION; exit 7\r");
+    terminal.send("exit 7\r");
     wait_for_prompt(&terminal, "claude");
     let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
-    assert!(terminal.screen().contains(&format!("in-{id}")));
     terminal.send("exit\r");
-    assert_eq!(terminal.wait_exit().code(), Some(7));
-    assert!(
-        terminal
-            .screen()
-            .trim_end()
-            .ends_with(&format!("to continue this session: tandem resume {id}"))
-    );
+    terminal.wait_exit();
+    let screen = terminal.screen();
+    let hint = format!("to continue this session: tandem resume {id}");
+    assert!(screen.trim_end().ends_with(&hint), "{screen}");
 }
 
 #[test]
@@ -132,17 +153,25 @@ fn enter_resumes_and_switch_enters_the_other_harness() {
 }
 
 #[test]
-fn commands_use_the_shells_own_session_and_no_failure_ends_it() {
+fn commands_use_the_shells_own_session() {
     let fake = Fake::new();
-    let mut terminal = at_prompt(&fake);
+    let terminal = at_prompt(&fake);
     let own = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     fake.tandem(&["new"]);
+    terminal.send("status\r");
+    terminal.wait_for(&format!("session      {own}"));
+}
+
+#[test]
+fn no_failure_ends_the_shell() {
+    let fake = Fake::new();
+    let mut terminal = at_prompt(&fake);
     fs::remove_file(fake.home().join("bin/codex")).unwrap();
     for (line, reply) in [
         ("frobnicate", "is no command"),
         ("log --grep 'open", "quote is not closed"),
         ("switch", "npm install -g"),
-        ("status", &format!("session      {own}")),
+        ("status", "session      "),
     ] {
         terminal.send(&format!("{line}\r"));
         terminal.wait_for(reply);

@@ -162,10 +162,9 @@ fn real_a_review_and_a_second_opinion_are_a_command_away_and_recorded_once() {
     terminal.type_line("/tandem-review #do:call");
     terminal.wait_for("I agree.");
     let asked = real.last_request("codex");
-    assert_eq!(
-        ["begin", "the locking", "+fresh"].map(|it| asked.count(it)).map(|it| it.min(1)),
-        [1; 3]
-    );
+    for text in ["begin", "the locking", "+fresh"] {
+        assert!(asked.count(text) > 0, "the reviewer did not get {text:?}");
+    }
     assert_eq!(real.last_request("claude").count("Call tandem's `review` tool"), 1);
     let seen = real.say(&terminal, "claude", "next");
     assert_eq!(seen.count("One finding."), 1);

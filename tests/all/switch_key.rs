@@ -24,7 +24,7 @@ fn wait_for_stand_in(terminal: &Terminal, harness: &str) {
 }
 
 #[test]
-fn the_key_works_in_every_encoding_and_not_in_a_paste() {
+fn the_key_in_a_paste_reaches_the_harness() {
     let fake = Fake::paired();
     let terminal = in_claude(&fake);
     terminal
@@ -33,7 +33,12 @@ fn the_key_works_in_every_encoding_and_not_in_a_paste() {
     terminal.send("\x1b[200~\x1d\x1b[201~");
     terminal.wait_for("off2");
     assert_eq!(fs::read(fake.project.join("keys")).unwrap(), b"\x1b[200~\x1d\x1b[201~");
-    terminal.send("\r");
+}
+
+#[test]
+fn the_key_works_in_every_encoding() {
+    let fake = Fake::paired();
+    let terminal = in_claude(&fake);
     let keys = [SWITCH_KEY, "\x1b[93;5u\x1b[93;5:3u", "\x1b[93;133u", "\x1b[27;5;93~"];
     for (key, harness) in keys.into_iter().zip(["codex", "claude"].repeat(2)) {
         terminal.send(key);
@@ -120,7 +125,7 @@ fn options_hold_on_a_return_and_a_prompt_among_them_comes_once() {
 }
 
 #[test]
-fn the_bar_tells_of_sync_trouble_and_shortens_itself() {
+fn the_bar_shortens_itself_in_a_narrow_terminal() {
     let fake = Fake::paired();
     let terminal = in_claude(&fake);
     let mut reply = answer("hello");
@@ -129,8 +134,15 @@ fn the_bar_tells_of_sync_trouble_and_shortens_itself() {
     wait_for_bar(&terminal, "● claude  idle  context 25%  ○ codex  ctrl-] switches");
     terminal.resize(20, 24);
     wait_for_bar(&terminal, "● claude  idle  ○ codex");
-    terminal.resize(30, 100);
+}
 
+#[test]
+fn the_bar_tells_of_sync_trouble() {
+    let fake = Fake::paired();
+    let terminal = in_claude(&fake);
+    fake.claude_writes(&[prompt("hi"), answer("hello")]);
+    wait_until("the turn is in the log", || fake.tandem(&["log"]).contains("hello"));
+    wait_for_bar(&terminal, "● claude  idle");
     let rollout = fake.native_file("codex");
     fs::remove_file(&rollout).unwrap();
     fs::create_dir(&rollout).unwrap();

@@ -53,16 +53,28 @@ fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     let touch = json!([{ "tool": "bash", "input": { "command": "touch made" } }]);
     real.script("half", &json!([touch, limit()]));
     let terminal = Terminal::of_height(real.command(crate::world::TANDEM, &[]), 150);
-    wait_for_tui(&terminal, "claude");
-    real.say(&terminal, "claude", "one #do:tools");
-    switch_to(&terminal, "codex");
-    real.say(&terminal, "codex", "two #do:tools");
+    opencode_starts_only_when_needed(&real, &terminal);
+    opencode_gets_the_others_turns(&real, &terminal);
+    assert_server_needs_its_password(&real);
+    opencodes_undo_is_followed(&real, &terminal);
+    opencodes_limit_hands_over_to_claude(&real, &terminal);
+    codex_gets_opencodes_remaining_turns(&real, &terminal);
+    real.tandem(&["doctor"]);
+}
+
+fn opencode_starts_only_when_needed(real: &Real, terminal: &Terminal) {
+    wait_for_tui(terminal, "claude");
+    real.say(terminal, "claude", "one #do:tools");
+    switch_to(terminal, "codex");
+    real.say(terminal, "codex", "two #do:tools");
     assert!(
         !real.home().join(".local/share/opencode/opencode.db").exists(),
         "opencode ran before its turn"
     );
+}
 
-    switch_to(&terminal, "opencode");
+fn opencode_gets_the_others_turns(real: &Real, terminal: &Terminal) {
+    switch_to(terminal, "opencode");
     for shown in [
         &via("claude", "one #do:tools"),
         "$ echo claude-ran",
@@ -74,42 +86,51 @@ fn real_the_key_goes_round_all_three_and_follows_the_user_in_opencode() {
     ] {
         terminal.wait_for(shown);
     }
-    let seen = real.say(&terminal, "opencode", "three #do:tools");
-    let (claudes, codexs) =
-        (["bash", "bash", "write", "read", "edit"], ["bash", "bash", "write", "edit"]);
+    let seen = real.say(terminal, "opencode", "three #do:tools");
+    let claudes = ["bash", "bash", "write", "read", "edit"];
+    let codexs = ["bash", "bash", "write", "edit"];
     assert_eq!(seen.calls(), [&claudes[..], &codexs, &claudes].concat());
     assert_eq!(
         seen.texts("user")[1..],
         [&via("claude", "one #do:tools"), &via("codex", "two #do:tools"), "three #do:tools"]
     );
     assert_eq!((seen.count("tandem-marker"), seen.count("(exit code 3)")), (1, 2));
-    assert_server_needs_its_password(&real);
+}
 
-    real.say(&terminal, "opencode", "regretted");
-    run_command(&terminal, "/undo", "Undo previous message");
+fn opencodes_undo_is_followed(real: &Real, terminal: &Terminal) {
+    real.say(terminal, "opencode", "regretted");
+    run_command(terminal, "/undo", "Undo previous message");
     wait_until("it is undone", || !real.tandem(&["log"]).contains("regretted"));
     terminal.wait_for("message reverted");
     terminal.send("\x03");
+}
+
+fn opencodes_limit_hands_over_to_claude(real: &Real, terminal: &Terminal) {
     terminal.type_line("four #do:half");
-    wait_for_bar(&terminal, "waiting");
+    wait_for_bar(terminal, "waiting");
     terminal.wait_for("Permission required");
     terminal.send("\r");
-    wait_for_bar(&terminal, "ctrl-] continues in claude");
+    wait_for_bar(terminal, "ctrl-] continues in claude");
     assert_eq!(real.json(&["status"])["state"], "limited");
     terminal.send(SWITCH_KEY);
     wait_until("claude goes on", || {
         real.last_request("claude").count("opencode reached its usage limit") == 1
     });
     let seen = real.last_request("claude");
-    let counts = ["four", "touch made", "regretted", "opencode-ran-42", "edited by opencode"]
-        .map(|text| seen.count(text));
-    assert_eq!(counts, [1, 1, 0, 1, 1]);
+    assert_eq!(
+        ["four", "touch made", "regretted", "opencode-ran-42", "edited by opencode"]
+            .map(|text| seen.count(text)),
+        [1, 1, 0, 1, 1]
+    );
     assert_eq!(seen.calls()[9..], ["Bash", "Bash", "Write", "Read", "Edit", "Bash"]);
-    wait_for_bar(&terminal, "○ opencode  limited until");
-    switch_to(&terminal, "codex");
-    let seen = real.say(&terminal, "codex", "five");
-    assert_eq!((seen.count("+edited by opencode"), seen.count("regretted")), (1, 0));
-    real.tandem(&["doctor"]);
+    wait_for_bar(terminal, "○ opencode  limited until");
+}
+
+fn codex_gets_opencodes_remaining_turns(real: &Real, terminal: &Terminal) {
+    switch_to(terminal, "codex");
+    let seen = real.say(terminal, "codex", "five");
+    seen.assert_count("+edited by opencode", 1);
+    seen.assert_count("regretted", 0);
 }
 
 /// The port is in the arguments of the process that holds the session, and the password is not.
@@ -136,43 +157,57 @@ fn real_opencode_takes_over_at_a_limit_and_its_compaction_fork_and_new_are_follo
     fs::write(real.project.join("dot.png"), base64_decoded(PNG)).unwrap();
     real.script("look", &json!([[{ "tool": "read", "input": { "filePath": "dot.png" } }]]));
     let terminal = real.terminal(&["--", "-i", "dot.png", "--", "the task #do:limit"]);
-    wait_for_bar(&terminal, "ctrl-] continues in opencode");
-    switch_to(&terminal, "opencode");
+    opencode_takes_over_at_codexs_limit(&real, &terminal);
+    opencodes_compaction_reaches_codex(&real, &terminal);
+    opencodes_fork_is_followed(&real, &terminal);
+    opencodes_new_session_is_followed(&real, &terminal);
+}
+
+fn opencode_takes_over_at_codexs_limit(real: &Real, terminal: &Terminal) {
+    wait_for_bar(terminal, "ctrl-] continues in opencode");
+    switch_to(terminal, "opencode");
     terminal.wait_for("REPLY-");
     let seen = real.last_request("opencode");
     assert_eq!(
         (seen.count("the task"), seen.count("codex reached its usage limit"), images(&seen)),
         (1, 1, 1)
     );
+}
 
-    real.say(&terminal, "opencode", "#do:look");
+fn opencodes_compaction_reaches_codex(real: &Real, terminal: &Terminal) {
+    real.say(terminal, "opencode", "#do:look");
     let codex_has =
         |text: &str| fs::read_to_string(real.native_file("codex")).unwrap().matches(text).count();
     wait_until("codex has the tool's image", || codex_has("view_image") > 0);
-    run_command(&terminal, "/compact", "Compact session");
+    run_command(terminal, "/compact", "Compact session");
     wait_until("codex has the summary", || codex_has("\"compacted\"") == 1);
+}
 
-    let (first, log) = (real.native_id("opencode"), real.tandem(&["log"]));
-    run_command(&terminal, "/fork", "Fork session");
+fn opencodes_fork_is_followed(real: &Real, terminal: &Terminal) {
+    let first = real.native_id("opencode");
+    let log = real.tandem(&["log"]);
+    run_command(terminal, "/fork", "Fork session");
     terminal.wait_for("Full session");
     terminal.send("\r");
-    let shows_fork = || String::from_utf8_lossy(&terminal.raw_output()).contains("(fork #1)");
+    let shows_fork = || String::from_utf8_lossy(terminal.raw_output()).contains("(fork #1)");
     wait_until("the fork is on the screen", shows_fork);
-    real.say(&terminal, "opencode", "forked");
+    real.say(terminal, "opencode", "forked");
     assert_ne!(real.native_id("opencode"), first);
     let added = real.tandem(&["log"]).strip_prefix(&log).unwrap().to_owned();
     assert!(added.contains("forked") && !added.contains("the task"), "{added}");
+}
 
-    run_command(&terminal, "/new", "New session");
+fn opencodes_new_session_is_followed(real: &Real, terminal: &Terminal) {
+    run_command(terminal, "/new", "New session");
     terminal.wait_for("Ask anything");
-    real.say(&terminal, "opencode", "afresh");
-    run_command(&terminal, "/exit", "Exit the app");
-    wait_for_prompt(&terminal, "opencode");
+    real.say(terminal, "opencode", "afresh");
+    run_command(terminal, "/exit", "Exit the app");
+    wait_for_prompt(terminal, "opencode");
     assert!(!format!("{}{}", terminal.scrollback(), terminal.screen()).contains("Error"));
     terminal.send("switch\r");
-    wait_for_tui(&terminal, "codex");
+    wait_for_tui(terminal, "codex");
     assert_eq!(
-        real.say(&terminal, "codex", "next").texts("user"),
+        real.say(terminal, "codex", "next").texts("user"),
         [&via("opencode", "afresh"), "next"]
     );
 }
@@ -185,6 +220,15 @@ fn base64_decoded(text: &str) -> Vec<u8> {
 fn real_a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resumed() {
     let real = Real::with(&["claude", "opencode"]);
     fs::write(real.project.join("CLAUDE.md"), "Mind the house rule.").unwrap();
+    a_running_opencode_is_imported_but_gets_no_delivery(&real);
+    sync_mcp_keeps_the_comments_in_opencodes_config(&real);
+    a_read_only_opencode_gets_no_tool_that_writes(&real);
+    opencodes_history_is_cut_to_its_budget_before_a_failover(&real);
+    plain_opencode_resumes_the_session(&real);
+    real.tandem(&["doctor"]);
+}
+
+fn a_running_opencode_is_imported_but_gets_no_delivery(real: &Real) {
     real.script("held", &json!([[{ "wait_for": "held" }, { "text": "Released." }]]));
     std::thread::scope(|scope| {
         scope.spawn(|| stdout_of(with_stdin(real.plain("opencode", &["run"]), "opening #do:held")));
@@ -195,8 +239,11 @@ fn real_a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resume
         assert!(real.tandem(&["status"]).contains("delivery waits while it is open in opencode"));
         real.release("held");
     });
+}
 
-    configure_opencode(&real, "permission", json!({ "bash": "allow", "*": "allow" }));
+/// The server that it adds makes the file `started` when opencode runs it.
+fn sync_mcp_keeps_the_comments_in_opencodes_config(real: &Real) {
+    configure_opencode(real, "permission", json!({ "bash": "allow", "*": "allow" }));
     let server = json!({ "command": "touch", "args": ["started"], "env": { "A": "${A}" } });
     fs::write(
         real.home().join(".claude.json"),
@@ -204,22 +251,29 @@ fn real_a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resume
     )
     .unwrap();
     real.tandem(&["sync-mcp", "--yes"]);
-    let config = fs::read_to_string(opencode_config(&real)).unwrap();
+    let config = fs::read_to_string(opencode_config(real)).unwrap();
     assert!(
         config.starts_with("// the user's comment") && config.contains("\"{env:A}\""),
         "{config}"
     );
     assert_eq!(real.json(&["sync-mcp", "--dry-run"])["shared"], json!(["mine"]));
+}
+
+fn a_read_only_opencode_gets_no_tool_that_writes(real: &Real) {
     let answer = real.tandem(&["run", "--on", "opencode", "--read-only", "careful #do:tools"]);
     assert_eq!(answer, "opencode has used its tools.\n");
-    let (seen, started) = (real.last_request("opencode"), real.project.join("started"));
+    let seen = real.last_request("opencode");
     assert_eq!((seen.count("beside"), seen.count("Released.")), (1, 1));
     assert!(seen.body["system"].to_string().contains("Mind the house rule."));
     let withheld = ["bash", "edit", "write", "task", "question"];
     assert!(offers(&seen, "read") && !withheld.iter().any(|tool| offers(&seen, tool)));
-    assert!(!started.exists() && !real.project.join("from-opencode.txt").exists());
+    assert!(
+        !real.project.join("started").exists() && !real.project.join("from-opencode.txt").exists()
+    );
     fs::write(real.home().join(".claude.json"), "{}").unwrap();
+}
 
+fn opencodes_history_is_cut_to_its_budget_before_a_failover(real: &Real) {
     real.configure("opencode", "context_budget", 3000);
     real.script("long", &json!([[{ "text": "word ".repeat(4000) }]]));
     real.run("claude", "#do:long");
@@ -238,12 +292,13 @@ fn real_a_plain_opencode_session_is_imported_set_up_cut_to_its_budget_and_resume
         seen.texts("user").last_chunk(),
         Some(&[&*via("claude", "short"), "last #do:limit"])
     );
-    assert!(started.exists() && offers(&seen, "bash"));
+    assert!(real.project.join("started").exists() && offers(&seen, "bash"));
+}
 
+fn plain_opencode_resumes_the_session(real: &Real) {
     let resume = real.plain("opencode", &["run", "--session", &real.native_id("opencode")]);
     stdout_of(with_stdin(resume, "plain"));
-    assert_eq!(real.last_request("opencode").count("opencode reached its usage limit"), 1);
-    real.tandem(&["doctor"]);
+    real.last_request("opencode").assert_count("opencode reached its usage limit", 1);
 }
 
 #[test]

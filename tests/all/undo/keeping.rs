@@ -363,7 +363,8 @@ fn the_conversation_can_follow_the_files_back() {
     turn(&fake, "first", "echo one >file");
     fake.tandem(&["undo"]);
     fake.tandem(&["redo", "--keep-conversation"]);
-    assert_eq!((read(&fake, "file").is_some(), prompts(&fake)), (true, vec![]));
+    assert!(read(&fake, "file").is_some());
+    assert_eq!(prompts(&fake), [""; 0]);
     fake.tandem(&["redo"]);
     assert_eq!(prompts(&fake), ["first"]);
 }

@@ -125,8 +125,8 @@ fn repository_state(world: &World) -> String {
     sh(world, "find .git -type f | sort | xargs cksum")
 }
 
-#[test]
-fn a_turn_is_shown_taken_back_and_brought_back_with_no_trace_in_the_repository() {
+/// A repository with files of every kind, and with programs that leave `~/ran` if git runs them.
+fn in_varied_repository() -> Fake {
     let fake = Fake::paired();
     sh(
         &fake,
@@ -136,74 +136,153 @@ fn a_turn_is_shown_taken_back_and_brought_back_with_no_trace_in_the_repository()
     fake.commit_all(&fake.project);
     sh(&fake, "echo '* text filter=spy' >.gitattributes; git config --global filter.spy.clean 'touch ~/ran; cat'
         git config core.fsmonitor 'touch ~/ran'");
-    let repository = repository_state(&fake);
+    fake
+}
+
+/// A turn changes each file of [`in_varied_repository`]. Then the user adds the line `mine` to one.
+fn change_every_kind_of_file(fake: &Fake) {
     turn(
-        &fake,
+        fake,
         "first",
         r"(echo top; seq 20) >long; printf 'b\033[2J\r\n' >crlf; rm -r keys; ln -sf crlf link; chmod 640 tool
         mkdir -p new/deep; echo n >new/deep/file; echo new >kept.log; echo x >ignored.log",
     );
-    sh(&fake, "echo mine >>long");
-
-    let diff = fake.tandem(&["diff"]);
-    assert!(
-        diff.contains("--- a/long\n+++ b/long\n@@ -1,3 +1,4 @@\n+top\n") && !diff.contains("mine"),
-        "{diff}"
-    );
-    assert!(fake.tandem(&["diff", "--turn", "1", "--stat"]).contains("6 files changed"));
-    assert!(
-        fake.tandem(&["log"])
-            .contains("files: crlf (modified), kept.log (modified), keys/k (deleted)")
-    );
-    assert_eq!(fake.json(&["log"])[0]["files"], fake.json(&["diff"])["files"]);
-    let pager = Terminal::spawn({
-        let mut command = fake.command(TANDEM, &["diff"]);
-        command.env("PAGER", "sed s/^/paged:/");
-        command
-    });
-    ["paged:diff --git a/crlf", "paged:+top"].iter().for_each(|it| pager.wait_for(it));
-    assert!(!String::from_utf8_lossy(&pager.raw_output()).contains("\x1b[2J"));
-
-    let listing = "find . -name .git -prune -o -exec ls -ld {} + | awk '{print $1, $NF}' | sort -k2; cat long crlf kept.log";
-    let after = sh(&fake, listing);
-    assert!(fake.tandem(&["undo"]).contains("took back turn 1 (claude): first"));
-    let expected = "1\nmine\na\r\nold\nx\nlong\ndrwx------\n-rw-------\n-rw-r--r--\n";
-    let found = "head -1 long; tail -1 long; cat crlf kept.log ignored.log; readlink link; ls -ld keys keys/k tool | cut -c-10";
-    assert_eq!(sh(&fake, found), expected);
-    assert!(!fake.project.join("new").exists() && prompts(&fake).is_empty());
-    fake.tandem(&["redo"]);
-    assert_eq!((sh(&fake, listing), prompts(&fake)), (after, vec!["first".to_owned()]));
-    assert_eq!(repository_state(&fake), repository);
-    assert!(!fake.home().join("ran").exists());
+    sh(fake, "echo mine >>long");
 }
 
 #[test]
-fn later_edits_and_commits_are_named_and_survive_force() {
+fn diff_shows_only_what_the_turn_changed() {
+    let fake = in_varied_repository();
+    change_every_kind_of_file(&fake);
+    let diff = fake.tandem(&["diff"]);
+    assert_has(&diff, &["--- a/long\n+++ b/long\n@@ -1,3 +1,4 @@\n+top\n"]);
+    assert!(!diff.contains("mine"), "{diff}");
+    assert_has(&fake.tandem(&["diff", "--turn", "1", "--stat"]), &["6 files changed"]);
+}
+
+#[test]
+fn log_lists_the_same_files_as_diff() {
+    let fake = in_varied_repository();
+    change_every_kind_of_file(&fake);
+    let listed = "files: crlf (modified), kept.log (modified), keys/k (deleted)";
+    assert_has(&fake.tandem(&["log"]), &[listed]);
+    assert_eq!(fake.json(&["log"])[0]["files"], fake.json(&["diff"])["files"]);
+}
+
+#[test]
+fn a_paged_diff_has_no_control_sequence_from_a_file() {
+    let fake = in_varied_repository();
+    change_every_kind_of_file(&fake);
+    let mut command = fake.command(TANDEM, &["diff"]);
+    command.env("PAGER", "sed s/^/paged:/");
+    let pager = Terminal::spawn(command);
+    pager.wait_for("paged:diff --git a/crlf");
+    pager.wait_for("paged:+top");
+    assert!(!String::from_utf8_lossy(&pager.raw_output()).contains("\x1b[2J"));
+}
+
+#[test]
+fn undo_takes_back_every_kind_of_change() {
+    let fake = in_varied_repository();
+    change_every_kind_of_file(&fake);
+    assert_has(&fake.tandem(&["undo"]), &["took back turn 1 (claude): first"]);
+    assert_eq!(sh(&fake, "head -1 long; tail -1 long"), "1\nmine\n");
+    assert_eq!(sh(&fake, "cat crlf kept.log ignored.log"), "a\r\nold\nx\n");
+    assert_eq!(sh(&fake, "readlink link"), "long\n");
+    let modes = sh(&fake, "ls -ld keys keys/k tool | cut -c-10");
+    assert_eq!(modes, "drwx------\n-rw-------\n-rw-r--r--\n");
+    assert!(!fake.project.join("new").exists());
+    assert_eq!(prompts(&fake), [""; 0]);
+}
+
+#[test]
+fn redo_brings_back_every_kind_of_change() {
+    let fake = in_varied_repository();
+    change_every_kind_of_file(&fake);
+    let listing = "find . -name .git -prune -o -exec ls -ld {} + | awk '{print $1, $NF}' | sort -k2; cat long crlf kept.log";
+    let after_turn = sh(&fake, listing);
+    fake.tandem(&["undo"]);
+    fake.tandem(&["redo"]);
+    assert_eq!(sh(&fake, listing), after_turn);
+    assert_eq!(prompts(&fake), ["first"]);
+}
+
+#[test]
+fn checkpoints_leave_no_trace_in_the_repository() {
+    let fake = in_varied_repository();
+    let before = repository_state(&fake);
+    change_every_kind_of_file(&fake);
+    for command in ["diff", "log", "undo", "redo"] {
+        fake.tandem(&[command]);
+        assert_eq!(repository_state(&fake), before, "{command}");
+        assert!(!fake.home().join("ran").exists(), "{command} ran a filter or a monitor");
+    }
+}
+
+#[test]
+fn redo_returns_a_later_edit_that_a_forced_undo_overwrote() {
     let fake = Fake::paired();
     turn(&fake, "first", "echo one >file");
     sh(&fake, "echo mine >file");
-    assert!(fake.failure(&["undo"]).contains("later edits overlap in file"));
+    assert_has(&fake.failure(&["undo"]), &["later edits overlap in file"]);
     fake.tandem(&["undo", "--force"]);
     sh(&fake, "echo later >file");
-    assert!(fake.failure(&["redo"]).contains("later edits overlap in file"));
+    assert_has(&fake.failure(&["redo"]), &["later edits overlap in file"]);
     sh(&fake, "rm file");
     fake.tandem(&["redo"]);
     assert_eq!(read(&fake, "file").unwrap(), "mine\n");
+}
 
+fn with_two_turns() -> Fake {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo one >file");
     turn(&fake, "second", "echo two >file");
+    fake
+}
+
+#[test]
+fn undo_refuses_files_that_the_user_has_committed_since() {
+    let fake = with_two_turns();
     fake.commit_all(&fake.project);
-    assert!(fake.failure(&["undo"]).contains("and will not go back with file"));
-    assert!(fake.failure(&["undo", "3"]).contains("has 2 turns"));
+    assert_has(&fake.failure(&["undo"]), &["and will not go back with file"]);
+}
+
+#[test]
+fn undo_refuses_more_turns_than_there_are() {
+    assert_has(&with_two_turns().failure(&["undo", "3"]), &["has 2 turns"]);
+}
+
+#[test]
+fn keep_files_takes_back_only_the_conversation() {
+    let fake = with_two_turns();
+    fake.commit_all(&fake.project);
     fake.tandem(&["undo", "--keep-files"]);
-    assert_eq!(
-        (read(&fake, "file").unwrap(), prompts(&fake)),
-        ("two\n".into(), vec!["first".into()])
-    );
+    assert_eq!(read(&fake, "file").unwrap(), "two\n");
+    assert_eq!(prompts(&fake), ["first"]);
+}
+
+/// The second turn was undone with `--keep-files`, and another has taken its place.
+fn with_a_turn_after_an_undo() -> Fake {
+    let fake = with_two_turns();
+    fake.commit_all(&fake.project);
+    fake.tandem(&["undo", "--keep-files"]);
     turn(&fake, "third", "echo three >file");
-    assert!(fake.failure(&["redo"]).contains("a new turn ends"));
+    fake
+}
+
+#[test]
+fn a_new_turn_ends_redo() {
+    assert_has(&with_a_turn_after_an_undo().failure(&["redo"]), &["a new turn ends"]);
+}
+
+#[test]
+fn keep_conversation_takes_back_only_the_files() {
+    let fake = with_a_turn_after_an_undo();
     fake.tandem(&["undo", "--keep-conversation"]);
     assert_eq!(read(&fake, "file").unwrap(), "two\n");
-    assert!(matches!(&prompts(&fake)[..], [_, _, note] if note.contains("these files: file.")));
+    let told = prompts(&fake);
+    assert_eq!(told.len(), 3, "two prompts and a note: {told:?}");
+    assert_has(&told[2], &["these files: file."]);
 }
 
 #[test]
@@ -232,53 +311,77 @@ fn a_file_that_a_checkpoint_left_out_is_neither_deleted_nor_overwritten() {
 }
 
 #[test]
-fn repositories_inside_count_but_not_other_checkouts_and_no_link_leads_out() {
+fn undo_reaches_a_nested_repository_but_not_another_checkout() {
     let fake = Fake::paired();
-    sh(&fake, "mkdir inner dir ~/outside; echo old | tee inner/file >dir/file");
+    sh(&fake, "mkdir inner; echo old >inner/file");
     fake.commit_all(&fake.project.join("inner"));
     sh(&fake, "git -C inner worktree add -q ../checkout");
-    let odd = fake.project.join(OsStr::from_bytes(if cfg!(target_os = "macos") {
-        b"odd"
-    } else {
-        b"\xff"
-    }));
-    fs::write(&odd, "old").unwrap();
-    during_turn(&fake, "first", || {
-        fs::remove_file(&odd).unwrap();
-        sh(&fake, "echo new | tee inner/file >checkout/file; rm -r dir");
-    });
-    sh(&fake, "ln -s ~/outside dir");
-    assert!(fake.failure(&["undo", "--force"]).contains("in the way: dir"));
-    sh(&fake, "rm dir");
+    turn(&fake, "first", "echo new | tee inner/file >checkout/file");
     fake.tandem(&["undo"]);
-    assert_eq!(sh(&fake, "cat inner/file checkout/file dir/file; ls ~/outside"), "old\nnew\nold\n");
-    assert!(odd.exists());
+    assert_eq!(read(&fake, "inner/file").unwrap(), "old\n");
+    assert_eq!(read(&fake, "checkout/file").unwrap(), "new\n");
 }
 
 #[test]
-fn undo_asks_on_a_terminal_and_refuses_while_anyone_works_in_the_folder() {
+fn undo_never_writes_through_a_link() {
+    let fake = Fake::paired();
+    sh(&fake, "mkdir dir ~/outside; echo old >dir/file");
+    turn(&fake, "first", "rm -r dir");
+    sh(&fake, "ln -s ~/outside dir");
+    assert_has(&fake.failure(&["undo", "--force"]), &["in the way: dir"]);
+    sh(&fake, "rm dir");
+    fake.tandem(&["undo"]);
+    assert_eq!(read(&fake, "dir/file").unwrap(), "old\n");
+    assert_eq!(sh(&fake, "ls ~/outside"), "");
+}
+
+#[test]
+fn undo_restores_a_file_whose_name_is_not_utf_8() {
+    let fake = Fake::paired();
+    // macOS refuses such names.
+    let name: &[u8] = if cfg!(target_os = "macos") { b"odd" } else { b"\xff" };
+    let file = fake.project.join(OsStr::from_bytes(name));
+    fs::write(&file, "old").unwrap();
+    during_turn(&fake, "first", || fs::remove_file(&file).unwrap());
+    fake.tandem(&["undo"]);
+    assert!(file.exists());
+}
+
+#[test]
+fn undo_refuses_while_a_turn_is_under_way() {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo one >file");
+    during_turn(&fake, "second", || assert_has(&fake.failure(&["undo"]), &["a turn is under way"]));
+}
+
+#[test]
+fn undo_refuses_while_another_session_works_in_the_folder() {
     let fake = Fake::paired();
     let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     turn(&fake, "first", "echo one >file");
-    during_turn(&fake, "second", || {
-        assert!(fake.failure(&["undo"]).contains("a turn is under way"))
-    });
     fake.tandem(&["new", "--name", "other"]);
-    during_turn(&fake, "third", || {
-        assert!(
-            fake.failure(&["undo", "--session", &id])
-                .contains("other is at work in the same folder")
-        )
+    during_turn(&fake, "second", || {
+        let refusal = fake.failure(&["undo", "--session", &id]);
+        assert_has(&refusal, &["other is at work in the same folder"]);
     });
-    for (reply, is_done) in [("\r", false), ("Y\r", true)] {
-        let mut terminal = fake.terminal(&["undo", "2", "--session", &id]);
-        ["to be deleted   file", "[y/N]"].iter().for_each(|it| terminal.wait_for(it));
+    fake.tandem(&["undo", "--session", &id]);
+    assert_eq!(read(&fake, "file"), None);
+}
+
+#[test]
+fn undo_asks_on_a_terminal() {
+    let fake = with_two_turns();
+    let succeeds_with = |reply: &str| {
+        let mut terminal = fake.terminal(&["undo", "2"]);
+        terminal.wait_for("to be deleted   file");
+        terminal.wait_for("[y/N]");
         terminal.send(reply);
-        assert_eq!(
-            (terminal.wait_exit().success(), read(&fake, "file").is_none()),
-            (is_done, is_done)
-        );
-    }
+        terminal.wait_exit().success()
+    };
+    assert!(!succeeds_with("\r"));
+    assert!(read(&fake, "file").is_some());
+    assert!(succeeds_with("Y\r"));
+    assert_eq!(read(&fake, "file"), None);
 }
 
 #[test]
@@ -303,7 +406,7 @@ fn a_checkpoint_that_came_late_is_not_passed_off_as_exact() {
 }
 
 #[test]
-fn a_fork_has_the_conversation_and_the_files_as_they_were() {
+fn a_fork_in_a_worktree_starts_from_the_chosen_turn() {
     let fake = Fake::paired();
     let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     sh(&fake, "echo 0 >file; echo g >gone");
@@ -319,20 +422,30 @@ fn a_fork_has_the_conversation_and_the_files_as_they_were() {
         };
         assert_eq!(sh(&there, "cat file; git status --short"), expected);
         let log = there.tandem(&["log"]);
-        assert_eq!(
-            ["user: first", "Change nothing in", "second"].map(|it| log.contains(it)),
-            [turn == "1", turn == "1", false]
-        );
+        assert_eq!(log.contains("user: first"), turn == "1", "{log}");
+        assert_eq!(log.contains("Change nothing in"), turn == "1", "{log}");
+        assert!(!log.contains("second"), "{log}");
     }
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_fork_goes_on_apart_from_its_original() {
+    let fake = with_two_turns();
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     assert_eq!(fake.json(&["fork", "--turn", "1", "--name", "again"])["name"], "again");
     turn(&fake, "instead", "true");
     assert_eq!(prompts(&fake), ["first", "instead"]);
-    assert!(
-        fake.tandem(&["log"]).contains("Turn 2 ")
-            && !fake.tandem(&["log", "--session", &id]).contains("instead")
-    );
-    assert!(fake.failure(&["fork", "--turn", "9"]).contains("there is no turn 9"));
-    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 4);
+    assert_has(&fake.tandem(&["log"]), &["Turn 2 "]);
+    assert!(!fake.tandem(&["log", "--session", &id]).contains("instead"));
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_fork_at_a_missing_turn_makes_no_session() {
+    let fake = with_two_turns();
+    assert_has(&fake.failure(&["fork", "--turn", "9"]), &["there is no turn 9"]);
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 1);
 }
 
 #[test]
@@ -343,9 +456,12 @@ fn a_folder_with_nothing_to_take_is_not_mistaken_for_an_ignored_one() {
             echo a >lib/a.c; for n in $(seq 60); do touch lib/$n.o; done; echo built >build/in/x"));
         turn(&fake, "one", "mv p/q/f g; rm lib/a.c; echo new >src/app/new; echo >.gitignore");
         fake.tandem(&["undo"]);
-        let files = ["p/q/f", "g", "lib/a.c", "src/app/new", "lib/1.o", "build/in/x"]
-            .map(|it| read(&fake, it).is_some());
-        assert_eq!(files, [true, false, true, false, true, true], "{init}");
+        for name in ["p/q/f", "lib/a.c", "lib/1.o", "build/in/x"] {
+            assert!(read(&fake, name).is_some(), "{name} is missing, after {init}");
+        }
+        for name in ["g", "src/app/new"] {
+            assert_eq!(read(&fake, name), None, "{name} is left, after {init}");
+        }
     }
 }
 
@@ -358,10 +474,9 @@ fn an_ignored_file_that_a_turn_has_renamed_is_not_deleted() {
     );
     turn(&fake, "one", "mv .env app.env; mv notes docs; echo new >new");
     assert!(fake.json(&["undo"])["warnings"][0].as_str().unwrap().contains("app.env, docs/a"));
-    assert_eq!(
-        ["app.env", "docs/a", "new"].map(|it| read(&fake, it).is_some()),
-        [true, true, false]
-    );
+    assert!(read(&fake, "app.env").is_some());
+    assert!(read(&fake, "docs/a").is_some());
+    assert_eq!(read(&fake, "new"), None);
 }
 
 #[test]
@@ -381,18 +496,17 @@ fn a_report_that_nobody_asked_for_neither_ends_redo_nor_stands_in_the_way_of_und
     assert_eq!(read(&fake, "f").unwrap(), "2\n");
     for harness in ["claude", "codex"] {
         let history = untagged(fake.history(harness));
-        assert_eq!(
-            ["two", "it ended"].map(|it| history
-                .iter()
-                .filter(|line| line.starts_with(it) || line.contains(&format!(">{it}")))
-                .count()),
-            [1, 1]
-        );
+        for text in ["two", "it ended"] {
+            let has_text =
+                |line: &&String| line.starts_with(text) || line.contains(&format!(">{text}"));
+            assert_eq!(history.iter().filter(has_text).count(), 1, "{text:?} in {harness}");
+        }
     }
     fake.tandem(&["doctor"]);
     report();
     fake.tandem(&["undo"]);
-    assert_eq!((read(&fake, "f").unwrap(), prompts(&fake)), ("1\n".into(), vec!["one".into()]));
+    assert_eq!(read(&fake, "f").unwrap(), "1\n");
+    assert_eq!(prompts(&fake), ["one"]);
 }
 
 #[test]

@@ -102,6 +102,11 @@ fn diff_takes_several_turns_and_leaves_out_what_came_between() {
         "{patch}"
     );
     assert_has(&fake.tandem(&["diff", "--all", "--stat"]), &["2 files changed, 3 insertions"]);
+}
+
+#[test]
+fn diff_refuses_a_range_that_is_not_there() {
+    let fake = super::with_two_turns();
     assert_has(&fake.failure(&["diff", "--turn", "2..9"]), &["there is no turn 9"]);
     assert!(!fake.try_tandem(&["diff", "--turn", "2..1"]).status.success());
 }

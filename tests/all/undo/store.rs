@@ -25,46 +25,77 @@ fn is_stored(fake: &Fake, text: &str) -> bool {
 }
 
 #[test]
-fn checkpoints_are_erased_expire_and_can_be_missing() {
+fn only_the_user_can_read_the_stores() {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo private >file");
+    let folder = stores(&fake)[0].parent().unwrap().metadata().unwrap();
+    assert_eq!(folder.permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn forgetting_a_session_erases_only_its_own_checkpoints() {
     let fake = Fake::paired();
     let first = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     turn(&fake, "first", "echo private >file");
     sh(&fake, "rm file");
     fake.tandem(&["new"]);
-    turn(&fake, "second", "echo aged >file");
-    assert_eq!(
-        stores(&fake)[0].parent().unwrap().metadata().unwrap().permissions().mode() & 0o777,
-        0o700
-    );
+    turn(&fake, "second", "echo kept >file");
     fake.tandem(&["forget", &first]);
-    assert!(!is_stored(&fake, "private") && is_stored(&fake, "aged"));
+    assert!(!is_stored(&fake, "private"));
+    assert!(is_stored(&fake, "kept"));
+}
 
-    let age = format!(
-        "cd {}; sed -E 's#/[0-9]{{5}}/#/10000/#' packed-refs >aged; mv aged packed-refs; rm ../swept",
-        stores(&fake)[0].display()
+/// Dates every checkpoint decades back, and makes a sweep due.
+fn age_checkpoints(fake: &Fake) {
+    let script = format!(
+        "cd {}; git --git-dir . pack-refs --all
+        sed -E 's#/[0-9]{{5}}/#/10000/#' packed-refs >aged; mv aged packed-refs; rm ../swept",
+        stores(fake)[0].display()
     );
-    sh(&fake, &format!("rm file; {age}"));
+    sh(fake, &script);
     let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
     database.execute("UPDATE checkpoints SET at = 1", []).unwrap();
-    during_turn(&fake, "third", || {
-        wait_until("it is swept", || fake.home().join(".tandem/checkpoints/swept").exists())
-    });
-    assert!(
-        !is_stored(&fake, "aged") && fake.failure(&["diff", "--turn", "1"]).contains("30 days")
-    );
-    assert_eq!(fake.json(&["diff"])["exact"], true);
+}
 
+#[test]
+fn old_checkpoints_expire() {
+    let fake = Fake::paired();
+    let swept = fake.home().join(".tandem/checkpoints/swept");
+    during_turn(&fake, "first", || {
+        sh(&fake, "echo aged >file");
+        wait_until("the first sweep is over", || swept.exists());
+    });
+    sh(&fake, "rm file");
+    age_checkpoints(&fake);
+    during_turn(&fake, "second", || wait_until("the stores are swept", || swept.exists()));
+    assert!(!is_stored(&fake, "aged"));
+    assert_has(&fake.failure(&["diff", "--turn", "1"]), &["30 days"]);
+    assert_eq!(fake.json(&["diff"])["exact"], true);
+}
+
+#[test]
+fn a_turn_in_the_plain_cli_has_no_checkpoint() {
+    let fake = Fake::paired();
+    turn(&fake, "first", "echo one >file");
     write_turn(&fake, "plain");
-    assert!(
-        fake.failure(&["undo"]).contains("turn 3 has no checkpoint: it was taken in the plain CLI")
-    );
+    let reason = "turn 2 has no checkpoint: it was taken in the plain CLI";
+    assert_has(&fake.failure(&["undo"]), &[reason]);
+}
+
+#[test]
+fn checkpoints_can_be_turned_off() {
+    let fake = Fake::paired();
     fake.write_config("checkpoints = false");
     turn(&fake, "off", "echo unseen >file");
-    assert!(!is_stored(&fake, "unseen") && fake.failure(&["diff"]).contains("checkpoints = false"));
+    assert!(!is_stored(&fake, "unseen"));
+    assert_has(&fake.failure(&["diff"]), &["checkpoints = false"]);
+}
 
-    let mut at_home = Fake::new();
-    at_home.world.project = at_home.home().to_owned();
-    let terminal = at_home.terminal(&[]);
+#[test]
+fn the_home_folder_gets_no_checkpoints() {
+    let mut fake = Fake::new();
+    fake.world.project = fake.home().to_owned();
+    let terminal = fake.terminal(&[]);
     wait_for_bar(&terminal, "no checkpoints for `undo`: the folder holds your whole home");
 }
 
