@@ -118,7 +118,8 @@ fn the_key_passes_over_a_harness_that_cannot_take_the_conversation() {
 
 #[test]
 fn a_program_that_does_not_run_is_skipped_and_fails_doctor() {
-    let (fake, why) = (Fake::new(), "no node");
+    let fake = Fake::new();
+    let why = "no node";
     fake.write_config("harnesses = ['claude', 'codex', 'opencode']");
     install_opencode(&fake, "echo no node >&2; exit 127");
     assert!(warnings(&fake, &["new", "--active", "codex"]).contains(why));
@@ -147,7 +148,8 @@ fn a_turn_that_was_unreadable_when_its_conversation_was_left_is_read_later() {
     let fake = Fake::paired();
     fake.turn("claude", "one");
     fake.tandem(&["sync"]);
-    let (first, rollout) = (fake.native_id("claude"), fake.native_file("codex"));
+    let first = fake.native_id("claude");
+    let rollout = fake.native_file("codex");
     // A second conversation, as after `/clear`, which `import` then leaves for the first.
     sql(
         &fake,
@@ -243,7 +245,8 @@ fn a_title_that_a_worktree_left_behind_is_not_the_transcript() {
 fn importing_in_a_renamed_project_takes_the_session_there() {
     let mut fake = Fake::paired();
     fake.turn("claude", "one");
-    let (id, renamed) = (fake.native_id("claude"), fake.project.with_file_name("renamed"));
+    let id = fake.native_id("claude");
+    let renamed = fake.project.with_file_name("renamed");
     fs::rename(&fake.project, &renamed).unwrap();
     fake.world.project = renamed;
     fake.tandem(&["import", &id]);

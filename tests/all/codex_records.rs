@@ -46,8 +46,8 @@ fn rolled_back(turns: u64) -> Line {
 }
 
 fn turn(fake: &Fake, parts: &[Vec<Line>]) {
-    let (start, end) =
-        (started(&uuid::Uuid::new_v4().to_string()), json!({ "type": "task_complete" }));
+    let start = started(&uuid::Uuid::new_v4().to_string());
+    let end = json!({ "type": "task_complete" });
     fake.codex_writes(&[vec![start], parts.concat(), vec![("event_msg", end)]].concat());
 }
 
@@ -229,7 +229,8 @@ fn a_turn_that_starts_twice_loses_nothing() {
 fn an_index_that_names_an_earlier_file_is_no_rewind() {
     let fake = Fake::paired();
     ["one", "gone"].iter().for_each(|text| fake.turn("codex", text));
-    let (id, first) = (fake.native_id("codex"), fake.native_file("codex"));
+    let id = fake.native_id("codex");
+    let first = fake.native_file("codex");
     fork_before(&fake, "gone");
     fake.turn("codex", "two");
     fake.turn("claude", "three");

@@ -74,7 +74,8 @@ fn each_asks_the_other_who_knows_the_conversation(real: &Real) {
     real.configure("mcp", "approve", true);
     let id = real.json(&["new"])["id"].take();
     for harness in ["claude", "codex"] {
-        let (colleague, prompt) = (other(harness), format!("said to {harness} #do:ask"));
+        let colleague = other(harness);
+        let prompt = format!("said to {harness} #do:ask");
         let caller = real.run(harness, &prompt);
         let result = caller.texts("result").pop().unwrap().to_owned();
         assert!(result.contains("agrees.") && result.contains(id.as_str().unwrap()), "{result}");
@@ -105,10 +106,9 @@ fn each_asks_the_other_who_knows_the_conversation(real: &Real) {
     );
 
     let seen = real.run("claude", "after");
-    assert_eq!(
-        (seen.count("Codex agrees."), seen.count("Claude agrees."), seen.count(BRIEF)),
-        (1, 1, 0)
-    );
+    seen.assert_count("Codex agrees.", 1);
+    seen.assert_count("Claude agrees.", 1);
+    seen.assert_count(BRIEF, 0);
     real.tandem(&["doctor"]);
 }
 
@@ -155,10 +155,9 @@ fn a_pinned_colleague_remembers_across_restarts(real: &Real) {
     assert_eq!(fs::read_to_string(config).unwrap(), untrusting);
     for harness in ["claude", "codex"] {
         let seen = real.last_request(harness);
-        assert_eq!(
-            (seen.count("first question"), seen.count("second question"), seen.count("REPLY-")),
-            (1, 1, 1)
-        );
+        seen.assert_count("first question", 1);
+        seen.assert_count("second question", 1);
+        seen.assert_count("REPLY-", 1);
     }
 }
 
@@ -175,14 +174,15 @@ fn a_review_sees_the_changes_and_its_findings_join(real: &Real) {
     real.script_cue("[tandem] The user asks for a review", "review");
     assert_eq!(real.tandem(&["review"]), "One finding.\n");
     let seen = real.last_request("codex");
-    assert_eq!(["my own aim", "+after", "+fresh"].map(|text| seen.count(text)), [1, 1, 1]);
+    seen.assert_count("my own aim", 1);
+    seen.assert_count("+after", 1);
+    seen.assert_count("+fresh", 1);
     assert!(seen.count("read-only") > 0);
     for harness in ["claude", "codex"] {
         let seen = real.run(harness, "fix it");
-        assert_eq!(
-            ["One finding.", "asks for a review", "+fresh"].map(|text| seen.count(text)),
-            [1, 1, 0]
-        );
+        seen.assert_count("One finding.", 1);
+        seen.assert_count("asks for a review", 1);
+        seen.assert_count("+fresh", 0);
     }
 }
 

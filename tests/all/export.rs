@@ -33,7 +33,8 @@ fn real_a_plain_conversation_is_found_resumed_exported_and_continued_elsewhere()
     real.plain_turn("codex", None, "the billing webhook drops events #do:tools");
     let elsewhere = in_folder(&real, "elsewhere");
     let hit = elsewhere.json(&["search", "Webhook", "billing"])[0].take();
-    assert_eq!((&hit["harness"], &hit["project"]), (&json!("codex"), &json!(real.project)));
+    assert_eq!(hit["harness"], "codex");
+    assert_eq!(hit["project"], json!(real.project));
     let resume = ["resume", hit["id"].as_str().unwrap(), "--active", "claude"];
     let terminal = crate::pty::Terminal::spawn(elsewhere.command(TANDEM, &resume));
     wait_for_tui(&terminal, "claude");
@@ -47,10 +48,9 @@ fn real_a_plain_conversation_is_found_resumed_exported_and_continued_elsewhere()
     let terminal = fresh.terminal(&["resume"]);
     wait_for_tui(&terminal, "codex");
     let seen = fresh.say(&terminal, "codex", "and log them");
-    assert_eq!(
-        ["drops events", "then retry them", "and log them"].map(|it| seen.count(it)),
-        [1; 3]
-    );
+    seen.assert_count("drops events", 1);
+    seen.assert_count("then retry them", 1);
+    seen.assert_count("and log them", 1);
     assert!(!before.calls().is_empty());
     assert_eq!(seen.calls().len(), before.calls().len());
     assert_eq!(seen.texts("assistant").len(), before.texts("assistant").len() + 1);
@@ -95,7 +95,8 @@ fn the_first_version_opens_however_it_was_saved() {
     for text in [FIRST_VERSION, &windows, FIRST_VERSION.trim_end()] {
         let fake = Fake::new();
         let status = fake.json(&["import", &saved(&fake, text)]);
-        assert_eq!((&status["cwd"], &status["title"]), (&json!(fake.project), &json!("Retries")));
+        assert_eq!(status["cwd"], json!(fake.project));
+        assert_eq!(status["title"], "Retries");
         assert_eq!(
             said(&fake),
             [
@@ -267,7 +268,8 @@ fn real_each_harness_works_in_the_folder_that_the_project_has_moved_to() {
     for harness in ["claude", "codex", "opencode"] {
         moved.tandem(&["run", "--on", harness, "where?"]);
         let seen = real.last_request(harness);
-        assert_eq!((seen.count("before the move"), seen.count("has moved from")), (1, 1));
+        seen.assert_count("before the move", 1);
+        seen.assert_count("has moved from", 1);
         assert!(seen.body.to_string().matches(new.to_str().unwrap()).count() > 1, "{harness}");
     }
     assert!(!real.project.exists());

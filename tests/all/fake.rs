@@ -28,7 +28,8 @@ impl Fake {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let (home, project) = (root.join("home"), root.join("project"));
+        let home = root.join("home");
+        let project = root.join("project");
         for path in [&home.join("bin"), &project] {
             fs::create_dir_all(path).unwrap();
         }

@@ -119,7 +119,8 @@ fn sync_with_room_for(fake: &Fake, kilobytes: u64) -> String {
 #[test]
 fn a_full_disk_is_named_and_loses_nothing() {
     let fake = two_turns();
-    let (rollout, long) = (fake.native_file("codex"), "three ".repeat(2000));
+    let rollout = fake.native_file("codex");
+    let long = "three ".repeat(2000);
     append(&rollout, " ".repeat((4 << 20) - 1) + "\n");
     fake.turn("claude", &long);
     let error = sync_with_room_for(&fake, (4 << 10) + 10);
@@ -294,7 +295,8 @@ fn the_real_clis_resume_after_kills_damage_and_a_lost_database(real: &Real) {
     let assert_whole = |harness, last: &str| {
         let seen = real.run(harness, last);
         assert!(prompts.iter().all(|prompt| seen.count(prompt) == 1), "{:?}", seen.texts("user"));
-        assert_eq!((seen.count("claude-ran-42"), seen.calls().len()), (1, 65));
+        seen.assert_count("claude-ran-42", 1);
+        assert_eq!(seen.calls().len(), 65);
         seen
     };
     assert_whole("codex", "after the kills");
@@ -311,7 +313,9 @@ fn the_real_clis_resume_after_kills_damage_and_a_lost_database(real: &Real) {
     stdout_of(real.try_tandem(&["doctor", "--repair"]));
     for harness in ["claude", "codex"] {
         let seen = assert_whole(harness, "last");
-        assert_eq!(["the kills", "the deletion", "the tear"].map(|text| seen.count(text)), [1; 3]);
+        seen.assert_count("the kills", 1);
+        seen.assert_count("the deletion", 1);
+        seen.assert_count("the tear", 1);
     }
 }
 
@@ -355,6 +359,7 @@ fn real_opencode_resumes_after_kills_and_a_lost_database() {
     for harness in ["opencode", "claude"] {
         let seen = real.run(harness, "last");
         assert!(prompts.iter().all(|prompt| seen.count(prompt) == 1), "{:?}", seen.texts("user"));
-        assert_eq!((seen.count("after the kills"), seen.calls().len()), (1, prompts.len()));
+        seen.assert_count("after the kills", 1);
+        assert_eq!(seen.calls().len(), prompts.len());
     }
 }

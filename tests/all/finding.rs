@@ -18,7 +18,8 @@ pub fn in_folder(world: &World, name: &str) -> World {
 
 /// A session of plain Claude's in the world's folder. Returns its id.
 pub fn unpaired(world: &World, records: &[Value]) -> String {
-    let (id, folder) = (uuid::Uuid::new_v4().to_string(), world.project.to_str().unwrap());
+    let id = uuid::Uuid::new_v4().to_string();
+    let folder = world.project.to_str().unwrap();
     let mut records = records.to_vec();
     for record in &mut records {
         (record["cwd"], record["sessionId"]) = (json!(folder), json!(id));

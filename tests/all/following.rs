@@ -52,7 +52,8 @@ pub fn restore_conversation(terminal: &Terminal, gone: &str) {
 }
 
 fn go_back_in_codex(real: &Real, terminal: &Terminal, prompt: &str) {
-    let (seen, is_newest) = (real.last_request("codex"), real.versions == Versions::Newest);
+    let seen = real.last_request("codex");
+    let is_newest = real.versions == Versions::Newest;
     press(terminal, "\x1b", "esc again");
     press(terminal, "\x1b", if is_newest { "Browsing" } else { "enter to edit message" });
     // A note of tandem's is a step too.
@@ -96,7 +97,8 @@ fn a_rewind_past_the_other_sides_turns_is_followed_both_ways(real: &Real) {
     switch(&terminal, "codex");
     let seen = real.say(&terminal, "claude", "last");
     assert_eq!(seen.texts("user"), ["kept", &via("codex", "instead"), "last"]);
-    assert_eq!((seen.count("gone-"), &real.native_id("claude")), (0, &ids[0]));
+    seen.assert_count("gone-", 0);
+    assert_eq!(real.native_id("claude"), ids[0]);
     assert!(
         !real.tandem(&["log"]).contains("gone-")
             && real.tandem(&["log", "--discarded"]).contains("gone-4")
@@ -116,7 +118,8 @@ fn fork_clear_and_return(real: &Real, harness: &str, fork: &str, clear: &str) {
     let shadow = other(harness);
     real.tandem(&["new"]);
     real.run(shadow, "early");
-    let (original, shadow_id) = (real.native_id(harness), real.native_id(shadow));
+    let original = real.native_id(harness);
+    let shadow_id = real.native_id(shadow);
     let terminal = resume(real, harness);
     real.say(&terminal, harness, "before the fork");
     terminal.type_line(fork);
@@ -177,7 +180,8 @@ fn a_compaction_is_mirrored_both_ways(real: &Real) {
         let seen = real.run(other(harness), "next");
         let text = summary().unwrap()["text"].as_str().unwrap().to_owned();
         assert!(seen.texts("user")[0].contains(text.trim()), "{seen:?}");
-        assert_eq!((seen.count("-ran-42"), seen.count("after the summary")), (0, 1));
+        seen.assert_count("-ran-42", 0);
+        seen.assert_count("after the summary", 1);
         real.tandem(&["doctor"]);
     }
 }
@@ -199,7 +203,8 @@ fn an_image_crosses_both_ways(real: &Real) {
     assert_eq!(real.run("claude", "next").fields("image", "media_type"), ["image/png"]);
     real.run("claude", "#do:look");
     let seen = real.run("codex", "last");
-    assert_eq!((seen.calls(), seen.fields("image", "media_type").len()), (vec!["view_image"], 2));
+    assert_eq!(seen.calls(), ["view_image"]);
+    assert_eq!(seen.fields("image", "media_type").len(), 2);
 }
 
 fn a_history_over_the_budget_is_cut_both_ways(real: &Real) {
@@ -241,11 +246,13 @@ fn a_plain_session_is_adopted_from_a_folder_with_any_name(real: &Real) {
     {
         stdout_of(with_stdin(inside.command(&real.programs[harness], args), "before tandem"));
         let status = inside.json(&["import"]);
-        assert_eq!((&status["active"], &status["cwd"]), (&json!(harness), &json!(folder)));
+        assert_eq!(status["active"], json!(harness));
+        assert_eq!(status["cwd"], json!(folder));
         for (on, prompts) in [(other(harness), 2), (harness, 3)] {
             inside.tandem(&["run", "--on", on, "next"]);
             let seen = real.last_request(on);
-            assert_eq!((seen.count("before tandem"), seen.texts("user").len()), (1, prompts));
+            seen.assert_count("before tandem", 1);
+            assert_eq!(seen.texts("user").len(), prompts);
         }
     }
 }
@@ -262,7 +269,8 @@ fn a_change_of_folder_in_claude_is_followed(real: &Real) {
     leave(&terminal, "claude");
     assert_eq!(real.run("codex", "next").count("the move"), 2);
     let seen = real.run("claude", "last");
-    assert_eq!((seen.count("the move"), seen.count("[via codex] next")), (2, 1));
+    seen.assert_count("the move", 2);
+    seen.assert_count("[via codex] next", 1);
 }
 
 fn an_edited_prompt_in_codex_does_not_bring_its_folder_back(real: &Real) {

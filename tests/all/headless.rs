@@ -33,7 +33,8 @@ fn tools_arrive_in_the_targets_own_vocabulary(real: &Real) {
     assert_eq!(seen.calls(), ["Bash", "Bash", "Write", "Edit"]);
     assert_eq!(seen.texts("result")[..2], ["codex-ran-42", "Exit code 3\ncodex-failed-42"]);
     assert_eq!(seen.history.iter().filter(|step| step["failed"] == true).count(), 1);
-    assert_eq!((seen.count("tandem-marker"), seen.count("tools.exec_command")), (1, 0));
+    seen.assert_count("tandem-marker", 1);
+    seen.assert_count("tools.exec_command", 0);
     assert!(!seen.body.to_string().contains("private thought"));
 
     real.run("claude", "third #do:tools");
@@ -43,10 +44,8 @@ fn tools_arrive_in_the_targets_own_vocabulary(real: &Real) {
         ["exec_command", "exec_command", "apply_patch", "exec_command", "apply_patch"]
     );
     assert_eq!(seen.count("-drafted by claude\\n+edited by claude"), 1);
-    assert_eq!(
-        (seen.count("code 3\\nOutput:\\nclaude-failed-42"), seen.count("tandem-marker")),
-        (1, 1)
-    );
+    seen.assert_count("code 3\\nOutput:\\nclaude-failed-42", 1);
+    seen.assert_count("tandem-marker", 1);
     real.tandem(&["doctor"]);
 }
 
@@ -123,7 +122,8 @@ fn a_read_only_turn_joins_the_conversation_and_leaves_nothing_behind(real: &Real
 fn the_probe_and_the_live_check_pass_and_add_nothing(real: &Real) {
     real.tandem(&["new"]);
     real.run("claude", "opening");
-    let (log, requests) = (real.tandem(&["log"]), real.requests("claude").len());
+    let log = real.tandem(&["log"]);
+    let requests = real.requests("claude").len();
     assert_eq!(
         real.tandem(&["doctor", "--probe"]).matches("its model received every prompt").count(),
         2
@@ -162,7 +162,8 @@ fn an_open_harness_gets_no_appends(real: &Real) {
             real.release(held);
         });
         let seen = real.run(held, "afterwards");
-        assert_eq!((seen.count(&format!("beside-{held}")), seen.count("refused")), (1, 0));
+        seen.assert_count(&format!("beside-{held}"), 1);
+        seen.assert_count("refused", 0);
     }
 }
 
@@ -203,5 +204,6 @@ fn a_usage_limit_fails_the_run_and_the_other_model_sees_the_prompt(real: &Real) 
     real.tandem(&["new"]);
     assert!(real.failure(&["run", "--on", "codex", "#do:limit"]).contains("usage limit"));
     let seen = real.run("claude", "go on");
-    assert_eq!((seen.count("#do:limit"), seen.count("usage limit")), (1, 0));
+    seen.assert_count("#do:limit", 1);
+    seen.assert_count("usage limit", 0);
 }

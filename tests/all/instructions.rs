@@ -18,7 +18,8 @@ fn assert_sent_once(request: &Request, marks: &[&str]) {
 }
 
 fn a_subfolder_gets_every_file_beside_the_users_own(real: &Real) {
-    let (middle, inner) = (real.project.join("a"), real.project.join("a/b"));
+    let middle = real.project.join("a");
+    let inner = real.project.join("a/b");
     append(&real.project.join(".git/HEAD"), "");
     fs::create_dir_all(&inner).unwrap();
     let config = real.home().join(".codex/config.toml");

@@ -36,7 +36,8 @@ fn counts<const N: usize>(request: &Request, texts: [&str; N]) -> [usize; N] {
 }
 
 fn each_has_the_others_once_and_gains_no_tool(real: &Real) {
-    let (claude, codex) = (real.home().join(".claude"), real.home().join(".codex"));
+    let claude = real.home().join(".claude");
+    let codex = real.home().join(".codex");
     append(&claude.join("CLAUDE.md"), "rule-of-claude");
     append(&real.project.join(".claude/commands/ship.md"), "about-ship-of-claude");
     skill(&claude, "lint", "claude", "");

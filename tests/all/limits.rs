@@ -93,7 +93,8 @@ fn a_session_is_rebuilt_in_the_home_that_resumes_it() {
     let mut fake = Fake::paired();
     fake.turn("claude", "one");
     fake.tandem(&["sync"]);
-    let (first, second) = (fake.native_file("claude"), fake.home().join("second"));
+    let first = fake.native_file("claude");
+    let second = fake.home().join("second");
     let before = std::fs::read(&first).unwrap();
     fake.world.env.insert("CLAUDE_CONFIG_DIR".into(), second.display().to_string());
     assert!(fake.failure(&["doctor"]).contains("another account"));
@@ -118,7 +119,8 @@ fn a_turn_that_was_wrapped_up_at_the_limit_fails_over() {
         let mut last = answer("stopping here");
         last["timestamp"] = json!("2999-01-01T00:00:00Z");
         let turn = [vec![prompt("work")], notes.iter().map(note).collect(), vec![last]].concat();
-        let (written, file) = (fake.home().join("turn.jsonl"), fake.native_file("claude"));
+        let written = fake.home().join("turn.jsonl");
+        let file = fake.native_file("claude");
         append(&written, chained(Value::Null, &turn));
         append(&file.with_file_name("other"), "");
         append(

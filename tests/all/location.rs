@@ -55,7 +55,8 @@ fn real_a_program_in_a_real_pane_knows_where_it_is() {
     let found = tmux.root.join("found");
     crate::world::wait_until("tandem has answered", || found.exists());
     let here: Value = serde_json::from_slice(&fs::read(found).unwrap()).unwrap();
-    assert_eq!((&here["status"], &here["server"]), (&json!("inside"), &json!(tmux.socket)));
+    assert_eq!(here["status"], "inside");
+    assert_eq!(here["server"], json!(tmux.socket));
     assert_eq!(here["pane"]["id"], "%1");
     assert_eq!(here["window"], json!({ "id": "@1", "name": "日本" }));
     assert_eq!(here["tmux_session"], json!({ "id": "$0", "name": "main" }));
@@ -82,10 +83,8 @@ fn real_outside_is_an_answer_and_starts_no_server() {
     let mut fake = caller(tmux.outside());
     fake.configure("team", "start_server", true);
     let here = fake.json(&["where"]);
-    assert_eq!(
-        (&here["status"], &here["selected_server"]),
-        (&json!("outside"), &json!(tmux.socket))
-    );
+    assert_eq!(here["status"], "outside");
+    assert_eq!(here["selected_server"], json!(tmux.socket));
     for kind in ["tandem_sessions", "servers", "tmux_sessions", "windows", "panes"] {
         let empty =
             json!({ "items": [], "total": 0, "offset": 0, "limit": 50, "truncated": false });
@@ -125,15 +124,14 @@ fn real_a_closed_pane_a_dead_server_and_a_reused_id_are_told_apart() {
 
 #[test]
 fn real_the_same_id_on_another_server_is_not_the_caller() {
-    let (own, other) = (Tmux::new(), Tmux::new());
+    let own = Tmux::new();
+    let other = Tmux::new();
     let fake = caller(own.inside("%0"));
     fake.configure("team", "tmux_server", other.socket.to_str().unwrap());
     let here = fake.json(&["where"]);
     assert_eq!(here["status"], "other_server");
-    assert_eq!(
-        [&here["server"], &here["selected_server"]],
-        [&json!(own.socket), &json!(other.socket)]
-    );
+    assert_eq!(here["server"], json!(own.socket));
+    assert_eq!(here["selected_server"], json!(other.socket));
     assert_eq!(column(&list(&fake, "panes", &[]), "id"), ["%0"]);
     assert_scope_fails(&fake, "windows", "another tmux server");
 
@@ -146,7 +144,8 @@ fn real_the_same_id_on_another_server_is_not_the_caller() {
 
 #[test]
 fn real_servers_come_from_the_socket_folder_and_from_every_setting() {
-    let (default, own) = (Tmux::new(), Tmux::stopped_at("own"));
+    let default = Tmux::new();
+    let own = Tmux::stopped_at("own");
     own.start();
     let mut fake = caller(own.inside("%0"));
     set(&mut fake, "TMUX_TMPDIR", default.root.to_str().unwrap());
@@ -164,7 +163,8 @@ fn real_servers_come_from_the_socket_folder_and_from_every_setting() {
         assert!(page["items"].as_array().unwrap().contains(&expected), "{page}");
     }
     let page = list(&fake, "servers", &[&OWN_SESSION[..], &["--detail", "full"]].concat());
-    assert_eq!((&page["total"], &page["items"][0]["sessions"]), (&json!(1), &json!(1)));
+    assert_eq!(page["total"], 1);
+    assert_eq!(page["items"][0]["sessions"], 1);
 }
 
 #[test]
@@ -200,7 +200,8 @@ fn real_awkward_names_survive_a_listing_in_a_c_locale() {
     let tmux = Tmux::new();
     let folder = tmux.root.join("a\tb\n\"é\" 日本|,");
     fs::create_dir(&folder).unwrap();
-    let (path, name) = (folder.to_str().unwrap(), "it's \"é\" 日本|,");
+    let path = folder.to_str().unwrap();
+    let name = "it's \"é\" 日本|,";
     tmux.run(&["new-window", "-n", name, "-c", path, "cat", "-"]);
     mark(&tmux, "%1", "abc");
     let mut fake = caller(tmux.inside("%1"));
@@ -243,7 +244,8 @@ fn real_a_caller_in_iterm2_is_found_unless_it_is_in_tmux_too() {
     ] {
         fs::write(fake.home().join("list.answer"), answer).unwrap();
         let here = fake.json(&["where"]);
-        assert_eq!([&here["backend"], &here["status"]], ["iterm2", status]);
+        assert_eq!(here["backend"], "iterm2");
+        assert_eq!(here["status"], status);
         assert_eq!(here["tandem_session"], session);
     }
     fake.world.env.extend(tmux.inside("%0"));

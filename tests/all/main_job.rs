@@ -29,16 +29,21 @@ fn real_nothing_is_lost_or_cut_between_a_subscription_and_a_profile() {
     wait_for_bar(&terminal, "context 65%");
     switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "go on #do:second");
-    assert_eq!((seen.body["model"].as_str(), seen.count("claude-42")), (Some("work-model"), 1));
+    assert_eq!(seen.body["model"].as_str(), Some("work-model"));
+    seen.assert_count("claude-42", 1);
 
     switch_to(&terminal, "claude");
     terminal.type_line("finish #do:third");
     wait_for_bar(&terminal, "ctrl-] continues in codex");
     let seen = real.last_request("claude");
-    assert_eq!(["claude-42", "codex-42", "lorem "].map(|text| seen.count(text)), [1, 1, 20_000]);
+    seen.assert_count("claude-42", 1);
+    seen.assert_count("codex-42", 1);
+    seen.assert_count("lorem ", 20_000);
     terminal.send(SWITCH_KEY);
     terminal.wait_for("The task is done.");
     let seen = real.last_request("codex");
-    assert_eq!(["begin", "finish #do", "step-42"].map(|text| seen.count(text)), [1, 1, 1]);
+    seen.assert_count("begin", 1);
+    seen.assert_count("finish #do", 1);
+    seen.assert_count("step-42", 1);
     assert_eq!(seen.body["model"], "work-model");
 }

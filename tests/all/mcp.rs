@@ -212,10 +212,9 @@ fn history_is_searched_and_read_beyond_the_budget() {
     let page = client
         .call("search_history", json!({ "query": "secret-", "offset": 6, "limit": 1 }))
         .unwrap();
-    assert_eq!(
-        (&page["total"], &page["truncated"], &page["items"][0]["turn"]),
-        (&json!(18), &json!(true), &json!(4))
-    );
+    assert_eq!(page["total"], 18);
+    assert_eq!(page["truncated"], true);
+    assert_eq!(page["items"][0]["turn"], 4);
     let found = page["items"][0]["text"].as_str().unwrap();
     assert!(found.contains("Secret-4") && found.len() < 700);
     let turn = client.call("search_history", json!({ "turn": 4 })).unwrap();

@@ -46,7 +46,8 @@ fn the_harnesses_accept_the_copies(real: &Real) {
         let said = ask("codex", &["mcp", "get", name, "--json"]);
         serde_json::from_str::<Value>(&said).unwrap()["transport"].take()
     };
-    let (a, b) = (in_codex("a"), in_codex("b"));
+    let a = in_codex("a");
+    let b = in_codex("b");
     assert_eq!(
         json!([a["args"], a["env"], a["env_vars"]]),
         json!([["x \"y\""], { "K": "v" }, ["P"]])
@@ -55,7 +56,8 @@ fn the_harnesses_accept_the_copies(real: &Real) {
         json!([b["bearer_token_env_var"], b["http_headers"], b["env_http_headers"]]),
         json!(["T", { "X-A": "1" }, { "X-B": "B" }])
     );
-    let (c, d) = (ask("claude", &["mcp", "get", "c"]), ask("claude", &["mcp", "get", "d"]));
+    let c = ask("claude", &["mcp", "get", "c"]);
+    let d = ask("claude", &["mcp", "get", "d"]);
     assert!(c.contains("Command: true") && c.contains("Args: z") && c.contains("L="), "{c}");
     assert!(d.contains("Type: http") && d.contains("X-D"), "{d}");
     let again = real.json(&["sync-mcp"]);

@@ -168,7 +168,8 @@ fn broken_markers_change_nothing() {
         fake.save("AGENTS.md", &text);
         let said = fake.failure(&["sync-memory"]);
         assert!(said.contains(expected), "{said}");
-        assert_eq!([fake.text_of("CLAUDE.md"), fake.text_of("AGENTS.md")], ["rules\n", &text]);
+        assert_eq!(fake.text_of("CLAUDE.md"), "rules\n");
+        assert_eq!(fake.text_of("AGENTS.md"), text);
     }
 }
 

@@ -114,11 +114,11 @@ fn the_user_is_followed_wherever_they_go(real: &Real, name: &str) {
     wait_until("it has its title", || real.json(&["status"])["title"] == "Billing");
     switch_to(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "four");
-    assert_eq!(
-        ["two #do", "touch begun", "interrupted this", "regretted", "three"]
-            .map(|it| seen.count(it)),
-        [1, 1, 1, 0, 1]
-    );
+    seen.assert_count("two #do", 1);
+    seen.assert_count("touch begun", 1);
+    seen.assert_count("interrupted this", 1);
+    seen.assert_count("regretted", 0);
+    seen.assert_count("three", 1);
 
     switch_to(&terminal, name);
     let before = real.native_id(name);
@@ -148,7 +148,8 @@ fn the_user_is_followed_wherever_they_go(real: &Real, name: &str) {
     real.say(&terminal, name, "afresh");
     switch_to(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "six");
-    assert_eq!(["afresh", "five"].map(|it| seen.count(it)), [1, 0]);
+    seen.assert_count("afresh", 1);
+    seen.assert_count("five", 0);
     assert_eq!(real.json(&["status"])["quarantined"], 0);
 }
 
@@ -186,11 +187,10 @@ fn a_limit_a_restriction_and_the_users_setup_cross_both_ways(real: &Real, name: 
     );
     let assert_is_set_up = |seen: &real::Request| {
         let body = seen.body.to_string();
-        assert_eq!(
-            ["rule-of-user", "rule-of-project", "about-lint", "about-tidy"]
-                .map(|it| body.matches(it).count()),
-            [1; 4]
-        );
+        assert_eq!(body.matches("rule-of-user").count(), 1);
+        assert_eq!(body.matches("rule-of-project").count(), 1);
+        assert_eq!(body.matches("about-lint").count(), 1);
+        assert_eq!(body.matches("about-tidy").count(), 1);
     };
     let write = its(name, [("write", "content"), ("create", "file_text"), ("write", "content")]);
     let write = json!([[{ "tool": write.0, "input": { "path": real.project.join("made"), write.1: "text" } }], [{ "text": "It has tried." }]]);
@@ -222,7 +222,8 @@ fn a_limit_a_restriction_and_the_users_setup_cross_both_ways(real: &Real, name: 
     terminal.send(SWITCH_KEY);
     let going_on = format!("{name} reached its usage limit");
     wait_until("claude goes on", || real.last_request("claude").count(&going_on) == 1);
-    assert_eq!(["work #do", "half-42"].map(|it| real.last_request("claude").count(it)), [1, 1]);
+    real.last_request("claude").assert_count("work #do", 1);
+    real.last_request("claude").assert_count("half-42", 1);
 }
 
 fn a_plain_session_is_imported_cut_and_repaired(real: &Real, name: &str) {
@@ -241,7 +242,9 @@ fn a_plain_session_is_imported_cut_and_repaired(real: &Real, name: &str) {
     real.tandem(&["import"]);
     let seen = real.run("claude", "second");
     assert_eq!(seen.calls(), ["Bash", "Bash", "Write", "Read", "Edit"]);
-    assert_eq!((images(&seen), seen.count("plain #do"), seen.count("Exit code 3")), (1, 1, 1));
+    assert_eq!(images(&seen), 1);
+    seen.assert_count("plain #do", 1);
+    seen.assert_count("Exit code 3", 1);
 
     // A rebuilt session has it all again, and the user's model.
     let first = real.native_id(name);
@@ -254,20 +257,19 @@ fn a_plain_session_is_imported_cut_and_repaired(real: &Real, name: &str) {
     real.tandem(&["doctor", "--repair"]);
     let seen = real.run(name, "third");
     assert_ne!(real.native_id(name), first);
-    assert_eq!(
-        (images(&seen), seen.count("plain #do"), seen.count("second"), seen.calls().len()),
-        (1, 1, 1, 5)
-    );
+    assert_eq!(images(&seen), 1);
+    seen.assert_count("plain #do", 1);
+    seen.assert_count("second", 1);
+    assert_eq!(seen.calls().len(), 5);
 
     real.script("long", &json!([[{ "text": "lorem ".repeat(30_000) }]]));
     real.configure(name, "context_budget", 20_000);
     real.run("claude", "fourth #do:long");
     real.run("claude", "fifth");
     let seen = real.run(name, "sixth");
-    assert_eq!(
-        (seen.count("this digest stands"), seen.count("fifth"), seen.calls().len()),
-        (1, 1, 0)
-    );
+    seen.assert_count("this digest stands", 1);
+    seen.assert_count("fifth", 1);
+    assert_eq!(seen.calls().len(), 0);
     assert!(seen.count("lorem ") < 15_000);
 
     real.script("slow", &json!([shell(name, "echo $$ >pid; exec sleep 80")]));
@@ -298,13 +300,11 @@ fn a_worker_asks_claude_and_is_asked_in_turn(real: &Real, name: &str) {
     wait_until("it is saved", || world.tandem(&["log", "--session", "w"]).contains("second"));
     real.release("saved");
     world.tandem(&["wait", "w"]);
-    let (asker, asked) = (real.last_request(name), real.last_request("claude"));
-    assert_eq!(
-        ["first", "second\\nline", "the question"].map(|it| asked.count(it).min(1)),
-        [1, 1, 1],
-        "{:?}",
-        asked.history
-    );
+    let asker = real.last_request(name);
+    let asked = real.last_request("claude");
+    assert!(asked.count("first") > 0, "{:?}", asked.history);
+    assert!(asked.count("second\\nline") > 0, "{:?}", asked.history);
+    assert!(asked.count("the question") > 0, "{:?}", asked.history);
     assert!(offers(&asked, "Edit"), "{:?}", asker.texts("result"));
     assert!(asker.texts("result")[0].contains("session_id"));
     world.tandem(&["close", "w"]);

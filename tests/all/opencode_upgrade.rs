@@ -29,12 +29,14 @@ impl Drop for Daemon<'_> {
 
 #[test]
 fn real_an_upgrade_loses_and_repeats_nothing() {
-    let (real, other) = (Real::with(&["claude", "opencode"]), Real::with(&["opencode2"]));
+    let real = Real::with(&["claude", "opencode"]);
+    let other = Real::with(&["opencode2"]);
     let second = &other.programs["opencode"];
     real.tandem(&["new"]);
     real.run("claude", "turn-1 #do:tools");
     real.run("opencode", "turn-2 #do:tools");
-    let (id, database) = (real.native_id("opencode"), real.native_file("opencode"));
+    let id = real.native_id("opencode");
+    let database = real.native_file("opencode");
 
     let daemon = Daemon(&real, second);
     daemon.run(&["service", "start"]);
@@ -52,7 +54,8 @@ fn real_an_upgrade_loses_and_repeats_nothing() {
             Vec::from_iter((1..=last).map(|turn| seen.count(&format!("turn-{turn}")))),
             vec![1; last]
         );
-        assert_eq!((seen.calls().len(), seen.count("tandem-marker")), (10, 1));
+        assert_eq!(seen.calls().len(), 10);
+        seen.assert_count("tandem-marker", 1);
     }
     real.configure("opencode", "binary", real.programs["opencode"].to_str().unwrap());
     assert_eq!(real.run("opencode", "back").count("turn-"), 7);
@@ -76,7 +79,8 @@ fn real_no_turn_of_the_daemons_runs_beside_the_next_harness() {
     let real = Real::with(&["claude", "opencode2"]);
     real.tandem(&["new"]);
     real.run("opencode", "first");
-    let (id, database) = (real.native_id("opencode"), real.native_file("opencode"));
+    let id = real.native_id("opencode");
+    let database = real.native_file("opencode");
     let is_open = || count(&database, "SELECT count(time_suspended) FROM session_v2") == 1;
     real.script(
         "slow",

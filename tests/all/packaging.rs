@@ -10,7 +10,8 @@ use crate::world::{TANDEM, stdout_of};
 #[test]
 fn real_npm_installs_a_tandem_that_passes_the_probe() {
     let real = Real::with(&["claude", "codex"]);
-    let (dist, prefix) = (real.home().join("dist"), real.home().join("my npm"));
+    let dist = real.home().join("dist");
+    let prefix = real.home().join("my npm");
     let run = |command: &mut Command| stdout_of(command.output().unwrap());
     // Without its symbols it packs in a third of the time.
     let program = real.home().join("stripped");

@@ -67,7 +67,8 @@ fn a_plain_session_in_a_profiles_home_is_imported_as_its_own() {
     let fake = Fake::new();
     fake.write_config(WORK);
     let id = fake.json(&["new"])["id"].as_str().unwrap().to_owned();
-    let (native, path) = (fake.native_id("claude"), fake.native_file("claude"));
+    let native = fake.native_id("claude");
+    let path = fake.native_file("claude");
     fake.turn("claude", "hello");
     let theirs = fake.native_file("work").with_file_name(path.file_name().unwrap());
     fake.tandem(&["forget", &id]);
@@ -76,7 +77,8 @@ fn a_plain_session_in_a_profiles_home_is_imported_as_its_own() {
     for named in [&native, theirs.to_str().unwrap()] {
         fake.tandem(&["import", named]);
         let status = fake.json(&["status"]);
-        assert_eq!((&status["active"], fake.native_id("work")), (&json!("work"), native.clone()));
+        assert_eq!(status["active"], "work");
+        assert_eq!(fake.native_id("work"), native);
         fake.tandem(&["forget", status["id"].as_str().unwrap()]);
     }
 }
@@ -104,20 +106,17 @@ fn real_two_models_on_one_login_each_have_a_session_and_their_own_thinking() {
         wait_for_tui(&terminal, harness);
         let seen = real.say(&terminal, harness, &format!("to {name}"));
         assert_eq!(seen.body["model"] == format!("{name}-model"), name != harness);
-        assert_eq!(
-            ["first #do", before].map(|text| seen.texts("user").concat().matches(text).count()),
-            [1, 1]
-        );
+        assert_eq!(seen.texts("user").concat().matches("first #do").count(), 1);
+        assert_eq!(seen.texts("user").concat().matches(before).count(), 1);
         assert!(!seen.body.to_string().contains("private-thought"));
     }
     terminal.send(SWITCH_KEY);
     wait_for_bar(&terminal, "● claude");
     wait_for_tui(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "last");
-    assert_eq!(
-        ["[via claude-code] to small", "to codex", "to mini"].map(|text| seen.count(text)),
-        [1, 1, 1]
-    );
+    seen.assert_count("[via claude-code] to small", 1);
+    seen.assert_count("to codex", 1);
+    seen.assert_count("to mini", 1);
 }
 
 #[test]
@@ -149,7 +148,8 @@ fn a_server_is_copied_once_into_each_home() {
 
 #[test]
 fn real_a_profile_is_a_colleague_and_starts_a_worker_where_its_harness_takes_no_part() {
-    let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
+    let real = Real::with(&["claude", "codex"]);
+    let tmux = Tmux::new();
     real.copy_claudes_home("work");
     let rule = format!("[projects.{:?}]\nharnesses = ['work', 'codex']", real.project);
     real.add_config(&format!("{rule}\n[profiles.work]\nharness = 'claude'\nhome = '~/work'"));
@@ -169,7 +169,8 @@ fn real_a_profile_is_a_colleague_and_starts_a_worker_where_its_harness_takes_no_
         agent.tandem(&["wait", name]);
         agent.tandem(&["close", name]);
     }
-    assert_eq!(["claude", "codex"].map(|it| real.last_request(it).count(&token())), [1, 0]);
+    real.last_request("claude").assert_count(&token(), 1);
+    real.last_request("codex").assert_count(&token(), 0);
     assert!(!real.home().join(".claude/projects").exists());
 }
 

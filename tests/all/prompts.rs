@@ -48,7 +48,8 @@ fn a_request_whose_command_has_given_up_is_not_acted_on() {
     fake.tandem(&["send", "one", "in time"]);
     let state = state(&fake);
     assert_eq!(state["unsent"], json!(["in time"]));
-    assert_eq!((&state["harness"], &state["switch"]), (&json!("claude"), &Value::Null));
+    assert_eq!(state["harness"], "claude");
+    assert_eq!(state["switch"], Value::Null);
 }
 
 #[test]

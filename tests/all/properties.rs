@@ -79,8 +79,8 @@ impl Play {
         if ids.is_empty() {
             self.fake.turn(self.active, text);
         } else {
-            let (calls, results) =
-                (ids.iter().map(|id| bash(id)), ids.iter().rev().map(|id| result(id, id)));
+            let calls = ids.iter().map(|id| bash(id));
+            let results = ids.iter().rev().map(|id| result(id, id));
             let records = [prompt(text)]
                 .into_iter()
                 .chain(calls)

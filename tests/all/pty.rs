@@ -70,7 +70,8 @@ impl Terminal {
             output: Vec::new(),
         }));
         let reader = thread::spawn({
-            let (pty, display) = (pty.clone(), display.clone());
+            let pty = pty.clone();
+            let display = display.clone();
             move || show_output(&pty, &display)
         });
         Self { child, pty, display, reader }

@@ -200,7 +200,8 @@ fn a_moved_archived_or_compressed_file_is_followed() {
     let fake = Fake::paired();
     fake.turn("claude", "one");
     fake.tandem(&["sync"]);
-    let (claude, id) = (fake.native_file("claude"), fake.native_id("claude"));
+    let claude = fake.native_file("claude");
+    let id = fake.native_id("claude");
     fs::rename(claude.parent().unwrap(), claude.parent().unwrap().with_file_name("-moved"))
         .unwrap();
     fake.turn("codex", "two");

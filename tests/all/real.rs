@@ -184,7 +184,8 @@ impl Real {
 
     /// A second home for Claude, set up like its first.
     pub fn copy_claudes_home(&self, name: &str) {
-        let (from, to) = (self.home(), self.home().join(name));
+        let from = self.home();
+        let to = self.home().join(name);
         fs::create_dir(&to).unwrap();
         for file in [".claude.json", ".claude/settings.json"].map(|file| from.join(file)) {
             if file.exists() {

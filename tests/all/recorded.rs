@@ -285,7 +285,8 @@ impl Step {
 fn describe(event: &Value) -> String {
     let failed = if event["failed"] == true { "failed " } else { "" };
     let call = event.get("call").map(|call| format!(" {call}").replace('"', ""));
-    let (kind, text) = (event["kind"].as_str().unwrap(), event["text"].as_str().unwrap().trim());
+    let kind = event["kind"].as_str().unwrap();
+    let text = event["text"].as_str().unwrap().trim();
     let images = " [image]".repeat(event["images"].as_array().unwrap().len());
     let exit = event["exit_code"].as_i64().filter(|&code| code != 0);
     let exit = exit.map(|code| format!(" [exit {code}]")).unwrap_or_default();

@@ -156,8 +156,8 @@ fn a_whole_last_record_without_its_newline_survives_a_rebuild() {
 #[test]
 fn a_repeated_record_is_no_rewind() {
     let fake = synced("claude", &["one"]);
-    let (path, before) =
-        (fake.native_file("claude"), fs::read(fake.native_file("claude")).unwrap().len());
+    let path = fake.native_file("claude");
+    let before = fs::read(fake.native_file("claude")).unwrap().len();
     fake.turn("claude", "two");
     append(&path, &fs::read(&path).unwrap()[before..]);
     fake.turn("claude", "three");
@@ -231,7 +231,8 @@ fn recovery_after_a_migration_repeats_nothing() {
 #[test]
 fn a_session_that_claude_moved_to_the_background_is_followed() {
     let fake = synced("claude", &["one"]);
-    let (old, id) = (fake.native_file("claude"), uuid::Uuid::new_v4().to_string());
+    let old = fake.native_file("claude");
+    let id = uuid::Uuid::new_v4().to_string();
     fs::copy(&old, old.with_file_name(format!("{id}.jsonl"))).unwrap();
     append(&old, format!("{}\n", json!({ "type": "continued-in", "continuedInSessionId": id })));
     assert_eq!(fake.native_id("claude"), id);
@@ -262,7 +263,8 @@ fn a_transcript_with_no_turn_gets_no_opening_note_and_is_not_resumed() {
 #[test]
 fn a_rollout_that_codex_only_reads_is_not_where_the_user_is() {
     let fake = Fake::paired();
-    let (other, others_file) = (fake.json(&["status"])["id"].take(), fake.native_file("codex"));
+    let other = fake.json(&["status"])["id"].take();
+    let others_file = fake.native_file("codex");
     let own = fake.json(&["new", "--active", "codex"])["id"].take();
     let terminal = fake.terminal(&["resume"]);
     terminal.wait_for("codex> ");

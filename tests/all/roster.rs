@@ -10,7 +10,8 @@ use crate::world::append;
 fn a_missing_harness_is_skipped_with_a_warning_and_can_come_back() {
     let fake = Fake::paired();
     assert_eq!(fake.json(&["status"])["harnesses"].as_object().unwrap().len(), 2);
-    let (program, aside) = (fake.home().join("bin/claude"), fake.home().join("aside"));
+    let program = fake.home().join("bin/claude");
+    let aside = fake.home().join("aside");
     fs::rename(&program, &aside).unwrap();
     fake.turn("codex", "meanwhile");
     let told = String::from_utf8(fake.try_tandem(&["sync"]).stderr).unwrap();

@@ -185,10 +185,12 @@ fn resumed(real: &Real, harness: &str, id: &str) -> Request {
 /// only the first sent, or sent in another order.
 fn differences(real: &Real, harness: &str, id: &str, boilerplate: &str) -> Vec<String> {
     let foreign_id = real.native_id(other(harness));
-    let (own, foreign) = (resumed(real, harness, id), resumed(real, other(harness), &foreign_id));
+    let own = resumed(real, harness, id);
+    let foreign = resumed(real, other(harness), &foreign_id);
     let sent: Vec<&str> = before_probe(&foreign).iter().map(|(_, text)| *text).collect();
     let sent = sent.join("\n");
-    let (mut rest, mut differences) = (&sent[..], Vec::new());
+    let mut rest = &sent[..];
+    let mut differences = Vec::new();
     for (kind, text) in before_probe(&own) {
         if FILLER.iter().any(|filler| text.contains(filler)) {
             continue;

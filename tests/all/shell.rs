@@ -190,7 +190,8 @@ fn the_shadow_follows_while_the_harness_runs_and_the_harness_gets_no_append() {
     let fake = Fake::new();
     let terminal = in_claude(&fake);
     wait_until("the shadow exists", || fake.side("codex", "path").is_string());
-    let (claude, codex) = (fake.native_file("claude"), fake.native_file("codex"));
+    let claude = fake.native_file("claude");
+    let codex = fake.native_file("codex");
     append(&claude, chained(serde_json::Value::Null, &[prompt("live"), answer("followed")]));
     wait_until("the shadow has the turn", || {
         fs::read_to_string(&codex).unwrap().contains("task_complete")

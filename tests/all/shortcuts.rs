@@ -62,7 +62,8 @@ fn real_continue_goes_by_the_last_prompt_and_past_a_review() {
     let inner = crate::finding::in_folder(&real, "project/inner");
     inner.tandem(&["continue"]);
     let seen = real.last_request("codex");
-    assert_eq!(["older work", "the newer task"].map(|it| seen.count(it)), [0, 1]);
+    seen.assert_count("older work", 0);
+    seen.assert_count("the newer task", 1);
     real.tandem(&["review", "claude"]);
     real.tandem(&["continue"]);
     assert_eq!(
@@ -141,7 +142,8 @@ fn real_continue_takes_up_what_a_plain_harness_left_at_its_limit() {
         let terminal = real.terminal(&["continue"]);
         terminal.wait_for("The task is done.");
         let seen = real.last_request(to);
-        assert_eq!(["the task #do", "step-42"].map(|it| seen.count(it)), [1, 1]);
+        seen.assert_count("the task #do", 1);
+        seen.assert_count("step-42", 1);
     }
 }
 
@@ -205,5 +207,6 @@ fn real_a_branch_is_offered_for_review_when_nothing_is_uncommitted() {
     terminal.send("y\r");
     assert!(terminal.wait_exit().success());
     let seen = real.last_request("codex");
-    assert_eq!(["+committed", "the locking"].map(|it| seen.count(it)), [1, 1]);
+    seen.assert_count("+committed", 1);
+    seen.assert_count("the locking", 1);
 }

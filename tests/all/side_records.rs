@@ -114,7 +114,8 @@ fn a_command_under_an_old_turn_is_a_rewind_only_if_it_starts_a_turn() {
     write_under(&fake, "re: one", &local_command("/model"));
     assert_both_have(&fake, &["one", "two", "three"]);
 
-    let (id, planning) = (fake.native_id("claude"), local_command("/plan"));
+    let id = fake.native_id("claude");
+    let planning = local_command("/plan");
     write_under(&fake, "re: one", &[&planning[..], &[answer("re: /plan it")]].concat());
     fake.tandem(&["sync"]);
     assert_eq!(untagged(fake.history("codex")), turns(&["one", "/plan it"]));

@@ -102,7 +102,8 @@ fn a_strict_model_takes_every_history(real: &Real, name: &str) {
     let long = "word ".repeat(3000);
     real.claude_writes(&[prompt(&long), answer("long answer"), prompt("short"), answer("kept")]);
     let seen = real.run(name, "after a cut");
-    assert_eq!((seen.count("this digest stands"), seen.count("] kept")), (1, 1));
+    seen.assert_count("this digest stands", 1);
+    seen.assert_count("] kept", 1);
 
     assert_eq!(real.native_id(name), session, "it was rebuilt");
     assert!(!real.tandem(&["log"]).contains(FILLER));
@@ -200,7 +201,8 @@ fn real_logs_are_cut_to_fit_a_small_window_with_room_for_an_answer() {
         real.claude_writes(&turn_with_logs());
         real.tandem(&["run", "--on", "pi", "go on"]);
         let seen = real.requests("pi").remove(0);
-        assert_eq!((seen.count("read the logs"), seen.count("all is well")), (1, 1), "{window}");
+        assert_eq!(seen.count("read the logs"), 1, "{window}");
+        assert_eq!(seen.count("all is well"), 1, "{window}");
         assert!(seen.body["max_completion_tokens"].as_u64().unwrap() >= 512, "{window}");
         assert_eq!(seen.body["tools"].to_string().contains("search_history"), has_tandems_tools);
     }

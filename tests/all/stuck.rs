@@ -104,10 +104,9 @@ fn real_a_history_that_is_too_long_for_pi_is_made_smaller() {
     let said = stderr_of_success(&real, &["run", "--on", "pi", "third prompt"]);
     assert!(said.contains("too long for its model"), "{said}");
     let seen = real.last_request("pi");
-    assert_eq!(
-        ["first prompt", "second prompt", "third prompt"].map(|it| seen.count(it)),
-        [1, 1, 1]
-    );
+    seen.assert_count("first prompt", 1);
+    seen.assert_count("second prompt", 1);
+    seen.assert_count("third prompt", 1);
 }
 
 #[test]
@@ -134,7 +133,8 @@ fn real_an_interface_takes_a_refused_turn_again_by_itself() {
         real.json(&["status"])["messages"].to_string().contains("keeps its old one")
     });
     assert!(real.json(&["status"])["messages"].to_string().contains("No thanks."));
-    assert_eq!((real.native_id("codex"), real.requests("codex").len()), (kept, before + 2));
+    assert_eq!(real.native_id("codex"), kept);
+    assert_eq!(real.requests("codex").len(), before + 2);
 }
 
 #[test]

@@ -128,7 +128,8 @@ fn the_key_works_in_every_encoding_and_straight_back_but_not_in_a_paste(real: &R
     assert_eq!(real.say(&terminal, "claude", "third").texts("user").len(), 3);
     switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "fourth");
-    assert_eq!((seen.texts("user").len(), seen.texts("assistant").len()), (4, 3));
+    assert_eq!(seen.texts("user").len(), 4);
+    assert_eq!(seen.texts("assistant").len(), 3);
 }
 
 fn a_harness_that_does_not_start_leads_back(real: &Real) {
@@ -238,7 +239,8 @@ fn the_key_continues_a_half_finished_turn_after_a_limit(real: &Real) {
     terminal.send(SWITCH_KEY);
     terminal.wait_for("The task is done.");
     let seen = real.last_request("codex");
-    assert_eq!((seen.count("do the task"), seen.count("step-42")), (1, 1));
+    seen.assert_count("do the task", 1);
+    seen.assert_count("step-42", 1);
     wait_for_bar(&terminal, "○ claude  limited until");
 }
 
@@ -253,7 +255,8 @@ fn a_limit_switches_unasked_and_never_bounces(real: &Real) {
     wait_until("claude has taken over", || !real.requests("claude").is_empty());
     let seen = real.last_request("claude");
     assert_eq!(seen.texts("user")[0], via("codex", "do the task #do:limit"));
-    assert_eq!((seen.texts("user").len(), seen.texts("assistant").len()), (2, 0));
+    assert_eq!(seen.texts("user").len(), 2);
+    assert_eq!(seen.texts("assistant").len(), 0);
     terminal.wait_for("REPLY-");
     wait_for_bar(&terminal, "○ codex  limited until Mar 17 17:46  5h 100%");
 
@@ -262,7 +265,8 @@ fn a_limit_switches_unasked_and_never_bounces(real: &Real) {
     wait_for_bar(&terminal, "no harness can go on now");
     switch_to(&terminal, "codex");
     let seen = real.say(&terminal, "codex", "by hand");
-    assert_eq!((real.requests("codex").len(), seen.count("reached its usage limit")), (2, 1));
+    assert_eq!(real.requests("codex").len(), 2);
+    seen.assert_count("reached its usage limit", 1);
     wait_for_bar(&terminal, "● codex  idle");
 }
 
@@ -275,7 +279,8 @@ fn a_run_fails_over_once(real: &Real) {
         real.json_of(&["run", "--json", "--failover", "--on", "codex", "again #do:limit"]);
     assert_eq!(outcome["harness"], "claude");
     let seen = real.last_request("claude");
-    assert_eq!((seen.count("again"), seen.texts("assistant").len()), (1, 0));
+    seen.assert_count("again", 1);
+    assert_eq!(seen.texts("assistant").len(), 0);
 
     let told = real.failure(&["run", "--failover", "--on", "claude", "#do:limit"]);
     assert!(told.contains("claude did not answer") && told.contains("resets at 2030"), "{told}");

@@ -94,7 +94,8 @@ fn opencode_gets_the_others_turns(real: &Real, terminal: &Terminal) {
         seen.texts("user")[1..],
         [&via("claude", "one #do:tools"), &via("codex", "two #do:tools"), "three #do:tools"]
     );
-    assert_eq!((seen.count("tandem-marker"), seen.count("(exit code 3)")), (1, 2));
+    seen.assert_count("tandem-marker", 1);
+    seen.assert_count("(exit code 3)", 2);
 }
 
 fn opencodes_undo_is_followed(real: &Real, terminal: &Terminal) {
@@ -117,11 +118,11 @@ fn opencodes_limit_hands_over_to_claude(real: &Real, terminal: &Terminal) {
         real.last_request("claude").count("opencode reached its usage limit") == 1
     });
     let seen = real.last_request("claude");
-    assert_eq!(
-        ["four", "touch made", "regretted", "opencode-ran-42", "edited by opencode"]
-            .map(|text| seen.count(text)),
-        [1, 1, 0, 1, 1]
-    );
+    seen.assert_count("four", 1);
+    seen.assert_count("touch made", 1);
+    seen.assert_count("regretted", 0);
+    seen.assert_count("opencode-ran-42", 1);
+    seen.assert_count("edited by opencode", 1);
     assert_eq!(seen.calls()[9..], ["Bash", "Bash", "Write", "Read", "Edit", "Bash"]);
     wait_for_bar(terminal, "○ opencode  limited until");
 }
@@ -168,10 +169,9 @@ fn opencode_takes_over_at_codexs_limit(real: &Real, terminal: &Terminal) {
     switch_to(terminal, "opencode");
     terminal.wait_for("REPLY-");
     let seen = real.last_request("opencode");
-    assert_eq!(
-        (seen.count("the task"), seen.count("codex reached its usage limit"), images(&seen)),
-        (1, 1, 1)
-    );
+    seen.assert_count("the task", 1);
+    seen.assert_count("codex reached its usage limit", 1);
+    assert_eq!(images(&seen), 1);
 }
 
 fn opencodes_compaction_reaches_codex(real: &Real, terminal: &Terminal) {
@@ -189,7 +189,7 @@ fn opencodes_fork_is_followed(real: &Real, terminal: &Terminal) {
     run_command(terminal, "/fork", "Fork session");
     terminal.wait_for("Full session");
     terminal.send("\r");
-    let shows_fork = || String::from_utf8_lossy(terminal.raw_output()).contains("(fork #1)");
+    let shows_fork = || String::from_utf8_lossy(&terminal.raw_output()).contains("(fork #1)");
     wait_until("the fork is on the screen", shows_fork);
     real.say(terminal, "opencode", "forked");
     assert_ne!(real.native_id("opencode"), first);
@@ -263,7 +263,8 @@ fn a_read_only_opencode_gets_no_tool_that_writes(real: &Real) {
     let answer = real.tandem(&["run", "--on", "opencode", "--read-only", "careful #do:tools"]);
     assert_eq!(answer, "opencode has used its tools.\n");
     let seen = real.last_request("opencode");
-    assert_eq!((seen.count("beside"), seen.count("Released.")), (1, 1));
+    seen.assert_count("beside", 1);
+    seen.assert_count("Released.", 1);
     assert!(seen.body["system"].to_string().contains("Mind the house rule."));
     let withheld = ["bash", "edit", "write", "task", "question"];
     assert!(offers(&seen, "read") && !withheld.iter().any(|tool| offers(&seen, tool)));
@@ -282,10 +283,8 @@ fn opencodes_history_is_cut_to_its_budget_before_a_failover(real: &Real) {
     real.script("limit.messages", &json!([]));
     let outcome =
         real.json_of(&["run", "--json", "--failover", "--on", "opencode", "last #do:limit"]);
-    assert_eq!(
-        (&outcome["harness"], real.last_request("claude").count("last #do")),
-        (&json!("claude"), 1)
-    );
+    assert_eq!(outcome["harness"], "claude");
+    real.last_request("claude").assert_count("last #do", 1);
     let seen = real.last_request("opencode");
     assert!(seen.texts("assistant")[0].contains("tandem log") && seen.calls().is_empty());
     assert_eq!(
@@ -303,7 +302,8 @@ fn plain_opencode_resumes_the_session(real: &Real) {
 
 #[test]
 fn real_an_opencode_worker_asks_claude_and_is_asked_in_turn() {
-    let (real, tmux) = (Real::with(&["claude", "opencode"]), Tmux::new());
+    let real = Real::with(&["claude", "opencode"]);
+    let tmux = Tmux::new();
     let world = beside(&real, &tmux);
     real.script(
         "ask.opencode",
@@ -319,10 +319,8 @@ fn real_an_opencode_worker_asks_claude_and_is_asked_in_turn() {
     let waited = world.json(&["wait", "w"]);
     assert_eq!(waited["idle"], json!([id]), "{waited}");
     let seen = real.last_request("opencode");
-    assert_eq!(
-        (seen.texts("user")[0], seen.count("Claude agrees.")),
-        (&*format!("Prompt: {lines}"), 1)
-    );
+    assert_eq!(seen.texts("user")[0], &*format!("Prompt: {lines}"));
+    seen.assert_count("Claude agrees.", 1);
     assert!(offers(&real.last_request("claude"), "Edit"));
 
     let mut client = Client::of(&world);

@@ -115,7 +115,8 @@ fn real_a_run_waits_for_the_first_reset() {
 #[test]
 fn real_a_taker_that_does_not_start_leaves_the_wait_for_a_reset() {
     let real = three_accounts("on_limit = 'switch'\nwait_for_reset = true", "");
-    let (codex, broken) = (real.programs["codex"].display(), real.home().join("broken"));
+    let codex = real.programs["codex"].display();
+    let broken = real.home().join("broken");
     let script = format!("#!/bin/bash\n[ -t 1 ] && exit 3\nexec {codex} \"$@\"");
     fs::write(&broken, script)
         .and_then(|()| fs::set_permissions(&broken, Permissions::from_mode(0o755)))
@@ -142,7 +143,8 @@ fn real_a_task_reaches_no_second_account_unasked_and_goes_on_only_so_often() {
             .unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && said.contains(why), "{said}");
-        assert_eq!((real.requests("codex").len(), requests_of(&real, "two").len()), (1, 0));
+        assert_eq!(real.requests("codex").len(), 1);
+        assert_eq!(requests_of(&real, "two").len(), 0);
     }
 }
 
@@ -191,7 +193,8 @@ fn real_a_wait_that_is_slept_through_ends_once_in_the_first_to_reset() {
     terminal.signal(Signal::CONT);
     terminal.wait_for("The task is done.");
     let seen = real.last_request("codex");
-    assert_eq!(["#do:task", "[tandem] claude reached"].map(|text| seen.count(text)), [1, 1]);
+    seen.assert_count("#do:task", 1);
+    seen.assert_count("[tandem] claude reached", 1);
     assert_eq!(
         notifications(&terminal),
         [

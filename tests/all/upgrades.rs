@@ -50,7 +50,8 @@ fn a_database_of_every_released_schema_opens_whole() {
         // Its native sessions are not there, so they come from the journal alone.
         fake.tandem(&["sync"]);
         // A tandem of that version that is still running must not be shut out.
-        assert_eq!((pragma(&fake, "application_id"), pragma(&fake, "user_version")), (latest, 1));
+        assert_eq!(pragma(&fake, "application_id"), latest);
+        assert_eq!(pragma(&fake, "user_version"), 1);
         let expected = ["one", "result out", "re: one", "two", "re: two"];
         for harness in ["claude", "codex"] {
             let mut history = untagged(fake.history(harness));

@@ -51,10 +51,9 @@ fn a_history_over_the_budget_becomes_a_digest_and_its_newest_turns() {
         assert!(digest.contains(part), "{part} is not in {digest}");
     }
     assert!(!digest.contains("output-") && !digest.contains("prompt-19."));
-    assert_eq!(
-        (&*history[1], history[3].len(), history.len()),
-        ("prompt-19.", "result output-19 ".len() + 8000, 9)
-    );
+    assert_eq!(&*history[1], "prompt-19.");
+    assert_eq!(history[3].len(), "result output-19 ".len() + 8000);
+    assert_eq!(history.len(), 9);
     assert!(fake.tandem(&["log", "--turn", "2"]).contains("output-1 xxx"));
 }
 
@@ -92,7 +91,8 @@ fn one_turn_that_is_too_big_alone_is_shortened_and_says_so() {
     fake.tandem(&["sync"]);
     let history = untagged(fake.history("codex"));
     assert!(tokens(&history) < 6000);
-    assert_eq!((&*history[1], &**history.last().unwrap()), ("the request", "the end"));
+    assert_eq!(&*history[1], "the request");
+    assert_eq!(&**history.last().unwrap(), "the end");
     assert!(history[2].contains("steps of this turn are left out"));
 }
 
@@ -209,7 +209,8 @@ fn real_the_windows_of_codex_and_opencode_come_from_their_settings() {
         let mut deliveries = report["deliveries"].as_array().unwrap().iter();
         deliveries.find(|to| to["harness"] == harness).unwrap()["summarised_turns"].clone()
     };
-    assert_eq!((summarised("codex"), summarised("opencode")), (json!(4), Value::Null));
+    assert_eq!(summarised("codex"), json!(4));
+    assert_eq!(summarised("opencode"), Value::Null);
 }
 
 /// A PNG with this many rows of noise, which does not compress.

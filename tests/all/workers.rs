@@ -161,7 +161,8 @@ fn vim_mode_changes_no_prompt_and_hides_no_draft(real: &Real) {
 
 #[test]
 fn real_a_prompt_that_a_dialog_has_swallowed_stays_unsent() {
-    let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
+    let real = Real::with(&["claude", "codex"]);
+    let tmux = Tmux::new();
     let world = beside(&real, &tmux);
     let reason = || world.json(&["wait", "w"])["needs_person"][0]["reason"].clone();
     spawn_and_wait(&world, "w", "codex");
@@ -220,7 +221,8 @@ fn a_worker_of_each_kind_is_spawned_sent_to_read_and_closed(real: &Real) {
     assert!(world.failure(&["close", "claude"]).contains("is busy"));
     real.release("held");
     let waited = client.call("wait", json!({ "ids": ["claude", "codex"] })).unwrap();
-    assert_eq!((&waited["idle"], &waited["timed_out"]), (&json!([claude, codex]), &json!(false)));
+    assert_eq!(waited["idle"], json!([claude, codex]));
+    assert_eq!(waited["timed_out"], false);
     for harness in ["claude", "codex"] {
         assert_eq!(
             real.last_request(harness).texts("user"),
@@ -257,10 +259,8 @@ fn a_worker_of_each_kind_is_spawned_sent_to_read_and_closed(real: &Real) {
     world.tandem(&["switch", "--session", "codex"]);
     assert_eq!(world.json(&["wait", "codex"])["idle"], json!([codex]));
     let seen = real.last_request("claude");
-    assert_eq!(
-        (seen.count("codex reached its usage limit"), seen.texts("user").pop()),
-        (1, Some("after the limit"))
-    );
+    seen.assert_count("codex reached its usage limit", 1);
+    assert_eq!(seen.texts("user").pop(), Some("after the limit"));
     assert_eq!(client.call("close", json!({ "id": "codex" })).unwrap()["closed_pane"], true);
     assert_eq!(tmux.run(&["list-panes", "-a", "-F", "#D"]), "%0");
     assert_eq!(world.json(&["wait", "codex"])["needs_person"][0]["reason"], "exit");
@@ -268,7 +268,8 @@ fn a_worker_of_each_kind_is_spawned_sent_to_read_and_closed(real: &Real) {
 
 #[test]
 fn real_no_server_starts_unasked_and_a_worker_gets_its_spawners_environment() {
-    let (fake, tmux) = (Fake::paired(), Tmux::stopped());
+    let fake = Fake::paired();
+    let tmux = Tmux::stopped();
     let mut world = beside(&fake, &tmux);
     let users = world.json(&["status"])["id"].take();
     assert!(world.failure(&["spawn", "--name", "one"]).contains("--start-server"));
@@ -295,7 +296,8 @@ fn real_no_server_starts_unasked_and_a_worker_gets_its_spawners_environment() {
 
 #[test]
 fn real_a_worker_is_found_by_its_marker_and_never_by_a_reused_pane_id() {
-    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let fake = Fake::new();
+    let tmux = Tmux::new();
     let world = beside(&fake, &tmux);
     let pane = world.json(&["spawn", "--name", "old"])["pane"]["id"].take();
     tmux.stop();
@@ -311,7 +313,8 @@ fn real_a_worker_is_found_by_its_marker_and_never_by_a_reused_pane_id() {
 
 #[test]
 fn real_a_worktree_is_removed_only_once_its_work_is_merged() {
-    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let fake = Fake::new();
+    let tmux = Tmux::new();
     let world = beside(&fake, &tmux);
     assert!(world.failure(&["spawn", "--worktree"]).contains("git repository"));
     fs::write(fake.project.join("file"), "old").unwrap();
@@ -336,7 +339,8 @@ fn real_a_worktree_is_removed_only_once_its_work_is_merged() {
 
 #[test]
 fn real_closing_tells_of_a_harness_that_did_not_get_the_conversation() {
-    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let fake = Fake::new();
+    let tmux = Tmux::new();
     let world = beside(&fake, &tmux);
     append(&fake.home().join(".codex/sessions"), "a file, where a folder belongs");
     world.tandem(&["spawn", "--name", "one"]);
@@ -348,7 +352,8 @@ fn real_closing_tells_of_a_harness_that_did_not_get_the_conversation() {
 
 #[test]
 fn real_the_advice_of_close_works_as_printed() {
-    let (fake, tmux) = (Fake::new(), Tmux::new());
+    let fake = Fake::new();
+    let tmux = Tmux::new();
     let world = beside(&fake, &tmux);
     fs::write(fake.project.join("file"), "old").unwrap();
     world.commit_all(&fake.project);
@@ -366,7 +371,8 @@ fn real_the_advice_of_close_works_as_printed() {
 
 #[test]
 fn real_a_forked_worker_knows_the_conversation_and_wait_means_the_sessions_live_workers() {
-    let (real, tmux) = (Real::with(&["claude", "codex"]), Tmux::new());
+    let real = Real::with(&["claude", "codex"]);
+    let tmux = Tmux::new();
     let world = beside(&real, &tmux);
     world.tandem(&["new", "--name", "other"]);
     world.tandem(&["spawn", "--session", "other", "--name", "stranger"]);
@@ -377,7 +383,8 @@ fn real_a_forked_worker_knows_the_conversation_and_wait_means_the_sessions_live_
         .take();
     assert_eq!(world.json(&["wait"])["idle"], json!([id]));
     let seen = real.last_request("codex");
-    assert_eq!(["the plan is teal", "paint it"].map(|it| seen.count(it)), [1, 1]);
+    seen.assert_count("the plan is teal", 1);
+    seen.assert_count("paint it", 1);
     assert!(!world.tandem(&["log"]).contains("paint it"));
     assert!(world.tandem(&["sessions"]).contains("(live worker) [w]"));
     world.tandem(&["close", "w"]);

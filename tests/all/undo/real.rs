@@ -76,11 +76,9 @@ fn two_undos_leave_only_the_users_edit(real: &Real) {
     real.tandem(&["redo"]);
     assert_changed(all);
     real.tandem(&["run", "--on", "claude", "--read-only", "all back?"]);
-    assert_eq!(
-        ["#do:by-claude", "#do:by-codex", "rm doomed"]
-            .map(|it| real.last_request("claude").count(it)),
-        [1; 3]
-    );
+    real.last_request("claude").assert_count("#do:by-claude", 1);
+    real.last_request("claude").assert_count("#do:by-codex", 1);
+    real.last_request("claude").assert_count("rm doomed", 1);
     real.tandem(&["undo"]);
     undo_twice();
 
@@ -96,10 +94,10 @@ fn two_undos_leave_only_the_users_edit(real: &Real) {
     let in_codex = real.say(&terminal, "codex", "what now");
     switch_to(&terminal, "claude");
     for seen in [in_codex, real.say(&terminal, "claude", "and now")] {
-        assert_eq!(
-            ["hello", "what now", "#do:by", "doomed"].map(|it| seen.count(it)),
-            [1, 1, 0, 0]
-        );
+        seen.assert_count("hello", 1);
+        seen.assert_count("what now", 1);
+        seen.assert_count("#do:by", 0);
+        seen.assert_count("doomed", 0);
         assert!(seen.calls().is_empty());
     }
     real.tandem(&["doctor"]);
@@ -177,7 +175,8 @@ fn real_the_models_hear_of_commits_that_outlast_their_turn() {
     real.tandem(&["undo", "--force"]);
     for harness in ["codex", "claude", "pi"] {
         let seen = real.run(harness, "what now");
-        assert_eq!(["(Outlasting)", "#do:commit"].map(|it| seen.count(it)), [1, 0], "in {harness}");
+        assert_eq!(seen.count("(Outlasting)"), 1, "in {harness}");
+        assert_eq!(seen.count("#do:commit"), 0, "in {harness}");
     }
     real.tandem(&["doctor"]);
 }
