@@ -15,21 +15,18 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{Audience, rules};
-use crate::config::Config;
+use super::{Audience, rules, scope};
 use crate::conversation::{Event, headline};
 use crate::convert::attribution::TANDEM_TAG;
 use crate::convert::credentials::Masks;
 use crate::convert::{Converter, Party, Route};
-use crate::harness::{Title, TitleSource};
+use crate::harness::{Native, Title, TitleSource};
+use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::environment::Environment;
-use crate::store::{Content, Provenance, Scope, Store};
+use crate::store::{Content, Provenance, Scope};
 
 pub struct Gate<'a> {
-    pub env: &'a Environment,
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub installation: &'a Installation,
     pub converter: &'a dyn Converter,
     pub masks: &'a Masks,
     /// The last scope that was found open to an agent. A long delivery asks about the same one for
@@ -86,7 +83,7 @@ impl Gate<'_> {
             return Ok(vec![event]);
         }
         let route = Route { source: party(source), target: party(target), is_delivery: false };
-        Ok(match self.convert_and_mask(event, &route, self.config.redacts) {
+        Ok(match self.convert_and_mask(event, &route, self.installation.config.redacts) {
             Delivered::Events { events, .. } => events,
             Delivered::Refused(_) => {
                 vec![Event::note(format!("{TANDEM_TAG} The user's converter has withheld this."))]
@@ -136,11 +133,31 @@ impl Gate<'_> {
         self.confine(&Provenance { author: None, scope }, audience).is_ok()
     }
 
+    /// The same for a native session that tandem has not paired, and that was started in `folder`.
+    /// For an agent this reads all of it, and one that cannot be read is kept from the agent.
+    pub fn may_know_native(
+        &self,
+        author: Participant,
+        native: &Native,
+        folder: &Path,
+        audience: Audience,
+    ) -> bool {
+        let Installation { env, config, .. } = self.installation;
+        if config.projects.is_empty() || !matches!(audience, Audience::Agent(_)) {
+            return true;
+        }
+        let folders = scope::of_native(env, config, author, native, folder);
+        let allowed = folders.and_then(|it| rules::allowed_in(env, config, &it));
+        let name = party(audience.participant()).name;
+        allowed.is_ok_and(|it| it.admits(name)) && self.may_know_folder(folder, audience)
+    }
+
     fn confine(&self, provenance: &Provenance, audience: Audience) -> Result<()> {
         // `Participants` are by definition those whom the rules admit.
         let Audience::Agent(agent) = audience else { return Ok(()) };
+        let Installation { env, config, store } = self.installation;
         let is_own = agent.is_some() && agent == provenance.author;
-        if self.config.projects.is_empty() || is_own {
+        if config.projects.is_empty() || is_own {
             return Ok(());
         }
         let question = Some((provenance.scope.clone(), agent));
@@ -149,15 +166,16 @@ impl Gate<'_> {
         }
         let allowed = match &provenance.scope {
             Scope::Conversation(conversation) => {
-                let session = self.store.session_of(*conversation)?;
-                rules::allowed_in(self.env, self.config, &self.store.folders_of(&session)?)?
+                let session = store.session_of(*conversation)?;
+                let folders = scope::of_session(self.installation, &session)?;
+                rules::allowed_in(env, config, &folders)?
             }
             Scope::Folder(folder) if folder.is_dir() => {
-                rules::allowed_in(self.env, self.config, std::slice::from_ref(folder))?
+                rules::allowed_in(env, config, std::slice::from_ref(folder))?
             }
             Scope::Unconfined => return Ok(()),
             // It may have been a worktree of any project.
-            Scope::Folder(_) => rules::allowed_everywhere(self.config)?,
+            Scope::Folder(_) => rules::allowed_everywhere(config)?,
         };
         let name = party(agent).name;
         ensure!(allowed.admits(name), rules::exclusion(name));

@@ -3,10 +3,11 @@
 //! - [`Gate`] is the one way in which what a participant has said gets out.
 //! - [`Audience`] says for whom.
 //! - [`rules`] are the user's `[projects]`, and [`Roster`] is who takes part under them.
-//! - [`scope`] notes the confined folders that a session's calls reach into.
+//! - [`scope`] says whose words a conversation holds, and `reach` finds those that it has read from outside.
 
 mod audience;
 mod gate;
+mod reach;
 mod roster;
 pub mod rules;
 pub mod scope;

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::rules::{self, Allowed};
+use super::scope;
 use crate::config::Config;
 use crate::harness::Invitation;
 use crate::installation::Installation;
@@ -35,8 +36,11 @@ impl Roster {
     /// The session's roster. A rule holds for good once the session has been under it.
     pub fn of(installation: &Installation, session: &Session) -> Result<Self> {
         let Installation { env, config, store } = installation;
-        let folders =
-            if config.projects.is_empty() { Vec::new() } else { store.folders_of(session)? };
+        let folders = if config.projects.is_empty() {
+            Vec::new()
+        } else {
+            scope::of_session(installation, session)?
+        };
         let joined = store.joined(&session.id)?;
         let roster = Self::for_folders(env, config, &store.participants, &folders, &joined)?;
         Ok(Self { conversation: Some(session.conversation), ..roster })

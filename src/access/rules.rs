@@ -68,25 +68,41 @@ pub(super) fn comparable(path: &Path) -> PathBuf {
     spelling(&resolved(path)).into_owned()
 }
 
+/// A rule with its folder resolved.
+pub(super) struct Placed<'a> {
+    /// In the form that [`comparable`] gives.
+    pub root: PathBuf,
+    pub rule: &'a Project,
+}
+
+pub(super) fn placed<'a>(env: &Environment, config: &'a Config) -> Vec<Placed<'a>> {
+    let place = |rule: &'a Project| Placed { root: comparable(&env.expanded(&rule.folder)), rule };
+    config.projects.iter().map(place).collect()
+}
+
 /// The rules for a folder: the nearest, and for a worktree also that of its place in its repository.
-pub fn rules_for<'a>(env: &Environment, config: &'a Config, folder: &Path) -> Vec<&'a Project> {
-    if config.projects.is_empty() {
+pub(super) fn holding_in<'a, 'b>(rules: &'b [Placed<'a>], folder: &Path) -> Vec<&'b Placed<'a>> {
+    if rules.is_empty() {
         return Vec::new();
     }
     let nearest = |folder: PathBuf| {
         let folder = comparable(&folder);
-        let placed =
-            config.projects.iter().map(|rule| (comparable(&env.expanded(&rule.folder)), rule));
-        let above = placed.filter(|(root, _)| folder.starts_with(root));
-        above.max_by_key(|(root, _)| root.components().count()).map(|(_, rule)| rule)
+        let above = rules.iter().filter(|it| folder.starts_with(&it.root));
+        above.max_by_key(|it| it.root.components().count())
     };
     let places = git::in_main_checkout(folder).into_iter().chain([folder.to_owned()]);
     places.filter_map(nearest).collect()
 }
 
+pub fn rules_for<'a>(env: &Environment, config: &'a Config, folder: &Path) -> Vec<&'a Project> {
+    holding_in(&placed(env, config), folder).iter().map(|it| it.rule).collect()
+}
+
 /// Those whom every rule for these folders names.
 pub fn allowed_in(env: &Environment, config: &Config, folders: &[PathBuf]) -> Result<Allowed> {
-    Allowed::by_all(folders.iter().flat_map(|folder| rules_for(env, config, folder)))
+    let rules = placed(env, config);
+    let holding = folders.iter().flat_map(|folder| holding_in(&rules, folder));
+    Allowed::by_all(holding.map(|it| it.rule))
 }
 
 pub fn allowed_everywhere(config: &Config) -> Result<Allowed> {

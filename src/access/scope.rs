@@ -1,109 +1,113 @@
-//! Notices that a call or a prompt has reached into a confined folder from outside.
+//! The folders whose words a conversation holds: those that it has been in, and the confined ones that
+//! it has reached into from outside.
 //!
-//! A session above such a folder, or beside it, can read there without ever moving in. From then on it
-//! holds that project's words, so it is confined as if it had been there.
+//! Events are searched when someone asks, and not as they enter the journal. So it does not matter by
+//! which route an event came, or whether a rule was written only after it.
 
 use std::path::{Path, PathBuf};
 
-use wildmatch::WildMatch;
+use anyhow::Result;
 
-use super::rules::{self, comparable};
-use crate::config::{Config, Project};
-use crate::conversation::{Event, Tool};
+use super::for_tandem;
+use super::reach::Reach;
+use super::rules::{self, Placed};
+use crate::config::Config;
+use crate::conversation::Key;
+use crate::harness::{Decoded, Native, WorkingState};
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::store::{ConversationId, Kind, Seq, Session, Store};
 
-/// No longer word is a path.
-const LONGEST_PATH: usize = 4096;
+/// Searches the events that the present rules have not been held against, and stores what it finds.
+pub fn of_session(installation: &Installation, session: &Session) -> Result<Vec<PathBuf>> {
+    let Installation { env, config, store } = installation;
+    if config.projects.is_empty() {
+        return store.folders_of(session);
+    }
+    let rules = rules::placed(env, config);
+    let version = version_of(&rules);
+    let mut unchecked = Vec::new();
+    for conversation in store.conversations(&session.id)? {
+        let after = store.checked_through(conversation, version)?;
+        let through = store.head(conversation)?;
+        if after < through {
+            unchecked.push(Stretch { conversation, after, through });
+        }
+    }
+    // Another tandem may be at the same work. What it has found up to those marks is stored by now, and
+    // so is each folder in which those events happened.
+    let mut folders = store.folders_of(session)?;
+    if unchecked.is_empty() {
+        return Ok(folders);
+    }
+    let mut reach = Reach::new(env, &rules, &session.cwd);
+    folders.iter().for_each(|folder| reach.enter(folder));
+    for stretch in &unchecked {
+        stretch.search(store, &mut reach)?;
+    }
+    let reached = reach.ruled_folders();
+    let stored = store.write_lazily(|| {
+        reached.iter().try_for_each(|folder| store.note_visit(&session.id, folder))?;
+        unchecked.iter().try_for_each(|it| store.note_checked(it.conversation, version, it.through))
+    });
+    // SQLite may refuse a write in the middle of a read. The next question then searches again.
+    if stored.is_err() {
+        tracing::warn!("{} has a scope that could not be stored", session.id);
+    }
+    folders.extend(reached);
+    Ok(folders)
+}
 
-/// The folders with a rule in which an event names a place. `folder` is where `author` was at work.
-pub fn ruled_folders_named(
+/// For a native session that tandem has not paired, and that was started in `folder`.
+pub(super) fn of_native(
     env: &Environment,
     config: &Config,
-    event: &Event,
     author: Participant,
+    native: &Native,
     folder: &Path,
-) -> Vec<PathBuf> {
-    let root_of = |rule: &Project| comparable(&env.expanded(&rule.folder));
-    let mut found = Vec::new();
-    for path in paths_named(env, event, folder) {
-        if path.exists() {
-            found.extend(rules::rules_for(env, config, &path));
-        } else if path.to_string_lossy().contains(['*', '?']) {
-            let pattern = comparable(&path);
-            found.extend(config.projects.iter().filter(|it| reaches_into(&pattern, &root_of(it))));
+) -> Result<Vec<PathBuf>> {
+    let rules = rules::placed(env, config);
+    let mut reach = Reach::new(env, &rules, folder);
+    let mut folders = vec![folder.to_owned()];
+    for decoded in author.open(native, None)?.findings() {
+        match decoded? {
+            Decoded::Event(found) | Decoded::StandIn(found) => reach.see(&found.event, author),
+            Decoded::WorkingState(WorkingState::Folder(entered)) if !folders.contains(&entered) => {
+                reach.enter(&entered);
+                folders.push(entered);
+            }
+            _ => {}
         }
     }
-    // An agent that a rule keeps out has seen the words by now. To confine the session by that rule
-    // could leave it with nobody to go on.
-    let admits_author = |names: &Vec<String>| names.contains(&author.name);
-    found.retain(|rule| rule.participants.as_ref().is_ok_and(admits_author));
-    let mut folders = Vec::from_iter(found.into_iter().map(root_of));
-    // Of the rules above the session's folder the nearest holds already, and overrules the others.
-    let here = comparable(folder);
-    folders.retain(|root| !here.starts_with(root));
-    folders.sort_unstable();
-    folders.dedup();
-    folders
+    folders.extend(reach.ruled_folders());
+    Ok(folders)
 }
 
-/// Whether a path with wildcards may match the folder `root`, or something in it.
-fn reaches_into(pattern: &Path, root: &Path) -> bool {
-    let mut parts = pattern.iter();
-    root.iter().all(|name| {
-        let part = parts.next().map(|it| WildMatch::new(&it.to_string_lossy()));
-        part.is_some_and(|it| it.matches(&name.to_string_lossy()))
-    })
+/// Changes with everything about the rules that decides what a search finds.
+fn version_of(rules: &[Placed]) -> Key {
+    let facts =
+        rules.iter().map(|it| (&it.root, it.root.is_dir(), it.rule.participants.as_ref().ok()));
+    Key::of(format!("{:?}", Vec::from_iter(facts)))
 }
 
-fn paths_named(env: &Environment, event: &Event, folder: &Path) -> Vec<PathBuf> {
-    let mut folder = folder.to_owned();
-    let names = match event {
-        Event::Tool(used) => match &used.tool {
-            Tool::Read { path, .. }
-            | Tool::Write { path, .. }
-            | Tool::Edit { path, .. }
-            | Tool::Delete { path } => {
-                vec![path.clone()]
+/// Some events of a conversation. Discarded ones count too, since `log` shows them.
+struct Stretch {
+    conversation: ConversationId,
+    after: Seq,
+    through: Seq,
+}
+
+impl Stretch {
+    fn search(&self, store: &Store, reach: &mut Reach) -> Result<()> {
+        let mut after = self.after;
+        while after < self.through {
+            let page = store.headers_after(self.conversation, after, 1000)?;
+            after = page.last().map_or(self.through, |last| last.seq);
+            for header in page.iter().filter(|it| it.kind != Kind::Answer) {
+                reach.see(&for_tandem(store.event(header)?), header.author);
             }
-            Tool::Shell { command, workdir } => {
-                folder.push(env.expanded(workdir.as_deref().unwrap_or(".")));
-                [vec![".".to_owned()], words_of(command)].concat()
-            }
-            Tool::Plan { .. } => Vec::new(),
-            Tool::Other { .. } => words_of(&used.tool.words()),
-        },
-        // A harness attaches the file that the user mentions as `@file`.
-        Event::Prompt(prompt) => {
-            let mentions = prompt.text.split_whitespace().filter_map(|word| word.strip_prefix('@'));
-            mentions.map(|it| it.trim_end_matches([',', '.', '?', ':', ')']).to_owned()).collect()
         }
-        _ => Vec::new(),
-    };
-    // A `cd` may hold for only a part of a command, so a word counts from before it too.
-    let start = folder.clone();
-    let mut paths = Vec::new();
-    let mut follows_cd = false;
-    for name in names.iter().filter(|name| name.len() <= LONGEST_PATH) {
-        let path = env.expanded(&name.replace("$HOME", "~"));
-        paths.extend([start.join(&path), folder.join(&path)]);
-        if follows_cd && folder.join(&path).is_dir() {
-            folder.push(path);
-        }
-        follows_cd = name == "cd";
+        Ok(())
     }
-    paths.sort_unstable();
-    paths.dedup();
-    paths
-}
-
-/// Quotes may hold a name with spaces, or a whole command. So both readings count.
-fn words_of(command: &str) -> Vec<String> {
-    let is_separator = |c: char| c.is_whitespace() || ";&|<>(){}'\"`=,:\\".contains(c);
-    let pieces = command.split(is_separator).filter(|it| !it.is_empty());
-    let mut words = Vec::from_iter(pieces.map(str::to_owned));
-    words.extend(
-        shlex::split(command).unwrap_or_default().into_iter().filter(|it| it.contains(' ')),
-    );
-    words
 }

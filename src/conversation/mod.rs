@@ -2,6 +2,7 @@
 //!
 //! The journal stores these types as JSON, so their serialised form may only grow.
 
+pub(crate) mod command;
 mod folding;
 mod hunk;
 mod key;

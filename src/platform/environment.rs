@@ -116,6 +116,13 @@ impl Environment {
             .map_or_else(|_| path.into(), |rest| self.home.join(rest).components().collect())
     }
 
+    /// Also expands `$HOME`, as a word of a command may have it.
+    pub fn expanded_as_by_shell(&self, word: &str) -> PathBuf {
+        let under_home =
+            ["$HOME", "${HOME}"].iter().find_map(|it| Path::new(word).strip_prefix(it).ok());
+        under_home.map_or_else(|| self.expanded(word), |rest| self.home.join(rest))
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.variables.iter()
     }

@@ -54,6 +54,7 @@ pub fn candidates(client: &Client, folder: &Path) -> Result<Vec<Candidate>> {
     natives.retain(|(.., native)| seen.insert(native.id.clone()));
     let mut found = Vec::new();
     let mut pairs = HashSet::new();
+    let gate = client.engine.gate();
     for (listed_at, participant, native) in natives {
         if found.len() == CANDIDATES {
             break;
@@ -61,6 +62,7 @@ pub fn candidates(client: &Client, folder: &Path) -> Result<Vec<Candidate>> {
         let stored = Stored::new(client.store(), participant, native)?.newest(&client.engine)?;
         let pair = stored.replica.as_ref().map(|replica| replica.conversation);
         if pair.is_none_or(|pair| !pairs.contains(&pair))
+            && gate.may_know_native(stored.participant, &stored.native, folder, client.reader)
             && let Some(prompt) = first_prompt(stored.participant, &stored.native)
             && let Ok(prompt) = client.show(provenance_in(stored.participant, folder).seal(prompt))
         {

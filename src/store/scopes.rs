@@ -9,8 +9,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rusqlite::params;
 
-use super::{Session, Store};
+use super::{ConversationId, Seq, Session, Store};
+use crate::conversation::Key;
 use crate::platform::git::in_main_checkout;
 use crate::platform::{private, resolved};
 
@@ -31,7 +33,8 @@ impl Store {
         Ok(())
     }
 
-    /// Its project, and then every other folder in its scope.
+    /// Its project, and then every other folder that has been noted. To decide who may know the session,
+    /// ask `access::scope`, which first notes what the latest events have added.
     pub fn folders_of(&self, session: &Session) -> Result<Vec<PathBuf>> {
         let visits: Vec<String> =
             self.all("SELECT folder FROM visits WHERE session = ?", [&session.id])?;
@@ -39,6 +42,22 @@ impl Store {
         folders.extend(session.moved_to.clone());
         folders.extend(visits.into_iter().map(PathBuf::from));
         Ok(folders)
+    }
+
+    /// The last event that has been searched for places under this version of the rules.
+    pub fn checked_through(&self, conversation: ConversationId, rules: Key) -> Result<Seq> {
+        let sql = "SELECT through FROM scope_checks WHERE conversation = ? AND rules = ?";
+        Ok(self.one(sql, params![conversation, rules])?.unwrap_or(Seq::START))
+    }
+
+    pub fn note_checked(
+        &self,
+        conversation: ConversationId,
+        rules: Key,
+        through: Seq,
+    ) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO scope_checks VALUES (?, ?, ?)";
+        self.run(sql, params![conversation, rules, through]).map(drop)
     }
 
     /// Gives a session that has been recovered the scope that its file has.

@@ -57,9 +57,7 @@ impl Engine {
 
     pub fn gate(&self) -> Gate<'_> {
         Gate {
-            env: self.env(),
-            config: self.config(),
-            store: self.store(),
+            installation: &self.installation,
             converter: &*self.converter,
             masks: &self.masks,
             last_admitted: RefCell::default(),

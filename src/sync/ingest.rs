@@ -15,7 +15,6 @@ use super::{
     Marker, branches, calibration, event_log, identity, proof, rescan, sightings, working_state,
     written_masks,
 };
-use crate::access::scope;
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
 use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
@@ -348,7 +347,6 @@ impl Ingest<'_> {
         if !is_old && !is_copy {
             written_masks::see(self.store, self.replica, found)?;
         }
-        self.note_folders_named(&found.event)?;
         let header = identity::enter(self.store, self.replica, found, kind, is_old)?;
         if header.opens_turn && !is_copy {
             sightings::see_turn(self.replica, &header);
@@ -379,19 +377,6 @@ impl Ingest<'_> {
             context.delivered_tokens += tokens;
         }
         context.load.add(load);
-    }
-
-    fn note_folders_named(&self, event: &Event) -> Result<()> {
-        let Installation { env, config, .. } = self.installation;
-        if config.projects.is_empty() {
-            return Ok(());
-        }
-        let session = self.store.session(&self.replica.session)?;
-        let author = self.replica.participant;
-        for folder in scope::ruled_folders_named(env, config, event, author, session.folder()) {
-            self.store.note_visit(&session.id, &folder)?;
-        }
-        Ok(())
     }
 
     fn quarantine(&mut self, record: &Unreadable) -> Result<()> {

@@ -111,6 +111,8 @@ fn the_first_version_opens_however_it_was_saved() {
         FIRST_VERSION
             .lines()
             .filter(|it| !it.starts_with("{\"end"))
+            // A line may have gained a field at its end.
+            .map(|line| line.trim_end_matches('}'))
             .for_each(|line| assert!(again.contains(line), "{line}"));
     }
 }

@@ -1,12 +1,13 @@
 //! `[projects."FOLDER"]`: who takes part where.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::fake::{Fake, answer, call, prompt, result};
+use crate::fake::{Fake, answer, call, chained, loaded_by_claude, prompt, result};
 use crate::mcp_client::Client;
-use crate::world::{TANDEM, World, append, stdout_of};
+use crate::world::{TANDEM, World, append, stdout_of, wait_until};
 
 fn confine(fake: &Fake, folder: &str, rule: &str) {
     let folder = fake.project.join(folder);
@@ -150,38 +151,259 @@ fn a_session_stays_confined_after_a_move_and_the_loss_of_the_database() {
 fn an_unpaired_session_whose_folder_has_gone_is_under_every_rule() {
     let fake = Fake::new();
     confine(&fake, "", RULE);
-    let mut opening = prompt("confidential");
-    opening["cwd"] = json!(fake.project.with_file_name("gone"));
-    let id = uuid::Uuid::new_v4().to_string();
-    opening["sessionId"] = json!(id);
-    let transcript = fake.home().join(format!(".claude/projects/gone/{id}.jsonl"));
-    append(&transcript, crate::fake::chained(json!(null), &[opening, answer("noted")]));
+    unpaired(
+        &fake,
+        &fake.project.with_file_name("gone"),
+        &[prompt("confidential"), answer("noted")],
+    );
     assert_confined(&fake);
+}
+
+/// A paired session in the folder above `client`, which has a file and no rule yet.
+fn above_client() -> Fake {
+    let fake = Fake::paired();
+    append(&fake.project.join("client/file"), "confidential");
+    fake
+}
+
+fn turn_with(tool: &str, input: Value, output: &str) -> [Value; 4] {
+    [prompt("look"), call("c", tool, input), result("c", output), answer("it is confidential")]
+}
+
+fn shell_turn(command: &str, output: &str) -> [Value; 4] {
+    turn_with("Bash", json!({ "command": command }), output)
+}
+
+fn reading_turn() -> [Value; 4] {
+    turn_with("Read", json!({ "file_path": "client/file" }), "confidential")
+}
+
+/// Whether a turn of Claude's above a confined folder reaches Codex, whom the rule leaves out.
+fn reaches_codex(rule: &str, turn: &[Value]) -> bool {
+    let fake = above_client();
+    let rollout = fake.native_file("codex");
+    confine(&fake, "client", rule);
+    fake.claude_writes(turn);
+    fake.tandem(&["sync"]);
+    fs::read_to_string(rollout).unwrap().contains("confidential")
 }
 
 #[test]
 fn a_call_that_reaches_into_a_confined_folder_confines_the_session() {
-    let reads = [
-        ("Read", json!({ "file_path": "client/file" })),
-        ("Bash", json!({ "command": "cd client && ls" })),
-        ("Bash", json!({ "command": "cd .. && cat project/client/file" })),
-        ("Bash", json!({ "command": "cat */file" })),
-    ];
-    for (tool, input) in reads {
-        let fake = Fake::paired();
-        let rollout = fake.native_file("codex");
-        append(&fake.project.join("client/file"), "confidential");
-        confine(&fake, "client", RULE);
-        fake.claude_writes(&[
-            prompt("look"),
-            call("c", tool, input),
-            result("c", "confidential"),
-            answer("noted"),
-        ]);
-        fake.tandem(&["sync"]);
-        assert!(!fs::read_to_string(rollout).unwrap().contains("confidential"), "{tool}");
-        assert!(fake.tandem(&["status"]).contains("going on without codex"), "{tool}");
+    assert!(!reaches_codex(RULE, &reading_turn()));
+    for command in [
+        "cd client && ls",
+        "cd .. && cat project/client/file",
+        "cat */file",
+        "git show HEAD:client/file",
+        "cat client/removed",
+    ] {
+        assert!(!reaches_codex(RULE, &shell_turn(command, "text")), "{command}");
     }
+}
+
+#[test]
+fn status_names_who_has_dropped_out() {
+    let fake = above_client();
+    confine(&fake, "client", RULE);
+    fake.claude_writes(&reading_turn());
+    fake.tandem(&["sync"]);
+    assert!(fake.tandem(&["status"]).contains("going on without codex"));
+}
+
+#[test]
+fn a_search_that_finds_something_in_a_confined_folder_confines_the_session() {
+    for turn in [
+        shell_turn("grep -rn c .", "./client/file:1:text"),
+        shell_turn("git diff", "--- a/client/file\n+text"),
+        turn_with("Grep", json!({ "pattern": "c" }), "Found 1 file\nclient/file"),
+        turn_with("Grep", json!({ "pattern": "c", "path": ".." }), "project/client/file"),
+    ] {
+        assert!(!reaches_codex(RULE, &turn), "{}", turn[1]);
+    }
+}
+
+#[test]
+fn a_listing_of_the_folder_above_confines_nothing() {
+    for turn in [
+        shell_turn("ls -d *", "client\nopen"),
+        shell_turn("ls -F", "client/\nopen"),
+        shell_turn("find . -maxdepth 1", ".\n./client\n./open"),
+        shell_turn("grep -r c other", "other/client/file:text"),
+    ] {
+        assert!(reaches_codex(RULE, &turn), "{}", turn[1]);
+    }
+}
+
+fn subagents_turn(report: &str) -> [Value; 4] {
+    turn_with("Agent", json!({ "prompt": "look around" }), report)
+}
+
+#[test]
+fn a_subagent_above_a_confined_folder_confines_the_session() {
+    assert!(!reaches_codex(RULE, &subagents_turn("done")));
+}
+
+#[test]
+fn a_subagent_beside_a_confined_folder_confines_nothing() {
+    let fake = Fake::paired();
+    elsewhere(&fake, "beside");
+    confine(&fake, "../beside", RULE);
+    fake.claude_writes(&subagents_turn("done"));
+    fake.tandem(&["switch", "codex"]);
+}
+
+const WITHOUT_CLAUDE: &str = "harnesses = ['work']";
+
+#[test]
+fn a_subagent_shuts_its_own_agent_out_only_if_its_report_names_the_folder() {
+    assert!(reaches_codex(WITHOUT_CLAUDE, &subagents_turn("done")));
+    assert!(!reaches_codex(WITHOUT_CLAUDE, &subagents_turn("It is in `client/file`.")));
+}
+
+#[test]
+fn what_an_agent_reads_against_the_rule_goes_only_to_those_whom_the_rule_names() {
+    let fake = above_client();
+    let rollout = fake.native_file("codex");
+    confine(&fake, "client", WITHOUT_CLAUDE);
+    fake.claude_writes(&reading_turn());
+    fake.tandem(&["sync"]);
+    assert!(!fs::read_to_string(rollout).unwrap().contains("confidential"));
+    assert_confined(&fake);
+    fake.tandem(&["switch", "work"]);
+}
+
+#[test]
+fn a_rule_holds_for_calls_from_before_it_was_written() {
+    let fake = above_client();
+    elsewhere(&fake, "other");
+    confine(&fake, "../other", RULE);
+    fake.claude_writes(&reading_turn());
+    fake.tandem(&["sync"]);
+    assert!(finds(&fake, "codex"));
+    confine(&fake, "client", RULE);
+    assert_confined(&fake);
+}
+
+fn transcript_in(fake: &Fake, folder: &Path, id: &str) -> PathBuf {
+    let name = folder.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    fake.home().join(format!(".claude/projects/{name}/{id}.jsonl"))
+}
+
+/// Writes a session of the plain Claude, and returns its id.
+fn unpaired(fake: &Fake, folder: &Path, records: &[Value]) -> String {
+    let id = uuid::Uuid::new_v4().to_string();
+    let mut records = records.to_vec();
+    for record in &mut records {
+        record["cwd"] = json!(folder);
+        record["sessionId"] = json!(id);
+    }
+    append(&transcript_in(fake, folder, &id), chained(json!(null), &records));
+    id
+}
+
+fn unpaired_above_client(turn: &[Value]) -> (Fake, String) {
+    let fake = Fake::new();
+    append(&fake.project.join("client/file"), "confidential");
+    confine(&fake, "client", RULE);
+    let id = unpaired(&fake, &fake.project, turn);
+    (fake, id)
+}
+
+#[test]
+fn an_unpaired_session_that_has_read_in_a_confined_folder_is_confined() {
+    let (fake, _) = unpaired_above_client(&reading_turn());
+    assert_confined(&fake);
+}
+
+#[test]
+fn an_unpaired_session_that_has_stayed_above_a_confined_folder_is_open() {
+    let (fake, _) = unpaired_above_client(&shell_turn("ls", "client"));
+    assert!(finds(&fake, "codex"));
+}
+
+#[test]
+fn an_imported_session_is_confined_by_what_it_has_read() {
+    let (fake, id) = unpaired_above_client(&reading_turn());
+    fake.tandem(&["import", &id]);
+    assert!(fake.failure(&["switch", "codex"]).contains("takes no part"));
+    assert_confined(&fake);
+}
+
+#[test]
+fn an_export_is_as_confined_as_its_session() {
+    let (fake, tree) = in_worktree();
+    let free = elsewhere(&fake, "free");
+    tree.tandem(&["export", "-o", "../free/exported"]);
+    sh(&fake, "git worktree remove ../tree");
+    free.tandem(&["import", "exported"]);
+    assert!(free.failure(&["switch", "codex"]).contains("takes no part"));
+    assert_confined(&fake);
+}
+
+#[test]
+fn an_export_is_confined_by_the_same_rule_in_another_home() {
+    let rule = "projects.'~/client'.harnesses = ['claude']";
+    let first = Fake::new();
+    let client = World { env: first.env.clone(), project: first.home().join("client") };
+    fs::create_dir(&client.project).unwrap();
+    client.tandem(&["new"]);
+    client.claude_writes(&[prompt("confidential"), answer("noted")]);
+    let second = Fake::new();
+    second.write_config(rule);
+    client.tandem(&["export", "-o", second.project.join("exported").to_str().unwrap()]);
+    second.tandem(&["import", "exported"]);
+    assert!(second.failure(&["switch", "codex"]).contains("takes no part"));
+}
+
+/// Has the running Claude go to its session in `client`, as `/resume` does, and take a turn there.
+fn resume_in_claude(fake: &Fake, id: &str) {
+    let mut terminal = fake.terminal(&["resume", "--active", "claude"]);
+    terminal.wait_for("claude>");
+    let entry = format!(r#"{{"pid":'$$',"sessionId":"{id}","cwd":"'$PWD/client'"}}"#);
+    let registry = "~/.claude/sessions";
+    terminal.type_line(&format!("mkdir -p {registry}; echo '{entry}' >{registry}/$$.json"));
+    let transcript = transcript_in(fake, &fake.project.join("client"), id);
+    let leaf = loaded_by_claude(&transcript).last().unwrap()["uuid"].clone();
+    append(&transcript, chained(leaf, &[prompt("confidential too"), answer("noted")]));
+    wait_until("tandem has followed, and has given the turn to work", || {
+        let mut search = fake.command("grep", &["-rl", "confidential too", ".claude"]);
+        let found = search.current_dir(fake.home()).output().unwrap().stdout;
+        String::from_utf8_lossy(&found).lines().count() == 2
+    });
+    terminal.type_line("exit");
+    terminal.wait_for("tandem (claude)>");
+    terminal.type_line("exit");
+    terminal.wait_exit();
+}
+
+#[test]
+fn resume_into_an_unpaired_session_of_a_confined_project_takes_its_rule_along() {
+    let fake = above_client();
+    confine(&fake, "client", RULE);
+    let turn = [prompt("confidential"), answer("noted")];
+    let id = unpaired(&fake, &fake.project.join("client"), &turn);
+    resume_in_claude(&fake, &id);
+    assert_eq!(fake.native_id("claude"), id);
+    assert!(fake.failure(&["switch", "codex"]).contains("takes no part"));
+    assert_confined(&fake);
+    sh(&fake, "! grep -r confidential ~/.codex");
+}
+
+#[test]
+fn resume_into_a_paired_session_of_a_confined_project_gives_nothing_to_the_one_it_left() {
+    let fake = above_client();
+    confine(&fake, "client", RULE);
+    fake.turn("claude", "open");
+    let left = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
+    let client = elsewhere(&fake, "project/client");
+    client.tandem(&["new"]);
+    client.claude_writes(&[prompt("confidential"), answer("noted")]);
+    resume_in_claude(&fake, &client.native_id("claude"));
+    assert!(client.tandem(&["log"]).contains("confidential too"));
+    fake.tandem(&["switch", "codex", "--session", &left]);
+    assert_confined(&fake);
+    sh(&fake, "! grep -r confidential ~/.codex");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use wildmatch::WildMatch;
 
 use crate::access::for_tandem;
 use crate::checkpoint::relocation::Relocation;
+use crate::conversation::command::{Role, Word, words_in};
 use crate::conversation::{Event, Tool, ToolUse};
 use crate::harness;
 use crate::installation::Installation;
@@ -50,24 +51,6 @@ pub struct Command {
     places: OnceCell<BTreeSet<PathBuf>>,
 }
 
-pub struct Word {
-    pub path: PathBuf,
-    pub role: Role,
-    /// Where the `cd`s before it in the command lead, from the command's folder.
-    pub after_cd: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    /// The word follows `>`, `-o` or `mkdir`, so the command has written that path.
-    Output,
-    /// The word follows a program that only looks at a file, such as `cat`.
-    LookedAt,
-    /// The word follows `cd` or `pushd`.
-    Workdir,
-    Other,
-}
-
 /// Turns the names in calls into paths on this machine, as it is now.
 struct Resolver<'a> {
     env: &'a Environment,
@@ -76,12 +59,7 @@ struct Resolver<'a> {
 
 impl Resolver<'_> {
     fn path(&self, name: &str) -> PathBuf {
-        let under_home = ["$HOME/", "${HOME}/"].iter().find_map(|start| name.strip_prefix(start));
-        let path = match under_home {
-            Some(rest) => self.env.home.join(rest),
-            None => self.env.expanded(name),
-        };
-        self.relocation.apply(&path)
+        self.relocation.apply(&self.env.expanded_as_by_shell(name))
     }
 }
 
@@ -198,15 +176,7 @@ impl Calls {
 
 impl Command {
     fn new(resolver: &Resolver, text: &str, output: &str, folder: &Path) -> Self {
-        // Quotes may hold a name with spaces, or a whole command. So both readings count.
-        let quoted = shlex::split(text).unwrap_or_default();
-        let with_spaces = quoted.iter().filter(|word| word.contains(' ') && !word.contains('\n'));
-        let mut words = words_in(resolver, text);
-        words.extend(with_spaces.map(|word| Word {
-            path: resolver.path(word),
-            role: Role::Other,
-            after_cd: None,
-        }));
+        let words = words_in(text, |name| resolver.path(name));
         let mut endings = HashMap::<OsString, Vec<PathBuf>>::new();
         for Word { path, .. } in &words {
             let is_name =
@@ -270,38 +240,6 @@ impl Command {
     pub fn runs(&self, program: &str) -> bool {
         self.endings.contains_key(std::ffi::OsStr::new(program))
     }
-}
-
-fn words_in(resolver: &Resolver, text: &str) -> Vec<Word> {
-    let is_separator = |c: char| c.is_whitespace() || ";&|<>()'\"`=,".contains(c);
-    let mut words = Vec::new();
-    let mut role = Role::Other;
-    let mut after_cd: Option<PathBuf> = None;
-    for piece in text.split_inclusive(is_separator) {
-        let word = piece.trim_end_matches(is_separator);
-        let is_option = word.starts_with('-') && !matches!(word, "-o" | "--output" | "-e" | "-f");
-        if !word.is_empty() && !is_option {
-            let path = resolver.path(word);
-            words.push(Word { path: path.clone(), role, after_cd: after_cd.clone() });
-            if role == Role::Workdir {
-                after_cd = Some(after_cd.unwrap_or_default().join(path));
-            }
-            role = match word {
-                "-o" | "--output" | "mkdir" => Role::Output,
-                "cd" | "pushd" => Role::Workdir,
-                "cat" | "head" | "tail" | "ls" | "stat" | "test" | "[" => Role::LookedAt,
-                "-e" | "-f" if role == Role::LookedAt => Role::LookedAt,
-                _ => Role::Other,
-            };
-        }
-        if piece.ends_with([';', '&', '|', '\n']) {
-            role = Role::Other;
-        }
-        if piece.ends_with('>') {
-            role = Role::Output;
-        }
-    }
-    words
 }
 
 /// The files that a path in a call may mean, in a turn that has been in these folders.

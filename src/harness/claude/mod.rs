@@ -49,6 +49,7 @@ const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 pub struct Claude;
 
 const SPEC: Spec = Spec {
+    subagent_tools: &["Agent", "Task", "Workflow"],
     tools_that_write_no_file: &[
         "Glob",
         "Grep",

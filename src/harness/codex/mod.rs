@@ -59,6 +59,7 @@ const LONGEST_PROMPT: usize = 1 << 20;
 pub struct Codex;
 
 const SPEC: Spec = Spec {
+    subagent_tools: &["spawn_agent"],
     tools_that_write_no_file: &[
         "WebSearch",
         "tool_search",

@@ -34,6 +34,8 @@ pub struct Spec {
     /// The names of the calls, among those decoded as `Tool::Other`, that change no file in the
     /// project. A tool that is not listed may change one.
     pub tools_that_write_no_file: &'static [&'static str],
+    /// The names of the calls that start a subagent, whose own calls are in no decoded event.
+    pub subagent_tools: &'static [&'static str],
     pub flags: Flags,
     pub login: Login,
     pub interface: Interface,
@@ -207,6 +209,7 @@ impl Spec {
             works_after_failure: false,
             joins_opening_note: false,
             tools_that_write_no_file: &[],
+            subagent_tools: &[],
             flags,
             login,
             interface: Interface::USUAL,

@@ -39,6 +39,7 @@ const PROVIDER_URL: &str = "COPILOT_PROVIDER_BASE_URL";
 pub struct Copilot;
 
 const SPEC: Spec = Spec {
+    subagent_tools: &["task"],
     tools_that_write_no_file: &[
         "glob",
         "grep",

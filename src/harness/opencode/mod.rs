@@ -50,6 +50,7 @@ use crate::terminal::{Input, Noise, Quit};
 pub struct Opencode;
 
 const SPEC: Spec = Spec {
+    subagent_tools: &["task", "subagent"],
     tools_that_write_no_file: &[
         "glob",
         "grep",

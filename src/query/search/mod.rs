@@ -210,7 +210,7 @@ fn read_native(
     }
     let given = given.map(|text| client.show(provenance.note(&text))).transpose()?;
     given.iter().for_each(|text| progress.see_text(text, 1));
-    if !progress.has_all() {
+    if !progress.has_all() || !gate.may_know_native(participant, native, folder, client.reader) {
         return Ok(None);
     }
     let Some(first) = import::first_prompt(participant, native) else { return Ok(None) };

@@ -13,8 +13,7 @@ use super::CallContext;
 use super::headless::{Answer, answer, converse};
 use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
-use crate::access::Audience;
-use crate::access::Roster;
+use crate::access::{Audience, Roster, scope};
 use crate::conversation::{Event, Key};
 use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
 use crate::installation::Installation;
@@ -236,8 +235,8 @@ impl Call<'_> {
         let participant = self.question.participant;
         let _one_at_a_time = self.queue(&format!("{}.asked", session.id))?;
         // The question stays in that session, so the rules of the caller's folders go with it.
-        let folders =
-            callers_session(client)?.map(|it| client.store().folders_of(&it)).transpose()?;
+        let scope_of = |caller| scope::of_session(client.installation(), &caller);
+        let folders = callers_session(client)?.map(scope_of).transpose()?;
         for folder in folders.iter().flatten().chain([&client.env().cwd]) {
             client.store().note_visit(&session.id, folder)?;
         }

@@ -2,7 +2,7 @@
 
 mod records;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
@@ -13,17 +13,18 @@ use serde::{Deserialize, Serialize};
 
 use super::unpacking::MOST_BYTES;
 use super::{changes, first_participant, start};
-use crate::access::Roster;
+use crate::access::{Roster, scope};
 use crate::conversation::{Event, Key, headline};
 use crate::harness::{Title, TitleSource};
+use crate::installation::Installation;
 use crate::session::Client;
-use crate::store::Store;
 use crate::store::{Header, Kind, NewEntry, Session, SessionKind};
 use crate::sync::{self, amend};
 use records::Records;
 
 const VERSION: u64 = 1;
 const MOST_CONVERSATIONS: usize = 1000;
+const MOST_FOLDERS: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +33,10 @@ enum Line {
     /// The last is the one that goes on.
     Conversation {
         title: Option<String>,
+        /// The session's scope. A folder in the home begins with `~`, so that the same rule holds for
+        /// it on another machine.
+        #[serde(default)]
+        folders: Vec<String>,
     },
     Entry(Box<Entry>),
     /// How many entries came before it.
@@ -60,6 +65,7 @@ pub fn export(client: &Client, session: &Session, masks: bool, mut out: impl Wri
     let mut masked = 0;
     let mut conversations = store.conversations(&session.id)?;
     conversations.sort_by_key(|&it| it == session.conversation);
+    let folders = portable_scope(client.installation(), &session)?;
     write(&Line::TandemExport(VERSION))?;
     for conversation in conversations {
         let given =
@@ -69,7 +75,8 @@ pub fn export(client: &Client, session: &Session, masks: bool, mut out: impl Wri
         if masks && let Some(title) = &mut title {
             masked += client.engine.masks.mask_event(title);
         }
-        write(&Line::Conversation { title: title.map(|it| it.message().text.clone()) })?;
+        let title = title.map(|it| it.message().text.clone());
+        write(&Line::Conversation { title, folders: folders.clone() })?;
         store.for_each_header(conversation, |header| {
             let Header { seq, author, at, mut opens_turn, is_discarded: false, .. } = header else {
                 return Ok(());
@@ -92,6 +99,18 @@ pub fn export(client: &Client, session: &Session, masks: bool, mut out: impl Wri
     Ok(out.flush().map(|()| masked)?)
 }
 
+fn portable_scope(installation: &Installation, session: &Session) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for folder in scope::of_session(installation, session)? {
+        let in_home =
+            folder.strip_prefix(&installation.env.home).map(|rest| Path::new("~").join(rest));
+        names.push(in_home.unwrap_or(folder).to_string_lossy().into_owned());
+    }
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
+
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<Line>>> {
     let records = Records::new(BufReader::new(File::open(path)?));
     Ok(records.map(|record| {
@@ -111,17 +130,18 @@ pub(super) fn is_export(path: &Path) -> bool {
     matches!(serde_json::from_slice(&first.json), Ok(Line::TandemExport(_)))
 }
 
-/// Only the conversation comes from the file. Its folder and its harnesses are this machine's.
+/// Only the conversation and its scope come from the file. Its folder and its harnesses are this
+/// machine's.
 pub(super) fn import(client: &Client, path: &Path, name: Option<&str>) -> Result<Session> {
     ensure!(path.metadata()?.len() <= MOST_BYTES, "it is over 2 GiB, the most that is imported");
     let active = first_participant(client.installation())?;
     let fill = |session: &Session| {
-        read(client.store(), session, path)?;
+        read(client.installation(), session, path)?;
         let session = client.store().session(&session.id)?;
         let last = client.store().last_turns(session.conversation, 1)?.first().map(|it| it.author);
-        let last =
-            last.filter(|it| Roster::here(client.installation()).participants().contains(it));
-        client.store().note_use(&session.id, last.unwrap_or(session.active))?;
+        let admitted = Roster::of(client.installation(), &session)?.participants();
+        let next = last.filter(|it| admitted.contains(it)).or(admitted.first().copied());
+        client.store().note_use(&session.id, next.unwrap_or(session.active))?;
         let here = session.cwd.display();
         amend::add_note(
             client.store(),
@@ -135,16 +155,20 @@ pub(super) fn import(client: &Client, path: &Path, name: Option<&str>) -> Result
     client.store().write(|| start(client, active, name, SessionKind::User, &client.env().cwd, fill))
 }
 
-fn read(store: &Store, session: &Session, path: &Path) -> Result<()> {
-    let (store, mut conversation) = (store, session.conversation);
+fn read(installation: &Installation, session: &Session, path: &Path) -> Result<()> {
+    let Installation { env, store, .. } = installation;
+    let mut conversation = session.conversation;
     let (mut conversations, mut turn, mut places, mut count) = (0, None, HashMap::new(), 0);
+    let mut scope = BTreeSet::new();
     let mut lines = lines(path)?;
     while let Some(line) = lines.next() {
         match line? {
             Line::TandemExport(version) => {
                 ensure!(version <= VERSION, "a newer tandem has written it; upgrade tandem")
             }
-            Line::Conversation { title } => {
+            Line::Conversation { title, folders } => {
+                scope.extend(folders.iter().map(|it| env.expanded(it)));
+                ensure!(scope.len() <= MOST_FOLDERS, "it names more than {MOST_FOLDERS} folders");
                 ensure!(
                     conversations < MOST_CONVERSATIONS,
                     "it has more than {MOST_CONVERSATIONS} conversations"
@@ -184,7 +208,8 @@ fn read(store: &Store, session: &Session, path: &Path) -> Result<()> {
                     expected == count && lines.next().is_none(),
                     "lines have been added to it or removed; export it anew"
                 );
-                return Ok(());
+                scope.retain(|folder| folder.is_absolute());
+                return scope.iter().try_for_each(|folder| store.note_visit(&session.id, folder));
             }
         }
     }

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use super::Evidence;
 use crate::checkpoint::snapshot::{LeftOut, identity, is_cache};
-use crate::checkpoint::turn::calls::{Command, Role, Word};
+use crate::checkpoint::turn::calls::Command;
 use crate::checkpoint::turn::difference::{Difference, Fate};
+use crate::conversation::command::{Role, Word};
 use crate::platform::{born_at, modified_at};
 use crate::store::EntryKind;
 
