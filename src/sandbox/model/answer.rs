@@ -14,13 +14,15 @@ const BLAND_ANSWER: &str = "Scripted conversation";
 const QUOTED_PROMPTS: usize = 4;
 const QUOTE_LENGTH: usize = 60;
 
-/// Describes the history, so that a person can see what reached the model.
+/// The default answer: a description of the history, so that a person can see what reached the
+/// model.
 ///
 /// A quiet answer quotes nothing, so that a test can count a prompt in later requests.
 pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> String {
     let mut earlier: Vec<&str> = history.iter().filter_map(Step::prompt).collect();
     let prompts = earlier.len();
-    if quiet || earlier.pop().is_some_and(|newest| newest.contains(QUIET_WORD)) {
+    let newest = earlier.pop();
+    if quiet || newest.is_some_and(|prompt| prompt.contains(QUIET_WORD)) {
         return format!("REPLY-{number}.");
     }
     let answers = history.iter().filter(|step| matches!(step, Step::Assistant { .. })).count();
@@ -43,13 +45,14 @@ pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> S
 }
 
 /// Whether the newest prompt is a harness's own request for a title or a suggestion.
-pub(super) fn asks_aside(history: &[Step]) -> bool {
+pub(super) fn is_side_request(history: &[Step]) -> bool {
     asks_for(history, TITLE_MARK) || asks_for(history, SUGGESTION_MARK)
 }
 
-/// The answer to a side request.
-pub(super) fn aside(history: &[Step]) -> String {
-    // A suggestion would appear as the next prompt, but one that says only this is discarded.
+/// The answer to a side request: one that a harness makes for itself, as for a title.
+pub(super) fn to_side_request(history: &[Step]) -> String {
+    // A suggestion would appear in the harness's input box as the next prompt, but "done" is
+    // discarded.
     if asks_for(history, SUGGESTION_MARK) {
         return "done".into();
     }
@@ -108,8 +111,8 @@ mod tests {
 
     #[test]
     fn only_the_newest_prompt_makes_a_side_request() {
-        assert!(asks_aside(&prompts(&["hello", "[SUGGESTION MODE: what comes next?]"])));
-        assert!(asks_aside(&prompts(&["Write a single-line task title"])));
-        assert!(!asks_aside(&prompts(&["What is SUGGESTION MODE?", "hello"])));
+        assert!(is_side_request(&prompts(&["hello", "[SUGGESTION MODE: what comes next?]"])));
+        assert!(is_side_request(&prompts(&["Write a single-line task title"])));
+        assert!(!is_side_request(&prompts(&["What is SUGGESTION MODE?", "hello"])));
     }
 }

@@ -1,4 +1,5 @@
-//! The APIs behind one face, and the rules that they share.
+//! The model APIs that are served, the trait that their request bodies share, and their common
+//! rules.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

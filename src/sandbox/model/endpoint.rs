@@ -69,9 +69,12 @@ impl Endpoint {
         output: &mut impl Write,
         stop: &Stop,
     ) -> io::Result<()> {
-        let (mut request, body) = api.inspect(bytes, self.folder.join("strict").exists());
+        let is_strict = self.folder.join("strict").exists();
+        let (mut request, body) = api.inspect(bytes, is_strict);
         let tokens = self.count_tokens(&body);
-        if let Some(window) = self.setting("window").filter(|&window| tokens > window) {
+        if let Some(window) = self.setting("window")
+            && tokens > window
+        {
             request.broken_rules.push(format!(
                 "request ({tokens} tokens) exceeds the available context size ({window} tokens)"
             ));
@@ -95,13 +98,14 @@ impl Endpoint {
         reply.send(encoder.as_mut(), body["stream"] == true, output, &self.folder, stop)
     }
 
-    /// The number in one of the folder's files.
+    /// Reads a numeric setting, such as `window`, from the file of that name in the model's folder.
     fn setting(&self, name: &str) -> Option<u64> {
         std::fs::read_to_string(self.folder.join(name)).ok()?.trim().parse().ok()
     }
 
     fn count_tokens(&self, body: &Value) -> u64 {
-        tokens_in_json(body).saturating_mul(self.setting("tokenizer").unwrap_or(100)) / 100
+        let percent = self.setting("tokenizer").unwrap_or(100);
+        tokens_in_json(body).saturating_mul(percent) / 100
     }
 
     /// The reply to a request, or the reason for refusing it.
@@ -116,12 +120,13 @@ impl Endpoint {
             anyhow::bail!(request.broken_rules[..shown].join("; "));
         }
         if request.side {
-            return Ok(Reply::text(answer::aside(&request.history)));
+            return Ok(Reply::text(answer::to_side_request(&request.history)));
         }
-        Ok(scripted?.unwrap_or_else(|| {
-            let quiet = self.folder.join("quiet").exists();
-            Reply::text(answer::compose(request.api, &request.history, number, quiet))
-        }))
+        if let Some(reply) = scripted? {
+            return Ok(reply);
+        }
+        let quiet = self.folder.join("quiet").exists();
+        Ok(Reply::text(answer::compose(request.api, &request.history, number, quiet)))
     }
 }
 

@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-/// Scripts go by the first name. The second is there to have a model that is not limited.
+/// The models that Copilot is offered. Scripts are written for the first, so the second is still
+/// usable when a script has the first at its limit.
 const MODELS: [&str; 2] = ["copilot", "other"];
 
-/// `address` is the scripted model's own, to which the account's page sends all other requests.
+/// The JSON that GitHub would serve at `path`. The account's page directs all further requests to
+/// `address`, which is the scripted model's own.
 pub(super) fn page(path: &str, address: SocketAddr) -> Option<Value> {
     let url = format!("http://{address}");
     match path {

@@ -14,7 +14,7 @@ pub(super) type Headers = BTreeMap<String, String>;
 /// A request without its body.
 pub(super) struct Head {
     pub method: String,
-    /// Without the query.
+    /// The request's path, without its query string.
     pub path: String,
     pub wants_upgrade: bool,
     pub body_length: u64,
@@ -85,14 +85,15 @@ pub(super) fn start_events(output: &mut impl Write, headers: &Headers) -> io::Re
 
 /// Sends events, each named after its `type` if it has one. A string is sent as it is.
 pub(super) fn send_events(output: &mut impl Write, events: &[Value]) -> io::Result<()> {
-    events.iter().try_for_each(|event| {
+    for event in events {
         let text = match (event["type"].as_str(), event.as_str()) {
             (Some(name), _) => format!("event: {name}\ndata: {event}\n\n"),
             (None, Some(text)) => format!("data: {text}\n\n"),
             (None, None) => format!("data: {event}\n\n"),
         };
-        output.write_all(text.as_bytes())
-    })
+        output.write_all(text.as_bytes())?;
+    }
+    Ok(())
 }
 
 fn send_head(

@@ -29,6 +29,7 @@ impl Api {
             Self::Responses => self.read::<responses::Body>(&body, is_strict),
             Self::Chat => self.read::<chat::Body>(&body, is_strict),
         };
+        // `Line` copies the text only when it has had to repair it.
         if matches!(text, Cow::Owned(_)) {
             request.broken_rules.push("a string holds a lone surrogate".into());
         }
@@ -49,7 +50,7 @@ impl Api {
             Err(error) => return self.unreadable(format!("the body is malformed: {error}")),
         };
         let history = body.history();
-        let side = !body.offers_tools() || answer::asks_aside(&history);
+        let side = !body.offers_tools() || answer::is_side_request(&history);
         let mut broken_rules = body.broken_rules();
         if is_strict && !side {
             broken_rules.extend(shape::check(&body.messages()));

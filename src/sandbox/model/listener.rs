@@ -57,7 +57,7 @@ fn accept(
         let mut open = Vec::new();
         for connection in socket.incoming().take_while(|_| !stop.load(Ordering::SeqCst)) {
             let Ok(stream) = connection.map(Arc::new) else {
-                // Usually a lack of file descriptors, which passes.
+                // `accept` usually fails for lack of file descriptors, which is temporary.
                 thread::sleep(POLL_INTERVAL);
                 continue;
             };

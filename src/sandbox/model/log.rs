@@ -51,7 +51,8 @@ impl Log {
         let mut last_number = self.last_number.lock().unwrap_or_else(PoisonError::into_inner);
         let number = last_number.saturating_add(1);
         let path = self.folder.join(format!("{number:04}.json"));
-        // Beside the folder, so that a reader that lists it finds only whole requests.
+        // The temporary file is outside the folder, so that a reader that lists it finds only whole
+        // requests.
         let draft = self.folder.with_extension("tmp");
         fs::write(&draft, bytes)
             .and_then(|()| fs::rename(&draft, &path))

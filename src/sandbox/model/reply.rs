@@ -39,6 +39,18 @@ struct Part {
     input_tokens: Option<u64>,
 }
 
+/// An HTTP error that a script sends in place of any output.
+struct Refusal {
+    status: u16,
+    body: Value,
+}
+
+impl Part {
+    fn refusal(&self) -> Option<Refusal> {
+        Some(Refusal { status: self.status?, body: self.body.clone().unwrap_or(json!({})) })
+    }
+}
+
 fn seconds<'de, D: Deserializer<'de>>(number: D) -> Result<Duration, D::Error> {
     Duration::try_from_secs_f64(f64::deserialize(number)?).map_err(serde::de::Error::custom)
 }
@@ -57,7 +69,7 @@ pub(super) enum Output {
 
 /// Turns the outputs of one reply into an API's events.
 pub(super) trait Encoder {
-    /// `calls_tools` tells whether the turn goes on after this reply.
+    /// The events that open a reply. `calls_tools` tells whether the turn goes on after this reply.
     fn begin(&mut self, calls_tools: bool) -> Vec<Value>;
 
     fn emit(&mut self, output: &Output) -> Vec<Value>;
@@ -77,7 +89,8 @@ impl Reply {
         self.0.iter().rev().find_map(|part| part.input_tokens)
     }
 
-    /// The files that `wait_for` names are looked for in `folder`.
+    /// Sends the reply, as a stream of events or as one document. The files that `wait_for` names
+    /// are looked for in `folder`.
     pub(super) fn send(
         self,
         encoder: &mut dyn Encoder,
@@ -87,14 +100,16 @@ impl Reply {
         stop: &Stop,
     ) -> io::Result<()> {
         let headers = self.0.iter().flat_map(|part| part.headers.clone()).collect();
-        let refusal = self.0.iter().rev().find_map(|it| Some((it.status?, it.body.clone())));
+        let refusal = self.0.iter().rev().find_map(Part::refusal);
         if streaming && refusal.is_none() {
             http::start_events(output, &headers)?;
             return self.play(encoder, output, folder, stop);
         }
         self.play(encoder, &mut io::sink(), folder, stop)?;
-        let (status, body) = refusal.unwrap_or((200, Some(encoder.document().clone())));
-        http::send_json(output, status, &headers, &body.unwrap_or(json!({})))
+        match refusal {
+            Some(Refusal { status, body }) => http::send_json(output, status, &headers, &body),
+            None => http::send_json(output, 200, &headers, encoder.document()),
+        }
     }
 
     fn play(
@@ -104,7 +119,8 @@ impl Reply {
         folder: &Path,
         stop: &Stop,
     ) -> io::Result<()> {
-        http::send_events(out, &encoder.begin(self.0.iter().any(|part| part.tool.is_some())))?;
+        let calls_tools = self.0.iter().any(|part| part.tool.is_some());
+        http::send_events(out, &encoder.begin(calls_tools))?;
         for part in self.0 {
             wait(part.sleep, stop, || false)?;
             // The timeout is sent as text, because the harness would only retry a failed reply.
@@ -115,12 +131,15 @@ impl Reply {
                 http::send_events(out, &encoder.emit(&Output::Text(text)))?;
                 break;
             }
-            let namespace = part.namespace;
-            let input = part.input.unwrap_or(json!({}));
-            let call = part.tool.map(|name| Output::Call { name, namespace, input });
-            let said =
-                part.thinking.map(Output::Thinking).into_iter().chain(part.text.map(Output::Text));
-            for output in said.chain(call).chain(part.item.map(Output::Raw)) {
+            let mut outputs = Vec::new();
+            outputs.extend(part.thinking.map(Output::Thinking));
+            outputs.extend(part.text.map(Output::Text));
+            if let Some(name) = part.tool {
+                let input = part.input.unwrap_or(json!({}));
+                outputs.push(Output::Call { name, namespace: part.namespace, input });
+            }
+            outputs.extend(part.item.map(Output::Raw));
+            for output in outputs {
                 http::send_events(out, &encoder.emit(&output))?;
             }
             if let Some(error) = &part.fail {

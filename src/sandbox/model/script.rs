@@ -41,8 +41,8 @@ pub(super) fn next_reply(
     model: &str,
     history: &[Step],
 ) -> Result<Option<Reply>> {
-    let cues = texts_of(&folder.join(FOLDER), ".cue");
-    let Some((name, position)) = cue(history, &cues) else {
+    let cues = patterns_in(&folder.join(FOLDER), ".cue");
+    let Some((name, position)) = place_in_script(history, &cues) else {
         return Ok(None);
     };
     let Some(path) = find(&folder.join(FOLDER), name, api, model)? else {
@@ -54,17 +54,25 @@ pub(super) fn next_reply(
 /// The reply to a request whose body holds a trigger.
 pub(super) fn triggered_reply(folder: &Path, body: &[u8]) -> Option<Result<Option<Reply>>> {
     let scripts = folder.join(FOLDER);
-    let mut triggers = texts_of(&scripts, ".trigger").into_iter();
-    let (name, _) =
-        triggers.find(|(_, text)| memchr::memmem::find(body, text.as_bytes()).is_some())?;
-    Some(load(&scripts.join(format!("{name}.json")), 0))
+    let triggers = patterns_in(&scripts, ".trigger");
+    let is_in_body =
+        |trigger: &&Pattern| memchr::memmem::find(body, trigger.text.as_bytes()).is_some();
+    let trigger = triggers.iter().find(is_in_body)?;
+    Some(load(&scripts.join(format!("{}.json", trigger.script)), 0))
 }
 
-/// The name and the text of each file whose name ends in `suffix`.
-fn texts_of(scripts: &Path, suffix: &str) -> Vec<(String, String)> {
+/// The text of a `.cue` or `.trigger` file, and the name of the script that it starts.
+struct Pattern {
+    script: String,
+    text: String,
+}
+
+/// Reads each file in `scripts` whose name ends in `suffix`.
+fn patterns_in(scripts: &Path, suffix: &str) -> Vec<Pattern> {
     let read = |file: fs::DirEntry| {
-        let name = file.file_name().to_str()?.strip_suffix(suffix)?.to_owned();
-        Some((name, fs::read_to_string(file.path()).ok()?))
+        let script = file.file_name().to_str()?.strip_suffix(suffix)?.to_owned();
+        let text = fs::read_to_string(file.path()).ok()?;
+        Some(Pattern { script, text })
     };
     fs::read_dir(scripts).into_iter().flatten().flatten().filter_map(read).collect()
 }
@@ -78,11 +86,14 @@ fn directive_in(prompt: &str) -> Option<&str> {
     words.next().filter(|name| !name.is_empty())
 }
 
-/// The script that the newest prompt names, and how many of its replies have been played.
-fn cue<'a>(history: &'a [Step], cues: &'a [(String, String)]) -> Option<(&'a str, usize)> {
+/// The script that the newest prompt names, and how many of its replies have been played. `None` if
+/// the prompt names none, or has been answered.
+fn place_in_script<'a>(history: &'a [Step], cues: &'a [Pattern]) -> Option<(&'a str, usize)> {
     let (prompt, since) = newest_prompt(history)?;
-    let cued = cues.iter().find(|(_, words)| prompt.starts_with(words));
-    let name = cued.map(|(name, _)| name.as_str()).or_else(|| directive_in(prompt))?;
+    let name = match cues.iter().find(|cue| prompt.starts_with(&cue.text)) {
+        Some(cue) => cue.script.as_str(),
+        None => directive_in(prompt)?,
+    };
 
     let mut played = 0;
     let mut calling = false;
@@ -100,16 +111,23 @@ fn cue<'a>(history: &'a [Step], cues: &'a [(String, String)]) -> Option<(&'a str
             _ => {}
         }
     }
-    (!answered).then_some((name, played))
+    if answered {
+        return None;
+    }
+    Some((name, played))
 }
 
 /// The script's file; `None` if there is one only for another API.
 fn find(scripts: &Path, name: &str, api: Api, model: &str) -> Result<Option<PathBuf>> {
     let only_for =
         |api: Api| scripts.join(format!("{name}.{}.json", format!("{api:?}").to_lowercase()));
-    let candidates = [only_for(api), scripts.join(format!("{name}.json"))];
-    let for_model = is_identifier(model).then(|| scripts.join(format!("{name}.{model}.json")));
-    let found = for_model.into_iter().chain(candidates).find(|path| path.exists());
+    let mut candidates = Vec::new();
+    if is_identifier(model) {
+        candidates.push(scripts.join(format!("{name}.{model}.json")));
+    }
+    candidates.push(only_for(api));
+    candidates.push(scripts.join(format!("{name}.json")));
+    let found = candidates.into_iter().find(|path| path.exists());
     ensure!(
         found.is_some()
             || [Api::Messages, Api::Responses, Api::Chat].iter().any(|&api| only_for(api).exists()),
@@ -166,7 +184,7 @@ mod tests {
             (&[], None),
         ];
         for (steps, expected) in cases {
-            assert_eq!(cue(&history(steps), &[]), expected, "{steps:?}");
+            assert_eq!(place_in_script(&history(steps), &[]), expected, "{steps:?}");
         }
     }
 

@@ -12,7 +12,7 @@ const ID_LENGTH: usize = 9;
 pub(super) enum Message<'a> {
     System,
     User,
-    /// With the ids of its calls.
+    /// A message of the assistant's, with the ids of its tool calls.
     Assistant {
         calls: Vec<&'a str>,
     },

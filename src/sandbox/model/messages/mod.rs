@@ -12,7 +12,8 @@ use super::api::RequestBody;
 use super::history::{Role, Step};
 use super::shape;
 
-/// Signs this model's thinking. Any other signature is foreign.
+/// The signature on this model's thinking blocks. A block with any other is refused, as the real
+/// API refuses another provider's.
 const SIGNATURE: &str = "c2NyaXB0ZWQtbWVzc2FnZXM=";
 
 #[derive(Deserialize)]
@@ -104,8 +105,8 @@ impl RequestBody for Body {
         history
     }
 
-    /// Results become messages of their own. Claude Code's system messages are left out, since it
-    /// puts its own after the first prompt.
+    /// Each tool result counts as a message of its own. System messages are left out, since Claude
+    /// Code itself puts one after the first prompt.
     fn messages(&self) -> Vec<shape::Message<'_>> {
         let mut messages = Vec::new();
         for Message { role, content } in &self.messages {

@@ -43,7 +43,8 @@ pub(super) fn check(messages: &[Message]) -> Vec<String> {
     broken
 }
 
-/// The more images, the smaller each must be.
+/// The API limits an image's longer side to 8000 pixels, or to 2000 in a request with over 20
+/// images.
 fn check_image_sizes(messages: &[Message]) -> Option<String> {
     let blocks = messages.iter().flat_map(|message| &message.content.blocks);
     let blocks = blocks.flat_map(|block| match block {
@@ -57,8 +58,11 @@ fn check_image_sizes(messages: &[Message]) -> Option<String> {
         Some(size.width.max(size.height))
     };
     let side = images.iter().filter_map(side).max()?;
-    (side > if images.len() > 20 { 2000 } else { 8000 })
-        .then(|| format!("one of {} images has a side of {side} pixels", images.len()))
+    let limit = if images.len() > 20 { 2000 } else { 8000 };
+    if side <= limit {
+        return None;
+    }
+    Some(format!("one of {} images has a side of {side} pixels", images.len()))
 }
 
 /// Pairs each call with one result in the next turn.
@@ -174,11 +178,10 @@ mod tests {
             image("image/gif", &BASE64_STANDARD.encode(bytes))
         };
         let is_refused = |count, width| !broken(&[user(&vec![gif(width); count])]).is_empty();
-        let cases = [(20, 8000), (1, 8001), (21, 2000), (21, 2001)];
-        assert_eq!(
-            cases.map(|(count, width)| is_refused(count, width)),
-            [false, true, false, true]
-        );
+        assert!(!is_refused(20, 8000));
+        assert!(is_refused(1, 8001));
+        assert!(!is_refused(21, 2000));
+        assert!(is_refused(21, 2001));
     }
 
     fn call(id: &str) -> Value {

@@ -52,18 +52,22 @@ impl Encoder for ResponseEncoder {
         let item = self.item(output);
         let mut added =
             json!({"type": "response.output_item.added", "output_index": index, "item": item});
-        let mut delta = None;
+        let mut events = Vec::new();
         if let Output::Text(text) = output {
             added["item"]["content"] = json!([]);
-            delta = Some(json!({
+            events.push(added);
+            events.push(json!({
                 "type": "response.output_text.delta", "item_id": item["id"],
                 "output_index": index, "content_index": 0, "delta": text,
             }));
+        } else {
+            events.push(added);
         }
         let done =
             json!({"type": "response.output_item.done", "output_index": index, "item": item});
+        events.push(done);
         self.items.push(item);
-        [Some(added), delta, Some(done)].into_iter().flatten().collect()
+        events
     }
 
     fn end(&mut self, error: Option<&Value>) -> Vec<Value> {

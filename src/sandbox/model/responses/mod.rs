@@ -13,7 +13,8 @@ use super::api::RequestBody;
 use super::history::{Role, Step};
 use super::shape;
 
-/// Stands for this model's encrypted reasoning. Any other content is foreign.
+/// The `encrypted_content` of this model's reasoning. An item with any other is refused, as the
+/// real API refuses another provider's.
 const ENCRYPTED_REASONING: &str = "c2NyaXB0ZWQtcmVzcG9uc2Vz";
 
 #[derive(Deserialize)]
@@ -112,7 +113,8 @@ impl RequestBody for Body {
         self.input.iter().flat_map(|item| item.kind.steps()).collect()
     }
 
-    /// A server that has only a chat template joins the assistant's items that follow each other.
+    /// Consecutive items of the assistant count as one message, since a server that has only a chat
+    /// template joins them.
     fn messages(&self) -> Vec<shape::Message<'_>> {
         let mut messages = Vec::new();
         for item in &self.input {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Item, Kind};
 
-/// A call that names no namespace is in this one.
+/// The namespace of a call that names none.
 const DEFAULT_NAMESPACE: &str = "functions";
 
 pub(super) fn check<'a>(tools: impl Iterator<Item = &'a Value>, items: &[Item]) -> Vec<String> {

@@ -67,33 +67,45 @@ fn check_kind(kind: &Kind) -> Option<String> {
         Kind::FunctionCall { call_id, name, .. } | Kind::CustomToolCall { call_id, name, .. } => {
             check_call(call_id, name)
         }
-        Kind::Output { output, .. } => {
-            let too_long = |text| is_over(text, MAX_OUTPUT);
-            let over = match output {
-                Content::Text(text) => too_long(text),
-                Content::Parts(parts) => parts.iter().filter_map(Part::text).any(too_long),
-            };
-            over.then(|| format!("output is over {MAX_OUTPUT} characters"))
+        Kind::Output { output, .. } if is_too_long(output) => {
+            Some(format!("output is over {MAX_OUTPUT} characters"))
         }
-        Kind::Reasoning { encrypted_content, content } => {
-            let foreign = encrypted_content.as_deref() != Some(ENCRYPTED_REASONING)
-                || content.as_ref().is_some_and(|content| !content.is_empty());
-            foreign.then(|| "reasoning item that this provider did not issue".into())
+        Kind::Reasoning { encrypted_content, content }
+            if encrypted_content.as_deref() != Some(ENCRYPTED_REASONING)
+                || content.as_ref().is_some_and(|content| !content.is_empty()) =>
+        {
+            Some("reasoning item that this provider did not issue".into())
         }
-        Kind::Message { role: Role::Assistant, content: Content::Parts(parts) } => {
-            let is_output = |part| matches!(part, &Part::OutputText { .. } | &Part::Refusal { .. });
-            (!parts.iter().all(is_output)).then(|| "assistant content must be output_text".into())
+        Kind::Message { role: Role::Assistant, content: Content::Parts(parts) }
+            if !parts.iter().all(is_models_output) =>
+        {
+            Some("assistant content must be output_text".into())
         }
         _ => None,
     }
+}
+
+fn is_too_long(output: &Content) -> bool {
+    match output {
+        Content::Text(text) => is_over(text, MAX_OUTPUT),
+        Content::Parts(parts) => {
+            parts.iter().filter_map(Part::text).any(|text| is_over(text, MAX_OUTPUT))
+        }
+    }
+}
+
+fn is_models_output(part: &Part) -> bool {
+    matches!(part, Part::OutputText { .. } | Part::Refusal { .. })
 }
 
 fn check_call(call_id: &str, name: &str) -> Option<String> {
     if call_id.is_empty() || is_over(call_id, MAX_ID) {
         return Some(format!("call_id is empty or over {MAX_ID} characters"));
     }
-    (!is_identifier(name) || is_over(name, MAX_TOOL_NAME))
-        .then(|| format!("tool name {name:?} is not allowed"))
+    if !is_identifier(name) || is_over(name, MAX_TOOL_NAME) {
+        return Some(format!("tool name {name:?} is not allowed"));
+    }
+    None
 }
 
 fn is_over(text: &str, characters: usize) -> bool {
