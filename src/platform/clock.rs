@@ -7,7 +7,7 @@ const SKEW: SignedDuration = SignedDuration::from_mins(1);
 /// How long ago the clock is taken to have been set back.
 const SINCE_SET_BACK: SignedDuration = SignedDuration::from_hours(1);
 
-/// Greater for what happened later.
+/// A sort key that is greater for what happened later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Recency {
     likely: Timestamp,

@@ -18,7 +18,7 @@ const SAVED_VALUE_PREFIX: &str = "=";
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
     pub home: PathBuf,
-    /// With symlinks resolved, as the harnesses see it.
+    /// The current folder, with symlinks resolved, as the harnesses see it.
     pub cwd: PathBuf,
 }
 
@@ -40,7 +40,7 @@ impl Environment {
         cleared
     }
 
-    /// The same folder, with these variables in place of its own.
+    /// An environment with the same current folder, and only these variables.
     pub fn with_variables(&self, variables: impl Iterator<Item = (OsString, OsString)>) -> Self {
         let mut other = Self { variables: variables.collect(), ..self.clone() };
         other.home = other.get("HOME").map_or(self.home.clone(), PathBuf::from);

@@ -17,7 +17,8 @@ pub struct Git<'a> {
 }
 
 impl Git<'_> {
-    /// What it printed, less the last line's end. Failing is an error.
+    /// Runs git and returns its output, without the final newline. A non-zero exit code is an
+    /// error.
     pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
         let output = self.output(args)?;
         let said = String::from_utf8_lossy(&output.stderr);
@@ -66,7 +67,8 @@ pub fn find(env: &Environment) -> Result<PathBuf> {
     Ok(git)
 }
 
-/// A sandbox may leave an empty `.git` folder, which is no repository.
+/// Whether the folder is the top of a checkout. An empty `.git` folder, which a sandbox may leave,
+/// does not count.
 pub fn is_repository(folder: &Path) -> bool {
     let marker = folder.join(".git");
     marker.is_file() || marker.join("HEAD").exists()
@@ -97,7 +99,8 @@ pub fn worktrees(checkout: &Path) -> Vec<PathBuf> {
     linked.chain(main.map(Path::to_owned)).collect()
 }
 
-/// The same place in its repository's main checkout, if `folder` is in a worktree.
+/// The folder that corresponds to `folder` in the repository's main checkout. `None` unless
+/// `folder` is in a linked worktree.
 pub fn in_main_checkout(folder: &Path) -> Option<PathBuf> {
     let root = top_of_repository(folder)?;
     let link = fs::read_to_string(root.join(".git")).ok()?;

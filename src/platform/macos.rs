@@ -50,12 +50,12 @@ pub fn children(pid: u32) -> Vec<u32> {
     pids(PROC_PPID_ONLY, pid)
 }
 
-/// macOS counts no ticks.
+/// Always unknown: only Linux gives a process's start in clock ticks.
 pub fn start_ticks(_pid: u32) -> Option<u64> {
     None
 }
 
-/// Lets keystrokes and the harness go first.
+/// Lowers this thread's priority, so that keystrokes and the harness go first.
 pub fn lower_thread_priority() {
     // SAFETY: this only sets a class of scheduling for the calling thread.
     unsafe { libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_UTILITY, 0) };

@@ -34,7 +34,7 @@ impl UserFile {
         self.found.is_some()
     }
 
-    /// Without a byte order mark, and empty if there is no file.
+    /// The file's text, without a byte order mark. Empty if there is no file.
     pub fn text(&self) -> &str {
         self.found.as_deref().unwrap_or_default().trim_start_matches('\u{feff}')
     }
@@ -45,8 +45,8 @@ impl UserFile {
         if is_crlf { lines.replace('\n', "\r\n") } else { lines.to_owned() }
     }
 
-    /// Keeps the file's symlinks, mode, owner and byte order mark. Writes nothing, and returns
-    /// false, if the file has changed since it was read.
+    /// Replaces the file's text, keeping its symlinks, mode, owner and byte order mark. Writes
+    /// nothing, and returns false, if the file has changed since it was read.
     pub fn replace(&self, text: &str, mode_if_new: u32) -> Result<bool> {
         let target = resolve(&self.path);
         let shown = self.path.display();

@@ -16,20 +16,20 @@ use crate::platform::path_keys;
 const MOST_DELAY: SignedDuration = SignedDuration::from_mins(10);
 const WITH_DETAILS: &str = "checkpoints LEFT JOIN checkpoint_details USING (session, turn)";
 
-/// The trees of a folder before and after something happened in it. They are empty if no file could
-/// change.
+/// The ids of a folder's snapshots before and after a turn or an undo. Both are empty strings if no
+/// file could change.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Span {
     #[serde(with = "path_keys::one")]
     pub folder: PathBuf,
     pub before: String,
-    /// `None` until the turn has ended, and for good if tandem did not see that.
+    /// `None` until the turn has ended. It stays `None` if tandem did not see the end.
     pub after: Option<String>,
 }
 
 #[derive(Default)]
 pub struct Checkpoint {
-    /// For the folder that the turn began in.
+    /// The snapshots of the folder that the turn began in.
     pub span: Span,
     /// The turn may have changed files before the first snapshot was taken.
     pub is_late: bool,
@@ -41,29 +41,30 @@ pub struct Checkpoint {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
-    /// Those that the session was in during the turn, the first at its start.
+    /// The session's folders during the turn, starting with the one that it began in.
     #[serde(with = "path_keys::several")]
     pub folders: Vec<PathBuf>,
-    /// For each other worktree that the turn has entered.
+    /// The snapshots of each other worktree that the turn has entered.
     pub entered: Vec<Span>,
     /// Why the snapshots cover less than the repository.
     pub narrowed_because: Option<String>,
-    /// Why those of `entered` may not show what the turn did.
+    /// Reasons why the snapshots in `entered` may not show what the turn did.
     pub doubts: Vec<String>,
     pub origins: Option<Origins>,
 }
 
-/// What the disk showed when the turn ended. Its paths are full ones.
+/// The evidence, read from the disk when the turn ended, by which undo tells which files may be the
+/// only copy of something. All paths are absolute.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origins {
     /// The files that existed before, under another name or in another place.
     #[serde(with = "path_keys::several")]
     pub arrivals: BTreeSet<PathBuf>,
-    /// What the turn has removed or rewritten, and no snapshot holds.
+    /// The files and folders that the turn removed or overwrote, and that no snapshot holds.
     #[serde(with = "path_keys")]
     pub losses: BTreeMap<PathBuf, EntryKind>,
-    /// What it has used and left in place, and no snapshot holds.
+    /// The files and folders that the turn used and left in place, and that no snapshot holds.
     #[serde(with = "path_keys::several")]
     pub sources: BTreeSet<PathBuf>,
     /// What the turn added to the reflog, in each repository that no snapshot has looked at.
@@ -76,11 +77,11 @@ pub struct Origins {
 pub enum EntryKind {
     File,
     Folder,
-    /// Also for what has only lost a part.
+    /// The kind is not known, or the entry is still there and has only lost part of its content.
     Unknown,
 }
 
-/// A folder that has taken a session's project along, by `tandem move`.
+/// A move of a session's project from one folder to another, by `tandem move`.
 #[derive(Clone)]
 pub struct ProjectMove {
     pub from: PathBuf,
@@ -88,7 +89,7 @@ pub struct ProjectMove {
 }
 
 impl Span {
-    /// For something that could change no file.
+    /// The span of a turn or an undo that could change no file, and so has no snapshots.
     pub fn without_files() -> Self {
         Self { after: Some(String::new()), ..Self::default() }
     }
@@ -103,7 +104,8 @@ impl Checkpoint {
         [&self.span].into_iter().chain(&self.details.entered)
     }
 
-    /// Whether its second snapshot was taken only when the next turn had begun.
+    /// Whether this turn's second snapshot was taken only after the `next` turn had begun, so that
+    /// it may hold that turn's first changes.
     pub fn ends_late_with(&self, next: &Self) -> bool {
         next.is_late && self.span.after.as_ref() == Some(&next.span.before)
     }
@@ -165,14 +167,16 @@ impl Store {
         self.one(sql, params![session, turn, path_text(folder)?])
     }
 
-    /// The turns of other sessions that may have run at some time between the two.
+    /// The turns of other sessions that may have run at some time between `from` and `to`, each as
+    /// a session's id and a turn's number.
     pub fn turns_around(
         &self,
         except: &str,
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<(String, u64)>> {
-        // Without an end of its own, only the last turn before that time can have lasted into it.
+        // A turn may have no recorded end. Of such turns, only a session's last before `from` can
+        // have lasted into the period.
         let sql = format!(
             "SELECT session, turn FROM {WITH_DETAILS}
              WHERE session != ?1 AND at <= ?3 AND (at >= ?2 OR ended_at >= ?2)
@@ -184,7 +188,8 @@ impl Store {
         self.rows(&sql, values, |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// The turns with changes that have left the conversation since the last call.
+    /// The rewound turns that changed files, and that the user has not been told of. They are
+    /// marked as told.
     pub fn take_rewound(&self, session: &Session) -> Result<Vec<u64>> {
         let sql = "SELECT turn FROM checkpoints WHERE session = ? AND NOT is_told AND before != after
                    AND turn IN (SELECT turn FROM events WHERE conversation = ? AND is_discarded AND opens_turn)";
@@ -193,7 +198,8 @@ impl Store {
         Ok(turns)
     }
 
-    /// Whether the user knows that the turns have left the conversation, and what became of their files.
+    /// Records whether the user has been told that these turns were rewound, and what became of
+    /// their files.
     pub fn set_rewind_told(&self, session: &str, turns: &[u64], is_told: bool) -> Result<()> {
         let sql = "UPDATE checkpoints SET is_told = ? WHERE session = ? AND turn = ?";
         turns.iter().try_for_each(|turn| self.run(sql, params![is_told, session, turn]).map(drop))
@@ -204,7 +210,7 @@ impl Store {
         self.run("INSERT INTO project_moves VALUES (NULL, ?, ?, ?)", values).map(drop)
     }
 
-    /// Oldest first.
+    /// The moves of the session's project, oldest first.
     pub fn project_moves(&self, session: &str) -> Result<Vec<ProjectMove>> {
         let sql = "SELECT old_folder, new_folder FROM project_moves WHERE session = ? ORDER BY id";
         self.rows(sql, [session], |row| {
@@ -215,7 +221,7 @@ impl Store {
         })
     }
 
-    /// Why the last snapshot that the session has missed could not be taken.
+    /// The reason for the session's most recent failure to take a snapshot.
     pub fn why_no_checkpoint(&self, session: &str) -> Result<Option<String>> {
         self.value("SELECT no_checkpoints FROM sessions WHERE id = ?", [session])
     }
@@ -224,7 +230,7 @@ impl Store {
         self.run("UPDATE sessions SET no_checkpoints = ? WHERE id = ?", [why, session]).map(drop)
     }
 
-    /// Those of the turns and the undos of one session, or of all.
+    /// The spans that have snapshots, of the turns and undos of one session or of all.
     fn spans(&self, session: Option<&str>) -> Result<Vec<Span>> {
         let condition = "WHERE ?1 IS NULL OR session = ?1";
         let mut spans: Vec<Span> =

@@ -18,7 +18,8 @@ pub struct Content<T> {
 /// Where content comes from, which decides who may have it.
 #[derive(Clone)]
 pub struct Provenance {
-    /// `None` for what has no one author, such as a title or a patch.
+    /// The participant that said or saw the content. `None` if there is no single one, as for a
+    /// title or a patch.
     pub author: Option<Participant>,
     pub scope: Scope,
 }
@@ -62,7 +63,7 @@ impl Provenance {
 }
 
 impl<T> Content<T> {
-    /// Answers a question about it without letting it out.
+    /// Tests the content without revealing it to the caller.
     pub fn satisfies(&self, test: impl Fn(&T) -> bool) -> bool {
         test(&self.value)
     }
@@ -71,7 +72,7 @@ impl<T> Content<T> {
         Content { value: change(self.value), provenance: self.provenance }
     }
 
-    /// For the gate alone. `clippy.toml` refuses any other caller.
+    /// Opens the content. Only the gate may call this, and `clippy.toml` refuses any other caller.
     pub fn unsealed(self) -> T {
         self.value
     }

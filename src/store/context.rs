@@ -11,26 +11,27 @@ use crate::harness::Load;
 pub struct Context {
     #[serde(rename = "context_tokens")]
     pub tokens: u64,
-    /// The part of that which tandem has added since the harness last counted.
+    /// The part of `tokens` that tandem has delivered since the harness last reported a count.
     pub delivered_tokens: u64,
     pub load: Load,
     pub model: Option<String>,
-    /// As the harness has told it for `model`.
+    /// The context window of `model` in tokens, as the harness has reported it.
     pub window: Option<u64>,
     /// `tokens` builds on a count of the harness's, and so includes its instructions and tools.
     pub is_counted: bool,
     pub calibration: Calibration,
     /// The turns delivered since the harness last took one itself.
     pub new_turns: u64,
-    /// If it was cut to its budget in that time, the turns that it has only in the digest.
+    /// If the history was cut to its budget since the harness's last turn: how many turns the
+    /// replica has only in the digest.
     pub summarised_turns: Option<u64>,
 }
 
-/// What the harness's counts have shown of its model.
+/// Corrections to tandem's token estimates, learnt from the counts that the harness has reported.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Calibration {
-    /// What each request holds besides the conversation.
+    /// The tokens that each request takes besides the conversation, for instructions and tools.
     pub preamble: Option<u64>,
     /// The model's tokens for each hundred that tandem estimates.
     pub percent: Option<u64>,
@@ -56,7 +57,8 @@ impl Context {
         self.load.items = self.load.items.saturating_sub(1);
     }
 
-    /// An empty context that keeps what was learnt of the model, which no transcript may tell again.
+    /// An empty context that keeps the model's name, window and calibration, since a rebuilt
+    /// transcript may never report them again.
     pub fn for_same_model(&self) -> Self {
         Self {
             model: self.model.clone(),

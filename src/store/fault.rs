@@ -24,7 +24,8 @@ pub enum Fault {
         to_string = "it went on without some turns that nobody had rewound, as in a stale window"
     )]
     SkippedTurns,
-    /// It lasts until the record of the rewind has been read.
+    /// The transcript has branched, but its record of a rewind has not been read yet. Reading that
+    /// record clears the fault.
     #[strum(to_string = "it went on without some turns, and has no record of a rewind")]
     UnconfirmedRewind,
     #[strum(to_string = "part of it has gone")]
@@ -39,7 +40,8 @@ pub enum Fault {
     SummaryOfRewound,
     #[strum(to_string = "events that it lacked are being translated again")]
     Retranslating,
-    /// A reason that is only shown: a harness's, a trial's, `doctor`'s or another release's.
+    /// Any other reason, which is shown but never compared. It comes from a harness, a trial,
+    /// `doctor` or another release.
     #[strum(default)]
     Other(String),
 }

@@ -33,7 +33,7 @@ ids!(
 );
 
 impl Seq {
-    /// Before every event.
+    /// A position before every event.
     pub const START: Self = Self(0);
     pub const FIRST: Self = Self(1);
     pub const MAX: Self = Self(i64::MAX);

@@ -10,7 +10,7 @@ use super::{Content, ConversationId, FromRow, Provenance, Replica, Seq, Store, n
 use crate::conversation::{Event, IMAGE_TOKENS, Key, Tool};
 use crate::participant::Participant;
 
-/// All that is known of an event without reading it.
+/// An event's metadata, which can be read without loading its body.
 #[derive(Clone, Debug)]
 pub struct Header {
     pub seq: Seq,
@@ -51,7 +51,8 @@ pub enum Kind {
     Plan,
     Note,
     Compaction,
-    /// Made by tandem, so no native record says it: a placeholder, or a call that it closed.
+    /// An event that tandem made up and no native record holds: a placeholder, or a call that
+    /// tandem closed without a result.
     StandIn,
 }
 
@@ -137,7 +138,7 @@ impl Store {
         Ok(Header { seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded })
     }
 
-    /// Says whether the key is new to the ledger.
+    /// Adds a record's key to the ledger, and returns whether the key was new.
     pub fn enter_key(
         &self,
         conversation: ConversationId,
@@ -177,7 +178,7 @@ impl Store {
         entry.with_context(|| format!("{:?} in {} cannot be read", header.seq, self.path.display()))
     }
 
-    /// For a caller that needs no more of an entry.
+    /// Loads an event's body, without the `kept` list of its [`Entry`].
     pub fn event(&self, header: &Header) -> Result<Content<Event>> {
         Ok(self.entry(header)?.event)
     }
@@ -203,7 +204,8 @@ impl Store {
         Ok(())
     }
 
-    /// Oldest first, discarded or not. `visit` may use the store.
+    /// Visits every header of the conversation, oldest first, discarded or not. They are read in
+    /// pages, so `visit` may use the store.
     pub fn for_each_header(
         &self,
         conversation: ConversationId,
@@ -302,7 +304,8 @@ impl Store {
         self.one(&sql, params![conversation, through, kind.name()])
     }
 
-    /// The most recently changed first.
+    /// The files that the conversation's calls have changed up to `through`, as a note with one
+    /// path a line, the most recently changed first.
     pub fn changed_files(
         &self,
         conversation: ConversationId,
@@ -360,10 +363,11 @@ impl Store {
         self.one(&sql, params![replica.id, replica.conversation, replica.cursor])
     }
 
-    /// The size of what is pending after `after`.
+    /// The total size of the events after `after` that the replica lacks.
     pub fn backlog(&self, replica: &Replica, after: Seq) -> Result<Backlog> {
         let mut backlog = Backlog::default();
-        // An event with fewer tokens has no image, so its body need not be read.
+        // An event with fewer tokens than the smallest image has no image, so its body need not be
+        // read.
         let sql = format!(
             "SELECT tokens, bytes, kind = 'tool', CASE WHEN tokens >= {least} THEN (
                  SELECT json_group_array(length(value ->> 'base64')) FROM bodies, json_each(coalesce(
@@ -393,7 +397,7 @@ impl Store {
         )
     }
 
-    /// Says whether that changed anything.
+    /// Marks an event as discarded or revives it, and returns whether its flag changed.
     pub fn set_discarded(&self, seq: Seq, is_discarded: bool) -> Result<bool> {
         let sql = "UPDATE events SET is_discarded = ?1 WHERE seq = ?2 AND is_discarded != ?1";
         Ok(self.run(sql, params![is_discarded, seq])? > 0)

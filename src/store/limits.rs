@@ -9,7 +9,7 @@ use crate::harness::{Account, Failure, LimitWindow};
 use crate::participant::Participant;
 use crate::platform::clock;
 
-/// Stands for the name of a model that nothing has named.
+/// The name under which limits are looked up when the model is not known.
 pub const DEFAULT_MODEL: &str = "(default)";
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
@@ -20,7 +20,7 @@ pub struct LimitStatus {
     pub stop: Option<Failure>,
 }
 
-/// The rows of one account.
+/// Reads and records the limits of one account.
 pub struct Limits<'a> {
     store: &'a Store,
     participant: Participant,
@@ -38,7 +38,8 @@ impl Store {
 }
 
 impl Limits<'_> {
-    /// A limit on one model holds only if that is known to be `model`.
+    /// The account's present limits. A limit on a single model counts only if it applies to
+    /// `model`.
     pub fn limit_status(&self, model: Option<&str>) -> Result<LimitStatus> {
         let now = Timestamp::now();
         let mut windows: Vec<LimitWindow> = self.sighting("windows")?.unwrap_or_default();
@@ -62,7 +63,8 @@ impl Limits<'_> {
         self.note("windows", &serde_json::to_string(windows)?, at)
     }
 
-    /// Only a lasting failure says anything of the next turn.
+    /// Records a failure if it is a lasting one, such as a usage limit. Any other says nothing of
+    /// the next turn.
     pub fn note_failure(&self, failure: &Failure) -> Result<()> {
         let kind = failure.model.as_ref().map(|model| format!("stop {}", model.to_lowercase()));
         let at = failure.at.unwrap_or_else(Timestamp::now);
@@ -76,9 +78,10 @@ impl Limits<'_> {
         self.stops_for(model)?.iter().try_for_each(|kind| self.note(kind, "null", at))
     }
 
-    /// The kinds of row that can stop `model`: the account's, and those with a part of its name.
-    /// A part that ends in `/` is a provider, with which the name starts. Any other that has a digit
-    /// is a whole name, so that a limit on `gpt-5` does not stop `gpt-5-mini`.
+    /// The `kind` of each row that can stop `model`: the whole account's `stop`, and each
+    /// `stop PART` whose part is in the model's name. A part that ends in `/` is a provider, with
+    /// which the name must start. Any other that has a digit must be the whole name, so that a
+    /// limit on `gpt-5` does not stop `gpt-5-mini`.
     fn stops_for(&self, model: Option<&str>) -> Result<Vec<String>> {
         let sql = "SELECT 'stop' UNION SELECT kind FROM allowances
                    WHERE harness = ?1 AND kind LIKE 'stop %' AND CASE
@@ -88,7 +91,8 @@ impl Limits<'_> {
         self.store.all(sql, params![self.account, model.unwrap_or(DEFAULT_MODEL)])
     }
 
-    /// A row under the harness's bare name is an older tandem's, and of any account.
+    /// The latest recorded value of this kind. An older tandem stored rows under the harness's bare
+    /// name, and those count for any account.
     fn sighting<T: serde::de::DeserializeOwned>(&self, kind: &str) -> Result<Option<T>> {
         let sql =
             "SELECT value FROM allowances WHERE harness IN (?, ?) AND kind = ? ORDER BY at DESC";
@@ -97,8 +101,8 @@ impl Limits<'_> {
         Ok(value.and_then(|value| serde_json::from_str(&value).ok()))
     }
 
-    /// An old transcript that is read late does not overwrite what is newer. A row from the future
-    /// is not newer: the clock has been set back.
+    /// Records a value unless a newer one is stored, since an old transcript may be read late. A
+    /// row dated in the future does not count as newer: the clock has been set back.
     fn note(&self, kind: &str, value: &str, at: Timestamp) -> Result<()> {
         let sql = "INSERT INTO allowances VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET value = ?3, at = ?4 WHERE at <= ?4 OR at > ?5";

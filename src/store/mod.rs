@@ -54,7 +54,7 @@ pub use sessions::{Session, SessionKind};
 pub use tree::{Node, Place};
 pub use undos::Undo;
 
-/// Each takes the schema one version up. A released one is never edited. SQLite's `application_id`
+/// The schema's migrations, in order. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
 const MIGRATIONS: [&str; 6] = [
     include_str!("schema_1.sql"),
@@ -66,21 +66,22 @@ const MIGRATIONS: [&str; 6] = [
 ];
 /// The first version whose tandem resolves a session's folders, and keeps them in a file too.
 const RESOLVES_SCOPES_FROM: usize = 5;
-/// The oldest version whose tandem can work on the result, as one that is still running must. It is
-/// SQLite's `user_version`.
+/// The oldest schema version whose tandem can still use a fully migrated database, as one that
+/// keeps running through an upgrade must. It is stored as SQLite's `user_version`.
 const READABLE_FROM: usize = 1;
 
-/// How the name begins that a damaged database is kept under.
+/// The prefix of the name to which a damaged database is moved.
 pub const SET_ASIDE: &str = "tandem.damaged-";
 
 pub struct Store {
     /// Every participant that a name in the database can stand for.
     pub participants: Vec<Participant>,
-    /// Removed profiles, which are only the authors of what they once said.
+    /// Profiles that have been removed from the configuration, but are still the authors of past
+    /// events.
     former: RefCell<Vec<Participant>>,
     connection: Connection,
     path: PathBuf,
-    /// The thread that is moving SQLite's log into the database.
+    /// The thread that runs SQLite's checkpoint, which moves the write-ahead log into the database.
     checkpoint: Cell<Option<JoinHandle<()>>>,
 }
 
@@ -128,7 +129,8 @@ impl Store {
         if self.checked_version()? >= MIGRATIONS.len() {
             return Ok(());
         }
-        // SQLite does not wait its turn to change the journal mode, so first starts take turns here.
+        // SQLite does not wait for a busy database when changing the journal mode, so processes
+        // that start together take turns by a file lock.
         let first_start = private::open_to_append(&self.path.with_extension("lock"))?;
         first_start.lock()?;
         self.connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")?;
@@ -139,7 +141,7 @@ impl Store {
                 self.connection.pragma_update(None, "application_id", done + 1)?;
                 self.connection.pragma_update(None, "user_version", READABLE_FROM)?;
             }
-            // It is today's code, so it needs today's schema.
+            // `resolve_scopes` is written for the latest schema, so it runs after all migrations.
             if found < RESOLVES_SCOPES_FROM {
                 self.resolve_scopes()?;
             }
@@ -241,7 +243,7 @@ impl Store {
         self.finish_checkpoint();
         let path = self.path.clone();
         self.checkpoint.set(Some(std::thread::spawn(move || {
-            // What this leaves undone, the next checkpoint does.
+            // A failure can be ignored: the next checkpoint does what this one has left.
             let _ = Connection::open(path)
                 .and_then(|other| other.execute_batch("PRAGMA wal_checkpoint"));
         })));
@@ -255,12 +257,13 @@ impl Store {
         }
     }
 
-    /// Gives back the pages that were cached for work that is over.
+    /// Frees SQLite's page cache. Call it after a large piece of work.
     pub fn release_memory(&self) -> Result<()> {
         Ok(self.connection.execute_batch("PRAGMA shrink_memory")?)
     }
 
-    /// Runs many queries under one lock.
+    /// Runs `work` in one read transaction, so that its queries see one state and take the lock
+    /// once.
     pub fn read<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _snapshot = self
             .connection

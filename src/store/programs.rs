@@ -36,7 +36,8 @@ impl Store {
         self.run(sql, [&path.to_string_lossy(), identity, &version, &features]).map(drop)
     }
 
-    /// So that every program is asked again: a version manager's shim never changes.
+    /// Empties the cache, so that every program is asked for its version again. A version manager's
+    /// shim stays the same file when the program behind it is upgraded.
     pub fn forget_detected(&self) -> Result<()> {
         self.run("DELETE FROM programs", []).map(drop)
     }

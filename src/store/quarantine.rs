@@ -59,7 +59,7 @@ impl FromRow for Quarantined {
 }
 
 impl Store {
-    /// Says whether the record is new to the quarantine.
+    /// Adds a record to the quarantine, and returns whether it was new there.
     pub fn quarantine(&self, replica: &Replica, new: &NewQuarantine) -> Result<bool> {
         let (path, offset) =
             new.source.map(|(path, offset)| (path.to_string_lossy(), offset)).unzip();

@@ -2,18 +2,21 @@
 
 use super::Fault;
 
-/// A participant that has not joined has no replica. Adding a current one retires the one before.
+/// Where a replica is in its life. A participant has at most one current replica in a conversation:
+/// adding another retires the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
-    /// It stands for its participant in its conversation.
+    /// The participant's native session for this conversation.
     Current,
-    /// The same, until it is rebuilt for this reason.
+    /// Still the current replica, but it has to be rebuilt for this reason.
     Faulty(Fault),
-    /// The user has left it for another.
+    /// The user has left this native session for another.
     Retired,
-    /// It was rebuilt for this reason. A turn that the user still takes in it counts.
+    /// tandem has built a new replica for this reason. A turn that the user still takes in the old
+    /// one joins the conversation.
     Replaced(Fault),
-    /// It is for one side question, which a fault makes fail.
+    /// A throwaway replica for one side question. It is never rebuilt, so a fault makes the
+    /// question fail.
     Scratch(Option<Fault>),
 }
 
@@ -55,14 +58,14 @@ impl State {
         }
     }
 
-    /// Has a current replica go on, if this was its fault.
+    /// Makes a faulty replica sound again, if `fault` is the one that it has.
     pub fn clear_fault(&mut self, fault: &Fault) {
         if matches!(self, Self::Faulty(own) if own == fault) {
             *self = Self::Current;
         }
     }
 
-    /// A replica that has a fault already keeps that one.
+    /// Gives the replica a fault, unless it has one already.
     pub fn mark_faulty(&mut self, fault: Fault) {
         match self {
             Self::Current => *self = Self::Faulty(fault),

@@ -19,27 +19,28 @@ pub struct Replica {
     pub participant: Participant,
     pub state: State,
     pub native: Native,
-    /// The transcript's own account of how far it has been read.
+    /// How far the native session has been read, as `Transcript::save` gave it.
     pub position: Option<String>,
     pub read: ReadState,
     pub context: Context,
     /// Every event up to here has been delivered, or summarised in its place.
     pub cursor: Seq,
-    /// The last event that a compaction in it stands for.
+    /// The last event that a compaction in this replica has summarised.
     pub compacted_through: Seq,
-    /// Events were discarded since it was last checked for any.
+    /// Events have been discarded since the replica was last checked, so it may still hold some of
+    /// them.
     pub may_have_diverged: bool,
     /// The replica that the user left for this one, until the two have been compared.
     pub succeeds: Option<ReplicaId>,
 }
 
 impl Replica {
-    /// Its native session, as far as it has been read.
+    /// Opens the native session at the saved read position.
     pub fn open(&self) -> Result<Opened> {
         self.participant.open(&self.native, self.position.as_deref())
     }
 
-    /// Whether a sync would find anything new in it, or cannot tell.
+    /// Whether the native session has changed since it was read. An error counts as a change.
     pub fn has_unread(&self) -> bool {
         let change = self.open().and_then(|transcript| transcript.change());
         !matches!(change, Ok(Change::None | Change::NotYetCreated | Change::Deleted))
@@ -77,7 +78,8 @@ impl FromRow for Replica {
 }
 
 impl Store {
-    /// A new current replica retires the one before it.
+    /// Adds a replica. If it is current, the participant's current replica in that conversation is
+    /// retired.
     pub fn add_replica(
         &self,
         conversation: ConversationId,
@@ -137,7 +139,7 @@ impl Store {
             .context("the session no longer exists")
     }
 
-    /// Leaves out those of a harness that only another tandem knows.
+    /// Runs a query for replicas, and skips those whose participant this tandem does not know.
     fn replicas(&self, sql: &str, params: impl Params) -> Result<Vec<Replica>> {
         let known = |row: &Row| {
             self.participant_in(row, "participant").ok().map(|_| Replica::from_row(self, row))
@@ -156,7 +158,7 @@ impl Store {
         self.replicas("SELECT * FROM replicas WHERE session = ? ORDER BY id", [session])
     }
 
-    /// The names of those who have, or have had, a side of the session.
+    /// The names of the participants that have, or have had, a replica in the session.
     pub fn joined(&self, session: &str) -> Result<Vec<String>> {
         self.all(
             "SELECT DISTINCT participant FROM replicas WHERE session = ? AND role != 'scratch'",
@@ -198,13 +200,14 @@ impl Store {
         self.one("SELECT * FROM replicas WHERE native_id = ? ORDER BY id DESC LIMIT 1", [id])
     }
 
-    /// The same, but a participant's own comes first: a copy in another home has the same id.
+    /// The latest replica with a native id, preferring this participant's: a copy of the session in
+    /// another home has the same id.
     pub fn replica_for(&self, participant: Participant, id: &str) -> Result<Option<Replica>> {
         let sql = "SELECT * FROM replicas WHERE native_id = ? ORDER BY participant = ? DESC, id DESC LIMIT 1";
         self.one(sql, [id, participant.name()])
     }
 
-    /// The latest first.
+    /// Every replica with a native id, the latest first.
     pub fn replicas_with_native_id(&self, id: &str) -> Result<Vec<Replica>> {
         self.replicas("SELECT * FROM replicas WHERE native_id = ? ORDER BY id DESC", [id])
     }
@@ -218,7 +221,8 @@ impl Store {
         })
     }
 
-    /// Tells the replicas but `source` that events from `first` on were discarded.
+    /// Tells every replica except `source` that events from `first` on were discarded. One whose
+    /// compaction covers any of them becomes faulty.
     pub fn note_divergence(
         &self,
         conversation: ConversationId,
@@ -234,7 +238,8 @@ impl Store {
         .map(drop)
     }
 
-    /// Has the replicas but `source` look again at the events from `first` on.
+    /// Tells every replica except `source` that events from `first` on were revived, and moves its
+    /// cursor back so that they are delivered.
     pub fn note_revival(
         &self,
         conversation: ConversationId,

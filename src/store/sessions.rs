@@ -18,13 +18,13 @@ pub struct Session {
     pub id: String,
     pub name: Option<String>,
     pub kind: SessionKind,
-    /// The project that it was started in.
+    /// The project folder that the session was started in.
     pub cwd: PathBuf,
     /// Where the conversation is now, if it has ever moved.
     pub moved_to: Option<PathBuf>,
     pub restriction: Option<Restriction>,
     pub active: Participant,
-    /// The one that its harnesses are in.
+    /// The conversation that the session's harnesses are in now.
     pub conversation: ConversationId,
     pub created_at: Timestamp,
     pub used_at: Timestamp,
@@ -38,12 +38,13 @@ pub enum SessionKind {
     #[default]
     User,
     Worker,
-    /// It answers `ask_*` calls, on one harness alone.
+    /// A session that answers `ask_*` calls, on one harness alone.
     Colleague,
 }
 
 impl Session {
-    /// Where its work goes on: the project, if the folder that it had moved to is gone.
+    /// The folder that the session works in: the one that it has moved to if that still exists, or
+    /// else the project.
     pub fn folder(&self) -> &Path {
         self.moved_to.as_deref().filter(|folder| folder.is_dir()).unwrap_or(&self.cwd)
     }
@@ -57,10 +58,11 @@ impl FromRow for Session {
             kind: row.get_ref("kind")?.as_str()?.parse().unwrap_or_default(),
             cwd: row.get::<_, String>("cwd")?.into(),
             moved_to: row.get::<_, Option<String>>("folder")?.map(Into::into),
-            // One that only another tandem knows is still one.
+            // A restriction that only another version of tandem knows must still restrict.
             restriction: (row.get::<_, Option<String>>("restriction")?)
                 .map(|name| name.parse().unwrap_or(Restriction::ReadOnly)),
-            // One that only another tandem knows is as good as not installed.
+            // An active participant that this tandem does not know is treated as not installed, and
+            // the first one stands in.
             active: store
                 .participant_in(row, "active")
                 .or_else(|unknown| store.participants.first().copied().ok_or(unknown))?,
@@ -113,7 +115,8 @@ impl Store {
         self.all("SELECT * FROM sessions WHERE substr(id, 1, length(?1)) = ?1", [word])
     }
 
-    /// The last used first, each with whether it is empty as far as the journal knows, and not awaited.
+    /// The user's sessions in a folder, the last used first. The flag says that a session has no
+    /// turn in the journal, and was not just made for the user's next command.
     pub fn sessions_in(&self, folder: &Path) -> Result<Vec<(Session, bool)>> {
         let sql = "SELECT *, turns = 0 AND NOT is_awaited AS is_idle FROM sessions
                    WHERE ? IN (cwd, folder) AND kind = 'user' ORDER BY use_order DESC";
@@ -135,7 +138,7 @@ impl Store {
         self.run("UPDATE sessions SET name = ? WHERE id = ?", [name, id]).map(drop)
     }
 
-    /// The most recently used first.
+    /// Every session, the most recently used first.
     pub fn sessions(&self) -> Result<Vec<Session>> {
         self.all("SELECT * FROM sessions ORDER BY use_order DESC", [])
     }
@@ -149,8 +152,8 @@ impl Store {
         self.run(sql, params![active.name(), at.as_millisecond(), id]).map(drop)
     }
 
-    /// A turn that tandem reads late is a use of its session, unless one in the same project has
-    /// been used since. Only the turn's time can tell that.
+    /// Counts a turn that tandem has read late as a use of its session, unless a session in the
+    /// same project has been used since the turn's time.
     pub fn note_turn(&self, id: &str, at: Timestamp) -> Result<()> {
         let sql = "UPDATE sessions SET used_at = ?2 WHERE id = ?1 AND ?2 <= ?3 AND ?2 > (
                        SELECT used_at FROM sessions AS other WHERE other.cwd = sessions.cwd
@@ -158,7 +161,8 @@ impl Store {
         self.run(sql, params![id, at.as_millisecond(), now()]).map(drop)
     }
 
-    /// For sessions that were recovered, of whose use only the times are left.
+    /// Rebuilds the order of use from the sessions' timestamps, which is all that a recovery has
+    /// left of it.
     pub fn order_sessions_by_time(&self) -> Result<()> {
         let sql = "UPDATE sessions SET use_order = ranked.place
                    FROM (SELECT id, row_number() OVER (ORDER BY used_at, rowid) AS place FROM sessions) AS ranked
@@ -166,7 +170,8 @@ impl Store {
         self.run(sql, []).map(drop)
     }
 
-    /// At least `least`, and higher than any before it in the session.
+    /// Gives out the session's next generation number, which is higher than any before it and at
+    /// least `least`.
     pub fn next_generation(&self, id: &str, least: i64) -> Result<i64> {
         let sql = "UPDATE sessions SET generation = max(generation + 1, ?) WHERE id = ? RETURNING generation";
         self.value(sql, params![least, id])
@@ -226,7 +231,8 @@ impl Store {
                     folder.canonicalize().as_ref().unwrap_or(folder).to_string_lossy().into_owned(),
                 ),
             ),
-            // A plan stays one in a harness that is read-only for its sake.
+            // Plan mode is not replaced by another restriction: a harness without a plan mode
+            // reports the read-only mode that stands in for it.
             WorkingState::Mode(restriction) => (
                 "UPDATE sessions SET restriction = ?2
                  WHERE id = ?1 AND NOT (restriction IS 'plan' AND ?2 NOT NULL)",
@@ -236,7 +242,8 @@ impl Store {
         self.run(sql, params![id, value]).map(drop)
     }
 
-    /// The one that a harness has given it, or else the start of its first prompt.
+    /// The conversation's title: the one that a harness has given it, or else the start of its
+    /// first prompt.
     pub fn title(&self, conversation: ConversationId) -> Result<Option<Content<Title>>> {
         let provenance = Provenance::anonymous(conversation);
         let sql = "SELECT title, is_users_title FROM conversations WHERE id = ? AND title NOT NULL";
@@ -263,7 +270,7 @@ impl Store {
             .map(drop)
     }
 
-    /// Oldest first.
+    /// The session's conversations, oldest first.
     pub fn conversations(&self, id: &str) -> Result<Vec<ConversationId>> {
         self.all("SELECT id FROM conversations WHERE session = ? ORDER BY id", [id])
     }
@@ -299,8 +306,8 @@ impl Store {
         Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
-    /// Writes the file anew. Pages that were freed or moved before [`Self::delete_session`] could
-    /// overwrite them still hold their words.
+    /// Rewrites the database file, to erase deleted text from pages that were freed or moved before
+    /// [`Self::delete_session`] could overwrite them.
     pub fn erase_free_space(&self) -> Result<()> {
         Ok(self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }

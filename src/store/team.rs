@@ -10,7 +10,8 @@ use super::{Store, path_text};
 use crate::participant::Participant;
 
 impl Store {
-    /// The session need not exist any more.
+    /// The id of the session that answers this participant's `ask_*` calls in a folder. That
+    /// session may have been forgotten since.
     pub fn pinned_colleague(
         &self,
         folder: &Path,

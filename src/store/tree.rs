@@ -13,7 +13,8 @@ pub struct Node {
     pub place: NodeId,
     pub previous: Place,
     pub seq: Seq,
-    /// Set where a turn begins.
+    /// For a node that begins a turn, the harness's name for the point before it, which a rewind
+    /// needs.
     pub anchor: Option<String>,
     pub is_held: bool,
 }

@@ -7,16 +7,17 @@ use serde::de::DeserializeOwned;
 
 use super::{FromRow, Seq, Span, Store, now, path_text};
 
-/// The undos that the session has had no turn since. Only their conversation can come back.
+/// An SQL condition for the undos after which the session has had no turn. Only these can bring
+/// their turns back into the conversation.
 const IS_LATEST: &str =
     "(turn_count, conversation) = (SELECT turns, conversation FROM sessions WHERE id = ?1)";
 
 pub struct Undo {
     pub id: i64,
     pub turns: Vec<u64>,
-    /// Those that it has discarded.
+    /// The events that the undo has discarded.
     pub events: Vec<Seq>,
-    /// What it has saved of the files.
+    /// The undo's record: snapshots of the files that it changes, before and after.
     pub span: Span,
     pub is_finished: bool,
 }
@@ -39,7 +40,7 @@ impl FromRow for Undo {
 }
 
 impl Store {
-    /// It is not finished yet. Returns its id.
+    /// Records an undo that is about to be carried out, and returns its id.
     pub fn add_undo(
         &self,
         session: &str,
@@ -55,7 +56,8 @@ impl Store {
         self.insert(sql, params![turns, events, folder, span.before, span.after, now(), session])
     }
 
-    /// Keeps files that only [`Self::last_undo_of_files`] finds, as if turns had come since.
+    /// Keeps a record of files that a redo has overwritten, or could not bring back. The row looks
+    /// as if turns had come since, so only [`Self::last_undo_of_files`] finds it.
     pub fn add_overwritten_files(&self, session: &str, span: &Span) -> Result<()> {
         self.write(|| {
             let id = self.add_undo(session, &[], &[], span)?;
@@ -64,7 +66,7 @@ impl Store {
         })
     }
 
-    /// The last that can be redone in full.
+    /// The session's last undo, if both its files and its turns can still be brought back.
     pub fn last_undo(&self, session: &str) -> Result<Option<Undo>> {
         let sql = format!(
             "SELECT * FROM undos WHERE session = ?1 AND {IS_LATEST} ORDER BY id DESC LIMIT 1"
@@ -72,13 +74,13 @@ impl Store {
         self.one(&sql, [session])
     }
 
-    /// The last whose files have not been brought back, whatever has come since.
+    /// The last undo whose files have not been brought back, even if turns have come since.
     pub fn last_undo_of_files(&self, session: &str) -> Result<Option<Undo>> {
         let sql = "SELECT * FROM undos WHERE session = ? AND before != '' ORDER BY id DESC LIMIT 1";
         self.one(sql, [session])
     }
 
-    /// The number of the session's last turn when it was last undone in.
+    /// How many turns the session had at its latest undo.
     pub fn turn_count_at_undo(&self, session: &str) -> Result<Option<u64>> {
         self.value(
             "SELECT max(turn_count) FROM undos WHERE session = ? AND turn_count > 0",
@@ -86,7 +88,7 @@ impl Store {
         )
     }
 
-    /// The turns since that count do not end the chance to redo.
+    /// Keeps the undos made at `turn_count` redoable, as if the turns since had not happened.
     pub fn keep_undos(&self, session: &str, turn_count: u64) -> Result<()> {
         let sql = "UPDATE undos SET turn_count = (SELECT turns FROM sessions WHERE id = ?1)
                    WHERE session = ?1 AND turn_count = ?2";

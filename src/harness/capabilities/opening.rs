@@ -15,7 +15,7 @@ pub(in crate::harness) const TIME_TO_OPEN: Duration = Duration::from_secs(60);
 #[derive(Debug, PartialEq)]
 pub enum Opening {
     Succeeds,
-    /// With the program's own words.
+    /// The program could not open the session, and said this.
     Fails(String),
 }
 

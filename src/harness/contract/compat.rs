@@ -11,7 +11,7 @@ use serde::Deserialize;
 pub struct Compat {
     #[serde(flatten)]
     current: Release,
-    /// Newest first.
+    /// The versions that the tests run, newest first.
     pub tested: Vec<Version>,
     /// An earlier major version that came in another package.
     earlier: Option<Release>,
@@ -44,8 +44,8 @@ impl Compat {
         self.earlier.as_ref().filter(has_same_major).unwrap_or(&self.current)
     }
 
-    /// npm 12 runs no install script without `--allow-scripts`, and earlier versions ignore that
-    /// option.
+    /// The command that installs the harness. npm 12 runs no install script without
+    /// `--allow-scripts`, and earlier versions ignore that option.
     pub fn install_command(&self) -> String {
         format!("npm install -g {0} --allow-scripts={0}", self.current.package)
     }

@@ -47,7 +47,7 @@ impl Program {
 pub struct Launch<'a> {
     /// No interface: the prompt comes on stdin, and the answer on stdout.
     pub is_one_turn: bool,
-    /// For the interface to send as soon as it has started.
+    /// A prompt for the interface to send as soon as it has started.
     pub prompt: Option<&'a str>,
     /// A command for the interface to run with its [`super::StatusReport`] on stdin, which it copies to stdout.
     pub reporter: Option<&'a [String]>,

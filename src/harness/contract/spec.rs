@@ -23,7 +23,7 @@ pub struct Spec {
     /// False if making a native session means waiting seconds for its program.
     pub creates_quickly: bool,
     pub invitation: Invitation,
-    /// Its model can be sent a PDF in a message.
+    /// The harness's model can be sent a PDF in a message.
     pub takes_pdfs: bool,
     /// Subagents and hooks may still be at work after a failure has ended the turn, and the
     /// transcript does not show them. Such a harness never reports that it is busy while it waits
@@ -103,15 +103,17 @@ pub enum Storage {
 
 /// How an account is chosen, and how a process can tell that the harness has started it.
 pub struct Login {
-    /// The variable that names the folder with its login and its sessions.
+    /// The variable that names the folder with the harness's login and sessions.
     pub home: &'static str,
-    /// The others that choose an account. Its settings may put them in its children's environment.
+    /// The other variables that choose an account. The harness's settings may put them in its
+    /// children's environment.
     pub variables: &'static [&'static str],
-    /// Those that log it in whatever its home is. A profile with its own home does not inherit them.
+    /// The variables that log the harness in, whatever its home is. A profile with its own home
+    /// does not inherit them.
     pub credentials: &'static [Credential],
-    /// It sets this one for the commands that it runs.
+    /// The variable that the harness sets for the commands that it runs.
     pub mark: &'static str,
-    /// Its name as an MCP client.
+    /// The name that the harness gives as an MCP client.
     pub client: &'static str,
 }
 
@@ -120,7 +122,7 @@ pub struct Login {
 pub enum Invitation {
     NotNeeded,
     Needed,
-    /// It takes part unasked only if there would otherwise be no pair.
+    /// The harness takes part unasked only if there would otherwise be fewer than two participants.
     NeededBesideAPair,
 }
 

@@ -270,11 +270,11 @@ impl Found {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreadable {
     pub reason: String,
-    /// Not even well-formed, as opposed to unfamiliar.
+    /// The record is malformed, and not merely of an unfamiliar kind.
     pub is_corrupt: bool,
     pub offset: u64,
     pub length: u64,
-    /// Missing when the record is too big to copy.
+    /// The record's bytes. `None` when it is too big to copy.
     pub raw: Option<Vec<u8>>,
 }
 

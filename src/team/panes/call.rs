@@ -17,7 +17,7 @@ pub fn failed_with(error: &anyhow::Error, phrases: &[&str]) -> bool {
     refusal.is_some_and(|Refusal(words)| phrases.iter().any(|phrase| words.contains(phrase)))
 }
 
-/// Returns stdout. `advice` says what to do if no answer comes.
+/// Runs the command and returns its stdout. `advice` tells the user what to do if it times out.
 pub fn call(mut command: Command, input: &str, limit: Duration, advice: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     // The caller's folder may be gone, and a new server would keep it busy.

@@ -62,7 +62,8 @@ impl Marker {
     }
 }
 
-/// Leaves only characters that no terminal program expands, escapes or drops.
+/// Percent-encodes a value, leaving only characters that no terminal program expands, escapes or
+/// drops.
 pub(super) fn encode(bytes: &[u8]) -> String {
     const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_');
     percent_encode(bytes, ENCODED).to_string()

@@ -8,7 +8,7 @@ pub struct Pen {
     attributes: Vec<Attribute>,
     /// The character set that is designated as G0, unless that is ASCII.
     g0: Option<u8>,
-    /// The same for G1.
+    /// The character set that is designated as G1, unless that is ASCII.
     g1: Option<u8>,
     /// G1 is in use.
     pub is_shifted: bool,

@@ -17,9 +17,9 @@ pub const LINE_LIMIT: u64 = 128 << 20;
 pub struct Line<'a> {
     pub offset: u64,
     pub length: u64,
-    /// Empty for a line over [`LINE_LIMIT`].
+    /// The line's bytes as they are stored. Empty for a line over [`LINE_LIMIT`].
     pub raw: &'a [u8],
-    /// Valid Unicode, with no padding around it.
+    /// The line as valid Unicode, with no padding around it.
     pub text: Cow<'a, str>,
 }
 

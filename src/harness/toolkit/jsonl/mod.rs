@@ -69,7 +69,7 @@ pub struct JsonlTranscript<D> {
 struct State<D> {
     /// The bases still to read, oldest first; unknown until the file has a first line.
     bases: Option<Vec<Base>>,
-    /// In the first of `bases`, or else in the file itself.
+    /// The read position, in the first of `bases` or else in the file itself.
     offset: u64,
     /// A hash of the bytes just before `offset`, which shows whether they have been rewritten.
     tail: Option<Key>,

@@ -71,9 +71,9 @@ fn parse(json: &str, limit: usize, levels: usize) -> Option<Value> {
 /// At most how many values a list or an object has.
 #[derive(Default)]
 struct ValueCount {
-    /// At any depth.
+    /// The values at any depth.
     all: usize,
-    /// As its own members.
+    /// The list's items, or the object's fields.
     direct: usize,
 }
 

@@ -116,7 +116,7 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
           ([45]\d\d) (?: [\s:)\],] | \.?$ | \.\s )",
     )
 });
-/// Such as `messages.3.content` and `input[5].name`.
+/// Matches a reference to a place in the history, such as `messages.3.content` or `input[5].name`.
 static PLACE_IN_HISTORY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(?:messages|input|contents)(?:\.\d+\.|\[\d+\])"));
 /// Links name limits and policies that the error need not be about.

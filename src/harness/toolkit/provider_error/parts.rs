@@ -28,7 +28,7 @@ static LOOSE_FIELD: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Field {
-    /// As [`plain_words`] gives it.
+    /// The field's name, normalised by [`plain_words`].
     pub name: String,
     pub value: String,
 }

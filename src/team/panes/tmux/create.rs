@@ -157,7 +157,7 @@ impl<'a> NewWindow<'a> {
 
     /// Removes what a failed call left, and explains the failure.
     fn abandon(&self, server: &Server, error: anyhow::Error) -> anyhow::Error {
-        // Mostly there is nothing to remove.
+        // The window usually does not exist, so a failure to remove it is ignored.
         let _ = server.run(&Script::of(&["kill-window", "-t", &self.target]));
         if failed_with(&error, &["too small", "no space"]) {
             error.context(NO_ROOM)

@@ -22,7 +22,8 @@ pub(super) const SERVER_IS_GONE: &[&str] =
 
 impl Claim {
     pub fn of(env: &Environment) -> Option<Self> {
-        // From the right, since the path may hold commas.
+        // `$TMUX` is `SOCKET,PID,SESSION`. It is split from the right, since the socket's path may
+        // hold commas.
         let mut parts = env.get("TMUX")?.as_bytes().rsplitn(3, |&byte| byte == b',');
         let mut number = || str::from_utf8(parts.next()?).ok();
         let session = number()?;
@@ -37,7 +38,7 @@ impl Claim {
     }
 }
 
-/// A server's place, whether or not one runs there.
+/// The address of a tmux server, whether or not one runs there.
 #[derive(Clone)]
 pub struct Server {
     /// Absolute and without symlinks, so that it can be compared and stored.
@@ -49,7 +50,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// The explicit one, else the configured one, else the caller's, else the default.
+    /// The server to use: `explicit`, else the configured one, else the caller's, else tmux's
+    /// default.
     pub fn select(env: &Environment, config: &TeamConfig, explicit: Option<&str>) -> Result<Self> {
         match (explicit.or(config.tmux_server.as_deref()), Claim::of(env)) {
             (Some(word), _) => Self::called(env, word),
@@ -122,7 +124,7 @@ impl Server {
         Ok(pid.parse().ok().map(|pid| Snapshot::new(pid, rows, self.claim())))
     }
 
-    /// The caller's claim, if it is to a pane here.
+    /// What the caller's `$TMUX` says, if it names this server.
     fn claim(&self) -> Option<Claim> {
         Claim::of(&self.env).filter(|claim| claim.socket == self.socket)
     }
@@ -169,7 +171,8 @@ impl Server {
     }
 }
 
-/// As tmux does, this passes over a `TMUX_TMPDIR` that does not exist.
+/// The folder under which tmux keeps its sockets. Like tmux, this ignores a `TMUX_TMPDIR` that does
+/// not exist.
 fn temporary_folder(env: &Environment) -> PathBuf {
     let chosen = env.get("TMUX_TMPDIR").and_then(|path| env.cwd.join(path).canonicalize().ok());
     chosen.unwrap_or_else(|| "/tmp".into())
