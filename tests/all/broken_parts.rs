@@ -116,17 +116,29 @@ fn the_key_passes_over_a_harness_that_cannot_take_the_conversation() {
     wait_until("claude is back", || fake.json(&["status"])["active"] == "claude");
 }
 
-#[test]
-fn a_program_that_does_not_run_is_skipped_and_fails_doctor() {
+/// The stand-in for opencode only prints "no node", and fails.
+fn with_opencode_that_does_not_run() -> Fake {
     let fake = Fake::new();
-    let why = "no node";
     fake.write_config("harnesses = ['claude', 'codex', 'opencode']");
     install_opencode(&fake, "echo no node >&2; exit 127");
+    fake
+}
+
+#[test]
+fn a_program_that_does_not_run_is_skipped() {
+    let fake = with_opencode_that_does_not_run();
+    let why = "no node";
     assert!(warnings(&fake, &["new", "--active", "codex"]).contains(why));
     let told = warnings(&fake, &["switch"]);
     assert!(told.contains("opencode was skipped") && told.contains(why), "{told}");
     assert_eq!(fake.json(&["status"])["active"], "claude");
-    assert!(fake.failure(&["doctor"]).contains(why));
+}
+
+#[test]
+fn a_program_that_does_not_run_fails_doctor() {
+    let fake = with_opencode_that_does_not_run();
+    fake.tandem(&["new", "--active", "codex"]);
+    assert!(fake.failure(&["doctor"]).contains("no node"));
 }
 
 #[test]

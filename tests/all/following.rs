@@ -227,7 +227,9 @@ fn a_history_over_the_budget_is_cut_both_ways(real: &Real) {
             prompts[0].starts_with("[tandem] The conversation outgrew")
                 && prompts[0].contains("tandem log")
         );
-        assert_eq!([1, 2, 3].map(|number| seen.count(&format!("request-{number}"))), [1; 3]);
+        for number in 1..=3 {
+            seen.assert_count(&format!("request-{number}"), 1);
+        }
         assert!(matches!(seen.texts("result")[..], [newest] if newest.ends_with("103500")));
         assert_eq!(real.run(reader, "again").texts("user").len(), prompts.len() + 1);
         assert_eq!(real.run(harness, "home").count("outgrew"), 0);

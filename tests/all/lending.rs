@@ -30,9 +30,22 @@ fn skill(folder: &Path, name: &str, owner: &str, more: &str) {
     append(&folder.join("skills").join(name).join("SKILL.md"), text);
 }
 
-fn counts<const N: usize>(request: &Request, texts: [&str; N]) -> [usize; N] {
-    let body = request.body.to_string();
-    texts.map(|text| body.matches(text).count())
+fn count_in_body(request: &Request, text: &str) -> usize {
+    request.body.to_string().matches(text).count()
+}
+
+#[track_caller]
+fn assert_each_once(request: &Request, texts: &[&str]) {
+    for text in texts {
+        assert_eq!(count_in_body(request, text), 1, "how often {text:?} was sent");
+    }
+}
+
+#[track_caller]
+fn assert_none_of(request: &Request, texts: &[&str]) {
+    for text in texts {
+        assert_eq!(count_in_body(request, text), 0, "how often {text:?} was sent");
+    }
 }
 
 fn each_has_the_others_once_and_gains_no_tool(real: &Real) {
@@ -49,8 +62,8 @@ fn each_has_the_others_once_and_gains_no_tool(real: &Real) {
     let terminal = real.terminal(&[]);
     wait_for_tui(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "first");
-    let offered = ["about-deploy-of-codex", "about-both-of-own", "about-both-of-codex", "rule-of"];
-    assert_eq!(counts(&seen, offered), [1, 1, 0, 1]);
+    assert_each_once(&seen, &["about-deploy-of-codex", "about-both-of-own", "rule-of"]);
+    assert_none_of(&seen, &["about-both-of-codex"]);
     terminal.type_line("/deploy now");
     wait_until("the skill is used", || {
         real.last_request("claude").count("body-deploy-of-codex now") == 1
@@ -60,21 +73,23 @@ fn each_has_the_others_once_and_gains_no_tool(real: &Real) {
         switch_to(&terminal, to);
         let seen = real.say(&terminal, to, &format!("round {round}"));
         let offered = ["about-ship-of-claude", "about-lint-of-claude", "rule-of-claude"];
-        assert_eq!(counts(&seen, offered), [1, 1, 1], "{to}");
-        assert_eq!(counts(&seen, ["about-both-of-own"]), [usize::from(to == "claude")]);
+        println!("round {round}, in {to}");
+        assert_each_once(&seen, &offered);
+        assert_eq!(count_in_body(&seen, "about-both-of-own"), usize::from(to == "claude"));
     }
     assert!(!real.project.join("ran-by-itself").exists());
 
     skill(&claude, "newer", "claude", "");
     switch_to(&terminal, "claude");
     switch_to(&terminal, "codex");
-    assert_eq!(counts(&real.say(&terminal, "codex", "anew"), ["about-newer"]), [1]);
+    assert_each_once(&real.say(&terminal, "codex", "anew"), &["about-newer"]);
 
     fs::remove_file(claude.join("CLAUDE.md")).unwrap();
     append(&codex.join("AGENTS.md"), "rule-of-codex");
     switch_to(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "last");
-    assert_eq!(counts(&seen, ["rule-of-codex", "lent_instructions", "Codex told"]), [1, 0, 0]);
+    assert_each_once(&seen, &["rule-of-codex"]);
+    assert_none_of(&seen, &["lent_instructions", "Codex told"]);
     leave(&terminal, "claude");
 
     append(&claude.join("agents/critic.md"), "Criticise.");
@@ -99,8 +114,8 @@ fn lending_can_be_turned_off(real: &Real) {
     append(&real.home().join(".claude/CLAUDE.md"), "rule-of-claude");
     skill(&real.home().join(".codex"), "deploy", "codex", "");
     real.tandem(&["new"]);
-    assert_eq!(counts(&real.run("codex", "first"), ["rule-of-claude"]), [0]);
-    assert_eq!(counts(&real.run("claude", "second"), ["about-deploy"]), [0]);
+    assert_none_of(&real.run("codex", "first"), &["rule-of-claude"]);
+    assert_none_of(&real.run("claude", "second"), &["about-deploy"]);
     assert!(real.tandem(&["doctor"]).contains("claude lacks skills, commands: deploy"));
 }
 
@@ -118,11 +133,11 @@ fn real_opencode_lends_and_borrows_what_it_does_not_read_by_itself() {
     let terminal = real.terminal(&["--active", "opencode"]);
     wait_for_tui(&terminal, "opencode");
     let offered = ["rule-of-codex", "about-lint", "about-deploy", "about-tidy"];
-    assert_eq!(counts(&real.say(&terminal, "opencode", "first"), offered), [1; 4]);
+    assert_each_once(&real.say(&terminal, "opencode", "first"), &offered);
     terminal.type_line("/ship now");
     wait_until("the command is used", || real.last_request("opencode").count("body-ship now") == 1);
     assert!(!real.project.join("ran").exists());
-    assert_eq!(counts(&real.run("claude", "second"), offered), [1; 4]);
+    assert_each_once(&real.run("claude", "second"), &offered);
 }
 
 /// Takes a turn, and reads the arguments of every process until it ends, so that short-lived servers
@@ -161,12 +176,14 @@ fn real_no_lent_word_and_no_prompt_is_in_the_arguments_of_any_process() {
     real.tandem(&["new"]);
     for harness in ["codex", "claude", "opencode", "copilot"] {
         let seen = run_and_find_in_no_arguments(&real, harness, "unlisted");
-        assert_eq!(counts(&seen, ["unlisted-rule", "about-lint-of-unlisted"]), [1, 1], "{harness}");
+        for text in ["unlisted-rule", "about-lint-of-unlisted"] {
+            assert_eq!(count_in_body(&seen, text), 1, "{text:?} in {harness}");
+        }
     }
     fs::remove_file(pi.join("AGENTS.md")).unwrap();
     append(&real.home().join(".codex/AGENTS.md"), "unlisted-rule");
     let seen = run_and_find_in_no_arguments(&real, "pi", "unlisted");
-    assert_eq!(counts(&seen, ["unlisted-rule"]), [1]);
+    assert_each_once(&seen, &["unlisted-rule"]);
 }
 
 fn codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments(real: &Real) {
@@ -178,8 +195,8 @@ fn codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments(real:
     run_and_find_in_no_arguments(real, "codex", "unshown");
     let seen = real.run("codex", "again");
     // An older Codex repeats its own with the first turn of a thread.
-    assert_ne!(counts(&seen, ["unshown-own"]), [0]);
-    assert_eq!(counts(&seen, ["unshown-lent"]), [1]);
+    assert_ne!(count_in_body(&seen, "unshown-own"), 0);
+    assert_each_once(&seen, &["unshown-lent"]);
     assert!(!real.tandem(&["log"]).contains("unshown-own"));
 }
 
@@ -198,7 +215,7 @@ fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(rea
     let rules = ["rule-of-claude", "rule-of-project"];
     let terminal = real.terminal(&["--active", "codex"]);
     wait_for_tui(&terminal, "codex");
-    assert_eq!(counts(&real.say(&terminal, "codex", "first"), rules), [1, 1]);
+    assert_each_once(&real.say(&terminal, "codex", "first"), &rules);
     terminal.type_line("/compact");
     wait_until("codex has compacted", || {
         let is_saved = real.json(&["log"]).to_string().contains(r#""kind":"compaction""#);
@@ -207,12 +224,9 @@ fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(rea
     assert_points_to_private_file(&real.say(&terminal, "codex", "second"), "rule-of-claude");
 
     switch_to(&terminal, "claude");
-    assert_eq!(
-        counts(&real.say(&terminal, "claude", "third"), ["pointer_to", "Codex told"]),
-        [0, 0]
-    );
+    assert_none_of(&real.say(&terminal, "claude", "third"), &["pointer_to", "Codex told"]);
     switch_to(&terminal, "codex");
-    assert_eq!(counts(&real.say(&terminal, "codex", "fourth"), rules), [1, 1]);
+    assert_each_once(&real.say(&terminal, "codex", "fourth"), &rules);
 
     let old = real.native_id("codex");
     terminal.type_line("/new");
@@ -232,7 +246,7 @@ fn a_colleague_and_a_reviewer_on_codex_get_the_loan_once(real: &Real) {
     real.tandem(&["new"]);
     real.run("claude", "first");
     Client::of(real).call("ask_codex", json!({ "prompt": "a-question" })).unwrap();
-    assert_eq!(counts(&real.last_request("codex"), ["a-question", "rule-of-claude"]), [1, 1]);
+    assert_each_once(&real.last_request("codex"), &["a-question", "rule-of-claude"]);
     real.tandem(&["review"]);
-    assert_eq!(counts(&real.last_request("codex"), ["changed-line", "rule-of-claude"]), [1, 1]);
+    assert_each_once(&real.last_request("codex"), &["changed-line", "rule-of-claude"]);
 }

@@ -96,6 +96,11 @@ fn real_outside_is_an_answer_and_starts_no_server() {
         assert_eq!(fake.json(&["where"])["status"], "outside");
     }
     assert!(!tmux.socket.exists());
+}
+
+#[test]
+fn a_limit_without_a_list_is_wrong_usage() {
+    let fake = Fake::new();
     assert_eq!(fake.try_tandem(&["where", "--limit", "1"]).status.code(), Some(2));
 }
 

@@ -138,10 +138,9 @@ fn the_user_is_followed_wherever_they_go(real: &Real, name: &str) {
     terminal.wait_until_it_takes_keys();
     real.say(&terminal, name, "five");
     assert_ne!(real.native_id(name), before);
-    assert_eq!(
-        ["four", "five"].map(|it| real.tandem(&["log"]).matches(&format!("user: {it}")).count()),
-        [1, 1]
-    );
+    let log = real.tandem(&["log"]);
+    assert_eq!(log.matches("user: four").count(), 1, "{log}");
+    assert_eq!(log.matches("user: five").count(), 1, "{log}");
 
     terminal.type_line("/new");
     terminal.wait_until("it is empty", |screen| !screen.contents().contains("five"));

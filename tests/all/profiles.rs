@@ -143,7 +143,9 @@ fn a_server_is_copied_once_into_each_home() {
     let files = [".claude.json", "work/.claude.json"].map(|file| fake.home().join(file));
     files.iter().for_each(|file| append(file, "{}"));
     fake.tandem(&["sync-mcp", "--yes"]);
-    assert_eq!(files.map(|file| fs::read_to_string(file).unwrap().matches("docs").count()), [1, 1]);
+    for file in &files {
+        assert_eq!(fs::read_to_string(file).unwrap().matches("docs").count(), 1, "{file:?}");
+    }
 }
 
 #[test]

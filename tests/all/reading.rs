@@ -142,21 +142,38 @@ fn a_retry_that_translates_nothing_changes_nothing() {
 }
 
 #[test]
-fn an_open_call_waits_through_syncs_and_is_closed_at_a_handover() {
+fn an_open_call_waits_through_syncs() {
     let fake = Fake::paired();
     fake.claude_writes(&[prompt("go"), bash("first"), bash("second"), result("second", "2")]);
     fake.tandem(&["sync"]);
     fake.tandem(&["sync"]);
     assert_eq!(untagged(fake.history("codex")), ["go"]);
+}
+
+/// Claude's first two calls have their results, out of order. The third was open at a switch.
+fn switched_with_an_open_call() -> Fake {
+    let fake = Fake::paired();
+    fake.claude_writes(&[prompt("go"), bash("first"), bash("second"), result("second", "2")]);
+    fake.tandem(&["sync"]);
     fake.claude_writes(&[result("first", "1"), bash("third")]);
     fake.tandem(&["switch"]);
+    fake
+}
+
+#[test]
+fn an_open_call_is_closed_at_a_handover() {
+    let fake = switched_with_an_open_call();
     let history = fake.history("codex");
     assert_eq!(
         history[1..6],
         ["call exec_command", "result 1", "call exec_command", "result 2", "call exec_command"]
     );
     assert!(history[6].contains("This call has no result"));
+}
 
+#[test]
+fn a_result_that_comes_after_the_handover_becomes_a_note() {
+    let fake = switched_with_an_open_call();
     fake.claude_writes(&[result("third", "late")]);
     fake.tandem(&["sync"]);
     assert_eq!(fake.history("codex")[7..], ["[tandem] The result of an earlier tool call:\nlate"]);

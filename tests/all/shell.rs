@@ -132,7 +132,7 @@ fn a_signal_to_tandem_reaches_the_harness_and_ends_both() {
 }
 
 #[test]
-fn enter_resumes_and_switch_enters_the_other_harness() {
+fn enter_resumes_the_harness() {
     let fake = Fake::new();
     let terminal = at_prompt(&fake);
     terminal.send("\r");
@@ -141,11 +141,32 @@ fn enter_resumes_and_switch_enters_the_other_harness() {
     });
     terminal.send("exit 0\r");
     wait_for_prompt(&terminal, "claude");
+}
+
+#[test]
+fn tab_completes_a_command() {
+    let fake = Fake::new();
+    let terminal = at_prompt(&fake);
     terminal.send("swi\t");
     terminal.wait_for("(claude)> switch");
-    terminal.send("\r");
+}
+
+#[test]
+fn switch_enters_the_other_harness() {
+    let fake = Fake::new();
+    let terminal = at_prompt(&fake);
+    terminal.send("switch\r");
+    terminal.wait_for("codex> ");
     terminal
         .wait_for(&format!("codex started with: resume {} --no-daemon", fake.native_id("codex")));
+}
+
+#[test]
+fn the_up_key_recalls_a_command_from_before_a_launch() {
+    let fake = Fake::new();
+    let terminal = at_prompt(&fake);
+    terminal.send("switch\r");
+    terminal.wait_for("codex> ");
     terminal.send("exit 0\r");
     wait_for_prompt(&terminal, "codex");
     terminal.send("\x1b[A");
@@ -185,18 +206,31 @@ fn no_failure_ends_the_shell() {
     assert!(terminal.wait_exit().success());
 }
 
-#[test]
-fn the_shadow_follows_while_the_harness_runs_and_the_harness_gets_no_append() {
-    let fake = Fake::new();
-    let terminal = in_claude(&fake);
+/// Has the running Claude take a turn, and waits until Codex's side has it.
+fn take_a_live_turn(fake: &Fake) {
     wait_until("the shadow exists", || fake.side("codex", "path").is_string());
-    let claude = fake.native_file("claude");
     let codex = fake.native_file("codex");
-    append(&claude, chained(serde_json::Value::Null, &[prompt("live"), answer("followed")]));
+    let turn = chained(serde_json::Value::Null, &[prompt("live"), answer("followed")]);
+    append(&fake.native_file("claude"), turn);
     wait_until("the shadow has the turn", || {
         fs::read_to_string(&codex).unwrap().contains("task_complete")
     });
+}
 
+#[test]
+fn the_shadow_follows_while_the_harness_runs() {
+    let fake = Fake::new();
+    let _terminal = in_claude(&fake);
+    take_a_live_turn(&fake);
+    assert_eq!(fake.history("codex"), ["[via claude-code] live", "[via claude-code] followed"]);
+}
+
+#[test]
+fn a_running_harness_gets_no_append() {
+    let fake = Fake::new();
+    let terminal = in_claude(&fake);
+    take_a_live_turn(&fake);
+    let claude = fake.native_file("claude");
     let before = fs::read(&claude).unwrap();
     fake.turn("codex", "meanwhile");
     assert!(fake.tandem(&["sync"]).contains("2 events for claude must wait"));

@@ -9,21 +9,36 @@ use crate::pty::Terminal;
 use crate::real::{Real, leave, limit, switch_to, wait_for_prompt, wait_for_tui};
 use crate::world::{TANDEM, wait_until};
 
-#[test]
-fn a_harness_is_opened_by_its_name_and_c_resumes() {
-    let fake = Fake::new();
-    let mut terminal = fake.terminal(&["codex"]);
+/// Opens Codex by its name for a turn, and then Claude. Both have ended, and tandem's prompt is up.
+fn open_codex_then_claude(fake: &Fake) -> crate::pty::Terminal {
+    let terminal = fake.terminal(&["codex"]);
     terminal.wait_for("codex>");
     fake.turn("codex", "one");
-    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     terminal.send("exit\r");
     wait_for_prompt(&terminal, "codex");
     terminal.send("claude\r");
     terminal.wait_for("claude>");
     terminal.send("echo its own hint; exit\r");
     wait_for_prompt(&terminal, "claude");
+    terminal
+}
+
+#[test]
+fn tandems_hint_to_resume_comes_after_that_of_the_harness() {
+    let fake = Fake::new();
+    let terminal = open_codex_then_claude(&fake);
+    let id = fake.json(&["status"])["id"].as_str().unwrap().to_owned();
     let screen = terminal.screen();
-    assert!(screen.rfind(&format!("tandem resume {id}")) > screen.rfind("its own hint"));
+    assert!(
+        screen.rfind(&format!("tandem resume {id}")) > screen.rfind("its own hint"),
+        "{screen}"
+    );
+}
+
+#[test]
+fn dash_c_resumes_in_the_last_harness_or_the_named_one() {
+    let fake = Fake::new();
+    let mut terminal = open_codex_then_claude(&fake);
     terminal.send("exit\r");
     terminal.wait_exit();
     assert!(fake.tandem(&["-c"]).contains(&fake.native_id("claude")));

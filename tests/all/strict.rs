@@ -152,7 +152,9 @@ fn real_claude_on_a_local_model_sends_what_a_strict_model_takes() {
     real.claude_writes(&unruly_turns());
     real.tandem(&["run", "--on", "local", "go on"]);
     let seen = real.last_request("claude");
-    assert_eq!(SAID.map(|text| seen.count(text)), [1; SAID.len()]);
+    for text in SAID {
+        seen.assert_count(text, 1);
+    }
     assert!(!real.tandem(&["log"]).contains(FILLER));
 }
 

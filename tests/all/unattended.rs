@@ -68,9 +68,10 @@ fn told(real: &Real) -> Vec<String> {
 fn assert_finished_once(real: &Real, reset: i64) {
     assert!(Timestamp::now().as_second() >= reset);
     let seen = requests_of(real, "two").pop().unwrap();
-    let wanted =
-        ["#do:task", "step-42", "[tandem] two reached", "GitHub token withheld", "thought-of-one"];
-    assert_eq!(wanted.map(|text| seen.count(text)), [1, 1, 1, 1, 0]);
+    for text in ["#do:task", "step-42", "[tandem] two reached", "GitHub token withheld"] {
+        seen.assert_count(text, 1);
+    }
+    seen.assert_count("thought-of-one", 0);
     let has_token = |request: &Request| request.body.to_string().contains(&token());
     assert!(requests_of(real, "one").iter().all(has_token));
     assert!(!real.requests("codex").iter().chain(&requests_of(real, "two")).any(has_token));
