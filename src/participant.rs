@@ -15,6 +15,7 @@ use crate::harness::{
     Spec, Storage, Transcript, compat,
 };
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 #[derive(Clone, Copy, derive_more::Debug, derive_more::Deref, derive_more::Display)]
 #[debug("{}", _0.name)]
@@ -80,13 +81,15 @@ impl Participant {
         let install = compat::of(self.harness).install_command();
         let Some(binary) = &self.config.binary else {
             return self.env.find_program(self.harness.name()).with_context(|| {
-                format!("{self} is not installed, or not on PATH; install it with: {install}")
+                Problem::missing(format!("{self} is not installed, or not on PATH"))
+                    .advise(format!("install it with: {install}"))
             });
         };
 
         self.env.find_program(self.env.expanded(binary)).with_context(|| {
             let key = format!("`{self}.binary` in config.toml");
-            format!("cannot run {binary:?}; correct {key}, or install it with: {install}")
+            Problem::missing(format!("cannot run {binary:?}"))
+                .advise(format!("correct {key}, or install it with: {install}"))
         })
     }
 

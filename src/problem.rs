@@ -16,12 +16,20 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Something that is stored cannot be used as it is.
-    Damaged,
+    /// An argument, a prompt or a file that the user has given cannot be used.
+    Invalid,
     /// Something that is needed is not there.
     Missing,
+    /// Something else is at work, so the same command may succeed later.
+    Busy,
+    /// Going on would lose something, or break one of the user's rules.
+    Refused,
+    /// Something that is stored cannot be used as it is.
+    Damaged,
     /// A harness's version may well work, but nothing has shown that it does.
     Untested,
+    /// Another program, or the system, has failed.
+    Failed,
 }
 
 /// A next step for the user.
@@ -42,6 +50,35 @@ impl Hint {
 impl Problem {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
         Self { kind, cause: cause.into(), hints: Vec::new() }
+    }
+
+    pub fn invalid(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Invalid, cause)
+    }
+
+    pub fn missing(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Missing, cause)
+    }
+
+    pub fn busy(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Busy, cause)
+    }
+
+    pub fn refused(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Refused, cause)
+    }
+
+    pub fn damaged(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Damaged, cause)
+    }
+
+    pub fn failed(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, cause)
+    }
+
+    /// Adds a next step, as a whole clause.
+    pub fn advise(self, step: impl Into<String>) -> Self {
+        self.with_hint(Hint::Other(step.into()))
     }
 
     pub fn with_hint(mut self, hint: Hint) -> Self {

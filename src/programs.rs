@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::access::{PARTICIPANT, Roster};
 use crate::conversation::{Key, headline};
@@ -39,9 +39,12 @@ pub fn for_session(
 ) -> Result<Program> {
     ensure!(
         session.folder().is_dir(),
-        "the session's folder {} is gone; put it back, or run `tandem move --session {} .` where the project is now",
-        session.cwd.display(),
-        session.id
+        Problem::missing(format!("the session's folder {} is gone", session.cwd.display())).advise(
+            format!(
+                "put it back, or run `tandem move --session {} .` where the project is now",
+                session.id
+            )
+        )
     );
     Roster::of(installation, session)?.ensure_may_know(participant.name())?;
     // Not every harness makes its home folder by itself.
@@ -153,13 +156,12 @@ fn detect(store: &Store, participant: Participant, path: &Path) -> Result<Option
     let output = output.with_context(|| format!("cannot start {}", path.display()))?;
     let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
         let said = [output.stderr, output.stdout, output.status.to_string().into()].concat();
-        ensure!(
-            output.status.success(),
-            "{} does not run: {}; reinstall it with: {}",
-            path.display(),
-            headline(&String::from_utf8_lossy(&said), 200),
-            compat::of(participant.harness).install_command()
-        );
+        if !output.status.success() {
+            let said = headline(&String::from_utf8_lossy(&said), 200);
+            let install = compat::of(participant.harness).install_command();
+            let broken = Problem::failed(format!("{} does not run: {said}", path.display()));
+            bail!(broken.advise(format!("reinstall it with: {install}")));
+        }
         return Ok(None);
     };
     let features = match participant.spec().features {

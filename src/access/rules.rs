@@ -9,6 +9,7 @@ use crate::harness;
 use crate::installation::config_path;
 use crate::platform::environment::Environment;
 use crate::platform::{git, resolved, spelling};
+use crate::problem::Problem;
 
 /// Those whom some rules let know a conversation.
 #[derive(Clone, Default)]
@@ -59,8 +60,9 @@ impl Allowed {
 }
 
 /// What an agent is told that a rule keeps out.
-pub fn exclusion(name: &str) -> String {
-    format!("{name} takes no part in that project; see [projects] in config.toml")
+pub fn exclusion(name: &str) -> Problem {
+    Problem::refused(format!("{name} takes no part in that project"))
+        .advise("see [projects] in config.toml")
 }
 
 /// A path as the file system compares it.

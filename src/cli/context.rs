@@ -9,6 +9,7 @@ use super::{output, progress};
 use crate::access::Audience;
 use crate::access::Roster;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::session;
 use crate::session::Client;
 use crate::store::Session;
@@ -50,12 +51,16 @@ impl Commands {
 
     pub fn session(&self, named: Option<&str>) -> Result<Session> {
         self.find(named)?.with_context(|| {
-            let lost = session::without_folder(&self.client).unwrap_or_default();
-            let moved = lost.first().map(|it| format!("; if {} has moved here, run `tandem move .`", it.cwd.display()));
-            format!(
-                "this folder has no session; `tandem` starts one, `tandem import` adopts a native one, \
-                 and `tandem sessions` lists those elsewhere{}", moved.unwrap_or_default()
-            )
+            let mut problem = Problem::missing("this folder has no session").advise(
+                "`tandem` starts one, `tandem import` adopts a native one, and `tandem sessions` \
+                 lists those elsewhere",
+            );
+            if let Some(lost) = session::without_folder(&self.client).unwrap_or_default().first() {
+                let project = lost.cwd.display();
+                problem =
+                    problem.advise(format!("if {project} has moved here, run `tandem move .`"));
+            }
+            problem
         })
     }
 

@@ -11,7 +11,7 @@ use crate::access::rules;
 use crate::convert::Converter;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::problem::{Hint, Kind, Problem};
+use crate::problem::{Hint, Problem};
 use crate::run::BarState;
 use crate::sandbox::{Installed, MEET_LIMIT, Sandbox, TestedSet, USE_TOOLS, check_runs};
 use crate::store::Session;
@@ -39,7 +39,7 @@ pub fn prepare(
     }
     if !output::is_interactive() {
         let probe = Hint::Probe { effect: "runs without one" };
-        bail!(Problem::new(Kind::Missing, "the demo needs a terminal").with_hint(probe));
+        bail!(Problem::missing("the demo needs a terminal").with_hint(probe));
     }
     let sandbox = Sandbox::start(user, &programs)?;
     let client = sandbox.client(converter)?;
@@ -110,7 +110,8 @@ fn install(user: &Environment, may_install: bool) -> Result<TestedSet> {
         if !may_install {
             ensure!(
                 output::is_interactive(),
-                "a harness is missing; `tandem demo --yes` installs {offer}"
+                Problem::missing("a harness is missing")
+                    .advise(format!("`tandem demo --yes` installs {offer}"))
             );
             ensure!(
                 output::confirm(&format!("A harness is missing. Install {offer}?"))?,

@@ -12,6 +12,7 @@ use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
 use crate::conversation::{fold, headline};
+use crate::problem::Problem;
 use crate::query;
 use crate::query::Hit;
 use crate::run;
@@ -110,14 +111,18 @@ impl Commands {
     pub fn pick_any(&self) -> Result<Option<String>> {
         ensure!(
             output::is_interactive(),
-            "the picker needs a terminal; `tandem search WORDS` prints ids"
+            Problem::missing("the picker needs a terminal")
+                .advise("`tandem search WORDS` prints ids")
         );
         let mut all = Vec::new();
         query::search(&self.client, "", output::warn, |hit| {
             all.push(hit);
             Ok(())
         })?;
-        ensure!(!all.is_empty(), "there is no conversation yet; `tandem` starts one");
+        ensure!(
+            !all.is_empty(),
+            Problem::missing("there is no conversation yet").advise("`tandem` starts one")
+        );
         self.pick(&all)
     }
 
@@ -130,8 +135,10 @@ impl Commands {
         if !session.folder().is_dir() && output::is_interactive() {
             ensure!(
                 ask_if_moved(&session.cwd, here)?,
-                "nothing was moved; run `tandem move --session {} FOLDER` with its new folder",
-                session.id
+                Problem::refused("nothing was moved").advise(format!(
+                    "run `tandem move --session {} FOLDER` with its new folder",
+                    session.id
+                ))
             );
             views::trouble(&session::move_to(&client.engine, &session, here)?);
         }
@@ -153,8 +160,9 @@ impl Commands {
             {
                 ensure!(
                     folder.is_dir() || (output::is_interactive() && ask_if_moved(&folder, here)?),
-                    "{} is gone; run `tandem import {id}` in the folder where the work goes on",
-                    folder.display()
+                    Problem::missing(format!("{} is gone", folder.display())).advise(format!(
+                        "run `tandem import {id}` in the folder where the work goes on"
+                    ))
                 );
                 self.adopt(Source::Named(id))
             }
@@ -202,12 +210,14 @@ impl Commands {
             Some(Latest::Paired(session)) => session,
             Some(Latest::Unpaired(id)) => self.adopt(Source::Named(&id))?,
             None => bail!(
-                "no harness has a conversation in this folder; `tandem search WORDS` finds one elsewhere"
+                Problem::missing("no harness has a conversation in this folder")
+                    .advise("`tandem search WORDS` finds one elsewhere")
             ),
         };
         if session::control::Running::of(client.installation(), &session).is_some() {
             bail!(
-                "this session is open in another terminal; its key goes on from a limit, as `tandem switch` does"
+                Problem::busy("this session is open in another terminal")
+                    .advise("its key goes on from a limit, as `tandem switch` does")
             );
         }
         crate::sync::catch_up_journal(&client.engine, &session.id);

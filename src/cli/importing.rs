@@ -8,6 +8,7 @@ use super::context::Commands;
 use super::options::Format;
 use super::output::{self, local_time};
 use super::views;
+use crate::problem::Problem;
 use crate::session::{self, Candidate, Source};
 
 impl Commands {
@@ -34,7 +35,8 @@ impl Commands {
 fn pick(mut candidates: Vec<Candidate>, may_ask: bool) -> Result<Candidate> {
     ensure!(
         !candidates.is_empty(),
-        "this folder has no native session; name one by its id or its file"
+        Problem::missing("this folder has no native session")
+            .advise("name one by its id or its file")
     );
     if candidates.len() == 1 || !may_ask {
         return Ok(candidates.remove(0));

@@ -8,6 +8,7 @@ use super::args::LogArgs;
 use super::context::Commands;
 use super::output::{self, counted, local_time};
 use crate::conversation::{Event, fold, headline};
+use crate::problem::Problem;
 use crate::query;
 use crate::query::{LogEntry, Query};
 use crate::session::Client;
@@ -131,7 +132,10 @@ impl Printer<'_> {
             && !is_search
             && let Some(turn) = self.args.turn
         {
-            bail!("there is no turn {turn}; without --turn, the log has their numbers");
+            bail!(
+                Problem::missing(format!("there is no turn {turn}"))
+                    .advise("without --turn, the log has their numbers")
+            );
         }
         if let Some(last) = self.held_json {
             line(format!("{last}\n]"))?;

@@ -46,6 +46,7 @@ use crate::convert::Converter;
 use crate::harness::HarnessRef;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Session;
 use crate::sync::event_log;
@@ -217,7 +218,9 @@ fn stdin() -> Result<Vec<u8>> {
 /// Takes the prompt on stdin, and prints the answer or the provider's failure.
 fn drive(env: &Environment, harness: HarnessRef, args: &[String]) -> Result<u8> {
     let prompt = std::io::read_to_string(std::io::stdin())?;
-    let drive = harness.spec().drive.context("it takes its turns itself; use `tandem run`")?;
+    let drive = harness.spec().drive.with_context(|| {
+        Problem::invalid("it takes its turns itself").advise("use `tandem run`")
+    })?;
     match drive(env, args, &prompt)? {
         Ok(answer) => output::verbatim(answer.as_bytes()).map(|()| 0),
         Err(failure) => output::json(&failure).map(|()| crate::harness::DRIVE_FAILED),

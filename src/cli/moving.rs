@@ -11,6 +11,7 @@ use super::context::Commands;
 use super::options::Format;
 use super::output::{self, counted};
 use super::views;
+use crate::problem::Problem;
 use crate::session;
 use crate::store::Session;
 
@@ -52,16 +53,18 @@ impl Commands {
                 );
                 ensure!(
                     lost.iter().all(|it| it.cwd == last.cwd),
-                    "several projects are gone; choose with --session: {}",
-                    all.join(", ")
+                    Problem::invalid("several projects are gone")
+                        .advise(format!("choose with --session: {}", all.join(", ")))
                 );
                 Ok(last.clone())
             }
             (Some(here), Some(last)) if !is_chosen && here.folder().is_dir() => {
                 anyhow::bail!(
-                    "that could mean {}, which is here, or {}, whose folder is gone; choose with --session",
-                    here.id,
-                    last.id
+                    Problem::invalid(format!(
+                        "that could mean {}, which is here, or {}, whose folder is gone",
+                        here.id, last.id
+                    ))
+                    .advise("choose with --session")
                 )
             }
             _ => self.session_to_change(named),

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::args::QuarantineAction;
 use super::output::{self, counted, local_time};
 use super::views;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::{Quarantined, Session};
 use crate::sync;
@@ -35,7 +36,8 @@ pub fn run(
                 records.retain(|record| record.id == id);
                 ensure!(
                     !records.is_empty(),
-                    "there is no such record; `tandem quarantine list` has their numbers"
+                    Problem::missing("there is no such record")
+                        .advise("`tandem quarantine list` has their numbers")
                 );
             }
             show(client, session, records, json)

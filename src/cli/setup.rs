@@ -12,6 +12,7 @@ use crate::access::Roster;
 use crate::access::rules;
 use crate::installation;
 use crate::installation::Installation;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::setup::{self, McpPlan, Skipped};
 use crate::store::{Provenance, Session};
@@ -103,7 +104,10 @@ fn confirm_and_apply(
     let names: Vec<&str> = unwritten.map(|addition| addition.route.name.as_str()).collect();
     if !names.is_empty() {
         let names = names.join(", ");
-        bail!("not added, as the settings changed after the plan: {names}; run sync-mcp again");
+        bail!(
+            Problem::busy(format!("not added, as the settings changed after the plan: {names}"))
+                .advise("run sync-mcp again")
+        );
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use super::demo::Demo;
 use super::editor::Editor;
 use super::{bar, output, prompt_words, shortcuts, views};
 use crate::diagnostics;
+use crate::problem::Problem;
 use crate::run::FrontEnd;
 use crate::session::{self, traces};
 use crate::store::Session;
@@ -72,7 +73,8 @@ impl Shell<'_> {
         }
         ensure!(
             session.active == wanted || args.is_empty(),
-            "the arguments are for {wanted}, which cannot start; `tandem doctor` says why"
+            Problem::failed(format!("the arguments are for {wanted}, which cannot start"))
+                .advise("`tandem doctor` says why")
         );
         self.commands.check_programs(&[session.active])?;
         self.commands.warn_of_absences(Some(session))?;
@@ -163,7 +165,7 @@ impl Shell<'_> {
             {
                 Command::Resume { id: None, pick: false, active: cli.active, args: cli.args }
             }
-            None => bail!("that is no command; `help` lists them"),
+            None => bail!(Problem::invalid("that is no command").advise("`help` lists them")),
         };
         match self.commands.execute(command, cli.session.as_deref())? {
             Next::Done(_) => {}
@@ -224,7 +226,11 @@ fn split(line: &str) -> Result<Vec<String>> {
         };
         let prompt =
             if is_quoted('"') || is_quoted('\'') { &rest[1..rest.len() - 1] } else { rest };
-        ensure!(prompt != "-", "stdin is this prompt; type the words after `run --on HARNESS`");
+        ensure!(
+            prompt != "-",
+            Problem::invalid("stdin is this prompt")
+                .advise("type the words after `run --on HARNESS`")
+        );
         words.extend(["--".to_owned(), prompt.to_owned()]);
     }
     Ok(words)

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Check, Verdict};
 use crate::checkpoint::{self, MOST_BYTES};
 use crate::installation::Installation;
-use crate::problem::{Hint, Kind, Problem};
+use crate::problem::{Hint, Problem};
 use crate::session;
 use crate::store::Session;
 
@@ -20,7 +20,7 @@ pub fn examine(installation: &Installation, session: &Session) -> Result<Vec<Che
             Ok(()) => Check::ok(NAME, size),
             Err(why) => {
                 let repair = Hint::Repair { effect: "makes it anew" };
-                let problem = Problem::new(Kind::Damaged, format!("{why:#}")).with_hint(repair);
+                let problem = Problem::damaged(format!("{why:#}")).with_hint(repair);
                 Check::of_problem(NAME, problem)
             }
         },

@@ -76,7 +76,7 @@ impl Check {
     fn of_problem(name: impl Into<String>, problem: Problem) -> Self {
         let status = match problem.kind {
             Kind::Untested => Verdict::Warning,
-            Kind::Damaged | Kind::Missing => Verdict::Failed,
+            _ => Verdict::Failed,
         };
         Self { name: name.into(), status, detail: problem.cause, hints: problem.hints }
     }
@@ -115,7 +115,7 @@ pub fn examine(client: &Client, session: Option<&Session>) -> Result<Vec<Check>>
 fn lost_sessions(installation: &Installation) -> Result<Vec<Check>> {
     let check = |id| {
         let repair = Hint::Repair { effect: "recovers it" };
-        let lost = Problem::new(Kind::Missing, "the database has lost it").with_hint(repair);
+        let lost = Problem::missing("the database has lost it").with_hint(repair);
         Check::of_problem(format!("session {id}"), lost)
     };
     Ok(recovery::lost_here(installation)?.into_iter().map(check).collect())
@@ -124,9 +124,8 @@ fn lost_sessions(installation: &Installation) -> Result<Vec<Check>> {
 fn examine_session(client: &Client, session: &Session) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     if !session.folder().is_dir() {
-        let gone = Problem::new(Kind::Missing, format!("{} is gone", session.cwd.display()));
-        let follow = Hint::Other("`tandem move` follows it".to_owned());
-        checks.push(Check::of_problem("project", gone.with_hint(follow)));
+        let gone = Problem::missing(format!("{} is gone", session.cwd.display()));
+        checks.push(Check::of_problem("project", gone.advise("`tandem move` follows it")));
     }
     checks.extend(
         Roster::of(client.installation(), session)?

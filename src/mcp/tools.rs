@@ -14,6 +14,7 @@ use crate::access::rules;
 use crate::access::{Audience, Roster};
 use crate::config::Config;
 use crate::harness::{self, Caller};
+use crate::problem::Problem;
 
 use crate::installation;
 use crate::participant::Participant;
@@ -229,7 +230,9 @@ fn search_history(call: &Call, args: SearchHistory) -> Result<Value> {
         Some(id) => Some(call.session(id)?),
         None => caller::callers_session(call.client)?.or(session::find(call.client, None)?),
     };
-    let session = session.context("this folder has no session; give `session_id`")?;
+    let session = session.with_context(|| {
+        Problem::missing("this folder has no session").advise("give `session_id`")
+    })?;
     Ok(json!(history::excerpts(call.client, &session, &query, args.offset, args.limit)?))
 }
 
@@ -237,7 +240,9 @@ fn review(call: &Call, request: run::Review) -> Result<consult::Reply> {
     let session = caller::callers_session(call.client)?.or(session::find(call.client, None)?);
     run::review_for_agent(
         call.client,
-        &session.context("this folder has no tandem session; use an ask_ tool")?,
+        &session.with_context(|| {
+            Problem::missing("this folder has no tandem session").advise("use an ask_ tool")
+        })?,
         &request,
         call.context,
     )

@@ -1,5 +1,6 @@
 //! The process's surroundings, read once and passed down.
 
+use crate::problem::Problem;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -26,9 +27,13 @@ impl Environment {
     pub fn of_process() -> Result<Self> {
         Ok(Self {
             variables: std::env::vars_os().collect(),
-            home: dirs::home_dir().context("cannot find the home folder; set HOME")?,
-            cwd: std::env::current_dir()
-                .context("cannot read the current folder; change to one that exists")?,
+            home: dirs::home_dir().with_context(|| {
+                Problem::missing("cannot find the home folder").advise("set HOME")
+            })?,
+            cwd: std::env::current_dir().with_context(|| {
+                Problem::missing("cannot read the current folder")
+                    .advise("change to one that exists")
+            })?,
         })
     }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::platform::environment::Environment;
 use crate::platform::{IS_MACOS, entries};
+use crate::problem::Problem;
 
 pub struct Git<'a> {
     pub env: &'a Environment,
@@ -52,7 +53,9 @@ fn changes_meaning(variable: &OsStr) -> bool {
 }
 
 pub fn find(env: &Environment) -> Result<PathBuf> {
-    let git = env.find_program("git").context("git is not on PATH; install it")?;
+    let git = env
+        .find_program("git")
+        .with_context(|| Problem::missing("git is not on PATH").advise("install it"))?;
     // Without the developer tools, Apple's git only opens a dialog that offers to install them.
     static HAS_DEVELOPER_TOOLS: OnceLock<bool> = OnceLock::new();
     let has_developer_tools = || {
@@ -62,7 +65,7 @@ pub fn find(env: &Environment) -> Result<PathBuf> {
     let is_apples = IS_MACOS && git == Path::new("/usr/bin/git");
     ensure!(
         !is_apples || *HAS_DEVELOPER_TOOLS.get_or_init(has_developer_tools),
-        "git is not installed; `xcode-select --install` does that"
+        Problem::missing("git is not installed").advise("`xcode-select --install` does that")
     );
     Ok(git)
 }

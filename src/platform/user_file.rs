@@ -1,5 +1,6 @@
 //! A text file that belongs to the user, changed in one step or not at all.
 
+use crate::problem::Problem;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
@@ -19,11 +20,17 @@ pub struct UserFile {
 impl UserFile {
     pub fn read(path: &Path) -> Result<Self> {
         let shown = path.display();
-        ensure!(path.is_file() || !path.exists(), "{shown} is not a regular file; move it away");
+        ensure!(
+            path.is_file() || !path.exists(),
+            Problem::invalid(format!("{shown} is not a regular file")).advise("move it away")
+        );
         let found = match fs::read_to_string(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) if error.kind() == ErrorKind::InvalidData => {
-                bail!("{shown} is not UTF-8 text; save it as UTF-8")
+                bail!(
+                    Problem::invalid(format!("{shown} is not UTF-8 text"))
+                        .advise("save it as UTF-8")
+                )
             }
             read => Some(read.with_context(|| format!("cannot read {shown}"))?),
         };
@@ -52,7 +59,11 @@ impl UserFile {
         let shown = self.path.display();
         let old = target.metadata().ok();
         let is_read_only = old.as_ref().is_some_and(|old| old.permissions().readonly());
-        ensure!(!is_read_only, "{shown} is read-only; make it writable and try again");
+        ensure!(
+            !is_read_only,
+            Problem::refused(format!("{shown} is read-only"))
+                .advise("make it writable and try again")
+        );
         let found = self.found.as_deref().unwrap_or_default();
         let byte_order_mark = &found[..found.len() - self.text().len()];
         let draft = || {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::session::ensure_takes_part;
 use crate::store::{Replica, Session};
@@ -68,7 +69,10 @@ pub fn claim(
             Ok(watched) => return Ok((watched, report)),
             Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(200)),
             Err(who) => {
-                bail!("this session is open in {who}; go on there, or quit it and try again")
+                bail!(
+                    Problem::busy(format!("this session is open in {who}"))
+                        .advise("go on there, or quit it and try again")
+                )
             }
         }
     }

@@ -11,6 +11,7 @@ use crate::harness::Turn;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
 use crate::platform::git::is_repository;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::session::roster;
 use crate::session::{candidates, ensure_takes_part, find};
@@ -86,9 +87,9 @@ pub fn handover(
         .context("nothing has been asked in this session yet")?;
     let stopped = task.author;
     let able = roster::free_ones_first(client.installation(), session, stopped)?;
-    let to = to
-        .or(able.first().copied())
-        .context("no other harness takes part; name the one to go on in")?;
+    let to = to.or(able.first().copied()).with_context(|| {
+        Problem::missing("no other harness takes part").advise("name the one to go on in")
+    })?;
     ensure_takes_part(client, session, to)?;
     let is_last = client
         .store()

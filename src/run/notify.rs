@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 const TITLE: &str = "tandem";
 
@@ -47,7 +48,9 @@ impl Notification {
         command.args(args).args([TITLE, &self.to_string()]);
         let child =
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let mut child = child.context("cannot run `notify`; correct it in config.toml")?;
+        let mut child = child.with_context(|| {
+            Problem::failed("cannot run `notify`").advise("correct it in config.toml")
+        })?;
         std::thread::spawn(move || child.wait());
         Ok(())
     }

@@ -18,6 +18,7 @@ use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::git::{Git, top_of_repository};
 use crate::platform::resolved;
+use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
 use crate::session::caller;
@@ -203,7 +204,12 @@ fn changes(
                 .map_or("`--base REF` reviews commits".to_owned(), |base| {
                     format!("`--base {base}` reviews this branch")
                 });
-            bail!("there is nothing to review: {root} has no uncommitted changes; {advice}")
+            bail!(
+                Problem::missing(format!(
+                    "there is nothing to review: {root} has no uncommitted changes"
+                ))
+                .advise(advice)
+            )
         }
         None => git
             .run(&["rev-parse", "--verify", "HEAD"])

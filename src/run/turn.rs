@@ -11,6 +11,7 @@ use super::{silence, working_state};
 use crate::checkpoint::Recorder;
 use crate::harness::Program;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
@@ -230,8 +231,8 @@ impl<'a> Taking<'a> {
         let participant = replica.participant;
         ensure!(
             answer.satisfies(|it| !it.message().text.is_empty()) || attempt.events.is_empty(),
-            "{participant} ended the turn with no answer; if its model's window is small, see \
-            `context_budget` in the docs"
+            Problem::failed(format!("{participant} ended the turn with no answer"))
+                .advise("if its model's window is small, see `context_budget` in the docs")
         );
         self.unsaved_warning = Some(attempt::not_saved(participant, &replica.native));
         Ok(answer)

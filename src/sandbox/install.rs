@@ -14,6 +14,7 @@ use crate::harness::compat;
 use crate::harness::{self, HarnessRef};
 use crate::platform::environment::Environment;
 use crate::platform::private;
+use crate::problem::Problem;
 
 /// One tested version of each of some harnesses.
 pub struct TestedSet {
@@ -88,9 +89,9 @@ impl TestedSet {
         if self.is_installed(user) {
             return Ok(());
         }
-        let npm = user
-            .find_program("npm")
-            .context("npm is not on PATH; install Node.js, which includes it")?;
+        let npm = user.find_program("npm").with_context(|| {
+            Problem::missing("npm is not on PATH").advise("install Node.js, which includes it")
+        })?;
         self.start_afresh()?;
         let mut command = user.command(npm);
         command.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
@@ -101,9 +102,9 @@ impl TestedSet {
         let packages = self.packages.join(" and ");
         ensure!(status.context("cannot start npm")?.success(), "npm could not install {packages}");
         self.mark_complete(user).with_context(|| {
-            format!(
-                "npm installed {packages} only in part; if it is set to skip install scripts, try \
-                 again with npm_config_ignore_scripts=false"
+            Problem::failed(format!("npm installed {packages} only in part")).advise(
+                "if it is set to skip install scripts, try again with \
+             npm_config_ignore_scripts=false",
             )
         })
     }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::control::{Request, Running};
 use crate::harness::Turn;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Store;
 use crate::store::{ConversationId, Header, Session};
@@ -47,9 +48,10 @@ pub(super) fn turn(
     session: &Session,
     number: u64,
 ) -> Result<(ConversationId, Vec<Header>)> {
-    store
-        .turn(&session.id, number)?
-        .with_context(|| format!("there is no turn {number}; `tandem log` shows their numbers"))
+    store.turn(&session.id, number)?.with_context(|| {
+        Problem::missing(format!("there is no turn {number}"))
+            .advise("`tandem log` shows their numbers")
+    })
 }
 
 /// By its transcript. A harness calls itself busy for other reasons too, as while it starts.

@@ -19,6 +19,7 @@ use crate::harness::{Activity, StatusReport};
 use crate::installation::Installation;
 use crate::platform::environment::Environment;
 use crate::platform::{by_short_path, private};
+use crate::problem::Problem;
 use crate::store::Session;
 use crate::sync::Lease;
 
@@ -119,8 +120,11 @@ pub fn check_length(prompt: &str) -> Result<()> {
     let request = serde_json::to_string(&Request::Prompt { text: prompt.to_owned() })?;
     ensure!(
         (request.len() as u64) < LONGEST_LINE,
-        "the prompt is too long: a worker takes {} MiB at most; put it in a file, and name that",
-        LONGEST_LINE >> 20
+        Problem::invalid(format!(
+            "the prompt is too long: a worker takes {} MiB at most",
+            LONGEST_LINE >> 20
+        ))
+        .advise("put it in a file, and name that")
     );
     Ok(())
 }

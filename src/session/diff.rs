@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{Change, Inspector, Names};
 use crate::installation::Installation;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Store;
 use crate::store::{Content, Provenance, Seq, Session};
@@ -100,7 +101,8 @@ fn numbers_of(store: &Store, session: &Session, turns: &Turns) -> Result<Vec<u64
     numbers.dedup();
     ensure!(
         !numbers.is_empty(),
-        "the conversation has no such turn; `tandem log` shows those that it has"
+        Problem::missing("the conversation has no such turn")
+            .advise("`tandem log` shows those that it has")
     );
     Ok(numbers)
 }

@@ -10,6 +10,7 @@ use crate::harness::WorkingState;
 use crate::installation::Installation;
 use crate::platform::resolved;
 use crate::platform::worktree::Worktree;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::{Kind, Seq, Session, SessionKind, Span};
 use crate::sync::{self, Goal, SessionLock, Targets, amend};
@@ -31,9 +32,8 @@ pub fn fork(
             let (conversation, events) = changes::turn(client.store(), session, number)?;
             let last = events.iter().rfind(|it| !it.is_discarded);
             let last = last.with_context(|| {
-                format!(
-                    "turn {number} was rewound or undone; fork from one that `tandem log` shows"
-                )
+                Problem::invalid(format!("turn {number} was rewound or undone"))
+                    .advise("fork from one that `tandem log` shows")
             })?;
             (conversation, last.seq)
         }
@@ -109,12 +109,14 @@ fn files_at(installation: &Installation, session: &Session, turn: Option<u64>) -
     let found =
         installation.store.checkpoint(&session.id, wanted)?.filter(|it| it.span.has_files());
     let found = found.with_context(|| {
-        format!("turn {wanted} has no checkpoint; fork from another, or without --worktree")
+        Problem::missing(format!("turn {wanted} has no checkpoint"))
+            .advise("fork from another, or without --worktree")
     })?;
     if number == 0 {
         ensure!(
             !found.is_late,
-            "the checkpoint before turn {wanted} came late; fork from a later turn"
+            Problem::refused(format!("the checkpoint before turn {wanted} came late"))
+                .advise("fork from a later turn")
         );
         let Span { folder: root, before: tree, .. } = found.span;
         let folder = found.details.folders.first().unwrap_or(&root).clone();
@@ -123,16 +125,20 @@ fn files_at(installation: &Installation, session: &Session, turn: Option<u64>) -
     let next = installation.store.checkpoint(&session.id, wanted + 1)?;
     ensure!(
         !next.is_some_and(|next| found.ends_late_with(&next)),
-        "turn {wanted} may hold the first changes of the next turn too; fork from another"
+        Problem::refused(format!("turn {wanted} may hold the first changes of the next turn too"))
+            .advise("fork from another")
     );
     // The turn may have ended in a worktree that it had entered.
     let folder = found.details.folders.last().unwrap_or(&found.span.folder);
     let span = found.spans().filter(|span| folder.starts_with(&span.folder)).last();
     let span = span.with_context(|| {
-        format!("{} has no checkpoint; fork from another turn", folder.display())
+        Problem::missing(format!("{} has no checkpoint", folder.display()))
+            .advise("fork from another turn")
     })?;
     let tree = span.after.clone();
-    let tree =
-        tree.with_context(|| format!("tandem has not seen turn {number} end; fork from another"))?;
+    let tree = tree.with_context(|| {
+        Problem::missing(format!("tandem has not seen turn {number} end"))
+            .advise("fork from another")
+    })?;
     Ok(Files { root: span.folder.clone(), tree, folder: folder.clone() })
 }

@@ -18,6 +18,7 @@ use crate::harness::WorkingState;
 use crate::harness::{Decoded, Found, Identity, Native, Storage};
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
+use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
 use crate::store::Store;
@@ -148,9 +149,8 @@ pub fn folder_of_native(engine: &Engine, id: &str) -> Option<PathBuf> {
 
 fn import_id(client: &Client, id: &str, name: Option<&str>) -> Result<Session> {
     let stored = Stored::called(&client.engine, id)?.with_context(|| {
-        format!(
-            "{id:?} is neither a file nor the id of a native session; `tandem search WORDS` finds one"
-        )
+        Problem::missing(format!("{id:?} is neither a file nor the id of a native session"))
+            .advise("`tandem search WORDS` finds one")
     })?;
     let Stored { participant, native, replica } = stored.clone();
     if let Some(known) = replica {

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::removal::is_empty;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::{ConversationId, Kind, Replica, Seq, Session, SessionKind};
 use crate::sync::Engine;
@@ -27,14 +28,23 @@ fn look_up(engine: &Engine, word: Option<&str>) -> Result<Option<Session>> {
     let Some(word) = word else {
         return latest_here(engine);
     };
-    ensure!(!word.is_empty(), "the session's id is empty; `tandem sessions` lists them");
+    ensure!(
+        !word.is_empty(),
+        Problem::invalid("the session's id is empty").advise("`tandem sessions` lists them")
+    );
     let mut found = engine.store().sessions_called(word)?;
     match found.len() {
-        0 => bail!("no session has the id or name {word:?}; `tandem sessions` lists them"),
+        0 => bail!(
+            Problem::missing(format!("no session has the id or name {word:?}"))
+                .advise("`tandem sessions` lists them")
+        ),
         1 => Ok(found.pop()),
         _ => {
             let ids: Vec<&str> = found.iter().map(|session| session.id.as_str()).collect();
-            bail!("{word:?} could be {}; give more of the id", ids.join(" or "))
+            bail!(
+                Problem::invalid(format!("{word:?} could be {}", ids.join(" or ")))
+                    .advise("give more of the id")
+            )
         }
     }
 }
@@ -69,8 +79,8 @@ pub fn open_conversation(
     }
     ensure!(
         !Lease::is_any_taken(client.store(), &session.id),
-        "that is an earlier conversation of session {}; leave its harness first",
-        session.id
+        Problem::busy(format!("that is an earlier conversation of session {}", session.id))
+            .advise("leave its harness first")
     );
     let _lock = SessionLock::take(client.store(), &session.id)?;
     client.store().set_conversation(&session.id, conversation)

@@ -24,6 +24,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use crate::access::Roster;
+use crate::problem::Problem;
 use crate::store::Store;
 use crate::sync::Engine;
 
@@ -55,7 +56,11 @@ fn check_name(store: &Store, name: &str) -> Result<()> {
     ensure!(is_plain, "a session's name must be one line of plain text");
     let same = store.sessions_called(name)?;
     let is_taken = same.iter().any(|other| other.name.as_deref() == Some(name) || other.id == name);
-    ensure!(!is_taken, "a session is already named {name:?}; choose another name");
+    ensure!(
+        !is_taken,
+        Problem::invalid(format!("a session is already named {name:?}"))
+            .advise("choose another name")
+    );
     Ok(())
 }
 

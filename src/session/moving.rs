@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::check_name;
 use crate::checkpoint;
 use crate::harness::{Title, TitleSource};
+use crate::problem::Problem;
 use crate::store::{Fault, Session};
 use crate::sync::Engine;
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets};
@@ -32,12 +33,13 @@ pub fn rename(engine: &Engine, session: &Session, name: &str) -> Result<Report> 
 pub fn move_to(engine: &Engine, session: &Session, folder: &Path) -> Result<Report> {
     let found = engine.env().cwd.join(folder).canonicalize().ok().filter(|it| it.is_dir());
     let folder = found.with_context(|| {
-        format!("{} is no folder; name the one that the project is in now", folder.display())
+        Problem::invalid(format!("{} is no folder", folder.display()))
+            .advise("name the one that the project is in now")
     })?;
     let launches = SessionLock::against_launches(engine.store(), &session.id)?;
     ensure!(
         !Lease::is_any_taken(engine.store(), &session.id),
-        "a harness is open on this session; leave it first"
+        Problem::busy("a harness is open on this session").advise("leave it first")
     );
     sync::sync_then(engine, &session.id, Goal::reading(), |_| {
         let old = session.folder().display();

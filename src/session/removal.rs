@@ -14,6 +14,7 @@ use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
 use crate::platform::{entries, private, resolved};
+use crate::problem::Problem;
 use crate::programs;
 use crate::store::Store;
 use crate::store::{Replica, SET_ASIDE, Session, State};
@@ -82,8 +83,8 @@ pub fn forget(installation: &Installation, session: &Session) -> Result<Vec<Path
         };
         ensure!(
             !is_running,
-            "tandem is running {} on this session; leave it first",
-            replica.participant
+            Problem::busy(format!("tandem is running {} on this session", replica.participant))
+                .advise("leave it first")
         );
     }
     let had_content = has_content(&installation.store, &session.id)?;

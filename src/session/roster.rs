@@ -6,6 +6,7 @@ use crate::access::Audience;
 use crate::access::Roster;
 use crate::installation::Installation;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
 use crate::session::caller;
@@ -25,9 +26,10 @@ pub struct Route {
 
 impl Route {
     pub fn to(order: Vec<Participant>) -> Result<Self> {
-        let (&to, rest) = order
-            .split_first()
-            .context("no other harness takes part; name one, as by the chooser, or see `harnesses` in config.toml")?;
+        let (&to, rest) = order.split_first().with_context(|| {
+            Problem::missing("no other harness takes part")
+                .advise("name one, as by the chooser, or see `harnesses` in config.toml")
+        })?;
         Ok(Self { to, rest: rest.to_vec(), skipped: Vec::new() })
     }
 
@@ -72,11 +74,14 @@ pub fn ensure_is_candidate(
     };
     ensure!(
         roster.admits(participant),
-        "{participant} is not among `harnesses` in config.toml; add it there"
+        Problem::refused(format!("{participant} is not among `harnesses` in config.toml"))
+            .advise("add it there")
     );
     ensure!(
         roster.candidates.contains(&participant) || client.reader == Audience::User || is_callers(),
-        "{participant} takes no part in this session, and only the user can bring it in"
+        Problem::refused(format!(
+            "{participant} takes no part in this session, and only the user can bring it in"
+        ))
     );
     Ok(())
 }
@@ -111,7 +116,8 @@ pub fn first_participant(installation: &Installation) -> Result<Participant> {
         Some(uninvited) => format!(", or start with `tandem {uninvited}`"),
         None => String::new(),
     };
-    bail!("no harness takes part; name those that should in `harnesses` in config.toml{or_start}")
+    let step = format!("name those that should in `harnesses` in config.toml{or_start}");
+    bail!(Problem::missing("no harness takes part").advise(step))
 }
 
 /// A warning for each harness that the session or the configuration has, and that is missing.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 /// The most that is imported from an export, a pipe or a compressed file.
 pub const MOST_BYTES: u64 = 2 << 30;
@@ -49,7 +50,10 @@ impl Input {
         is_known: impl Fn(&Path) -> bool,
     ) -> Result<Option<Self>> {
         if word == "-" {
-            ensure!(!io::stdin().is_terminal(), "`-` stands for stdin; pipe the file into it");
+            ensure!(
+                !io::stdin().is_terminal(),
+                Problem::invalid("`-` stands for stdin").advise("pipe the file into it")
+            );
             return Self::unpack(env, "stdin", io::stdin().lock()).map(Some);
         }
         let path = env.cwd.join(word);

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::harness::markdown::find_in_prose;
 use crate::platform::user_file::{UserFile, line_at};
+use crate::problem::Problem;
 
 const BEGIN: &str = "<!-- tandem:shared:begin -->";
 const END: &str = "<!-- tandem:shared:end -->";
@@ -72,8 +73,11 @@ impl MemoryFile {
     fn checked(&self, edited: String) -> Result<String> {
         ensure!(
             matches!(locate(&self.file.path, &edited), Ok(Some(_))),
-            "a code fence that is never closed would hide the markers in {}; close it",
-            self.file.path.display()
+            Problem::invalid(format!(
+                "a code fence that is never closed would hide the markers in {}",
+                self.file.path.display()
+            ))
+            .advise("close it")
         );
         Ok(edited)
     }
@@ -84,7 +88,10 @@ fn locate(path: &Path, text: &str) -> Result<Option<Range<usize>>> {
     let line_of = |marker: &str| {
         let found = find_in_prose(text, marker);
         if let Some(&second) = found.get(1) {
-            bail!("{}: a second {marker}; keep one block in each file", place(second));
+            bail!(
+                Problem::invalid(format!("{}: a second {marker}", place(second)))
+                    .advise("keep one block in each file")
+            );
         }
         let Some(&at) = found.first() else { return Ok(None) };
         let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
@@ -96,12 +103,15 @@ fn locate(path: &Path, text: &str) -> Result<Option<Range<usize>>> {
         (None, None) => Ok(None),
         (Some(begin), Some(end)) if begin.end <= end.start => Ok(Some(begin.end..end.start)),
         (Some(begin), _) => {
-            bail!("{}: no {END} follows; put one there, outside any code fence", place(begin.start))
+            bail!(
+                Problem::invalid(format!("{}: no {END} follows", place(begin.start)))
+                    .advise("put one there, outside any code fence")
+            )
         }
         (None, Some(end)) => {
             bail!(
-                "{}: no {BEGIN} precedes; put one there, outside any code fence",
-                place(end.start)
+                Problem::invalid(format!("{}: no {BEGIN} precedes", place(end.start)))
+                    .advise("put one there, outside any code fence")
             )
         }
     }

@@ -10,6 +10,7 @@ use crate::harness::{ForeignFile, Program, project_folders};
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::{private, user_file};
+use crate::problem::Problem;
 use crate::store::Provenance;
 use crate::sync::Engine;
 
@@ -101,7 +102,11 @@ pub(super) fn check_text(path: &Path) -> Result<()> {
     let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
     let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
         || bytes.iter().take(4).any(|&byte| byte == 0);
-    ensure!(!is_wide, "{}: it is in UTF-16 or UTF-32; save it as UTF-8", path.display());
+    ensure!(
+        !is_wide,
+        Problem::invalid(format!("{}: it is in UTF-16 or UTF-32", path.display()))
+            .advise("save it as UTF-8")
+    );
     Ok(())
 }
 

@@ -13,6 +13,7 @@ use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::private;
 use crate::platform::user_file::UserFile;
+use crate::problem::Problem;
 
 /// How often a write is tried, since a running harness rewrites its file now and then.
 const ATTEMPTS: usize = 3;
@@ -112,7 +113,10 @@ fn add_to(
     }
     let path =
         participant.spec().mcp_config.map(|it| it.path(&participant.env)).unwrap_or_default();
-    bail!("{} keeps changing; quit {participant} and try again", path.display())
+    bail!(
+        Problem::busy(format!("{} keeps changing", path.display()))
+            .advise(format!("quit {participant} and try again"))
+    )
 }
 
 fn read_sides(installation: &Installation) -> Result<Vec<Side>> {

@@ -19,6 +19,7 @@ use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::platform::user_file;
+use crate::problem::Problem;
 
 #[derive(Serialize)]
 pub struct MemoryReport {
@@ -135,7 +136,10 @@ fn update(installation: &Installation, request: Request, report: &mut MemoryRepo
     if request == Request::KeepInStep {
         match files.iter().find(|file| file.shared().is_none()) {
             Some(_) if !has_block => return Ok(()),
-            Some(bare) => bail!("{} has no block; `tandem sync-memory` adds it", name(bare)),
+            Some(bare) => bail!(
+                Problem::missing(format!("{} has no block", name(bare)))
+                    .advise("`tandem sync-memory` adds it")
+            ),
             None => {}
         }
     }
@@ -231,7 +235,9 @@ fn source<'a>(
         let path = file_of(&installation.env, winner, folder);
         let found = with_block.find(|file| user_file::is_same(&file.file.path, &path));
         let name = shown(&installation.env, &path);
-        return found.map(Some).with_context(|| format!("{name} has no block; leave out --from"));
+        return found.map(Some).with_context(|| {
+            Problem::missing(format!("{name} has no block")).advise("leave out --from")
+        });
     }
     let agreed = last_agreed(&installation.env, folder).unwrap_or_else(|| fingerprint(""));
     let is_edited = |file: &&MemoryFile| file.shared().is_some_and(|at| fingerprint(&at) != agreed);
@@ -243,11 +249,15 @@ fn source<'a>(
             .map(|participant| participant.name())
             .collect();
         bail!(
-            "the block was edited in {}, and each is left as it is; make them the same, or keep \
-             one with `tandem sync-memory --from {}` in {}",
-            listed(&installation.env, edited.into_iter()),
-            names.join("|"),
-            folder.display()
+            Problem::refused(format!(
+                "the block was edited in {}, and each is left as it is",
+                listed(&installation.env, edited.into_iter())
+            ))
+            .advise(format!(
+                "make them the same, or keep one with `tandem sync-memory --from {}` in {}",
+                names.join("|"),
+                folder.display()
+            ))
         );
     }
     Ok(edited.first().copied().or(with_block.next()))

@@ -154,9 +154,11 @@ impl Store {
         let version: usize = pragma("user_version")?;
         if version > MIGRATIONS.len() {
             bail!(
-                "{} was written by a newer tandem (schema {version}; this one knows {}); upgrade tandem",
-                self.path.display(),
-                MIGRATIONS.len()
+                Problem::invalid(format!(
+                    "{} was written by a newer tandem (schema {version}",
+                    self.path.display()
+                ))
+                .advise(format!("this one knows {}); upgrade tandem", MIGRATIONS.len()))
             );
         }
         Ok(version.max(pragma("application_id")?))
@@ -175,7 +177,8 @@ impl Store {
         let name = harness::by_name(name).map_or(name, |harness| harness.name());
         self.participant(name).with_context(|| {
             let choices = Vec::from_iter(self.participants.iter().map(|it| it.name())).join(", ");
-            format!("{name:?} is not a harness; choose from {choices}")
+            Problem::invalid(format!("{name:?} is not a harness"))
+                .advise(format!("choose from {choices}"))
         })
     }
 
@@ -345,10 +348,11 @@ fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
     } else if is_corruption(&error) {
         error.context(Problem::rebuildable(format!("{path} is damaged")))
     } else if let Some(rusqlite::Error::FromSqlConversionFailure(..)) = error.downcast_ref() {
-        error
-            .context(format!("{path} holds a value that this tandem does not know; upgrade tandem"))
+        let cause = format!("{path} holds a value that this tandem does not know");
+        error.context(Problem::invalid(cause).advise("upgrade tandem"))
     } else {
-        error.context(format!("cannot use {path}; check its disk's free space and its permissions"))
+        let step = "check its disk's free space and its permissions";
+        error.context(Problem::failed(format!("cannot use {path}")).advise(step))
     }
 }
 
@@ -361,7 +365,9 @@ fn time(milliseconds: i64) -> Timestamp {
 }
 
 fn path_text(path: &Path) -> Result<&str> {
-    path.to_str().with_context(|| format!("{} is not valid Unicode; rename it", path.display()))
+    path.to_str().with_context(|| {
+        Problem::invalid(format!("{} is not valid Unicode", path.display())).advise("rename it")
+    })
 }
 
 impl ToSql for Key {

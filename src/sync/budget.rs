@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 
 use crate::convert::images;
 use crate::harness::{Load, Model};
+use crate::problem::Problem;
 use crate::programs;
 use crate::store::{Backlog, Context, ConversationId, Header, Kind, Replica, Seq, Session, Store};
 
@@ -43,11 +44,13 @@ pub fn plan(store: &Store, session: &Session, replica: &Replica, set: Option<u64
     let plan = plan_for(store, session, replica, &model, set)?;
     if set.is_none() && plan.cut_to.is_some_and(|budget| budget < LEAST_BUDGET) {
         bail!(
-            "the conversation does not fit: {participant}'s model has a window of {} tokens, and \
-             {participant} itself needs about {} of them; give it a larger window, or set its \
-             `context_budget` to what does fit",
-            model.window,
-            preamble(&model, &replica.context) + model.reserve
+            Problem::refused(format!(
+                "the conversation does not fit: {participant}'s model has a window of {} tokens, \
+             and {participant} itself needs about {} of them",
+                model.window,
+                preamble(&model, &replica.context) + model.reserve
+            ))
+            .advise("give it a larger window, or set its `context_budget` to what does fit")
         );
     }
     Ok(plan)

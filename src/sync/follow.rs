@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::{Goal, SessionLock, sync};
 use crate::harness::{Decoded, Native, Transcript};
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::store::{ConversationId, Kind, Replica, Seq, State, Store};
 use crate::sync::Engine;
 
@@ -34,7 +35,8 @@ pub fn follow(
     let known = store.replica_for(participant, &native.id)?;
     if let Some(other) = known.as_ref().map(|it| it.participant).filter(|it| *it != participant) {
         bail!(
-            "that native session is {other}'s; go back with /resume, and switch to {other} for it"
+            Problem::refused(format!("that native session is {other}'s"))
+                .advise(format!("go back with /resume, and switch to {other} for it"))
         );
     }
     let related = if known.is_none() {

@@ -11,6 +11,7 @@ use super::{Goal, Lease, Targets, follow, sync};
 use crate::harness::{Native, Tracker};
 use crate::participant::Participant;
 use crate::platform::processes;
+use crate::problem::Problem;
 use crate::sync::Engine;
 
 pub const THREAD_NAME: &str = "sync";
@@ -79,9 +80,11 @@ impl Watcher {
     /// Call once the harness has ended. It may have moved to another session.
     pub fn stop(self) -> Result<Watched> {
         drop(self.signals);
-        self.thread
-            .join()
-            .map_err(|_| anyhow!("syncing stopped unexpectedly; `tandem sync` catches up"))
+        self.thread.join().map_err(|_| {
+            anyhow!(
+                Problem::failed("syncing stopped unexpectedly").advise("`tandem sync` catches up")
+            )
+        })
     }
 
     /// Follows the harness from one native session to the next.

@@ -19,6 +19,7 @@ use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::processes;
 use crate::platform::worktree::{Removal, Worktree};
+use crate::problem::Problem;
 use crate::run::CallContext;
 use crate::session::Client;
 use crate::session::caller;
@@ -71,8 +72,8 @@ fn find_pane(
 ) -> Result<Option<(Box<dyn Backend>, Pane)>> {
     ensure!(
         session.kind == SessionKind::Worker,
-        "{} is no worker; `tandem spawn` starts one",
-        session.id
+        Problem::invalid(format!("{} is no worker", session.id))
+            .advise("`tandem spawn` starts one")
     );
     let backend = match installation.store.workplace::<Workplace>(&session.id)? {
         Some(workplace) => panes::reopen(&installation.env, &workplace.address),
@@ -84,8 +85,10 @@ fn find_pane(
 
 fn pane(installation: &Installation, session: &Session) -> Result<(Box<dyn Backend>, Pane)> {
     let id = &session.id;
-    find_pane(installation, session)?
-        .with_context(|| format!("the pane of {id} has closed; `tandem resume {id}` opens it here"))
+    find_pane(installation, session)?.with_context(|| {
+        Problem::missing(format!("the pane of {id} has closed"))
+            .advise(format!("`tandem resume {id}` opens it here"))
+    })
 }
 
 /// Passes the caller's prompt through the gate for `participant`, and checks that it can be typed.
@@ -104,8 +107,10 @@ pub fn send(client: &Client, session: &Session, text: &str) -> Result<()> {
     caller::ensure_may_tell(client, session)?;
     let id = &session.id;
     let text = prepare_prompt(client, session.active, text)?;
-    let running = Running::of(client.installation(), session)
-        .with_context(|| format!("no harness is running {id}; `tandem resume {id}` opens it"))?;
+    let running = Running::of(client.installation(), session).with_context(|| {
+        Problem::missing(format!("no harness is running {id}"))
+            .advise(format!("`tandem resume {id}` opens it"))
+    })?;
     running.ask(&Request::Prompt { text }).map(drop)
 }
 
@@ -131,7 +136,11 @@ pub fn type_now(
         // A dialog would ignore the text, and take the Enter for a yes.
         let ensure_no_dialog = || {
             let is_asking = make_way()?.is_some_and(|state| state.activity == Activity::Waiting);
-            ensure!(!is_asking, "{} shows a dialog; answer that with --key", session.id);
+            ensure!(
+                !is_asking,
+                Problem::busy(format!("{} shows a dialog", session.id))
+                    .advise("answer that with --key")
+            );
             Ok(())
         };
         ensure_no_dialog()?;
@@ -175,7 +184,10 @@ pub fn workers_of(client: &Client, session: Option<&Session>) -> Result<Vec<Sess
             workers.push(worker);
         }
     }
-    ensure!(!workers.is_empty(), "this session has no live worker; `tandem sessions` lists all");
+    ensure!(
+        !workers.is_empty(),
+        Problem::missing("this session has no live worker").advise("`tandem sessions` lists all")
+    );
     Ok(workers)
 }
 
@@ -194,7 +206,8 @@ pub fn close(
         matches!(progress, Progress::Working | Progress::Needs(Need::Permission | Need::Input));
     ensure!(
         force || (unsent.is_empty() && !is_busy),
-        "{id} is busy; `tandem wait {id}` first, or close it with --force"
+        Problem::busy(format!("{id} is busy"))
+            .advise(format!("`tandem wait {id}` first, or close it with --force"))
     );
     let is_running = || Lease::is_any_taken(client.store(), id);
     if let Some((backend, pane)) = &found {
@@ -207,7 +220,11 @@ pub fn close(
             context.pause()?;
         }
     }
-    ensure!(!is_running(), "{id} is still open in a harness; quit that, and close it again");
+    ensure!(
+        !is_running(),
+        Problem::busy(format!("{id} is still open in a harness"))
+            .advise("quit that, and close it again")
+    );
     // The sync comes before the worktree goes, since no native session can be made without its
     // folder.
     let warnings = sync::sync(&client.engine, id, Goal::default())?.problems().collect();

@@ -13,6 +13,7 @@ use crate::installation::Installation;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
 use crate::platform::worktree::Worktree;
+use crate::problem::Problem;
 use crate::query::{self, Status};
 use crate::run::CallContext;
 use crate::session::Client;
@@ -245,8 +246,8 @@ fn await_start(
         }
         let Some(pane) = backend.find(&marker(session))? else {
             bail!(
-                "the worker ended at once; see whether `tandem --active {}` starts",
-                session.active
+                Problem::failed("the worker ended at once")
+                    .advise(format!("see whether `tandem --active {}` starts", session.active))
             );
         };
         ensure!(

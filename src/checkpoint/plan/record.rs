@@ -20,6 +20,7 @@ use crate::checkpoint::snapshot::{Manifest, mode_of};
 use crate::checkpoint::store::{Change, Reader, SnapshotStore, tidy};
 use crate::installation::Installation;
 use crate::platform::path_keys;
+use crate::problem::Problem;
 use crate::store::Span;
 
 /// The folder whose snapshot store holds all records. `/` contains the home, so it is never a
@@ -168,8 +169,11 @@ impl Plan<'_> {
                 match OnDisk::at(root, path) {
                     found if !found.is(now.as_ref()) => {
                         bail!(
-                            "{} has changed meanwhile, so nothing was done; try again",
-                            path.display()
+                            Problem::busy(format!(
+                                "{} has changed meanwhile, so nothing was done",
+                                path.display()
+                            ))
+                            .advise("try again")
                         )
                     }
                     OnDisk::File { version, content } => {

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::{SnapshotStore, Version};
 use crate::checkpoint::git::split_record;
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 /// The length of an object's id in a tree.
 const ID_BYTES: usize = 20;
@@ -107,7 +108,10 @@ impl<'a> Reader<'a> {
                 SnapshotStore::of(self.env, folder).break_seal();
             }
         }
-        found.context("a part of the checkpoint is damaged or gone; see `tandem doctor`")
+        found.with_context(|| {
+            Problem::damaged("a part of the checkpoint is damaged or gone")
+                .advise("see `tandem doctor`")
+        })
     }
 
     /// What [`super::Draft::attach`] has added to a snapshot under this name.
@@ -126,7 +130,7 @@ impl<'a> Reader<'a> {
             let heading = split_record(&rest[..end], b' ');
             let id = rest.get(end + 1..end + 1 + ID_BYTES);
             let (Some((mode, name)), Some(id)) = (heading, id) else {
-                bail!("the checkpoint is damaged; see `tandem doctor`");
+                bail!(Problem::damaged("the checkpoint is damaged").advise("see `tandem doctor`"));
             };
             let object = id.iter().map(|byte| format!("{byte:02x}")).collect();
             entries.insert(name.to_owned(), TreeEntry { object, is_folder: mode == FOLDER_MODE });

@@ -19,6 +19,7 @@ use super::relocation::Relocation;
 use super::snapshot::{self, TICK};
 use super::store::Reader;
 use crate::installation::Installation;
+use crate::problem::Problem;
 use crate::store::Store;
 use crate::store::{Checkpoint, EntryKind, Header, Kind, Origins, Seq, Session, Span};
 pub use calls::Calls;
@@ -252,7 +253,8 @@ impl<'a> Inspector<'a> {
     fn ensure_changed_nothing(&self, number: u64) -> Result<()> {
         let (_, events) =
             self.installation.store.turn(&self.session.id, number)?.with_context(|| {
-                format!("there is no turn {number}; `tandem log` shows their numbers")
+                Problem::missing(format!("there is no turn {number}"))
+                    .advise("`tandem log` shows their numbers")
             })?;
         let folders = [self.session.folder().to_owned()];
         let calls = Calls::among(self.installation, &events, &folders, &Relocation::default())?;

@@ -13,6 +13,7 @@ use crate::harness::mcp_servers::{MALFORMED, Named, ONLY_IN_PROJECT, name_object
 use crate::harness::{McpConfig, McpServer, Setting, Transport, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
+use crate::problem::Problem;
 
 const SERVERS: &str = "mcpServers";
 /// What stands before and after a variable's name.
@@ -113,7 +114,10 @@ fn parse<'a, T: Default + Deserialize<'a>>(path: &Path, text: &'a str) -> Result
     }
     serde_json::from_str(text).map_err(|error| {
         let (path, line) = (path.display(), error.line());
-        anyhow!("{path}:{line} is not the JSON that claude expects; correct it and try again")
+        anyhow!(
+            Problem::damaged(format!("{path}:{line} is not the JSON that claude expects"))
+                .advise("correct it and try again")
+        )
     })
 }
 

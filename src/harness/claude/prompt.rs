@@ -1,5 +1,6 @@
 //! The prompts that `claude --print` ends with success, having done nothing.
 
+use crate::problem::Problem;
 use anyhow::{Result, ensure};
 
 const LONGEST: usize = 10 << 20;
@@ -11,17 +12,19 @@ const IN_THE_INTERFACE: &str = "give it in claude's interface, which `tandem res
 pub fn check(prompt: &str) -> Result<()> {
     ensure!(
         prompt.len() <= LONGEST,
-        "the prompt is too long: claude takes 10 MiB at most; put it in a file, and name that"
+        Problem::invalid("the prompt is too long: claude takes 10 MiB at most")
+            .advise("put it in a file, and name that")
     );
     let (command, value) = prompt.split_once(char::is_whitespace).unwrap_or((prompt, ""));
     ensure!(
         !CLEARING.contains(&command),
-        "{command} does nothing in a single turn; {IN_THE_INTERFACE}, or use `tandem new`"
+        Problem::invalid(format!("{command} does nothing in a single turn"))
+            .advise(format!("{IN_THE_INTERFACE}, or use `tandem new`"))
     );
     ensure!(
         !SETTING.contains(&command) || value.trim().is_empty(),
-        "{command} would not outlast a single turn; put --{} among `claude.args` in config.toml",
-        &command[1..]
+        Problem::invalid(format!("{command} would not outlast a single turn"))
+            .advise(format!("put --{} among `claude.args` in config.toml", &command[1..]))
     );
     Ok(())
 }
@@ -35,7 +38,8 @@ pub fn check_answer(prompt: &str, answer: &str) -> Result<()> {
     let refused = answer.strip_suffix(" isn't available in this environment.");
     ensure!(
         refused.is_none_or(|name| name.contains(' ')),
-        "claude does not run {command} in a single turn; {IN_THE_INTERFACE}"
+        Problem::invalid(format!("claude does not run {command} in a single turn"))
+            .advise(IN_THE_INTERFACE.to_string())
     );
     Ok(())
 }

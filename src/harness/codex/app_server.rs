@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::items::{self, developer_item};
 use super::{config, model, profile};
 use crate::harness::{Native, NewSession, Opening, Program};
+use crate::problem::Problem;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -159,8 +160,10 @@ impl AppServer {
                     let _ =
                         self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut said));
                     bail!(
-                        "codex app-server ended early; see whether `codex` starts by itself\n{}",
-                        said.trim()
+                        Problem::failed("codex app-server ended early").advise(format!(
+                            "see whether `codex` starts by itself\n{}",
+                            said.trim()
+                        ))
                     );
                 }
             }

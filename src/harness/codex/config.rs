@@ -9,6 +9,7 @@ use super::storage;
 use crate::harness::{Program, options, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::{UserFile, line_at};
+use crate::problem::Problem;
 
 const SYSTEM_FILE: &str = "/etc/codex/config.toml";
 pub const PROFILE_SUFFIX: &str = ".config.toml";
@@ -27,7 +28,10 @@ pub fn project_path(folder: &Path) -> PathBuf {
 pub fn parse(path: &Path, text: &str) -> Result<Layer> {
     Document::parse(text.to_owned()).map_err(|error| {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
-        anyhow!("{}:{line} is not valid TOML; correct it and try again", path.display())
+        anyhow!(
+            Problem::damaged(format!("{}:{line} is not valid TOML", path.display()))
+                .advise("correct it and try again")
+        )
     })
 }
 

@@ -15,6 +15,7 @@ use crate::harness::mcp_servers::{
 use crate::harness::{McpConfig, McpServer, Setting, Transport, entries, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::{self, UserFile};
+use crate::problem::Problem;
 
 const SERVERS: &str = "mcp_servers";
 const AUTHORIZATION: &str = "Authorization";
@@ -115,8 +116,8 @@ impl McpConfig for Codex {
         let has_server = |edited: Document<String>| listed(&edited).any(|(found, _)| found == name);
         ensure!(
             config::parse(&file.path, &edited).is_ok_and(has_server),
-            "`{SERVERS}` in {} is not a table; correct it and try again",
-            file.path.display()
+            Problem::damaged(format!("`{SERVERS}` in {} is not a table", file.path.display()))
+                .advise("correct it and try again")
         );
         Ok(edited)
     }

@@ -48,6 +48,7 @@ use super::{
 };
 use super::{Credential, Login};
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 use crate::terminal::Quit;
 use decode::Anchor;
 use flags::NO_DAEMON;
@@ -124,8 +125,10 @@ fn try_open(program: &Program, native: &Native) -> Result<Opening> {
 fn check_prompt(prompt: &str) -> Result<()> {
     ensure!(
         prompt.chars().count() <= LONGEST_PROMPT,
-        "the prompt is too long: codex takes {LONGEST_PROMPT} characters at most; put it in a \
-         file, and name that"
+        Problem::invalid(format!(
+            "the prompt is too long: codex takes {LONGEST_PROMPT} characters at most"
+        ))
+        .advise("put it in a file, and name that")
     );
     Ok(())
 }

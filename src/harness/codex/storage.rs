@@ -9,6 +9,7 @@ use super::records::{HistoryBase, Meta, Outline};
 use crate::harness::jsonl::{Base, for_each_batch};
 use crate::harness::{Location, Native, entries};
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 const SESSIONS: &str = "sessions";
 const ARCHIVE: &str = "archived_sessions";
@@ -122,9 +123,12 @@ pub fn bases(home: &Path, path: &Path) -> Result<Vec<Base>> {
     {
         let Some(earlier) = find_base(home, &later, &meta, base) else {
             bail!(
-                "{} continues an earlier rollout, {}, which is missing; put that file beside it",
-                later.display(),
-                base.thread_id
+                Problem::missing(format!(
+                    "{} continues an earlier rollout, {}, which is missing",
+                    later.display(),
+                    base.thread_id
+                ))
+                .advise("put that file beside it")
             );
         };
         if earlier == path || bases.iter().any(|base| base.path == earlier) {

@@ -10,6 +10,7 @@ use super::Opencode;
 use crate::harness::{ForeignFile, Instructions, Program, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
+use crate::problem::Problem;
 
 /// JSON that opencode merges over its files.
 const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
@@ -45,8 +46,11 @@ pub fn local_files(env: &Environment) -> Vec<PathBuf> {
 pub fn parse(source: &Path, text: &str) -> Result<Value> {
     let faulty = |line| {
         anyhow!(
-            "{}:{line} is not the JSON that opencode expects; correct it and try again",
-            source.display()
+            Problem::damaged(format!(
+                "{}:{line} is not the JSON that opencode expects",
+                source.display()
+            ))
+            .advise("correct it and try again")
         )
     };
     match jsonc_parser::parse_to_serde_value(text, &ParseOptions::default()) {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::rules::{Action, OUTSIDE, Rule, Rules};
 use crate::harness::Access;
+use crate::problem::Problem;
 
 /// The ending ` *` matches nothing more, but makes a new key; a known one would keep its place.
 const EDITS: &str = "edit *";
@@ -54,8 +55,10 @@ pub fn users_rules(access: Access, Rules(mut rules): Rules) -> Result<Rules> {
         |rule: &Rule| rule.pattern == "*" && own.contains(&(&rule.permission, rule.action));
     ensure!(
         own.iter().all(|(name, _)| rules.iter().any(|it| it.permission == *name && is_own(it))),
-        "opencode has dropped the rules that confine this turn, so it was not started; look for \
-         a plugin or managed configuration that replaces permissions"
+        Problem::refused(
+            "opencode has dropped the rules that confine this turn, so it was not started"
+        )
+        .advise("look for a plugin or managed configuration that replaces permissions")
     );
     // opencode always ends with the folder where it keeps long outputs.
     let is_for_outputs =
@@ -64,9 +67,12 @@ pub fn users_rules(access: Access, Rules(mut rules): Rules) -> Result<Rules> {
         |rule: &Rule| is_own(rule) || rule.action == Action::Deny || is_for_outputs(rule);
     if let Some(rule) = rules.iter().skip_while(|it| !is_own(it)).find(|it| !is_harmless(it)) {
         bail!(
-            "opencode's rule for `{}` comes after those that confine this turn, so it was not \
-             started; look for it in managed configuration, a plugin or the session",
-            rule.permission
+            Problem::refused(format!(
+                "opencode's rule for `{}` comes after those that confine this turn, so it was not \
+             started",
+                rule.permission
+            ))
+            .advise("look for it in managed configuration, a plugin or the session")
         );
     }
     rules.retain(|rule| !is_own(rule));

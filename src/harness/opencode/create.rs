@@ -11,6 +11,7 @@ use super::server::{self, Server, TIMEOUT};
 use super::working_state::UNTITLED;
 use super::{database, encode};
 use crate::harness::{Native, NewSession, Program, Stamp, native_time};
+use crate::problem::Problem;
 
 pub fn session(program: &Program, new: &NewSession) -> Result<Native> {
     let path = database::path(&program.env);
@@ -55,10 +56,8 @@ fn ask_opencode(program: &Program, title: &str) -> Result<String> {
     // Only now, since opencode migrates its database as it starts.
     server.client.get("/session/status", TIMEOUT)?;
     database::read(&path, |it| database::SCHEMA.check(it))?.with_context(|| {
-        format!(
-            "it has no database at {}; set OPENCODE_DB to what `opencode db path` prints",
-            path.display()
-        )
+        Problem::missing(format!("it has no database at {}", path.display()))
+            .advise("set OPENCODE_DB to what `opencode db path` prints")
     })?;
     let about = json!({ "title": title, "metadata": metadata() });
     let made = server.client.post("/session", &about, Some(TIMEOUT))?;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::v2;
 use crate::harness::Native;
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The tables of one major version.
@@ -100,10 +101,7 @@ impl Schema {
     pub fn check(&self, database: &Connection) -> Result<()> {
         match self.difference(database)? {
             None => Ok(()),
-            Some(difference) => bail!(
-                "this tandem does not know opencode's schema ({difference}) and writes nothing to \
-             it; update tandem and opencode, or leave opencode out of `harnesses` in config.toml"
-            ),
+            Some(difference) => bail!(Problem::refused(format!("this tandem does not know opencode's schema ({difference}) and writes nothing to it")).advise("update tandem and opencode, or leave opencode out of `harnesses` in config.toml")),
         }
     }
 

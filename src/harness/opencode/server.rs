@@ -16,6 +16,7 @@ use super::v2;
 use crate::harness::options;
 use crate::platform::environment::Environment;
 use crate::platform::processes;
+use crate::problem::Problem;
 
 const PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
 const USER: &str = "OPENCODE_SERVER_USERNAME";
@@ -231,11 +232,14 @@ impl Server {
             if let Some(status) = server.child.try_wait()? {
                 let mut said = String::new();
                 let _ = log.rewind().and_then(|()| log.take(2000).read_to_string(&mut said));
-                bail!("`opencode serve` ended ({status}); see that it starts\n{}", said.trim());
+                bail!(
+                    Problem::failed(format!("`opencode serve` ended ({status})"))
+                        .advise(format!("see that it starts\n{}", said.trim()))
+                );
             }
             ensure!(
                 Instant::now() < deadline,
-                "`opencode serve` does not answer; see that it starts"
+                Problem::failed("`opencode serve` does not answer").advise("see that it starts")
             );
             std::thread::sleep(POLL);
         }

@@ -8,6 +8,7 @@ use super::{database, transcript, v2};
 use crate::harness::{
     Change, DAMAGED_POSITION, Decoded, Delivery, End, Native, Opened, Transcript, Turn, Written,
 };
+use crate::problem::Problem;
 
 /// Holds version 2's position within version 1's.
 const LATER: &str = "v2";
@@ -92,7 +93,7 @@ impl Transcript for Copied {
         _: bool,
         _: &mut dyn FnMut(Vec<Decoded>) -> Result<()>,
     ) -> Result<()> {
-        bail!("{COPIED} meanwhile; try again")
+        bail!(Problem::busy(format!("{COPIED} meanwhile")).advise("try again"))
     }
 
     fn written(&self, bytes: &[u8]) -> Result<Written> {

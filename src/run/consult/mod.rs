@@ -19,6 +19,7 @@ use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
+use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
 use crate::session::caller::callers_session;
@@ -274,9 +275,12 @@ impl Call<'_> {
         self.context.pause()?;
         ensure!(
             Instant::now() < self.deadline,
-            "{} timed out after {} s and was ended; `mcp.timeout` in tandem's config.toml sets that",
-            self.question.participant,
-            self.client.config().mcp.timeout.as_secs()
+            Problem::failed(format!(
+                "{} timed out after {} s and was ended",
+                self.question.participant,
+                self.client.config().mcp.timeout.as_secs()
+            ))
+            .advise("`mcp.timeout` in tandem's config.toml sets that")
         );
         Ok(())
     }

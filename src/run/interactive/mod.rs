@@ -18,6 +18,7 @@ use anyhow::{Context, Result, anyhow};
 use super::launch::{self, Prepared, Purpose};
 use crate::access::Audience;
 use crate::conversation;
+use crate::problem::Problem;
 use crate::programs;
 use crate::session::control::Listener;
 use crate::store::{Content, Provenance};
@@ -362,7 +363,10 @@ impl Launcher<'_> {
         let news = self.sender.clone();
         let tell = Box::new(move |_: &Engine, what| drop(news.send(Message::Synced(what))));
         let watcher = Watcher::start(&self.client.engine, watched, Targets::All, tell)?;
-        let messages = self.messages.take().context("the bar has stopped; start tandem anew")?;
+        let messages = self
+            .messages
+            .take()
+            .with_context(|| Problem::failed("the bar has stopped").advise("start tandem anew"))?;
         let (outcome, watched) = std::thread::scope(|scope| {
             let driving = scope.spawn(move || {
                 driver.run(&messages);

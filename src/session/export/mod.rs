@@ -17,6 +17,7 @@ use crate::access::{Roster, scope};
 use crate::conversation::{Event, Key, headline};
 use crate::harness::{Title, TitleSource};
 use crate::installation::Installation;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::{Header, Kind, NewEntry, Session, SessionKind};
 use crate::sync::{self, amend};
@@ -164,7 +165,10 @@ fn read(installation: &Installation, session: &Session, path: &Path) -> Result<(
     while let Some(line) = lines.next() {
         match line? {
             Line::TandemExport(version) => {
-                ensure!(version <= VERSION, "a newer tandem has written it; upgrade tandem")
+                ensure!(
+                    version <= VERSION,
+                    Problem::invalid("a newer tandem has written it").advise("upgrade tandem")
+                )
             }
             Line::Conversation { title, folders } => {
                 scope.extend(folders.iter().map(|it| env.expanded(it)));
@@ -206,12 +210,13 @@ fn read(installation: &Installation, session: &Session, path: &Path) -> Result<(
             Line::End(expected) => {
                 ensure!(
                     expected == count && lines.next().is_none(),
-                    "lines have been added to it or removed; export it anew"
+                    Problem::damaged("lines have been added to it or removed")
+                        .advise("export it anew")
                 );
                 scope.retain(|folder| folder.is_absolute());
                 return scope.iter().try_for_each(|folder| store.note_visit(&session.id, folder));
             }
         }
     }
-    bail!("its end is missing; copy it again")
+    bail!(Problem::damaged("its end is missing").advise("copy it again"))
 }

@@ -4,6 +4,7 @@
 //! A record is measured before it is parsed. Its parsed form may take fifty times the room of its
 //! text, so a length alone would not bound the memory.
 
+use crate::problem::Problem;
 use std::io::BufRead;
 
 use anyhow::{Result, bail, ensure};
@@ -84,7 +85,11 @@ impl<R: BufRead> Records<R> {
         let mut scan = Scan::default();
         while scan.depth > 0 || json.is_empty() {
             let buffer = self.reader.fill_buf()?;
-            ensure!(!buffer.is_empty(), "line {line} is damaged or cut short; copy the file again");
+            ensure!(
+                !buffer.is_empty(),
+                Problem::damaged(format!("line {line} is damaged or cut short"))
+                    .advise("copy the file again")
+            );
             let end = buffer.iter().position(|&byte| scan.take(byte));
             let length = end.map_or(buffer.len(), |last| last + 1);
             ensure!(
@@ -93,7 +98,10 @@ impl<R: BufRead> Records<R> {
             );
             ensure!(
                 scan.value_bytes <= MOST_VALUE_BYTES,
-                "line {line} has more values than any that tandem exports; shorten its lists"
+                Problem::invalid(format!(
+                    "line {line} has more values than any that tandem exports"
+                ))
+                .advise("shorten its lists")
             );
             json.extend_from_slice(&buffer[..length]);
             self.reader.consume(length);

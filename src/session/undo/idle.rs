@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::installation::Installation;
 use crate::platform::git::top_of_repository;
+use crate::problem::Problem;
 use crate::session::changes;
 use crate::session::control::{Request, Running};
 use crate::store::Session;
@@ -38,17 +39,23 @@ pub fn ensure_idle(installation: &Installation, session: &Session) -> Result<()>
             let is_in_turn = changes::is_in_turn(&installation.store, session)?;
             ensure!(
                 state.is_some_and(|it| !(it.activity.is_at_work() && is_in_turn)),
-                "a turn is under way; wait for its end, or interrupt it"
+                Problem::busy("a turn is under way").advise("wait for its end, or interrupt it")
             );
         } else if state.is_none_or(|it| it.activity.is_at_work() || it.has_work) {
             let name = other.name.as_ref().unwrap_or(&other.id);
-            bail!("the session {name} is at work in the same folder; wait for it, or stop it");
+            bail!(
+                Problem::busy(format!("the session {name} is at work in the same folder"))
+                    .advise("wait for it, or stop it")
+            );
         }
     }
     for replica in installation.store.current_replicas(session.conversation)? {
         let is_own = Lease::is_taken(&installation.store, &session.id, replica.participant);
         if let Some(holder) = sync::holder(&installation.store, &replica).filter(|_| !is_own) {
-            bail!("this session is open in {}; quit that first", holder.who);
+            bail!(
+                Problem::busy(format!("this session is open in {}", holder.who))
+                    .advise("quit that first")
+            );
         }
     }
     Ok(())
@@ -69,7 +76,10 @@ pub fn close_harness(
             if let Some((running, state)) = running.zip(state) {
                 let _ = running.tell(&Request::Switch { to: Some(state.participant) });
             }
-            bail!("a harness is still in use on this session, so nothing was changed; try again");
+            bail!(
+                Problem::busy("a harness is still in use on this session, so nothing was changed")
+                    .advise("try again")
+            );
         }
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -9,6 +9,7 @@ use super::{Summary, UndoOptions, UndoRequest, UndoneTurn, tells_of_commits};
 use crate::checkpoint::{Direction, InTheWay, Inspector, Plan, PlannedFile, is_unasked};
 use crate::conversation::counted;
 use crate::installation::Installation;
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::session::changes::{self, ChangedFile};
 use crate::store::Store;
@@ -68,7 +69,8 @@ impl<'a> Job<'a> {
                 } else {
                     ""
                 };
-                bail!("there is no undo to take back; a new turn ends that chance{hint}");
+                let why = format!("a new turn ends that chance{hint}");
+                bail!(Problem::missing("there is no undo to take back").advise(why));
             }
             (_, Some(undo)) if !undo.is_finished => Self::for_record(
                 client.installation(),
@@ -143,8 +145,8 @@ impl<'a> Job<'a> {
         };
         ensure!(
             options.is_forced || plan.objections.is_empty(),
-            "nothing was changed: {}; {ways_on}",
-            plan.objections.join("; ")
+            Problem::refused(format!("nothing was changed: {}", plan.objections.join("; ")))
+                .advise(ways_on)
         );
         let mut warnings = [&plan.objections[..], &plan.remarks].concat();
         match self.action {
@@ -199,7 +201,8 @@ fn suggest_keeping_files(error: anyhow::Error) -> anyhow::Error {
     if error.is::<InTheWay>() {
         return error;
     }
-    anyhow!("{error:#}; `undo --keep-files` takes back only the conversation")
+    let step = "`undo --keep-files` takes back only the conversation";
+    anyhow!(Problem::refused(format!("{error:#}")).advise(step))
 }
 
 /// What tandem has told the models in those turns still holds. With no turn left they know nothing of the

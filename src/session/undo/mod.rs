@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{BranchMove, tidy_records};
+use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Store;
 use crate::store::{Header, Seq, Session, Span, Undo};
@@ -113,7 +114,8 @@ pub fn undo(
 ) -> Result<Undone> {
     ensure!(
         !crate::session::caller::is_called_from(client, session),
-        "the harness has to reopen for that; use a second terminal, or tandem's prompt"
+        Problem::refused("the harness has to reopen for that")
+            .advise("use a second terminal, or tandem's prompt")
     );
     let session = &changes::catch_up(client, session)?;
     changes::ensure_last_turn_is_known(&client.engine, session)?;
@@ -130,7 +132,10 @@ pub fn undo(
         let job = Job::prepare(client, session, request, options)?;
         ensure!(
             job.summary == shown,
-            "the files or the conversation have changed meanwhile, so nothing was done; try again"
+            Problem::busy(
+                "the files or the conversation have changed meanwhile, so nothing was done"
+            )
+            .advise("try again")
         );
         carry_out(client.store(), session, job)
     };
@@ -211,7 +216,10 @@ fn bring_back(
     job: &mut Job,
 ) -> Result<SavedMeanwhile> {
     store.set_undo_finished(undo.id, false)?;
-    let saved_meanwhile = job.plan.carry_out().context("the redo is half done; try it again")?;
+    let saved_meanwhile = job
+        .plan
+        .carry_out()
+        .with_context(|| Problem::failed("the redo is half done").advise("try it again"))?;
     store.write(|| {
         tell_of_files(store, session, job, "brought back what earlier turns did to")?;
         if !job.events.is_empty() {

@@ -1,5 +1,6 @@
 //! Runs tmux or osascript under a time limit.
 
+use crate::problem::Problem;
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -22,14 +23,19 @@ pub fn call(mut command: Command, input: &str, limit: Duration, advice: &str) ->
     let program = command.get_program().display().to_string();
     // The caller's folder may be gone, and a new server would keep it busy.
     command.current_dir("/").stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.stdin(stdin_of(input).context("cannot write a temporary file; check TMPDIR")?);
+    command.stdin(stdin_of(input).with_context(|| {
+        Problem::failed("cannot write a temporary file").advise("check TMPDIR")
+    })?);
     let output = command
         .spawn()
         .and_then(|child| {
             child.controlled_with_output().time_limit(limit).terminate_for_timeout().wait()
         })
         .with_context(|| format!("cannot run {program}"))?
-        .with_context(|| format!("{program} did not answer in {limit:?}; {advice}"))?;
+        .with_context(|| {
+            Problem::failed(format!("{program} did not answer in {limit:?}"))
+                .advise(advice)
+        })?;
     let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     // tmux exits with 0 when it cannot make its socket.
     if !output.status.success() || (output.stdout.is_empty() && complaint.starts_with("error ")) {

@@ -1,5 +1,6 @@
 //! What can be sent to a pane.
 
+use crate::problem::Problem;
 use anyhow::{Result, bail};
 
 /// A key to press in a pane. It converts to the string by which tmux knows it.
@@ -26,7 +27,10 @@ pub enum Key {
 /// arrive as keys.
 pub fn check_pasteable(text: &str) -> Result<()> {
     match text.chars().find(|&c| c.is_control() && !matches!(c, '\n' | '\r' | '\t')) {
-        Some(control) => bail!("the text holds the control character {control:?}; remove it"),
+        Some(control) => bail!(
+            Problem::invalid(format!("the text holds the control character {control:?}"))
+                .advise("remove it")
+        ),
         None => Ok(()),
     }
 }

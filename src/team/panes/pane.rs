@@ -92,11 +92,14 @@ impl NewPane {
     /// Refuses what tmux would quietly replace: no program with a shell, and a missing folder with
     /// the home folder.
     pub(super) fn check(&self) -> Result<()> {
-        ensure!(!self.argv.is_empty(), "a pane needs a program to run; name one");
+        ensure!(
+            !self.argv.is_empty(),
+            Problem::invalid("a pane needs a program to run").advise("name one")
+        );
         ensure!(
             self.folder.is_absolute() && self.folder.is_dir(),
-            "cannot open a pane in {}; give the full path of a folder that exists",
-            self.folder.display()
+            Problem::invalid(format!("cannot open a pane in {}", self.folder.display()))
+                .advise("give the full path of a folder that exists")
         );
         Ok(())
     }

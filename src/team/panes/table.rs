@@ -1,5 +1,6 @@
 //! Reads listings whose values may hold any character.
 
+use crate::problem::Problem;
 use anyhow::{Result, anyhow};
 
 /// Comes before every value in a listing. It is random, so that no value contains it, and made of
@@ -30,6 +31,11 @@ impl Separator {
             None => None,
         });
         let rows = rows.collect::<Option<_>>();
-        Ok((heading, rows.ok_or_else(|| anyhow!("the list of panes was cut short; try again"))?))
+        Ok((
+            heading,
+            rows.ok_or_else(|| {
+                anyhow!(Problem::failed("the list of panes was cut short").advise("try again"))
+            })?,
+        ))
     }
 }

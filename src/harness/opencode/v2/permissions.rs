@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::opencode::server::{Client, POLL, TIMEOUT};
 use crate::harness::opencode::{config, rules};
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 
 const READING: [&str; 3] = ["read", "glob", "grep"];
 /// `*_*` is every tool of an MCP server.
@@ -65,8 +66,10 @@ pub fn ensure_confined(client: &Client, folder: &Path, session: &str) -> Result<
     let rules = rules_of(client, folder, session)?;
     ensure!(
         DENIED.iter().all(|action| always(&rules, action, "deny")),
-        "opencode has overruled the rules that confine this turn, so it was not started; look for \
-         a plugin or managed configuration that sets permissions"
+        Problem::refused(
+            "opencode has overruled the rules that confine this turn, so it was not started"
+        )
+        .advise("look for a plugin or managed configuration that sets permissions")
     );
     Ok(())
 }

@@ -9,6 +9,7 @@ use super::rows::{Rows, SCHEMA};
 use crate::harness::opencode::server::{Server, TIMEOUT};
 use crate::harness::opencode::{database, holder};
 use crate::harness::{Holder, Native, NewSession, Program, processes};
+use crate::problem::Problem;
 
 /// Only opencode knows a folder's project, so it is asked unless a session there has the answer.
 pub fn create(program: &Program, new: &NewSession) -> Result<Native> {
@@ -86,11 +87,12 @@ pub fn settle(native: &Native) -> Result<()> {
         return Ok(());
     }
     if let Some(Holder { who, .. }) = holder(native) {
-        bail!(
-            "{who} is still at work on this conversation; wait for it, or stop it with \
-             `opencode api post /api/session/{}/interrupt`",
-            native.id
-        );
+        bail!(Problem::busy(format!("{who} is still at work on this conversation")).advise(
+            format!(
+                "wait for it, or stop it with `opencode api post /api/session/{}/interrupt`",
+                native.id
+            )
+        ));
     }
     release(native)
 }

@@ -9,6 +9,7 @@ use super::Driver;
 use crate::conversation::headline;
 use crate::harness::StatusReport;
 use crate::participant::Participant;
+use crate::problem::Problem;
 use crate::programs;
 use crate::run::interactive::bar_state::BarState;
 use crate::run::interactive::switch_controller::{Event, Loss};
@@ -52,12 +53,18 @@ impl Driver {
         let active = self.bar.active;
         ensure!(
             self.prompts.unsent().next().is_none(),
-            "{active} has prompts in its queue; wait for them"
+            Problem::busy(format!("{active} has prompts in its queue")).advise("wait for them")
         );
         match self.controller.loss() {
-            Some(Loss::Draft) => bail!("{active} holds an unsent draft; send it or clear it first"),
+            Some(Loss::Draft) => bail!(
+                Problem::busy(format!("{active} holds an unsent draft"))
+                    .advise("send it or clear it first")
+            ),
             Some(loss) if !is_forced => {
-                bail!("{active} has to reopen, as for a switch: {loss}; `--force` goes ahead")
+                bail!(
+                    Problem::refused(format!("{active} has to reopen, as for a switch: {loss}"))
+                        .advise("`--force` goes ahead")
+                )
             }
             _ => {}
         }

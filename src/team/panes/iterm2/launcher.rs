@@ -10,6 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow};
 use percent_encoding::percent_decode;
 
+use crate::problem::Problem;
 use crate::team::panes::NewPane;
 use crate::team::panes::pane::encode;
 
@@ -18,7 +19,8 @@ const FLAG: &str = "__pane";
 pub(super) fn command_line(tandem: &Path, new: &NewPane) -> Result<String> {
     let is_plain = |path: &&str| !path.contains(|c: char| c.is_control() || "\"\\$".contains(c));
     let path = tandem.to_str().filter(is_plain).with_context(|| {
-        format!("iTerm2 cannot run {}; move it to a path without \", \\ or $", tandem.display())
+        Problem::invalid(format!("iTerm2 cannot run {}", tandem.display()))
+            .advise("move it to a path without \", \\ or $")
     })?;
     let words = std::iter::once(new.folder.as_os_str()).chain(new.argv.iter().map(AsRef::as_ref));
     let words: Vec<&[u8]> = words.map(OsStr::as_bytes).collect();
@@ -33,7 +35,10 @@ pub fn launch_if_asked() -> Option<anyhow::Error> {
     let words: Vec<OsString> =
         decoded.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect();
     let [folder, program, args @ ..] = &words[..] else {
-        return Some(anyhow!("{FLAG} is for tandem's own use; see `tandem --help`"));
+        return Some(anyhow!(
+            Problem::invalid(format!("{FLAG} is for tandem's own use"))
+                .advise("see `tandem --help`")
+        ));
     };
     let error = Command::new(program).args(args).current_dir(folder).env("PWD", folder).exec();
     Some(anyhow!(error).context(format!(

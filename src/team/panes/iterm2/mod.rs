@@ -14,6 +14,7 @@ use super::pane::{self, EncodedMarker, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
 use super::table::Separator;
 use super::{Address, Backend, Created, Key, Layout, Marker, NewPane, Pane, Placement};
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 pub use launcher::launch_if_asked;
 
 const SCRIPT: &str = include_str!("script.applescript");
@@ -39,7 +40,7 @@ enum Answer {
 impl Answer {
     fn result(self) -> Result<String> {
         match self {
-            Self::NotRunning => bail!("iTerm2 is not running; open it"),
+            Self::NotRunning => bail!(Problem::missing("iTerm2 is not running").advise("open it")),
             Self::NoSuchPane => bail!(PANE_IS_GONE),
             Self::Done(result) => Ok(result),
         }
@@ -73,10 +74,10 @@ impl Iterm2 {
     }
 
     fn ask(&self, args: &[&str]) -> Result<Answer> {
-        let osascript = self.env.find_program("osascript").context(
-            "osascript is not on PATH, and iTerm2 needs macOS; set `backend = \"tmux\"` under \
-             [team] in config.toml",
-        )?;
+        let osascript = self.env.find_program("osascript").with_context(|| {
+            Problem::missing("osascript is not on PATH, and iTerm2 needs macOS")
+                .advise("set `backend = \"tmux\"` under [team] in config.toml")
+        })?;
         let mut command = self.env.command(osascript);
         // osascript's options end at the `-`, so a value may start with a dash.
         command.arg("-").args(args);
@@ -87,7 +88,10 @@ impl Iterm2 {
             "missing" => Ok(Answer::NoSuchPane),
             other => match other.strip_prefix("ok") {
                 Some(result) => Ok(Answer::Done(result.to_owned())),
-                None => bail!("iTerm2 answered {other:?}; update it, or use tmux"),
+                None => bail!(
+                    Problem::failed(format!("iTerm2 answered {other:?}"))
+                        .advise("update it, or use tmux")
+                ),
             },
         }
     }
@@ -123,12 +127,17 @@ impl Backend for Iterm2 {
         let args = [action, &neighbour, &command, &shown_title, &title, &project, &session];
         let id = self.ask(&args)?.result()?;
         let pane = self.list()?.into_iter().find(|pane| pane.id == id);
-        let pane = pane.context("the new pane closed at once; see whether its program can run")?;
+        let pane = pane.with_context(|| {
+            Problem::failed("the new pane closed at once").advise("see whether its program can run")
+        })?;
         Ok(Created { pane, started_server: false })
     }
 
     fn apply_layout(&self, _: &Pane, _: Layout) -> Result<()> {
-        bail!("iTerm2 spaces its panes itself, and has no layouts; use tmux for those")
+        bail!(
+            Problem::invalid("iTerm2 spaces its panes itself, and has no layouts")
+                .advise("use tmux for those")
+        )
     }
 
     fn send_text(&self, pane: &Pane, text: &str) -> Result<()> {

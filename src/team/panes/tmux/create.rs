@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::script::Script;
 use super::server::{SERVER_IS_GONE, Server};
 use super::snapshot::{Listing, Row, Snapshot};
+use crate::problem::Problem;
 use crate::team::panes::call::failed_with;
 use crate::team::panes::pane::{self, EncodedMarker, NO_CALLER_TO_SPLIT, PANE_IS_GONE};
 use crate::team::panes::{Created, NewPane, Pane, Placement};
@@ -52,9 +53,11 @@ fn attempt(
     let started_server = snapshot.is_none();
     ensure!(
         may_start || !started_server,
-        "no tmux server is running at {}; start one, or let tandem do it with --start-server, or \
-         with `start_server = true` under [team] in config.toml",
-        server.socket.display()
+        Problem::missing(format!("no tmux server is running at {}", server.socket.display()))
+            .advise(
+                "start one, or let tandem do it with --start-server, or with `start_server = \
+             true` under [team] in config.toml"
+            )
     );
     let session_row = neighbour.or_else(|| {
         let snapshot = snapshot.as_ref()?;
@@ -69,7 +72,9 @@ fn attempt(
     let (heading, rows) = listing.read(&printed)?;
     // The new pane's id is one line of the heading, to which the user's tmux hooks may add others.
     let row = rows.into_iter().find(|row| heading.lines().any(|line| line == row.pane.id));
-    let row = row.context("the new pane closed at once; see whether its program can run")?;
+    let row = row.with_context(|| {
+        Problem::failed("the new pane closed at once").advise("see whether its program can run")
+    })?;
     Ok(Created { pane: row.pane, started_server })
 }
 
@@ -162,7 +167,10 @@ impl<'a> NewWindow<'a> {
         if failed_with(&error, &["too small", "no space"]) {
             error.context(NO_ROOM)
         } else if failed_with(&error, &["command too long", "failed to send command"]) {
-            error.context("tmux takes about 14 kB of arguments; send long text to the pane instead")
+            error.with_context(|| {
+                Problem::invalid("tmux takes about 14 kB of arguments")
+                    .advise("send long text to the pane instead")
+            })
         } else {
             error
         }

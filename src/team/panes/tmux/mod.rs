@@ -15,6 +15,7 @@ use super::call::failed_with;
 use super::input::check_pasteable;
 use super::pane::PANE_IS_GONE;
 use super::{Address, Backend, Created, Key, Layout, NewPane, Pane, Placement};
+use crate::problem::Problem;
 use script::Script;
 use server::SERVER_IS_GONE;
 pub use server::Server;
@@ -39,7 +40,10 @@ impl Tmux {
     /// The start of a script that types into `pane`.
     fn prepare_input(&self, pane: &Pane) -> Result<Script> {
         let row = self.look_up(pane)?.context(PANE_IS_GONE)?;
-        ensure!(!row.process.has_exited, "the pane's program has ended; close the pane");
+        ensure!(
+            !row.process.has_exited,
+            Problem::missing("the pane's program has ended").advise("close the pane")
+        );
         // If the user has scrolled back, copy mode would take the keys.
         Ok(Script::of(&["copy-mode", "-q", "-t", &pane.id]))
     }

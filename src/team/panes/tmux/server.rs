@@ -12,6 +12,7 @@ use super::script::Script;
 use super::snapshot::{Claim, Listing, Snapshot};
 use crate::config::TeamConfig;
 use crate::platform::environment::Environment;
+use crate::problem::Problem;
 use crate::team::panes::call::{call, failed_with};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -84,7 +85,8 @@ impl Server {
     fn called(env: &Environment, word: &str) -> Result<Self> {
         ensure!(
             !word.is_empty(),
-            "the tmux server's name is empty; give a socket's path, or a name as for `tmux -L`"
+            Problem::invalid("the tmux server's name is empty")
+                .advise("give a socket's path, or a name as for `tmux -L`")
         );
         Ok(match word.strip_prefix("~/") {
             Some(rest) => Self::at(env, &env.home.join(rest)),
@@ -141,15 +143,20 @@ impl Server {
     pub(super) fn start_and_run(&self, script: &Script) -> Result<String> {
         ensure!(
             self.has_socket() || !self.socket.exists(),
-            "{} is no socket, and tmux would replace it; name another server",
-            self.socket.display()
+            Problem::refused(format!(
+                "{} is no socket, and tmux would replace it",
+                self.socket.display()
+            ))
+            .advise("name another server")
         );
         self.call(&[], script, "")
     }
 
     fn call(&self, flags: &[&str], script: &Script, input: &str) -> Result<String> {
         let tmux = self.env.find_program("tmux");
-        let tmux = tmux.context("tmux is not on PATH; install version 3.2 or later")?;
+        let tmux = tmux.with_context(|| {
+            Problem::missing("tmux is not on PATH").advise("install version 3.2 or later")
+        })?;
         let mut command = self.env.command(tmux);
         // A new server would hand these on to every pane.
         command.env_remove("TMUX").env_remove("TMUX_PANE").env_remove("TANDEM_SESSION");
