@@ -11,30 +11,43 @@
 //!
 //! `examples/redact.rs` is a complete one.
 
-mod access;
-mod checkpoint;
+// The layers, from the top down. Each uses only those below it.
+
+// Front ends: parse, call, print.
 mod cli;
-mod config;
-mod conversation;
-mod convert;
-mod diagnostics;
-mod doctor;
-mod harness;
-mod installation;
 mod mcp;
-mod participant;
-mod platform;
-mod problem;
-mod programs;
+
+// Use cases.
+mod doctor;
 mod query;
 mod run;
 mod sandbox;
 mod session;
 mod setup;
-mod store;
-mod sync;
 mod team;
+
+// The engine.
+mod checkpoint;
+mod sync;
+
+// What is stored, who takes part, and who may see what.
+mod access;
+mod convert;
+mod installation;
+mod participant;
+mod programs;
+mod store;
+
+// The edges: native formats, and the terminal.
+mod harness;
 mod terminal;
+
+// The base.
+mod config;
+mod conversation;
+mod diagnostics;
+mod platform;
+mod problem;
 
 pub use conversation::{Event, Hunk, Image, Message, Outcome, PlanStep, StepStatus, Tool, ToolUse};
 pub use convert::{Converter, DefaultConverter, Route};

@@ -27,14 +27,15 @@ pub struct Settings {
     pub name: String,
     pub harness: HarnessRef,
     pub config: ParticipantConfig,
-    /// It names the home that holds the participant's login and native sessions.
+    /// The harness's environment, which names the home that holds the participant's login and
+    /// native sessions.
     pub env: Environment,
     /// The `ARGS` of `tandem -- ARGS`, while they hold for this participant.
     given_args: Mutex<Vec<String>>,
 }
 
 impl Participant {
-    /// All that a name can stand for, installed or not. They last as long as the process.
+    /// Every harness and profile, installed or not. They last as long as the process.
     pub fn all(env: &Environment, config: &Config) -> Vec<Self> {
         let has_profiles = config.participants.iter().any(ParticipantConfig::is_profile);
         let participant = |config: &ParticipantConfig| {
@@ -167,7 +168,8 @@ impl Participant {
         }
     }
 
-    /// One of these changes whenever the native session does, and maybe at other times.
+    /// The files to watch: one of them changes whenever the native session does, and maybe at other
+    /// times.
     pub fn files(self, native: &Native) -> Vec<PathBuf> {
         match self.spec().storage {
             Storage::Files { .. } => vec![native.path.clone()],

@@ -16,8 +16,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{Audience, rules, scope};
-use crate::conversation::{Event, headline};
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::{Event, TANDEM_TAG, headline};
 use crate::convert::credentials::Masks;
 use crate::convert::{Converter, Party, Route};
 use crate::harness::{Native, Title, TitleSource};
@@ -60,7 +59,8 @@ fn party(participant: Option<Participant>) -> Party {
 }
 
 impl Gate<'_> {
-    /// For the target's native session. `masks` is false if an earlier try at the same append had none.
+    /// Releases an event for the target's native session. `masks` is false if an earlier try at the
+    /// same append had none.
     pub fn deliver(
         &self,
         content: Content<Event>,
@@ -73,7 +73,8 @@ impl Gate<'_> {
         Ok(self.convert_and_mask(content.unsealed(), &route, masks && source != Some(target)))
     }
 
-    /// On any route but a delivery. The converter may make any number of events out of one.
+    /// Releases an event on any route but a delivery. The converter may make any number of events
+    /// out of one.
     pub fn events(&self, content: Content<Event>, audience: Audience) -> Result<Vec<Event>> {
         self.confine(&content.provenance, audience)?;
         let source = content.provenance.author;
@@ -108,7 +109,7 @@ impl Gate<'_> {
         Ok(if released == text { bytes } else { released.into_bytes() })
     }
 
-    /// As one line, of the length that pickers show.
+    /// Releases a title as one line, of the length that pickers show.
     pub fn title(&self, content: Content<Title>, audience: Audience) -> Result<Title> {
         let provenance = content.provenance.clone();
         let Title { text, source } = content.unsealed();
@@ -117,7 +118,7 @@ impl Gate<'_> {
         Ok(Title { text: headline(&text, length), source })
     }
 
-    /// For a prompt that `sender` gives to `target`. The user's own words pass unchanged. An agent's
+    /// Releases a prompt that `sender` gives to `target`. The user's own words pass unchanged. An agent's
     /// stay in the session that gets them, so `session::caller::ensure_may_tell` checks all in that.
     pub fn prompt(&self, text: &str, sender: Audience, target: Audience) -> Result<String> {
         if sender == Audience::User {

@@ -24,7 +24,7 @@ pub struct Roster {
     allowed: Allowed,
     /// The configuration names the candidates.
     pub is_named: bool,
-    /// In switching order, whether installed or not.
+    /// The candidates in switching order, whether installed or not.
     pub candidates: Vec<Participant>,
     /// The harnesses that become candidates once the user has switched to them.
     uninvited: Vec<Participant>,

@@ -11,13 +11,13 @@ use crate::platform::environment::Environment;
 use crate::platform::{git, resolved, spelling};
 use crate::problem::Problem;
 
-/// Those whom some rules let know a conversation.
+/// The participants whom a set of rules lets know a conversation.
 #[derive(Clone, Default)]
 pub enum Allowed {
     /// No rule holds.
     #[default]
     Everyone,
-    /// In the first rule's order.
+    /// The names that all the rules have, in the first rule's order.
     Only(Vec<String>),
 }
 
@@ -100,7 +100,7 @@ pub fn rules_for<'a>(env: &Environment, config: &'a Config, folder: &Path) -> Ve
     holding_in(&placed(env, config), folder).iter().map(|it| it.rule).collect()
 }
 
-/// Those whom every rule for these folders names.
+/// The participants whom every rule for these folders names.
 pub fn allowed_in(env: &Environment, config: &Config, folders: &[PathBuf]) -> Result<Allowed> {
     let rules = placed(env, config);
     let holding = folders.iter().flat_map(|folder| holding_in(&rules, folder));

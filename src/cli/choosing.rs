@@ -14,7 +14,7 @@ use crate::sync;
 use crate::terminal::printable;
 
 impl Commands {
-    /// For a command that shows turns. Says which session it is, if the folder has several.
+    /// The session for a command that shows turns. If the folder has several, it says which was chosen.
     pub fn session_to_show(&self, named: Option<&str>) -> Result<Session> {
         let session = self.session(named)?;
         if self.is_chosen(named) {
@@ -27,12 +27,12 @@ impl Commands {
         Ok(session)
     }
 
-    /// For a command that changes a session.
+    /// The session for a command that changes one.
     pub fn session_to_change(&self, named: Option<&str>) -> Result<Session> {
         self.confirm_session(named, self.session(named)?, true)
     }
 
-    /// For a command that takes turns back, or acts on the last.
+    /// The session for a command that takes turns back, or acts on the last.
     pub fn session_of_last_turn(&self, named: Option<&str>, may_ask: bool) -> Result<Session> {
         let mut session = self.session(named)?;
         if !self.is_chosen(named) {

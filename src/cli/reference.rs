@@ -76,7 +76,7 @@ _tandem_with_names() {{
     }
 }
 
-/// One page, with a section for each command.
+/// Prints the manual as one page, with a section for each command.
 pub fn man() -> Result<()> {
     let mut tandem = Cli::command().disable_help_subcommand(true);
     tandem.build();

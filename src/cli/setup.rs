@@ -152,7 +152,8 @@ pub fn config(client: &Client, format: Format) -> Result<()> {
     let expected = Roster::here(client.installation()).expected(client.store())?;
     for (key, value) in [(who, json!(expected))].into_iter().chain(config.settings()) {
         let line = config.lines.iter().find(|(set, _)| *set == key).map(|(_, line)| *line);
-        // A value in which the gate masks anything, such as an API key among arguments, is left out whole.
+        // A value in which the gate masks anything, such as an API key among arguments, is left out
+        // whole.
         let text = value.to_string();
         let is_whole = client.show(Provenance::UNCONFINED.note(&text))? == text;
         settings.push(Setting { key, value: if is_whole { value } else { json!("…") }, line });

@@ -6,6 +6,7 @@ pub(crate) mod command;
 mod folding;
 mod hunk;
 mod key;
+mod origin;
 mod text;
 mod tokens;
 mod tool;
@@ -15,9 +16,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use folding::{fold, fold_to_bytes, unfolded_offset};
 pub use hunk::Hunk;
 pub(crate) use key::Key;
+pub(crate) use origin::Origin;
 pub(crate) use text::{caption, counted, cut_middle, headline};
 pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};
 pub use tool::{Outcome, PlanStep, StepStatus, Tool, ToolUse};
+
+/// Starts the text that tandem itself says to a model.
+pub(crate) const TANDEM_TAG: &str = "[tandem]";
 
 /// How many tokens an image takes. The APIs scale a large image down before they count it.
 pub(crate) const IMAGE_TOKENS: std::ops::RangeInclusive<u64> = 1600..=2500;

@@ -1,9 +1,7 @@
 //! The tags that say where text came from.
 
 use super::Route;
-use crate::conversation::Event;
-
-pub const TANDEM_TAG: &str = "[tandem]";
+use crate::conversation::{Event, TANDEM_TAG};
 
 /// Starts the event's text with a tag for its source. A tag that is there already is replaced: a
 /// model may have imitated one, or the user may have edited a synced prompt.

@@ -186,7 +186,7 @@ fn program(store: &Store, participant: Participant) -> Check {
         .unwrap_or_else(|why| Check::of(participant.name(), Err(why)))
 }
 
-/// One small call to each harness's real model.
+/// Makes one small call to each harness's real model.
 pub fn live(client: &Client, session: Option<&Session>) -> Result<Vec<Check>> {
     let ask_each = |session: &Session| {
         let ask = |participant: Participant| {

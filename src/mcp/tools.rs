@@ -160,7 +160,7 @@ impl Tools {
     }
 }
 
-/// Those who may get an `ask_` tool. With a faulty configuration every harness does, so that the
+/// The participants that get an `ask_` tool. With a faulty configuration every harness does, so that the
 /// first call can report the fault.
 fn roster_to_offer(env: &Environment) -> Roster {
     let joined = env.get("TANDEM_SESSION").and_then(|id| {

@@ -10,7 +10,7 @@ use crate::store::Store;
 use crate::store::{Header, Kind, Replica, Seq};
 
 pub struct Attempt {
-    /// Oldest first.
+    /// The events that the participant has added in this attempt, oldest first.
     pub events: Vec<Header>,
     /// The model has said something or called a tool, so a second try could do that twice.
     pub has_step: bool,
@@ -24,7 +24,7 @@ impl Attempt {
         Self::of(store, replica, |event| event.seq > start)
     }
 
-    /// The replica's last turn, if it is the conversation's too.
+    /// The replica's last turn. It has no events if the conversation has gone on elsewhere since.
     pub fn last(store: &Store, replica: &Replica) -> Result<Self> {
         let turn = replica.read.turn.map(|(number, _)| number);
         Self::of(store, replica, |event| Some(event.turn) == turn)
@@ -54,7 +54,7 @@ impl Attempt {
         Ok(Self { events, has_step, has_failure })
     }
 
-    /// For the second try of the same participant, which has it already.
+    /// The attempt's prompt, for a second try. It needs no gate, since it goes back to its own author.
     pub fn prompt(&self, store: &Store) -> Result<Option<Message>> {
         let Some(first) = self.events.iter().find(|it| it.kind == Kind::Prompt) else {
             return Ok(None);

@@ -27,10 +27,8 @@ pub fn claim(
     for Replica { participant, native, .. } in
         client.store().replicas_to_read(session.conversation)?
     {
-        if let Some(settle) = participant
-            .spec()
-            .settle
-            .filter(|_| !Lease::is_taken(client.store(), &session.id, participant))
+        if let Some(settle) = participant.spec().settle
+            && !Lease::is_taken(client.store(), &session.id, participant)
         {
             settle(&native)?;
         }

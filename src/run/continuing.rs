@@ -3,10 +3,9 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::{review, takeover};
-use crate::conversation::Event;
+use super::takeover;
 use crate::conversation::headline;
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::{Event, Origin, TANDEM_TAG};
 use crate::harness::Turn;
 use crate::participant::Participant;
 use crate::platform::clock::Recency;
@@ -22,7 +21,7 @@ use crate::sync;
 
 pub enum Latest {
     Paired(Session),
-    /// By its native id.
+    /// A native session that tandem has not paired, by its native id.
     Unpaired(String),
 }
 
@@ -30,11 +29,9 @@ pub enum Latest {
 fn last_task(store: &Store, session: &Session) -> Result<Option<(Header, Content<Event>)>> {
     for header in store.backwards(session.conversation, Seq::MAX) {
         let header = header?;
-        if header.kind == Kind::Prompt {
+        if header.kind == Kind::Prompt && header.origin != Some(Origin::Review) {
             let prompt = store.event(&header)?;
-            if !prompt.satisfies(|it| review::is_request(&it.message().text)) {
-                return Ok(Some((header, prompt)));
-            }
+            return Ok(Some((header, prompt)));
         }
     }
     Ok(None)
@@ -62,7 +59,7 @@ pub fn latest_task(client: &Client) -> Result<Option<Latest>> {
             }
         }
     }
-    // A paired session's files change without any prompt.
+    // Deliveries change a paired session's files too, so the time of its last prompt counts instead.
     for session in sessions
         .into_iter()
         .filter(|it| it.kind == SessionKind::User && client.ensure_may_read(it).is_ok())

@@ -49,7 +49,7 @@ impl Crashed {
     }
 }
 
-/// What the harness left behind.
+/// How a headless harness has ended, and what it has printed.
 pub struct Output {
     started_at: Timestamp,
     pub ended: Ended,
@@ -59,8 +59,9 @@ pub struct Output {
     stderr: String,
 }
 
-/// The streams are unnamed files: no pipe can fill up, or be held open by a stray process. `run` is
-/// given the one for errors too, and a question to ask over and over: whether to end the harness.
+/// Runs the harness for one prompt. Its streams are unnamed files: no pipe can fill up, or be held
+/// open by a stray process. `run` is given the command, the file for its stderr, and a function to
+/// poll for whether to end the harness.
 pub fn converse(
     program: &Program,
     replica: &Replica,

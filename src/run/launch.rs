@@ -1,4 +1,5 @@
-//! Prepares the program for every launch of a harness that can reach a model.
+//! Prepares every launch of a harness that can reach a model: its arguments, its environment, what it
+//! is lent, and the mode that it is held to.
 
 use anyhow::Result;
 
@@ -15,7 +16,7 @@ use crate::sync::written_masks;
 pub enum Purpose<'a> {
     /// The harness's own interface. The participant's side has to be claimed already.
     Interface {
-        /// Those of the user's command line that hold for this launch.
+        /// The user's arguments for the harness, less any prompt that an earlier launch has sent.
         args: &'a [String],
         /// The name of the socket on which this tandem listens.
         socket: &'a str,

@@ -35,12 +35,12 @@ fn clock(at: Timestamp) -> String {
 }
 
 impl Notification {
-    /// What makes the user's terminal show it, or else ring.
+    /// The escape sequence that makes the user's terminal show the notification, or else ring.
     pub fn for_terminal(self, env: &Environment) -> String {
         crate::terminal::notification(env, TITLE, &self.to_string())
     }
 
-    /// Logs it, and starts the user's `notify` command.
+    /// Logs the notification, and starts the user's `notify` command.
     pub fn run_command(self, installation: &Installation) -> Result<()> {
         tracing::info!("{self}");
         let Some((program, args)) = installation.config.notify.split_first() else { return Ok(()) };

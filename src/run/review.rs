@@ -13,7 +13,7 @@ use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
 use crate::access::{Audience, rules};
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::{Origin, TANDEM_TAG};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::git::{Git, top_of_repository};
@@ -28,7 +28,7 @@ use crate::store::Provenance;
 use crate::store::Session;
 use crate::sync::{self, Goal};
 
-/// The reviewer reads the rest from the files.
+/// The most of the diff that the reviewer's prompt holds. The reviewer reads the rest from the files.
 const DIFF_BYTES: usize = 150_000;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -40,12 +40,6 @@ pub struct Review {
     pub base: Option<String>,
     /// What to look at.
     pub focus: Option<String>,
-}
-
-const REQUEST: &str = "The user asks for a review of";
-
-pub(super) fn is_request(prompt: &str) -> bool {
-    prompt.starts_with(&format!("{TANDEM_TAG} {REQUEST}"))
 }
 
 struct Assignment {
@@ -66,7 +60,7 @@ fn assign(client: &Client, session: &Session, review: &Review) -> Result<Assignm
         .unwrap_or(session.active);
     ensure_takes_part(client, session, reviewer)?;
     let gate = client.gate();
-    // Anyone may have made them.
+    // Any participant may have made the changes, so none sees their credentials.
     let provenance = Provenance::anonymous(session.conversation);
     let release = |text: &str| gate.text(provenance.note(text), Audience::of(reviewer));
     let git = Git { env: client.env(), folder: session.folder() };
@@ -82,7 +76,7 @@ fn assign(client: &Client, session: &Session, review: &Review) -> Result<Assignm
         .map_or("the uncommitted changes in the working tree".to_owned(), |base| {
             format!("all changes since {base}")
         });
-    let mut request = format!("{TANDEM_TAG} {REQUEST} {what}.");
+    let mut request = format!("{TANDEM_TAG} The user asks for a review of {what}.");
     if let Some(focus) = &review.focus {
         let focus = gate.prompt(focus, client.reader, Audience::of(reviewer))?;
         request.push_str(&format!(" They say: {focus}\n"));
@@ -92,10 +86,10 @@ fn assign(client: &Client, session: &Session, review: &Review) -> Result<Assignm
          Report bugs, regressions, unmet requirements and missing tests, the worst first, each with \
          its file and line. If you find none, say so.\n\n{changes}"
     );
-    Ok(Assignment { reviewer, request, prompt })
+    Ok(Assignment { reviewer, request: Origin::Review.label(request.trim_end()), prompt })
 }
 
-/// The findings are the call's result, and join the conversation only as that.
+/// A review that an agent has asked for. The findings join the conversation only as its call's result.
 pub fn review_for_agent(
     client: &Client,
     session: &Session,
@@ -113,7 +107,8 @@ pub fn review_for_agent(
     consult::ask(client, &question, context).map(|reply| consult::Reply { note: None, ..reply })
 }
 
-/// The request and the findings join the conversation; the diff and the reviewer's steps do not.
+/// A review that the user has asked for. The request and the findings join the conversation as a turn;
+/// the diff and the reviewer's steps do not.
 pub fn review(
     client: &Client,
     session: &Session,
@@ -221,7 +216,7 @@ fn changes(
     for file in untracked.split_terminator('\0') {
         let size = git.folder.join(file).symlink_metadata().map_or(0, |file| file.len());
         if diff.len() as u64 + size <= DIFF_BYTES as u64 {
-            // It exits with 1 because the two differ.
+            // git exits with 1 when the files differ, so its status is not checked.
             let added =
                 git.output(&[&plain[..], &["--no-index", "--", "/dev/null", file]].concat())?;
             diff += &String::from_utf8_lossy(&added.stdout);

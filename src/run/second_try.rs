@@ -18,7 +18,7 @@ use crate::sync::{self, Filling, Goal, Report, Trial, Watched};
 /// A smaller history is cut to no less than this many tokens.
 const LEAST_BUDGET: u64 = 1000;
 
-/// Why a side may be stuck.
+/// A failure that may lie in the participant's native session, so that a new one is worth a try.
 #[derive(Clone, derive_more::Display)]
 pub enum Trouble {
     #[display("its harness has ended with an error")]
@@ -47,7 +47,8 @@ impl Trouble {
         }
     }
 
-    /// The reason is stored and logged, so it quotes neither the provider nor the conversation.
+    /// Why the replica is replaced. The reason is stored and logged, so it quotes neither the
+    /// provider nor the conversation.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::CannotRun => "it could not go on with the old one",
@@ -60,7 +61,8 @@ impl Trouble {
         format!("{participant} tries again in a new native session, because {}", self.reason())
     }
 
-    /// Half of what was refused, and within the window if the provider has named that.
+    /// The budget for a history that was too long: half its size, and well within the model's window if
+    /// the provider has named that.
     fn budget(&self, refused: &Replica) -> Option<u64> {
         let window = self.too_long()?.window;
         let within_window = window.map_or(u64::MAX, |window| window / 5 * 3);
@@ -223,7 +225,8 @@ impl Headless<'_> {
     }
 }
 
-/// Another tandem may have delivered it to the new side before this one could claim that.
+/// Whether the new replica holds the prompt that was to be repeated. Another tandem may have delivered
+/// the prompt before this one could claim the replica.
 pub fn has_prompt_already(new: &Replica, filling: &Filling) -> bool {
     filling.repeated.first().is_some_and(|&prompt| new.cursor >= prompt)
 }
@@ -231,7 +234,7 @@ pub fn has_prompt_already(new: &Replica, filling: &Filling) -> bool {
 /// Whether the model has taken a step in the new side, which then stays.
 pub fn has_passed(engine: &Engine, trial: &Trial) -> Result<bool> {
     let Replica { session, participant, .. } = engine.store().replica(trial.new)?;
-    // What cannot be read may hold one.
+    // A replica that cannot be read may hold a step, and so must be kept.
     if sync::sync(engine, &session, Goal::reading())?.has_failed(participant) {
         return Ok(true);
     }
@@ -242,7 +245,8 @@ pub fn gave_up(participant: Participant) -> String {
     format!("a new native session did no better, so {participant} keeps its old one")
 }
 
-/// A side question's turn never enters the journal.
+/// Whether the model has called a tool in the scratch replica. A colleague's turn never enters the
+/// journal, so the native session itself is read.
 fn has_unread_step(scratch: &Replica) -> Result<bool> {
     for decoded in scratch.open()?.findings() {
         if decoded?.is_call() {

@@ -53,7 +53,7 @@ pub fn run_and_tell(
     })
 }
 
-/// Its last whole lines. The harness shares the file's position, so that must not move.
+/// The file's last whole lines. The harness shares the file's position, so that must not move.
 fn tail(file: &File) -> String {
     let length = file.metadata().map_or(0, |file| file.len());
     let start = length.saturating_sub(TAIL_BYTES);

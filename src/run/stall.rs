@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::harness::{Change, Opened, Turn};
 use crate::store::Replica;
 
-/// A harness that retries, or that quits by itself, has shown so by then.
+/// How long a failure must stand. A harness that retries, or that quits by itself, has done so by then.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct StallWatch {
@@ -46,7 +46,8 @@ impl StallWatch {
             && self.grown_at.elapsed() >= PATIENCE
     }
 
-    /// What cannot be read is reported by the sync after the turn.
+    /// Reads the transcript's new records. Errors are left to the sync after the turn, which
+    /// reports them.
     fn catch_up(&mut self) {
         if matches!(self.transcript.change(), Ok(Change::Grown(_))) {
             let before = self.transcript.extent();

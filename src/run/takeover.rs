@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::access::Roster;
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::{Origin, TANDEM_TAG};
 use crate::harness::{Cause, Failure};
 use crate::installation::Installation;
 use crate::participant::Participant;
@@ -18,18 +18,19 @@ const UNFINISHED: &str = "before it had finished the user's last request above."
 /// What tandem may do unasked about a task that has stopped.
 #[derive(Clone, Default, PartialEq)]
 pub struct Outlook {
-    /// Those who may take it up and are not known to be limited. The one that stopped comes last.
+    /// The participants who may take the task up and are not known to be limited. The one that has
+    /// stopped comes last.
     pub takers: Vec<Participant>,
-    /// When the first of the limited ones who may is free again.
+    /// The earliest time at which a limit ends that keeps a participant out of `takers`.
     pub first_reset: Option<Timestamp>,
-    /// It has been continued as often as `max_continuations` allows.
+    /// The task has been continued as often as `max_continuations` allows.
     pub is_spent: bool,
-    /// Why each of the others is passed over.
+    /// A sentence for each participant that is not among `takers`, which says why.
     pub reasons: Vec<String>,
 }
 
-/// `before` are those who have had the task earlier, as far as the caller knows. The journal may lack
-/// one of them, since a turn can fail before it is recorded.
+/// `before` are the participants who have had the task earlier, as far as the caller knows. The
+/// journal may lack one of them, since a turn can fail before it is recorded.
 pub fn outlook(
     installation: &Installation,
     session: &Session,
@@ -76,17 +77,13 @@ pub fn outlook(
     Ok(outlook)
 }
 
-fn is_continuation(prompt: &str) -> bool {
-    prompt.starts_with(TANDEM_TAG) && prompt.contains(UNFINISHED)
-}
-
 /// Who has worked on the user's last request, and how often it has been continued.
 fn task(store: &Store, session: &Session) -> Result<(Vec<Participant>, usize)> {
     let mut authors = Vec::new();
     let mut through = Seq::MAX;
     while let Some(prompt) = store.last_of(session.conversation, Kind::Prompt, through)? {
         authors.push(prompt.author);
-        if !store.event(&prompt)?.satisfies(|it| is_continuation(&it.message().text)) {
+        if prompt.origin != Some(Origin::Continuation) {
             break;
         }
         through = prompt.seq.before();
@@ -95,7 +92,8 @@ fn task(store: &Store, session: &Session) -> Result<(Vec<Participant>, usize)> {
     Ok((authors, continuations))
 }
 
-/// The user's prompt is in the history already, so this does not repeat it.
+/// The prompt that has the next model take up a stopped turn. The user's own prompt is in the history
+/// already, so this one does not repeat it.
 pub fn continuation(stopped: Participant, failure: &Failure) -> String {
     let why = match failure.cause {
         Cause::UsageLimit => "reached its usage limit",
@@ -104,13 +102,13 @@ pub fn continuation(stopped: Participant, failure: &Failure) -> String {
             "was refused by its provider"
         }
     };
-    format!(
-        "{TANDEM_TAG} {stopped} {why} {UNFINISHED} Take that request up where it stopped, and do not \
-         repeat steps that are done."
-    )
+    Origin::Continuation.label(&format!( "{TANDEM_TAG} {stopped} {why} {UNFINISHED} Take that request up where it stopped, and do not \
+         repeat steps that are done." ))
 }
 
-/// The same for a harness that takes its own turn up in a new native session.
+/// Like [`continuation`], for a harness that takes its own turn up in a new native session.
 pub fn second_try(participant: Participant) -> String {
-    format!("{TANDEM_TAG} {participant} had to start anew {UNFINISHED} Take that request up now.")
+    Origin::Continuation.label(&format!(
+        "{TANDEM_TAG} {participant} had to start anew {UNFINISHED} Take that request up now."
+    ))
 }

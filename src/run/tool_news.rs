@@ -37,7 +37,8 @@ impl ToolNews {
         Ok(Self { conversation, participant: watched.participant, told, reader, on_progress })
     }
 
-    /// Progress is not worth failing a turn for.
+    /// Tells of the calls that are new in the journal. Errors are ignored, since they must not fail
+    /// the turn.
     pub fn tell(&self, engine: &Engine) {
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
         while let Ok(headers) = engine.store().headers_after(self.conversation, *told, PAGE)

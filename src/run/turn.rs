@@ -32,14 +32,14 @@ pub struct TurnRequest<'a> {
     pub is_read_only: bool,
     /// At a limit or in an outage, another harness takes the turn up.
     pub may_fail_over: bool,
-    /// If all are limited then, it waits for the first reset.
+    /// If every participant is limited, the failover waits for the first reset.
     pub may_wait: bool,
-    /// Told of the start, and of each tool that the model has used, in one line.
+    /// Is called with one line when the harness starts, and with one for each tool that its model uses.
     pub on_progress: fn(&str),
 }
 
 pub struct TurnOutcome {
-    /// The one that was asked last.
+    /// The participant that was asked last, which after a failover is not the one in the request.
     pub participant: Participant,
     pub answer: Result<Answer>,
     /// tandem was told to end meanwhile.

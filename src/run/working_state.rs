@@ -12,7 +12,8 @@ pub fn restriction_note(restriction: Restriction) -> String {
     format!("the conversation is in {restriction} mode")
 }
 
-/// For an interface, once its replica is claimed and its program has the user's arguments.
+/// Has an interface start in the conversation's mode, and returns a note for the user if that restricts
+/// it. Call it once the replica is claimed and the program has the user's arguments.
 pub fn carry_mode(
     store: &Store,
     session: &Session,

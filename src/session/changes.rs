@@ -54,7 +54,8 @@ pub(super) fn turn(
     })
 }
 
-/// By its transcript. A harness calls itself busy for other reasons too, as while it starts.
+/// Whether the active participant's transcript ends in a running turn. What a harness says of itself
+/// does not tell, since it also calls itself busy while it starts.
 pub(super) fn is_in_turn(store: &Store, session: &Session) -> Result<bool> {
     let replica = store.replica_in(&session.id, session.active)?;
     Ok(replica.is_some_and(|it| it.open().is_ok_and(|it| *it.turn() == Turn::Running)))

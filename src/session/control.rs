@@ -41,7 +41,7 @@ pub enum Request {
     },
     /// Quits the harness once it is idle, and opens it again.
     Reopen {
-        /// Its background commands may end with it.
+        /// The harness is quit even if that ends its background commands.
         is_forced: bool,
     },
     /// Keys are about to come, so no prompt should begin now.
@@ -63,9 +63,9 @@ pub struct State {
     pub activity: Activity,
     /// A turn, a prompt or a switch is under way, or the harness is starting.
     pub has_work: bool,
-    /// It is past any dialog that comes before its session.
+    /// The harness is past any dialog that comes before its session.
     pub has_started: bool,
-    /// It is in the middle of typing a prompt from another command.
+    /// tandem is in the middle of typing a prompt from another command.
     pub is_typing: bool,
     /// The starts of the prompts from other commands that have not become turns.
     pub unsent: Vec<String>,
@@ -84,7 +84,7 @@ pub struct State {
 pub struct PendingSwitch {
     pub to: String,
     pub waits_for: Option<Blocker>,
-    /// What it would lose, if that is no draft.
+    /// What the switch would lose, unless that is a draft.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
 }
@@ -129,7 +129,7 @@ pub fn check_length(prompt: &str) -> Result<()> {
     Ok(())
 }
 
-/// Listens until it is dropped.
+/// The socket's server side, which listens until it is dropped.
 pub struct Listener {
     pub name: String,
     path: PathBuf,
@@ -139,7 +139,7 @@ fn folder(env: &Environment) -> PathBuf {
     env.tandem_home().join("run")
 }
 
-/// Each question to a colleague from the socket's harness holds a shared lock on this.
+/// The file on which each question to a colleague holds a shared lock while it runs.
 fn calls_file(socket: &Path) -> PathBuf {
     socket.with_extension("calls")
 }
@@ -195,7 +195,7 @@ impl Drop for Listener {
     }
 }
 
-/// A tandem that was killed leaves its socket behind.
+/// Removes the sockets that killed tandems have left behind.
 fn remove_abandoned(folder: &Path) {
     let is_old = |path: &Path| {
         let age = path.metadata().and_then(|file| file.modified()).map(|time| time.elapsed());
@@ -265,18 +265,19 @@ impl Running {
             .or_else(|| participants().filter_map(labelled).find(is_there))
     }
 
-    /// The one that started this process.
+    /// The tandem whose harness has started this process.
     pub fn inherited(env: &Environment) -> Option<Self> {
         Some(Self(folder(env).join(env.get(VARIABLE)?)))
     }
 
-    /// Has it see a colleague at work until the file is dropped, or this process ends.
+    /// Shows the running tandem that a colleague is at work, until the file is dropped or this
+    /// process ends.
     pub fn open_call(&self) -> Option<File> {
         let file = self.0.exists().then(|| private::open_to_append(&calls_file(&self.0)))?.ok()?;
         file.lock_shared().ok().map(|()| file)
     }
 
-    /// Does not wait for the reply.
+    /// Sends the request, and does not wait for the reply.
     pub fn tell(&self, request: &Request) -> Result<()> {
         send(&connect(&self.0)?, request)
     }
@@ -286,7 +287,7 @@ impl Running {
         self.exchange(request, TIMEOUT).map_err(|_| anyhow!(silent))?.map_err(anyhow::Error::msg)
     }
 
-    /// Its state, if it tells that promptly.
+    /// The running tandem's state, if it answers within a second.
     pub fn state_if_prompt(&self) -> Option<State> {
         self.exchange(&Request::State, SHORT_TIMEOUT).ok()?.ok()
     }

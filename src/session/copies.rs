@@ -27,15 +27,15 @@ use crate::sync::Engine;
 pub struct Stored {
     pub participant: Participant,
     pub native: Native,
-    /// The replica that it is, if it is paired.
+    /// Set if tandem has paired this native session.
     pub replica: Option<Replica>,
 }
 
 pub enum Standing {
     Newest,
-    /// This one has all of its turns.
+    /// The given copy has all of this copy's turns.
     Within(Box<Stored>),
-    /// Another has gone on later, but in another way.
+    /// Another copy has gone on later, and lacks some of this copy's turns.
     Diverged,
 }
 
@@ -64,7 +64,7 @@ impl Stored {
         Self { participant, native, replica: Some(replica.clone()) }
     }
 
-    /// The newest with this id, or the one that `PARTICIPANT:ID` names.
+    /// The newest copy with this id, or the copy that `PARTICIPANT:ID` names.
     pub fn called(engine: &Engine, word: &str) -> Result<Option<Self>> {
         let (owner, id) = match word.split_once(':') {
             Some((name, id)) => (Some(name), id),
@@ -95,7 +95,8 @@ impl Stored {
             .map(Some)
     }
 
-    /// Participants may share a home, and a harness may move a transcript within it.
+    /// Whether both are the same native session, and not copies. Paths do not tell: participants
+    /// may share a home, and a harness may move a transcript within it.
     fn is_same(&self, store: &Store, other: &Self) -> bool {
         let path = &other.native.path;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -107,7 +108,7 @@ impl Stored {
             || (other.participant == self.participant && !path.exists())
     }
 
-    /// It and its copies, those that are paired first.
+    /// This native session and its copies in other homes, the paired ones first.
     fn with_copies(&self, installation: &Installation) -> Result<Vec<Self>> {
         let id = &self.native.id;
         let mut found = vec![self.clone()];
@@ -128,7 +129,7 @@ impl Stored {
         Ok(all)
     }
 
-    /// Itself, unless a copy is newer, or is as new and paired.
+    /// The newest copy of this native session. Among equally new copies, a paired one wins.
     pub fn newest(self, engine: &Engine) -> Result<Self> {
         let all = self.with_copies(&engine.installation)?;
         if all.len() == 1 {
@@ -200,7 +201,7 @@ impl Content {
     }
 }
 
-/// Those that take part here come first.
+/// All participants, beginning with those that take part in the current folder.
 fn in_order(installation: &Installation) -> Vec<Participant> {
     let mut all = installation.store.participants.clone();
     let here = Roster::here(installation).participants();
@@ -208,7 +209,7 @@ fn in_order(installation: &Installation) -> Vec<Participant> {
     all
 }
 
-/// The first of those that are newest. One that cannot be read counts for nothing.
+/// The newest of the copies, or the first of several that are as new. Unreadable copies are left out.
 fn newest_of(engine: &Engine, copies: Vec<Stored>) -> Result<Option<(Stored, Content)>> {
     let now = Timestamp::now();
     let recency = |content: &Content| content.last_at.map(|at| Recency::of(at, now));

@@ -17,25 +17,25 @@ use crate::store::{Content, Provenance, Seq, Session};
 #[derive(Clone)]
 pub enum Turns {
     Last,
-    /// Also one that has left the conversation.
+    /// One turn, even if it was rewound or undone.
     One(u64),
-    /// Those of the conversation.
+    /// The turns in the range that are still in the conversation.
     Range(RangeInclusive<u64>),
     All,
 }
 
 pub struct Diff {
-    /// Oldest first. There is at least one.
+    /// The turns' numbers, oldest first. There is at least one.
     pub turns: Vec<u64>,
     pub files: Vec<ChangedFile>,
     pub patch: Content<Vec<u8>>,
-    /// Why it may not be all that the turns did, and nothing else.
+    /// Why the patch may lack changes of the turns, or hold somebody else's.
     pub doubts: Vec<String>,
     /// What the patch cannot show.
     pub notes: Vec<String>,
     /// The turns may have changed a file that `files` lacks, and `doubts` or `notes` say so.
     pub is_partial: bool,
-    /// They ran a command, and only the folders that checkpoints cover were watched.
+    /// The turns ran a command, and only the folders that checkpoints cover were watched.
     pub ran_commands: bool,
 }
 
@@ -46,7 +46,7 @@ fn listed(names: &Names, files: &BTreeMap<PathBuf, Change>) -> Vec<ChangedFile> 
     files.iter().map(file).collect()
 }
 
-/// With `is_summary` the patch only counts the changed lines.
+/// What the turns did to the files. With `is_summary` the patch only counts the changed lines.
 pub fn diff(client: &Client, session: &Session, turns: &Turns, is_summary: bool) -> Result<Diff> {
     let session = &changes::catch_up(client, session)?;
     let turns = numbers_of(client.store(), session, turns)?;

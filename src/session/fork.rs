@@ -15,7 +15,8 @@ use crate::session::Client;
 use crate::store::{Kind, Seq, Session, SessionKind, Span};
 use crate::sync::{self, Goal, SessionLock, Targets, amend};
 
-/// Without `turn` it takes the present state, and with 0 the one before the first turn.
+/// Copies the session up to `turn`. Without one it copies the present state, and with 0 the state before
+/// the first turn.
 pub fn fork(
     client: &Client,
     session: &Session,

@@ -77,7 +77,7 @@ pub fn candidates(client: &Client, folder: &Path) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
-/// That of a native session which tandem has not paired.
+/// The provenance of what was said in a native session that tandem has not paired.
 pub fn provenance_in(participant: Participant, folder: &Path) -> Provenance {
     Provenance { author: Some(participant), scope: Scope::Folder(folder.to_owned()) }
 }
@@ -91,7 +91,7 @@ pub fn first_prompt(participant: Participant, native: &Native) -> Option<Event> 
 }
 
 pub fn import(client: &Client, source: Source, name: Option<&str>) -> Result<(Session, Report)> {
-    // It has to last until the sync below has given its conversation to a native session.
+    // An unpacked input is a temporary file, which must last until the sync below has read it.
     let input = match source {
         Source::Named(word) => {
             Input::open(client.env(), word, |path| is_known(client.store(), path))?

@@ -86,8 +86,8 @@ pub fn open_conversation(
     client.store().set_conversation(&session.id, conversation)
 }
 
-/// The session that was used last in this folder, or else in its nearest parent. An empty session is passed
-/// over for one with turns, unless it is running or `new` has just made it.
+/// The session that was used last in this folder, or else in its nearest parent. An empty session
+/// is passed over for one with turns, unless it is running or `new` has just made it.
 fn latest_here(engine: &Engine) -> Result<Option<Session>> {
     let mut empty = None;
     for folder in engine.env().cwd.ancestors() {
@@ -108,7 +108,8 @@ fn latest_here(engine: &Engine) -> Result<Option<Session>> {
     Ok(empty)
 }
 
-/// A turn counts as a use of its session once it has been read.
+/// Reads turns that were taken in a plain CLI, since a turn makes its session the last used only once it
+/// is in the journal.
 fn read_later_turns(engine: &Engine, folder: &Path) -> Result<()> {
     let sessions = engine.store().sessions_in(folder)?;
     let Some(((last, _), others)) = sessions.split_first() else { return Ok(()) };
@@ -142,34 +143,32 @@ pub fn open_beside(client: &Client, session: &Session) -> Result<Vec<Session>> {
     Ok(open)
 }
 
-/// The one with the last turn, of the session that was used last and those open beside it. Opening a
+/// The session with the last turn, of the one that was used last and those open beside it. Opening a
 /// second session takes no turn away from the first, unless the second was made to be next.
 pub fn with_last_turn(client: &Client, last_used: Session) -> Result<Session> {
     if client.store().is_awaited(&last_used.id)? {
         return Ok(last_used);
     }
-    let mut latest = last_used.clone();
-    for other in open_beside(client, &last_used)? {
-        if client.store().head(other.conversation)? > client.store().head(latest.conversation)? {
-            latest = other;
+    Ok(with_later_turn_beside(client, &last_used)?.unwrap_or(last_used))
+}
+
+/// The session with the latest turn among those open in the same folder, if that turn began after this
+/// session's last. Two tandems may notice their turns in either order, so the journal's order decides.
+pub fn with_later_turn_beside(client: &Client, session: &Session) -> Result<Option<Session>> {
+    let last_prompt = |session: &Session| -> Result<Option<Seq>> {
+        let prompt = client.store().last_of(session.conversation, Kind::Prompt, Seq::MAX)?;
+        Ok(prompt.map(|prompt| prompt.seq))
+    };
+    let mut latest_prompt = last_prompt(session)?;
+    let mut latest = None;
+    for other in open_beside(client, session)? {
+        let prompt = last_prompt(&other)?;
+        if prompt > latest_prompt {
+            latest_prompt = prompt;
+            latest = Some(other);
         }
     }
     Ok(latest)
-}
-
-/// Whether a session that is open in the same folder has begun a turn since this one's last. Two tandems
-/// may notice their turns in either order, and only the journal has them in the order that they came.
-pub fn has_later_turn_beside(client: &Client, session: &Session) -> Result<bool> {
-    let last_prompt = |session: &Session| -> Result<Option<Seq>> {
-        Ok(client.store().last_of(session.conversation, Kind::Prompt, Seq::MAX)?.map(|it| it.seq))
-    };
-    let own = last_prompt(session)?;
-    for other in open_beside(client, session)? {
-        if last_prompt(&other)? > own {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// The sessions whose project is gone, the last used first.

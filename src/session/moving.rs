@@ -12,12 +12,13 @@ use crate::store::{Fault, Session};
 use crate::sync::Engine;
 use crate::sync::{self, Goal, Lease, Report, SessionLock, Targets};
 
-/// The name becomes its title too.
+/// Names the session. The name becomes its title in the harnesses' pickers too.
 pub fn rename(engine: &Engine, session: &Session, name: &str) -> Result<Report> {
     if session.name.as_deref() != Some(name) {
         check_name(engine.store(), name)?;
     }
-    // The sync first reads any title that a harness has given since, which would otherwise replace this one.
+    // The sync first reads any title that a harness has given since, which would otherwise replace
+    // this one.
     sync::sync_then(engine, &session.id, Goal::reading(), |_| {
         engine.store().set_name(&session.id, name)?;
         engine.store().set_title(

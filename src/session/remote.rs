@@ -18,10 +18,10 @@ const SHORT_WAIT: Duration = Duration::from_millis(2500);
 
 pub struct RemoteSwitch {
     pub to: String,
-    /// `None` if it has happened.
+    /// What the switch still waits for; `None` if it has happened.
     pub waits_for: Option<Blocker>,
     pub warning: Option<String>,
-    /// Why it did not lead to the next harness.
+    /// Why the switch has passed over the next harness.
     pub skipped: Option<String>,
 }
 

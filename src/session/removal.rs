@@ -21,7 +21,8 @@ use crate::store::{Replica, SET_ASIDE, Session, State};
 use crate::sync::Engine;
 use crate::sync::{self, Goal, Lease, SessionLock};
 
-/// More unknown records than this may be turns in a newer harness's format.
+/// A native session with more unknown records than this is not taken for empty: they may be turns in a
+/// newer harness's format.
 const MOST_BOOKKEEPING: u64 = 12;
 
 /// Whether surely nothing was said in the session. One that cannot be read counts as not empty.
@@ -61,7 +62,7 @@ pub fn clear_if_empty(engine: &Engine, id: &str) -> Result<()> {
     .map(drop)
 }
 
-/// The native sessions that hold any of it.
+/// The native sessions that hold any of the session's conversations.
 pub fn natives(store: &Store, session: &Session) -> Result<Vec<(Participant, Native)>> {
     let replicas =
         store.replicas_of(&session.id)?.into_iter().map(|it| (it.participant, it.native));
@@ -100,7 +101,7 @@ pub fn forget(installation: &Installation, session: &Session) -> Result<Vec<Path
     Ok(remains)
 }
 
-/// Those that tandem has made. They hold the user's work, so they stay.
+/// The session's worktrees that tandem has made. They hold the user's work, so they stay.
 fn worktrees_of(installation: &Installation, session: &Session) -> Result<Vec<PathBuf>> {
     let own_folder = resolved(&installation.env.tandem_home());
     let mut folders = installation.store.folders_of(session)?;
@@ -124,7 +125,8 @@ fn databases_set_aside(env: &Environment, id: &str) -> Vec<PathBuf> {
     entries(env.tandem_home()).filter(is_set_aside).filter(knows_session).collect()
 }
 
-/// The list stands outside the database, so that no recovery brings such a session back.
+/// The file that lists the forgotten sessions. It stands outside the database, so that no recovery
+/// brings such a session back.
 fn forgotten_list(env: &Environment) -> PathBuf {
     env.tandem_home().join("forgotten")
 }

@@ -1,4 +1,4 @@
-//! Which harnesses take part, when some are missing or have yet to join.
+//! Acts on the roster: checks that participants can run, warns of those that cannot, and goes round them.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
@@ -20,7 +20,7 @@ use crate::sync::{self, Goal, Targets};
 pub struct Route {
     pub to: Participant,
     rest: Vec<Participant>,
-    /// Why it does not lead to those before.
+    /// A sentence for each participant that the route has passed over, which says why.
     pub skipped: Vec<String>,
 }
 
@@ -31,6 +31,11 @@ impl Route {
                 .advise("name one, as by the chooser, or see `harnesses` in config.toml")
         })?;
         Ok(Self { to, rest: rest.to_vec(), skipped: Vec::new() })
+    }
+
+    /// Whether the route leads anywhere else if its present participant fails.
+    pub fn has_more(&self) -> bool {
+        !self.rest.is_empty()
     }
 
     /// Goes on to the next harness. After the last, it fails with the reasons of all.
@@ -57,7 +62,8 @@ pub fn check_programs(store: &Store, participants: &[Participant]) -> Result<Vec
     participants.iter().filter_map(warning).collect()
 }
 
-/// In the session, or else in the current folder.
+/// Fails unless the reader may bring the participant into the session, or with none into the current
+/// folder.
 pub fn ensure_is_candidate(
     client: &Client,
     session: Option<&Session>,
@@ -65,7 +71,7 @@ pub fn ensure_is_candidate(
 ) -> Result<()> {
     let roster = Roster::of_or_here(client.installation(), session)?;
     roster.ensure_may_know(participant.name())?;
-    // An agent cannot bring in a new vendor, but may use one that the user has brought to it.
+    // An agent cannot invite a harness, but may use one that the user has invited to its own session.
     let is_callers = || {
         let callers = caller::callers_session(client).ok().flatten();
         callers

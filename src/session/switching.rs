@@ -14,7 +14,8 @@ pub struct Handover {
     pub report: Report,
     /// The turns taken elsewhere since the harness last spoke.
     pub new_turns: u64,
-    /// If it was cut to its budget meanwhile, the turns that its model has only in the digest.
+    /// If the history was cut to the harness's budget meanwhile, the turns that its model has only
+    /// in the digest.
     pub summarised_turns: Option<u64>,
 }
 

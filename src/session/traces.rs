@@ -25,7 +25,7 @@ fn hashes_file(env: &Environment, session: &str) -> PathBuf {
     env.tandem_home().join("typed").join(session)
 }
 
-/// As the line editor stores it.
+/// The line as the line editor writes it into the history.
 fn as_stored(line: &str) -> String {
     line.trim().replace('\n', "<\\n>")
 }
@@ -39,7 +39,7 @@ pub fn note_typed(installation: &Installation, session: &str, line: &str) -> Res
     Ok(writeln!(file, "{}", Key::of(as_stored(line)))?)
 }
 
-/// Call it while the journal still has the session.
+/// Removes the session's lines from the history and the logs. Call it while the journal has the session.
 pub fn erase(installation: &Installation, session: &Session) -> Result<()> {
     let hashes =
         fs::read_to_string(hashes_file(&installation.env, &session.id)).unwrap_or_default();

@@ -34,7 +34,7 @@ const OTHER_FORMS: [(usize, &[u8], &str); 10] = [
 const UTF_16: &str = "in UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`";
 
 pub struct Input {
-    /// As the user knows it.
+    /// What to call the input in messages.
     pub name: String,
     pub path: PathBuf,
     /// The file at `path`, if tandem has made it. It goes when this is dropped.
@@ -94,7 +94,7 @@ impl Input {
         Ok(Self { name: name.to_owned(), path: file.path().to_owned(), _unpacked: Some(file) })
     }
 
-    /// For a file that is neither an export nor a transcript.
+    /// Says what the input seems to be, once it has proved to be neither an export nor a transcript.
     pub fn why_unknown(&self) -> String {
         let start = start_of(&self.path);
         let has_mark = |(at, mark, _): &&(usize, &[u8], &str)| {
@@ -121,7 +121,7 @@ fn is_compressed(start: &[u8]) -> bool {
     start.starts_with(GZIP) || start.starts_with(ZSTD)
 }
 
-/// Nothing if it cannot be read, which the import itself then tells.
+/// The file's first bytes. If it cannot be read there are none, and the import reports the error.
 fn start_of(path: &Path) -> Vec<u8> {
     let read = File::open(path).and_then(|file| Ok(BufReader::new(file).fill_buf()?.to_vec()));
     read.unwrap_or_default()

@@ -12,7 +12,8 @@ use crate::problem::Problem;
 const BEGIN: &str = "<!-- tandem:shared:begin -->";
 const END: &str = "<!-- tandem:shared:end -->";
 
-/// Whether the file has anything like a marker. It parses nothing, and so is cheap enough for each launch.
+/// Whether the file has anything like a marker. It parses nothing, and so is cheap enough for each
+/// launch.
 pub fn may_be_in(path: &Path) -> bool {
     let has_marker =
         |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"<!-- tandem:shared:").is_some();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Content, ConversationId, FromRow, Provenance, Replica, Seq, Store, now, time};
-use crate::conversation::{Event, IMAGE_TOKENS, Key, Tool};
+use crate::conversation::{Event, IMAGE_TOKENS, Key, Origin, Tool};
 use crate::participant::Participant;
 
 /// An event's metadata, which can be read without loading its body.
@@ -18,6 +18,8 @@ pub struct Header {
     pub turn: u64,
     pub opens_turn: bool,
     pub kind: Kind,
+    /// Set if tandem itself has added the event, for a reason that it needs to know again.
+    pub origin: Option<Origin>,
     pub author: Participant,
     pub at: Timestamp,
     pub tokens: u64,
@@ -36,6 +38,7 @@ pub struct NewEntry<'a> {
     pub turn: u64,
     pub opens_turn: bool,
     pub kind: Kind,
+    pub origin: Option<Origin>,
     pub author: Participant,
     pub at: Option<Timestamp>,
     pub event: &'a mut Event,
@@ -74,8 +77,7 @@ impl Kind {
     }
 }
 
-const HEADER: &str =
-    "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded FROM events";
+const HEADER: &str = "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded, origin FROM events";
 
 #[derive(Default)]
 pub struct Backlog {
@@ -104,6 +106,7 @@ impl FromRow for Header {
             tokens: row.get(7)?,
             bytes: row.get(8)?,
             is_discarded: row.get(9)?,
+            origin: row.get_ref(10)?.as_str_or_null()?.and_then(|origin| origin.parse().ok()),
         })
     }
 }
@@ -124,18 +127,30 @@ impl Store {
         let at = new.at.map_or_else(now, Timestamp::as_millisecond);
         let tokens = new.event.tokens();
         let seq = self.insert(
-            "INSERT INTO events (conversation, key, turn, opens_turn, kind, author, at, tokens, bytes, changed_file)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO events (conversation, key, turn, opens_turn, kind, author, at, tokens, bytes, changed_file, origin)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![conversation, new.key, new.turn, new.opens_turn, new.kind.name(), new.author.name(),
-                    at, tokens, bytes, changed_file],
+                    at, tokens, bytes, changed_file, new.origin.map(Origin::name)],
         )?;
         let kept = (!new.kept.is_empty()).then(|| serde_json::to_string(new.kept)).transpose()?;
         self.run("INSERT INTO bodies VALUES (?, ?, ?, ?)", params![seq, kept, shell, text])?;
         self.enter_key(conversation, new.key, Some(seq))?;
-        let NewEntry { key, turn, opens_turn, kind, author, .. } = new;
+        let NewEntry { key, turn, opens_turn, kind, origin, author, .. } = new;
         let at = time(at);
         let is_discarded = false;
-        Ok(Header { seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded })
+        Ok(Header {
+            seq,
+            key,
+            turn,
+            opens_turn,
+            kind,
+            origin,
+            author,
+            at,
+            tokens,
+            bytes,
+            is_discarded,
+        })
     }
 
     /// Adds a record's key to the ledger, and returns whether the key was new.
@@ -183,20 +198,21 @@ impl Store {
         Ok(self.entry(header)?.event)
     }
 
-    /// Gives `visit` the stored bytes of each event that is not discarded, for as long as it returns true.
+    /// Gives `visit` the stored bytes of each event that is not discarded, for as long as it
+    /// returns true.
     pub fn skim(
         &self,
         conversation: ConversationId,
         mut visit: impl FnMut(Header, [&[u8]; 2]) -> Result<bool>,
     ) -> Result<()> {
-        let sql = "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded, event, text
+        let sql = "SELECT seq, key, turn, opens_turn, kind, author, at, tokens, bytes, is_discarded, origin, event, text
                    FROM events JOIN bodies USING (seq)
                    WHERE conversation = ? AND NOT is_discarded ORDER BY seq";
         let mut query = self.connection.prepare_cached(sql)?;
 
         let mut rows = query.query([conversation])?;
         while let Some(row) = rows.next()? {
-            let stored = [row.get_ref(10)?.as_bytes()?, row.get_ref(11)?.as_bytes()?];
+            let stored = [row.get_ref(11)?.as_bytes()?, row.get_ref(12)?.as_bytes()?];
             if !visit(Header::from_row(self, row)?, stored)? {
                 break;
             }

@@ -56,13 +56,14 @@ pub use undos::Undo;
 
 /// The schema's migrations, in order. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("schema_1.sql"),
     include_str!("schema_2.sql"),
     include_str!("schema_3.sql"),
     include_str!("schema_4.sql"),
     include_str!("schema_5.sql"),
     include_str!("schema_6.sql"),
+    include_str!("schema_7.sql"),
 ];
 /// The first version whose tandem resolves a session's folders, and keeps them in a file too.
 const RESOLVES_SCOPES_FROM: usize = 5;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::access::for_tandem;
-use crate::conversation::{Event, Key};
+use crate::conversation::{Event, Key, Origin};
 use crate::store::{ConversationId, Header, Kind, NewEntry, Seq, Session, Store};
 
 pub fn set_discarded(
@@ -27,12 +27,12 @@ pub fn set_discarded(
     }
 }
 
-/// No record of a harness's has such a key.
+/// The key of a note of tandem's own. No harness's record has such a key.
 fn note_key(text: &str, at: Timestamp) -> Key {
     Key::of(format!("{} {text}", at.as_millisecond()))
 }
 
-/// Whether [`add_note`] has made it.
+/// Whether the event is a note that [`add_note`] has made.
 pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
     Ok(header.kind == Kind::Note
         && store
@@ -44,22 +44,34 @@ pub fn is_note(store: &Store, header: &Header) -> Result<bool> {
 /// so none is added.
 pub fn add_note(store: &Store, session: &Session, text: &str) -> Result<()> {
     let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
-    last.map_or(Ok(()), |last| add_note_to_turn_of(store, session, &last, text))
+    last.map_or(Ok(()), |last| add_note_to_turn_of(store, session, &last, None, text))
 }
 
-/// Like [`add_note`], but if no turn is left the note joins the turn of the event `discarded`.
-pub fn add_note_in_place_of(
+/// Like [`add_note`], for a note that has to be found again by its origin. If no turn is left, it joins
+/// the turn of the event `discarded`, if one is given.
+pub fn add_note_with_origin(
     store: &Store,
     session: &Session,
-    discarded: Seq,
+    origin: Origin,
+    discarded: Option<Seq>,
     text: &str,
 ) -> Result<()> {
-    let last = store.backwards(session.conversation, Seq::MAX).next();
-    let neighbour = last.unwrap_or_else(|| store.header(discarded))?;
-    add_note_to_turn_of(store, session, &neighbour, text)
+    let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
+    let neighbour = match (last, discarded) {
+        (Some(last), _) => last,
+        (None, Some(discarded)) => store.header(discarded)?,
+        (None, None) => return Ok(()),
+    };
+    add_note_to_turn_of(store, session, &neighbour, Some(origin), text)
 }
 
-fn add_note_to_turn_of(store: &Store, session: &Session, event: &Header, text: &str) -> Result<()> {
+fn add_note_to_turn_of(
+    store: &Store,
+    session: &Session,
+    event: &Header,
+    origin: Option<Origin>,
+    text: &str,
+) -> Result<()> {
     let &Header { turn, author, .. } = event;
     let at = Timestamp::now();
     let event = &mut Event::note(text);
@@ -69,6 +81,7 @@ fn add_note_to_turn_of(store: &Store, session: &Session, event: &Header, text: &
         turn,
         opens_turn: false,
         kind: Kind::Note,
+        origin,
         author,
         at: Some(at),
         event,
@@ -97,7 +110,7 @@ fn copy_events(store: &Store, from: ConversationId, through: Seq, to: &Session) 
     store.set_turn_count(&to.id, headers.iter().map(|it| it.turn).max().unwrap_or(0))?;
     let mut copies = HashMap::new();
     for header in headers.iter().rev() {
-        let Header { seq, key, turn, opens_turn, kind, author, at, .. } = *header;
+        let Header { seq, key, turn, opens_turn, kind, origin, author, at, .. } = *header;
         let entry = store.entry(header).context("cannot copy the conversation")?;
         let kept = Vec::from_iter(entry.kept.iter().filter_map(|seq| copies.get(seq).copied()));
         let new = NewEntry {
@@ -105,6 +118,7 @@ fn copy_events(store: &Store, from: ConversationId, through: Seq, to: &Session) 
             turn,
             opens_turn,
             kind,
+            origin,
             author,
             at: Some(at),
             event: &mut for_tandem(entry.event),

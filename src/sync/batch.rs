@@ -121,7 +121,8 @@ impl Run<'_> {
         all
     }
 
-    /// When several replicas have grown, the one that stopped first spoke first.
+    /// Reads one replica that has grown. Of several, the one that stopped growing first has the
+    /// earliest turn.
     fn read_oldest_news(&mut self, open: &mut [Open]) -> bool {
         let now = jiff::Timestamp::now();
         let grown = open.iter().enumerate().filter_map(|(at, open)| match open.change {

@@ -36,7 +36,7 @@ pub struct Plan {
     pub keeps_history: bool,
 }
 
-/// `set` stands in for the configured budget.
+/// Plans the delivery of the replica's backlog. `set` overrules the configured budget.
 pub fn plan(store: &Store, session: &Session, replica: &Replica, set: Option<u64>) -> Result<Plan> {
     let participant = replica.participant;
     let model = programs::model(store, participant, session, &replica.context);

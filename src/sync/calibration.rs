@@ -12,14 +12,16 @@ use crate::programs;
 use crate::store::Store;
 use crate::store::{Context, Replica};
 
-/// In a smaller history, the estimate's error hardly matters to the preamble. In a smaller
-/// delivery, the next prompt and its answer would drown the ratio.
+/// A number of tokens. A history below it shows the preamble's size, whatever the estimate's error. In a
+/// delivery below it, the next prompt and its answer would drown the tokenizer's ratio.
 const LITTLE: u64 = 2000;
-/// Beyond this, a count holds something that tandem has not seen, and tells nothing.
+/// A count that suggests a larger preamble holds something that tandem has not seen, and tells nothing.
 const LARGEST_PREAMBLE: u64 = 60_000;
-/// Outside this, the harness has dropped or added something, and no tokenizer is the cause.
+/// With a ratio outside this range, the harness has dropped or added something, and no tokenizer is
+/// the cause.
 const PLAUSIBLE_PERCENT: RangeInclusive<u64> = 50..=400;
-/// Prose is counted lower than its estimate, and the next delivery may be a log.
+/// The lowest ratio that is kept. Prose is counted below its estimate, but the next delivery may be
+/// a log.
 const LEAST_PERCENT: u64 = 85;
 
 /// Replaces the replica's estimate with the harness's count, and learns from the difference.

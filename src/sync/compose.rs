@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{budget, digest, ingest};
 use crate::access::{Audience, Delivered, Gate};
-use crate::conversation::Event;
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::{Event, TANDEM_TAG};
 use crate::convert::{images, limits};
 use crate::harness::{Delivery, Outgoing, Stamp, Step};
 use crate::store::Store;
@@ -32,7 +31,7 @@ pub struct Intent {
     /// Credentials are masked, which the first release did not do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub redacts: bool,
-    /// As in [`crate::harness::Model`].
+    /// The provider wants strictly alternating messages; see [`crate::harness::Model`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_strict: bool,
 }

@@ -106,7 +106,8 @@ impl Run<'_> {
         self.send(session, open, &intents)
     }
 
-    /// Says whether it could, which it cannot while the harness holds its own lock.
+    /// Carries out the intents, and says whether it could. It cannot while the harness holds its
+    /// own lock.
     fn send(&mut self, session: &Session, open: &mut Open, intents: &[Intent]) -> Result<bool> {
         let engine = self.engine;
         let Open { replica, transcript, .. } = open;

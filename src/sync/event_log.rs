@@ -16,7 +16,8 @@ use crate::platform::private;
 use crate::store::{Kind, Replica};
 use crate::terminal::printable;
 
-/// With a filter for each log, `tracing::enabled!` would make the other log lose its next line.
+/// Whether the event log is on. `tracing::enabled!` cannot be asked: with a filter for each log,
+/// that would make the other log lose its next line.
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
 pub fn file(env: &Environment) -> PathBuf {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::sightings;
-use crate::conversation::{Event, Key, Message};
+use crate::conversation::{Event, Key, Message, Origin};
 use crate::convert::attribution;
 use crate::harness::{Decoded, Found};
 use crate::participant::Participant;
@@ -97,10 +97,11 @@ pub fn enter(
     let kind = kind.unwrap_or_else(|| Kind::of(&found.event));
     let kept = if kind == Kind::Compaction { kept_by(store, replica, found)? } else { Vec::new() };
     let at = found.at;
+    let origin = Origin::of(&found.event);
     let event = &mut found.event;
     let header = store.append(
         conversation,
-        NewEntry { key, turn, opens_turn, kind, author, at, event, kept: &kept },
+        NewEntry { key, turn, opens_turn, kind, origin, author, at, event, kept: &kept },
     )?;
     let is_new_turn = opens_turn && found.copy_of.is_none() && !is_old;
     if is_new_turn && let Some(at) = at {

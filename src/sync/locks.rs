@@ -74,7 +74,8 @@ impl Lease {
         (!label.is_empty()).then_some(label)
     }
 
-    /// For a scratch replica, which is named by its native id.
+    /// Takes a lease on something other than a participant's side, such as a scratch replica by its
+    /// native id.
     pub fn take_named(store: &Store, name: &str) -> Result<Option<Self>> {
         let path = path(store, name);
         let file = private::open_to_append(&path)?;

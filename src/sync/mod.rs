@@ -68,7 +68,7 @@ pub struct Goal {
     pub targets: Targets,
     /// A turn is about to be taken in the target, so calls left open elsewhere are closed.
     pub is_entering: bool,
-    /// In place of the configured context budget.
+    /// A context budget in tokens, which overrules the configured one.
     pub budget: Option<u64>,
     /// Deliver no event after this one.
     pub through: Option<Seq>,
@@ -117,7 +117,7 @@ pub fn catch_up_journal(engine: &Engine, session: &str) -> Vec<String> {
     }
 }
 
-/// Also runs `then`, under the lock that found nothing left to do.
+/// Like [`sync`], and runs `then` under the lock that found nothing left to do.
 pub fn sync_then<T>(
     engine: &Engine,
     session: &str,

@@ -23,7 +23,7 @@ use crate::store::{Fault, Header, Replica, Seq, Sighting, Store};
 
 /// A replica has left events behind.
 pub struct Retreat {
-    /// In the replica's order.
+    /// The events that were left behind, in the replica's order.
     pub left: Vec<Seq>,
     pub sign: Sign,
     /// When the harness wrote the sign, if it says.

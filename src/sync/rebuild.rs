@@ -13,7 +13,7 @@ use crate::sync::Engine;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Current,
-    /// The same, in place of one in which a turn has just failed.
+    /// A current replica, in place of one in which a turn has just failed.
     SecondTry,
     Scratch,
 }

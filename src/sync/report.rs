@@ -8,13 +8,13 @@ use crate::participant::Participant;
 #[derive(Default)]
 pub struct Report {
     pub deliveries: Vec<Delivered>,
-    /// Each stopped the work for one harness; the others went on.
+    /// Each failure has stopped the work for one harness; the others went on.
     pub failures: Vec<(Participant, anyhow::Error)>,
     /// What else went wrong, and held up nothing.
     pub warnings: Vec<String>,
     /// Whether anything was read or written.
     pub did_work: bool,
-    /// It stopped after the number of batches that it was given.
+    /// The sync has stopped after the number of batches that its goal allowed.
     pub is_cut_short: bool,
 }
 

@@ -16,7 +16,7 @@ use crate::sync::Engine;
 /// How a new replica is filled.
 #[derive(Clone, Default)]
 pub struct Filling {
-    /// In place of the configured context budget.
+    /// A context budget in tokens, which overrules the configured one.
     pub budget: Option<u64>,
     /// The events of a turn that its harness is about to take again. It is not given them, and when
     /// it records them they are known for the same.
@@ -33,7 +33,7 @@ impl Filling {
 pub struct Trial {
     old: ReplicaId,
     pub new: ReplicaId,
-    /// The journal's last event when it began.
+    /// The journal's last event when the trial began.
     pub start: Seq,
     pub filling: Filling,
 }

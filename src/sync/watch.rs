@@ -16,7 +16,7 @@ use crate::sync::Engine;
 
 pub const THREAD_NAME: &str = "sync";
 
-/// Between looks at the transcripts' sizes, which cost next to nothing.
+/// The time between looks at the transcripts' sizes, which cost next to nothing.
 const TICK: Duration = Duration::from_millis(150);
 /// Only input takes a harness to another native session, so tandem looks for a move for this long
 /// after a key.
@@ -33,7 +33,7 @@ pub struct Watched {
 }
 
 pub struct News {
-    /// The one that the harness is in now.
+    /// The session that the harness is in now.
     pub session: String,
     /// Why the sync failed.
     pub trouble: Option<String>,

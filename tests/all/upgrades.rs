@@ -157,3 +157,32 @@ fn checkpoints_and_undos_of_the_first_format_still_work() {
     assert_eq!(fake.project.join("keys").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     fake.tandem(&["doctor"]);
 }
+
+#[test]
+fn a_released_database_keeps_what_tandem_knew_by_its_own_words() {
+    let stored = [
+        (
+            "prompt",
+            "[tandem] claude reached its usage limit before it had finished the user's last \
+             request above. Take that request up where it stopped.",
+            Some("continuation"),
+        ),
+        ("prompt", "[tandem] The user asks for a review of all changes.", Some("review")),
+        ("prompt", "The user asks for a review of this.", None),
+        (
+            "note",
+            "The user has taken back turns, but not what those did in git: one commit.",
+            Some("staying_commits"),
+        ),
+    ];
+    for (kind, text, expected) in stored {
+        let fake = Fake::new();
+        let database = restore(&fake, "schema-1.sql");
+        database.execute("UPDATE events SET kind = ? WHERE seq = 1", [kind]).unwrap();
+        database.execute("UPDATE bodies SET text = ? WHERE seq = 1", [text]).unwrap();
+        fake.tandem(&["sessions"]);
+        let sql = "SELECT origin FROM events WHERE seq = 1";
+        let origin: Option<String> = database.query_row(sql, [], |row| row.get(0)).unwrap();
+        assert_eq!(origin.as_deref(), expected, "{text}");
+    }
+}

@@ -193,7 +193,8 @@ mod tests {
             (r#"c:\temp "quoted" =>"#, r#"C:\Temp is "quoted" => so"#),
         ] {
             let words = Words::new(typed);
-            let (mut stored, mut read) = (words.start(), words.start());
+            let mut stored = words.start();
+            let mut read = words.start();
             stored.see_stored(&serde_json::to_vec(text).unwrap());
             read.see_text(text, 1);
             assert!(stored.has_all() && read.has_all(), "{typed}");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::convert::attribution::TANDEM_TAG;
+use crate::conversation::TANDEM_TAG;
 use crate::harness::Access;
 use crate::platform::git::top_of_repository;
 use crate::store::{Session, SessionKind};

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::platform::processes::{family, with_variable};
 use crate::terminal::{Ended, exit_code};
 
-/// Marks the descendants, even one whose parent has gone.
+/// A variable that all the job's descendants inherit, so that even an orphan can be found and ended.
 const MARK: &str = "TANDEM_CALL";
 const GENERATIONS: usize = 64;
 /// The time that a harness gets to save its session.

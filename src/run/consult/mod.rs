@@ -30,7 +30,8 @@ use crate::sync::{self, Goal, Lease};
 
 /// The longest that the `wait` tool may be asked to take.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-/// A harness waits this much longer for a call than tandem does.
+/// A harness is told to wait this much longer for an MCP call than tandem does, so that the model gets
+/// tandem's own explanation of a timeout.
 const MARGIN: Duration = Duration::from_secs(120);
 
 pub struct Question<'a> {
@@ -184,7 +185,8 @@ impl Call<'_> {
         Ok(program)
     }
 
-    /// The answer reaches the conversation as the tool's result, so the scratch is not read.
+    /// Asks on a scratch replica of the session. The caller's harness records the answer as its tool's
+    /// result, so reading the scratch replica into the journal would enter the answer twice.
     fn ask_aside(&self, session: &Session) -> Result<Reply> {
         let program = self.program(session)?;
         let prompt = self.prompt(session)?;
@@ -195,7 +197,8 @@ impl Call<'_> {
         self.reply(session, reply)
     }
 
-    /// For a caller with no session. Its folder has one colleague of each participant, who remembers.
+    /// Answers a caller that is in no session. For such callers each folder has one lasting session per
+    /// participant, the *pinned* colleague, which remembers the earlier questions.
     fn ask_pinned(&self) -> Result<Reply> {
         let store = self.client.store();
         let participant = self.question.participant;

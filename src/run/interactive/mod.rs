@@ -51,14 +51,14 @@ pub type Draw = fn(&BarState) -> Bar;
 /// What [`enter`] needs of the front end.
 pub struct FrontEnd<'a> {
     pub draw: Draw,
-    /// Told of the handover and of what was set up, just before each harness starts.
+    /// Is called just before each harness starts, with what was delivered to it and the launch's notes.
     pub on_ready: &'a dyn Fn(&Report, &[String]),
     pub say: fn(&str),
     pub warn: fn(&str),
 }
 
 pub struct Finished {
-    /// The user may have moved to another one.
+    /// The session that the user was in last. `/resume` may have taken them out of the one they entered.
     pub session: String,
     pub participant: Participant,
     pub ended: Ended,
@@ -132,12 +132,12 @@ struct Launcher<'a> {
     recorder: Recorder,
     /// Prompts from other commands follow the session to the next harness.
     unsent: VecDeque<Content<conversation::Event>>,
-    /// Requests wait here between two harnesses. The driver has it while one runs.
+    /// Requests wait here between two harnesses. While one runs, the driver has this receiver.
     messages: Option<Receiver<Message>>,
     sender: Sender<Message>,
     listener: Option<Listener>,
     departures: Vec<Departing>,
-    /// Those that did not start when they were to take over unasked.
+    /// The participants that did not start when they were to take over unasked.
     broken: Vec<Participant>,
 }
 
@@ -160,9 +160,11 @@ struct Entry {
 enum Exit {
     Quit(Ended),
     Switched(Switch),
-    /// It was left because its provider has refused a turn.
+    /// The harness was left because its provider has refused a turn, which may get a second try.
     Refused(Trouble),
-    /// It has ended with an error before the user sent anything.
+    /// The harness was to take a task up unasked, and its provider has refused both tries.
+    CannotTakeUp(Trouble),
+    /// The harness has ended with an error before the user sent anything.
     DidNotStart {
         ended: Ended,
         last_words: String,
@@ -192,7 +194,9 @@ impl Launcher<'_> {
                 Ok(Exit::Quit(ended) | Exit::DidNotStart { ended, .. }) => {
                     return Ok((here, ended));
                 }
-                Ok(Exit::Refused(trouble)) => Err(anyhow!("{trouble}")),
+                Ok(Exit::Refused(trouble) | Exit::CannotTakeUp(trouble)) => {
+                    Err(anyhow!("{trouble}"))
+                }
                 Err(error) => Err(error),
             };
             entry = match (switched, entry.from) {
@@ -304,7 +308,8 @@ impl Launcher<'_> {
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);
-        // They were meant for whoever was at work when they came, which may have been another.
+        // Queued prompts were masked for the participant that was active when they came, so they pass
+        // the gate again for this one.
         let release = |prompt| client.gate().text(prompt, Audience::of(participant));
         driver.prompts.waiting = self.unsent.iter().cloned().map(release).collect::<Result<_>>()?;
         let started = Instant::now();

@@ -95,9 +95,13 @@ impl Launcher<'_> {
         trial.fail(self.client.installation())?;
         let last_trouble = match &exit {
             Ok(Exit::Quit(_) | Exit::Switched(_)) => return exit,
-            Ok(Exit::Refused(again)) => again,
+            Ok(Exit::Refused(again) | Exit::CannotTakeUp(again)) => again,
             Ok(Exit::DidNotStart { .. }) | Err(_) => trouble,
         };
+        // Nobody is there to read a remark, and another participant may get the task through.
+        if entry.is_unasked && entry.route.has_more() && matches!(exit, Ok(Exit::Refused(_))) {
+            return Ok(Exit::CannotTakeUp(last_trouble.clone()));
+        }
         let remark = format!("{last_trouble}; {}", second_try::gave_up(participant));
         self.launch(entry, &Opening::with_remark(remark))
     }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::unpacking::MOST_BYTES;
 use super::{changes, first_participant, start};
 use crate::access::{Roster, scope};
-use crate::conversation::{Event, Key, headline};
+use crate::conversation::{Event, Key, Origin, headline};
 use crate::harness::{Title, TitleSource};
 use crate::installation::Installation;
 use crate::problem::Problem;
@@ -199,6 +199,7 @@ fn read(installation: &Installation, session: &Session, path: &Path) -> Result<(
                     turn: number,
                     opens_turn: known.is_none(),
                     kind: Kind::of(&event),
+                    origin: Origin::of(&event),
                     author: author.unwrap_or(session.active),
                     at: Some(at.min(Timestamp::now())),
                     event: &mut event,

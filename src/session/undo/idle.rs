@@ -51,7 +51,7 @@ pub fn ensure_idle(installation: &Installation, session: &Session) -> Result<()>
     }
     for replica in installation.store.current_replicas(session.conversation)? {
         let is_own = Lease::is_taken(&installation.store, &session.id, replica.participant);
-        if let Some(holder) = sync::holder(&installation.store, &replica).filter(|_| !is_own) {
+        if !is_own && let Some(holder) = sync::holder(&installation.store, &replica) {
             bail!(
                 Problem::busy(format!("this session is open in {}", holder.who))
                     .advise("quit that first")
@@ -61,14 +61,16 @@ pub fn ensure_idle(installation: &Installation, session: &Session) -> Result<()>
     Ok(())
 }
 
-/// The tandem that runs it opens it again as soon as it may.
+/// Has the tandem that runs the session quit its harness. That tandem reopens it once the undo is over.
 pub fn close_harness(
     installation: &Installation,
     session: &Session,
     is_forced: bool,
 ) -> Result<()> {
-    let running = Running::of(installation, session)
-        .filter(|_| Lease::is_any_taken(&installation.store, &session.id));
+    if !Lease::is_any_taken(&installation.store, &session.id) {
+        return Ok(());
+    }
+    let running = Running::of(installation, session);
     let state = running.as_ref().map(|it| it.ask(&Request::Reopen { is_forced })).transpose()?;
     let deadline = Instant::now() + TIME_TO_QUIT;
     while Lease::is_any_taken(&installation.store, &session.id) {

@@ -19,7 +19,7 @@ use crate::sync::amend;
 pub struct Job<'a> {
     pub action: Action,
     pub turns: Vec<u64>,
-    /// Those that leave the conversation, or return to it.
+    /// The events that leave the conversation, or return to it.
     pub events: Vec<Seq>,
     pub plan: Plan<'a>,
     pub summary: Summary,
@@ -205,14 +205,13 @@ fn suggest_keeping_files(error: anyhow::Error) -> anyhow::Error {
     anyhow!(Problem::refused(format!("{error:#}")).advise(step))
 }
 
-/// What tandem has told the models in those turns still holds. With no turn left they know nothing of the
-/// files, but they still have to know of commits.
+/// The events of the turns, less tandem's own notes, which still hold. If no turn is left, the
+/// models know nothing of the files, so only a note on commits stays.
 fn events_to_discard(store: &Store, session: &Session, headers: &[Header]) -> Result<Vec<Seq>> {
     let is_all = store.backwards(session.conversation, Seq::MAX).nth(headers.len()).is_none();
     let mut events = Vec::new();
     for header in headers {
-        let stays =
-            if is_all { tells_of_commits(store, header)? } else { amend::is_note(store, header)? };
+        let stays = if is_all { tells_of_commits(header) } else { amend::is_note(store, header)? };
         if !stays {
             events.push(header.seq);
         }

@@ -16,15 +16,13 @@ use serde::Serialize;
 
 use super::changes::{self, ChangedFile};
 use crate::checkpoint::{BranchMove, tidy_records};
+use crate::conversation::Origin;
 use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Store;
 use crate::store::{Header, Seq, Session, Span, Undo};
 use crate::sync::{self, Goal, Lease, Report, SessionLock, amend};
 use job::{Action, Job};
-
-/// How the note begins that tells the models of commits which outlast their turns.
-const COMMITS_STAY: &str = "The user has taken back turns, but not what those did in git:";
 
 /// The files that somebody has saved between the plan and the write, which were left alone.
 type SavedMeanwhile = BTreeSet<PathBuf>;
@@ -51,11 +49,11 @@ pub struct UndoOptions {
 #[derive(Default, PartialEq, Serialize)]
 pub struct Summary {
     pub turns: Vec<UndoneTurn>,
-    /// Those in which files change.
+    /// The project folders in which files change.
     pub folders: Vec<String>,
-    /// What the command does to each.
+    /// What the command does to each file.
     pub files: Vec<ChangedFile>,
-    /// Those of `files` that the turns' calls never named.
+    /// The paths among `files` that the turns' calls never named.
     pub unnamed: Vec<String>,
     pub branches: Vec<BranchMove>,
     /// What the turns did to the branches that go back.
@@ -63,7 +61,7 @@ pub struct Summary {
     /// The files whose staged version changes, in repositories whose branches stay.
     pub restaged: Vec<String>,
     pub changes_conversation: bool,
-    /// What it has left alone, and what `--force` has overruled.
+    /// What the command has left alone, and what `--force` has overruled.
     pub warnings: Vec<String>,
 }
 
@@ -104,7 +102,8 @@ pub fn unfinished_undo(store: &Store, session: &Session) -> Result<Option<String
     Ok(Some(advice.to_owned()))
 }
 
-/// Changes nothing unless `confirm` agrees.
+/// Carries out an undo or a redo, if `confirm` agrees to its summary. [`Job::prepare`] decides what
+/// it does.
 pub fn undo(
     client: &Client,
     session: &Session,
@@ -271,27 +270,23 @@ fn tell_of_commits(store: &Store, session: &Session, job: &Job) -> Result<()> {
     }
     let commits = job.plan.staying_commits.join("; ");
     let note = format!(
-        "{COMMITS_STAY} {commits}. The files no longer have those changes; see `git status`."
+        "The user has taken back turns, but not what those did in git: {commits}. The files no \
+         longer have those changes; see `git status`."
     );
-    match job.events.first() {
-        Some(&first) => amend::add_note_in_place_of(store, session, first, &note),
-        None => amend::add_note(store, session, &note),
-    }
+    let first_undone = job.events.first().copied();
+    amend::add_note_with_origin(store, session, Origin::StayingCommits, first_undone, &note)
 }
 
-fn tells_of_commits(store: &Store, header: &Header) -> Result<bool> {
-    if !amend::is_note(store, header)? {
-        return Ok(false);
-    }
-    Ok(store.event(header)?.satisfies(|note| note.message().text.starts_with(COMMITS_STAY)))
+fn tells_of_commits(header: &Header) -> bool {
+    header.origin == Some(Origin::StayingCommits)
 }
 
-/// Once the turns are back, they tell of their commits themselves.
+/// Discards the note on commits that an undo has left. After a redo, the turns tell of those themselves.
 fn withdraw_word_of_commits(store: &Store, session: &Session, events: &[Seq]) -> Result<()> {
     let last_undone = events.iter().max().copied();
     let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
     let Some(note) = last.filter(|it| Some(it.seq) > last_undone) else { return Ok(()) };
-    if tells_of_commits(store, &note)? {
+    if tells_of_commits(&note) {
         amend::set_discarded(store, session, &[note.seq], true)?;
     }
     Ok(())

@@ -33,8 +33,7 @@ pub fn call(mut command: Command, input: &str, limit: Duration, advice: &str) ->
         })
         .with_context(|| format!("cannot run {program}"))?
         .with_context(|| {
-            Problem::failed(format!("{program} did not answer in {limit:?}"))
-                .advise(advice)
+            Problem::failed(format!("{program} did not answer in {limit:?}")).advise(advice)
         })?;
     let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     // tmux exits with 0 when it cannot make its socket.

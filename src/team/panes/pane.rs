@@ -8,6 +8,8 @@ use anyhow::{Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Problem;
+
 pub(super) const PANE_IS_GONE: &str =
     "the pane has closed; `tandem sessions` lists the sessions to resume";
 pub(super) const NO_CALLER_TO_SPLIT: &str = "there is no pane to split, as this is not running in \

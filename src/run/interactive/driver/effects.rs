@@ -19,7 +19,7 @@ impl Driver {
         let now = Instant::now();
         self.controller.handle(Event::Sending(self.prompts.is_sending(now)), now);
         let effect = self.controller.handle(event, now);
-        for notification in std::mem::take(&mut self.controller.notifications) {
+        for notification in std::mem::take(&mut self.controller.failover.notifications) {
             self.notify(notification);
         }
         match (effect?, &self.running) {

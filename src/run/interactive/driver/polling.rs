@@ -131,7 +131,7 @@ impl Driver {
         }
         // A tandem command that names no session acts on the session with the latest turn.
         if last.number > self.controller.turn.turn_number()
-            && !lookup::has_later_turn_beside(&self.client, &session)?
+            && lookup::with_later_turn_beside(&self.client, &session)?.is_none()
         {
             self.client.store().note_use(&self.session, session.active)?;
         }

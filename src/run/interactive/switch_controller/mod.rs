@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use crate::config::OnLimit;
 use crate::harness::{Failure, Interface};
 use crate::participant::Participant;
-use crate::run::notify::Notification;
+use crate::run::failover::{Failover, Policy};
 use crate::run::takeover::{self, Outlook};
 use crate::session::Route;
 use crate::session::control::Blocker;
@@ -97,12 +97,7 @@ pub struct SwitchController {
     others: Vec<Participant>,
     able: Vec<Participant>,
     outlook: Outlook,
-    /// The participants that could not take the present task over.
-    broken: Vec<Participant>,
-    /// Nobody can take over, and the controller waits for the first limit to reset.
-    is_waiting: bool,
-    /// Notifications for the user, which the driver takes and sends.
-    pub notifications: Vec<Notification>,
+    pub failover: Failover,
     /// The last failure that has been dealt with unasked.
     handled: Option<Failure>,
     /// Why the last switch did not happen. It stands until the next Enter or the next try.
@@ -111,6 +106,10 @@ pub struct SwitchController {
 
 impl SwitchController {
     pub fn new(rules: Rules, last: LastTurn, now: Instant) -> Self {
+        let failover = Failover::new(Policy {
+            may_switch: rules.on_limit == OnLimit::Switch,
+            may_wait: rules.waits_for_reset,
+        });
         Self {
             draft: Draft::new(rules.interface.has_palette),
             rules,
@@ -132,9 +131,7 @@ impl SwitchController {
             able: Vec::new(),
             handled: None,
             outlook: Outlook::default(),
-            is_waiting: false,
-            broken: Vec::new(),
-            notifications: Vec::new(),
+            failover,
             refusal: None,
         }
     }
@@ -169,7 +166,7 @@ impl SwitchController {
             Event::Transcript(last) => {
                 if last.number != self.turn.turn_number() {
                     self.draft.see_turn();
-                    self.broken.clear();
+                    self.failover.see_new_turn();
                     self.is_rewound &= !self.may_have_prompted;
                     self.has_cycled_mode = false;
                 }
@@ -212,9 +209,7 @@ impl SwitchController {
             None if self.wants_second_try() => true,
             None => {
                 self.unhandled_stop().is_some()
-                    && self.rules.on_limit == OnLimit::Switch
-                    && !self.outlook.is_spent
-                    && !self.other_takers().is_empty()
+                    && self.failover.would_hand_on(self.rules.active, &self.outlook)
             }
         }
     }
@@ -414,12 +409,7 @@ impl SwitchController {
         let is_unsettled =
             is_unsettled || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
         if is_unasked {
-            let notification = if std::mem::take(&mut self.is_waiting) {
-                Notification::Resumes(route.to)
-            } else {
-                Notification::Switches(self.rules.active, route.to)
-            };
-            self.notifications.push(notification);
+            self.failover.hand_over(self.rules.active, route.to);
         }
         Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, is_unasked, is_second_try }))
     }

@@ -2,6 +2,7 @@ use super::*;
 use crate::config::Config;
 use crate::harness::{Cause, Reported, Turn};
 use crate::platform::environment::Environment;
+use crate::run::notify::Notification;
 
 /// Plays words as events in Claude, and returns the effects, and what the bar would tell at the end.
 /// A number lets that many seconds pass. Each preparation is answered by `ready` or `broken`.
@@ -99,7 +100,7 @@ fn play(script: &str) -> String {
     told.extend(controller.refusal);
     let name = |it: &Notification| format!("{it:?}").split('(').next().unwrap().to_owned();
     if has("(tell)") {
-        told.extend(controller.notifications.iter().map(name));
+        told.extend(controller.failover.notifications.iter().map(name));
     }
     told.join(", ")
 }

@@ -1,31 +1,30 @@
-//! What the controller does by itself when a turn stops at a limit: it switches, waits or gives up.
+//! Asks the failover what to do when a turn stops at a limit, and arms the switch that it decides on.
 
 use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{AFTER_ENTER, Armed, Loss, Notification, Phase, Route, SwitchController};
-use crate::config::OnLimit;
+use super::{AFTER_ENTER, Armed, Loss, Phase, Route, SwitchController};
 use crate::participant::Participant;
+use crate::run::failover::Step;
+use crate::run::notify::Notification;
 
 impl SwitchController {
     /// The time of the reset that the controller is waiting for.
     pub fn waits_until(&self) -> Option<Timestamp> {
-        if self.is_waiting { self.outlook.first_reset } else { None }
+        if self.failover.is_waiting() { self.outlook.first_reset } else { None }
     }
 
     pub(super) fn other_takers(&self) -> Vec<Participant> {
-        self.takers().into_iter().filter(|&it| it != self.rules.active).collect()
-    }
-
-    fn takers(&self) -> Vec<Participant> {
-        self.outlook.takers.iter().copied().filter(|it| !self.broken.contains(it)).collect()
+        self.failover.takers(self.rules.active, &self.outlook)
     }
 
     /// Handles the last stop again without the `broken` participants, which may mean waiting for a
     /// reset.
     pub(super) fn go_on_without(&mut self, broken: Vec<Participant>) {
-        self.broken.extend(broken);
+        for participant in broken {
+            self.failover.skip(participant);
+        }
         self.handled = None;
         self.turn.adopt_stop();
     }
@@ -36,11 +35,10 @@ impl SwitchController {
         }
         // The harness has gone on by itself, or the user is back.
         let has_gone_on = self.turn.own_stop().is_none();
-        let is_over = self.is_waiting && (has_gone_on || self.draft.is_likely());
+        let is_over = self.failover.is_waiting() && (has_gone_on || self.draft.is_likely());
         self.armed.take_if(|armed| armed.is_unasked && (has_gone_on || is_over));
         if is_over {
-            self.is_waiting = false;
-            self.notifications.push(Notification::StopsWaiting);
+            self.failover.abandon_wait();
         }
         if self.turn.is_live(now) {
             return;
@@ -48,10 +46,15 @@ impl SwitchController {
         if let Some(stop) = self.unhandled_stop().cloned() {
             self.handled = Some(stop);
             self.handle_stop();
-        } else if self.is_waiting && self.armed.is_none() {
+        } else if self.failover.is_waiting() && self.armed.is_none() {
             // A harness that waits out its own limit goes on by itself.
             let is_stalled = self.turn.stall.is_some();
-            self.arm_unasked(if is_stalled { self.other_takers() } else { self.takers() });
+            let takers = if is_stalled {
+                self.other_takers()
+            } else {
+                self.failover.takers_after_wait(&self.outlook)
+            };
+            self.arm_unasked(takers);
             if self.armed.is_some() {
                 // If the machine has slept through the reset, the harness has only just woken
                 // too. It may have gone on by itself, with no record of that yet.
@@ -61,26 +64,15 @@ impl SwitchController {
     }
 
     fn handle_stop(&mut self) {
-        let switches = self.rules.on_limit == OnLimit::Switch;
-        let takers = self.other_takers();
-        let may_wait = self.rules.waits_for_reset && takers.is_empty();
-        let reset = if may_wait { self.outlook.first_reset } else { None };
-        let was_waiting = std::mem::take(&mut self.is_waiting);
-        if self.armed.is_some() || !(switches || reset.is_some()) {
+        // The user has already said where to go.
+        if self.armed.is_some() {
+            self.failover.end_wait();
             return;
         }
-        if self.outlook.is_spent {
-            self.refusal = Some(Notification::GivesUp.to_string());
-            self.notifications.push(Notification::GivesUp);
-        } else if let Some(reset) = reset {
-            self.is_waiting = true;
-            if !was_waiting {
-                self.notifications.push(Notification::Waits(reset));
-            }
-        } else if takers.is_empty() {
-            self.notifications.push(Notification::Stuck(self.rules.active));
-        } else {
-            self.arm_unasked(takers);
+        match self.failover.decide(self.rules.active, &self.outlook) {
+            Step::HandTo(takers) => self.arm_unasked(takers),
+            Step::GiveUp => self.refusal = Some(Notification::GivesUp.to_string()),
+            Step::Wait(_) | Step::Stay => {}
         }
     }
 

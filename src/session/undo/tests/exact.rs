@@ -19,7 +19,7 @@ type Edit = (&'static str, Option<u32>);
 enum Action {
     Turn(usize, Vec<Edit>),
     ByHand(Edit),
-    /// So many turns, or with 0 a redo.
+    /// Takes back this many turns; 0 stands for a redo.
     Undo {
         count: usize,
         is_forced: bool,

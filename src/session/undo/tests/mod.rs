@@ -115,6 +115,7 @@ impl Project {
                 turn,
                 opens_turn: false,
                 kind: Kind::Tool,
+                origin: None,
                 author,
                 at: None,
                 event: &mut Event::Tool(ToolUse { tool, outcome }),

@@ -167,10 +167,8 @@ impl<'a> NewWindow<'a> {
         if failed_with(&error, &["too small", "no space"]) {
             error.context(NO_ROOM)
         } else if failed_with(&error, &["command too long", "failed to send command"]) {
-            error.with_context(|| {
-                Problem::invalid("tmux takes about 14 kB of arguments")
-                    .advise("send long text to the pane instead")
-            })
+            let too_long = Problem::invalid("tmux takes about 14 kB of arguments");
+            error.context(too_long.advise("send long text to the pane instead"))
         } else {
             error
         }
