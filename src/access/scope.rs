@@ -73,7 +73,9 @@ pub(super) fn of_native(
     for decoded in author.open(native, None)?.findings() {
         match decoded? {
             Decoded::Event(found) | Decoded::StandIn(found) => reach.see(&found.event, author),
-            Decoded::WorkingState(WorkingState::Folder(entered)) if !folders.contains(&entered) => {
+            Decoded::WorkingState(WorkingState::Folder(entered), _)
+                if !folders.contains(&entered) =>
+            {
                 reach.enter(&entered);
                 folders.push(entered);
             }

@@ -44,7 +44,7 @@ pub use fault::Fault;
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
-pub use phase::Phase;
+pub use phase::{EndOfRead, Novelty, Phase, ReadKind};
 pub use programs::Detected;
 pub use quarantine::{NewQuarantine, Quarantined};
 pub use read_state::{Explanation, ReadState, Sighting};

@@ -2,29 +2,23 @@
 //!
 //! A replica is usually read live: each record is news. In two phases its harness's old records come
 //! by again. A rescan reads the native session from its start, and a fork begins with a copy of its
-//! parent. The ledger recognises old events there, but a record of a mode or a folder has no
-//! identity. Following an old one could lift plan mode, or send the next harness to a folder that
-//! the user has left. So such states are held back, and judged by the events around them:
-//!
-//! - A state before an event that the journal has is old, and is dropped.
-//! - A state after the first new event is new.
-//! - In between, a restriction counts, since a mistake there changes no file. A lift needs a new
-//!   prompt after it.
+//! parent. Following an old record could lift plan mode, or send the next harness to a folder that
+//! the user has left. So there a state counts only if the ledger lacks its record, and no old record
+//! comes after it. Until the end of the read shows that, the state is held back.
 //!
 //! ```text
 //! any phase ──rescan──▶ Rescan ──end──▶ Live
 //!
-//! a new fork: FirstRead ──end──▶ Paused ◀──end / old event──▶ Resumed
-//!             any of the three ──new event or delivery──▶ Complete ──end──▶ Live
+//! a new fork: FirstRead ──end──▶ Paused
+//!             either ──new event or delivery──▶ Complete ──end──▶ Live
 //! ```
 //!
-//! Nothing here does I/O. `sync::working_state` applies the outcome to the session.
+//! Nothing here does I/O. `sync::working_state` asks the ledger, and applies the outcome.
 
 use std::mem::{discriminant, take};
-use std::path::PathBuf;
 
 use super::Seq;
-use crate::harness::{Restriction, WorkingState};
+use crate::harness::WorkingState;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -38,11 +32,10 @@ pub enum Phase {
 pub struct Rescan {
     /// The rescan is for the sake of the replica's quarantined records.
     pub(super) is_retry: bool,
-    /// A new event has come since the last one that the journal had.
-    pub(super) has_new_event: bool,
-    /// The last folder that the replica had told of when the rescan began.
-    pub(super) folder_before: Option<PathBuf>,
-    pub(super) held: HeldStates,
+    /// A state's record with a new id has come since the last event that the journal had.
+    pub(super) has_new_id: bool,
+    /// The last new mode and the last new folder.
+    pub(super) held: Vec<WorkingState>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,9 +43,8 @@ pub struct Fork {
     pub(super) progress: CopyProgress,
     /// Discarded events that the copy has turned out to hold.
     pub(super) regained: Vec<Seq>,
-    /// The session's mode and folder before it followed states at what seemed the copy's end.
-    pub(super) displaced: Vec<WorkingState>,
-    pub(super) held: HeldStates,
+    /// The last new mode and the last new folder.
+    pub(super) held: Vec<WorkingState>,
 }
 
 /// No harness marks the end of a fork's copy, and tandem may read it while it is being written.
@@ -61,94 +53,65 @@ pub(super) enum CopyProgress {
     /// The fork has yet to be compared with the replica that it succeeds.
     #[default]
     FirstRead,
-    /// It has been read to its end, and has copied no event since.
+    /// It has been read to its end, though more of the copy may come.
     Paused,
-    /// More of the copy has come after such an end.
-    Resumed,
     /// The fork has an event that its parent lacks, so the copy is over.
     Complete,
 }
 
-/// The last mode and the last folder that were told of since the last event that the journal had.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct HeldStates {
-    pub(super) states: Vec<WorkingState>,
-    /// The replica's mode when the phase began. Finding that mode again is no news.
-    pub(super) mode_before: Option<Restriction>,
+/// What the ledger says of the record of a state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Novelty {
+    /// The record has an id, which the ledger lacks.
+    New,
+    /// The record has an id, which the ledger has.
+    Old,
+    /// The record has no id, and none that said the same has been read in the same place.
+    Unlike,
+    /// The record has no id, and one that said the same has been read in the same place.
+    Alike,
 }
 
 /// What is left to do once a replica has been read to its end.
 #[derive(Debug, Default, PartialEq)]
 pub struct EndOfRead {
-    /// The held states that the session is to follow.
+    pub kind: ReadKind,
+    /// The states that were held back, and are new.
     pub states: Vec<WorkingState>,
-    /// A rescan has ended in this folder, and the replica was in another before. That is a move,
-    /// unless the rescan finds that the end of the native session has been lost.
-    pub changed_folder: Option<PathBuf>,
-    pub ends_rescan: bool,
+    /// As in [`Rescan`]. Then the states are new even if earlier records are damaged.
+    pub has_new_id: bool,
     /// As in [`Fork`].
     pub regained: Vec<Seq>,
 }
 
-impl HeldStates {
-    fn after(mode_before: Option<Restriction>) -> Self {
-        Self { states: Vec::new(), mode_before }
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ReadKind {
+    #[default]
+    Live,
+    Rescan,
+    Fork,
+}
 
-    fn put(&mut self, state: WorkingState) {
-        self.states.retain(|earlier| discriminant(earlier) != discriminant(&state));
-        self.states.push(state);
-    }
-
-    fn restriction(&self) -> Option<Restriction> {
-        self.states.iter().rev().find_map(|state| match state {
-            WorkingState::Mode(mode) => Some(*mode),
-            WorkingState::Folder(_) => None,
-        })?
-    }
-
-    fn folder(&self) -> Option<PathBuf> {
-        self.states.iter().rev().find_map(|state| match state {
-            WorkingState::Mode(_) => None,
-            WorkingState::Folder(folder) => Some(folder.clone()),
-        })
-    }
-
-    fn added_restriction(&self) -> Option<WorkingState> {
-        let restriction = self.restriction()?;
-        (Some(restriction) != self.mode_before).then_some(WorkingState::Mode(Some(restriction)))
-    }
-
-    fn drop_lift(&mut self) {
-        if self.restriction().is_none() {
-            self.states.retain(|state| matches!(state, WorkingState::Folder(_)));
-        }
+impl EndOfRead {
+    /// Call if the ledger may have taken old records for new. A restriction still counts, since a
+    /// mistake there changes no file. So does a fork's folder: Codex moves by making a fork.
+    pub fn doubt_states(&mut self) {
+        let is_fork = self.kind == ReadKind::Fork;
+        self.states.retain(|state| match state {
+            WorkingState::Mode(restriction) => restriction.is_some(),
+            WorkingState::Folder(_) => is_fork,
+        });
     }
 }
 
 impl Phase {
-    /// The first phase of a fork whose parent is in this phase, and in the mode `restriction`.
-    pub(super) fn for_fork(&self, restriction: Option<Restriction>) -> Self {
-        let mode_before = match self {
-            Self::Rescan(rescan) => rescan.held.mode_before,
-            Self::Live | Self::Fork(_) => restriction,
-        };
-        Self::Fork(Fork { held: HeldStates::after(mode_before), ..Fork::default() })
+    pub(super) fn for_fork() -> Self {
+        Self::Fork(Fork::default())
     }
 
-    /// Begins a rescan of a replica that was last in this mode and folder. Halfway through another
-    /// rescan those are old ones, so what the other rescan began with is kept.
-    pub(super) fn for_rescan(&self, mode: Option<Restriction>, folder: Option<PathBuf>) -> Self {
-        Self::Rescan(match self {
-            Self::Rescan(unfinished) => Rescan {
-                has_new_event: false,
-                held: HeldStates::after(unfinished.held.mode_before),
-                ..unfinished.clone()
-            },
-            Self::Live | Self::Fork(_) => {
-                Rescan { folder_before: folder, held: HeldStates::after(mode), ..Rescan::default() }
-            }
-        })
+    /// Begins a rescan, or begins it anew.
+    pub(super) fn for_rescan(&self) -> Self {
+        Self::Rescan(Rescan { is_retry: self.is_retry(), ..Rescan::default() })
     }
 
     /// Notes that the rescan which has just begun is for quarantined records.
@@ -166,20 +129,19 @@ impl Phase {
         matches!(self, Self::Rescan(rescan) if rescan.is_retry)
     }
 
-    /// Whether the replica is a fork whose harness may still be copying.
-    pub fn is_copying(&self) -> bool {
-        matches!(self, Self::Fork(fork) if fork.progress != CopyProgress::Complete)
-    }
-
-    /// The same, and the journal has already followed the part that was copied first.
+    /// Whether the replica is a fork whose harness may still be copying, although the journal has
+    /// already followed the part that was copied first.
     pub fn is_copying_late(&self) -> bool {
-        use CopyProgress::{Paused, Resumed};
-        matches!(self, Self::Fork(Fork { progress: Paused | Resumed, .. }))
+        matches!(self, Self::Fork(fork) if fork.progress == CopyProgress::Paused)
     }
 
     /// Whether the next record may be one that was read before.
     pub fn repeats_records(&self) -> bool {
-        self.is_rescan() || self.is_copying()
+        match self {
+            Self::Live => false,
+            Self::Rescan(_) => true,
+            Self::Fork(fork) => fork.progress != CopyProgress::Complete,
+        }
     }
 
     fn copying_fork(&mut self) -> Option<&mut Fork> {
@@ -189,53 +151,49 @@ impl Phase {
         }
     }
 
-    /// Holds the state back until the end of the read, and says so, unless it is news at once.
-    pub fn hold(&mut self, state: &WorkingState) -> bool {
-        let is_copying = self.is_copying();
-        let held = match self {
-            Self::Rescan(rescan) => &mut rescan.held,
-            // After the copy, a new state must not be overwritten by an older one that still waits.
-            Self::Fork(fork) if is_copying || !fork.held.states.is_empty() => &mut fork.held,
-            Self::Fork(_) | Self::Live => return false,
-        };
-        held.put(state.clone());
-        true
+    fn held(&mut self) -> Option<&mut Vec<WorkingState>> {
+        match self {
+            Self::Live => None,
+            Self::Rescan(rescan) => Some(&mut rescan.held),
+            Self::Fork(fork) => Some(&mut fork.held),
+        }
     }
 
-    /// An event has been read that the journal has already.
+    /// Says whether to follow the state at once. If not, it is held back or dropped.
+    pub fn see_state(&mut self, state: &WorkingState, novelty: Novelty) -> bool {
+        let is_restriction = matches!(state, WorkingState::Mode(Some(_)));
+        let counts = match novelty {
+            Novelty::New | Novelty::Unlike => true,
+            _ if !self.repeats_records() => true,
+            Novelty::Old => false,
+            // The user may have chosen in this fork what they once chose in another.
+            Novelty::Alike => is_restriction && self.is_copying_late(),
+        };
+        if let Self::Rescan(rescan) = self {
+            rescan.has_new_id |= novelty == Novelty::New;
+        }
+        let Some(held) = self.held() else { return true };
+        held.retain(|earlier| discriminant(earlier) != discriminant(state));
+        if counts {
+            held.push(state.clone());
+        }
+        false
+    }
+
+    /// An event has been read that the journal has already, so no state before it is news.
     pub fn see_old_event(&mut self) {
         if let Self::Rescan(rescan) = self {
-            rescan.held.states.clear();
-            rescan.has_new_event = false;
+            rescan.held.clear();
+            rescan.has_new_id = false;
         } else if let Some(fork) = self.copying_fork() {
-            fork.held.states.clear();
-            if fork.progress == CopyProgress::Paused {
-                fork.progress = CopyProgress::Resumed;
-            }
+            fork.held.clear();
         }
     }
 
-    /// An event has been read that the journal lacks, and no old one is known to follow.
-    pub fn see_new_event(&mut self, is_prompt: bool) {
-        if let Self::Rescan(rescan) = self {
-            if !rescan.has_new_event && !is_prompt {
-                rescan.held.drop_lift();
-            }
-            rescan.has_new_event = true;
-        } else if let Some(fork) = self.copying_fork() {
-            // A lift that was written after the copy had paused is the user's.
-            if !is_prompt && fork.progress != CopyProgress::Paused {
-                fork.held.drop_lift();
-            }
+    /// The replica has an event that no copy could hold: a new one, or one that tandem has appended.
+    pub fn end_copy(&mut self) {
+        if let Some(fork) = self.copying_fork() {
             fork.progress = CopyProgress::Complete;
-            fork.displaced.clear();
-        }
-    }
-
-    /// tandem has appended events, which it does only when the harness is out of the replica.
-    pub fn see_delivery(&mut self) {
-        if self.is_copying() {
-            self.see_new_event(false);
         }
     }
 
@@ -246,25 +204,12 @@ impl Phase {
         }
     }
 
-    /// Remembers a state of the session that a fork is replacing, in case the copy goes on.
-    pub fn note_displaced(&mut self, state: WorkingState) {
-        if let Some(fork) = self.copying_fork()
-            && fork.displaced.iter().all(|first| discriminant(first) != discriminant(&state))
-        {
-            fork.displaced.push(state);
-        }
-    }
-
-    pub fn take_displaced(&mut self) -> Vec<WorkingState> {
-        self.copying_fork().map(|fork| take(&mut fork.displaced)).unwrap_or_default()
-    }
-
     /// The user has come back to a retired replica, which is compared with its predecessor without
     /// being read first. Returns the events that it has regained.
     pub fn come_back(&mut self) -> Vec<Seq> {
         let Self::Fork(fork) = self else { return Vec::new() };
         if fork.progress == CopyProgress::FirstRead {
-            fork.progress = CopyProgress::Resumed;
+            fork.progress = CopyProgress::Paused;
         }
         take(&mut fork.regained)
     }
@@ -273,104 +218,83 @@ impl Phase {
     pub fn reach_end(&mut self) -> EndOfRead {
         match take(self) {
             Self::Live => EndOfRead::default(),
-            Self::Rescan(rescan) => rescan.end(),
-            Self::Fork(mut fork) => {
-                let end = fork.end();
-                if fork.progress != CopyProgress::Complete {
-                    *self = Self::Fork(Fork { progress: CopyProgress::Paused, ..fork });
+            Self::Rescan(rescan) => EndOfRead {
+                kind: ReadKind::Rescan,
+                states: rescan.held,
+                has_new_id: rescan.has_new_id,
+                regained: Vec::new(),
+            },
+            Self::Fork(Fork { progress, regained, held }) => {
+                if progress != CopyProgress::Complete {
+                    *self = Self::Fork(Fork { progress: CopyProgress::Paused, ..Fork::default() });
                 }
-                end
+                EndOfRead { kind: ReadKind::Fork, states: held, has_new_id: false, regained }
             }
         }
-    }
-}
-
-impl Rescan {
-    fn end(self) -> EndOfRead {
-        let mut end = EndOfRead { ends_rescan: true, ..EndOfRead::default() };
-        if self.has_new_event {
-            end.states = self.held.states;
-            return end;
-        }
-        end.states.extend(self.held.added_restriction());
-        if let Some(before) = self.folder_before {
-            end.changed_folder = self.held.folder().filter(|folder| *folder != before);
-        }
-        end
-    }
-}
-
-impl Fork {
-    fn end(&mut self) -> EndOfRead {
-        let held = take(&mut self.held);
-        let states = match self.progress {
-            CopyProgress::Paused | CopyProgress::Complete => held.states,
-            CopyProgress::FirstRead | CopyProgress::Resumed => {
-                // The folder counts, because Codex changes its folder by making a fork.
-                let folder = held.folder().map(WorkingState::Folder);
-                folder.into_iter().chain(held.added_restriction()).collect()
-            }
-        };
-        EndOfRead { states, regained: take(&mut self.regained), ..EndOfRead::default() }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::harness::Restriction;
+    use Novelty::*;
+    use State::*;
     use Step::*;
 
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    enum Step {
+    #[derive(Clone, Copy, Debug)]
+    enum State {
         Plan,
         Lift,
-        Folder(&'static str),
+        Folder,
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    enum Step {
+        Read(Novelty, State),
         OldEvent,
-        NewPrompt,
-        NewAnswer,
-        Delivery,
+        NewEvent,
         ComeBack,
         StartRescan,
         End,
+        DoubtfulEnd,
     }
 
-    impl Step {
-        fn state(self) -> Option<WorkingState> {
-            match self {
-                Plan => Some(WorkingState::Mode(Some(Restriction::Plan))),
-                Lift => Some(WorkingState::Mode(None)),
-                Folder(path) => Some(WorkingState::Folder(path.into())),
-                _ => None,
-            }
+    fn working_state(state: State) -> WorkingState {
+        match state {
+            Plan => WorkingState::Mode(Some(Restriction::Plan)),
+            Lift => WorkingState::Mode(None),
+            Folder => WorkingState::Folder("folder".into()),
         }
     }
 
     fn rescan() -> Phase {
-        Phase::Live.for_rescan(None, Some("before".into()))
+        Phase::Live.for_rescan()
     }
 
     fn fork() -> Phase {
-        Phase::Live.for_fork(None)
+        Phase::for_fork()
     }
 
     /// Returns the states that the session would follow.
     fn run(phase: &mut Phase, steps: &[Step]) -> Vec<WorkingState> {
         let mut followed = Vec::new();
-        for step in steps {
+        for &step in steps {
             match step {
-                Plan | Lift | Folder(_) => {
-                    followed.extend(step.state().filter(|it| !phase.hold(it)))
+                Read(novelty, state) => {
+                    if phase.see_state(&working_state(state), novelty) {
+                        followed.push(working_state(state));
+                    }
                 }
                 OldEvent => phase.see_old_event(),
-                NewPrompt => phase.see_new_event(true),
-                NewAnswer => phase.see_new_event(false),
-                Delivery => phase.see_delivery(),
+                NewEvent => phase.end_copy(),
                 ComeBack => assert_eq!(phase.come_back(), []),
-                StartRescan => *phase = phase.for_rescan(None, None),
-                End => {
-                    let end = phase.reach_end();
+                StartRescan => *phase = phase.for_rescan(),
+                End => followed.extend(phase.reach_end().states),
+                DoubtfulEnd => {
+                    let mut end = phase.reach_end();
+                    end.doubt_states();
                     followed.extend(end.states);
-                    followed.extend(end.changed_folder.map(WorkingState::Folder));
                 }
             }
         }
@@ -378,28 +302,27 @@ mod tests {
     }
 
     #[track_caller]
-    fn assert_follows(start: &Phase, table: &[(&[Step], &[Step])]) {
+    fn assert_follows(start: &Phase, table: &[(&[Step], &[State])]) {
         for (steps, expected) in table {
-            let expected = Vec::from_iter(expected.iter().filter_map(|step| step.state()));
-            assert_eq!(run(&mut start.clone(), steps), expected, "after {steps:?}");
+            let expected = Vec::from_iter(expected.iter().copied().map(working_state));
+            assert_eq!(run(&mut start.clone(), steps), expected, "after {steps:?} from {start:?}");
         }
     }
 
     #[test]
     fn each_step_leads_to_its_phase() {
-        let table: [(Phase, &[Step], &str); 14] = [
-            (Phase::Live, &[OldEvent, NewPrompt, Delivery, ComeBack, End], "Live"),
+        let table: [(Phase, &[Step], &str); 13] = [
+            (Phase::Live, &[OldEvent, NewEvent, ComeBack, End], "Live"),
             (Phase::Live, &[StartRescan], "Rescan"),
-            (rescan(), &[OldEvent, NewPrompt, Delivery, ComeBack], "Rescan"),
+            (rescan(), &[OldEvent, NewEvent, ComeBack], "Rescan"),
             (rescan(), &[End], "Live"),
             (fork(), &[OldEvent], "FirstRead"),
             (fork(), &[OldEvent, End], "Paused"),
-            (fork(), &[End, OldEvent], "Resumed"),
             (fork(), &[End, OldEvent, End], "Paused"),
-            (fork(), &[ComeBack], "Resumed"),
-            (fork(), &[NewAnswer, OldEvent], "Complete"),
-            (fork(), &[End, Delivery], "Complete"),
-            (fork(), &[NewPrompt, End], "Live"),
+            (fork(), &[ComeBack], "Paused"),
+            (fork(), &[NewEvent, OldEvent], "Complete"),
+            (fork(), &[End, NewEvent], "Complete"),
+            (fork(), &[NewEvent, End], "Live"),
             (fork(), &[End, StartRescan], "Rescan"),
             (fork(), &[StartRescan, End], "Live"),
         ];
@@ -417,68 +340,93 @@ mod tests {
 
     #[test]
     fn a_live_read_follows_every_state_at_once() {
-        let steps = [Plan, OldEvent, Lift, Folder("a")];
-        assert_follows(&Phase::Live, &[(&steps, &[Plan, Lift, Folder("a")])]);
+        let steps = [Read(Old, Plan), OldEvent, Read(Alike, Lift), Read(New, Folder)];
+        assert_follows(&Phase::Live, &[(&steps, &[Plan, Lift, Folder])]);
     }
 
     #[test]
-    fn a_rescan_and_a_copy_judge_a_state_by_the_events_around_it() {
+    fn a_rescan_and_a_copy_follow_the_last_new_states_at_their_end() {
         for start in [rescan(), fork()] {
             assert_follows(
                 &start,
                 &[
-                    (&[Plan, Folder("a"), OldEvent, End], &[]),
-                    (&[OldEvent, Plan], &[]),
-                    (&[OldEvent, Plan, End], &[Plan]),
-                    (&[OldEvent, Lift, End], &[]),
-                    (&[OldEvent, Plan, Lift, End], &[]),
-                    (&[OldEvent, Lift, NewPrompt, End], &[Lift]),
-                    (&[OldEvent, Lift, Folder("a"), NewAnswer, End], &[Folder("a")]),
-                    (&[OldEvent, Plan, NewAnswer, End], &[Plan]),
-                    (&[OldEvent, NewAnswer, Lift, NewAnswer, End], &[Lift]),
-                    (&[OldEvent, Plan, NewPrompt, Lift, End], &[Lift]),
-                    (&[OldEvent, Folder("a"), End], &[Folder("a")]),
+                    (&[OldEvent, Read(New, Plan)], &[]),
+                    (&[OldEvent, Read(New, Plan), End], &[Plan]),
+                    (&[OldEvent, Read(New, Lift), End], &[Lift]),
+                    (&[OldEvent, Read(Unlike, Lift), End], &[Lift]),
+                    (&[Read(New, Plan), NewEvent, Read(New, Lift), End], &[Lift]),
+                    (&[Read(Old, Plan), Read(New, Lift), Read(Old, Folder), End], &[Lift]),
+                    (&[Read(New, Folder), Read(New, Plan), End], &[Folder, Plan]),
                 ],
             );
         }
     }
 
     #[test]
-    fn the_mode_that_the_replica_had_is_no_news() {
-        let planning = Some(Restriction::Plan);
-        for start in [Phase::Live.for_rescan(planning, None), Phase::Live.for_fork(planning)] {
-            assert_follows(&start, &[(&[OldEvent, Plan, End], &[])]);
+    fn a_state_that_was_read_before_is_not_followed_again() {
+        for start in [rescan(), fork()] {
+            assert_follows(
+                &start,
+                &[
+                    (&[OldEvent, Read(Old, Lift), NewEvent, End], &[]),
+                    (&[OldEvent, Read(Alike, Lift), NewEvent, End], &[]),
+                    (&[OldEvent, Read(Alike, Plan), Read(Alike, Folder), End], &[]),
+                ],
+            );
         }
     }
 
     #[test]
-    fn a_rescan_that_starts_over_keeps_what_the_first_began_with() {
-        let start = Phase::Live.for_rescan(Some(Restriction::Plan), Some("before".into()));
-        assert_follows(
-            &start,
-            &[(&[NewPrompt, StartRescan, Plan, Folder("a"), End], &[Folder("a")])],
-        );
+    fn a_state_before_an_old_record_is_old_too() {
+        for start in [rescan(), fork()] {
+            assert_follows(
+                &start,
+                &[
+                    (&[Read(New, Lift), Read(New, Folder), OldEvent, End], &[]),
+                    (&[Read(New, Lift), Read(Old, Plan), End], &[]),
+                ],
+            );
+        }
     }
 
     #[test]
-    fn a_rescan_follows_its_last_folder_only_if_that_is_known_to_differ() {
-        assert_follows(&rescan(), &[(&[OldEvent, Folder("before"), End], &[])]);
-        assert_follows(
-            &Phase::Live.for_rescan(None, None),
-            &[(&[OldEvent, Folder("a"), End], &[])],
-        );
-    }
-
-    #[test]
-    fn a_lift_after_a_pause_counts_unless_more_was_copied() {
+    fn after_a_pause_in_a_copy_a_restriction_that_may_be_new_counts() {
         assert_follows(
             &fork(),
             &[
-                (&[OldEvent, End, Lift, End], &[Lift]),
-                (&[OldEvent, End, Lift, NewAnswer, End], &[Lift]),
-                (&[OldEvent, End, OldEvent, Lift, End], &[]),
-                (&[OldEvent, End, OldEvent, Lift, NewAnswer, End], &[]),
+                (&[End, Read(Alike, Plan), End], &[Plan]),
+                (&[End, Read(Alike, Plan), OldEvent, End], &[]),
+                (&[End, Read(Old, Plan), End], &[]),
+                (&[End, Read(Alike, Lift), Read(Alike, Folder), End], &[]),
             ],
         );
+    }
+
+    #[test]
+    fn after_a_copy_every_state_is_new() {
+        let steps = [Read(New, Plan), NewEvent, Read(Alike, Lift), OldEvent, End];
+        assert_follows(&fork(), &[(&steps, &[Lift])]);
+    }
+
+    #[test]
+    fn a_rescan_tells_of_a_new_id_after_its_last_old_event() {
+        let table: [(&[Step], bool); 3] = [
+            (&[OldEvent, Read(New, Plan), Read(Unlike, Lift)], true),
+            (&[OldEvent, Read(Unlike, Lift)], false),
+            (&[Read(New, Plan), OldEvent, Read(Unlike, Lift)], false),
+        ];
+        for (steps, expected) in table {
+            let mut phase = rescan();
+            run(&mut phase, steps);
+            assert_eq!(phase.reach_end().has_new_id, expected, "after {steps:?}");
+        }
+    }
+
+    #[test]
+    fn in_doubt_only_a_restriction_and_a_forks_folder_count() {
+        let restricted = [Read(New, Folder), Read(New, Plan), DoubtfulEnd];
+        let lifted = [Read(New, Lift), NewEvent, DoubtfulEnd];
+        assert_follows(&rescan(), &[(&restricted, &[Plan]), (&lifted, &[])]);
+        assert_follows(&fork(), &[(&restricted, &[Folder, Plan]), (&lifted, &[])]);
     }
 }

@@ -1,7 +1,6 @@
 //! What reading a replica has shown so far. `tally.rs` has the form in which this is stored.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -43,9 +42,8 @@ pub struct ReadState {
 impl ReadState {
     /// The state in which a rescan starts. It keeps what no transcript tells.
     pub fn for_rescan(&self) -> Self {
-        let Working { restriction, folder, .. } = self.working.clone();
         Self {
-            phase: self.phase.for_rescan(restriction, folder),
+            phase: self.phase.for_rescan(),
             title: self.title.clone(),
             masks: self.masks.clone(),
             doubts: self.doubts.clone(),
@@ -58,13 +56,14 @@ impl ReadState {
 
     /// The state in which a fork of this replica starts.
     pub fn for_fork(&self) -> Self {
-        Self { phase: self.phase.for_fork(self.working.restriction), ..self.before_first_record() }
+        Self { phase: Phase::for_fork(), ..self.before_first_record() }
     }
 
     /// What holds for any reading of the same records, although none of them says so.
     fn before_first_record(&self) -> Self {
         let mut read = Self::default();
         read.opening_note.explanation = self.opening_note.explanation;
+        read.working.is_ledger_incomplete = self.working.is_ledger_incomplete;
         if self.working.is_restriction_carried {
             read.working.is_restriction_carried = true;
             read.working.restriction = self.working.restriction;
@@ -80,14 +79,18 @@ pub struct OpeningNote {
     pub explanation: Explanation,
 }
 
-/// The mode and the folder that the replica was left in.
+/// The mode that the replica was left in, and how far its modes and folders have been read.
 #[derive(Clone, Debug, Default)]
 pub struct Working {
     pub restriction: Option<Restriction>,
     /// tandem imposed the restriction, because the conversation had one from another harness.
     pub is_restriction_carried: bool,
-    /// The last one that its harness has recorded.
-    pub folder: Option<PathBuf>,
+    /// The key of the last record of a mode. A record with no id derives its own key from that.
+    pub last_mode: Option<Key>,
+    /// The same for folders.
+    pub last_folder: Option<Key>,
+    /// A release that entered no modes or folders in the ledger has read some of these records.
+    pub is_ledger_incomplete: bool,
 }
 
 /// The native session's title in its harness's picker.
@@ -95,6 +98,8 @@ pub struct Working {
 pub struct PickerTitle {
     /// As last seen.
     pub shown: Option<String>,
+    /// The id of the record that gave it, if the harness has such ids.
+    pub record: Option<Key>,
     /// A title that the harness would not take, and is not given again.
     pub refused: Option<String>,
 }

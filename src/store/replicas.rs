@@ -104,6 +104,7 @@ impl Store {
                     conversation
                 ],
             )?)?;
+            added.read = ReadState::default();
             added.context = before.map(|it| it.context.for_same_model()).unwrap_or_default();
             self.save_replica(&added).map(|()| added)
         })

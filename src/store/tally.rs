@@ -4,11 +4,10 @@
 //! that way, since an older tandem may still be running on the same database.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::phase::{CopyProgress, Fork, HeldStates, Phase, Rescan};
+use super::phase::{CopyProgress, Fork, Phase, Rescan};
 use super::read_state::{
     Doubts, Explanation, Masks, OpeningNote, PickerTitle, ReadState, Shortening, Working,
 };
@@ -37,9 +36,14 @@ pub(super) struct Tally {
     restriction: Option<Restriction>,
     is_restriction_carried: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_folder: Option<PathBuf>,
+    last_mode_key: Option<Key>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_folder_key: Option<Key>,
+    are_states_in_ledger: bool,
     is_headless: bool,
     title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title_record: Option<Key>,
     refused_title: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     repeated: Vec<Seq>,
@@ -65,13 +69,7 @@ struct PhaseFlags {
 #[serde(default)]
 struct Unconfirmed {
     states: Vec<WorkingState>,
-    has_old_event: bool,
-    has_new_event: bool,
-    mode_before: Option<Restriction>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    folder_before: Option<PathBuf>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    displaced: Vec<WorkingState>,
+    has_new_id: bool,
 }
 
 impl Tally {
@@ -85,8 +83,15 @@ impl Tally {
             repeated,
             skipped_records,
             opening_note: OpeningNote { is_written: has_opening_note, explanation },
-            working: Working { restriction, is_restriction_carried, folder: last_folder },
-            title: PickerTitle { shown: title, refused: refused_title },
+            working:
+                Working {
+                    restriction,
+                    is_restriction_carried,
+                    last_mode,
+                    last_folder,
+                    is_ledger_incomplete,
+                },
+            title: PickerTitle { shown: title, record: title_record, refused: refused_title },
             masks: Masks { withheld, files: files_with_masks },
             shortening: Shortening { missing, is_rewind: is_shortened },
             doubts,
@@ -111,9 +116,12 @@ impl Tally {
             is_left_unread,
             restriction,
             is_restriction_carried,
-            last_folder,
+            last_mode_key: last_mode,
+            last_folder_key: last_folder,
+            are_states_in_ledger: !is_ledger_incomplete,
             is_headless,
             title,
+            title_record,
             refused_title,
             repeated,
             doubts,
@@ -138,9 +146,15 @@ impl Tally {
             working: Working {
                 restriction: self.restriction,
                 is_restriction_carried: self.is_restriction_carried,
-                folder: self.last_folder,
+                last_mode: self.last_mode_key,
+                last_folder: self.last_folder_key,
+                is_ledger_incomplete: !self.are_states_in_ledger,
             },
-            title: PickerTitle { shown: self.title, refused: self.refused_title },
+            title: PickerTitle {
+                shown: self.title,
+                record: self.title_record,
+                refused: self.refused_title,
+            },
             masks: Masks { withheld: self.withheld, files: self.files_with_masks },
             shortening: Shortening { missing: self.missing, is_rewind: self.is_shortened },
             doubts: self.doubts,
@@ -156,56 +170,39 @@ impl Tally {
 impl PhaseFlags {
     fn new(phase: Phase) -> Self {
         let mut flags = Self::default();
-        let held = match phase {
-            Phase::Live => HeldStates::default(),
-            Phase::Rescan(Rescan { is_retry, has_new_event, folder_before, held }) => {
+        match phase {
+            Phase::Live => {}
+            Phase::Rescan(Rescan { is_retry, has_new_id, held }) => {
+                flags.unconfirmed.has_new_id = has_new_id;
                 flags.is_rescanning = true;
                 flags.is_retrying = is_retry;
-                flags.unconfirmed.has_new_event = has_new_event;
-                flags.unconfirmed.folder_before = folder_before;
-                held
+                flags.unconfirmed.states = held;
             }
-            Phase::Fork(Fork { progress, regained, displaced, held }) => {
+            Phase::Fork(Fork { progress, regained, held }) => {
                 flags.is_fork_unfinished = progress != CopyProgress::Complete;
                 flags.regained = regained;
-                flags.unconfirmed.has_old_event = progress == CopyProgress::Resumed;
-                flags.unconfirmed.has_new_event = progress == CopyProgress::Complete;
-                flags.unconfirmed.displaced = displaced;
-                held
+                flags.unconfirmed.states = held;
             }
-        };
-        flags.unconfirmed.states = held.states;
-        flags.unconfirmed.mode_before = held.mode_before;
+        }
         flags
     }
 
     fn into_phase(self, has_predecessor: bool) -> Phase {
-        let Unconfirmed {
-            states,
-            has_old_event,
-            has_new_event,
-            mode_before,
-            folder_before,
-            displaced,
-        } = self.unconfirmed;
-        let held = HeldStates { states, mode_before };
+        let Unconfirmed { states: held, has_new_id } = self.unconfirmed;
         if self.is_rescanning {
-            let is_retry = self.is_retrying;
-            return Phase::Rescan(Rescan { is_retry, has_new_event, folder_before, held });
+            return Phase::Rescan(Rescan { is_retry: self.is_retrying, has_new_id, held });
         }
         let progress = if !self.is_fork_unfinished {
-            if held.states.is_empty() && self.regained.is_empty() {
+            if held.is_empty() && self.regained.is_empty() {
                 return Phase::Live;
             }
             CopyProgress::Complete
         } else if has_predecessor {
             CopyProgress::FirstRead
-        } else if has_old_event {
-            CopyProgress::Resumed
         } else {
             CopyProgress::Paused
         };
-        Phase::Fork(Fork { progress, regained: self.regained, displaced, held })
+        Phase::Fork(Fork { progress, regained: self.regained, held })
     }
 }
 
@@ -242,12 +239,19 @@ mod tests {
             (copying.clone(), true, fork(CopyProgress::FirstRead)),
             (copied.clone(), true, fork(CopyProgress::FirstRead)),
             (copying, false, fork(CopyProgress::Paused)),
-            (copied, false, fork(CopyProgress::Resumed)),
+            (copied, false, fork(CopyProgress::Paused)),
             (json!({ "regained": [1] }), false, Phase::Fork(complete)),
         ];
         for (stored, has_predecessor, expected) in table {
             assert_eq!(load(&stored, has_predecessor).0.phase, expected, "{stored}");
         }
+    }
+
+    #[test]
+    fn the_ledger_lacks_the_states_that_a_release_has_read() {
+        let stored = json!({ "last_folder": "/a", "unconfirmed": { "mode_before": "plan",
+            "folder_before": "/b", "displaced": [{ "mode": null }] } });
+        assert!(load(&stored, false).0.working.is_ledger_incomplete);
     }
 
     /// Asserts that `saved` has every value of `stored`, under the same name.
@@ -268,20 +272,19 @@ mod tests {
             json!({ "has_opening_note": true, "explanation": { "beside": 1 } }),
             json!({ "withheld": 1, "files_with_masks": ["f"] }),
             json!({ "missing": [1], "is_shortened": true }),
-            json!({ "restriction": "plan", "is_restriction_carried": true, "last_folder": "/a" }),
-            json!({ "title": "shown", "refused_title": "refused" }),
+            json!({ "restriction": "plan", "is_restriction_carried": true }),
+            json!({ "last_mode_key": 1, "last_folder_key": 2, "are_states_in_ledger": true }),
+            json!({ "title": "shown", "title_record": 1, "refused_title": "refused" }),
             json!({ "doubts": { "skipped": [1], "unconfirmed": [2], "is_old_copy": true } }),
             json!({ "is_foreign": true }),
             json!({ "is_headless": true }),
             json!({ "is_left_unread": true }),
             json!({ "was_rewound": true }),
             json!({ "context_tokens": 1, "delivered_tokens": 2, "model": "m", "window": 3 }),
-            json!({ "is_rescanning": true, "is_retrying": true, "unconfirmed": { "states": states,
-                "has_new_event": true, "mode_before": "read-only", "folder_before": "/b" } }),
-            json!({ "is_fork_unfinished": true, "regained": [1], "unconfirmed": { "states": states,
-                "has_old_event": true, "mode_before": "plan", "displaced": [{ "mode": null }] } }),
-            json!({ "is_fork_unfinished": false,
-                "unconfirmed": { "states": states, "has_new_event": true } }),
+            json!({ "is_rescanning": true, "is_retrying": true,
+                "unconfirmed": { "states": states, "has_new_id": true } }),
+            json!({ "is_fork_unfinished": true, "regained": [1], "unconfirmed": { "states": states } }),
+            json!({ "is_fork_unfinished": false, "unconfirmed": { "states": states } }),
         ];
         for stored in table {
             let (read, context) = load(&stored, false);

@@ -61,7 +61,7 @@ fn describe(decoded: &Decoded) -> Option<String> {
             format!("unreadable at byte {}: {}", record.offset, record.reason)
         }
         Decoded::Cut { tokens, .. } => format!("budget cut to about {tokens} tokens"),
-        Decoded::WorkingState(state) => format!("working state: {state:?}"),
+        Decoded::WorkingState(state, _) => format!("working state: {state:?}"),
         Decoded::Model(name) => format!("model: {name}"),
         Decoded::Usage { tokens, .. } => format!("usage: {tokens} tokens"),
         Decoded::Windows(windows, _) => format!("limits: {windows:?}"),

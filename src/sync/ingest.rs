@@ -17,13 +17,13 @@ use super::{
 };
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable, WorkingState};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
 use crate::store::{
-    Calibration, DEFAULT_MODEL, Fault, Header, Kind, Limits, NewQuarantine, Place, Replica, Seq,
-    Store,
+    Calibration, DEFAULT_MODEL, Fault, Header, Kind, Limits, NewQuarantine, Place, ReadKind,
+    Replica, Seq, Store,
 };
 
 /// How many chunks of a transcript one transaction takes in.
@@ -50,17 +50,12 @@ pub fn commit(
 
 /// Decides what could only be decided once the replica had been read to its end.
 fn finish_read(store: &Store, replica: &mut Replica) -> Result<()> {
-    let end = replica.read.phase.reach_end();
-    for state in &end.states {
-        working_state::follow(store, replica, state)?;
-    }
-    if end.ends_rescan {
-        let is_whole = rescan::finish(store, replica)? && replica.state.fault().is_none();
-        if is_whole && let Some(folder) = end.changed_folder {
-            working_state::follow(store, replica, &WorkingState::Folder(folder))?;
-        }
+    let mut end = replica.read.phase.reach_end();
+    if end.kind == ReadKind::Rescan {
+        rescan::finish(store, replica)?;
     }
     rescan::accept_rewind(store, replica)?;
+    working_state::finish_read(store, replica, &mut end)?;
     branches::finish_succession(store, replica, end.regained)
 }
 
@@ -169,8 +164,8 @@ impl Ingest<'_> {
             Decoded::RewindRecord => return proof::confirm(self.store, self.replica),
             Decoded::Detour { from, is_mid_turn } => return self.detour(from, is_mid_turn),
             Decoded::Cut { digest, tokens } => return self.cut(&digest, tokens),
-            Decoded::WorkingState(state) => {
-                return working_state::see(self.store, self.replica, &state);
+            Decoded::WorkingState(state, record) => {
+                return working_state::see(self.store, self.replica, &state, record);
             }
             Decoded::Model(model) if context.model.as_ref() == Some(&model) => {}
             Decoded::Model(model) => {
@@ -312,7 +307,7 @@ impl Ingest<'_> {
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
                 self.replica.read.adopting = None;
-                working_state::see_old_event(self.store, self.replica, &found.event)?;
+                self.replica.read.phase.see_old_event();
                 header
             }
             None => self.enter(&mut found, kind)?,
@@ -342,7 +337,7 @@ impl Ingest<'_> {
         let is_copy = found.copy_of.is_some();
         let is_old = self.is_before_known && !is_copy;
         if !is_old {
-            self.replica.read.phase.see_new_event(matches!(found.event, Event::Prompt(_)));
+            self.replica.read.phase.end_copy();
         }
         if !is_old && !is_copy {
             written_masks::see(self.store, self.replica, found)?;

@@ -164,7 +164,7 @@ fn settle(
 ) -> Result<()> {
     replica.cursor = intent.cursor;
     if composed.events > 0 {
-        replica.read.phase.see_delivery();
+        replica.read.phase.end_copy();
     }
     replica.context.new_turns += composed.turns;
     replica.read.masks.withheld += composed.withheld;

@@ -20,20 +20,19 @@ pub fn start(store: &Store, replica: &mut Replica) -> Result<()> {
     })
 }
 
-/// Compares what the rescan has found with what the replica held before, and says whether all of
-/// that is still there. A replica that has lost events is faulty, until [`accept_rewind`] clears it.
-pub fn finish(store: &Store, replica: &mut Replica) -> Result<bool> {
+/// Compares what the rescan has found with what the replica held before. A replica that has lost
+/// events is faulty, until [`accept_rewind`] clears it.
+pub fn finish(store: &Store, replica: &mut Replica) -> Result<()> {
     let had_fault = replica.state.fault().is_some();
-    let mut is_whole = true;
     for seq in store.take_unconfirmed(replica)? {
         let header = store.header(seq)?;
         if header.is_discarded {
-            is_whole = false;
-        } else if header.kind == Kind::StandIn && header.author == replica.participant {
+            continue;
+        }
+        if header.kind == Kind::StandIn && header.author == replica.participant {
             // tandem made this event, so no record has it.
             replica.read.tip = store.hold(replica, seq, None)?;
         } else {
-            is_whole = false;
             if !had_fault {
                 replica.read.shortening.missing.push(seq);
             }
@@ -43,7 +42,7 @@ pub fn finish(store: &Store, replica: &mut Replica) -> Result<bool> {
         }
     }
     replica.may_have_diverged = true;
-    Ok(is_whole)
+    Ok(())
 }
 
 /// Takes the events that a rescan has missed for rewound, if the harness has recorded a rewind.

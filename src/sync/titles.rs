@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Open, Run, holder};
 use crate::access::Audience;
 use crate::conversation::headline;
-use crate::harness::{Lock, Title, TitleSource};
+use crate::harness::{Lock, ShownTitle, Title, TitleSource};
 use crate::programs;
 use crate::store::{Replica, Session, SessionKind};
 use crate::sync::Engine;
@@ -61,7 +61,9 @@ impl Run<'_> {
             let program = programs::for_session(&self.engine.installation, participant, session);
             // Whether it has worked shows in what is read back.
             let _ = program.and_then(|program| titles.write(&program, &native, &title));
-            let shown = titles.read(&participant.env, &native, None).map(|shown| tidy(&shown.text));
+            let found = titles.read(&participant.env, &native, None);
+            replica.read.title.record = found.as_ref().and_then(|it| it.record);
+            let shown = found.map(|it| tidy(&it.title.text));
             let is_taken = shown.as_ref() == Some(&title.text);
             replica.read.title.refused = if is_taken { None } else { Some(title.text.clone()) };
             replica.read.title.shown = shown;
@@ -79,14 +81,18 @@ impl Run<'_> {
             .spec()
             .titles
             .and_then(|titles| titles.read(&participant.env, &replica.native, before));
-        let Some(Title { text, source }) = found else { return Ok(None) };
-        let title = Title { text: tidy(&text), source };
-        if before != Some(&title.text) {
+        let Some(ShownTitle { title, record }) = found else { return Ok(None) };
+        let source = title.source;
+        let title = Title { text: tidy(&title.text), source };
+        let last_record = replica.read.title.record;
+        let is_named_again = last_record.zip(record).is_some_and(|(last, now)| last != now);
+        if before != Some(&title.text) || is_named_again {
             let is_better = |known: Title| {
                 known.text != title.text && (known.source < source || source == TitleSource::User)
             };
             let is_real = !title.text.is_empty() && title.text != placeholder(session);
             replica.read.title.shown = Some(title.text.clone());
+            replica.read.title.record = record;
             store.write_lazily(|| {
                 if is_real && wanted(self.engine, session).is_none_or(is_better) {
                     store.set_title(session.conversation, &title)?;

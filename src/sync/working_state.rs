@@ -1,50 +1,76 @@
 //! Has the session follow the mode and the folder that a replica tells of.
 //!
-//! Two questions decide that. Is the state new, or is an old record being read again? The replica's
-//! [`Phase`](crate::store::Phase) answers, often only at the end of the read. And does this replica
-//! speak for the session? Only the one that the user works in does.
+//! Two questions decide that. Is the state new, or is an old record being read again? The ledger and
+//! the replica's [`Phase`](crate::store::Phase) answer, often only at the end of the read. And does
+//! this replica speak for the session? Only the one that the user works in does.
 
 use anyhow::Result;
 
-use crate::conversation::Event;
-use crate::harness::WorkingState;
-use crate::store::{Replica, Session, Store};
+use crate::harness::{StateRecord, WorkingState};
+use crate::store::{EndOfRead, Novelty, ReadKind, Replica, Session, Store};
 
 /// The replica's harness has recorded a mode or a folder.
-pub fn see(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
+pub fn see(
+    store: &Store,
+    replica: &mut Replica,
+    state: &WorkingState,
+    record: StateRecord,
+) -> Result<()> {
     let working = &mut replica.read.working;
     match state {
-        WorkingState::Folder(folder) => {
-            store.note_visit(&replica.session, folder)?;
-            working.folder = Some(folder.clone());
-        }
+        WorkingState::Folder(folder) => store.note_visit(&replica.session, folder)?,
         // A carried restriction may be in no record, so an old record must not replace it.
         WorkingState::Mode(_) if working.is_restriction_carried => {}
         WorkingState::Mode(mode) => working.restriction = *mode,
     }
-    if replica.read.phase.hold(state) { Ok(()) } else { follow(store, replica, state) }
-}
-
-/// The replica has repeated an event that the journal has.
-pub fn see_old_event(store: &Store, replica: &mut Replica, event: &Event) -> Result<()> {
-    replica.read.phase.see_old_event();
-    // An old prompt shows that a fork's copy had only stalled, so the states that it ended with were
-    // old too. Other events do not show that: one may be a call that tandem has closed. Nor does a
-    // prompt in a faulty replica, where it may be part of an interrupted delivery.
-    if !matches!(event, Event::Prompt(_)) || replica.state.fault().is_some() {
-        return Ok(());
-    }
-    for state in replica.read.phase.take_displaced() {
-        let session = store.session(&replica.session)?;
-        if speaks_for(&session, replica, &state) {
-            store.set_working_state(&session.id, &state)?;
-        }
+    let novelty = enter(store, replica, state, record)?;
+    if replica.read.phase.see_state(state, novelty) {
+        follow(store, replica, state)?;
     }
     Ok(())
 }
 
+/// Enters the record in the ledger.
+fn enter(
+    store: &Store,
+    replica: &mut Replica,
+    state: &WorkingState,
+    record: StateRecord,
+) -> Result<Novelty> {
+    let last = match state {
+        WorkingState::Mode(_) => &mut replica.read.working.last_mode,
+        WorkingState::Folder(_) => &mut replica.read.working.last_folder,
+    };
+    let key = record.key(state, *last);
+    *last = Some(key);
+    let is_new = store.enter_key(replica.conversation, key, None)?;
+    Ok(match record {
+        StateRecord::Named(_) if is_new => Novelty::New,
+        StateRecord::Named(_) => Novelty::Old,
+        StateRecord::Unnamed { .. } if is_new => Novelty::Unlike,
+        StateRecord::Unnamed { .. } => Novelty::Alike,
+    })
+}
+
+/// Follows the states that a rescan or a fork has held back. Call once it is known whether the
+/// replica is faulty.
+pub fn finish_read(store: &Store, replica: &mut Replica, end: &mut EndOfRead) -> Result<()> {
+    if end.kind == ReadKind::Live {
+        return Ok(());
+    }
+    // This read has entered every record that the ledger lacked.
+    let was_ledger_incomplete = std::mem::take(&mut replica.read.working.is_ledger_incomplete);
+    // Damage to one record changes the keys of the unnamed ones after it, up to the next id.
+    let is_damaged = replica.state.fault().is_some() && !end.has_new_id;
+    // An old fork that tandem meets for the first time has records that are unread, but not recent.
+    if was_ledger_incomplete || is_damaged || replica.read.doubts.is_old_copy {
+        end.doubt_states();
+    }
+    end.states.iter().try_for_each(|state| follow(store, replica, state))
+}
+
 /// Takes a state as the replica's present one, and as the session's if the replica speaks for that.
-pub fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
+fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<()> {
     if let WorkingState::Mode(restriction) = state {
         let working = &mut replica.read.working;
         working.restriction = *restriction;
@@ -53,12 +79,6 @@ pub fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Res
     let session = store.session(&replica.session)?;
     if !speaks_for(&session, replica, state) {
         return Ok(());
-    }
-    if replica.read.phase.is_copying() {
-        replica.read.phase.note_displaced(match state {
-            WorkingState::Mode(_) => WorkingState::Mode(session.restriction),
-            WorkingState::Folder(_) => WorkingState::Folder(session.folder().to_owned()),
-        });
     }
     store.set_working_state(&session.id, state)
 }

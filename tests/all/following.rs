@@ -51,7 +51,7 @@ pub fn restore_conversation(terminal: &Terminal, gone: &str) {
     terminal.send("\x15");
 }
 
-fn go_back_in_codex(real: &Real, terminal: &Terminal, prompt: &str) {
+pub fn go_back_in_codex(real: &Real, terminal: &Terminal, prompt: &str) {
     let seen = real.last_request("codex");
     let is_newest = real.versions == Versions::Newest;
     press(terminal, "\x1b", "esc again");

@@ -52,7 +52,7 @@ fn planning() -> Fake {
 }
 
 #[test]
-fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
+fn the_mode_of_a_prompt_that_is_first_read_in_a_rescan_follows() {
     let fake = Fake::paired();
     // Asking for the path would sync.
     let path = fake.native_file("claude");
@@ -61,24 +61,34 @@ fn a_mode_or_a_folder_that_is_first_read_then_still_follows() {
         replace(&path);
         assert_eq!(restriction(&fake), json!(expected));
     }
-    // With no prompt, a lift cannot be told from an old one.
-    for mode in ["plan", "default"] {
-        append(&path, saved(mode));
-        replace(&path);
-        assert_eq!(restriction(&fake), "plan");
-    }
-    let folder = fake.project.join("inner");
-    fs::create_dir(&folder).unwrap();
-    let moved = json!({ "type": "relocated", "relocatedCwd": folder });
-    append(&path, format!("{moved}\n"));
-    replace(&path);
-    fake.tandem(&["sync"]);
-    let status = fake.json(&["status"]);
-    assert_eq!((&status["folder"], &status["restriction"]), (&json!(folder), &json!("plan")));
 }
 
 #[test]
-fn so_does_the_restriction_of_a_prompt_that_takes_the_place_of_another() {
+fn a_mode_with_no_prompt_that_is_first_read_in_a_rescan_follows() {
+    let fake = Fake::paired();
+    fake.claude_writes(&turn_in("default"));
+    let path = fake.native_file("claude");
+    for mode in ["plan", "default", "plan", "default"] {
+        append(&path, saved(mode));
+        replace(&path);
+        assert_eq!(restriction(&fake) == "plan", mode == "plan");
+    }
+}
+
+#[test]
+fn a_relocation_that_is_first_read_in_a_rescan_follows() {
+    let fake = Fake::paired();
+    fake.claude_writes(&turn_in("default"));
+    let path = fake.native_file("claude");
+    let inner = fake.project.join("inner");
+    fs::create_dir(&inner).unwrap();
+    append(&path, format!("{}\n", json!({ "type": "relocated", "relocatedCwd": inner })));
+    replace(&path);
+    assert_eq!(folder(&fake), json!(inner));
+}
+
+#[test]
+fn the_restriction_of_a_prompt_that_takes_the_place_of_another_follows() {
     let fake = Fake::paired();
     let path = fake.native_file("claude");
     fake.claude_writes(&turn_in("default"));
@@ -105,6 +115,48 @@ fn an_old_mode_lifts_nothing() {
     assert_eq!(restriction(&fake), Value::Null);
 }
 
+#[test]
+fn an_old_lift_behind_a_damaged_record_lifts_nothing() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    let mut text = fs::read_to_string(&path).unwrap();
+    let last_prompt = text.rfind("\"type\":\"user\"").unwrap();
+    text.insert(last_prompt, '"');
+    fs::write(&path, text).unwrap();
+    assert_eq!(restriction(&fake), "plan");
+}
+
+/// Leaves the database as a release would have that entered no modes in the ledger.
+fn forget_which_modes_were_read(fake: &Fake) {
+    let database = rusqlite::Connection::open(fake.home().join(".tandem/tandem.db")).unwrap();
+    let sql = "DELETE FROM ledger WHERE seq IS NULL;
+        UPDATE replicas SET tally = json_remove(tally, '$.are_states_in_ledger', '$.last_mode_key')";
+    database.execute_batch(sql).unwrap();
+}
+
+#[test]
+fn a_lift_that_an_earlier_release_has_read_lifts_nothing() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    forget_which_modes_were_read(&fake);
+    for _ in 0..2 {
+        replace(&path);
+        assert_eq!(restriction(&fake), "plan");
+    }
+}
+
+#[test]
+fn one_rescan_after_an_upgrade_is_enough_to_tell_a_new_lift() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    forget_which_modes_were_read(&fake);
+    replace(&path);
+    fake.tandem(&["sync"]);
+    append(&path, saved("default"));
+    replace(&path);
+    assert_eq!(restriction(&fake), Value::Null);
+}
+
 /// Has Claude go on in a fork that holds `copy`, and returns the fork's id and file.
 fn continue_in_fork(path: &Path, copy: &str) -> (String, PathBuf) {
     let id = uuid::Uuid::new_v4().to_string();
@@ -115,17 +167,34 @@ fn continue_in_fork(path: &Path, copy: &str) -> (String, PathBuf) {
 }
 
 #[test]
-fn nor_does_one_that_a_fork_has_copied() {
+fn a_lift_that_a_fork_has_copied_lifts_nothing() {
     let fake = planning();
     let path = fake.native_file("claude");
     let (id, _) = continue_in_fork(&path, &fs::read_to_string(&path).unwrap());
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
-    append(&fake.native_file("claude"), saved("default"));
+}
+
+#[test]
+fn a_lift_that_follows_a_forks_copy_in_the_same_read_follows() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    continue_in_fork(&path, &(fs::read_to_string(&path).unwrap() + &saved("default")));
     assert_eq!(restriction(&fake), Value::Null);
 }
 
 #[test]
-fn nor_does_one_that_a_fork_copies_late() {
+fn the_mode_that_claude_puts_before_a_forks_copy_lifts_nothing() {
+    let fake = planning();
+    let path = fake.native_file("claude");
+    let whole = fs::read_to_string(&path).unwrap();
+    let (_, fork) = continue_in_fork(&path, &saved("auto"));
+    assert_eq!(restriction(&fake), "plan");
+    append(&fork, whole.replace(&saved("default"), ""));
+    assert_eq!(restriction(&fake), "plan");
+}
+
+#[test]
+fn a_lift_that_a_fork_copies_late_lifts_nothing() {
     let fake = planning();
     let path = fake.native_file("claude");
     let whole = fs::read_to_string(&path).unwrap();
@@ -134,12 +203,10 @@ fn nor_does_one_that_a_fork_copies_late() {
     assert_eq!((restriction(&fake), fake.native_id("claude")), (json!("plan"), id));
     append(&fork, &whole[cut..]);
     assert_eq!(restriction(&fake), "plan");
-    append(&fork, saved("default") + &chained(leaf(&fork), &[answer("Unasked.")]));
-    assert_eq!(restriction(&fake), Value::Null);
 }
 
 #[test]
-fn nor_does_the_mode_of_a_run() {
+fn the_mode_of_a_run_lifts_nothing_after_a_rescan() {
     let fake = planning();
     let path = fake.native_file("claude");
 
@@ -152,9 +219,21 @@ fn nor_does_the_mode_of_a_run() {
 }
 
 #[test]
-fn an_old_title_and_the_count_of_masks_stay_as_they_were() {
+fn a_rescan_counts_no_mask_twice() {
     let fake = Fake::paired();
     fake.turn("claude", &format!("use {}", token()));
+    fake.tandem(&["sync"]);
+    let withheld = fake.json(&["status"])["withheld"].clone();
+    assert_ne!(withheld, 0);
+    ["claude", "codex"].into_iter().for_each(|harness| replace(&fake.native_file(harness)));
+    fake.tandem(&["sync"]);
+    assert_eq!(fake.json(&["status"])["withheld"], withheld);
+}
+
+#[test]
+fn a_rescan_does_not_bring_an_old_title_back() {
+    let fake = Fake::paired();
+    fake.turn("claude", "first");
     let title = json!({ "type": "custom-title", "customTitle": "old" });
     append(&fake.native_file("claude"), format!("{title}\n"));
     fake.tandem(&["sync"]);
@@ -163,8 +242,7 @@ fn an_old_title_and_the_count_of_masks_stay_as_they_were() {
     database.execute("UPDATE conversations SET title = 'new'", []).unwrap();
     ["claude", "codex"].into_iter().for_each(|harness| replace(&fake.native_file(harness)));
     fake.tandem(&["sync"]);
-    let status = fake.json(&["status"]);
-    assert_eq!((&status["title"], &status["withheld"]), (&json!("new"), &json!(2)));
+    assert_eq!(fake.json(&["status"])["title"], "new");
 }
 
 /// Makes the folder, and returns it with the record by which Claude says that it works there.
@@ -215,33 +293,33 @@ fn a_backup_that_ends_in_an_old_folder_does_not_move_the_session() {
 }
 
 #[test]
-fn an_old_folder_at_which_a_copy_stalls_is_left_when_the_copy_goes_on() {
+fn an_old_folder_at_which_a_copy_stalls_does_not_move_the_session() {
     let fake = Fake::paired();
-    let (old, in_old) = worktree(&fake, "old");
+    let (_, in_old) = worktree(&fake, "old");
     let (new, in_new) = worktree(&fake, "new");
     let (path, start) = two_turns(&fake, &in_old, &in_new);
     fake.claude_writes(&turn_in("default"));
     fake.tandem(&["sync"]);
     let whole = fs::read_to_string(&path).unwrap();
     let (_, fork) = continue_in_fork(&path, &start);
-    assert_eq!(folder(&fake), old);
+    assert_eq!(folder(&fake), new);
     append(&fork, &whole[start.len()..]);
     assert_eq!(folder(&fake), new);
 }
 
 #[test]
-fn an_old_restriction_at_which_a_copy_stalls_ends_when_the_copy_goes_on() {
+fn an_old_restriction_at_which_a_copy_stalls_does_not_return() {
     let fake = Fake::paired();
     let (path, start) = two_turns(&fake, &saved("plan"), "");
     let whole = fs::read_to_string(&path).unwrap();
     let (_, fork) = continue_in_fork(&path, &start);
-    assert_eq!(restriction(&fake), "plan");
+    assert_eq!(restriction(&fake), Value::Null);
     append(&fork, &whole[start.len()..]);
     assert_eq!(restriction(&fake), Value::Null);
 }
 
 #[test]
-fn an_old_lift_that_a_copy_writes_by_itself_is_taken_back_when_the_copy_goes_on() {
+fn an_old_lift_that_a_copy_writes_by_itself_lifts_nothing() {
     let fake = Fake::paired();
     let lift = saved("default");
     let (path, start) = two_turns(&fake, &lift, &saved("plan"));
@@ -249,7 +327,7 @@ fn an_old_lift_that_a_copy_writes_by_itself_is_taken_back_when_the_copy_goes_on(
     let (_, fork) = continue_in_fork(&path, start.strip_suffix(&lift).unwrap());
     assert_eq!(restriction(&fake), "plan");
     append(&fork, &lift);
-    assert_eq!(restriction(&fake), Value::Null);
+    assert_eq!(restriction(&fake), "plan");
     append(&fork, whole[start.len()..].replace(&saved("plan"), ""));
     assert_eq!(restriction(&fake), "plan");
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::following::go_back_in_codex;
 use crate::on_both_versions;
 use crate::pty::Terminal;
 use crate::real::{
@@ -14,12 +15,19 @@ use crate::world::wait_until;
 
 on_both_versions!(
     plan_mode_follows_until_it_is_lifted,
+    a_lift_in_codex_ends_claudes_plan_mode,
+    editing_a_prompt_of_codexs_plan_mode_does_not_bring_that_back,
+    editing_a_prompt_from_before_codexs_plan_mode_does_not_lift_that,
+    editing_a_prompt_in_codex_keeps_a_carried_restriction,
     codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes,
-    a_run_is_not_bound_but_its_failover_is,
+    a_run_is_not_bound_by_plan_mode,
+    a_runs_failover_is_bound_by_plan_mode,
     every_harness_works_in_the_worktree_until_it_is_left_or_removed,
     running_commands_are_named_before_a_switch_and_after_it,
     a_rewind_that_claude_has_not_saved_is_not_undone_in_silence,
+    another_dialog_of_claudes_does_not_hold_up_a_switch,
     a_title_reaches_every_picker,
+    a_first_prompt_is_the_title_in_codexs_picker,
 );
 
 const SHIFT_TAB: &str = "\x1b[Z";
@@ -70,8 +78,10 @@ fn plan_mode_follows_until_it_is_lifted(real: &Real) {
     switch_to(&terminal, "codex");
     assert!(patches(real, &terminal, &real.project, "late"));
     assert_eq!(restriction(real), Value::Null);
+}
 
-    switch_to(&terminal, "claude");
+fn a_lift_in_codex_ends_claudes_plan_mode(real: &Real) {
+    let terminal = start(real, &[]);
     cycle_to(&terminal, "plan mode on");
     real.say(&terminal, "claude", "plan only");
     wait_for_bar(&terminal, "plan mode");
@@ -88,6 +98,115 @@ fn plan_mode_follows_until_it_is_lifted(real: &Real) {
     real.say(&terminal, "codex", "go ahead");
     switch_to(&terminal, "claude");
     terminal.wait_for("manual mode on");
+}
+
+/// Goes back to before one of Codex's prompts, and waits until tandem has followed.
+fn edit_in_codex(real: &Real, terminal: &Terminal, prompt: &str) {
+    go_back_in_codex(real, terminal, prompt);
+    wait_until("the prompt is discarded", || !real.tandem(&["log"]).contains(prompt));
+}
+
+fn editing_a_prompt_of_codexs_plan_mode_does_not_bring_that_back(real: &Real) {
+    let terminal = start(real, &["--active", "codex"]);
+    real.say(&terminal, "codex", "kept");
+    cycle_to(&terminal, "Plan mode (");
+    real.say(&terminal, "codex", "regretted");
+    terminal.send(SHIFT_TAB);
+    wait_until("plan mode is lifted", || restriction(real).is_null());
+    edit_in_codex(real, &terminal, "regretted");
+    assert_eq!(restriction(real), Value::Null);
+}
+
+fn editing_a_prompt_from_before_codexs_plan_mode_does_not_lift_that(real: &Real) {
+    let terminal = start(real, &["--active", "codex"]);
+    real.say(&terminal, "codex", "kept");
+    real.say(&terminal, "codex", "regretted");
+    cycle_to(&terminal, "Plan mode (");
+    wait_until("tandem has followed", || restriction(real) == "plan");
+    edit_in_codex(real, &terminal, "regretted");
+    assert_eq!(restriction(real), "plan");
+}
+
+fn editing_a_prompt_in_codex_keeps_a_carried_restriction(real: &Real) {
+    let terminal = start(real, &["--active", "codex"]);
+    real.say(&terminal, "codex", "kept");
+    real.say(&terminal, "codex", "regretted");
+    switch_to(&terminal, "claude");
+    cycle_to(&terminal, "plan mode on");
+    switch_to(&terminal, "codex");
+    real.say(&terminal, "codex", "restricted");
+    edit_in_codex(real, &terminal, "regretted");
+    assert_eq!(restriction(real), "plan");
+    assert!(!patches(real, &terminal, &real.project, "instead"));
+}
+
+fn two_turns_in_pi(real: &Real, terminal: &Terminal, command_between: &str) {
+    real.say(terminal, "pi", "kept");
+    terminal.type_line(command_between);
+    real.say(terminal, "pi", "regretted");
+}
+
+fn fork_before_pis_second_turn(terminal: &Terminal) {
+    terminal.type_line("/fork");
+    terminal.wait_for("Fork from Message");
+    wait_until("the prompt is marked", || {
+        let is_marked =
+            terminal.within_a_moment(|screen| screen.contents().contains("› regretted"));
+        terminal.send(if is_marked { "\r" } else { "\x1b[A" });
+        is_marked
+    });
+    terminal.wait_for("Forked");
+    // This clears the prompt that pi has put back.
+    terminal.send("\x03");
+}
+
+/// No tandem reads a replica until the file is dropped.
+fn hold_up_syncs(real: &Real) -> fs::File {
+    let locks = fs::read_dir(real.home().join(".tandem/locks")).unwrap();
+    let mut paths = locks.map(|entry| entry.unwrap().path());
+    let path = paths.find(|path| path.extension().is_some_and(|it| it == "sync")).unwrap();
+    let lock = fs::File::open(path).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
+#[test]
+fn real_a_fork_in_pi_that_ends_in_an_old_lift_stays_restricted() {
+    let real = Real::with(&["claude", "pi"]);
+    let terminal = start(&real, &[]);
+    cycle_to(&terminal, "plan mode on");
+    real.say(&terminal, "claude", "plan it");
+    switch_to(&terminal, "pi");
+    two_turns_in_pi(&real, &terminal, "/allow-edits");
+    assert_eq!(restriction(&real), Value::Null);
+    switch_to(&terminal, "claude");
+    terminal.wait_for("manual mode on");
+    cycle_to(&terminal, "plan mode on");
+    real.say(&terminal, "claude", "plan again");
+    switch_to(&terminal, "pi");
+    assert_eq!(restriction(&real), "plan");
+    let lock = hold_up_syncs(&real);
+    fork_before_pis_second_turn(&terminal);
+    terminal.type_line("instead");
+    wait_until("the model has the prompt", || real.last_request("pi").count("instead") == 1);
+    drop(lock);
+    wait_until("tandem has read the fork", || real.tandem(&["log"]).contains("instead"));
+    assert_eq!(restriction(&real), "plan");
+}
+
+#[test]
+fn real_a_fork_in_pi_can_be_given_the_name_that_it_has_copied() {
+    let real = Real::with(&["claude", "pi"]);
+    let terminal = real.terminal(&["pi"]);
+    wait_for_tui(&terminal, "pi");
+    two_turns_in_pi(&real, &terminal, "/name Old");
+    terminal.type_line("/name New");
+    wait_until("it has its title", || real.json(&["status"])["title"] == "New");
+    fork_before_pis_second_turn(&terminal);
+    real.say(&terminal, "pi", "instead");
+    assert_eq!(real.json(&["status"])["title"], "New");
+    terminal.type_line("/name Old");
+    wait_until("it has the old title again", || real.json(&["status"])["title"] == "Old");
 }
 
 fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
@@ -127,17 +246,26 @@ fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
     assert_eq!(restriction(real), Value::Null);
 }
 
-fn a_run_is_not_bound_but_its_failover_is(real: &Real) {
+fn plan_in_both(real: &Real) {
     let terminal = start(real, &["--", "--permission-mode", "plan"]);
     switch_to(&terminal, "codex");
     real.say(&terminal, "codex", "plan on");
     leave(&terminal, "codex");
+}
 
+fn a_run_is_not_bound_by_plan_mode(real: &Real) {
+    plan_in_both(real);
     script_patch(real, "asked");
     let output = real.try_tandem(&["run", "--on", "codex", "#do:asked"]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("the conversation is in plan mode"));
     assert!(real.project.join("asked").exists());
+    assert_eq!(restriction(real), "plan");
+}
 
+fn a_runs_failover_is_bound_by_plan_mode(real: &Real) {
+    plan_in_both(real);
+    // This leaves Codex's thread with a sandbox in which it may write.
+    real.run("codex", "unbound");
     script_patch(real, "unasked");
     real.script_cue("[tandem] claude reached its usage limit", "unasked");
     real.script("limit", &json!([limit("claude", 1_900_000_000)]));
@@ -234,72 +362,81 @@ fn running_commands_are_named_before_a_switch_and_after_it(real: &Real) {
     switch_to(&terminal, "codex");
 }
 
+fn press(terminal: &Terminal, key: &str, until: impl Fn(&str) -> bool) {
+    wait_until("the dialog has taken the key", || {
+        terminal.send(key);
+        terminal.within_a_moment(|screen| until(&screen.contents()))
+    });
+}
+
 fn a_rewind_that_claude_has_not_saved_is_not_undone_in_silence(real: &Real) {
     let terminal = start(real, &[]);
-    let press = |key: &str, until: &dyn Fn(&str) -> bool| {
-        wait_until("the dialog has taken the key", || {
-            terminal.send(key);
-            terminal.within_a_moment(|screen| until(&screen.contents()))
-        });
-    };
     real.say(&terminal, "claude", "turn-kept");
     for opener in ["/rewind", "\x1b\x1b"] {
         real.say(&terminal, "claude", "turn-discarded");
         match opener {
             "/rewind" => terminal.type_line(opener),
-            _ => press("\x1b[27u\x1b[27u", &|screen| screen.contains("(current)")),
+            _ => press(&terminal, "\x1b[27u\x1b[27u", |screen| screen.contains("(current)")),
         }
         terminal.wait_for("(current)");
         wait_until("Claude's history has the command", || {
             let history = fs::read_to_string(real.home().join(".claude/history.jsonl"));
             history.is_ok_and(|history| history.contains("/rewind"))
         });
-        press(if opener == "/rewind" { "\x1b[A" } else { "k" }, &|screen| {
-            !screen.contains("❯ (current)")
-        });
-        press("\r", &|screen| screen.contains("Restore conversation"));
-        press("\r", &|screen| !screen.contains("Restore conversation"));
+        let up = if opener == "/rewind" { "\x1b[A" } else { "k" };
+        press(&terminal, up, |screen| !screen.contains("❯ (current)"));
+        press(&terminal, "\r", |screen| screen.contains("Restore conversation"));
+        press(&terminal, "\r", |screen| !screen.contains("Restore conversation"));
         terminal.send(SWITCH_KEY);
         wait_for_bar(&terminal, "rewind");
         terminal.send("\x15");
         real.say(&terminal, "claude", &format!("turn-instead {}", opener.len()));
     }
-    // Neither another dialog nor the help is a rewind or a draft.
+    switch_to(&terminal, "codex");
+    let seen = real.say(&terminal, "codex", "last");
+    assert_eq!(seen.count("turn-kept"), 1);
+    assert_eq!(seen.count("turn-discarded"), 0);
+    assert_eq!(seen.count("turn-instead"), 2);
+}
+
+/// Neither the choice of a model nor the help is a rewind or a draft.
+fn another_dialog_of_claudes_does_not_hold_up_a_switch(real: &Real) {
+    let terminal = start(real, &[]);
+    real.say(&terminal, "claude", "turn-kept");
     terminal.type_line("/model");
     terminal.wait_for("Select model");
-    press("\r", &|screen| !screen.contains("Select model"));
+    press(&terminal, "\r", |screen| !screen.contains("Select model"));
     terminal.send("?");
     terminal.wait_for("for commands");
     terminal.send("\x1b[27u");
     switch_to(&terminal, "codex");
-    let seen = real.say(&terminal, "codex", "last");
-    assert_eq!(
-        ["turn-kept", "turn-discarded", "turn-instead"].map(|text| seen.count(text)),
-        [1, 0, 2]
-    );
+    assert_eq!(real.say(&terminal, "codex", "last").count("turn-kept"), 1);
+}
+
+fn wait_for_picker(real: &Real, harness: &str, title: &str) {
+    let mut picker = real.plain_tui(harness);
+    picker.arg(if harness == "codex" { "resume" } else { "--resume" });
+    Terminal::spawn(picker).wait_for(title);
 }
 
 fn a_title_reaches_every_picker(real: &Real) {
-    let shows = |harness, args: &[&str], title: &str| {
-        let mut picker = real.plain_tui(harness);
-        picker.args(args);
-        Terminal::spawn(picker).wait_for(title);
-    };
     let terminal = start(real, &[]);
     real.say(&terminal, "claude", "mend the webhook");
     terminal.type_line("/rename Named in Claude");
     wait_until("it has its title", || real.json(&["status"])["title"] == "Named in Claude");
     real.tandem(&["sync"]);
-    shows("codex", &["resume"], "Named in Claude");
+    wait_for_picker(real, "codex", "Named in Claude");
 
     switch_to(&terminal, "codex");
     terminal.type_line("/rename Named in Codex");
     wait_until("it has its title", || real.json(&["status"])["title"] == "Named in Codex");
     leave(&terminal, "codex");
-    shows("claude", &["--resume"], "Named in Codex");
+    wait_for_picker(real, "claude", "Named in Codex");
+    assert_eq!(real.json(&["sessions"])[0]["title"], "Named in Codex");
+}
 
+fn a_first_prompt_is_the_title_in_codexs_picker(real: &Real) {
     real.tandem(&["new"]);
     real.run("codex", "begun in Codex");
-    shows("codex", &["resume"], "begun in Codex");
-    assert_eq!(real.json(&["sessions"])[1]["title"], "Named in Codex");
+    wait_for_picker(real, "codex", "begun in Codex");
 }

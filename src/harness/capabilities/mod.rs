@@ -18,4 +18,6 @@ pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use opening::Opening;
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
-pub use working_state::{Modes, Restriction, Title, TitleSource, Titles, WorkingState};
+pub use working_state::{
+    Modes, Restriction, ShownTitle, StateRecord, Title, TitleSource, Titles, WorkingState,
+};

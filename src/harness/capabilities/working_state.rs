@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::conversation::Key;
 use crate::harness::{Native, Program};
 use crate::platform::environment::Environment;
 
@@ -25,6 +26,34 @@ pub enum Restriction {
 pub enum WorkingState {
     Mode(Option<Restriction>),
     Folder(PathBuf),
+}
+
+/// How the record of a [`WorkingState`] is known again, in a rescan or in a fork's copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StateRecord {
+    /// By an id that survives a fork.
+    Named(Key),
+    /// By its place: what it says, and which record of the same kind came before it. `writer` is the
+    /// native session that it names, which tells apart two forks that go on from the same place.
+    Unnamed { writer: Option<Key> },
+}
+
+impl StateRecord {
+    /// The record's key in the ledger. `before` is that of the last mode, or of the last folder.
+    pub fn key(self, state: &WorkingState, before: Option<Key>) -> Key {
+        let identity = match self {
+            Self::Named(id) => id,
+            Self::Unnamed { writer } => {
+                let before = before.unwrap_or(Key::of("before the first state"));
+                writer.map_or(before, |writer| before.part(writer))
+            }
+        };
+        identity.part(match state {
+            WorkingState::Mode(Some(restriction)) => format!("mode {restriction}"),
+            WorkingState::Mode(None) => "mode unrestricted".to_owned(),
+            WorkingState::Folder(folder) => format!("folder {}", folder.display()),
+        })
+    }
 }
 
 /// Carries a [`Restriction`] into a harness. In each method, `own` is the restriction that the
@@ -50,6 +79,20 @@ pub struct Title {
     pub source: TitleSource,
 }
 
+/// A native session's title.
+pub struct ShownTitle {
+    pub title: Title,
+    /// The id of the record that gave it, if each renaming writes one. Another id shows a renaming
+    /// that has left the text as it was.
+    pub record: Option<Key>,
+}
+
+impl From<Title> for ShownTitle {
+    fn from(title: Title) -> Self {
+        Self { title, record: None }
+    }
+}
+
 /// Who chose a title. A later variant wins over an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TitleSource {
@@ -62,7 +105,7 @@ pub enum TitleSource {
 pub trait Titles {
     /// The session's title, unless that is only a placeholder. `before` is the title that was read
     /// last.
-    fn read(&self, env: &Environment, native: &Native, before: Option<&str>) -> Option<Title>;
+    fn read(&self, env: &Environment, native: &Native, before: Option<&str>) -> Option<ShownTitle>;
 
     /// Whether `title` should be written: the picker would show it for this native session, and
     /// would not come up with it by itself.

@@ -38,6 +38,8 @@ pub struct Record<'a> {
     pub explicit: Option<bool>,
     pub continued_in_session_id: Option<String>,
     pub relocated_cwd: Option<String>,
+    #[serde(borrow)]
+    pub session_id: Option<&'a RawValue>,
     pub permission_mode: Option<String>,
     #[serde(borrow)]
     pub worktree_session: Option<&'a RawValue>,

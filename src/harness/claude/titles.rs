@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Claude, storage};
 use crate::harness::jsonl::{ends_in_newline, last_lines, push_line};
-use crate::harness::{Native, Program, Title, TitleSource, Titles};
+use crate::harness::{Native, Program, ShownTitle, Title, TitleSource, Titles};
 use crate::platform::environment::Environment;
 
 /// The type of a title's record, and its field.
@@ -20,14 +20,19 @@ fn names(source: TitleSource) -> (&'static str, &'static str) {
 }
 
 impl Titles for Claude {
-    fn read(&self, _env: &Environment, native: &Native, _before: Option<&str>) -> Option<Title> {
+    fn read(
+        &self,
+        _env: &Environment,
+        native: &Native,
+        _before: Option<&str>,
+    ) -> Option<ShownTitle> {
         let lines = last_lines(&native.path, 64 << 10);
         [TitleSource::User, TitleSource::Model].into_iter().find_map(|source| {
             let (kind, field) = names(source);
             lines.iter().rev().filter(|line| line.contains(field)).find_map(|line| {
                 let record: Value = serde_json::from_str(line).ok()?;
                 let text = record[field].as_str().filter(|_| record["type"] == kind)?;
-                Some(Title { text: text.to_owned(), source })
+                Some(Title { text: text.to_owned(), source }.into())
             })
         })
     }

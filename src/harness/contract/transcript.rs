@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, LimitWindow};
 use crate::conversation::{Event, Key};
-use crate::harness::WorkingState;
+use crate::harness::{StateRecord, WorkingState};
 
 pub(in crate::harness) const DAMAGED_POSITION: &str =
     "the saved read position is damaged; `tandem sync` reads the session again from its start";
@@ -174,7 +174,7 @@ pub enum Decoded {
     },
     /// The model that the native session uses from here on.
     Model(String),
-    WorkingState(WorkingState),
+    WorkingState(WorkingState, StateRecord),
     /// The harness's own count of its context.
     Usage {
         tokens: u64,

@@ -12,7 +12,7 @@ use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
 use crate::harness::{
-    Cause, Decoded, End, Failure, Found, Restriction, Turn, WorkingState, wording,
+    Cause, Decoded, End, Failure, Found, Restriction, StateRecord, Turn, WorkingState, wording,
 };
 
 /// Minted into the ids of tandem's events that copy nothing.
@@ -146,9 +146,10 @@ impl Decoder {
             "session.model_change" => self.choose_model(&data["newModel"], out),
             "session.context_changed" if self.cwd != *text("cwd") => {
                 self.cwd = text("cwd").into();
-                out.push(Decoded::WorkingState(WorkingState::Folder(self.cwd.clone())));
+                let folder = WorkingState::Folder(self.cwd.clone());
+                out.push(Decoded::WorkingState(folder, StateRecord::Named(source.key)));
             }
-            "session.mode_changed" => out.push(mode(text("newMode"))),
+            "session.mode_changed" => out.push(mode(text("newMode"), source)),
             "session.usage_record" if data["usage"]["interactionType"] == "conversation-agent" => {
                 let count = |field: &str| data["usage"][field].as_u64();
                 let tokens = ["inputTokens", "outputTokens"]
@@ -319,7 +320,7 @@ impl Decoder {
         if !added.is_empty() {
             beside.add_line(&added);
         }
-        out.extend(data["agentMode"].as_str().map(mode));
+        out.extend(data["agentMode"].as_str().map(|name| mode(name, source)));
         out.push(match data["source"].as_str() {
             _ if data["isAutopilotContinuation"] == true => {
                 self.restarts += 1;
@@ -430,6 +431,7 @@ impl Decoder {
     }
 }
 
-fn mode(name: &str) -> Decoded {
-    Decoded::WorkingState(WorkingState::Mode((name == "plan").then_some(Restriction::Plan)))
+fn mode(name: &str, source: Source) -> Decoded {
+    let restriction = (name == "plan").then_some(Restriction::Plan);
+    Decoded::WorkingState(WorkingState::Mode(restriction), StateRecord::Named(source.key))
 }

@@ -6,7 +6,8 @@ use yaml_rust2::{Yaml, YamlEmitter};
 
 use super::{Copilot, storage};
 use crate::harness::{
-    Modes, Native, Program, Restriction, Title, TitleSource, Titles, native_time, options,
+    Modes, Native, Program, Restriction, ShownTitle, Title, TitleSource, Titles, native_time,
+    options,
 };
 use crate::platform::environment::Environment;
 use crate::platform::private;
@@ -41,11 +42,16 @@ impl Modes for Copilot {
 }
 
 impl Titles for Copilot {
-    fn read(&self, _env: &Environment, native: &Native, _before: Option<&str>) -> Option<Title> {
+    fn read(
+        &self,
+        _env: &Environment,
+        native: &Native,
+        _before: Option<&str>,
+    ) -> Option<ShownTitle> {
         let workspace = storage::workspace(&native.path)?;
         let is_users = workspace["user_named"].as_bool() == Some(true);
         let source = if is_users { TitleSource::User } else { TitleSource::Model };
-        Some(Title { text: workspace["name"].as_str()?.to_owned(), source })
+        Some(Title { text: workspace["name"].as_str()?.to_owned(), source }.into())
     }
 
     fn wants(&self, native: &Native, _title: &Title) -> bool {

@@ -12,7 +12,9 @@ use super::working_state::PLAN;
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
 use crate::harness::alternation::{FILLER, Tail};
-use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, calls, wording};
+use crate::harness::{
+    Decoded, Found, Restriction, StateRecord, Turn, WorkingState, calls, wording,
+};
 
 /// The provider that tandem's own replies name, so that no model is taken for their author.
 pub const PROVIDER: &str = "tandem";
@@ -113,9 +115,8 @@ impl Decoder {
             return;
         }
         let is_planning = self.agent.as_deref() == Some(PLAN);
-        out.push(Decoded::WorkingState(WorkingState::Mode(
-            is_planning.then_some(Restriction::Plan),
-        )));
+        let mode = WorkingState::Mode(is_planning.then_some(Restriction::Plan));
+        out.push(Decoded::WorkingState(mode, StateRecord::Named(place.key())));
         self.users_events(place, message, parts, out);
     }
 

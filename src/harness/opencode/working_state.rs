@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Opencode, config, database};
-use crate::harness::{Modes, Native, Program, Restriction, Title, Titles, options};
+use crate::harness::{Modes, Native, Program, Restriction, ShownTitle, Title, Titles, options};
 use crate::platform::environment::Environment;
 
 pub const PLAN: &str = "plan";
@@ -40,9 +40,14 @@ impl Modes for Opencode {
 }
 
 impl Titles for Opencode {
-    fn read(&self, _env: &Environment, native: &Native, before: Option<&str>) -> Option<Title> {
+    fn read(
+        &self,
+        _env: &Environment,
+        native: &Native,
+        before: Option<&str>,
+    ) -> Option<ShownTitle> {
         let title = database::look_up(&native.path, &native.id)?.title?;
-        (!title.starts_with(UNTITLED)).then(|| Title::following(before, title))
+        (!title.starts_with(UNTITLED)).then(|| Title::following(before, title).into())
     }
 
     fn write(&self, _program: &Program, native: &Native, title: &Title) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::conversation::{Event, Key, Message, tokens_in};
 use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
-use crate::harness::{Branch, Decoded, End, Failure, Found, Sign, Turn, WorkingState};
+use crate::harness::{Branch, Decoded, End, Failure, Found, Sign, StateRecord, Turn, WorkingState};
 use crate::harness::{provider_error, wording};
 
 /// Minted into the ids of tandem's entries that copy nothing.
@@ -210,7 +210,7 @@ impl Decoder {
                 out.push(Decoded::Model(format!("{}/{}", text("provider"), text("modelId"))));
             }
             "custom" if text("customType") == TANDEM && entry["data"]["mayEdit"] == true => {
-                out.push(Decoded::WorkingState(WorkingState::Mode(None)));
+                out.push(Decoded::WorkingState(WorkingState::Mode(None), StateRecord::Named(key)));
             }
             // It hides a failed attempt from the model, and tries again. After a history that was
             // too long it does so only if it can compact that, so there the failure stands.

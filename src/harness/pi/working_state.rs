@@ -9,9 +9,10 @@ use super::consulting::TOOLS;
 use super::decode::SILENT;
 use super::encode::Writer;
 use super::{Pi, extension, storage};
+use crate::conversation::Key;
 use crate::harness::jsonl::{ends_in_newline, last_lines};
 use crate::harness::{
-    Modes, Native, Program, Restriction, Stamp, Title, TitleSource, Titles, options,
+    Modes, Native, Program, Restriction, ShownTitle, Stamp, Title, TitleSource, Titles, options,
 };
 use crate::platform::environment::Environment;
 use crate::platform::private;
@@ -43,7 +44,12 @@ impl Modes for Pi {
 
 impl Titles for Pi {
     /// A name that lies further back has been read before.
-    fn read(&self, _env: &Environment, native: &Native, before: Option<&str>) -> Option<Title> {
+    fn read(
+        &self,
+        _env: &Environment,
+        native: &Native,
+        before: Option<&str>,
+    ) -> Option<ShownTitle> {
         let lines = last_lines(&native.path, 256 << 10);
         let named = lines.iter().rev().filter(|line| line.contains(NAMING)).find_map(|line| {
             let entry: Value = serde_json::from_str(line).ok()?;
@@ -51,9 +57,12 @@ impl Titles for Pi {
             // A fork may have copied an old name, which must not pass for a renaming.
             let is_copied = storage::is_copied(&native.path, &entry);
             let source = if is_copied { TitleSource::Model } else { TitleSource::User };
-            Some(Title { text, source })
+            Some(ShownTitle {
+                title: Title { text, source },
+                record: entry["id"].as_str().map(Key::of),
+            })
         });
-        named.or_else(|| Some(Title { text: before?.to_owned(), source: TitleSource::User }))
+        named.or_else(|| Some(Title { text: before?.to_owned(), source: TitleSource::User }.into()))
     }
 
     /// It falls back on the first prompt by itself.

@@ -179,7 +179,8 @@ fn read_native(
     let gate = client.gate();
     let provenance = import::provenance_in(participant, folder);
     let titles = participant.spec().titles;
-    let given = titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.text);
+    let given =
+        titles.and_then(|it| it.read(&participant.env, native, None)).map(|it| it.title.text);
     let skim = |visit: Skimmer| participant.harness.skim(&participant.env, native, visit);
     let pass = |event| gate.events(provenance.seal(event), client.reader).unwrap_or_default();
     let mut stored = words.start();

@@ -6,10 +6,22 @@ use super::{Decoder, Reading};
 use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::claude::modes;
 use crate::harness::claude::records::{Outline, field, value};
-use crate::harness::{Decoded, Found, Restriction, WorkingState, wording};
+use crate::harness::{Decoded, Found, Restriction, StateRecord, WorkingState, wording};
 
 /// The ids of the tasks that run in the background, with their commands.
 pub type Background = Vec<(String, String)>;
+
+impl Reading<'_, '_> {
+    fn report(&mut self, state: WorkingState) {
+        let record = match self.record.uuid {
+            Some(_) => StateRecord::Named(self.key),
+            None => {
+                StateRecord::Unnamed { writer: field::<&str>(self.record.session_id).map(Key::of) }
+            }
+        };
+        self.out.push(Decoded::WorkingState(state, record));
+    }
+}
 
 impl Decoder {
     pub(super) fn working_state(&mut self, reading: &mut Reading) {
@@ -20,9 +32,17 @@ impl Decoder {
             "plan_mode_exit" => Some(None),
             _ => record.permission_mode.as_deref().map(modes::restriction),
         };
-        reading.out.extend(mode.map(WorkingState::Mode).map(Decoded::WorkingState));
+        // Before its copy, a fork has the mode that its parent last saved, however long ago.
+        let is_before_start = record.uuid.is_none() && self.tree.leaf.is_none();
+        match mode {
+            None => {}
+            Some(None) if is_before_start => {}
+            Some(mode) => reading.report(WorkingState::Mode(mode)),
+        }
         // One that was stopped is still to be named: the report has only its description.
-        if !self.background.is_empty() && matches!(record.kind.as_str(), "user" | "attachment") {
+        if !self.background.is_empty()
+            && matches!(reading.record.kind.as_str(), "user" | "attachment")
+        {
             let json = reading.origin.json;
             let is_over =
                 ["<status>completed", "<status>failed"].iter().any(|it| json.contains(it));
@@ -41,7 +61,7 @@ impl Decoder {
         let key = Key::of(self.tree.leaf.as_deref().unwrap_or_default()).part(&cwd);
         let note = Event::note(format!("Claude Code's working directory is now {cwd}."));
         self.emit(Found::new(key, note, None), reading.out);
-        reading.out.push(Decoded::WorkingState(WorkingState::Folder((&cwd).into())));
+        reading.report(WorkingState::Folder((&cwd).into()));
         self.cwd = Some(cwd);
     }
 
@@ -49,10 +69,10 @@ impl Decoder {
     pub(super) fn worktree(&mut self, reading: &mut Reading) {
         let worktree = value(reading.record.worktree_session).unwrap_or_default();
         let path = worktree["worktreePath"].as_str().filter(|_| self.cwd.is_none());
-        reading.out.push(match path {
-            Some(path) => Decoded::WorkingState(WorkingState::Folder(path.into())),
-            None => Decoded::Skipped(None),
-        });
+        match path {
+            Some(path) => reading.report(WorkingState::Folder(path.into())),
+            None => reading.out.push(Decoded::Skipped(None)),
+        }
     }
 
     pub(super) fn end_commands(&mut self, out: &mut Vec<Decoded>) {

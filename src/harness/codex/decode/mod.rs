@@ -240,7 +240,7 @@ impl Decoder {
                 self.model = context["model"].as_str().map(str::to_owned);
                 reading.out.extend(self.model.clone().map(Decoded::Model));
                 if self.turn == Turn::Running {
-                    self.settings.read_context(&context, reading.out);
+                    self.settings.read_context(&context, &self.current.id, reading.out);
                 }
             }
             "event_msg" => self.event(reading)?,
@@ -308,7 +308,7 @@ impl Decoder {
             "thread_rolled_back" => self.roll_back(reading)?,
             "thread_settings_applied" => {
                 let applied = reading.payload().unwrap_or_default();
-                self.settings.read_applied(&applied["thread_settings"], reading.out);
+                self.settings.read_applied(&applied, reading.out);
             }
             _ if self.current.copy_of().is_some() => {}
             "token_count" => self.usage(reading),

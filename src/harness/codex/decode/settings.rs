@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::conversation::Key;
 use crate::harness::codex::modes;
-use crate::harness::{Decoded, Restriction, WorkingState};
+use crate::harness::{Decoded, Restriction, StateRecord, WorkingState};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,17 +21,21 @@ pub struct Settings {
 
 impl Settings {
     /// A copy ends with the settings of the turn that it leaves out, whose folder may be an old one.
-    pub fn read_applied(&mut self, told: &Value, out: &mut Vec<Decoded>) {
-        let states = self.read(told).into_iter().flatten();
+    pub fn read_applied(&mut self, applied: &Value, out: &mut Vec<Decoded>) {
+        // The record's time is no identity, because a copy gives each line a new one.
+        let record = StateRecord::Unnamed { writer: applied["thread_id"].as_str().map(Key::of) };
+        let states = self.read(&applied["thread_settings"]).into_iter().flatten();
         let states = states.filter(|state| match (state, &self.forked_in) {
             (WorkingState::Folder(folder), Some(own)) => folder == own,
             _ => true,
         });
-        out.extend(states.map(Decoded::WorkingState));
+        out.extend(states.map(|state| Decoded::WorkingState(state, record)));
     }
 
-    pub fn read_context(&mut self, told: &Value, out: &mut Vec<Decoded>) {
-        out.extend(self.read(told).into_iter().flatten().map(Decoded::WorkingState));
+    pub fn read_context(&mut self, told: &Value, turn_id: &str, out: &mut Vec<Decoded>) {
+        let record = StateRecord::Named(Key::of(turn_id));
+        let states = self.read(told).into_iter().flatten();
+        out.extend(states.map(|state| Decoded::WorkingState(state, record)));
     }
 
     fn read(&mut self, told: &Value) -> Option<[WorkingState; 2]> {

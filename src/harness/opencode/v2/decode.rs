@@ -15,7 +15,7 @@ use crate::harness::calls::{self, Background, Source};
 use crate::harness::opencode::rows::{CUT, OPENING_NOTE};
 use crate::harness::opencode::working_state::PLAN;
 use crate::harness::provider_error::models_of;
-use crate::harness::{Decoded, Found, Restriction, Turn, WorkingState, wording};
+use crate::harness::{Decoded, Found, Restriction, StateRecord, Turn, WorkingState, wording};
 
 /// How the hidden messages start that bind only its own model, or repeat another row.
 const FILLER: [&str; 4] = [
@@ -121,10 +121,12 @@ impl Decoder {
                         .then(|| source.event(wording::interruption())),
                 );
             }
-            "agent-switched" | "model-switched" => self.see_choices(data, out),
+            "agent-switched" | "model-switched" => self.see_choices(data, source, out),
             "location-switched" => {
-                let folder = data["location"]["directory"].as_str();
-                out.extend(folder.map(|it| Decoded::WorkingState(WorkingState::Folder(it.into()))));
+                if let Some(folder) = data["location"]["directory"].as_str() {
+                    let folder = WorkingState::Folder(folder.into());
+                    out.push(Decoded::WorkingState(folder, StateRecord::Named(source.key)));
+                }
             }
             // A change in its own instructions.
             "system" => {}
@@ -149,9 +151,11 @@ impl Decoder {
         };
     }
 
-    fn see_choices(&mut self, data: &Value, out: &mut Vec<Decoded>) {
-        let mode = |agent| WorkingState::Mode((agent == PLAN).then_some(Restriction::Plan));
-        out.extend(data["agent"].as_str().map(mode).map(Decoded::WorkingState));
+    fn see_choices(&mut self, data: &Value, source: Source, out: &mut Vec<Decoded>) {
+        if let Some(agent) = data["agent"].as_str() {
+            let mode = WorkingState::Mode((agent == PLAN).then_some(Restriction::Plan));
+            out.push(Decoded::WorkingState(mode, StateRecord::Named(source.key)));
+        }
         if let Some((models, name)) =
             models_of(&data["model"]["providerID"]).zip(data["model"]["id"].as_str())
         {
@@ -162,7 +166,7 @@ impl Decoder {
 
     fn answer(&mut self, row: &Row, source: Source, cwd: &Path, out: &mut Vec<Decoded>) {
         if source.copy_of.is_none() {
-            self.see_choices(&row.data, out);
+            self.see_choices(&row.data, source, out);
             self.turn = Turn::Running;
         }
         for (nth, part) in row.data["content"].as_array().into_iter().flatten().enumerate() {
