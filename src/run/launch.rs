@@ -1,5 +1,5 @@
 //! Prepares every launch of a harness that can reach a model: its arguments, its environment, what it
-//! is lent, and the mode that it is held to.
+//! is lent, and the mode and the deny rules that it is held to.
 
 use anyhow::Result;
 
@@ -10,6 +10,7 @@ use crate::programs;
 use crate::session::Client;
 use crate::session::{control, roster};
 use crate::setup;
+use crate::setup::prohibitions::{self, Occasion};
 use crate::store::Session;
 use crate::sync::written_masks;
 
@@ -45,6 +46,11 @@ pub fn prepare(
 ) -> Result<Prepared> {
     let mut program = programs::for_session(client.installation(), participant, session)?;
     let mut notes = Vec::new();
+    let occasion = match purpose {
+        Purpose::Interface { .. } => Occasion::Interface,
+        Purpose::Turn | Purpose::ReadOnlyTurn => Occasion::Headless,
+        Purpose::Colleague(_) | Purpose::Check => Occasion::Unwatched,
+    };
     match purpose {
         Purpose::Interface { args, socket } => {
             program.env.set(control::VARIABLE, socket);
@@ -84,5 +90,8 @@ pub fn prepare(
         }
         Purpose::Check => participant.consulting()?.confine(&mut program, Access::Read)?,
     }
+    // Last, since the means of enforcing a rule may depend on the mode that has just been chosen.
+    let installation = client.installation();
+    notes.extend(prohibitions::carry(installation, session, participant, &mut program, occasion)?);
     Ok(Prepared { program, notes })
 }

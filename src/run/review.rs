@@ -12,7 +12,7 @@ use super::second_try::Headless;
 use super::silence;
 use super::turn::TurnOutcome;
 use super::{CallContext, consult};
-use crate::access::{Audience, rules};
+use crate::access::{Audience, Roster, rules};
 use crate::conversation::{Origin, TANDEM_TAG};
 use crate::installation::Installation;
 use crate::participant::Participant;
@@ -24,6 +24,7 @@ use crate::session::Client;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
+use crate::setup::prohibitions::DeniedFiles;
 use crate::store::Provenance;
 use crate::store::Session;
 use crate::sync::{self, Goal};
@@ -64,10 +65,13 @@ fn assign(client: &Client, session: &Session, review: &Review) -> Result<Assignm
     let provenance = Provenance::anonymous(session.conversation);
     let release = |text: &str| gate.text(provenance.note(text), Audience::of(reviewer));
     let git = Git { env: client.env(), folder: session.folder() };
+    let participants = Roster::of(client.installation(), session)?.participants();
+    let denied = DeniedFiles::of(client.store(), &participants, session.folder());
     let changes = changes(
         &git,
         review.base.as_deref(),
         &confined_parts(client.installation(), session),
+        &denied,
         release,
     )?;
     let what = review
@@ -165,11 +169,13 @@ fn confined_parts(installation: &Installation, session: &Session) -> Vec<PathBuf
     folders.iter().filter_map(|it| it.strip_prefix(top).ok()).map(Path::to_owned).collect()
 }
 
-/// A list of the changed and the new files, and their diff as far as it fits.
+/// A list of the changed and the new files, and their diff as far as it fits. A denied file is
+/// listed, and is not in the diff.
 fn changes(
     git: &Git,
     base: Option<&str>,
     left_out: &[PathBuf],
+    denied: &DeniedFiles,
     release: impl Fn(&str) -> Result<String>,
 ) -> Result<String> {
     let top = top_of_repository(git.folder).context("a review needs a git repository")?;
@@ -211,11 +217,19 @@ fn changes(
             .or_else(|_| git.run(&["hash-object", "-t", "tree", "/dev/null"]))?,
     };
     let plain = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
-    let mut diff = in_open_parts(&[&plain[..], &[&base]].concat())? + "\n";
+    let is_denied = |file: &str| denied.contains(&top.join(file));
+    let mut diff_args = Vec::from_iter(plain.map(str::to_owned));
+    diff_args.push(base.clone());
+    diff_args.extend(paths.iter().cloned());
+    let changed = in_open_parts(&["diff", "--name-status", "-z", "--find-renames", &base])?;
+    for file in withheld(&changed, is_denied) {
+        diff_args.push(format!(":(exclude,literal){file}"));
+    }
+    let mut diff = git.run(&diff_args)? + "\n";
     let untracked = in_open_parts(&["ls-files", "-z", "--others", "--exclude-standard"])?;
     for file in untracked.split_terminator('\0') {
         let size = git.folder.join(file).symlink_metadata().map_or(0, |file| file.len());
-        if diff.len() as u64 + size <= DIFF_BYTES as u64 {
+        if !is_denied(file) && diff.len() as u64 + size <= DIFF_BYTES as u64 {
             // git exits with 1 when the files differ, so its status is not checked.
             let added =
                 git.output(&[&plain[..], &["--no-index", "--", "/dev/null", file]].concat())?;
@@ -225,9 +239,24 @@ fn changes(
     let fitted = |text: &str, bytes| text[..text.floor_char_boundary(bytes)].to_owned();
     Ok(format!(
         "The changed files, relative to {root}:\n{}\n\nTheir diff follows, up to {} kB; read any \
-         file that it lacks.\n{}",
+         file that it lacks, unless the user's rules deny that.\n{}",
         fitted(&release(&listed)?, DIFF_BYTES / 10),
         DIFF_BYTES / 1000,
         fitted(&release(&diff)?, DIFF_BYTES)
     ))
+}
+
+/// The files in the output of `git diff --name-status -z` whose diff would show a denied file's
+/// content. Both names of a renamed file count, since the other name holds that content too.
+fn withheld(changed: &str, is_denied: impl Fn(&str) -> bool) -> Vec<&str> {
+    let mut withheld = Vec::new();
+    let mut fields = changed.split_terminator('\0');
+    while let Some(status) = fields.next() {
+        let name_count = if status.starts_with(['R', 'C']) { 2 } else { 1 };
+        let names = Vec::from_iter(fields.by_ref().take(name_count));
+        if names.iter().any(|name| is_denied(name)) {
+            withheld.extend(names);
+        }
+    }
+    withheld
 }

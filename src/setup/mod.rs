@@ -7,6 +7,7 @@ mod loans;
 mod masking;
 mod mcp;
 mod memory;
+pub mod prohibitions;
 
 use crate::access::Roster;
 use crate::harness::{Program, Skill};

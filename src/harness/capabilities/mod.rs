@@ -8,6 +8,7 @@ pub mod consulting;
 mod instructions;
 pub(super) mod mcp_servers;
 pub(super) mod opening;
+mod prohibitions;
 pub(super) mod setup;
 pub(super) mod skills;
 mod working_state;
@@ -16,6 +17,7 @@ pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use instructions::{ForeignFile, Instructions, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use opening::Opening;
+pub use prohibitions::{Denied, Enforcement, Paths, Prohibition, Prohibitions};
 pub use setup::{Inventory, Loan, Setup};
 pub use skills::Skill;
 pub use working_state::{

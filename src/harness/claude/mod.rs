@@ -14,6 +14,7 @@ mod mcp;
 mod model;
 mod modes;
 mod opening;
+mod prohibitions;
 mod prompt;
 mod records;
 mod registry;
@@ -85,6 +86,7 @@ const SPEC: Spec = Spec {
     mcp_config: Some(&Claude),
     setup: Some(&Claude),
     modes: Some(&Claude),
+    prohibitions: Some(&Claude),
     titles: Some(&Claude),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("claude", STORAGE, flags::FLAGS, LOGIN)

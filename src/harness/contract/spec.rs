@@ -9,7 +9,9 @@ use semver::Version;
 use serde_json::Value;
 
 use super::{Failure, Flags, Identity, Lock, Native, Program, StatusReport};
-use crate::harness::{Consulting, Instructions, McpConfig, Modes, Opening, Setup, Titles};
+use crate::harness::{
+    Consulting, Instructions, McpConfig, Modes, Opening, Prohibitions, Setup, Titles,
+};
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
 
@@ -46,6 +48,7 @@ pub struct Spec {
     pub mcp_config: Option<&'static dyn McpConfig>,
     pub setup: Option<&'static dyn Setup>,
     pub modes: Option<&'static dyn Modes>,
+    pub prohibitions: Option<&'static dyn Prohibitions>,
     pub titles: Option<&'static dyn Titles>,
     pub sandbox: Option<Sandboxing>,
     /// Asks the program what its version can do, as far as that matters to a launch.
@@ -220,6 +223,7 @@ impl Spec {
             mcp_config: None,
             setup: None,
             modes: None,
+            prohibitions: None,
             titles: None,
             sandbox: None,
             features: None,

@@ -39,6 +39,22 @@ pub fn values(args: &[String], spellings: &[&str]) -> Vec<String> {
     uses(args, spellings).into_iter().map(|found| found.value).collect()
 }
 
+/// The values of options that take a list: every word after one, up to the next option.
+pub fn lists(args: &[String], spellings: &[&str]) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut is_in_list = false;
+    for arg in &args[..end_of_options(args)] {
+        if arg.starts_with('-') {
+            is_in_list = spellings.contains(&arg.as_str());
+            let attached = spellings.iter().find_map(|flag| attached_value(arg, flag));
+            found.extend(attached.map(str::to_owned));
+        } else if is_in_list {
+            found.push(arg.clone());
+        }
+    }
+    found
+}
+
 /// Adds an option after the others, where it wins.
 pub fn add(args: &mut Vec<String>, flag: &str, value: &str) {
     let end = end_of_options(args);
