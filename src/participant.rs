@@ -15,6 +15,7 @@ use crate::harness::{
     Spec, Storage, Transcript, compat,
 };
 use crate::platform::environment::Environment;
+use crate::platform::wrappers;
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, derive_more::Debug, derive_more::Deref, derive_more::Display)]
@@ -81,7 +82,7 @@ impl Participant {
     pub fn program_path(self) -> Result<PathBuf> {
         let install = compat::of(self.harness).install_command();
         let Some(binary) = &self.config.binary else {
-            return self.env.find_program(self.harness.name()).with_context(|| {
+            return wrappers::find_program(&self.env, self.harness.name()).with_context(|| {
                 Problem::missing(format!("{self} is not installed, or not on PATH"))
                     .advise(format!("install it with: {install}"))
             });

@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -11,7 +10,7 @@ use crate::conversation::{Key, headline};
 use crate::harness::{Account, Model, Program, compat};
 use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::private;
+use crate::platform::{private, wrappers};
 use crate::problem::{self, Hint, Problem};
 use crate::store::{self, Detected, LimitStatus, Limits, Session, Store};
 
@@ -152,8 +151,9 @@ fn detect(store: &Store, participant: Participant, path: &Path) -> Result<Option
     if let Some(known) = store.detected(path, &identity)? {
         return Ok(Some(known));
     }
-    let output = participant.env.command(path).arg("--version").stdin(Stdio::null()).output();
+    let output = wrappers::ask_for_version(&participant.env, path);
     let output = output.with_context(|| format!("cannot start {}", path.display()))?;
+    ensure!(!wrappers::is_from_tandem(&output), wrappers::leads_back(path, participant.name()));
     let Some(version) = compat::version_in(&String::from_utf8_lossy(&output.stdout)) else {
         let said = [output.stderr, output.stdout, output.status.to_string().into()].concat();
         if !output.status.success() {

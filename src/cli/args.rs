@@ -47,6 +47,7 @@ const EXAMPLES: &str = "\
 Examples:
   tandem                        Work in Claude Code; Ctrl-] goes on in Codex, and back
   tandem codex                  Start in Codex; with -c, go on with the last session
+  alias claude='tandem claude'  Have claude's own command line go through tandem
   tandem continue               Have the next harness take up what has just hit its limit
   tandem search billing hook    Find a conversation, in any harness and project
   tandem undo                   Take back the last turn, with its changes to the files

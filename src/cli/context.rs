@@ -77,8 +77,17 @@ impl Commands {
         Ok(())
     }
 
+    /// Fails if no harness is installed, and says how to add a second if there is only one.
+    pub fn check_roster(&self) -> Result<()> {
+        session::ensure_any(self.client.installation())?;
+        if let Some(lack) = session::lack_of_second(self.client.installation()) {
+            output::say(&lack.to_string());
+        }
+        Ok(())
+    }
+
     pub fn check_all(&self) -> Result<()> {
-        session::ensure_enough(self.client.installation())?;
+        self.check_roster()?;
         self.warn_of_absences(None)?;
         self.check_programs(&Roster::here(self.client.installation()).participants())
     }

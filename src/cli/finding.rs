@@ -190,8 +190,8 @@ impl Commands {
     }
 
     /// Imports a native session on the way into it.
-    fn adopt(&self, source: Source) -> Result<Session> {
-        session::ensure_enough(self.client.installation())?;
+    pub fn adopt(&self, source: Source) -> Result<Session> {
+        self.check_roster()?;
         let (session, report) = session::import(&self.client, source, None)?;
         views::deliveries(&report);
         views::problems(&report);

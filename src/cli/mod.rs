@@ -11,6 +11,7 @@ mod context;
 mod demo;
 mod diff;
 mod doctor;
+mod drop_in;
 mod editor;
 mod finding;
 mod importing;
@@ -23,6 +24,7 @@ mod progress;
 mod prompt_words;
 mod quarantine;
 mod reference;
+mod resuming;
 mod setup;
 mod shell;
 mod shortcuts;
@@ -44,8 +46,10 @@ use tracing_subscriber::prelude::*;
 use crate::access::Roster;
 use crate::convert::Converter;
 use crate::harness::HarnessRef;
+use crate::harness::command_line::Resumption;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
+use crate::platform::wrappers;
 use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::Session;
@@ -55,6 +59,7 @@ use crate::{diagnostics, session, terminal};
 use args::{Cli, Command};
 use commands::Next;
 use context::Commands;
+use drop_in::{Reading, Translated};
 use shell::Start;
 
 pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
@@ -65,9 +70,24 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         output::error(&error);
         return ExitCode::FAILURE;
     }
-    let typed = shortcuts::expand(std::env::args_os().collect());
+    if std::env::var_os(wrappers::QUESTION).is_some() {
+        output::say(wrappers::ANSWER);
+        return ExitCode::FAILURE;
+    }
+    let translated = match drop_in::read(std::env::args_os().collect()) {
+        Ok(Reading::Translated(translated)) => translated,
+        Ok(Reading::Mistaken(advice)) => {
+            output::error(&anyhow::anyhow!(advice));
+            return ExitCode::from(2);
+        }
+        Err(error) => {
+            output::error(&error);
+            return ExitCode::FAILURE;
+        }
+    };
+    let typed = &translated.words;
     let cli = Cli::try_parse_from(prompt_words::set_apart(typed.clone())).unwrap_or_else(|error| {
-        let Some(advice) = shortcuts::advice(&typed) else { error.exit() };
+        let Some(advice) = shortcuts::advice(typed) else { error.exit() };
         output::error(&anyhow::anyhow!(advice));
         std::process::exit(2)
     });
@@ -77,7 +97,7 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         let advice = "a harness, --active, --name, --prompt and -c start a session; give them with no command. `new` has its own --active and --name";
         Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
     }
-    match run(cli, converter) {
+    match run(cli, translated, converter) {
         Ok(code) => ExitCode::from(code),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -88,14 +108,18 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     }
 }
 
-fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
+fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Result<u8> {
     // Packagers run `completions` and `man` with no home folder.
     match cli.command {
         Some(Command::Completions { shell }) => return reference::completions(shell).map(|()| 0),
         Some(Command::Man) => return reference::man().map(|()| 0),
         _ => {}
     }
-    let env = Environment::of_process()?;
+    let mut env = Environment::of_process()?;
+    if let Some(folder) = &translated.folder {
+        let missing = || Problem::missing(format!("cannot enter {}", folder.display()));
+        env.move_to(&folder.canonicalize().with_context(missing)?);
+    }
     // The sandbox's two commands leave the user's own tandem folder alone.
     if !matches!(cli.command, Some(Command::Demo { .. } | Command::Sandbox { .. })) {
         start_logging(&env);
@@ -133,7 +157,7 @@ fn run(cli: Cli, converter: Arc<dyn Converter>) -> Result<u8> {
             let next = commands.execute(command, named)?;
             finish(&mut commands, next)
         }
-        None => start_or_resume(&mut open(env, converter)?, cli),
+        None => start_or_resume(&mut open(env, converter)?, cli, translated.resumption),
     }
 }
 
@@ -167,13 +191,20 @@ fn finish(commands: &mut Commands, next: Next) -> Result<u8> {
 }
 
 /// `tandem` with no command.
-fn start_or_resume(commands: &mut Commands, cli: Cli) -> Result<u8> {
+fn start_or_resume(
+    commands: &mut Commands,
+    cli: Cli,
+    resumption: Option<Resumption>,
+) -> Result<u8> {
     let is_fresh = !cli.continues && cli.session.is_none();
-    let session = if is_fresh {
-        let active = commands.client.store().participant_if_named(cli.active.as_deref())?;
-        create_session(commands, active, cli.name.as_deref(), &cli.args)?
-    } else {
-        commands.resume(cli.session.as_deref(), cli.active.as_deref())?
+    let active = commands.client.store().participant_if_named(cli.active.as_deref())?;
+    let session = match (active, resumption) {
+        _ if is_fresh => create_session(commands, active, cli.name.as_deref(), &cli.args)?,
+        (Some(active), Some(resumption)) if cli.session.is_none() => {
+            let Some(session) = commands.resume_as(active, resumption)? else { return Ok(0) };
+            session
+        }
+        _ => commands.resume(cli.session.as_deref(), cli.active.as_deref())?,
     };
     shell::run(commands, &session, Start { args: cli.args, prompt: cli.prompt, is_fresh })
 }
@@ -192,7 +223,7 @@ fn create_session(
     if let Some(active) = active {
         active.program_path()?;
     }
-    session::ensure_enough(commands.client.installation())?;
+    commands.check_roster()?;
     commands.check_programs(&shadows)?;
     if let Some(active) = active {
         active.give_args(args)?;

@@ -31,7 +31,8 @@ pub struct Start {
 pub fn run(commands: &mut Commands, session: &Session, start: Start) -> Result<u8> {
     commands.chosen = Some(session.id.clone());
     let is_fresh = start.is_fresh || session::natives(commands.client.store(), session)?.is_empty();
-    let mut shell = Shell { commands, code: 0, is_over: !output::is_interactive() };
+    let has_prompt = commands.client.config().has_shell && output::is_interactive();
+    let mut shell = Shell { commands, code: 0, is_over: !has_prompt };
     let outcome = shell.enter(session, &start.args, start.prompt).and_then(|()| shell.prompt());
     if is_fresh
         && let Err(error) = session::clear_if_empty(&shell.commands.client.engine, &session.id)

@@ -50,7 +50,18 @@ fn first_word(words: &[OsString]) -> usize {
     at
 }
 
-/// `tandem codex` is `tandem --active codex`, and `codex review` or `review codex` is `review --on codex`.
+/// The place and the name of the participant that stands where a command would.
+pub fn leading_participant(words: &[OsString]) -> Option<(usize, String)> {
+    let at = first_word(words);
+    Some((at, participant(words.get(at))?.into_string().ok()?))
+}
+
+/// Whether the word is a command of tandem's that a harness's name may stand before.
+pub fn takes_harness(word: &str) -> bool {
+    harness_command(Some(&word.into())).is_some()
+}
+
+/// `tandem codex` is `tandem --active codex`, and `pi review` or `review pi` is `review --on pi`.
 pub fn expand(mut words: Vec<OsString>) -> Vec<OsString> {
     let at = first_word(&words);
     let first = words.get(at);

@@ -26,6 +26,8 @@ pub struct Config {
     pub switch_key: SwitchKey,
     pub chooser_key: SwitchKey,
     pub has_bar: bool,
+    /// Quitting a harness leads to tandem's prompt, and not out of tandem.
+    pub has_shell: bool,
     /// Each launch is lent the other harnesses' skills, commands and user-wide instructions.
     pub shares_setup: bool,
     /// The files are remembered before and after each turn.
@@ -125,6 +127,7 @@ impl Config {
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
             chooser_key: file.parsed(&["frame", "choose_key"])?.unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
+            has_shell: file.get(&["shell"])?.unwrap_or(true),
             shares_setup: file.get(&["share_setup"])?.unwrap_or(true),
             has_checkpoints: file.get(&["checkpoints"])?.unwrap_or(true),
             redacts: file.get(&["redact"])?.unwrap_or(true),
@@ -153,6 +156,7 @@ impl Config {
             ("wait_for_reset", json!(self.waits_for_reset)),
             ("max_continuations", json!(self.max_continuations)),
             ("notify", json!(self.notify)),
+            ("shell", json!(self.has_shell)),
             ("redact", json!(self.redacts)),
             ("share_setup", json!(self.shares_setup)),
             ("checkpoints", json!(self.has_checkpoints)),

@@ -101,8 +101,11 @@ pub fn examine(client: &Client, session: Option<&Session>) -> Result<Vec<Check>>
     }
     let absences = session::absences(client.installation(), session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
-    if let Err(why) = session::ensure_enough(client.installation()) {
+    if let Err(why) = session::ensure_any(client.installation()) {
         checks.push(Check::of("harnesses", Err(why)));
+    }
+    if let Some(lack) = session::lack_of_second(client.installation()) {
+        checks.push(Check::new("harnesses", Verdict::Warning, lack.to_string()));
     }
     checks.extend(match session {
         Some(session) => examine_session(client, session)?,

@@ -18,7 +18,9 @@ use crate::sync::Engine;
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
-    session::ensure_enough(&engine.installation)?;
+    session::ensure_any(&engine.installation)?;
+    // A round trip takes two.
+    session::lack_of_second(&engine.installation).map_or(Ok(()), Err)?;
     // No conversation is at stake, so the harnesses that take no part yet are probed too.
     let roster = Roster::here(&engine.installation);
     let mut participants = [roster.one_per_harness(), roster.uninvited()].concat();

@@ -13,6 +13,7 @@ pub mod processes;
 mod system;
 pub mod user_file;
 pub mod worktree;
+pub mod wrappers;
 
 use std::borrow::Cow;
 use std::fs::{File, Metadata};

@@ -66,12 +66,20 @@ pub fn claim(
         match claimed {
             Ok(watched) => return Ok((watched, report)),
             Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(200)),
-            Err(who) => {
-                bail!(
-                    Problem::busy(format!("this session is open in {who}"))
-                        .advise("go on there, or quit it and try again")
-                )
-            }
+            Err(who) => bail!(open_elsewhere(client, session, participant, &who)),
         }
     }
+}
+
+fn open_elsewhere(
+    client: &Client,
+    session: &Session,
+    participant: Participant,
+    who: &str,
+) -> Problem {
+    let name = session.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let place = Lease::place_of(client.store(), &session.id, participant);
+    let place = place.map(|place| format!(" ({place})")).unwrap_or_default();
+    Problem::busy(format!("session {}{name} is open in {who}{place}", session.id))
+        .advise("go on there, quit it and try again, or go on in a copy with `tandem fork`")
 }

@@ -13,6 +13,7 @@ pub mod lookup;
 mod moving;
 mod remote;
 mod removal;
+pub mod resuming;
 pub mod roster;
 mod switching;
 pub mod traces;
@@ -44,8 +45,8 @@ pub use moving::{move_to, rename};
 pub use remote::{RemoteSwitch, forward_status_report, switch_running};
 pub use removal::{clear_if_empty, forget, forgotten, natives};
 pub use roster::{
-    Route, absences, check_programs, ensure_enough, ensure_takes_part, first_participant, join_all,
-    stand_in,
+    Route, absences, check_programs, ensure_any, ensure_takes_part, first_participant, join_all,
+    lack_of_second, stand_in,
 };
 pub use switching::switch;
 pub use undo::{Summary, UndoOptions, UndoRequest, Undone, undo, unfinished_undo};

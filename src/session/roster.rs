@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::access::Audience;
 use crate::access::Roster;
+use crate::harness::compat;
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::problem::Problem;
@@ -98,7 +99,13 @@ pub fn ensure_takes_part(
     participant: Participant,
 ) -> Result<()> {
     ensure_is_candidate(client, Some(session), participant)?;
-    participant.program_path().map(drop)
+    let Err(missing) = participant.program_path() else { return Ok(()) };
+    match Roster::of(client.installation(), session)?.choices()[..] {
+        [only] if participant.config.binary.is_none() => {
+            bail!(Problem::missing(format!("{missing:#}")).advise(or_a_profile(only)))
+        }
+        _ => Err(missing),
+    }
 }
 
 /// Fails with how to install the first of `harnesses` that is missing.
@@ -106,10 +113,32 @@ fn ensure_installed(participants: &[Participant]) -> Result<()> {
     participants.iter().try_for_each(|&participant| participant.program_path().map(drop))
 }
 
-/// A new session takes two harnesses, unless config.toml asks for only one.
-pub fn ensure_enough(installation: &Installation) -> Result<()> {
+/// Fails with how to install a harness, if there is none.
+pub fn ensure_any(installation: &Installation) -> Result<()> {
     let roster = Roster::here(installation);
-    if roster.choices().len() < 2 { ensure_installed(&roster.candidates) } else { Ok(()) }
+    if roster.choices().is_empty() { ensure_installed(&roster.candidates) } else { Ok(()) }
+}
+
+/// How to get a second participant, if there is only one and config.toml has not asked for that.
+pub fn lack_of_second(installation: &Installation) -> Option<Problem> {
+    let roster = Roster::here(installation);
+    let [only] = roster.choices()[..] else { return None };
+    if roster.is_named {
+        return None;
+    }
+    let missing = roster.candidates.iter().find(|other| !other.is_installed())?;
+    let install = compat::of(missing.harness).install_command();
+    let lack =
+        Problem::missing(format!("only {only} is installed, so there is nobody to switch to"));
+    Some(lack.advise(format!("add {missing} with `{install}`")).advise(or_a_profile(only)))
+}
+
+fn or_a_profile(only: Participant) -> String {
+    format!(
+        "or add a second account as a profile: [profiles.second] in config.toml, with harness = \"{}\" \
+         and home = \"~/.second\"",
+        only.harness
+    )
 }
 
 pub fn first_participant(installation: &Installation) -> Result<Participant> {
@@ -117,7 +146,11 @@ pub fn first_participant(installation: &Installation) -> Result<Participant> {
     if let Some(&first) = roster.participants().first() {
         return Ok(first);
     }
-    ensure_enough(installation)?;
+    // Whoever has one harness means that one, also if it would otherwise need an invitation.
+    if let [only] = roster.uninvited()[..] {
+        return Ok(only);
+    }
+    ensure_any(installation)?;
     let or_start = match roster.uninvited().first() {
         Some(uninvited) => format!(", or start with `tandem {uninvited}`"),
         None => String::new(),

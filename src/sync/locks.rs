@@ -53,6 +53,20 @@ fn lease_name(session: &str, participant: Participant) -> String {
     format!("{session}.{participant}")
 }
 
+fn place_file(store: &Store, session: &str, participant: Participant) -> PathBuf {
+    path(store, &format!("{}.place", lease_name(session, participant)))
+}
+
+fn own_place() -> String {
+    let process = std::process::id();
+    match rustix::termios::ttyname(std::io::stdin(), Vec::new()) {
+        Ok(terminal) => {
+            format!("on the terminal {}, process {process}", terminal.to_string_lossy())
+        }
+        Err(_) => format!("process {process}"),
+    }
+}
+
 impl Lease {
     pub fn take(
         store: &Store,
@@ -65,6 +79,7 @@ impl Lease {
         // A lease with no label still does its work, as on a full disk.
         let _ = lease.file.set_len(0).and_then(|()| lease.file.write_all(label.as_bytes()));
         label.clone_into(&mut lease.label);
+        let _ = std::fs::write(place_file(store, session, participant), own_place());
         Ok(Some(lease))
     }
 
@@ -72,6 +87,12 @@ impl Lease {
     pub fn label_of(store: &Store, session: &str, participant: Participant) -> Option<String> {
         let label = std::fs::read_to_string(path(store, &lease_name(session, participant))).ok()?;
         (!label.is_empty()).then_some(label)
+    }
+
+    /// Where the holder of the lease runs, as "on /dev/pts/3, process 12".
+    pub fn place_of(store: &Store, session: &str, participant: Participant) -> Option<String> {
+        let place = std::fs::read_to_string(place_file(store, session, participant)).ok()?;
+        (!place.is_empty() && Self::is_taken(store, session, participant)).then_some(place)
     }
 
     /// Takes a lease on something other than a participant's side, such as a scratch replica by its

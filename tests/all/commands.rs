@@ -83,11 +83,12 @@ fn a_subcommand_prints_the_version_too() {
 }
 
 #[test]
-fn a_missing_harness_gets_its_install_command_and_no_session() {
+fn with_no_harness_there_is_an_install_command_and_no_session() {
     let fake = Fake::new();
+    fs::remove_file(fake.home().join("bin/claude")).unwrap();
     fs::remove_file(fake.home().join("bin/codex")).unwrap();
     for args in [&["new"][..], &[], &["doctor"]] {
-        assert!(fake.failure(args).contains("npm install -g @openai/codex"));
+        assert!(fake.failure(args).contains("npm install -g @anthropic-ai/claude-code"));
     }
     assert_eq!(fake.json(&["sessions"]), json!([]));
     assert!(fake.failure(&["demo"]).contains("`tandem demo --yes` installs"));

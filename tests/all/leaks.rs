@@ -15,7 +15,7 @@ const WORD: &str = "zanzibar";
 
 /// Each also runs with `--json`. `ID` is the session's id, and `NATIVE` and `FILE` are Claude's side.
 /// Those that take content away come last.
-const COMMANDS: [&str; 52] = [
+const COMMANDS: &[&str] = &[
     "__names",
     "help",
     "man",
@@ -57,6 +57,10 @@ const COMMANDS: [&str; 52] = [
     "continue --session ID claude",
     "switch --session ID codex",
     "resume ID",
+    "claude --resume ID",
+    "claude --resume NATIVE",
+    "claude --resume FILE",
+    "claude --continue",
     "import",
     "import NATIVE",
     "import FILE",
@@ -200,8 +204,10 @@ fn every_command_is_tried() {
     let listing = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let names = listing.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let offered = BTreeSet::from_iter(names.filter(|name| !name.is_empty()));
-    let mut tried = BTreeSet::from_iter(COMMANDS.map(|command| command.split(' ').next().unwrap()));
+    let mut tried =
+        BTreeSet::from_iter(COMMANDS.iter().map(|command| command.split(' ').next().unwrap()));
     tried.remove("__names");
+    tried.remove("claude");
     assert_eq!(tried, offered);
 }
 

@@ -18,6 +18,7 @@ mod consulting;
 mod copies;
 mod credentials;
 mod diagnostics;
+mod drop_in;
 mod export;
 mod faults;
 mod finding;

@@ -17,7 +17,7 @@ fn a_missing_harness_is_skipped_with_a_warning_and_can_come_back() {
     let told = String::from_utf8(fake.try_tandem(&["sync"]).stderr).unwrap();
     assert!(told.contains("going on without claude") && told.contains("npm install"), "{told}");
     assert_eq!(fake.side("claude", "pending_events"), 2);
-    assert!(fake.failure(&["new"]).contains("claude is not installed"));
+    assert!(fake.failure(&["new", "claude"]).contains("claude is not installed"));
     fake.terminal(&["resume"]).wait_for("codex> ");
 
     fs::rename(&aside, &program).unwrap();

@@ -234,7 +234,9 @@ fn a_running_harness_gets_no_append() {
     let before = fs::read(&claude).unwrap();
     fake.turn("codex", "meanwhile");
     assert!(fake.tandem(&["sync"]).contains("2 events for claude must wait"));
-    assert!(fake.failure(&["resume"]).contains("open in claude under tandem"));
+    assert!(
+        fake.failure(&["resume"]).contains("open in claude under tandem (on the terminal /dev/")
+    );
     assert_eq!(fs::read(&claude).unwrap(), before);
     terminal.send("exit 0\r");
     wait_for_prompt(&terminal, "claude");

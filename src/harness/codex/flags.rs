@@ -1,6 +1,12 @@
 //! Which of Codex's options go to which launch. The interface and `exec` each refuse some.
 
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::harness::command_line::Grammar;
 use crate::harness::flags::{ANOTHER_SESSION, ELSEWHERE, Flags, UNSAVED};
+use crate::harness::jsonl::opening_lines;
 use crate::harness::options;
 
 /// The shared daemon would keep the thread locked for a minute after the user has left.
@@ -19,7 +25,77 @@ pub const FLAGS: Flags = Flags {
     ],
     first_only: &[],
     once: &["-i", "--image", "-h", "--help", "-V", "--version"],
+    grammar: GRAMMAR,
 };
+
+const GRAMMAR: Grammar = Grammar {
+    switches: &[
+        "--all",
+        "--approve-for-me",
+        "--dangerously-bypass-approvals-and-sandbox",
+        "--dangerously-bypass-hook-trust",
+        "--include-non-interactive",
+        "--last",
+        "--no-alt-screen",
+        "--no-daemon",
+        "--oss",
+        "--search",
+        "--strict-config",
+        "--yolo",
+    ],
+    valued: &[
+        "--add-dir",
+        "-a",
+        "--ask-for-approval",
+        "-C",
+        "--cd",
+        "-c",
+        "--config",
+        "--disable",
+        "--enable",
+        "--env",
+        "--local-provider",
+        "-m",
+        "--model",
+        "-p",
+        "--profile",
+        "--remote",
+        "--remote-auth-token-env",
+        "-s",
+        "--sandbox",
+    ],
+    lists: &["-i", "--image"],
+    commands: &[
+        "app-server",
+        "archive",
+        "completion",
+        "debug",
+        "delete",
+        "doctor",
+        "features",
+        "help",
+        "login",
+        "logout",
+        "mcp",
+        "mcp-server",
+        "plugin",
+        "sandbox",
+        "unarchive",
+        "update",
+    ],
+    informational: &["-h", "--help", "-V", "--version"],
+    headless: &["exec", "e", "review", "fork"],
+    has_options_before_commands: true,
+    resume_command: Some("resume"),
+    resume_latest: &["--last"],
+    is_passed_over: began_headless,
+    ..Grammar::USUAL
+};
+
+fn began_headless(rollout: &Path) -> bool {
+    let first = opening_lines(rollout, 1).concat();
+    serde_json::from_str::<Value>(&first).is_ok_and(|meta| meta["payload"]["source"] == "exec")
+}
 
 pub fn for_interface(mut args: Vec<String>) -> Vec<String> {
     options::remove_switches(&mut args, &[NO_GIT_CHECK, "--trust", "--ignore-rules"]);

@@ -3,6 +3,7 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::command_line::Grammar;
 use crate::harness::options;
 
 // Reasons for refusing an option.
@@ -20,6 +21,7 @@ pub struct Flags {
     /// Options that are treated like `once` after `tandem --`, but that `config.toml` may give to
     /// every launch.
     pub first_only: &'static [&'static str],
+    pub grammar: Grammar,
 }
 
 impl Flags {
@@ -48,8 +50,7 @@ impl Flags {
     }
 
     /// The arguments for the launches after the first prompt.
-    pub fn lasting(&self, mut args: Vec<String>) -> Vec<String> {
-        options::remove(&mut args, &[self.once, self.first_only].concat());
-        args
+    pub fn lasting(&self, args: &[String]) -> Vec<String> {
+        self.grammar.without(args, &[self.once, self.first_only].concat())
     }
 }

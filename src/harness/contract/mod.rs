@@ -4,6 +4,7 @@
 //! and writes one native session, and a [`Monitor`] watches the running program. A type belongs here
 //! if the engine needs it of every harness. So do the tests that all harnesses must pass.
 
+pub mod command_line;
 pub mod compat;
 pub mod composer;
 pub(super) mod flags;

@@ -5,6 +5,7 @@ mod consulting;
 mod decode;
 mod encode;
 mod failure;
+mod flags;
 mod gh;
 mod monitor;
 mod opening;
@@ -22,11 +23,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::flags::{ANOTHER_SESSION, ELSEWHERE};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Credential, Flags, Harness, Holder, Instance, Launch, Launched, Load, Location, Login,
-    Model, Native, NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
+    Account, Credential, Harness, Holder, Instance, Launch, Launched, Load, Location, Login, Model,
+    Native, NewSession, Opened, Program, Sandboxing, Spec, Storage, options,
 };
 use crate::platform::IS_MACOS;
 use crate::platform::environment::Environment;
@@ -62,7 +62,7 @@ const SPEC: Spec = Spec {
     ..Spec::new(
         "copilot",
         Storage::Files { identify: storage::identify, copy_in: None },
-        FLAGS,
+        flags::FLAGS,
         LOGIN,
     )
 };
@@ -76,25 +76,6 @@ const LOGIN: Login = Login {
     ],
     mark: "COPILOT_CLI",
     client: "copilot-cli",
-};
-const FLAGS: Flags = Flags {
-    refused: &[
-        (&["-r", "--resume", "--continue", "--session-id"], ANOTHER_SESSION),
-        (
-            &[
-                "--connect",
-                "--acp",
-                "--environment-host",
-                "--environment-compute-id",
-                "--output-format",
-            ],
-            ELSEWHERE,
-        ),
-        (&["-C", "--worktree"], "start tandem in that folder, or move with /cwd or /worktree"),
-        (&["-n", "--name"], "name the session with /rename"),
-    ],
-    once: &["-i", "--interactive", "-p", "--prompt", "-h", "--help", "-v", "--version"],
-    first_only: &["--plan", "--mode"],
 };
 
 /// npm's wrapper ends at a signal, and leaves the program running.

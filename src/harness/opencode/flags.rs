@@ -1,5 +1,6 @@
 //! Which of opencode's options go to which launch.
 
+use crate::harness::command_line::{Grammar, Operands};
 use crate::harness::flags::{ANOTHER_SESSION, ELSEWHERE, Flags};
 
 pub const FLAGS: Flags = Flags {
@@ -13,6 +14,52 @@ pub const FLAGS: Flags = Flags {
     ],
     first_only: &[],
     once: &["--prompt", "--fork", "--wizard", "--completions", "-h", "--help", "-v", "--version"],
+    grammar: GRAMMAR,
+};
+
+const GRAMMAR: Grammar = Grammar {
+    switches: &["--auto", "--fork", "--mdns", "--mini", "--print-logs", "--pure", "--standalone"],
+    valued: &[
+        "--agent",
+        "--hostname",
+        "--log-level",
+        "--mdns-domain",
+        "-m",
+        "--model",
+        "--port",
+        "--server",
+        "-s",
+    ],
+    lists: &["--cors"],
+    operands: Operands::Folder,
+    commands: &[
+        "acp",
+        "agent",
+        "api",
+        "attach",
+        "auth",
+        "completion",
+        "db",
+        "debug",
+        "export",
+        "import",
+        "mcp",
+        "models",
+        "plugin",
+        "providers",
+        "serve",
+        "service",
+        "session",
+        "stats",
+        "uninstall",
+        "update",
+        "upgrade",
+        "web",
+    ],
+    informational: &["-h", "--help", "-v", "--version", "--completions", "--wizard"],
+    headless: &["run"],
+    resume: &["-s"],
+    ..Grammar::USUAL
 };
 
 /// Whether a switch is on, in any of the ways that opencode takes. The last one wins.

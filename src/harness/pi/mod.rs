@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod extension;
 mod failure;
+mod flags;
 mod model;
 mod opening;
 mod sandbox;
@@ -21,11 +22,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::flags::{ANOTHER_SESSION, ELSEWHERE, UNSAVED};
 use super::jsonl::JsonlTranscript;
 use super::{
-    Account, Credential, Flags, Harness, Holder, Instance, Interface, Launch, Launched, Location,
-    Login, Model, Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
+    Account, Credential, Harness, Holder, Instance, Interface, Launch, Launched, Location, Login,
+    Model, Native, NewSession, Opened, Program, Sandboxing, Spec, Storage,
 };
 use crate::platform::environment::Environment;
 
@@ -45,7 +45,12 @@ const SPEC: Spec = Spec {
     modes: Some(&Pi),
     titles: Some(&Pi),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
-    ..Spec::new("pi", Storage::Files { identify: storage::identify, copy_in: None }, FLAGS, LOGIN)
+    ..Spec::new(
+        "pi",
+        Storage::Files { identify: storage::identify, copy_in: None },
+        flags::FLAGS,
+        LOGIN,
+    )
 };
 const LOGIN: Login = Login {
     home: "PI_CODING_AGENT_DIR",
@@ -56,19 +61,6 @@ const LOGIN: Login = Login {
     ],
     mark: "PI_CODING_AGENT",
     client: "pi",
-};
-const FLAGS: Flags = Flags {
-    refused: &[
-        (
-            &["-c", "--continue", "-r", "--resume", "--session", "--session-id", "--fork"],
-            ANOTHER_SESSION,
-        ),
-        (&["--no-session"], UNSAVED),
-        (&["--mode", "--export", "--session-dir"], ELSEWHERE),
-        (&["--agent-dir"], "a profile's `home` chooses that folder"),
-    ],
-    once: &["-p", "--print", "--list-models", "-h", "--help", "-v", "--version"],
-    first_only: &["-n", "--name"],
 };
 
 impl Harness for Pi {

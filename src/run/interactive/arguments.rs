@@ -41,7 +41,7 @@ impl Arguments {
                 !word.trim().is_empty()
                     && prompt.trim().strip_suffix(word.trim()).is_some_and(is_labels)
             };
-            self.words = participant.spec().flags.lasting(std::mem::take(&mut self.words));
+            self.words = participant.spec().flags.lasting(&self.words);
             if let Some(at) = self.words.iter().rposition(is_the_prompt) {
                 self.words.remove(at);
             }

@@ -1,0 +1,82 @@
+//! Which of pi's options go to which launch.
+
+use crate::harness::command_line::{Grammar, Operands};
+use crate::harness::flags::{ANOTHER_SESSION, ELSEWHERE, Flags, UNSAVED};
+
+pub const FLAGS: Flags = Flags {
+    refused: &[
+        (
+            &["-c", "--continue", "-r", "--resume", "--session", "--session-id", "--fork"],
+            ANOTHER_SESSION,
+        ),
+        (&["--no-session"], UNSAVED),
+        (&["--mode", "--export", "--session-dir"], ELSEWHERE),
+        (&["--agent-dir"], "a profile's `home` chooses that folder"),
+    ],
+    once: &["-p", "--print", "--list-models", "-h", "--help", "-v", "--version"],
+    first_only: &["-n", "--name"],
+    grammar: GRAMMAR,
+};
+
+const GRAMMAR: Grammar = Grammar {
+    switches: &[
+        "-a",
+        "--approve",
+        "-na",
+        "--no-approve",
+        "-nbt",
+        "--no-builtin-tools",
+        "-nc",
+        "--no-context-files",
+        "-ne",
+        "--no-extensions",
+        "--no-mcp",
+        "-np",
+        "--no-prompt-templates",
+        "-ns",
+        "--no-skills",
+        "--no-session",
+        "--no-themes",
+        "-nt",
+        "--no-tools",
+        "--offline",
+        "-p",
+        "--print",
+        "-r",
+        "--resume",
+        "--verbose",
+    ],
+    valued: &[
+        "--agent-dir",
+        "--api-key",
+        "--append-system-prompt",
+        "-xt",
+        "--exclude-tools",
+        "-e",
+        "--extension",
+        "--fork",
+        "--mode",
+        "--model",
+        "--models",
+        "-n",
+        "--prompt-template",
+        "--provider",
+        "--session-dir",
+        "--session-id",
+        "--skill",
+        "--system-prompt",
+        "--theme",
+        "--thinking",
+        "-t",
+        "--tools",
+        "--tui-mode",
+        "--use-theme",
+    ],
+    operands: Operands::Messages,
+    commands: &["auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"],
+    informational: &["-h", "--help", "-v", "--version", "--export", "--list-models"],
+    headless: &["-p", "--print", "--mode"],
+    resume: &["-r", "--resume"],
+    resume_or_create: &["--session-id"],
+    ..Grammar::USUAL
+};
