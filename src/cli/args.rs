@@ -120,6 +120,9 @@ pub enum Command {
         /// The harness [default: the next one]
         #[arg(value_parser = participant_name())]
         harness: Option<String>,
+        /// Approve the plan, lift plan mode, and have the harness build it
+        #[arg(long)]
+        build: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -127,7 +130,8 @@ pub enum Command {
     Run(RunArgs),
     /// Pair a native session that exists already
     Import {
-        /// A native id, a transcript or an export, with - for stdin [default: the latest session of this project]
+        /// A native id, a transcript or an export, with - for stdin [default: the latest session of
+        /// this project]
         #[arg(value_name = "NATIVE_ID|FILE")]
         source: Option<String>,
         /// A name to find the session by

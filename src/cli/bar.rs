@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::output::{counted, short_time};
 use crate::conversation::headline;
 use crate::harness::{Cause, Failure, LimitWindow};
-use crate::participant::Participant;
-use crate::run::{BarState, Loss, Notice, Side};
+
+use crate::run::{Action, BarState, Loss, Menu, Notice, Page, Side};
 use crate::terminal::{Bar, Item, Tone};
 
 // The items' priorities. On a narrow terminal, the item with the lowest is shortened first.
@@ -45,22 +45,31 @@ fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
     Item { forms, tone, priority }
 }
 
-fn chooser(choices: &[Participant]) -> Bar {
-    let offer = |(at, it): (usize, &Participant)| {
-        item(
-            NAME,
+fn menu(menu: &Menu) -> Bar {
+    let title = if menu.page == Some(Page::Builder) { "build the plan in" } else { "go to" };
+    let mut items = vec![item(HINT, Tone::Plain, [title, ""])];
+    for (key, action) in menu.entries() {
+        let (long, short) = match action {
+            Action::GoTo(to) | Action::BuildIn(to) => (to.to_string(), format!("{:.3}", to.name())),
+            Action::GoBack(to) => (format!("last ({to})"), "last".to_owned()),
+            Action::Build => ("build this plan".to_owned(), "build".to_owned()),
+            Action::Run(errand) => (errand.to_string(), errand.to_string()),
+        };
+        // The participants' names are shortened last.
+        let priority = if key.is_ascii_digit() { NAME } else { STOP };
+        items.push(item(
+            priority,
             Tone::Notice,
-            [&format!("{} {it}", at + 1), &format!("{} {:.3}", at + 1, it.name())],
-        )
-    };
-    let offers = choices.iter().take(9).enumerate().map(offer);
-    let items = [item(HINT, Tone::Plain, ["switch to", ""])].into_iter().chain(offers);
-    Bar { items: items.chain([item(HINT, Tone::Dim, ["esc stays", ""])]).collect() }
+            [&format!("{key} {long}"), &format!("{key} {short}")],
+        ));
+    }
+    items.push(item(HINT, Tone::Dim, ["esc stays", ""]));
+    Bar { items }
 }
 
 pub fn draw(bar_state: &BarState) -> Bar {
-    if bar_state.is_choosing {
-        return chooser(&bar_state.choices);
+    if bar_state.menu.page.is_some() {
+        return menu(&bar_state.menu);
     }
     let mut items: Vec<Item> =
         bar_state.sides.iter().flat_map(|side| side_items(bar_state, side)).collect();
@@ -88,10 +97,16 @@ pub fn draw(bar_state: &BarState) -> Bar {
     if bar_state.notice.is_none()
         && let Some(key) = bar_state.chooser_key
     {
-        items.push(item(HINT, Tone::Dim, [&format!("{key} chooses"), &key.to_string(), ""]));
+        let menu = format!("{key} menu");
+        let longest = if bar_state.menu.has_plan {
+            format!("{menu}, b builds the plan")
+        } else {
+            menu.clone()
+        };
+        items.push(item(HINT, Tone::Dim, [&longest, &menu, ""]));
     }
     if bar_state.is_key_untried {
-        let forms = ["no such key? set flip_key; see tandem --help", "no such key? --help", ""];
+        let forms = ["for other keys, see tandem --help", "other keys: tandem --help", ""];
         items.push(item(OTHER_KEY, Tone::Dim, forms));
     }
     Bar { items }
@@ -190,7 +205,30 @@ fn notice(bar_state: &BarState) -> Item {
             format!("armed for {to}"),
             "armed".to_owned(),
         ],
-        Some(Notice::Warning { to, loss }) => loss_warning(bar_state, *to, loss),
+        Some(Notice::Building { to, waits_for_turn: false }) => vec![format!("approved: {to} builds the plan…"), format!("→ {to}")],
+Some(Notice::Building { to, waits_for_turn: true }) => vec![
+format!("armed: {to} builds the plan once it is ready; {key} cancels"),
+format!("armed: {to} builds"), "armed".to_owned()],
+Some(Notice::Errand { errand, waits_for_turn: false }) => vec![format!("{errand}…")],
+Some(Notice::Errand { errand, waits_for_turn: true }) => vec![
+format!("armed: {errand} when the turn ends; {key} cancels"), format!("armed: {errand}")],
+Some(Notice::CatchingUp) => vec!["reopening for a turn from elsewhere…".to_owned(), "reopening…".to_owned()],
+Some(Notice::TurnHeldUp(Loss::Draft)) => vec![
+"a turn from elsewhere waits: clear the draft to let it in".to_owned(),
+"clear the draft to let it in".to_owned(), String::new()],
+Some(Notice::TurnHeldUp(_)) => vec![
+"a turn from elsewhere waits, since reopening would lose work; it comes at the next switch".to_owned(),
+"it comes at the next switch".to_owned(), String::new()],
+Some(Notice::PlanProposed) => match bar_state.chooser_key {
+Some(menu) => vec![
+format!("{menu} then b builds this plan in any agent; {key} switches and goes on planning"),
+format!("{menu} then b builds this plan in any agent"),
+format!("{menu} b builds"),
+],
+None => vec![format!("{key} switches and goes on planning"), String::new()],
+},
+Some(Notice::Warning { to, errand: None, loss }) => loss_warning(bar_state, &to.to_string(), loss),
+Some(Notice::Warning { errand: Some(errand), loss, .. }) => loss_warning(bar_state, &format!("the {errand}"), loss),
         Some(Notice::Offer(to)) => {
             vec![format!("{key} continues in {to}"), format!("{key} → {to}"), key.to_string()]
         }
@@ -212,7 +250,7 @@ fn notice(bar_state: &BarState) -> Item {
 }
 
 /// The forms of a warning that a switch would lose something.
-fn loss_warning(bar_state: &BarState, to: Participant, loss: &Loss) -> Vec<String> {
+fn loss_warning(bar_state: &BarState, to: &str, loss: &Loss) -> Vec<String> {
     let key = bar_state.switch_key;
     match loss {
         Loss::Rewind => vec![

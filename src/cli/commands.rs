@@ -56,13 +56,14 @@ impl Commands {
             Command::Move { folder, format } => self.move_to(named, &folder, format)?,
             Command::Export(args) => self.export(named, &args)?,
             Command::Names => self.names().iter().try_for_each(output::line)?,
-            Command::Switch { harness, format } => {
+            Command::Switch { harness, build, format } => {
                 let session = self.session_to_change(named)?;
-                return self.switch(
-                    &session,
-                    client.store().participant_if_named(harness.as_deref())?,
-                    format,
-                );
+                let to = client.store().participant_if_named(harness.as_deref())?;
+                return if build {
+                    self.build(&session, to, format)
+                } else {
+                    self.switch(&session, to, format)
+                };
             }
             Command::Run(args) => return self.run(named, &args),
             Command::Doctor(args) => {

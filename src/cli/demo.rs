@@ -83,7 +83,7 @@ pub fn draw(state: &BarState) -> Bar {
     let mut bar = super::bar::draw(state);
     let key = state.switch_key;
     let step = match state.last_turn {
-        _ if state.notice.is_some() || state.is_choosing || state.activity.is_at_work() => {
+        _ if state.notice.is_some() || state.menu.page.is_some() || state.activity.is_at_work() => {
             return bar;
         }
         None => format!("1/4 type {USE_TOOLS} to see tools used"),
@@ -93,7 +93,7 @@ pub fn draw(state: &BarState) -> Bar {
         Some((_, author)) if author != state.active => {
             "3/4 type anything: see what it knows".to_owned()
         }
-        Some((turn, _)) if turn == 1 || state.choices.first() == Some(&state.active) => {
+        Some((turn, _)) if turn == 1 || state.menu.participants.first() == Some(&state.active) => {
             format!("2/4 press {key} to switch")
         }
         _ => format!("4/4 type {MEET_LIMIT} to hit a limit"),

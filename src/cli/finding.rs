@@ -232,7 +232,7 @@ impl Commands {
         if output::is_interactive() {
             Ok(Next::Continue(session, prompt))
         } else {
-            self.take_turn(&session, to, &prompt)
+            self.take_turn(&session, to, &prompt, Format { json: false })
         }
     }
 }

@@ -13,6 +13,7 @@ mod diff;
 mod doctor;
 mod drop_in;
 mod editor;
+mod errands;
 mod finding;
 mod importing;
 mod location;

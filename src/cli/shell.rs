@@ -87,6 +87,7 @@ impl Shell<'_> {
         let front = FrontEnd {
             draw: if self.commands.is_demo { super::demo::draw } else { bar::draw },
             on_ready: &on_ready,
+            run_errand: &|errand, session| self.commands.run_errand(errand, session),
             say: output::say,
             warn: output::warn,
         };

@@ -10,6 +10,7 @@ use super::output::{self, counted};
 use super::views;
 use crate::access::Roster;
 use crate::participant::Participant;
+use crate::session::plan;
 use crate::session::{self, Blocker, RemoteSwitch};
 use crate::store::Session;
 use crate::sync::written_masks;
@@ -59,7 +60,7 @@ impl Commands {
         to: Option<Participant>,
         format: Format,
     ) -> Result<Next> {
-        if let Some(switch) = session::switch_running(&self.client, session, to)? {
+        if let Some(switch) = session::switch_running(&self.client, session, to, false)? {
             self.show_remote_switch(session, switch, format)?;
             return Ok(Next::Done(0));
         }
@@ -88,6 +89,31 @@ impl Commands {
             output::line(format!("{active} is active, with {new} new to it"))?;
         }
         Ok(Next::Switched(session))
+    }
+
+    /// `switch --build`. With no harness open, the builder opens here, or takes one turn in a script.
+    pub fn build(
+        &self,
+        session: &Session,
+        to: Option<Participant>,
+        format: Format,
+    ) -> Result<Next> {
+        let client = &self.client;
+        self.warn_of_unread(session);
+        let session = &client.store().session(&session.id)?;
+        plan::ensure_may_approve(client, session)?;
+        if let Some(switch) = session::switch_running(client, session, to, true)? {
+            self.show_remote_switch(session, switch, format)?;
+            return Ok(Next::Done(0));
+        }
+        views::trouble(&session::switch(client, session, to)?.report);
+        plan::approve(client.store(), &session.id)?;
+        let session = client.store().session(&session.id)?;
+        output::say(&format!("the plan is approved, and {} builds it", session.active));
+        if output::is_interactive() && !format.json {
+            return Ok(Next::Continue(session, plan::build_prompt()));
+        }
+        self.take_turn(&session, session.active, &plan::build_prompt(), format)
     }
 
     /// Tells of a switch that the tandem in another terminal has made or armed.

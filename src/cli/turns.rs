@@ -41,12 +41,13 @@ impl Commands {
         conclude(client, &session, outcome, format)
     }
 
-    /// `continue`, where there is no terminal for an interface.
+    /// `continue` and `switch --build`, where there is no terminal for an interface.
     pub fn take_turn(
         &self,
         session: &Session,
         participant: Participant,
         prompt: &str,
+        format: Format,
     ) -> Result<Next> {
         let request = TurnRequest {
             participant,
@@ -56,12 +57,7 @@ impl Commands {
             may_wait: false,
             on_progress: output::progress,
         };
-        conclude(
-            &self.client,
-            session,
-            run::run_turn(&self.client, session, &request)?,
-            Format { json: false },
-        )
+        conclude(&self.client, session, run::run_turn(&self.client, session, &request)?, format)
     }
 
     pub fn run(&self, named: Option<&str>, args: &RunArgs) -> Result<Next> {

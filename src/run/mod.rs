@@ -23,7 +23,7 @@ mod working_state;
 pub use call_context::CallContext;
 use claim::claim;
 pub use continuing::{Latest, handover, latest_task};
-pub use interactive::{BarState, FrontEnd, Loss, Notice, Side, enter};
+pub use interactive::{Action, BarState, Errand, FrontEnd, Loss, Menu, Notice, Page, Side, enter};
 pub use review::{Review, base_branch, review, review_for_agent};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
 pub use turn_with_failover::run_turn;

@@ -21,6 +21,7 @@ use crate::platform::resolved;
 use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
+use crate::session::announce_turn;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
@@ -143,6 +144,7 @@ pub fn review(
         Ok(findings)
     });
     let report = sync::sync(&client.engine, &session.id, Goal::default())?;
+    announce_turn(client.installation(), session);
     Ok(TurnOutcome { participant, answer, is_terminated, report })
 }
 

@@ -13,6 +13,7 @@ use crate::harness::Program;
 use crate::participant::Participant;
 use crate::problem::Problem;
 use crate::session::Client;
+use crate::session::announce_turn;
 use crate::session::caller;
 use crate::session::ensure_takes_part;
 use crate::session::roster;
@@ -76,6 +77,7 @@ pub(super) fn take_turn(
     };
     client.store().note_use(&session.id, client.store().session(&session.id)?.active)?;
     let mut report = sync::sync(&client.engine, &session.id, Goal::default())?;
+    announce_turn(client.installation(), session);
     report.warnings.extend(taking.unsaved_warning);
     let exclusions =
         roster::exclusions(client.installation(), &client.store().session(&session.id)?)?;

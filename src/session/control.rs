@@ -36,6 +36,14 @@ pub enum Request {
     Switch {
         to: Option<String>,
     },
+    /// Approves the plan, and has the participant build it.
+    Build {
+        to: Option<String>,
+        /// The id of the asking process, which must not be one that the harness has started.
+        asker: u32,
+    },
+    /// Another command has added a turn to the journal.
+    News,
     Prompt {
         text: String,
     },
@@ -109,7 +117,9 @@ impl Asker {
     /// A command that has given up has told its user of a failure, so its request is dropped.
     pub fn answer(mut self, request: Request, act: impl FnOnce(Request) -> Reply) {
         // JSON may begin with a space. Writing one fails if nobody waits, and else renews the wait.
-        if matches!(request, Request::Report { .. }) || self.stream.write_all(b" ").is_ok() {
+        if matches!(request, Request::Report { .. } | Request::News)
+            || self.stream.write_all(b" ").is_ok()
+        {
             let _ = self.reply.send(act(request));
         }
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::access::PARTICIPANT;
 use crate::harness::HarnessRef;
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session::Client;
@@ -32,13 +33,20 @@ pub fn switch_running(
     client: &Client,
     session: &Session,
     to: Option<Participant>,
+    builds: bool,
 ) -> Result<Option<RemoteSwitch>> {
     let Some(running) = Running::of(client.installation(), session) else { return Ok(None) };
     // The running tandem cannot tell an agent's request from the user's, and an agent may invite nobody.
     if let Some(to) = to {
         super::roster::ensure_is_candidate(client, Some(session), to)?;
     }
-    let mut state = running.ask(&Request::Switch { to: to.map(|to| to.to_string()) })?;
+    let to = to.map(|to| to.to_string());
+    let request = if builds {
+        Request::Build { to, asker: std::process::id() }
+    } else {
+        Request::Switch { to }
+    };
+    let mut state = running.ask(&request)?;
     let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();
     let from = state.participant.clone();
     let start = Instant::now();
@@ -64,6 +72,14 @@ pub fn switch_running(
             _ => std::thread::sleep(POLL),
         }
         state = running.ask(&Request::State)?;
+    }
+}
+
+/// Tells the tandem that has the session's harness open, if any, that a turn now waits for that harness.
+pub fn announce_turn(installation: &Installation, session: &Session) {
+    if let Some(running) = Running::of(installation, session) {
+        // Without this word, that tandem finds the turn some seconds later.
+        let _ = running.tell(&Request::News);
     }
 }
 

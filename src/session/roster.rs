@@ -29,14 +29,9 @@ impl Route {
     pub fn to(order: Vec<Participant>) -> Result<Self> {
         let (&to, rest) = order.split_first().with_context(|| {
             Problem::missing("no other harness takes part")
-                .advise("name one, as by the chooser, or see `harnesses` in config.toml")
+                .advise("name one, as in the menu, or see `harnesses` in config.toml")
         })?;
         Ok(Self { to, rest: rest.to_vec(), skipped: Vec::new() })
-    }
-
-    /// Whether the route leads anywhere else if its present participant fails.
-    pub fn has_more(&self) -> bool {
-        !self.rest.is_empty()
     }
 
     /// Goes on to the next harness. After the last, it fails with the reasons of all.

@@ -320,6 +320,20 @@ impl Store {
         self.one(&sql, params![conversation, through, kind.name()])
     }
 
+    /// The author of the last prompt that was not given to `excluded`, unless the configuration has
+    /// lost it.
+    pub fn last_author_besides(
+        &self,
+        conversation: ConversationId,
+        excluded: Participant,
+    ) -> Result<Option<Participant>> {
+        let sql =
+            "SELECT author FROM events WHERE conversation = ? AND kind = 'prompt' AND author != ?
+                   AND NOT is_discarded ORDER BY seq DESC LIMIT 1";
+        let name: Option<String> = self.one(sql, params![conversation, excluded.name()])?;
+        Ok(name.and_then(|name| self.participant(&name)))
+    }
+
     /// The files that the conversation's calls have changed up to `through`, as a note with one
     /// path a line, the most recently changed first.
     pub fn changed_files(

@@ -231,11 +231,10 @@ impl Store {
                     folder.canonicalize().as_ref().unwrap_or(folder).to_string_lossy().into_owned(),
                 ),
             ),
-            // Plan mode is not replaced by another restriction: a harness without a plan mode
-            // reports the read-only mode that stands in for it.
+            // Plan mode does not replace a read-only mode, since approving the plan would then lift that.
             WorkingState::Mode(restriction) => (
                 "UPDATE sessions SET restriction = ?2
-                 WHERE id = ?1 AND NOT (restriction IS 'plan' AND ?2 NOT NULL)",
+                 WHERE id = ?1 AND NOT (restriction IS 'read-only' AND ?2 IS 'plan')",
                 restriction.map(|restriction| restriction.to_string()),
             ),
         };

@@ -77,7 +77,11 @@ fn follow(store: &Store, replica: &mut Replica, state: &WorkingState) -> Result<
         working.is_restriction_carried &= restriction.is_some();
     }
     let session = store.session(&replica.session)?;
-    if !speaks_for(&session, replica, state) {
+    // A harness reports a carried restriction as whichever of its own modes stands in for that.
+    let is_stand_in = matches!(state, WorkingState::Mode(Some(_)))
+        && replica.read.working.is_restriction_carried
+        && session.restriction.is_some();
+    if is_stand_in || !speaks_for(&session, replica, state) {
         return Ok(());
     }
     store.set_working_state(&session.id, state)

@@ -41,6 +41,8 @@ pub(crate) use text::printable;
 pub(crate) struct Frame {
     pub switch_key: SwitchKey,
     pub chooser_key: Option<SwitchKey>,
+    /// The choice in the menu after which the menu takes a second key.
+    pub submenu_key: char,
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,
@@ -79,7 +81,8 @@ pub(crate) struct Ended {
     pub interrupted: bool,
 }
 
-/// Runs `command` until it ends or is left: on a pty if stdin and stdout are terminals, otherwise directly.
+/// Runs `command` until it ends or is left: on a pty if stdin and stdout are terminals, otherwise
+/// directly.
 ///
 /// The command must set its whole environment: on a pty it inherits none.
 /// Signals and the terminal belong to the whole process, so calls must not overlap.

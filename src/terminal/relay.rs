@@ -58,7 +58,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         supervisor,
         signals,
         actions,
-        decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key),
+        decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key, frame.submenu_key),
         input: Queue::default(),
         remote_input: Vec::new(),
         give_up_at: None,

@@ -5,10 +5,9 @@ use std::fs;
 use serde_json::Value;
 
 use crate::fake::Fake;
-use crate::real::{Real, Request, switch_to, wait_for_bar, wait_for_tui};
+use crate::real::{MENU_KEY, Real, Request, switch_to, wait_for_bar, wait_for_tui};
 
 const RING: [&str; 5] = ["claude", "codex", "opencode", "copilot", "pi"];
-const CHOOSER_KEY: &str = "\x1c";
 
 /// The turns so far, the last of which is the request's own.
 #[track_caller]
@@ -139,13 +138,13 @@ fn real_the_chooser_goes_straight_to_any_one_and_keeps_its_keys() {
     terminal.resize(30, 80);
     wait_for_tui(&terminal, "claude");
     for cancel in ["x", "9", "\x1b"] {
-        terminal.send(CHOOSER_KEY);
+        terminal.send(MENU_KEY);
         wait_for_bar(&terminal, "1 claude  2 codex  3 copilot  4 pi");
         terminal.send(cancel);
         wait_for_bar(&terminal, "● claude");
     }
     assert_eq!(real.say(&terminal, "claude", "first").texts("user"), ["first"]);
-    terminal.send(&format!("{CHOOSER_KEY}4"));
+    terminal.send(&format!("{MENU_KEY}4"));
     wait_for_tui(&terminal, "pi");
     wait_for_bar(&terminal, "○ claude  ○ codex  ● pi");
     assert_eq!(real.say(&terminal, "pi", "second").count("first"), 1);

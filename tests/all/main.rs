@@ -42,6 +42,7 @@ mod newer_harnesses;
 mod opencode_upgrade;
 mod outcome;
 mod packaging;
+mod planning;
 mod profiles;
 mod projects;
 mod prompts;

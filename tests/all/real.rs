@@ -14,6 +14,7 @@ use crate::pty::Terminal;
 use crate::world::{TANDEM, World, stdout_of, wait_until, with_stdin};
 
 pub const SWITCH_KEY: &str = "\x1d";
+pub const MENU_KEY: &str = "\x1c";
 
 /// A column of `compat.toml`'s tested versions.
 #[derive(Clone, Copy, Debug, PartialEq)]

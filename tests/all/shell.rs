@@ -252,7 +252,9 @@ fn a_failing_sync_neither_ends_nor_garbles_the_harness() {
     let above_bar = || terminal.screen().rsplit_once('\n').unwrap().0.trim_end().to_owned();
     let screen = above_bar();
     fs::remove_file(&codex).unwrap();
-    fs::remove_file(fake.home().join("bin/codex")).unwrap();
+    let program = fake.home().join("bin/codex");
+    fs::remove_file(&program).unwrap();
+    std::os::unix::fs::symlink("/usr/bin/false", program).unwrap();
     fake.turn("claude", "unsynced");
     terminal.send("echo alive$((1+1))\r");
     terminal.wait_for("alive2");

@@ -131,15 +131,15 @@ fn real_a_taker_that_does_not_start_leaves_the_wait_for_a_reset() {
 }
 
 #[test]
-fn real_a_taker_that_its_provider_refuses_is_skipped_in_the_interface() {
-    let real = three_accounts("on_limit = 'switch'", "failover = true");
+fn real_a_taker_that_its_provider_refuses_leaves_the_wait_for_a_reset() {
+    let real = three_accounts("on_limit = 'switch'\nwait_for_reset = true", "");
     let body = json!({ "error": { "type": "invalid_request_error", "message": "not this" } });
     real.script("after-one", &json!([[{ "status": 400, "body": body }]]));
     let terminal = Terminal::spawn(real.on_subscription(&[]));
     wait_for_tui(&terminal, "claude");
     terminal.type_line("#do:task");
-    wait_until("the second profile has the task", || !requests_of(&real, "two").is_empty());
-    assert_eq!(requests_of(&real, "two")[0].count("#do:task"), 1);
+    wait_until("it waits", || told(&real).len() == 2);
+    assert_eq!(told(&real)[1], "tandem: all are limited; waiting");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::Key;
+use crate::harness::options;
 use crate::harness::{Native, Program};
 use crate::platform::environment::Environment;
 
@@ -68,6 +69,24 @@ pub trait Modes {
 
     /// Has the launch open as the user's own settings say, and never with more than those allow.
     fn lift(&self, program: &mut Program, native: &Native, own: Restriction) -> Result<()>;
+
+    /// The tool with which the model asks the user to approve its plan, in the middle of a turn.
+    /// `None` if the harness asks only after the turn.
+    fn plan_approval_tool(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The options by which arguments can ask for plan mode, each of which takes one value.
+    fn plan_options(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Removes any request for plan mode from the arguments, once the user has approved the plan.
+    fn drop_plan_request(&self, args: &mut Vec<String>) {
+        if self.asked_for(args) == Some(Restriction::Plan) {
+            options::remove_pairs(args, self.plan_options());
+        }
+    }
 
     /// What the user presses or types in the harness to lift the restriction.
     fn way_out(&self) -> &'static str;

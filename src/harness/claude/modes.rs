@@ -47,6 +47,14 @@ impl Modes for Claude {
         Ok(())
     }
 
+    fn plan_approval_tool(&self) -> Option<&'static str> {
+        Some("ExitPlanMode")
+    }
+
+    fn plan_options(&self) -> &'static [&'static str] {
+        &[OPTION]
+    }
+
     fn way_out(&self) -> &'static str {
         "shift+tab"
     }

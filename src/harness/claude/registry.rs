@@ -160,8 +160,8 @@ impl Monitor for RegistryTracker {
         self.entry().is_none_or(|entry| entry.status.as_deref() != Some("idle"))
     }
 
-    fn folder(&mut self) -> Option<PathBuf> {
-        self.entry()?.cwd
+    fn folder(&mut self, native_id: &str) -> Option<PathBuf> {
+        self.entry().filter(|entry| entry.session_id == native_id)?.cwd
     }
 
     fn clears_on_double_escape(&self) -> bool {

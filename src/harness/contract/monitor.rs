@@ -135,7 +135,8 @@ pub trait Monitor: Send {
     }
 
     /// The harness's working folder, if the monitor learns of a change before the transcript does.
-    fn folder(&mut self) -> Option<PathBuf> {
+    /// `None` once the harness has left the native session with this id, whose folder that no longer is.
+    fn folder(&mut self, _native_id: &str) -> Option<PathBuf> {
         None
     }
 

@@ -36,6 +36,14 @@ impl Modes for Copilot {
         Ok(())
     }
 
+    fn plan_approval_tool(&self) -> Option<&'static str> {
+        Some("exit_plan_mode")
+    }
+
+    fn plan_options(&self) -> &'static [&'static str] {
+        &[MODE]
+    }
+
     fn way_out(&self) -> &'static str {
         "shift+tab"
     }

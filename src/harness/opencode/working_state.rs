@@ -34,6 +34,14 @@ impl Modes for Opencode {
         Ok(())
     }
 
+    fn plan_approval_tool(&self) -> Option<&'static str> {
+        Some("plan_exit")
+    }
+
+    fn plan_options(&self) -> &'static [&'static str] {
+        &[AGENT]
+    }
+
     fn way_out(&self) -> &'static str {
         "tab"
     }

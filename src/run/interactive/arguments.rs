@@ -51,6 +51,13 @@ impl Arguments {
         Ok(&self.words)
     }
 
+    /// The plan has been approved, so a return to the harness must not ask for plan mode again.
+    pub fn drop_plan_request(&mut self) {
+        if let Some(modes) = self.participant.spec().modes {
+            modes.drop_plan_request(&mut self.words);
+        }
+    }
+
     /// Whether the harness might start a turn by itself.
     pub fn may_hold_prompt(&self, participant: Participant) -> bool {
         let has_value = self.words.iter().any(|word| !word.starts_with('-'));

@@ -4,22 +4,22 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Loss;
+use super::{Errand, Menu};
 use crate::access::Roster;
 use crate::config::{Config, SwitchKey};
 use crate::harness::{Activity, Restriction};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
+use crate::session::plan;
 
 use crate::store::{Kind, LimitStatus, Seq, Session};
 
 pub struct BarState {
     pub switch_key: SwitchKey,
-    /// Set if the switch key alone does not reach everyone at once.
+    /// The key that opens the menu; `None` if there is no menu.
     pub chooser_key: Option<SwitchKey>,
-    /// The participants that the chooser offers, in the order of their numbers.
-    pub choices: Vec<Participant>,
-    pub is_choosing: bool,
+    pub menu: Menu,
     /// Nothing shows yet that the user's keyboard can send the switch key.
     pub is_key_untried: bool,
     pub active: Participant,
@@ -53,9 +53,27 @@ pub enum Notice {
         to: Participant,
         waits_for_turn: bool,
     },
+    /// The plan is approved, and goes to this participant.
+    Building {
+        to: Participant,
+        waits_for_turn: bool,
+    },
+    /// The harness is about to make way for an errand.
+    Errand {
+        errand: Errand,
+        waits_for_turn: bool,
+    },
+    /// The harness is about to reopen with a turn from elsewhere.
+    CatchingUp,
+    /// A turn from elsewhere cannot reach the harness, since reopening that would lose this.
+    TurnHeldUp(Loss),
+    /// The harness asks whether to build its plan.
+    PlanProposed,
     /// The switch waits for the user to accept a loss.
     Warning {
         to: Participant,
+        /// Set if the harness is left only for this errand.
+        errand: Option<Errand>,
         loss: Loss,
     },
     /// The active harness stopped in mid-task, and this participant can take over.
@@ -74,8 +92,7 @@ impl BarState {
         Self {
             switch_key: installation.config.switch_key,
             chooser_key: None,
-            choices: Vec::new(),
-            is_choosing: false,
+            menu: Menu::default(),
             is_key_untried: installation.config.switch_key == SwitchKey::default()
                 && installation.store.sessions().is_ok_and(|all| all.len() == 1),
             active,
@@ -104,15 +121,15 @@ impl BarState {
         let store = &installation.store;
         let roster = Roster::of(installation, session)?;
         let mut shown = roster.participants();
-        let uninvited = roster.uninvited();
+
         let Config { has_bar, switch_key, chooser_key, .. } = installation.config;
-        let is_needed =
-            has_bar && chooser_key != switch_key && (shown.len() > 2 || !uninvited.is_empty());
-        self.chooser_key = is_needed.then_some(chooser_key);
-        self.choices = [&shown[..], &uninvited].concat();
+        let has_menu = has_bar && chooser_key != switch_key;
+        self.chooser_key = has_menu.then_some(chooser_key);
+        self.menu.participants = roster.choices();
         // In a fixed order, so that a participant keeps its number when it joins.
         if installation.config.harnesses.is_empty() {
-            self.choices.sort_by_key(|it| store.participants.iter().position(|other| other == it));
+            let place = |it: &Participant| store.participants.iter().position(|other| other == it);
+            self.menu.participants.sort_by_key(place);
         }
         if !shown.contains(&self.active) {
             shown.insert(0, self.active);
@@ -142,6 +159,8 @@ impl BarState {
         self.last_turn = store
             .last_of(session.conversation, Kind::Prompt, Seq::MAX)?
             .map(|it| (it.turn, it.author));
+        self.menu.has_turns = self.last_turn.is_some();
+        self.menu.has_plan = plan::ensure_has_plan(store, session).is_ok();
         self.quarantined = store.quarantine_count(&session.id)?;
         self.sides = sides;
         Ok(())

@@ -3,6 +3,8 @@
 mod arguments;
 mod bar_state;
 mod driver;
+mod errands;
+mod menu;
 mod prompt_queue;
 mod restart;
 mod switch_controller;
@@ -17,17 +19,19 @@ use anyhow::{Context, Result, anyhow};
 
 use super::launch::{self, Prepared, Purpose};
 use crate::access::Audience;
+use crate::access::Roster;
 use crate::conversation;
 use crate::problem::Problem;
 use crate::programs;
 use crate::session::control::Listener;
+use crate::session::plan;
 use crate::store::{Content, Provenance};
 use crate::sync::Engine;
 
 use super::second_try::{self, Trouble};
 use super::{claim, takeover, working_state};
 use crate::checkpoint::Recorder;
-use crate::harness::{Launch, Launched, StartMonitors};
+use crate::harness::{Failure, Launch, Launched, StartMonitors};
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::session::Client;
@@ -39,9 +43,10 @@ use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outco
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
 use driver::{Driver, Message};
+pub use menu::{Action, Errand, Menu, Page};
 use restart::Opening;
 pub use switch_controller::Loss;
-use switch_controller::{Event, Switch};
+use switch_controller::{Event, Reason, Switch};
 
 /// A harness that fails later than this has started.
 const STARTING: Duration = Duration::from_secs(30);
@@ -53,6 +58,8 @@ pub struct FrontEnd<'a> {
     pub draw: Draw,
     /// Is called just before each harness starts, with what was delivered to it and the launch's notes.
     pub on_ready: &'a dyn Fn(&Report, &[String]),
+    /// Runs an errand on the session with this id, and returns a remark for the bar.
+    pub run_errand: &'a dyn Fn(Errand, &str) -> Option<String>,
     pub say: fn(&str),
     pub warn: fn(&str),
 }
@@ -77,12 +84,6 @@ pub fn enter(
     client.store().set_awaited(&session.id, false)?;
     session.active.give_args(args)?;
     let (sender, messages) = channel();
-    let requests = sender.clone();
-    let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
-    let listener = terminal::is_present().then(|| Listener::start(client.env(), forward));
-    let warn = |error: &anyhow::Error| {
-        (front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));
-    };
     let remarks = sender.clone();
     let recorder = Recorder::start(client.installation(), move |text| {
         drop(remarks.send(Message::Advice(text.to_owned())))
@@ -97,10 +98,14 @@ pub fn enter(
         unsent: VecDeque::new(),
         messages: Some(messages),
         sender,
-        listener: listener.and_then(|listener| listener.inspect_err(warn).ok()),
+        listener: None,
+        previous: None,
+        is_unattended: false,
+        stop: None,
         departures: Vec::new(),
         broken: Vec::new(),
     };
+    launcher.listen();
     let outcome = launcher.run(session.active, prompt);
     session.active.give_args(&[])?;
     launcher.await_departures(|_| true);
@@ -136,6 +141,12 @@ struct Launcher<'a> {
     messages: Option<Receiver<Message>>,
     sender: Sender<Message>,
     listener: Option<Listener>,
+    /// The participant that the user has last left for another.
+    previous: Option<Participant>,
+    /// A failover has chosen the present harness, and the user has pressed no key since.
+    is_unattended: bool,
+    /// The limit or the outage that the last failover was for.
+    stop: Option<Failure>,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.
     broken: Vec<Participant>,
@@ -153,8 +164,9 @@ struct Entry {
     prompt: Option<String>,
     /// Where to go back to if the harness does not start.
     from: Option<Participant>,
-    /// tandem has decided on this switch by itself, at a limit.
-    is_unasked: bool,
+    reason: Reason,
+    /// What the bar is to say at first.
+    remark: Option<String>,
 }
 
 enum Exit {
@@ -175,8 +187,13 @@ enum Exit {
 
 impl Launcher<'_> {
     fn run(&mut self, first: Participant, prompt: Option<String>) -> Result<(Participant, Ended)> {
-        let mut entry =
-            Entry { route: Route::to(vec![first])?, prompt, from: None, is_unasked: false };
+        let mut entry = Entry {
+            route: Route::to(vec![first])?,
+            prompt,
+            from: None,
+            reason: Reason::Asked,
+            remark: None,
+        };
         let wanted = self.client.store().session(&self.session)?.active;
         if wanted != first
             && let Err(why) = programs::find(self.client.store(), wanted)
@@ -200,33 +217,60 @@ impl Launcher<'_> {
                 Err(error) => Err(error),
             };
             entry = match (switched, entry.from) {
-                (Ok(Switch { route, prompt, is_unsettled, is_unasked, .. }), _) => {
-                    self.await_departures(|participant| is_unsettled && participant == here);
-                    if entry.from.is_some() {
+                (Ok(switch), from) => {
+                    if from.is_some() {
                         self.broken.clear();
                     }
-                    route.skipped.iter().for_each(|why| (self.front.warn)(why));
-                    Entry { route, prompt, from: Some(here), is_unasked }
+                    self.follow_switch(here, switch)
                 }
-                (Err(error), Some(from)) => {
-                    tracing::warn!("{} {here} did not start", self.session);
-                    if entry.is_unasked {
-                        self.broken.push(here);
-                    }
-                    let error = error.context(format!("{here} did not start"));
-                    (self.front.warn)(&format!("{error:#}"));
-                    match entry.route.skip(error) {
-                        Ok(route) => Entry { route, ..entry },
-                        Err(why) => {
-                            let mut route = Route::to(vec![from])?;
-                            route.skipped.push(why.to_string());
-                            Entry { route, prompt: None, from: None, ..entry }
-                        }
-                    }
-                }
+                (Err(error), Some(from)) => self.go_round(entry, from, error)?,
                 (Err(error), None) => return Err(error),
             };
         }
+    }
+
+    /// Does what has to come between leaving `here` and entering the next harness.
+    fn follow_switch(&mut self, here: Participant, switch: Switch) -> Entry {
+        let Switch { route, prompt, is_unsettled, reason, stop } = switch;
+        self.is_unattended = reason == Reason::Failover;
+        self.stop = stop;
+        // The planner's last records must be in before the plan is approved.
+        let is_awaited = is_unsettled || reason == Reason::Build;
+        self.await_departures(|participant| is_awaited && participant == here);
+        for why in &route.skipped {
+            (self.front.warn)(why);
+        }
+        if route.to != here {
+            self.previous = Some(here);
+        }
+        let remark = match reason {
+            Reason::Errand(errand) => self.run_errand(errand),
+            Reason::CatchUp => Some(format!("{here} was reopened with a turn from elsewhere")),
+            _ => None,
+        };
+        Entry { route, prompt, from: Some(here), reason, remark }
+    }
+
+    /// The entry's harness has failed. Leads on to the next on its route, or else back to `from`.
+    fn go_round(&mut self, entry: Entry, from: Participant, error: anyhow::Error) -> Result<Entry> {
+        let here = entry.route.to;
+        tracing::warn!("{} {here} did not start", self.session);
+        match entry.reason {
+            Reason::Failover => self.broken.push(here),
+            Reason::Build => plan::withdraw_approval(self.client.store(), &self.session)?,
+            _ => {}
+        }
+        let error = error.context(format!("{here} did not start"));
+        (self.front.warn)(&format!("{error:#}"));
+        let why = match entry.route.skip(error) {
+            Ok(route) => return Ok(Entry { route, ..entry }),
+            Err(why) => why,
+        };
+        let mut route = Route::to(vec![from])?;
+        route.skipped.push(why.to_string());
+        let reason =
+            if entry.reason == Reason::Failover { Reason::Failover } else { Reason::Asked };
+        Ok(Entry { route, prompt: None, from: None, reason, remark: None })
     }
 
     fn await_departures(&mut self, is_awaited: impl Fn(Participant) -> bool) {
@@ -262,13 +306,18 @@ impl Launcher<'_> {
             }
         }
         client.store().note_use(&session.id, participant)?;
+        // A second try of the builder's first turn finds the plan approved already.
+        if entry.reason == Reason::Build && opening.remark.is_none() {
+            plan::approve(client.store(), &session.id)?;
+            self.args.drop_plan_request();
+        }
         // The claim has read the last harness's last records, which may change the mode or the folder.
         let session = client.store().session(&self.session)?;
         let args = self.args.for_launch(client.store(), &session, participant)?;
         let purpose = Purpose::Interface { args, socket };
         let Prepared { program, mut notes } =
             launch::prepare(client, &session, participant, purpose)?;
-        if let Some(remark) = &opening.remark {
+        if let Some(remark) = opening.remark.as_ref().or(entry.remark.as_ref()) {
             notes.insert(0, remark.clone());
         }
         (self.front.on_ready)(&report, &notes);
@@ -301,9 +350,13 @@ impl Launcher<'_> {
             // The harness's screen is about to hide the warnings that were printed at the start.
             notes.extend(client.config().warnings.iter().cloned());
         }
-        driver.is_unattended = entry.is_unasked;
-        if entry.is_unasked && entry.from.is_none() && !is_restart {
-            driver.tell(Event::NotTaken(self.broken.clone()));
+        driver.bar.menu.previous = self.previous_to(participant, &session)?;
+        driver.is_unattended = self.is_unattended;
+        if entry.reason == Reason::Failover
+            && entry.from.is_none()
+            && let Some(stop) = self.stop.take()
+        {
+            driver.adopt_stop(stop, self.broken.clone());
         }
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         driver.bar.is_key_untried &= entry.from.is_none();
@@ -317,6 +370,7 @@ impl Launcher<'_> {
         tracing::info!(version, restriction = ?session.restriction, "{} {participant} starts", session.id);
         let supervised = self.supervise(launched, watched, &mut driver);
         self.unsent = driver.prompts.unsent().map(|text| provenance.prompt(text)).collect();
+        self.is_unattended = driver.is_unattended;
         let (outcome, lease) = supervised?;
         self.recorder.look(&self.session, participant, false);
 
@@ -327,7 +381,7 @@ impl Launcher<'_> {
             (Outcome::Left(departure), Some(switch)) => {
                 self.let_quit(participant, departure, lease);
                 Ok(match driver.refused {
-                    Some(trouble) if switch.is_second_try => Exit::Refused(trouble),
+                    Some(trouble) if switch.reason == Reason::SecondTry => Exit::Refused(trouble),
                     _ => Exit::Switched(switch),
                 })
             }
@@ -351,6 +405,17 @@ impl Launcher<'_> {
         }
     }
 
+    /// Whom the menu offers to go back to: the participant that was left for `active`, or in a
+    /// session that has just been resumed, the last other one to have had a turn.
+    fn previous_to(&self, active: Participant, session: &Session) -> Result<Option<Participant>> {
+        let previous = match self.previous {
+            Some(previous) if previous != active => Some(previous),
+            _ => self.client.store().last_author_besides(session.conversation, active)?,
+        };
+        let choices = Roster::of(self.client.installation(), session)?.choices();
+        Ok(previous.filter(|previous| choices.contains(previous)))
+    }
+
     /// Runs the harness with the watcher and the driver beside it.
     fn supervise(
         &mut self,
@@ -362,6 +427,7 @@ impl Launcher<'_> {
         let frame = Frame {
             switch_key: config.switch_key,
             chooser_key: driver.bar.chooser_key,
+            submenu_key: menu::BUILD_KEY,
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
         };

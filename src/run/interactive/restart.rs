@@ -98,8 +98,8 @@ impl Launcher<'_> {
             Ok(Exit::Refused(again) | Exit::CannotTakeUp(again)) => again,
             Ok(Exit::DidNotStart { .. }) | Err(_) => trouble,
         };
-        // Nobody is there to read a remark, and another participant may get the task through.
-        if entry.is_unasked && entry.route.has_more() && matches!(exit, Ok(Exit::Refused(_))) {
+        // Nobody is there to read a remark. Another participant, or a wait, may get the task through.
+        if self.is_unattended && entry.from.is_some() && matches!(exit, Ok(Exit::Refused(_))) {
             return Ok(Exit::CannotTakeUp(last_trouble.clone()));
         }
         let remark = format!("{last_trouble}; {}", second_try::gave_up(participant));

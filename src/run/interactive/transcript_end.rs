@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::switch_controller::LastTurn;
-use crate::harness::{End, Turn};
+use crate::conversation::{Event, Tool};
+use crate::harness::{Decoded, End, Turn};
 use crate::participant::Participant;
 use crate::run::attempt::Attempt;
 use crate::run::second_try::Trouble;
@@ -11,9 +12,12 @@ use crate::store::Store;
 
 #[derive(Default)]
 pub struct TranscriptEnd {
+    pub native_id: String,
     pub last: LastTurn,
     /// A call has no result yet, or a command no end.
     pub has_open_calls: bool,
+    /// The only open call asks the user to approve a plan.
+    pub proposes_plan: bool,
     pub commands: Vec<String>,
     /// The provider has refused the last turn before any step, perhaps for its history.
     pub refused: Option<Trouble>,
@@ -34,6 +38,7 @@ impl TranscriptEnd {
         let End { commands, restarts, .. } = transcript.end();
         let mut open = Vec::new();
         transcript.close_calls(&mut open);
+        let proposes_plan = is_plan_approval(active, &open);
         let refused = match &last.state {
             Turn::Failed(failure) if let Some(trouble) = Trouble::of_failure(failure) => {
                 let attempt = Attempt::last(store, &replica)?;
@@ -42,6 +47,28 @@ impl TranscriptEnd {
             _ => None,
         };
         let position = Some(format!("{:?} {:?}", replica.id, transcript.extent()));
-        Ok(Self { last, has_open_calls: !open.is_empty(), commands, refused, position, restarts })
+        Ok(Self {
+            native_id: replica.native.id,
+            last,
+            has_open_calls: !open.is_empty(),
+            proposes_plan,
+            commands,
+            refused,
+            position,
+            restarts,
+        })
     }
+}
+
+fn is_plan_approval(participant: Participant, open: &[Decoded]) -> bool {
+    let approval_tool = participant.spec().modes.and_then(|modes| modes.plan_approval_tool());
+    let mut calls = Vec::new();
+    for decoded in open {
+        if let Decoded::Event(found) | Decoded::StandIn(found) = decoded
+            && let Event::Tool(used) = &found.event
+        {
+            calls.push(&used.tool);
+        }
+    }
+    matches!(calls[..], [Tool::Other { name, .. }] if Some(name.as_str()) == approval_tool)
 }

@@ -159,7 +159,11 @@ pub(super) fn import(client: &Client, path: &Path, name: Option<&str>) -> Result
 fn read(installation: &Installation, session: &Session, path: &Path) -> Result<()> {
     let Installation { env, store, .. } = installation;
     let mut conversation = session.conversation;
-    let (mut conversations, mut turn, mut places, mut count) = (0, None, HashMap::new(), 0);
+    let mut conversations = 0;
+    let mut turn = None;
+    // Each entry's event in the journal, by the entry's place in the file.
+    let mut places = HashMap::new();
+    let mut count = 0;
     let mut scope = BTreeSet::new();
     let mut lines = lines(path)?;
     while let Some(line) = lines.next() {
@@ -180,7 +184,9 @@ fn read(installation: &Installation, session: &Session, path: &Path) -> Result<(
                 if conversations > 0 {
                     conversation = store.start_conversation(&session.id)?;
                 }
-                (conversations, turn, places) = (conversations + 1, None, HashMap::new());
+                conversations += 1;
+                turn = None;
+                places.clear();
                 let title =
                     title.map(|it| Title { text: headline(&it, 200), source: TitleSource::Model });
                 title.iter().try_for_each(|title| store.set_title(conversation, title))?;
@@ -190,14 +196,17 @@ fn read(installation: &Installation, session: &Session, path: &Path) -> Result<(
                 // A repair would take a session's folder from such a line.
                 let text = &mut event.message_mut().text;
                 *text = text.replace(sync::MARKER, "tandem marker: ");
-                let known = turn.filter(|_| !opens_turn);
-                let number =
-                    *turn.insert(known.map_or_else(|| store.next_turn_number(&session.id), Ok)?);
+                let opens_turn = opens_turn || turn.is_none();
+                let number = match turn {
+                    Some(number) if !opens_turn => number,
+                    _ => store.next_turn_number(&session.id)?,
+                };
+                turn = Some(number);
                 let author = store.participant(&harness).filter(|it| !it.config.is_profile());
                 let new = NewEntry {
                     key: Key::of(&session.id).part(count),
                     turn: number,
-                    opens_turn: known.is_none(),
+                    opens_turn,
                     kind: Kind::of(&event),
                     origin: Origin::of(&event),
                     author: author.unwrap_or(session.active),

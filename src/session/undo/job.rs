@@ -219,7 +219,8 @@ fn events_to_discard(store: &Store, session: &Session, headers: &[Header]) -> Re
     Ok(events)
 }
 
-/// The events of the last `count` turns, and of those among them that nobody has asked for.
+/// The events from the user's `count`th-last turn on. A turn that only answers a background task's report
+/// is included, but not counted.
 fn last_asked_turns(store: &Store, session: &Session, count: usize) -> Result<Vec<Header>> {
     let mut reach = count;
     loop {

@@ -37,10 +37,10 @@ const SEQUENCE_PATIENCE: Duration = Duration::from_millis(500);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Input {
     SwitchKey,
-    /// The key that opens the chooser, which takes the next key.
+    /// The key that opens the menu, which takes the next key.
     ChooserKey,
-    /// The key after [`Input::ChooserKey`], with its value if it is a digit.
-    Choice(Option<u32>),
+    /// A key that the menu has taken, with its character if it is a plain one.
+    Choice(Option<char>),
     /// Unmodified, and outside a paste.
     Enter,
     /// This many characters, typed or pasted. A modified Enter or Ctrl-J is one.
@@ -108,7 +108,10 @@ enum State {
 pub(super) struct Decoder {
     switch_key: SwitchKey,
     chooser_key: Option<SwitchKey>,
-    is_choosing: bool,
+    /// The choice that leads to a second page, so that the menu takes one more key.
+    submenu_key: Option<char>,
+    /// How many more keys the menu may take; 0 while it is closed.
+    menu_keys_left: u8,
     /// The bar's row, counted from 1.
     pub bar_row: Option<u16>,
     state: State,
@@ -120,15 +123,16 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn with_chooser(self, chooser_key: Option<SwitchKey>) -> Self {
-        Self { chooser_key, ..self }
+    pub(super) fn with_chooser(self, chooser_key: Option<SwitchKey>, submenu_key: char) -> Self {
+        Self { chooser_key, submenu_key: Some(submenu_key), ..self }
     }
 
     pub(super) fn new(switch_key: SwitchKey) -> Self {
         Self {
             switch_key,
             chooser_key: None,
-            is_choosing: false,
+            submenu_key: None,
+            menu_keys_left: 0,
             bar_row: None,
             state: State::Ground,
             held: Vec::new(),
@@ -173,12 +177,16 @@ impl Decoder {
     }
 
     fn finish(&mut self, mut input: Input, decoded: &mut Decoded) {
-        if self.is_choosing && !matches!(input, Input::Report | NO_INPUT) {
+        if self.menu_keys_left > 0 && !matches!(input, Input::Report | NO_INPUT) {
             self.held.clear();
             input = if matches!(input, Input::Choice(_)) { input } else { Input::Choice(None) };
-            self.is_choosing = false;
+            let opens_submenu =
+                self.submenu_key.is_some() && input == Input::Choice(self.submenu_key);
+            self.menu_keys_left = if opens_submenu { self.menu_keys_left - 1 } else { 0 };
         }
-        self.is_choosing |= input == Input::ChooserKey;
+        if input == Input::ChooserKey {
+            self.menu_keys_left = 2;
+        }
         decoded.forward(&self.held, input);
         self.held.clear();
         self.state = State::Ground;
@@ -273,11 +281,12 @@ impl Decoder {
                 decoded,
             );
         }
-        if self.is_choosing
+        if self.menu_keys_left > 0
             && key.phase == Phase::Press
+            && key.modifiers & !key::SHIFT == 0
             && let Code::Character(character) = key.code
         {
-            return self.finish(Input::Choice(character.to_digit(10)), decoded);
+            return self.finish(Input::Choice(Some(character.to_ascii_lowercase())), decoded);
         }
         let is_switch_key = self.switch_key.matches(key) && !self.is_after_escape;
         let is_same_key = self.switch_key.shares_key_with(key);

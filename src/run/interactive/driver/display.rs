@@ -6,6 +6,7 @@ use super::Driver;
 use crate::participant::Participant;
 use crate::run::interactive::bar_state::Notice;
 use crate::run::interactive::switch_controller::Loss;
+use crate::run::interactive::switch_controller::Reason;
 use crate::terminal::Bar;
 
 /// What an armed switch waits for, in the words of the log.
@@ -45,9 +46,21 @@ impl Driver {
     fn notice(&self) -> Option<Notice> {
         let controller = &self.controller;
         if let Some((to, blocker)) = controller.armed(Instant::now()) {
-            return Some(match controller.warning(Instant::now()) {
-                Some(loss) => Notice::Warning { to, loss },
-                None => Notice::Switching { to, waits_for_turn: blocker.is_some() },
+            let waits_for_turn = blocker.is_some();
+            let errand = match controller.reason() {
+                Some(Reason::Errand(errand)) => Some(errand),
+                _ => None,
+            };
+            if let Some(loss) = controller.warning(Instant::now()) {
+                return Some(Notice::Warning { to, errand, loss });
+            }
+            return Some(match controller.reason()? {
+                Reason::Build => Notice::Building { to, waits_for_turn },
+                Reason::Errand(errand) => Notice::Errand { errand, waits_for_turn },
+                Reason::CatchUp => Notice::CatchingUp,
+                Reason::Asked | Reason::Failover | Reason::SecondTry => {
+                    Notice::Switching { to, waits_for_turn }
+                }
             });
         }
         if let Some(why) = &controller.refusal {
@@ -55,6 +68,14 @@ impl Driver {
         }
         if self.startup.is_at_dialog() {
             return Some(Notice::StartupDialog);
+        }
+        if controller.is_at_plan_approval() {
+            return Some(Notice::PlanProposed);
+        }
+        if controller.has_waiting_turn()
+            && let Some(loss) = controller.loss()
+        {
+            return Some(Notice::TurnHeldUp(loss));
         }
         if let Some(reset) = controller.waits_until() {
             return Some(Notice::Waiting(reset));

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{ATTENTION, Driver};
 use crate::run::interactive::switch_controller::Event;
+use crate::run::interactive::{Action, Page};
 use crate::terminal::Input;
 
 impl Driver {
@@ -13,22 +14,31 @@ impl Driver {
         self.is_unattended = false;
         self.has_had_key = true;
         match input {
-            Input::ChooserKey => self.bar.is_choosing = true,
-            Input::Choice(number) => {
-                self.bar.is_choosing = false;
-                self.choose(number);
+            Input::ChooserKey => {
+                self.refresh();
+                self.bar.menu.page = Some(Page::Main);
             }
+            Input::Choice(key) => self.choose(key),
             _ => self.see_key(input, typed_at),
         }
     }
 
-    /// Asks for a switch to the participant with that number in the chooser, if there is one.
-    fn choose(&mut self, number: Option<u32>) {
-        let index = number.and_then(|number| (number as usize).checked_sub(1));
-        let Some(&to) = index.and_then(|index| self.bar.choices.get(index)) else { return };
+    /// Does what the key stands for in the menu, if anything.
+    fn choose(&mut self, key: Option<char>) {
+        let menu = &mut self.bar.menu;
+        // The terminal holds the key after the build key back even if the menu has no plan to offer.
+        if menu.page.is_none() {
+            return;
+        }
+        let event = match menu.choose(key) {
+            None | Some(Action::Build) => return,
+            Some(Action::GoTo(to) | Action::GoBack(to)) => Event::Request(Some(to)),
+            Some(Action::BuildIn(to)) => Event::Build(Some(to)),
+            Some(Action::Run(errand)) => Event::Errand(errand),
+        };
         self.refresh();
         self.poll_monitor();
-        self.tell(Event::Request(Some(to)));
+        self.tell(event);
     }
 
     fn see_key(&mut self, input: Input, typed_at: Timestamp) {

@@ -35,7 +35,7 @@ use crate::run::attempt;
 use crate::run::second_try::Trouble;
 use crate::session::Client;
 use crate::session::control::{Asker, Request};
-use crate::store::Session;
+use crate::store::{Seq, Session};
 use crate::sync::News;
 use crate::terminal::{Bar, Input, Remark, Remote};
 use display::Wait;
@@ -81,6 +81,8 @@ pub struct Driver {
     pub socket: String,
     /// The working directory that the harness last reported.
     folder: PathBuf,
+    /// The id of the active participant's native session in `session`.
+    native_id: String,
     /// The background commands that the transcript shows as running.
     commands: Vec<String>,
     controller: SwitchController,
@@ -89,6 +91,8 @@ pub struct Driver {
     startup: Startup,
     /// The last turn before this launch.
     turn_before_launch: Option<u64>,
+    /// The journal's last event before this launch.
+    head_at_launch: Seq,
     /// Set while a turn of this launch stands refused, and may get a second try.
     pub refused: Option<Trouble>,
     unsaved: Unsaved,
@@ -139,8 +143,10 @@ impl Driver {
             session: session.id.clone(),
             socket: String::new(),
             folder: session.folder().to_owned(),
+            native_id: String::new(),
             commands: Vec::new(),
             turn_before_launch: last.number,
+            head_at_launch: client.store().head(session.conversation)?,
             controller: SwitchController::new(rules, last, now),
             refused: None,
             unsaved: Unsaved::default(),

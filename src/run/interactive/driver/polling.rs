@@ -9,14 +9,19 @@ use anyhow::Result;
 
 use super::{Driver, Running};
 use crate::access::Roster;
+use crate::harness::Restriction;
 use crate::harness::{Failure, Reported, Turn, WorkingState};
+use crate::participant::Participant;
 use crate::programs;
 use crate::run::interactive::switch_controller::Event;
+use crate::run::interactive::switch_controller::Plan;
 use crate::run::interactive::transcript_end::TranscriptEnd;
 use crate::run::takeover::{self, Outlook};
 use crate::session::control;
 use crate::session::lookup;
 use crate::session::roster;
+use crate::store::{Replica, Session};
+use crate::sync::{self, Lease};
 
 impl Driver {
     pub(super) fn poll_monitor(&mut self) {
@@ -28,7 +33,9 @@ impl Driver {
         }
         let has_commands = !self.commands.is_empty() && monitor.may_run_commands();
         events.push(Event::Commands(if has_commands { self.commands.clone() } else { Vec::new() }));
-        if let Some(folder) = monitor.folder().filter(|folder| *folder != self.folder) {
+        if let Some(folder) =
+            monitor.folder(&self.native_id).filter(|folder| *folder != self.folder)
+        {
             self.folder.clone_from(&folder);
             let noted =
                 self.client.store().set_working_state(&self.session, &WorkingState::Folder(folder));
@@ -92,6 +99,12 @@ impl Driver {
         self.refresh();
     }
 
+    /// Has this launch deal with a stop from before it, which the `skipped` participants could not take up.
+    pub fn adopt_stop(&mut self, stop: Failure, skipped: Vec<Participant>) {
+        self.tell(Event::NotTaken { skipped, stop });
+        self.refresh();
+    }
+
     /// Reads the store, and shows an error on the bar.
     pub(super) fn refresh(&mut self) {
         if let Err(error) = self.read_store() {
@@ -105,11 +118,19 @@ impl Driver {
         let client = &self.client;
         let active = self.bar.active;
         // The transcript is read first, so that any limit in it is among the limits read below.
-        let TranscriptEnd { last, has_open_calls, commands, refused, position, restarts } =
-            TranscriptEnd::read(client.store(), &self.session, active)?;
+        let TranscriptEnd {
+            native_id,
+            last,
+            has_open_calls,
+            proposes_plan,
+            commands,
+            refused,
+            position,
+            restarts,
+        } = TranscriptEnd::read(client.store(), &self.session, active)?;
         let session = client.store().session(&self.session)?;
         let has_stopped =
-            matches!(last.state, Turn::Failed(_)) || self.controller.turn.stall.is_some();
+            matches!(last.state, Turn::Failed(_)) || self.controller.turn.stop().is_some();
         let roster = Roster::of(client.installation(), &session)?;
         let others = Event::Others {
             all: roster.switch_order(active),
@@ -122,6 +143,7 @@ impl Driver {
         };
         self.bar.is_excluded = !roster.may_know(active.name());
         self.tell(others);
+        self.native_id = native_id;
         self.commands = commands;
         let is_unsettled = has_open_calls || last.state == Turn::Running;
         self.unsaved.see_position(position);
@@ -138,8 +160,42 @@ impl Driver {
         self.tell(Event::Transcript(last));
         self.tell(Event::Refused(self.refused.is_some()));
         self.tell(Event::Restarts(restarts));
+        self.tell(Event::Plan(match session.restriction {
+            Some(Restriction::Plan) if proposes_plan => Plan::Proposed,
+            Some(Restriction::Plan) => Plan::Open,
+            Some(Restriction::ReadOnly) | None => Plan::None,
+        }));
+        let turn_waits = self.startup.is_over && self.has_finished_turn_waiting(&session)?;
+        self.tell(Event::TurnWaits(turn_waits));
         let session = self.client.store().session(&self.session)?;
         self.bar.read(self.client.installation(), &session, self.report.context_percent)?;
         Ok(is_unsettled)
+    }
+
+    /// Whether a turn has been added elsewhere since this launch, and nobody is still adding to it. What
+    /// the launch itself could not deliver does not count, or the harness would reopen for ever.
+    fn has_finished_turn_waiting(&self, session: &Session) -> Result<bool> {
+        let store = self.client.store();
+        let Some(own) = store.current_replica(session.conversation, self.bar.active)? else {
+            return Ok(false);
+        };
+        let since_launch = Replica { cursor: own.cursor.max(self.head_at_launch), ..own.clone() };
+        if store.pending_turns(&since_launch)? == 0 {
+            return Ok(false);
+        }
+        for other in store.replicas_of(&session.id)? {
+            let is_at_work = if other.state.is_scratch() {
+                Lease::is_named_taken(store, &other.native.id)
+            } else {
+                other.state.is_current()
+                    && other.id != own.id
+                    && sync::holder(store, &other).is_some()
+                    && (other.read.is_headless || *other.open()?.turn() == Turn::Running)
+            };
+            if is_at_work {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }

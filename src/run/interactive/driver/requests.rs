@@ -5,24 +5,38 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
+use super::ATTENTION;
 use super::Driver;
 use crate::conversation::headline;
 use crate::harness::StatusReport;
 use crate::participant::Participant;
+use crate::platform::processes;
 use crate::problem::Problem;
 use crate::programs;
 use crate::run::interactive::bar_state::BarState;
 use crate::run::interactive::switch_controller::{Event, Loss};
 use crate::session::control::{PendingSwitch, Request, State};
+use crate::session::plan;
 use crate::session::roster;
 use crate::store::Replica;
 use crate::sync;
+
+/// How many levels of the harness's descendants are searched for the process that asks to build.
+const GENERATIONS: usize = 64;
 
 impl Driver {
     pub(super) fn answer(&mut self, request: Request) -> Result<State> {
         self.poll_monitor();
         match request {
-            Request::Switch { to } => self.request_switch(to.as_deref())?,
+            Request::Switch { to } => {
+                let to = self.destination(to.as_deref())?;
+                self.tell(Event::Request(to));
+            }
+            Request::Build { to, asker } => self.request_build(to.as_deref(), asker)?,
+            Request::News => {
+                self.attentive_until = Instant::now() + ATTENTION;
+                self.refresh();
+            }
             Request::Report { participant, report } if participant == self.bar.active.name() => {
                 self.note_report(report)?;
             }
@@ -36,7 +50,8 @@ impl Driver {
         Ok(self.state())
     }
 
-    fn request_switch(&mut self, name: Option<&str>) -> Result<()> {
+    /// Checks the participant that a request names, and brings the controller up to date for the request.
+    fn destination(&mut self, name: Option<&str>) -> Result<Option<Participant>> {
         let to = name.map(|name| self.client.store().participant_named(name)).transpose()?;
         let session = self.client.store().session(&self.session)?;
         if let Some(to) = to {
@@ -44,7 +59,21 @@ impl Driver {
         }
         self.refresh();
         self.poll_monitor();
-        self.tell(Event::Request(to));
+        Ok(to)
+    }
+
+    fn request_build(&mut self, name: Option<&str>, asker: u32) -> Result<()> {
+        // An agent can remove the variables by which its tandem knows it, but it stays the
+        // harness's child.
+        let is_agent = self
+            .running
+            .as_ref()
+            .is_some_and(|running| processes::family(running.pid, GENERATIONS).contains(&asker));
+        ensure!(!is_agent, plan::only_the_user_approves());
+        let to = self.destination(name)?;
+        let store = self.client.store();
+        plan::ensure_has_plan(store, &store.session(&self.session)?)?;
+        self.tell(Event::Build(to));
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::LastTurn;
 use crate::harness::{Failure, Reported};
 use crate::participant::Participant;
+use crate::run::interactive::Errand;
 use crate::run::takeover::Outlook;
 use crate::session::Route;
 use crate::terminal::{Input, Quit};
@@ -17,6 +18,13 @@ pub enum Event {
     ClearingEscape,
     /// `tandem switch`.
     Request(Option<Participant>),
+    /// The user approves the plan. This participant, or else the next, is to build it.
+    Build(Option<Participant>),
+    Errand(Errand),
+    /// How the conversation's plan stands.
+    Plan(Plan),
+    /// Whether a finished turn from elsewhere waits to be delivered to this harness.
+    TurnWaits(bool),
     /// Quit the harness once it is idle, and start it again. Every loss but a draft is accepted.
     Reopen,
     /// The harness may have been given a prompt, which would be a turn by this time.
@@ -39,8 +47,12 @@ pub enum Event {
     Commands(Vec<String>),
     /// The user has rewound the conversation, and the harness has not recorded that.
     Rewound,
-    /// These participants were to take over unasked, and did not start.
-    NotTaken(Vec<Participant>),
+    /// This harness has been opened again after its `stop`, since the `skipped` participants could
+    /// not take the task up.
+    NotTaken {
+        skipped: Vec<Participant>,
+        stop: Failure,
+    },
     /// Whether a prompt from another command is on its way into a turn.
     Sending(bool),
     /// `all` the participants that a switch may lead to, in order. The `able` among them are not
@@ -55,6 +67,34 @@ pub enum Event {
     Trouble(String),
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Plan {
+    /// The conversation is not in plan mode.
+    #[default]
+    None,
+    /// The conversation is in plan mode.
+    Open,
+    /// The model's only open call asks the user to approve its plan.
+    Proposed,
+}
+
+/// Why a harness is left.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reason {
+    /// The user has asked for a switch, or an undo needs the harness out of the way.
+    Asked,
+    /// The user has approved the plan, and the next harness is to build it.
+    Build,
+    /// The failover has decided on the switch.
+    Failover,
+    /// The same harness is to take its last turn again.
+    SecondTry,
+    /// The same harness is to get a turn that waits for it.
+    CatchUp,
+    /// The same harness opens again after the errand.
+    Errand(Errand),
+}
+
 pub enum Effect {
     Ring,
     /// Find out whether the participant can start, while staying in this harness is still possible.
@@ -65,11 +105,11 @@ pub enum Effect {
 /// Where the conversation goes next.
 pub struct Switch {
     pub route: Route,
-    /// Asks the next model to take up a turn that was cut short.
+    /// Asks the next model to take up a turn that was cut short, or to build the plan.
     pub prompt: Option<String>,
     /// The harness that was left may yet write something that the next one needs.
     pub is_unsettled: bool,
-    pub is_unasked: bool,
-    /// The same harness is to take its last turn again.
-    pub is_second_try: bool,
+    pub reason: Reason,
+    /// The limit or the outage at which the harness is left.
+    pub stop: Option<Failure>,
 }

@@ -4,6 +4,7 @@
 //! user to accept what it would lose, is prepared, and then happens. A harness that pursues a goal is
 //! never idle, so the switch also comes where it has finished an answer and sets out again by itself.
 
+mod catch_up;
 mod draft;
 mod event;
 mod loss;
@@ -22,9 +23,10 @@ use crate::run::failover::{Failover, Policy};
 use crate::run::takeover::{self, Outlook};
 use crate::session::Route;
 use crate::session::control::Blocker;
+use crate::session::plan;
 use crate::terminal::{Input, Quit};
 use draft::Draft;
-pub use event::{Effect, Event, Switch};
+pub use event::{Effect, Event, Plan, Reason, Switch};
 pub use loss::Loss;
 pub use turn_tracker::{LastTurn, TurnTracker};
 
@@ -41,15 +43,14 @@ pub struct Rules {
 
 /// A switch that is wanted, and happens as soon as nothing blocks it.
 struct Armed {
+    reason: Reason,
     route: Route,
     accepted: Vec<Loss>,
-    is_unasked: bool,
-    is_second_try: bool,
 }
 
 impl Armed {
-    fn new(route: Route, accepted: Vec<Loss>) -> Self {
-        Self { route, accepted, is_unasked: false, is_second_try: false }
+    fn new(reason: Reason, route: Route, accepted: Vec<Loss>) -> Self {
+        Self { reason, route, accepted }
     }
 }
 
@@ -88,6 +89,9 @@ pub struct SwitchController {
 
     is_sending: bool,
     is_refused: bool,
+    plan: Plan,
+    has_waiting_turn: bool,
+    last_key: Option<Instant>,
     /// The last turn for which a second try has been armed.
     tried_again: Option<u64>,
     restarts: u64,
@@ -118,6 +122,9 @@ impl SwitchController {
             turn: TurnTracker::new(last, now),
             is_sending: false,
             is_refused: false,
+            plan: Plan::None,
+            has_waiting_turn: false,
+            last_key: None,
             tried_again: None,
             restarts: 0,
             restart: Restart::Awaited,
@@ -145,14 +152,23 @@ impl SwitchController {
             // During a turn, Esc interrupts instead.
             Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
-            Event::Request(to) => return self.request(to, now),
+            Event::Request(to) => return self.request(Reason::Asked, to, now),
+            Event::Build(to) => return self.request(Reason::Build, to, now),
+            Event::Errand(errand) => {
+                return self.request(Reason::Errand(errand), Some(self.rules.active), now);
+            }
+            Event::Plan(plan) => self.see_plan(plan),
+            Event::TurnWaits(waits) => self.has_waiting_turn = waits,
             Event::Reopen => {
                 let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
                 let route = Route::to(vec![self.rules.active]).ok()?;
-                self.armed = Some(Armed::new(route, accepted));
+                self.armed = Some(Armed::new(Reason::Asked, route, accepted));
             }
             Event::Commands(commands) => self.commands = commands,
-            Event::NotTaken(broken) => self.go_on_without(broken),
+            Event::NotTaken { skipped, stop } => {
+                self.turn.adopt_stop(stop);
+                self.go_on_without(skipped);
+            }
             Event::Rewound => {
                 self.is_rewound = true;
                 self.may_have_prompted = false;
@@ -191,6 +207,20 @@ impl SwitchController {
         self.armed.as_ref().map(|armed| (armed.route.to, self.blocker(now)))
     }
 
+    /// Why the armed switch is wanted.
+    pub fn reason(&self) -> Option<Reason> {
+        self.armed.as_ref().map(|armed| armed.reason)
+    }
+
+    /// Whether the harness shows its plan for approval, and does nothing else.
+    pub fn is_at_plan_approval(&self) -> bool {
+        self.plan == Plan::Proposed && self.turn.is_in_dialog()
+    }
+
+    pub fn has_waiting_turn(&self) -> bool {
+        self.has_waiting_turn
+    }
+
     /// What an armed switch waits for the user to accept.
     pub fn warning(&self, now: Instant) -> Option<Loss> {
         let (_, blocker) = self.armed(now)?;
@@ -206,7 +236,7 @@ impl SwitchController {
     pub fn is_about_to_switch(&self, now: Instant) -> bool {
         match self.armed(now) {
             Some((_, blocker)) => blocker != Some(Blocker::Draft),
-            None if self.wants_second_try() => true,
+            None if self.wants_second_try() || self.wants_catch_up(now) => true,
             None => {
                 self.unhandled_stop().is_some()
                     && self.failover.would_hand_on(self.rules.active, &self.outlook)
@@ -239,7 +269,12 @@ impl SwitchController {
 
     /// What a switch would have to wait for. [`Blocker::Draft`] stands for any loss.
     fn blocker(&self, now: Instant) -> Option<Blocker> {
+        // Either answer to the dialog would be wrong: one has this harness build, and the other tells the
+        // next model that the plan was rejected.
+        let leaves_plan_unanswered = self.is_at_plan_approval()
+            && matches!(self.reason(), Some(Reason::Asked | Reason::Build));
         let waits_for_turn = match self.restart {
+            _ if leaves_plan_unanswered => false,
             Restart::Awaited => true,
             Restart::Seen => false,
             Restart::Missed => self.loss().is_none(),
@@ -248,6 +283,14 @@ impl SwitchController {
             return Some(Blocker::Turn);
         }
         self.loss().map(|_| Blocker::Draft)
+    }
+
+    /// A build that is armed ends with plan mode: the user has approved the plan in the harness instead.
+    fn see_plan(&mut self, plan: Plan) {
+        self.plan = plan;
+        if plan == Plan::None && self.phase != Phase::Leaving {
+            self.armed.take_if(|armed| armed.reason == Reason::Build);
+        }
     }
 
     fn see_restarts(&mut self, restarts: u64) {
@@ -284,6 +327,7 @@ impl SwitchController {
     }
 
     fn see_key(&mut self, input: Input, now: Instant) {
+        self.last_key = Some(now);
         // A user who goes on in this harness after a warning has declined the switch. Left armed,
         // the switch could come hours later, when a background command ends.
         if matches!(input, Input::Enter | Input::Escape)
@@ -310,9 +354,9 @@ impl SwitchController {
     /// The switch key arms a switch. Pressed again, it accepts a loss or cancels the wait for a
     /// turn.
     fn press_key(&mut self, now: Instant) -> Option<Effect> {
-        self.armed.take_if(|armed| armed.is_second_try);
+        self.armed.take_if(|armed| matches!(armed.reason, Reason::SecondTry | Reason::CatchUp));
         match (self.blocker(now), &self.armed) {
-            (_, None) => return self.arm(None, now),
+            (_, None) => return self.arm(Reason::Asked, None, now),
             (Some(Blocker::Draft), Some(_)) => self.accept_loss(),
             (Some(Blocker::Turn), Some(_)) => self.armed = None,
             (None, Some(_)) => {}
@@ -322,25 +366,27 @@ impl SwitchController {
     }
 
     /// Repeating a request accepts a loss, but never that of a draft, which the asker cannot see.
-    fn request(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
-        let is_again = self.armed(now).is_some_and(|(armed, _)| to.is_none_or(|to| to == armed));
+    fn request(&mut self, reason: Reason, to: Option<Participant>, now: Instant) -> Option<Effect> {
+        let is_again = self.reason() == Some(reason)
+            && self.armed(now).is_some_and(|(armed, _)| to.is_none_or(|to| to == armed));
         if is_again && self.warning(now).is_some_and(|loss| loss != Loss::Draft) {
             self.accept_loss();
             return None;
         }
-        self.arm(to, now)
+        self.arm(reason, to, now)
     }
 
-    /// Arms a switch to `to`, or to the next participant. Naming the running participant disarms
-    /// it.
-    fn arm(&mut self, to: Option<Participant>, now: Instant) -> Option<Effect> {
+    /// Arms a switch to `to`, or to the next participant. A plain switch to the running participant
+    /// disarms instead.
+    fn arm(&mut self, reason: Reason, to: Option<Participant>, now: Instant) -> Option<Effect> {
         let route = match Route::to(to.map_or_else(|| self.next().to_vec(), |to| vec![to])) {
             Ok(route) => route,
             Err(nowhere) => return self.refuse(nowhere.to_string()),
         };
         self.refusal = None;
         self.restart = Restart::Awaited;
-        self.armed = (route.to != self.rules.active).then(|| Armed::new(route, Vec::new()));
+        let stays = reason == Reason::Asked && route.to == self.rules.active;
+        self.armed = if stays { None } else { Some(Armed::new(reason, route, Vec::new())) };
         let (_, blocker) = self.armed(now)?;
         // With no bar, only the bell can tell the user that the switch has to wait.
         (blocker.is_some() && !self.rules.has_bar).then_some(Effect::Ring)
@@ -354,6 +400,7 @@ impl SwitchController {
         }
         self.act_unasked(now);
         self.try_again(now);
+        self.catch_up(now);
         let (to, blocker) = self.armed(now)?;
         if blocker.is_some() || self.phase != Phase::Running {
             return None;
@@ -384,7 +431,7 @@ impl SwitchController {
                 self.advance(now)
             }
             Err(error) => {
-                if self.armed.take().is_some_and(|armed| armed.is_unasked) {
+                if self.armed.take().is_some_and(|armed| armed.reason == Reason::Failover) {
                     self.go_on_without([self.other_takers(), vec![to]].concat());
                 }
                 self.refuse(format!("cannot switch to {to}: {error:#}"))
@@ -394,9 +441,11 @@ impl SwitchController {
 
     fn leave(&mut self, route: Route, is_unsettled: bool) -> Option<Effect> {
         self.phase = Phase::Leaving;
-        let Armed { is_unasked, is_second_try, .. } = *self.armed.as_ref()?;
-        let prompt = match self.stop() {
-            Some(stop) if is_unasked || self.able.contains(&route.to) => {
+        let reason = self.reason()?;
+        let stop = self.stop().cloned();
+        let prompt = match &stop {
+            _ if reason == Reason::Build => Some(plan::build_prompt()),
+            Some(stop) if reason == Reason::Failover || self.able.contains(&route.to) => {
                 Some(takeover::continuation(self.rules.active, stop))
             }
             _ => None,
@@ -408,10 +457,10 @@ impl SwitchController {
         };
         let is_unsettled =
             is_unsettled || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
-        if is_unasked {
+        if reason == Reason::Failover {
             self.failover.hand_over(self.rules.active, route.to);
         }
-        Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, is_unasked, is_second_try }))
+        Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, reason, stop }))
     }
 
     fn refuse(&mut self, why: String) -> Option<Effect> {

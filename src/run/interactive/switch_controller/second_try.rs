@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use super::{Armed, Loss, Phase, Route, SwitchController};
+use super::{Armed, Loss, Phase, Reason, Route, SwitchController};
 
 impl SwitchController {
     /// A second try never discards anything that the user has begun since the refusal. It does end
@@ -20,7 +20,7 @@ impl SwitchController {
             return;
         }
         let is_overtaken = !self.is_refused || self.blocker(now).is_some();
-        self.armed.take_if(|armed| armed.is_second_try && is_overtaken);
+        self.armed.take_if(|armed| armed.reason == Reason::SecondTry && is_overtaken);
         let is_free = self.armed.is_none() && !self.is_sending && !self.turn.is_live(now);
         if is_free
             && self.wants_second_try()
@@ -28,7 +28,7 @@ impl SwitchController {
         {
             self.tried_again = self.turn.turn_number();
             let accepted = vec![Loss::Commands(Vec::new())];
-            self.armed = Some(Armed { is_second_try: true, ..Armed::new(route, accepted) });
+            self.armed = Some(Armed::new(Reason::SecondTry, route, accepted));
         }
     }
 }

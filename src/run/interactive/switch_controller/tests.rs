@@ -76,6 +76,13 @@ fn play(script: &str) -> String {
             "all-limited" => others(&[]),
             "to-claude" => Event::Request(Some(all[0])),
             "to-opencode" => Event::Request(Some(all[2])),
+            "planning" => Event::Plan(Plan::Open),
+            "proposed" => Event::Plan(Plan::Proposed),
+            "approved" => Event::Plan(Plan::None),
+            "build" => Event::Build(None),
+            "build-here" => Event::Build(Some(all[0])),
+            "diff" => Event::Errand(crate::run::Errand::Diff),
+            "turn-waits" => Event::TurnWaits(true),
             "ready" => Event::Prepared(preparing.take().unwrap(), Ok(false)),
             "broken" => Event::Prepared(preparing.take().unwrap(), Err(anyhow::anyhow!("no"))),
             seconds => {
@@ -87,6 +94,9 @@ fn play(script: &str) -> String {
             told.extend(controller.handle(event, now).map(|effect| match effect {
                 Effect::Ring => "ring".to_owned(),
                 Effect::Prepare(to) => format!("prepare {}", preparing.insert(to)),
+                Effect::Leave(_, Switch { reason: Reason::Build, route, .. }) => {
+                    format!("build in {}", route.to)
+                }
                 Effect::Leave(_, Switch { prompt: Some(_), route, .. }) => {
                     format!("continue in {}", route.to)
                 }
@@ -291,4 +301,52 @@ fn a_loss_that_is_accepted_during_a_goal_does_not_cut_a_round_short() {
 fn a_prompt_that_is_queued_behind_a_goal_gets_its_round() {
     assert_eq!(play("busy type enter key goes-on 9"), "waits for Turn");
     assert_eq!(play("busy type enter key goes-on goes-on"), "prepare codex");
+}
+
+#[test]
+fn a_build_waits_for_the_plan_but_not_for_an_answer_to_it() {
+    check(&[
+        ("planning build ready", "prepare codex, build in codex"),
+        ("planning build-here ready", "prepare claude, build in claude"),
+        ("planning busy build 9", "waits for Turn"),
+        ("planning busy build proposed asking ready", "prepare codex, build in codex"),
+        ("planning busy asking build 9", "waits for Turn"),
+        ("planning busy build approved idle 9", ""),
+        ("planning type build", "waits for Draft"),
+    ]);
+}
+
+#[test]
+fn the_key_leaves_a_proposed_plan_unanswered() {
+    check(&[
+        ("busy proposed asking key ready", "prepare codex, leave for codex"),
+        ("busy proposed key 9", "waits for Turn"),
+    ]);
+}
+
+#[test]
+fn an_errand_waits_for_what_a_switch_would() {
+    check(&[
+        ("diff ready", "prepare claude, leave for claude"),
+        ("busy proposed asking diff 9", "waits for Turn"),
+        ("type diff", "waits for Draft"),
+        ("server diff diff ready", "prepare claude, leave for claude"),
+    ]);
+}
+
+#[test]
+fn a_waiting_turn_reopens_only_a_harness_that_nobody_is_using() {
+    check(&[
+        ("turn-waits ready", "prepare claude, leave for claude"),
+        ("busy turn-waits 9", ""),
+        ("busy turn-waits idle 1", "prepare claude"),
+        ("type turn-waits 9", ""),
+        ("type turn-waits clear 1", ""),
+        ("type turn-waits clear 2", "prepare claude"),
+        ("server turn-waits 9", ""),
+        ("rewind turn-waits 9", ""),
+        ("menu turn-waits 9", ""),
+        ("turn-waits type ready 9", "prepare claude"),
+        ("(wait) all-limited limit 1 turn-waits 9", ""),
+    ]);
 }

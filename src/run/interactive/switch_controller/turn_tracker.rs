@@ -41,6 +41,8 @@ pub struct TurnTracker {
     after_failure: AfterFailure,
     /// The limit that the harness is waiting out, with its turn still open.
     pub stall: Option<Failure>,
+    /// A stop from before this launch, which counts as this launch's own until the next turn.
+    adopted_stop: Option<Failure>,
     /// A prompt may have been sent. If so, it shows as a turn by this time.
     expected_by: Option<Instant>,
     /// Until when the last work counts as going on.
@@ -56,6 +58,7 @@ impl TurnTracker {
             works_on: false,
             after_failure: AfterFailure::Rested,
             stall: None,
+            adopted_stop: None,
             expected_by: None,
             settled_at: now,
         }
@@ -82,6 +85,7 @@ impl TurnTracker {
     pub fn see_transcript(&mut self, last: LastTurn, now: Instant) {
         if last.number != self.last.number {
             self.expected_by = None;
+            self.adopted_stop = None;
             self.settled_at = now + SETTLING;
         }
         self.is_inherited &= last == self.last;
@@ -165,21 +169,21 @@ impl TurnTracker {
     pub fn stop(&self) -> Option<&Failure> {
         match &self.last.state {
             Turn::Failed(failure) if failure.is_lasting() && !self.is_working() => Some(failure),
-            _ => self.stall.as_ref(),
+            _ => self.stall.as_ref().or(self.adopted_stop.as_ref()),
         }
     }
 
     /// Counts a stop from before this launch as this launch's own. That is for a harness which was
     /// started again because nobody could take over from the stop.
-    pub fn adopt_stop(&mut self) {
-        self.is_inherited &= self.stop().is_none();
+    pub fn adopt_stop(&mut self, stop: Failure) {
+        self.adopted_stop = Some(stop);
     }
 
     /// Like [`stop`](Self::stop), but leaves out a failure from before the harness started.
     pub fn own_stop(&self) -> Option<&Failure> {
         match &self.stall {
             Some(stall) => Some(stall),
-            None if self.is_inherited => None,
+            None if self.is_inherited => self.adopted_stop.as_ref(),
             None => self.stop(),
         }
     }

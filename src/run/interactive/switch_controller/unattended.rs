@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{AFTER_ENTER, Armed, Loss, Phase, Route, SwitchController};
+use super::{AFTER_ENTER, Armed, Loss, Phase, Reason, Route, SwitchController};
 use crate::participant::Participant;
 use crate::run::failover::Step;
 use crate::run::notify::Notification;
@@ -26,7 +26,6 @@ impl SwitchController {
             self.failover.skip(participant);
         }
         self.handled = None;
-        self.turn.adopt_stop();
     }
 
     pub(super) fn act_unasked(&mut self, now: Instant) {
@@ -36,7 +35,7 @@ impl SwitchController {
         // The harness has gone on by itself, or the user is back.
         let has_gone_on = self.turn.own_stop().is_none();
         let is_over = self.failover.is_waiting() && (has_gone_on || self.draft.is_likely());
-        self.armed.take_if(|armed| armed.is_unasked && (has_gone_on || is_over));
+        self.armed.take_if(|armed| armed.reason == Reason::Failover && (has_gone_on || is_over));
         if is_over {
             self.failover.abandon_wait();
         }
@@ -80,9 +79,8 @@ impl SwitchController {
         // Background commands end without a warning: nobody may be there to accept one, and the
         // next model is told to start the commands again.
         let accepted = vec![Loss::Commands(Vec::new())];
-        let unasked = Route::to(takers)
-            .ok()
-            .map(|route| Armed { is_unasked: true, ..Armed::new(route, accepted) });
+        let unasked =
+            Route::to(takers).ok().map(|route| Armed::new(Reason::Failover, route, accepted));
         self.armed = self.armed.take().or(unasked);
     }
 }
