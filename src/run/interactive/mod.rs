@@ -233,7 +233,7 @@ impl Launcher<'_> {
     fn follow_switch(&mut self, here: Participant, switch: Switch) -> Entry {
         let Switch { route, prompt, is_unsettled, reason, stop } = switch;
         self.is_unattended = reason == Reason::Failover;
-        self.stop = stop;
+        self.stop = stop.map(|stop| *stop);
         // The planner's last records must be in before the plan is approved.
         let is_awaited = is_unsettled || reason == Reason::Build;
         self.await_departures(|participant| is_awaited && participant == here);

@@ -111,5 +111,5 @@ pub struct Switch {
     pub is_unsettled: bool,
     pub reason: Reason,
     /// The limit or the outage at which the harness is left.
-    pub stop: Option<Failure>,
+    pub stop: Option<Box<Failure>>,
 }

@@ -442,7 +442,7 @@ impl SwitchController {
     fn leave(&mut self, route: Route, is_unsettled: bool) -> Option<Effect> {
         self.phase = Phase::Leaving;
         let reason = self.reason()?;
-        let stop = self.stop().cloned();
+        let stop = self.stop().cloned().map(Box::new);
         let prompt = match &stop {
             _ if reason == Reason::Build => Some(plan::build_prompt()),
             Some(stop) if reason == Reason::Failover || self.able.contains(&route.to) => {
