@@ -102,7 +102,7 @@ impl Participant {
     /// The arguments of config.toml, followed by any that were given on the command line.
     pub fn args(self) -> Vec<String> {
         let given = self.given_args.lock().unwrap_or_else(PoisonError::into_inner);
-        [&self.config.args[..], &given].concat()
+        self.spec().flags.grammar.combine(&self.config.args, &given)
     }
 
     /// Sets the arguments from the command line for every thread. More than a launch depends on them:

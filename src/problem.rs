@@ -14,8 +14,11 @@ pub struct Problem {
     pub hints: Vec<Hint>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
+    /// The command line is wrong.
+    Usage,
     /// An argument, a prompt or a file that the user has given cannot be used.
     Invalid,
     /// Something that is needed is not there.
@@ -28,6 +31,8 @@ pub enum Kind {
     Damaged,
     /// A harness's version may well work, but nothing has shown that it does.
     Untested,
+    /// Someone has ended the work, by Ctrl-C or a signal.
+    Interrupted,
     /// Another program, or the system, has failed.
     Failed,
 }
@@ -74,6 +79,11 @@ impl Problem {
 
     pub fn failed(cause: impl Into<String>) -> Self {
         Self::new(Kind::Failed, cause)
+    }
+
+    /// The kind of the problem in the error. Any other error has simply failed.
+    pub fn kind_of(error: &anyhow::Error) -> Kind {
+        error.downcast_ref::<Self>().map_or(Kind::Failed, |problem| problem.kind)
     }
 
     /// Adds a next step, as a whole clause.

@@ -226,7 +226,7 @@ pub enum Command {
     Send(super::team::SendArgs),
     /// Wait until workers are idle or need a person
     Wait(super::team::WaitArgs),
-    /// Close a worker's pane; unmerged work is kept
+    /// End a worker or a fork, and remove its worktree; unmerged work is kept
     Close(super::team::CloseArgs),
     /// Show which pane, window and session this runs in, or list what is around it
     Where(super::location::WhereArgs),
@@ -280,6 +280,12 @@ pub struct RunArgs {
     /// The harness to ask
     #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
     pub on: String,
+    /// Take the turn in a session of its own, which no later command defaults to
+    #[arg(long)]
+    pub new: bool,
+    /// The model for this turn, as the harness names it
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub model: Option<String>,
     /// Let the model read files but change none
     #[arg(long)]
     pub read_only: bool,

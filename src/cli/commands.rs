@@ -138,14 +138,18 @@ impl Commands {
         if format.json { output::json(&status) } else { views::status(&status) }
     }
 
-    /// Has everyone join a new session, and shows it.
+    /// Has everyone join a new session, and says where it is.
     pub fn introduce(&self, session: Session, format: Format) -> Result<Next> {
         session::join_all(&self.client.engine, &session)
             .iter()
             .for_each(|warning| output::warn(warning));
         setup::keep_in_step(self.client.installation(), &session);
-        self.status(&session, format)?;
-        output::say(&format!("\nto enter this session: tandem resume {}", session.id));
+        if format.json {
+            self.status(&session, format)?;
+        } else {
+            views::introduction(&session)?;
+        }
+        output::say(&format!("to enter this session: tandem resume {}", session.id));
         Ok(Next::Adopt(session))
     }
 }

@@ -16,6 +16,7 @@ mod editor;
 mod errands;
 mod finding;
 mod importing;
+mod json_result;
 mod location;
 mod log;
 mod moving;
@@ -35,6 +36,7 @@ mod turns;
 mod undo;
 mod views;
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -51,7 +53,8 @@ use crate::harness::command_line::Resumption;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::wrappers;
-use crate::problem::Problem;
+use crate::problem::{Kind, Problem};
+use crate::run::Stated;
 use crate::session::Client;
 use crate::store::Session;
 use crate::sync::event_log;
@@ -87,18 +90,21 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
         }
     };
     let typed = &translated.words;
-    let cli = Cli::try_parse_from(prompt_words::set_apart(typed.clone())).unwrap_or_else(|error| {
-        let Some(advice) = shortcuts::advice(typed) else { error.exit() };
-        output::error(&anyhow::anyhow!(advice));
-        std::process::exit(2)
-    });
+    let words = prompt_words::set_apart(typed.clone());
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|error| refuse_usage(error, typed));
     if cli.command.is_some()
         && (cli.active.is_some() || cli.name.is_some() || cli.prompt.is_some() || cli.continues)
     {
         let advice = "a harness, --active, --name, --prompt and -c start a session; give them with no command. `new` has its own --active and --name";
-        Cli::command().error(ErrorKind::ArgumentConflict, advice).exit();
+        refuse_usage(Cli::command().error(ErrorKind::ArgumentConflict, advice), typed);
     }
-    match run(cli, translated, converter) {
+    let outcome = run(cli, translated, converter);
+    let mut failure = failure_in(&outcome);
+    if failure.is_some() && !json_result::is_wanted(&words) {
+        failure = None;
+    }
+    let printed = json_result::print(failure);
+    match outcome.and_then(|code| printed.map(|()| code)) {
         Ok(code) => ExitCode::from(code),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -107,6 +113,31 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn failure_in(outcome: &Result<u8>) -> Option<Stated> {
+    match outcome {
+        Ok(0) => None,
+        Ok(shell::TERMINATED) => Some(Stated::new(Kind::Interrupted, "tandem was told to end")),
+        Ok(_) => Some(Stated::new(Kind::Failed, "a part has failed; see the report and stderr")),
+        Err(error) => Some(Stated::of(error)),
+    }
+}
+
+/// Ends tandem for a command line that clap has not taken, which may only have asked for the help.
+fn refuse_usage(mut error: clap::Error, typed: &[OsString]) -> ! {
+    shortcuts::correct_tip(&mut error, typed);
+    let advice = shortcuts::advice(typed);
+    if error.use_stderr() && json_result::is_wanted(typed) {
+        let rendered = error.render().to_string();
+        let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        // The same goes to stderr next.
+        let _ =
+            json_result::print(Some(Stated::new(Kind::Usage, advice.as_deref().unwrap_or(cause))));
+    }
+    let Some(advice) = advice else { error.exit() };
+    output::error(&anyhow::anyhow!(advice));
+    std::process::exit(2)
 }
 
 fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Result<u8> {

@@ -67,8 +67,13 @@ pub fn verbatim(bytes: &[u8]) -> Result<()> {
     Ok(io::stdout().write_all(&[bytes, b"\n"].concat())?)
 }
 
+/// Hands over the command's report, which [`super::json_result`] prints when the command has ended.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    let mut value = serde_json::to_value(value)?;
+    super::json_result::set_report(serde_json::to_value(value)?);
+    Ok(())
+}
+
+pub fn document(mut value: Value) -> Result<()> {
     mask_strings(&mut value);
     Ok(writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(&value)?))?)
 }

@@ -8,11 +8,12 @@ use super::commands::Next;
 use super::context::Commands;
 use super::demo::Demo;
 use super::editor::Editor;
-use super::{bar, output, prompt_words, shortcuts, views};
+use super::{bar, json_result, output, prompt_words, shortcuts, views};
+use crate::access::Audience;
 use crate::diagnostics;
 use crate::problem::Problem;
-use crate::run::FrontEnd;
-use crate::session::{self, traces};
+use crate::run::{FrontEnd, Stated};
+use crate::session::{self, Client, traces};
 use crate::store::Session;
 use crate::sync::Report;
 
@@ -77,6 +78,7 @@ impl Shell<'_> {
             Problem::failed(format!("the arguments are for {wanted}, which cannot start"))
                 .advise("`tandem doctor` says why")
         );
+        ensure_output_may_be_read(&self.commands.client, session)?;
         self.commands.check_programs(&[session.active])?;
         self.commands.warn_of_absences(Some(session))?;
         let on_ready = |report: &Report, notes: &[String]| {
@@ -155,7 +157,8 @@ impl Shell<'_> {
         {
             return output::line(format!("{first:?} is no command; `help` lists them"));
         }
-        let cli = match Cli::try_parse_from(prompt_words::set_apart(words)) {
+        let words = prompt_words::set_apart(words);
+        let cli = match Cli::try_parse_from(&words) {
             Ok(cli) => cli,
             Err(usage) => return output::line(usage.render().to_string().trim_end()),
         };
@@ -169,7 +172,11 @@ impl Shell<'_> {
             }
             None => bail!(Problem::invalid("that is no command").advise("`help` lists them")),
         };
-        match self.commands.execute(command, cli.session.as_deref())? {
+        let next = self.commands.execute(command, cli.session.as_deref());
+        if json_result::is_wanted(&words) {
+            json_result::print(next.as_ref().err().map(Stated::of))?;
+        }
+        match next? {
             Next::Done(_) => {}
             Next::Adopt(session) => self.commands.chosen = Some(session.id),
             Next::Switched(session) => self.enter(&session, &[], None)?,
@@ -185,6 +192,18 @@ impl Shell<'_> {
         }
         Ok(())
     }
+}
+
+/// With no terminal, what an interface prints goes straight to whoever ran tandem, past the gate.
+fn ensure_output_may_be_read(client: &Client, session: &Session) -> Result<()> {
+    let active = session.active;
+    let is_own = client.reader == Audience::User || client.reader.participant() == Some(active);
+    ensure!(
+        is_own || output::is_interactive() || client.store().turn_count(&session.id)? == 0,
+        Problem::refused(format!("an agent cannot resume {active} without a terminal"))
+            .advise(format!("`tandem run --session {} --on {active}` takes a turn", session.id))
+    );
+    Ok(())
 }
 
 fn help() -> Result<()> {
@@ -218,7 +237,7 @@ fn split(line: &str) -> Result<Vec<String>> {
         {
             break;
         }
-        wants_value = matches!(word, "--on" | "--session" | "--base");
+        wants_value = matches!(word, "--on" | "--session" | "--base" | "--model");
         words.push(word.to_owned());
         rest = after;
     }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use clap::CommandFactory;
 use clap::builder::TypedValueParser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use super::args::Cli;
 use super::options::participant_name;
@@ -86,6 +87,16 @@ pub fn expand(mut words: Vec<OsString>) -> Vec<OsString> {
         }
     }
     words
+}
+
+/// clap advises `-- --option` for an option that `run` lacks, which would make that the prompt.
+pub fn correct_tip(error: &mut clap::Error, words: &[OsString]) {
+    let is_run = words.get(first_word(words)).is_some_and(|command| command == "run");
+    if is_run && error.kind() == ErrorKind::UnknownArgument {
+        let tip = "a harness's own options go in its `args` in config.toml; a prompt that starts \
+                   with a dash goes after `--`";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
 }
 
 /// What to type instead, if the expanded words are no command.

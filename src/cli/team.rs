@@ -9,7 +9,8 @@ use serde_json::json;
 use super::context::{Commands, prompt_from};
 use super::options::{Format, participant_name};
 use super::output;
-use crate::run::CallContext;
+use crate::problem::Kind;
+use crate::run::{CallContext, Stated};
 use crate::team::panes::{Address, Key, Layout};
 use crate::team::{self, Spawn, Spawned};
 
@@ -24,7 +25,7 @@ pub struct SpawnArgs {
     /// Work in a new git worktree, on a new branch from HEAD
     #[arg(long)]
     worktree: bool,
-    /// Give it the conversation so far
+    /// Give it the conversation so far, and in a worktree the uncommitted changes
     #[arg(long)]
     fork: bool,
     /// Split this pane, instead of opening a window
@@ -79,7 +80,7 @@ pub struct WaitArgs {
 
 #[derive(Args)]
 pub struct CloseArgs {
-    /// The worker's id, the start of its id, or its name
+    /// The worker's or the fork's id, the start of its id, or its name
     id: String,
     /// Even if it is busy. Unmerged work is still kept
     #[arg(long)]
@@ -144,7 +145,11 @@ pub fn wait(commands: &Commands, named: Option<&str>, args: &WaitArgs) -> Result
         CallContext::SILENT,
     )?;
     if args.format.json {
-        output::json(&waited)?;
+        let mut report = json!(waited);
+        if waited.timed_out {
+            report["error"] = json!(Stated::new(Kind::Busy, "the wait has timed out"));
+        }
+        output::json(&report)?;
         return Ok(waited.timed_out.into());
     }
     for session in &sessions {

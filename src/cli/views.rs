@@ -8,11 +8,19 @@ use super::bar;
 use super::output::{self, counted, local_time};
 use crate::conversation::headline;
 use crate::query::{Listed, Side, Status};
-use crate::store::SessionKind;
+use crate::store::{Session, SessionKind};
 use crate::sync::{Delivered, Report};
 
 pub fn field(name: &str, value: &str) -> Result<()> {
     output::labelled(&format!("{name:<12} "), Style::new().bold(), value)
+}
+
+/// What a user needs of a session that has just been made. `status` has the rest.
+pub fn introduction(session: &Session) -> Result<()> {
+    let name = session.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    field("session", &format!("{}{name}", session.id))?;
+    field("folder", &session.folder().display().to_string())?;
+    field("active", session.active.name())
 }
 
 pub fn status(status: &Status) -> Result<()> {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::platform::user_file::UserFile;
+use crate::problem::Problem;
 use file::ConfigFile;
 pub use participants::{ParticipantConfig, Project};
 pub use switch_key::SwitchKey;
@@ -104,7 +105,8 @@ impl TeamConfig {
 impl Config {
     /// Reads the file if there is one. `known` names the harnesses.
     pub fn load(path: &Path, known: &[&str]) -> Result<Self> {
-        Self::parse(UserFile::read(path)?.text(), path, known)
+        let parsed = Self::parse(UserFile::read(path)?.text(), path, known);
+        parsed.map_err(|mistake| Problem::invalid(format!("{mistake:#}")).into())
     }
 
     pub fn parse(text: &str, path: &Path, known: &[&str]) -> Result<Self> {

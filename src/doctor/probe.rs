@@ -73,6 +73,8 @@ impl Probe<'_> {
             participant,
             prompt,
             is_read_only: false,
+            model: None,
+            counts_tokens: false,
             may_fail_over: false,
             may_wait: false,
             on_progress: |_| {},

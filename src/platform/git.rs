@@ -21,10 +21,15 @@ impl Git<'_> {
     /// Runs git and returns its output, without the final newline. A non-zero exit code is an
     /// error.
     pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(args)?).trim_end_matches('\n').to_owned())
+    }
+
+    /// Like [`Self::run`], for output that holds paths, which need not be text.
+    pub fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let output = self.output(args)?;
         let said = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "git, in {}: {}", self.folder.display(), said.trim());
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+        Ok(output.stdout)
     }
 
     pub fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<Output> {

@@ -12,6 +12,7 @@ use crate::conversation::Event;
 use crate::conversation::cut_middle;
 use crate::harness::{Cause, DRIVE_FAILED, Failure, Launch, Program, Turn};
 use crate::participant::Participant;
+use crate::problem::{self, Problem};
 use crate::programs;
 use crate::session::Client;
 use crate::store::{Content, Provenance};
@@ -98,6 +99,10 @@ pub fn converse(
     Ok(Output { started_at, ended, has_stalled, stdout, stderr: text_of(stderr)? })
 }
 
+fn interrupted(cause: String) -> Problem {
+    Problem::new(problem::Kind::Interrupted, cause)
+}
+
 pub fn answer(client: &Client, replica: &Replica, output: &Output) -> Result<Answer> {
     let participant = replica.participant;
     let provenance = Provenance::by(participant, replica.conversation);
@@ -105,12 +110,16 @@ pub fn answer(client: &Client, replica: &Replica, output: &Output) -> Result<Ans
     transcript.findings().try_for_each(|decoded| decoded.map(drop))?;
     match (output.ended.code, transcript.turn()) {
         _ if output.ended.interrupted => {
-            bail!("{participant} was interrupted; what it did until then is kept")
+            bail!(interrupted(format!(
+                "{participant} was interrupted; what it did until then is kept"
+            )))
         }
         (_, Turn::Failed(failure)) if output.has_stalled => {
             bail!(Unanswered { participant, failure: failure.clone() })
         }
-        (0, Turn::Running) if output.stdout.is_empty() => bail!("{participant} was interrupted"),
+        (0, Turn::Running) if output.stdout.is_empty() => {
+            bail!(interrupted(format!("{participant} was interrupted")))
+        }
         // The model was told to wrap up, and did.
         (0, Turn::Failed(limit)) if limit.is_lasting() && limit.at > Some(output.started_at) => {
             let last_words = client.show(provenance.answer(&output.stdout))?;

@@ -54,7 +54,7 @@ pub fn prepare(
     match purpose {
         Purpose::Interface { args, socket } => {
             program.env.set(control::VARIABLE, socket);
-            program.args = [&participant.config.args, args].concat();
+            program.args = participant.spec().flags.grammar.combine(&participant.config.args, args);
             consult::register_server(client.installation(), session, participant, &mut program);
             notes.extend(setup::keep_in_step(client.installation(), session.folder()));
             notes.extend(setup::supply_interface(

@@ -130,6 +130,7 @@ pub fn review(
 
     on_progress(&format!("{participant} is reviewing…"));
     let mut is_terminated = false;
+    let mut tokens = None;
     let turn =
         Headless { client, session, participant, prompt: &prompt, on_progress: &on_progress };
     let answer = turn.on_scratch(&program, &mut |scratch, _lease, prompt| {
@@ -137,6 +138,7 @@ pub fn review(
             silence::run_and_tell(client, scratch, command, errors, should_end, on_progress)
         })?;
         is_terminated |= output.ended.terminated;
+        tokens = super::tokens::since(scratch);
         let findings = answer(client, scratch, &output)?;
         if !caller::is_called_from(client, session) {
             sync::add_turn(&client.engine, scratch, &request, findings.clone())?;
@@ -145,7 +147,7 @@ pub fn review(
     });
     let report = sync::sync(&client.engine, &session.id, Goal::default())?;
     announce_turn(client.installation(), session);
-    Ok(TurnOutcome { participant, answer, is_terminated, report })
+    Ok(TurnOutcome { participant, answer, tokens, is_terminated, report })
 }
 
 /// The branch that this one's commits could be reviewed against, if nothing is uncommitted.
@@ -180,7 +182,8 @@ fn changes(
     denied: &DeniedFiles,
     release: impl Fn(&str) -> Result<String>,
 ) -> Result<String> {
-    let top = top_of_repository(git.folder).context("a review needs a git repository")?;
+    let top = top_of_repository(git.folder)
+        .context(Problem::missing("a review needs a git repository"))?;
     let root = top.display();
     let git = Git { folder: top, ..*git };
     let exclusions = left_out.iter().map(|it| format!(":(exclude,literal){}", it.display()));
@@ -198,7 +201,9 @@ fn changes(
             listed += &format!("\n{}", in_open_parts(&["diff", "--name-status", &start, "HEAD"])?);
             ensure!(
                 !listed.trim().is_empty(),
-                "there is nothing to review: nothing has changed since {base}"
+                Problem::missing(format!(
+                    "there is nothing to review: nothing has changed since {base}"
+                ))
             );
             start
         }

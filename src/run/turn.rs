@@ -7,9 +7,9 @@ use super::headless::{Answer, Output, answer, converse, with_scratch};
 use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use super::tool_news::ToolNews;
-use super::{silence, working_state};
+use super::{claim, silence, tokens, working_state};
 use crate::checkpoint::Recorder;
-use crate::harness::Program;
+use crate::harness::{Program, Tokens};
 use crate::participant::Participant;
 use crate::problem::Problem;
 use crate::session::Client;
@@ -31,6 +31,10 @@ pub struct TurnRequest<'a> {
     pub participant: Participant,
     pub prompt: &'a str,
     pub is_read_only: bool,
+    /// The model for this turn alone, as the harness names it.
+    pub model: Option<&'a str>,
+    /// Counting may take a reading of the whole native session.
+    pub counts_tokens: bool,
     /// At a limit or in an outage, another harness takes the turn up.
     pub may_fail_over: bool,
     /// If every participant is limited, the failover waits for the first reset.
@@ -43,6 +47,8 @@ pub struct TurnOutcome {
     /// The participant that was asked last, which after a failover is not the one in the request.
     pub participant: Participant,
     pub answer: Result<Answer>,
+    /// What that participant's harness has recorded for the turn, if anything.
+    pub tokens: Option<Tokens>,
     /// tandem was told to end meanwhile.
     pub is_terminated: bool,
     /// The sync that took the turn to the other harnesses.
@@ -55,9 +61,11 @@ pub(super) fn take_turn(
     request: &TurnRequest,
 ) -> Result<TurnOutcome> {
     let TurnRequest { participant, prompt, .. } = *request;
-    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    ensure!(!prompt.trim().is_empty(), Problem::invalid("the prompt is empty"));
     ensure_takes_part(client, session, participant)?;
     let earlier_exclusions = roster::exclusions(client.installation(), session)?;
+    let choice = request.model.map(|model| ModelChoice::make(client, session, request, model));
+    let choice = choice.transpose()?;
     let purpose = if request.is_read_only { Purpose::ReadOnlyTurn } else { Purpose::Turn };
     let Prepared { program, notes } = launch::prepare(client, session, participant, purpose)?;
     notes.iter().for_each(|sentence| (request.on_progress)(sentence));
@@ -69,8 +77,11 @@ pub(super) fn take_turn(
         has_run: false,
         is_terminated: false,
         unsaved_warning: None,
+        tokens: None,
     };
-    let answer = if request.is_read_only { taking.on_scratch() } else { taking.on_own_side() };
+    let is_apart = request.is_read_only || choice.is_some();
+    let answer = if is_apart { taking.on_scratch() } else { taking.on_own_side() };
+    drop(choice);
     let answer = match answer {
         Err(error) if !taking.has_run => return Err(error),
         answer => answer,
@@ -87,7 +98,43 @@ pub(super) fn take_turn(
         client.reader,
         &session.id,
     )?);
-    Ok(TurnOutcome { participant, answer, is_terminated: taking.is_terminated, report })
+    let Taking { is_terminated, tokens, .. } = taking;
+    Ok(TurnOutcome { participant, answer, tokens, is_terminated, report })
+}
+
+/// A model for one turn, until this is dropped. Every harness resumes a session with its last model,
+/// so that turn is taken in a scratch replica.
+struct ModelChoice {
+    participant: Participant,
+    /// Keeps the harness from being open on its own side, where it would not see the files change.
+    _own_side: Option<Watched>,
+}
+
+impl ModelChoice {
+    fn make(
+        client: &Client,
+        session: &Session,
+        request: &TurnRequest,
+        model: &str,
+    ) -> Result<Self> {
+        let participant = request.participant;
+        let mut own_side = None;
+        // This comes first, since a side that is made now must not be made for that model.
+        if !request.is_read_only {
+            own_side = Some(claim(client, session, participant, "", &Filling::default())?.0);
+        }
+        let option = participant.spec().flags.grammar.model.first();
+        let option = option.with_context(|| format!("{participant} cannot be told its model"))?;
+        participant.give_args(&[(*option).to_owned(), model.to_owned()])?;
+        Ok(Self { participant, _own_side: own_side })
+    }
+}
+
+impl Drop for ModelChoice {
+    fn drop(&mut self) {
+        // No arguments are never refused.
+        let _ = self.participant.give_args(&[]);
+    }
 }
 
 /// A turn in the course of its one or two tries.
@@ -101,6 +148,7 @@ struct Taking<'a> {
     is_terminated: bool,
     /// Set if the harness has answered, but the journal has not got the turn.
     unsaved_warning: Option<String>,
+    tokens: Option<Tokens>,
 }
 
 impl<'a> Taking<'a> {
@@ -154,8 +202,12 @@ impl<'a> Taking<'a> {
         let Self { client, session, request, .. } = *self;
         let program = self.program.clone();
         let earlier_turns = client.store().turn_count(&session.id)?;
+        let mut recorder = None;
+        if !request.is_read_only {
+            recorder = Some(Recorder::start(client.installation(), request.on_progress)?);
+        }
         self.headless().on_scratch(&program, &mut |scratch, watched, prompt| {
-            if caller::is_called_from(client, session) {
+            if request.is_read_only && caller::is_called_from(client, session) {
                 let output = self.converse(&program, scratch, prompt)?;
                 return answer(client, scratch, &output);
             }
@@ -163,10 +215,18 @@ impl<'a> Taking<'a> {
             let targets = Targets::ReadScratch(scratch.id);
             let tools =
                 ToolNews::from_now(client.store(), client.reader, &watched, request.on_progress)?;
-            let (output, _lease) = self.watch(&program, watched, targets, prompt, &tools, None)?;
+            if let Some(recorder) = &recorder {
+                recorder.expect(&session.id);
+                recorder.wait();
+            }
+            let (output, _lease) =
+                self.watch(&program, watched, targets, prompt, &tools, recorder.clone())?;
             sync::take_in_scratch(&client.engine, scratch)?;
             let scratch = client.store().replica(scratch.id)?;
-            if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
+            if let Some(recorder) = &recorder {
+                recorder.look(&session.id, request.participant, false);
+                recorder.wait();
+            } else if let Some((turn, _)) = scratch.read.turn.filter(|it| it.0 > earlier_turns) {
                 let checkpoint =
                     Checkpoint { span: Span::without_files(), ..Checkpoint::default() };
                 client.store().put_checkpoint(&session.id, turn, &checkpoint)?;
@@ -209,6 +269,9 @@ impl<'a> Taking<'a> {
             silence::run_and_tell(self.client, replica, command, errors, should_end, on_progress)
         })?;
         self.has_run = true;
+        if self.request.counts_tokens {
+            self.tokens = tokens::since(replica);
+        }
         self.is_terminated |= output.ended.terminated;
         Ok(output)
     }

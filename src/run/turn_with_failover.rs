@@ -2,10 +2,11 @@
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::failover::{Failover, Policy, Step};
+use super::failure_kind::Stated;
 use super::headless::{Crashed, Unanswered};
 use super::takeover::{self, Outlook};
 use super::turn::{TurnOutcome, TurnRequest, take_turn};
@@ -147,7 +148,9 @@ impl Task<'_> {
         self.failover.hand_over(stop.participant, taker);
         self.notify();
         let prompt = takeover::continuation(stop.participant, &stop.failure);
-        let request = TurnRequest { participant: taker, prompt: &prompt, ..self.request };
+        // Another participant would not know the model's name.
+        let model = if taker == self.request.participant { self.request.model } else { None };
+        let request = TurnRequest { participant: taker, prompt: &prompt, model, ..self.request };
         let error = match take_turn(self.client, session, &request) {
             Ok(TurnOutcome { answer: Err(error), is_terminated: false, .. })
                 if cannot_take_up(&error) =>
@@ -181,10 +184,10 @@ impl Task<'_> {
 
     /// The last error, followed by what has gone wrong before it.
     fn with_reasons(&self, last: &anyhow::Error) -> anyhow::Error {
-        let last = format!("{last:#}");
-        let mut lines = vec![last.as_str()];
-        lines.extend(self.reasons.iter().map(String::as_str).filter(|reason| *reason != last));
-        anyhow!(lines.join("\n"))
+        let last = Stated::of(last);
+        let mut lines = vec![last.message.as_str()];
+        lines.extend(self.reasons.iter().map(String::as_str).filter(|it| *it != last.message));
+        Stated { message: lines.join("\n"), ..last }.into()
     }
 
     /// Says why a participant has stopped or is passed over, once.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{changes, start};
 use crate::checkpoint;
@@ -41,35 +42,71 @@ pub fn fork(
     };
     let files =
         if has_worktree { Some(files_at(client.installation(), session, turn)?) } else { None };
-    start(client, session.active, name, SessionKind::User, session.folder(), |new| {
+    let mut checkout = Checkout::default();
+    let started = start(client, session.active, name, SessionKind::User, session.folder(), |new| {
         store.set_awaited(&new.id, true)?;
         store.set_working_state(&new.id, &WorkingState::Mode(session.restriction))?;
         let lock = SessionLock::take(client.store(), &new.id)?;
         amend::copy(store, session, conversation, through, new)?;
-        if let Some(Files { root, tree, folder }) = &files {
-            let mut env = client.env().clone();
-            env.cwd.clone_from(root);
-            let commit = checkpoint::commit_at(client.env(), root, tree)?;
-            let (_, copy_of_root) = Worktree::add(&env, name.or(Some("fork")), commit.as_deref())?;
-            checkpoint::copy_snapshot(client.installation(), root, tree, &copy_of_root)?;
-            let copy = resolved(&copy_of_root.join(folder.strip_prefix(root)?));
-            std::fs::create_dir_all(&copy)?;
-            store.set_project(&new.id, &copy)?;
-            let old = folder.display();
-            let new_place = copy.display();
-            amend::add_note(
-                store,
-                new,
-                &format!(
-                    "The work goes on in {new_place}, a copy of {old} without its ignored files. Change nothing in {old}."
-                ),
-            )?;
+        if let Some(files) = &files {
+            let copy = files.copy_to_worktree(client.installation(), name.unwrap_or("fork"))?;
+            checkout = Checkout {
+                worktree: Some(copy.worktree.clone()),
+                origin: Some(copy.origin.clone()),
+            };
+            store.set_workplace(&new.id, &checkout)?;
+            store.set_project(&new.id, &copy.folder)?;
+            amend::add_note(store, new, &copy.note())?;
         }
         drop(lock);
         sync::sync(&client.engine, &new.id, Goal::to(Targets::One(new.active)))?
             .complete()
             .map(drop)
-    })
+    });
+    if started.is_err()
+        && let Some(worktree) = &checkout.worktree
+    {
+        worktree.remove_if_merged(client.env(), checkout.origin.as_deref());
+    }
+    started
+}
+
+/// The worktree of a fork or a worker, as the store has it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Checkout {
+    pub worktree: Option<Worktree>,
+    /// The folder that the session was started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<PathBuf>,
+}
+
+/// A new worktree with a session's files.
+pub struct FilesCopy {
+    pub worktree: Worktree,
+    /// The folder that the session was in.
+    pub origin: PathBuf,
+    /// What corresponds to `origin` in the worktree.
+    pub folder: PathBuf,
+    has_ignored_files: bool,
+}
+
+impl FilesCopy {
+    /// For a model whose history names the files by their old paths.
+    pub fn note(&self) -> String {
+        let old = self.origin.display();
+        let new = self.folder.display();
+        let ignored = match self.has_ignored_files {
+            true => "with only those of its ignored files that .worktreeinclude names",
+            false => "without its ignored files",
+        };
+        format!("The work goes on in {new}, a copy of {old} {ignored}. Change nothing in {old}.")
+    }
+}
+
+/// Makes a worktree with the session's files as they are now.
+pub fn copy_files(client: &Client, session: &Session, name: &str) -> Result<FilesCopy> {
+    let session = changes::catch_up(client, session)?;
+    files_at(client.installation(), &session, None)?.copy_to_worktree(client.installation(), name)
 }
 
 /// Gives a new worker the conversation so far.
@@ -89,6 +126,23 @@ struct Files {
     root: PathBuf,
     tree: String,
     folder: PathBuf,
+}
+
+impl Files {
+    fn copy_to_worktree(&self, installation: &Installation, name: &str) -> Result<FilesCopy> {
+        let Self { root, tree, folder: origin } = self;
+        let mut env = installation.env.clone();
+        env.move_to(root);
+        let commit = checkpoint::commit_at(&env, root, tree)?;
+        let (mut worktree, copy_of_root) = Worktree::add(&env, name, commit.as_deref())?;
+        checkpoint::copy_snapshot(installation, root, tree, &copy_of_root)?;
+        worktree.note_inherited(&env);
+        // The snapshot comes first, since it may change which files are ignored.
+        let has_ignored_files = worktree.include_ignored(&env, root)?;
+        let folder = resolved(&copy_of_root.join(origin.strip_prefix(root)?));
+        std::fs::create_dir_all(&folder)?;
+        Ok(FilesCopy { worktree, origin: origin.clone(), folder, has_ignored_files })
+    }
 }
 
 fn files_at(installation: &Installation, session: &Session, turn: Option<u64>) -> Result<Files> {

@@ -61,6 +61,11 @@ pub fn candidates(client: &Client, folder: &Path) -> Result<Vec<Candidate>> {
             break;
         }
         let stored = Stored::new(client.store(), participant, native)?.newest(&client.engine)?;
+        if let Some(replica) = &stored.replica
+            && client.store().session(&replica.session)?.kind == SessionKind::Script
+        {
+            continue;
+        }
         let pair = stored.replica.as_ref().map(|replica| replica.conversation);
         if pair.is_none_or(|pair| !pairs.contains(&pair))
             && gate.may_know_native(stored.participant, &stored.native, folder, client.reader)

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::removal::is_empty;
+use crate::platform::{resolved, worktree};
 use crate::problem::Problem;
 use crate::session::Client;
 use crate::store::{ConversationId, Kind, Replica, Seq, Session, SessionKind};
@@ -174,6 +175,9 @@ pub fn with_later_turn_beside(client: &Client, session: &Session) -> Result<Opti
 /// The sessions whose project is gone, the last used first.
 pub fn without_folder(client: &Client) -> Result<Vec<Session>> {
     let mut all = client.store().sessions()?;
+    // A worktree of tandem's that has gone was closed, and has not moved.
+    let worktrees = resolved(&worktree::parent_folder(client.env()));
+    all.retain(|it| !it.cwd.starts_with(&worktrees));
     all.retain(|it| {
         it.kind == SessionKind::User && !it.folder().is_dir() && client.ensure_may_read(it).is_ok()
     });

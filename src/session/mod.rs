@@ -39,12 +39,12 @@ pub use client::Client;
 pub use control::Blocker;
 pub use diff::{Diff, FilesByTurn, Turns, diff};
 pub use export::export;
-pub use fork::{fork, hand_to_worker};
+pub use fork::{Checkout, copy_files, fork, hand_to_worker};
 pub use import::{Candidate, Source, candidates, folder_of_native, import};
 pub use lookup::{find, open_beside, return_to_earlier, with_last_turn, without_folder};
 pub use moving::{move_to, rename};
 pub use remote::{RemoteSwitch, announce_turn, forward_status_report, switch_running};
-pub use removal::{clear_if_empty, forget, forgotten, natives};
+pub use removal::{clear_if_empty, forget, forget_if_empty, forgotten, natives};
 pub use roster::{
     Route, absences, check_programs, ensure_any, ensure_takes_part, first_participant, join_all,
     lack_of_second, stand_in,
@@ -113,16 +113,15 @@ pub fn pair(
     })
 }
 
+/// Starts a session in the current folder for a headless turn, which makes the replicas that it needs.
+pub fn start_bare(client: &Client, active: Participant, kind: SessionKind) -> Result<Session> {
+    start(client, active, None, kind, &client.env().cwd, |_| Ok(()))
+}
+
 /// Runs `work` on a session that has no replica, and is gone afterwards.
 pub fn with_empty_session<T>(client: &Client, work: impl FnOnce(&Session) -> T) -> Result<T> {
-    let session = start(
-        client,
-        first_participant(client.installation())?,
-        None,
-        SessionKind::User,
-        &client.env().cwd,
-        |_| Ok(()),
-    )?;
+    let active = first_participant(client.installation())?;
+    let session = start_bare(client, active, SessionKind::User)?;
     let result = work(&session);
     forget(client.installation(), &session)?;
     Ok(result)

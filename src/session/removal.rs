@@ -62,6 +62,16 @@ pub fn clear_if_empty(engine: &Engine, id: &str) -> Result<()> {
     .map(drop)
 }
 
+/// Removes a session altogether, if nothing was said in it.
+pub fn forget_if_empty(engine: &Engine, session: &Session) -> Result<()> {
+    clear_if_empty(engine, &session.id)?;
+    let store = engine.store();
+    if !has_content(store, &session.id)? && store.replicas_of(&session.id)?.is_empty() {
+        forget(&engine.installation, session)?;
+    }
+    Ok(())
+}
+
 /// The native sessions that hold any of the session's conversations.
 pub fn natives(store: &Store, session: &Session) -> Result<Vec<(Participant, Native)>> {
     let replicas =

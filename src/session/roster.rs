@@ -1,6 +1,6 @@
 //! Acts on the roster: checks that participants can run, warns of those that cannot, and goes round them.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::access::Audience;
 use crate::access::Roster;
@@ -37,7 +37,8 @@ impl Route {
     /// Goes on to the next harness. After the last, it fails with the reasons of all.
     pub fn skip(mut self, error: anyhow::Error) -> Result<Self> {
         if self.rest.is_empty() {
-            return Err(anyhow!([vec![format!("{error:#}")], self.skipped].concat().join("; ")));
+            let reasons = [vec![format!("{error:#}")], self.skipped].concat();
+            bail!(Problem::new(Problem::kind_of(&error), reasons.join("; ")));
         }
         self.skipped.push(format!("{} was skipped: {error:#}", self.to));
         self.to = self.rest.remove(0);

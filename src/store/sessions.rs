@@ -40,6 +40,8 @@ pub enum SessionKind {
     Worker,
     /// A session that answers `ask_*` calls, on one harness alone.
     Colleague,
+    /// A session of `run --new`, which no command works on unless it is named.
+    Script,
 }
 
 impl Session {

@@ -176,7 +176,7 @@ impl Ingest<'_> {
                 self.note_answer()?;
                 self.replica.context.model = Some(model);
             }
-            Decoded::Usage { tokens, window } => {
+            Decoded::Usage { tokens, window, .. } => {
                 context.window = window.or(context.window);
                 return calibration::take_count(&self.installation.store, self.replica, tokens);
             }

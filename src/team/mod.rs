@@ -5,7 +5,7 @@ pub mod panes;
 mod spawn;
 mod wait;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -18,12 +18,12 @@ use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::processes;
-use crate::platform::worktree::{Removal, Worktree};
+use crate::platform::worktree::Removal;
 use crate::problem::Problem;
 use crate::run::CallContext;
-use crate::session::Client;
 use crate::session::caller;
 use crate::session::control::{self, Request, Running};
+use crate::session::{Checkout, Client};
 use crate::store::Provenance;
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Lease};
@@ -39,13 +39,11 @@ const TIME_TO_TYPE: Duration = Duration::from_secs(10);
 #[derive(Serialize, Deserialize)]
 struct Workplace {
     address: Address,
-    worktree: Option<Worktree>,
+    #[serde(flatten)]
+    checkout: Checkout,
     /// The session that started the worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parent: Option<String>,
-    /// The folder that the worker was started from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    origin: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -168,10 +166,10 @@ pub fn workers_of(client: &Client, session: Option<&Session>) -> Result<Vec<Sess
     for worker in
         client.store().sessions()?.into_iter().rev().filter(|it| it.kind == SessionKind::Worker)
     {
-        let Some(Workplace { parent, origin, .. }) = client.store().workplace(&worker.id)? else {
+        let Some(Workplace { parent, checkout, .. }) = client.store().workplace(&worker.id)? else {
             continue;
         };
-        let is_here = client.env().cwd.starts_with(origin.as_ref().unwrap_or(&worker.cwd))
+        let is_here = client.env().cwd.starts_with(checkout.origin.as_ref().unwrap_or(&worker.cwd))
             && session.is_none_or(|it| it.id != worker.id);
         let is_own = match parent {
             Some(parent) => session.is_some_and(|it| it.id == parent),
@@ -191,8 +189,8 @@ pub fn workers_of(client: &Client, session: Option<&Session>) -> Result<Vec<Sess
     Ok(workers)
 }
 
-/// Ends a worker, closes its pane, and removes its worktree if that is merged. The session stays, to
-/// be read or resumed.
+/// Ends a worker or a fork: closes a worker's pane, and removes the worktree if that is merged. The
+/// session stays, to be read or resumed.
 pub fn close(
     client: &Client,
     session: &Session,
@@ -200,12 +198,20 @@ pub fn close(
     context: CallContext,
 ) -> Result<Closed> {
     let id = &session.id;
-    let found = find_pane(client.installation(), session)?;
+    let checkout: Checkout = client.store().workplace(id)?.unwrap_or_default();
+    let is_worker = session.kind == SessionKind::Worker;
+    ensure!(
+        is_worker || checkout.worktree.is_some(),
+        Problem::invalid(format!("{id} is no worker, and no fork with a worktree"))
+            .advise(format!("there is nothing to close, but `tandem forget {id}` erases it"))
+    );
+    let found = if is_worker { find_pane(client.installation(), session)? } else { None };
     let (progress, unsent) = wait::progress(client.installation(), session);
     let is_busy =
         matches!(progress, Progress::Working | Progress::Needs(Need::Permission | Need::Input));
     ensure!(
-        force || (unsent.is_empty() && !is_busy),
+        // A fork is in a terminal of the user's, which tandem does not close even by force.
+        force || !is_worker || (unsent.is_empty() && !is_busy),
         Problem::busy(format!("{id} is busy"))
             .advise(format!("`tandem wait {id}` first, or close it with --force"))
     );
@@ -230,7 +236,8 @@ pub fn close(
     let warnings = sync::sync(&client.engine, id, Goal::default())?.problems().collect();
     let mut worktree = None;
     let mut next_steps = Vec::new();
-    if let Some(Workplace { worktree: Some(tree), origin, .. }) = client.store().workplace(id)? {
+    if let Checkout { worktree: Some(tree), origin } = checkout {
+        ensure_nobody_works_in(client, &tree.path)?;
         worktree = tree.remove_if_merged(client.env(), origin.as_deref());
         if tree.path.exists() {
             next_steps = tree.steps_to_merge(client.env(), origin.as_deref());
@@ -248,6 +255,19 @@ pub fn close(
         next_steps,
         warnings,
     })
+}
+
+/// Another session may have been started in the worktree, or forked there.
+fn ensure_nobody_works_in(client: &Client, worktree: &Path) -> Result<()> {
+    for other in client.store().sessions()? {
+        ensure!(
+            !other.folder().starts_with(worktree)
+                || !Lease::is_any_taken(client.store(), &other.id),
+            Problem::busy(format!("session {} is open in {}", other.id, worktree.display()))
+                .advise("quit that, and close this again")
+        );
+    }
+    Ok(())
 }
 
 /// Hangs up the tandem in a worker's pane, and gives it time to quit.

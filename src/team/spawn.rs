@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Workplace, marker, prepare_prompt};
+use crate::checkpoint;
 use crate::installation::Installation;
 use crate::platform::environment::{Environment, own_program};
 use crate::platform::private;
@@ -18,7 +19,7 @@ use crate::query::{self, Status};
 use crate::run::CallContext;
 use crate::session::Client;
 use crate::session::control::{self, Request, Running};
-use crate::session::{self, caller};
+use crate::session::{self, Checkout, caller};
 use crate::store::{Session, SessionKind};
 use crate::sync::{self, Goal, Targets};
 use crate::team::panes::{self, Address, Backend, Created, Layout, NewPane, Placement};
@@ -47,7 +48,7 @@ pub struct Spawn {
     pub active: Option<String>,
     /// A name to use in place of its id.
     pub name: Option<String>,
-    /// Work in a new git worktree, on a new branch from HEAD.
+    /// Work in a new git worktree, on a new branch from HEAD. With `fork` it has the uncommitted changes too.
     pub worktree: bool,
     /// Give it this conversation so far.
     pub fork: bool,
@@ -103,19 +104,13 @@ pub fn spawn(
     if let Some(from) = from.filter(|from| from.moved_to.is_some()) {
         env.move_to(from.folder());
     }
-    let origin = env.cwd.clone();
     let source = if request.fork { Some(session_to_fork(client, from)?) } else { None };
-    let (worktree, cwd) = if request.worktree {
-        let (tree, cwd) = Worktree::add(&env, name, None)?;
-        (Some(tree), cwd)
-    } else {
-        (None, env.cwd)
-    };
+    let Place { worktree, origin, cwd, note } =
+        Place::make(client, &env, request, source.as_ref(), &mut warnings)?;
     let workplace = Workplace {
         address: backend.address(),
-        worktree,
+        checkout: Checkout { worktree, origin: Some(origin.clone()) },
         parent: from.map(|it| it.id.clone()),
-        origin: Some(origin.clone()),
     };
     let mut created = None;
     let started = session::start(client, active, name, SessionKind::Worker, &cwd, |session| {
@@ -125,6 +120,9 @@ pub fn spawn(
         client.store().note_visit(&session.id, &origin)?;
         if let Some(source) = &source {
             session::hand_to_worker(client, source, session)?;
+        }
+        if let Some(note) = &note {
+            sync::amend::add_note(client.store(), session, note)?;
         }
         caller::ensure_may_tell(client, session)?;
         let goal = Goal::to(Targets::One(active));
@@ -140,7 +138,7 @@ pub fn spawn(
         Ok(())
     });
     if started.is_err()
-        && let Some(worktree) = &workplace.worktree
+        && let Some(worktree) = &workplace.checkout.worktree
     {
         worktree.remove_if_merged(client.env(), Some(&origin));
     }
@@ -151,8 +149,51 @@ pub fn spawn(
     {
         warnings.push(format!("{error:#}"));
     }
-    let Workplace { address, worktree, .. } = workplace;
+    let Workplace { address, checkout: Checkout { worktree, .. }, .. } = workplace;
     Ok(Spawned { status: query::status(client, &session)?, address, created, worktree, warnings })
+}
+
+/// Where a new worker is to work.
+struct Place {
+    worktree: Option<Worktree>,
+    origin: PathBuf,
+    cwd: PathBuf,
+    /// Tells a model that has the conversation where its files are now.
+    note: Option<String>,
+}
+
+impl Place {
+    fn make(
+        client: &Client,
+        env: &Environment,
+        request: &Spawn,
+        source: Option<&Session>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let origin = env.cwd.clone();
+        if !request.worktree {
+            return Ok(Self { worktree: None, cwd: origin.clone(), origin, note: None });
+        }
+        let name = request.name.as_deref().unwrap_or("worker");
+        match (source, checkpoint::why_off(client.installation())) {
+            (Some(source), None) => {
+                let copy = session::copy_files(client, source, name)?;
+                let note = Some(copy.note());
+                let worktree = Some(copy.worktree);
+                return Ok(Self { worktree, origin: copy.origin, cwd: copy.folder, note });
+            }
+            (Some(_), Some(why)) => {
+                warnings.push(format!("the worktree lacks the uncommitted changes, because {why}"))
+            }
+            (None, _) => {}
+        }
+        let (worktree, cwd) = Worktree::add(env, name, None)?;
+        if let Err(error) = worktree.include_ignored(env, &origin) {
+            worktree.remove_if_merged(env, Some(&origin));
+            return Err(error);
+        }
+        Ok(Self { worktree: Some(worktree), origin, cwd, note: None })
+    }
 }
 
 fn session_to_fork(client: &Client, from: Option<&Session>) -> Result<Session> {

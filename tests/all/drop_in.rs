@@ -70,8 +70,9 @@ fn a_subcommand_that_tandem_has_never_heard_of_is_no_prompt() {
 #[test]
 fn options_and_a_prompt_reach_the_harness_in_a_named_session() {
     let fake = Fake::new();
-    let started = fake.tandem(&["codex", "-c", "a=b", "--name", "mine", "fix it", "--", "--yolo"]);
-    assert!(started.contains(" fix it ") && started.contains(" -c a=b --yolo"), "{started}");
+    let started =
+        fake.tandem(&["claude", "--model", "m", "--name", "mine", "fix it", "--", "--ide"]);
+    assert!(started.contains(" fix it ") && started.contains(" --model m --ide"), "{started}");
     assert_eq!(fake.json(&["sessions"])[0]["name"], "mine");
 }
 

@@ -53,6 +53,8 @@ const COMMANDS: &[&str] = &[
     "run --session ID --on claude go",
     "run --session ID --on claude --read-only go",
     "run --session ID --on claude --failover go",
+    "run --session ID --on claude --model other go",
+    "run --new --on claude unrelated",
     "review --session ID --on claude",
     "continue --session ID claude",
     "switch --session ID codex",
@@ -65,6 +67,8 @@ const COMMANDS: &[&str] = &[
     "import NATIVE",
     "import FILE",
     "fork --session ID",
+    "fork --session ID --worktree --name copy",
+    "close copy",
     "new",
     "rename --session ID other",
     "undo --session ID --turn 1 --force",
@@ -129,9 +133,10 @@ impl Planted {
         fs::write(home.join("claude.turn"), script).unwrap();
         fake.tandem(&["run", "--on", "claude", "go"]);
         assert!(fake.tandem(&["diff"]).contains(&secret));
-        // From now on Claude fails, and quotes the conversation as it does.
-        fs::write(home.join("claude.turn"), format!("echo {secret}; echo {secret} >&2; exit 3"))
-            .unwrap();
+        // From now on Claude fails, and quotes the conversation as it does, if it is in that one.
+        let quote = format!("echo {secret}; echo {secret} >&2");
+        let failure = format!("[[ $(cat) == unrelated ]] || {{ {quote}; }}; exit 3");
+        fs::write(home.join("claude.turn"), failure).unwrap();
 
         let mut outside = World { env: fake.env.clone(), project: home.join("outside") };
         fs::create_dir(&outside.project).unwrap();

@@ -391,3 +391,26 @@ fn real_a_forked_worker_knows_the_conversation_and_wait_means_the_sessions_live_
     assert!(world.tandem(&["sessions"]).contains("(closed worker) [w]"));
     assert!(world.failure(&["wait"]).contains("no live worker"));
 }
+
+#[test]
+fn real_a_forked_workers_worktree_has_the_uncommitted_and_the_included_files() {
+    let fake = Fake::paired();
+    let tmux = Tmux::new();
+    let world = beside(&fake, &tmux);
+    for list in [".gitignore", ".worktreeinclude"] {
+        fs::write(fake.project.join(list), ".env\n").unwrap();
+    }
+    world.commit_all(&fake.project);
+    for file in [".env", "draft"] {
+        fs::write(fake.project.join(file), "text").unwrap();
+    }
+    fake.turn("claude", "write a draft");
+    for (options, has_draft) in [(&["--worktree"][..], false), (&["--worktree", "--fork"], true)] {
+        let spawned = world.json(&[&["spawn"], options].concat());
+        let tree = Path::new(spawned["cwd"].as_str().unwrap());
+        assert!(tree.join(".env").exists(), "{options:?}");
+        assert_eq!(tree.join("draft").exists(), has_draft, "{options:?}");
+        world.tandem(&["close", "--force", spawned["id"].as_str().unwrap()]);
+        assert!(!tree.exists(), "{options:?}");
+    }
+}

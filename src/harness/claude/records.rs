@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::conversation::{Image, Key, Message, PDF};
 use crate::harness::jsonl::{Line, Parsed, bounded_value, parse_lines};
+use crate::harness::{Counts, RequestTokens};
 
 /// Minted into the id of a summary that tandem wrote to fit the window.
 pub const CUT: Key = Key::reserved(0);
@@ -121,6 +122,7 @@ pub struct Usage {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
 }
 
 /// A string stands for one text block, and an object for one block.
@@ -210,6 +212,19 @@ impl Record<'_> {
 }
 
 impl Usage {
+    /// Each block of a reply has a record of its own, with the reply's id and figures.
+    pub fn of_request(&self, reply: Option<&str>) -> Option<RequestTokens> {
+        let counts = Counts {
+            id: reply.map(Key::of),
+            input: self.input_tokens,
+            cache_read: self.cache_read_input_tokens,
+            cache_write: self.cache_creation_input_tokens,
+            output: self.output_tokens,
+            reasoning: None,
+        };
+        counts.with_cache_apart()
+    }
+
     pub fn context_tokens(&self) -> u64 {
         let parts =
             [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];

@@ -89,6 +89,7 @@ const GRAMMAR: Grammar = Grammar {
     resume_command: Some("resume"),
     resume_latest: &["--last"],
     is_passed_over: began_headless,
+    model: &["--model", "-m"],
     ..Grammar::USUAL
 };
 

@@ -21,6 +21,7 @@ mod program;
 #[cfg(test)]
 pub(super) mod simulator;
 mod spec;
+mod tokens;
 mod transcript;
 
 use std::fmt;
@@ -39,6 +40,8 @@ pub use monitor::*;
 pub use native::*;
 pub use program::*;
 pub use spec::*;
+pub(in crate::harness) use tokens::Counts;
+pub use tokens::{RequestTokens, Tokens};
 pub use transcript::*;
 
 /// What every harness must implement. Optional capabilities are fields of its [`Spec`].

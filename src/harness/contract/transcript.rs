@@ -11,7 +11,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, LimitWindow};
+use super::{Failure, LimitWindow, RequestTokens};
 use crate::conversation::{Event, Key};
 use crate::harness::{StateRecord, WorkingState};
 
@@ -179,6 +179,8 @@ pub enum Decoded {
     Usage {
         tokens: u64,
         window: Option<u64>,
+        /// The figures of the request that it was counted for.
+        request: Option<RequestTokens>,
     },
     /// The provider's limits, as they stood at a time.
     Windows(Vec<LimitWindow>, Timestamp),

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{added, failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
+use crate::harness::Counts;
 use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
@@ -156,7 +157,14 @@ impl Decoder {
                     .into_iter()
                     .filter_map(count)
                     .fold(0, u64::saturating_add);
-                out.push(Decoded::Usage { tokens, window: count("maxPromptTokens") });
+                let counts = Counts {
+                    input: count("inputTokens"),
+                    cache_read: count("cacheReadTokens"),
+                    output: count("outputTokens"),
+                    ..Counts::default()
+                };
+                let request = counts.with_cache_inside();
+                out.push(Decoded::Usage { tokens, window: count("maxPromptTokens"), request });
             }
             "session.info" if text("infoType") == "rewind" => {
                 out.push(Decoded::Shortened(source.key))

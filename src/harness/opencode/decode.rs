@@ -11,6 +11,7 @@ use super::rows::{CUT, OPENING_NOTE, Place, Row, SILENT};
 use super::working_state::PLAN;
 use super::{failure, tools};
 use crate::conversation::{Event, Key, Message, Tool, tokens_in};
+use crate::harness::Counts;
 use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::{
     Decoded, Found, Restriction, StateRecord, Turn, WorkingState, calls, wording,
@@ -279,13 +280,8 @@ impl Decoder {
     }
 
     pub fn reply_end(&mut self, place: &Place, message: &Row, out: &mut Vec<Decoded>) {
-        let (data, tokens) = (&message.data, &message.data["tokens"]);
-        let cache = &tokens["cache"];
-        let counts = [&tokens["input"], &tokens["output"], &cache["read"], &cache["write"]];
-        let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
-        if tokens > 0 {
-            out.push(Decoded::Usage { tokens, window: None });
-        }
+        let data = &message.data;
+        out.extend(usage(&data["tokens"]));
         let goes_on = matches!(data["finish"].as_str(), Some("tool-calls" | "unknown"))
             && data["providerID"] != PROVIDER
             && data["error"].is_null();
@@ -308,4 +304,20 @@ impl Decoder {
             out.push(Decoded::Failed(failure));
         }
     }
+}
+
+/// What the `tokens` of a reply say, in either major version.
+pub fn usage(tokens: &Value) -> Option<Decoded> {
+    let counts = Counts {
+        id: None,
+        input: tokens["input"].as_u64(),
+        cache_read: tokens["cache"]["read"].as_u64(),
+        cache_write: tokens["cache"]["write"].as_u64(),
+        output: tokens["output"].as_u64(),
+        reasoning: tokens["reasoning"].as_u64(),
+    };
+    let context = [counts.input, counts.output, counts.cache_read, counts.cache_write];
+    let tokens = context.into_iter().flatten().fold(0, u64::saturating_add);
+    let request = counts.with_cache_apart();
+    (tokens > 0).then_some(Decoded::Usage { tokens, window: None, request })
 }

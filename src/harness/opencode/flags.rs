@@ -59,6 +59,7 @@ const GRAMMAR: Grammar = Grammar {
     informational: &["-h", "--help", "-v", "--version", "--completions", "--wizard"],
     headless: &["run"],
     resume: &["-s"],
+    model: &["--model", "-m"],
     ..Grammar::USUAL
 };
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{failure, storage, tools};
 use crate::conversation::{Event, Key, Message, tokens_in};
+use crate::harness::Counts;
 use crate::harness::alternation::{FILLER, Tail};
 use crate::harness::calls::{OpenCall, OpenCalls, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
@@ -349,7 +350,16 @@ impl Decoder {
                 models.zip(message["model"].as_str()).map(|(it, name)| Decoded::Model(it + name)),
             );
             let tokens = message["usage"]["totalTokens"].as_u64().filter(|&tokens| tokens > 0);
-            out.extend(tokens.map(|tokens| Decoded::Usage { tokens, window: None }));
+            let count = |field: &str| message["usage"][field].as_u64();
+            let counts = Counts {
+                input: count("input"),
+                cache_read: count("cacheRead"),
+                cache_write: count("cacheWrite"),
+                output: count("output"),
+                ..Counts::default()
+            };
+            let request = counts.with_cache_apart();
+            out.extend(tokens.map(|tokens| Decoded::Usage { tokens, window: None, request }));
         }
         // Its own model gets nothing of an answer that was cut off.
         match message["stopReason"].as_str() {

@@ -33,10 +33,12 @@ impl Decoder {
             return;
         }
         reading.out.extend(message.model.filter(|_| !is_synthetic).map(Decoded::Model));
-        let tokens = message.usage.map_or(0, |usage| usage.context_tokens());
+        let usage = message.usage.unwrap_or_default();
+        let tokens = usage.context_tokens();
         if tokens > 0 && !is_synthetic {
             let window = (tokens > model::SMALL_WINDOW).then_some(model::LARGE_WINDOW);
-            reading.out.push(Decoded::Usage { tokens, window });
+            let request = usage.of_request(message.id.as_deref());
+            reading.out.push(Decoded::Usage { tokens, window, request });
         }
         let is_last = message.stop_reason.as_deref().is_some_and(|reason| reason != "tool_use");
         let has_text = first_text.is_some();

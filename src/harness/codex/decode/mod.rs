@@ -18,6 +18,7 @@ use super::calls::Calls;
 use super::failure;
 use super::records::{self, Meta, Outline, Record};
 use crate::conversation::{Event, Key};
+use crate::harness::Counts;
 use crate::harness::End;
 use crate::harness::alternation::Tail;
 use crate::harness::jsonl::Decode;
@@ -387,7 +388,17 @@ impl Decoder {
         let count = reading.payload().unwrap_or_default();
         if let Some(tokens) = count["info"]["last_token_usage"]["total_tokens"].as_u64() {
             let window = count["info"]["model_context_window"].as_u64();
-            reading.out.push(Decoded::Usage { tokens, window });
+            let last = &count["info"]["last_token_usage"];
+            let counts = Counts {
+                // News of the limits repeats the figures, and only a request raises the total.
+                id: Some(Key::of(count["info"].to_string())),
+                input: last["input_tokens"].as_u64(),
+                cache_read: last["cached_input_tokens"].as_u64(),
+                output: last["output_tokens"].as_u64(),
+                ..Counts::default()
+            };
+            let request = counts.with_cache_inside();
+            reading.out.push(Decoded::Usage { tokens, window, request });
         }
         let (windows, model_limit) = (failure::windows(&count), failure::model_limit(&count));
         self.reached = failure::Reached::of(&windows, model_limit);

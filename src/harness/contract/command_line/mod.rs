@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Flags;
+use crate::harness::options;
 use crate::platform::environment::Environment;
 pub use subcommands::{Finding, ask_about_word};
 use words::Item;
@@ -56,6 +57,8 @@ pub struct Grammar {
     pub resume_latest: Names,
     /// Options that change the folder before anything else is done.
     pub change_folder: Names,
+    /// The spellings of the option that chooses the model. tandem writes the first.
+    pub model: Names,
     /// The harness's own way to its latest session passes over the one in this file.
     pub is_passed_over: fn(&Path) -> bool,
     /// Adds what the plain program needs in order to keep to a profile's account.
@@ -133,6 +136,7 @@ impl Grammar {
         resume_or_create: &[],
         resume_latest: &[],
         change_folder: &[],
+        model: &["--model"],
         is_passed_over: |_| false,
         keep_to_account: |env| Ok(env.clone()),
     };
@@ -141,6 +145,17 @@ impl Grammar {
         self.commands.contains(&word)
             || self.headless.contains(&word)
             || self.resume_command == Some(word)
+    }
+
+    /// The configured arguments, and then the given ones. A harness may refuse to be told its model
+    /// twice, so a given model replaces a configured one.
+    pub fn combine(&self, configured: &[String], given: &[String]) -> Vec<String> {
+        let mut all = configured.to_vec();
+        if !options::values(given, self.model).is_empty() {
+            options::remove_pairs(&mut all, self.model);
+        }
+        all.extend_from_slice(given);
+        all
     }
 
     /// The arguments without these options, and without the messages that the first start has sent.

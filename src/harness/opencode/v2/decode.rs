@@ -207,15 +207,7 @@ impl Decoder {
                 }
             }
         }
-        let tokens = &row.data["tokens"];
-        let counts = [
-            &tokens["input"],
-            &tokens["output"],
-            &tokens["cache"]["read"],
-            &tokens["cache"]["write"],
-        ];
-        let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
-        out.extend((tokens > 0).then_some(Decoded::Usage { tokens, window: None }));
+        out.extend(crate::harness::opencode::decode::usage(&row.data["tokens"]));
     }
 }
 

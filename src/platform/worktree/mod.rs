@@ -1,13 +1,18 @@
 //! A git worktree for a worker or a fork, on a branch of its own.
 
+mod included;
+mod merging;
+
 use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::platform::environment::Environment;
-use crate::platform::git::Git;
+use crate::platform::git::{Git, top_of_repository};
 use crate::platform::private;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,6 +21,9 @@ pub struct Worktree {
     pub branch: String,
     /// The `.git` folder that the worktree shares with the main checkout.
     pub repository: PathBuf,
+    /// A commit on no branch, with the uncommitted changes that the worktree started with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -26,23 +34,24 @@ pub struct Removal {
     pub kept_because: Option<String>,
 }
 
+/// The folder that all of tandem's worktrees are in.
+pub fn parent_folder(env: &Environment) -> PathBuf {
+    env.tandem_home().join("worktrees")
+}
+
 impl Worktree {
     /// Adds a worktree at `commit`, or else at `HEAD`. Also returns the folder in the worktree that
     /// corresponds to the current folder.
-    pub fn add(
-        env: &Environment,
-        name: Option<&str>,
-        commit: Option<&str>,
-    ) -> Result<(Self, PathBuf)> {
+    pub fn add(env: &Environment, name: &str, commit: Option<&str>) -> Result<(Self, PathBuf)> {
         let git = Git { env, folder: &env.cwd };
         git.run(&["rev-parse", "--verify", "HEAD"])
             .context("a worktree needs a git repository with a commit")?;
         let repository =
             env.cwd.join(git.run(&["rev-parse", "--git-common-dir"])?).canonicalize()?;
-        let word: String = name.unwrap_or("worker").chars().take(40).collect();
+        let word: String = name.chars().take(40).collect();
         let word = word.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let word = format!("{word}-{:04x}", uuid::Uuid::new_v4().as_fields().1);
-        let parent = env.tandem_home().join("worktrees");
+        let parent = parent_folder(env);
         private::create_folder(&parent)?;
         let path = parent.canonicalize()?.join(&word);
         let branch = format!("tandem/{word}");
@@ -51,7 +60,51 @@ impl Worktree {
         let inner = path.join(git.run(&["rev-parse", "--show-prefix"])?);
         // git has not made that folder if none of its files is committed.
         let inner = std::fs::create_dir_all(&inner).and_then(|()| inner.canonicalize());
-        Ok((Self { path: path.clone(), branch, repository }, inner.unwrap_or(path)))
+        Ok((
+            Self { path: path.clone(), branch, repository, inherited: None },
+            inner.unwrap_or(path),
+        ))
+    }
+
+    /// Copies the ignored files that `.worktreeinclude` names from the checkout that `origin` is in.
+    /// Returns whether there was any.
+    pub fn include_ignored(&self, env: &Environment, origin: &Path) -> Result<bool> {
+        let Some(top) = top_of_repository(origin) else { return Ok(false) };
+        included::copy(env, top, &self.path)
+    }
+
+    /// Notes that the uncommitted changes which the worktree has now are not its own work.
+    pub fn note_inherited(&mut self, env: &Environment) {
+        // Without this, a merge only has more conflicts.
+        self.inherited = merging::record_changes(&Git { env, folder: &self.path }).ok().flatten();
+    }
+
+    fn checkout_to_merge_into<'a>(&'a self, origin: Option<&'a Path>) -> &'a Path {
+        origin.filter(|it| it.is_dir()).or(self.repository.parent()).unwrap_or(&self.repository)
+    }
+
+    /// Whether the checkout at `origin` has the very same uncommitted change as a line of the
+    /// worktree's `git status --porcelain -z` names. A staged change may hold more than the file does.
+    fn is_also_in(&self, origin: Option<&Path>, entry: &Path) -> bool {
+        let Some((state, path)) = entry.as_os_str().as_bytes().split_at_checked(3) else {
+            return false;
+        };
+        let Some(top) = top_of_repository(self.checkout_to_merge_into(origin)) else {
+            return false;
+        };
+        let own = self.path.join(OsStr::from_bytes(path));
+        let other = top.join(OsStr::from_bytes(path));
+        let content = |file: &Path| match file.symlink_metadata().ok()? {
+            about if about.is_file() => Some((about.permissions(), fs::read(file).ok()?)),
+            about => {
+                Some((about.permissions(), fs::read_link(file).ok()?.as_os_str().as_bytes().into()))
+            }
+        };
+        match state {
+            b" D " => other.symlink_metadata().is_err(),
+            b" M " | b"?? " => content(&own).is_some_and(|own| Some(own) == content(&other)),
+            _ => false,
+        }
     }
 
     /// Removes the worktree and its branch, unless there is any doubt that their work is merged.
@@ -69,42 +122,14 @@ impl Worktree {
         })
     }
 
-    /// Commands for the user's shell that bring the worktree's work into the checkout at `origin`.
-    pub fn steps_to_merge(&self, env: &Environment, origin: Option<&Path>) -> Vec<String> {
-        let git = Git { env, folder: &self.path };
-        let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-        let target = origin
-            .filter(|it| it.is_dir())
-            .or(self.repository.parent())
-            .unwrap_or(&self.repository);
-        let git_in = |folder: &Path| format!("git -C {}", quoted(&folder.to_string_lossy()));
-        let own = git_in(&self.path);
-        let target = git_in(target);
-        let mut steps = Vec::new();
-        if git
-            .run(&["status", "--porcelain", "--untracked-files=all"])
-            .is_ok_and(|it| !it.is_empty())
-        {
-            steps.extend([
-                format!("{own} add -A"),
-                format!("{own} commit -m {}", quoted(&format!("Work of {}", self.branch))),
-            ]);
-        }
-        // The worker may have left its branch.
-        let current = git
-            .run(&["symbolic-ref", "--short", "HEAD"])
-            .map_or(format!("\"$({own} rev-parse HEAD)\""), |it| quoted(&it));
-        let mut tips = vec![quoted(&self.branch), current];
-        tips.dedup();
-        steps.extend(tips.iter().map(|tip| format!("{target} merge --no-edit {tip}")));
-        steps
-    }
-
     fn remove(&self, env: &Environment, origin: Option<&Path>) -> Result<()> {
         let git = Git { env, folder: &self.path };
         let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"];
-        let changes = git.run(&status)?;
-        ensure!(changes.is_empty(), "it has uncommitted changes");
+        let changes = git.bytes(&[&status[..], &["-z"]].concat())?;
+        // The `--force` that uncommitted changes take would also remove a submodule's own commits.
+        let are_copies = !self.path.join(".gitmodules").exists()
+            && included::paths(&changes).all(|entry| self.is_also_in(origin, entry));
+        ensure!(changes.is_empty() || are_copies, "it has uncommitted changes");
         let own = format!("refs/heads/{}", self.branch);
         // A commit counts as merged only on a branch that is neither tandem's nor checked out here:
         // the worker may have moved to a branch of its own making.
@@ -126,7 +151,11 @@ impl Worktree {
             );
         }
         let git = Git { env, folder: &self.repository };
-        git.run(&["worktree".as_ref(), "remove".as_ref(), self.path.as_os_str()])?;
+        let mut remove = vec!["worktree".as_ref(), "remove".as_ref(), self.path.as_os_str()];
+        if !changes.is_empty() {
+            remove.push("--force".as_ref());
+        }
+        git.run(&remove)?;
         git.run(&["branch", "--quiet", "-D", &self.branch]).map(drop)
     }
 }

@@ -1,0 +1,76 @@
+//! Copies the ignored files that `.worktreeinclude` names, such as `.env`, into a new worktree.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::platform::environment::Environment;
+use crate::platform::git::Git;
+
+/// At the top of a checkout, with patterns as in `.gitignore`.
+const LIST: &str = ".worktreeinclude";
+
+/// Returns whether there was any. Both folders are the tops of checkouts.
+pub fn copy(env: &Environment, source: &Path, target: &Path) -> Result<bool> {
+    if !source.join(LIST).is_file() {
+        return Ok(false);
+    }
+    let git = Git { env, folder: source };
+    let named = git.bytes(&["ls-files", "-z", "--others", "--ignored", "--exclude-from", LIST])?;
+    let ignored = ignored_among(&git, &named)?;
+    let mut has_copied = false;
+    // A file that the worktree does not ignore would go into its next commit.
+    let wanted = ignored_among(&Git { env, folder: target }, &without_links(target, &ignored))?;
+    for path in paths(&wanted) {
+        let copied = copy_one(&source.join(path), &target.join(path));
+        has_copied |= copied.with_context(|| format!("cannot copy {}", path.display()))?;
+    }
+    Ok(has_copied)
+}
+
+/// The paths in a list that has a NUL after each.
+pub(super) fn paths(list: &[u8]) -> impl Iterator<Item = &Path> {
+    let names = list.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| Path::new(OsStr::from_bytes(name)))
+}
+
+/// Leaves out each path that is behind a symlink in `target`, which might lead out of it.
+fn without_links(target: &Path, list: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for path in paths(list) {
+        if !path.ancestors().any(|folder| target.join(folder).is_symlink()) {
+            kept.extend(path.as_os_str().as_bytes());
+            kept.push(0);
+        }
+    }
+    kept
+}
+
+fn ignored_among(git: &Git, list: &[u8]) -> Result<Vec<u8>> {
+    let mut input = tempfile::tempfile()?;
+    input.write_all(list).and_then(|()| input.rewind())?;
+    let output = git.command()?.args(["check-ignore", "-z", "--stdin"]).stdin(input).output()?;
+    // It exits with 1 if none is ignored.
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(matches!(output.status.code(), Some(0 | 1)), "git check-ignore: {}", said.trim());
+    Ok(output.stdout)
+}
+
+/// Copies a file or a symlink, and replaces nothing. git lists a repository inside as a folder.
+fn copy_one(from: &Path, to: &Path) -> std::io::Result<bool> {
+    let kind = from.symlink_metadata()?.file_type();
+    if to.exists() || !(kind.is_file() || kind.is_symlink()) {
+        return Ok(false);
+    }
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if kind.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+    } else {
+        fs::copy(from, to)?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,103 @@
+//! A fork's worktree, from its files to its merge.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::fake::Fake;
+use crate::world::{TANDEM, stdout_of};
+
+fn sh(fake: &Fake, script: &str) -> String {
+    stdout_of(fake.command("sh", &["-ec", script]).output().unwrap())
+}
+
+/// A session whose project has a changed file and a new one, neither of them committed.
+fn with_uncommitted_work() -> Fake {
+    let fake = Fake::paired();
+    std::os::unix::fs::symlink(TANDEM, fake.home().join("bin/tandem")).unwrap();
+    sh(&fake, "git config --global user.name test; git config --global user.email t@example.com");
+    sh(&fake, "echo first >old; echo other >other");
+    fake.commit_all(&fake.project);
+    sh(&fake, "echo second >old; echo second >new");
+    fake.turn("claude", "work");
+    fake
+}
+
+fn fork(fake: &Fake) -> PathBuf {
+    fake.json(&["fork", "--worktree", "--name", "copy"])["cwd"].as_str().unwrap().into()
+}
+
+fn close(fake: &Fake) -> Value {
+    fake.json(&["close", "copy"])["worktree"].take()
+}
+
+#[test]
+fn the_advice_of_close_works_as_printed_whatever_the_project_has_done_meanwhile() {
+    for meanwhile in [
+        "true",
+        "echo mine >other",
+        "git add -A",
+        "git add -A; git commit -m mine",
+        "git checkout old; rm new",
+        "rm new",
+    ] {
+        let fake = with_uncommitted_work();
+        let copy = fork(&fake);
+        for file in ["old", "new", "made"] {
+            fs::write(copy.join(file), "third\n").unwrap();
+        }
+        sh(&fake, meanwhile);
+        let other = sh(&fake, "cat other");
+        let printed = fake.tandem(&["close", "copy"]);
+        sh(&fake, printed.split_once("remove it:\n").expect(&printed).1);
+        assert_eq!(sh(&fake, "cat old new made"), "third\n".repeat(3), "{meanwhile}");
+        assert_eq!(sh(&fake, "cat other"), other, "{meanwhile}");
+        assert!(!copy.exists(), "{meanwhile}");
+        assert_eq!(sh(&fake, "git branch --list 'tandem/*'"), "", "{meanwhile}");
+    }
+}
+
+#[test]
+fn a_fork_that_has_nothing_of_its_own_is_removed_at_once() {
+    let fake = with_uncommitted_work();
+    fork(&fake);
+    assert_eq!(close(&fake)["removed"], true);
+    assert_eq!(sh(&fake, "git status --short"), " M old\n?? new\n");
+}
+
+#[test]
+fn a_fork_that_has_the_only_copy_of_what_it_inherited_is_kept() {
+    let fake = with_uncommitted_work();
+    let copy = fork(&fake);
+    sh(&fake, "rm new");
+    assert_eq!(close(&fake)["removed"], false);
+    assert!(copy.join("new").exists());
+}
+
+#[test]
+fn a_fork_that_is_open_is_not_closed() {
+    let fake = with_uncommitted_work();
+    let copy = fork(&fake);
+    let terminal = fake.terminal(&["resume", "copy"]);
+    terminal.wait_for("claude>");
+    assert!(fake.failure(&["close", "--force", "copy"]).contains("still open"));
+    assert!(copy.exists());
+}
+
+#[test]
+fn a_worktree_gets_only_the_ignored_files_that_are_named() {
+    let fake = with_uncommitted_work();
+    sh(&fake, "printf '.env\\nbuild/\\n' >.gitignore; printf '.env\\n*.key\\n' >.worktreeinclude");
+    sh(&fake, "mkdir build; echo a >.env; echo b >build/a.key; echo c >build/a.o");
+    let copy = fork(&fake);
+    let has = [".env", "build/a.key", "build/a.o"].map(|file| (file, copy.join(file).exists()));
+    assert_eq!(json!(has), json!([[".env", true], ["build/a.key", true], ["build/a.o", false]]));
+}
+
+#[test]
+fn a_new_session_is_told_in_a_few_lines() {
+    let fake = with_uncommitted_work();
+    let printed = fake.tandem(&["fork", "--worktree"]);
+    assert!(printed.lines().count() <= 3 && printed.contains("/worktrees/fork-"), "{printed}");
+}
