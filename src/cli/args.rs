@@ -251,6 +251,13 @@ pub enum Command {
         #[arg(value_parser = harness_name())]
         harness: HarnessRef,
     },
+    /// For a harness's hook: print what its model lacks of the lent instructions in the file
+    #[command(name = "__remind", hide = true)]
+    Remind {
+        #[arg(value_parser = harness_name())]
+        harness: HarnessRef,
+        file: std::path::PathBuf,
+    },
     /// For completions: print the sessions' names
     #[command(name = "__names", hide = true)]
     Names,

@@ -76,6 +76,7 @@ impl Commands {
             Command::Report { .. }
             | Command::Drive { .. }
             | Command::Guard { .. }
+            | Command::Remind { .. }
             | Command::Work { .. }
             | Command::Mcp { .. } => {
                 bail!("that command is for programs, and does not work at this prompt")

@@ -167,6 +167,11 @@ fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Resul
             let consulting = harness.spec().consulting.context("it is no colleague")?;
             consulting.guard(&env, &stdin()?).map(|()| 0)
         }
+        Some(Command::Remind { harness, file }) => {
+            let setup = harness.spec().setup.context("it is lent nothing")?;
+            std::io::stdout().write_all(setup.remind(&env, &file, &stdin()?)?.as_bytes())?;
+            Ok(0)
+        }
         Some(Command::Mcp { read_only }) => {
             crate::mcp::serve(env, converter, read_only).map(|()| 0)
         }

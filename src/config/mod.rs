@@ -29,7 +29,7 @@ pub struct Config {
     pub has_bar: bool,
     /// Quitting a harness leads to tandem's prompt, and not out of tandem.
     pub has_shell: bool,
-    /// Each launch is lent the other harnesses' skills, commands and user-wide instructions.
+    /// Each launch is lent the others' instructions, memories, skills and commands.
     pub shares_setup: bool,
     /// The files are remembered before and after each turn.
     pub has_checkpoints: bool,

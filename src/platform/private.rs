@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -25,6 +25,25 @@ pub fn open_to_append(path: &Path) -> Result<File> {
         .mode(0o600)
         .open(path)
         .with_context(|| format!("cannot write to {}", path.display()))
+}
+
+/// Removes every file below `folder` that is not among `kept`. It follows no link.
+pub fn remove_all_but(folder: &Path, kept: &[PathBuf]) -> Result<()> {
+    for path in super::entries(folder) {
+        // Another tandem may be writing a draft, or removing the same file.
+        let is_draft =
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".tmp"));
+        if path.is_dir() && !path.is_symlink() {
+            remove_all_but(&path, kept)?;
+        } else if !is_draft
+            && !kept.contains(&path)
+            && let Err(error) = std::fs::remove_file(&path)
+            && error.kind() != std::io::ErrorKind::NotFound
+        {
+            return Err(error).with_context(|| format!("cannot remove {}", path.display()));
+        }
+    }
+    Ok(())
 }
 
 /// Gives a file its content in one step, and creates its folder if that is missing.

@@ -20,6 +20,23 @@ pub fn may_be_in(path: &Path) -> bool {
     std::fs::read(path).is_ok_and(has_marker)
 }
 
+/// What the file's block holds, if it has a sound one.
+pub fn in_file(path: &Path) -> Option<String> {
+    if !may_be_in(path) {
+        return None;
+    }
+    MemoryFile::read(path).ok()?.shared()
+}
+
+/// The file's text without its block and the markers.
+pub fn text_outside(path: &Path) -> Option<String> {
+    let MemoryFile { file, block } = MemoryFile::read(path).ok()?;
+    let block = block?;
+    let before = file.text()[..block.start].trim_end().trim_end_matches(BEGIN);
+    let after = file.text()[block.end..].trim_start().trim_start_matches(END);
+    Some(format!("{before}{after}"))
+}
+
 pub struct MemoryFile {
     pub file: UserFile,
     /// The lines between the markers.

@@ -1,132 +1,139 @@
-//! Lends a harness the instructions that were written for another, for one launch.
+//! Decides which instructions and memories a participant is lent: those that another loads and it
+//! does not.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-
-use crate::access::Audience;
-use crate::conversation::Key;
-use crate::harness::{ForeignFile, Program, project_folders};
+use super::block;
+use super::memory::files_in;
+use super::prohibitions::DeniedFiles;
+use crate::access::rules;
+use crate::harness::{Program, RuleFile, RuleKind, markdown, project_folders};
+use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::environment::Environment;
-use crate::platform::{private, user_file};
-use crate::problem::Problem;
-use crate::store::Provenance;
-use crate::sync::Engine;
+use crate::platform::{resolved, user_file};
 
+/// What one participant loads by itself.
+pub(super) struct Listing {
+    pub participant: Participant,
+    pub files: Vec<RuleFile>,
+}
+
+impl Listing {
+    pub fn of(participant: Participant, program: &Program) -> Self {
+        let instructions = participant.spec().instructions;
+        let mut files = instructions.map(|it| it.loaded(program)).unwrap_or_default();
+        // A tandem that runs inside a harness inherits the settings that name that harness's loan.
+        files.retain(|file| !file.path.starts_with(program.env.tandem_home().join("instructions")));
+        Self { participant, files }
+    }
+}
+
+/// What the others load and one participant does not.
 #[derive(Default)]
-pub(super) struct Lent {
-    pub warnings: Vec<String>,
-    /// Copies of the files in which the gate changed something. The caller has to lend these.
-    pub masked_copies: Vec<PathBuf>,
+pub(super) struct Difference {
+    pub lent: Vec<RuleFile>,
+    /// The files that the user's settings keep from it.
+    pub withheld: Vec<RuleFile>,
+    /// The files that it would be lent if they could be read.
+    pub faulty: Vec<RuleFile>,
 }
 
-pub(super) fn lend(
-    engine: &Engine,
-    all: &[Participant],
-    participant: Participant,
-    program: &mut Program,
-) -> Lent {
-    let Some(instructions) = participant.spec().instructions else { return Lent::default() };
-    let mut foreign = foreign_files(engine.env(), all, participant, &program.env.cwd);
-    let mut warnings = Vec::new();
-    foreign.retain(|file| {
-        let Err(error) = check_text(&file.path()) else { return true };
-        warnings.push(format!("{participant} starts without {error:#}"));
-        false
-    });
-    let mut copies = Vec::new();
-    foreign.retain(|file| match masked_copy(engine, &file.path(), participant) {
-        Ok(None) => true,
-        Ok(Some(copy)) => {
-            copies.push(copy);
-            false
-        }
-        Err(error) => {
-            warnings.push(format!("{participant} starts without a file: {error:#}"));
-            false
-        }
-    });
-    if !foreign.is_empty() {
-        warnings.extend(instructions.supply(program, &foreign).unwrap_or_else(|error| {
-            vec![format!("{participant} starts without the project's instructions: {error:#}")]
-        }));
-    }
-    Lent { warnings, masked_copies: copies }
-}
-
-/// Another harness's file for each of the project's folders in which `participant` has none of its
-/// own, unless its own files reach that file already.
-fn foreign_files(
-    env: &Environment,
-    all: &[Participant],
-    participant: Participant,
-    cwd: &Path,
-) -> Vec<ForeignFile> {
-    let mut own = Vec::new();
-    let mut foreign = Vec::new();
-    for folder in project_folders(cwd) {
-        let found = files_in(env, participant, folder);
-        if found.is_empty()
-            && let Some(name) = all.iter().flat_map(|&other| names_in(env, other, folder)).next()
-        {
-            foreign.push(ForeignFile { folder: folder.into(), name });
-        }
-        own.extend(found);
-    }
-    foreign.retain(|file| !reaches(participant, &own, &file.path()));
-    foreign
-}
-
-/// Writes a copy of the file as the gate lets it through to `target`. `None` if the gate changes nothing.
-pub(super) fn masked_copy(
-    engine: &Engine,
-    file: &Path,
+/// `all` has the listing of `target` too, whose launch is `program`.
+pub(super) fn difference(
+    installation: &Installation,
+    all: &[Listing],
     target: Participant,
-) -> Result<Option<PathBuf>> {
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let passed = engine.gate().text(Provenance::UNCONFINED.note(&text), Audience::of(target))?;
-    if passed == text {
-        return Ok(None);
+    program: &Program,
+    denied: &DeniedFiles,
+) -> Difference {
+    let mut difference = Difference::default();
+    let Some(instructions) = target.spec().instructions else { return difference };
+    let own = all.iter().filter(|it| it.participant == target).flat_map(|it| &it.files);
+    let own = Vec::from_iter(own);
+    let main_files = missing_main_files(installation, all, target, &program.env.cwd);
+    let mut seen = Vec::from_iter(own.iter().map(|file| resolved(&file.path)));
+    for file in all.iter().flat_map(|listing| &listing.files) {
+        let real_path = resolved(&file.path);
+        if seen.contains(&real_path) {
+            continue;
+        }
+        seen.push(real_path);
+        let mut file = file.clone();
+        let held = Vec::from_iter(own.iter().copied().chain(&difference.lent));
+        if file.fault.is_none() && !keep_what_is_new(&mut file, &held) {
+            continue;
+        }
+        let is_shared = installation.config.shares_setup || main_files.contains(&file.path);
+        if !is_shared
+            || denied.contains(&file.path)
+            || !may_know(installation, target, &file)
+            || instructions.declines(program, &file)
+        {
+            difference.withheld.push(file);
+        } else if file.fault.is_some() {
+            difference.faulty.push(file);
+        } else {
+            difference.lent.push(file);
+        }
     }
-    let name = format!("instructions/{}-{target}.md", Key::of(file.to_string_lossy().as_ref()));
-    let copy = engine.env().tandem_home().join(name);
-    let origin = format!("This is a copy of {}.", file.display());
-    private::replace(&copy, &format!("{passed}\n\n{origin}\n")).map(|()| Some(copy))
+    difference
 }
 
-/// Fails for UTF-16 and UTF-32, which a harness would read as UTF-8 and so garble whole. A stray
-/// byte is let through, since it spoils only one character.
-pub(super) fn check_text(path: &Path) -> Result<()> {
-    let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-    let is_wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-        || bytes.iter().take(4).any(|&byte| byte == 0);
-    ensure!(
-        !is_wide,
-        Problem::invalid(format!("{}: it is in UTF-16 or UTF-32", path.display()))
-            .advise("save it as UTF-8")
-    );
-    Ok(())
+/// Takes out of the file's text what the model has from the `held` files. Returns whether anything
+/// is left to say.
+fn keep_what_is_new(file: &mut RuleFile, held: &[&RuleFile]) -> bool {
+    // Its name may be all that leads the model to it.
+    if file.is_on_demand {
+        return true;
+    }
+    // One harness gives its model the comments, and another does not.
+    let prose = |text: &str| markdown::without_comments(text).trim().to_owned();
+    let own_prose = prose(&file.text);
+    let own_block = block::in_file(&file.path);
+    for other in held {
+        if other.is_on_demand || other.applies_to != file.applies_to {
+            continue;
+        }
+        if prose(&other.text) == own_prose {
+            return false;
+        }
+        if own_block.is_some() && own_block == block::in_file(&other.path) {
+            file.text = prose(&block::text_outside(&file.path).unwrap_or_default());
+        }
+    }
+    // Each import is a file of its own.
+    !file.text.split_whitespace().all(|word| word.starts_with('@'))
 }
 
-fn names_in(env: &Environment, participant: Participant, folder: &Path) -> Vec<&'static str> {
-    // In the home folder, a file inside a harness's own folder holds the user-wide instructions,
-    // which belong to no project.
-    let is_global = |name: &str| folder == env.home && name.contains('/');
-    let names = participant.spec().instructions.into_iter().flat_map(|it| it.names()).copied();
-    names.filter(|name| !is_global(name) && folder.join(name).is_file()).collect()
+/// Another harness's main file for each of the project's folders in which `target` has none. These
+/// are lent even if `share_setup` is off.
+fn missing_main_files(
+    installation: &Installation,
+    all: &[Listing],
+    target: Participant,
+    cwd: &Path,
+) -> Vec<PathBuf> {
+    let mut missing = Vec::new();
+    for folder in project_folders(cwd) {
+        let files_of = |participant| files_in(&installation.env, participant, folder);
+        if files_of(target).is_empty() {
+            missing.extend(all.iter().flat_map(|other| files_of(other.participant)).next());
+        }
+    }
+    missing
 }
 
-/// The harness's own instruction files that exist in a folder.
-pub(super) fn files_in(env: &Environment, participant: Participant, folder: &Path) -> Vec<PathBuf> {
-    names_in(env, participant, folder).into_iter().map(|name| folder.join(name)).collect()
-}
-
-/// Whether one of the harness's `own` files is `file`, links to it or imports it.
-pub(super) fn reaches(participant: Participant, own: &[PathBuf], file: &Path) -> bool {
-    let readable = own.iter().filter(|path| path.is_file());
-    let imported =
-        readable.flat_map(|path| Some(participant.spec().instructions?.imports(path))).flatten();
-    own.iter().cloned().chain(imported).any(|path| user_file::is_same(&path, file))
+/// Whether `[projects]` lets `target` know the words of every folder that the file may speak of.
+fn may_know(installation: &Installation, target: Participant, file: &RuleFile) -> bool {
+    let Installation { env, config, .. } = installation;
+    let folders = match &file.kind {
+        RuleKind::User => return true,
+        RuleKind::Project => vec![user_file::resolve(&file.path).with_file_name("")],
+        RuleKind::Memory { gathered_in } => {
+            let mut folders = rules::ruled_folders_in(env, config, gathered_in);
+            folders.push(gathered_in.clone());
+            folders
+        }
+    };
+    rules::allowed_in(env, config, &folders).is_ok_and(|allowed| allowed.admits(target.name()))
 }

@@ -1,21 +1,23 @@
-//! Lends a harness the skills, commands and user-wide instructions of the others, for one launch.
+//! Lends a harness the skills, commands, instructions and memories of the others, for one launch.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use serde::Serialize;
 
-use super::instructions::{check_text, masked_copy};
-use crate::access::Audience;
-use crate::access::Roster;
+use super::instructions::{self, Listing};
+use super::passages;
+use super::prohibitions::DeniedFiles;
+use crate::access::{Audience, Roster};
 use crate::config::Config;
-use crate::harness::{Inventory, Loan, Program, Skill};
+use crate::conversation::Key;
+use crate::harness::{Inventory, Loan, Program, RuleFile, RuleKind, Skill};
 use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::user_file;
+use crate::platform::{private, user_file};
 use crate::programs;
-use crate::store::Provenance;
-use crate::store::Store;
+use crate::store::{Provenance, Store};
 use crate::sync::Engine;
 
 /// One kind of set-up, in one harness.
@@ -37,100 +39,212 @@ fn inventories(store: &Store, all: &[Participant], folder: &Path) -> Vec<(Partic
     all.iter().copied().filter_map(inventory).collect()
 }
 
-/// What the other harnesses have and `to` lacks. Of two skills with one name, the first is lent.
-fn loan(config: &Config, to: Participant, all: &[(Participant, Inventory)]) -> Loan {
-    let mut loan = Loan::default();
+/// The skills that the others have and `to` lacks. Of two with one name, the first is lent.
+fn missing_skills(
+    config: &Config,
+    to: Participant,
+    all: &[(Participant, Inventory)],
+    denied: &DeniedFiles,
+) -> Vec<Skill> {
+    let mut missing = Vec::new();
     if !config.shares_setup {
-        return loan;
+        return missing;
     }
     let Some((_, own)) = all.iter().find(|(participant, _)| *participant == to) else {
-        return loan;
+        return missing;
     };
-    if own.instructions.is_none() {
-        loan.instructions.extend(all.iter().find_map(|(_, other)| other.instructions.clone()));
-    }
     let skills = || all.iter().flat_map(|(_, other)| &other.skills);
     for skill in skills() {
         let is_same_file = |other: &Skill| user_file::is_same(&other.path, &skill.path);
         let clashes = |other: &Skill| other.name.eq_ignore_ascii_case(&skill.name);
         // A skill that is turned off in one harness is not lent from another that reads the same file.
         let is_off = skills().any(|other| other.is_off && is_same_file(other));
-        if !is_off && !own.skills.iter().chain(&loan.skills).any(clashes) {
-            loan.skills.push(skill.clone());
+        if !is_off
+            && !denied.contains(&skill.path)
+            && !own.skills.iter().chain(&missing).any(clashes)
+        {
+            missing.push(skill.clone());
         }
     }
-    loan
+    missing
 }
 
-/// Returns warnings. `masked_copies` of the project's instructions are lent even if `share_setup`
-/// is off. Each of tandem's own `commands` is lent unless the user has a skill of its name.
+/// Returns warnings. Each of tandem's own `commands` is lent unless the user has a skill of its name.
 pub(super) fn lend(
     engine: &Engine,
     all: &[Participant],
-    participant: Participant,
+    target: Participant,
     program: &mut Program,
-    masked_copies: Vec<PathBuf>,
     commands: &[Skill],
 ) -> Vec<String> {
-    let Some(setup) = participant.spec().setup else { return Vec::new() };
-    let all = if engine.config().shares_setup {
-        inventories(engine.store(), all, &program.env.cwd)
-    } else {
-        Vec::new()
-    };
-    let mut loan = loan(engine.config(), participant, &all);
-    let unread = loan.skills.extract_if(.., |skill| skill.fault.is_some());
-    let mut warnings: Vec<_> = unread
-        .filter_map(|it| Some(format!("{participant} starts without {}: {}", it.name, it.fault?)))
-        .collect();
-    // Points the path to a masked copy if one is needed, and says whether the file can be lent.
-    let mut prepare = |path: &mut PathBuf| {
-        match check_text(path).and_then(|()| masked_copy(engine, path, participant)) {
-            Ok(Some(copy)) => *path = copy,
-            Ok(None) => {}
-            Err(error) => {
-                warnings.push(format!("{participant} starts without {error:#}"));
-                return false;
-            }
-        }
-        true
-    };
-    loan.instructions.retain_mut(&mut prepare);
-    loan.instructions.extend(masked_copies);
-    loan.skills.retain_mut(|skill| {
-        for text in [&mut skill.description, &mut skill.body] {
-            let lent = Provenance::UNCONFINED.note(text);
-            *text = engine.gate().text(lent, Audience::of(participant)).unwrap_or_default();
-        }
-        prepare(&mut skill.path)
+    let Some(setup) = target.spec().setup else { return Vec::new() };
+    let mut warnings = Vec::new();
+    let denied = DeniedFiles::of(engine.store(), all, &program.env.cwd);
+    let skills = skills_for(engine, all, target, program, &denied, commands, &mut warnings);
+    let files = files_for(&engine.installation, all, target, program, &denied, &mut warnings);
+    let mut loan = Loan { skills, passages: Vec::new(), folder: folder_for(all, target, program) };
+    // If the folder exists, an earlier loan may have to be taken back.
+    if files.is_empty() && loan.skills.is_empty() && !loan.folder.exists() {
+        return warnings;
+    }
+    let outcome = passages::write(engine, target, &files, &loan.copies()).and_then(|passages| {
+        loan.passages = passages;
+        setup.borrow(program, &loan)
     });
-    let is_free = |it: &&Skill| {
-        all.iter().flat_map(|(_, any)| &any.skills).all(|users| users.name != it.name)
-    };
-    loan.skills.extend(commands.iter().filter(is_free).cloned());
-    if !loan.instructions.is_empty() || !loan.skills.is_empty() {
-        warnings.extend(setup.borrow(program, &loan).unwrap_or_else(|error| {
-            vec![format!(
-                "{participant} starts without the others' skills and instructions: {error:#}"
-            )]
-        }));
+    match outcome {
+        Ok(more) => warnings.extend(more),
+        Err(error) => warnings.push(format!(
+            "{target} starts without the others' skills and instructions: {error:#}"
+        )),
     }
     warnings
 }
 
+/// Launches with other lenders get a folder each, and repeated ones leave no pile behind.
+fn folder_for(all: &[Participant], target: Participant, program: &Program) -> PathBuf {
+    let lenders = BTreeSet::from_iter(all.iter().map(|lender| lender.name()));
+    let key = Key::of(format!("{:?} {lenders:?}", program.env.cwd));
+    program.env.tandem_home().join(format!("instructions/{target}-{key}"))
+}
+
+fn files_for(
+    installation: &Installation,
+    all: &[Participant],
+    target: Participant,
+    program: &Program,
+    denied: &DeniedFiles,
+    warnings: &mut Vec<String>,
+) -> Vec<RuleFile> {
+    let mut listings = vec![Listing::of(target, program)];
+    for &other in all.iter().filter(|&&other| other != target) {
+        let settings = programs::settings_in(&installation.store, other, &program.env.cwd);
+        listings.push(Listing::of(other, &settings));
+    }
+    let difference = instructions::difference(installation, &listings, target, program, denied);
+    for RuleFile { path, fault, .. } in difference.faulty {
+        let fault = fault.unwrap_or_default();
+        warnings.push(format!("{target} starts without {}: {fault}", path.display()));
+    }
+    difference.lent
+}
+
+fn skills_for(
+    engine: &Engine,
+    all: &[Participant],
+    target: Participant,
+    program: &Program,
+    denied: &DeniedFiles,
+    commands: &[Skill],
+    warnings: &mut Vec<String>,
+) -> Vec<Skill> {
+    if !engine.config().shares_setup {
+        return Vec::new();
+    }
+    let all = inventories(engine.store(), all, &program.env.cwd);
+    let mut skills = Vec::new();
+    for skill in missing_skills(engine.config(), target, &all, denied) {
+        match released(engine, &skill, target) {
+            Ok(skill) => skills.push(skill),
+            Err(error) => {
+                warnings.push(format!("{target} starts without {}: {error:#}", skill.name))
+            }
+        }
+    }
+    let is_free = |it: &&Skill| {
+        all.iter().flat_map(|(_, any)| &any.skills).all(|users| users.name != it.name)
+    };
+    skills.extend(commands.iter().filter(is_free).cloned());
+    skills
+}
+
+/// The skill as the gate lets it through. If the gate changes its file, its path is that of a copy.
+fn released(engine: &Engine, skill: &Skill, target: Participant) -> Result<Skill> {
+    if let Some(fault) = &skill.fault {
+        anyhow::bail!("{fault}");
+    }
+    let gate = engine.gate();
+    let release = |text: &str| gate.text(Provenance::UNCONFINED.note(text), Audience::of(target));
+    let mut skill = skill.clone();
+    skill.description = release(&skill.description)?;
+    skill.body = release(&skill.body)?;
+    let file = user_file::UserFile::read(&skill.path)?;
+    let passed = release(file.text())?;
+    if passed != file.text() {
+        let key = Key::of(skill.path.as_os_str().as_encoded_bytes());
+        let copy = engine.env().tandem_home().join(format!("instructions/{key}-{target}.md"));
+        let origin = format!("This is a copy of {}.", skill.path.display());
+        private::replace(&copy, &format!("{passed}\n\n{origin}\n"))?;
+        skill.path = copy;
+    }
+    Ok(skill)
+}
+
 /// Every kind that any harness has in this folder, for each harness.
 pub fn compare(installation: &Installation, folder: &Path) -> Vec<Share> {
+    let participants = Roster::here(installation).participants();
+    let denied = DeniedFiles::of(&installation.store, &participants, folder);
+    let mut shares = compare_files(installation, &participants, folder, &denied);
+    shares.extend(compare_inventories(installation, &participants, folder, &denied));
+    shares
+}
+
+fn compare_files(
+    installation: &Installation,
+    all: &[Participant],
+    folder: &Path,
+    denied: &DeniedFiles,
+) -> Vec<Share> {
+    let settings = |participant| programs::settings_in(&installation.store, participant, folder);
+    let listings = Vec::from_iter(all.iter().map(|&it| Listing::of(it, &settings(it))));
+    let difference = |&target| {
+        instructions::difference(installation, &listings, target, &settings(target), denied)
+    };
+    let differences = Vec::from_iter(all.iter().map(difference));
+    let mut shares = Vec::new();
+    for kind in ["instructions", "memory"] {
+        let names = |files: &[RuleFile]| -> Vec<String> {
+            let files = files.iter().filter(|file| !file.is_on_demand && kind_of(file) == kind);
+            files.map(|file| file.path.display().to_string()).collect()
+        };
+        if listings.iter().all(|listing| names(&listing.files).is_empty()) {
+            continue;
+        }
+        for (listing, difference) in listings.iter().zip(&differences) {
+            shares.push(Share {
+                kind,
+                harness: listing.participant,
+                own: names(&listing.files),
+                lent: names(&difference.lent),
+                lacking: [names(&difference.withheld), names(&difference.faulty)].concat(),
+            });
+        }
+    }
+    shares
+}
+
+fn kind_of(file: &RuleFile) -> &'static str {
+    match file.kind {
+        RuleKind::User | RuleKind::Project => "instructions",
+        RuleKind::Memory { .. } => "memory",
+    }
+}
+
+fn compare_inventories(
+    installation: &Installation,
+    all: &[Participant],
+    folder: &Path,
+    denied: &DeniedFiles,
+) -> Vec<Share> {
     type Names = fn(&Inventory) -> Vec<String>;
-    let kinds: [(&str, Names); 5] = [
+    let kinds: [(&str, Names); 4] = [
         ("skills, commands", |it| {
             it.skills.iter().filter(|it| !it.is_off).map(|it| it.name.clone()).collect()
         }),
-        ("instructions", |it| it.instructions.iter().map(|it| it.display().to_string()).collect()),
         ("hooks", |it| it.hooks.clone()),
         ("subagents", |it| it.subagents.clone()),
         ("project's MCP", |it| it.project_servers.clone()),
     ];
-    let all = inventories(&installation.store, &Roster::here(installation).participants(), folder);
+    let all = inventories(&installation.store, all, folder);
     let mut shares = Vec::new();
     for (kind, names) in kinds {
         let names = |inventory: &Inventory| BTreeSet::from_iter(names(inventory));
@@ -139,18 +253,11 @@ pub fn compare(installation: &Installation, folder: &Path) -> Vec<Share> {
             continue;
         }
         for (participant, inventory) in &all {
-            let Loan { mut skills, instructions } = loan(&installation.config, *participant, &all);
+            let mut skills = missing_skills(&installation.config, *participant, &all, denied);
             skills.retain(|skill| skill.fault.is_none());
-            let lent = names(&Inventory {
-                skills,
-                instructions: instructions.into_iter().next(),
-                ..Inventory::default()
-            });
+            let lent = names(&Inventory { skills, ..Inventory::default() });
             let own = names(inventory);
-            // Any one file of instructions is enough.
-            let is_served = kind == "instructions" && own.len() + lent.len() > 0;
-            let lacking =
-                every.iter().filter(|it| !(is_served || own.contains(*it) || lent.contains(*it)));
+            let lacking = every.iter().filter(|it| !own.contains(*it) && !lent.contains(*it));
             let lacking = lacking.cloned().collect();
             let own = Vec::from_iter(own);
             let lent = Vec::from_iter(lent);

@@ -11,7 +11,6 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::block::{self, MemoryFile};
-use super::instructions::{files_in, reaches};
 use crate::access::Roster;
 use crate::harness::project_folders;
 use crate::installation::Installation;
@@ -77,6 +76,23 @@ pub fn share_memory(
 enum Request {
     KeepInStep,
     SetUp { winner: Option<Participant> },
+}
+
+/// The harness's main files of instructions that exist in a folder.
+pub(super) fn files_in(env: &Environment, participant: Participant, folder: &Path) -> Vec<PathBuf> {
+    // In the home folder, a file inside a harness's own folder holds the user-wide instructions,
+    // which belong to no project.
+    let is_global = |name: &str| folder == env.home && name.contains('/');
+    let names = participant.spec().instructions.into_iter().flat_map(|it| it.names());
+    let paths = names.filter(|name| !is_global(name)).map(|name| folder.join(name));
+    paths.filter(|path| path.is_file()).collect()
+}
+
+/// Whether one of the harness's `own` files is `file`, links to it or imports it.
+fn reaches(participant: Participant, own: &[PathBuf], file: &Path) -> bool {
+    let imported =
+        own.iter().flat_map(|path| Some(participant.spec().instructions?.imports(path))).flatten();
+    own.iter().cloned().chain(imported).any(|path| user_file::is_same(&path, file))
 }
 
 fn all_files(installation: &Installation, folder: &Path) -> impl Iterator<Item = PathBuf> {

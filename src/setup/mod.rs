@@ -7,6 +7,7 @@ mod loans;
 mod masking;
 mod mcp;
 mod memory;
+mod passages;
 pub mod prohibitions;
 
 use crate::access::Roster;
@@ -54,8 +55,5 @@ fn supply_with(
     if !all.contains(&participant) {
         all.push(participant);
     }
-    let instructions::Lent { mut warnings, masked_copies } =
-        instructions::lend(engine, &all, participant, program);
-    warnings.extend(loans::lend(engine, &all, participant, program, masked_copies, commands));
-    warnings
+    loans::lend(engine, &all, participant, program, commands)
 }

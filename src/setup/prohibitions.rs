@@ -18,8 +18,8 @@ use crate::store::{Session, Store};
 
 /// How many names a note lists. It has to fit on the bar.
 const MOST_NAMES: usize = 8;
-/// The kinds in [`compare`] that no launch is lent.
-const NEVER_LENT: [&str; 3] = ["hooks", "subagents", "project's MCP"];
+/// The kinds in [`compare`] whose lack the user is told of.
+const NAMED_KINDS: [&str; 5] = ["instructions", "memory", "hooks", "subagents", "project's MCP"];
 
 /// The files that any of some participants is denied to read.
 pub struct DeniedFiles(Vec<Paths>);
@@ -134,7 +134,7 @@ fn unlent_note(
     let mut lacking = Vec::new();
     for share in compare(installation, session.folder()) {
         if share.harness == participant
-            && NEVER_LENT.contains(&share.kind)
+            && NAMED_KINDS.contains(&share.kind)
             && !share.lacking.is_empty()
         {
             lacking.push(format!("{} ({})", share.kind, listed(&share.lacking)));

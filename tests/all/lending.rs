@@ -1,7 +1,6 @@
 //! Skills, commands and user-wide instructions, lent between the real harnesses.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -17,7 +16,8 @@ on_both_versions!(
     each_has_the_others_once_and_gains_no_tool,
     lending_can_be_turned_off,
     codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments,
-    codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread,
+    codex_has_the_loan_after_a_compaction_and_in_a_new_thread,
+    codex_has_the_loan_after_a_compaction_within_a_turn,
     a_colleague_and_a_reviewer_on_codex_get_the_loan_once,
 );
 
@@ -89,7 +89,7 @@ fn each_has_the_others_once_and_gains_no_tool(real: &Real) {
     switch_to(&terminal, "claude");
     let seen = real.say(&terminal, "claude", "last");
     assert_each_once(&seen, &["rule-of-codex"]);
-    assert_none_of(&seen, &["lent_instructions", "Codex told"]);
+    assert_none_of(&seen, &["lent_instructions source", "Codex told"]);
     leave(&terminal, "claude");
 
     append(&claude.join("agents/critic.md"), "Criticise.");
@@ -200,16 +200,7 @@ fn codex_keeps_its_own_developer_instructions_and_they_are_in_no_arguments(real:
     assert!(!real.tandem(&["log"]).contains("unshown-own"));
 }
 
-#[track_caller]
-fn assert_points_to_private_file(request: &Request, text: &str) {
-    let body = request.body.to_string();
-    let (_, pointer) = body.split_once("lent_instructions element, read ").expect("a pointer");
-    let (file, _) = pointer.split_once(" before").unwrap();
-    assert!(fs::read_to_string(file).unwrap().contains(text));
-    assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o077, 0);
-}
-
-fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(real: &Real) {
+fn codex_has_the_loan_after_a_compaction_and_in_a_new_thread(real: &Real) {
     append(&real.home().join(".claude/CLAUDE.md"), "rule-of-claude");
     append(&real.project.join("CLAUDE.md"), "rule-of-project");
     let rules = ["rule-of-claude", "rule-of-project"];
@@ -221,10 +212,10 @@ fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(rea
         let is_saved = real.json(&["log"]).to_string().contains(r#""kind":"compaction""#);
         is_saved && real.json(&["status"])["state"] == "idle"
     });
-    assert_points_to_private_file(&real.say(&terminal, "codex", "second"), "rule-of-claude");
+    assert_each_once(&real.say(&terminal, "codex", "second"), &rules);
 
     switch_to(&terminal, "claude");
-    assert_none_of(&real.say(&terminal, "claude", "third"), &["pointer_to", "Codex told"]);
+    assert_none_of(&real.say(&terminal, "claude", "third"), &["lent_instructions", "Codex told"]);
     switch_to(&terminal, "codex");
     assert_each_once(&real.say(&terminal, "codex", "fourth"), &rules);
 
@@ -235,7 +226,20 @@ fn codex_is_pointed_to_a_private_file_after_a_compaction_and_in_a_new_thread(rea
         Versions::Newest => wait_until("the thread is new", || real.native_id("codex") != old),
     }
     wait_for_tui(&terminal, "codex");
-    assert_points_to_private_file(&real.say(&terminal, "codex", "fifth"), "rule-of-claude");
+    assert_each_once(&real.say(&terminal, "codex", "fifth"), &rules);
+    assert!(!real.tandem(&["log"]).contains("rule-of"));
+}
+
+fn codex_has_the_loan_after_a_compaction_within_a_turn(real: &Real) {
+    append(&real.home().join(".claude/CLAUDE.md"), "filler\n".repeat(3000) + "rule-of-claude");
+    let step = json!({ "tool": "exec_command", "input": { "cmd": "true" } });
+    real.script("long", &json!([[{ "input_tokens": 5_000_000 }, step], [{ "text": "Done." }]]));
+    real.tandem(&["new"]);
+    real.run("codex", "#do:long");
+    assert!(real.json(&["log"]).to_string().contains(r#""kind":"compaction""#));
+    for request in real.requests("codex") {
+        assert_each_once(&request, &["rule-of-claude"]);
+    }
 }
 
 fn a_colleague_and_a_reviewer_on_codex_get_the_loan_once(real: &Real) {

@@ -5,7 +5,7 @@
 //! that only its implementations need.
 
 pub mod consulting;
-mod instructions;
+pub(super) mod instructions;
 pub(super) mod mcp_servers;
 pub(super) mod opening;
 mod prohibitions;
@@ -14,11 +14,11 @@ pub(super) mod skills;
 mod working_state;
 
 pub use consulting::{Access, Caller, Consulting, OwnServer};
-pub use instructions::{ForeignFile, Instructions, project_folders};
+pub use instructions::{Instructions, RuleFile, RuleKind, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use opening::Opening;
 pub use prohibitions::{Denied, Enforcement, Paths, Prohibition, Prohibitions};
-pub use setup::{Inventory, Loan, Setup};
+pub use setup::{Inventory, Loan, Passage, Setup};
 pub use skills::Skill;
 pub use working_state::{
     Modes, Restriction, ShownTitle, StateRecord, Title, TitleSource, Titles, WorkingState,

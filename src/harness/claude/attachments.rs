@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::lending;
 use super::records::{Content, Record, field, value};
 use super::user_text::{self, UserText};
 use crate::conversation::{Event, Image, Message};
@@ -123,6 +124,11 @@ fn note(kind: &str, record: &Record) -> Option<Event> {
     let hook = attached["hookEvent"].as_str().unwrap_or_default();
     // A stop hook's reason is also in a hidden message.
     if kind == "hook_blocking_error" && hook == "Stop" {
+        return None;
+    }
+    // Each harness is lent the others' instructions for itself.
+    let is_lent = |field: &str| attached[field].to_string().contains(lending::OPENING);
+    if hook == "SessionStart" && (is_lent("content") || is_lent("stdout")) {
         return None;
     }
     if let Some(message) = rendered(record) {

@@ -9,7 +9,9 @@ mod failure;
 mod flags;
 mod glance;
 mod guard;
+mod imports;
 mod instructions;
+mod lending;
 mod mcp;
 mod model;
 mod modes;
@@ -222,9 +224,9 @@ impl Harness for Claude {
         }
         // Before the options, some of which would take it for one more of their values.
         command.args(prompt);
-        let with_reporter =
-            |reporter| status_line::with_reporter(&program.env, &program.args, reporter);
-        let args = reporter.and_then(with_reporter).unwrap_or_else(|| program.args.clone());
+        let args = lending::arguments(program, native)?;
+        let with_reporter = |reporter| status_line::with_reporter(&program.env, &args, reporter);
+        let args = reporter.and_then(with_reporter).unwrap_or(args);
         let args = if is_one_turn { flags::for_one_turn(args) } else { args };
         command.args(&args);
         let mut env = program.env.clone();

@@ -20,17 +20,19 @@ pub fn global_file(env: &Environment) -> PathBuf {
 
 /// The one that wins comes first.
 pub fn files(env: &Environment, args: &[String]) -> Vec<PathBuf> {
-    if options::find(args, &["--restricted"]).is_some() {
-        return Vec::new();
-    }
-    let sources = options::values(args, &["--setting-sources"]).pop();
     let files = [
         ("local", env.cwd.join(".claude/settings.local.json")),
         ("project", env.cwd.join(".claude/settings.json")),
         ("user", storage::home(env).join("settings.json")),
     ];
-    let is_read = |source| sources.as_ref().is_none_or(|sources| sources.contains(source));
-    files.into_iter().filter(|(source, _)| is_read(*source)).map(|(_, path)| path).collect()
+    files.into_iter().filter(|(source, _)| reads_source(args, source)).map(|it| it.1).collect()
+}
+
+/// `source` is `user`, `project` or `local`.
+pub fn reads_source(args: &[String], source: &str) -> bool {
+    let sources = options::values(args, &["--setting-sources"]).pop();
+    options::find(args, &["--restricted"]).is_none()
+        && sources.is_none_or(|sources| sources.contains(source))
 }
 
 pub fn read(path: &Path) -> Option<Value> {

@@ -1,12 +1,15 @@
-//! Claude Code's skills, commands and user-wide instructions. It takes others' as a plugin.
+//! Claude Code's skills and commands. It takes others' as a plugin.
+
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Claude, instructions, settings, storage};
-use crate::harness::setup::{first_with_text, keys};
+use super::{Claude, instructions, lending, settings, storage};
+use crate::harness::setup::keys;
 use crate::harness::skills::{copy_out, markdown_in, skills_in};
 use crate::harness::{Inventory, Loan, Program, Setup, options, project_folders};
+use crate::platform::environment::Environment;
 use crate::platform::private;
 
 impl Setup for Claude {
@@ -14,7 +17,6 @@ impl Setup for Claude {
         let (home, project) = (storage::home(&program.env), project_folders(&program.env.cwd));
         let layers = settings::Layers::of(&program.env, &program.args);
         let mut found = Inventory {
-            instructions: first_with_text([home.join("CLAUDE.md")]),
             hooks: layers.iter().flat_map(|layer| keys(&layer["hooks"])).collect(),
             ..Inventory::default()
         };
@@ -38,7 +40,7 @@ impl Setup for Claude {
     }
 
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
-        if instructions::wants_none(program) {
+        if instructions::is_bare(program) {
             return Ok(Vec::new());
         }
         if !loan.skills.is_empty() {
@@ -47,6 +49,10 @@ impl Setup for Claude {
             private::replace(&plugin.join(".claude-plugin/plugin.json"), &manifest)?;
             options::add(&mut program.args, "--plugin-dir", &plugin.to_string_lossy());
         }
-        instructions::append(program, "The user's instructions", &loan.instructions)
+        lending::prepare(program, loan)
+    }
+
+    fn remind(&self, _env: &Environment, file: &Path, input: &[u8]) -> Result<String> {
+        lending::answer_hook(file, input)
     }
 }

@@ -23,7 +23,7 @@ pub fn root(env: &Environment) -> PathBuf {
     home(env).join("projects")
 }
 
-fn project_folder(env: &Environment, cwd: &Path) -> PathBuf {
+pub fn project_folder(env: &Environment, cwd: &Path) -> PathBuf {
     root(env).join(folder_name(&cwd.to_string_lossy()))
 }
 

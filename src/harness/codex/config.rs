@@ -73,7 +73,10 @@ fn last_for(overrides: &[(String, Value)], key: &str) -> Option<Value> {
 }
 
 fn in_files(program: &Program, key: &str) -> Result<Option<Value>> {
-    let value = |layer: &Layer| layer.get(key).and_then(Item::as_value).cloned();
+    let value = |layer: &Layer| {
+        let item = key.split('.').try_fold(layer.as_item(), |table, name| table.get(name));
+        item.and_then(Item::as_value).cloned()
+    };
     Ok(layers(program)?.iter().rev().find_map(value))
 }
 
@@ -82,7 +85,7 @@ pub fn overridden(program: &Program, key: &str) -> Result<Option<Value>> {
     Ok(last_for(&overrides(program)?, key))
 }
 
-/// The value that a top-level key has for this launch.
+/// The value that a dotted key has for this launch.
 pub fn effective(program: &Program, key: &str) -> Result<Option<Value>> {
     overridden(program, key)?.map_or_else(|| in_files(program, key), |value| Ok(Some(value)))
 }
@@ -105,13 +108,22 @@ pub fn project_layers(program: &Program) -> Result<Vec<Layer>> {
     let user = user_layers(program)?;
     let (mut is_trusted, mut layers) = (false, Vec::new());
     for folder in project_folders(&program.env.cwd) {
-        let level = user.iter().rev().find_map(|layer| {
-            layer.get("projects")?.get(folder.to_str()?)?.get("trust_level")?.as_str()
-        });
-        is_trusted = level.map_or(is_trusted, |level| level == "trusted");
+        is_trusted = trust_level(&user, folder).map_or(is_trusted, |level| level == "trusted");
         if is_trusted {
             layers.push(load(&project_path(folder))?);
         }
     }
     Ok(layers)
+}
+
+/// Whether the user has told Codex not to trust the project, which is more than not having said.
+pub fn is_distrusted(program: &Program) -> bool {
+    let user = user_layers(program).unwrap_or_default();
+    let mut folders = project_folders(&program.env.cwd).into_iter().rev();
+    folders.find_map(|folder| trust_level(&user, folder)) == Some("untrusted")
+}
+
+fn trust_level<'a>(user: &'a [Layer], folder: &Path) -> Option<&'a str> {
+    let mut layers = user.iter().rev();
+    layers.find_map(|it| it.get("projects")?.get(folder.to_str()?)?.get("trust_level")?.as_str())
 }

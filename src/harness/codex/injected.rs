@@ -3,6 +3,7 @@
 //! Filler is what each harness supplies for itself: its rules, its tools, and the state of its
 //! surroundings. Newer versions label each block with a kind; older ones only wrap it in a tag.
 
+use super::lending;
 use crate::conversation::Event;
 use crate::harness::wording::within;
 
@@ -74,6 +75,7 @@ pub fn classify(text: &str, kind: Option<&str>) -> Injected {
     let is_goal = tag == "goal_context" || attributes == r#"source="goal""#;
     let objective = || within(inside, "objective").map(unescaped);
     match (family, tag) {
+        ("hooks", _) if text.contains(lending::OPENING) => Injected::Filler,
         ("hooks", _) => Injected::Note(Event::note(format!("A hook told the model:\n{text}"))),
         (_, "hook_prompt") => {
             Injected::Restart(Event::note(format!("Stop hook feedback:\n{}", unescaped(inside))))

@@ -1,52 +1,71 @@
-//! AGENTS.md, and how Codex gets another file in its place.
+//! What Codex loads as instructions and memory. `docs/formats.md` has the facts.
 
-use anyhow::Result;
-use toml_edit::{Array, Value};
+use toml_edit::Value;
 
-use super::{Codex, config};
-use crate::harness::{ForeignFile, Instructions, Program, options, project_folders};
+use super::{Codex, config, storage};
+use crate::harness::setup::first_with_text;
+use crate::harness::{Instructions, Program, RuleFile, RuleKind, project_folders};
 
-const FALLBACKS: &str = "project_doc_fallback_filenames";
-const MAX_BYTES: &str = "project_doc_max_bytes";
-const DEFAULT_MAX_BYTES: u64 = 32 * 1024;
+const NAMES: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 
 impl Instructions for Codex {
     fn names(&self) -> &'static [&'static str] {
         &["AGENTS.md"]
     }
 
-    fn supply(&self, program: &mut Program, files: &[ForeignFile]) -> Result<Vec<String>> {
-        let takes_paths = program.version.as_ref().is_some_and(|v| (v.major, v.minor) <= (0, 145));
-        let own = config::effective(program, FALLBACKS)?;
-        let own = own.iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
-        // The user's names come first, so they still win where both files exist.
-        let mut names: Vec<&str> = own.collect();
-        let mut warnings = Vec::new();
-        for file in files {
-            if file.name.contains('/') && !takes_paths {
-                warnings.push(format!(
-                    "this version of codex cannot be given {}; `tandem sync-memory` shares it",
-                    file.path().display()
-                ));
-            } else if !names.contains(&file.name) {
-                names.push(file.name);
-            }
+    fn loaded(&self, program: &Program) -> Vec<RuleFile> {
+        let home = storage::home(&program.env);
+        let mut found = Vec::new();
+        if let Some(Value::String(text)) = setting(program, "developer_instructions") {
+            let path = config::user_path(&program.env);
+            found.push(RuleFile::new(path, RuleKind::User, text.into_value()));
         }
-        let needed = size_of_all(program, &names);
-        if needed > DEFAULT_MAX_BYTES && config::effective(program, MAX_BYTES)?.is_none() {
-            options::add(&mut program.args, "-c", &format!("{MAX_BYTES}={needed}"));
+        let users = first_with_text(NAMES.map(|name| home.join(name)));
+        found.extend(users.and_then(|path| RuleFile::read(path, RuleKind::User)));
+        if reads_project(program) {
+            found.extend(of_project(program));
         }
-        options::add(&mut program.args, "-c", &format!("{FALLBACKS}={}", Array::from_iter(names)));
-        Ok(warnings)
+        if switch(program, "features.memories") == Some(true)
+            && switch(program, "memories.use_memories") != Some(false)
+        {
+            let summary = home.join("memories/memory_summary.md");
+            found.extend(RuleFile::read(summary, RuleKind::global_memory()));
+        }
+        found
+    }
+
+    fn declines(&self, program: &Program, file: &RuleFile) -> bool {
+        let is_in_project = |root: &&std::path::Path| file.path.starts_with(root);
+        file.kind == RuleKind::Project
+            && project_folders(&program.env.cwd).first().is_some_and(is_in_project)
+            && !reads_project(program)
     }
 }
 
-/// Codex reads the first file that it finds in each folder, and cuts their sum at its limit.
-fn size_of_all(program: &Program, fallbacks: &[&str]) -> u64 {
-    let names = [&["AGENTS.override.md"], Codex.names(), fallbacks].concat();
-    let folders = project_folders(&program.env.cwd).into_iter();
-    folders
-        .filter_map(|folder| names.iter().find_map(|name| folder.join(name).metadata().ok()))
-        .map(|file| file.len())
-        .sum()
+/// Codex itself reports settings that it cannot read.
+fn setting(program: &Program, key: &str) -> Option<Value> {
+    config::effective(program, key).ok()?
+}
+
+pub fn switch(program: &Program, key: &str) -> Option<bool> {
+    setting(program, key)?.as_bool()
+}
+
+fn reads_project(program: &Program) -> bool {
+    let limit = setting(program, "project_doc_max_bytes").and_then(|it| it.as_integer());
+    let heeds_trust = program.version.as_ref().is_none_or(|it| (it.major, it.minor) > (0, 145));
+    limit != Some(0) && !(heeds_trust && config::is_distrusted(program))
+}
+
+/// The first file that exists in each folder.
+fn of_project(program: &Program) -> Vec<RuleFile> {
+    let fallbacks = setting(program, "project_doc_fallback_filenames");
+    let fallbacks = fallbacks.iter().filter_map(Value::as_array).flatten();
+    let names = Vec::from_iter(NAMES.into_iter().chain(fallbacks.filter_map(Value::as_str)));
+    let mut found = Vec::new();
+    for folder in project_folders(&program.env.cwd) {
+        let read = |name: &&str| RuleFile::read(folder.join(name), RuleKind::Project);
+        found.extend(names.iter().find_map(read));
+    }
+    found
 }

@@ -220,7 +220,7 @@ impl Harness for Codex {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
-        // Its model can do without what is lent; the next launch tries again.
+        // If this fails, the hook adds what is lent with the first turn.
         let _ = lending::bring_up_to_date(program, native);
         let (mut command, mut args) = (program.command(), program.args.clone());
         // The interface would ask whether to go back to the thread's last folder.

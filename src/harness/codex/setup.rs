@@ -1,4 +1,4 @@
-//! Codex's skills and user-wide instructions.
+//! Codex's skills and custom prompts.
 
 use std::path::Path;
 
@@ -7,9 +7,10 @@ use toml_edit::{Item, Value};
 
 use super::config::{self, Layer};
 use super::{Codex, lending, storage};
-use crate::harness::setup::{first_with_text, keys};
+use crate::harness::setup::keys;
 use crate::harness::skills::{markdown_in, skills_in};
 use crate::harness::{Inventory, Loan, Program, Setup, Skill, project_folders};
+use crate::platform::environment::Environment;
 use crate::platform::user_file::{self, UserFile};
 
 fn table_keys(layer: &Layer, name: &str) -> Vec<String> {
@@ -38,9 +39,6 @@ impl Setup for Codex {
         let layers = config::layers(program).unwrap_or_default();
         let of_project = config::project_layers(program).unwrap_or_default();
         let mut found = Inventory {
-            instructions: first_with_text(
-                ["AGENTS.override.md", "AGENTS.md"].map(|it| home.join(it)),
-            ),
             hooks: layers.iter().flat_map(|layer| table_keys(layer, "hooks")).collect(),
             project_servers: of_project
                 .iter()
@@ -77,7 +75,10 @@ impl Setup for Codex {
     }
 
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
-        lending::prepare(program, loan)?;
-        Ok(Vec::new())
+        lending::prepare(program, loan)
+    }
+
+    fn remind(&self, env: &Environment, file: &Path, input: &[u8]) -> Result<String> {
+        lending::answer_hook(env, file, input)
     }
 }

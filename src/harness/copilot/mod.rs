@@ -7,6 +7,7 @@ mod encode;
 mod failure;
 mod flags;
 mod gh;
+mod instructions;
 mod monitor;
 mod opening;
 mod sandbox;

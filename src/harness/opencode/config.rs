@@ -6,8 +6,7 @@ use anyhow::{Result, anyhow};
 use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 
-use super::Opencode;
-use crate::harness::{ForeignFile, Instructions, Program, project_folders};
+use crate::harness::project_folders;
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
 use crate::problem::Problem;
@@ -105,16 +104,4 @@ pub fn merged(env: &Environment) -> Value {
         merge(&mut merged, config);
     }
     merged
-}
-
-impl Instructions for Opencode {
-    /// It reads CLAUDE.md too, but only if no folder of the project has an AGENTS.md.
-    fn names(&self) -> &'static [&'static str] {
-        &["AGENTS.md"]
-    }
-
-    fn supply(&self, program: &mut Program, files: &[ForeignFile]) -> Result<Vec<String>> {
-        let paths: Vec<_> = files.iter().map(|file| file.path().display().to_string()).collect();
-        add(&mut program.env, json!({ "instructions": paths })).map(|()| Vec::new())
-    }
 }

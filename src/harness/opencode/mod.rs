@@ -13,6 +13,7 @@ mod failure;
 mod flags;
 mod guard;
 mod holder;
+mod instructions;
 mod launch;
 mod mcp;
 mod model;

@@ -1,10 +1,11 @@
-//! opencode's skills, commands and user-wide instructions. It reads some of the others' by itself.
+//! opencode's skills and commands. It reads some of the others' by itself.
 
 use anyhow::Result;
 use serde_json::json;
 
+use super::instructions::reads_claudes;
 use super::{Opencode, config};
-use crate::harness::setup::{first_with_text, keys};
+use crate::harness::setup::keys;
 use crate::harness::skills::{copy_out, markdown_in, skills_in};
 use crate::harness::{Inventory, Loan, Program, Setup, Skill, project_folders};
 use crate::platform::entries;
@@ -12,18 +13,8 @@ use crate::platform::entries;
 impl Setup for Opencode {
     fn inventory(&self, program: &Program) -> Inventory {
         let (env, settings) = (&program.env, config::merged(&program.env));
-        let reads = |what: &str| {
-            let is_set = |name: &str| env.get(name).is_some_and(|it| it == "1" || it == "true");
-            !is_set("OPENCODE_DISABLE_CLAUDE_CODE")
-                && !is_set(&format!("OPENCODE_DISABLE_CLAUDE_CODE_{what}"))
-        };
-        let claudes = (reads("PROMPT") && !super::is_second(program))
-            .then(|| env.home.join(".claude/CLAUDE.md"));
         let local = config::local_files(env).into_iter().flat_map(|path| config::load(&path));
         let mut found = Inventory {
-            instructions: first_with_text(
-                [config::folder(env).join("AGENTS.md")].into_iter().chain(claudes),
-            ),
             project_servers: local.flat_map(|it| keys(&it["mcp"])).collect(),
             ..Inventory::default()
         };
@@ -48,8 +39,9 @@ impl Setup for Opencode {
                 None => env.cwd.join(path),
             });
         let holders = project_folders(&env.cwd).into_iter().chain([&*env.home]);
-        let others =
-            [".agents/skills"].into_iter().chain(reads("SKILLS").then_some(".claude/skills"));
+        let others = [".agents/skills"]
+            .into_iter()
+            .chain(reads_claudes(env, "SKILLS").then_some(".claude/skills"));
         let others = holders.flat_map(|holder| others.clone().map(|name| holder.join(name)));
         found.skills.extend(named.chain(others).flat_map(|folder| skills_in(&folder)));
         found
@@ -57,7 +49,10 @@ impl Setup for Opencode {
 
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
         let own = config::merged(&program.env);
-        let mut settings = json!({ "instructions": Vec::from_iter(loan.instructions.iter().map(|it| it.to_string_lossy())) });
+        let mut settings = json!({});
+        if let Some(file) = loan.write_passages("lent.md")? {
+            settings["instructions"] = json!([file.to_string_lossy()]);
+        }
         let mut skills = loan.skills.clone();
         skills.retain(|skill| own["command"].get(&skill.name).is_none());
         // Its model is offered every skill, and each is a command too.

@@ -6,6 +6,7 @@ mod encode;
 mod extension;
 mod failure;
 mod flags;
+mod instructions;
 mod model;
 mod opening;
 mod sandbox;
