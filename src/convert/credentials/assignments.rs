@@ -24,10 +24,14 @@ const CONNECTION_WORDS: [&str; 8] =
 enum Link {
     /// `NAME=value`, `--name value`, `?name=value` or `<name>value`, where the value is text.
     Literal,
+    /// `${NAME:-value}`.
+    Default,
     /// `name: value` or `name = value`, which may be a setting or code.
     Assignment,
-    /// `"name", "value"` or `name("value")`, where only a value in quotes counts.
+    /// `"name", "value"`, `name("value")` or `name || "value"`, where only a value in quotes counts.
     Argument,
+    /// `auth=("user", "value")`.
+    Login,
     /// `name value`, which may be a command or prose.
     Space,
 }
@@ -49,7 +53,7 @@ fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
-/// `stem` is where the text has one of [`super::names::STEMS`].
+/// `stem` is where the text has one of [`super::names::STEMS`] or [`super::names::ENDINGS`].
 pub fn find(text: &str, stem: Range<usize>, found: &mut Vec<Secret>) {
     let rest_of_name = leading(after(text, stem.start, LONGEST_NAME), is_name_character);
     let name_end = stem.start + rest_of_name.len();
@@ -65,7 +69,15 @@ pub fn find(text: &str, stem: Range<usize>, found: &mut Vec<Secret>) {
         tables::find_in_column(text, name_end, found);
     }
     let Some((link, rest)) = name.link(following) else { return };
-    let value = Value::at(text, name_end + following.len() - rest.len());
+    let (link, rest) = name.past_preamble(link, rest);
+    // Calls are frequent in code, and only an argument in quotes can be a secret.
+    if link == Link::Argument && !rest.starts_with(|c| is_quote(c) || c == '\\') {
+        return;
+    }
+    let mut value = Value::at(text, name_end + following.len() - rest.len());
+    if link == Link::Default {
+        value.text = leading(value.text, |c| c != '}');
+    }
     // Judging the name is the costly part, so what can be no secret and no scheme ends here.
     if value.text.len() < 6 && !headers::is_scheme(value.text) {
         return;
@@ -76,12 +88,18 @@ pub fn find(text: &str, stem: Range<usize>, found: &mut Vec<Secret>) {
         return;
     }
     let value = value.without_what_follows(link);
+    let promise = if link == Link::Login { Promise::Password } else { promise };
     if is_secret(&name, promise, link, &value, text) {
         found.push(value.into_secret(text, promise.kind()));
     }
 }
 
 fn is_secret(name: &Name, promise: Promise, link: Link, value: &Value, text: &str) -> bool {
+    // Under any other name for a key, such a value is as likely a hash.
+    let is_setting = name.is_variable() || (name.text == "key" && name.is_in_query());
+    if promise == Promise::AnyKey && is_setting && looks::is_hex_key(value.text) {
+        return link != Link::Space;
+    }
     // A test's `key = "…"` is as a rule the key of a map.
     if promise == Promise::AnyKey && link != Link::Literal && !name.is_variable() {
         return false;
@@ -105,8 +123,10 @@ fn is_secret(name: &Name, promise: Promise, link: Link, value: &Value, text: &st
                 && value.text.chars().all(|c| c.is_ascii_lowercase() || c == '-');
             is_long_word || promise.is_kept_by(value.text)
         }
-        Link::Literal => promise.is_kept_by(value.text),
-        Link::Assignment | Link::Argument if value.is_quoted => promise.is_kept_by(value.text),
+        Link::Literal | Link::Default => promise.is_kept_by(value.text),
+        Link::Assignment | Link::Argument | Link::Login if value.is_quoted => {
+            promise.is_kept_by(value.text)
+        }
         Link::Assignment if is_expression(value.text) => false,
         // Code goes on after a variable, with a comma or an operator. A setting ends its line, or
         // is one word of a command.
@@ -114,7 +134,7 @@ fn is_secret(name: &Name, promise: Promise, link: Link, value: &Value, text: &st
             looks::is_token(value.text) && promise.is_kept_by(value.text)
         }
         Link::Assignment => promise.is_kept_by(value.text),
-        Link::Argument => false,
+        Link::Argument | Link::Login => false,
         Link::Space if promise == Promise::Password && (value.is_quoted || name.is_directive()) => {
             promise.is_kept_by(value.text)
         }
@@ -188,6 +208,14 @@ impl<'a> Name<'a> {
         if let Some(value) = self.value_field(rest) {
             return Some((Link::Assignment, value));
         }
+        if self.before.ends_with("${")
+            && let Some(value) = after_default_sign(following)
+        {
+            return Some((Link::Default, value));
+        }
+        if let Some(value) = after_or(rest) {
+            return Some((Link::Argument, value));
+        }
         if let Some(value) = [":=", "=>", "?="].iter().find_map(|sign| rest.strip_prefix(sign)) {
             return Some((Link::Assignment, skip_blanks(value)));
         }
@@ -217,17 +245,42 @@ impl<'a> Name<'a> {
         }
     }
 
+    /// Skips what may stand between a link and the secret: another variable's name, as in
+    /// `PASSWORD=${1:-value}`, or the user of a login.
+    fn past_preamble<'t>(&self, link: Link, rest: &'t str) -> (Link, &'t str) {
+        if let Some(variable) = rest.strip_prefix("${").or(rest.strip_prefix("\"${"))
+            && let Some(value) = after_default_sign(variable.trim_start_matches(is_name_character))
+        {
+            return (Link::Default, value);
+        }
+        if !self.text.ends_with("auth") && !self.text.ends_with("Auth") {
+            return (link, rest);
+        }
+        let arguments = if link == Link::Argument { Some(rest) } else { rest.strip_prefix('(') };
+        // Many services take a key as the user.
+        let is_user = |user: &str| {
+            !user.contains(['(', ')', ' ']) && !looks::is_token(user.trim_matches(is_quote))
+        };
+        match arguments.and_then(|it| it.split_once(',')) {
+            Some((user, password)) if is_user(user) => (Link::Login, skip_blanks(password)),
+            _ => (link, rest),
+        }
+    }
+
+    fn is_in_query(&self) -> bool {
+        self.before.ends_with(['?', '&']) && !self.before.ends_with("&&")
+    }
+
     /// Whether `name=` is a shell's, an option's, a query's or a connection string's.
     fn takes_literal(&self) -> bool {
         let is_upper_case = !self.text.contains(|c: char| c.is_ascii_lowercase());
-        let is_pair = self.before.ends_with(['?', '&']) && !self.before.ends_with("&&");
         let is_in_connection_string = self.before.trim_end().ends_with(';') && {
             let before = self.before.to_ascii_lowercase();
             CONNECTION_WORDS.iter().any(|word| before.contains(word))
         };
         (is_upper_case && !self.before.ends_with('.'))
             || self.is_option()
-            || is_pair
+            || self.is_in_query()
             || is_in_connection_string
     }
 
@@ -254,6 +307,17 @@ impl<'a> Name<'a> {
         let rest = rest.trim_start_matches(|c| is_quote(c) || matches!(c, ' ' | '\\'));
         rest.strip_prefix([':', '=']).map(skip_blanks)
     }
+}
+
+fn after_default_sign(text: &str) -> Option<&str> {
+    text.strip_prefix(":-").or(text.strip_prefix(":="))
+}
+
+/// The text in quotes that code falls back on, as in `env.NAME || "value"` and `get("NAME") or "value"`.
+fn after_or(text: &str) -> Option<&str> {
+    let text = skip_blanks(text.strip_prefix(')').unwrap_or(text));
+    let value = skip_blanks(["||", "??", "or "].iter().find_map(|it| text.strip_prefix(it))?);
+    value.starts_with(['"', '\'']).then_some(value)
 }
 
 /// Skips the type in `name: &str = "value"`, or YAML's `|` that puts the value on the next line.

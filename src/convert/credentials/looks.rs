@@ -153,7 +153,8 @@ pub fn is_location(value: &str) -> bool {
     let is_word = |part: &&str| part.len() >= 3 && !has_both_cases(part) && is_words(part);
     let is_path = value.split('/').filter(is_word).count() >= 2
         && (value.starts_with('/') || !has_both_cases(value) || is_words(value));
-    starts.iter().any(|start| value.starts_with(start))
+    let roots = ["/home/", "/Users/", "/root/", "/tmp/", "/var/", "/usr/", "/opt/", "/mnt/"];
+    starts.iter().chain(&roots).any(|start| value.starts_with(start))
         || value.contains("://")
         || is_file
         || is_path
@@ -169,6 +170,11 @@ pub fn is_token(value: &str) -> bool {
         && !is_address
         && !is_reference(value)
         && !is_location(value)
+}
+
+/// Many services give out keys of 16 bytes, in hexadecimal. Most hashes are longer.
+pub fn is_hex_key(value: &str) -> bool {
+    value.len() == 32 && value.chars().all(|c| c.is_ascii_hexdigit()) && is_token(value)
 }
 
 /// Whether it could be a password, in a place where nothing else is expected.

@@ -23,6 +23,7 @@ mod known;
 mod looks;
 mod names;
 mod private_keys;
+mod programs;
 mod scan;
 mod tables;
 #[cfg(test)]

@@ -11,6 +11,8 @@ pub enum Promise {
     Secret,
     /// A machine has made it up.
     Token,
+    /// `_PAT`: a personal access token, or just as well a pattern.
+    Pat,
     /// A key to a service, which a machine has made up.
     ApiKey,
     /// A key of any sort: to a service, but just as well to a cache or a table.
@@ -19,9 +21,12 @@ pub enum Promise {
     Authorization,
 }
 
-/// Every name of a secret has one of these in it.
+/// Nearly every name of a secret has one of these in it.
 pub const STEMS: [&str; 8] =
     ["pass", "pwd", "secret", "token", "key", "auth", "credential", "sig="];
+/// The others end in one of these. They count only as spelt here, since `_pat` and "signature" are all
+/// over code.
+pub const ENDINGS: [&str; 7] = ["_PW", "_pw", "_PAT=", "_PAT:", "_PAT ", "_PAT\"", "-Signature="];
 
 /// These may follow the word that matters, as in `API_KEY_PROD`.
 const SUFFIXES: &str = "value data base string str hex b old new v prod production live staging \
@@ -59,7 +64,7 @@ pub fn words(name: &str) -> Vec<String> {
 /// A quick test, which passes every name whose value could be masked for its sake.
 pub fn may_name_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    name.contains("cookie") || STEMS.iter().any(|stem| name.contains(stem))
+    ["cookie", "_pw", "_pat"].iter().chain(&STEMS).any(|stem| name.contains(stem))
 }
 
 impl Promise {
@@ -91,6 +96,10 @@ impl Promise {
             "pass" | "pwd" | "sshpass" | "requirepass" | "masterauth" | "storepass" | "keypass" => {
                 Some(Self::Password)
             }
+            "pw" if !previous.is_empty() => Some(Self::Password),
+            "pat" if !previous.is_empty() => Some(Self::Pat),
+            // It makes a URL a key to what the URL names.
+            "signature" if is_among(&previous, "amz goog") => Some(Self::Token),
             "auth" | "authorization" => Some(Self::Authorization),
             "credential" | "credentials" | "sig" => Some(Self::AnyKey),
             _ if ends_with(&["secret"]) => Some(Self::Secret),
@@ -116,7 +125,7 @@ impl Promise {
         match self {
             Self::Password => "password",
             Self::Secret => "secret",
-            Self::Token => "access token",
+            Self::Token | Self::Pat => "access token",
             Self::ApiKey | Self::AnyKey => "key",
             Self::Authorization => "authorization token",
         }
@@ -131,6 +140,7 @@ impl Promise {
                 looks::is_token(value) || (is_chosen && looks::is_surely_password(value))
             }
             Self::Token | Self::ApiKey | Self::Authorization => looks::is_token(value),
+            Self::Pat => !value.contains(['[', '(', '\\', '*', '|']) && looks::is_token(value),
             Self::AnyKey => {
                 value.len() >= 24 && looks::has_both_cases(value) && looks::is_token(value)
             }

@@ -26,11 +26,23 @@ static CUES: LazyLock<Cues<Sign>> = LazyLock::new(|| {
     for stem in names::STEMS {
         add_word(&mut cues, stem, assignments::find);
     }
+    for ending in names::ENDINGS {
+        cues.add(ending, Sign::Other(assignments::find));
+    }
     add_word(&mut cues, "bearer", headers::find_bearer);
     add_word(&mut cues, "cookie", headers::find_cookies);
     cues.add("IDENTIFIED BY '", Sign::Other(commands::find_in_sql));
     for option in commands::CUES {
         cues.add(option, Sign::Other(commands::find));
+    }
+    for switch in commands::CURL_SWITCHES.chars() {
+        cues.add(&format!(" -{switch}"), Sign::Other(commands::find_after_switches));
+    }
+    for reader in commands::READERS {
+        cues.add(reader, Sign::Other(commands::find_piped));
+    }
+    for start in commands::ORACLE_CUES {
+        cues.add(start, Sign::Other(commands::find_oracle_login));
     }
     for port in tables::PGPASS_PORTS {
         cues.add(port, Sign::Other(tables::find_in_pgpass));

@@ -70,6 +70,8 @@ fn a_token_in_a_header_is_masked() {
         r#"request.setHeader("Authorization", "Basic §");"#,
         "headers['Authorization'] = 'Basic §'",
         "Cookie: theme=dark; sessionid=§; lang=en",
+        "curl -b \"sessionid=§\" url",
+        "curl -sb 'theme=dark; sid=§' url",
     ];
     assert_masks(&random(40), &forms);
     assert_masks(HEX, &forms);
@@ -111,11 +113,25 @@ fn a_token_after_its_name_is_masked() {
         "https://example.com/a?access_token=§&page=2",
         "AccountName=me;AccountKey=§;EndpointSuffix=core.windows.net",
         "API key: §",
+        "AZURE_DEVOPS_PAT=§",
+        "GITHUB_PAT: §\n",
+        "process.env.API_KEY || \"§\";",
+        "env[\"API_KEY\"] ?? '§'",
+        "os.getenv(\"API_KEY\") or \"§\"",
+        "gh secret set DEPLOY --body §",
+        "gh secret set DEPLOY -b \"§\" --repo a/b",
+        "https://b.s3.amazonaws.com/a?X-Amz-Expires=60&X-Amz-Signature=§&x-id=GetObject",
         "\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K=§",
         "Access key ID,Secret access key\r\nid,§\r\n",
     ];
     assert_masks(HEX, &forms);
     assert_masks(&format!("{}/+{}", random(18), random(20)), &forms);
+}
+
+#[test]
+fn a_key_in_hexadecimal_is_masked_in_a_variable_or_a_query() {
+    let forms = ["AZURE_OPENAI_KEY=§", "  MAILGUN_KEY: §\n", "https://example.com/v1?key=§&q=1"];
+    assert_masks(&HEX[..32], &forms);
 }
 
 #[test]
@@ -161,6 +177,28 @@ fn a_password_in_a_setting_or_a_command_is_masked() {
         "redis-cli -h db -a § ping",
         "curl -s \\\n  -u me:§ https://example.com",
         "me:§@tcp(db:3306)/app",
+        "DB_PW=§\n",
+        "DB_PASSWORD=${DB_PASSWORD:-§}",
+        "PASSWORD=\"${1:-§}\"",
+        "connect db/${DB_PASSWORD:-§}/app",
+        "requests.get(url, auth=(\"bob\",\"§\"))",
+        "HTTPBasicAuth(user, '§')",
+        "curl -su me:§ url",
+        "curl -sSu me:§ url",
+        "echo § | docker login -u me --password-stdin",
+        "printf '%s' '§' | podman login --password-stdin",
+        "cd app && echo \"§\" | sudo -S ls",
+        "echo 'me:§'|chpasswd",
+        "sqlplus me/§@db",
+        "sqlplus -S me/§ @script.sql",
+        "jdbc:oracle:thin:me/§@db:1521/app",
+        "docker compose -p app exec db mysql -uroot -p§",
+        "0 3 * * * /usr/bin/mysqldump -p§ app",
+        "git pull && sudo mariadb-dump -p§ app",
+        "find . -exec mysql -p§ app",
+        r#"{"command":"git pull\nmongosh -u me -p § app"}"#,
+        "-mysql -p§ app",
+        "ldapsearch -D cn=me -w § uid=me",
     ];
     for password in ["hunter2", "Tr0ub4dor&3x", "s3cr3t!Pw", &random(24)] {
         assert_masks(password, &forms);
@@ -237,6 +275,7 @@ fn hashes_and_ids_stay() {
     assert_unchanged(&[
         HEX,
         &format!("cache_key: {HEX}"),
+        &format!("CACHE_KEY={0} key = \"{0}\" GIT_KEY={HEX}", &HEX[..32]),
         &format!("the token {HEX} was renamed"),
         &format!("password_hash = \"{HEX}\""),
         &format!("\"nextPageToken\": \"{}\"", random(40)),
@@ -271,6 +310,8 @@ fn code_stays() {
         "#define GL_STENCIL_PASS_DEPTH_PASS 0x0B96",
         "def put(private_key: ed25519.Ed25519PrivateKey, out)",
         "the pipe identified by `address`",
+        "NAME_PAT = \"[A-Za-z0-9_]+[A-Z]{2,8}x\"",
+        "auth = (\"basic\", \"digest\")",
         "tokenizer: \"cl100k_base\"",
     ]);
 }
@@ -282,11 +323,31 @@ fn paths_ports_and_addresses_stay() {
         "https://example.com:8080/a@b ssh://git@host http://localhost:3000/@scope/name1",
         "git+ssh://git@github.com:org/repo2@v1.2",
         "PWD=/home/me/project1",
+        "pwd: /home/me/x1",
         "DB_PASSWORD=/run/secrets/db1",
         "SECRET=arn:aws:secretsmanager:eu-west-1:123456789012:secret:db-q7Zk2x",
         "docker run --name mongo -p 27017:27017 -u 1000:1000 mongo",
         "mysql -u root -p shop2 && mkdir -p build1",
         "2001:db8:5432:1:2:abcd",
+    ]);
+}
+
+#[test]
+fn a_programs_name_as_an_argument_makes_no_password() {
+    assert_unchanged(&[
+        "cargo test login -p auth-service",
+        "cargo test --features mongo -p my_crate",
+        "git log -S login -p src/auth.rs",
+        "pytest tests/test_mongo.py -p no:cacheprovider",
+        "gcc mysql_test.c -pthread",
+        "c++ -lmysqlclient -pedantic a.cc",
+        "find /var/lib/mysql -print",
+        "sudo find /etc/ldap -writable",
+        "docker run --name mongo -p 27017:27017/tcp",
+        "docker compose -f mongo.yml -p myproject up",
+        "docker run curlimages/curl -u node:node",
+        "mkdir mongo -p data/db",
+        "grep ldap -w config.yml",
     ]);
 }
 
@@ -303,6 +364,9 @@ fn references_and_placeholders_stay() {
         "password: ${{ secrets.DB_PASSWORD1 }}",
         "PASSWORD=<password1> DB_PASSWORD=changeme PASSWORD=********",
         "curl -u $USER:$TOKEN url",
+        "echo $TOKEN | docker login --password-stdin; cat pw1.txt | sudo -S ls",
+        "DB_PASSWORD=${DB_PASSWORD:-$OTHER1} gh secret set REGION --body europe",
+        "sqlplus / as sysdba; sqlplus user/password@db",
         "the --password argument is required",
     ]);
 }

@@ -96,9 +96,10 @@ fn masking_any_mixture_of_forms_again_changes_nothing() {
     let pieces = "password|PASSWORD=|token|api_key|name: |value: |Bearer |Basic |cookie: sid=\
                   |curl | -u | -p|mysql|://|@|:|=|/|,|;|&|.|\"|'|\\|\\n|\n| |é|…|\x1b[m|ghp_|sk-\
                   |AKIA|eyJ|8Q~|:AA|:5432:|@tcp(|PRIVATE KEY-----|-----END \
+                  |echo | -su|sudo -S|sqlplus |${|:-|}|auth=(|_PW\
                   |hunter2|host.com|(|>|<|[|]";
     let long = random(40);
-    let pieces: Vec<&str> = pieces.split('|').chain([START, &long, &long]).collect();
+    let pieces: Vec<&str> = pieces.split('|').chain(["|", START, &long, &long]).collect();
     let mut state = 1_u64;
     for _ in 0..20_000 {
         let mut text = String::new();
