@@ -24,7 +24,10 @@ pub fn carry_mode(
         let asked = participant.spec().modes.and_then(|modes| modes.asked_for(&program.args));
         match asked {
             Some(_) => store.set_working_state(&session.id, &WorkingState::Mode(asked))?,
-            None => lift(store, session, participant, program)?,
+            None => {
+                lift(store, session, participant, program)?;
+                record_lift(store, session, participant)?;
+            }
         }
         return Ok(None);
     };
@@ -59,6 +62,16 @@ pub fn lift(
     match (participant.spec().modes, replica) {
         (Some(modes), Some(replica)) if let Some(own) = replica.read.working.restriction => {
             modes.lift(program, &replica.native, own)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Only for a session with no restriction, since the record is read back as the user's own lift.
+fn record_lift(store: &Store, session: &Session, participant: Participant) -> Result<()> {
+    match (participant.spec().modes, store.replica_in(&session.id, participant)?) {
+        (Some(modes), Some(replica)) if replica.read.working.restriction.is_some() => {
+            modes.record_lift(&replica.native)
         }
         _ => Ok(()),
     }

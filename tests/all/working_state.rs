@@ -72,6 +72,15 @@ fn plan_mode_follows_until_it_is_lifted(real: &Real) {
     wait_for_bar(&terminal, "plan mode");
     assert!(!patches(real, &terminal, &real.project, "early"));
 
+    // Claude comes back to the mode that it saved last, with no prompt in between.
+    lift_in_codex(&terminal);
+    real.say(&terminal, "codex", "go ahead");
+    switch_to(&terminal, "claude");
+    terminal.wait_for("manual mode on");
+    cycle_to(&terminal, "plan mode on");
+    switch_to(&terminal, "codex");
+    assert_eq!(restriction(real), "plan");
+
     switch_to(&terminal, "claude");
     terminal.wait_for("plan mode on");
     cycle_to(&terminal, "manual mode on");
@@ -80,12 +89,7 @@ fn plan_mode_follows_until_it_is_lifted(real: &Real) {
     assert_eq!(restriction(real), Value::Null);
 }
 
-fn a_lift_in_codex_ends_claudes_plan_mode(real: &Real) {
-    let terminal = start(real, &[]);
-    cycle_to(&terminal, "plan mode on");
-    real.say(&terminal, "claude", "plan only");
-    wait_for_bar(&terminal, "plan mode");
-    switch_to(&terminal, "codex");
+fn lift_in_codex(terminal: &Terminal) {
     terminal.type_line("/permissions");
     terminal.wait_for(". Ask for approval");
     let screen = terminal.screen();
@@ -95,6 +99,15 @@ fn a_lift_in_codex_ends_claudes_plan_mode(real: &Real) {
         terminal.send(key);
         terminal.within_a_moment(|screen| !screen.contents().contains("Update Model Permissions"))
     });
+}
+
+fn a_lift_in_codex_ends_claudes_plan_mode(real: &Real) {
+    let terminal = start(real, &[]);
+    cycle_to(&terminal, "plan mode on");
+    real.say(&terminal, "claude", "plan only");
+    wait_for_bar(&terminal, "plan mode");
+    switch_to(&terminal, "codex");
+    lift_in_codex(&terminal);
     real.say(&terminal, "codex", "go ahead");
     switch_to(&terminal, "claude");
     terminal.wait_for("manual mode on");

@@ -88,6 +88,12 @@ pub trait Modes {
         }
     }
 
+    /// Notes in the native session that its interface is about to open unrestricted. A harness needs
+    /// this if it would otherwise not record the user's return to the mode that it last saved.
+    fn record_lift(&self, _native: &Native) -> Result<()> {
+        Ok(())
+    }
+
     /// What the user presses or types in the harness to lift the restriction.
     fn way_out(&self) -> &'static str;
 }

@@ -1,7 +1,7 @@
 //! Claude Code's plan mode.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Claude, settings, storage};
 use crate::harness::{Modes, Native, Program, Restriction, options};
@@ -53,6 +53,16 @@ impl Modes for Claude {
 
     fn plan_options(&self) -> &'static [&'static str] {
         &[OPTION]
+    }
+
+    /// Claude saves its mode as it quits only if that differs from the last one saved. Without this
+    /// record, a return to plan mode with no prompt after it would leave no trace.
+    fn record_lift(&self, native: &Native) -> Result<()> {
+        if !storage::takes_record(&native.path) {
+            return Ok(());
+        }
+        let record = json!({ "type": "permission-mode", "permissionMode": "default", "sessionId": native.id });
+        storage::append_record(&native.path, &record)
     }
 
     fn way_out(&self) -> &'static str {

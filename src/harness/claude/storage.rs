@@ -5,10 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::records::Outline;
-use crate::harness::jsonl::{ends_in_newline, for_each_batch, opening_lines};
+use crate::harness::jsonl::{ends_in_newline, for_each_batch, opening_lines, push_line};
 use crate::harness::{Identity, Native, entries};
 use crate::platform::environment::Environment;
 use crate::platform::{IS_MACOS, private};
@@ -143,6 +144,17 @@ pub fn remove(native: &Native) -> Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", native.path.display())),
     }
+}
+
+/// Whether a record that is no message can be added. Claude cannot resume a file that has only those.
+pub fn takes_record(path: &Path) -> bool {
+    path.exists() && ends_in_newline(path) && !lacks_message(path)
+}
+
+pub fn append_record(path: &Path, record: &Value) -> Result<()> {
+    let mut line = Vec::new();
+    push_line(&mut line, record)?;
+    Ok(fs::OpenOptions::new().append(true).open(path)?.write_all(&line)?)
 }
 
 #[cfg(test)]

@@ -1,13 +1,10 @@
 //! The title in Claude Code's picker, which reads only the two ends of a transcript.
 
-use std::fs::OpenOptions;
-use std::io::Write;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Claude, storage};
-use crate::harness::jsonl::{ends_in_newline, last_lines, push_line};
+use crate::harness::jsonl::last_lines;
 use crate::harness::{Native, Program, ShownTitle, Title, TitleSource, Titles};
 use crate::platform::environment::Environment;
 
@@ -37,17 +34,14 @@ impl Titles for Claude {
         })
     }
 
-    /// It falls back on a prompt by itself, and cannot resume a file that has only a title.
+    /// It falls back on a prompt by itself.
     fn wants(&self, native: &Native, title: &Title) -> bool {
-        title.source > TitleSource::FirstPrompt
-            && native.path.exists()
-            && ends_in_newline(&native.path)
-            && !storage::lacks_message(&native.path)
+        title.source > TitleSource::FirstPrompt && storage::takes_record(&native.path)
     }
 
     fn write(&self, _program: &Program, native: &Native, title: &Title) -> Result<()> {
-        let ((kind, field), mut line) = (names(title.source), Vec::new());
-        push_line(&mut line, &json!({ "type": kind, field: title.text, "sessionId": native.id }))?;
-        Ok(OpenOptions::new().append(true).open(&native.path)?.write_all(&line)?)
+        let (kind, field) = names(title.source);
+        let record = json!({ "type": kind, field: title.text, "sessionId": native.id });
+        storage::append_record(&native.path, &record)
     }
 }
