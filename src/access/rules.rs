@@ -1,5 +1,6 @@
 //! What `[projects]` in `config.toml` says of a folder.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -105,6 +106,18 @@ pub fn allowed_in(env: &Environment, config: &Config, folders: &[PathBuf]) -> Re
     let rules = placed(env, config);
     let holding = folders.iter().flat_map(|folder| holding_in(&rules, folder));
     Allowed::by_all(holding.map(|it| it.rule))
+}
+
+/// The folders, as `config.toml` has them, of the rules for `folders` that leave the participant out.
+pub fn kept_from<'a>(
+    env: &Environment,
+    config: &'a Config,
+    folders: &[PathBuf],
+    name: &str,
+) -> BTreeSet<&'a str> {
+    let holding = folders.iter().flat_map(|folder| rules_for(env, config, folder));
+    let leaves_out = |rule: &&Project| !Allowed::by_all([*rule]).is_ok_and(|it| it.admits(name));
+    holding.filter(leaves_out).map(|rule| rule.folder.as_str()).collect()
 }
 
 pub fn allowed_everywhere(config: &Config) -> Result<Allowed> {

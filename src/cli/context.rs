@@ -93,9 +93,7 @@ impl Commands {
     }
 
     pub fn warn_of_absences(&self, session: Option<&Session>) -> Result<()> {
-        session::absences(self.client.installation(), session)?
-            .iter()
-            .for_each(|warning| output::warn(warning));
+        session::absences(&self.client, session)?.iter().for_each(|warning| output::warn(warning));
         Ok(())
     }
 }

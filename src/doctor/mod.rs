@@ -99,7 +99,7 @@ pub fn examine(client: &Client, session: Option<&Session>) -> Result<Vec<Check>>
         let detail = "installed; it takes part once you switch to it, or name it in `harnesses`";
         checks.push(Check::ok(participant.name(), detail));
     }
-    let absences = session::absences(client.installation(), session)?.into_iter();
+    let absences = session::absences(client, session)?.into_iter();
     checks.extend(absences.map(|warning| Check::new("harnesses", Verdict::Warning, warning)));
     if let Err(why) = session::ensure_any(client.installation()) {
         checks.push(Check::of("harnesses", Err(why)));

@@ -152,7 +152,7 @@ pub fn status(client: &Client, session: &Session) -> Result<Status> {
         messages.push(client.show(provenance.note(message))?);
     }
     messages.extend(unfinished_undo(client.store(), &session)?);
-    messages.extend(roster::exclusions(client.installation(), &session)?);
+    messages.extend(roster::exclusions(client, &session)?);
     Ok(Status {
         state,
         messages,

@@ -64,7 +64,7 @@ pub fn prepare(
                 &mut program,
             ));
             notes.extend(working_state::lost_folder_note(session));
-            notes.extend(roster::exclusions(client.installation(), session)?);
+            notes.extend(roster::exclusions(client, session)?);
             notes.extend(working_state::carry_mode(
                 client.store(),
                 session,

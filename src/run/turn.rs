@@ -63,7 +63,7 @@ pub(super) fn take_turn(
     let TurnRequest { participant, prompt, .. } = *request;
     ensure!(!prompt.trim().is_empty(), Problem::invalid("the prompt is empty"));
     ensure_takes_part(client, session, participant)?;
-    let earlier_exclusions = roster::exclusions(client.installation(), session)?;
+    let earlier_exclusions = roster::exclusions(client, session)?;
     let choice = request.model.map(|model| ModelChoice::make(client, session, request, model));
     let choice = choice.transpose()?;
     let purpose = if request.is_read_only { Purpose::ReadOnlyTurn } else { Purpose::Turn };
@@ -90,8 +90,7 @@ pub(super) fn take_turn(
     let mut report = sync::sync(&client.engine, &session.id, Goal::default())?;
     announce_turn(client.installation(), session);
     report.warnings.extend(taking.unsaved_warning);
-    let exclusions =
-        roster::exclusions(client.installation(), &client.store().session(&session.id)?)?;
+    let exclusions = roster::exclusions(client, &client.store().session(&session.id)?)?;
     report.warnings.extend(exclusions.into_iter().filter(|it| !earlier_exclusions.contains(it)));
     report.warnings.extend(sync::written_masks::take_warnings(
         client.store(),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::access::Audience;
-use crate::access::Roster;
+use crate::access::{Roster, rules, scope};
 use crate::harness::compat;
 use crate::installation::Installation;
 use crate::participant::Participant;
@@ -156,7 +156,8 @@ pub fn first_participant(installation: &Installation) -> Result<Participant> {
 }
 
 /// A warning for each harness that the session or the configuration has, and that is missing.
-pub fn absences(installation: &Installation, session: Option<&Session>) -> Result<Vec<String>> {
+pub fn absences(client: &Client, session: Option<&Session>) -> Result<Vec<String>> {
+    let installation = client.installation();
     let absence = |participant: Participant| {
         let error = participant.program_path().err()?;
         Some(format!("going on without {participant}: {error:#}"))
@@ -164,22 +165,33 @@ pub fn absences(installation: &Installation, session: Option<&Session>) -> Resul
     let expected = Roster::of_or_here(installation, session)?.expected(&installation.store)?;
     let mut warnings = Vec::from_iter(expected.into_iter().filter_map(absence));
     if let Some(session) = session {
-        warnings.extend(exclusions(installation, session)?);
+        warnings.extend(exclusions(client, session)?);
     }
     Ok(warnings)
 }
 
 /// A warning for each participant that has a side, and gets no more since the session is confined.
-pub fn exclusions(installation: &Installation, session: &Session) -> Result<Vec<String>> {
+pub fn exclusions(client: &Client, session: &Session) -> Result<Vec<String>> {
+    let installation = client.installation();
+    let Installation { env, config, store } = installation;
     let roster = Roster::of(installation, session)?;
     let mut warnings = Vec::new();
-    for Replica { participant, .. } in installation.store.current_replicas(session.conversation)? {
-        if !roster.may_know(participant.name()) {
-            warnings.push(format!(
-                "going on without {participant}: the session has worked in a folder that [projects] in \
-                 config.toml keeps from it"
-            ));
+    for Replica { participant, .. } in store.current_replicas(session.conversation)? {
+        if roster.may_know(participant.name()) {
+            continue;
         }
+        // The folder's name may be a client's, and the reader the very agent that is kept from it.
+        let place = if client.reader == Audience::User {
+            let folders = scope::of_session(installation, session)?;
+            let kept = rules::kept_from(env, config, &folders, participant.name());
+            format!("{}, which", Vec::from_iter(kept).join(" and "))
+        } else {
+            "a folder that".to_owned()
+        };
+        warnings.push(format!(
+            "going on without {participant}: the session has worked in {place} [projects] in \
+             config.toml keeps from it"
+        ));
     }
     Ok(warnings)
 }

@@ -203,12 +203,16 @@ fn a_call_that_reaches_into_a_confined_folder_confines_the_session() {
 }
 
 #[test]
-fn status_names_who_has_dropped_out() {
+fn status_names_who_has_dropped_out_and_only_to_the_user_the_folder() {
     let fake = above_client();
     confine(&fake, "client", RULE);
     fake.claude_writes(&reading_turn());
     fake.tandem(&["sync"]);
-    assert!(fake.tandem(&["status"]).contains("going on without codex"));
+    let said = fake.tandem(&["status"]);
+    assert!(said.contains("going on without codex") && said.contains("/client, which"), "{said}");
+    let mut status = fake.command(TANDEM, &["status"]);
+    let said = stdout_of(status.env("TANDEM_PARTICIPANT", "work").output().unwrap());
+    assert!(said.contains("going on without codex") && !said.contains("/client"), "{said}");
 }
 
 #[test]
