@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::compare;
 use crate::access::Roster;
 use crate::conversation::Key;
-use crate::harness::{Denied, Enforcement, Paths, Program, Prohibition};
+use crate::harness::{Denied, Enforcement, Paths, Program, Prohibition, Start};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::git::in_main_checkout;
 use crate::platform::private;
 use crate::programs;
-use crate::store::{Session, Store};
+use crate::store::{Replica, Session, Store};
 
 /// How many names a note lists. It has to fit on the bar.
 const MOST_NAMES: usize = 8;
@@ -59,8 +59,9 @@ pub enum Occasion {
     Unwatched,
 }
 
-/// Holds a launch to the other participants' deny rules. Returns notes on what does not follow to
-/// this participant, each only the first time that it is true in the project.
+/// Holds a launch to the other participants' deny rules, and to its first account's mode.
+/// Returns notes on what does not follow to this participant, each only the first time that it is
+/// true in the project.
 pub fn carry(
     installation: &Installation,
     session: &Session,
@@ -68,10 +69,20 @@ pub fn carry(
     program: &mut Program,
     occasion: Occasion,
 ) -> Result<Vec<String>> {
-    let mut others = Roster::of(installation, session)?.participants();
-    others.retain(|&other| other != participant);
-    let rules = missing_rules(&installation.store, &others, participant, program);
-    let mut notes = enforce(participant, program, &rules);
+    let store = &installation.store;
+    let all = Roster::of(installation, session)?.participants();
+    let replica = store.replica_in(&session.id, participant)?;
+    let resumed = replica.as_ref().filter(|replica| !is_lifted(session, replica));
+    // To name a mode would end the restriction that the native session was left in.
+    if resumed.is_none_or(|replica| replica.read.working.restriction.is_none()) {
+        match_first_account(store, &all, participant, program);
+    }
+    let rules = missing_rules(store, &all, participant, program);
+    let start = Start {
+        is_interface: occasion == Occasion::Interface,
+        resumed: resumed.map(|replica| &replica.native),
+    };
+    let mut notes = enforce(participant, program, &rules, start);
     if occasion == Occasion::Unwatched {
         return Ok(Vec::new());
     }
@@ -80,10 +91,34 @@ pub fn carry(
     Ok(notes)
 }
 
+/// Whether a launch frees the replica of the restriction that it was left in.
+fn is_lifted(session: &Session, replica: &Replica) -> bool {
+    let working = &replica.read.working;
+    working.restriction.is_some()
+        && (session.restriction.is_none() || working.is_restriction_carried)
+}
+
+/// The first account of a harness is its first participant in switching order.
+fn match_first_account(
+    store: &Store,
+    all: &[Participant],
+    participant: Participant,
+    program: &mut Program,
+) {
+    let first = all.iter().copied().find(|it| it.spec().name == participant.spec().name);
+    if let Some(first) = first
+        && first != participant
+        && let Some(prohibitions) = participant.spec().prohibitions
+    {
+        let first = programs::settings_in(store, first, &program.env.cwd);
+        prohibitions.match_first_account(program, &first);
+    }
+}
+
 /// The others' rules that the participant does not have already, each once.
 fn missing_rules(
     store: &Store,
-    others: &[Participant],
+    all: &[Participant],
     participant: Participant,
     program: &Program,
 ) -> Vec<Prohibition> {
@@ -93,7 +128,8 @@ fn missing_rules(
     };
     let own = rules_of(participant, program);
     let mut missing = Vec::new();
-    for rule in others.iter().flat_map(|&other| rules_in(store, other, &program.env.cwd)) {
+    let others = all.iter().filter(|&&other| other != participant);
+    for rule in others.flat_map(|&other| rules_in(store, other, &program.env.cwd)) {
         if !own.iter().chain(&missing).any(|known| is_same(known, &rule)) {
             missing.push(rule);
         }
@@ -102,13 +138,18 @@ fn missing_rules(
 }
 
 /// Returns notes. A rule that cannot be applied does not keep the harness from starting.
-fn enforce(participant: Participant, program: &mut Program, rules: &[Prohibition]) -> Vec<String> {
+fn enforce(
+    participant: Participant,
+    program: &mut Program,
+    rules: &[Prohibition],
+    start: Start,
+) -> Vec<String> {
     let mut notes = Vec::new();
     if rules.is_empty() {
         return notes;
     }
     let rules = Vec::from_iter(rules);
-    let outcome = participant.spec().prohibitions.map(|it| it.enforce(program, &rules));
+    let outcome = participant.spec().prohibitions.map(|it| it.enforce(program, &rules, start));
     let Enforcement { unenforced, caveat } = match outcome {
         Some(Ok(enforcement)) => enforcement,
         Some(Err(error)) => {

@@ -45,6 +45,7 @@ mod outcome;
 mod packaging;
 mod planning;
 mod profiles;
+mod prohibitions;
 mod projects;
 mod prompts;
 mod properties;

@@ -4,11 +4,13 @@
 //! and may deny a little more than it does in its own harness.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use glob::{MatchOptions, Pattern};
+use regex_lite::Regex;
 
-use crate::harness::Program;
+use crate::harness::{Native, Program};
 use crate::platform::{resolved, spelling};
 
 pub trait Prohibitions {
@@ -22,7 +24,20 @@ pub trait Prohibitions {
         &self,
         program: &mut Program,
         rules: &[&'a Prohibition],
+        start: Start,
     ) -> Result<Enforcement<'a>>;
+
+    /// Has a second account open in no freer a mode than the `first` is configured to, unless its own
+    /// settings or arguments choose a mode.
+    fn match_first_account(&self, _program: &mut Program, _first: &Program) {}
+}
+
+/// The circumstances of a launch that decide which permissions it starts with.
+#[derive(Clone, Copy, Default)]
+pub struct Start<'a> {
+    pub is_interface: bool,
+    /// The native session that goes on with the settings that it was left with, if any does.
+    pub resumed: Option<&'a Native>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +65,20 @@ pub struct Enforcement<'a> {
     /// What the user should know of how the harness enforces rules, or of why it cannot. It follows
     /// the participant's name in a sentence.
     pub caveat: Option<&'static str>,
+}
+
+impl Enforcement<'_> {
+    /// For a harness that checks a path only in the tools that read or edit one file.
+    pub(in crate::harness) fn of_file_tools(rules: &[&Prohibition]) -> Self {
+        let mut enforcement = Self::default();
+        if rules.iter().any(|rule| matches!(rule.denied, Denied::Reading(_) | Denied::Editing(_))) {
+            enforcement.caveat = Some(
+                "keeps to your deny rules when it reads or edits a file, but a command or a \
+                 search can still reach one",
+            );
+        }
+        enforcement
+    }
 }
 
 /// Files and folders, with all that is in those folders.
@@ -109,6 +138,13 @@ impl Paths {
         let Some(glob) = &self.glob else { return true };
         let relative = relative.to_string_lossy();
         !relative.is_empty() && glob.matches_with(&relative, options)
+    }
+
+    /// The glob with `?` in place of each class of characters, for a harness that knows no classes.
+    pub fn simple_glob(&self) -> Option<String> {
+        static CLASS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\[!?.[^\]]*\]").expect("the expression is valid"));
+        Some(CLASS.replace_all(self.glob.as_ref()?.as_str(), "?").into_owned())
     }
 
     /// One absolute glob. `escape` makes the base stand for itself in the caller's syntax.

@@ -112,6 +112,7 @@ mod tests {
                 features: Vec::new(),
                 has_moved: false,
                 lent_file: None,
+                cleanup: None,
                 args: args.split_whitespace().map(str::to_owned).collect(),
                 env: Environment::cleared(folder.path(), folder.path()),
             };

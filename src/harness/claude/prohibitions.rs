@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Claude, SPEC, settings, storage};
+use super::{Claude, SPEC, modes, settings, storage};
 use crate::harness::{
-    Denied, Enforcement, Paths, Program, Prohibition, Prohibitions, entries, options,
+    Denied, Enforcement, Paths, Program, Prohibition, Prohibitions, Start, entries, options,
 };
 use crate::platform::environment::Environment;
 use crate::platform::git::{in_main_checkout, top_of_repository};
@@ -24,7 +24,8 @@ impl Prohibitions for Claude {
             found.extend(rules.filter_map(|rule| parse(rule.as_str()?, &root, env)));
         }
         for list in options::lists(&program.args, &OPTION) {
-            found.extend(split(&list).into_iter().filter_map(|rule| parse(rule, &env.cwd, env)));
+            let rules = options::rules_in(&list, &[',', ' ']);
+            found.extend(rules.iter().filter_map(|rule| parse(rule, &env.cwd, env)));
         }
         found
     }
@@ -34,6 +35,7 @@ impl Prohibitions for Claude {
         &self,
         program: &mut Program,
         rules: &[&'a Prohibition],
+        _start: Start,
     ) -> Result<Enforcement<'a>> {
         let mut enforcement = Enforcement::default();
         for &rule in rules {
@@ -43,6 +45,37 @@ impl Prohibitions for Claude {
             }
         }
         Ok(enforcement)
+    }
+
+    /// With no mode in its settings, Claude may open in auto mode.
+    fn match_first_account(&self, program: &mut Program, first: &Program) {
+        if chosen_mode(program).is_some() {
+            return;
+        }
+        let mode = match chosen_mode(first).as_deref() {
+            None | Some("auto" | "bypassPermissions") => return,
+            Some("dontAsk") => "dontAsk",
+            // To accept edits is a permission, which does not follow. Plan mode follows by itself.
+            Some(_) => "default",
+        };
+        options::add(&mut program.args, modes::OPTION, mode);
+    }
+}
+
+/// The mode that the program's arguments or settings have it open in.
+fn chosen_mode(program: &Program) -> Option<String> {
+    if options::find(&program.args, &[modes::BYPASS]).is_some() {
+        return Some("bypassPermissions".to_owned());
+    }
+    let layers = settings::Layers::of(&program.env, &program.args);
+    let configured = layers.iter().find_map(|layer| layer["permissions"]["defaultMode"].as_str());
+    let forbids_auto = |layer: &Value| {
+        [layer, &layer["permissions"]].iter().any(|it| it["disableAutoMode"] == "disable")
+    };
+    match options::values(&program.args, &[modes::OPTION]).pop() {
+        Some(given) => Some(given),
+        None if configured.is_none() && layers.iter().any(forbids_auto) => Some("default".into()),
+        None => configured.map(str::to_owned),
     }
 }
 
@@ -81,20 +114,6 @@ fn layers(program: &Program) -> Vec<Layer> {
         }
     }
     layers
-}
-
-/// The rules in one argument. A comma or a space separates them, except between parentheses.
-fn split(list: &str) -> Vec<&str> {
-    let mut depth = 0_usize;
-    let is_separator = |character| {
-        match character {
-            '(' => depth += 1,
-            ')' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        depth == 0 && matches!(character, ',' | ' ')
-    };
-    list.split(is_separator).collect()
 }
 
 /// `None` for what denies nothing: an empty rule, or an exception to an earlier one.

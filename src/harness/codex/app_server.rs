@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use super::items::{self, developer_item};
-use super::{config, model, profile};
+use super::{config, model, profile, prohibitions};
 use crate::harness::{Native, NewSession, Opening, Program};
 use crate::problem::Problem;
 
@@ -99,6 +99,7 @@ struct AppServer {
 
 impl AppServer {
     fn start(program: &Program) -> Result<Self> {
+        prohibitions::finish_cleanups(&program.env);
         let errors = tempfile::tempfile().context("cannot create a temporary file")?;
         let mut command = program.command();
         // A profile may hold secrets, which other users could read in the arguments.

@@ -21,6 +21,7 @@ mod modes;
 mod names;
 mod patch;
 mod profile;
+mod prohibitions;
 mod records;
 mod sandbox;
 mod script;
@@ -80,6 +81,7 @@ const SPEC: Spec = Spec {
     mcp_config: Some(&Codex),
     setup: Some(&Codex),
     modes: Some(&Codex),
+    prohibitions: Some(&Codex),
     titles: Some(&Codex),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new("codex", Storage::Files { identify, copy_in: None }, flags::FLAGS, LOGIN)
@@ -220,6 +222,7 @@ impl Harness for Codex {
     }
 
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
+        prohibitions::finish_cleanups(&program.env);
         // If this fails, the hook adds what is lent with the first turn.
         let _ = lending::bring_up_to_date(program, native);
         let (mut command, mut args) = (program.command(), program.args.clone());

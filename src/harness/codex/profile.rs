@@ -50,7 +50,7 @@ fn anchor_paths(settings: &mut Value, folder: &Path) {
     }
 }
 
-fn merge(settings: &mut Value, over: Value) {
+pub fn merge(settings: &mut Value, over: Value) {
     match (settings, over) {
         (Value::Object(settings), Value::Object(over)) => {
             for (key, value) in over {

@@ -41,7 +41,7 @@ pub fn thread_id_in(path: &Path) -> Option<&str> {
     thread.get(thread.len().checked_sub(UUID_LENGTH)?..)
 }
 
-fn rollouts(home: &Path) -> Vec<PathBuf> {
+pub fn rollouts(home: &Path) -> Vec<PathBuf> {
     let mut files = vec![home.join(SESSIONS)];
     for _year_month_day_file in 0..4 {
         files = files.iter().flat_map(entries).collect();

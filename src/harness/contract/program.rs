@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use semver::Version;
 
@@ -22,6 +23,9 @@ pub struct Program {
     pub has_moved: bool,
     /// A private file with lent text, for a harness that has no option to read one.
     pub lent_file: Option<PathBuf>,
+    /// Takes what was meant for one launch out of the native sessions, when the last clone is
+    /// dropped. So a clone has to live until the harness has ended.
+    pub cleanup: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Program {
@@ -34,6 +38,7 @@ impl Program {
             env,
             has_moved: false,
             lent_file: None,
+            cleanup: None,
         }
     }
 

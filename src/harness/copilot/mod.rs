@@ -10,6 +10,7 @@ mod gh;
 mod instructions;
 mod monitor;
 mod opening;
+mod prohibitions;
 mod sandbox;
 mod setup;
 #[cfg(test)]
@@ -58,6 +59,7 @@ const SPEC: Spec = Spec {
     instructions: Some(&Copilot),
     setup: Some(&Copilot),
     modes: Some(&Copilot),
+    prohibitions: Some(&Copilot),
     titles: Some(&Copilot),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new(

@@ -12,7 +12,7 @@ use crate::platform::user_file::UserFile;
 use crate::problem::Problem;
 
 /// JSON that opencode merges over its files.
-const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
+pub const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
 const NAMES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 
 pub fn folder(env: &Environment) -> PathBuf {

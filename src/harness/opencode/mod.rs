@@ -19,6 +19,7 @@ mod mcp;
 mod model;
 mod monitor;
 mod opening;
+mod prohibitions;
 mod reader;
 mod rows;
 mod rules;
@@ -85,6 +86,7 @@ const SPEC: Spec = Spec {
     mcp_config: Some(&Opencode),
     setup: Some(&Opencode),
     modes: Some(&Opencode),
+    prohibitions: Some(&Opencode),
     titles: Some(&Opencode),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new(

@@ -16,6 +16,7 @@ use crate::platform::private;
 const SOURCE: &str = include_str!("extension.ts");
 pub const SERVER: &str = "TANDEM_PI_SERVER";
 pub const READ_ONLY: &str = "TANDEM_PI_READ_ONLY";
+pub const DENIED: &str = "TANDEM_PI_DENIED";
 const STATE: &str = "TANDEM_PI_STATE";
 const REPORTER: &str = "TANDEM_PI_REPORTER";
 

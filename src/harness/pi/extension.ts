@@ -1,10 +1,14 @@
 // Runs inside pi for one launch. It tells tandem what pi does, and takes its settings from the
 // variables that extension.rs names.
 import { spawn } from "node:child_process";
-import { renameSync, writeFileSync } from "node:fs";
+import { realpathSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 
 // As much of pi's interface as is used here.
 interface Context {
+  cwd: string;
   model?: { provider: string; id: string; contextWindow: number };
   sessionManager: { getSessionId(): string; getSessionFile(): string | undefined };
   ui: { notify(text: string): void };
@@ -12,6 +16,7 @@ interface Context {
 }
 interface Event {
   toolName?: string;
+  input?: { path?: unknown };
   oldLeafId?: string;
   status?: number;
   headers?: Record<string, string>;
@@ -56,6 +61,35 @@ function keepReadOnly(pi: Pi): void {
       pi.appendEntry("tandem", { mayEdit: true });
       context.ui.notify("pi may change files again.");
     },
+  });
+}
+
+interface DenyRule {
+  tools: string[];
+  // A regular expression for an absolute path.
+  paths: string;
+  wording: string;
+}
+
+// The path with its links followed, as far as it exists.
+function realPath(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return path === dirname(path) ? path : join(realPath(dirname(path)), basename(path));
+  }
+}
+
+function keepToDenyRules(pi: Pi, rules: DenyRule[]): void {
+  pi.on("tool_call", ({ toolName = "", input }, { cwd }) => {
+    if (typeof input?.path !== "string") return;
+    // pi's tools take a path in these forms too.
+    const given = input.path.replace(/^@/, "").replace(/^~(?=\/|$)/, () => homedir());
+    const path = resolve(cwd, given.startsWith("file://") ? fileURLToPath(given) : given);
+    const forbids = ({ tools, paths }: DenyRule): boolean =>
+      tools.includes(toolName) && [path, realPath(path)].some((it) => new RegExp(paths, "is").test(it));
+    const rule = rules.find(forbids);
+    if (rule) return { block: true, reason: `The user's rule ${rule.wording} denies that.` };
   });
 }
 
@@ -152,6 +186,7 @@ export default function (pi: Pi): void {
     });
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
+  if (process.env.TANDEM_PI_DENIED) keepToDenyRules(pi, JSON.parse(process.env.TANDEM_PI_DENIED));
   keepRefusals(pi);
   tellOfGivingUp(pi);
   if (state) report(pi, state, JSON.parse(reporter ?? "[]"));

@@ -9,6 +9,7 @@ mod flags;
 mod instructions;
 mod model;
 mod opening;
+mod prohibitions;
 mod sandbox;
 mod setup;
 #[cfg(test)]
@@ -44,6 +45,7 @@ const SPEC: Spec = Spec {
     instructions: Some(&Pi),
     setup: Some(&Pi),
     modes: Some(&Pi),
+    prohibitions: Some(&Pi),
     titles: Some(&Pi),
     sandbox: Some(Sandboxing { prepare: sandbox::prepare, tool_script: sandbox::tool_script }),
     ..Spec::new(

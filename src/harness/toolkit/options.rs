@@ -55,6 +55,21 @@ pub fn lists(args: &[String], spellings: &[&str]) -> Vec<String> {
     found
 }
 
+/// The rules in a value such as `A,B(c, d)`. Between parentheses nothing separates them.
+pub fn rules_in(value: &str, separators: &[char]) -> Vec<String> {
+    let mut depth = 0_usize;
+    let is_separator = |character| {
+        match character {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0 && separators.contains(&character)
+    };
+    let rules = value.split(is_separator).map(str::trim);
+    rules.filter(|rule| !rule.is_empty()).map(str::to_owned).collect()
+}
+
 /// Adds an option after the others, where it wins.
 pub fn add(args: &mut Vec<String>, flag: &str, value: &str) {
     let end = end_of_options(args);

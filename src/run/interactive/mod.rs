@@ -31,7 +31,7 @@ use crate::sync::Engine;
 use super::second_try::{self, Trouble};
 use super::{claim, takeover, working_state};
 use crate::checkpoint::Recorder;
-use crate::harness::{Failure, Launch, Launched, StartMonitors};
+use crate::harness::{Failure, Launch, Launched, Program, StartMonitors};
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
 use crate::session::Client;
@@ -379,7 +379,7 @@ impl Launcher<'_> {
         }
         match (outcome, driver.switch) {
             (Outcome::Left(departure), Some(switch)) => {
-                self.let_quit(participant, departure, lease);
+                self.let_quit(participant, departure, program, lease);
                 Ok(match driver.refused {
                     Some(trouble) if switch.reason == Reason::SecondTry => Exit::Refused(trouble),
                     _ => Exit::Switched(switch),
@@ -455,9 +455,16 @@ impl Launcher<'_> {
         Ok((outcome?, lease))
     }
 
-    fn let_quit(&mut self, participant: Participant, departure: Departure, lease: Lease) {
+    fn let_quit(
+        &mut self,
+        participant: Participant,
+        departure: Departure,
+        program: Program,
+        lease: Lease,
+    ) {
         let gone = std::thread::spawn(move || {
             drop(departure);
+            drop(program);
             drop(lease);
         });
         self.departures.push(Departing { participant, gone });
