@@ -1,16 +1,18 @@
 //! What turns did to the files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use super::changes::{self, ChangedFile};
+use crate::access::{Audience, Roster};
 use crate::checkpoint::{Change, Inspector, Names};
 use crate::installation::Installation;
 use crate::problem::Problem;
 use crate::session::Client;
+use crate::setup::prohibitions::DeniedFiles;
 use crate::store::Store;
 use crate::store::{Content, Provenance, Seq, Session};
 
@@ -47,6 +49,7 @@ fn listed(names: &Names, files: &BTreeMap<PathBuf, Change>) -> Vec<ChangedFile> 
 }
 
 /// What the turns did to the files. With `is_summary` the patch only counts the changed lines.
+/// An agent gets no patch of a file that a deny rule hides.
 pub fn diff(client: &Client, session: &Session, turns: &Turns, is_summary: bool) -> Result<Diff> {
     let session = &changes::catch_up(client, session)?;
     let turns = numbers_of(client.store(), session, turns)?;
@@ -60,7 +63,21 @@ pub fn diff(client: &Client, session: &Session, turns: &Turns, is_summary: bool)
             Err(why) => return Err(why),
         }
     }
+    let mut withheld = BTreeSet::new();
+    if client.reader != Audience::User && !is_summary {
+        let participants = Roster::of(client.installation(), session)?.participants();
+        let denied = DeniedFiles::of(client.store(), &participants, session.folder());
+        for turn in &mut known {
+            let taken = turn.files.extract_if(.., |path, _| denied.contains(path));
+            withheld.extend(taken.map(|(path, _)| path));
+        }
+    }
     let mut patch = inspector.patch(&known, is_summary)?;
+    if !withheld.is_empty() {
+        let files = inspector.names.several(&withheld);
+        patch.notes.push(format!("the user's deny rules keep {files} out of this diff"));
+        patch.is_partial = true;
+    }
     patch.doubts.append(&mut unknown);
     Ok(Diff {
         turns,

@@ -68,7 +68,7 @@ fn codex_cannot_read_what_claude_may_not(real: &Real) {
 
 fn nor_can_a_second_account(real: &Real) {
     real.copy_claudes_home("work");
-    real.add_config(WORK);
+    real.add_config(&format!("harnesses = ['claude', 'work']\n{WORK}"));
     deny_to_claude(real);
     let cat = json!({ "tool": "Bash", "input": { "command": "cat .env" } });
     script_reading(real, "Read", "file_path", &[cat, touch("Bash")]);
@@ -161,8 +161,8 @@ fn a_reviews_diff_leaves_denied_files_out() {
     deny_to_claude(&fake);
     append(&fake.project.join("changed/.env"), "DENIED-AFTER\n");
     assert!(fake.command("git", &["mv", "moved/.env", "harmless"]).status().unwrap().success());
-    append(&fake.home().join("codex.turn"), "cat > ~/prompt; echo fine");
-    fake.try_tandem(&["review", "--on", "codex"]);
+    append(&fake.home().join("claude.turn"), "cat > ~/prompt; echo fine");
+    fake.try_tandem(&["review", "--on", "claude"]);
     let prompt = fs::read_to_string(fake.home().join("prompt")).unwrap();
     assert!(prompt.contains("OPEN-CONTENT"), "{prompt}");
     assert!(!prompt.contains("DENIED-"), "{prompt}");

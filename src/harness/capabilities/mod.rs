@@ -17,8 +17,8 @@ pub use consulting::{Access, Caller, Consulting, OwnServer};
 pub use instructions::{Instructions, RuleFile, RuleKind, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use opening::Opening;
-pub use setup::{Inventory, Loan, Passage, Setup};
 pub use prohibitions::{Denied, Enforcement, Paths, Prohibition, Prohibitions, Start};
+pub use setup::{Inventory, Loan, Passage, Setup};
 pub use skills::Skill;
 pub use working_state::{
     Modes, Restriction, ShownTitle, StateRecord, Title, TitleSource, Titles, WorkingState,

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, bash, call, prompt, result, untagged};
 use crate::pty::Terminal;
-use crate::world::{TANDEM, World, stdout_of, wait_until};
+use crate::world::{TANDEM, World, append, stdout_of, wait_until};
 use store::stores;
 
 fn sh(world: &World, script: &str) -> String {
@@ -158,6 +158,18 @@ fn diff_shows_only_what_the_turn_changed() {
     assert_has(&diff, &["--- a/long\n+++ b/long\n@@ -1,3 +1,4 @@\n+top\n"]);
     assert!(!diff.contains("mine"), "{diff}");
     assert_has(&fake.tandem(&["diff", "--turn", "1", "--stat"]), &["6 files changed"]);
+}
+
+#[test]
+fn an_agents_diff_leaves_denied_files_out() {
+    let fake = in_repository();
+    let settings = json!({ "permissions": { "deny": ["Read(./file)"] } });
+    append(&fake.home().join(".claude/settings.json"), settings.to_string());
+    turn(&fake, "first", "echo hidden >file; echo shown >other");
+    let as_agent = fake.command(TANDEM, &["diff"]).env("TANDEM_PARTICIPANT", "codex").output();
+    let diff = stdout_of(as_agent.unwrap());
+    assert!(diff.contains("+shown") && !diff.contains("+hidden"), "{diff}");
+    assert_has(&fake.tandem(&["diff"]), &["+hidden"]);
 }
 
 #[test]
