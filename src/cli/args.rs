@@ -10,9 +10,14 @@ use crate::harness::{self, HarnessRef};
 
 /// Run Claude Code, Codex, opencode, Copilot CLI and pi as one session, and switch between them
 ///
-/// With no command, pairs a fresh session in this folder and enters it.
+/// With no command, starts a session in this folder and enters it. A harness is one of those programs,
+/// or a profile of yours.
 #[derive(Parser)]
 #[command(name = "tandem", version, propagate_version = true, after_help = EXAMPLES)]
+#[command(help_template = super::help::template())]
+#[command(
+    override_usage = "tandem [OPTIONS] [HARNESS [ITS ARGUMENTS]]\n       tandem COMMAND [--help]"
+)]
 pub struct Cli {
     /// The session's id, the start of its id, or its name [default: $TANDEM_SESSION, or else the
     /// one last used in this folder]
@@ -45,22 +50,21 @@ pub struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
-  tandem                        Work in Claude Code; Ctrl-] goes on in Codex, and back
   tandem codex                  Start in Codex; with -c, go on with the last session
   alias claude='tandem claude'  Have claude's own command line go through tandem
   tandem continue               Have the next harness take up what has just hit its limit
+  tandem switch codex --build   Approve the plan, and have Codex build it
   tandem search billing hook    Find a conversation, in any harness and project
   tandem undo                   Take back the last turn, with its changes to the files
   tandem run --on codex why?    Ask Codex once, with the whole conversation
   tandem spawn write the tests  Start a worker in another tmux window
-  tandem demo                   Try it on a scripted model, with no account
 
 If your keyboard has no Ctrl-], put flip_key = \"f9\" under [frame] in ~/.tandem/config.toml;
 on a Mac that key is Fn-F9.";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Pair a fresh session without entering it
+    /// Start a session without entering it
     New {
         /// The harness to make active
         #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
@@ -85,7 +89,7 @@ pub enum Command {
         #[arg(last = true)]
         args: Vec<String>,
     },
-    /// Have the next harness take up the task of this folder's latest conversation
+    /// Have the next harness take up this folder's latest task
     Continue {
         /// The harness [default: the next one that is not limited]
         #[arg(value_parser = participant_name())]
@@ -115,7 +119,7 @@ pub enum Command {
     },
     /// Write the session to one file, for `import` elsewhere
     Export(super::moving::ExportArgs),
-    /// Make the next or the named harness active, also in a tandem that is running
+    /// Go on in the next or the named harness, or have it build the plan
     Switch {
         /// The harness [default: the next one]
         #[arg(value_parser = participant_name())]
@@ -128,7 +132,7 @@ pub enum Command {
     },
     /// Take one turn on a harness, with the whole conversation
     Run(RunArgs),
-    /// Pair a native session that exists already
+    /// Adopt a conversation that you began without tandem
     Import {
         /// A native id, a transcript or an export, with - for stdin [default: the latest session of
         /// this project]
@@ -140,7 +144,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Show a session's roles, native files and what waits to be delivered
+    /// Show who is active, each harness's limits, and what waits for it
     Status(Format),
     /// List the sessions, most recently used first
     Sessions {
@@ -154,7 +158,7 @@ pub enum Command {
     Log(LogArgs),
     /// Show what a turn did to the files
     Diff(DiffArgs),
-    /// Take back the last turns: their changes to the files, and the conversation on every side
+    /// Take back the last turns, in the files and in every harness
     Undo(UndoArgs),
     /// Take back the last undo
     Redo(RedoArgs),
@@ -172,7 +176,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Bring the native sessions up to date
+    /// Bring each harness's own copy of the session up to date
     Sync(Format),
     /// Check the harnesses, the database and the session
     Doctor(DoctorArgs),
@@ -183,7 +187,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Remove tandem's copy of a session for good; its native sessions stay
+    /// Erase tandem's copy of a session; the harnesses keep theirs
     Forget {
         /// The session's id, the start of its id, or its name
         id: String,
@@ -201,7 +205,7 @@ pub enum Command {
     },
     /// Print the manual page, for `man -l -`
     Man,
-    /// Have the other harness review the uncommitted changes, knowing the conversation
+    /// Have another harness review the changes, knowing the conversation
     Review {
         /// The reviewer [default: the next harness]
         #[arg(long, value_name = "HARNESS", value_parser = participant_name())]
@@ -214,7 +218,7 @@ pub enum Command {
         /// What to look at
         focus: Vec<String>,
     },
-    /// Serve tools over MCP on stdin and stdout, to consult agents and to direct workers
+    /// Serve the MCP tools by which agents consult each other
     Mcp {
         /// Let no colleague edit, and no worker be started or directed
         #[arg(long)]
@@ -228,7 +232,7 @@ pub enum Command {
     Wait(super::team::WaitArgs),
     /// End a worker or a fork, and remove its worktree; unmerged work is kept
     Close(super::team::CloseArgs),
-    /// Show which pane, window and session this runs in, or list what is around it
+    /// Show which pane and session this runs in, or list those around
     Where(super::location::WhereArgs),
     /// Try the real harnesses in a scratch project, on a scripted model
     Demo {

@@ -46,7 +46,11 @@ fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
 }
 
 fn menu(menu: &Menu) -> Bar {
-    let title = if menu.page == Some(Page::Builder) { "build the plan in" } else { "go to" };
+    let title = match menu.page {
+        Some(Page::Builder) if menu.has_plan => "build the plan in",
+        Some(Page::Builder) => "only a plan made in plan mode can be built",
+        _ => "go to",
+    };
     let mut items = vec![item(HINT, Tone::Plain, [title, ""])];
     for (key, action) in menu.entries() {
         let (long, short) = match action {
@@ -205,30 +209,42 @@ fn notice(bar_state: &BarState) -> Item {
             format!("armed for {to}"),
             "armed".to_owned(),
         ],
-        Some(Notice::Building { to, waits_for_turn: false }) => vec![format!("approved: {to} builds the plan…"), format!("→ {to}")],
-Some(Notice::Building { to, waits_for_turn: true }) => vec![
-format!("armed: {to} builds the plan once it is ready; {key} cancels"),
-format!("armed: {to} builds"), "armed".to_owned()],
-Some(Notice::Errand { errand, waits_for_turn: false }) => vec![format!("{errand}…")],
-Some(Notice::Errand { errand, waits_for_turn: true }) => vec![
-format!("armed: {errand} when the turn ends; {key} cancels"), format!("armed: {errand}")],
-Some(Notice::CatchingUp) => vec!["reopening for a turn from elsewhere…".to_owned(), "reopening…".to_owned()],
-Some(Notice::TurnHeldUp(Loss::Draft)) => vec![
-"a turn from elsewhere waits: clear the draft to let it in".to_owned(),
-"clear the draft to let it in".to_owned(), String::new()],
-Some(Notice::TurnHeldUp(_)) => vec![
-"a turn from elsewhere waits, since reopening would lose work; it comes at the next switch".to_owned(),
-"it comes at the next switch".to_owned(), String::new()],
-Some(Notice::PlanProposed) => match bar_state.chooser_key {
-Some(menu) => vec![
-format!("{menu} then b builds this plan in any agent; {key} switches and goes on planning"),
-format!("{menu} then b builds this plan in any agent"),
-format!("{menu} b builds"),
-],
-None => vec![format!("{key} switches and goes on planning"), String::new()],
-},
-Some(Notice::Warning { to, errand: None, loss }) => loss_warning(bar_state, &to.to_string(), loss),
-Some(Notice::Warning { errand: Some(errand), loss, .. }) => loss_warning(bar_state, &format!("the {errand}"), loss),
+        Some(Notice::Building(to)) => {
+            vec![format!("approved: {to} builds the plan…"), format!("→ {to}")]
+        }
+
+        Some(Notice::Errand { errand, waits_for_turn: false }) => vec![format!("{errand}…")],
+        Some(Notice::Errand { errand, waits_for_turn: true }) => vec![
+            format!("armed: {errand} when the turn ends; {key} cancels"),
+            format!("armed: {errand}"),
+        ],
+        Some(Notice::CatchingUp) => {
+            vec!["reopening for a turn from elsewhere…".to_owned(), "reopening…".to_owned()]
+        }
+        Some(Notice::TurnHeldUp(Loss::Draft)) => vec![
+            "a turn from elsewhere waits: clear the draft to let it in".to_owned(),
+            "clear the draft to let it in".to_owned(),
+            String::new(),
+        ],
+        Some(Notice::TurnHeldUp(_)) => vec![
+            "a turn waits: reopening would lose work; it comes at the next switch".to_owned(),
+            "it comes at the next switch".to_owned(),
+            String::new(),
+        ],
+        Some(Notice::PlanProposed) => match bar_state.chooser_key {
+            Some(menu) => vec![
+                format!("{menu} then b builds this plan in any agent; {key} only switches"),
+                format!("{menu} then b builds this plan in any agent"),
+                format!("{menu} b builds"),
+            ],
+            None => vec![format!("{key} switches and goes on planning"), String::new()],
+        },
+        Some(Notice::Warning { to, errand: None, loss }) => {
+            loss_warning(bar_state, &to.to_string(), loss)
+        }
+        Some(Notice::Warning { errand: Some(errand), loss, .. }) => {
+            loss_warning(bar_state, &format!("the {errand}"), loss)
+        }
         Some(Notice::Offer(to)) => {
             vec![format!("{key} continues in {to}"), format!("{key} → {to}"), key.to_string()]
         }

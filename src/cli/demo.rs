@@ -51,7 +51,8 @@ pub fn prepare(
     )?;
     output::say(
         "These are the real harnesses, in a scratch project, on a scripted model that tells you what history\n\
-         it received. No account is used, and nothing is kept.\n\n\
+         it received. No account is used, and nothing is kept. Codex will say \"YOLO mode\": its sandbox\n\
+         is off here, where only tandem's own script runs. Your own Codex keeps its settings.\n\n\
          The bottom row always shows your next step. /exit and then `exit` end the demo.\n",
     );
     if !may_install && output::ask("Press Enter to start. ")?.is_none() {

@@ -15,7 +15,7 @@ use crate::platform::git::Git;
 use crate::session::Client;
 use crate::session::{self, Diff, Turns};
 use crate::store::Session;
-use crate::terminal::printable;
+use crate::terminal::{ignoring_ctrl_c, printable};
 
 #[derive(Args)]
 pub struct DiffArgs {
@@ -112,10 +112,12 @@ fn page(env: &Environment, text: &str) -> Result<()> {
     let mut command = env.command("/bin/sh");
     command.args(["-c", &pager]).env("LESS", env.get("LESS").unwrap_or("FRX".as_ref()));
     let mut child = command.stdin(Stdio::piped()).spawn().context("cannot start the pager")?;
-    if let Some(mut input) = child.stdin.take() {
-        // The write fails if the user quits the pager early.
-        let _ = input.write_all(text.as_bytes());
-    }
-    child.wait()?;
+    ignoring_ctrl_c(|| {
+        if let Some(mut input) = child.stdin.take() {
+            // The write fails if the user quits the pager early.
+            let _ = input.write_all(text.as_bytes());
+        }
+        child.wait()
+    })?;
     Ok(())
 }

@@ -4,18 +4,28 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use super::args::Cli;
+use super::commands::Next;
 use super::context::Commands;
 use super::output;
-use crate::run::Errand;
+use crate::run::{AfterErrand, Errand};
+use crate::terminal::ignoring_ctrl_c;
 
 impl Commands {
-    /// Runs the errand as if it had been typed, and returns a remark for the bar.
-    pub fn run_errand(&self, errand: Errand, session: &str) -> Option<String> {
-        let remark = match (self.execute_errand(errand, session), errand) {
-            (Ok(()), Errand::Undo) => Some("the last turn is undone; `tandem redo` brings it back"),
+    /// Runs the errand as if it had been typed.
+    pub fn run_errand(&self, errand: Errand, session: &str) -> AfterErrand {
+        let outcome = match errand {
+            // Ctrl-C stops a review's turn. At undo's question it would end the whole session.
+            Errand::Review => self.execute_errand(errand, session),
+            Errand::Undo | Errand::Diff => ignoring_ctrl_c(|| self.execute_errand(errand, session)),
+        };
+        let remark = match (outcome, errand) {
+            (Ok(Next::Terminate), _) => return AfterErrand::Terminate,
+            (Ok(Next::Done(0)), Errand::Undo) => {
+                Some("the last turn is undone; `tandem redo` brings it back")
+            }
             // The harness is about to show the findings as a turn.
-            (Ok(()), Errand::Review) => Some("the review is in the conversation"),
-            (Ok(()), Errand::Diff) => None,
+            (Ok(Next::Done(0)), Errand::Review) => Some("the review is in the conversation"),
+            (Ok(_), _) => None,
             (Err(error), _) => {
                 output::error(&error);
                 None
@@ -23,13 +33,13 @@ impl Commands {
         };
         if remark.is_none() {
             // The harness's screen would hide what has been printed.
-            let _ = output::ask("Press Enter to go back. ");
+            let _ = ignoring_ctrl_c(|| output::ask("Press Enter to go back. "));
         }
-        remark.map(str::to_owned)
+        AfterErrand::Reopen { remark: remark.map(str::to_owned) }
     }
 
-    fn execute_errand(&self, errand: Errand, session: &str) -> Result<()> {
+    fn execute_errand(&self, errand: Errand, session: &str) -> Result<Next> {
         let command = Cli::try_parse_from(["tandem", &errand.to_string()])?.command;
-        self.execute(command.context("that is no command")?, Some(session)).map(drop)
+        self.execute(command.context("that is no command")?, Some(session))
     }
 }

@@ -15,6 +15,7 @@ mod drop_in;
 mod editor;
 mod errands;
 mod finding;
+mod help;
 mod importing;
 mod json_result;
 mod location;

@@ -207,12 +207,10 @@ fn ensure_output_may_be_read(client: &Client, session: &Session) -> Result<()> {
 }
 
 fn help() -> Result<()> {
-    output::line("  (Enter)     Go back into the active harness")?;
-    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
-        let about = command.get_about().unwrap_or_default();
-        output::line(format!("  {:<11} {about}", command.get_name()))?;
-    }
-    output::line("  exit        Leave tandem; Ctrl-D does too")
+    output::line(super::help::commands().trim_end())?;
+    output::line("\nAt this prompt:")?;
+    output::line("  (Enter)      Go back into the active harness")?;
+    output::line("  exit         Leave tandem; Ctrl-D does too")
 }
 
 /// Splits like a shell, except that the prompt of `run` is taken as it was typed.

@@ -117,8 +117,7 @@ pub fn delivery(to: &Delivered) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(why) = &to.rebuilt_because {
         sentences.push(format!("{participant} continues in a new native session, because {why}"));
-    }
-    if to.was_rewound {
+    } else if to.was_rewound {
         sentences.push(format!("{participant} was rewound to match"));
     }
     if to.events > 0 {
@@ -131,9 +130,11 @@ pub fn delivery(to: &Delivered) -> Vec<String> {
     if to.pending_events > 0
         && let Some(who) = &to.waits_for
     {
-        let events = counted(to.pending_events, "event");
-        sentences
-            .push(format!("{events} for {participant} must wait: the session is open in {who}"));
+        sentences.push(format!(
+            "{participant} lacks {} while the session is open in {who}; tandem reopens its own \
+             harness once that is idle, and any other has to be quit",
+            counted(to.pending_turns, "turn")
+        ));
     }
     sentences
 }
@@ -153,8 +154,15 @@ pub fn summarised(participant: &str, turns: u64) -> String {
 /// not of routine deliveries.
 pub fn trouble(report: &Report) {
     for to in &report.deliveries {
-        let notable =
-            Delivered { events: 0, was_rewound: false, summarised_turns: None, ..to.clone() };
+        // A harness that cannot be rewound in place gets a new native session each time, which is routine.
+        let rebuilt_because = if to.was_rewound { None } else { to.rebuilt_because.clone() };
+        let notable = Delivered {
+            events: 0,
+            was_rewound: false,
+            summarised_turns: None,
+            rebuilt_because,
+            ..to.clone()
+        };
         delivery(&notable).iter().for_each(|sentence| output::say(sentence));
     }
     problems(report);

@@ -21,6 +21,9 @@ pub enum Purpose<'a> {
         args: &'a [String],
         /// The name of the socket on which this tandem listens.
         socket: &'a str,
+        /// The harness is to build an approved plan, so it must not open in plan mode even if the user
+        /// has made that its default.
+        builds: bool,
     },
     /// One turn with the harness's own settings.
     Turn,
@@ -52,7 +55,7 @@ pub fn prepare(
         Purpose::Colleague(_) | Purpose::Check => Occasion::Unwatched,
     };
     match purpose {
-        Purpose::Interface { args, socket } => {
+        Purpose::Interface { args, socket, builds } => {
             program.env.set(control::VARIABLE, socket);
             program.args = participant.spec().flags.grammar.combine(&participant.config.args, args);
             consult::register_server(client.installation(), session, participant, &mut program);
@@ -65,6 +68,9 @@ pub fn prepare(
             ));
             notes.extend(working_state::lost_folder_note(session));
             notes.extend(roster::exclusions(client, session)?);
+            if builds && let Some(modes) = participant.spec().modes {
+                modes.avoid_plan_mode(&mut program);
+            }
             notes.extend(working_state::carry_mode(
                 client.store(),
                 session,

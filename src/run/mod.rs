@@ -26,7 +26,9 @@ pub use call_context::CallContext;
 use claim::claim;
 pub use continuing::{Latest, handover, latest_task};
 pub use failure_kind::Stated;
-pub use interactive::{Action, BarState, Errand, FrontEnd, Loss, Menu, Notice, Page, Side, enter};
+pub use interactive::{
+    Action, AfterErrand, BarState, Errand, FrontEnd, Loss, Menu, Notice, Page, Side, enter,
+};
 pub use review::{Review, base_branch, review, review_for_agent};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
 pub use turn_with_failover::run_turn;

@@ -48,11 +48,17 @@ pub fn ensure_has_plan(store: &Store, session: &Session) -> Result<()> {
     }
 }
 
-/// Lifts plan mode. The builder must be the active participant already, and the journal must have the
+/// Lifts plan mode, and says whether the session was still in it. The builder must be the active participant already, and the journal must have the
 /// planner's last records: those still say "plan mode", and count only while the planner is active.
-pub fn approve(store: &Store, session: &str) -> Result<()> {
-    ensure_has_plan(store, &store.session(session)?)?;
-    store.set_working_state(session, &WorkingState::Mode(None))
+pub fn approve(store: &Store, session: &str) -> Result<bool> {
+    let session = store.session(session)?;
+    // The user may have left plan mode in the planner just before, which was recorded only as it quit.
+    if session.restriction.is_none() {
+        return Ok(false);
+    }
+    ensure_has_plan(store, &session)?;
+    store.set_working_state(&session.id, &WorkingState::Mode(None))?;
+    Ok(true)
 }
 
 /// Returns to plan mode, if the builder could not be started.

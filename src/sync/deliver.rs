@@ -137,6 +137,7 @@ impl Run<'_> {
         );
         let report = self.report.of(replica.participant);
         report.pending_events = self.engine.store().pending_count(replica)?;
+        report.pending_turns = self.engine.store().pending_turns(replica)?;
         report.waits_for = Some(who);
         Ok(false)
     }

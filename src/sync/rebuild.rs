@@ -84,6 +84,7 @@ impl Run<'_> {
         add_current(self.engine, session, replica.participant, &program)?;
         tracing::info!("{} {} was rebuilt, because {reason}", session.id, replica.participant);
         report.rebuilt_because = Some(reason.to_string());
+        report.was_rewound |= reason == Fault::Rewound;
         Ok(true)
     }
 }

@@ -31,6 +31,7 @@ pub struct Delivered {
     /// Who has the native session open, if that held up a delivery.
     pub waits_for: Option<String>,
     pub pending_events: u64,
+    pub pending_turns: u64,
 }
 
 impl Report {

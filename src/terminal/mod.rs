@@ -34,6 +34,7 @@ pub(crate) use departure::{Departure, Quit};
 pub(crate) use input::Input;
 pub(crate) use output::{Noise, Remark};
 pub(crate) use remote::Remote;
+pub(crate) use signals::ignoring_ctrl_c;
 pub(crate) use supervisor::supervise_if_asked;
 pub(crate) use text::printable;
 

@@ -151,6 +151,23 @@ pub(super) fn wait_for<const N: usize>(
 
 // Neither rustix nor signal-hook has a safe way to read a disposition or to ignore a signal.
 
+/// Runs `work` with Ctrl-C ignored, for when that key is a pager's, or must not end the whole session.
+#[allow(unsafe_code)]
+pub(crate) fn ignoring_ctrl_c<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros are a valid `sigaction`, and both pointers are to live values.
+    let before = unsafe {
+        let mut ignore: libc::sigaction = mem::zeroed();
+        let mut before: libc::sigaction = mem::zeroed();
+        ignore.sa_sigaction = libc::SIG_IGN;
+        libc::sigaction(libc::SIGINT, &ignore, &mut before);
+        before
+    };
+    let result = work();
+    // SAFETY: this puts back the very action that the system gave out above.
+    unsafe { libc::sigaction(libc::SIGINT, &before, ptr::null_mut()) };
+    result
+}
+
 #[allow(unsafe_code)]
 fn is_ignored(signal: Signal) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only reads.

@@ -51,6 +51,7 @@ mod prompts;
 mod properties;
 mod provider_errors;
 mod reading;
+mod recipes;
 mod recorded;
 mod reference;
 mod regressions;

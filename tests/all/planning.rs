@@ -91,6 +91,14 @@ fn claude_plans_codex_builds_and_the_menu_does_the_rest(real: &Real) {
     real.last_request("codex").assert_count("It should be red.", 1);
     assert_eq!(wall(real), "red\n");
 
+    choose(&terminal, "d diff");
+    terminal.wait_for("+red");
+    terminal.wait_for("Press Enter");
+    terminal.send("\x03");
+    terminal.send("\r");
+    wait_for_bar(&terminal, "● codex");
+    wait_for_codex_to_show(&terminal, "Fixed.");
+
     choose(&terminal, "u undo");
     terminal.wait_for("go ahead?");
     terminal.send("y\r");
@@ -181,7 +189,7 @@ fn planned() -> Fake {
 #[test]
 fn a_script_can_have_a_plan_built() {
     let fake = planned();
-    fake.try_tandem(&["switch", "codex", "--build"]);
+    fake.tandem(&["switch", "codex", "--build"]);
     let status = fake.json(&["status"]);
     assert_eq!(status["active"], "codex");
     assert_eq!(status["restriction"], Value::Null);

@@ -233,7 +233,7 @@ fn a_running_harness_gets_no_append() {
     let claude = fake.native_file("claude");
     let before = fs::read(&claude).unwrap();
     fake.turn("codex", "meanwhile");
-    assert!(fake.tandem(&["sync"]).contains("2 events for claude must wait"));
+    assert!(fake.tandem(&["sync"]).contains("claude lacks 1 turn while the session is open"));
     assert!(
         fake.failure(&["resume"]).contains("open in claude under tandem (on the terminal /dev/")
     );

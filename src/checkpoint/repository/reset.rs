@@ -89,7 +89,7 @@ impl Reset {
         // A reset that was killed after moving the branches can leave HEAD on a deleted branch. So
         // an unexpected commit counts only if the reset moves no branch.
         if !is_head_expected || (!is_commit_expected && self.branches.is_empty()) {
-            return Some("HEAD has moved since".to_owned());
+            return Some("HEAD is no longer where the turns or their undo left it".to_owned());
         }
         None
     }

@@ -94,6 +94,11 @@ pub trait Modes {
         Ok(())
     }
 
+    /// Keeps one launch out of plan mode, where the user's arguments or settings would start it there.
+    fn avoid_plan_mode(&self, program: &mut Program) {
+        self.drop_plan_request(&mut program.args);
+    }
+
     /// What the user presses or types in the harness to lift the restriction.
     fn way_out(&self) -> &'static str;
 }

@@ -31,7 +31,8 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
     };
     if let Some(anchor) = &delivery.rewind {
         writer.leaf = Some(anchor.clone());
-        writer.show(REWIND, "[tandem] Rewound to here, following the other side.")?;
+        writer
+            .show(REWIND, "[tandem] The turns that came after this point have been taken back.")?;
     }
     if let Some(note) = &delivery.opening_note {
         // As a user's message it would make Claude invent an answer to it.

@@ -47,6 +47,16 @@ impl Modes for Claude {
         Ok(())
     }
 
+    fn avoid_plan_mode(&self, program: &mut Program) {
+        self.drop_plan_request(&mut program.args);
+        let layers = settings::Layers::of(&program.env, &program.args);
+        let is_plan = |layer: &Value| Some(layer["permissions"]["defaultMode"].as_str()? == "plan");
+        let is_chosen = options::find(&program.args, &[OPTION, BYPASS]).is_some();
+        if !is_chosen && layers.iter().find_map(is_plan) == Some(true) {
+            options::add(&mut program.args, OPTION, "default");
+        }
+    }
+
     fn plan_approval_tool(&self) -> Option<&'static str> {
         Some("ExitPlanMode")
     }

@@ -34,6 +34,14 @@ impl Modes for Opencode {
         Ok(())
     }
 
+    fn avoid_plan_mode(&self, program: &mut Program) {
+        self.drop_plan_request(&mut program.args);
+        let is_chosen = options::find(&program.args, &[AGENT]).is_some();
+        if !is_chosen && config::merged(&program.env)["default_agent"] == PLAN {
+            options::add(&mut program.args, AGENT, "build");
+        }
+    }
+
     fn plan_approval_tool(&self) -> Option<&'static str> {
         Some("plan_exit")
     }

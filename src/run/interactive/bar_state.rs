@@ -54,10 +54,7 @@ pub enum Notice {
         waits_for_turn: bool,
     },
     /// The plan is approved, and goes to this participant.
-    Building {
-        to: Participant,
-        waits_for_turn: bool,
-    },
+    Building(Participant),
     /// The harness is about to make way for an errand.
     Errand {
         errand: Errand,

@@ -5,16 +5,23 @@ use super::{Errand, Launcher};
 use crate::session::control::Listener;
 use crate::terminal;
 
+pub enum AfterErrand {
+    /// The harness opens again, with this remark on the bar.
+    Reopen { remark: Option<String> },
+    /// tandem was told to end meanwhile.
+    Terminate,
+}
+
 impl Launcher<'_> {
-    /// Has the front end run the errand, and returns what the bar should say of it afterwards.
-    pub(super) fn run_errand(&mut self, errand: Errand) -> Option<String> {
+    /// Has the front end run the errand, once the harness has gone and its last checkpoint is taken.
+    pub(super) fn run_errand(&mut self, errand: Errand) -> AfterErrand {
         self.await_departures(|_| true);
         self.recorder.wait();
         // The errand asks any tandem that runs the session for its state, and this one could not answer.
         self.listener = None;
-        let remark = (self.front.run_errand)(errand, &self.session);
+        let after = (self.front.run_errand)(errand, &self.session);
         self.listen();
-        remark
+        after
     }
 
     /// Opens the socket through which other commands reach this terminal.

@@ -50,7 +50,7 @@ impl Menu {
             Vec::from_iter(('1'..='9').zip(self.participants.iter().copied().map(action)))
         };
         if self.page == Some(Page::Builder) {
-            return numbered(Action::BuildIn);
+            return if self.has_plan { numbered(Action::BuildIn) } else { Vec::new() };
         }
         let mut entries = numbered(Action::GoTo);
         if let Some(previous) = self.previous {
@@ -67,12 +67,13 @@ impl Menu {
         entries
     }
 
-    /// Takes a key for the open page. Any key closes the menu, except the one that leads to the next
-    /// page.
+    /// Takes a key for the open page. Any key closes the menu, except the build key. That leads to the
+    /// second page even with no plan, since the terminal holds the next key back in any case.
     pub fn choose(&mut self, key: Option<char>) -> Option<Action> {
         let entry = self.entries().into_iter().find(|(own, _)| Some(*own) == key);
         let action = entry.map(|(_, action)| action);
-        self.page = if action == Some(Action::Build) { Some(Page::Builder) } else { None };
+        let turns_page = self.page == Some(Page::Main) && key == Some(BUILD_KEY);
+        self.page = if turns_page { Some(Page::Builder) } else { None };
         action
     }
 }

@@ -43,6 +43,7 @@ use crate::terminal::{self, Bar, Departure, Ended, Frame, Input, Observer, Outco
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
 use driver::{Driver, Message};
+pub use errands::AfterErrand;
 pub use menu::{Action, Errand, Menu, Page};
 use restart::Opening;
 pub use switch_controller::Loss;
@@ -51,6 +52,9 @@ use switch_controller::{Event, Reason, Switch};
 /// A harness that fails later than this has started.
 const STARTING: Duration = Duration::from_secs(30);
 
+/// How a run counts that a signal has ended between two harnesses.
+const TERMINATED: Ended = Ended { code: 143, terminated: true, interrupted: false };
+
 pub type Draw = fn(&BarState) -> Bar;
 
 /// What [`enter`] needs of the front end.
@@ -58,8 +62,8 @@ pub struct FrontEnd<'a> {
     pub draw: Draw,
     /// Is called just before each harness starts, with what was delivered to it and the launch's notes.
     pub on_ready: &'a dyn Fn(&Report, &[String]),
-    /// Runs an errand on the session with this id, and returns a remark for the bar.
-    pub run_errand: &'a dyn Fn(Errand, &str) -> Option<String>,
+    /// Runs an errand on the session with this id.
+    pub run_errand: &'a dyn Fn(Errand, &str) -> AfterErrand,
     pub say: fn(&str),
     pub warn: fn(&str),
 }
@@ -102,6 +106,7 @@ pub fn enter(
         previous: None,
         is_unattended: false,
         stop: None,
+        build: Build::None,
         departures: Vec::new(),
         broken: Vec::new(),
     };
@@ -147,6 +152,7 @@ struct Launcher<'a> {
     is_unattended: bool,
     /// The limit or the outage that the last failover was for.
     stop: Option<Failure>,
+    build: Build,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.
     broken: Vec<Participant>,
@@ -156,6 +162,16 @@ struct Launcher<'a> {
 struct Departing {
     participant: Participant,
     gone: JoinHandle<()>,
+}
+
+/// How far the building of a plan has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Build {
+    /// No plan is on its way to a builder. One whose builder has started does not count.
+    None,
+    Wanted,
+    /// Plan mode has been lifted, and has to come back if the builder does not start.
+    Approved,
 }
 
 /// The next harness to enter, and why.
@@ -221,7 +237,10 @@ impl Launcher<'_> {
                     if from.is_some() {
                         self.broken.clear();
                     }
-                    self.follow_switch(here, switch)
+                    match self.follow_switch(here, switch) {
+                        Some(next) => next,
+                        None => return Ok((here, TERMINATED)),
+                    }
                 }
                 (Err(error), Some(from)) => self.go_round(entry, from, error)?,
                 (Err(error), None) => return Err(error),
@@ -229,8 +248,9 @@ impl Launcher<'_> {
         }
     }
 
-    /// Does what has to come between leaving `here` and entering the next harness.
-    fn follow_switch(&mut self, here: Participant, switch: Switch) -> Entry {
+    /// Does what has to come between leaving `here` and entering the next harness. `None` if tandem
+    /// was told to end meanwhile.
+    fn follow_switch(&mut self, here: Participant, switch: Switch) -> Option<Entry> {
         let Switch { route, prompt, is_unsettled, reason, stop } = switch;
         self.is_unattended = reason == Reason::Failover;
         self.stop = stop.map(|stop| *stop);
@@ -244,28 +264,39 @@ impl Launcher<'_> {
             self.previous = Some(here);
         }
         let remark = match reason {
-            Reason::Errand(errand) => self.run_errand(errand),
+            Reason::Errand(errand) => match self.run_errand(errand) {
+                AfterErrand::Reopen { remark } => remark,
+                AfterErrand::Terminate => return None,
+            },
             Reason::CatchUp => Some(format!("{here} was reopened with a turn from elsewhere")),
             _ => None,
         };
-        Entry { route, prompt, from: Some(here), reason, remark }
+        self.build = if reason == Reason::Build { Build::Wanted } else { Build::None };
+        Some(Entry { route, prompt, from: Some(here), reason, remark })
     }
 
     /// The entry's harness has failed. Leads on to the next on its route, or else back to `from`.
     fn go_round(&mut self, entry: Entry, from: Participant, error: anyhow::Error) -> Result<Entry> {
         let here = entry.route.to;
         tracing::warn!("{} {here} did not start", self.session);
-        match entry.reason {
-            Reason::Failover => self.broken.push(here),
-            Reason::Build => plan::withdraw_approval(self.client.store(), &self.session)?,
-            _ => {}
+        if entry.reason == Reason::Failover {
+            self.broken.push(here);
+        }
+        if self.build == Build::Approved {
+            plan::withdraw_approval(self.client.store(), &self.session)?;
+            self.build = Build::Wanted;
         }
         let error = error.context(format!("{here} did not start"));
         (self.front.warn)(&format!("{error:#}"));
         let why = match entry.route.skip(error) {
+            // A build that has begun is not asked for a second time.
+            Ok(route) if entry.reason == Reason::Build && self.build == Build::None => {
+                return Ok(Entry { route, prompt: None, reason: Reason::Asked, ..entry });
+            }
             Ok(route) => return Ok(Entry { route, ..entry }),
             Err(why) => why,
         };
+        self.build = Build::None;
         let mut route = Route::to(vec![from])?;
         route.skipped.push(why.to_string());
         let reason =
@@ -306,15 +337,17 @@ impl Launcher<'_> {
             }
         }
         client.store().note_use(&session.id, participant)?;
-        // A second try of the builder's first turn finds the plan approved already.
-        if entry.reason == Reason::Build && opening.remark.is_none() {
-            plan::approve(client.store(), &session.id)?;
+        if self.build == Build::Wanted && plan::approve(client.store(), &session.id)? {
+            self.build = Build::Approved;
+        }
+        let builds = self.build != Build::None;
+        if builds {
             self.args.drop_plan_request();
         }
         // The claim has read the last harness's last records, which may change the mode or the folder.
         let session = client.store().session(&self.session)?;
         let args = self.args.for_launch(client.store(), &session, participant)?;
-        let purpose = Purpose::Interface { args, socket };
+        let purpose = Purpose::Interface { args, socket, builds };
         let Prepared { program, mut notes } =
             launch::prepare(client, &session, participant, purpose)?;
         if let Some(remark) = opening.remark.as_ref().or(entry.remark.as_ref()) {
@@ -372,6 +405,9 @@ impl Launcher<'_> {
         self.unsent = driver.prompts.unsent().map(|text| provenance.prompt(text)).collect();
         self.is_unattended = driver.is_unattended;
         let (outcome, lease) = supervised?;
+        if matches!(outcome, Outcome::Left(_)) {
+            self.build = Build::None;
+        }
         self.recorder.look(&self.session, participant, false);
 
         if let Some(warning) = driver.unsaved_warning() {

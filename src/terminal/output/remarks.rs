@@ -1,6 +1,7 @@
 //! What tandem learns from the child's output: its title, paste mode, echo and last words.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use super::lexer::Token;
 use crate::terminal::printable;
@@ -9,6 +10,8 @@ use crate::terminal::remote::PROBE;
 const BRACKETED_PASTE: u32 = 2004;
 const LINES_KEPT: usize = 8;
 const LONGEST_LINE: usize = 400;
+/// Unicode's characters for boxes and blocks.
+const DRAWING: RangeInclusive<char> = '\u{2500}'..='\u{259f}';
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Remark {
@@ -72,8 +75,9 @@ impl Remarks {
     }
 
     fn end_line(&mut self) {
-        let line = self.line.trim();
-        if !line.is_empty() {
+        // A logo or a frame would crowd the harness's words out.
+        let line = self.line.trim_matches(|c: char| c.is_whitespace() || DRAWING.contains(&c));
+        if line.chars().any(char::is_alphanumeric) {
             if self.lines.len() == LINES_KEPT {
                 self.lines.pop_front();
             }

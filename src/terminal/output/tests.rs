@@ -241,6 +241,13 @@ fn titles_paste_mode_and_last_words_are_noticed() {
 }
 
 #[test]
+fn last_words_are_not_crowded_out_by_a_drawing() {
+    let mut output = Output::new(None, true);
+    output.feed(format!("│ Unable to connect │\n{}", " ░░▓██ * ……\n".repeat(20)).as_bytes());
+    assert_eq!(output.last_words(), "Unable to connect");
+}
+
+#[test]
 fn last_words_are_bounded() {
     let mut output = Output::new(None, true);
     output.feed(format!("{}\n", "x".repeat(1000)).repeat(20).as_bytes());

@@ -243,7 +243,12 @@ impl Flags {
             }
         }
         conversation.args.extend(items.into_iter().flat_map(|item| item.words));
-        conversation.args.extend(after_dashes.iter().skip(1).cloned());
+        // The dashes may have ended an option's list of values, which would swallow an operand after it.
+        let unread = after_dashes.get(1..).unwrap_or_default();
+        let starts_with_operand = unread.first().is_some_and(|word| !word.starts_with('-'));
+        let goes_first = starts_with_operand && !unread.iter().any(|word| word == "--");
+        let place = if goes_first { 0 } else { conversation.args.len() };
+        conversation.args.splice(place..place, unread.iter().cloned());
         Meaning::Conversation(conversation)
     }
 }

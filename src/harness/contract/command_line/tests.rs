@@ -127,6 +127,7 @@ fn the_prompt_is_told_from_options_and_their_values() {
         ("claude --append-system-prompt -p", None, "--append-system-prompt -p"),
         ("claude --new-option value", None, "--new-option value"),
         ("claude --prompt mcp -- --resume x", Some("mcp"), "--resume x"),
+        ("claude --add-dir lib -- explain", None, "explain --add-dir lib"),
         ("codex -c a=b -cd=e -p work", None, "-c a=b -cd=e -p work"),
         ("codex -c 'set a=b'", Some("set a=b"), ""),
         ("opencode --auto 'fix it'", Some("fix it"), "--auto"),

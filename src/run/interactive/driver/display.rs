@@ -55,7 +55,7 @@ impl Driver {
                 return Some(Notice::Warning { to, errand, loss });
             }
             return Some(match controller.reason()? {
-                Reason::Build => Notice::Building { to, waits_for_turn },
+                Reason::Build => Notice::Building(to),
                 Reason::Errand(errand) => Notice::Errand { errand, waits_for_turn },
                 Reason::CatchUp => Notice::CatchingUp,
                 Reason::Asked | Reason::Failover | Reason::SecondTry => {

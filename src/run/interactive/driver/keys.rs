@@ -19,18 +19,15 @@ impl Driver {
                 self.bar.menu.page = Some(Page::Main);
             }
             Input::Choice(key) => self.choose(key),
-            _ => self.see_key(input, typed_at),
+            _ => return self.see_key(input, typed_at),
         }
+        self.attentive_until = Instant::now() + ATTENTION;
+        self.tell(Event::Menu { is_open: self.bar.menu.page.is_some() });
     }
 
     /// Does what the key stands for in the menu, if anything.
     fn choose(&mut self, key: Option<char>) {
-        let menu = &mut self.bar.menu;
-        // The terminal holds the key after the build key back even if the menu has no plan to offer.
-        if menu.page.is_none() {
-            return;
-        }
-        let event = match menu.choose(key) {
+        let event = match self.bar.menu.choose(key) {
             None | Some(Action::Build) => return,
             Some(Action::GoTo(to) | Action::GoBack(to)) => Event::Request(Some(to)),
             Some(Action::BuildIn(to)) => Event::Build(Some(to)),

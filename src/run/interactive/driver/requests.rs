@@ -74,7 +74,10 @@ impl Driver {
         let store = self.client.store();
         plan::ensure_has_plan(store, &store.session(&self.session)?)?;
         self.tell(Event::Build(to));
-        Ok(())
+        match &self.controller.refusal {
+            Some(why) => bail!("{why}"),
+            None => Ok(()),
+        }
     }
 
     fn request_reopen(&mut self, is_forced: bool) -> Result<()> {

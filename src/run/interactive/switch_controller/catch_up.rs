@@ -15,6 +15,7 @@ impl SwitchController {
         self.has_waiting_turn
             && self.blocker(now).is_none()
             && !self.turn.is_in_dialog()
+            && !self.is_menu_open
             && !self.failover.is_waiting()
             && self.last_key.is_none_or(|at| now >= at + AFTER_KEY)
     }

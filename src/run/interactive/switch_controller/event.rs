@@ -21,6 +21,10 @@ pub enum Event {
     /// The user approves the plan. This participant, or else the next, is to build it.
     Build(Option<Participant>),
     Errand(Errand),
+    /// The user has opened tandem's menu, or has pressed a key in it.
+    Menu {
+        is_open: bool,
+    },
     /// How the conversation's plan stands.
     Plan(Plan),
     /// Whether a finished turn from elsewhere waits to be delivered to this harness.

@@ -91,6 +91,7 @@ pub struct SwitchController {
     is_refused: bool,
     plan: Plan,
     has_waiting_turn: bool,
+    is_menu_open: bool,
     last_key: Option<Instant>,
     /// The last turn for which a second try has been armed.
     tried_again: Option<u64>,
@@ -124,6 +125,7 @@ impl SwitchController {
             is_refused: false,
             plan: Plan::None,
             has_waiting_turn: false,
+            is_menu_open: false,
             last_key: None,
             tried_again: None,
             restarts: 0,
@@ -153,11 +155,19 @@ impl SwitchController {
             Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
             Event::Request(to) => return self.request(Reason::Asked, to, now),
+            // The user cannot approve a plan that is still being written.
+            Event::Build(_) if self.turn.activity().is_at_work() && !self.is_at_plan_approval() => {
+                return self.refuse("the plan is not ready; ask again once it is".to_owned());
+            }
             Event::Build(to) => return self.request(Reason::Build, to, now),
             Event::Errand(errand) => {
                 return self.request(Reason::Errand(errand), Some(self.rules.active), now);
             }
             Event::Plan(plan) => self.see_plan(plan),
+            Event::Menu { is_open } => {
+                self.is_menu_open = is_open;
+                self.last_key = Some(now);
+            }
             Event::TurnWaits(waits) => self.has_waiting_turn = waits,
             Event::Reopen => {
                 let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
@@ -181,6 +191,8 @@ impl SwitchController {
             Event::Stalled(limit) => self.turn.stall = limit,
             Event::Transcript(last) => {
                 if last.number != self.turn.turn_number() {
+                    // The new turn may change the plan that the user has approved.
+                    self.armed.take_if(|armed| armed.reason == Reason::Build);
                     self.draft.see_turn();
                     self.failover.see_new_turn();
                     self.is_rewound &= !self.may_have_prompted;
@@ -272,7 +284,7 @@ impl SwitchController {
         // Either answer to the dialog would be wrong: one has this harness build, and the other tells the
         // next model that the plan was rejected.
         let leaves_plan_unanswered = self.is_at_plan_approval()
-            && matches!(self.reason(), Some(Reason::Asked | Reason::Build));
+            && matches!(self.reason(), Some(Reason::Asked | Reason::Build | Reason::Errand(_)));
         let waits_for_turn = match self.restart {
             _ if leaves_plan_unanswered => false,
             Restart::Awaited => true,

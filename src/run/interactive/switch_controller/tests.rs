@@ -82,6 +82,7 @@ fn play(script: &str) -> String {
             "build" => Event::Build(None),
             "build-here" => Event::Build(Some(all[0])),
             "diff" => Event::Errand(crate::run::Errand::Diff),
+            "own-menu" => Event::Menu { is_open: true },
             "turn-waits" => Event::TurnWaits(true),
             "ready" => Event::Prepared(preparing.take().unwrap(), Ok(false)),
             "broken" => Event::Prepared(preparing.take().unwrap(), Err(anyhow::anyhow!("no"))),
@@ -304,14 +305,16 @@ fn a_prompt_that_is_queued_behind_a_goal_gets_its_round() {
 }
 
 #[test]
-fn a_build_waits_for_the_plan_but_not_for_an_answer_to_it() {
+fn a_build_needs_a_plan_that_the_user_has_seen() {
+    const NOT_READY: &str = "ring, the plan is not ready; ask again once it is";
     check(&[
         ("planning build ready", "prepare codex, build in codex"),
         ("planning build-here ready", "prepare claude, build in claude"),
-        ("planning busy build 9", "waits for Turn"),
-        ("planning busy build proposed asking ready", "prepare codex, build in codex"),
-        ("planning busy asking build 9", "waits for Turn"),
-        ("planning busy build approved idle 9", ""),
+        ("busy proposed asking build ready", "prepare codex, build in codex"),
+        ("planning busy build idle 9", NOT_READY),
+        ("planning busy asking build 9", NOT_READY),
+        ("planning type build enter turn 9", ""),
+        ("planning type build approved clear 9", ""),
         ("planning type build", "waits for Draft"),
     ]);
 }
@@ -328,7 +331,7 @@ fn the_key_leaves_a_proposed_plan_unanswered() {
 fn an_errand_waits_for_what_a_switch_would() {
     check(&[
         ("diff ready", "prepare claude, leave for claude"),
-        ("busy proposed asking diff 9", "waits for Turn"),
+        ("busy proposed asking diff ready", "prepare claude, leave for claude"),
         ("type diff", "waits for Draft"),
         ("server diff diff ready", "prepare claude, leave for claude"),
     ]);
@@ -346,6 +349,7 @@ fn a_waiting_turn_reopens_only_a_harness_that_nobody_is_using() {
         ("server turn-waits 9", ""),
         ("rewind turn-waits 9", ""),
         ("menu turn-waits 9", ""),
+        ("own-menu turn-waits 9", ""),
         ("turn-waits type ready 9", "prepare claude"),
         ("(wait) all-limited limit 1 turn-waits 9", ""),
     ]);
