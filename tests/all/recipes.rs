@@ -83,7 +83,10 @@ fn the_settings_of_every_recipe_are_valid() {
 
 #[test]
 fn real_two_accounts() {
-    follow(&in_session(), "Use two accounts");
+    let real = in_session();
+    // The sandbox names its harnesses, which would leave a profile out.
+    real.add_config("harnesses = []");
+    follow(&real, "Use two accounts");
 }
 
 #[test]
