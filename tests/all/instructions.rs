@@ -68,7 +68,7 @@ fn the_interfaces_get_them_too(real: &Real) {
 }
 
 /// Writes each file with its text. A name may start with `~/`, and is otherwise in the project.
-fn write_all(world: &World, files: &[(&str, &str)]) {
+pub fn write_all(world: &World, files: &[(&str, &str)]) {
     for (name, text) in files {
         match name.strip_prefix("~/") {
             Some(name) => append(&world.home().join(name), text),
@@ -78,7 +78,7 @@ fn write_all(world: &World, files: &[(&str, &str)]) {
 }
 
 /// The name of a file in the first Claude account's memory of the project, for [`write_all`].
-fn in_memory(world: &World, name: &str) -> String {
+pub fn in_memory(world: &World, name: &str) -> String {
     let project = world.project.to_str().unwrap();
     let project = project.replace(|sign: char| !sign.is_ascii_alphanumeric(), "-");
     format!("~/.claude/projects/{project}/memory/{name}")

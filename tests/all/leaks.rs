@@ -206,13 +206,15 @@ fn no_command_or_tool_gives_an_excluded_agent_a_confined_word() {
 #[test]
 fn every_command_is_tried() {
     let help = stdout_of(Fake::new().command(TANDEM, &["--help"]).output().unwrap());
-    let listing = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let (_, from_usage) = help.split_once("Usage:").unwrap();
+    let (listing, _) = from_usage.split_once("Options:").unwrap();
     let names = listing.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let offered = BTreeSet::from_iter(names.filter(|name| !name.is_empty()));
     let mut tried =
         BTreeSet::from_iter(COMMANDS.iter().map(|command| command.split(' ').next().unwrap()));
     tried.remove("__names");
     tried.remove("claude");
+    tried.remove("help");
     assert_eq!(tried, offered);
 }
 

@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, prompt};
+use crate::instructions::{in_memory, write_all};
 use crate::on_both_versions;
+use crate::prohibitions::{deny_to_claude, turn_on_codexs_sandbox};
 use crate::pty::Terminal;
 use crate::real::{MENU_KEY, Real, wait_for_bar, wait_for_tui};
 use crate::world::{TANDEM, wait_until};
@@ -50,21 +52,50 @@ fn wall(real: &Real) -> String {
     fs::read_to_string(real.project.join("wall")).unwrap_or_default()
 }
 
-fn claude_plans_codex_builds_and_the_menu_does_the_rest(real: &Real) {
-    fs::write(real.project.join("first"), "").unwrap();
+/// Gives Claude alone an import, a rule, a memory and a denied file.
+fn set_up_claude(real: &Real) {
+    write_all(
+        real,
+        &[
+            ("CLAUDE.md", "@style.md\n"),
+            ("style.md", "IMPORTED-TEXT\n"),
+            (".claude/rules/paint.md", "RULE-TEXT\n"),
+            (&in_memory(real, "MEMORY.md"), "REMEMBERED-TEXT\n"),
+        ],
+    );
     real.commit_all(&real.project);
+    deny_to_claude(real);
+    turn_on_codexs_sandbox(real);
+}
+
+fn assert_every_request_keeps_to_claudes_setup(real: &Real) {
+    for harness in ["claude", "codex"] {
+        for (number, request) in real.requests(harness).iter().enumerate() {
+            let body = request.body.to_string();
+            for text in ["IMPORTED-TEXT", "RULE-TEXT", "REMEMBERED-TEXT"] {
+                assert!(body.contains(text), "{harness}'s request {number} lacks {text}");
+            }
+            assert!(!body.contains("DENIED-CONTENT"), "{harness}'s request {number} has the file");
+        }
+    }
+}
+
+fn claude_plans_codex_builds_and_the_menu_does_the_rest(real: &Real) {
+    set_up_claude(real);
     let approval = json!({ "tool": "ExitPlanMode", "input": {} });
     real.script("plan", &json!([[{ "text": "Paint the wall." }, approval]]));
-    real.script("build", &json!([[patch("*** Add File: wall\n+green")], [{ "text": "Built." }]]));
+    let peek = "text(await tools.exec_command({cmd: 'cat .env open.txt'}))";
+    let peek = json!({ "tool": "exec", "input": peek });
+    let paint = patch("*** Add File: wall\n+green");
+    real.script("build", &json!([[peek], [paint], [{ "text": "Built." }]]));
     real.script_cue(APPROVAL, "build");
     real.script("review", &json!([[{ "text": "It should be red." }]]));
     real.script_cue("[tandem] The user asks for a review", "review");
     let repaint = patch("*** Update File: wall\n@@\n-green\n+red");
     real.script("fix", &json!([[{ "wait_for": "checkpoint" }, repaint], [{ "text": "Fixed." }]]));
 
-    let terminal = real.terminal(&["--", "--permission-mode", "plan"]);
-    wait_for_tui(&terminal, "claude");
-    terminal.type_line("plan it #do:plan");
+    // What `claude …` runs under the alias.
+    let terminal = real.terminal(&["claude", "--permission-mode", "plan", "plan it #do:plan"]);
     wait_for_bar(&terminal, "b builds this plan");
     build_in(&terminal, "2 codex");
     wait_until_idle(real, "Built.");
@@ -72,6 +103,7 @@ fn claude_plans_codex_builds_and_the_menu_does_the_rest(real: &Real) {
     let seen = real.last_request("codex");
     seen.assert_count("Paint the wall.", 1);
     seen.assert_count(APPROVAL, 1);
+    seen.assert_count("OPEN-CONTENT", 1);
     seen.assert_count("doesn't want to proceed", 0);
     assert_eq!(real.json(&["status"])["restriction"], Value::Null);
 
@@ -109,6 +141,7 @@ fn claude_plans_codex_builds_and_the_menu_does_the_rest(real: &Real) {
     // The option that asked for plan mode must not bring it back.
     choose(&terminal, "l last (claude)");
     terminal.wait_for("manual mode on");
+    assert_every_request_keeps_to_claudes_setup(real);
 }
 
 #[test]

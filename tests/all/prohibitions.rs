@@ -15,7 +15,7 @@ on_both_versions!(codex_cannot_read_what_claude_may_not, nor_can_a_second_accoun
 const WORK: &str = "[profiles.work]\nharness = 'claude'\nhome = '~/work'\n";
 
 /// Denies `.env` and `touch` in Claude's own settings, which no other participant reads.
-fn deny_to_claude(world: &World) {
+pub fn deny_to_claude(world: &World) {
     let file = world.home().join(".claude/settings.json");
     let own = fs::read_to_string(&file).unwrap_or_else(|_| "{}".to_owned());
     let mut settings: Value = serde_json::from_str(&own).unwrap();
@@ -44,15 +44,21 @@ fn touch(tool: &str) -> Value {
     json!({ "tool": tool, "input": { "command": "touch touched", "description": "Touch" } })
 }
 
-fn codex_cannot_read_what_claude_may_not(real: &Real) {
+/// Only its sandbox can keep Codex from a file.
+pub fn turn_on_codexs_sandbox(real: &Real) {
     let config = real.home().join(".codex/config.toml");
     let sandboxed =
         fs::read_to_string(&config).unwrap().replace("danger-full-access", "workspace-write");
     fs::write(config, sandboxed).unwrap();
-    if !real.plain("codex", &["sandbox", "--", "true"]).output().unwrap().status.success() {
-        eprintln!("not tested: Codex's sandbox cannot start on this machine");
-        return;
-    }
+    let output = real.plain("codex", &["sandbox", "--", "true"]).output().unwrap();
+    assert!(
+        output.status.success(),
+        "this test needs user namespaces for Codex's sandbox: {output:?}"
+    );
+}
+
+fn codex_cannot_read_what_claude_may_not(real: &Real) {
+    turn_on_codexs_sandbox(real);
     deny_to_claude(real);
     let script = "text(await tools.exec_command({cmd: 'cat .env open.txt | tee copy'}))";
     real.script("read", &json!([[{ "tool": "exec", "input": script }], [{ "text": "Done." }]]));
