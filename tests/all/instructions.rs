@@ -197,7 +197,8 @@ fn real_a_reviewer_on_claude_can_read_the_notes_of_another_accounts_memory() {
     let (_, folder) = first.split_once("The notes that it names are in ").unwrap();
     let copy = format!("{}/note.md", folder.split('\\').next().unwrap());
     real.script("read", &json!([[{ "tool": "Read", "input": { "file_path": copy } }]]));
-    append(&real.project.join("file"), "#do:read\n");
+    real.script_cue("[tandem] The user asks for a review", "read");
+    append(&real.project.join("file"), "changed\n");
     real.tandem(&["review", "--on", "two"]);
     assert_eq!(marks_sent(&real.last_request("claude")), ["note"]);
 }
