@@ -180,7 +180,7 @@ mod tests {
     fn positional_values_come_before_flags() {
         assert_eq!(
             following(&["switch"]),
-            ["claude", "codex", "opencode", "copilot", "pi", "--json"]
+            ["claude", "codex", "opencode", "copilot", "pi", "--build", "--json"]
         );
     }
 }
