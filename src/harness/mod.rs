@@ -28,7 +28,10 @@ pub use toolkit::wording::{command_of_user, is_background_report};
 // Only for the harnesses.
 use crate::platform::{entries, processes};
 use toolkit::{MOVED, native_time};
-use toolkit::{alternation, apply_patch, calls, editable, jsonl, options, provider_error, wording};
+use toolkit::{
+    alternation, apply_patch, calls, dated_notes, editable, jsonl, lent_state, options,
+    provider_error, wording,
+};
 
 pub type HarnessRef = &'static dyn Harness;
 

@@ -160,6 +160,39 @@ fn real_a_change_is_appended_to_what_the_model_has_had() {
     assert!(!real.tandem(&["log"]).contains("MARK_"));
 }
 
+/// The texts of the request's messages, without the marks for the cache, which move.
+fn history(request: &Request) -> Vec<String> {
+    let mut texts = Vec::new();
+    for message in request.body["messages"].as_array().unwrap() {
+        let content = &message["content"];
+        let blocks = content.as_array().into_iter().flatten().map(|block| &block["text"]);
+        texts.push(blocks.chain([content]).filter_map(|text| text.as_str()).collect());
+    }
+    texts
+}
+
+#[test]
+fn real_pi_and_opencode_1_get_a_change_with_the_next_prompt() {
+    let real = Real::with(&["claude", "opencode", "pi"]);
+    real.add_config("harnesses = ['claude', 'opencode', 'pi']");
+    let memory = in_memory(&real, "MEMORY.md");
+    write_all(&real, &[("CLAUDE.local.md", "MARK_steady"), (&memory, "MARK_old ")]);
+    real.tandem(&["new"]);
+    let before = ["pi", "opencode"].map(|harness| (harness, real.run(harness, "first")));
+    write_all(&real, &[(&memory, "MARK_new")]);
+
+    for (harness, before) in before {
+        let changed = real.run(harness, "second");
+        assert_eq!(changed.body["system"], before.body["system"], "{harness}");
+        assert!(history(&changed).starts_with(&history(&before)), "{harness}");
+        assert_sent_once(&changed, &["MARK_new", "MARK_steady"]);
+        let later = real.run(harness, "third");
+        assert!(history(&later).starts_with(&history(&changed)), "{harness}");
+        assert_sent_once(&later, &["MARK_new"]);
+    }
+    assert!(!real.tandem(&["log"]).contains("MARK_"));
+}
+
 #[test]
 fn real_a_subagent_gets_the_loan_too() {
     let real = Real::start(Versions::Newest);

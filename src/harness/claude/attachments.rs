@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::lending;
 use super::records::{Content, Record, field, value};
 use super::user_text::{self, UserText};
 use crate::conversation::{Event, Image, Message};
+use crate::harness::lent_state;
 
 /// The endings of the types that list what Claude can use, or remind it how to.
 const FILLER_ENDINGS: &str = "_delta _guidance _instructions _listing _nudge _reminder";
@@ -127,7 +127,7 @@ fn note(kind: &str, record: &Record) -> Option<Event> {
         return None;
     }
     // Each harness is lent the others' instructions for itself.
-    let is_lent = |field: &str| attached[field].to_string().contains(lending::OPENING);
+    let is_lent = |field: &str| attached[field].to_string().contains(lent_state::OPENING);
     if hook == "SessionStart" && (is_lent("content") || is_lent("stdout")) {
         return None;
     }

@@ -1,28 +1,23 @@
 //! How Claude Code gets the others' instructions.
 //!
-//! They go into its system prompt, which every request has. A change to that prompt would make the
-//! provider's cache of the whole conversation useless. So a session keeps the passages that it was
+//! They go into its system prompt, which every request has. A session keeps the passages that it was
 //! first given, and a hook appends a note with those that have changed since.
 
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::settings::Layers;
-use crate::conversation::Key;
 use crate::harness::jsonl::for_each_batch;
+use crate::harness::lent_state::{OPENING, STATE, State, folder_of, sessions_beside};
 use crate::harness::setup::reminder_command;
-use crate::harness::{Loan, Native, Passage, Program, entries, options};
+use crate::harness::{Loan, Native, Passage, Program, options};
 use crate::platform::private;
-
-/// Starts what a hook says. The decoder carries no such text to another harness.
-pub const OPENING: &str = "<lent_instructions version=";
 
 const APPEND: &str = "--append-system-prompt";
 const APPEND_FILE: &str = "--append-system-prompt-file";
@@ -32,19 +27,6 @@ const FIRST_KNOWN_WITH_SNAPSHOT: Version = Version::new(2, 1, 358);
 
 /// In bytes. Of a hook's text over 10,000 characters, Claude gives its model only the start.
 const LONGEST_NOTE: usize = 9_000;
-/// No provider's cache lasts nearly this long.
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const STATE: &str = "state.json";
-
-/// What one native session is lent.
-#[derive(Serialize, Deserialize)]
-struct State {
-    in_system_prompt: Vec<Passage>,
-    /// The passages that are new or different since the system prompt was written.
-    changed: Vec<Passage>,
-    /// The session may hold a note, which a later one then has to take back.
-    has_had_changes: bool,
-}
 
 /// Stores the passages for the launch. Warns if a resumed session may not get them.
 pub fn prepare(program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
@@ -76,12 +58,10 @@ pub fn prepare(program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
 pub fn arguments(program: &Program, native: &Native) -> Result<Vec<String>> {
     let mut args = program.args.clone();
     let Some(file) = &program.lent_file else { return Ok(args) };
-    let sessions = file.with_file_name("sessions");
-    remove_unused(&sessions);
-    let folder = folder_of(&sessions, &native.id);
+    let folder = folder_of(&sessions_beside(file), &native.id);
     let earlier = State::read(&folder.join(STATE)).ok();
     let passages = Passage::read_all(file)?;
-    let state = State::next(earlier, &passages, runs_hooks(program));
+    let state = State::next(earlier, &passages, runs_hooks(program).then_some(LONGEST_NOTE));
     state.write(&folder)?;
     if !state.in_system_prompt.is_empty() {
         let prompt = folder.join("prompt.md");
@@ -94,20 +74,6 @@ pub fn arguments(program: &Program, native: &Native) -> Result<Vec<String>> {
         options::add(&mut args, "--plugin-dir", &folder.to_string_lossy());
     }
     Ok(args)
-}
-
-fn folder_of(sessions: &Path, id: &str) -> PathBuf {
-    sessions.join(Key::of(id).to_string())
-}
-
-fn remove_unused(sessions: &Path) {
-    for folder in entries(sessions) {
-        let written = folder.join(STATE).metadata().and_then(|about| about.modified());
-        if written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
-            // The next launch tries again.
-            let _ = fs::remove_dir_all(folder);
-        }
-    }
 }
 
 fn runs_hooks(program: &Program) -> bool {
@@ -224,97 +190,9 @@ fn version_in(record: &str) -> Option<&str> {
     Some(record.split_once(OPENING)?.1.split_once('>')?.0)
 }
 
-impl State {
-    fn read(file: &Path) -> Result<Self> {
-        let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(serde_json::from_slice(&bytes)?)
-    }
-
-    fn write(&self, folder: &Path) -> Result<()> {
-        private::replace(&folder.join(STATE), &serde_json::to_string(self)?)
-    }
-
-    /// Keeps the earlier system prompt if a note can make up the difference. A passage that is no
-    /// longer lent has to leave the prompt, since it may now be denied.
-    fn next(earlier: Option<Self>, passages: &[Passage], can_append: bool) -> Self {
-        let afresh = |has_had_changes| Self {
-            in_system_prompt: passages.to_vec(),
-            changed: Vec::new(),
-            has_had_changes,
-        };
-        let Some(Self { in_system_prompt, has_had_changes, .. }) = earlier else {
-            return afresh(false);
-        };
-        let is_still_lent = |old: &Passage| passages.iter().any(|it| it.source == old.source);
-        let mut changed = passages.to_vec();
-        changed.retain(|passage| !in_system_prompt.contains(passage));
-        if !can_append
-            || !in_system_prompt.iter().all(is_still_lent)
-            || Passage::joined(&changed).len() > LONGEST_NOTE
-        {
-            return afresh(has_had_changes);
-        }
-        Self { has_had_changes: has_had_changes || !changed.is_empty(), in_system_prompt, changed }
-    }
-
-    /// The note for a conversation whose last one has the version `held`, if it needs one.
-    fn note_after(&self, held: Option<&str>) -> Option<String> {
-        let changes = Passage::joined(&self.changed);
-        let version = Key::of(&changes).to_string();
-        if held == Some(&version) || (held.is_none() && changes.is_empty()) {
-            return None;
-        }
-        let text = if changes.is_empty() {
-            "The instructions and memories in the system prompt are up to date."
-        } else {
-            "These are newer than the instructions and memories in the system prompt, and each \
-             replaces the text from the same place."
-        };
-        Some(format!(
-            "{OPENING}{version}>\nDisregard any earlier lent_instructions note. {text}\n\n\
-             {changes}</lent_instructions>"
-        ))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn passages(texts: &[&str]) -> Vec<Passage> {
-        let passage = |(place, text): (usize, &&str)| Passage {
-            source: place.to_string(),
-            text: (*text).to_owned(),
-        };
-        texts.iter().enumerate().map(passage).collect()
-    }
-
-    fn after(loans: &[&[&str]]) -> State {
-        let next = |earlier, texts: &&[&str]| Some(State::next(earlier, &passages(texts), true));
-        loans.iter().fold(None, next).unwrap()
-    }
-
-    #[test]
-    fn a_change_goes_into_a_note_once() {
-        let state = after(&[&["steady", "old"], &["steady", "fresh"]]);
-        assert_eq!(state.in_system_prompt, passages(&["steady", "old"]));
-        let note = state.note_after(None).unwrap();
-        assert!(note.contains("fresh") && !note.contains("steady"), "{note}");
-        assert_eq!(state.note_after(Some(&Key::of("fresh").to_string())), None);
-    }
-
-    #[test]
-    fn what_is_no_longer_lent_leaves_the_system_prompt() {
-        assert_eq!(after(&[&["a", "denied"], &["a"]]).in_system_prompt, passages(&["a"]));
-    }
-
-    #[test]
-    fn a_change_too_long_for_a_note_takes_earlier_notes_back() {
-        let long = "x".repeat(LONGEST_NOTE + 1);
-        let state = after(&[&["a"], &["b"], &[&long]]);
-        assert_eq!(state.in_system_prompt, passages(&[&long]));
-        assert!(state.note_after(Some("earlier")).unwrap().contains("up to date"));
-    }
 
     #[test]
     fn a_note_on_a_branch_that_was_left_does_not_count() {

@@ -76,15 +76,18 @@ pub fn add(env: &mut Environment, settings: Value) -> Result<()> {
     Ok(())
 }
 
-/// As in opencode, only the lists of instructions and rules add up, and a lone action is a rule for `*`.
+/// As in opencode, only the lists of instructions, plugins and rules add up, and a lone action is a
+/// rule for `*`.
 pub fn merge(base: &mut Value, added: Value) {
     let (fields, added) = match (base, added) {
         (Value::Object(fields), Value::Object(added)) => (fields, added),
         (base, added) => return *base = added,
     };
     for (name, value) in added {
-        let (adds_up, is_rules) =
-            (["instructions", "permissions", "policies"].contains(&&*name), name == "permission");
+        let (adds_up, is_rules) = (
+            ["instructions", "permissions", "plugin", "policies"].contains(&&*name),
+            name == "permission",
+        );
         match (fields.entry(name).or_insert(Value::Null), value) {
             (Value::Array(list), Value::Array(more)) if adds_up => list.extend(more),
             (action @ Value::String(_), rules @ Value::Object(_)) if is_rules => {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::server::Client;
-use super::{config, confinement, database, monitor, server, v2};
+use super::{config, confinement, database, lending, monitor, server, v2};
 use crate::harness::{DRIVE, Launch, Launched, Native, Program, options};
 use crate::platform::environment::own_program;
 
@@ -20,6 +20,7 @@ pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Laun
     if super::is_second(program) {
         return v2::launch::launch(program, env, native, launch);
     }
+    lending::arrange(&mut env, program, native)?;
     let mut args = program.args.clone();
     let own_prompt = options::values(&args, &["--prompt"]).pop();
     options::remove(&mut args, &["--prompt"]);

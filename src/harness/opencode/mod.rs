@@ -15,6 +15,7 @@ mod guard;
 mod holder;
 mod instructions;
 mod launch;
+mod lending;
 mod mcp;
 mod model;
 mod monitor;

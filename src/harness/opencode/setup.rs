@@ -50,7 +50,10 @@ impl Setup for Opencode {
     fn borrow(&self, program: &mut Program, loan: &Loan) -> Result<Vec<String>> {
         let own = config::merged(&program.env);
         let mut settings = json!({});
-        if let Some(file) = loan.write_passages("lent.md")? {
+        // Version 2 appends a change by itself.
+        if !super::is_second(program) {
+            program.lent_file = Some(loan.store_passages(&[])?);
+        } else if let Some(file) = loan.write_passages("lent.md")? {
             settings["instructions"] = json!([file.to_string_lossy()]);
         }
         let mut skills = loan.skills.clone();

@@ -17,6 +17,7 @@ const SOURCE: &str = include_str!("extension.ts");
 pub const SERVER: &str = "TANDEM_PI_SERVER";
 pub const READ_ONLY: &str = "TANDEM_PI_READ_ONLY";
 pub const DENIED: &str = "TANDEM_PI_DENIED";
+pub const NOTES: &str = "TANDEM_PI_NOTES";
 const STATE: &str = "TANDEM_PI_STATE";
 const REPORTER: &str = "TANDEM_PI_REPORTER";
 

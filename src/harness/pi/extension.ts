@@ -1,7 +1,7 @@
 // Runs inside pi for one launch. It tells tandem what pi does, and takes its settings from the
 // variables that extension.rs names.
 import { spawn } from "node:child_process";
-import { realpathSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -14,7 +14,14 @@ interface Context {
   ui: { notify(text: string): void };
   abort(): void;
 }
+interface Message {
+  role: string;
+  timestamp: number;
+  content?: string | object[];
+  summary?: string;
+}
 interface Event {
+  messages?: Message[];
   toolName?: string;
   input?: { path?: unknown };
   oldLeafId?: string;
@@ -90,6 +97,30 @@ function keepToDenyRules(pi: Pi, rules: DenyRule[]): void {
       tools.includes(toolName) && [path, realPath(path)].some((it) => new RegExp(paths, "is").test(it));
     const rule = rules.find(forbids);
     if (rule) return { block: true, reason: `The user's rule ${rule.wording} denies that.` };
+  });
+}
+
+interface Note {
+  since: number;
+  text: string;
+}
+
+// Adds the changes in lent instructions to every request, as toolkit/dated_notes.rs describes. pi
+// hands over a copy of the messages, so its session holds none of this.
+function addNotes(pi: Pi, notes: Note[]): void {
+  pi.on("context", ({ messages = [] }) => {
+    const users = messages.filter(({ role }) => role === "user" || role === "compactionSummary");
+    const texts = new Map<Message | undefined, string>();
+    for (const { since, text } of notes) {
+      texts.set(users.find(({ timestamp }) => timestamp >= since) ?? users.at(-1), text);
+    }
+    // Given a new list, pi would fold its later system messages into the first, and lose the cache.
+    for (const [message, text] of texts) {
+      if (!message) messages.push({ role: "user", timestamp: Date.now(), content: text });
+      else if (message.role === "compactionSummary") message.summary += `\n\n${text}`;
+      else if (Array.isArray(message.content)) message.content.push({ type: "text", text });
+      else message.content += `\n\n${text}`;
+    }
   });
 }
 
@@ -187,6 +218,7 @@ export default function (pi: Pi): void {
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
   if (process.env.TANDEM_PI_DENIED) keepToDenyRules(pi, JSON.parse(process.env.TANDEM_PI_DENIED));
+  if (process.env.TANDEM_PI_NOTES) addNotes(pi, JSON.parse(readFileSync(process.env.TANDEM_PI_NOTES, "utf8")));
   keepRefusals(pi);
   tellOfGivingUp(pi);
   if (state) report(pi, state, JSON.parse(reporter ?? "[]"));

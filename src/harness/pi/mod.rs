@@ -7,6 +7,7 @@ mod extension;
 mod failure;
 mod flags;
 mod instructions;
+mod lending;
 mod model;
 mod opening;
 mod prohibitions;
@@ -146,7 +147,8 @@ impl Harness for Pi {
         let mut command = program.command();
         command.arg("--session").arg(&native.path).args(launch.is_one_turn.then_some("--print"));
         let start_monitors = extension::load(&mut command, &program.env, launch)?;
-        command.args(launch.prompt).args(&program.args);
+        let args = lending::arrange(&mut command, program, native)?;
+        command.args(launch.prompt).args(args);
         Ok(Launched { command, start_monitors })
     }
 

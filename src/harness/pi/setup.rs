@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::instructions::{APPEND, appended_file};
 use super::{Pi, storage};
 use crate::harness::setup::{keys, read_json};
 use crate::harness::skills::{copy_out, markdown_in, skills_in};
@@ -36,11 +35,7 @@ impl Setup for Pi {
             let folder = copy_out(&program.env, &loan.skills)?.join("skills");
             options::add(&mut program.args, "--skill", &folder.to_string_lossy());
         }
-        if let Some(lent) = loan.write_passages("lent.md")? {
-            for file in appended_file(program).into_iter().chain([lent]) {
-                options::add(&mut program.args, APPEND, &file.to_string_lossy());
-            }
-        }
+        program.lent_file = Some(loan.store_passages(&[])?);
         Ok(Vec::new())
     }
 }

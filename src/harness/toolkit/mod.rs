@@ -7,8 +7,10 @@
 pub mod alternation;
 pub mod apply_patch;
 pub mod calls;
+pub mod dated_notes;
 pub mod editable;
 pub mod jsonl;
+pub mod lent_state;
 pub mod markdown;
 pub mod options;
 pub mod provider_error;
