@@ -177,6 +177,10 @@ pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let id = closed.id;
     output::line(format!("closed {id}; `tandem log --session {id}` has its conversation"))?;
     let Some(removal) = closed.worktree else { return Ok(()) };
+    if let Some(folder) = &removal.saved_files {
+        let folder = folder.display();
+        output::line(format!("its own versions of files in .worktreeinclude are in {folder}"))?;
+    }
     let path = removal.path.display();
     let branch = removal.branch;
     output::line(match removal.kept_because {

@@ -40,10 +40,8 @@ pub fn claim(
             // What has just been read may have moved the conversation.
             ensure_takes_part(client, &client.store().session(&session.id)?, participant)?;
             report.take_failure(participant).map_or(Ok(()), Err)?;
-            let mut replica = client
-                .store()
-                .replica_in(&session.id, participant)?
-                .context("the replica has gone")?;
+            let mut replica =
+                client.store().replica_in(&session.id, participant)?.with_context(Replica::gone)?;
             let holder = sync::holder(client.store(), &replica).map(|holder| holder.who);
             if let Some(who) = holder.or_else(|| report.of(participant).waits_for.take()) {
                 return Ok(Err(who));

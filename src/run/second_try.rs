@@ -130,7 +130,7 @@ pub type Run<'a> = &'a mut dyn FnMut(&Replica, Watched, &str) -> Result<Answer>;
 impl Headless<'_> {
     fn current(&self) -> Result<Replica> {
         let replica = self.client.store().replica_in(&self.session.id, self.participant)?;
-        replica.context("the replica has gone")
+        replica.with_context(Replica::gone)
     }
 
     fn claim(&self, filling: &Filling) -> Result<(Watched, Report)> {

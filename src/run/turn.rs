@@ -188,10 +188,8 @@ impl<'a> Taking<'a> {
             recorder.wait();
             set_headless(false)?;
             tools.tell(&client.engine);
-            let replica = client
-                .store()
-                .replica_in(&session.id, participant)?
-                .context("the replica has gone")?;
+            let replica =
+                client.store().replica_in(&session.id, participant)?.with_context(Replica::gone)?;
             self.conclude(&replica, start, prompt, &output)
         })?;
         answer
@@ -248,7 +246,7 @@ impl<'a> Taking<'a> {
         let participant = self.request.participant;
         (self.request.on_progress)(&format!("asking {participant}…"));
         let replica = self.client.store().replica_with_native_id(&watched.native.id)?;
-        let replica = replica.context("the replica has gone")?;
+        let replica = replica.with_context(Replica::gone)?;
         let tools = tools.clone();
         let after_sync = move |engine: &Engine, news: News| {
             tools.tell(engine);

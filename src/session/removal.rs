@@ -13,7 +13,7 @@ use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
-use crate::platform::{entries, private, resolved};
+use crate::platform::{entries, private, resolved, worktree};
 use crate::problem::Problem;
 use crate::programs;
 use crate::store::Store;
@@ -101,6 +101,7 @@ pub fn forget(installation: &Installation, session: &Session) -> Result<Vec<Path
     let had_content = has_content(&installation.store, &session.id)?;
     let mut remains = worktrees_of(installation, session)?;
     traces::erase(installation, session)?;
+    crate::setup::erase_loans(installation, session)?;
     crate::checkpoint::erase(installation, &session.id)?;
     erase(installation, &session.id)?;
     if had_content && installation.store.erase_free_space().is_err() {
@@ -111,10 +112,13 @@ pub fn forget(installation: &Installation, session: &Session) -> Result<Vec<Path
     Ok(remains)
 }
 
-/// The session's worktrees that tandem has made. They hold the user's work, so they stay.
+/// The session's worktrees that tandem has made, and the files saved from removed ones. They hold
+/// the user's work, so they stay.
 fn worktrees_of(installation: &Installation, session: &Session) -> Result<Vec<PathBuf>> {
     let own_folder = resolved(&installation.env.tandem_home());
     let mut folders = installation.store.folders_of(session)?;
+    let saved = folders.iter().flat_map(|folder| folder.ancestors()).map(worktree::saved_files);
+    folders.extend(Vec::from_iter(saved));
     folders.retain(|folder| folder.starts_with(&own_folder) && folder.is_dir());
     folders.sort_unstable();
     folders.dedup();

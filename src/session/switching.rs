@@ -7,6 +7,7 @@ use crate::access::Roster;
 use crate::participant::Participant;
 use crate::programs;
 use crate::session::Client;
+use crate::store::Replica;
 use crate::store::{self, Session};
 use crate::sync::{self, Goal, Report, Targets};
 
@@ -43,10 +44,8 @@ fn switch_to(client: &Client, session: &Session, to: Participant) -> Result<Hand
     let goal = Goal::entering(Targets::One(to));
     let report = sync::sync(&client.engine, &session.id, goal)?.complete_for(to)?;
     client.store().note_use(&session.id, to)?;
-    let replica = client
-        .store()
-        .current_replica(session.conversation, to)?
-        .context("the replica has gone")?;
+    let replica =
+        client.store().current_replica(session.conversation, to)?.with_context(Replica::gone)?;
     let store::Context { new_turns, summarised_turns, .. } = replica.context;
     Ok(Handover { report, new_turns, summarised_turns })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::instructions::{self, Listing};
@@ -15,9 +15,9 @@ use crate::conversation::Key;
 use crate::harness::{Inventory, Loan, Program, RuleFile, RuleKind, Skill};
 use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::{private, user_file};
+use crate::platform::{entries, private, user_file};
 use crate::programs;
-use crate::store::{Provenance, Store};
+use crate::store::{Provenance, Session, Store};
 use crate::sync::Engine;
 
 /// One kind of set-up, in one harness.
@@ -103,8 +103,35 @@ pub(super) fn lend(
 /// Launches with other lenders get a folder each, and repeated ones leave no pile behind.
 fn folder_for(all: &[Participant], target: Participant, program: &Program) -> PathBuf {
     let lenders = BTreeSet::from_iter(all.iter().map(|lender| lender.name()));
-    let key = Key::of(format!("{:?} {lenders:?}", program.env.cwd));
-    program.env.tandem_home().join(format!("instructions/{target}-{key}"))
+    let key = Key::of(format!("{target} {lenders:?}"));
+    let prefix = prefix_of_loans_in(&program.env.cwd);
+    program.env.tandem_home().join(format!("instructions/{prefix}{key}"))
+}
+
+fn prefix_of_loans_in(folder: &Path) -> String {
+    format!("{}-", Key::of(folder.as_os_str().as_encoded_bytes()))
+}
+
+/// Removes what was lent in the session's folders, since a memory may tell of the session. What
+/// another session needs stays.
+pub fn erase_loans(installation: &Installation, session: &Session) -> Result<()> {
+    let mut others = installation.store.sessions()?;
+    others.retain(|other| other.id != session.id);
+    for folder in installation.store.folders_of(session)? {
+        let is_shared = others.iter().any(|other| other.cwd == folder || other.folder() == folder);
+        if is_shared {
+            continue;
+        }
+        let prefix = prefix_of_loans_in(&folder);
+        for loan in entries(installation.env.tandem_home().join("instructions")) {
+            let name = loan.file_name().unwrap_or_default().to_string_lossy();
+            if loan.is_dir() && name.starts_with(&prefix) {
+                std::fs::remove_dir_all(&loan)
+                    .with_context(|| format!("cannot remove {}", loan.display()))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn files_for(

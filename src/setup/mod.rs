@@ -15,12 +15,12 @@ use crate::harness::{Program, Skill};
 use crate::participant::Participant;
 use crate::store::Session;
 use crate::sync::Engine;
-pub use loans::{Share, compare};
+pub use loans::{Share, compare, erase_loans};
 pub use mcp::{McpPlan, Skipped, apply_mcp, plan_mcp};
 pub use memory::{keep_in_step, share_memory};
 
-/// Gives one launch what was written for the other harnesses. Call it once the program has all of
-/// the user's arguments. Returns warnings.
+/// Lends one launch the instructions, memory and skills that the user has set up for the other
+/// participants. Call it once the program has all of the user's arguments. Returns warnings.
 pub fn supply(
     engine: &Engine,
     session: &Session,

@@ -11,7 +11,7 @@ use crate::conversation::Key;
 use crate::harness::{Denied, Enforcement, Paths, Program, Prohibition, Start};
 use crate::installation::Installation;
 use crate::participant::Participant;
-use crate::platform::git::in_main_checkout;
+use crate::platform::git::{in_main_checkout, top_of_repository};
 use crate::platform::private;
 use crate::programs;
 use crate::store::{Replica, Session, Store};
@@ -42,7 +42,38 @@ impl DeniedFiles {
 }
 
 fn rules_in(store: &Store, participant: Participant, folder: &Path) -> Vec<Prohibition> {
-    rules_of(participant, &programs::settings_in(store, participant, folder))
+    let mut rules = rules_of(participant, &programs::settings_in(store, participant, folder));
+    rules.extend(rules_from_main_checkout(store, participant, folder));
+    rules
+}
+
+/// A worktree lacks the settings that are not committed, has copies of denied files, and can reach
+/// the originals. So the rules of its main checkout hold in it, on the paths of both.
+fn rules_from_main_checkout(
+    store: &Store,
+    participant: Participant,
+    folder: &Path,
+) -> Vec<Prohibition> {
+    let mut rules = Vec::new();
+    let Some(top) = top_of_repository(folder) else { return rules };
+    let Some(main_top) = in_main_checkout(top) else { return rules };
+    let Some(main_folder) = in_main_checkout(folder) else { return rules };
+    for rule in rules_of(participant, &programs::settings_in(store, participant, &main_folder)) {
+        let mut moved = rule.clone();
+        if let Denied::Reading(paths) | Denied::Editing(paths) = &mut moved.denied
+            && let Ok(below) = paths.base.strip_prefix(&main_top)
+        {
+            paths.base = top.join(below).components().collect();
+            rules.push(moved);
+        }
+        rules.push(rule);
+    }
+    // A rule that guards the whole main checkout is not meant to stop all work in a worktree.
+    rules.retain(|rule| match &rule.denied {
+        Denied::Reading(paths) | Denied::Editing(paths) => !paths.contains(folder),
+        Denied::Command(_) | Denied::Other { .. } => true,
+    });
+    rules
 }
 
 fn rules_of(participant: Participant, program: &Program) -> Vec<Prohibition> {
@@ -115,7 +146,7 @@ fn match_first_account(
     }
 }
 
-/// The others' rules that the participant does not have already, each once.
+/// The rules that the participant would not apply by itself, each once.
 fn missing_rules(
     store: &Store,
     all: &[Participant],
@@ -129,7 +160,10 @@ fn missing_rules(
     let own = rules_of(participant, program);
     let mut missing = Vec::new();
     let others = all.iter().filter(|&&other| other != participant);
-    for rule in others.flat_map(|&other| rules_in(store, other, &program.env.cwd)) {
+    let mut rules =
+        Vec::from_iter(others.flat_map(|&other| rules_in(store, other, &program.env.cwd)));
+    rules.extend(rules_from_main_checkout(store, participant, &program.env.cwd));
+    for rule in rules {
         if !own.iter().chain(&missing).any(|known| is_same(known, &rule)) {
             missing.push(rule);
         }
@@ -159,7 +193,13 @@ fn enforce(
         None => Enforcement { unenforced: rules, caveat: None },
     };
     if !unenforced.is_empty() {
-        let wordings = Vec::from_iter(unenforced.iter().map(|rule| rule.wording.clone()));
+        let mut wordings = Vec::new();
+        for rule in unenforced {
+            // In a worktree, one rule is applied in two places.
+            if !wordings.contains(&rule.wording) {
+                wordings.push(rule.wording.clone());
+            }
+        }
         notes.push(format!("{participant} cannot enforce your deny rules {}", listed(&wordings)));
     }
     notes.extend(caveat.map(|caveat| format!("{participant} {caveat}")));

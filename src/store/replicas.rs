@@ -10,6 +10,7 @@ use super::{
 };
 use crate::harness::{Change, Native, Opened};
 use crate::participant::Participant;
+use crate::problem::Problem;
 
 #[derive(Clone, Debug)]
 pub struct Replica {
@@ -35,6 +36,11 @@ pub struct Replica {
 }
 
 impl Replica {
+    /// The error for a replica that was there a moment ago.
+    pub fn gone() -> Problem {
+        Problem::busy("another command has just replaced the harness's session").advise("try again")
+    }
+
     /// Opens the native session at the saved read position.
     pub fn open(&self) -> Result<Opened> {
         self.participant.open(&self.native, self.position.as_deref())

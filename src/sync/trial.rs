@@ -52,7 +52,7 @@ impl Trial {
         let program = programs::for_session(&engine.installation, participant, session)?;
         let _lock = SessionLock::take(engine.store(), &session.id)?;
         let old = store.current_replica(session.conversation, participant)?;
-        let mut old = old.context("the replica has gone")?;
+        let mut old = old.with_context(Replica::gone)?;
         let native = create_native(engine, session, participant, Purpose::SecondTry, &program)?;
         tracing::info!("{} {participant} is tried in a new native session", session.id);
         store.write(|| {

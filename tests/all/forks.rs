@@ -96,6 +96,49 @@ fn a_worktree_gets_only_the_ignored_files_that_are_named() {
 }
 
 #[test]
+fn an_included_file_that_the_fork_has_changed_is_saved() {
+    let fake = with_uncommitted_work();
+    sh(&fake, "echo '*.env' >.gitignore; echo '*.env' >.worktreeinclude");
+    sh(&fake, "echo old >changed.env; echo old >same.env");
+    let copy = fork(&fake);
+    fs::write(copy.join("changed.env"), "new\n").unwrap();
+    let removal = close(&fake);
+    assert_eq!(removal["removed"], true, "{removal}");
+    let saved = PathBuf::from(removal["saved_files"].as_str().unwrap());
+    assert_eq!(fs::read_to_string(saved.join("changed.env")).unwrap(), "new\n");
+    assert!(!saved.join("same.env").exists());
+}
+
+/// Returns the folder of a submodule that is checked out in a fork.
+fn fork_with_submodule(fake: &Fake) -> PathBuf {
+    sh(fake, "git config --global protocol.file.allow always");
+    sh(fake, "git init -q ~/library; git -C ~/library commit -q --allow-empty -m first");
+    sh(fake, "git submodule -q add ~/library library; git add -A; git commit -q -m library");
+    let copy = fork(fake);
+    sh(fake, &format!("git -C '{}' submodule -q update --init", copy.display()));
+    copy.join("library")
+}
+
+#[test]
+fn a_fork_whose_submodule_has_nothing_of_its_own_is_removed() {
+    let fake = with_uncommitted_work();
+    fork_with_submodule(&fake);
+    let removal = close(&fake);
+    assert_eq!(removal["removed"], true, "{removal}");
+}
+
+#[test]
+fn a_fork_whose_submodule_has_a_commit_of_its_own_is_kept() {
+    let fake = with_uncommitted_work();
+    let library = fork_with_submodule(&fake);
+    let work =
+        "git checkout -q -b aside; git commit -q --allow-empty -m own; git checkout -q HEAD^";
+    sh(&fake, &format!("cd '{}'; {work}", library.display()));
+    let removal = close(&fake);
+    assert!(removal["kept_because"].as_str().unwrap().contains("not pushed"), "{removal}");
+}
+
+#[test]
 fn a_new_session_is_told_in_a_few_lines() {
     let fake = with_uncommitted_work();
     let printed = fake.tandem(&["fork", "--worktree"]);

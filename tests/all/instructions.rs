@@ -297,6 +297,19 @@ fn an_import_from_outside_is_lent_once_the_user_has_approved_it() {
 }
 
 #[test]
+fn what_was_lent_goes_with_a_folders_last_session() {
+    let fake = Fake::paired();
+    write_all(&fake, &[("CLAUDE.md", "MARK_rule")]);
+    fake.turn("claude", "work");
+    let session = fake.json(&["status"])["id"].take();
+    fake.tandem(&["resume", "--active", "codex"]);
+    let loans = || fs::read_dir(fake.home().join(".tandem/instructions")).unwrap().count();
+    assert_ne!(loans(), 0);
+    fake.tandem(&["forget", session.as_str().unwrap()]);
+    assert_eq!(loans(), 0);
+}
+
+#[test]
 fn a_denied_file_is_not_lent() {
     let fake = Fake::new();
     let settings = (".claude/settings.json", r#"{"permissions":{"deny":["Read(./.env)"]}}"#);

@@ -159,6 +159,21 @@ fn a_second_account_asks_as_the_first_does_unless_it_has_a_mode_of_its_own() {
 }
 
 #[test]
+fn a_rule_that_is_not_committed_holds_in_a_worktree_on_both_copies() {
+    let fake = Fake::paired();
+    append(&fake.project.join(".gitignore"), ".claude/\n");
+    fake.commit_all(&fake.project);
+    let settings = json!({ "permissions": { "deny": ["Read(/keys/a.pem)"] } });
+    append(&fake.project.join(".claude/settings.local.json"), settings.to_string());
+    fake.turn("claude", "work");
+    let fork = fake.json(&["fork", "--worktree", "--name", "copy"]);
+    let started = fake.tandem(&["resume", "copy", "--active", "claude"]);
+    for folder in [fork["cwd"].as_str().unwrap(), fake.project.to_str().unwrap()] {
+        assert!(started.contains(&format!("{folder}/keys/a.pem")), "{started}");
+    }
+}
+
+#[test]
 fn a_reviews_diff_leaves_denied_files_out() {
     let fake = Fake::paired();
     append(&fake.project.join("changed/.env"), "DENIED-BEFORE\n");

@@ -8,7 +8,7 @@ use crate::harness::options;
 
 // Reasons for refusing an option.
 pub const ANOTHER_SESSION: &str =
-    "tandem chooses the native session, and `tandem import` pairs one that exists";
+    "tandem chooses the harness's session, and `tandem resume ID` goes on with one that exists";
 pub const ELSEWHERE: &str = "the conversation would go on where tandem cannot follow it";
 pub const UNSAVED: &str = "the turns would not be saved, so no other harness would get them";
 

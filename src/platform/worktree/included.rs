@@ -1,4 +1,5 @@
-//! Copies the ignored files that `.worktreeinclude` names, such as `.env`, into a new worktree.
+//! Copies the ignored files that `.worktreeinclude` names, such as `.env`, into a new worktree, and
+//! out of one that is about to be removed.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::platform::environment::Environment;
 use crate::platform::git::Git;
+use crate::platform::private;
 
 /// At the top of a checkout, with patterns as in `.gitignore`.
 const LIST: &str = ".worktreeinclude";
@@ -30,6 +32,30 @@ pub fn copy(env: &Environment, source: &Path, target: &Path) -> Result<bool> {
         has_copied |= copied.with_context(|| format!("cannot copy {}", path.display()))?;
     }
     Ok(has_copied)
+}
+
+/// Copies to `keep` each such file that only the worktree has in its present form, since no merge
+/// brings it back.
+pub fn save_changed(env: &Environment, source: &Path, worktree: &Path, keep: &Path) -> Result<()> {
+    let list = source.join(LIST);
+    if !list.is_file() {
+        return Ok(());
+    }
+    let git = Git { env, folder: worktree };
+    let arguments = ["ls-files", "-z", "--others", "--ignored", "--exclude-from"].map(OsStr::new);
+    let named = git.bytes(&[&arguments[..], &[list.as_os_str()]].concat())?;
+
+    for path in paths(&ignored_among(&git, &named)?) {
+        let file = worktree.join(path);
+        if !file.symlink_metadata()?.is_file() {
+            continue;
+        }
+        let content = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        if fs::read(source.join(path)).ok().as_ref() != Some(&content) {
+            private::replace_bytes(&keep.join(path), &content)?;
+        }
+    }
+    Ok(())
 }
 
 /// The paths in a list that has a NUL after each.

@@ -2,6 +2,7 @@
 
 mod included;
 mod merging;
+mod submodules;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -32,11 +33,18 @@ pub struct Removal {
     pub branch: String,
     pub removed: bool,
     pub kept_because: Option<String>,
+    /// The folder with the worktree's changed files of those that `.worktreeinclude` names.
+    pub saved_files: Option<PathBuf>,
 }
 
 /// The folder that all of tandem's worktrees are in.
 pub fn parent_folder(env: &Environment) -> PathBuf {
     env.tandem_home().join("worktrees")
+}
+
+/// Where the changed files that `.worktreeinclude` names go when the worktree at `path` is removed.
+pub fn saved_files(path: &Path) -> PathBuf {
+    path.with_added_extension("saved")
 }
 
 impl Worktree {
@@ -119,6 +127,7 @@ impl Worktree {
             branch: self.branch.clone(),
             removed: !self.path.exists(),
             kept_because: kept_because.map(|error| format!("{error:#}")),
+            saved_files: Some(saved_files(&self.path)).filter(|folder| folder.exists()),
         })
     }
 
@@ -150,9 +159,13 @@ impl Worktree {
                 "it has commits that are not merged"
             );
         }
+        let has_submodules = submodules::have_only_copies(&git)?;
+        if let Some(top) = top_of_repository(self.checkout_to_merge_into(origin)) {
+            included::save_changed(env, top, &self.path, &saved_files(&self.path))?;
+        }
         let git = Git { env, folder: &self.repository };
         let mut remove = vec!["worktree".as_ref(), "remove".as_ref(), self.path.as_os_str()];
-        if !changes.is_empty() {
+        if has_submodules || !changes.is_empty() {
             remove.push("--force".as_ref());
         }
         git.run(&remove)?;

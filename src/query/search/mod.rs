@@ -41,8 +41,8 @@ enum Source {
     Unpaired(Box<Stored>),
 }
 
-/// Calls `show` with each one that has all the words, nearest first. `warn` hears of any that cannot
-/// be read.
+/// Calls `show` with each conversation that has all the typed words, those nearest to the current
+/// folder first. A conversation that cannot be read is reported to `warn`.
 pub fn search(
     client: &Client,
     typed: &str,

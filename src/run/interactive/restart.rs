@@ -137,6 +137,6 @@ impl Launcher<'_> {
     fn read_replica(&self, participant: Participant) -> Result<Replica> {
         sync::sync(&self.client.engine, &self.session, Goal::reading())?
             .complete_for(participant)?;
-        self.client.store().replica_in(&self.session, participant)?.context("the replica has gone")
+        self.client.store().replica_in(&self.session, participant)?.with_context(Replica::gone)
     }
 }

@@ -135,12 +135,16 @@ impl Decoder {
         let turn_id = reading.record.payload.turn_id.as_ref();
         let is_late =
             self.calls.was_unfinished(command) || turn_id.is_some_and(|id| *id != self.current.id);
-        let code = used.outcome.exit_code.map(|code| format!(" with exit code {code}"));
-        let (code, output) = (code.unwrap_or_default(), &used.outcome.output.text);
-        is_late.then(|| match used.outcome.exit_code {
-// That is how Codex records one that it has ended itself.
-Some(-1) => Event::note(format!("An earlier command was stopped; start it again if it is still needed: {command}\n{output}")),
-_ => Event::note(format!("An earlier command has ended{code}: {command}\n{output}")),
-})
+        if !is_late {
+            return None;
+        }
+        let ending = match used.outcome.exit_code {
+            // That is how Codex records one that it has ended itself.
+            Some(-1) => "was stopped; start it again if it is still needed".to_owned(),
+            Some(code) => format!("has ended with exit code {code}"),
+            None => "has ended".to_owned(),
+        };
+        let output = &used.outcome.output.text;
+        Some(Event::note(format!("An earlier command {ending}: {command}\n{output}")))
     }
 }

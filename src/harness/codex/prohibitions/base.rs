@@ -174,9 +174,13 @@ fn opens_writable(program: &Program, start: Start) -> Result<bool> {
     let settings = merged_settings(program)?;
     let cwd = &program.env.cwd;
     let mut folders = Vec::from_iter(project_folders(cwd).into_iter().map(Path::to_owned));
-    folders.extend(folders.first().and_then(|top| in_main_checkout(top)));
+    let top = folders.first().cloned();
+    let main_checkout = top.as_deref().and_then(in_main_checkout);
+    folders.extend(main_checkout.clone());
+    // A folder between the top and the current one has settings that count, but its trust does not.
+    let deciding = [Some(cwd.clone()), top, main_checkout];
     let trust = |folder: &Path| &settings["projects"][&*folder.to_string_lossy()]["trust_level"];
-    if folders.iter().any(|folder| trust(folder).is_string()) {
+    if deciding.iter().flatten().any(|folder| trust(folder).is_string()) {
         return Ok(true);
     }
     // The interface asks before it opens, and then reads the project's settings, which may be stricter.

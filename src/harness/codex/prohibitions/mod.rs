@@ -15,7 +15,8 @@ use toml_edit::InlineTable;
 use super::modes::{READ_ONLY, SANDBOX};
 use super::{Codex, config, storage};
 use crate::harness::{
-    Denied, Enforcement, Paths, Program, Prohibition, Prohibitions, Start, options,
+    Denied, Enforcement, Instructions, Paths, Program, Prohibition, Prohibitions, RuleFile, Start,
+    options,
 };
 use crate::platform::resolved;
 use base::Base;
@@ -142,8 +143,9 @@ impl Entries {
     /// Adds what it can, and says whether that was all.
     fn add(&mut self, program: &Program, matches: &search::Matches, limit: Limit) -> bool {
         let mut is_complete = matches.is_complete;
+        let instructions = Codex.loaded(program);
         for path in &matches.existing {
-            if self.0.len() < MOST_ENTRIES && can_limit(program, path, limit) {
+            if self.0.len() < MOST_ENTRIES && can_limit(program, &instructions, path, limit) {
                 self.0.push(Entry { path: path.clone(), limit });
             } else {
                 is_complete = false;
@@ -168,13 +170,15 @@ impl Entries {
     }
 }
 
-fn can_limit(program: &Program, path: &Path, limit: Limit) -> bool {
+fn can_limit(program: &Program, instructions: &[RuleFile], path: &Path, limit: Limit) -> bool {
     // Codex would take a path with these characters for a glob.
     let is_literal = path.to_str().is_some_and(|text| !text.contains(['*', '?', '[', ']']));
     let holds = |inner: &Path| resolved(inner).starts_with(path);
     // The sandbox starts every command through Codex's own program, and a link to it in its home.
-    let hides_codex =
-        limit == Limit::Deny && (holds(&program.path) || holds(&storage::home(&program.env)));
+    let holds_codex = holds(&program.path) || holds(&storage::home(&program.env));
+    // Codex reads its instructions through the sandbox too, and does not start without them.
+    let holds_instructions = instructions.iter().any(|file| holds(&file.path));
+    let hides_codex = limit == Limit::Deny && (holds_codex || holds_instructions);
     // The workspace's own entry would win over that of a folder around it.
     is_literal && !holds(&program.env.cwd) && !hides_codex
 }

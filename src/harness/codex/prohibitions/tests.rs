@@ -7,12 +7,12 @@ use crate::harness::codex::writer_lock;
 use crate::platform::environment::Environment;
 use crate::platform::private;
 
-/// A Codex with this `config.toml` and these arguments, in a project with two files named `.env`.
+/// A Codex with this `config.toml` and these arguments, in a repository with two files named `.env`.
 fn codex(home: &TempDir, configuration: &str, args: &[&str]) -> Program {
     let root = home.path().canonicalize().unwrap();
     let env = Environment::cleared(&root, &root.join("project"));
     private::replace(&config::user_path(&env), configuration).unwrap();
-    for file in [".env", "sub/.env", "node_modules/x/.env"] {
+    for file in [".git/HEAD", ".env", "sub/.env", "node_modules/x/.env"] {
         private::replace(&env.cwd.join(file), "").unwrap();
     }
     let args = args.iter().map(|&arg| arg.to_owned()).collect();
@@ -88,6 +88,29 @@ fn a_rule_on_edits_does_not_open_a_hidden_folder() {
     Codex.enforce(&mut program, &[&editing, &reading], Start::default()).unwrap();
     let profile = &base::merged_settings(&program).unwrap()["permissions"][PROFILE];
     assert_eq!(profile["filesystem"], json!({ folder.to_str().unwrap(): "deny" }));
+}
+
+#[test]
+fn trust_in_a_folder_below_the_top_does_not_make_its_subfolder_writable() {
+    let home = TempDir::new().unwrap();
+    let trusted = home.path().canonicalize().unwrap().join("project/sub");
+    let configuration = format!("projects.'{}'.trust_level = 'trusted'", trusted.display());
+    let mut program = codex(&home, &configuration, &[]);
+    program.env.cwd = trusted.join("inner");
+    private::replace(&program.env.cwd.join(".env"), "").unwrap();
+    assert_eq!(profile_for(program, Start::default())["extends"], ":read-only");
+}
+
+#[test]
+fn a_rule_on_codexs_own_instructions_is_not_enforced() {
+    let home = TempDir::new().unwrap();
+    let mut program = codex(&home, "", &[]);
+    let file = program.env.cwd.join("AGENTS.md");
+    private::replace(&file, "Be brief.").unwrap();
+    let reading = rule(Denied::Reading(Paths::at(file)));
+    let enforcement = Codex.enforce(&mut program, &[&reading], Start::default()).unwrap();
+    assert_eq!(enforcement.unenforced, [&reading]);
+    assert!(program.args.is_empty());
 }
 
 #[test]
