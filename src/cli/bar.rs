@@ -102,7 +102,8 @@ pub fn draw(bar_state: &BarState) -> Bar {
         && let Some(key) = bar_state.chooser_key
     {
         let menu = format!("{key} menu");
-        let longest = if bar_state.menu.has_plan {
+        // A plan that is still being written cannot be approved.
+        let longest = if bar_state.menu.has_plan && !bar_state.activity.is_at_work() {
             format!("{menu}, b builds the plan")
         } else {
             menu.clone()

@@ -164,7 +164,7 @@ fn a_rule_that_is_not_committed_holds_in_a_worktree_on_both_copies() {
     append(&fake.project.join(".gitignore"), ".claude/\n");
     fake.commit_all(&fake.project);
     let settings = json!({ "permissions": { "deny": ["Read(/keys/a.pem)"] } });
-    append(&fake.project.join(".claude/settings.local.json"), settings.to_string());
+    append(&fake.project.join(".claude/settings.json"), settings.to_string());
     fake.turn("claude", "work");
     let fork = fake.json(&["fork", "--worktree", "--name", "copy"]);
     let started = fake.tandem(&["resume", "copy", "--active", "claude"]);
