@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::on_both_versions;
 use crate::pty::Terminal;
-use crate::real::{Real, Versions, leave, other, switch, via, wait_for_bar, wait_for_tui};
+use crate::real::{Real, Versions, leave, other, switch, via, wait_for_tui};
 use crate::world::{World, stdout_of, wait_until, with_stdin};
 
 on_both_versions!(
@@ -142,7 +142,7 @@ fn fork_clear_and_return(real: &Real, harness: &str, fork: &str, clear: &str) {
     assert_eq!(real.run(shadow, "ask").prompts(real.versions), [&via(harness, "afresh"), "ask"]);
     assert!(real.tandem(&["log"]).contains("in the fork"));
     // The shadow's turn has the harness reopened.
-    wait_for_bar(&terminal, "was reopened");
+    terminal.wait_for(&via(shadow, "ask"));
     wait_for_tui(&terminal, harness);
 
     terminal.type_line(&format!("/resume {forked}"));

@@ -243,7 +243,7 @@ fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
 
     terminal.send(SWITCH_KEY);
     terminal.wait_for("The plan.");
-    wait_for_bar(&terminal, "● claude  waiting");
+    wait_for_bar(&terminal, "b builds this plan");
     assert!(real.last_request("claude").body.to_string().contains("Plan mode is active"));
     assert_eq!(restriction(real), "plan");
     wait_until("the plan is approved", || {
@@ -301,6 +301,7 @@ fn every_harness_works_in_the_worktree_until_it_is_left_or_removed(real: &Real) 
     assert!(patches(real, &terminal, &tree("feat"), "in-feat"));
     real.tandem(&["review", "--on", "claude"]);
     assert!(real.last_request("claude").texts("user").last().unwrap().contains("in-feat"));
+    wait_for_bar(&terminal, "was reopened");
 
     switch_to(&terminal, "claude");
     real.say(&terminal, "claude", "leave #do:exit");
