@@ -179,7 +179,9 @@ pub fn close(commands: &Commands, args: &CloseArgs) -> Result<()> {
     let Some(removal) = closed.worktree else { return Ok(()) };
     if let Some(folder) = &removal.saved_files {
         let folder = folder.display();
-        output::line(format!("its own versions of files in .worktreeinclude are in {folder}"))?;
+        output::line(format!(
+            "what differs in its included files and submodules is saved in {folder}"
+        ))?;
     }
     let path = removal.path.display();
     let branch = removal.branch;

@@ -69,8 +69,9 @@ fn rules_from_main_checkout(
         rules.push(rule);
     }
     // A rule that guards the whole main checkout is not meant to stop all work in a worktree.
+    let any_file = folder.join("any-file");
     rules.retain(|rule| match &rule.denied {
-        Denied::Reading(paths) | Denied::Editing(paths) => !paths.contains(folder),
+        Denied::Reading(paths) | Denied::Editing(paths) => !paths.contains(&any_file),
         Denied::Command(_) | Denied::Other { .. } => true,
     });
     rules

@@ -1,7 +1,7 @@
 //! A fork's worktree, from its files to its merge.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -102,40 +102,63 @@ fn an_included_file_that_the_fork_has_changed_is_saved() {
     sh(&fake, "echo old >changed.env; echo old >same.env");
     let copy = fork(&fake);
     fs::write(copy.join("changed.env"), "new\n").unwrap();
-    let removal = close(&fake);
-    assert_eq!(removal["removed"], true, "{removal}");
-    let saved = PathBuf::from(removal["saved_files"].as_str().unwrap());
+    let saved = close_and_save(&fake);
     assert_eq!(fs::read_to_string(saved.join("changed.env")).unwrap(), "new\n");
     assert!(!saved.join("same.env").exists());
 }
 
-/// Returns the folder of a submodule that is checked out in a fork.
+/// Returns the folder of a fork's submodule, which has the file `code` and no repository.
 fn fork_with_submodule(fake: &Fake) -> PathBuf {
     sh(fake, "git config --global protocol.file.allow always");
-    sh(fake, "git init -q ~/library; git -C ~/library commit -q --allow-empty -m first");
+    sh(fake, "git init -q ~/library; cd ~/library; echo a >code; git add -A; git commit -qm first");
     sh(fake, "git submodule -q add ~/library library; git add -A; git commit -q -m library");
-    let copy = fork(fake);
-    sh(fake, &format!("git -C '{}' submodule -q update --init", copy.display()));
-    copy.join("library")
+    fork(fake).join("library")
 }
 
-#[test]
-fn a_fork_whose_submodule_has_nothing_of_its_own_is_removed() {
-    let fake = with_uncommitted_work();
-    fork_with_submodule(&fake);
-    let removal = close(&fake);
+/// Gives the submodule a repository, and runs `work` in it.
+fn work_in_submodule(fake: &Fake, library: &Path, work: &str) {
+    let start = "rm -f library/code; git submodule -q update --init; cd library";
+    sh(fake, &format!("cd '{}/..'; {start}; {work}", library.display()));
+}
+
+/// Closes the fork, and returns the folder of its saved files.
+fn close_and_save(fake: &Fake) -> PathBuf {
+    let removal = close(fake);
     assert_eq!(removal["removed"], true, "{removal}");
+    removal["saved_files"].as_str().unwrap().into()
 }
 
 #[test]
-fn a_fork_whose_submodule_has_a_commit_of_its_own_is_kept() {
+fn a_fork_whose_submodule_has_nothing_of_its_own_leaves_nothing() {
     let fake = with_uncommitted_work();
-    let library = fork_with_submodule(&fake);
-    let work =
-        "git checkout -q -b aside; git commit -q --allow-empty -m own; git checkout -q HEAD^";
-    sh(&fake, &format!("cd '{}'; {work}", library.display()));
+    work_in_submodule(&fake, &fork_with_submodule(&fake), "true");
     let removal = close(&fake);
-    assert!(removal["kept_because"].as_str().unwrap().contains("not pushed"), "{removal}");
+    assert_eq!(json!([removal["removed"], removal["saved_files"]]), json!([true, null]));
+}
+
+#[test]
+fn an_edit_in_a_submodule_without_a_repository_is_saved() {
+    let fake = with_uncommitted_work();
+    fs::write(fork_with_submodule(&fake).join("code"), "edited").unwrap();
+    assert_eq!(fs::read_to_string(close_and_save(&fake).join("library/code")).unwrap(), "edited");
+}
+
+#[test]
+fn a_submodules_file_that_settings_hide_from_git_is_saved() {
+    let fake = with_uncommitted_work();
+    let work = "git config status.showUntrackedFiles no; echo own >hidden";
+    work_in_submodule(&fake, &fork_with_submodule(&fake), work);
+    assert_eq!(fs::read_to_string(close_and_save(&fake).join("library/hidden")).unwrap(), "own\n");
+}
+
+#[test]
+fn a_submodules_commit_on_no_branch_is_saved() {
+    let fake = with_uncommitted_work();
+    let work = "git commit -q --allow-empty -m my-own; git checkout -q HEAD^";
+    work_in_submodule(&fake, &fork_with_submodule(&fake), work);
+    let repository = close_and_save(&fake).join("submodule-repositories/library");
+    let log = format!("git --git-dir='{}' --work-tree=. log --reflog", repository.display());
+    assert!(sh(&fake, &log).contains("my-own"));
 }
 
 #[test]

@@ -174,6 +174,20 @@ fn a_rule_that_is_not_committed_holds_in_a_worktree_on_both_copies() {
 }
 
 #[test]
+fn a_rule_on_the_whole_main_checkout_leaves_a_worktree_open() {
+    let fake = Fake::paired();
+    append(&fake.project.join("file"), "text\n");
+    fake.commit_all(&fake.project);
+    let rule = format!("Edit(/{}/**/*)", fake.project.display());
+    let settings = json!({ "permissions": { "deny": [rule] } });
+    append(&fake.home().join(".claude/settings.json"), settings.to_string());
+    fake.turn("claude", "work");
+    fake.tandem(&["fork", "--worktree", "--name", "copy"]);
+    let started = fake.tandem(&["resume", "copy", "--active", "claude"]);
+    assert!(started.contains("started with") && !started.contains("Edit("), "{started}");
+}
+
+#[test]
 fn a_reviews_diff_leaves_denied_files_out() {
     let fake = Fake::paired();
     append(&fake.project.join("changed/.env"), "DENIED-BEFORE\n");

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::saving;
 use crate::platform::environment::Environment;
 use crate::platform::git::Git;
-use crate::platform::private;
 
 /// At the top of a checkout, with patterns as in `.gitignore`.
 const LIST: &str = ".worktreeinclude";
@@ -37,22 +37,17 @@ pub fn copy(env: &Environment, source: &Path, target: &Path) -> Result<bool> {
 /// Copies to `keep` each such file that only the worktree has in its present form, since no merge
 /// brings it back.
 pub fn save_changed(env: &Environment, source: &Path, worktree: &Path, keep: &Path) -> Result<()> {
-    let list = source.join(LIST);
-    if !list.is_file() {
-        return Ok(());
-    }
     let git = Git { env, folder: worktree };
-    let arguments = ["ls-files", "-z", "--others", "--ignored", "--exclude-from"].map(OsStr::new);
-    let named = git.bytes(&[&arguments[..], &[list.as_os_str()]].concat())?;
-
-    for path in paths(&ignored_among(&git, &named)?) {
-        let file = worktree.join(path);
-        if !file.symlink_metadata()?.is_file() {
+    // Either checkout may have changed its list since the files were copied.
+    for list in [source.join(LIST), worktree.join(LIST)] {
+        if !list.is_file() {
             continue;
         }
-        let content = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        if fs::read(source.join(path)).ok().as_ref() != Some(&content) {
-            private::replace_bytes(&keep.join(path), &content)?;
+        let arguments =
+            ["ls-files", "-z", "--others", "--ignored", "--exclude-from"].map(OsStr::new);
+        let named = git.bytes(&[&arguments[..], &[list.as_os_str()]].concat())?;
+        for path in paths(&ignored_among(&git, &named)?) {
+            saving::save(&worktree.join(path), Some(&source.join(path)), &keep.join(path))?;
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod included;
 mod merging;
+mod saving;
 mod submodules;
 
 use std::ffi::OsStr;
@@ -33,7 +34,7 @@ pub struct Removal {
     pub branch: String,
     pub removed: bool,
     pub kept_because: Option<String>,
-    /// The folder with the worktree's changed files of those that `.worktreeinclude` names.
+    /// The folder with what no merge brings back: changes to included files and in submodules.
     pub saved_files: Option<PathBuf>,
 }
 
@@ -42,7 +43,7 @@ pub fn parent_folder(env: &Environment) -> PathBuf {
     env.tandem_home().join("worktrees")
 }
 
-/// Where the changed files that `.worktreeinclude` names go when the worktree at `path` is removed.
+/// Where the files that no merge brings back go when the worktree at `path` is removed.
 pub fn saved_files(path: &Path) -> PathBuf {
     path.with_added_extension("saved")
 }
@@ -159,10 +160,11 @@ impl Worktree {
                 "it has commits that are not merged"
             );
         }
-        let has_submodules = submodules::have_only_copies(&git)?;
-        if let Some(top) = top_of_repository(self.checkout_to_merge_into(origin)) {
-            included::save_changed(env, top, &self.path, &saved_files(&self.path))?;
-        }
+        let source = self.checkout_to_merge_into(origin);
+        let source = top_of_repository(source).unwrap_or(source);
+        let keep = saved_files(&self.path);
+        included::save_changed(env, source, &self.path, &keep)?;
+        let has_submodules = submodules::save(&git, source, &keep)?;
         let git = Git { env, folder: &self.repository };
         let mut remove = vec!["worktree".as_ref(), "remove".as_ref(), self.path.as_os_str()];
         if has_submodules || !changes.is_empty() {
