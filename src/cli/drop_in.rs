@@ -48,7 +48,8 @@ pub fn read(typed: Vec<OsString>) -> Result<Reading> {
     let program = PlainProgram::of(&name)?;
     let participant = program.participant;
     let flags = &participant.spec().flags;
-    let (before, given) = (&typed[..at], &typed[at + 1..]);
+    let before = &typed[..at];
+    let given = &typed[at + 1..];
     let words = Vec::from_iter(given.iter().map(|word| word.to_string_lossy().into_owned()));
     if let Some(first) = words.first()
         && shortcuts::takes_harness(first)
@@ -111,7 +112,8 @@ impl PlainProgram {
             it.name == name || (!it.config.is_profile() && it.spec().tag == name)
         };
         let participant = all.into_iter().find(is_meant).context("that is no harness")?;
-        // An agent that runs its own harness by name stays on its account, as it would without tandem.
+        // Only a profile has an environment of its own. A plain `claude` keeps the inherited one, so
+        // an agent that runs it stays on its account, as it would without tandem.
         let mut env =
             if participant.config.is_profile() { participant.env.clone() } else { inherited };
         let depth = depth_of(&env);

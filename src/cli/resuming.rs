@@ -51,7 +51,8 @@ impl Commands {
     }
 }
 
-/// Names the copy in this participant's home, whatever other homes have.
+/// The native id with the participant's name in front, since several accounts' homes may each hold a
+/// session with that id.
 fn qualified_id(participant: Participant, native: &Native) -> String {
     format!("{participant}:{}", native.id)
 }

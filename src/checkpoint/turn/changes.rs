@@ -17,7 +17,7 @@ pub struct TurnChanges {
     /// The snapshot roots: the one that the turn began in, and then each that it entered.
     pub roots: Vec<PathBuf>,
     pub files: BTreeMap<PathBuf, Change>,
-    /// The paths in `files` that none of the turn's calls names.
+    /// The paths in `files` that no tool call of the turn mentions, such as those that a script wrote.
     pub unnamed: BTreeSet<PathBuf>,
     /// The paths in `files` that undo must leave as they are, and why.
     pub kept: BTreeMap<PathBuf, LeftAlone>,

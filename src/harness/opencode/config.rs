@@ -84,10 +84,8 @@ pub fn merge(base: &mut Value, added: Value) {
         (base, added) => return *base = added,
     };
     for (name, value) in added {
-        let (adds_up, is_rules) = (
-            ["instructions", "permissions", "plugin", "policies"].contains(&&*name),
-            name == "permission",
-        );
+        let adds_up = ["instructions", "permissions", "plugin", "policies"].contains(&&*name);
+        let is_rules = name == "permission";
         match (fields.entry(name).or_insert(Value::Null), value) {
             (Value::Array(list), Value::Array(more)) if adds_up => list.extend(more),
             (action @ Value::String(_), rules @ Value::Object(_)) if is_rules => {

@@ -21,9 +21,7 @@ pub fn copy(env: &Environment, source: &Path, target: &Path) -> Result<bool> {
     if !source.join(LIST).is_file() {
         return Ok(false);
     }
-    let git = Git { env, folder: source };
-    let named = git.bytes(&["ls-files", "-z", "--others", "--ignored", "--exclude-from", LIST])?;
-    let ignored = ignored_among(&git, &named)?;
+    let ignored = ignored_and_named(&Git { env, folder: source }, Path::new(LIST))?;
     let mut has_copied = false;
     // A file that the worktree does not ignore would go into its next commit.
     let wanted = ignored_among(&Git { env, folder: target }, &without_links(target, &ignored))?;
@@ -43,10 +41,7 @@ pub fn save_changed(env: &Environment, source: &Path, worktree: &Path, keep: &Pa
         if !list.is_file() {
             continue;
         }
-        let arguments =
-            ["ls-files", "-z", "--others", "--ignored", "--exclude-from"].map(OsStr::new);
-        let named = git.bytes(&[&arguments[..], &[list.as_os_str()]].concat())?;
-        for path in paths(&ignored_among(&git, &named)?) {
+        for path in paths(&ignored_and_named(&git, &list)?) {
             saving::save(&worktree.join(path), Some(&source.join(path)), &keep.join(path))?;
         }
     }
@@ -69,6 +64,13 @@ fn without_links(target: &Path, list: &[u8]) -> Vec<u8> {
         }
     }
     kept
+}
+
+/// The checkout's ignored files that match a pattern in the file `list`.
+fn ignored_and_named(git: &Git, list: &Path) -> Result<Vec<u8>> {
+    let arguments = ["ls-files", "-z", "--others", "--ignored", "--exclude-from"].map(OsStr::new);
+    let named = git.bytes(&[&arguments[..], &[list.as_os_str()]].concat())?;
+    ignored_among(git, &named)
 }
 
 fn ignored_among(git: &Git, list: &[u8]) -> Result<Vec<u8>> {

@@ -34,7 +34,8 @@ pub struct Removal {
     pub branch: String,
     pub removed: bool,
     pub kept_because: Option<String>,
-    /// The folder with what no merge brings back: changes to included files and in submodules.
+    /// Where the worktree's changes in submodules, and to files that `.worktreeinclude` names, were
+    /// saved. `git merge` would carry neither. `None` if there were no such changes.
     pub saved_files: Option<PathBuf>,
 }
 
@@ -43,7 +44,7 @@ pub fn parent_folder(env: &Environment) -> PathBuf {
     env.tandem_home().join("worktrees")
 }
 
-/// Where the files that no merge brings back go when the worktree at `path` is removed.
+/// The folder for [`Removal::saved_files`] of the worktree at `path`.
 pub fn saved_files(path: &Path) -> PathBuf {
     path.with_added_extension("saved")
 }

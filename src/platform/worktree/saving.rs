@@ -16,7 +16,7 @@ pub fn save(path: &Path, counterpart: Option<&Path>, keep: &Path) -> Result<()> 
     // A file named `.git` only points to a repository. A folder of that name is of use only whole.
     let is_git = path.ends_with(".git");
     if kind.is_dir() {
-        let counterpart = counterpart.filter(|_| !is_git);
+        let counterpart = if is_git { None } else { counterpart };
         if counterpart.is_none() {
             // git does not take a folder for a repository without its empty folders.
             private::create_folder(keep)?;
