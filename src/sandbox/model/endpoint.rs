@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::api::{Api, MAX_BODY_BYTES};
+use super::cache::{Cache, Usage};
 use super::http::{self, Head, Headers};
 use super::listener::Stop;
 use super::log::{Log, Request};
@@ -20,13 +21,15 @@ const RULES_PER_ERROR: usize = 3;
 
 pub(super) struct Endpoint {
     folder: PathBuf,
+    cache: Cache,
     pub log: Log,
 }
 
 impl Endpoint {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         private::create_folder(&folder.join(script::FOLDER))?;
-        Ok(Self { folder: folder.to_owned(), log: Log::open(folder.join("requests"))? })
+        let log = Log::open(folder.join("requests"))?;
+        Ok(Self { folder: folder.to_owned(), cache: Cache::default(), log })
     }
 
     pub(super) fn serve(&self, mut stream: &TcpStream, stop: &Stop) -> io::Result<()> {
@@ -85,16 +88,22 @@ impl Endpoint {
         let scripted = script::triggered_reply(&self.folder, bytes).unwrap_or_else(|| {
             script::next_reply(&self.folder, request.api, model, &request.history)
         });
+        let reply = scripted.as_ref().ok().and_then(Option::as_ref);
+        let is_refused = !request.broken_rules.is_empty() || reply.is_some_and(Reply::is_refusal);
+        let usage = match reply.and_then(Reply::input_tokens) {
+            Some(input) if !request.side => Usage::uncached(input),
+            _ if is_refused => Usage::uncached(tokens),
+            _ => self.cache.serve(api, &body, tokens, self.percent()),
+        };
         let chosen = self
             .log
-            .append(&request, &body)
+            .append(&request, usage, &body)
             .and_then(|number| self.choose(&request, scripted, number));
         let reply = match chosen {
             Ok(reply) => reply,
             Err(error) => return refuse(output, &format!("{error:#}")),
         };
-        let input_tokens = reply.input_tokens().unwrap_or(tokens);
-        let mut encoder = api.encoder(model, input_tokens);
+        let mut encoder = api.encoder(model, usage);
         reply.send(encoder.as_mut(), body["stream"] == true, output, &self.folder, stop)
     }
 
@@ -103,9 +112,12 @@ impl Endpoint {
         std::fs::read_to_string(self.folder.join(name)).ok()?.trim().parse().ok()
     }
 
+    fn percent(&self) -> u64 {
+        self.setting("tokenizer").unwrap_or(100)
+    }
+
     fn count_tokens(&self, body: &Value) -> u64 {
-        let percent = self.setting("tokenizer").unwrap_or(100);
-        tokens_in_json(body).saturating_mul(percent) / 100
+        tokens_in_json(body).saturating_mul(self.percent()) / 100
     }
 
     /// The reply to a request, or the reason for refusing it.

@@ -4,6 +4,7 @@ use serde_json::Value;
 use std::borrow::Cow;
 
 use super::api::{Api, MAX_BODY_BYTES, RequestBody};
+use super::cache::{self, Usage};
 use super::log::Request;
 use super::reply::Encoder;
 use super::{answer, chat, messages, responses, shape};
@@ -29,6 +30,9 @@ impl Api {
             Self::Responses => self.read::<responses::Body>(&body, is_strict),
             Self::Chat => self.read::<chat::Body>(&body, is_strict),
         };
+        if self == Self::Messages {
+            request.broken_rules.extend(cache::broken_rules(&body));
+        }
         // `Line` copies the text only when it has had to repair it.
         if matches!(text, Cow::Owned(_)) {
             request.broken_rules.push("a string holds a lone surrogate".into());
@@ -36,11 +40,11 @@ impl Api {
         (request, body)
     }
 
-    pub(super) fn encoder(self, model: &str, input_tokens: u64) -> Box<dyn Encoder> {
+    pub(super) fn encoder(self, model: &str, usage: Usage) -> Box<dyn Encoder> {
         match self {
-            Self::Messages => Box::new(messages::MessageEncoder::new(model, input_tokens)),
-            Self::Responses => Box::new(responses::ResponseEncoder::new(model, input_tokens)),
-            Self::Chat => Box::new(chat::ChunkEncoder::new(model, input_tokens)),
+            Self::Messages => Box::new(messages::MessageEncoder::new(model, usage)),
+            Self::Responses => Box::new(responses::ResponseEncoder::new(model, usage)),
+            Self::Chat => Box::new(chat::ChunkEncoder::new(model, usage)),
         }
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::Api;
+use super::cache::Usage;
 use super::history::Step;
 use crate::platform::entries;
 use crate::platform::private;
@@ -28,6 +29,7 @@ pub(crate) struct Request {
 struct Entry<'a> {
     #[serde(flatten)]
     request: &'a Request,
+    usage: Usage,
     body: &'a Value,
 }
 
@@ -46,8 +48,8 @@ impl Log {
     }
 
     /// Saves a request and returns its number.
-    pub(super) fn append(&self, request: &Request, body: &Value) -> Result<u64> {
-        let bytes = serde_json::to_vec(&Entry { request, body })?;
+    pub(super) fn append(&self, request: &Request, usage: Usage, body: &Value) -> Result<u64> {
+        let bytes = serde_json::to_vec(&Entry { request, usage, body })?;
         let mut last_number = self.last_number.lock().unwrap_or_else(PoisonError::into_inner);
         let number = last_number.saturating_add(1);
         let path = self.folder.join(format!("{number:04}.json"));

@@ -1,12 +1,13 @@
 //! A scripted model on loopback that speaks the Messages, Responses and Chat Completions APIs.
 //!
 //! It shows what a harness would send to its model, and refuses what the real APIs refuse. It
-//! contacts no other host. Everything that it reads and writes is in one folder:
+//! has a prompt [`cache`], and contacts no other host. Everything that it reads and writes is in one
+//! folder:
 //!
 //! | Path | Purpose |
 //! |---|---|
 //! | `scripts/NAME.json` | What a prompt with `#do:NAME` is answered with; see [`script`] |
-//! | `requests/NNNN.json` | Each request, saved before it is answered |
+//! | `requests/NNNN.json` | Each request with its `usage`, saved before it is answered |
 //! | `quiet` | While it exists, unscripted answers quote nothing, as with `#quiet` in a prompt |
 //! | `strict` | While it exists, a history must have the [shape](shape) that the strictest provider takes |
 //! | `tokenizer` | The model's tokens for each hundred of tandem's estimate |
@@ -14,6 +15,7 @@
 
 mod answer;
 mod api;
+mod cache;
 mod chat;
 mod endpoint;
 mod github;

@@ -89,6 +89,10 @@ impl Reply {
         self.0.iter().rev().find_map(|part| part.input_tokens)
     }
 
+    pub(super) fn is_refusal(&self) -> bool {
+        self.0.iter().any(|part| part.status.is_some())
+    }
+
     /// Sends the reply, as a stream of events or as one document. The files that `wait_for` names
     /// are looked for in `folder`.
     pub(super) fn send(

@@ -15,7 +15,7 @@
 //! | `{"wait_for": "FILE"}` | A pause until the model's folder has `FILE`, for up to a minute |
 //! | `{"fail": {…}}` | An error in mid-stream |
 //! | `{"status": 429, "body": {…}}` | An HTTP error instead of any output |
-//! | `{"headers": {…}}`, `{"input_tokens": 9}` | The reply's HTTP headers, or its usage |
+//! | `{"headers": {…}}`, `{"input_tokens": 9}` | The reply's HTTP headers, or its usage, of which none is then cached |
 //!
 //! The place in the script follows from the history alone, so a retry gets the same reply and
 //! conversations do not disturb each other.

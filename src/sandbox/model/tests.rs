@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::api::Api;
 use super::{Model, Step};
+use crate::conversation::tokens_in_json;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const PATHS: [&str; 2] = ["/v1/messages?beta=true", "/v1/responses"];
@@ -83,6 +84,7 @@ fn requests_are_answered_and_saved_in_order() {
     let expected = json!({
         "api": "messages", "side": false, "broken_rules": [],
         "history": [{"kind": "user", "text": "one"}], "body": body("one"),
+        "usage": {"input": tokens_in_json(&body("one")), "cache_read": 0, "cache_write": 0},
     });
     assert_eq!(serde_json::from_slice::<Value>(&saved).unwrap(), expected);
     let requests = fixture.model.requests().unwrap();

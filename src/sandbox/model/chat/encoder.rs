@@ -5,22 +5,23 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 
 use crate::sandbox::model::api::fresh_id;
+use crate::sandbox::model::cache::Usage;
 use crate::sandbox::model::reply::{Encoder, OUTPUT_TOKENS, Output};
 
 pub(crate) struct ChunkEncoder {
     completion: Value,
     text: String,
     calls: Vec<Value>,
-    input_tokens: u64,
+    usage: Usage,
 }
 
 impl ChunkEncoder {
-    pub(crate) fn new(model: &str, input_tokens: u64) -> Self {
+    pub(crate) fn new(model: &str, usage: Usage) -> Self {
         let completion = json!({
             "id": fresh_id("chatcmpl"), "object": "chat.completion", "model": model,
             "created": UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         });
-        Self { completion, text: String::new(), calls: Vec::new(), input_tokens }
+        Self { completion, text: String::new(), calls: Vec::new(), usage }
     }
 
     fn chunk(&self, delta: &Value, finish_reason: Option<&str>) -> Value {
@@ -63,8 +64,9 @@ impl Encoder for ChunkEncoder {
         }
         let reason = if self.calls.is_empty() { "stop" } else { "tool_calls" };
         self.completion["usage"] = json!({
-            "prompt_tokens": self.input_tokens, "completion_tokens": OUTPUT_TOKENS,
-            "total_tokens": self.input_tokens.saturating_add(OUTPUT_TOKENS),
+            "prompt_tokens": self.usage.input, "completion_tokens": OUTPUT_TOKENS,
+            "prompt_tokens_details": {"cached_tokens": self.usage.cache_read},
+            "total_tokens": self.usage.input.saturating_add(OUTPUT_TOKENS),
         });
         let last = self.chunk(&json!({}), Some(reason));
         let message = json!({"role": "assistant", "content": self.text, "tool_calls": self.calls});

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::SIGNATURE;
 use crate::sandbox::model::api::fresh_id;
+use crate::sandbox::model::cache::Usage;
 use crate::sandbox::model::reply::{Encoder, OUTPUT_TOKENS, Output};
 
 pub(crate) struct MessageEncoder {
@@ -12,11 +13,16 @@ pub(crate) struct MessageEncoder {
 }
 
 impl MessageEncoder {
-    pub(crate) fn new(model: &str, input_tokens: u64) -> Self {
+    pub(crate) fn new(model: &str, usage: Usage) -> Self {
         let message = json!({
             "id": fresh_id("msg"), "type": "message", "role": "assistant", "model": model,
             "content": [], "stop_reason": null, "stop_sequence": null,
-            "usage": {"input_tokens": input_tokens, "output_tokens": OUTPUT_TOKENS},
+            "usage": {
+                "input_tokens": usage.input - usage.cache_read - usage.cache_write,
+                "cache_creation_input_tokens": usage.cache_write,
+                "cache_read_input_tokens": usage.cache_read,
+                "output_tokens": OUTPUT_TOKENS,
+            },
         });
         Self { message, content: Vec::new() }
     }

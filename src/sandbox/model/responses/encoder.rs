@@ -6,22 +6,23 @@ use serde_json::{Value, json};
 
 use super::ENCRYPTED_REASONING;
 use crate::sandbox::model::api::fresh_id;
+use crate::sandbox::model::cache::Usage;
 use crate::sandbox::model::reply::{Encoder, OUTPUT_TOKENS, Output};
 
 pub(crate) struct ResponseEncoder {
     response: Value,
     items: Vec<Value>,
-    input_tokens: u64,
+    usage: Usage,
     calls_tools: bool,
 }
 
 impl ResponseEncoder {
-    pub(crate) fn new(model: &str, input_tokens: u64) -> Self {
+    pub(crate) fn new(model: &str, usage: Usage) -> Self {
         let response = json!({
             "id": fresh_id("resp"), "object": "response", "model": model, "status": "in_progress",
             "created_at": UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         });
-        Self { response, items: Vec::new(), input_tokens, calls_tools: false }
+        Self { response, items: Vec::new(), usage, calls_tools: false }
     }
 
     fn item(&self, output: &Output) -> Value {
@@ -76,9 +77,10 @@ impl Encoder for ResponseEncoder {
         self.response["error"] = json!(error);
         self.response["output"] = json!(self.items);
         self.response["usage"] = json!({
-            "input_tokens": self.input_tokens, "input_tokens_details": {"cached_tokens": 0},
+            "input_tokens": self.usage.input,
+            "input_tokens_details": {"cached_tokens": self.usage.cache_read},
             "output_tokens": OUTPUT_TOKENS, "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": self.input_tokens.saturating_add(OUTPUT_TOKENS),
+            "total_tokens": self.usage.input.saturating_add(OUTPUT_TOKENS),
         });
         vec![json!({"type": format!("response.{status}"), "response": self.response})]
     }
