@@ -102,7 +102,7 @@ impl Commands {
             prompt: &prompt,
             is_read_only: args.read_only,
             model: args.model.as_deref(),
-            counts_tokens: args.format.json,
+            counts_tokens: true,
             may_fail_over: args.failover,
             may_wait: args.wait || self.client.config().waits_for_reset,
             on_progress: output::progress,
@@ -136,6 +136,8 @@ fn conclude(
     // A turn that has failed has cost tokens too, and a script may want to go on in its session.
     if format.json {
         output::json(&report)?;
+    } else if let Some(tokens) = outcome.tokens {
+        output::progress(&format!("{harness} used {tokens}"));
     }
     if outcome.is_terminated {
         return Ok(Next::Terminate);

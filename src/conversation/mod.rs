@@ -121,6 +121,10 @@ impl Event {
         }
     }
 
+    pub(crate) fn is_parallel_call(&self) -> bool {
+        matches!(self, Self::Tool(used) if used.is_parallel)
+    }
+
     pub(crate) fn note(text: impl Into<String>) -> Self {
         Self::Note(Message::new(text))
     }
@@ -148,6 +152,7 @@ mod tests {
             r#"{"note":{"text":"c"}}"#,
             r#"{"compaction":{"text":"d"}}"#,
             r#"{"tool":{"tool":{"shell":{"command":"ls","workdir":null}},"outcome":{"output":{"text":""},"failed":true,"exit_code":2}}}"#,
+            r#"{"tool":{"tool":{"delete":{"path":"f"}},"outcome":{"output":{"text":""},"failed":false,"exit_code":null},"is_parallel":true}}"#,
         ];
         for json in stored {
             let event: Event = serde_json::from_str(json).unwrap();

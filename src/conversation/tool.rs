@@ -13,6 +13,10 @@ pub struct ToolUse {
     pub tool: Tool,
     /// The result.
     pub outcome: Outcome,
+    /// The model made this call in one reply with the call before it, and so had not seen that
+    /// call's result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_parallel: bool,
 }
 
 /// A tool call. Each harness receives it under the name of its own tool.
@@ -83,6 +87,10 @@ const NO_RESULT: &str = "[tandem] This call has no result: its turn ended first.
                          It may or may not have run.";
 
 impl ToolUse {
+    pub(crate) fn new(tool: Tool, outcome: Outcome) -> Self {
+        Self { tool, outcome, is_parallel: false }
+    }
+
     /// The call in one line, and whether it failed.
     pub(crate) fn summary(&self) -> String {
         self.tool.summary() + if self.outcome.failed { " (failed)" } else { "" }

@@ -131,7 +131,7 @@ mod tests {
     use crate::conversation::{Image, Outcome, ToolUse};
 
     fn enforced(tool: Tool) -> Tool {
-        let mut event = Event::Tool(ToolUse { tool, outcome: Outcome::default() });
+        let mut event = Event::Tool(ToolUse::new(tool, Outcome::default()));
         enforce(&mut event, images::MAX_BYTES, false);
         let Event::Tool(used) = event else { unreachable!() };
         used.tool

@@ -185,6 +185,7 @@ pub fn with_scratch<T>(
     let mut scratch =
         engine.store().add_replica(session.conversation, participant, &native, State::SCRATCH)?;
     scratch.read.repeated.clone_from(&filling.repeated);
+    scratch.context.scratch_prefix = filling.cached_prefix;
     engine.store().save_replica(&scratch)?;
     let synced = sync::sync(engine, &session.id, filling.goal(Targets::Scratch(scratch.id)));
     let result = synced.and_then(|report| report.complete_for(participant)).and_then(|_| {

@@ -101,7 +101,7 @@ fn plan(
     attempt: &Attempt,
     can_repeat: bool,
 ) -> (Filling, Start) {
-    let filling = Filling { budget: trouble.budget(stuck), repeated: Vec::new() };
+    let filling = Filling { budget: trouble.budget(stuck), ..Filling::default() };
     let has = |kind| attempt.events.iter().any(|event| event.kind == kind);
     if !has(Kind::Prompt) {
         return (filling, Start::SamePrompt);
@@ -183,21 +183,28 @@ impl Headless<'_> {
         Ok((answer, report))
     }
 
-    /// Takes the turn in a scratch replica. That is new already, so only a smaller one can help.
+    /// Takes the turn in a scratch replica. That is new already, so another can help only if it is
+    /// smaller, or lacks a cache breakpoint that the provider may have refused.
     pub fn on_scratch(&self, program: &Program, run: Run) -> Result<Answer> {
         let Self { client, session, participant, .. } = *self;
+        let cached_prefix =
+            sync::breakpoints::place(&client.engine, session, participant, program)?;
+        let could_differ = |trouble: &Trouble| match trouble {
+            Trouble::Refused(_) => trouble.too_long().is_some() || cached_prefix.is_some(),
+            Trouble::CannotRun => false,
+        };
         let mut second = None;
         let first = with_scratch(
             &client.engine,
             session,
             program,
             participant,
-            &Filling::default(),
+            &Filling { cached_prefix, ..Filling::default() },
             |scratch, watched| {
                 let start = client.store().head(scratch.conversation)?;
                 let answer = run(scratch, watched, self.prompt);
                 let trouble = answer.as_ref().err().and_then(Trouble::of_error);
-                if let Some(trouble) = trouble.filter(|it| it.too_long().is_some()) {
+                if let Some(trouble) = trouble.filter(could_differ) {
                     let scratch = client.store().replica(scratch.id)?;
                     let attempt = Attempt::since(client.store(), &scratch, start)?;
                     if !attempt.has_step && !has_unread_step(&scratch)? {

@@ -1,9 +1,10 @@
 //! How much a replica's harness would send to its model.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Header;
-use crate::harness::Load;
+use super::{Header, Seq};
+use crate::harness::{CacheLifetime, Load};
 
 /// What a replica's harness would send to its model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +26,24 @@ pub struct Context {
     /// If the history was cut to its budget since the harness's last turn: how many turns the
     /// replica has only in the digest.
     pub summarised_turns: Option<u64>,
+    /// In a scratch replica, the prefix that its provider is to cache. In a current one, that of
+    /// the participant's last scratch replica.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scratch_prefix: Option<CachedPrefix>,
+}
+
+/// The start of a conversation, which a provider was asked to cache.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CachedPrefix {
+    pub through: Seq,
+    pub lifetime: CacheLifetime,
+    pub at: Timestamp,
+}
+
+impl CachedPrefix {
+    pub fn is_warm(&self, now: Timestamp) -> bool {
+        now.duration_since(self.at) < self.lifetime.duration()
+    }
 }
 
 /// Corrections to tandem's token estimates, learnt from the counts that the harness has reported.

@@ -39,7 +39,7 @@ use crate::platform::private;
 use crate::problem::Problem;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use content::{Content, Provenance, Scope};
-pub use context::{Calibration, Context};
+pub use context::{CachedPrefix, Calibration, Context};
 pub use fault::Fault;
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{budget, digest, ingest};
+use super::{breakpoints, budget, digest, ingest};
 use crate::access::{Audience, Delivered, Gate};
 use crate::conversation::{Event, TANDEM_TAG};
 use crate::convert::{images, limits};
@@ -34,6 +34,9 @@ pub struct Intent {
     /// The provider wants strictly alternating messages; see [`crate::harness::Model`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_strict: bool,
+    /// See [`Delivery::groups_calls`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub groups_calls: bool,
 }
 
 impl Intent {
@@ -49,6 +52,7 @@ impl Intent {
             keeps_history,
             redacts: false,
             is_strict: false,
+            groups_calls: false,
         }
     }
 }
@@ -95,6 +99,9 @@ pub fn compose(
         steps: Vec::new(),
         ends_turn: intent.ends_turn,
         is_strict: intent.is_strict,
+        groups_calls: intent.groups_calls,
+        is_repeatable: replica.state.is_scratch(),
+        breakpoint: breakpoints::in_append(engine.store(), replica, intent.cursor)?,
     };
     let composed = Composed {
         delivery,

@@ -77,6 +77,9 @@ fn a_delivery_has_the_same_bytes_every_time_and_reads_back_as_copies() {
             steps,
             ends_turn: true,
             is_strict: false,
+            groups_calls: true,
+            is_repeatable: false,
+            breakpoint: None,
         };
 
         let mut transcript = harness.open(&test.env, &native, None).unwrap();

@@ -53,6 +53,7 @@ struct Due {
     ends_turn: bool,
     wants_note: bool,
     is_strict: bool,
+    groups_calls: bool,
 }
 
 impl Run<'_> {
@@ -181,12 +182,10 @@ impl Run<'_> {
         // Finding the model reads its harness's settings, which most syncs have no need of.
         let context = replica.context.clone();
         let participant = replica.participant;
-        let is_strict = LazyCell::new(|| {
-            programs::model(self.engine.store(), participant, session, &context).is_strict
-        });
+        let model = LazyCell::new(|| programs::model(store, participant, session, &context));
         let mut head = store.head(replica.conversation)?.min(self.goal.through.unwrap_or(Seq::MAX));
-        if !ends_turn && !store.pending(replica, head, 1)?.is_empty() && *is_strict {
-            head = head.min(whole_messages::last_end(store, replica)?);
+        if !ends_turn && !store.pending(replica, head, 1)?.is_empty() {
+            head = whole_messages::last_end(store, replica, head, &model)?;
         }
         let pending = store.pending(replica, head, BATCH_EVENTS)?;
         if let Some(obstacle) = &obstacle
@@ -208,7 +207,7 @@ impl Run<'_> {
             && transcript.end().is_unanswered
             && matches!(transcript.turn(), Turn::Failed(_))
             && locks::holder(self.engine.store(), replica).is_none()
-            && *is_strict;
+            && model.is_strict;
         let ends_copied_turn = ends_turn && transcript.end().awaits_turn_end;
         if pending.is_empty() && replica.cursor < head {
             replica.cursor = head;
@@ -218,7 +217,14 @@ impl Run<'_> {
         if obstacle.is_some() || !has_work {
             return Ok(None);
         }
-        let due = Due { pending, head, ends_turn, wants_note, is_strict: *is_strict };
+        let due = Due {
+            pending,
+            head,
+            ends_turn,
+            wants_note,
+            is_strict: model.is_strict,
+            groups_calls: model.takes_parallel_calls(),
+        };
         Ok(Some(Need::Append(self.intents(session, replica, &due)?)))
     }
 
@@ -234,6 +240,7 @@ impl Run<'_> {
         let intent = |work, cursor| Intent {
             redacts: self.engine.config().redacts,
             is_strict: due.is_strict,
+            groups_calls: due.groups_calls,
             ..Intent::new(work, cursor, due.ends_turn && cursor == head, plan)
         };
         let mut intents: Vec<_> = match plan.cut_to {

@@ -3,6 +3,7 @@
 pub mod amend;
 mod batch;
 mod branches;
+pub mod breakpoints;
 mod budget;
 mod calibration;
 mod compose;

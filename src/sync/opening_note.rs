@@ -65,15 +65,23 @@ pub fn text(
     state: &State,
 ) -> Result<String> {
     let all = store.conversations(&session.id)?;
-    let marker = Marker {
+    let mut marker = Marker {
         session: session.id.clone(),
         project: session.cwd.clone(),
-        name: session.name.clone(),
+        name: None,
         kind: session.kind,
         conversation: all.partition_point(|&other| other < session.conversation) + 1,
-        replica: if state.is_scratch() { "scratch" } else { participant.name() }.to_owned(),
-        generation: store.next_generation(&session.id, jiff::Timestamp::now().as_millisecond())?,
+        replica: "scratch".to_owned(),
+        generation: 0,
     };
+    // The note starts the history. So in a scratch replica, which nothing is recovered from, it holds
+    // nothing that may change: the next question would miss the provider's cache.
+    if !state.is_scratch() {
+        let now = jiff::Timestamp::now().as_millisecond();
+        marker.name.clone_from(&session.name);
+        participant.name().clone_into(&mut marker.replica);
+        marker.generation = store.next_generation(&session.id, now)?;
+    }
     let lacks_commands = participant.spec().setup.is_some_and(|it| !it.makes_commands());
     let commands = if lacks_commands && !state.is_scratch() { COMMANDS } else { "" };
     Ok(format!("{EXPLANATION}{commands}\n{MARKER}{}", serde_json::to_string(&marker)?))

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Run, ingest, opening_note, titles};
+use crate::conversation::Key;
 use crate::harness::{Native, NewSession, Program, Transcript};
 use crate::participant::Participant;
 use crate::programs;
@@ -44,6 +45,7 @@ pub fn create_native(
             opening_note: &opening_note,
             earlier: &earlier,
             is_second_try: purpose == Purpose::SecondTry,
+            cache_key: state.is_scratch().then(|| Key::of(&session.id).part(participant)),
         },
     )
 }

@@ -10,7 +10,7 @@ use super::{Goal, Purpose, SessionLock, Targets, create_native};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
-use crate::store::{Fault, Replica, ReplicaId, Seq, Session, State};
+use crate::store::{CachedPrefix, Fault, Replica, ReplicaId, Seq, Session, State};
 use crate::sync::Engine;
 
 /// How a new replica is filled.
@@ -21,6 +21,8 @@ pub struct Filling {
     /// The events of a turn that its harness is about to take again. It is not given them, and when
     /// it records them they are known for the same.
     pub repeated: Vec<Seq>,
+    /// For a scratch replica, the prefix that its provider is to cache.
+    pub cached_prefix: Option<CachedPrefix>,
 }
 
 impl Filling {

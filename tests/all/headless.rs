@@ -25,7 +25,7 @@ fn tools_arrive_in_the_targets_own_vocabulary(real: &Real) {
     let progress = String::from_utf8_lossy(&output.stderr);
     assert_eq!(progress.matches("$ echo codex-ran").count(), 1, "{progress}");
     let tools = progress.lines().skip_while(|line| !line.contains("asking")).skip(1);
-    assert_eq!(tools.count(), 4, "{progress}");
+    assert_eq!(tools.take_while(|line| !line.contains("codex used ")).count(), 4, "{progress}");
     assert_eq!(stdout_of(output), "Codex has used its tools.\n");
 
     let seen = real.run("claude", "second");

@@ -1,6 +1,7 @@
 //! Tests through the `tandem` executable. The first run installs the real harnesses from npm.
 
 mod fake;
+mod long_session;
 mod mcp_client;
 mod pty;
 mod real;
@@ -9,6 +10,7 @@ mod world;
 
 mod arguments;
 mod broken_parts;
+mod caching;
 mod choosing;
 mod claude_records;
 mod codex_records;

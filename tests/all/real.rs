@@ -56,7 +56,21 @@ pub struct Request {
     side: bool,
     broken_rules: Vec<String>,
     pub history: Vec<Value>,
+    pub usage: Usage,
     pub body: Value,
+}
+
+/// The input tokens of a request, as the scripted model has counted them.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub cache_read: u64,
+}
+
+impl Usage {
+    pub fn uncached(self) -> u64 {
+        self.input - self.cache_read
+    }
 }
 
 impl Deref for Real {

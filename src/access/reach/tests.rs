@@ -47,7 +47,7 @@ fn assert_confines(expected: bool, folder: &str, events: impl IntoIterator<Item 
 }
 
 fn used(tool: Tool, output: &str) -> Event {
-    Event::Tool(ToolUse { tool, outcome: Outcome::new(Message::new(output), false) })
+    Event::Tool(ToolUse::new(tool, Outcome::new(Message::new(output), false)))
 }
 
 fn printing(command: &str, output: &str) -> Event {

@@ -6,13 +6,15 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::breakpoint;
 use super::decode::Decoder;
 use super::records::{CUT, OPENING_NOTE, REWIND, TURN_END};
 use super::tools::{self, NativeCall};
 use crate::conversation::{Event, Key, Message, Outcome, PDF, PlanStep, Tool, ToolUse, caption};
 use crate::harness::alternation::Role;
+use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, calls, native_time};
+use crate::harness::{CacheLifetime, Delivery, Outgoing, Step, native_time};
 
 /// Appends `delivery` to the transcript that `read` has read to its end.
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
@@ -22,9 +24,11 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         cwd: delivery.cwd.to_string_lossy(),
         timestamp: native_time(delivery.stamp.at),
         mint: Box::new(delivery.stamp.minter()),
+        call_ids: CallIds::of(delivery),
+        delivery,
+        results: Vec::new(),
         leaf: leaf.map(str::to_owned),
         is_unanswered: read.ends_in_unanswered_copy && delivery.rewind.is_none(),
-        is_strict: delivery.is_strict,
         is_after_users_words: false,
         reply_id: None,
         out,
@@ -40,15 +44,21 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
             "hookName": "tandem", "hookEvent": "SessionStart", "toolUseID": "tandem" });
         writer.record("attachment", OPENING_NOTE, json!({ "attachment": attachment }))?;
     }
-    for step in &delivery.steps {
+    let marked = breakpoint::step_to_mark(delivery);
+    for (at, step) in delivery.steps.iter().enumerate() {
         match step {
-            Step::Event(outgoing) => writer.event(outgoing)?,
+            Step::Event(outgoing) if marked == Some(at) => {
+                writer.event(outgoing, delivery.breakpoint.map(|it| it.lifetime))?;
+            }
+            Step::Event(outgoing) => writer.event(outgoing, None)?,
             Step::Compaction { key, summary, kept } => {
+                writer.end_run()?;
                 writer.compaction(key.unwrap_or(CUT), summary)?;
-                kept.iter().try_for_each(|outgoing| writer.event(outgoing))?;
+                kept.iter().try_for_each(|outgoing| writer.event(outgoing, None))?;
             }
         }
     }
+    writer.end_run()?;
     if delivery.ends_turn && writer.is_unanswered {
         writer.end_turn()?;
     }
@@ -67,15 +77,24 @@ struct Writer<'a> {
     cwd: Cow<'a, str>,
     timestamp: String,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
+    delivery: &'a Delivery,
+    /// The records that wait until the last call of a run has been written.
+    results: Vec<Waiting>,
     leaf: Option<String>,
     /// The last message is in the user's role, and is no summary.
     is_unanswered: bool,
-    is_strict: bool,
     /// The last event of this delivery was a prompt or a note. Claude joins those that follow it.
     is_after_users_words: bool,
     /// The id of the last message, if that is the assistant's. Claude joins the records that have one.
     reply_id: Option<String>,
     out: &'a mut Vec<u8>,
+}
+
+struct Waiting {
+    kind: &'static str,
+    key: Key,
+    fields: Value,
 }
 
 #[derive(Serialize)]
@@ -122,17 +141,24 @@ impl Writer<'_> {
 
     /// A line for the screen alone.
     fn show(&mut self, key: Key, text: &str) -> Result<()> {
-        self.record(
-            "system",
-            key,
-            json!({ "subtype": "informational", "level": "notice", "content": text }),
-        )
+        self.record("system", key, notice(text))
     }
 
-    fn event(&mut self, outgoing: &Outgoing) -> Result<()> {
+    fn end_run(&mut self) -> Result<()> {
+        for Waiting { kind, key, fields } in std::mem::take(&mut self.results) {
+            self.record(kind, key, fields)?;
+        }
+        Ok(())
+    }
+
+    /// With a `cache` lifetime, an answer or a call's result becomes a breakpoint.
+    fn event(&mut self, outgoing: &Outgoing, cache: Option<CacheLifetime>) -> Result<()> {
+        if !self.delivery.continues_run(outgoing) {
+            self.end_run()?;
+        }
         let key = outgoing.key;
         let is_users = !matches!(outgoing.event, Event::Answer(_) | Event::Tool(_));
-        if self.is_strict && is_users && self.is_unanswered && !self.is_after_users_words {
+        if self.delivery.is_strict && is_users && self.is_unanswered && !self.is_after_users_words {
             self.end_turn()?;
         }
         self.is_after_users_words = is_users;
@@ -141,9 +167,11 @@ impl Writer<'_> {
                 self.record("user", key, user_message(content(message, None)))
             }
             Event::Answer(message) => {
-                self.assistant(key, json!({ "type": "text", "text": message.text }), "end_turn")
+                let mut block = json!({ "type": "text", "text": message.text });
+                breakpoint::mark(&mut block, cache);
+                self.assistant(key, block, "end_turn")
             }
-            Event::Tool(used) => self.tool(key, used),
+            Event::Tool(used) => self.tool(key, used, cache),
             Event::Note(message) | Event::Compaction(message) => {
                 let mut fields = user_message(content(message, None));
                 fields["isMeta"] = json!(true);
@@ -164,7 +192,7 @@ impl Writer<'_> {
     /// Claude would invent an answer to the last message. An error is shown, and never sent.
     /// A strict provider needs a filler instead, which is sent.
     fn end_turn(&mut self) -> Result<()> {
-        if self.is_strict {
+        if self.delivery.is_strict {
             let block = json!({ "type": "text", "text": Role::Assistant.filler() });
             return self.assistant(TURN_END, block, "end_turn");
         }
@@ -176,7 +204,11 @@ impl Writer<'_> {
 
     fn assistant_message(&mut self, key: Key, block: Value, stop_reason: &str) -> Value {
         let new_id = format!("msg_{}", (self.mint)(key).replace('-', ""));
-        let id = if self.is_strict { self.reply_id.get_or_insert(new_id).clone() } else { new_id };
+        // Claude loses a result of parallel calls that do not share their message's id.
+        if !self.delivery.is_strict && self.results.is_empty() {
+            self.reply_id = None;
+        }
+        let id = self.reply_id.get_or_insert(new_id).clone();
         // Any real model's name would change the model that the session resumes with.
         let mut fields = json!({ "message": { "id": id, "type": "message", "role": "assistant",
             "model": "<synthetic>", "stop_reason": stop_reason, "stop_sequence": null,
@@ -185,9 +217,13 @@ impl Writer<'_> {
         fields
     }
 
-    fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
-        for NativeCall { name, input, result, detail } in tools::encode(used) {
-            let id = calls::id(&(self.mint)(key));
+    fn tool(&mut self, key: Key, used: &ToolUse, cache: Option<CacheLifetime>) -> Result<()> {
+        let mut calls = tools::encode(used).into_iter().peekable();
+        while let Some(NativeCall { name, input, result, detail }) = calls.next() {
+            if !self.delivery.groups_calls {
+                self.end_run()?;
+            }
+            let id = self.call_ids.next(key, &(self.mint)(key));
             let mut call = json!({ "type": "tool_use", "id": id, "name": name });
             call["input"] = input;
             self.assistant(key, call, "tool_use")?;
@@ -198,20 +234,21 @@ impl Writer<'_> {
                 Some(error) if failed => json!(format!("Error: {error}")),
                 _ => detail,
             };
+            if calls.peek().is_none() {
+                breakpoint::mark(&mut block, cache);
+            }
             let mut fields = user_message(Value::Array(vec![block]));
             fields["toolUseResult"] = detail;
-            self.record("user", key, fields)?;
+            self.results.push(Waiting { kind: "user", key, fields });
         }
         // Claude draws neither a past plan nor a tool that it does not have.
-        match &used.tool {
-            Tool::Plan { steps } => {
-                self.show(key, &format!("Plan\n{}", PlanStep::checklist(steps)))
-            }
-            Tool::Other { name, .. } if !name.starts_with("mcp__") => {
-                self.show(key, &used.tool.summary())
-            }
-            _ => Ok(()),
-        }
+        let shown = match &used.tool {
+            Tool::Plan { steps } => format!("Plan\n{}", PlanStep::checklist(steps)),
+            Tool::Other { name, .. } if !name.starts_with("mcp__") => used.tool.summary(),
+            _ => return Ok(()),
+        };
+        self.results.push(Waiting { kind: "system", key, fields: notice(&shown) });
+        Ok(())
     }
 
     fn compaction(&mut self, key: Key, summary: &str) -> Result<()> {
@@ -224,6 +261,10 @@ impl Writer<'_> {
         fields["isVisibleInTranscriptOnly"] = json!(true);
         self.record("user", key, fields)
     }
+}
+
+fn notice(text: &str) -> Value {
+    json!({ "subtype": "informational", "level": "notice", "content": text })
 }
 
 fn user_message(content: Value) -> Value {

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod audit;
+mod breakpoint;
 mod consulting;
 mod decode;
 mod encode;
@@ -80,6 +81,7 @@ const SPEC: Spec = Spec {
         ..Interface::USUAL
     },
     status_report: Some(status_line::status_report),
+    cache_lifetime: Some(breakpoint::lifetime),
     check_prompt: prompt::check,
     check_answer: prompt::check_answer,
     try_open: Some(opening::try_open),

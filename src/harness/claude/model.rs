@@ -13,15 +13,22 @@ pub const LARGE_SUFFIX: &str = "[1m]";
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const CLOUDS: [&str; 3] =
     ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
+const API_KEYS: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 const ALIASES: [&str; 7] = ["default", "best", "opusplan", "opus", "sonnet", "haiku", "fable"];
 
 pub fn account(program: &Program) -> Account {
     let settings = settings::Layers::of(&program.env, &program.args);
     let mut provider: Vec<String> = settings.variable(BASE_URL).into_iter().collect();
     // Only that there is a key counts: it puts the API in a subscription's place.
-    let switches = CLOUDS.into_iter().chain(["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]);
+    let switches = CLOUDS.into_iter().chain(API_KEYS);
     provider.extend(switches.filter(|name| settings.is_on(name)).map(str::to_owned));
     Account { sessions: storage::home(&program.env).join("projects"), provider }
+}
+
+/// Whether no setting puts the API in a subscription's place. The stored login may still do that.
+pub fn is_on_subscription(settings: &settings::Layers) -> bool {
+    settings.text("apiKeyHelper").is_none()
+        && !CLOUDS.into_iter().chain(API_KEYS).any(|name| settings.is_on(name))
 }
 
 /// A session resumes with its last model, unless the arguments name another.

@@ -168,7 +168,7 @@ pub struct NativeCall<'a> {
 
 /// One call, or several where Claude's tools do less at a time.
 pub fn encode(used: &ToolUse) -> Vec<NativeCall<'_>> {
-    let ToolUse { tool, outcome } = used;
+    let ToolUse { tool, outcome, .. } = used;
     let text = &outcome.output.text;
     let on_success = |result: String| (!outcome.failed).then_some(result);
     let call = |name, input, result, detail| NativeCall { name, input, result, detail };

@@ -111,7 +111,7 @@ impl Call {
             (0, 0) => self.template.key,
             (call, file) => self.template.key.part(format_args!("{call}.{file}")),
         };
-        Found { key, event: Event::Tool(ToolUse { tool, outcome }), ..self.template.clone() }
+        Found { key, event: Event::Tool(ToolUse::new(tool, outcome)), ..self.template.clone() }
     }
 
     fn take_item(&mut self, nested: &NestedCall) -> Option<Item> {
@@ -148,6 +148,11 @@ impl Calls {
 
     pub fn is_open(&self, id: &str) -> bool {
         self.open.iter().any(|call| call.id == id)
+    }
+
+    /// Whether the model is waiting for an output. It goes on beside a script that runs in a cell.
+    pub fn awaits_output(&self) -> bool {
+        self.open.iter().any(|call| call.cell.is_none())
     }
 
     /// Drops the call if an item has told all about it, so that its output need not be read.

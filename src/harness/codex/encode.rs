@@ -8,8 +8,9 @@ use super::decode::{Anchor, Decoder};
 use super::items::{self, user_item};
 use super::records::CUT;
 use crate::conversation::{Event, Key, Message, caption, tokens_in};
+use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, calls, native_time};
+use crate::harness::{Delivery, Outgoing, Step, native_time};
 
 /// Appends `delivery` to the rollout that `read` has read to its end.
 pub fn encode(
@@ -24,6 +25,7 @@ pub fn encode(
         delivery,
         timestamp: native_time(delivery.stamp.at),
         mint: Box::new(delivery.stamp.minter()),
+        call_ids: CallIds::of(delivery),
         ordinal: is_paginated.then_some(read.next_ordinal),
         open_turn: read.has_open_copy().then(|| read.current.id.clone()),
         is_unanswered: read.tail.is_unanswered() && delivery.rewind.is_none(),
@@ -46,15 +48,23 @@ pub fn encode(
             writer.line("response_item", None, item)?;
         }
     }
-    for (at, step) in delivery.steps.iter().enumerate() {
+    let mut steps = delivery.steps.iter().peekable();
+    while let Some(step) = steps.next() {
         match step {
-            Step::Event(outgoing) => {
-                let is_final = match delivery.steps.get(at + 1) {
+            Step::Event(first) => {
+                let mut run = vec![first];
+                while let Some(Step::Event(next)) = steps.peek()
+                    && are_one_run(delivery, first, next)
+                {
+                    run.push(next);
+                    steps.next();
+                }
+                let is_final = match steps.peek() {
                     Some(Step::Event(next)) => ends_the_work(next),
                     Some(Step::Compaction { .. }) => true,
                     None => delivery.ends_turn,
                 };
-                writer.event(outgoing, phase(is_final))?;
+                writer.events(&run, phase(is_final))?;
             }
             Step::Compaction { key, summary, kept } => {
                 writer.compaction(key.unwrap_or(CUT), summary, kept)?
@@ -66,6 +76,10 @@ pub fn encode(
         writer.end_turn()?;
     }
     Ok(())
+}
+
+fn are_one_run(delivery: &Delivery, earlier: &Outgoing, next: &Outgoing) -> bool {
+    matches!(earlier.event, Event::Tool(_)) && delivery.continues_run(next)
 }
 
 /// Whether the model had stopped before `next`.
@@ -87,6 +101,7 @@ struct Writer<'a> {
     delivery: &'a Delivery,
     timestamp: String,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
     /// The next one; a legacy rollout has none.
     ordinal: Option<u64>,
     open_turn: Option<String>,
@@ -163,18 +178,24 @@ impl Writer<'_> {
         self.line("event_msg", None, event)
     }
 
-    fn event(&mut self, outgoing: &Outgoing, phase: &str) -> Result<()> {
-        let key = outgoing.key;
-        if is_users(outgoing) {
+    /// Writes one event, or a run of calls.
+    fn events(&mut self, run: &[&Outgoing], phase: &str) -> Result<()> {
+        let Some(first) = run.first() else { return Ok(()) };
+        if is_users(first) {
             self.fill_in_answer()?;
         }
-        if outgoing.opens_turn {
+        if first.opens_turn {
             self.end_turn()?;
         }
-        self.ensure_turn(key)?;
-        for item in self.model_items(outgoing, phase) {
+        self.ensure_turn(first.key)?;
+        for (key, item) in self.model_items(run, phase) {
             self.line("response_item", Some(key), item)?;
         }
+        run.iter().try_for_each(|outgoing| self.show_event(outgoing, phase))
+    }
+
+    fn show_event(&mut self, outgoing: &Outgoing, phase: &str) -> Result<()> {
+        let key = outgoing.key;
         match &outgoing.event {
             Event::Prompt(message) => self.show_user(key, &with_image_labels(message)),
             Event::Note(message) | Event::Compaction(message) => {
@@ -197,30 +218,44 @@ impl Writer<'_> {
         self.show(key, item, || Some(json!({ "type": "user_message", "message": text })))
     }
 
-    fn model_items(&mut self, outgoing: &Outgoing, phase: &str) -> Vec<Value> {
-        self.is_unanswered = !matches!(outgoing.event, Event::Answer(_));
-        match &outgoing.event {
-            Event::Prompt(message) | Event::Note(message) | Event::Compaction(message) => {
-                vec![user_item(message)]
-            }
-            Event::Answer(message) => vec![items::assistant_item(&message.text, phase)],
-            Event::Tool(used) => {
-                let call_id = calls::id(&(self.mint)(outgoing.key));
-                items::call_items(used, &call_id, self.delivery.is_strict).into()
-            }
+    /// The items for one event or a run of calls, each with its event's key.
+    fn model_items(&mut self, run: &[&Outgoing], phase: &str) -> Vec<(Key, Value)> {
+        let mut said = Vec::new();
+        let mut outputs = Vec::new();
+        for &&Outgoing { key, ref event, .. } in run {
+            self.is_unanswered = !matches!(event, Event::Answer(_));
+            let item = match event {
+                Event::Prompt(message) | Event::Note(message) | Event::Compaction(message) => {
+                    user_item(message)
+                }
+                Event::Answer(message) => items::assistant_item(&message.text, phase),
+                Event::Tool(used) => {
+                    let call_id = self.call_ids.next(key, &(self.mint)(key));
+                    let [call, output] = items::call_items(used, &call_id, self.delivery.is_strict);
+                    outputs.push((key, output));
+                    call
+                }
+            };
+            said.push((key, item));
         }
+        said.extend(outputs);
+        said
     }
 
     fn compaction(&mut self, key: Key, summary: &str, kept: &[Outgoing]) -> Result<()> {
         self.ensure_turn(key)?;
         let mut history = vec![user_item(&Message::new(summary))];
         self.is_unanswered = true;
-        for (at, outgoing) in kept.iter().enumerate() {
-            if is_users(outgoing) {
+        let delivery = self.delivery;
+        let mut runs =
+            kept.chunk_by(|earlier, next| are_one_run(delivery, earlier, next)).peekable();
+        while let Some(run) = runs.next() {
+            if is_users(&run[0]) {
                 history.extend(self.missing_answer());
             }
-            let is_final = kept.get(at + 1).is_none_or(ends_the_work);
-            history.extend(self.model_items(outgoing, phase(is_final)));
+            let is_final = runs.peek().is_none_or(|next| ends_the_work(&next[0]));
+            let items = self.model_items(&Vec::from_iter(run), phase(is_final));
+            history.extend(items.into_iter().map(|(_, item)| item));
         }
         self.line(
             "compacted",

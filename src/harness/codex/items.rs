@@ -102,7 +102,7 @@ fn function(used: &ToolUse) -> (&str, Value) {
 
 /// A call and its output. Plain tools suit both kinds of model: code mode also runs them.
 pub fn call_items(used: &ToolUse, call_id: &str, is_strict: bool) -> [Value; 2] {
-    let ToolUse { tool, outcome } = used;
+    let ToolUse { tool, outcome, .. } = used;
     let text = &outcome.output.text;
     if let Some(patch) = patch::text(tool) {
         let output = match tool.changed_file() {
@@ -152,7 +152,7 @@ fn function_items(call_id: &str, name: &str, arguments: &Value, output: Value) -
 
 /// The item for a paginated rollout's screen, still without its id.
 pub fn screen_item(used: &ToolUse, cwd: &Path) -> Value {
-    let ToolUse { tool, outcome } = used;
+    let ToolUse { tool, outcome, .. } = used;
     let status = if outcome.failed { "failed" } else { "completed" };
     if let Some(changes) = patch::changes(tool, cwd) {
         let mut item = json!({ "type": "FileChange", "status": status });

@@ -2,6 +2,7 @@
 
 mod app_server;
 mod audit;
+mod cache_key;
 mod calls;
 mod config;
 mod consulting;
@@ -153,7 +154,12 @@ impl Harness for Codex {
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
-        app_server::create_thread(program, new)
+        let thread = app_server::create_thread(program, new)?;
+        if let Some(key) = new.cache_key {
+            // The thread works without it, and only costs more.
+            let _ = cache_key::set(&thread, key);
+        }
+        Ok(thread)
     }
 
     fn remove(&self, program: &Program, native: &Native) -> Result<()> {

@@ -166,7 +166,7 @@ pub fn command_item(item: &mut Value, cwd: &Path) -> Option<ToolUse> {
         output.add_line("[tandem] The user declined this command.");
     }
     let (failed, exit_code) = (item["status"] != "completed", item["exit_code"].as_i64());
-    Some(ToolUse { tool, outcome: Outcome { output, failed, exit_code } })
+    Some(ToolUse::new(tool, Outcome { output, failed, exit_code }))
 }
 
 /// A `FileChange` item or a `patch_apply_end` event.
@@ -178,7 +178,7 @@ pub fn patch_item(item: &Value) -> Option<Vec<ToolUse>> {
         Some(error) if !error.trim().is_empty() => error,
         _ => "[tandem] The patch was not applied.",
     };
-    let used = |tool| ToolUse { tool, outcome: Outcome::new(Message::new(text), failed) };
+    let used = |tool| ToolUse::new(tool, Outcome::new(Message::new(text), failed));
     Some(patch::from_changes(&item["changes"])?.into_iter().map(used).collect())
 }
 
@@ -196,7 +196,7 @@ pub fn mcp_item(item: &Value) -> Option<ToolUse> {
     }
     let failed = error.is_some() || result["isError"] == true || item["status"] == "failed";
     let tool = Tool::Other { name, input: input.unwrap_or_else(|| json!({})) };
-    Some(ToolUse { tool, outcome: Outcome::new(output, failed) })
+    Some(ToolUse::new(tool, Outcome::new(output, failed)))
 }
 
 /// The name by which a script calls the tool of an item: always a JavaScript identifier.
@@ -219,7 +219,7 @@ pub fn image_call(mut item: Value) -> ToolUse {
         }
         _ => Outcome::new(Message::new("[tandem] No image was made."), true),
     };
-    ToolUse { tool: Tool::Other { name: "image_generation".to_owned(), input }, outcome }
+    ToolUse::new(Tool::Other { name: "image_generation".to_owned(), input }, outcome)
 }
 
 /// A `WebSearch` item, a `web_search_end` event, or the action of a `web_search_call`.
@@ -227,7 +227,7 @@ pub fn search_item(item: &Value) -> Option<ToolUse> {
     let query = item["query"].as_str().or(item["url"].as_str())?;
     let tool = Tool::Other { name: "WebSearch".to_owned(), input: json!({ "query": query }) };
     let output = Message::new("[tandem] Codex does not record what a search found.");
-    Some(ToolUse { tool, outcome: Outcome::new(output, false) })
+    Some(ToolUse::new(tool, Outcome::new(output, false)))
 }
 
 #[cfg(test)]

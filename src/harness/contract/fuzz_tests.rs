@@ -153,6 +153,9 @@ fn delivery_of(decoded: Vec<Decoded>) -> Result<Delivery, TestCaseError> {
         steps,
         ends_turn: true,
         is_strict: true,
+        groups_calls: true,
+        is_repeatable: false,
+        breakpoint: None,
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::{Event, Key, Message};
@@ -53,6 +54,12 @@ const OWN_TOOLS_TOKENS: u64 = 3000;
 const LEAST_ROOM_BESIDE_OWN_TOOLS: u64 = 3 * OWN_TOOLS_TOKENS;
 
 impl Model {
+    /// Whether one message may hold several calls. Some local models' templates refuse that, and
+    /// others drop all calls but the first, so an unknown model gets them one by one.
+    pub fn takes_parallel_calls(&self) -> bool {
+        !self.is_strict || self.name.as_deref().is_some_and(|name| name.contains("claude"))
+    }
+
     pub fn has_room_for_own_tools(&self) -> bool {
         self.window >= self.preamble + self.reserve + OWN_TOOLS_TOKENS + LEAST_ROOM_BESIDE_OWN_TOOLS
     }
@@ -60,6 +67,23 @@ impl Model {
     /// About what each request holds besides the conversation, when tandem has started the harness.
     pub fn whole_preamble(&self) -> u64 {
         self.preamble + if self.has_room_for_own_tools() { OWN_TOOLS_TOKENS } else { 0 }
+    }
+}
+
+/// How long a provider keeps a cached prefix after its last use.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheLifetime {
+    FiveMinutes,
+    OneHour,
+}
+
+impl CacheLifetime {
+    pub fn duration(self) -> SignedDuration {
+        match self {
+            Self::FiveMinutes => SignedDuration::from_mins(5),
+            Self::OneHour => SignedDuration::from_hours(1),
+        }
     }
 }
 

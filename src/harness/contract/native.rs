@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Reported;
+use crate::conversation::Key;
 
 /// A session in a harness's own store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +48,9 @@ pub struct NewSession<'a> {
     /// A turn has just failed in the last of `earlier`. A setting that the new session would
     /// inherit from there, such as the model, may be at fault.
     pub is_second_try: bool,
+    /// Set for a session that repeats the history of the earlier ones with this key. A provider
+    /// that keeps a cache for each session should take them all for one.
+    pub cache_key: Option<Key>,
 }
 
 /// A process that certainly has a native session open.

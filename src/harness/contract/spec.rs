@@ -8,7 +8,7 @@ use anyhow::Result;
 use semver::Version;
 use serde_json::Value;
 
-use super::{Failure, Flags, Identity, Lock, Native, Program, StatusReport};
+use super::{CacheLifetime, Failure, Flags, Identity, Lock, Native, Program, StatusReport};
 use crate::harness::{
     Consulting, Instructions, McpConfig, Modes, Opening, Prohibitions, Setup, Titles,
 };
@@ -68,6 +68,9 @@ pub struct Spec {
     pub drive: Option<Drive>,
     /// Parses what the harness gave to the command in [`super::Launch::reporter`].
     pub status_report: Option<ReadReport>,
+    /// Set if the encoder can write a [`super::Breakpoint`]. Gives the lifetime of the breakpoints
+    /// that the harness would set itself, or `None` if it would set none.
+    pub cache_lifetime: Option<fn(&Program) -> Option<CacheLifetime>>,
     /// Fails if the harness would refuse the prompt of a headless turn, or take it and do nothing.
     pub check_prompt: fn(prompt: &str) -> Result<()>,
     /// Fails if a headless turn printed a refusal by the harness, and not a model's answer.
@@ -233,6 +236,7 @@ impl Spec {
             try_open: None,
             drive: None,
             status_report: None,
+            cache_lifetime: None,
             check_prompt: |_| Ok(()),
             check_answer: |_, _| Ok(()),
         }

@@ -1,5 +1,8 @@
 //! The tokens of a request to the model, as its provider has counted them.
 
+use std::fmt;
+
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use crate::conversation::Key;
@@ -29,6 +32,16 @@ impl Tokens {
             cached_input: cached.map(|(own, others)| own.saturating_add(others)),
             output: self.output.saturating_add(other.output),
         }
+    }
+}
+
+impl fmt::Display for Tokens {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} input tokens", HumanCount(self.input))?;
+        if let Some(cached) = self.cached_input {
+            write!(out, " ({} cached)", HumanCount(cached))?;
+        }
+        write!(out, " and {} output tokens", HumanCount(self.output))
     }
 }
 

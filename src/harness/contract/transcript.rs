@@ -11,7 +11,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, LimitWindow, RequestTokens};
+use super::{CacheLifetime, Failure, LimitWindow, RequestTokens};
 use crate::conversation::{Event, Key};
 use crate::harness::{StateRecord, WorkingState};
 
@@ -293,6 +293,28 @@ pub struct Delivery {
     /// The value of [`super::Model::is_strict`]. An encoder that always writes the strict shape can
     /// ignore it.
     pub is_strict: bool,
+    /// Calls that the model made in one reply are written as a *run*: all the calls, and then all
+    /// their results. Otherwise each call is followed by its result.
+    pub groups_calls: bool,
+    /// What the model gets must depend on the events alone, so that the next native session with
+    /// the same events finds it in the provider's cache. Such a session never gets an event twice,
+    /// unless a compaction stands between.
+    pub is_repeatable: bool,
+    pub breakpoint: Option<Breakpoint>,
+}
+
+impl Delivery {
+    /// Whether `outgoing` belongs to one run with the event before it, provided that is a call.
+    pub fn continues_run(&self, outgoing: &Outgoing) -> bool {
+        self.groups_calls && outgoing.event.is_parallel_call() && !outgoing.opens_turn
+    }
+}
+
+/// Asks the provider to cache the history up to an event, or as near before it as can be.
+#[derive(Clone, Copy)]
+pub struct Breakpoint {
+    pub event: Key,
+    pub lifetime: CacheLifetime,
 }
 
 pub enum Step {

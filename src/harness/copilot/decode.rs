@@ -10,7 +10,7 @@ use super::{added, failure, tools};
 use crate::conversation::{Event, Image, Key, Message, Tool, tokens_in};
 use crate::harness::Counts;
 use crate::harness::alternation::{FILLER, Tail};
-use crate::harness::calls::{Background, OpenCall, OpenCalls, Source};
+use crate::harness::calls::{Background, OpenCall, OpenCalls, Reply, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, line_at, values};
 use crate::harness::{
     Cause, Decoded, End, Failure, Found, Restriction, StateRecord, Turn, WorkingState, wording,
@@ -55,6 +55,7 @@ pub struct Decoder {
     /// The last answer had calls, so the model is asked again.
     goes_on: bool,
     calls: OpenCalls,
+    reply: Reply,
     background: Background,
     /// Where each image stands in the file. It is stored once, however often it is used.
     assets: HashMap<String, u64>,
@@ -296,7 +297,9 @@ impl Decoder {
     }
 
     fn close_open_calls(&mut self, out: &mut Vec<Decoded>) {
+        let start = out.len();
         self.calls.close(|call| tools::decode(call, &Value::Null, &self.cwd), out);
+        self.reply.mark(&mut out[start..], false);
     }
 
     fn prompt(&mut self, data: &Value, source: Source, origin: Origin, out: &mut Vec<Decoded>) {
@@ -432,7 +435,9 @@ impl Decoder {
             _ => {}
         }
         let afterword = tools::after_status(&output.text, data).to_owned();
+        let start = out.len();
         call.finish(tools, &tools::outcome(output, data), out);
+        self.reply.mark(&mut out[start..], !self.calls.0.is_empty());
         if !afterword.is_empty() {
             out.push(source.event(Event::note(afterword)));
         }

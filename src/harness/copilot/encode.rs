@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::decode::{CUT, Decoder, JOINED_NOTE, OPENING_NOTE, SILENT};
 use super::tools;
 use crate::conversation::{Event, Image, Key, Message};
-use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, UserMessage};
+use crate::harness::alternation::{self, AssistantMessage, Call, Entry, FILLER, Role, UserMessage};
+use crate::harness::calls::{self, CallIds};
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Native, Stamp, calls, compat, native_time};
+use crate::harness::{Delivery, Native, Stamp, compat, native_time};
 use crate::platform::private;
 
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
@@ -19,6 +20,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         last: read.last.clone(),
         time: &time,
         mint: Box::new(delivery.stamp.minter()),
+        call_ids: CallIds::of(delivery),
         out,
     };
     if read.last.is_none() {
@@ -33,7 +35,10 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
             Entry::Filler(role @ Role::User) => writer.hidden_words(FILLER, role.filler())?,
             Entry::Filler(role @ Role::Assistant) => {
                 let answers = vec![(FILLER, role.filler())];
-                writer.assistant_message(&AssistantMessage { answers, call: None })?;
+                writer.assistant_message(&AssistantMessage {
+                    answers,
+                    ..AssistantMessage::default()
+                })?;
             }
             Entry::Summary { key, text } => {
                 // It would otherwise put every earlier prompt before the summary.
@@ -56,6 +61,7 @@ pub fn start(native: &Native, cwd: &Path, model: &str) -> Result<()> {
         last: None,
         time: &native_time(stamp.at),
         mint: Box::new(stamp.minter()),
+        call_ids: CallIds::default(),
         out: &mut line,
     };
     writer.start(&native.id, cwd, Some(model))?;
@@ -67,6 +73,7 @@ struct Writer<'a> {
     last: Option<String>,
     time: &'a str,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
     out: &'a mut Vec<u8>,
 }
 
@@ -139,19 +146,21 @@ impl Writer<'_> {
         for &(key, text) in &message.answers {
             self.answer(key, &api_call, text, &[])?;
         }
-        let Some((key, used)) = message.call else { return Ok(()) };
-        for call in calls::basic(&used.tool) {
-            let (name, arguments, mut result) = tools::encode(call, &used.outcome);
-            let id = calls::id(&(self.mint)(key));
-            result["toolCallId"] = json!(id);
-            let request = json!({ "toolCallId": id, "name": name, "arguments": arguments });
-            self.answer(key, &api_call, "", &[request])?;
-            self.push(
-                key,
-                "tool.execution_start",
-                json!({ "toolCallId": id, "toolName": name, "arguments": arguments }),
-            )?;
-            self.push(key, "tool.execution_complete", result)?;
+        for run in message.runs() {
+            let mut executions = Vec::new();
+            for Call { key, tool, outcome } in run {
+                let (name, arguments, mut result) = tools::encode(tool, outcome);
+                let id = self.call_ids.next(key, &(self.mint)(key));
+                result["toolCallId"] = json!(id);
+                let request = json!({ "toolCallId": id, "name": name, "arguments": arguments });
+                self.answer(key, &api_call, "", &[request])?;
+                let start = json!({ "toolCallId": id, "toolName": name, "arguments": arguments });
+                executions.push((key, start, result));
+            }
+            for (key, start, result) in executions {
+                self.push(key, "tool.execution_start", start)?;
+                self.push(key, "tool.execution_complete", result)?;
+            }
             api_call = (self.mint)(SILENT);
         }
         Ok(())

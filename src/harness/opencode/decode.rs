@@ -42,6 +42,7 @@ pub struct Decoder {
     pub ignores_tails: bool,
     is_user_command: bool,
     was_refused: bool,
+    reply: calls::Reply,
     pub tail: Tail,
     /// A request for a summary is a prompt too, and does not stay in the history.
     tail_before_prompt: Tail,
@@ -264,6 +265,7 @@ impl Decoder {
             }
             _ => return other_part(part, out),
         };
+        let start = out.len();
         for (nth, event) in events.into_iter().enumerate() {
             let label = part.label().map(|(own, original)| (own.part(nth), original));
             let mut found = found(key.part(nth), label, event, part.created);
@@ -277,6 +279,7 @@ impl Decoder {
             }
             out.push(Decoded::Event(found));
         }
+        self.reply.mark(&mut out[start..], true);
     }
 
     pub fn reply_end(&mut self, place: &Place, message: &Row, out: &mut Vec<Decoded>) {
@@ -288,6 +291,7 @@ impl Decoder {
         let was_refused = std::mem::take(&mut self.was_refused);
         self.turn = if goes_on && !was_refused { Turn::Running } else { Turn::Ended };
         self.is_user_command = false;
+        self.reply = calls::Reply::default();
         if data["error"]["name"] == failure::ABORTED {
             let key = place.key().part("interruption");
             out.push(Decoded::Event(found(key, None, wording::interruption(), place.created)));

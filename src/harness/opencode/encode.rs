@@ -14,7 +14,8 @@ use super::rows::{CUT, OPENING_NOTE};
 use super::tools::{self, NativeCall};
 use crate::conversation::{Event, Key, ToolUse, caption};
 use crate::harness::alternation::{self, Entry, FILLER, Role, UserMessage};
-use crate::harness::{Delivery, Outgoing, calls};
+use crate::harness::calls::CallIds;
+use crate::harness::{Delivery, Outgoing};
 
 /// The bytes of a delivery are a list of these, in JSON.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +37,7 @@ pub fn encode(session: &str, read: &Reader, delivery: &Delivery) -> Result<Vec<N
         created,
         order: created.wrapping_shl(12),
         mint: Box::new(delivery.stamp.minter()),
+        call_ids: CallIds::of(delivery),
         prompt: read.decoder.prompt.clone(),
         reply: None,
         messages: Vec::new(),
@@ -55,8 +57,11 @@ pub fn encode(session: &str, read: &Reader, delivery: &Delivery) -> Result<Vec<N
                 for (key, text) in message.answers {
                     writer.say(key, text);
                 }
-                if let Some((key, used)) = message.call {
-                    writer.tool(key, used)?;
+                for &(key, used) in &message.calls {
+                    writer.tool(key, used, message.groups_calls)?;
+                }
+                if message.groups_calls && !message.calls.is_empty() {
+                    writer.end_calls()?;
                 }
             }
             Entry::Filler(role @ Role::User) => {
@@ -84,6 +89,7 @@ struct Writer<'a> {
     created: i64,
     order: i64,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
     /// The id of the last message in the user's role.
     prompt: String,
     /// The id and the parts of a reply that a call or a prompt has yet to end.
@@ -189,7 +195,7 @@ impl Writer<'_> {
         std::iter::once(text).chain(message.images.iter().map(tools::file)).collect()
     }
 
-    fn tool(&mut self, key: Key, used: &ToolUse) -> Result<()> {
+    fn tool(&mut self, key: Key, used: &ToolUse, groups_calls: bool) -> Result<()> {
         let images = &used.outcome.output.images;
         for NativeCall { name, input, result, metadata } in tools::encode(used) {
             let message = self.reply().0.clone();
@@ -215,13 +221,19 @@ impl Writer<'_> {
                     (state["status"], state["error"]) = (json!("error"), error.into());
                 }
             }
-            let call = calls::id(&(self.mint)(key));
+            let call = self.call_ids.next(key, &(self.mint)(key));
             let mut part = json!({ "type": "tool", "tool": name, "callID": call, "metadata": self.label(key) });
             part["state"] = state;
             self.reply().1.push(part);
-            self.end_reply(json!({ "finish": "tool-calls" }))?;
+            if !groups_calls {
+                self.end_calls()?;
+            }
         }
         Ok(())
+    }
+
+    fn end_calls(&mut self) -> Result<()> {
+        self.end_reply(json!({ "finish": "tool-calls" }))
     }
 
     fn compaction(&mut self, key: Key, summary: &str) -> Result<()> {

@@ -33,7 +33,13 @@ pub fn decode(part: &Value, cwd: &Path) -> Vec<ToolUse> {
         None => known_call(name, &input, &state["metadata"]).map(|tool| vec![tool]),
     };
     let tools = tools.unwrap_or_else(|| vec![Tool::Other { name: name.to_owned(), input }]);
-    tools.into_iter().map(|tool| ToolUse { outcome: outcome(&tool, state), tool }).collect()
+    tools
+        .into_iter()
+        .map(|tool| {
+            let outcome = outcome(&tool, state);
+            ToolUse::new(tool, outcome)
+        })
+        .collect()
 }
 
 fn known_call(name: &str, input: &Value, metadata: &Value) -> Option<Tool> {
@@ -107,7 +113,7 @@ pub struct NativeCall<'a> {
 
 /// One call, or several where opencode's tools do less at a time.
 pub fn encode(used: &ToolUse) -> Vec<NativeCall<'_>> {
-    let ToolUse { tool, outcome } = used;
+    let ToolUse { tool, outcome, .. } = used;
     let text = outcome.output.text.as_str();
     let call = |name, input, on_success: &str, metadata| {
         let shown = |text: &str| if text.trim().is_empty() { NO_OUTPUT } else { text }.to_owned();

@@ -9,7 +9,7 @@ use super::{failure, storage, tools};
 use crate::conversation::{Event, Key, Message, tokens_in};
 use crate::harness::Counts;
 use crate::harness::alternation::{FILLER, Tail};
-use crate::harness::calls::{OpenCall, OpenCalls, Source};
+use crate::harness::calls::{OpenCall, OpenCalls, Reply, Source};
 use crate::harness::jsonl::{Decode, Line, Origin, values};
 use crate::harness::{Branch, Decoded, End, Failure, Found, Sign, StateRecord, Turn, WorkingState};
 use crate::harness::{provider_error, wording};
@@ -36,6 +36,7 @@ pub struct Decoder {
     pub chosen: Option<(String, String)>,
     turn: Turn,
     calls: OpenCalls,
+    reply: Reply,
     /// The last entries on the branch, each with the events that it gave.
     recent: VecDeque<(Key, Vec<Key>)>,
     pub tail: Tail,
@@ -107,7 +108,9 @@ impl Decode for Decoder {
     }
 
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        let start = out.len();
         self.calls.close(|call| vec![tools::decode(call, &Value::Null)], out);
+        self.reply.mark(&mut out[start..], false);
     }
 
     fn turn(&self) -> &Turn {
@@ -330,7 +333,9 @@ impl Decoder {
                 {
                     let tool = tools::decode(&call, &message["details"]);
                     let outcome = tools::outcome(&tool, output, message["isError"] == true);
+                    let start = out.len();
                     call.finish(vec![tool], &outcome, out);
+                    self.reply.mark(&mut out[start..], !self.calls.0.is_empty());
                 }
             }
             "bashExecution" if message["excludeFromContext"] == true => {}

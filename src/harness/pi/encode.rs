@@ -9,9 +9,10 @@ use super::decode::{CUT, Decoder, OPENING_NOTE, SILENT, TANDEM};
 use super::model::Choice;
 use super::{storage, tools};
 use crate::conversation::{Event, Key};
-use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, UserMessage};
+use crate::harness::alternation::{self, AssistantMessage, Call, Entry, FILLER, Role, UserMessage};
+use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Native, Outgoing, Stamp, calls, native_time};
+use crate::harness::{Delivery, Native, Outgoing, Stamp, native_time};
 use crate::platform::private;
 
 /// pi goes on with the model of the last answer, but passes over those that name this API.
@@ -23,6 +24,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         push_line(out, &storage::header(id, &delivery.cwd, stamp.at))?;
     }
     let mut writer = Writer::new(rewind.as_ref().unwrap_or(&read.leaf), *stamp, out);
+    writer.call_ids = CallIds::of(delivery);
     if rewind.is_some() {
         // The user's choice may lie on the branch that is left.
         writer.push(
@@ -66,6 +68,7 @@ pub struct Writer<'a> {
     leaf: String,
     stamp: Stamp,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
     /// The blocks of an answer that a call, or anything else, has yet to end.
     answer: Vec<Value>,
     out: &'a mut Vec<u8>,
@@ -77,6 +80,7 @@ impl<'a> Writer<'a> {
             leaf: leaf.to_owned(),
             stamp,
             mint: Box::new(stamp.minter()),
+            call_ids: CallIds::default(),
             answer: Vec::new(),
             out,
         }
@@ -171,14 +175,19 @@ impl<'a> Writer<'a> {
         for &(key, text) in &message.answers {
             self.add_text(key, text);
         }
-        let Some((key, used)) = message.call else { return Ok(()) };
-        for call in calls::basic(&used.tool) {
-            let (mut call, mut result) = tools::encode(call, &used.outcome);
-            call["id"] = json!(calls::id(&(self.mint)(key)));
-            result["toolCallId"] = call["id"].clone();
-            self.add_block(key, call);
+        for run in message.runs() {
+            let mut results = Vec::new();
+            for Call { key, tool, outcome } in run {
+                let (mut call, mut result) = tools::encode(tool, outcome);
+                call["id"] = json!(self.call_ids.next(key, &(self.mint)(key)));
+                result["toolCallId"] = call["id"].clone();
+                self.add_block(key, call);
+                results.push((key, result));
+            }
             self.end_answer("toolUse")?;
-            self.message(key, result)?;
+            for (key, result) in results {
+                self.message(key, result)?;
+            }
         }
         Ok(())
     }

@@ -12,7 +12,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Event, Key, ToolUse};
+use super::calls::{self, Basic};
+use crate::conversation::{Event, Key, Outcome, ToolUse};
 use crate::harness::{Delivery, End, Outgoing, Step};
 
 /// Minted into the id of a filler.
@@ -92,8 +93,34 @@ pub struct UserMessage<'a> {
 #[derive(Default)]
 pub struct AssistantMessage<'a> {
     pub answers: Vec<(Key, &'a str)>,
-    /// A call ends the message, since its result must come next.
-    pub call: Option<(Key, &'a ToolUse)>,
+    /// The calls end the message, since their results must come next.
+    pub calls: Vec<(Key, &'a ToolUse)>,
+    /// The value of [`Delivery::groups_calls`]. Without it there is one event in `calls` at most.
+    pub groups_calls: bool,
+}
+
+/// One of the native calls that stand for an event.
+pub struct Call<'a> {
+    pub key: Key,
+    pub tool: Basic<'a>,
+    pub outcome: &'a Outcome,
+}
+
+impl<'a> AssistantMessage<'a> {
+    /// The calls as those of the usual tools. Each list is for one native message.
+    pub fn runs(&self) -> Vec<Vec<Call<'a>>> {
+        let mut runs: Vec<Vec<Call>> = Vec::new();
+        for &(key, used) in &self.calls {
+            for tool in calls::basic(&used.tool) {
+                let call = Call { key, tool, outcome: &used.outcome };
+                match runs.last_mut() {
+                    Some(run) if self.groups_calls => run.push(call),
+                    _ => runs.push(vec![call]),
+                }
+            }
+        }
+        runs
+    }
 }
 
 impl<'a> UserMessage<'a> {
@@ -109,7 +136,8 @@ impl<'a> UserMessage<'a> {
 /// The entries of `delivery`, to follow `tail`. The harness sends a summary in `summary_role`.
 pub fn arrange(delivery: &Delivery, tail: Tail, summary_role: Role) -> Vec<Entry<'_>> {
     let mut opening_note = delivery.opening_note.as_deref();
-    let mut arranger = Arranger { entries: Vec::new(), is_unanswered: tail.is_unanswered() };
+    let mut arranger =
+        Arranger { delivery, entries: Vec::new(), is_unanswered: tail.is_unanswered() };
     if let Some(note) = opening_note {
         match delivery.steps.first() {
             // As a message, the note would stand directly before the user's next prompt.
@@ -144,6 +172,7 @@ fn is_from_assistant(event: &Event) -> bool {
 }
 
 struct Arranger<'a> {
+    delivery: &'a Delivery,
     entries: Vec<Entry<'a>>,
     is_unanswered: bool,
 }
@@ -157,9 +186,14 @@ impl<'a> Arranger<'a> {
                 self.entries.push(Entry::Assistant(message));
                 self.is_unanswered = false;
             }
+            (Event::Tool(used), Some(Entry::Assistant(message)))
+                if !message.calls.is_empty() && self.delivery.continues_run(outgoing) =>
+            {
+                message.calls.push((outgoing.key, used));
+            }
             (Event::Tool(used), _) => {
                 let mut message = self.take_assistant_message();
-                message.call = Some((outgoing.key, used));
+                message.calls.push((outgoing.key, used));
                 self.entries.push(Entry::Assistant(message));
                 self.is_unanswered = true;
             }
@@ -185,35 +219,38 @@ impl<'a> Arranger<'a> {
     /// grow. Otherwise starts a new message, after a filler if the user's turn to speak would be
     /// skipped.
     fn take_assistant_message(&mut self) -> AssistantMessage<'a> {
-        let is_open =
-            |last: &mut Entry| matches!(last, Entry::Assistant(message) if message.call.is_none());
+        let is_open = |last: &mut Entry| matches!(last, Entry::Assistant(message) if message.calls.is_empty());
         if let Some(Entry::Assistant(open)) = self.entries.pop_if(is_open) {
             return open;
         }
         if !self.is_unanswered {
             self.entries.push(Entry::Filler(Role::User));
         }
-        AssistantMessage::default()
+        AssistantMessage { groups_calls: self.delivery.groups_calls, ..AssistantMessage::default() }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::conversation::{Message, Outcome, Tool};
+    use crate::conversation::{Message, Tool};
     use crate::harness::Stamp;
 
     /// `P` is a prompt and `N` a note that open a turn; `p` and `n` do not. `a` is an answer, `c` a
-    /// call, `S` a summary, and a leading `O` the opening note.
+    /// call, `&` a parallel one, `S` a summary, and a leading `O` the opening note.
     fn delivery(letters: &str) -> Delivery {
         let step = |letter: char| {
             let event = match letter.to_ascii_lowercase() {
                 'p' => Event::Prompt(Message::new("p")),
                 'n' => Event::note("n"),
                 'a' => Event::Answer(Message::new("a")),
-                'c' => {
+                kind @ ('c' | '&') => {
                     let tool = Tool::Delete { path: "f".into() };
-                    Event::Tool(ToolUse { tool, outcome: Outcome::default() })
+                    Event::Tool(ToolUse {
+                        tool,
+                        outcome: Outcome::default(),
+                        is_parallel: kind == '&',
+                    })
                 }
                 _ => return Step::Compaction { key: None, summary: "S".into(), kept: Vec::new() },
             };
@@ -227,6 +264,9 @@ mod tests {
             steps: letters.trim_start_matches('O').chars().map(step).collect(),
             ends_turn: true,
             is_strict: true,
+            groups_calls: true,
+            is_repeatable: false,
+            breakpoint: None,
         }
     }
 
@@ -240,7 +280,7 @@ mod tests {
                 message.opening_note.into_iter().chain(texts).collect()
             }
             Entry::Assistant(message) => {
-                "a".repeat(message.answers.len()) + message.call.map_or("", |_| "c")
+                "a".repeat(message.answers.len()) + &"c".repeat(message.calls.len())
             }
             Entry::Filler(Role::Assistant) => "-".to_owned(),
             Entry::Filler(Role::User) => "+".to_owned(),
@@ -252,6 +292,12 @@ mod tests {
     #[test]
     fn neighbours_in_one_role_share_a_message_and_need_no_filler() {
         assert_eq!(arranged("OPnnaaccaaPa", Tail::Answered, Role::User), "Opnn aac c aa p a");
+    }
+
+    #[test]
+    fn parallel_calls_share_a_message_unless_something_stands_between() {
+        assert_eq!(arranged("Pac&&c&n&a", Tail::Answered, Role::User), "p accc cc - n c a");
+        assert_eq!(arranged("&&a", Tail::UnansweredCopy, Role::User), "cc a");
     }
 
     #[test]

@@ -3,13 +3,15 @@
 //! An encoder expresses any [`Tool`] in those four with [`basic`]. A decoder keeps each call in
 //! [`OpenCalls`] until the call's result arrives, because an event holds both.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wording::{self, quoted};
 use crate::conversation::{Event, Hunk, Key, Message, Outcome, PlanStep, Tool, ToolUse};
-use crate::harness::{Decoded, Found};
+use crate::harness::{Decoded, Delivery, Found};
 
 const PLAN: &str = "update_plan";
 
@@ -90,13 +92,55 @@ pub fn hunks(edits: &[(&str, &str)], diff: &Value) -> Vec<Hunk> {
     edits.iter().map(|(old, new)| Hunk::between(old, new)).collect()
 }
 
-/// The id of a delivered call, made from its minted id: nine letters and digits. Mistral's models
-/// take no other form, and some harnesses cut a longer id short for them.
-pub fn id(minted: &str) -> String {
-    const ALPHABET: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    let hash = blake3::hash(minted.as_bytes());
-    let character = |byte: &u8| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]);
-    hash.as_bytes().iter().take(9).map(character).collect()
+/// Gives the calls of one delivery their ids: nine letters and digits. Mistral's models take no
+/// other form, and some harnesses cut a longer id short for them.
+#[derive(Default)]
+pub struct CallIds {
+    /// For a repeatable delivery, how many ids each event has had.
+    counts: Option<HashMap<Key, u64>>,
+}
+
+impl CallIds {
+    pub fn of(delivery: &Delivery) -> Self {
+        Self { counts: delivery.is_repeatable.then(HashMap::new) }
+    }
+
+    /// The id of the next call that copies the event `key`. `minted` is an id that no other delivery
+    /// has.
+    pub fn next(&mut self, key: Key, minted: &str) -> String {
+        const ALPHABET: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+        let hash = match &mut self.counts {
+            Some(counts) => {
+                let count = counts.entry(key).or_default();
+                *count += 1;
+                blake3::hash(key.mint(*count).as_bytes())
+            }
+            None => blake3::hash(minted.as_bytes()),
+        };
+        let character = |byte: &u8| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]);
+        hash.as_bytes().iter().take(9).map(character).collect()
+    }
+}
+
+/// Lets a decoder tell which calls the model has made in one reply.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Reply {
+    has_call: bool,
+}
+
+impl Reply {
+    /// Marks each call in `decoded` as parallel, except the reply's first. `goes_on` says whether
+    /// later records may bring more calls of the same reply.
+    pub fn mark(&mut self, decoded: &mut [Decoded], goes_on: bool) {
+        for decoded in decoded {
+            if let Decoded::Event(Found { event: Event::Tool(used), .. }) = decoded {
+                used.is_parallel = self.has_call;
+                self.has_call = true;
+            }
+        }
+        self.has_call &= goes_on;
+    }
 }
 
 pub fn without_nulls(mut object: Value) -> Value {
@@ -156,7 +200,7 @@ pub struct OpenCall {
 impl OpenCall {
     /// Emits the call's events. `tools` has one tool, or for a patch one for each file.
     pub fn finish(&self, tools: Vec<Tool>, outcome: &Outcome, out: &mut Vec<Decoded>) {
-        let uses = tools.into_iter().map(|tool| ToolUse { tool, outcome: outcome.clone() });
+        let uses = tools.into_iter().map(|tool| ToolUse::new(tool, outcome.clone()));
         for (nth, event) in events_of(uses.collect(), self.source.copy_of).into_iter().enumerate() {
             out.push(self.source.part(nth).event(event));
         }

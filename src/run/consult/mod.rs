@@ -3,6 +3,7 @@
 mod brief;
 mod job;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use crate::access::{Audience, Roster, scope};
 use crate::conversation::{Event, Key};
-use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program};
+use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program, Tokens};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::environment::own_program;
@@ -49,6 +50,9 @@ pub struct Reply {
     /// What the caller should know about the colleague's memory or bounds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// What the colleague's harness has recorded for the turn, if anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
 }
 
 impl Reply {
@@ -117,7 +121,7 @@ pub fn ask(client: &Client, question: &Question, context: CallContext) -> Result
     Roster::of_or_here(client.installation(), callers.as_ref())?
         .ensure_may_know(question.participant.name())?;
     let project = callers.as_ref().map_or(&*client.env().cwd, Session::folder).to_owned();
-    let call = Call { client, question, context, deadline, project };
+    let call = Call { client, question, context, deadline, project, tokens: Cell::new(None) };
     let session = match question.session_id {
         Some(word) => Some(named_session(client, word)?),
         None => callers,
@@ -139,6 +143,8 @@ struct Call<'a> {
     deadline: Instant,
     /// The caller's project. Nothing outside it may be edited on the caller's behalf.
     project: PathBuf,
+    /// What the last try has used.
+    tokens: Cell<Option<Tokens>>,
 }
 
 impl Call<'_> {
@@ -173,7 +179,7 @@ impl Call<'_> {
         let reply = self.client.show(answer)?;
         let note =
             self.why_read_only(session).map(|why| format!("It could not edit, because {why}."));
-        Ok(Reply { reply, session_id: session.id.clone(), note })
+        Ok(Reply { reply, session_id: session.id.clone(), note, tokens: self.tokens.get() })
     }
 
     fn program(&self, session: &Session) -> Result<Program> {
@@ -332,6 +338,8 @@ impl Call<'_> {
         let run = |command, _errors: &_, should_end: &mut dyn FnMut() -> bool| {
             job::run(command, watch, should_end)
         };
-        answer(self.client, replica, &converse(program, replica, prompt, run)?)
+        let output = converse(program, replica, prompt, run)?;
+        self.tokens.set(super::tokens::since(replica));
+        answer(self.client, replica, &output)
     }
 }

@@ -60,7 +60,7 @@ fn an_argument_is_known_by_its_name() {
         "env": [{ "name": "API_TOKEN", "value": random(40) }],
     });
     let tool = Tool::Other { name: "fetch".to_owned(), input };
-    let mut event = Event::Tool(ToolUse { tool, outcome: Outcome::default() });
+    let mut event = Event::Tool(ToolUse::new(tool, Outcome::default()));
     assert_eq!(Masks::from_variables([]).mask_event(&mut event), 3);
 }
 

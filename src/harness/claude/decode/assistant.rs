@@ -46,6 +46,7 @@ impl Decoder {
         if has_text && message.id != self.reply {
             self.close_open(reading.out);
         }
+        self.has_called &= message.id.is_some() && message.id == self.reply;
         self.reply = message.id;
         let said = blocks.into_iter().filter(|block| !block.kind.ends_with("thinking"));
         for (index, block) in said.enumerate() {
@@ -73,7 +74,10 @@ impl Decoder {
                 let Some(tool) = tools::decode_call(&name, input) else {
                     return reading.quarantine("a call's arguments nest too deeply");
                 };
-                let event = Event::Tool(ToolUse { tool, outcome: Outcome::missing() });
+                let is_parallel = self.has_called;
+                // A search for tools becomes no event, so it cannot be the first of a run.
+                self.has_called |= !tools::is_tool_search(&name);
+                let event = Event::Tool(ToolUse { tool, outcome: Outcome::missing(), is_parallel });
                 self.queue.push_back(Queued {
                     found: reading.found(index, event),
                     awaited_call: Some(id),

@@ -41,8 +41,10 @@ pub struct Decoder {
     unanswered: Option<Key>,
     /// Events behind a call that has no result yet, so that they keep their order.
     queue: VecDeque<Queued>,
-    /// The id of the reply that made the latest call.
+    /// The id of the latest reply.
     reply: Option<String>,
+    /// That reply has made a call.
+    has_called: bool,
     command: Option<Command>,
     /// The latest record that announced a command which starts no turn.
     caveat: Option<Key>,

@@ -21,6 +21,7 @@ use crate::conversation::{Event, Key};
 use crate::harness::Counts;
 use crate::harness::End;
 use crate::harness::alternation::Tail;
+use crate::harness::calls::Reply;
 use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed};
 use crate::harness::{Branch, Decoded, Found, Turn, wording};
@@ -46,6 +47,8 @@ pub struct Decoder {
     /// For [`End::restarts`].
     restarts: u64,
     calls: Calls,
+    /// All that one script has done counts as one reply, since the model saw none of it meanwhile.
+    reply: Reply,
     settings: settings::Settings,
     pub tail: Tail,
 }
@@ -127,6 +130,7 @@ impl CurrentTurn {
 impl Decode for Decoder {
     fn decode(&mut self, lines: &[Line], out: &mut Vec<Decoded>) {
         for parsed in lines.chunks(1).flat_map(records::parse) {
+            let start = out.len();
             match parsed {
                 Parsed::Record(record, origin) => {
                     self.count_ordinal(record.ordinal);
@@ -150,16 +154,19 @@ impl Decode for Decoder {
                 }
                 Parsed::Corrupt(unreadable) => out.push(Decoded::Unreadable(unreadable)),
             }
+            self.reply.mark(&mut out[start..], self.calls.awaits_output());
         }
     }
 
     fn close_calls(&mut self, out: &mut Vec<Decoded>) {
+        let start = out.len();
         self.release_plan("", out);
         // In an open turn, the record that explains the message may be on its way.
         if !self.current.is_open {
             self.settle(out);
         }
         self.calls.close(out);
+        self.reply.mark(&mut out[start..], false);
         let commands = std::mem::take(&mut self.calls.background);
         if !commands.is_empty() {
             let key = self.current.key(Place::Note, 0).part(commands.join("\n"));

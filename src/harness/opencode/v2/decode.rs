@@ -169,6 +169,7 @@ impl Decoder {
             self.see_choices(&row.data, source, out);
             self.turn = Turn::Running;
         }
+        let start = out.len();
         for (nth, part) in row.data["content"].as_array().into_iter().flatten().enumerate() {
             // One message may copy several events.
             let label = row.data["metadata"]["tandem"]["parts"][nth].as_str();
@@ -207,6 +208,7 @@ impl Decoder {
                 }
             }
         }
+        calls::Reply::default().mark(&mut out[start..], false);
         out.extend(crate::harness::opencode::decode::usage(&row.data["tokens"]));
     }
 }

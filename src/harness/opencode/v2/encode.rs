@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 
 use super::tools;
 use crate::conversation::{Event, Image, Key, Message, caption};
-use crate::harness::alternation::{self, AssistantMessage, Entry, FILLER, Role, Tail, UserMessage};
+use crate::harness::Delivery;
+use crate::harness::alternation::{
+    self, AssistantMessage, Call, Entry, FILLER, Role, Tail, UserMessage,
+};
+use crate::harness::calls::CallIds;
 use crate::harness::opencode::database::row_id;
 use crate::harness::opencode::decode::PROVIDER;
 use crate::harness::opencode::rows::{CUT, OPENING_NOTE, SILENT};
-use crate::harness::{Delivery, calls};
 
 /// The bytes of a delivery are a list of these, in JSON.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +28,8 @@ pub struct NewMessage {
 
 pub fn encode(delivery: &Delivery, tail: Tail) -> Result<Vec<NewMessage>> {
     let (created, mint) = (delivery.stamp.at.as_millisecond(), Box::new(delivery.stamp.minter()));
-    let mut writer = Writer { created, mint, messages: Vec::new() };
+    let mut writer =
+        Writer { created, mint, call_ids: CallIds::of(delivery), messages: Vec::new() };
     for entry in alternation::arrange(delivery, tail, Role::User) {
         match entry {
             Entry::Marker(note) => writer.marker(note)?,
@@ -55,6 +59,7 @@ pub fn encode(delivery: &Delivery, tail: Tail) -> Result<Vec<NewMessage>> {
 struct Writer {
     created: i64,
     mint: Box<dyn FnMut(Key) -> String>,
+    call_ids: CallIds,
     messages: Vec<NewMessage>,
 }
 
@@ -132,15 +137,16 @@ impl Writer {
     fn assistant_message(&mut self, message: &AssistantMessage) -> Result<()> {
         let mut parts: Vec<(Key, Value)> =
             message.answers.iter().map(|&(key, text)| (key, text_part(text))).collect();
-        if let Some((key, used)) = message.call {
-            for call in calls::basic(&used.tool) {
-                let (name, state) = tools::encode(call, &used.outcome);
-                let mut part = json!({ "type": "tool", "id": calls::id(&(self.mint)(key)), "name": name,
+        for run in message.runs() {
+            for Call { key, tool, outcome } in run {
+                let (name, state) = tools::encode(tool, outcome);
+                let id = self.call_ids.next(key, &(self.mint)(key));
+                let mut part = json!({ "type": "tool", "id": id, "name": name,
                     "time": { "created": self.created, "completed": self.created } });
                 part["state"] = state;
                 parts.push((key, part));
-                self.answer(std::mem::take(&mut parts), "tool-calls")?;
             }
+            self.answer(std::mem::take(&mut parts), "tool-calls")?;
         }
         self.answer(parts, "stop")
     }

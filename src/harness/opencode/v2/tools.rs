@@ -32,7 +32,7 @@ pub fn decode(part: &Value, cwd: &Path) -> Vec<ToolUse> {
         None => known(name, input, &state["metadata"]).map(|tool| vec![tool]),
     };
     let tools = tools.unwrap_or_else(|| vec![calls::other(name, input)]);
-    tools.into_iter().map(|tool| ToolUse { tool, outcome: outcome(state) }).collect()
+    tools.into_iter().map(|tool| ToolUse::new(tool, outcome(state))).collect()
 }
 
 fn known(name: &str, input: &Value, metadata: &Value) -> Option<Tool> {

@@ -118,7 +118,7 @@ impl Project {
                 origin: None,
                 author,
                 at: None,
-                event: &mut Event::Tool(ToolUse { tool, outcome }),
+                event: &mut Event::Tool(ToolUse::new(tool, outcome)),
                 kept: &[],
             };
             client.store().append(conversation, call).unwrap();
