@@ -153,9 +153,23 @@ pub fn with_last_turn(client: &Client, last_used: Session) -> Result<Session> {
     Ok(with_later_turn_beside(client, &last_used)?.unwrap_or(last_used))
 }
 
+/// Makes a session that has had a new turn the last used, unless one that is open beside it has a later
+/// turn. The look and the write are one transaction: if the other session's turn came between them, this
+/// write would be the last, and commands would go on meaning the wrong session.
+pub fn note_new_turn(client: &Client, id: &str) -> Result<()> {
+    let store = client.store();
+    store.write(|| {
+        let session = store.session(id)?;
+        if with_later_turn_beside(client, &session)?.is_none() {
+            store.note_use(id, session.active)?;
+        }
+        Ok(())
+    })
+}
+
 /// The session with the latest turn among those open in the same folder, if that turn began after this
 /// session's last. Two tandems may notice their turns in either order, so the journal's order decides.
-pub fn with_later_turn_beside(client: &Client, session: &Session) -> Result<Option<Session>> {
+fn with_later_turn_beside(client: &Client, session: &Session) -> Result<Option<Session>> {
     let last_prompt = |session: &Session| -> Result<Option<Seq>> {
         let prompt = client.store().last_of(session.conversation, Kind::Prompt, Seq::MAX)?;
         Ok(prompt.map(|prompt| prompt.seq))

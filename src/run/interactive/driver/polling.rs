@@ -152,10 +152,8 @@ impl Driver {
             self.refused = refused;
         }
         // A tandem command that names no session acts on the session with the latest turn.
-        if last.number > self.controller.turn.turn_number()
-            && lookup::with_later_turn_beside(&self.client, &session)?.is_none()
-        {
-            self.client.store().note_use(&self.session, session.active)?;
+        if last.number > self.controller.turn.turn_number() {
+            lookup::note_new_turn(&self.client, &self.session)?;
         }
         self.tell(Event::Transcript(last));
         self.tell(Event::Refused(self.refused.is_some()));
