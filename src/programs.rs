@@ -116,6 +116,24 @@ pub fn limit_status(
     limits(store, participant).limit_status(model.name.as_deref())
 }
 
+/// Like [`limit_status`], for a new session in `folder`.
+pub fn limit_status_in(
+    store: &Store,
+    participant: Participant,
+    folder: &Path,
+) -> Result<LimitStatus> {
+    let model = participant.harness.model(&settings_in(store, participant, folder), None, None);
+    limits(store, participant).limit_status(model.name.as_deref())
+}
+
+/// Whether a task may pass from one participant to the other unasked, as far as accounts go: a second
+/// account of the same harness takes one only with `failover = true`.
+pub fn may_pass(store: &Store, from: Participant, to: Participant) -> bool {
+    to.config.takes_over
+        || from.harness != to.harness
+        || account(store, from).key() == account(store, to).key()
+}
+
 /// A warning if the program's version is neither in the accepted range nor proven by a probe.
 pub fn version_warning(
     store: &Store,

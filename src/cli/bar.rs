@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::output::{counted, short_time};
 use crate::conversation::headline;
 use crate::harness::{Cause, Failure, LimitWindow};
-
+use crate::participant::Participant;
 use crate::run::{Action, BarState, Loss, Menu, Notice, Page, Side};
 use crate::terminal::{Bar, Item, Tone};
 
@@ -88,6 +88,10 @@ pub fn draw(bar_state: &BarState) -> Bar {
             format!("{} takes no part in this project; switch, or quit it", bar_state.active);
         items.push(item(NOTICE, Tone::Trouble, [&text, "not allowed here"]));
     }
+    if let Some(window) = &bar_state.near_limit {
+        let forms = [&near_limit(bar_state.active, window), "near its limit", ""];
+        items.push(item(ACTIVITY, Tone::Notice, forms));
+    }
     if bar_state.quarantined > 0 {
         let text = format!("{} quarantined", bar_state.quarantined);
         items.push(item(BACKLOG, Tone::Notice, [&text, ""]));
@@ -132,7 +136,9 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
         }
     } else {
         // With many participants, the names of the inactive ones would leave no room for a notice.
-        let is_crowded = bar_state.sides.len() > 3 && side.limit_status.stop.is_none();
+        let is_crowded = bar_state.sides.len() > 3
+            && side.limit_status.stop.is_none()
+            && bar_state.free_again != Some(side.participant);
         let marked = format!("○ {name}");
         items.push(if is_crowded {
             item(ACTIVITY, Tone::Plain, [&marked, name, ""])
@@ -141,6 +147,9 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
         });
     }
     items.extend(side.limit_status.stop.as_ref().map(stop));
+    if bar_state.free_again == Some(side.participant) {
+        items.push(item(BACKLOG, Tone::Notice, ["limit is over", "free", ""]));
+    }
     if is_active && let Some(percent) = bar_state.context_percent {
         let forms = [&format!("context {percent:.0}%"), &format!("ctx {percent:.0}%"), ""];
         items.push(item(CONTEXT, Tone::Dim, forms));
@@ -172,19 +181,15 @@ fn stop(failure: &Failure) -> Item {
     }
 }
 
-pub fn usage(window: &LimitWindow) -> String {
-    let length = match window.minutes {
-        0 => "limit".to_owned(),
-        minutes if minutes % 1440 == 0 => format!("{}d", minutes / 1440),
-        minutes if minutes % 60 == 0 => format!("{}h", minutes / 60),
-        minutes => format!("{minutes}m"),
-    };
-    format!("{length} {:.0}%", window.used_percent)
+/// The warning of a window that is nearly full.
+pub fn near_limit(participant: Participant, window: &LimitWindow) -> String {
+    let reset = window.resets_at.map(|at| format!(" until {}", short_time(at, Timestamp::now())));
+    format!("{participant} is near its limit: {window}{}", reset.unwrap_or_default())
 }
 
 fn window(window: &LimitWindow) -> Item {
-    let tone = if window.used_percent >= 90.0 { Tone::Notice } else { Tone::Dim };
-    item(WINDOWS, tone, [&usage(window), ""])
+    let tone = if window.is_nearly_full() { Tone::Notice } else { Tone::Dim };
+    item(WINDOWS, tone, [&window.to_string(), ""])
 }
 
 fn notice(bar_state: &BarState) -> Item {

@@ -17,7 +17,7 @@ use crate::query;
 use crate::query::Hit;
 use crate::run;
 use crate::run::Latest;
-use crate::session::{self, Source};
+use crate::session::{self, Route, Source};
 use crate::store::Session;
 use crate::terminal::printable;
 
@@ -221,13 +221,14 @@ impl Commands {
             );
         }
         crate::sync::catch_up_journal(&client.engine, &session.id);
+        let is_named = to.is_some();
         let (to, prompt, task) = run::handover(
             client,
             &client.store().session(&session.id)?,
             client.store().participant_if_named(to)?,
         )?;
         output::say(&format!("{to} takes up: {task} (session {})", session.id));
-        session::switch(client, &session, Some(to))?;
+        session::switch_along(client, &session, Route::to(vec![to])?, is_named)?;
         let session = client.store().session(&session.id)?;
         if output::is_interactive() {
             Ok(Next::Continue(session, prompt))

@@ -251,12 +251,21 @@ fn start_or_resume(
 /// version is checked when the session is entered.
 fn create_session(
     commands: &Commands,
-    active: Option<Participant>,
+    mut active: Option<Participant>,
     name: Option<&str>,
     args: &[String],
 ) -> Result<Session> {
     let mut shadows = Roster::here(commands.client.installation()).participants();
-    let active = active.or(shadows.first().copied());
+    let first = shadows.first().copied();
+    // Arguments are written for one harness, so they keep the session in the first.
+    if active.is_none() && first.is_some() && args.is_empty() {
+        let preferred = session::starting_participant(commands.client.installation())?;
+        if Some(preferred) != first {
+            output::say(&format!("starting in {preferred}, which has the most room"));
+        }
+        active = Some(preferred);
+    }
+    let active = active.or(first);
     shadows.retain(|&participant| Some(participant) != active && participant.joins_unasked());
     if let Some(active) = active {
         active.program_path()?;

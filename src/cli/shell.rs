@@ -68,8 +68,17 @@ impl Shell<'_> {
 
     fn enter(&mut self, session: &Session, args: &[String], prompt: Option<String>) -> Result<()> {
         self.commands.chosen = Some(session.id.clone());
+        let mut session = session.clone();
+        // Arguments and a prompt are meant for the participant that is active.
+        if args.is_empty()
+            && prompt.is_none()
+            && let Some(news) = crate::run::return_if_due(&self.commands.client, &session)?
+        {
+            output::say(&news);
+            session = self.commands.client.store().session(&session.id)?;
+        }
         let wanted = session.active;
-        let session = &session::stand_in(self.commands.client.installation(), session)?;
+        let session = &session::stand_in(self.commands.client.installation(), &session)?;
         if session.active != wanted && wanted.program_path().is_ok() {
             self.commands.check_programs(&[wanted])?;
         }

@@ -7,12 +7,13 @@ use super::args::RunArgs;
 use super::commands::Next;
 use super::context::{Commands, prompt_from};
 use super::options::Format;
-use super::{output, views};
+use super::{bar, output, views};
 use crate::access::Audience;
 use crate::diagnostics;
 use crate::participant::Participant;
 use crate::platform::git::Git;
 use crate::problem::Problem;
+use crate::programs;
 use crate::run::{self, Review, Stated, TurnOutcome, TurnRequest};
 use crate::session::{self, Client};
 use crate::store::{Provenance, Session, SessionKind};
@@ -131,6 +132,12 @@ fn conclude(
     format: Format,
 ) -> Result<Next> {
     views::trouble(&outcome.report);
+    // The answer counts for more than this warning, so a failure to look is passed over.
+    if let Ok(limits) = programs::limit_status(client.store(), outcome.participant, session)
+        && let Some(window) = limits.near_limit()
+    {
+        output::warn(&bar::near_limit(outcome.participant, window));
+    }
     let harness = outcome.participant.name();
     let mut report = json!({ "id": session.id, "harness": harness, "tokens": outcome.tokens });
     // A turn that has failed has cost tokens too, and a script may want to go on in its session.

@@ -78,7 +78,9 @@ fn side_status(side: &Side) -> Result<()> {
         field("  limit", &format!("{word}{until}: {}", headline(&stop.message, 200)))?;
     }
     for window in &side.limits.windows {
-        field("  limit", &(bar::usage(window) + " used" + &until(", resets", window.resets_at)))?;
+        let warning = if window.is_nearly_full() { ", little is left" } else { "" };
+        let reset = until(", resets", window.resets_at);
+        field("  limit", &format!("{window} used{warning}{reset}"))?;
     }
     if side.has_unread {
         field("  unread", "it has more than was read just now; `tandem sync` catches up")?;

@@ -24,6 +24,9 @@ pub struct Config {
     /// Who takes part, in switching order. Empty means every installed harness.
     pub harnesses: Vec<String>,
     pub on_limit: OnLimit,
+    pub prefer: Prefer,
+    /// The session goes back to the participant that it has left at a limit, once that is over.
+    pub returns_at_reset: bool,
     pub switch_key: SwitchKey,
     pub chooser_key: SwitchKey,
     pub has_bar: bool,
@@ -70,6 +73,17 @@ pub enum OnLimit {
     Offer,
     Switch,
     Ignore,
+}
+
+/// Whom tandem picks where the user has named nobody.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prefer {
+    /// The next in switching order.
+    #[default]
+    Order,
+    /// The one with the most quota left.
+    Room,
 }
 
 #[derive(Clone, Default)]
@@ -126,6 +140,8 @@ impl Config {
             harnesses: participants::names(&file, &["harnesses"], &participants)?,
             team: TeamConfig::read(&file)?,
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
+            prefer: file.get(&["prefer"])?.unwrap_or_default(),
+            returns_at_reset: file.get(&["return_at_reset"])?.unwrap_or(false),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
             chooser_key: file.parsed(&["frame", "choose_key"])?.unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
@@ -155,6 +171,8 @@ impl Config {
     pub fn settings(&self) -> Vec<(String, Value)> {
         let general = [
             ("on_limit", json!(self.on_limit)),
+            ("prefer", json!(self.prefer)),
+            ("return_at_reset", json!(self.returns_at_reset)),
             ("wait_for_reset", json!(self.waits_for_reset)),
             ("max_continuations", json!(self.max_continuations)),
             ("notify", json!(self.notify)),

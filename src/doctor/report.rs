@@ -103,6 +103,7 @@ fn settings(config: &Config) -> Vec<String> {
     let mut lines = vec![
         format!("harnesses {harnesses:?}, on_limit {on_limit:?}, share_setup {shares_setup}"),
         format!("flip_key {switch_key}, bar {has_bar}, team backend {:?}", team.backend),
+        format!("prefer {:?}, return_at_reset {}", config.prefer, config.returns_at_reset),
         format!("{mcp:?}"),
         format!(
             "redact {}, wait_for_reset {}, {} projects",

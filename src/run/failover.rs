@@ -1,13 +1,19 @@
-//! Decides what happens to a task that has stopped at a limit or in an outage, with nobody asked.
+//! Decides what happens to a task that has stopped at a limit or in an outage, with nobody asked,
+//! and when the session goes back to the participant that it has left there.
 //!
 //! `run --failover` and a harness's interface both ask this one machine, and carry out its [`Step`] in
 //! their own ways. It does no I/O: an [`Outlook`] says who is able to go on.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::notify::Notification;
 use super::takeover::Outlook;
 use crate::participant::Participant;
+use crate::store::{FirstChoice, LimitStatus};
+
+/// The least time between two returns. Each switch costs a reading of the history, and a limit that
+/// resets every minute would otherwise have the session change sides at every turn.
+pub const BETWEEN_RETURNS: SignedDuration = SignedDuration::from_hours(1);
 
 /// What the user lets tandem do unasked.
 #[derive(Clone, Copy)]
@@ -128,5 +134,42 @@ impl Failover {
     pub fn abandon_wait(&mut self) {
         self.end_wait();
         self.notifications.push(Notification::StopsWaiting);
+    }
+}
+
+/// Whether the session can go back to its first choice.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Return {
+    /// It has none, or that one is still limited.
+    None,
+    /// Its limit is over, and going back is up to the user.
+    Possible(Participant),
+    /// tandem is to go back, between two turns.
+    Due(Participant),
+}
+
+/// What is known when a return is considered.
+pub struct ReturnOutlook {
+    pub choice: FirstChoice,
+    /// The first choice's limits now.
+    pub limits: LimitStatus,
+    pub last_return: Option<Timestamp>,
+    /// `return_at_reset` is set.
+    pub is_wanted: bool,
+}
+
+impl ReturnOutlook {
+    pub fn decide(&self, now: Timestamp) -> Return {
+        let FirstChoice { participant, resets_at, is_stand_in_named } = self.choice;
+        if now < resets_at || self.limits.stop.is_some() {
+            return Return::None;
+        }
+        let is_too_soon =
+            self.last_return.is_some_and(|last| now.duration_since(last) < BETWEEN_RETURNS);
+        let would_stop_again = self.limits.near_limit().is_some();
+        if !self.is_wanted || is_stand_in_named || is_too_soon || would_stop_again {
+            return Return::Possible(participant);
+        }
+        Return::Due(participant)
     }
 }

@@ -6,11 +6,14 @@ mod claim;
 pub mod consult;
 mod continuing;
 mod failover;
+#[cfg(test)]
+mod failover_tests;
 mod failure_kind;
 mod headless;
 mod interactive;
 mod launch;
 mod notify;
+mod returning;
 mod review;
 mod second_try;
 mod silence;
@@ -29,6 +32,7 @@ pub use failure_kind::Stated;
 pub use interactive::{
     Action, AfterErrand, BarState, Errand, FrontEnd, Loss, Menu, Notice, Page, Side, enter,
 };
+pub use returning::return_if_due;
 pub use review::{Review, base_branch, review, review_for_agent};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
 pub use turn_with_failover::run_turn;

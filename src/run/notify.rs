@@ -20,6 +20,8 @@ pub enum Notification {
     Waits(Timestamp),
     #[display("the wait is over, and {_0} goes on")]
     Resumes(Participant),
+    #[display("back in {_0}, whose limit is over")]
+    Returns(Participant),
     #[display("the wait is over, since the conversation has gone on")]
     StopsWaiting,
     #[display("giving up: the task has been continued as often as max_continuations allows")]

@@ -3,12 +3,15 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::failover::Return;
+use super::returning;
 use crate::access::Roster;
 use crate::conversation::{Origin, TANDEM_TAG};
 use crate::harness::{Cause, Failure};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
+use crate::session::room;
 use crate::store::Store;
 
 use crate::store::{Kind, Seq, Session};
@@ -18,8 +21,8 @@ const UNFINISHED: &str = "before it had finished the user's last request above."
 /// What tandem may do unasked about a task that has stopped.
 #[derive(Clone, Default, PartialEq)]
 pub struct Outlook {
-    /// The participants who may take the task up and are not known to be limited. The one that has
-    /// stopped comes last.
+    /// The participants who may take the task up and are not known to be limited, the preferred
+    /// first. The one that has stopped comes last.
     pub takers: Vec<Participant>,
     /// The earliest time at which a limit ends that keeps a participant out of `takers`.
     pub first_reset: Option<Timestamp>,
@@ -46,18 +49,20 @@ pub fn outlook(
         ..Outlook::default()
     };
     let roster = Roster::of(installation, session)?;
-    let mut order = roster.after(stopped);
+    let mut order = room::by_preference(installation, Some(session), roster.after(stopped))?;
+    // Any other taker would be left for the first choice after one turn.
+    if let Return::Due(first_choice) = returning::look(installation, session)? {
+        order.sort_by_key(|other| *other != first_choice);
+    }
     if roster.may_know(stopped.name()) {
         order.push(stopped);
     }
     for next in order {
-        let is_other_account = |it: &&Participant| {
-            it.harness == next.harness
-                && programs::account(&installation.store, **it).key()
-                    != programs::account(&installation.store, next).key()
-        };
-        let needs_same_account = !next.config.takes_over && next != stopped;
-        if needs_same_account && let Some(from) = holders.iter().find(is_other_account) {
+        let is_other_account =
+            |it: &&Participant| !programs::may_pass(&installation.store, **it, next);
+        if next != stopped
+            && let Some(from) = holders.iter().find(is_other_account)
+        {
             outlook.reasons.push(format!(
                 "{next} was skipped, since the task was {from}'s, on another account; `failover = true` in its table allows that"
             ));

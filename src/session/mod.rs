@@ -7,6 +7,7 @@ pub mod control;
 pub mod copies;
 mod diff;
 mod export;
+pub mod first_choice;
 mod fork;
 pub mod import;
 pub mod lookup;
@@ -15,6 +16,7 @@ pub mod plan;
 mod remote;
 mod removal;
 pub mod resuming;
+pub mod room;
 pub mod roster;
 mod switching;
 pub mod traces;
@@ -47,9 +49,9 @@ pub use remote::{RemoteSwitch, announce_turn, forward_status_report, switch_runn
 pub use removal::{clear_if_empty, forget, forget_if_empty, forgotten, natives};
 pub use roster::{
     Route, absences, check_programs, ensure_any, ensure_takes_part, first_participant, join_all,
-    lack_of_second, stand_in,
+    lack_of_second, stand_in, starting_participant,
 };
-pub use switching::switch;
+pub use switching::{switch, switch_along};
 pub use undo::{Summary, UndoOptions, UndoRequest, Undone, undo, unfinished_undo};
 
 fn check_name(store: &Store, name: &str) -> Result<()> {
@@ -98,7 +100,7 @@ pub fn pair(
     name: Option<&str>,
     is_eager: bool,
 ) -> Result<Session> {
-    let active = active.map_or_else(|| first_participant(client.installation()), Ok)?;
+    let active = active.map_or_else(|| starting_participant(client.installation()), Ok)?;
     let targets = Targets::One(active);
     start(client, active, name, SessionKind::User, &client.env().cwd, |session| {
         sync::sync(&client.engine, &session.id, Goal::to(targets))?.complete()?;

@@ -4,13 +4,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::access::Audience;
 use crate::access::{Roster, rules, scope};
+use crate::config::Prefer;
 use crate::harness::compat;
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
-use crate::session::caller;
+use crate::session::{caller, room};
 use crate::store::Store;
 use crate::store::{Replica, Session};
 use crate::sync::Engine;
@@ -155,6 +156,24 @@ pub fn first_participant(installation: &Installation) -> Result<Participant> {
     bail!(Problem::missing("no harness takes part").advise(step))
 }
 
+/// Where a new session starts if the user names nobody.
+pub fn starting_participant(installation: &Installation) -> Result<Participant> {
+    let all = Roster::here(installation).participants();
+    let mut eligible = all.clone();
+    eligible.retain(|&it| may_be_preferred(&installation.store, it, &all));
+    match room::by_preference(installation, None, eligible)?.first() {
+        Some(&preferred) => Ok(preferred),
+        None => first_participant(installation),
+    }
+}
+
+/// Whether room may put the participant before others. Its account must be that of its harness's first
+/// in `all`, or one that a task may pass to from there.
+fn may_be_preferred(store: &Store, participant: Participant, all: &[Participant]) -> bool {
+    let first = all.iter().find(|other| other.harness == participant.harness);
+    first.is_none_or(|&first| programs::may_pass(store, first, participant))
+}
+
 /// A warning for each harness that the session or the configuration has, and that is missing.
 pub fn absences(client: &Client, session: Option<&Session>) -> Result<Vec<String>> {
     let installation = client.installation();
@@ -221,7 +240,7 @@ pub fn join_all(engine: &Engine, session: &Session) -> Vec<String> {
     roster.participants().into_iter().filter_map(join).collect()
 }
 
-/// The other participants that are not known to be at a limit or in an outage, in switching order.
+/// The other participants that are not known to be at a limit or in an outage, the preferred first.
 pub fn fallbacks(
     installation: &Installation,
     session: &Session,
@@ -231,7 +250,15 @@ pub fn fallbacks(
         programs::limit_status(&installation.store, *other, session)
             .is_ok_and(|it| it.stop.is_none())
     };
-    Ok(Roster::of(installation, session)?.after(active).into_iter().filter(is_free).collect())
+    let roster = Roster::of(installation, session)?;
+    let free = roster.after(active).into_iter().filter(is_free);
+    if installation.config.prefer == Prefer::Order {
+        return Ok(free.collect());
+    }
+    let all = [vec![active], roster.participants()].concat();
+    let (eligible, second_accounts) =
+        free.partition(|&other| may_be_preferred(&installation.store, other, &all));
+    Ok([room::by_preference(installation, Some(session), eligible)?, second_accounts].concat())
 }
 
 /// All the other participants, with the [`fallbacks`] first.
@@ -241,7 +268,7 @@ pub fn free_ones_first(
     active: Participant,
 ) -> Result<Vec<Participant>> {
     let free = fallbacks(installation, session, active)?;
-    let mut others = Roster::of(installation, session)?.after(active);
-    others.sort_by_key(|other| !free.contains(other));
-    Ok(others)
+    let mut limited = Roster::of(installation, session)?.after(active);
+    limited.retain(|other| !free.contains(other));
+    Ok([free, limited].concat())
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::first_choice::Leaving;
 use super::roster::{Route, ensure_takes_part};
 use crate::access::Roster;
 use crate::participant::Participant;
@@ -26,9 +27,18 @@ pub fn switch(client: &Client, session: &Session, to: Option<Participant>) -> Re
         Some(to) => vec![to],
         None => Roster::of(client.installation(), session)?.switch_order(session.active),
     };
-    let mut route = Route::to(order)?;
+    switch_along(client, session, Route::to(order)?, to.is_some())
+}
+
+/// Like [`switch`], to the first on the route that works. `is_named` says that the user has named it.
+pub fn switch_along(
+    client: &Client,
+    session: &Session,
+    mut route: Route,
+    is_named: bool,
+) -> Result<Handover> {
     loop {
-        match switch_to(client, session, route.to) {
+        match switch_to(client, session, route.to, is_named) {
             Ok(mut handover) => {
                 handover.report.warnings.append(&mut route.skipped);
                 return Ok(handover);
@@ -38,12 +48,18 @@ pub fn switch(client: &Client, session: &Session, to: Option<Participant>) -> Re
     }
 }
 
-fn switch_to(client: &Client, session: &Session, to: Participant) -> Result<Handover> {
+fn switch_to(
+    client: &Client,
+    session: &Session,
+    to: Participant,
+    is_named: bool,
+) -> Result<Handover> {
     ensure_takes_part(client, session, to)?;
     programs::find(client.store(), to)?;
     let goal = Goal::entering(Targets::One(to));
     let report = sync::sync(&client.engine, &session.id, goal)?.complete_for(to)?;
-    client.store().note_use(&session.id, to)?;
+    // The sync has read any limit that the last turn has met.
+    Leaving::of(client.store(), session, is_named)?.arrive(client.store(), &session.id, to)?;
     let replica =
         client.store().current_replica(session.conversation, to)?.with_context(Replica::gone)?;
     let store::Context { new_turns, summarised_turns, .. } = replica.context;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::Store;
+use super::{Store, time};
 use crate::harness::{Account, Failure, LimitWindow};
 use crate::participant::Participant;
 use crate::platform::clock;
@@ -16,8 +16,31 @@ pub const DEFAULT_MODEL: &str = "(default)";
 pub struct LimitStatus {
     /// The windows that have not been reset since they were seen.
     pub windows: Vec<LimitWindow>,
+    /// Other windows have been seen, and have been reset since.
+    #[serde(skip)]
+    pub has_reset_windows: bool,
     /// The failure that a turn would meet now, as far as is known.
     pub stop: Option<Failure>,
+}
+
+impl LimitStatus {
+    pub fn fullest_window(&self) -> Option<&LimitWindow> {
+        self.windows.iter().max_by(|one, other| one.used_percent.total_cmp(&other.used_percent))
+    }
+
+    /// The window whose limit is about to be reached, unless one has been reached already.
+    pub fn near_limit(&self) -> Option<&LimitWindow> {
+        if self.stop.is_some() {
+            return None;
+        }
+        self.fullest_window().filter(|window| window.is_nearly_full())
+    }
+}
+
+/// A recorded value, and when it was seen.
+struct Sighting<T> {
+    value: T,
+    at: Timestamp,
 }
 
 /// Reads and records the limits of one account.
@@ -42,12 +65,17 @@ impl Limits<'_> {
     /// `model`.
     pub fn limit_status(&self, model: Option<&str>) -> Result<LimitStatus> {
         let now = Timestamp::now();
-        let mut windows: Vec<LimitWindow> = self.sighting("windows")?.unwrap_or_default();
-        windows.retain(|window| window.resets_at.is_none_or(|at| at > now));
+        let (windows, reset): (Vec<_>, Vec<_>) =
+            match self.sighting::<Vec<LimitWindow>>("windows")? {
+                Some(Sighting { value, at }) => value.into_iter().partition(|it| it.end(at) > now),
+                None => Default::default(),
+            };
 
         let mut stops = Vec::new();
         for kind in self.stops_for(model)? {
-            let Some(stop) = self.sighting::<Failure>(&kind)? else { continue };
+            let Some(Sighting { value: stop, .. }) = self.sighting::<Failure>(&kind)? else {
+                continue;
+            };
             // A stop with no reset time ends a while after it began. If it began in the future, the
             // clock has been set back, and that end cannot be trusted.
             let is_of_unknown_age =
@@ -56,7 +84,25 @@ impl Limits<'_> {
                 stops.push(stop);
             }
         }
-        Ok(LimitStatus { windows, stop: stops.into_iter().max_by_key(Failure::end) })
+        let stop = stops.into_iter().max_by_key(Failure::end);
+        Ok(LimitStatus { windows, has_reset_windows: !reset.is_empty(), stop })
+    }
+
+    /// A window of `status` that is nearly full, and of which no session has warned since its last
+    /// reset. It counts as warned of from now on.
+    pub fn take_warning(&self, status: &LimitStatus) -> Result<Option<LimitWindow>> {
+        if status.near_limit().is_none() {
+            return Ok(None);
+        }
+        let now = Timestamp::now();
+        for window in status.windows.iter().filter(|window| window.is_nearly_full()) {
+            let kind = format!("warned {}", window.minutes);
+            if self.sighting::<Timestamp>(&kind)?.is_none_or(|until| until.value <= now) {
+                self.note(&kind, &serde_json::to_string(&window.end(now))?, now)?;
+                return Ok(Some(*window));
+            }
+        }
+        Ok(None)
     }
 
     pub fn note_windows(&self, windows: &[LimitWindow], at: Timestamp) -> Result<()> {
@@ -93,12 +139,13 @@ impl Limits<'_> {
 
     /// The latest recorded value of this kind. An older tandem stored rows under the harness's bare
     /// name, and those count for any account.
-    fn sighting<T: serde::de::DeserializeOwned>(&self, kind: &str) -> Result<Option<T>> {
-        let sql =
-            "SELECT value FROM allowances WHERE harness IN (?, ?) AND kind = ? ORDER BY at DESC";
-        let value: Option<String> =
-            self.store.one(sql, [&self.account, self.participant.name(), kind])?;
-        Ok(value.and_then(|value| serde_json::from_str(&value).ok()))
+    fn sighting<T: serde::de::DeserializeOwned>(&self, kind: &str) -> Result<Option<Sighting<T>>> {
+        let sql = "SELECT value, at FROM allowances WHERE harness IN (?, ?) AND kind = ? ORDER BY at DESC";
+        let rows = self.store.rows(sql, [&self.account, self.participant.name(), kind], |row| {
+            Ok(Sighting { value: row.get::<_, String>(0)?, at: time(row.get(1)?) })
+        })?;
+        let Some(Sighting { value, at }) = rows.into_iter().next() else { return Ok(None) };
+        Ok(serde_json::from_str(&value).ok().map(|value| Sighting { value, at }))
     }
 
     /// Records a value unless a newer one is stored, since an old transcript may be read late. A

@@ -4,6 +4,7 @@ mod checkpoints;
 mod content;
 mod context;
 mod fault;
+mod first_choice;
 mod id;
 mod journal;
 mod limits;
@@ -41,6 +42,7 @@ pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span
 pub use content::{Content, Provenance, Scope};
 pub use context::{CachedPrefix, Calibration, Context};
 pub use fault::Fault;
+pub use first_choice::FirstChoice;
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
 pub use journal::{Backlog, Header, Kind, NewEntry};
 pub use limits::{DEFAULT_MODEL, LimitStatus, Limits};
@@ -56,7 +58,7 @@ pub use undos::Undo;
 
 /// The schema's migrations, in order. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("schema_1.sql"),
     include_str!("schema_2.sql"),
     include_str!("schema_3.sql"),
@@ -64,6 +66,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("schema_5.sql"),
     include_str!("schema_6.sql"),
     include_str!("schema_7.sql"),
+    include_str!("schema_8.sql"),
 ];
 /// The first version whose tandem resolves a session's folders, and keeps them in a file too.
 const RESOLVES_SCOPES_FROM: usize = 5;

@@ -92,7 +92,7 @@ pub fn spawn(
 ) -> Result<Spawned> {
     let active = match client.store().participant_if_named(request.active.as_deref())? {
         Some(named) => named,
-        None => session::first_participant(client.installation())?,
+        None => session::starting_participant(client.installation())?,
     };
     let prompt =
         request.prompt.as_deref().map(|text| prepare_prompt(client, active, text)).transpose()?;

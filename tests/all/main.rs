@@ -58,6 +58,7 @@ mod recorded;
 mod reference;
 mod regressions;
 mod rereading;
+mod room;
 mod roster;
 mod same_history;
 mod scripts;

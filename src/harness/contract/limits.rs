@@ -88,6 +88,34 @@ pub struct LimitWindow {
     pub resets_at: Option<Timestamp>,
 }
 
+impl LimitWindow {
+    /// Whether so little is left that one long turn may reach the limit.
+    pub fn is_nearly_full(&self) -> bool {
+        self.used_percent >= 90.0
+    }
+
+    /// When a figure that was seen at this time no longer holds. A window that names neither its
+    /// reset nor its length is taken to last a day.
+    pub fn end(&self, seen_at: Timestamp) -> Timestamp {
+        let minutes = if self.minutes == 0 { 24 * 60 } else { self.minutes };
+        let length = std::time::Duration::from_secs(minutes.saturating_mul(60));
+        self.resets_at.unwrap_or_else(|| seen_at.checked_add(length).unwrap_or(Timestamp::MAX))
+    }
+}
+
+/// The window's length and how much is used, such as `5h 42%`.
+impl fmt::Display for LimitWindow {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.minutes {
+            0 => out.write_str("limit")?,
+            minutes if minutes % 1440 == 0 => write!(out, "{}d", minutes / 1440)?,
+            minutes if minutes % 60 == 0 => write!(out, "{}h", minutes / 60)?,
+            minutes => write!(out, "{minutes}m")?,
+        }
+        write!(out, " {:.0}%", self.used_percent)
+    }
+}
+
 /// What a running harness reports through the command in [`Launch::reporter`](super::Launch).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,7 +7,7 @@ use super::Loss;
 use super::{Errand, Menu};
 use crate::access::Roster;
 use crate::config::{Config, SwitchKey};
-use crate::harness::{Activity, Restriction};
+use crate::harness::{Activity, LimitWindow, Restriction};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
@@ -31,6 +31,10 @@ pub struct BarState {
     pub next: Option<Participant>,
     pub context_percent: Option<f64>,
     pub sides: Vec<Side>,
+    /// A window of the active participant's that has become nearly full. Shown until the next Enter.
+    pub near_limit: Option<LimitWindow>,
+    /// The participant that the session has left at a limit, once that is over.
+    pub free_again: Option<Participant>,
     pub quarantined: u64,
     /// The number and the author of the last prompt.
     pub last_turn: Option<(u64, Participant)>,
@@ -99,6 +103,8 @@ impl BarState {
             next: None,
             context_percent: None,
             sides: Vec::new(),
+            near_limit: None,
+            free_again: None,
             quarantined: 0,
             last_turn: None,
             trouble: None,
@@ -140,8 +146,13 @@ impl BarState {
             };
             let context = replica.map(|replica| replica.context).unwrap_or_default();
             let model = programs::model(&installation.store, participant, session, &context);
-            let limit_status = programs::limits(&installation.store, participant)
-                .limit_status(model.name.as_deref())?;
+            let limits = programs::limits(&installation.store, participant);
+            let limit_status = limits.limit_status(model.name.as_deref())?;
+            if participant == self.active && has_bar {
+                let is_near = limit_status.near_limit().is_some();
+                let standing = if is_near { self.near_limit } else { None };
+                self.near_limit = limits.take_warning(&limit_status)?.or(standing);
+            }
             sides.push(Side { participant, pending_turns, limit_status });
             if participant == self.active {
                 let share = context.tokens as f64 / model.window.max(1) as f64;

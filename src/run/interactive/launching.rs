@@ -52,7 +52,12 @@ impl Launcher<'_> {
                 self.unsent.push_front(provenance.prompt(repeated));
             }
         }
-        client.store().note_use(&session.id, participant)?;
+        match &self.leaving {
+            Some(leaving) if session.active != participant => {
+                leaving.arrive(client.store(), &session.id, participant)?;
+            }
+            _ => client.store().note_use(&session.id, participant)?,
+        }
         if self.build == Build::Wanted && plan::approve(client.store(), &session.id)? {
             self.build = Build::Approved;
         }

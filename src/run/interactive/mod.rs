@@ -17,11 +17,13 @@ use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
 
+use super::notify::Notification;
 use super::second_try::Trouble;
 use crate::checkpoint::Recorder;
 use crate::harness::Failure;
 use crate::participant::Participant;
 use crate::session::control::Listener;
+use crate::session::first_choice::Leaving;
 use crate::session::{Client, Route, plan};
 use crate::store::{Content, Seq, Session};
 use crate::sync::{self, Goal, Report};
@@ -89,6 +91,7 @@ pub fn enter(
         previous: None,
         is_unattended: false,
         stop: None,
+        leaving: None,
         build: Build::None,
         departures: Vec::new(),
         broken: Vec::new(),
@@ -135,6 +138,8 @@ struct Launcher<'a> {
     is_unattended: bool,
     /// The limit or the outage that the last failover was for.
     stop: Option<Failure>,
+    /// How things stood when the last harness was left for another.
+    leaving: Option<Leaving>,
     build: Build,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.
@@ -220,6 +225,9 @@ impl Launcher<'_> {
                     if from.is_some() {
                         self.broken.clear();
                     }
+                    if let Err(error) = self.note_leaving(&switch) {
+                        (self.front.warn)(&format!("{error:#}"));
+                    }
                     match self.follow_switch(here, switch) {
                         Some(next) => next,
                         None => return Ok((here, TERMINATED)),
@@ -231,10 +239,23 @@ impl Launcher<'_> {
         }
     }
 
+    /// Keeps what the next launch needs in order to know the session's first choice.
+    fn note_leaving(&mut self, switch: &Switch) -> Result<()> {
+        let store = self.client.store();
+        self.leaving = None;
+        if switch.reason == Reason::Return {
+            store.note_return(&self.session)?;
+        }
+        // A return must not make a first choice of the stand-in, which would lead back there.
+        let is_named = switch.is_named || matches!(switch.reason, Reason::Build | Reason::Return);
+        self.leaving = Some(Leaving::of(store, &store.session(&self.session)?, is_named)?);
+        Ok(())
+    }
+
     /// Does what has to come between leaving `here` and entering the next harness. `None` if tandem
     /// was told to end meanwhile.
     fn follow_switch(&mut self, here: Participant, switch: Switch) -> Option<Entry> {
-        let Switch { route, prompt, is_unsettled, reason, stop } = switch;
+        let Switch { route, prompt, is_unsettled, reason, stop, .. } = switch;
         self.is_unattended = reason == Reason::Failover;
         self.stop = stop.map(|stop| *stop);
         // The planner's last records must be in before the plan is approved.
@@ -252,6 +273,7 @@ impl Launcher<'_> {
                 AfterErrand::Terminate => return None,
             },
             Reason::CatchUp => Some(format!("{here} was reopened with a turn from elsewhere")),
+            Reason::Return => Some(Notification::Returns(route.to).to_string()),
             _ => None,
         };
         self.build = if reason == Reason::Build { Build::Wanted } else { Build::None };

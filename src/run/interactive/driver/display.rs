@@ -58,7 +58,7 @@ impl Driver {
                 Reason::Build => Notice::Building(to),
                 Reason::Errand(errand) => Notice::Errand { errand, waits_for_turn },
                 Reason::CatchUp => Notice::CatchingUp,
-                Reason::Asked | Reason::Failover | Reason::SecondTry => {
+                Reason::Asked | Reason::Failover | Reason::Return | Reason::SecondTry => {
                     Notice::Switching { to, waits_for_turn }
                 }
             });

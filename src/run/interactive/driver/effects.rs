@@ -17,6 +17,9 @@ impl Driver {
     /// its participant is returned for the main loop to prepare.
     pub fn tell(&mut self, event: Event) -> Option<Participant> {
         let now = Instant::now();
+        if matches!(event, Event::Request(Some(to)) if to == self.bar.active) {
+            self.stay();
+        }
         self.controller.handle(Event::Sending(self.prompts.is_sending(now)), now);
         let effect = self.controller.handle(event, now);
         for notification in std::mem::take(&mut self.controller.failover.notifications) {
@@ -35,6 +38,14 @@ impl Driver {
             (_, None) => {}
         }
         None
+    }
+
+    /// The user has named the running harness, so no return is to take the session out of it.
+    fn stay(&mut self) {
+        if let Err(error) = self.client.store().keep_stand_in(&self.session) {
+            self.bar.trouble = Some(format!("{error:#}"));
+        }
+        self.tell(Event::ReturnDue(None));
     }
 
     /// Brings the replica of `to` up to date, and fails if `to` could not start on it. Returns

@@ -75,6 +75,7 @@ impl Driver {
         }
         if input == Input::Enter {
             self.bar.remark = None;
+            self.bar.near_limit = None;
             self.bar.is_key_untried = false;
             self.was_used = true;
         }

@@ -13,9 +13,11 @@ use crate::harness::Restriction;
 use crate::harness::{Failure, Reported, Turn, WorkingState};
 use crate::participant::Participant;
 use crate::programs;
+use crate::run::failover::Return;
 use crate::run::interactive::switch_controller::Event;
 use crate::run::interactive::switch_controller::Plan;
 use crate::run::interactive::transcript_end::TranscriptEnd;
+use crate::run::returning;
 use crate::run::takeover::{self, Outlook};
 use crate::session::control;
 use crate::session::lookup;
@@ -166,8 +168,23 @@ impl Driver {
         let turn_waits = self.startup.is_over && self.has_finished_turn_waiting(&session)?;
         self.tell(Event::TurnWaits(turn_waits));
         let session = self.client.store().session(&self.session)?;
+        self.consider_return(&session)?;
         self.bar.read(self.client.installation(), &session, self.report.context_percent)?;
         Ok(is_unsettled)
+    }
+
+    fn consider_return(&mut self, session: &Session) -> Result<()> {
+        let standing = returning::look(self.client.installation(), session)?;
+        self.bar.free_again = match standing {
+            Return::Possible(first_choice) | Return::Due(first_choice) => Some(first_choice),
+            Return::None => None,
+        };
+        self.tell(Event::ReturnDue(match standing {
+            // A harness that has not started may be at a dialog which it does not report.
+            Return::Due(to) if self.startup.is_over => Some(to),
+            _ => None,
+        }));
+        Ok(())
     }
 
     /// Whether a turn has been added elsewhere since this launch, and nobody is still adding to it. What

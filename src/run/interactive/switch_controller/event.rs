@@ -29,6 +29,8 @@ pub enum Event {
     Plan(Plan),
     /// Whether a finished turn from elsewhere waits to be delivered to this harness.
     TurnWaits(bool),
+    /// The first choice, if it is time to go back to that.
+    ReturnDue(Option<Participant>),
     /// Quit the harness once it is idle, and start it again. Every loss but a draft is accepted.
     Reopen,
     /// The harness may have been given a prompt, which would be a turn by this time.
@@ -91,6 +93,8 @@ pub enum Reason {
     Build,
     /// The failover has decided on the switch.
     Failover,
+    /// The first choice's limit is over.
+    Return,
     /// The same harness is to take its last turn again.
     SecondTry,
     /// The same harness is to get a turn that waits for it.
@@ -114,6 +118,8 @@ pub struct Switch {
     /// The harness that was left may yet write something that the next one needs.
     pub is_unsettled: bool,
     pub reason: Reason,
+    /// The user has named the participant, and has not left the choice to tandem.
+    pub is_named: bool,
     /// The limit or the outage at which the harness is left.
     pub stop: Option<Box<Failure>>,
 }

@@ -4,7 +4,7 @@
 //! user to accept what it would lose, is prepared, and then happens. A harness that pursues a goal is
 //! never idle, so the switch also comes where it has finished an answer and sets out again by itself.
 
-mod catch_up;
+mod at_rest;
 mod draft;
 mod event;
 mod loss;
@@ -20,6 +20,7 @@ use crate::config::OnLimit;
 use crate::harness::{Failure, Interface};
 use crate::participant::Participant;
 use crate::run::failover::{Failover, Policy};
+use crate::run::notify::Notification;
 use crate::run::takeover::{self, Outlook};
 use crate::session::Route;
 use crate::session::control::Blocker;
@@ -45,12 +46,13 @@ pub struct Rules {
 struct Armed {
     reason: Reason,
     route: Route,
+    is_named: bool,
     accepted: Vec<Loss>,
 }
 
 impl Armed {
     fn new(reason: Reason, route: Route, accepted: Vec<Loss>) -> Self {
-        Self { reason, route, accepted }
+        Self { reason, route, is_named: false, accepted }
     }
 }
 
@@ -91,6 +93,8 @@ pub struct SwitchController {
     is_refused: bool,
     plan: Plan,
     has_waiting_turn: bool,
+    due_return: Option<Participant>,
+    has_failed_to_return: bool,
     is_menu_open: bool,
     last_key: Option<Instant>,
     /// The last turn for which a second try has been armed.
@@ -125,6 +129,8 @@ impl SwitchController {
             is_refused: false,
             plan: Plan::None,
             has_waiting_turn: false,
+            due_return: None,
+            has_failed_to_return: false,
             is_menu_open: false,
             last_key: None,
             tried_again: None,
@@ -169,6 +175,7 @@ impl SwitchController {
                 self.last_key = Some(now);
             }
             Event::TurnWaits(waits) => self.has_waiting_turn = waits,
+            Event::ReturnDue(to) => self.due_return = to,
             Event::Reopen => {
                 let accepted = vec![Loss::Rewind, Loss::Commands(Vec::new()), Loss::Mode];
                 let route = Route::to(vec![self.rules.active]).ok()?;
@@ -248,7 +255,7 @@ impl SwitchController {
     pub fn is_about_to_switch(&self, now: Instant) -> bool {
         match self.armed(now) {
             Some((_, blocker)) => blocker != Some(Blocker::Draft),
-            None if self.wants_second_try() || self.wants_catch_up(now) => true,
+            None if self.wants_second_try() || self.wanted_at_rest(now).is_some() => true,
             None => {
                 self.unhandled_stop().is_some()
                     && self.failover.would_hand_on(self.rules.active, &self.outlook)
@@ -366,7 +373,9 @@ impl SwitchController {
     /// The switch key arms a switch. Pressed again, it accepts a loss or cancels the wait for a
     /// turn.
     fn press_key(&mut self, now: Instant) -> Option<Effect> {
-        self.armed.take_if(|armed| matches!(armed.reason, Reason::SecondTry | Reason::CatchUp));
+        self.armed.take_if(|armed| {
+            matches!(armed.reason, Reason::SecondTry | Reason::CatchUp | Reason::Return)
+        });
         match (self.blocker(now), &self.armed) {
             (_, None) => return self.arm(Reason::Asked, None, now),
             (Some(Blocker::Draft), Some(_)) => self.accept_loss(),
@@ -398,7 +407,8 @@ impl SwitchController {
         self.refusal = None;
         self.restart = Restart::Awaited;
         let stays = reason == Reason::Asked && route.to == self.rules.active;
-        self.armed = if stays { None } else { Some(Armed::new(reason, route, Vec::new())) };
+        let armed = Armed { is_named: to.is_some(), ..Armed::new(reason, route, Vec::new()) };
+        self.armed = if stays { None } else { Some(armed) };
         let (_, blocker) = self.armed(now)?;
         // With no bar, only the bell can tell the user that the switch has to wait.
         (blocker.is_some() && !self.rules.has_bar).then_some(Effect::Ring)
@@ -412,7 +422,7 @@ impl SwitchController {
         }
         self.act_unasked(now);
         self.try_again(now);
-        self.catch_up(now);
+        self.act_at_rest(now);
         let (to, blocker) = self.armed(now)?;
         if blocker.is_some() || self.phase != Phase::Running {
             return None;
@@ -443,8 +453,12 @@ impl SwitchController {
                 self.advance(now)
             }
             Err(error) => {
-                if self.armed.take().is_some_and(|armed| armed.reason == Reason::Failover) {
-                    self.go_on_without([self.other_takers(), vec![to]].concat());
+                match self.armed.take()?.reason {
+                    Reason::Failover => {
+                        self.go_on_without([self.other_takers(), vec![to]].concat())
+                    }
+                    Reason::Return => self.has_failed_to_return = true,
+                    _ => {}
                 }
                 self.refuse(format!("cannot switch to {to}: {error:#}"))
             }
@@ -453,7 +467,7 @@ impl SwitchController {
 
     fn leave(&mut self, route: Route, is_unsettled: bool) -> Option<Effect> {
         self.phase = Phase::Leaving;
-        let reason = self.reason()?;
+        let Armed { reason, is_named, .. } = *self.armed.as_ref()?;
         let stop = self.stop().cloned().map(Box::new);
         let prompt = match &stop {
             _ if reason == Reason::Build => Some(plan::build_prompt()),
@@ -469,10 +483,12 @@ impl SwitchController {
         };
         let is_unsettled =
             is_unsettled || (self.has_cycled_mode && self.rules.interface.saves_mode_on_exit);
-        if reason == Reason::Failover {
-            self.failover.hand_over(self.rules.active, route.to);
+        match reason {
+            Reason::Failover => self.failover.hand_over(self.rules.active, route.to),
+            Reason::Return => self.failover.notifications.push(Notification::Returns(route.to)),
+            _ => {}
         }
-        Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, reason, stop }))
+        Some(Effect::Leave(quit, Switch { route, prompt, is_unsettled, reason, is_named, stop }))
     }
 
     fn refuse(&mut self, why: String) -> Option<Effect> {

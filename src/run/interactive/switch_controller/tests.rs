@@ -2,7 +2,6 @@ use super::*;
 use crate::config::Config;
 use crate::harness::{Cause, Reported, Turn};
 use crate::platform::environment::Environment;
-use crate::run::notify::Notification;
 
 /// Plays words as events in Claude, and returns the effects, and what the bar would tell at the end.
 /// A number lets that many seconds pass. Each preparation is answered by `ready` or `broken`.
@@ -84,6 +83,8 @@ fn play(script: &str) -> String {
             "diff" => Event::Errand(crate::run::Errand::Diff),
             "own-menu" => Event::Menu { is_open: true },
             "turn-waits" => Event::TurnWaits(true),
+            "reset" => Event::ReturnDue(Some(all[1])),
+            "stays" => Event::ReturnDue(None),
             "ready" => Event::Prepared(preparing.take().unwrap(), Ok(false)),
             "broken" => Event::Prepared(preparing.take().unwrap(), Err(anyhow::anyhow!("no"))),
             seconds => {
@@ -353,4 +354,30 @@ fn a_waiting_turn_reopens_only_a_harness_that_nobody_is_using() {
         ("turn-waits type ready 9", "prepare claude"),
         ("(wait) all-limited limit 1 turn-waits 9", ""),
     ]);
+}
+
+#[test]
+fn a_return_disturbs_nothing() {
+    check(&[
+        ("(tell) reset ready", "prepare codex, leave for codex, Returns"),
+        ("busy reset 60", ""),
+        ("busy reset idle 1", "prepare codex"),
+        ("asking reset 60", ""),
+        ("menu reset 60", ""),
+        ("own-menu reset 60", ""),
+        ("sending reset 60", ""),
+        ("type reset 60", ""),
+        ("type reset clear 1", ""),
+        ("type reset clear 2", "prepare codex"),
+        ("server reset 60", ""),
+        ("rewind reset 60", ""),
+        ("limit reset 60", ""),
+        ("reset type ready 60", "prepare codex"),
+        ("reset stays ready 60", "prepare codex"),
+    ]);
+}
+
+#[test]
+fn a_return_that_has_failed_is_not_tried_again() {
+    check(&[("reset broken enter 60", "prepare codex, ring")]);
 }
