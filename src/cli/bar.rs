@@ -266,6 +266,10 @@ fn notice(bar_state: &BarState) -> Item {
             "it needs you: the task goes on once you have answered".to_owned(),
             "it needs you".to_owned(),
         ],
+        Some(Notice::KeysHeld) => vec![
+            format!("your keys wait until {} is ready", bar_state.active),
+            "keys wait".to_owned(),
+        ],
         Some(Notice::NoFallback) => vec!["no harness can go on now".to_owned(), String::new()],
     };
     Item { forms, tone: Tone::Notice, priority: NOTICE }

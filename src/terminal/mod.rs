@@ -20,6 +20,7 @@ mod remote;
 mod signals;
 mod supervisor;
 mod text;
+mod type_ahead;
 
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
@@ -37,9 +38,10 @@ pub(crate) use remote::Remote;
 pub(crate) use signals::ignoring_ctrl_c;
 pub(crate) use supervisor::supervise_if_asked;
 pub(crate) use text::printable;
+pub(crate) use type_ahead::{Readiness, TypeAhead};
 
 /// What tandem adds to a harness's terminal.
-pub(crate) struct Frame {
+pub(crate) struct Frame<'a> {
     pub switch_key: SwitchKey,
     pub chooser_key: Option<SwitchKey>,
     /// The choice in the menu after which the menu takes a second key.
@@ -47,6 +49,9 @@ pub(crate) struct Frame {
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,
+    /// If given, keys are held in it until [`Remote::tell_readiness`] lets them go. It keeps those that
+    /// a harness has ended without.
+    pub type_ahead: Option<&'a mut TypeAhead>,
 }
 
 /// Told what happens during [`run`]. Keystrokes wait for these calls, so they must be cheap.
@@ -54,7 +59,8 @@ pub(crate) trait Observer {
     /// The command started as process `pid`, which is the harness or a wrapper around it.
     fn started(&mut self, pid: u32, remote: Remote);
 
-    /// Input came, in this order. All but the switch key is forwarded too.
+    /// Input came, in this order. All but the switch key is forwarded too, and a key that was held
+    /// counts from then.
     fn input(&mut self, input: Input);
 
     fn remark(&mut self, remark: Remark);

@@ -22,7 +22,7 @@ use super::queue::{Queue, read_available};
 use super::remote::{Action, Actions};
 use super::signals::{Caught, POLLIN, POLLOUT, Signals, wait_for};
 use super::supervisor::Supervisor;
-use super::{Ended, Frame, Input, Observer, Outcome, Quit};
+use super::{Ended, Frame, Input, Observer, Outcome, Quit, TypeAhead};
 
 const READ_SIZE: usize = 16 * 1024;
 /// Input beyond this much waits in the user's terminal until the harness reads.
@@ -52,6 +52,10 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
     drop(harness_end);
     observer.started(pid, remote);
 
+    let mut type_ahead = frame.type_ahead;
+    if let Some(type_ahead) = &mut type_ahead {
+        type_ahead.restart();
+    }
     let mut relay = Relay {
         console,
         pty: Some(pty),
@@ -60,6 +64,8 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         actions,
         decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key, frame.submenu_key),
         input: Queue::default(),
+        type_ahead,
+        has_told_of_held_keys: false,
         remote_input: Vec::new(),
         give_up_at: None,
         paint_at: None,
@@ -69,6 +75,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         shared_undo: None,
     };
     relay.hold_console();
+    relay.take_earlier_keys(observer)?;
     Ok(match relay.until_stop(observer)? {
         Stop::Exited(code) => relay.finish(Some(code)),
         Stop::Orphaned => {
@@ -102,7 +109,7 @@ enum Stop {
 }
 
 /// Fields drop in order: after an error the terminal is restored before the harness is hung up.
-struct Relay {
+struct Relay<'a> {
     console: Console,
     /// `None` once either end has hung up.
     pty: Option<Pty>,
@@ -111,6 +118,9 @@ struct Relay {
     actions: Actions,
     decoder: Decoder,
     input: Queue,
+    /// `None` once keys go straight to the harness.
+    type_ahead: Option<&'a mut TypeAhead>,
+    has_told_of_held_keys: bool,
     /// What a remote has typed. It is held back while the user is in the middle of a paste.
     remote_input: Vec<u8>,
     /// When to stop waiting for the rest of a key.
@@ -126,7 +136,7 @@ struct Relay {
     shared_undo: Option<String>,
 }
 
-impl Relay {
+impl Relay<'_> {
     fn until_stop(&mut self, observer: &mut dyn Observer) -> io::Result<Stop> {
         let mut buffer = [0; READ_SIZE];
         loop {
@@ -147,12 +157,13 @@ impl Relay {
                 return Ok(Stop::Leaving(how));
             }
             if has_input {
-                let decoded = self.decoder.feed(self.console.read(&mut buffer));
-                self.take_input(decoded, observer);
+                let bytes = self.console.read(&mut buffer);
+                self.take_bytes(bytes, observer);
             } else if is_due(self.give_up_at) {
                 let decoded = self.decoder.give_up();
                 self.take_input(decoded, observer);
             }
+            self.give_held_keys(observer);
             if has_output {
                 self.take_output(&mut buffer);
                 let remarks = self.console.draw(Output::take_remarks);
@@ -190,6 +201,10 @@ impl Relay {
         self.flush_console();
         self.console.release_on_fresh_line();
         self.share_undo();
+        // Held keys count as a draft, so the user has agreed to lose them.
+        if let Some(type_ahead) = self.type_ahead.take() {
+            *type_ahead = TypeAhead::default();
+        }
         let Self { pty, supervisor, input, .. } = self;
         let mut departure = Departure::begin(Quitting { pty, supervisor, input }, how)?;
         if !self.signals.release() && !self.console.is_gone() {
@@ -218,7 +233,9 @@ impl Relay {
             (pty_to_write, POLLOUT),
             (screen, POLLOUT),
         ];
-        let deadline = self.give_up_at.into_iter().chain(self.paint_at).chain(self.rest_at).min();
+        let key_at = self.type_ahead.as_ref().and_then(|type_ahead| type_ahead.due_at());
+        let deadline =
+            [self.give_up_at, self.paint_at, self.rest_at, key_at].into_iter().flatten().min();
         let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let [has_signal, has_message, has_action, has_input, has_output, ..] =
             wait_for(wanted, limit)?;
@@ -233,6 +250,11 @@ impl Relay {
                 Action::Alert(text) => self.console.draw(|output| output.alert(&text)),
                 Action::Type(text) => self.remote_input.extend(text.as_bytes()),
                 Action::AwaitEcho => self.console.draw(Output::await_echo),
+                Action::Readiness(readiness) => {
+                    if let Some(type_ahead) = &mut self.type_ahead {
+                        type_ahead.see_readiness(readiness);
+                    }
+                }
                 Action::Leave(how) => return Some(how),
             }
         }
@@ -240,8 +262,78 @@ impl Relay {
         None
     }
 
+    /// Takes what was typed between two harnesses. The terminal was not raw then, and has made a new
+    /// line of each Enter.
+    fn take_earlier_keys(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        if self.type_ahead.is_none() {
+            return Ok(());
+        }
+        let [has_input] = wait_for([(self.console.keyboard(), POLLIN)], Some(Duration::ZERO))?;
+        if has_input {
+            let mut bytes = self.console.read(&mut [0; READ_SIZE]).to_vec();
+            if let Some(last @ b'\n') = bytes.last_mut() {
+                *last = b'\r';
+            }
+            self.take_bytes(&bytes, observer);
+        }
+        self.give_held_keys(observer);
+        Ok(())
+    }
+
+    fn take_bytes(&mut self, bytes: &[u8], observer: &mut dyn Observer) {
+        if self.type_ahead.is_none() {
+            let decoded = self.decoder.feed(bytes);
+            return self.take_input(decoded, observer);
+        }
+        let mut keys = self.decoder.feed_apart(bytes).into_iter().peekable();
+        while let Some(mut key) = keys.next() {
+            // A paste has no brackets until the harness has asked for them. Given at a person's
+            // pace, each of its lines would be sent as a prompt.
+            let is_typed =
+                |next: &Decoded| !next.for_child.is_empty() && next.inputs != [Input::Report];
+            let is_followed = keys.peek().is_some_and(is_typed);
+            if key.inputs == [Input::Enter] && is_followed {
+                key = Decoded { for_child: b"\n".to_vec(), inputs: vec![Input::Text(1)] };
+            }
+            self.take_input(key, observer);
+        }
+        self.await_rest_of_key();
+    }
+
     fn take_input(&mut self, decoded: Decoded, observer: &mut dyn Observer) {
+        self.await_rest_of_key();
+        let passed = match &mut self.type_ahead {
+            Some(type_ahead) => type_ahead.take(decoded, Instant::now()),
+            None => Some(decoded),
+        };
+        self.tell_of_held_keys(observer);
+        if let Some(decoded) = passed {
+            self.give(decoded, observer);
+        }
+    }
+
+    fn await_rest_of_key(&mut self) {
         self.give_up_at = self.decoder.timeout().map(|timeout| Instant::now() + timeout);
+    }
+
+    fn give_held_keys(&mut self, observer: &mut dyn Observer) {
+        let now = Instant::now();
+        while let Some(key) = self.type_ahead.as_mut().and_then(|ahead| ahead.next_due(now)) {
+            self.give(key, observer);
+        }
+        self.tell_of_held_keys(observer);
+        self.type_ahead.take_if(|type_ahead| type_ahead.is_over());
+    }
+
+    fn tell_of_held_keys(&mut self, observer: &mut dyn Observer) {
+        let has_keys = self.type_ahead.as_ref().is_some_and(|type_ahead| type_ahead.has_keys());
+        if std::mem::replace(&mut self.has_told_of_held_keys, has_keys) != has_keys {
+            observer.remark(Remark::HeldKeys(has_keys));
+        }
+    }
+
+    /// Queues input for the harness, and tells the observer of it.
+    fn give(&mut self, decoded: Decoded, observer: &mut dyn Observer) {
         self.input.push(&decoded.for_child);
         // The cursor's column shows the effect of the previous key only if it has rested since.
         if !self.has_key_since_rest && !decoded.inputs.is_empty() {
@@ -272,7 +364,14 @@ impl Relay {
             self.pty = None;
             return 0;
         };
-        self.console.draw(|screen| screen.feed(output));
+        let has_drawn_words = self.console.draw(|screen| {
+            let before = screen.letters();
+            screen.feed(output);
+            screen.letters() > before
+        });
+        if has_drawn_words && let Some(type_ahead) = &mut self.type_ahead {
+            type_ahead.see_words(Instant::now());
+        }
         self.paint_at = self.paint_deadline();
         self.share_undo();
         output.len()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::input::{PASTE_END, PASTE_START};
-use super::{Bar, Quit};
+use super::{Bar, Quit, Readiness};
 
 /// What is pasted to find out whether a composer takes input. A figure space is invisible, and no
 /// harness draws one for any other reason.
@@ -20,6 +20,7 @@ pub(super) enum Action {
     Type(String),
     /// Watch the output for the next [`PROBE`].
     AwaitEcho,
+    Readiness(Readiness),
     Leave(Quit),
 }
 
@@ -76,6 +77,11 @@ impl Remote {
 
     pub(crate) fn press(&self, keys: &'static str) {
         self.send(Action::Type(keys.to_owned()));
+    }
+
+    /// Says what becomes of the keys that are held for the harness's start.
+    pub(crate) fn tell_readiness(&self, readiness: Readiness) {
+        self.send(Action::Readiness(readiness));
     }
 
     /// Makes the run return at once, while the harness quits out of sight.

@@ -71,6 +71,7 @@ mod stuck;
 mod switch_key;
 mod switching;
 mod three_way;
+mod typing_ahead;
 mod unattended;
 mod undo;
 mod upgrades;

@@ -83,6 +83,8 @@ pub enum Notice {
     NoFallback,
     /// The harness asks something before it takes the prompt that it was started with.
     StartupDialog,
+    /// The user has typed ahead of the harness's start.
+    KeysHeld,
     /// tandem continues the task when a limit resets, at this time.
     Waiting(Timestamp),
     Refusal(String),

@@ -187,6 +187,7 @@ impl Launcher<'_> {
             submenu_key: menu::BUILD_KEY,
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
+            type_ahead: self.type_ahead.as_mut(),
         };
         let news = self.sender.clone();
         let tell = Box::new(move |_: &Engine, what| drop(news.send(Message::Synced(what))));
@@ -207,6 +208,7 @@ impl Launcher<'_> {
             self.messages = driving.join().ok();
             (outcome, watched)
         });
+        self.type_ahead.get_or_insert_default();
         let Watched { session, lease, .. } = watched?;
         self.session = session;
         Ok((outcome?, lease))

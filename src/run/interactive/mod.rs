@@ -27,7 +27,7 @@ use crate::session::first_choice::Leaving;
 use crate::session::{Client, Route, plan};
 use crate::store::{Content, Seq, Session};
 use crate::sync::{self, Goal, Report};
-use crate::terminal::{Bar, Ended};
+use crate::terminal::{Bar, Ended, TypeAhead};
 use crate::{conversation, programs};
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
@@ -92,6 +92,7 @@ pub fn enter(
         is_unattended: false,
         stop: None,
         leaving: None,
+        type_ahead: None,
         build: Build::None,
         departures: Vec::new(),
         broken: Vec::new(),
@@ -140,6 +141,9 @@ struct Launcher<'a> {
     stop: Option<Failure>,
     /// How things stood when the last harness was left for another.
     leaving: Option<Leaving>,
+    /// The keys that wait for a harness to start. `None` during the first launch: the user has only
+    /// just asked for that, and does not expect a composer yet.
+    type_ahead: Option<TypeAhead>,
     build: Build,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.

@@ -1,7 +1,7 @@
 //! Reads what the user's terminal sends: takes the switch key out, and says what the rest was.
 //!
-//! Only an unfinished escape sequence is held back. Nothing here does I/O or keeps time, memory use
-//! is bounded, and the result is the same wherever the input is split.
+//! [`Decoder::feed`] holds back only an unfinished escape sequence. Nothing here does I/O or keeps
+//! time, and the result is the same wherever the input is split.
 
 mod key;
 mod reports;
@@ -120,6 +120,8 @@ pub(super) struct Decoder {
     is_after_escape: bool,
     /// The switch key's release is still to come, perhaps after Ctrl's.
     is_switch_key_down: bool,
+    /// The start of a paste or a report, which [`feed_apart`](Self::feed_apart) keeps until it is whole.
+    unfinished: Decoded,
 }
 
 impl Decoder {
@@ -139,13 +141,28 @@ impl Decoder {
             is_after_escape: false,
             // A press of the switch key may have started this run, so its release may be due.
             is_switch_key_down: true,
+            unfinished: Decoded::default(),
         }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) -> Decoded {
-        let mut decoded = Decoded::default();
+        let mut decoded = std::mem::take(&mut self.unfinished);
         bytes.iter().for_each(|&byte| self.advance(byte, &mut decoded));
         decoded
+    }
+
+    /// Like [`feed`](Self::feed), but gives each key, paste and report by itself, once it is whole.
+    pub(super) fn feed_apart(&mut self, bytes: &[u8]) -> Vec<Decoded> {
+        let mut whole = Vec::new();
+        for &byte in bytes {
+            let decoded = self.feed(&[byte]);
+            if !self.is_between_inputs() {
+                self.unfinished = decoded;
+            } else if !decoded.for_child.is_empty() || !decoded.inputs.is_empty() {
+                whole.push(decoded);
+            }
+        }
+        whole
     }
 
     /// Whether the child has only whole keys and pastes, so that something else may follow.
@@ -165,7 +182,7 @@ impl Decoder {
 
     /// Stops waiting for the rest of a sequence, and forwards the part that has come.
     pub(super) fn give_up(&mut self) -> Decoded {
-        let mut decoded = Decoded::default();
+        let mut decoded = std::mem::take(&mut self.unfinished);
         if self.timeout().is_some() {
             self.abandon(&mut decoded);
         }

@@ -160,6 +160,11 @@ impl Output {
         std::mem::take(&mut self.remarks.fresh)
     }
 
+    /// How many letters and digits the child has drawn.
+    pub(super) fn letters(&self) -> u64 {
+        self.remarks.letters
+    }
+
     /// Where the child has its cursor, counted from 0.
     pub(super) fn cursor_column(&self) -> u16 {
         self.screen.shadow.cursor.column

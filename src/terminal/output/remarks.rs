@@ -18,6 +18,10 @@ pub(crate) enum Remark {
     Title(String),
     /// Whether bracketed paste is on.
     PasteMode(bool),
+    /// The harness has drawn a letter or a digit for the first time.
+    FirstWords,
+    /// The terminal has begun to hold keys back for the harness's start, or holds none any more.
+    HeldKeys(bool),
     /// The harness drew a probe.
     Echo,
     /// The column of the harness's cursor, sent when the harness has stopped drawing and just
@@ -30,6 +34,8 @@ pub(super) struct Remarks {
     /// The remarks that the relay has not taken yet.
     pub fresh: Vec<Remark>,
     pub awaits_echo: bool,
+    /// How many letters and digits the harness has drawn.
+    pub letters: u64,
     title: Option<String>,
     is_paste_on: bool,
     lines: VecDeque<String>,
@@ -68,6 +74,12 @@ impl Remarks {
     fn push(&mut self, character: char) {
         if character == PROBE && std::mem::take(&mut self.awaits_echo) {
             self.fresh.push(Remark::Echo);
+        }
+        if character.is_alphanumeric() {
+            if self.letters == 0 {
+                self.fresh.push(Remark::FirstWords);
+            }
+            self.letters += 1;
         }
         if self.line.len() < LONGEST_LINE {
             self.line.push(character);

@@ -236,7 +236,10 @@ fn titles_paste_mode_and_last_words_are_noticed() {
     let mut output = Output::new(None, true);
     output
         .feed(&bytes("^]0;é\x07^]2;é^\\^[?1;2004h^[?2004h^]1;b\x07^[31mNo^[4Gway\r\n\r\n^[2Hout"));
-    assert_eq!(output.take_remarks(), [Remark::Title("é".into()), Remark::PasteMode(true)]);
+    assert_eq!(
+        output.take_remarks(),
+        [Remark::Title("é".into()), Remark::PasteMode(true), Remark::FirstWords]
+    );
     assert_eq!(output.last_words(), "No way\nout");
 }
 

@@ -69,6 +69,9 @@ impl Driver {
         if self.startup.is_at_dialog() {
             return Some(Notice::StartupDialog);
         }
+        if self.held_keys.are_any {
+            return Some(Notice::KeysHeld);
+        }
         if controller.is_at_plan_approval() {
             return Some(Notice::PlanProposed);
         }

@@ -78,6 +78,7 @@ impl Driver {
             self.bar.near_limit = None;
             self.bar.is_key_untried = false;
             self.was_used = true;
+            self.held_keys.see_enter();
         }
         self.attentive_until = now + ATTENTION;
     }

@@ -9,6 +9,7 @@ mod display;
 mod effects;
 mod keys;
 mod polling;
+mod readiness;
 mod requests;
 mod startup;
 mod typing;
@@ -39,10 +40,11 @@ use crate::store::{Seq, Session};
 use crate::sync::News;
 use crate::terminal::{Bar, Input, Remark, Remote};
 use display::Wait;
+use readiness::HeldKeys;
 use startup::Startup;
 use unsaved::Unsaved;
 
-/// The time between polls while a switch waits for the end of a turn.
+/// The time between polls while a switch waits for the end of a turn, or keys for the harness's start.
 const QUICK_TICK: Duration = Duration::from_millis(60);
 /// The time between polls while the harness's state may change.
 const BUSY_TICK: Duration = Duration::from_millis(300);
@@ -89,6 +91,7 @@ pub struct Driver {
     /// `None` until [`Message::Started`].
     running: Option<Running>,
     startup: Startup,
+    held_keys: HeldKeys,
     /// The last turn before this launch.
     turn_before_launch: Option<u64>,
     /// The journal's last event before this launch.
@@ -152,6 +155,7 @@ impl Driver {
             unsaved: Unsaved::default(),
             running: None,
             startup: Startup::new(deadline),
+            held_keys: HeldKeys::new(now + interface.time_to_first_turn),
             prompts: PromptQueue::default(),
             bar: BarState::new(client.installation(), active),
             draw,
@@ -192,6 +196,7 @@ impl Driver {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.poll_monitor();
+            self.tell_readiness();
             self.update_recorder();
             let mut to_prepare = if self.running.is_some() { self.tell(Event::Tick) } else { None };
             self.watch_unattended();
@@ -250,9 +255,15 @@ impl Driver {
     /// How long the loop may sleep.
     fn tick(&self) -> Duration {
         let now = Instant::now();
-        if self.controller.armed(now).is_some() && self.controller.turn.is_live(now) {
+        let waits_for_turn =
+            self.controller.armed(now).is_some() && self.controller.turn.is_live(now);
+        if waits_for_turn || self.held_keys.wait_for_start() {
             QUICK_TICK
-        } else if self.has_work() || self.unsaved.is_waiting() || now < self.attentive_until {
+        } else if self.has_work()
+            || self.held_keys.are_any
+            || self.unsaved.is_waiting()
+            || now < self.attentive_until
+        {
             BUSY_TICK
         } else if let Some(reset) = self.controller.waits_until() {
             // By the wall clock, since the machine may have slept.
@@ -280,6 +291,12 @@ impl Driver {
                 self.controller.draft.see_paste_mode(is_on);
             }
             Message::Remark(Remark::Cursor(column)) => self.controller.draft.see_cursor(column),
+            Message::Remark(Remark::FirstWords) => self.held_keys.has_words = true,
+            Message::Remark(Remark::HeldKeys(are_any)) => {
+                self.held_keys.are_any = are_any;
+                self.is_unattended = false;
+                self.tell(Event::HeldKeys(are_any));
+            }
             Message::Remark(Remark::Echo) => self.prompts.see_echo(),
             Message::Synced(News { session, trouble }) => {
                 self.session = session;

@@ -12,8 +12,8 @@ use crate::terminal::Input;
 
 /// The harness's use of the processor is measured over this time.
 const SAMPLE: Duration = Duration::from_secs(2);
-/// A harness that uses no more than this in one sample is only redrawing its screen.
-const IDLE_USE: Duration = Duration::from_millis(100);
+/// A harness that uses no more than this share of a processor is only redrawing its screen.
+const IDLE_SHARE: f64 = 0.05;
 
 pub struct Startup {
     /// When the harness has started, if it ever will.
@@ -30,7 +30,7 @@ pub struct Startup {
 struct AwaitedPrompt {
     /// Until then an idle harness proves nothing: a server may be doing the work for it.
     not_before: Instant,
-    sample: Option<Sample>,
+    processor: ProcessorWatch,
     is_held_up: bool,
 }
 
@@ -39,6 +39,29 @@ struct AwaitedPrompt {
 struct Sample {
     at: Instant,
     used: Duration,
+}
+
+/// Measures a harness's use of the processor, one period after another.
+pub struct ProcessorWatch {
+    period: Duration,
+    sample: Option<Sample>,
+}
+
+impl ProcessorWatch {
+    pub fn new(period: Duration) -> Self {
+        Self { period, sample: None }
+    }
+
+    /// At the end of each period, whether the harness was idle in it. `pid` is the harness's process,
+    /// or a wrapper around it.
+    pub fn is_idle(&mut self, pid: u32, now: Instant) -> Option<bool> {
+        if self.sample.is_some_and(|sample| now < sample.at + self.period) {
+            return None;
+        }
+        let used = processes::processor_time(&processes::family(pid, 3));
+        let before = self.sample.replace(Sample { at: now, used })?;
+        Some(used.abs_diff(before.used) <= self.period.mul_f64(IDLE_SHARE))
+    }
 }
 
 impl Startup {
@@ -53,7 +76,8 @@ impl Startup {
     }
 
     pub fn await_prompt(&mut self, not_before: Instant) {
-        self.awaited_prompt = Some(AwaitedPrompt { not_before, sample: None, is_held_up: false });
+        let processor = ProcessorWatch::new(SAMPLE);
+        self.awaited_prompt = Some(AwaitedPrompt { not_before, processor, is_held_up: false });
     }
 
     pub fn see_turn(&mut self) {
@@ -73,13 +97,11 @@ impl Startup {
     /// `pid` is the harness's process, or a wrapper around it.
     pub fn watch(&mut self, pid: u32, now: Instant) {
         let Some(prompt) = &mut self.awaited_prompt else { return };
-        let is_due = prompt.sample.is_none_or(|sample| now >= sample.at + SAMPLE);
-        if prompt.is_held_up || !self.takes_pastes || !is_due {
+        if prompt.is_held_up || !self.takes_pastes {
             return;
         }
-        let used = processes::processor_time(&processes::family(pid, 3));
-        if let Some(before) = prompt.sample.replace(Sample { at: now, used }) {
-            prompt.is_held_up = now >= prompt.not_before && used.abs_diff(before.used) <= IDLE_USE;
+        if let Some(is_idle) = prompt.processor.is_idle(pid, now) {
+            prompt.is_held_up = now >= prompt.not_before && is_idle;
         }
     }
 }

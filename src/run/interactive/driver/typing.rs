@@ -32,7 +32,8 @@ impl Driver {
         let is_limited =
             turn.stop().is_some() && stop.is_some_and(|stop| stop.cause == Cause::UsageLimit);
         let is_ready = self.startup.is_over && self.startup.takes_pastes;
-        is_ready && !(turn.is_in_dialog() || draft.is_likely() || is_limited)
+        is_ready
+            && !(self.held_keys.are_any || turn.is_in_dialog() || draft.is_likely() || is_limited)
     }
 
     pub(super) fn is_typing(&self) -> bool {

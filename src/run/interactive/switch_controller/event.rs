@@ -14,6 +14,8 @@ pub enum Event {
     /// Only time has passed.
     Tick,
     Key(Input),
+    /// Whether the terminal holds keys back until the harness has started.
+    HeldKeys(bool),
     /// Esc, in a harness where a second one empties the composer.
     ClearingEscape,
     /// `tandem switch`.

@@ -79,6 +79,7 @@ pub struct SwitchController {
     armed: Option<Armed>,
     pub turn: TurnTracker,
     pub draft: Draft,
+    has_held_keys: bool,
     commands: Vec<String>,
     is_rewound: bool,
     /// A prompt may have been sent since the last rewind. Only the turn of such a prompt saves the
@@ -125,6 +126,7 @@ impl SwitchController {
             phase: Phase::Running,
             armed: None,
             turn: TurnTracker::new(last, now),
+            has_held_keys: false,
             is_sending: false,
             is_refused: false,
             plan: Plan::None,
@@ -157,6 +159,7 @@ impl SwitchController {
             Event::Tick => return self.advance(now),
             Event::Key(Input::SwitchKey) => return self.press_key(now),
             Event::Key(input) => self.see_key(input, now),
+            Event::HeldKeys(are_any) => self.has_held_keys = are_any,
             // During a turn, Esc interrupts instead.
             Event::ClearingEscape if self.turn.is_live(now) || self.turn.is_in_dialog() => {}
             Event::ClearingEscape => self.draft.see_clearing_escape(now),
@@ -331,7 +334,7 @@ impl SwitchController {
             self.is_rewound.then_some(Loss::Rewind),
             (!self.commands.is_empty()).then(|| Loss::Commands(self.commands.clone())),
             (self.has_cycled_mode && !will_save_mode).then_some(Loss::Mode),
-            self.draft.is_likely().then_some(Loss::Draft),
+            (self.draft.is_likely() || self.has_held_keys).then_some(Loss::Draft),
         ];
         let accepted = self.armed.as_ref().map_or(&[][..], |armed| &armed.accepted);
         all.into_iter().flatten().find(|loss| !accepted.iter().any(|it| it.is_like(loss)))

@@ -44,6 +44,7 @@ fn play(script: &str) -> String {
         let event = match word {
             "key" => Event::Key(Input::SwitchKey),
             "type" => Event::Key(Input::Text(3)),
+            "type-ahead" => Event::HeldKeys(true),
             "enter" => Event::Key(Input::Enter),
             "clear" => Event::Key(Input::Clear),
             "esc" => Event::Key(Input::Escape),
@@ -380,4 +381,9 @@ fn a_return_disturbs_nothing() {
 #[test]
 fn a_return_that_has_failed_is_not_tried_again() {
     check(&[("reset broken enter 60", "prepare codex, ring")]);
+}
+
+#[test]
+fn keys_that_wait_for_the_start_count_as_a_draft() {
+    check(&[("type-ahead key 60", "waits for Draft"), ("type-ahead turn-waits 60", "")]);
 }

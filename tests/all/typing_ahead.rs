@@ -1,0 +1,66 @@
+//! Keys that are typed while tandem starts a harness.
+
+use std::fs;
+
+use crate::fake::Fake;
+use crate::on_both_versions;
+use crate::pty::Terminal;
+use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
+use crate::world::wait_until;
+
+on_both_versions!(a_prompt_that_is_typed_during_a_switch_reaches_the_model);
+
+fn a_prompt_that_is_typed_during_a_switch_reaches_the_model(real: &Real) {
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    for harness in ["codex", "claude"] {
+        terminal.send(SWITCH_KEY);
+        wait_for_bar(&terminal, &format!("● {harness}"));
+        let prompt = format!("ahead of {harness}");
+        terminal.send(&format!("{prompt}\r"));
+        wait_until("the model has the prompt", || !real.requests(harness).is_empty());
+        assert_eq!(real.last_request(harness).texts("user").last(), Some(&&*prompt));
+    }
+}
+
+/// Switches to a Codex that runs `start`, and is ready after that.
+fn switch_to_codex_that_starts_with(fake: &Fake, start: &str) -> Terminal {
+    let rollout = fake.native_file("codex");
+    let script = format!(
+        "printf '\\e[?2004h'; {start}; exec 3>>{}; read -r line; echo \"composer got [$line]\"; read -r",
+        rollout.display()
+    );
+    fs::write(fake.home().join("codex.turn"), script).unwrap();
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude> ");
+    terminal.send(SWITCH_KEY);
+    wait_for_bar(&terminal, "● codex");
+    terminal
+}
+
+#[test]
+fn keys_outlast_a_start_that_discards_its_input() {
+    let fake = Fake::paired();
+    let discards = "until [[ -e go ]]; do read -r -t 0.05 || true; done";
+    let terminal = switch_to_codex_that_starts_with(&fake, discards);
+    terminal.send("ahead\r");
+    wait_for_bar(&terminal, "keys wait");
+    fs::write(fake.project.join("go"), "").unwrap();
+    terminal.wait_for("composer got [ahead]");
+}
+
+#[test]
+fn a_dialog_at_the_start_gets_its_answer_and_not_the_keys_typed_ahead() {
+    let fake = Fake::paired();
+    let asks = "until [[ -e go ]]; do sleep 0.05; done; read -r -p 'trust? ' said; echo \"dialog got [$said]\"";
+    let terminal = switch_to_codex_that_starts_with(&fake, asks);
+    terminal.send("ahead\r");
+    wait_for_bar(&terminal, "keys wait");
+    fs::write(fake.project.join("go"), "").unwrap();
+    terminal.wait_for("trust? ");
+    // Only a pause tells an answer from more of what was typed ahead.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.send("yes\r");
+    terminal.wait_for("dialog got [yes]");
+    terminal.wait_for("composer got [ahead]");
+}
