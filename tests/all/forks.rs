@@ -107,11 +107,15 @@ fn an_included_file_that_the_fork_has_changed_is_saved() {
     assert!(!saved.join("same.env").exists());
 }
 
-/// Returns the folder of a fork's submodule, which has the file `code` and no repository.
-fn fork_with_submodule(fake: &Fake) -> PathBuf {
+fn add_submodule(fake: &Fake) {
     sh(fake, "git config --global protocol.file.allow always");
     sh(fake, "git init -q ~/library; cd ~/library; echo a >code; git add -A; git commit -qm first");
     sh(fake, "git submodule -q add ~/library library; git add -A; git commit -q -m library");
+}
+
+/// Returns the folder of a fork's submodule, which has the file `code` and no repository.
+fn fork_with_submodule(fake: &Fake) -> PathBuf {
+    add_submodule(fake);
     fork(fake).join("library")
 }
 
@@ -149,6 +153,18 @@ fn a_submodules_file_that_settings_hide_from_git_is_saved() {
     let work = "git config status.showUntrackedFiles no; echo own >hidden";
     work_in_submodule(&fake, &fork_with_submodule(&fake), work);
     assert_eq!(fs::read_to_string(close_and_save(&fake).join("library/hidden")).unwrap(), "own\n");
+}
+
+#[test]
+fn inherited_changes_beside_a_submodule_do_not_keep_a_fork_whose_submodule_is_saved() {
+    let fake = with_uncommitted_work();
+    add_submodule(&fake);
+    sh(&fake, "echo third >old");
+    let library = fork(&fake).join("library");
+    assert_eq!(fs::read_to_string(library.join("../old")).unwrap(), "third\n");
+    let work = "git commit -q --allow-empty -m my-own; git checkout -q HEAD^";
+    work_in_submodule(&fake, &library, work);
+    assert!(close_and_save(&fake).join("submodule-repositories/library").exists());
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod saving;
 mod submodules;
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -104,15 +103,9 @@ impl Worktree {
         };
         let own = self.path.join(OsStr::from_bytes(path));
         let other = top.join(OsStr::from_bytes(path));
-        let content = |file: &Path| match file.symlink_metadata().ok()? {
-            about if about.is_file() => Some((about.permissions(), fs::read(file).ok()?)),
-            about => {
-                Some((about.permissions(), fs::read_link(file).ok()?.as_os_str().as_bytes().into()))
-            }
-        };
         match state {
             b" D " => other.symlink_metadata().is_err(),
-            b" M " | b"?? " => content(&own).is_some_and(|own| Some(own) == content(&other)),
+            b" M " | b"?? " => saving::is_copy(&own, &other),
             _ => false,
         }
     }
@@ -137,10 +130,8 @@ impl Worktree {
         let git = Git { env, folder: &self.path };
         let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"];
         let changes = git.bytes(&[&status[..], &["-z"]].concat())?;
-        // The `--force` that uncommitted changes take would also remove a submodule's own commits.
-        let are_copies = !self.path.join(".gitmodules").exists()
-            && included::paths(&changes).all(|entry| self.is_also_in(origin, entry));
-        ensure!(changes.is_empty() || are_copies, "it has uncommitted changes");
+        let are_copies = included::paths(&changes).all(|entry| self.is_also_in(origin, entry));
+        ensure!(are_copies, "it has uncommitted changes");
         let own = format!("refs/heads/{}", self.branch);
         // A commit counts as merged only on a branch that is neither tandem's nor checked out here:
         // the worker may have moved to a branch of its own making.
