@@ -223,6 +223,9 @@ pub enum Command {
         /// Let no colleague edit, and no worker be started or directed
         #[arg(long)]
         read_only: bool,
+        /// Offer only fetch_result, as to a colleague
+        #[arg(long)]
+        only_fetch: bool,
     },
     /// Start a worker: a session of its own in a new terminal pane
     Spawn(super::team::SpawnArgs),
@@ -335,6 +338,9 @@ pub struct LogArgs {
     /// Also the turns that were rewound
     #[arg(long)]
     pub discarded: bool,
+    /// Only the result that a stub names by ID; in every session unless one is chosen
+    #[arg(long, value_name = "ID", conflicts_with_all = ["markdown", "last", "turn", "grep", "discarded"])]
+    pub result: Option<String>,
 }
 
 #[derive(Args)]

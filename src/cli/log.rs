@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::LogArgs;
 use super::context::Commands;
 use super::output::{self, counted, local_time};
-use crate::conversation::{Event, fold, headline};
+use crate::conversation::{Event, Message, fold, headline};
 use crate::problem::Problem;
 use crate::query;
 use crate::query::{LogEntry, Query};
@@ -19,13 +19,14 @@ use crate::sync;
 /// How many lines of each tool's call and output are shown, unless one turn is asked for.
 const BRIEF_LINES: usize = 6;
 
-/// `--grep` searches every session, unless one has been chosen.
+/// `--grep` and `--result` search every session, unless one has been chosen.
 pub fn sessions_to_print(
     commands: &Commands,
     named: Option<&str>,
     args: &LogArgs,
 ) -> Result<Vec<Session>> {
-    let is_everywhere = args.all || (args.grep.is_some() && !commands.is_chosen(named));
+    let is_search = args.grep.is_some() || args.result.is_some();
+    let is_everywhere = args.all || (is_search && !commands.is_chosen(named));
     let mut sessions = if is_everywhere {
         commands.client.store().sessions()?
     } else {
@@ -36,6 +37,9 @@ pub fn sessions_to_print(
 }
 
 pub fn print(client: &Client, sessions: &[Session], args: &LogArgs) -> Result<()> {
+    if let Some(id) = &args.result {
+        return print_result(query::find_result(client, sessions, id)?, args);
+    }
     let query = Query {
         last: args.last,
         turn: args.turn,
@@ -64,6 +68,15 @@ pub fn print(client: &Client, sessions: &[Session], args: &LogArgs) -> Result<()
         }
     }
     printer.finish()
+}
+
+fn print_result(result: Message, args: &LogArgs) -> Result<()> {
+    if args.format.json {
+        let object = json!({ "text": result.text, "images": result.images });
+        return line(output::inert(&object.to_string()));
+    }
+    let text = with_images_named(result);
+    output::verbatim(text.strip_suffix('\n').unwrap_or(&text).as_bytes())
 }
 
 /// The turn to which an entry belongs.
@@ -219,7 +232,10 @@ fn speaker(entry: &LogEntry) -> String {
 }
 
 fn body(entry: &LogEntry) -> String {
-    let mut message = entry.event.message().clone();
+    with_images_named(entry.event.message().clone())
+}
+
+fn with_images_named(mut message: Message) -> String {
     for image in std::mem::take(&mut message.images) {
         message.add_line(&format!("[{}]", image.media_type));
     }

@@ -173,8 +173,9 @@ fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Resul
             std::io::stdout().write_all(setup.remind(&env, &file, &stdin()?)?.as_bytes())?;
             Ok(0)
         }
-        Some(Command::Mcp { read_only }) => {
-            crate::mcp::serve(env, converter, read_only).map(|()| 0)
+        Some(Command::Mcp { read_only, only_fetch }) => {
+            let offer = crate::mcp::Offer { is_read_only: read_only, only_fetches: only_fetch };
+            crate::mcp::serve(env, converter, offer).map(|()| 0)
         }
         Some(Command::Work { file }) => {
             let (env, id) = crate::team::take_handover(&env, &file)?;

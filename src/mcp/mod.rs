@@ -44,12 +44,24 @@ struct Server {
     greeting: Once,
 }
 
+/// What the server's clients may do.
+#[derive(Clone, Copy)]
+pub struct Offer {
+    /// No colleague may edit, and no worker be directed.
+    pub is_read_only: bool,
+    /// There is no tool but the one that returns what a stub stands for.
+    pub only_fetches: bool,
+}
+
 /// Serves until stdin closes or a signal comes, and then ends the calls that are left.
-pub fn serve(env: Environment, converter: Arc<dyn Converter>, is_read_only: bool) -> Result<()> {
+pub fn serve(env: Environment, converter: Arc<dyn Converter>, offer: Offer) -> Result<()> {
+    let Offer { is_read_only, only_fetches } = offer;
+    let tools =
+        if only_fetches { Tools::only_fetch() } else { Tools::all(&env.clone().restored()) };
     let is_ending = Arc::<AtomicBool>::default();
     let calls = Arc::<RwLock<()>>::default();
     let server = Server {
-        tools: Arc::new(Tools::new(&env.clone().restored())),
+        tools: Arc::new(tools),
         env,
         converter,
         is_read_only,
@@ -174,7 +186,7 @@ impl ServerHandler for Server {
             })
         });
         let result = match await_with_progress(work, remarks, &context).await {
-            Ok(result) => CallToolResult::structured(result),
+            Ok(result) => result,
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         };
         Ok(result.into())
@@ -183,10 +195,10 @@ impl ServerHandler for Server {
 
 /// Waits for a call, and meanwhile sends the client its remarks, or a heartbeat if there are none.
 async fn await_with_progress(
-    mut work: JoinHandle<Result<Value>>,
+    mut work: JoinHandle<Result<CallToolResult>>,
     mut remarks: mpsc::UnboundedReceiver<String>,
     context: &RequestContext<RoleServer>,
-) -> Result<Value> {
+) -> Result<CallToolResult> {
     let start = Instant::now();
     let mut step = 0.0;
     loop {

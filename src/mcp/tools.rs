@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -13,13 +13,15 @@ use serde_json::{Value, json};
 use crate::access::rules;
 use crate::access::{Audience, Roster};
 use crate::config::Config;
+use crate::conversation::{Message, TANDEM_TAG};
+use crate::harness::consulting::FETCH_TOOL;
 use crate::harness::{self, Caller};
 use crate::problem::Problem;
 
 use crate::installation;
 use crate::participant::Participant;
 use crate::platform::environment::Environment;
-use crate::query::{Query, history};
+use crate::query::{self, Query, history};
 use crate::run::consult::{self, Question};
 use crate::run::{self, CallContext};
 use crate::session::Client;
@@ -61,7 +63,7 @@ impl Call<'_> {
     }
 }
 
-type Run = Box<dyn Fn(&Call, Value) -> Result<Value> + Send + Sync>;
+type Run = Box<dyn Fn(&Call, Value) -> Result<CallToolResult> + Send + Sync>;
 
 pub struct Tools(Vec<OfferedTool>);
 
@@ -77,9 +79,20 @@ enum Effect {
 }
 
 impl Tools {
-    pub fn new(env: &Environment) -> Self {
+    /// Only the tool that returns what a stub stands for. Its description is in every request, so it
+    /// depends on nothing.
+    pub fn only_fetch() -> Self {
+        let about = "Get a result of this conversation that [tandem] has left out, as it was then.";
+        let meta = harness::consulting::all().flat_map(|it| it.fetch_tool_meta());
+        let description = describe::<FetchResult>(FETCH_TOOL, Effect::Reads, about)
+            .with_meta(MetaObject(meta.collect()));
+        let run = |call: &Call, arguments| fetch_result(call, &parse(arguments)?);
+        Self(vec![OfferedTool { description, run: Box::new(run) }])
+    }
+
+    pub fn all(env: &Environment) -> Self {
         use Effect::{Acts, Reads};
-        let mut tools = Self(Vec::new());
+        let mut tools = Self::only_fetch();
         let roster = roster_to_offer(env);
         for participant in roster.candidates {
             let is_offered = roster.is_named || participant.program_path().is_ok();
@@ -131,20 +144,12 @@ impl Tools {
         description: &str,
         run: impl Fn(&Call, A) -> Result<R> + Send + Sync + 'static,
     ) {
-        // Not every model's API follows `$ref` in a schema.
-        let settings =
-            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-        let mut schema =
-            settings.into_generator().into_root_schema_for::<A>().ensure_object().clone();
-        schema.retain(|key, _| key != "$schema" && key != "title");
-        let hints = ToolAnnotations::new().read_only(effect == Effect::Reads);
-        let tool = Tool::new(name.to_owned(), description.to_owned(), schema).annotate(hints);
         let run = move |call: &Call, arguments| {
-            let arguments =
-                serde_json::from_value(without_blanks(arguments)).context("wrong arguments")?;
-            Ok(serde_json::to_value(run(call, arguments)?)?)
+            let result = run(call, parse(arguments)?)?;
+            Ok(CallToolResult::structured(serde_json::to_value(result)?))
         };
-        self.0.push(OfferedTool { description: tool, run: Box::new(run) });
+        let description = describe::<A>(name, effect, description);
+        self.0.push(OfferedTool { description, run: Box::new(run) });
     }
 
     pub fn described(&self) -> Vec<Tool> {
@@ -155,9 +160,23 @@ impl Tools {
         self.0.iter().position(|tool| tool.description.name == name)
     }
 
-    pub fn run(&self, position: usize, call: &Call, arguments: Value) -> Result<Value> {
+    pub fn run(&self, position: usize, call: &Call, arguments: Value) -> Result<CallToolResult> {
         (self.0[position].run)(call, arguments)
     }
+}
+
+fn describe<A: JsonSchema>(name: &str, effect: Effect, description: &str) -> Tool {
+    // Not every model's API follows `$ref` in a schema.
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<A>().ensure_object().clone();
+    schema.retain(|key, _| key != "$schema" && key != "title");
+    let hints = ToolAnnotations::new().read_only(effect == Effect::Reads);
+    Tool::new(name.to_owned(), description.to_owned(), schema).annotate(hints)
+}
+
+fn parse<A: DeserializeOwned>(arguments: Value) -> Result<A> {
+    serde_json::from_value(without_blanks(arguments)).context("wrong arguments")
 }
 
 /// The participants that get an `ask_` tool. With a faulty configuration every harness does, so that the
@@ -208,6 +227,28 @@ fn ask(call: &Call, participant: Participant, args: &Ask) -> Result<consult::Rep
         caller_is_read_only: call.caller_is_read_only(),
     };
     consult::ask(call.client, &question, call.context)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FetchResult {
+    id: String,
+    /// Only to go on with a result that was too long.
+    #[serde(default)]
+    offset: usize,
+}
+
+/// The result comes as plain text and images, so that the model sees it as it would have at first.
+fn fetch_result(call: &Call, args: &FetchResult) -> Result<CallToolResult> {
+    let Message { text, images } = query::fetch_result(call.client, &args.id, args.offset)?;
+    let mut content = Vec::new();
+    // An API may refuse a blank block.
+    if !text.trim().is_empty() {
+        content.push(ContentBlock::text(text));
+    } else if images.is_empty() {
+        content.push(ContentBlock::text(format!("{TANDEM_TAG} The result is blank.")));
+    }
+    content.extend(images.into_iter().map(|it| ContentBlock::image(it.base64, it.media_type)));
+    Ok(CallToolResult::success(content))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -3,12 +3,12 @@
 
 use anyhow::Result;
 
-use super::{consult, working_state};
+use super::{own_server, working_state};
 use crate::harness::{Access, Program};
 use crate::participant::Participant;
 use crate::programs;
 use crate::session::Client;
-use crate::session::{control, roster};
+use crate::session::{caller, control, roster};
 use crate::setup;
 use crate::setup::prohibitions::{self, Occasion};
 use crate::store::Session;
@@ -47,19 +47,23 @@ pub fn prepare(
     participant: Participant,
     purpose: Purpose,
 ) -> Result<Prepared> {
-    let mut program = programs::for_session(client.installation(), participant, session)?;
+    let installation = client.installation();
+    let mut program = programs::for_session(installation, participant, session)?;
     let mut notes = Vec::new();
     let occasion = match purpose {
         Purpose::Interface { .. } => Occasion::Interface,
         Purpose::Turn | Purpose::ReadOnlyTurn => Occasion::Headless,
         Purpose::Colleague(_) | Purpose::Check => Occasion::Unwatched,
     };
+    // In its interface the user can move the harness to another conversation.
+    let lasting = (occasion != Occasion::Interface).then_some(session.conversation);
+    caller::name_conversation(&mut program.env, lasting);
     match purpose {
         Purpose::Interface { args, socket, builds } => {
             program.env.set(control::VARIABLE, socket);
             program.args = participant.spec().flags.grammar.combine(&participant.config.args, args);
-            consult::register_server(client.installation(), session, participant, &mut program);
-            notes.extend(setup::keep_in_step(client.installation(), session.folder()));
+            own_server::register(installation, session, participant, &mut program);
+            notes.extend(setup::keep_in_step(installation, session.folder()));
             notes.extend(setup::supply_interface(
                 &client.engine,
                 session,
@@ -80,24 +84,23 @@ pub fn prepare(
             notes.extend(written_masks::take_warnings(client.store(), client.reader, &session.id)?);
         }
         Purpose::Turn => {
-            notes.extend(setup::keep_in_step(client.installation(), session.folder()));
+            notes.extend(setup::keep_in_step(installation, session.folder()));
             notes.extend(setup::supply(&client.engine, session, participant, &mut program));
-            consult::register_server(client.installation(), session, participant, &mut program);
+            own_server::register(installation, session, participant, &mut program);
         }
         Purpose::ReadOnlyTurn => {
             notes.extend(setup::supply(&client.engine, session, participant, &mut program));
-            participant.consulting()?.confine(&mut program, Access::Read)?;
+            own_server::confine(installation, session, participant, &mut program, Access::Read)?;
         }
         Purpose::Colleague(access) => {
             // The socket is the caller's, which must not take the colleague's reports for its own.
             program.env.unset(control::VARIABLE);
             notes.extend(setup::supply(&client.engine, session, participant, &mut program));
-            participant.consulting()?.confine(&mut program, access)?;
+            own_server::confine(installation, session, participant, &mut program, access)?;
         }
-        Purpose::Check => participant.consulting()?.confine(&mut program, Access::Read)?,
+        Purpose::Check => participant.consulting()?.confine(&mut program, Access::Read, None)?,
     }
     // Last, since the means of enforcing a rule may depend on the mode that has just been chosen.
-    let installation = client.installation();
     notes.extend(prohibitions::carry(installation, session, participant, &mut program, occasion)?);
     Ok(Prepared { program, notes })
 }

@@ -13,6 +13,7 @@ mod headless;
 mod interactive;
 mod launch;
 mod notify;
+mod own_server;
 mod returning;
 mod review;
 mod second_try;

@@ -5,9 +5,31 @@ use anyhow::Result;
 use super::{control, find};
 use crate::access::Audience;
 use crate::access::Roster;
+use crate::platform::environment::Environment;
 use crate::session::Client;
-use crate::store::Session;
+use crate::store::{ConversationId, Session};
 use crate::sync;
+
+/// Names the conversation of a headless turn.
+const CONVERSATION: &str = "TANDEM_CONVERSATION";
+
+/// Tells a harness's children the conversation that it stays on, or that it may move.
+pub fn name_conversation(env: &mut Environment, lasting: Option<ConversationId>) {
+    match lasting {
+        Some(conversation) => env.set(CONVERSATION, serde_json::json!(conversation).to_string()),
+        None => env.unset(CONVERSATION),
+    }
+}
+
+/// The conversation that the harness which has started this process is running on. A headless turn,
+/// such as a colleague's, stays on its own even if the user starts a fresh one in that session.
+pub fn callers_conversation(client: &Client) -> Result<Option<ConversationId>> {
+    let named = client.env().get(CONVERSATION);
+    match named.and_then(|id| serde_json::from_str(id.to_str()?).ok()) {
+        Some(conversation) => Ok(Some(conversation)),
+        None => Ok(callers_session(client)?.map(|session| session.conversation)),
+    }
+}
 
 /// The session that this process was started in, or that its harness has moved to since.
 pub fn callers_session(client: &Client) -> Result<Option<Session>> {

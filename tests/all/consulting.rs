@@ -94,7 +94,7 @@ fn each_asks_the_other_who_knows_the_conversation(real: &Real) {
     }
     assert_eq!(
         tool_names(&colleagues_last(real, "claude")),
-        ["Edit", "Glob", "Grep", "Read", "Write"]
+        ["Edit", "Glob", "Grep", "Read", "Write", "mcp__tandem__fetch_result"]
     );
     assert_eq!(colleagues_last(real, "claude").count("may edit only files in"), 1);
     assert!(!real.home().join("outside.txt").exists());
@@ -117,7 +117,10 @@ fn a_read_only_caller_gets_a_read_only_colleague(real: &Real) {
     real.configure("codex", "args", toml_edit::Array::from_iter(["-s", "read-only"]));
     real.tandem(&["new"]);
     assert!(real.run("codex", "#do:ask").count("Claude agrees.") > 0);
-    assert_eq!(tool_names(&colleagues_last(real, "claude")), ["Glob", "Grep", "Read"]);
+    assert_eq!(
+        tool_names(&colleagues_last(real, "claude")),
+        ["Glob", "Grep", "Read", "mcp__tandem__fetch_result"]
+    );
 
     // In plan mode Claude itself may refuse the call, so this server is called by hand.
     real.configure("codex", "args", toml_edit::Array::new());

@@ -8,13 +8,14 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, call, prompt, result};
+use crate::fetching::keys;
 use crate::mcp_client::Client;
 use crate::world::{TANDEM, World, append, stdout_of, token};
 
 const WORD: &str = "zanzibar";
 
-/// Each also runs with `--json`. `ID` is the session's id, and `NATIVE` and `FILE` are Claude's side.
-/// Those that take content away come last.
+/// Each also runs with `--json`. `ID` is the session's id, `NATIVE` and `FILE` are Claude's side, and
+/// `KEY` is the id of a result. Those that take content away come last.
 const COMMANDS: &[&str] = &[
     "__names",
     "help",
@@ -23,6 +24,7 @@ const COMMANDS: &[&str] = &[
     "config",
     "demo --help",
     "mcp",
+    "mcp --only-fetch",
     "status --session ID",
     "sessions",
     "search planted",
@@ -30,6 +32,8 @@ const COMMANDS: &[&str] = &[
     "log --session ID --discarded",
     "log --all --grep planted",
     "log --grep planted",
+    "log --result KEY",
+    "log --session ID --result KEY",
     "diff --session ID --all",
     "diff --session ID --all --stat",
     "export --session ID",
@@ -78,7 +82,7 @@ const COMMANDS: &[&str] = &[
     "forget ID",
 ];
 
-fn tool_calls(id: &str) -> Vec<(&'static str, Value)> {
+fn tool_calls(id: &str, key: &str) -> Vec<(&'static str, Value)> {
     let question = json!({ "prompt": "go", "session_id": id });
     vec![
         ("ask_claude", question.clone()),
@@ -86,6 +90,7 @@ fn tool_calls(id: &str) -> Vec<(&'static str, Value)> {
         ("review", json!({ "on": "claude" })),
         ("search_history", json!({ "query": "planted", "session_id": id })),
         ("search_history", json!({ "turn": 1, "session_id": id })),
+        ("fetch_result", json!({ "id": key })),
         ("spawn", json!({ "prompt": "go", "fork": true })),
         ("send", json!({ "id": id, "text": "go" })),
         ("wait", json!({ "ids": [id] })),
@@ -149,7 +154,8 @@ impl Planted {
     fn everything_shown(&self) -> Vec<(String, String)> {
         let mut shown = Vec::new();
         let mut client = Client::of(&self.outside);
-        for (tool, arguments) in tool_calls(&self.id) {
+        let key = keys(&self.fake, "tool").remove(0);
+        for (tool, arguments) in tool_calls(&self.id, &key) {
             let request = client.begin(tool, arguments);
             shown.push((tool.to_owned(), client.response(request).to_string()));
         }
@@ -158,6 +164,7 @@ impl Planted {
         for command in COMMANDS {
             let line =
                 command.replace("ID", &self.id).replace("NATIVE", &native).replace("FILE", &file);
+            let line = line.replace("KEY", &key);
             let words = Vec::from_iter(line.split(' '));
             for args in [words.clone(), [&words[..1], &["--json"], &words[1..]].concat()] {
                 let mut tandem = self.outside.command(TANDEM, &args);
@@ -188,9 +195,18 @@ fn assert_none_has(shown: &[(String, String)], text: &str) {
 fn no_command_or_tool_gives_another_agent_a_credential() {
     let shown = Planted::new(false).everything_shown();
     assert_none_has(&shown, &token());
-    for route in
-        ["log", "diff", "export", "quarantine", "run", "review", "search_history", "ask_claude"]
-    {
+    for route in [
+        "log",
+        "diff",
+        "export",
+        "quarantine",
+        "run",
+        "review",
+        "search_history",
+        "ask_claude",
+        "fetch_result",
+        "log --result",
+    ] {
         let has_mask = |(asked, printed): &(String, String)| {
             asked.starts_with(route) && printed.contains("token withheld")
         };
@@ -226,6 +242,6 @@ fn every_tool_is_tried() {
     let response = client.response(request);
     let tools = response["result"]["tools"].as_array().unwrap();
     let offered = BTreeSet::from_iter(tools.iter().map(|tool| tool["name"].as_str().unwrap()));
-    let tried = BTreeSet::from_iter(tool_calls("").into_iter().map(|(tool, _)| tool));
+    let tried = BTreeSet::from_iter(tool_calls("", "").into_iter().map(|(tool, _)| tool));
     assert_eq!(tried, offered);
 }

@@ -23,6 +23,7 @@ mod diagnostics;
 mod drop_in;
 mod export;
 mod faults;
+mod fetching;
 mod finding;
 mod five_way;
 mod following;

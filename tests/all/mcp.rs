@@ -168,10 +168,12 @@ fn a_colleague_never_gets_more_than_is_allowed() {
     let launched_with = |client: &mut Client| {
         let reply = client.call("ask_claude", json!({ "prompt": "x" })).unwrap()["reply"].take();
         let words = reply.as_str().unwrap().split(' ').skip(2);
-        words.filter(|word| !word.contains("claude-guard")).collect::<Vec<_>>().join(" ")
+        let has_own_path =
+            |word: &str| word.contains("claude-guard") || word.contains("--only-fetch");
+        words.filter(|word| !has_own_path(word)).collect::<Vec<_>>().join(" ")
     };
-    let editing = "--model m --plugin-dir --permission-mode acceptEdits --tools Read,Glob,Grep,Edit,Write --strict-mcp-config --print";
-    let reading = "--model m --tools Read,Glob,Grep --strict-mcp-config --print";
+    let editing = "--model m --mcp-config --allowedTools mcp__tandem__fetch_result --plugin-dir --permission-mode acceptEdits --tools Read,Glob,Grep,Edit,Write --strict-mcp-config --print";
+    let reading = "--model m --mcp-config --allowedTools mcp__tandem__fetch_result --tools Read,Glob,Grep --strict-mcp-config --print";
     assert_eq!(launched_with(&mut Client::of(&fake)), editing);
     let mut client = Client::start(fake.command(TANDEM, &["mcp", "--read-only"]));
     client.initialize("2025-06-18");
@@ -183,7 +185,7 @@ fn a_colleague_never_gets_more_than_is_allowed() {
     assert!(elsewhere.unwrap().status.success());
     let reply =
         client.call("ask_claude", json!({ "prompt": "x", "session_id": "elsewhere" })).unwrap();
-    assert!(reply["reply"].as_str().unwrap().ends_with(reading));
+    assert!(reply["reply"].as_str().unwrap().ends_with("Glob,Grep --strict-mcp-config --print"));
     assert_eq!(reply["note"], "It could not edit, because its session is outside your folder.");
     fake.configure("mcp", "read_only", true);
     assert_eq!(launched_with(&mut Client::of(&fake)), reading);

@@ -207,6 +207,7 @@ fn real_logs_are_cut_to_fit_a_small_window_with_room_for_an_answer() {
         assert_eq!(seen.count("all is well"), 1, "{window}");
         assert!(seen.body["max_completion_tokens"].as_u64().unwrap() >= 512, "{window}");
         assert_eq!(seen.body["tools"].to_string().contains("search_history"), has_tandems_tools);
+        assert!(seen.body["tools"].to_string().contains("fetch_result"), "{window}");
     }
 }
 

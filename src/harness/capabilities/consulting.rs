@@ -10,11 +10,18 @@ use crate::platform::environment::{Environment, own_program};
 
 /// The name under which tandem's own server is registered.
 pub const SERVER_NAME: &str = "tandem";
+/// The server's tool that returns what a stub stands for.
+pub const FETCH_TOOL: &str = "fetch_result";
 
 pub trait Consulting {
-    /// Limits one headless launch to `access`, with no MCP server, whatever the user's arguments
-    /// allow.
-    fn confine(&self, program: &mut Program, access: Access) -> Result<()>;
+    /// Limits one headless launch to `access`, whatever the user's arguments allow. It gets no MCP
+    /// server but `server`, of which only [`FETCH_TOOL`] is meant to be used.
+    fn confine(
+        &self,
+        program: &mut Program,
+        access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()>;
 
     /// False if the harness's edits cannot be held to the project, so that it only gets
     /// [`Access::Read`].
@@ -32,8 +39,17 @@ pub trait Consulting {
         Ok(())
     }
 
-    /// Registers tandem's server for one launch.
+    /// Registers tandem's server for one launch, in which [`FETCH_TOOL`] needs no approval. A rule of
+    /// the user's that denies that tool, or that names it or its server to be asked about, still holds.
     fn register(&self, program: &mut Program, server: &OwnServer);
+
+    /// The longest result of [`FETCH_TOOL`] that the harness gives its model whole.
+    fn result_limit(&self) -> ResultLimit;
+
+    /// What the harness has to find in the `_meta` of [`FETCH_TOOL`]'s description.
+    fn fetch_tool_meta(&self) -> Map<String, Value> {
+        Map::new()
+    }
 
     /// The experimental MCP capabilities that a server must announce for the harness to tell more
     /// about itself.
@@ -67,12 +83,28 @@ pub enum Access {
 pub struct OwnServer {
     pub program: String,
     pub args: Vec<String>,
+    /// The server offers no tool but [`FETCH_TOOL`].
+    pub only_fetches: bool,
     /// How long a call may take.
     pub timeout: Duration,
     /// The user wants no question about any of the server's tools.
     pub is_approved: bool,
     /// The server's tools whose colleague does no more than the caller's sandbox allows.
     pub confined_tools: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ResultLimit {
+    pub bytes: usize,
+    pub lines: usize,
+    /// The model may get the text as a JSON string, so its escapes count as bytes too.
+    pub counts_escapes: bool,
+}
+
+impl ResultLimit {
+    pub const fn of_bytes(bytes: usize) -> Self {
+        Self { bytes, lines: usize::MAX, counts_escapes: false }
+    }
 }
 
 /// An MCP client, at one call.

@@ -13,7 +13,7 @@ pub(super) mod setup;
 pub(super) mod skills;
 mod working_state;
 
-pub use consulting::{Access, Caller, Consulting, OwnServer};
+pub use consulting::{Access, Caller, Consulting, OwnServer, ResultLimit};
 pub use instructions::{Instructions, RuleFile, RuleKind, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};
 pub use opening::Opening;

@@ -1,26 +1,36 @@
 //! Claude Code as a colleague, and as a client of tandem's server.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::modes::{BYPASS, OPTION as MODE};
 use super::{Claude, guard, registry, storage};
-use crate::harness::consulting::{SERVER_NAME, guard_command};
+use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME, guard_command};
 use crate::harness::jsonl::for_each_batch;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
 use crate::platform::environment::Environment;
 
 const MCP_CONFIG: &str = "--mcp-config";
 const ONLY_GIVEN_SERVERS: &str = "--strict-mcp-config";
 
 const TOOLS: &str = "--tools";
+/// The most characters that a tool can ask Claude to give its model, in place of a file's name.
+const LONGEST_RESULT: usize = 500_000;
 
 impl Consulting for Claude {
-    fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
+    fn confine(
+        &self,
+        program: &mut Program,
+        access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()> {
         let is_planning =
             options::values(&program.args, &[MODE]).last().is_some_and(|m| m == "plan");
         let widening = [MCP_CONFIG, MODE, TOOLS, BYPASS, "--chrome", "--add-dir"];
         options::remove(&mut program.args, &widening);
+        if let Some(server) = server {
+            self.register(program, server);
+        }
         let allowed: &[&str] = match access {
             Access::Edit if !is_planning => {
                 guard::install(program, &guard_command(super::SPEC.name)?)?;
@@ -40,16 +50,31 @@ impl Consulting for Claude {
         &[".claude", ".mcp.json"]
     }
 
-    /// Claude asks before each tool, as for any server: it may well ask before its own edits too.
+    /// Claude asks before each other tool, as for any server: it may well ask before its own edits
+    /// too. The uses of `--allowedTools` add up, and every rule that denies or asks wins over them.
     fn register(&self, program: &mut Program, server: &OwnServer) {
         if !program.args.iter().any(|arg| arg == ONLY_GIVEN_SERVERS) {
             let own = json!({ "type": "stdio", "command": server.program, "args": server.args });
             let config = json!({ "mcpServers": { SERVER_NAME: own } });
             options::add(&mut program.args, MCP_CONFIG, &config.to_string());
-            if server.is_approved {
-                options::add(&mut program.args, "--allowedTools", &format!("mcp__{SERVER_NAME}"));
+            let mut allowed = format!("mcp__{SERVER_NAME}");
+            if !server.is_approved {
+                allowed += &format!("__{FETCH_TOOL}");
             }
+            options::add(&mut program.args, "--allowedTools", &allowed);
         }
+    }
+
+    fn result_limit(&self) -> ResultLimit {
+        ResultLimit::of_bytes(LONGEST_RESULT)
+    }
+
+    fn fetch_tool_meta(&self) -> Map<String, Value> {
+        Map::from_iter([
+            ("anthropic/maxResultSizeChars".to_owned(), json!(LONGEST_RESULT)),
+            // Otherwise the model would first have to load the tool, with a call of `ToolSearch`.
+            ("anthropic/alwaysLoad".to_owned(), json!(true)),
+        ])
     }
 
     /// Only its transcript says that it is in plan mode.

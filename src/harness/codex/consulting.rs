@@ -6,13 +6,20 @@ use toml_edit::{Array, InlineTable, Item, Value};
 use super::modes::{self, READ_ONLY, SANDBOX};
 use super::{Codex, config};
 use crate::harness::consulting::SERVER_NAME;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
 use crate::platform::environment::Environment;
 
 const SANDBOX_STATE: &str = "codex/sandbox-state-meta";
+/// The keys of a server by which the user turns it, or some of its tools, off.
+const SWITCHES: [&str; 3] = ["enabled", "enabled_tools", "disabled_tools"];
 
 impl Consulting for Codex {
-    fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
+    fn confine(
+        &self,
+        program: &mut Program,
+        access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()> {
         let configured = config::effective(program, "sandbox_mode")?;
         let own = options::values(&program.args, &SANDBOX).pop();
         let own = own.as_deref().or(configured.as_ref().and_then(Value::as_str));
@@ -23,6 +30,15 @@ impl Consulting for Codex {
             for (name, _) in listed.into_iter().flat_map(|listed| listed.iter()) {
                 servers.insert(name, InlineTable::from_iter([("enabled", false)]).into());
             }
+        }
+        if let Some(server) = server {
+            let mut own = launch_settings(program, server);
+            for key in SWITCHES {
+                let given =
+                    config::overridden(program, &format!("mcp_servers.{SERVER_NAME}.{key}"))?;
+                own.extend(given.map(|value| (key.to_owned(), value)));
+            }
+            servers.insert(SERVER_NAME, InlineTable::from_iter(own).into());
         }
         let args = &mut program.args;
         options::remove(args, &[&SANDBOX[..], &["--add-dir", "-C", "--cd"]].concat());
@@ -40,15 +56,9 @@ impl Consulting for Codex {
         &[".codex"]
     }
 
+    /// Codex runs a tool that is declared to only read without asking, so fetching needs no setting.
     fn register(&self, program: &mut Program, server: &OwnServer) {
-        // A server inherits only the variables that are named, and a colleague needs them all.
-        let names = program.env.variables().filter_map(|(name, _)| name.to_str());
-        let mut settings = vec![
-            ("command".to_owned(), Value::from(&server.program)),
-            ("args".to_owned(), Array::from_iter(&server.args).into()),
-            ("env_vars".to_owned(), Array::from_iter(names).into()),
-            ("tool_timeout_sec".to_owned(), server.timeout.as_secs_f64().into()),
-        ];
+        let mut settings = launch_settings(program, server);
         let approve = |tool| (format!("tools.{tool}.approval_mode"), Value::from("approve"));
         settings.extend(server.confined_tools.iter().map(approve));
         if server.is_approved {
@@ -58,6 +68,11 @@ impl Consulting for Codex {
         let option =
             |(key, value)| ["-c".to_owned(), format!("mcp_servers.{SERVER_NAME}.{key}={value}")];
         program.args.splice(..0, settings.into_iter().flat_map(option));
+    }
+
+    /// A script may print 10,000 tokens of four bytes, and that is how most models call a tool.
+    fn result_limit(&self) -> ResultLimit {
+        ResultLimit { counts_escapes: true, ..ResultLimit::of_bytes(39_800) }
     }
 
     fn capabilities(&self) -> &'static [&'static str] {
@@ -71,11 +86,26 @@ impl Consulting for Codex {
     }
 }
 
+fn launch_settings(program: &Program, server: &OwnServer) -> Vec<(String, Value)> {
+    // A server inherits only the variables that are named, and a colleague needs them all.
+    let names = program.env.variables().filter_map(|(name, _)| name.to_str());
+    vec![
+        ("command".to_owned(), Value::from(&server.program)),
+        ("args".to_owned(), Array::from_iter(&server.args).into()),
+        ("env_vars".to_owned(), Array::from_iter(names).into()),
+        ("tool_timeout_sec".to_owned(), server.timeout.as_secs_f64().into()),
+    ]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn confined(args: &str, access: Access) -> String {
+        confined_with(args, access, None)
+    }
+
+    fn confined_with(args: &str, access: Access, server: Option<&OwnServer>) -> String {
         let home = tempfile::TempDir::new().unwrap();
         let env = Environment::cleared(home.path(), home.path());
         crate::platform::private::replace(
@@ -85,8 +115,23 @@ mod tests {
         .unwrap();
         let args = args.split(' ').map(String::from).collect();
         let mut program = Program::new("codex".into(), args, env);
-        Codex.confine(&mut program, access).unwrap();
+        Codex.confine(&mut program, access, server).unwrap();
         program.args.join(" ")
+    }
+
+    #[test]
+    fn an_argument_that_turns_tandems_server_off_outlasts_confinement() {
+        let server = OwnServer {
+            program: "tandem".to_owned(),
+            args: Vec::new(),
+            only_fetches: true,
+            timeout: std::time::Duration::from_secs(1),
+            is_approved: false,
+            confined_tools: Vec::new(),
+        };
+        let args =
+            confined_with("-c mcp_servers.tandem.enabled=false", Access::Read, Some(&server));
+        assert!(args.contains("tool_timeout_sec = 1.0, enabled = false }"), "{args}");
     }
 
     #[test]

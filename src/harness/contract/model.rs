@@ -52,6 +52,9 @@ pub struct Model {
 const OWN_TOOLS_TOKENS: u64 = 3000;
 /// A model gets tandem's MCP tools only if they leave this many tokens for the conversation.
 const LEAST_ROOM_BESIDE_OWN_TOOLS: u64 = 3 * OWN_TOOLS_TOKENS;
+/// What the description of the one tool that fetches a stubbed result takes.
+const FETCH_TOOL_TOKENS: u64 = 150;
+const LEAST_ROOM_BESIDE_FETCH_TOOL: u64 = 1000;
 
 impl Model {
     /// Whether one message may hold several calls. Some local models' templates refuse that, and
@@ -60,13 +63,28 @@ impl Model {
         !self.is_strict || self.name.as_deref().is_some_and(|name| name.contains("claude"))
     }
 
+    /// The tokens that the harness leaves for the conversation and for tandem's tools.
+    pub fn room(&self) -> u64 {
+        self.window.saturating_sub(self.preamble + self.reserve)
+    }
+
+    pub fn has_room_for_fetch_tool(&self) -> bool {
+        self.room() >= FETCH_TOOL_TOKENS + LEAST_ROOM_BESIDE_FETCH_TOOL
+    }
+
     pub fn has_room_for_own_tools(&self) -> bool {
-        self.window >= self.preamble + self.reserve + OWN_TOOLS_TOKENS + LEAST_ROOM_BESIDE_OWN_TOOLS
+        self.room() >= OWN_TOOLS_TOKENS + LEAST_ROOM_BESIDE_OWN_TOOLS
     }
 
     /// About what each request holds besides the conversation, when tandem has started the harness.
     pub fn whole_preamble(&self) -> u64 {
-        self.preamble + if self.has_room_for_own_tools() { OWN_TOOLS_TOKENS } else { 0 }
+        if self.has_room_for_own_tools() {
+            self.preamble + OWN_TOOLS_TOKENS
+        } else if self.has_room_for_fetch_tool() {
+            self.preamble + FETCH_TOOL_TOKENS
+        } else {
+            self.preamble
+        }
     }
 }
 

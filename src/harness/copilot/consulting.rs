@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use serde_json::json;
+use wildmatch::WildMatch;
 
 use super::{Copilot, storage};
-use crate::harness::consulting::SERVER_NAME;
+use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME};
 use crate::harness::jsonl::for_each_batch;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
 use crate::platform::environment::Environment;
 
 const SERVERS: &str = "--additional-mcp-config";
@@ -14,17 +15,26 @@ const AVAILABLE: &str = "--available-tools";
 
 impl Consulting for Copilot {
     /// A denial wins over whatever the user has allowed.
-    fn confine(&self, program: &mut Program, _access: Access) -> Result<()> {
+    fn confine(
+        &self,
+        program: &mut Program,
+        _access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()> {
         options::remove(
             &mut program.args,
             &[AVAILABLE, SERVERS, "--autopilot", "--mode", "--plan", "--fleet", "--agent"],
         );
-        let limits = [
-            &format!("{AVAILABLE}=view,grep,rg,glob"),
-            "--deny-tool=write",
-            "--deny-tool=shell",
-            "--disable-builtin-mcps",
-        ];
+        let mut available = format!("{AVAILABLE}=view,grep,rg,glob");
+        let fetch_tool = format!("{SERVER_NAME}-{FETCH_TOOL}");
+        if let Some(server) = server
+            && !is_excluded(&program.args, &fetch_tool)
+        {
+            self.register(program, server);
+            available += &format!(",{fetch_tool}");
+        }
+        let limits =
+            [&available, "--deny-tool=write", "--deny-tool=shell", "--disable-builtin-mcps"];
         program.args.extend(limits.map(str::to_owned));
         Ok(())
     }
@@ -38,7 +48,7 @@ impl Consulting for Copilot {
         &[".copilot", ".mcp.json"]
     }
 
-    /// It asks before each tool, as for any server.
+    /// It asks before each other tool, as for any server.
     fn register(&self, program: &mut Program, server: &OwnServer) {
         let own = json!({ "type": "local", "command": server.program, "args": server.args, "tools": ["*"],
             "timeout": server.timeout.as_millis() });
@@ -47,7 +57,15 @@ impl Consulting for Copilot {
             SERVERS,
             &json!({ "mcpServers": { SERVER_NAME: own } }).to_string(),
         );
-        program.args.extend(server.is_approved.then(|| format!("--allow-tool={SERVER_NAME}")));
+        let mut allowance = format!("--allow-tool={SERVER_NAME}");
+        if !server.is_approved {
+            allowance += &format!("({FETCH_TOOL})");
+        }
+        program.args.push(allowance);
+    }
+
+    fn result_limit(&self) -> ResultLimit {
+        ResultLimit::of_bytes(20 << 10)
     }
 
     /// Only its events say that it is in plan mode.
@@ -66,4 +84,12 @@ impl Consulting for Copilot {
         });
         is_planning || read.is_err()
     }
+}
+
+/// Whether the user has excluded a tool of tandem's server. Copilot ignores that beside a list of the
+/// available tools.
+fn is_excluded(args: &[String], tool: &str) -> bool {
+    let lists = options::lists(args, &["--excluded-tools"]);
+    let mut patterns = lists.iter().flat_map(|list| options::rules_in(list, &[',']));
+    patterns.any(|pattern| pattern == SERVER_NAME || WildMatch::new(&pattern).matches(tool))
 }

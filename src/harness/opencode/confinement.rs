@@ -14,6 +14,8 @@ const EDITS: &str = "edit *";
 const OUTSIDE_PATHS: &str = "external_directory *";
 /// A subagent would have tools of its own. `*_*` is every tool of an MCP server.
 const DENIED: [&str; 3] = ["bash *", "task *", "*_* *"];
+/// To allow this would overrule a denial of the user's. A request is judged by the user's rules.
+const FETCHING: &str = "tandem_fetch_result *";
 
 /// tandem's own option, for the command that drives the turn.
 pub fn option(access: Access) -> &'static str {
@@ -32,7 +34,7 @@ pub fn access_in(args: &[String]) -> Option<Access> {
 fn own_rules(access: Access) -> Vec<(&'static str, Action)> {
     let edits = (EDITS, if access == Access::Edit { Action::Ask } else { Action::Deny });
     let denials = DENIED.into_iter().map(|name| (name, Action::Deny));
-    denials.chain([edits, (OUTSIDE_PATHS, Action::Ask)]).collect()
+    denials.chain([edits, (OUTSIDE_PATHS, Action::Ask), (FETCHING, Action::Ask)]).collect()
 }
 
 pub fn settings(access: Access, agent: &str) -> Value {
@@ -86,7 +88,8 @@ mod tests {
     #[test]
     fn a_turn_starts_only_if_nothing_overrules_its_confinement() {
         let own = ["bash *,*,deny", "task *,*,deny", "*_* *,*,deny", "edit *,*,deny"];
-        let own = [&own[..], &["external_directory *,*,ask"]].concat();
+        let own =
+            [&own[..], &["external_directory *,*,ask", "tandem_fetch_result *,*,ask"]].concat();
         let check = |access, own: &[&str], later: &[&str]| {
             let rules = Rules::of(&[&["*,*,allow"], own, later].concat());
             users_rules(access, rules).ok().map(|rules| rules.0.len())

@@ -4,25 +4,35 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::rules::{self, EDIT};
-use super::{Opencode, caller, config, confinement};
+use super::{Opencode, caller, config, confinement, fetching};
 use crate::harness::consulting::SERVER_NAME;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit};
 use crate::platform::environment::Environment;
 
 /// The tools besides `ask_*` that a read-only caller is refused.
 const DIRECTING_TOOLS: [&str; 3] = ["spawn", "send", "close"];
 
 impl Consulting for Opencode {
-    fn confine(&self, program: &mut Program, access: Access) -> Result<()> {
+    fn confine(
+        &self,
+        program: &mut Program,
+        access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()> {
         program.args.retain(|arg| arg != "--auto");
         program.args.push(confinement::option(access).to_owned());
-        if super::is_second(program) {
-            return Ok(());
+        if !super::is_second(program) {
+            let config = config::merged(&program.env);
+            let names = config["mcp"].as_object().into_iter().flat_map(Map::keys);
+            let others = names.filter(|name| server.is_none() || *name != SERVER_NAME);
+            let off: Value = others.map(|name| (name, json!({ "enabled": false }))).collect();
+            config::add(&mut program.env, json!({ "mcp": off }))?;
         }
-        let config = config::merged(&program.env);
-        let names = config["mcp"].as_object().into_iter().flat_map(Map::keys);
-        let off: Value = names.map(|name| (name, json!({ "enabled": false }))).collect();
-        config::add(&mut program.env, json!({ "mcp": off }))
+        // The command that drives the turn approves the tool, by the rules that opencode reports.
+        server.map_or(Ok(()), |server| {
+            let settings = server_settings(program, server);
+            config::add(&mut program.env, settings)
+        })
     }
 
     /// Version 2's requests for a permission do not say enough about an edit.
@@ -35,23 +45,36 @@ impl Consulting for Opencode {
     }
 
     fn register(&self, program: &mut Program, server: &OwnServer) {
-        let command = [std::slice::from_ref(&server.program), &server.args].concat();
-        let own =
-            json!({ "type": "local", "command": command, "timeout": server.timeout.as_millis() });
-        let mut settings = json!({ "mcp": { SERVER_NAME: own } });
-        if super::is_second(program) {
-            let own = json!({ "type": "local", "command": command, "codemode": false, "timeout": { "execution": server.timeout.as_millis() } });
-            settings = json!({ "mcp": { "servers": { SERVER_NAME: own } } });
-        } else if !server.is_approved {
+        let is_second = super::is_second(program);
+        let users = config::merged(&program.env);
+        let mut settings = server_settings(program, server);
+        if !is_second && !server.is_approved && !server.only_fetches {
             let tools = server.confined_tools.iter().map(String::as_str).chain(DIRECTING_TOOLS);
-            settings["permission"] = questions(&config::merged(&program.env), tools);
+            settings["permission"] = questions(&users, tools);
         }
+        config::merge(&mut settings, fetching::approvals(&users, is_second));
         // opencode itself reports settings of the user's that are not JSON.
         let _ = config::add(&mut program.env, settings);
     }
 
+    fn result_limit(&self) -> ResultLimit {
+        ResultLimit { lines: 2000, ..ResultLimit::of_bytes(50 << 10) }
+    }
+
     fn is_read_only(&self, env: &Environment, caller: &Caller) -> bool {
         caller.client == super::LOGIN.client && !caller::may_edit(env, caller).unwrap_or(false)
+    }
+}
+
+fn server_settings(program: &Program, server: &OwnServer) -> Value {
+    let command = [std::slice::from_ref(&server.program), &server.args].concat();
+    let timeout = server.timeout.as_millis();
+    if super::is_second(program) {
+        let own = json!({ "type": "local", "command": command, "codemode": false,
+            "timeout": { "execution": timeout } });
+        json!({ "mcp": { "servers": { SERVER_NAME: own } } })
+    } else {
+        json!({ "mcp": { SERVER_NAME: { "type": "local", "command": command, "timeout": timeout } } })
     }
 }
 

@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::guard::Guard;
 use super::rules::{OUTSIDE, Rules};
 use super::server::{self, Client, POLL, Server, TIMEOUT};
-use super::{confinement, failure, flags, v2};
+use super::{confinement, failure, fetching, flags, v2};
 use crate::harness::{Access, Cause, Failure, options};
 use crate::platform::environment::Environment;
 
@@ -110,6 +110,8 @@ enum Grants {
     Confined {
         folder: PathBuf,
         guard: Option<Guard>,
+        /// The user's rules let the model fetch a stubbed result.
+        may_fetch: bool,
     },
 }
 
@@ -121,8 +123,10 @@ impl Grants {
         };
         let agent = options::values(args, &["--agent"]).pop().context("name an agent")?;
         let rules = confinement::users_rules(access, Rules::fetch(client, &env.cwd, &agent, id)?)?;
+        let deciding = rules.deciding(fetching::TOOL, "*");
+        let may_fetch = deciding.is_none_or(|it| fetching::is_approved(&it.permission, it.action));
         let guard = (access == Access::Edit).then(|| Guard::new(env, client, rules)).transpose()?;
-        Ok(Self::Confined { folder: env.cwd.clone(), guard })
+        Ok(Self::Confined { folder: env.cwd.clone(), guard, may_fetch })
     }
 
     fn reply_to(&self, request: &Value) -> Value {
@@ -132,6 +136,13 @@ impl Grants {
                 "that path is outside the project; name its files by their paths under {}",
                 folder.display()
             )),
+            Self::Confined { may_fetch, .. } if request["permission"] == fetching::TOOL => {
+                if *may_fetch {
+                    json!({ "reply": "once" })
+                } else {
+                    refusal("the user's rules do not allow that tool".to_owned())
+                }
+            }
             Self::None | Self::Confined { guard: None, .. } => json!({ "reply": "reject" }),
             Self::Confined { guard: Some(guard), .. } if let Err(reason) = guard.check(request) => {
                 refusal(format!("{reason:#}"))

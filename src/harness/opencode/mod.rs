@@ -10,6 +10,7 @@ mod decode;
 mod drive;
 mod encode;
 mod failure;
+mod fetching;
 mod flags;
 mod guard;
 mod holder;

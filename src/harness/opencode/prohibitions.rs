@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::rules::{EDIT, matches};
+use super::rules::{Action, EDIT, matches};
 use super::{Opencode, SPEC, config, is_second};
 use crate::harness::setup::keys;
 use crate::harness::{
@@ -20,10 +20,10 @@ const BASH: &str = "bash";
 const SHELL: &str = "shell";
 
 /// One rule, in the form of either version.
-struct Rule {
-    tool: String,
-    pattern: String,
-    is_denial: bool,
+pub struct Rule {
+    pub tool: String,
+    pub pattern: String,
+    pub action: Action,
 }
 
 impl Prohibitions for Opencode {
@@ -34,7 +34,7 @@ impl Prohibitions for Opencode {
             config::merge(&mut settings, json!({ "permission": rules }));
         }
         let rules = general_rules(&settings);
-        let denials = rules.iter().enumerate().filter(|(_, rule)| rule.is_denial);
+        let denials = rules.iter().enumerate().filter(|(_, rule)| rule.action == Action::Deny);
         denials.filter_map(|(at, rule)| prohibition(program, rule, &rules[at + 1..])).collect()
     }
 
@@ -62,11 +62,15 @@ impl Prohibitions for Opencode {
     }
 }
 
-fn general_rules(settings: &Value) -> Vec<Rule> {
+pub fn general_rules(settings: &Value) -> Vec<Rule> {
     let mut rules = Vec::new();
     let mut add = |tool: &str, pattern: &str, action: &Value| {
-        let is_denial = action == "deny" || action == false;
-        rules.push(Rule { tool: tool.to_owned(), pattern: pattern.to_owned(), is_denial });
+        let action = match action {
+            _ if action == "deny" || action == false => Action::Deny,
+            _ if action == "ask" => Action::Ask,
+            _ => Action::Allow,
+        };
+        rules.push(Rule { tool: tool.to_owned(), pattern: pattern.to_owned(), action });
     };
     for (tool, is_on) in settings["tools"].as_object().into_iter().flatten() {
         add(tool, "*", is_on);
@@ -90,7 +94,8 @@ fn general_rules(settings: &Value) -> Vec<Rule> {
 /// `None` if one of the `later` rules allows all that `rule` denies.
 fn prohibition(program: &Program, rule: &Rule, later: &[Rule]) -> Option<Prohibition> {
     let Rule { tool, pattern, .. } = rule;
-    let mut exceptions = later.iter().filter(|it| !it.is_denial && matches(&it.tool, tool));
+    let mut exceptions =
+        later.iter().filter(|it| it.action != Action::Deny && matches(&it.tool, tool));
     if exceptions.clone().any(|it| matches(&it.pattern, pattern)) {
         return None;
     }
@@ -142,7 +147,7 @@ fn spelled(program: &Program, rule: &Prohibition) -> Option<Vec<Rule>> {
     if patterns.iter().any(|it| it.contains("{env:") || it.contains("{file:")) {
         return None;
     }
-    let denial = |pattern| Rule { tool: tool.to_owned(), pattern, is_denial: true };
+    let denial = |pattern| Rule { tool: tool.to_owned(), pattern, action: Action::Deny };
     Some(patterns.into_iter().map(denial).collect())
 }
 

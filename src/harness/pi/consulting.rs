@@ -4,15 +4,27 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Pi, extension};
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, options};
+use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME};
+use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
 use crate::platform::environment::Environment;
 
 pub const TOOLS: [&str; 2] = ["-t", "--tools"];
+const NO_MCP: &str = "--no-mcp";
 
 impl Consulting for Pi {
-    fn confine(&self, program: &mut Program, _access: Access) -> Result<()> {
-        options::substitute(&mut program.args, &TOOLS, "--tools", "read,grep,find,ls");
-        program.args.push("--no-mcp".to_owned());
+    fn confine(
+        &self,
+        program: &mut Program,
+        _access: Access,
+        server: Option<&OwnServer>,
+    ) -> Result<()> {
+        let mut tools = "read,grep,find,ls".to_owned();
+        if let Some(server) = server {
+            self.register(program, server);
+            tools += &format!(",mcp__{SERVER_NAME}__{FETCH_TOOL}");
+        }
+        options::substitute(&mut program.args, &TOOLS, "--tools", &tools);
+        program.args.push(NO_MCP.to_owned());
         Ok(())
     }
 
@@ -25,10 +37,21 @@ impl Consulting for Pi {
         &[".pi"]
     }
 
+    /// pi cannot turn off all servers but one. So the extension itself offers the tool of a server that
+    /// only fetches.
     fn register(&self, program: &mut Program, server: &OwnServer) {
+        if options::find(&program.args, &[NO_MCP]).is_some() {
+            return;
+        }
         let own = json!({ "command": server.program, "args": server.args, "exposure": "direct",
             "timeout": server.timeout.as_secs() });
-        extension::set(&mut program.env, extension::SERVER, &own.to_string());
+        let variable = if server.only_fetches { extension::FETCHER } else { extension::SERVER };
+        extension::set(&mut program.env, variable, &own.to_string());
+    }
+
+    /// The extension keeps pi from cutting this tool's results, so only the window limits them.
+    fn result_limit(&self) -> ResultLimit {
+        ResultLimit::of_bytes(usize::MAX)
     }
 
     /// It has no permissions. For one without the tools to change files, the extension says so.

@@ -15,6 +15,7 @@ use crate::platform::private;
 
 const SOURCE: &str = include_str!("extension.ts");
 pub const SERVER: &str = "TANDEM_PI_SERVER";
+pub const FETCHER: &str = "TANDEM_PI_FETCHER";
 pub const READ_ONLY: &str = "TANDEM_PI_READ_ONLY";
 pub const DENIED: &str = "TANDEM_PI_DENIED";
 pub const NOTES: &str = "TANDEM_PI_NOTES";

@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
 
 // As much of pi's interface as is used here.
@@ -24,6 +25,7 @@ interface Event {
   messages?: Message[];
   toolName?: string;
   input?: { path?: unknown };
+  structuredContent?: { content?: object[] };
   oldLeafId?: string;
   status?: number;
   headers?: Record<string, string>;
@@ -36,6 +38,14 @@ interface Pi {
   getActiveTools(): string[];
   setActiveTools(names: string[]): void;
   registerMcpServer(name: string, config: object): void;
+  registerTool(tool: {
+    name: string;
+    label: string;
+    description: string;
+    parameters: object;
+    annotations: object;
+    execute(id: string, input: object): Promise<object>;
+  }): void;
   registerCommand(
     name: string,
     command: { description: string; handler(args: string, context: Context): Promise<void> },
@@ -44,6 +54,74 @@ interface Pi {
 
 const READING = ["read", "grep", "find", "ls"];
 const CHANGING = ["bash", "edit", "write"];
+
+const FETCH_TOOL = "mcp__tandem__fetch_result";
+
+interface Server {
+  command: string;
+  args: string[];
+}
+
+// Node's own reader of lines also splits at characters that JSON leaves unescaped.
+async function* lines(stream: Readable): AsyncGenerator<string> {
+  let rest = "";
+  for await (const chunk of stream.setEncoding("utf8")) {
+    const pieces = (rest + chunk).split("\n");
+    rest = pieces.pop() ?? "";
+    yield* pieces;
+  }
+}
+
+// Starts the server for one request, and returns that request's result.
+async function request<Result>(server: Server, method: string, params: object): Promise<Result> {
+  const child = spawn(server.command, server.args, { stdio: ["pipe", "pipe", "ignore"] });
+  for (const part of [child, child.stdin]) part.on("error", () => {});
+  const send = (message: object) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  const clientInfo = { name: "pi", version: "extension" };
+  send({ id: 1, method: "initialize", params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo } });
+  send({ method: "notifications/initialized" });
+  send({ id: 2, method, params });
+  try {
+    for await (const line of lines(child.stdout)) {
+      const { id, result, error } = JSON.parse(line);
+      if (id === 2 && error) throw new Error(error.message);
+      if (id === 2) return result;
+    }
+    throw new Error("tandem's server has ended without an answer");
+  } finally {
+    child.stdin.end();
+  }
+}
+
+// Offers the server's only tool as one of the extension's, which pi keeps when MCP is off.
+async function offerFetchTool(pi: Pi, server: Server): Promise<void> {
+  type Listed = { name: string; description: string; inputSchema: object; annotations: object };
+  type Called = { content: { text?: string }[]; isError?: boolean };
+  const { tools } = await request<{ tools: Listed[] }>(server, "tools/list", {});
+  const { name, description, inputSchema, annotations } = tools[0];
+  pi.registerTool({
+    name: FETCH_TOOL,
+    label: `tandem/${name}`,
+    description,
+    parameters: inputSchema,
+    annotations,
+    async execute(_, input) {
+      const { content, isError } = await request<Called>(server, "tools/call", { name, arguments: input });
+      if (isError) throw new Error(content[0].text);
+      return { content, details: {} };
+    },
+  });
+}
+
+// pi cuts the middle out of an MCP result of over 20 kB, though its own tools return more. It keeps the
+// whole for scripts.
+function keepFetchedWhole(pi: Pi): void {
+  pi.on("tool_result", ({ toolName, structuredContent }) => {
+    if (toolName === FETCH_TOOL && structuredContent?.content) {
+      return { content: structuredContent.content, structuredContent };
+    }
+  });
+}
 
 function keepReadOnly(pi: Pi): void {
   const isHarmless = (tool = ""): boolean =>
@@ -206,7 +284,7 @@ function stopAtInterrupt(pi: Pi): void {
   process.on("SIGINT", () => stop());
 }
 
-export default function (pi: Pi): void {
+export default async function (pi: Pi): Promise<void> {
   const { TANDEM_PI_SERVER: server, TANDEM_PI_STATE: state, TANDEM_PI_REPORTER: reporter } = process.env;
   if (server) {
     const config: { args: string[] } = JSON.parse(server);
@@ -215,6 +293,11 @@ export default function (pi: Pi): void {
       const args = mayChange ? config.args : [...config.args, "--read-only"];
       pi.registerMcpServer("tandem", { ...config, args });
     });
+    keepFetchedWhole(pi);
+  }
+  if (process.env.TANDEM_PI_FETCHER) {
+    // pi has to start, and keep to the rules below, even if the server does not.
+    await offerFetchTool(pi, JSON.parse(process.env.TANDEM_PI_FETCHER)).catch(() => {});
   }
   if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
   if (process.env.TANDEM_PI_DENIED) keepToDenyRules(pi, JSON.parse(process.env.TANDEM_PI_DENIED));

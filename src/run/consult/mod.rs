@@ -16,10 +16,8 @@ use super::launch::{self, Prepared, Purpose};
 use super::second_try::Headless;
 use crate::access::{Audience, Roster, scope};
 use crate::conversation::{Event, Key};
-use crate::harness::{Access, Change, Decoded, Found, OwnServer, Program, Tokens};
-use crate::installation::Installation;
+use crate::harness::{Access, Change, Decoded, Found, Program, Tokens};
 use crate::participant::Participant;
-use crate::platform::environment::own_program;
 use crate::problem::Problem;
 use crate::programs;
 use crate::session::Client;
@@ -31,9 +29,6 @@ use crate::sync::{self, Goal, Lease};
 
 /// The longest that the `wait` tool may be asked to take.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-/// A harness is told to wait this much longer for an MCP call than tandem does, so that the model gets
-/// tandem's own explanation of a timeout.
-const MARGIN: Duration = Duration::from_secs(120);
 
 pub struct Question<'a> {
     pub participant: Participant,
@@ -64,41 +59,6 @@ impl Reply {
 
 pub fn tool_name(participant: Participant) -> String {
     format!("ask_{participant}")
-}
-
-/// Gives one launch of a harness tandem's MCP server, unless the configuration says not to, or its
-/// tools would crowd the conversation out of a small window.
-pub fn register_server(
-    installation: &Installation,
-    session: &Session,
-    participant: Participant,
-    program: &mut Program,
-) {
-    if programs::next_model(&installation.store, participant, session)
-        .is_ok_and(|model| !model.has_room_for_own_tools())
-    {
-        return;
-    }
-    if installation.config.mcp.is_registered
-        && let Some(tandem) = own_program()
-    {
-        let server = OwnServer {
-            program: tandem,
-            args: vec!["mcp".to_owned()],
-            timeout: installation.config.mcp.timeout.max(LONGEST_WAIT) + MARGIN,
-            is_approved: installation.config.mcp.is_approved,
-            confined_tools: installation
-                .store
-                .participants
-                .iter()
-                .copied()
-                .map(tool_name)
-                .collect(),
-        };
-        if let Ok(consulting) = participant.consulting() {
-            consulting.register(program, &server);
-        }
-    }
 }
 
 /// A session by its id or name, or by the id of one of its native sessions.

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -10,9 +11,30 @@ use serde_json::json;
 use super::rows::Rows;
 use super::{launch, permissions};
 use crate::harness::Failure;
-use crate::harness::opencode::server::{POLL, Server, TIMEOUT};
-use crate::harness::opencode::{confinement, database, failure, flags};
+use crate::harness::consulting::SERVER_NAME;
+use crate::harness::opencode::server::{Client, POLL, Server, TIMEOUT};
+use crate::harness::opencode::{confinement, database, failure, fetching, flags};
 use crate::platform::environment::Environment;
+
+/// opencode takes up a server's tools a moment after it has connected, and does not say when.
+const TIME_TO_TAKE_UP_TOOLS: Duration = Duration::from_millis(250);
+
+/// opencode would send its first request without the tools of a server that is still starting.
+fn wait_for_own_server(client: &Client) -> Result<()> {
+    permissions::wait_for_plugins(client)?;
+    let deadline = Instant::now() + TIMEOUT;
+    while Instant::now() < deadline {
+        let servers = client.get("/api/mcp", TIMEOUT)?;
+        let mut listed = servers["data"].as_array().into_iter().flatten();
+        let Some(own) = listed.find(|it| it["name"] == SERVER_NAME) else { break };
+        if own["status"]["status"] != "pending" {
+            std::thread::sleep(TIME_TO_TAKE_UP_TOOLS);
+            break;
+        }
+        std::thread::sleep(POLL / 4);
+    }
+    Ok(())
+}
 
 pub fn turn(
     env: &Environment,
@@ -27,6 +49,9 @@ pub fn turn(
     if is_confined {
         permissions::ensure_confined(client, &env.cwd, id)?;
     }
+    let may_fetch = is_confined && permissions::may_fetch(client, &env.cwd, id)?;
+    // A turn without tandem's tools is better than none.
+    let _ = wait_for_own_server(client);
     let ((sender, news), mut events) = (channel(), client.events()?);
     std::thread::spawn(move || events.try_for_each(|event| sender.send(event)));
     let post = |session: &str, what: &str, body| {
@@ -55,10 +80,11 @@ pub fn turn(
         }
         // An event that was too long to read may be the request for a large edit.
         if event["type"] == "permission.asked" || event.is_null() {
-            let decision =
-                if !is_confined && flags::is_on(args, "auto") { "once" } else { "reject" };
+            let grants_all = !is_confined && flags::is_on(args, "auto");
             let open = client.get("/api/permission/request", TIMEOUT)?;
             for request in open["data"].as_array().into_iter().flatten() {
+                let is_granted = grants_all || (may_fetch && request["action"] == fetching::TOOL);
+                let decision = if is_granted { "once" } else { "reject" };
                 let [session, request] =
                     ["sessionID", "id"].map(|it| request[it].as_str().unwrap_or_default());
                 let body = json!({ "decision": decision, "message": "nobody is there to give that permission" });

@@ -6,16 +6,18 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::harness::opencode::rules::Action;
 use crate::harness::opencode::server::{Client, POLL, TIMEOUT};
-use crate::harness::opencode::{config, rules};
+use crate::harness::opencode::{config, fetching, rules};
 use crate::platform::environment::Environment;
 use crate::problem::Problem;
 
 const READING: [&str; 3] = ["read", "glob", "grep"];
-/// `*_*` is every tool of an MCP server.
-const DENIED: [&str; 5] = ["edit", "shell", "subagent", "execute", "*_*"];
+const MCP_TOOLS: &str = "*_*";
+const DENIED: [&str; 5] = ["edit", "shell", "subagent", "execute", MCP_TOOLS];
 
 fn rule(action: &str, resource: &str, effect: &str) -> Value {
     json!({ "action": action, "resource": resource, "effect": effect })
@@ -24,12 +26,45 @@ fn rule(action: &str, resource: &str, effect: &str) -> Value {
 /// For a turn with nobody there to answer a question.
 pub fn limit(env: &mut Environment, agent: &str, is_confined: bool) -> Result<()> {
     let denied = DENIED.into_iter().filter(|_| is_confined).chain(["question"]);
-    let rules = Value::from_iter(denied.map(|action| rule(action, "*", "deny")));
+    let mut rules = Vec::from_iter(denied.map(|action| rule(action, "*", "deny")));
+    if is_confined {
+        // To allow it would overrule a denial of the user's. [`may_fetch`] judges each request.
+        rules.push(rule(fetching::TOOL, "*", "ask"));
+    }
     config::add(env, json!({ "agents": { agent: { "permissions": rules } } }))?;
+    if !is_confined {
+        return Ok(());
+    }
+    let mut allowed = Vec::from(READING);
+    if !has_policy_against(&config::merged(env), fetching::TOOL) {
+        allowed.push(fetching::TOOL);
+    }
     // These also refuse the tools that tandem does not know of.
-    let allowed = READING.map(|tool| rule("tool.use", &format!("{tool}:*"), "allow"));
-    let policies = Value::from_iter([rule("tool.use", "*", "deny")].into_iter().chain(allowed));
-    if is_confined { config::add(env, json!({ "policies": policies })) } else { Ok(()) }
+    let mut policies = vec![rule("tool.use", "*", "deny")];
+    policies.extend(allowed.iter().map(|tool| rule("tool.use", &format!("{tool}:*"), "allow")));
+    config::add(env, json!({ "policies": policies }))
+}
+
+fn has_policy_against(config: &Value, tool: &str) -> bool {
+    let lists = [&config["policies"], &config["experimental"]["policies"]];
+    lists.into_iter().filter_map(Value::as_array).flatten().any(|policy| {
+        let resource = policy["resource"].as_str().unwrap_or("*");
+        policy["action"] == "tool.use"
+            && policy["effect"] == "deny"
+            && rules::matches(resource, &format!("{tool}:*"))
+    })
+}
+
+/// Whether the user's rules, which come before those of [`limit`], let a confined turn fetch a stubbed
+/// result.
+pub fn may_fetch(client: &Client, folder: &Path, session: &str) -> Result<bool> {
+    let all = rules_of(client, folder, session)?;
+    let own = all.iter().rposition(|it| it["action"] == MCP_TOOLS).unwrap_or(all.len());
+    let name_in = |rule: &Value| rule["action"].as_str().unwrap_or("*").to_owned();
+    let deciding = all[..own].iter().rfind(|it| rules::matches(&name_in(it), fetching::TOOL));
+    let Some(deciding) = deciding else { return Ok(true) };
+    let action = Action::deserialize(&deciding["effect"]).unwrap_or(Action::Deny);
+    Ok(fetching::is_approved(&name_in(deciding), action))
 }
 
 /// Those of a turn: its agent's, and then its session's.
@@ -56,13 +91,18 @@ fn always(rules: &[Value], action: &str, effect: &str) -> bool {
     deciding.next().is_some_and(|it| it["effect"] == effect)
 }
 
-pub fn ensure_confined(client: &Client, folder: &Path, session: &str) -> Result<()> {
-    // Its rules come with its plugins, which it lists only once all have loaded.
+/// Its rules and its MCP servers come with its plugins, which it lists only once all have loaded.
+pub fn wait_for_plugins(client: &Client) -> Result<()> {
     let deadline = Instant::now() + TIMEOUT;
     while client.get("/api/plugin", TIMEOUT)?["data"][0].is_null() {
         ensure!(Instant::now() < deadline, "opencode does not finish loading its plugins");
         std::thread::sleep(POLL / 4);
     }
+    Ok(())
+}
+
+pub fn ensure_confined(client: &Client, folder: &Path, session: &str) -> Result<()> {
+    wait_for_plugins(client)?;
     let rules = rules_of(client, folder, session)?;
     ensure!(
         DENIED.iter().all(|action| always(&rules, action, "deny")),
