@@ -173,13 +173,19 @@ pub fn with_scratch<T>(
             && replica.participant == participant
             && !Lease::is_named_taken(engine.store(), &replica.native.id)
     };
-    for abandoned in
-        engine.store().replicas_of(&session.id)?.iter().filter(|replica| is_abandoned(replica))
-    {
-        // It is tried again next time, and is no reason to refuse this question.
-        let _ = remove(abandoned);
+    // Only the holder of this lease may reuse an id. So only it removes others' replicas, or one
+    // might remove a new native session in the belief that it is the old one of that id.
+    let first =
+        Lease::take_named(engine.store(), &format!("{}.scratch.{participant}", session.id))?;
+    let mut purpose = Purpose::FurtherScratch;
+    if first.is_some() {
+        purpose = Purpose::Scratch;
+        for abandoned in engine.store().replicas_of(&session.id)?.into_iter().filter(is_abandoned) {
+            // It is tried again next time, and is no reason to refuse this question.
+            let _ = remove(&abandoned);
+        }
     }
-    let native = sync::create_native(engine, session, participant, Purpose::Scratch, program)?;
+    let native = sync::create_native(engine, session, participant, purpose, program)?;
     let lease =
         Lease::take_named(engine.store(), &native.id)?.context("the scratch session is in use")?;
     let mut scratch =

@@ -150,7 +150,8 @@ pub fn add_turn(
     prompt: &str,
     answer: Content<Event>,
 ) -> Result<()> {
-    let key = Key::of(&scratch.native.id);
+    // Not the native id, which the next scratch replica may have too.
+    let key = Key::of(uuid::Uuid::new_v4());
     let prompt = Found::new(key, Event::Prompt(Message::new(prompt)), None);
     let answer = Found::new(key.part("answer"), for_tandem(answer), None);
     let turn = [Found { anchor: Some(String::new()), ..prompt }, answer].map(Decoded::Event);

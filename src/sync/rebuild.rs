@@ -17,6 +17,8 @@ pub enum Purpose {
     /// A current replica, in place of one in which a turn has just failed.
     SecondTry,
     Scratch,
+    /// A scratch replica while the participant has another, whose id it must not take.
+    FurtherScratch,
 }
 
 /// Has the harness make an empty native session for the session's current conversation.
@@ -27,7 +29,11 @@ pub fn create_native(
     purpose: Purpose,
     program: &Program,
 ) -> Result<Native> {
-    let state = if purpose == Purpose::Scratch { &State::SCRATCH } else { &State::Current };
+    let state = match purpose {
+        Purpose::Current | Purpose::SecondTry => &State::Current,
+        Purpose::Scratch | Purpose::FurtherScratch => &State::SCRATCH,
+    };
+    let cache_key = Key::of(&session.id).part(participant);
     let title = if state.is_scratch() {
         Some(titles::placeholder(session))
     } else {
@@ -45,9 +51,16 @@ pub fn create_native(
             opening_note: &opening_note,
             earlier: &earlier,
             is_second_try: purpose == Purpose::SecondTry,
-            cache_key: state.is_scratch().then(|| Key::of(&session.id).part(participant)),
+            cache_key: state.is_scratch().then_some(cache_key),
+            reusable_id: (purpose == Purpose::Scratch).then(|| reusable_id(cache_key)),
         },
     )
+}
+
+fn reusable_id(key: Key) -> uuid::Uuid {
+    let hash = blake3::hash(key.to_string().as_bytes());
+    let bytes = std::array::from_fn(|at| hash.as_bytes()[at]);
+    uuid::Builder::from_random_bytes(bytes).into_uuid()
 }
 
 /// Gives the participant an empty current replica, in place of any that it has.

@@ -2,21 +2,30 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::fake::{Fake, answer, bash, prompt, records, result};
 use crate::long_session::{self, USUAL_TURNS, parallel_commands};
 use crate::mcp_client::Client;
 use crate::real::{Real, Request, Versions};
-use crate::world::{TANDEM, stdout_of};
+use crate::world::stdout_of;
 
-/// A session of Claude's with so many turns, and a change to review.
 fn with_history(turns: usize) -> Real {
-    let real = Real::start(Versions::Newest);
+    add_history(Real::start(Versions::Newest), turns)
+}
+
+/// Adds a session of Claude's with so many turns, and a change to review.
+fn add_history(real: Real, turns: usize) -> Real {
     fs::write(real.project.join("file.txt"), "before\n").unwrap();
     real.commit_all(&real.project);
     fs::write(real.project.join("file.txt"), "after\n").unwrap();
     real.tandem(&["import", long_session::write(&real, turns).to_str().unwrap()]);
     real
+}
+
+fn has_parallel_calls(request: &Request) -> bool {
+    let kinds = request.history.iter().map(|step| step["kind"].as_str().unwrap());
+    Vec::from_iter(kinds).join(" ").contains("call call result result")
 }
 
 #[track_caller]
@@ -66,10 +75,7 @@ fn real_later_questions_to_codex_are_cached_and_know_nothing_of_the_first() {
 fn real_a_review_goes_on_without_a_breakpoint_that_the_provider_refuses() {
     let real = with_history(1);
     real.refuse_histories_with(r#"is done.","cache_control""#, "invalid", "Too many breakpoints");
-    let review: Value = serde_json::from_str(&stdout_of(
-        real.command(TANDEM, &["review", "--on", "claude", "--json"]).output().unwrap(),
-    ))
-    .unwrap();
+    let review = real.json(&["review", "--on", "claude"]);
     assert!(review["answer"].as_str().unwrap().starts_with("REPLY-"), "{review}");
     assert!(real.requests("claude").len() > 1, "the first request is refused");
 }
@@ -80,12 +86,42 @@ fn real_a_return_finds_the_last_request_cached_after_parallel_calls() {
     real.script("parts", &parallel_commands(12));
     let claudes_last = real.run("claude", "warm up");
     let codexs_last = real.run("codex", "#do:parts");
-    let reads = codexs_last.history.iter().map(|step| step["kind"].as_str().unwrap());
-    assert!(Vec::from_iter(reads).join(" ").contains("call call result result"));
+    assert!(has_parallel_calls(&codexs_last));
     for (harness, last) in [("claude", claudes_last), ("codex", codexs_last)] {
         let back = real.run(harness, "back again");
         assert!(back.history.starts_with(&last.history), "{harness}");
         assert!(back.usage.cache_read * 100 >= last.usage.input * 95, "{harness} {:?}", back.usage);
         assert!(back.count("part-11") > 0, "{harness}");
     }
+}
+
+#[test]
+fn real_a_second_review_by_copilot_is_cached_and_joins_the_conversation_too() {
+    let mut real = add_history(Real::with(&["claude", "copilot"]), 2);
+    real.set_variable("COPILOT_PROVIDER_TYPE", "openai");
+    for _ in 0..2 {
+        real.tandem(&["review", "--on", "copilot"]);
+    }
+    let second = real.last_request("copilot");
+    assert_mostly_cached(&second);
+    assert!(has_parallel_calls(&second));
+    assert_eq!(real.tandem(&["log"]).matches("asks for a review").count(), 2);
+}
+
+#[test]
+fn parallel_calls_stay_together_when_a_sync_comes_between_their_results() {
+    let fake = Fake::paired();
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude> ");
+    let start = vec![prompt("go"), bash("a"), bash("b"), result("a", "one")];
+    for step in [start, vec![result("b", "two")], vec![answer("done")]] {
+        fake.claude_writes(&step);
+        fake.tandem(&["sync"]);
+    }
+    let lines = records(&fake.native_file("codex"));
+    let kinds = lines.iter().filter_map(|line| line["payload"]["type"].as_str());
+    let calls = Vec::from_iter(kinds.filter(|kind| kind.starts_with("function_call")));
+    let expected =
+        ["function_call", "function_call", "function_call_output", "function_call_output"];
+    assert_eq!(calls, expected);
 }

@@ -51,6 +51,9 @@ pub struct NewSession<'a> {
     /// Set for a session that repeats the history of the earlier ones with this key. A provider
     /// that keeps a cache for each session should take them all for one.
     pub cache_key: Option<Key>,
+    /// An id that earlier sessions with that key could take, and that no other is using now. It is
+    /// for a harness that tells its model the session's id.
+    pub reusable_id: Option<uuid::Uuid>,
 }
 
 /// A process that certainly has a native session open.

@@ -408,9 +408,11 @@ impl Decoder {
             self.add_image(image, &mut output, origin, out);
         }
         self.hook_context.retain(|context| !output.text.contains(context));
-        let Some(call) = self.calls.take(&data["toolCallId"], (source, &output), out) else {
+        let Some(mut call) = self.calls.take(&data["toolCallId"], (source, &output), out) else {
             return;
         };
+        // One record may copy several calls, so each one's result names its original.
+        call.source.copy_of = source.copy_of.or(call.source.copy_of);
         if call.name == USERS_SHELL {
             let note = wording::user_command(
                 call.input["command"].as_str().unwrap_or_default(),

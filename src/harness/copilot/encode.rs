@@ -147,15 +147,19 @@ impl Writer<'_> {
             self.answer(key, &api_call, text, &[])?;
         }
         for run in message.runs() {
+            let mut requests = Vec::new();
             let mut executions = Vec::new();
             for Call { key, tool, outcome } in run {
                 let (name, arguments, mut result) = tools::encode(tool, outcome);
                 let id = self.call_ids.next(key, &(self.mint)(key));
                 result["toolCallId"] = json!(id);
-                let request = json!({ "toolCallId": id, "name": name, "arguments": arguments });
-                self.answer(key, &api_call, "", &[request])?;
+                requests.push(json!({ "toolCallId": id, "name": name, "arguments": arguments }));
                 let start = json!({ "toolCallId": id, "toolName": name, "arguments": arguments });
                 executions.push((key, start, result));
+            }
+            // Copilot sends calls together only if they are in one record.
+            if let Some(&(first, ..)) = executions.first() {
+                self.answer(first, &api_call, "", &requests)?;
             }
             for (key, start, result) in executions {
                 self.push(key, "tool.execution_start", start)?;

@@ -121,7 +121,12 @@ impl Harness for Copilot {
     }
 
     fn create(&self, program: &Program, new: &NewSession) -> Result<Native> {
-        let native = storage::session(&program.env, &uuid::Uuid::new_v4().to_string());
+        // Its system prompt names the session's folder, so with a new id nothing after that is cached.
+        let reused = new.reusable_id.map(|id| storage::session(&program.env, &id.to_string()));
+        let native = match reused {
+            Some(native) if !native.path.exists() => native,
+            _ => storage::session(&program.env, &uuid::Uuid::new_v4().to_string()),
+        };
         if let Some(model) = new.earlier.last().and_then(storage::selected_model) {
             encode::start(&native, &program.env.cwd, &model)?;
         }
