@@ -1,8 +1,8 @@
 //! Generates a Claude Code session that is shaped like long real ones.
 //!
-//! Results are about 68% of its tokens: reads 45, commands 15 and searches 8. Arguments are 22%, most
+//! Results are about 70% of its words: reads 47, commands 16 and searches 9. Arguments are 23%, most
 //! of them edits', and answers and prompts the rest. A third of the results hold nine tenths of the
-//! results' tokens. The same size always gives the same words.
+//! results' words. The same size always gives the same words.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::world::World;
 
 /// The median history of the real sessions, 77,000 tokens, in turns.
-pub const USUAL_TURNS: usize = 10;
+pub const USUAL_TURNS: usize = 8;
 const WORDS: &str = "let match return self cursor offset buffer parse error value index the of test \
     passed for in if else impl struct pub use mod where type line file read write next first";
 const WORDS_IN_LINE: usize = 10;
@@ -66,9 +66,9 @@ impl Writer<'_> {
 
         let searches = [self.search(44), self.search(8)];
         self.reply(3, &searches);
-        let reads = [self.read(&main, 195), self.read(&other, 95)];
+        let reads = [self.read(&main, 185), self.read(&other, 90)];
         self.reply(0, &reads);
-        for lines in [22, 16, 12] {
+        for lines in [24, 18, 12] {
             let input = json!({ "file_path": main, "old_string": self.text(lines),
                 "new_string": self.text(lines + 4) });
             let result = format!("The file {} has been updated.", main.display());
