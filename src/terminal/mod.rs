@@ -10,6 +10,7 @@ mod console;
 mod csi;
 mod departure;
 mod input;
+mod interlude;
 mod link;
 mod modes;
 mod output;
@@ -33,6 +34,7 @@ use crate::platform::environment::Environment;
 pub(crate) use bar::{Bar, Item, Tone};
 pub(crate) use departure::{Departure, Quit};
 pub(crate) use input::Input;
+pub(crate) use interlude::Interlude;
 pub(crate) use output::{Noise, Remark};
 pub(crate) use remote::Remote;
 pub(crate) use signals::ignoring_ctrl_c;
@@ -52,6 +54,8 @@ pub(crate) struct Frame<'a> {
     /// If given, keys are held in it until [`Remote::tell_readiness`] lets them go. It keeps those that
     /// a harness has ended without.
     pub type_ahead: Option<&'a mut TypeAhead>,
+    /// The time since the last harness, which this run ends.
+    pub interlude: Option<Interlude>,
 }
 
 /// Told what happens during [`run`]. Keystrokes wait for these calls, so they must be cheap.

@@ -22,7 +22,7 @@ use super::queue::{Queue, read_available};
 use super::remote::{Action, Actions};
 use super::signals::{Caught, POLLIN, POLLOUT, Signals, wait_for};
 use super::supervisor::Supervisor;
-use super::{Ended, Frame, Input, Observer, Outcome, Quit, TypeAhead};
+use super::{Ended, Frame, Input, Interlude, Observer, Outcome, Quit, TypeAhead};
 
 const READ_SIZE: usize = 16 * 1024;
 /// Input beyond this much waits in the user's terminal until the harness reads.
@@ -40,7 +40,10 @@ const CURSOR_PATIENCE: Duration = Duration::from_millis(150);
 
 pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) -> Result<Outcome> {
     let output = Output::new(frame.bar, allows_colour(command)).without(frame.noise);
+    // The console keeps the settings that it finds, so the interlude pauses while it looks.
+    drop(frame.interlude);
     let mut console = Console::open(output).context("cannot use the terminal")?;
+    let interlude = Interlude::begin();
     let (actions, remote) = Actions::open()?;
     let (pty, harness_end) = pty_process::blocking::open().context("cannot open a pty")?;
     let signals = Signals::catch()?;
@@ -75,6 +78,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         shared_undo: None,
     };
     relay.hold_console();
+    drop(interlude);
     relay.take_earlier_keys(observer)?;
     Ok(match relay.until_stop(observer)? {
         Stop::Exited(code) => relay.finish(Some(code)),

@@ -123,8 +123,9 @@ impl Job {
     fn start(mut args: impl Iterator<Item = OsString>) -> Result<Self> {
         let (path, program) = args.next().zip(args.next()).context("no program given")?;
         let signals = Signals::catch()?;
-        let original = termios::tcgetattr(io::stdout())?;
         let pty = lead_session_on(&path).context("cannot take over the pty")?;
+        // The pty has a copy of the settings. The terminal itself is in an interlude.
+        let original = termios::tcgetattr(&pty)?;
 
         let mut command = Command::new(program);
         command.args(args).process_group(0);

@@ -5,7 +5,7 @@ use std::fs;
 use crate::fake::Fake;
 use crate::on_both_versions;
 use crate::pty::Terminal;
-use crate::real::{Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
+use crate::real::{MENU_KEY, Real, SWITCH_KEY, wait_for_bar, wait_for_tui};
 use crate::world::wait_until;
 
 on_both_versions!(a_prompt_that_is_typed_during_a_switch_reaches_the_model);
@@ -63,4 +63,31 @@ fn a_dialog_at_the_start_gets_its_answer_and_not_the_keys_typed_ahead() {
     terminal.send("yes\r");
     terminal.wait_for("dialog got [yes]");
     terminal.wait_for("composer got [ahead]");
+}
+
+/// Types while tandem waits to open Claude again, and no harness has the terminal.
+fn type_between_harnesses(fake: &Fake, keys: &str) -> Terminal {
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude> ");
+    terminal.send("trap 'until [[ -e go ]]; do sleep .05; done; exit' TERM; echo slow$((1+1))\r");
+    terminal.wait_for("slow2");
+    terminal.send(SWITCH_KEY);
+    terminal.wait_for("codex> ");
+    terminal.send(SWITCH_KEY);
+    terminal.wait_for("waiting for claude to finish");
+    terminal.send(keys);
+    fs::write(fake.project.join("go"), "").unwrap();
+    terminal
+}
+
+#[test]
+fn keys_between_two_harnesses_reach_the_second() {
+    let fake = Fake::paired();
+    type_between_harnesses(&fake, "echo between$((1+1))\r").wait_for("between2");
+}
+
+#[test]
+fn the_menus_key_between_two_harnesses_opens_the_menu() {
+    let fake = Fake::paired();
+    wait_for_bar(&type_between_harnesses(&fake, MENU_KEY), "go to");
 }

@@ -21,7 +21,9 @@ use crate::run::{claim, second_try, takeover, working_state};
 use crate::session::plan;
 use crate::store::{Provenance, Session};
 use crate::sync::{Engine, Lease, Targets, Watched, Watcher};
-use crate::terminal::{self, Departure, Frame, Input, Observer, Outcome, Remark, Remote};
+use crate::terminal::{
+    self, Departure, Frame, Input, Interlude, Observer, Outcome, Remark, Remote,
+};
 
 /// A harness that fails later than this has started.
 const STARTING: Duration = Duration::from_secs(30);
@@ -188,6 +190,7 @@ impl Launcher<'_> {
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
             type_ahead: self.type_ahead.as_mut(),
+            interlude: self.interlude.take(),
         };
         let news = self.sender.clone();
         let tell = Box::new(move |_: &Engine, what| drop(news.send(Message::Synced(what))));
@@ -203,6 +206,9 @@ impl Launcher<'_> {
             });
             let mut forwarder = Forwarder { watcher, start_monitors, driver: &self.sender };
             let outcome = terminal::run(command, frame, &mut forwarder);
+            if matches!(outcome, Ok(Outcome::Left(_))) {
+                self.interlude = Interlude::begin();
+            }
             let watched = forwarder.watcher.stop();
             let _ = self.sender.send(Message::Stop);
             self.messages = driving.join().ok();

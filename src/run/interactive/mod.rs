@@ -27,7 +27,7 @@ use crate::session::first_choice::Leaving;
 use crate::session::{Client, Route, plan};
 use crate::store::{Content, Seq, Session};
 use crate::sync::{self, Goal, Report};
-use crate::terminal::{Bar, Ended, TypeAhead};
+use crate::terminal::{Bar, Ended, Interlude, TypeAhead};
 use crate::{conversation, programs};
 use arguments::Arguments;
 pub use bar_state::{BarState, Notice, Side};
@@ -93,6 +93,7 @@ pub fn enter(
         stop: None,
         leaving: None,
         type_ahead: None,
+        interlude: None,
         build: Build::None,
         departures: Vec::new(),
         broken: Vec::new(),
@@ -144,6 +145,8 @@ struct Launcher<'a> {
     /// The keys that wait for a harness to start. `None` during the first launch: the user has only
     /// just asked for that, and does not expect a composer yet.
     type_ahead: Option<TypeAhead>,
+    /// Set from leaving a harness until the next one starts.
+    interlude: Option<Interlude>,
     build: Build,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.
