@@ -14,13 +14,17 @@ fn a_prompt_that_is_typed_during_a_switch_reaches_the_model(real: &Real) {
     let terminal = real.terminal(&[]);
     wait_for_tui(&terminal, "claude");
     for harness in ["codex", "claude"] {
-        terminal.send(SWITCH_KEY);
-        wait_for_bar(&terminal, &format!("● {harness}"));
-        let prompt = format!("ahead of {harness}");
-        terminal.send(&format!("{prompt}\r"));
-        wait_until("the model has the prompt", || !real.requests(harness).is_empty());
-        assert_eq!(real.last_request(harness).texts("user").last(), Some(&&*prompt));
+        type_during_switch(real, &terminal, harness);
     }
+}
+
+fn type_during_switch(real: &Real, terminal: &Terminal, harness: &str) {
+    terminal.send(SWITCH_KEY);
+    wait_for_bar(terminal, &format!("● {harness}"));
+    let prompt = format!("ahead of {harness}");
+    terminal.send(&format!("{prompt}\r"));
+    wait_until("the model has the prompt", || !real.requests(harness).is_empty());
+    real.last_request(harness).assert_count(&prompt, 1);
 }
 
 /// Switches to a Codex that runs `start`, and is ready after that.
@@ -90,4 +94,15 @@ fn keys_between_two_harnesses_reach_the_second() {
 fn the_menus_key_between_two_harnesses_opens_the_menu() {
     let fake = Fake::paired();
     wait_for_bar(&type_between_harnesses(&fake, MENU_KEY), "go to");
+}
+
+#[test]
+fn real_keys_wait_for_a_composer_that_comes_after_the_reported_start() {
+    let real = Real::with(&["claude", "copilot", "opencode2"]);
+    real.add_config("harnesses = ['claude', 'copilot', 'opencode']");
+    let terminal = real.terminal(&[]);
+    wait_for_tui(&terminal, "claude");
+    for harness in ["copilot", "opencode"] {
+        type_during_switch(&real, &terminal, harness);
+    }
 }

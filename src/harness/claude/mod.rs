@@ -74,6 +74,7 @@ const SPEC: Spec = Spec {
     works_after_failure: true,
     tag: "claude-code",
     interface: Interface {
+        takes_keys_once_started: true,
         keys_after_withdrawal: Some("\x03"),
         awaits_calls_when_idle: true,
         unrecorded_mode_keys: &[Input::BackTab],

@@ -71,7 +71,11 @@ const SPEC: Spec = Spec {
         "read_mcp_resource",
     ],
     // A signal would skip its own shutdown.
-    interface: Interface { quit: Quit::Keys(b"\x03"), ..Interface::USUAL },
+    interface: Interface {
+        quit: Quit::Keys(b"\x03"),
+        takes_keys_once_started: true,
+        ..Interface::USUAL
+    },
     features: Some(features),
     lock: Some(writer_lock::take),
     revert: Some(revert),

@@ -151,6 +151,9 @@ pub struct Interface {
     /// How long the first prompt may take to become a turn. An Enter that starts no turn within
     /// this time was for a menu.
     pub time_to_first_turn: Duration,
+    /// The composer takes keys as soon as the monitor reports the start. Otherwise keys that were typed
+    /// ahead also wait for the harness to come to rest.
+    pub takes_keys_once_started: bool,
     /// Ctrl-P opens a menu, and does not recall the previous prompt.
     pub has_palette: bool,
     /// Set if the harness puts a prompt that is stopped early back into the composer: the keys that
@@ -195,6 +198,7 @@ impl Interface {
         quit: Quit::Terminate,
         time_to_start: Duration::from_secs(30),
         time_to_first_turn: Duration::from_secs(2),
+        takes_keys_once_started: false,
         has_palette: false,
         keys_after_withdrawal: None,
         awaits_calls_when_idle: false,
