@@ -33,7 +33,12 @@ fn main() {
         start.elapsed()
     };
     real.tandem(&["new"]);
-    let turns = transcripts::claude(&real.native_file("claude"), &real.project, BYTES);
+    let turns = transcripts::claude(
+        &real.native_file("claude"),
+        &real.project,
+        BYTES,
+        transcripts::Shape::Uncut,
+    );
     println!("{} MB, {turns} turns", BYTES / 1_000_000);
     println!("  claude to opencode {:.2?}", time(&["sync"]));
     for command in ["switch", "status", "sync"] {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::access::{PARTICIPANT, Roster};
 use crate::conversation::{Key, headline};
-use crate::harness::{Account, Model, Program, compat};
+use crate::harness::{Account, CacheLifetime, Model, Program, compat};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::platform::{private, wrappers};
@@ -92,6 +92,16 @@ pub fn model(
 ) -> Model {
     let program = settings_in(store, participant, session.folder());
     participant.harness.model(&program, context.model.as_deref(), context.window)
+}
+
+/// How long the breakpoints last that the participant's harness sets. `None` if tandem knows of none.
+pub fn cache_lifetime(
+    store: &Store,
+    participant: Participant,
+    session: &Session,
+) -> Option<CacheLifetime> {
+    let lifetime_of = participant.spec().cache_lifetime?;
+    lifetime_of(&settings_in(store, participant, session.folder()))
 }
 
 /// The model of the participant's next turn in the session's current conversation.

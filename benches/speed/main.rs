@@ -16,6 +16,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use scratch::{Scratch, TANDEM, median, time};
+use transcripts::Shape;
 
 const RUNS: usize = 3;
 
@@ -31,43 +32,53 @@ fn main() {
     if std::env::args().any(|word| word == "checkpoints") {
         return checkpoints::measure();
     }
-    catch_up("codex", "claude", bytes);
-    let scratch = catch_up("claude", "codex", bytes);
+    catch_up("codex", "claude", bytes, Shape::Compacted);
+    let scratch = catch_up("claude", "codex", bytes, Shape::Compacted);
     println!("with that session synced");
     for command in ["switch", "status", "sync"] {
         let times = (0..20).map(|_| time(scratch.command(TANDEM, &[command])));
         println!("  {command:<7} {:.1?}", median(times.collect()));
     }
+    catch_up("codex", "claude", bytes, Shape::Uncut);
+    let uncut = catch_up("claude", "codex", bytes, Shape::Uncut);
     if megabytes <= 100 {
-        wrapper::measure(&scratch, bytes);
+        println!("with that session synced");
+        wrapper::measure(&uncut, bytes);
     }
 }
 
 /// A fresh pair whose `source` side has an unsynced backlog, and how many turns that is.
-fn backlog(source: &str, bytes: usize) -> (Scratch, PathBuf, usize) {
-    let scratch = Scratch::paired(source);
+fn backlog(source: &str, bytes: usize, shape: Shape) -> (Scratch, PathBuf, usize) {
+    let scratch = match shape {
+        Shape::Compacted => Scratch::paired(source),
+        Shape::Uncut => Scratch::paired(source).without_budgets(),
+    };
     let file = scratch.file(source);
     let generate = if source == "claude" { transcripts::claude } else { transcripts::codex };
-    let turns = generate(&file, &scratch.project, bytes);
+    let turns = generate(&file, &scratch.project, bytes, shape);
     (scratch, file, turns)
 }
 
-fn catch_up(source: &str, target: &str, bytes: usize) -> Scratch {
+fn catch_up(source: &str, target: &str, bytes: usize, shape: Shape) -> Scratch {
     let (mut syncs, mut parses, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
-        let (scratch, file, turns) = backlog(source, bytes);
+        let (scratch, file, turns) = backlog(source, bytes, shape);
         parses.extend(python_parse(&file));
         copies.push(durable_copy(&file, &scratch.home.join("copy")));
         syncs.push(time(scratch.command(TANDEM, &["sync"])));
         assert_eq!(
             transcripts::prompts_in(&scratch.file(target)),
-            turns,
-            "not everything was delivered"
+            shape.last_stretch(turns),
+            "the model would not get every prompt"
         );
     }
     let (sync, copy) = (median(syncs), median(copies));
-    let (scratch, _, turns) = backlog(source, bytes);
-    println!("{source} to {target}: {} MB, {turns} turns, median of {RUNS}", bytes / 1_000_000);
+    let (scratch, _, turns) = backlog(source, bytes, shape);
+    let kind = if shape == Shape::Uncut { "uncut" } else { "compacted" };
+    println!(
+        "{source} to {target}, {kind}: {} MB, {turns} turns, median of {RUNS}",
+        bytes / 1_000_000
+    );
     println!("  tandem sync        {sync:.2?}");
     let beside = |name: &str, other: Duration| {
         println!("  {name:<18} {other:.2?}; tandem takes {:.2}x", sync.div_duration_f64(other))
@@ -78,7 +89,7 @@ fn catch_up(source: &str, target: &str, bytes: usize) -> Scratch {
     } else {
         beside("json.loads", median(parses))
     }
-    match peer::find().map(|program| peer::catch_up(&program, source, bytes)) {
+    match peer::find().map(|program| peer::catch_up(&program, source, bytes, shape)) {
         Some(Some((took, delivered, of))) => {
             beside(&format!("tandem-cli ({delivered} of {of} turns)"), took)
         }
@@ -89,7 +100,9 @@ fn catch_up(source: &str, target: &str, bytes: usize) -> Scratch {
         Some(format!("{} MiB", report.trim().parse::<u64>().ok()? / 1024))
     });
     println!("  peak memory        {memory}");
-    let (scratch, ..) = backlog(source, bytes);
+    let written = scratch.file(target).metadata().unwrap().len();
+    println!("  written            {:.2} MB", written as f64 / 1e6);
+    let (scratch, ..) = backlog(source, bytes, shape);
     let count =
         |trace: &str| Some(trace.lines().filter(|line| line.contains("sync(")).count().to_string());
     println!(

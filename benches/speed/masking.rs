@@ -39,7 +39,7 @@ pub fn source(folder: &Path) {
         texts.iter().map(String::len).sum::<usize>() / 1_000_000
     );
     let backlog = || {
-        let (scratch, mut parent) = (Scratch::paired("claude"), Value::Null);
+        let (scratch, mut parent) = (Scratch::paired("claude").without_budgets(), Value::Null);
         let file = scratch.file("claude");
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         let mut lines = String::new();

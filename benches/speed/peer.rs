@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use crate::scratch::{Scratch, time};
-use crate::transcripts;
+use crate::transcripts::{self, Shape};
 
 /// The first `tandem` on PATH that is a script.
 pub fn find() -> Option<PathBuf> {
@@ -17,7 +17,12 @@ pub fn find() -> Option<PathBuf> {
 }
 
 /// How long its `sync` takes, and how many of how many turns it delivers.
-pub fn catch_up(program: &Path, source: &str, bytes: usize) -> Option<(Duration, usize, usize)> {
+pub fn catch_up(
+    program: &Path,
+    source: &str,
+    bytes: usize,
+    shape: Shape,
+) -> Option<(Duration, usize, usize)> {
     let scratch = Scratch::new();
     // It only pairs by entering, and learns Codex's thread from the rollout that appears meanwhile.
     let mut pair = scratch.command(program, &["--active", source]);
@@ -38,8 +43,8 @@ pub fn catch_up(program: &Path, source: &str, bytes: usize) -> Option<(Duration,
         .join(format!(".claude/projects/{folder}/{}.jsonl", values("session:").next()?));
     let codex = Some(PathBuf::from(values("file:").nth(1)?)).filter(|path| path.exists())?;
     let (turns, target) = match source {
-        "claude" => (transcripts::claude(&claude, &scratch.project, bytes), codex),
-        _ => (transcripts::codex(&codex, &scratch.project, bytes), claude),
+        "claude" => (transcripts::claude(&claude, &scratch.project, bytes, shape), codex),
+        _ => (transcripts::codex(&codex, &scratch.project, bytes, shape), claude),
     };
     Some((time(scratch.command(program, &["sync"])), transcripts::prompts_in(&target), turns))
 }

@@ -33,14 +33,19 @@ impl Scratch {
         Self { home, project, _folder: folder }
     }
 
-    /// A session with `active` as its active side and a budget that never cuts.
+    /// A session with `active` as its active side.
     pub fn paired(active: &str) -> Self {
         let scratch = Self::new();
-        let config =
-            "claude.context_budget = 9_000_000_000\ncodex.context_budget = 9_000_000_000\n";
-        fs::write(scratch.home.join(".tandem/config.toml"), config).unwrap();
         time(scratch.command(TANDEM, &["new", "--active", active]));
         scratch
+    }
+
+    /// Sets budgets that never cut.
+    pub fn without_budgets(self) -> Self {
+        let config =
+            "claude.context_budget = 9_000_000_000\ncodex.context_budget = 9_000_000_000\n";
+        fs::write(self.home.join(".tandem/config.toml"), config).unwrap();
+        self
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {

@@ -17,6 +17,7 @@ pub fn measure() {
             &folder.join(format!("{id}.jsonl")),
             &scratch.project,
             1_000_000_000 / FILES,
+            transcripts::Shape::Uncut,
         );
     }
     let compare = || {

@@ -10,6 +10,30 @@ const WORDS: &str = "let fn match return self cursor offset buffer parse error v
     test passed src/main.rs 42 Ok(()) Result<T> for in if else impl struct pub use mod where type \
     \"quoted\" back\\slash größe 日本語 → 🙂";
 
+/// A harness compacts after this many generated turns, which are about 170,000 tokens.
+const TURNS_BETWEEN_COMPACTIONS: usize = 25;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// As a real transcript of this length is.
+    Compacted,
+    Uncut,
+}
+
+impl Shape {
+    fn compacts_before(self, turn: usize) -> bool {
+        self == Self::Compacted && turn.is_multiple_of(TURNS_BETWEEN_COMPACTIONS)
+    }
+
+    /// How many of this many turns come after the last compaction.
+    pub fn last_stretch(self, turns: usize) -> usize {
+        (1..=turns)
+            .rev()
+            .position(|turn| self.compacts_before(turn))
+            .map_or(turns, |later| later + 1)
+    }
+}
+
 /// Deterministic filler.
 struct Filler {
     state: u64,
@@ -55,13 +79,18 @@ fn append_to(path: &Path) -> BufWriter<std::fs::File> {
 }
 
 /// Appends turns to a Claude Code transcript until it has grown by `bytes`. Returns how many.
-pub fn claude(path: &Path, cwd: &Path, bytes: usize) -> usize {
+pub fn claude(path: &Path, cwd: &Path, bytes: usize, shape: Shape) -> usize {
     let (mut file, mut filler) = (append_to(path), Filler::new());
     let (mut written, mut turns, mut parent) = (0, 0, Value::Null);
     let session = path.file_stem().unwrap().to_str();
     while written < bytes {
         turns += 1;
-        for mut record in claude_turn(&mut filler, turns) {
+        let mut records = Vec::new();
+        if shape.compacts_before(turns) {
+            records = claude_compaction(&mut filler, parent.take());
+        }
+        records.extend(claude_turn(&mut filler, turns));
+        for mut record in records {
             let uuid = json!(uuid::Uuid::new_v4().to_string());
             let common = json!({ "parentUuid": std::mem::replace(&mut parent, uuid.clone()), "uuid": uuid,
                 "isSidechain": false, "timestamp": "2026-01-01T00:00:00.000Z", "userType": "external",
@@ -74,6 +103,15 @@ pub fn claude(path: &Path, cwd: &Path, bytes: usize) -> usize {
     }
     file.into_inner().unwrap().sync_all().unwrap();
     turns
+}
+
+fn claude_compaction(filler: &mut Filler, last: Value) -> Vec<Value> {
+    let summary = json!({ "role": "user", "content": filler.text(12_000) });
+    vec![
+        json!({ "type": "system", "subtype": "compact_boundary", "logicalParentUuid": last,
+                "compactMetadata": { "trigger": "auto", "preTokens": 170_000 } }),
+        json!({ "type": "user", "message": summary, "isCompactSummary": true }),
+    ]
 }
 
 fn claude_turn(filler: &mut Filler, turn: usize) -> Vec<Value> {
@@ -144,13 +182,19 @@ fn claude_turn(filler: &mut Filler, turn: usize) -> Vec<Value> {
 }
 
 /// Appends code-mode turns to a paginated rollout until it has grown by `bytes`. Returns how many.
-pub fn codex(path: &Path, cwd: &Path, bytes: usize) -> usize {
+pub fn codex(path: &Path, cwd: &Path, bytes: usize, shape: Shape) -> usize {
     let mut ordinal = std::fs::read_to_string(path).unwrap().lines().count();
     let (mut file, mut filler) = (append_to(path), Filler::new());
     let (mut written, mut turns) = (0, 0);
     while written < bytes {
         turns += 1;
-        for (kind, payload) in codex_turn(&mut filler, turns, cwd) {
+        let mut records = Vec::new();
+        if shape.compacts_before(turns) {
+            let summary = json!({ "message": filler.text(12_000), "replacement_history": [] });
+            records.push(("compacted", summary));
+        }
+        records.extend(codex_turn(&mut filler, turns, cwd));
+        for (kind, payload) in records {
             let record = json!({ "timestamp": "2026-01-01T00:00:00.000Z", "ordinal": ordinal, "type": kind, "payload": payload });
             let line = format!("{record}\n");
             (written, ordinal) = (written + line.len(), ordinal + 1);

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use pty_process::blocking::Pty;
 
 use crate::scratch::{Scratch, TANDEM, median};
-use crate::{transcripts, usage};
+use crate::transcripts::{self, Shape};
+use crate::usage;
 
 struct Running {
     pty: Pty,
@@ -111,7 +112,7 @@ pub fn measure(scratch: &Scratch, bytes: usize) {
     println!("    with tandem         {:.0?}", wrapped.round_trips(|count| count < 1000));
     let (source, shadow, backlog) =
         (scratch.file("claude"), scratch.file("codex"), scratch.home.join("backlog.jsonl"));
-    transcripts::claude(&backlog, &scratch.project, bytes);
+    transcripts::claude(&backlog, &scratch.project, bytes, Shape::Uncut);
     // The backlog starts a chain of its own, which would read as a rewind.
     let backlog = fs::read_to_string(backlog).unwrap().replacen("\"parentUuid\":null,", "", 1);
     let shadow_size = || shadow.metadata().unwrap().len();

@@ -94,6 +94,8 @@ pub enum Command {
         /// The harness [default: the next one that is not limited]
         #[arg(value_parser = participant_name())]
         harness: Option<String>,
+        #[command(flatten)]
+        handover: super::options::HandoverFlags,
     },
     /// Find conversations, in every harness and project
     Search {
@@ -127,6 +129,8 @@ pub enum Command {
         /// Approve the plan, lift plan mode, and have the harness build it
         #[arg(long)]
         build: bool,
+        #[command(flatten)]
+        handover: super::options::HandoverFlags,
         #[command(flatten)]
         format: Format,
     },

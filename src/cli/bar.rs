@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use super::output::{counted, short_time};
-use crate::conversation::headline;
+use crate::conversation::{approximate, headline};
 use crate::harness::{Cause, Failure, LimitWindow};
 use crate::participant::Participant;
-use crate::run::{Action, BarState, Loss, Menu, Notice, Page, Side};
+use crate::run::{Action, BarState, Loss, Notice, Page, Side};
+use crate::sync::handover::Price;
 use crate::terminal::{Bar, Item, Tone};
 
 // The items' priorities. On a narrow terminal, the item with the lowest is shortened first.
@@ -20,6 +21,9 @@ const TROUBLE: u8 = 6;
 const NOTICE: u8 = 7;
 const STOP: u8 = 8;
 const NAME: u8 = 9;
+
+/// A price from this many tokens on stays on a narrow bar as long as the keys do.
+const HIGH_PRICE_TOKENS: u64 = 30_000;
 
 /// Where a message that has been cut can be read in full.
 const MORE: &str = " (more: tandem status)";
@@ -45,8 +49,11 @@ fn sentence(priority: u8, tone: Tone, text: &str) -> Item {
     Item { forms, tone, priority }
 }
 
-fn menu(menu: &Menu) -> Bar {
+fn menu(bar_state: &BarState) -> Bar {
+    let menu = &bar_state.menu;
+    let handover_title = format!("hand over {} to", menu.other_handover);
     let title = match menu.page {
+        Some(Page::Handover) => &handover_title,
         Some(Page::Builder) if menu.has_plan => "build the plan in",
         Some(Page::Builder) => "only a plan made in plan mode can be built",
         _ => "go to",
@@ -54,8 +61,13 @@ fn menu(menu: &Menu) -> Bar {
     let mut items = vec![item(HINT, Tone::Plain, [title, ""])];
     for (key, action) in menu.entries() {
         let (long, short) = match action {
-            Action::GoTo(to) | Action::BuildIn(to) => (to.to_string(), format!("{:.3}", to.name())),
+            Action::GoTo(to) | Action::BuildIn(to) | Action::HandOver(to, _) => {
+                (to.to_string(), format!("{:.3}", to.name()))
+            }
             Action::GoBack(to) => (format!("last ({to})"), "last".to_owned()),
+            Action::ChooseHandover(handover) => {
+                (format!("{handover} handover"), handover.to_string())
+            }
             Action::Build => ("build this plan".to_owned(), "build".to_owned()),
             Action::Run(errand) => (errand.to_string(), errand.to_string()),
         };
@@ -66,14 +78,43 @@ fn menu(menu: &Menu) -> Bar {
             Tone::Notice,
             [&format!("{key} {long}"), &format!("{key} {short}")],
         ));
+        items.extend(menu_price(bar_state, action));
     }
     items.push(item(HINT, Tone::Dim, ["esc stays", ""]));
     Bar { items }
 }
 
+/// The tokens that the participant of a menu's entry would read uncached.
+fn menu_price(bar_state: &BarState, action: Action) -> Option<Item> {
+    let (price, handover) = match action {
+        Action::GoTo(to) | Action::BuildIn(to) => {
+            bar_state.prices.of(to).map(|price| (price, price.in_force))?
+        }
+        Action::HandOver(to, handover) => (bar_state.prices.of(to)?, handover),
+        Action::ChooseHandover(handover) => (bar_state.prices.of(bar_state.next?)?, handover),
+        _ => return None,
+    };
+    let tokens = approximate(price.of(handover));
+    Some(item(ACTIVITY, Tone::Dim, [&format!("{tokens} tokens"), &tokens, ""]))
+}
+
+/// The tokens that a side would read uncached.
+fn price(price: Price) -> Item {
+    let own = approximate(price.of(price.in_force));
+    let other = price.in_force.other();
+    let mut forms = vec![format!("{own} uncached"), own.clone(), String::new()];
+    if price.light < price.full {
+        let besides = format!("{other} {}", approximate(price.of(other)));
+        forms[0] = format!("{own}, {besides}");
+        forms.insert(0, format!("{own} uncached, {besides}"));
+    }
+    let priority = if price.full >= HIGH_PRICE_TOKENS { HINT } else { OTHER_KEY };
+    Item { forms, tone: Tone::Dim, priority }
+}
+
 pub fn draw(bar_state: &BarState) -> Bar {
     if bar_state.menu.page.is_some() {
-        return menu(&bar_state.menu);
+        return menu(bar_state);
     }
     let mut items: Vec<Item> =
         bar_state.sides.iter().flat_map(|side| side_items(bar_state, side)).collect();
@@ -154,6 +195,7 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
         let forms = [&format!("context {percent:.0}%"), &format!("ctx {percent:.0}%"), ""];
         items.push(item(CONTEXT, Tone::Dim, forms));
     }
+    items.extend(bar_state.prices.of(side.participant).map(price));
     if side.pending_turns > 0 {
         let long = format!("{} waiting", counted(side.pending_turns, "turn"));
         items.push(item(BACKLOG, Tone::Notice, [&long, &format!("+{}", side.pending_turns), ""]));

@@ -50,19 +50,21 @@ impl Commands {
                     args,
                 ));
             }
-            Command::Continue { harness } => return self.continue_task(named, harness.as_deref()),
+            Command::Continue { harness, handover } => {
+                return self.continue_task(named, harness.as_deref(), handover.chosen());
+            }
             Command::Search { words, format } => return self.search(&words, format),
             Command::Rename { name, format } => self.rename(named, &name, format)?,
             Command::Move { folder, format } => self.move_to(named, &folder, format)?,
             Command::Export(args) => self.export(named, &args)?,
             Command::Names => self.names().iter().try_for_each(output::line)?,
-            Command::Switch { harness, build, format } => {
+            Command::Switch { harness, build, handover, format } => {
                 let session = self.session_to_change(named)?;
                 let to = client.store().participant_if_named(harness.as_deref())?;
                 return if build {
-                    self.build(&session, to, format)
+                    self.build(&session, to, handover.chosen(), format)
                 } else {
-                    self.switch(&session, to, format)
+                    self.switch(&session, to, handover.chosen(), format)
                 };
             }
             Command::Run(args) => return self.run(named, &args),

@@ -11,6 +11,7 @@ use super::commands::Next;
 use super::context::Commands;
 use super::options::Format;
 use super::{output, views};
+use crate::config::Handover;
 use crate::conversation::{fold, headline};
 use crate::problem::Problem;
 use crate::query;
@@ -143,7 +144,7 @@ impl Commands {
             views::trouble(&session::move_to(&client.engine, &session, here)?);
         }
         if let Some(to) = client.store().participant_if_named(active)? {
-            session::switch(client, &client.store().session(&session.id)?, Some(to))?;
+            session::switch(client, &client.store().session(&session.id)?, Some(to), None)?;
         }
         client.store().session(&session.id)
     }
@@ -199,7 +200,12 @@ impl Commands {
     }
 
     /// `tandem continue`.
-    pub fn continue_task(&self, named: Option<&str>, to: Option<&str>) -> Result<Next> {
+    pub fn continue_task(
+        &self,
+        named: Option<&str>,
+        to: Option<&str>,
+        handover: Option<Handover>,
+    ) -> Result<Next> {
         let client = &self.client;
         let latest = if self.is_chosen(named) {
             self.find(named)?.map(Latest::Paired)
@@ -228,7 +234,7 @@ impl Commands {
             client.store().participant_if_named(to)?,
         )?;
         output::say(&format!("{to} takes up: {task} (session {})", session.id));
-        session::switch_along(client, &session, Route::to(vec![to])?, is_named)?;
+        session::switch_along(client, &session, Route::to(vec![to])?, is_named, handover)?;
         let session = client.store().session(&session.id)?;
         if output::is_interactive() {
             Ok(Next::Continue(session, prompt))

@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::access::rules;
+use crate::config::Handover;
 use crate::harness::{self, HarnessRef};
 
 use crate::platform::environment::Environment;
@@ -15,6 +16,26 @@ pub struct Format {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+#[group(multiple = false)]
+pub struct HandoverFlags {
+    /// Give old bulky results as stubs, which the model can fetch
+    #[arg(long)]
+    light: bool,
+    /// Give everything that fits, whatever `handover` is set to
+    #[arg(long)]
+    full: bool,
+}
+
+impl HandoverFlags {
+    pub fn chosen(self) -> Option<Handover> {
+        if self.light {
+            return Some(Handover::Light);
+        }
+        self.full.then_some(Handover::Full)
+    }
 }
 
 fn harnesses() -> impl Iterator<Item = PossibleValue> {

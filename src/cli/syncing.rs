@@ -9,6 +9,7 @@ use super::options::Format;
 use super::output::{self, counted};
 use super::views;
 use crate::access::Roster;
+use crate::config::Handover;
 use crate::participant::Participant;
 use crate::session::plan;
 use crate::session::{self, Blocker, RemoteSwitch};
@@ -58,28 +59,33 @@ impl Commands {
         &self,
         session: &Session,
         to: Option<Participant>,
+        handover: Option<Handover>,
         format: Format,
     ) -> Result<Next> {
-        if let Some(switch) = session::switch_running(&self.client, session, to, false)? {
+        if let Some(switch) = session::switch_running(&self.client, session, to, handover, false)? {
             self.show_remote_switch(session, switch, format)?;
             return Ok(Next::Done(0));
         }
-        let handover = session::switch(&self.client, session, to)?;
+        let switched = session::switch(&self.client, session, to, handover)?;
         self.warn_of_absences(Some(session))?;
-        views::problems(&handover.report);
+        views::problems(&switched.report);
         self.warn_of_written_masks(session)?;
         let session = self.client.store().session(&session.id)?;
-        let is_held_up = handover.report.deliveries.iter().any(|to| to.pending_events > 0);
-        for mut to in handover.report.deliveries {
-            // The digest and the count of new turns are told once, below.
+        let is_held_up = switched.report.deliveries.iter().any(|to| to.pending_events > 0);
+        for mut to in switched.report.deliveries {
+            // The digest, the stubs and the count of new turns are told once, below.
+            to.stubs = 0;
             to.summarised_turns = None;
             to.events = 0;
             views::delivery(&to).iter().for_each(|sentence| output::say(sentence));
         }
         let active = session.active;
-        let new = counted(handover.new_turns, "turn");
-        if let Some(turns) = handover.summarised_turns {
+        let new = counted(switched.new_turns, "turn");
+        if let Some(turns) = switched.summarised_turns {
             output::say(&views::summarised(active.name(), turns));
+        }
+        if switched.stubs > 0 {
+            output::say(&views::stubbed(active.name(), switched.stubs));
         }
         if format.json {
             self.status(&session, format)?;
@@ -96,17 +102,18 @@ impl Commands {
         &self,
         session: &Session,
         to: Option<Participant>,
+        handover: Option<Handover>,
         format: Format,
     ) -> Result<Next> {
         let client = &self.client;
         self.warn_of_unread(session);
         let session = &client.store().session(&session.id)?;
         plan::ensure_may_approve(client, session)?;
-        if let Some(switch) = session::switch_running(client, session, to, true)? {
+        if let Some(switch) = session::switch_running(client, session, to, handover, true)? {
             self.show_remote_switch(session, switch, format)?;
             return Ok(Next::Done(0));
         }
-        views::trouble(&session::switch(client, session, to)?.report);
+        views::trouble(&session::switch(client, session, to, handover)?.report);
         plan::approve(client.store(), &session.id)?;
         let session = client.store().session(&session.id)?;
         output::say(&format!("the plan is approved, and {} builds it", session.active));

@@ -6,7 +6,7 @@ use owo_colors::Style;
 
 use super::bar;
 use super::output::{self, counted, local_time};
-use crate::conversation::headline;
+use crate::conversation::{approximate, headline};
 use crate::query::{Listed, Side, Status};
 use crate::store::{Session, SessionKind};
 use crate::sync::{Delivered, Report};
@@ -66,6 +66,10 @@ fn side_status(side: &Side) -> Result<()> {
         pending += &format!("; delivery waits while it is open in {who}");
     }
     field("  pending", &pending)?;
+    if let Some((full, light)) = side.uncached_tokens_full.zip(side.uncached_tokens_light) {
+        let price = format!("{} tokens in full, {} light", approximate(full), approximate(light));
+        field("  uncached", &format!("{price} (estimates for its next request)"))?;
+    }
     if let Some(who) = &side.held_by {
         field("  open in", who)?;
     }
@@ -129,6 +133,9 @@ pub fn delivery(to: &Delivered) -> Vec<String> {
     if let Some(turns) = to.summarised_turns {
         sentences.push(summarised(participant, turns));
     }
+    if to.stubs > 0 {
+        sentences.push(stubbed(participant, to.stubs));
+    }
     if to.pending_events > 0
         && let Some(who) = &to.waits_for
     {
@@ -139,6 +146,11 @@ pub fn delivery(to: &Delivered) -> Vec<String> {
         ));
     }
     sentences
+}
+
+pub fn stubbed(participant: &str, results: u64) -> String {
+    let results = counted(results, "bulky result");
+    format!("{participant} has stubs for {results}, which its model can fetch")
 }
 
 pub fn summarised(participant: &str, turns: u64) -> String {
@@ -162,6 +174,7 @@ pub fn trouble(report: &Report) {
             events: 0,
             was_rewound: false,
             summarised_turns: None,
+            stubs: 0,
             rebuilt_because,
             ..to.clone()
         };

@@ -27,6 +27,7 @@ pub struct Config {
     pub prefer: Prefer,
     /// The session goes back to the participant that it has left at a limit, once that is over.
     pub returns_at_reset: bool,
+    pub handover: Handover,
     pub switch_key: SwitchKey,
     pub chooser_key: SwitchKey,
     pub has_bar: bool,
@@ -86,6 +87,27 @@ pub enum Prefer {
     Room,
 }
 
+/// How much of the conversation a participant is given when it takes over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Handover {
+    /// All that fits.
+    #[default]
+    Full,
+    /// The newest part, and before that stubs in place of bulky results.
+    Light,
+}
+
+impl Handover {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Full => Self::Light,
+            Self::Light => Self::Full,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct TeamConfig {
     pub backend: Option<BackendKind>,
@@ -142,6 +164,7 @@ impl Config {
             on_limit: file.get(&["on_limit"])?.unwrap_or_default(),
             prefer: file.get(&["prefer"])?.unwrap_or_default(),
             returns_at_reset: file.get(&["return_at_reset"])?.unwrap_or(false),
+            handover: file.get(&["handover"])?.unwrap_or_default(),
             switch_key: file.parsed(&["frame", "flip_key"])?.unwrap_or_default(),
             chooser_key: file.parsed(&["frame", "choose_key"])?.unwrap_or(SwitchKey::Ctrl('\\')),
             has_bar: file.get(&["frame", "bar"])?.unwrap_or(true),
@@ -175,6 +198,7 @@ impl Config {
             ("return_at_reset", json!(self.returns_at_reset)),
             ("wait_for_reset", json!(self.waits_for_reset)),
             ("max_continuations", json!(self.max_continuations)),
+            ("handover", json!(self.handover)),
             ("notify", json!(self.notify)),
             ("shell", json!(self.has_shell)),
             ("redact", json!(self.redacts)),

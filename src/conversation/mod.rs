@@ -17,7 +17,7 @@ pub(crate) use folding::{fold, fold_to_bytes, unfolded_offset};
 pub use hunk::Hunk;
 pub(crate) use key::Key;
 pub(crate) use origin::Origin;
-pub(crate) use text::{caption, counted, cut_middle, headline};
+pub(crate) use text::{approximate, caption, counted, cut_middle, headline};
 pub(crate) use tokens::{bytes_for, tokens_in, tokens_in_json};
 pub use tool::{Outcome, PlanStep, StepStatus, Tool, ToolUse};
 
@@ -93,7 +93,7 @@ impl Message {
         self.text.push_str(text);
     }
 
-    fn tokens(&self) -> u64 {
+    pub(crate) fn tokens(&self) -> u64 {
         tokens_in(&self.text) + self.images.iter().map(Image::tokens).sum::<u64>()
     }
 }

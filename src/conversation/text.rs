@@ -38,9 +38,26 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// An estimated number, as short as its precision warrants: `~800`, `~4.2k`, `~77k`, `~1.2M`.
+pub(crate) fn approximate(number: u64) -> String {
+    match number {
+        0..100 => format!("~{number}"),
+        100..950 => format!("~{}", (number + 50) / 100 * 100),
+        950..9950 => format!("~{:.1}k", number as f64 / 1e3),
+        9950..999_500 => format!("~{:.0}k", number as f64 / 1e3),
+        _ => format!("~{:.1}M", number as f64 / 1e6),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_estimate_has_at_most_three_digits() {
+        let shown = [0, 840, 949, 4240, 9950, 77_400, 999_500].map(approximate);
+        assert_eq!(shown, ["~0", "~800", "~900", "~4.2k", "~10k", "~77k", "~1.0M"]);
+    }
 
     #[test]
     fn a_headline_is_one_short_line() {

@@ -4,6 +4,7 @@ pub(crate) mod attribution;
 pub(crate) mod credentials;
 pub(crate) mod images;
 pub(crate) mod limits;
+pub(crate) mod stub;
 
 use std::error::Error;
 

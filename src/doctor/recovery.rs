@@ -10,7 +10,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::Check;
+use super::{Check, Verdict};
+use crate::conversation::counted;
 use crate::harness::{Decoded, Native};
 use crate::installation::Installation;
 use crate::installation::database_path;
@@ -18,7 +19,7 @@ use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session;
 use crate::store::{self, Kind, Seq, State, Store};
-use crate::sync::{self, Marker, SessionLock};
+use crate::sync::{self, Losses, Marker, SessionLock};
 
 /// A native session with a marker.
 struct Marked {
@@ -63,17 +64,40 @@ pub fn recover_lost_sessions(installation: &Installation) -> Result<Vec<Check>> 
     let _one_at_a_time = SessionLock::take(&installation.store, "import")?;
     let lost = lost_sessions(installation, None)?;
     let recovered = lost.into_iter().map(|(id, natives)| {
-        let result = installation.store.write(|| recover(installation, natives));
-        Check::of(
-            format!("session {id}"),
-            result.map(|()| "recovered from its native sessions".to_owned()),
-        )
+        let name = format!("session {id}");
+        match installation.store.write(|| recover(installation, natives)) {
+            Ok(losses) => outcome(name, &losses),
+            Err(error) => Check::of(name, Err(error)),
+        }
     });
     let checks: Vec<Check> = recovered.collect();
     if !checks.is_empty() {
         installation.store.order_sessions_by_time()?;
     }
     Ok(checks)
+}
+
+/// Says that a session is recovered, and what of it is not.
+fn outcome(name: String, losses: &Losses) -> Check {
+    let mut sentences = vec!["recovered from its native sessions".to_owned()];
+    if losses.stubs > 0 {
+        sentences.push(format!("of {} only a stub was left", counted(losses.stubs, "result")));
+    }
+    if losses.gaps > 0 {
+        let places = counted(losses.gaps, "place");
+        sentences.push(format!("in {places}, only a summary of the earlier turns was left"));
+    }
+    for why in &losses.unreadable {
+        sentences.push(format!("a replaced native session could not be read: {why}"));
+    }
+    let verdict = if sentences.len() > 1 { Verdict::Warning } else { Verdict::Ok };
+    if losses.rewound_turns > 0 {
+        sentences.push(format!(
+            "{} found only in replaced ones, and taken for rewound: see `tandem log --discarded`",
+            counted(losses.rewound_turns, "turn")
+        ));
+    }
+    Check::new(name, verdict, sentences.join("; "))
 }
 
 fn lost_sessions(
@@ -109,7 +133,7 @@ fn last_marker(participant: Participant, native: &Native) -> Option<Marker> {
     markers.last()
 }
 
-fn recover(installation: &Installation, mut natives: Vec<Marked>) -> Result<()> {
+fn recover(installation: &Installation, mut natives: Vec<Marked>) -> Result<Losses> {
     let store = &installation.store;
     // Adding a replica retires the participant's previous one, so the newest must come last. A
     // native fork has the same generation as its original, and the time decides between those.
@@ -134,9 +158,10 @@ fn recover(installation: &Installation, mut natives: Vec<Marked>) -> Result<()> 
         let conversation = conversations[marker.conversation - 1];
         store.add_replica(conversation, *participant, native, State::Current)?;
     }
-    conversations
-        .iter()
-        .try_for_each(|&conversation| sync::merge_replicas(installation, conversation))?;
+    let mut losses = Losses::default();
+    for &conversation in &conversations {
+        sync::merge_replicas(installation, conversation, &mut losses)?;
+    }
     let current = conversations[latest.marker.conversation - 1];
     store.set_conversation(id, current)?;
     let last_prompt = store.last_of(current, Kind::Prompt, Seq::MAX)?;
@@ -146,5 +171,6 @@ fn recover(installation: &Installation, mut natives: Vec<Marked>) -> Result<()> 
     let (active, at) = last_prompt
         .map_or((latest.participant, modified), |prompt| (prompt.author, prompt.at.min(modified)));
     store.next_generation(id, natives.iter().map(|it| it.marker.generation).max().unwrap_or(0))?;
-    store.note_use_at(id, active, at)
+    store.note_use_at(id, active, at)?;
+    Ok(losses)
 }

@@ -15,11 +15,11 @@ use crate::session::unfinished_undo;
 use crate::store::Provenance;
 
 use crate::harness::{Activity, Change, Holder, Restriction};
+use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::session::Client;
-use crate::store::Store;
 use crate::store::{LimitStatus, Session, SessionKind};
-use crate::sync::{self, Goal};
+use crate::sync::{self, Goal, handover};
 
 /// `status` reads this many batches of news; a longer backlog is for `sync`.
 const BATCHES: usize = 2;
@@ -75,6 +75,11 @@ pub struct Side {
     pub withheld: u64,
     pub problem: Option<String>,
     pub limits: LimitStatus,
+    /// About how many tokens of its next request its provider has not cached, with the handover that
+    /// it would get. `None` if the conversation cannot be given to it.
+    pub uncached_tokens: Option<u64>,
+    pub uncached_tokens_full: Option<u64>,
+    pub uncached_tokens_light: Option<u64>,
     #[serde(skip)]
     state: Activity,
 }
@@ -126,7 +131,7 @@ pub fn status(client: &Client, session: &Session) -> Result<Status> {
     for participant in Roster::of(client.installation(), &session)?.expected(client.store())? {
         let own = read.as_mut().ok().and_then(|report| report.take_failure(participant));
         let failure = own.as_ref().or(read.as_ref().err());
-        let mut side = side(client.store(), &session, participant)?;
+        let mut side = side(client.installation(), &session, participant)?;
         side.problem = failure.map(|error| format!("{error:#}")).or(side.problem);
         participants.push(side);
     }
@@ -163,7 +168,9 @@ pub fn status(client: &Client, session: &Session) -> Result<Status> {
     })
 }
 
-fn side(store: &Store, session: &Session, participant: Participant) -> Result<Side> {
+fn side(installation: &Installation, session: &Session, participant: Participant) -> Result<Side> {
+    let store = &installation.store;
+    let price = handover::price(installation, session, participant).ok();
     let program = programs::find(store, participant);
     let mut side = Side {
         participant,
@@ -179,6 +186,9 @@ fn side(store: &Store, session: &Session, participant: Participant) -> Result<Si
         harness: participant.harness.name(),
         problem: program.err().map(|error| format!("{error:#}")),
         limits: programs::limit_status(store, participant, session)?,
+        uncached_tokens: price.map(|price| price.of(price.in_force)),
+        uncached_tokens_full: price.map(|price| price.full),
+        uncached_tokens_light: price.map(|price| price.light),
         state: Activity::Stopped,
     };
     let Some(replica) = store.current_replica(session.conversation, participant)? else {

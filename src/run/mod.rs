@@ -31,7 +31,7 @@ use claim::claim;
 pub use continuing::{Latest, handover, latest_task};
 pub use failure_kind::Stated;
 pub use interactive::{
-    Action, AfterErrand, BarState, Errand, FrontEnd, Loss, Menu, Notice, Page, Side, enter,
+    Action, AfterErrand, BarState, Errand, FrontEnd, Loss, Notice, Page, Side, enter,
 };
 pub use returning::return_if_due;
 pub use review::{Review, base_branch, review, review_for_agent};

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Handover;
 use crate::harness::{Activity, StatusReport};
 use crate::installation::Installation;
 use crate::platform::environment::Environment;
@@ -35,12 +36,16 @@ pub enum Request {
     State,
     Switch {
         to: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        handover: Option<Handover>,
     },
     /// Approves the plan, and has the participant build it.
     Build {
         to: Option<String>,
         /// The id of the asking process, which must not be one that the harness has started.
         asker: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        handover: Option<Handover>,
     },
     /// Another command has added a turn to the journal.
     News,

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::control::{Blocker, PendingSwitch, Request, Running};
 use crate::access::PARTICIPANT;
+use crate::config::Handover;
 use crate::harness::HarnessRef;
 use crate::installation::Installation;
 use crate::participant::Participant;
@@ -33,6 +34,7 @@ pub fn switch_running(
     client: &Client,
     session: &Session,
     to: Option<Participant>,
+    handover: Option<Handover>,
     builds: bool,
 ) -> Result<Option<RemoteSwitch>> {
     let Some(running) = Running::of(client.installation(), session) else { return Ok(None) };
@@ -42,9 +44,9 @@ pub fn switch_running(
     }
     let to = to.map(|to| to.to_string());
     let request = if builds {
-        Request::Build { to, asker: std::process::id() }
+        Request::Build { to, asker: std::process::id(), handover }
     } else {
-        Request::Switch { to }
+        Request::Switch { to, handover }
     };
     let mut state = running.ask(&request)?;
     let wanted = state.switch.as_ref().map_or(&state.participant, |switch| &switch.to).clone();

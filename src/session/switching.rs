@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::first_choice::Leaving;
 use super::roster::{Route, ensure_takes_part};
 use crate::access::Roster;
+use crate::config::Handover;
 use crate::participant::Participant;
 use crate::programs;
 use crate::session::Client;
@@ -12,22 +13,30 @@ use crate::store::Replica;
 use crate::store::{self, Session};
 use crate::sync::{self, Goal, Report, Targets};
 
-pub struct Handover {
+pub struct Switched {
     pub report: Report,
     /// The turns taken elsewhere since the harness last spoke.
     pub new_turns: u64,
     /// If the history was cut to the harness's budget meanwhile, the turns that its model has only
     /// in the digest.
     pub summarised_turns: Option<u64>,
+    /// The bulky results in those turns that its model has as stubs.
+    pub stubs: u64,
 }
 
 /// Hands the conversation to the named harness, or to the next that works, and makes it active.
-pub fn switch(client: &Client, session: &Session, to: Option<Participant>) -> Result<Handover> {
+/// `handover` overrules the configured one.
+pub fn switch(
+    client: &Client,
+    session: &Session,
+    to: Option<Participant>,
+    handover: Option<Handover>,
+) -> Result<Switched> {
     let order = match to {
         Some(to) => vec![to],
         None => Roster::of(client.installation(), session)?.switch_order(session.active),
     };
-    switch_along(client, session, Route::to(order)?, to.is_some())
+    switch_along(client, session, Route::to(order)?, to.is_some(), handover)
 }
 
 /// Like [`switch`], to the first on the route that works. `is_named` says that the user has named it.
@@ -36,12 +45,13 @@ pub fn switch_along(
     session: &Session,
     mut route: Route,
     is_named: bool,
-) -> Result<Handover> {
+ handover: Option<Handover>,
+) -> Result<Switched> {
     loop {
-        match switch_to(client, session, route.to, is_named) {
-            Ok(mut handover) => {
-                handover.report.warnings.append(&mut route.skipped);
-                return Ok(handover);
+        match switch_to(client, session, route.to, is_named, handover) {
+            Ok(mut switched) => {
+                switched.report.warnings.append(&mut route.skipped);
+                return Ok(switched);
             }
             Err(error) => route = route.skip(error)?,
         }
@@ -53,15 +63,19 @@ fn switch_to(
     session: &Session,
     to: Participant,
     is_named: bool,
-) -> Result<Handover> {
+    handover: Option<Handover>,
+) -> Result<Switched> {
     ensure_takes_part(client, session, to)?;
     programs::find(client.store(), to)?;
+    if let Some(handover) = handover {
+        sync::handover::choose(&client.engine, &session.id, to, handover)?;
+    }
     let goal = Goal::entering(Targets::One(to));
     let report = sync::sync(&client.engine, &session.id, goal)?.complete_for(to)?;
     // The sync has read any limit that the last turn has met.
     Leaving::of(client.store(), session, is_named)?.arrive(client.store(), &session.id, to)?;
     let replica =
         client.store().current_replica(session.conversation, to)?.with_context(Replica::gone)?;
-    let store::Context { new_turns, summarised_turns, .. } = replica.context;
-    Ok(Handover { report, new_turns, summarised_turns })
+    let store::Context { new_turns, summarised_turns, new_stubs, .. } = replica.context;
+    Ok(Switched { report, new_turns, summarised_turns, stubs: new_stubs })
 }

@@ -68,6 +68,11 @@ impl<T> Content<T> {
         test(&self.value)
     }
 
+    /// Takes a size of the content without revealing it to the caller.
+    pub fn measure(&self, size: impl Fn(&T) -> u64) -> u64 {
+        size(&self.value)
+    }
+
     pub fn map<U>(self, change: impl Fn(T) -> U) -> Content<U> {
         Content { value: change(self.value), provenance: self.provenance }
     }

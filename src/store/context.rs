@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Header, Seq};
+use super::{Header, Place, Seq};
+use crate::config::Handover;
 use crate::harness::{CacheLifetime, Load};
 
 /// What a replica's harness would send to its model.
@@ -26,6 +27,15 @@ pub struct Context {
     /// If the history was cut to its budget since the harness's last turn: how many turns the
     /// replica has only in the digest.
     pub summarised_turns: Option<u64>,
+    /// The stubs among what was delivered since the harness last took a turn.
+    pub new_stubs: u64,
+    /// The handover that the user has chosen for the harness's next turn.
+    pub chosen_handover: Option<Handover>,
+    /// The last node that the harness wrote itself; all later ones are copies. `None` if there is
+    /// none, or if it was read by a release that did not note this.
+    pub last_own_node: Place,
+    /// When the harness's model last spoke in this native session.
+    pub answered_at: Option<Timestamp>,
     /// In a scratch replica, the prefix that its provider is to cache. In a current one, that of
     /// the participant's last scratch replica.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,17 +82,41 @@ impl Context {
     pub fn subtract(&mut self, rewound: &Header) {
         self.tokens = self.tokens.saturating_sub(rewound.tokens);
         self.delivered_tokens = self.delivered_tokens.min(self.tokens);
-        self.load.bytes = self.load.bytes.saturating_sub(rewound.bytes);
+        self.subtract_load(rewound);
+    }
+
+    /// Takes a copy off the counts that no request has held yet. It may have been a stub, so no more
+    /// is taken off than was delivered.
+    pub fn subtract_unsent(&mut self, original: &Header) {
+        let tokens = original.tokens.min(self.delivered_tokens);
+        self.tokens = self.tokens.saturating_sub(tokens);
+        self.delivered_tokens -= tokens;
+        self.new_turns = self.new_turns.saturating_sub(u64::from(original.opens_turn));
+        self.new_stubs = 0;
+        self.subtract_load(original);
+    }
+
+    fn subtract_load(&mut self, event: &Header) {
+        self.load.bytes = self.load.bytes.saturating_sub(event.bytes);
         self.load.items = self.load.items.saturating_sub(1);
     }
 
+    /// The harness has begun a turn of its own, which ends the handover.
+    pub fn begin_own_turn(&mut self) {
+        self.new_turns = 0;
+        self.new_stubs = 0;
+        self.summarised_turns = None;
+        self.chosen_handover = None;
+    }
+
     /// An empty context that keeps the model's name, window and calibration, since a rebuilt
-    /// transcript may never report them again.
+    /// transcript may never report them again. The choice of a handover stays too.
     pub fn for_same_model(&self) -> Self {
         Self {
             model: self.model.clone(),
             window: self.window,
             calibration: self.calibration,
+            chosen_handover: self.chosen_handover,
             ..Self::default()
         }
     }

@@ -32,6 +32,11 @@ ids!(
     Seq
 );
 
+impl ReplicaId {
+    /// The id of no row.
+    pub(super) const NONE: Self = Self(0);
+}
+
 impl Seq {
     /// A position before every event.
     pub const START: Self = Self(0);

@@ -36,6 +36,25 @@ pub struct Replica {
 }
 
 impl Replica {
+    /// An empty replica that is stored nowhere, to work out what a new one would be given.
+    pub fn blank(session: &Session, participant: Participant, context: Context) -> Self {
+        Self {
+            id: ReplicaId::NONE,
+            session: session.id.clone(),
+            conversation: session.conversation,
+            participant,
+            state: State::Current,
+            native: Native::default(),
+            position: None,
+            read: ReadState::default(),
+            context,
+            cursor: Seq::START,
+            compacted_through: Seq::START,
+            may_have_diverged: false,
+            succeeds: None,
+        }
+    }
+
     /// The error for a replica that was there a moment ago.
     pub fn gone() -> Problem {
         Problem::busy("another command has just replaced the harness's session").advise("try again")

@@ -49,6 +49,11 @@ impl Store {
         self.one(&format!("{NODE} WHERE place = ?"), [place])
     }
 
+    /// The replica's nodes on any branch, oldest first.
+    pub fn nodes_of(&self, replica: &Replica) -> Result<Vec<Node>> {
+        self.all(&format!("{NODE} WHERE replica = ? ORDER BY place"), [replica.id])
+    }
+
     pub fn held_after(&self, replica: &Replica, place: Place) -> Result<Vec<Node>> {
         // The plus keeps SQLite on the short range of places, and off the replica's index.
         let sql = format!(

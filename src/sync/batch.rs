@@ -35,6 +35,7 @@ pub(super) fn run_batches<T>(
         unreadable: Vec::new(),
         roster: Roster::default(),
         last_plan: Cell::new(None),
+        has_lightened: false,
     };
     loop {
         let _lock = SessionLock::take(engine.store(), session)?;
@@ -65,6 +66,9 @@ pub(super) struct Run<'a> {
     /// Dispensable replicas that could not be read, and are left out of the later batches.
     unreadable: Vec<ReplicaId>,
     pub last_plan: Cell<Option<KnownPlan>>,
+    /// A side has been rewritten for a light handover. That is done once, even if the estimates
+    /// then still promise a saving, as they may after a converter that adds to events.
+    pub has_lightened: bool,
 }
 
 /// A replica's backlog up to `through` has been found to fit, by this plan.

@@ -30,7 +30,12 @@ pub fn move_tip(
     }
     for node in &leaving {
         store.set_held(node.place, false)?;
-        replica.context.subtract(&store.header(node.seq)?);
+        let header = store.header(node.seq)?;
+        if branch.sign == Sign::KeepsTurns {
+            replica.context.subtract_unsent(&header);
+        } else {
+            replica.context.subtract(&header);
+        }
     }
     for node in &returning {
         store.set_held(node.place, true)?;

@@ -1,17 +1,23 @@
 //! Makes a delivery from an intent. The same intent gives the same delivery, which is what lets
 //! an interrupted append be recognised and completed.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{breakpoints, budget, digest, ingest};
+use super::history::{self, History};
+use super::newest::{self, Newest};
+use super::opening_note::EXPLANATION;
+use super::{breakpoints, budget, digest, ingest, skipping};
 use crate::access::{Audience, Delivered, Gate};
 use crate::conversation::{Event, TANDEM_TAG};
-use crate::convert::{images, limits};
-use crate::harness::{Delivery, Outgoing, Stamp, Step};
+use crate::convert::{images, limits, stub};
+use crate::harness::{Delivery, Outgoing, Rewind, Stamp, Step};
 use crate::store::Store;
 use crate::store::{Content, Explanation, Header, Kind, Replica, Seq, Session};
 use crate::sync::Engine;
+
+/// Follows the opening note's explanation where a history is restated, since that wipes the note.
+const RESTATED: &str = "The conversation so far follows, with stubs in place of old bulky results.";
 
 /// What is about to be appended at the replica's saved position.
 #[derive(Serialize, Deserialize)]
@@ -37,11 +43,17 @@ pub struct Intent {
     /// See [`Delivery::groups_calls`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub groups_calls: bool,
+    /// Bulky results up to this event are given as stubs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stubs_through: Option<Seq>,
+    /// The pending events up to this one are not written. A compaction comes next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skips_through: Option<Seq>,
 }
 
 impl Intent {
     pub fn new(work: Work, cursor: Seq, ends_turn: bool, plan: budget::Plan) -> Self {
-        let budget::Plan { image_bytes, keeps_history, .. } = plan;
+        let budget::Plan { image_bytes, keeps_history, stubs_through, .. } = plan;
         Self {
             stamp: Stamp::now(),
             opening_note: None,
@@ -53,6 +65,8 @@ impl Intent {
             redacts: false,
             is_strict: false,
             groups_calls: false,
+            stubs_through,
+            skips_through: None,
         }
     }
 }
@@ -66,7 +80,13 @@ pub enum Work {
     Cut {
         budget: u64,
     },
+    /// The whole history up to the new cursor, in place of what the replica has.
+    Restate,
     Rewind {
+        anchor: String,
+    },
+    /// Like a rewind, of events that are then pending again.
+    Resend {
         anchor: String,
     },
 }
@@ -79,6 +99,7 @@ pub struct Composed {
     pub events: u64,
     pub turns: u64,
     pub withheld: u64,
+    pub stubs: u64,
     /// After a cut, the turns that the model has only in the digest.
     pub summarised_turns: Option<u64>,
     /// What becomes of the opening note, if the delivery has one.
@@ -109,19 +130,20 @@ pub fn compose(
         events: 0,
         turns: 0,
         withheld: 0,
+        stubs: 0,
         summarised_turns: None,
         explanation: Explanation::Sent,
     };
     let mut builder =
         Builder { store: engine.store(), gate: engine.gate(), replica, intent, composed };
     match &intent.work {
-        Work::Rewind { anchor } => builder.composed.delivery.rewind = Some(anchor.clone()),
-        Work::Cut { budget } => builder.cut(intent.cursor, *budget)?,
-        Work::Events => {
-            for header in engine.store().pending(replica, intent.cursor, i32::MAX as usize)? {
-                builder.pending(&header)?;
-            }
+        Work::Rewind { anchor } | Work::Resend { anchor } => {
+            let is_resend = matches!(intent.work, Work::Resend { .. });
+            builder.composed.delivery.rewind = Some(Rewind { anchor: anchor.clone(), is_resend });
         }
+        Work::Restate => builder.restate()?,
+        Work::Cut { budget } => builder.cut(intent.cursor, *budget)?,
+        Work::Events => builder.all_pending()?,
     }
     let mut composed = builder.composed;
     if intent.opening_note.is_some() && replica.participant.spec().joins_opening_note {
@@ -146,6 +168,22 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    fn all_pending(&mut self) -> Result<()> {
+        let Self { store, replica, intent, .. } = *self;
+        let start =
+            Replica { cursor: intent.skips_through.unwrap_or(replica.cursor), ..replica.clone() };
+        for (at, header) in
+            store.pending(&start, intent.cursor, i32::MAX as usize)?.iter().enumerate()
+        {
+            self.pending(header)?;
+            if at == 0 && intent.skips_through.is_some() {
+                let notice = skipping::notice(store, replica, header)?;
+                self.composed.delivery.steps.push(Step::Event(notice));
+            }
+        }
+        Ok(())
+    }
+
     fn pending(&mut self, header: &Header) -> Result<()> {
         let entry = self.store.entry(header)?;
         let event = entry.event.map(|event| match event {
@@ -161,7 +199,7 @@ impl Builder<'_> {
             let mut summary = std::mem::take(&mut summary.text);
             // The compaction would wipe the opening note before any model has read it.
             if self.intent.opening_note.is_some() {
-                summary = format!("{}\n\n{summary}", super::opening_note::EXPLANATION);
+                summary = format!("{EXPLANATION}\n\n{summary}");
             }
             let kept = self.kept_beside(header, entry.kept)?;
             self.composed.delivery.steps.push(Step::Compaction { key, summary, kept });
@@ -194,21 +232,68 @@ impl Builder<'_> {
             if header.is_discarded || (header.kind == Kind::Compaction && seq > compaction.seq) {
                 continue;
             }
-            let event = store.event(&header)?.map(|event| match event {
-                // An earlier summary may be all that is left of the turns that it stands for.
-                Event::Compaction(summary) => Event::Note(summary),
-                event => event,
-            });
-            outgoing.extend(self.convert(&header, event)?);
+            outgoing.extend(self.convert_kept(&header)?);
         }
         Ok(outgoing)
+    }
+
+    /// Converts an event that stays beside a summary.
+    fn convert_kept(&mut self, header: &Header) -> Result<Vec<Outgoing>> {
+        let event = self.store.event(header)?.map(|event| match event {
+            // An earlier summary may be all that is left of the turns that it stands for.
+            Event::Compaction(summary) => Event::Note(summary),
+            event => event,
+        });
+        self.convert(header, event)
+    }
+
+    fn restate(&mut self) -> Result<()> {
+        let Self { store, replica, intent, .. } = *self;
+        let history = History::load(store, replica.conversation, intent.cursor, u64::MAX)?;
+        let History { summary: earlier, events } = history.context("the history is too long")?;
+        let mut summary = format!("{EXPLANATION} {RESTATED}");
+        if let Some(earlier) = earlier {
+            for outgoing in self.convert(&earlier, store.event(&earlier)?)? {
+                summary.push_str("\n\n");
+                summary.push_str(&outgoing.event.message().text);
+            }
+        }
+        let mut converted = Vec::new();
+        for event in events {
+            let outgoing = self.convert_kept(&event.header)?;
+            converted.push((event.header, outgoing));
+        }
+        self.replace_history(summary, converted)
+    }
+
+    /// Adds a compaction of tandem's own, and the events that the model is to have after it. The first
+    /// that the replica lacks, and all later ones, are new to its screen.
+    fn replace_history(
+        &mut self,
+        summary: String,
+        events: Vec<(Header, Vec<Outgoing>)>,
+    ) -> Result<()> {
+        let mut kept = Vec::new();
+        let mut new = Vec::new();
+        for (header, converted) in events {
+            if new.is_empty() && self.store.holds(self.replica, header.seq)? {
+                kept.extend(converted);
+            } else {
+                new.push((header, converted));
+            }
+        }
+        self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
+        for (header, converted) in new {
+            self.add(&header, converted);
+        }
+        Ok(())
     }
 
     fn cut(&mut self, through: Seq, tokens: u64) -> Result<()> {
         let store = self.store;
         let replica = self.replica;
         let conversation = replica.conversation;
-        let newest = budget::newest_events(store, conversation, through, tokens)?;
+        let newest = newest::newest_events(store, conversation, through, tokens)?;
         let before = newest.first().map_or(through, |first| first.header.seq.before());
         let files = store.changed_files(conversation, before)?;
         let files = self.gate.text(files, Audience::of(replica.participant))?;
@@ -218,9 +303,8 @@ impl Builder<'_> {
             Ok(events.into_iter().map(|outgoing| outgoing.event).collect())
         };
         let summary = digest::write(store, replica, before, tokens / 5, files, &mut converted)?;
-        let mut kept = Vec::new();
-        let mut new = Vec::new();
-        for budget::Newest { header, tokens, left_out_before } in newest {
+        let mut verbatim = Vec::new();
+        for Newest { header, tokens, left_out_before } in newest {
             let mut converted = self.convert(&header, store.event(&header)?)?;
             if let Some(tokens) = tokens {
                 for outgoing in &mut converted {
@@ -238,19 +322,11 @@ impl Builder<'_> {
                     Outgoing { key: header.key, event: Event::note(text), opens_turn: false },
                 );
             }
-            if new.is_empty() && store.holds(self.replica, header.seq)? {
-                kept.extend(converted);
-            } else {
-                new.push((header, converted));
-            }
+            verbatim.push((header, converted));
         }
         self.composed.summarised_turns =
             Some(store.turns_between(conversation, Seq::START, before)?);
-        self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
-        for (header, converted) in new {
-            self.add(&header, converted);
-        }
-        Ok(())
+        self.replace_history(summary, verbatim)
     }
 
     fn convert(&mut self, header: &Header, event: Content<Event>) -> Result<Vec<Outgoing>> {
@@ -262,8 +338,12 @@ impl Builder<'_> {
             }
             Delivered::Refused(reason) => self.refuse(header, reason)?,
         };
+        let is_old = Some(header.seq) <= self.intent.stubs_through;
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {
+            if is_old && history::can_become_stub(header) && stub::replace(&mut event, header.key) {
+                self.composed.stubs += 1;
+            }
             let takes_pdfs = target.spec().takes_pdfs && !matches!(event, Event::Tool(_));
             limits::enforce(
                 &mut event,

@@ -2,8 +2,11 @@
 
 use std::io::Write;
 
-use super::Goal;
+use serde_json::json;
+
 use super::test_session::TestSession;
+use super::{Goal, Targets, handover};
+use crate::config::Handover;
 use crate::harness::ALL;
 use crate::platform::{crash, private};
 
@@ -100,4 +103,60 @@ fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_
         let compaction = rollout.lines().find(|line| line.contains("replacement_history")).unwrap();
         assert!(compaction.contains("summary") && compaction.contains(r#""name":"past__run""#));
     });
+}
+
+/// Appends turns to Claude's transcript whose results take about 30,000 tokens in all.
+fn add_bulky_turns(test: &TestSession) {
+    let mut file = private::open_to_append(&test.native(ALL[0]).path).unwrap();
+    for number in 0..6 {
+        let id = format!("call{number}");
+        let output = format!("{} output{number}", "word ".repeat(7000));
+        let call =
+            json!({ "type": "tool_use", "id": id, "name": "Bash", "input": { "command": "ls" } });
+        let result = json!({ "type": "tool_result", "tool_use_id": id, "content": output });
+        let records = [
+            ("user", json!(format!("prompt{number}"))),
+            ("assistant", json!([call])),
+            ("user", json!([result])),
+        ];
+        for (at, (kind, content)) in records.into_iter().enumerate() {
+            let record = json!({ "type": kind, "uuid": format!("{id}-{at}"), "message": { "content": content } });
+            writeln!(file, "{record}").unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_crash_in_a_light_handover_discards_nothing_and_the_next_try_completes_it() {
+    for (side, is_restated) in [(ALL[4], false), (ALL[3], true)] {
+        let mut test = TestSession::new(&[ALL[0], side]);
+        test.turn(side, "own");
+        test.sync();
+        add_bulky_turns(&test);
+        test.sync();
+        let client = test.client();
+        handover::choose(&client.engine, &test.session, test.participant(side), Handover::Light)
+            .unwrap();
+        drop(client);
+        test.remember();
+        let enter =
+            |test: &TestSession| test.sync_to(Goal::entering(Targets::One(test.participant(side))));
+        let mut steps = 0;
+        while crash::after(steps, || enter(&test)) {
+            enter(&test);
+            let words = test.words(side);
+            let count = |word: &str| words.iter().filter(|it| *it == word).count();
+            let when = format!("in {side} after a crash at step {steps}: {words:?}");
+            assert_eq!(
+                [count("own"), count("prompt0"), count("output0"), count("output5")],
+                [1, 1, 0, 1],
+                "{when}"
+            );
+            assert_eq!(count("digest"), usize::from(is_restated), "{when}");
+            assert_eq!(test.words(ALL[0]).len(), 13, "{when}");
+            test.restore();
+            steps += if steps < 12 { 1 } else { 9973 };
+        }
+        assert!(steps > 50_000, "only {steps} steps were tried");
+    }
 }

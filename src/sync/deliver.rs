@@ -5,8 +5,11 @@ use std::cell::LazyCell;
 use anyhow::Result;
 
 use super::batch::KnownPlan;
+use super::budget::{Method, Plan, Planner};
 use super::compose::{Intent, Work};
-use super::{Open, Run, budget, locks, opening_note, outbox, sightings, whole_messages};
+use super::handover::{self, Costing, Step};
+use super::{Open, Run, locks, opening_note, outbox, sightings, whole_messages};
+use crate::config::Handover;
 use crate::harness::{Change, Lock, Turn};
 use crate::programs;
 use crate::store::{Fault, Header, Replica, Seq, Session, State};
@@ -22,6 +25,8 @@ enum Need {
     Rewind {
         anchor: String,
         cursor: Seq,
+        /// The turns that are left are pending again, for a light handover.
+        is_resend: bool,
     },
     Append(Vec<Intent>),
 }
@@ -87,23 +92,20 @@ impl Run<'_> {
             Need::Rebuild(reason) => {
                 return self.rebuild(session, replica, transcript.as_mut(), reason);
             }
-            Need::Rewind { anchor, cursor } if !transcript.can_rewind_to(&anchor) => {
-                if self.revert(session, replica, &anchor, cursor)? {
-                    return Ok(true);
+            Need::Rewind { anchor, cursor, is_resend } => {
+                self.has_lightened |= is_resend;
+                self.report.of(replica.participant).was_rewound |= !is_resend;
+                if !transcript.can_rewind_to(&anchor) {
+                    return Ok(self.revert(session, replica, &anchor, cursor)?
+                        || self.rebuild(session, replica, transcript.as_mut(), Fault::Rewound)?);
                 }
-                return self.rebuild(session, replica, transcript.as_mut(), Fault::Rewound);
-            }
-            Need::Rewind { anchor, cursor } => {
-                self.report.of(replica.participant).was_rewound = true;
-                vec![Intent::new(
-                    Work::Rewind { anchor },
-                    cursor,
-                    ends_turn,
-                    budget::Plan::default(),
-                )]
+                let work =
+                    if is_resend { Work::Resend { anchor } } else { Work::Rewind { anchor } };
+                vec![Intent::new(work, cursor, ends_turn, Plan::default())]
             }
             Need::Append(intents) => intents,
         };
+        self.has_lightened |= intents.iter().any(|intent| matches!(intent.work, Work::Restate));
         self.send(session, open, &intents)
     }
 
@@ -124,6 +126,7 @@ impl Run<'_> {
             tracing::debug!("{} {what}: {} events", session.id, sent.events);
             report.events += sent.events;
             report.turns += sent.turns;
+            report.stubs += sent.stubs;
             report.summarised_turns = sent.summarised_turns.or(report.summarised_turns);
             engine.show_progress(&what, report.events, total);
         })?;
@@ -213,8 +216,17 @@ impl Run<'_> {
             replica.cursor = head;
             store.save_replica(replica)?;
         }
-        let has_work = !pending.is_empty() || wants_note || ends_copied_turn || ends_failed_turn;
-        if obstacle.is_some() || !has_work {
+        if obstacle.is_some() {
+            return Ok(None);
+        }
+        let plan = match self.next_step(session, replica, head, !pending.is_empty())? {
+            Step::Deliver(plan) => plan,
+            Step::Resend { anchor, cursor } => {
+                return Ok(Some(Need::Rewind { anchor, cursor, is_resend: true }));
+            }
+        };
+        let has_events = !pending.is_empty() || plan.method != Method::Append;
+        if !(has_events || wants_note || ends_copied_turn || ends_failed_turn) {
             return Ok(None);
         }
         let due = Due {
@@ -225,39 +237,83 @@ impl Run<'_> {
             is_strict: model.is_strict,
             groups_calls: model.takes_parallel_calls(),
         };
-        Ok(Some(Need::Append(self.intents(session, replica, &due)?)))
+        Ok(Some(Need::Append(self.intents(session, replica, due, plan)?)))
     }
 
-    /// One cut if the backlog does not fit, and otherwise the appends of the next batch.
-    fn intents(&self, session: &Session, replica: &Replica, due: &Due) -> Result<Vec<Intent>> {
+    /// How the replica is brought up to `head`.
+    fn next_step(
+        &self,
+        session: &Session,
+        replica: &Replica,
+        head: Seq,
+        has_pending: bool,
+    ) -> Result<Step> {
+        let store = self.engine.store();
+        // Weighing all that is pending for each batch of it would take quadratic time.
+        if let Some(known) = self.last_plan.get()
+            && known.replica == replica.id
+            && known.through == head
+        {
+            return Ok(Step::Deliver(known.plan));
+        }
+        let planner = || Planner::new(store, session, replica, self.goal.budget, head);
+        let is_light = self.goal.is_entering
+            && handover::in_force(self.engine.config(), &replica.context) == Handover::Light
+            && handover::has_news(store, replica, head)?;
+        if is_light && !self.has_lightened {
+            return Costing::new(&planner())?.light_step();
+        }
+        if !has_pending {
+            return Ok(Step::Deliver(Plan::default()));
+        }
+        let plan = if is_light { planner().light_plan() } else { planner().plan(None) };
+        plan.map(Step::Deliver)
+    }
+
+    /// One compaction if the plan replaces the history, and otherwise the appends of the next batch.
+    fn intents(
+        &self,
+        session: &Session,
+        replica: &Replica,
+        mut due: Due,
+        plan: Plan,
+    ) -> Result<Vec<Intent>> {
+        let store = self.engine.store();
         let head = due.head;
-        let plan = match self.last_plan.get() {
-            _ if due.pending.is_empty() => budget::Plan::default(),
-            // Weighing all that is pending for each batch of it would take quadratic time.
-            Some(known) if known.replica == replica.id && known.through == head => known.plan,
-            _ => budget::plan(self.engine.store(), session, replica, self.goal.budget)?,
-        };
         let intent = |work, cursor| Intent {
             redacts: self.engine.config().redacts,
             is_strict: due.is_strict,
             groups_calls: due.groups_calls,
             ..Intent::new(work, cursor, due.ends_turn && cursor == head, plan)
         };
-        let mut intents: Vec<_> = match plan.cut_to {
-            Some(budget) => vec![intent(Work::Cut { budget }, head)],
-            None => {
+        let mut intents: Vec<_> = match plan.method {
+            Method::Cut { budget } => vec![intent(Work::Cut { budget }, head)],
+            Method::Restate => vec![intent(Work::Restate, head)],
+            Method::Append => {
                 self.last_plan.set(Some(KnownPlan { replica: replica.id, through: head, plan }));
+                let skips_through = plan.skips_through.filter(|&last| last > replica.cursor);
+                if let Some(cursor) = skips_through {
+                    due.pending = store.pending(
+                        &Replica { cursor, ..replica.clone() },
+                        head,
+                        BATCH_EVENTS,
+                    )?;
+                }
                 let mut ends = append_ends(&due.pending, head);
                 if due.is_strict {
                     whole_messages::align(&mut ends, &due.pending);
                 }
-                ends.into_iter().map(|cursor| intent(Work::Events, cursor)).collect()
+                let mut intents =
+                    Vec::from_iter(ends.into_iter().map(|end| intent(Work::Events, end)));
+                if let Some(first) = intents.first_mut() {
+                    first.skips_through = skips_through;
+                }
+                intents
             }
         };
         if due.wants_note
             && let Some(first) = intents.first_mut()
         {
-            let store = self.engine.store();
             first.opening_note =
                 Some(opening_note::text(store, session, replica.participant, &replica.state)?);
         }
@@ -284,14 +340,16 @@ impl Run<'_> {
         let leaving = store.held_after(replica, start.previous)?;
         let cursor = leaving.iter().map(|node| node.seq.before()).fold(replica.cursor, Seq::min);
         Ok(Some(match start.anchor {
-            Some(anchor) if cursor >= replica.compacted_through => Need::Rewind { anchor, cursor },
+            Some(anchor) if cursor >= replica.compacted_through => {
+                Need::Rewind { anchor, cursor, is_resend: false }
+            }
             _ => rebuild,
         }))
     }
 
     /// Has the harness's own program rewind the replica into a new file, and says whether it could.
     fn revert(
-        &mut self,
+        &self,
         session: &Session,
         replica: &mut Replica,
         anchor: &str,
@@ -308,7 +366,6 @@ impl Run<'_> {
         else {
             return Ok(false);
         };
-        self.report.of(participant).was_rewound = true;
         engine.store().write(|| {
             replica.state = State::Current;
             engine.store().save_replica(replica)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::sightings;
 use crate::conversation::{Event, Key, Message, Origin};
-use crate::convert::attribution;
+use crate::convert::{attribution, stub};
 use crate::harness::{Decoded, Found};
 use crate::participant::Participant;
 use crate::store::{Fault, Header, Kind, NewEntry, Replica, Seq, Store};
@@ -83,6 +83,9 @@ pub fn enter(
         |original: &Key| *original != Found::OF_NEXT && Some(*original) != replica.read.adopting;
     let key = found.copy_of.filter(is_first_part).unwrap_or(found.key);
     replica.read.adopting = found.copy_of;
+    if let Some(original) = found.copy_of {
+        stub::mark_unavailable(&mut found.event, original);
+    }
     let author = found
         .copy_of
         .and_then(|_| untag(store, replica, &mut found.event))

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::conversation::{Event, Key};
 use crate::convert::attribution::without_tandem_tag;
-use crate::harness::{Branch, Decoded, Failure, Found, Load, Transcript, Unreadable};
+use crate::harness::{Branch, Decoded, Failure, Found, Load, Sign, Transcript, Unreadable};
 use crate::installation::Installation;
 use crate::participant::Participant;
 use crate::programs;
@@ -180,6 +180,7 @@ impl Ingest<'_> {
                 context.window = window.or(context.window);
                 return calibration::take_count(&self.installation.store, self.replica, tokens);
             }
+
             Decoded::Windows(windows, at) => {
                 return self.update_limits(|limits| limits.note_windows(&windows, at));
             }
@@ -275,7 +276,7 @@ impl Ingest<'_> {
         let is_own = by_tandem && (read.was_rewound || state.fault().is_some());
         // The journal has followed a fork that was half copied, and must follow the rest too.
         let is_late_copy = read.phase.is_copying_late();
-        let is_by_user = (is_news || is_late_copy) && !is_own;
+        let is_by_user = (is_news || is_late_copy) && !is_own && branch.sign != Sign::KeepsTurns;
         branches::move_tip(self.store, self.replica, target, &branch, is_by_user)
     }
 
@@ -303,6 +304,7 @@ impl Ingest<'_> {
         let load = Load::of(&found.event);
         if !is_copy && matches!(found.event, Event::Answer(_) | Event::Tool(_)) {
             self.answered_at = found.at.or(self.answered_at);
+            self.replica.context.answered_at = found.at;
         }
         let header = match identity::recognise(self.store, self.replica, &found)? {
             Some(header) => {
@@ -352,11 +354,13 @@ impl Ingest<'_> {
 
     /// Counts the event towards what the replica's harness would send to its model.
     fn add_to_context(&mut self, header: &Header, found: &Found, load: Load) {
-        let Replica { context, compacted_through, .. } = &mut *self.replica;
+        let Replica { context, compacted_through, read, .. } = &mut *self.replica;
         let is_copy = found.copy_of.is_some();
+        if !is_copy {
+            context.last_own_node = read.tip;
+        }
         if header.opens_turn && !is_copy {
-            context.new_turns = 0;
-            context.summarised_turns = None;
+            context.begin_own_turn();
         }
         if matches!(found.event, Event::Compaction(_)) {
             context.tokens = 0;

@@ -1,58 +1,212 @@
 //! Rebuilds a conversation's journal from its replicas alone.
 //!
 //! Each replica has its own records and copies of the others'. Reading each only as far as its
-//! next copy of something unknown puts the originals in their true order, with no echo.
+//! next copy of something unknown puts the originals in their true order, with no echo. Where an
+//! original is gone, the best copy takes its place.
+//!
+//! A current replica may start at a summary, or hold stubs, so the replaced ones are read too. But they
+//! may also hold turns that the user has rewound since. So only the current replicas say what the
+//! conversation is, and a replaced one counts as far as it leads up to that.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{identity, ingest};
-use crate::harness::{Decoded, Transcript};
+use super::{identity, ingest, skipping};
+use crate::conversation::Key;
+use crate::convert::stub;
+use crate::harness::{Branch, Decoded, Found, Sign, Transcript};
 use crate::installation::Installation;
-use crate::store::{ConversationId, Replica, Seq};
+use crate::store::{ConversationId, Replica, Seq, State, Store};
+
+/// What a merge could not bring back.
+#[derive(Default)]
+pub struct Losses {
+    /// The results of which only a stub was left.
+    pub stubs: u64,
+    /// The stretches of turns of which only a summary or a digest was left.
+    pub gaps: u64,
+    /// The turns that only a replaced replica has, after all that it shares. They are discarded.
+    pub rewound_turns: u64,
+    /// Why replaced replicas could not be read to their ends.
+    pub unreadable: Vec<String>,
+}
 
 struct Reader {
     replica: Replica,
+    is_replaced: bool,
     transcript: Box<dyn Transcript>,
     unread: VecDeque<Decoded>,
     has_more: bool,
     was_cut: bool,
+    /// The compactions that the replica starts at, or has jumped to, without the turns before them.
+    skipped_to: Vec<Key>,
+    /// The keys of the originals of all its events. They are only collected once one is missing.
+    originals: Option<HashSet<Key>>,
 }
 
 /// Call within a transaction: positions run ahead of the journal until this returns.
-pub fn merge_replicas(installation: &Installation, conversation: ConversationId) -> Result<()> {
-    let mut readers = Vec::new();
-    for replica in installation.store.current_replicas(conversation)? {
-        let transcript = replica.open()?;
-        let unread = VecDeque::new();
-        readers.push(Reader { replica, transcript, unread, has_more: true, was_cut: false });
-    }
+pub fn merge_replicas(
+    installation: &Installation,
+    conversation: ConversationId,
+    losses: &mut Losses,
+) -> Result<()> {
+    let store = &installation.store;
+    let mut readers = open_all(store, conversation, losses)?;
     loop {
         let mut has_advanced = false;
         for reader in &mut readers {
-            has_advanced |= reader.advance(installation)?;
+            has_advanced |= reader.advance(installation, losses)?;
         }
         if has_advanced {
             continue;
         }
-        // No replica has the original of any of these copies, so the oldest stands in for it.
-        let waiting = readers.iter_mut().filter(|reader| !reader.unread.is_empty());
-        let Some(reader) = waiting.min_by_key(|reader| reader.next_time()) else { break };
+        let Some(best) = best_stand_in(store, &mut readers)? else { break };
+        let reader = &mut readers[best];
+        losses.stubs += u64::from(reader.is_at_stub());
+        losses.gaps += u64::from(reader.is_at_cut());
         reader.take_next(installation)?;
     }
-    readers.iter_mut().try_for_each(|reader| reader.finish(installation))
+    readers.iter_mut().try_for_each(|reader| reader.finish(installation))?;
+    losses.gaps += unfilled_gaps(store, &readers)?;
+    losses.rewound_turns += discard_leftovers(store, &readers)?;
+    Ok(())
+}
+
+/// The oldest replica comes first.
+fn open_all(
+    store: &Store,
+    conversation: ConversationId,
+    losses: &mut Losses,
+) -> Result<Vec<Reader>> {
+    let mut readers = Vec::new();
+    for replica in store.replicas_of(&store.session_of(conversation)?.id)? {
+        if replica.conversation != conversation {
+            continue;
+        }
+        let is_replaced = !replica.state.is_current();
+        let transcript = match replica.open() {
+            Ok(transcript) => transcript,
+            Err(error) if is_replaced => {
+                losses.unreadable.push(format!("{error:#}"));
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        readers.push(Reader {
+            replica,
+            is_replaced,
+            transcript,
+            unread: VecDeque::new(),
+            has_more: true,
+            was_cut: false,
+            skipped_to: Vec::new(),
+            originals: None,
+        });
+    }
+    Ok(readers)
+}
+
+/// Every reader that is not at its end waits at a copy whose original no reader has come to. Returns
+/// the one whose copy is to stand in for its original: the oldest that no other can do better.
+fn best_stand_in(store: &Store, readers: &mut [Reader]) -> Result<Option<usize>> {
+    for reader in readers.iter_mut().filter(|reader| !reader.unread.is_empty()) {
+        reader.collect_originals();
+    }
+    let mut ranked = Vec::new();
+    for (at, reader) in readers.iter().enumerate().filter(|(_, it)| !it.unread.is_empty()) {
+        let mut has_better = false;
+        if let Some(key) = reader.next_original()
+            && store.look_up(reader.replica.conversation, key)?.is_none()
+        {
+            has_better = readers.iter().any(|other| other.has_better_copy_than(reader, key));
+        }
+        // A digest is the last resort: any copy tells more of the turns that it stands for.
+        ranked.push((has_better, reader.is_at_cut(), reader.next_time(), at));
+    }
+    Ok(ranked.into_iter().min().map(|(.., at)| at))
+}
+
+/// How many compactions have turns before them that every replica has passed over.
+fn unfilled_gaps(store: &Store, readers: &[Reader]) -> Result<u64> {
+    let compactions: HashSet<Key> =
+        readers.iter().flat_map(|reader| reader.skipped_to.iter().copied()).collect();
+    let mut gaps = 0;
+    for key in compactions {
+        let mut is_filled = false;
+        for Reader { replica, .. } in readers.iter().filter(|it| !it.skipped_to.contains(&key)) {
+            if let Some(compaction) = store.look_up(replica.conversation, key)? {
+                is_filled |= store.holds(replica, compaction.seq)?;
+            }
+        }
+        gaps += u64::from(!is_filled);
+    }
+    Ok(gaps)
+}
+
+/// Discards the events that only replaced replicas know, unless one of those holds them before an
+/// event of the conversation. Returns how many turns that is.
+fn discard_leftovers(store: &Store, readers: &[Reader]) -> Result<u64> {
+    let mut known = HashSet::new();
+    let mut live = HashSet::new();
+    let mut branches: Vec<Vec<Seq>> = Vec::new();
+    let mut leftovers = HashSet::new();
+    for Reader { replica, is_replaced, .. } in readers {
+        let nodes = store.nodes_of(replica)?;
+        let mut held = Vec::new();
+        for node in nodes.iter().filter(|node| node.is_held) {
+            if !store.header(node.seq)?.is_discarded {
+                held.push(node.seq);
+            }
+        }
+        let all = nodes.iter().map(|node| node.seq);
+        if *is_replaced {
+            leftovers.extend(all);
+            branches.push(held);
+        } else {
+            known.extend(all);
+            live.extend(held);
+        }
+    }
+    // One replaced replica may lead up to another.
+    let mut before = 0;
+    while live.len() > before {
+        before = live.len();
+        for branch in &branches {
+            let shared = branch.iter().rposition(|seq| live.contains(seq)).unwrap_or(0);
+            live.extend(&branch[..shared]);
+        }
+    }
+    let mut turns = 0;
+    for seq in leftovers {
+        if !known.contains(&seq) && !live.contains(&seq) && store.set_discarded(seq, true)? {
+            turns += u64::from(store.header(seq)?.opens_turn);
+        }
+    }
+    Ok(turns)
+}
+
+/// What counts of a finding in a replaced replica. Its damage and its state are past, and its branches
+/// prove no rewind: a false one may be the very reason why it was replaced.
+fn from_replaced(decoded: Decoded) -> Option<Decoded> {
+    match decoded {
+        Decoded::Branch(branch) => {
+            Some(Decoded::Branch(Branch { sign: Sign::KeepsTurns, ..branch }))
+        }
+        Decoded::Event(_) | Decoded::StandIn(_) | Decoded::Mark { .. } | Decoded::Cut { .. } => {
+            Some(decoded)
+        }
+        _ => None,
+    }
 }
 
 impl Reader {
-    fn advance(&mut self, installation: &Installation) -> Result<bool> {
+    fn advance(&mut self, installation: &Installation, losses: &mut Losses) -> Result<bool> {
         let mut has_advanced = false;
         loop {
             if self.unread.is_empty() && self.has_more {
-                let mut decoded = Vec::new();
-                self.has_more = self.transcript.read(&mut decoded)?;
-                self.unread = decoded.into();
+                self.read_chunk(losses)?;
                 continue;
             }
             let Replica { conversation, cursor, .. } = self.replica;
@@ -75,21 +229,87 @@ impl Reader {
         }
     }
 
-    fn next_time(&self) -> Option<Timestamp> {
+    fn read_chunk(&mut self, losses: &mut Losses) -> Result<()> {
+        let mut chunk = Vec::new();
+        self.has_more = match self.transcript.read(&mut chunk) {
+            Ok(has_more) => has_more,
+            Err(error) if self.is_replaced => {
+                losses.unreadable.push(format!("{error:#}"));
+                false
+            }
+            Err(error) => return Err(error),
+        };
+        for decoded in chunk {
+            match decoded {
+                Decoded::Event(Found { copy_of: Some(compaction), event, .. })
+                    if skipping::is_notice(&event) =>
+                {
+                    self.skipped_to.push(compaction);
+                }
+                _ if self.is_replaced => self.unread.extend(from_replaced(decoded)),
+                _ => self.unread.push_back(decoded),
+            }
+        }
+        Ok(())
+    }
+
+    /// A fault in reading only makes the choice of a stand-in worse, and the merge itself meets it too.
+    fn collect_originals(&mut self) {
+        let Replica { participant, native, .. } = &self.replica;
+        self.originals.get_or_insert_with(|| {
+            let Ok(mut transcript) = participant.open(native, None) else { return HashSet::new() };
+            let original = |decoded| match decoded {
+                Ok(Decoded::Event(found)) => Some(found.copy_of.unwrap_or(found.key)),
+                _ => None,
+            };
+            transcript.findings().filter_map(original).collect()
+        });
+    }
+
+    /// Whether this reader has yet to come to the event that `other` waits at, and so has what comes
+    /// before it; or has it in full where `other` has a stub.
+    fn has_better_copy_than(&self, other: &Self, key: Key) -> bool {
+        if self.next_original() == Some(key) {
+            return other.is_at_stub() && !self.is_at_stub();
+        }
+        !self.unread.is_empty() && self.originals.as_ref().is_some_and(|keys| keys.contains(&key))
+    }
+
+    fn next_event(&self) -> Option<&Found> {
         let Decoded::Event(found) = self.unread.front()? else { return None };
-        found.at
+        Some(found)
+    }
+
+    fn next_original(&self) -> Option<Key> {
+        self.next_event()?.copy_of.filter(|&key| key != Found::OF_NEXT)
+    }
+
+    fn next_time(&self) -> Option<Timestamp> {
+        self.next_event()?.at
+    }
+
+    fn is_at_stub(&self) -> bool {
+        let next = self.next_event().zip(self.next_original());
+        next.is_some_and(|(found, key)| stub::is_in(&found.event, key))
+    }
+
+    fn is_at_cut(&self) -> bool {
+        matches!(self.unread.front(), Some(Decoded::Cut { .. }))
     }
 
     fn take_next(&mut self, installation: &Installation) -> Result<()> {
-        let next = self.unread.pop_front();
-        self.was_cut |= matches!(next, Some(Decoded::Cut { .. }));
-        ingest::take(installation, &mut self.replica, next)
+        self.was_cut |= self.is_at_cut();
+        ingest::take(installation, &mut self.replica, self.unread.pop_front())
     }
 
     fn finish(&mut self, installation: &Installation) -> Result<()> {
         if self.was_cut {
             self.replica.compacted_through =
                 self.replica.compacted_through.max(self.replica.cursor);
+        }
+        if self.is_replaced {
+            // With a fault it would count as one that later syncs still have to read.
+            self.replica.state = State::Retired;
         }
         self.replica.may_have_diverged = true;
         ingest::commit(installation, &mut self.replica, self.transcript.save()?, Vec::new(), true)

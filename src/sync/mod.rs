@@ -16,10 +16,13 @@ mod digest;
 mod engine;
 pub mod event_log;
 mod follow;
+pub mod handover;
+mod history;
 mod identity;
 mod ingest;
 mod locks;
 mod merge;
+mod newest;
 mod open;
 mod opening_note;
 mod outbox;
@@ -31,6 +34,7 @@ mod retry;
 pub mod sightings;
 #[cfg(test)]
 mod simulation_tests;
+mod skipping;
 #[cfg(test)]
 mod stored_form_tests;
 #[cfg(test)]
@@ -39,6 +43,7 @@ pub mod test_hazards;
 pub mod test_session;
 mod titles;
 mod trial;
+mod warmth;
 mod watch;
 mod whole_messages;
 mod working_state;
@@ -56,12 +61,13 @@ use crate::store::{Content, Replica, ReplicaId, Seq};
 use batch::{Open, Run, run_batches};
 pub use engine::{Engine, Progress};
 pub use locks::{Lease, SessionLock, holder, remove_locks};
-pub use merge::merge_replicas;
+pub use merge::{Losses, merge_replicas};
 pub use opening_note::{MARKER, Marker};
 pub use rebuild::{Purpose, add_current, create_native};
 pub use report::{Delivered, Report};
 pub use retry::retry_quarantine;
 pub use trial::{Filling, Trial};
+pub use warmth::Warmth;
 pub use watch::{News, Watched, Watcher};
 
 #[derive(Clone, Copy, Default)]

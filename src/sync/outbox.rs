@@ -118,10 +118,11 @@ pub fn recover(
     };
     let composed = compose(engine, session, replica, &intent)?;
     let bytes = transcript.encode(&composed.delivery)?;
-    let is_cut = matches!(intent.work, Work::Cut { .. });
+    let is_cut =
+        matches!(intent.work, Work::Cut { .. } | Work::Restate) || intent.skips_through.is_some();
     let is_whole = match transcript.written(&bytes)? {
         // Another version may have written it under other ids. Copies are known when they are read,
-        // but nothing would tell how far a digest reaches.
+        // but nothing would tell how far a summary reaches.
         Written::Nothing if is_cut && matches!(transcript.change()?, Change::Grown(_)) => false,
         Written::Nothing => return engine.store().clear_intent(replica),
         Written::Foreign => false,
@@ -167,6 +168,10 @@ fn settle(
         replica.read.phase.end_copy();
     }
     replica.context.new_turns += composed.turns;
+    if matches!(intent.work, Work::Cut { .. } | Work::Restate) {
+        replica.context.new_stubs = 0;
+    }
+    replica.context.new_stubs += composed.stubs;
     replica.read.masks.withheld += composed.withheld;
     replica.context.summarised_turns =
         composed.summarised_turns.or(replica.context.summarised_turns);

@@ -40,7 +40,7 @@ pub fn judge(store: &Store, before: &Replica, now: &mut Replica, retreat: Retrea
     let proven = match sign {
         // Nobody was there to rewind in a turn that tandem ran by itself.
         _ if before.read.is_headless => 0,
-        Sign::None => 0,
+        Sign::None | Sign::KeepsTurns => 0,
         Sign::Prompt if writers.iter().any(|it| first_missed(it, &headers).is_some()) => 0,
         Sign::Prompt => left.len(),
         Sign::PromptBeforeRecord => {

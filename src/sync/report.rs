@@ -26,6 +26,8 @@ pub struct Delivered {
     pub turns: u64,
     /// After a cut, the turns that its model has only in the digest.
     pub summarised_turns: Option<u64>,
+    /// The bulky results that its model has got as stubs.
+    pub stubs: u64,
     pub was_rewound: bool,
     pub rebuilt_because: Option<String>,
     /// Who has the native session open, if that held up a delivery.

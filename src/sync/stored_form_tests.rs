@@ -77,9 +77,16 @@ fn assert_round_trip<T: serde::Serialize + serde::de::DeserializeOwned>(stored: 
 #[test]
 fn intents_limits_markers_and_requests_keep_their_forms() {
     let at = "2026-01-01T00:00:00Z";
-    for work in
-        [json!("events"), json!({ "cut": { "budget": 1 } }), json!({ "rewind": { "anchor": "a" } })]
-    {
+    assert_round_trip::<Intent>(&json!({ "stamp": { "at": at, "seed": 1 }, "opening_note": null,
+        "work": "events", "cursor": 9, "ends_turn": true, "image_bytes": null, "keeps_history": false,
+        "stubs_through": 5, "skips_through": 2 }));
+    for work in [
+        json!("events"),
+        json!("restate"),
+        json!({ "cut": { "budget": 1 } }),
+        json!({ "rewind": { "anchor": "a" } }),
+        json!({ "resend": { "anchor": "a" } }),
+    ] {
         assert_round_trip::<Intent>(
             &json!({ "stamp": { "at": at, "seed": 1 }, "opening_note": "n",
             "work": work, "cursor": 2, "ends_turn": true, "image_bytes": 3, "keeps_history": true }),

@@ -46,8 +46,8 @@ pub(crate) use type_ahead::{Readiness, TypeAhead};
 pub(crate) struct Frame<'a> {
     pub switch_key: SwitchKey,
     pub chooser_key: Option<SwitchKey>,
-    /// The choice in the menu after which the menu takes a second key.
-    pub submenu_key: char,
+    /// The choices in the menu after which the menu takes a second key.
+    pub submenu_keys: &'static [char],
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,

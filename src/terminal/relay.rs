@@ -65,7 +65,7 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
         supervisor,
         signals,
         actions,
-        decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key, frame.submenu_key),
+        decoder: Decoder::new(frame.switch_key).with_chooser(frame.chooser_key, frame.submenu_keys),
         input: Queue::default(),
         type_ahead,
         has_told_of_held_keys: false,

@@ -14,7 +14,7 @@ use crate::conversation::{Event, Key, Message, Outcome, PDF, PlanStep, Tool, Too
 use crate::harness::alternation::Role;
 use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{CacheLifetime, Delivery, Outgoing, Step, native_time};
+use crate::harness::{CacheLifetime, Delivery, Outgoing, Rewind, Step, native_time};
 
 /// Appends `delivery` to the transcript that `read` has read to its end.
 pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) -> Result<()> {
@@ -33,10 +33,8 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
         reply_id: None,
         out,
     };
-    if let Some(anchor) = &delivery.rewind {
-        writer.leaf = Some(anchor.clone());
-        writer
-            .show(REWIND, "[tandem] The turns that came after this point have been taken back.")?;
+    if let Some(rewind) = &delivery.rewind {
+        writer.rewind(rewind)?;
     }
     if let Some(note) = &delivery.opening_note {
         // As a user's message it would make Claude invent an answer to it.
@@ -142,6 +140,15 @@ impl Writer<'_> {
     /// A line for the screen alone.
     fn show(&mut self, key: Key, text: &str) -> Result<()> {
         self.record("system", key, notice(text))
+    }
+
+    fn rewind(&mut self, rewind: &Rewind) -> Result<()> {
+        self.leaf = Some(rewind.anchor.clone());
+        if rewind.is_resend {
+            return self
+                .show(Rewind::RESEND, "[tandem] From here on, old bulky results are stubs.");
+        }
+        self.show(REWIND, "[tandem] The turns that came after this point have been taken back.")
     }
 
     fn end_run(&mut self) -> Result<()> {

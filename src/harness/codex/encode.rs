@@ -10,7 +10,7 @@ use super::records::CUT;
 use crate::conversation::{Event, Key, Message, caption, tokens_in};
 use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Outgoing, Step, native_time};
+use crate::harness::{Delivery, Outgoing, Rewind, Step, native_time};
 
 /// Appends `delivery` to the rollout that `read` has read to its end.
 pub fn encode(
@@ -31,14 +31,14 @@ pub fn encode(
         is_unanswered: read.tail.is_unanswered() && delivery.rewind.is_none(),
         out,
     };
-    if let Some(anchor) = &delivery.rewind {
-        let anchor: Anchor = serde_json::from_str(anchor)?;
+    if let Some(rewind) = &delivery.rewind {
+        let anchor: Anchor = serde_json::from_str(&rewind.anchor)?;
         let turns =
             read.turns_since(&anchor).context("the turns to roll back cannot be counted")?;
         writer.end_turn()?;
         writer.line(
             "event_msg",
-            Some(CUT),
+            Some(if rewind.is_resend { Rewind::RESEND } else { CUT }),
             json!({ "type": "thread_rolled_back", "num_turns": turns }),
         )?;
     }

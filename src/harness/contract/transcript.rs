@@ -82,6 +82,8 @@ pub struct End {
     pub awaits_turn_end: bool,
     /// No answer follows the last prompt, note or result that the model would get.
     pub is_unanswered: bool,
+    /// The harness's own program can take the conversation back to the start of a turn.
+    pub can_be_reverted: bool,
     /// The transcript ends in half a record.
     pub is_torn: bool,
     /// Why nothing can be appended, if that is so.
@@ -182,6 +184,7 @@ pub enum Decoded {
         /// The figures of the request that it was counted for.
         request: Option<RequestTokens>,
     },
+
     /// The provider's limits, as they stood at a time.
     Windows(Vec<LimitWindow>, Timestamp),
     /// The turn ended without its answer.
@@ -222,6 +225,12 @@ impl Branch {
     pub fn recorded(from: Option<Key>, key: Key) -> Self {
         Self { from, key, at: None, by_tandem: false, sign: Sign::Record, may_split_turn: true }
     }
+
+    /// A [`Rewind`] that tandem has written. `label` is the key that it gave the record.
+    pub fn delivered(from: Option<Key>, key: Key, label: Option<Key>) -> Self {
+        let sign = if label == Some(Rewind::RESEND) { Sign::KeepsTurns } else { Sign::Record };
+        Self { by_tandem: true, sign, ..Self::recorded(from, key) }
+    }
 }
 
 /// The evidence that a [`Branch`] is a rewind by the user.
@@ -239,6 +248,8 @@ pub enum Sign {
     /// Like [`Sign::Record`], and the record also names the marked point that the user went back
     /// from.
     RecordOfLeaving(Key),
+    /// The turns that the branch leaves are known to be still part of the conversation.
+    KeepsTurns,
 }
 
 /// An event, with the identity of the record that it was decoded from.
@@ -284,8 +295,8 @@ pub struct Unreadable {
 pub struct Delivery {
     pub stamp: Stamp,
     pub cwd: PathBuf,
-    /// The anchor to go back to first.
-    pub rewind: Option<String>,
+    /// Comes before all else.
+    pub rewind: Option<Rewind>,
     pub opening_note: Option<String>,
     pub steps: Vec<Step>,
     /// False while the last turn is still running in the other harness.
@@ -315,6 +326,18 @@ impl Delivery {
 pub struct Breakpoint {
     pub event: Key,
     pub lifetime: CacheLifetime,
+}
+
+/// Takes a native session back to the start of a turn.
+pub struct Rewind {
+    pub anchor: String,
+    /// The turns that it leaves are not discarded, but are about to be delivered again. Its record
+    /// has the key [`Rewind::RESEND`], so that even a reader without the journal knows that.
+    pub is_resend: bool,
+}
+
+impl Rewind {
+    pub const RESEND: Key = Key::reserved(16);
 }
 
 pub enum Step {

@@ -281,8 +281,12 @@ impl Decoder {
         let kept = self.recent.iter().position(|(entry, _)| Some(*entry) == from);
         self.recent.truncate(kept.map_or(0, |at| at + 1));
         self.turn = Turn::Ended;
-        let branch = Branch { from, key, at: source.at, by_tandem, sign, may_split_turn: true };
-        out.push(Decoded::Branch(branch));
+        let branch = if by_tandem {
+            Branch::delivered(from, key, source.copy_of)
+        } else {
+            Branch { sign, ..Branch::recorded(from, key) }
+        };
+        out.push(Decoded::Branch(Branch { at: source.at, ..branch }));
     }
 
     fn compaction(&mut self, summary: &str, first_kept: &str, source: Source) -> Decoded {

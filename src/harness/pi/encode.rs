@@ -12,7 +12,7 @@ use crate::conversation::{Event, Key};
 use crate::harness::alternation::{self, AssistantMessage, Call, Entry, FILLER, Role, UserMessage};
 use crate::harness::calls::CallIds;
 use crate::harness::jsonl::push_line;
-use crate::harness::{Delivery, Native, Outgoing, Stamp, native_time};
+use crate::harness::{Delivery, Native, Outgoing, Rewind, Stamp, native_time};
 use crate::platform::private;
 
 /// pi goes on with the model of the last answer, but passes over those that name this API.
@@ -23,12 +23,13 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
     if read.version.is_none() {
         push_line(out, &storage::header(id, &delivery.cwd, stamp.at))?;
     }
-    let mut writer = Writer::new(rewind.as_ref().unwrap_or(&read.leaf), *stamp, out);
+    let anchor = rewind.as_ref().map(|rewind| &rewind.anchor);
+    let mut writer = Writer::new(anchor.unwrap_or(&read.leaf), *stamp, out);
     writer.call_ids = CallIds::of(delivery);
-    if rewind.is_some() {
+    if let Some(rewind) = rewind {
         // The user's choice may lie on the branch that is left.
         writer.push(
-            SILENT,
+            if rewind.is_resend { Rewind::RESEND } else { SILENT },
             match &read.chosen {
                 Some((provider, model)) => {
                     json!({ "type": "model_change", "provider": provider, "modelId": model })
@@ -37,7 +38,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
             },
         )?;
     }
-    let tail = rewind.as_ref().map_or(read.tail, |anchor| read.tail_at(anchor));
+    let tail = anchor.map_or(read.tail, |anchor| read.tail_at(anchor));
     for entry in alternation::arrange(delivery, tail, Role::User) {
         match entry {
             Entry::Marker(note) => writer.marker(note)?,

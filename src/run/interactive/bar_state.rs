@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Loss;
-use super::{Errand, Menu};
+use super::{Errand, Menu, Prices};
 use crate::access::Roster;
 use crate::config::{Config, SwitchKey};
 use crate::harness::{Activity, LimitWindow, Restriction};
@@ -35,6 +35,7 @@ pub struct BarState {
     pub near_limit: Option<LimitWindow>,
     /// The participant that the session has left at a limit, once that is over.
     pub free_again: Option<Participant>,
+    pub prices: Prices,
     pub quarantined: u64,
     /// The number and the author of the last prompt.
     pub last_turn: Option<(u64, Participant)>,
@@ -107,6 +108,7 @@ impl BarState {
             sides: Vec::new(),
             near_limit: None,
             free_again: None,
+            prices: Prices::default(),
             quarantined: 0,
             last_turn: None,
             trouble: None,
@@ -173,6 +175,21 @@ impl BarState {
         self.menu.has_plan = plan::ensure_has_plan(store, session).is_ok();
         self.quarantined = store.quarantine_count(&session.id)?;
         self.sides = sides;
+        self.read_prices(installation, session)
+    }
+
+    fn read_prices(&mut self, installation: &Installation, session: &Session) -> Result<()> {
+        let is_menu_open = self.menu.page.is_some();
+        let mut others = if is_menu_open {
+            self.menu.participants.clone()
+        } else {
+            self.sides.iter().map(|side| side.participant).collect()
+        };
+        others.retain(|&other| other != self.active);
+        let can_wait = self.activity.is_at_work() && !is_menu_open;
+        self.prices.renew(installation, session, &others, can_wait)?;
+        self.menu.other_handover = installation.config.handover.other();
+        self.menu.has_choice_of_handover = self.prices.differ_by_handover();
         Ok(())
     }
 }

@@ -18,9 +18,9 @@ use crate::problem::Problem;
 use crate::programs;
 use crate::run::launch::{self, Prepared, Purpose};
 use crate::run::{claim, second_try, takeover, working_state};
-use crate::session::plan;
+use crate::session::{ensure_takes_part, plan};
 use crate::store::{Provenance, Session};
-use crate::sync::{Engine, Lease, Targets, Watched, Watcher};
+use crate::sync::{self, Engine, Lease, Targets, Watched, Watcher};
 use crate::terminal::{
     self, Departure, Frame, Input, Interlude, Observer, Outcome, Remark, Remote,
 };
@@ -42,6 +42,10 @@ impl Launcher<'_> {
         // If the harness cannot run, nothing is to be written for it.
         programs::for_session(client.installation(), participant, &session)?;
         let socket = self.listener.as_ref().map_or("", |listener| &listener.name);
+        if let Some(handover) = self.handover {
+            ensure_takes_part(client, &session, participant)?;
+            sync::handover::choose(&client.engine, &session.id, participant, handover)?;
+        }
         let (watched, report) = claim(client, &session, participant, socket, &opening.filling)?;
         let start = client.store().head(session.conversation)?;
         let provenance = Provenance::by(participant, session.conversation);
@@ -139,6 +143,8 @@ impl Launcher<'_> {
         match (outcome, driver.switch) {
             (Outcome::Left(departure), Some(switch)) => {
                 self.let_quit(participant, departure, program, lease);
+                let is_asked = matches!(switch.reason, Reason::Asked | Reason::Build);
+                self.handover = if is_asked { driver.handover } else { None };
                 Ok(match driver.refused {
                     Some(trouble) if switch.reason == Reason::SecondTry => Exit::Refused(trouble),
                     _ => Exit::Switched(switch),
@@ -186,7 +192,7 @@ impl Launcher<'_> {
         let frame = Frame {
             switch_key: config.switch_key,
             chooser_key: driver.bar.chooser_key,
-            submenu_key: menu::BUILD_KEY,
+            submenu_keys: &menu::PAGE_KEYS,
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
             type_ahead: self.type_ahead.as_mut(),

@@ -6,6 +6,7 @@ mod driver;
 mod errands;
 mod launching;
 mod menu;
+mod prices;
 mod prompt_queue;
 mod restart;
 mod switch_controller;
@@ -20,6 +21,7 @@ use anyhow::{Result, anyhow};
 use super::notify::Notification;
 use super::second_try::Trouble;
 use crate::checkpoint::Recorder;
+use crate::config::Handover;
 use crate::harness::Failure;
 use crate::participant::Participant;
 use crate::session::control::Listener;
@@ -34,6 +36,7 @@ pub use bar_state::{BarState, Notice, Side};
 use driver::Message;
 pub use errands::AfterErrand;
 pub use menu::{Action, Errand, Menu, Page};
+pub use prices::Prices;
 pub use switch_controller::Loss;
 use switch_controller::{Reason, Switch};
 
@@ -95,6 +98,7 @@ pub fn enter(
         type_ahead: None,
         interlude: None,
         build: Build::None,
+        handover: None,
         departures: Vec::new(),
         broken: Vec::new(),
     };
@@ -148,6 +152,8 @@ struct Launcher<'a> {
     /// Set from leaving a harness until the next one starts.
     interlude: Option<Interlude>,
     build: Build,
+    /// The handover that the user has chosen for the switch that is under way.
+    handover: Option<Handover>,
     departures: Vec<Departing>,
     /// The participants that did not start when they were to take over unasked.
     broken: Vec<Participant>,
@@ -309,6 +315,7 @@ impl Launcher<'_> {
             Err(why) => why,
         };
         self.build = Build::None;
+        self.handover = None;
         let mut route = Route::to(vec![from])?;
         route.skipped.push(why.to_string());
         let reason =

@@ -76,7 +76,8 @@ pub fn close_harness(
     while Lease::is_any_taken(&installation.store, &session.id) {
         if Instant::now() > deadline {
             if let Some((running, state)) = running.zip(state) {
-                let _ = running.tell(&Request::Switch { to: Some(state.participant) });
+                let _ =
+                    running.tell(&Request::Switch { to: Some(state.participant), handover: None });
             }
             bail!(
                 Problem::busy("a harness is still in use on this session, so nothing was changed")

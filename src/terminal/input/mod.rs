@@ -108,8 +108,8 @@ enum State {
 pub(super) struct Decoder {
     switch_key: SwitchKey,
     chooser_key: Option<SwitchKey>,
-    /// The choice that leads to a second page, so that the menu takes one more key.
-    submenu_key: Option<char>,
+    /// The choices that lead to a second page, so that the menu takes one more key.
+    submenu_keys: &'static [char],
     /// How many more keys the menu may take; 0 while it is closed.
     menu_keys_left: u8,
     /// The bar's row, counted from 1.
@@ -125,15 +125,19 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn with_chooser(self, chooser_key: Option<SwitchKey>, submenu_key: char) -> Self {
-        Self { chooser_key, submenu_key: Some(submenu_key), ..self }
+    pub(super) fn with_chooser(
+        self,
+        chooser_key: Option<SwitchKey>,
+        submenu_keys: &'static [char],
+    ) -> Self {
+        Self { chooser_key, submenu_keys, ..self }
     }
 
     pub(super) fn new(switch_key: SwitchKey) -> Self {
         Self {
             switch_key,
             chooser_key: None,
-            submenu_key: None,
+            submenu_keys: &[],
             menu_keys_left: 0,
             bar_row: None,
             state: State::Ground,
@@ -198,7 +202,7 @@ impl Decoder {
             self.held.clear();
             input = if matches!(input, Input::Choice(_)) { input } else { Input::Choice(None) };
             let opens_submenu =
-                self.submenu_key.is_some() && input == Input::Choice(self.submenu_key);
+                matches!(input, Input::Choice(Some(key)) if self.submenu_keys.contains(&key));
             self.menu_keys_left = if opens_submenu { self.menu_keys_left - 1 } else { 0 };
         }
         if input == Input::ChooserKey {

@@ -19,7 +19,7 @@ use crate::conversation::{Event, Key, Tool, ToolUse};
 use crate::harness::End;
 use crate::harness::jsonl::Decode;
 use crate::harness::jsonl::{Line, Origin, Parsed, parse_lines};
-use crate::harness::{Branch, Decoded, Failure, Found, Sign, Turn, wording};
+use crate::harness::{Branch, Decoded, Failure, Found, Rewind, Sign, Turn, wording};
 use tree::{Parent, Tree};
 
 const SYNTHETIC: &str = "<synthetic>";
@@ -412,13 +412,10 @@ impl Decoder {
 
     fn system(&mut self, reading: &mut Reading) {
         match reading.record.subtype.as_deref() {
-            _ if reading.record.copy_of() == Some(REWIND) => {
+            _ if let label @ Some(REWIND | Rewind::RESEND) = reading.record.copy_of() => {
                 let from = reading.record.parent().map(Key::of);
-                reading.out.push(Decoded::Branch(Branch {
-                    by_tandem: true,
-                    may_split_turn: false,
-                    ..Branch::recorded(from, reading.key)
-                }));
+                let branch = Branch::delivered(from, reading.key, label);
+                reading.out.push(Decoded::Branch(Branch { may_split_turn: false, ..branch }));
             }
             Some("turn_duration") if self.turn == Turn::Running => self.turn = Turn::Ended,
             Some("compact_boundary") => {

@@ -188,6 +188,7 @@ impl Decode for Decoder {
         let restarts = self.restarts;
         End {
             awaits_turn_end: self.has_open_copy(),
+            can_be_reverted: self.is_paginated == Some(true),
             obstacle,
             commands,
             restarts,
@@ -384,10 +385,11 @@ impl Decoder {
         self.tail = Tail::Answered;
         let from = depth_mark(self.user_messages);
         let key = Key::of(format!("{}/rollback/{}", self.current.id, self.user_messages));
-        reading.out.push(Decoded::Branch(Branch {
-            by_tandem: reading.record.tandem.is_some(),
-            ..Branch::recorded(Some(from), key)
-        }));
+        let branch = match reading.record.tandem.as_deref() {
+            Some(label) => Branch::delivered(Some(from), key, Key::parse(label)),
+            None => Branch::recorded(Some(from), key),
+        };
+        reading.out.push(Decoded::Branch(branch));
         Ok(())
     }
 

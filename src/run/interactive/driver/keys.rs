@@ -15,8 +15,8 @@ impl Driver {
         self.has_had_key = true;
         match input {
             Input::ChooserKey => {
-                self.refresh();
                 self.bar.menu.page = Some(Page::Main);
+                self.refresh();
             }
             Input::Choice(key) => self.choose(key),
             _ => return self.see_key(input, typed_at),
@@ -27,11 +27,18 @@ impl Driver {
 
     /// Does what the key stands for in the menu, if anything.
     fn choose(&mut self, key: Option<char>) {
-        let event = match self.bar.menu.choose(key) {
-            None | Some(Action::Build) => return,
-            Some(Action::GoTo(to) | Action::GoBack(to)) => Event::Request(Some(to)),
-            Some(Action::BuildIn(to)) => Event::Build(Some(to)),
-            Some(Action::Run(errand)) => Event::Errand(errand),
+        let Some(action) = self.bar.menu.choose(key) else { return };
+        let event = match action {
+            Action::Build | Action::ChooseHandover(_) => return,
+            Action::GoTo(to) | Action::GoBack(to) | Action::HandOver(to, _) => {
+                Event::Request(Some(to))
+            }
+            Action::BuildIn(to) => Event::Build(Some(to)),
+            Action::Run(errand) => Event::Errand(errand),
+        };
+        self.handover = match action {
+            Action::HandOver(_, handover) => Some(handover),
+            _ => None,
         };
         self.refresh();
         self.poll_monitor();
@@ -48,6 +55,10 @@ impl Driver {
             self.poll_monitor();
             self.refresh();
             self.poll_monitor();
+            // With a switch armed, the key confirms or cancels that one.
+            if self.controller.armed(now).is_none() {
+                self.handover = None;
+            }
         } else {
             self.prompts.see_key(now);
         }

@@ -29,6 +29,7 @@ use super::prompt_queue::PromptQueue;
 use super::switch_controller::{Event, Rules, Switch, SwitchController};
 use super::transcript_end::TranscriptEnd;
 use crate::checkpoint::Recorder;
+use crate::config::Handover;
 use crate::diagnostics;
 use crate::harness::{Monitor, StatusReport};
 use crate::participant::Participant;
@@ -110,6 +111,8 @@ pub struct Driver {
     attentive_until: Instant,
     /// Where to go next, once the controller has decided to leave the harness.
     pub switch: Option<Switch>,
+    /// The handover that the user has chosen with their last request to switch.
+    pub handover: Option<Handover>,
     /// The user has sent something, so the harness did start.
     pub was_used: bool,
     pub has_had_key: bool,
@@ -164,6 +167,7 @@ impl Driver {
             report: StatusReport::default(),
             attentive_until: now + ATTENTION,
             switch: None,
+            handover: None,
             was_used: false,
             has_had_key: false,
             is_unattended: false,

@@ -28,11 +28,15 @@ impl Driver {
     pub(super) fn answer(&mut self, request: Request) -> Result<State> {
         self.poll_monitor();
         match request {
-            Request::Switch { to } => {
+            Request::Switch { to, handover } => {
                 let to = self.destination(to.as_deref())?;
+                self.handover = handover;
                 self.tell(Event::Request(to));
             }
-            Request::Build { to, asker } => self.request_build(to.as_deref(), asker)?,
+            Request::Build { to, asker, handover } => {
+                self.request_build(to.as_deref(), asker)?;
+                self.handover = handover;
+            }
             Request::News => {
                 self.attentive_until = Instant::now() + ATTENTION;
                 self.refresh();
