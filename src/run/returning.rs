@@ -36,7 +36,7 @@ pub fn return_if_due(client: &Client, session: &Session) -> Result<Option<String
         return Ok(None);
     }
     client.store().note_return(&session.id)?;
-    Ok(Some(match session::switch(client, session, Some(to)) {
+    Ok(Some(match session::switch(client, session, Some(to), None) {
         Ok(_) => Notification::Returns(to).to_string(),
         Err(error) => format!("{to}'s limit is over, but it cannot take over: {error:#}"),
     }))

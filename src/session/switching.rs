@@ -45,7 +45,7 @@ pub fn switch_along(
     session: &Session,
     mut route: Route,
     is_named: bool,
- handover: Option<Handover>,
+    handover: Option<Handover>,
 ) -> Result<Switched> {
     loop {
         match switch_to(client, session, route.to, is_named, handover) {
