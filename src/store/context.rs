@@ -101,12 +101,11 @@ impl Context {
         self.load.items = self.load.items.saturating_sub(1);
     }
 
-    /// The harness has begun a turn of its own, which ends the handover.
+    /// The harness has begun a turn of its own, so nothing before it is new to its model.
     pub fn begin_own_turn(&mut self) {
         self.new_turns = 0;
         self.new_stubs = 0;
         self.summarised_turns = None;
-        self.chosen_handover = None;
     }
 
     /// An empty context that keeps the model's name, window and calibration, since a rebuilt

@@ -93,7 +93,8 @@ pub fn in_force(config: &Config, context: &Context) -> Handover {
 /// Whether entering the replica hands anything over. A side that only goes on with its own
 /// conversation is left as it is.
 pub fn has_news(store: &Store, replica: &Replica, through: Seq) -> Result<bool> {
-    Ok(replica.context.new_turns > 0 || !store.pending(replica, through, 1)?.is_empty())
+    let ends_in_copies = replica.read.tip != replica.context.last_own_node;
+    Ok(ends_in_copies || !store.pending(replica, through, 1)?.is_empty())
 }
 
 pub fn price(

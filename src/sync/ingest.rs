@@ -348,6 +348,8 @@ impl Ingest<'_> {
         if header.opens_turn && !is_copy {
             sightings::see_turn(self.replica, &header);
             self.replica.read.repeated.clear();
+            // Not for a turn that is read again, as in the file that a rewind has made.
+            self.replica.context.chosen_handover = None;
         }
         Ok(header)
     }
