@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::fake::{Fake, answer, call, prompt, result, untagged};
 use crate::on_both_versions;
-use crate::real::{MENU_KEY, Real, Request, wait_for_bar};
+use crate::real::{MENU_KEY, Real, Request, Versions, wait_for_bar};
 use crate::world::{World, wait_until};
 
 const STUB: &str = "Left out here";
@@ -279,7 +279,10 @@ fn a_light_return_to_claude_keeps_its_last_request(real: &Real) {
     after.assert_count("22500", 1);
     after.assert_count("all counted", 1);
     assert_is_prefix(&before, &after);
-    assert!(after.usage.cache_read * 100 >= before.usage.input * 95, "{:?}", after.usage);
+    // The oldest Claude names its model differently in its system prompt once it has resumed.
+    if real.versions == Versions::Newest {
+        assert!(after.usage.cache_read * 100 >= before.usage.input * 95, "{:?}", after.usage);
+    }
     real.tandem(&["doctor"]);
     assert_all_is_recovered(real, "all counted");
 }
