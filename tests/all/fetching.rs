@@ -8,6 +8,7 @@ use crate::fake::{Fake, answer, bash, call, prompt, result};
 use crate::mcp_client::Client;
 use crate::on_both_versions;
 use crate::real::{Real, Request, Versions, wait_for_tui};
+use crate::stubs::bulky_turns;
 use crate::three_way::PNG;
 use crate::world::{TANDEM, World, append, stdout_of};
 
@@ -132,11 +133,14 @@ fn a_headless_turn_fetches_from_its_own_conversation_whatever_session_is_inherit
 
 const LINE: &str = "of a long log, which is alike in every line";
 
-/// Gives the conversation an old result of so many lines, and has `#do:fetch` and a reviewer fetch it.
+/// Gives the conversation a result of so many lines that is old enough to cross as a stub, and has
+/// `#do:fetch` and a reviewer fetch it.
 fn script_fetching(real: &Real, harness: &str, lines: usize) {
+    real.add_config("handover = 'light'");
     real.tandem(&["new"]);
     let log = String::from_iter((0..lines).map(|at| format!("{at:05} {LINE}\n")));
     real.claude_writes(&[prompt("go"), bash("one"), result("one", &log), answer("done")]);
+    bulky_turns(real, 1..=9);
     real.tandem(&["sync"]);
     let id = keys(real, "tool").remove(0);
     let input = json!({ "id": id });
@@ -160,13 +164,14 @@ fn review(real: &Real, harness: &str) -> Request {
     real.last_request(harness)
 }
 
-fn last_result(seen: &Request) -> &str {
-    seen.texts("result").pop().expect("the model has a result")
-}
-
+/// The model had only a stub, called the tool with the id in that, and got so many lines.
 #[track_caller]
 fn assert_fetched(seen: &Request, lines: usize) {
-    let fetched = last_result(seen);
+    let results = seen.texts("result");
+    let (_, from_id) = results[0].split_once("with the id ").expect("the first result is a stub");
+    let input = seen.fields("call", "input").pop().unwrap();
+    assert!(input.contains(&from_id[..15]), "{input}");
+    let fetched = results[results.len() - 1];
     assert_eq!(fetched.matches(LINE).count(), lines, "{}", fetched.replace(LINE, ""));
 }
 
@@ -185,6 +190,8 @@ fn claude_fetches_with_no_dialog_in_plan_mode_and_as_a_reviewer(real: &Real) {
     fs::write(real.home().join(".claude/settings.json"), settings.to_string()).unwrap();
     script_fetching(real, "claude", 1500);
     assert_fetched(&review(real, "claude"), 1500);
+    // Claude's own side has the result in full. One that is made anew gets the stub.
+    fs::remove_file(real.native_file("claude")).unwrap();
     let terminal = real.terminal(&["resume", "--active", "claude"]);
     wait_for_tui(&terminal, "claude");
     assert_fetched(&real.say(&terminal, "claude", "#do:fetch"), 1500);
