@@ -74,7 +74,6 @@ impl Probe<'_> {
             prompt,
             is_read_only: false,
             model: None,
-            counts_tokens: false,
             may_fail_over: false,
             may_wait: false,
             on_progress: |_| {},

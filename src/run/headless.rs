@@ -7,7 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
+use super::own_server;
 use super::stall::StallWatch;
+use crate::config::Handover;
 use crate::conversation::Event;
 use crate::conversation::cut_middle;
 use crate::harness::{Cause, DRIVE_FAILED, Failure, Launch, Program, Turn};
@@ -185,6 +187,9 @@ pub fn with_scratch<T>(
             let _ = remove(&abandoned);
         }
     }
+    // A colleague or a reviewer may have no shell either, and so no way to what a stub stands for.
+    let needs_all = engine.config().handover == Handover::Light
+        && !own_server::can_fetch(&engine.installation, session, participant)?;
     let native = sync::create_native(engine, session, participant, purpose, program)?;
     let lease =
         Lease::take_named(engine.store(), &native.id)?.context("the scratch session is in use")?;
@@ -192,6 +197,7 @@ pub fn with_scratch<T>(
         engine.store().add_replica(session.conversation, participant, &native, State::SCRATCH)?;
     scratch.read.repeated.clone_from(&filling.repeated);
     scratch.context.scratch_prefix = filling.cached_prefix;
+    scratch.context.chosen_handover = needs_all.then_some(Handover::Full);
     engine.store().save_replica(&scratch)?;
     let synced = sync::sync(engine, &session.id, filling.goal(Targets::Scratch(scratch.id)));
     let result = synced.and_then(|report| report.complete_for(participant)).and_then(|_| {

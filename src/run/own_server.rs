@@ -51,6 +51,18 @@ pub fn confine(
     participant.consulting()?.confine(program, access, server.as_ref())
 }
 
+/// Whether a headless launch of the participant gets the tool that fetches a stubbed result.
+pub fn can_fetch(
+    installation: &Installation,
+    session: &Session,
+    participant: Participant,
+) -> Result<bool> {
+    let Ok(consulting) = participant.consulting() else { return Ok(false) };
+    let program = programs::for_session(installation, participant, session)?;
+    Ok(fetching_only(installation, session, participant).is_some()
+        && !consulting.withholds_fetch_tool(&program))
+}
+
 fn with_all_tools(installation: &Installation) -> Option<OwnServer> {
     let settings = &installation.config.mcp;
     if !settings.is_registered {

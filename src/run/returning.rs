@@ -6,14 +6,35 @@ use jiff::Timestamp;
 use super::failover::{Return, ReturnOutlook};
 use super::notify::Notification;
 use crate::access::Roster;
+use crate::harness::Turn;
 use crate::installation::Installation;
 use crate::programs;
 use crate::session::{self, Client};
-use crate::store::Session;
+use crate::store::{Kind, Seq, Session, Store};
 use crate::sync::Lease;
 
-/// How the session's first choice stands now.
+/// Whether the session goes back now. A task that has stopped is the failover's to hand on, or the
+/// user's, so no return is due while one waits.
 pub fn look(installation: &Installation, session: &Session) -> Result<Return> {
+    Ok(match standing(installation, session)? {
+        Return::Due(to) if has_stopped_task(&installation.store, session)? => Return::Possible(to),
+        standing => standing,
+    })
+}
+
+/// Whether the journal's last turn has ended at a limit or in an outage, on whichever side.
+fn has_stopped_task(store: &Store, session: &Session) -> Result<bool> {
+    let Some(prompt) = store.last_of(session.conversation, Kind::Prompt, Seq::MAX)? else {
+        return Ok(false);
+    };
+    let Some(side) = store.replica_in(&session.id, prompt.author)? else { return Ok(false) };
+    // A side that cannot be opened is the next sync's to report, and says nothing of the task.
+    let Ok(transcript) = side.open() else { return Ok(false) };
+    Ok(matches!(transcript.turn(), Turn::Failed(failure) if failure.is_lasting()))
+}
+
+/// How the session's first choice stands now, whatever has become of the last task.
+pub fn standing(installation: &Installation, session: &Session) -> Result<Return> {
     let store = &installation.store;
     let Some(choice) = store.first_choice(&session.id)? else { return Ok(Return::None) };
     if !Roster::of(installation, session)?.takes_part(choice.participant) {

@@ -51,7 +51,7 @@ pub fn outlook(
     let roster = Roster::of(installation, session)?;
     let mut order = room::by_preference(installation, Some(session), roster.after(stopped))?;
     // Any other taker would be left for the first choice after one turn.
-    if let Return::Due(first_choice) = returning::look(installation, session)? {
+    if let Return::Due(first_choice) = returning::standing(installation, session)? {
         order.sort_by_key(|other| *other != first_choice);
     }
     if roster.may_know(stopped.name()) {

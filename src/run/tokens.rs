@@ -8,14 +8,7 @@ use crate::store::Replica;
 /// The tokens of the requests that the native session has gained since `before` was read. `None` if
 /// the harness has recorded none, or if they cannot be read.
 pub fn since(before: &Replica) -> Option<Tokens> {
-    let mut new = requests(before.open()).ok()?;
-    // A harness may repeat the last figures of an earlier turn.
-    if new.iter().any(|request| request.id.is_some()) {
-        let all = requests(before.participant.open(&before.native, None)).ok()?;
-        let earlier = &all[..all.len().checked_sub(new.len())?];
-        new.retain(|it| it.id.is_none() || earlier.iter().all(|old| old.id != it.id));
-    }
-    total(&new)
+    total(&requests(before.open()).ok()?)
 }
 
 fn requests(transcript: Result<Opened>) -> Result<Vec<RequestTokens>> {

@@ -33,8 +33,6 @@ pub struct TurnRequest<'a> {
     pub is_read_only: bool,
     /// The model for this turn alone, as the harness names it.
     pub model: Option<&'a str>,
-    /// Counting may take a reading of the whole native session.
-    pub counts_tokens: bool,
     /// At a limit or in an outage, another harness takes the turn up.
     pub may_fail_over: bool,
     /// If every participant is limited, the failover waits for the first reset.
@@ -266,9 +264,7 @@ impl<'a> Taking<'a> {
             silence::run_and_tell(self.client, replica, command, errors, should_end, on_progress)
         })?;
         self.has_run = true;
-        if self.request.counts_tokens {
-            self.tokens = tokens::since(replica);
-        }
+        self.tokens = tokens::since(replica);
         self.is_terminated |= output.ended.terminated;
         Ok(output)
     }

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::first_choice::Leaving;
-use super::roster::{Route, ensure_takes_part};
+use super::roster::{Route, ensure_takes_part, fallbacks};
 use crate::access::Roster;
-use crate::config::Handover;
+use crate::config::{Handover, OnLimit};
 use crate::participant::Participant;
 use crate::programs;
 use crate::session::Client;
@@ -34,9 +34,24 @@ pub fn switch(
 ) -> Result<Switched> {
     let order = match to {
         Some(to) => vec![to],
-        None => Roster::of(client.installation(), session)?.switch_order(session.active),
+        None => unnamed_order(client, session)?,
     };
     switch_along(client, session, Route::to(order)?, to.is_some(), handover)
+}
+
+/// Where the switch key would lead: at a limit to those who can take over, and else to the next.
+fn unnamed_order(client: &Client, session: &Session) -> Result<Vec<Participant>> {
+    // The limit may not have been read yet. The switch's own sync reports any problem.
+    sync::catch_up_journal(&client.engine, &session.id);
+    let has_stopped =
+        programs::limit_status(client.store(), session.active, session)?.stop.is_some();
+    if has_stopped && client.config().on_limit != OnLimit::Ignore {
+        let able = fallbacks(client.installation(), session, session.active)?;
+        if !able.is_empty() {
+            return Ok(able);
+        }
+    }
+    Ok(Roster::of(client.installation(), session)?.switch_order(session.active))
 }
 
 /// Like [`switch`], to the first on the route that works. `is_named` says that the user has named it.

@@ -54,6 +54,8 @@ pub(crate) struct Frame<'a> {
     /// If given, keys are held in it until [`Remote::tell_readiness`] lets them go. It keeps those that
     /// a harness has ended without.
     pub type_ahead: Option<&'a mut TypeAhead>,
+    /// What has been typed so far was meant for a participant that did not start, and is not to be sent.
+    pub were_keys_for_another: bool,
     /// The time since the last harness, which this run ends.
     pub interlude: Option<Interlude>,
 }

@@ -80,6 +80,11 @@ pub(super) fn run(command: &Command, frame: Frame, observer: &mut dyn Observer) 
     relay.hold_console();
     drop(interlude);
     relay.take_earlier_keys(observer)?;
+    if frame.were_keys_for_another
+        && let Some(type_ahead) = &mut relay.type_ahead
+    {
+        type_ahead.keep_as_draft();
+    }
     Ok(match relay.until_stop(observer)? {
         Stop::Exited(code) => relay.finish(Some(code)),
         Stop::Orphaned => {
@@ -259,6 +264,11 @@ impl Relay<'_> {
                         type_ahead.see_readiness(readiness);
                     }
                 }
+                Action::TurnBegan => {
+                    if let Some(type_ahead) = &mut self.type_ahead {
+                        type_ahead.see_turn();
+                    }
+                }
                 Action::Leave(how) => return Some(how),
             }
         }
@@ -297,7 +307,7 @@ impl Relay<'_> {
                 |next: &Decoded| !next.for_child.is_empty() && next.inputs != [Input::Report];
             let is_followed = keys.peek().is_some_and(is_typed);
             if key.inputs == [Input::Enter] && is_followed {
-                key = Decoded { for_child: b"\n".to_vec(), inputs: vec![Input::Text(1)] };
+                key = Decoded::new_line();
             }
             self.take_input(key, observer);
         }
@@ -349,6 +359,11 @@ impl Relay<'_> {
             self.rest_at = Some(Instant::now() + CURSOR_PATIENCE);
         }
         decoded.inputs.into_iter().for_each(|input| observer.input(input));
+        if let [digit @ b'1'..=b'9'] = decoded.for_child[..]
+            && self.type_ahead.as_ref().is_some_and(|type_ahead| type_ahead.is_at_dialog())
+        {
+            observer.remark(Remark::NumberedAnswer(digit - b'0'));
+        }
     }
 
     fn tell_cursor(&mut self, observer: &mut dyn Observer) {

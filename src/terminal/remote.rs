@@ -21,6 +21,7 @@ pub(super) enum Action {
     /// Watch the output for the next [`PROBE`].
     AwaitEcho,
     Readiness(Readiness),
+    TurnBegan,
     Leave(Quit),
 }
 
@@ -82,6 +83,11 @@ impl Remote {
     /// Says what becomes of the keys that are held for the harness's start.
     pub(crate) fn tell_readiness(&self, readiness: Readiness) {
         self.send(Action::Readiness(readiness));
+    }
+
+    /// Says that the harness has begun its first turn, which may have overtaken the held keys.
+    pub(crate) fn tell_of_turn(&self) {
+        self.send(Action::TurnBegan);
     }
 
     /// Makes the run return at once, while the harness quits out of sight.

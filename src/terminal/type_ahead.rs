@@ -46,6 +46,8 @@ pub(crate) struct TypeAhead {
     drawn_at: Option<Instant>,
     /// When a key was last handed over, and whether it was text.
     last_given: Option<(Instant, bool)>,
+    /// The composer has been given a waiting key that sends a prompt.
+    has_sent: bool,
 }
 
 impl TypeAhead {
@@ -61,6 +63,28 @@ impl TypeAhead {
     /// Whether keys can go straight to the harness from now on.
     pub(super) fn is_over(&self) -> bool {
         self.readiness == Readiness::Ready && !self.has_keys()
+    }
+
+    pub(super) fn is_at_dialog(&self) -> bool {
+        self.readiness == Readiness::AtDialog
+    }
+
+    /// A turn has begun. Unless waiting keys began it, it has overtaken them, and they would run out
+    /// of order, or repeat a prompt that the user has typed again.
+    pub(super) fn see_turn(&mut self) {
+        if !self.has_sent {
+            self.keep_as_draft();
+        }
+    }
+
+    /// Has the waiting keys send nothing. Several prompts among them become the lines of one draft.
+    pub(super) fn keep_as_draft(&mut self) {
+        while self.waiting.back().is_some_and(|held| may_send(&held.key)) {
+            self.waiting.pop_back();
+        }
+        for held in self.waiting.iter_mut().filter(|held| may_send(&held.key)) {
+            held.key = Decoded::new_line();
+        }
     }
 
     pub(super) fn see_words(&mut self, now: Instant) {
@@ -79,14 +103,14 @@ impl TypeAhead {
             _ if key.for_child.is_empty() => return Some(key),
             Some(Input::Report | Input::Click) => return Some(key),
             Some(Input::Clear) => {
+                // A Ctrl-C that has only taken keys back must not go on, since it quits some harnesses.
+                let had_keys = self.has_keys();
                 self.waiting.clear();
                 self.answers.clear();
-                return Some(key);
+                return if had_keys { None } else { Some(key) };
             }
-            // These answer most dialogs, and do nothing in an empty composer.
-            Some(Input::Enter | Input::Escape | Input::Down) if !self.has_keys() => {
-                return Some(key);
-            }
+            // This Enter has no text to send, and the user has seen no dialog to answer.
+            Some(Input::Enter) if !self.has_keys() && self.drawn_at.is_none() => return None,
             _ => {}
         }
         self.waiting.push_back(Held { key, typed_at: now });
@@ -113,7 +137,9 @@ impl TypeAhead {
         if self.due_at()? > now {
             return None;
         }
+        let is_for_composer = self.answers.is_empty();
         let Held { key, .. } = self.answers.pop_front().or_else(|| self.waiting.pop_front())?;
+        self.has_sent |= is_for_composer && may_send(&key);
         self.last_given = Some((now, is_text(&key)));
         Some(key)
     }
@@ -132,6 +158,11 @@ impl TypeAhead {
             self.answers.extend(self.waiting.drain(first..));
         }
     }
+}
+
+/// Tab sends a prompt too, in Codex.
+fn may_send(key: &Decoded) -> bool {
+    matches!(key.inputs.last(), Some(Input::Enter | Input::Tab))
 }
 
 /// The later bytes of a character have no input of their own.
@@ -157,6 +188,7 @@ mod tests {
                 "draws" => ahead.see_words(now),
                 "dialog" => ahead.see_readiness(Readiness::AtDialog),
                 "ready" => ahead.see_readiness(Readiness::Ready),
+                "turn" => ahead.see_turn(),
                 "restarts" => ahead.restart(),
                 _ if let Ok(seconds) = word.parse() => now += Duration::from_secs(seconds),
                 keys => {
@@ -200,16 +232,21 @@ mod tests {
     }
 
     #[test]
-    fn ctrl_c_does_not_wait_and_takes_back_what_does() {
-        check(&[("ab \x03 ready", "\x03")]);
+    fn ctrl_c_reaches_the_harness_only_if_it_has_no_keys_to_take_back() {
+        check(&[("ab \x03 ready", ""), ("\x03", "\x03"), ("ab \x03 \x03", "\x03")]);
+    }
+
+    #[test]
+    fn keys_that_a_turn_has_overtaken_become_a_draft() {
+        check(&[("ab \r turn ready", "ab"), ("a \r b \r turn ready", "a\nb")]);
     }
 
     #[test]
     fn a_dialog_gets_the_keys_that_were_typed_on_seeing_it() {
         check(&[
-            ("^[B \r", "^[B\r"),
+            ("draws ^[B \r dialog", "^[B|\r"),
             ("draws y dialog", "y"),
-            ("draws dialog y \r", "y\r"),
+            ("draws dialog y \r", "y|\r"),
             ("ahead draws 2 dialog \r", "\r"),
         ]);
     }
@@ -218,6 +255,9 @@ mod tests {
     fn a_dialog_gets_no_key_that_was_meant_for_the_composer() {
         check(&[
             ("ahead \r draws dialog 60", ""),
+            ("\r ahead \r draws dialog 60", ""),
+            ("^[B draws \r draws dialog 60", ""),
+            ("\r draws ready", ""),
             ("ahe draws dialog ad \r 60", ""),
             ("ahead \r draws dialog 2 y 2 ready", "yahead|\r"),
         ]);

@@ -175,9 +175,12 @@ fn assert_fetched(seen: &Request, lines: usize) {
     assert_eq!(fetched.matches(LINE).count(), lines, "{}", fetched.replace(LINE, ""));
 }
 
+/// The model could not fetch the result, and had been given it in full instead of a stub.
 #[track_caller]
 fn assert_refused(seen: &Request) {
-    assert_fetched(seen, 0);
+    let results = seen.texts("result");
+    assert!(results[0].contains(LINE), "{}", results[0]);
+    assert!(!results[results.len() - 1].contains(LINE));
 }
 
 on_both_versions!(

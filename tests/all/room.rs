@@ -106,6 +106,14 @@ fn a_failover_goes_where_there_is_room() {
 }
 
 #[test]
+fn a_switch_at_a_limit_goes_where_there_is_room_with_no_harness_open() {
+    let fake = with_codex_nearly_full("");
+    claude_meets_its_limit(&fake);
+    fake.tandem(&["switch"]);
+    assert_eq!(fake.json(&["status"])["active"], "other");
+}
+
+#[test]
 fn a_review_goes_where_there_is_room() {
     let fake = with_codex_nearly_full("");
     fs::write(fake.project.join("first"), "").unwrap();
@@ -144,6 +152,12 @@ fn let_the_limit_reset(fake: &Fake) {
     sql(fake, "DELETE FROM allowances; UPDATE sessions SET first_choice_resets_at = 0");
 }
 
+/// Codex has started once it has its rollout open.
+fn finish_codexs_start(fake: &Fake, terminal: &Terminal) {
+    terminal.send(&format!("exec 3>>{}; echo open$((1+1))\r", fake.native_file("codex").display()));
+    terminal.wait_for("open2");
+}
+
 /// Codex has taken the task up at Claude's limit, by the key, and has finished it.
 fn in_stand_in(config: &str) -> (Fake, Terminal) {
     let fake = paired_with(config);
@@ -153,9 +167,7 @@ fn in_stand_in(config: &str) -> (Fake, Terminal) {
     wait_for_bar(&terminal, "limited until");
     terminal.send(SWITCH_KEY);
     terminal.wait_for("codex> ");
-    // Codex has started once it has its rollout open.
-    terminal.send(&format!("exec 3>>{}; echo open$((1+1))\r", fake.native_file("codex").display()));
-    terminal.wait_for("open2");
+    finish_codexs_start(&fake, &terminal);
     fake.turn("codex", "taken up");
     wait_until("the turn is read", || fake.tandem(&["log"]).contains("re: taken up"));
     (fake, terminal)
@@ -183,6 +195,8 @@ fn a_resumed_session_goes_back_unless_the_user_has_named_its_side() {
         let fake = paired_with("return_at_reset = true");
         claude_meets_its_limit(&fake);
         fake.tandem(switch);
+        fake.turn("codex", "taken up");
+        fake.tandem(&["sync"]);
         let_the_limit_reset(&fake);
         fake.terminal(&["resume"]).wait_for(expected);
     }
@@ -193,6 +207,16 @@ fn naming_the_open_stand_in_keeps_the_session_there() {
     let (fake, terminal) = in_stand_in("return_at_reset = true");
     fake.tandem(&["switch", "codex"]);
     drop(terminal);
+    let_the_limit_reset(&fake);
+    wait_for_bar(&fake.terminal(&["resume"]), "claude  limit is over");
+    assert_eq!(fake.json(&["status"])["active"], "codex");
+}
+
+#[test]
+fn the_session_does_not_go_back_while_its_stopped_task_waits() {
+    let fake = paired_with("return_at_reset = true");
+    claude_meets_its_limit(&fake);
+    fake.tandem(&["switch"]);
     let_the_limit_reset(&fake);
     wait_for_bar(&fake.terminal(&["resume"]), "claude  limit is over");
     assert_eq!(fake.json(&["status"])["active"], "codex");

@@ -106,3 +106,16 @@ fn real_keys_wait_for_a_composer_that_comes_after_the_reported_start() {
         type_during_switch(&real, &terminal, harness);
     }
 }
+
+#[test]
+fn keys_for_a_harness_that_does_not_start_are_not_sent_to_another() {
+    let fake = Fake::paired();
+    let fails = "until [[ -e go ]]; do sleep 0.05; done; exit 1";
+    let terminal = switch_to_codex_that_starts_with(&fake, fails);
+    terminal.send("echo ahead\r");
+    wait_for_bar(&terminal, "keys wait");
+    fs::write(fake.project.join("go"), "").unwrap();
+    terminal.wait_for("echo ahead");
+    terminal.send("$((1+1))\r");
+    terminal.wait_for("ahead2");
+}

@@ -43,6 +43,10 @@ pub trait Consulting {
     /// the user's that denies that tool, or that names it or its server to be asked about, still holds.
     fn register(&self, program: &mut Program, server: &OwnServer);
 
+    /// Whether the user's settings or arguments keep [`FETCH_TOOL`] from a headless launch. `program`
+    /// has none of tandem's additions.
+    fn withholds_fetch_tool(&self, program: &Program) -> bool;
+
     /// The longest result of [`FETCH_TOOL`] that the harness gives its model whole.
     fn result_limit(&self) -> ResultLimit;
 

@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
+use wildmatch::WildMatch;
 
 use super::modes::{BYPASS, OPTION as MODE};
 use super::{Claude, guard, registry, storage};
 use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME, guard_command};
 use crate::harness::jsonl::for_each_batch;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
+use crate::harness::{
+    Access, Caller, Consulting, OwnServer, Program, Prohibition, Prohibitions, ResultLimit, options,
+};
 use crate::platform::environment::Environment;
 
 const MCP_CONFIG: &str = "--mcp-config";
@@ -63,6 +66,16 @@ impl Consulting for Claude {
             }
             options::add(&mut program.args, "--allowedTools", &allowed);
         }
+    }
+
+    fn withholds_fetch_tool(&self, program: &Program) -> bool {
+        let server = format!("mcp__{SERVER_NAME}");
+        let tool = format!("{server}__{FETCH_TOOL}");
+        let denies = |rule: &Prohibition| {
+            rule.wording == server || WildMatch::new(&rule.wording).matches(&tool)
+        };
+        program.args.iter().any(|arg| arg == ONLY_GIVEN_SERVERS)
+            || Prohibitions::read(self, program).iter().any(denies)
     }
 
     fn result_limit(&self) -> ResultLimit {

@@ -5,7 +5,7 @@ use toml_edit::{Array, InlineTable, Item, Value};
 
 use super::modes::{self, READ_ONLY, SANDBOX};
 use super::{Codex, config};
-use crate::harness::consulting::SERVER_NAME;
+use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME};
 use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
 use crate::platform::environment::Environment;
 
@@ -68,6 +68,21 @@ impl Consulting for Codex {
         let option =
             |(key, value)| ["-c".to_owned(), format!("mcp_servers.{SERVER_NAME}.{key}={value}")];
         program.args.splice(..0, settings.into_iter().flat_map(option));
+    }
+
+    fn withholds_fetch_tool(&self, program: &Program) -> bool {
+        // Codex does not start on settings that cannot be read, and says why.
+        let setting = |key| {
+            config::effective(program, &format!("mcp_servers.{SERVER_NAME}.{key}")).ok().flatten()
+        };
+        let lists_tool = |list: Value| {
+            list.as_array()
+                .is_some_and(|tools| tools.iter().any(|it| it.as_str() == Some(FETCH_TOOL)))
+        };
+        let [is_enabled, enabled_tools, disabled_tools] = SWITCHES.map(setting);
+        is_enabled.is_some_and(|value| value.as_bool() == Some(false))
+            || enabled_tools.is_some_and(|list| !lists_tool(list))
+            || disabled_tools.is_some_and(lists_tool)
     }
 
     /// A script may print 10,000 tokens of four bytes, and that is how most models call a tool.

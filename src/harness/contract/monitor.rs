@@ -77,6 +77,9 @@ pub trait Monitor: Send {
 
     fn see_key(&mut self, _input: Input) {}
 
+    /// The user has typed this digit at a dialog that holds up the harness's start.
+    fn see_numbered_answer(&mut self, _number: u8) {}
+
     /// What the harness reports that it is doing. With `None`, its transcript decides.
     fn said(&mut self) -> Option<Reported>;
 

@@ -7,7 +7,9 @@ use wildmatch::WildMatch;
 use super::{Copilot, storage};
 use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME};
 use crate::harness::jsonl::for_each_batch;
-use crate::harness::{Access, Caller, Consulting, OwnServer, Program, ResultLimit, options};
+use crate::harness::{
+    Access, Caller, Consulting, OwnServer, Program, Prohibitions, ResultLimit, options,
+};
 use crate::platform::environment::Environment;
 
 const SERVERS: &str = "--additional-mcp-config";
@@ -62,6 +64,14 @@ impl Consulting for Copilot {
             allowance += &format!("({FETCH_TOOL})");
         }
         program.args.push(allowance);
+    }
+
+    fn withholds_fetch_tool(&self, program: &Program) -> bool {
+        let denials = [SERVER_NAME.to_owned(), format!("{SERVER_NAME}({FETCH_TOOL})")];
+        let disabled = options::lists(&program.args, &["--disable-mcp-server"]);
+        is_excluded(&program.args, &format!("{SERVER_NAME}-{FETCH_TOOL}"))
+            || disabled.iter().any(|server| server == SERVER_NAME)
+            || Prohibitions::read(self, program).iter().any(|rule| denials.contains(&rule.wording))
     }
 
     fn result_limit(&self) -> ResultLimit {

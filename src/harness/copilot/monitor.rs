@@ -141,6 +141,11 @@ impl Monitor for Sessions {
         self.may_ask_for_trust &= input != Input::Enter;
     }
 
+    /// The question of trust has three answers, and the number of one needs no Enter.
+    fn see_numbered_answer(&mut self, number: u8) {
+        self.may_ask_for_trust &= number > 3;
+    }
+
     /// The list lags behind the events, so it cannot prove it idle.
     fn said(&mut self) -> Option<Reported> {
         let own = self.look();

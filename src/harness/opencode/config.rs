@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 
-use crate::harness::project_folders;
+use crate::harness::{Program, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::UserFile;
 use crate::problem::Problem;
@@ -105,4 +105,16 @@ pub fn merged(env: &Environment) -> Value {
         merge(&mut merged, config);
     }
     merged
+}
+
+/// Like [`merged`], with all of the user's rules. Version 1 takes the last ones from a variable.
+pub fn with_all_rules(program: &Program) -> Value {
+    let mut settings = merged(&program.env);
+    let variable = program.env.get("OPENCODE_PERMISSION").unwrap_or_default();
+    if !super::is_second(program)
+        && let Ok(rules) = serde_json::from_str::<Value>(&variable.to_string_lossy())
+    {
+        merge(&mut settings, json!({ "permission": rules }));
+    }
+    settings
 }

@@ -4,6 +4,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
+use super::fetching;
 use super::rules::{Action, OUTSIDE, Rule, Rules};
 use crate::harness::Access;
 use crate::problem::Problem;
@@ -14,8 +15,6 @@ const EDITS: &str = "edit *";
 const OUTSIDE_PATHS: &str = "external_directory *";
 /// A subagent would have tools of its own. `*_*` is every tool of an MCP server.
 const DENIED: [&str; 3] = ["bash *", "task *", "*_* *"];
-/// To allow this would overrule a denial of the user's. A request is judged by the user's rules.
-const FETCHING: &str = "tandem_fetch_result *";
 
 /// tandem's own option, for the command that drives the turn.
 pub fn option(access: Access) -> &'static str {
@@ -31,10 +30,14 @@ pub fn access_in(args: &[String]) -> Option<Access> {
 }
 
 /// Every edit is asked about, so that tandem can judge it.
-fn own_rules(access: Access) -> Vec<(&'static str, Action)> {
-    let edits = (EDITS, if access == Access::Edit { Action::Ask } else { Action::Deny });
-    let denials = DENIED.into_iter().map(|name| (name, Action::Deny));
-    denials.chain([edits, (OUTSIDE_PATHS, Action::Ask), (FETCHING, Action::Ask)]).collect()
+fn own_rules(access: Access) -> Vec<(String, Action)> {
+    let edits = if access == Access::Edit { Action::Ask } else { Action::Deny };
+    let mut rules = Vec::from(DENIED.map(|name| (name.to_owned(), Action::Deny)));
+    rules.push((EDITS.to_owned(), edits));
+    rules.push((OUTSIDE_PATHS.to_owned(), Action::Ask));
+    // To allow this would overrule a denial of the user's. A request is judged by the user's rules.
+    rules.push((format!("{} *", fetching::TOOL), Action::Ask));
+    rules
 }
 
 pub fn settings(access: Access, agent: &str) -> Value {
@@ -54,7 +57,7 @@ pub fn settings(access: Access, agent: &str) -> Value {
 pub fn users_rules(access: Access, Rules(mut rules): Rules) -> Result<Rules> {
     let own = own_rules(access);
     let is_own =
-        |rule: &Rule| rule.pattern == "*" && own.contains(&(&rule.permission, rule.action));
+        |rule: &Rule| rule.pattern == "*" && own.contains(&(rule.permission.clone(), rule.action));
     ensure!(
         own.iter().all(|(name, _)| rules.iter().any(|it| it.permission == *name && is_own(it))),
         Problem::refused(

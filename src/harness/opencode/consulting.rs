@@ -46,7 +46,7 @@ impl Consulting for Opencode {
 
     fn register(&self, program: &mut Program, server: &OwnServer) {
         let is_second = super::is_second(program);
-        let users = config::merged(&program.env);
+        let users = config::with_all_rules(program);
         let mut settings = server_settings(program, server);
         if !is_second && !server.is_approved && !server.only_fetches {
             let tools = server.confined_tools.iter().map(String::as_str).chain(DIRECTING_TOOLS);
@@ -55,6 +55,10 @@ impl Consulting for Opencode {
         config::merge(&mut settings, fetching::approvals(&users, is_second));
         // opencode itself reports settings of the user's that are not JSON.
         let _ = config::add(&mut program.env, settings);
+    }
+
+    fn withholds_fetch_tool(&self, program: &Program) -> bool {
+        fetching::is_withheld(&config::with_all_rules(program))
     }
 
     fn result_limit(&self) -> ResultLimit {
@@ -98,6 +102,27 @@ fn questions<'a>(config: &Value, tools: impl Iterator<Item = &'a str>) -> Value 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_denial_in_the_variable_keeps_the_fetch_tool_from_being_approved() {
+        let server = OwnServer {
+            program: "tandem".to_owned(),
+            args: Vec::new(),
+            only_fetches: true,
+            timeout: std::time::Duration::from_secs(1),
+            is_approved: false,
+            confined_tools: Vec::new(),
+        };
+        for (variable, is_approved) in [("{}", true), (r#"{"*":"deny"}"#, false)] {
+            let mut env = Environment::cleared("/no/home".as_ref(), "/no/project".as_ref());
+            env.set(config::OVERLAY, r#"{"permission":{"*":"ask"}}"#);
+            env.set("OPENCODE_PERMISSION", variable);
+            let mut program = Program::new("opencode".into(), Vec::new(), env);
+            Opencode.register(&mut program, &server);
+            let rule = &config::merged(&program.env)["permission"][fetching::TOOL];
+            assert_eq!(rule == "allow", is_approved, "{variable}");
+        }
+    }
 
     #[test]
     fn a_question_is_added_only_where_it_overrules_no_choice_of_the_users() {

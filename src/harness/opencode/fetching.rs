@@ -20,6 +20,23 @@ pub fn is_approved(rule_name: &str, action: Action) -> bool {
     }
 }
 
+/// Whether the user's `config` keeps the tool from a turn that has nobody to ask.
+pub fn is_withheld(config: &Value) -> bool {
+    has_policy_against(config)
+        || deciding(config).is_some_and(|(name, action)| !is_approved(&name, action))
+}
+
+/// Only version 2 has policies.
+pub fn has_policy_against(config: &Value) -> bool {
+    let lists = [&config["policies"], &config["experimental"]["policies"]];
+    lists.into_iter().filter_map(Value::as_array).flatten().any(|policy| {
+        let resource = policy["resource"].as_str().unwrap_or("*");
+        policy["action"] == "tool.use"
+            && policy["effect"] == "deny"
+            && matches(resource, &format!("{TOOL}:*"))
+    })
+}
+
 /// The settings that approve the tool wherever the user's `config` would have opencode ask about it.
 pub fn approvals(config: &Value, is_second: bool) -> Value {
     let allowance = if is_second {

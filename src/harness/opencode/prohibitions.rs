@@ -28,12 +28,7 @@ pub struct Rule {
 
 impl Prohibitions for Opencode {
     fn read(&self, program: &Program) -> Vec<Prohibition> {
-        let mut settings = config::merged(&program.env);
-        let variable = program.env.get("OPENCODE_PERMISSION").unwrap_or_default();
-        if let Ok(rules) = serde_json::from_str::<Value>(&variable.to_string_lossy()) {
-            config::merge(&mut settings, json!({ "permission": rules }));
-        }
-        let rules = general_rules(&settings);
+        let rules = general_rules(&config::with_all_rules(program));
         let denials = rules.iter().enumerate().filter(|(_, rule)| rule.action == Action::Deny);
         denials.filter_map(|(at, rule)| prohibition(program, rule, &rules[at + 1..])).collect()
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
+use wildmatch::WildMatch;
 
 use super::{Pi, extension};
 use crate::harness::consulting::{FETCH_TOOL, SERVER_NAME};
@@ -47,6 +48,14 @@ impl Consulting for Pi {
             "timeout": server.timeout.as_secs() });
         let variable = if server.only_fetches { extension::FETCHER } else { extension::SERVER };
         extension::set(&mut program.env, variable, &own.to_string());
+    }
+
+    fn withholds_fetch_tool(&self, program: &Program) -> bool {
+        let tool = format!("mcp__{SERVER_NAME}__{FETCH_TOOL}");
+        let lists = options::values(&program.args, &["-xt", "--exclude-tools"]);
+        let mut excluded = lists.iter().flat_map(|list| options::rules_in(list, &[',']));
+        options::find(&program.args, &[NO_MCP]).is_some()
+            || excluded.any(|pattern| WildMatch::new(&pattern).matches(&tool))
     }
 
     /// The extension keeps pi from cutting this tool's results, so only the window limits them.

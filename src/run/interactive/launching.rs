@@ -74,6 +74,7 @@ impl Launcher<'_> {
         // The claim has read the last harness's last records, which may change the mode or the folder.
         let session = client.store().session(&self.session)?;
         let args = self.args.for_launch(client.store(), &session, participant)?;
+        let has_args = !args.is_empty();
         let purpose = Purpose::Interface { args, socket, builds };
         let Prepared { program, mut notes } =
             launch::prepare(client, &session, participant, purpose)?;
@@ -112,6 +113,7 @@ impl Launcher<'_> {
         }
         driver.bar.menu.previous = self.previous_to(participant, &session)?;
         driver.is_unattended = self.is_unattended;
+        driver.stays_for_turn = has_args;
         if entry.reason == Reason::Failover
             && entry.from.is_none()
             && let Some(stop) = self.stop.take()
@@ -196,6 +198,10 @@ impl Launcher<'_> {
             bar: config.has_bar.then(|| driver.draw()),
             noise: driver.bar.active.spec().interface.noise,
             type_ahead: self.type_ahead.as_mut(),
+            were_keys_for_another: self
+                .not_started
+                .take()
+                .is_some_and(|it| it != driver.bar.active),
             interlude: self.interlude.take(),
         };
         let news = self.sender.clone();

@@ -96,6 +96,7 @@ pub fn enter(
         stop: None,
         leaving: None,
         type_ahead: None,
+        not_started: None,
         interlude: None,
         build: Build::None,
         handover: None,
@@ -149,6 +150,8 @@ struct Launcher<'a> {
     /// The keys that wait for a harness to start. `None` during the first launch: the user has only
     /// just asked for that, and does not expect a composer yet.
     type_ahead: Option<TypeAhead>,
+    /// The participant that has just failed to start. Any keys that wait were typed for that one.
+    not_started: Option<Participant>,
     /// Set from leaving a harness until the next one starts.
     interlude: Option<Interlude>,
     build: Build,
@@ -297,6 +300,7 @@ impl Launcher<'_> {
     fn go_round(&mut self, entry: Entry, from: Participant, error: anyhow::Error) -> Result<Entry> {
         let here = entry.route.to;
         tracing::warn!("{} {here} did not start", self.session);
+        self.not_started = Some(here);
         if entry.reason == Reason::Failover {
             self.broken.push(here);
         }

@@ -84,6 +84,11 @@ pub(super) struct Decoded {
 }
 
 impl Decoded {
+    /// Ctrl-J, which begins a new line in a composer.
+    pub(super) fn new_line() -> Self {
+        Self { for_child: b"\n".to_vec(), inputs: vec![Input::Text(1)] }
+    }
+
     fn forward(&mut self, bytes: &[u8], input: Input) {
         self.for_child.extend(bytes);
         match (self.inputs.last_mut(), input) {

@@ -22,6 +22,8 @@ pub(crate) enum Remark {
     FirstWords,
     /// The terminal has begun to hold keys back for the harness's start, or holds none any more.
     HeldKeys(bool),
+    /// A dialog at the harness's start has been given this digit.
+    NumberedAnswer(u8),
     /// The harness drew a probe.
     Echo,
     /// The column of the harness's cursor, sent when the harness has stopped drawing and just

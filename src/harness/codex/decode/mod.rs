@@ -43,6 +43,8 @@ pub struct Decoder {
     unclaimed: Option<Unclaimed>,
     reached: failure::Reached,
     model: Option<String>,
+    /// The figures of the last request. News of the limits repeats them, even in a later turn.
+    last_request: Option<Key>,
     goal: Goal,
     /// For [`End::restarts`].
     restarts: u64,
@@ -399,14 +401,18 @@ impl Decoder {
             let window = count["info"]["model_context_window"].as_u64();
             let last = &count["info"]["last_token_usage"];
             let counts = Counts {
-                // News of the limits repeats the figures, and only a request raises the total.
+                // The figures include a total, which only a request raises.
                 id: Some(Key::of(count["info"].to_string())),
                 input: last["input_tokens"].as_u64(),
                 cache_read: last["cached_input_tokens"].as_u64(),
                 output: last["output_tokens"].as_u64(),
                 ..Counts::default()
             };
-            let request = counts.with_cache_inside();
+            let mut request = counts.with_cache_inside();
+            request.take_if(|request| request.id == self.last_request);
+            if let Some(request) = request {
+                self.last_request = request.id;
+            }
             reading.out.push(Decoded::Usage { tokens, window, request });
         }
         let (windows, model_limit) = (failure::windows(&count), failure::model_limit(&count));

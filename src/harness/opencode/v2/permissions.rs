@@ -36,23 +36,13 @@ pub fn limit(env: &mut Environment, agent: &str, is_confined: bool) -> Result<()
         return Ok(());
     }
     let mut allowed = Vec::from(READING);
-    if !has_policy_against(&config::merged(env), fetching::TOOL) {
+    if !fetching::has_policy_against(&config::merged(env)) {
         allowed.push(fetching::TOOL);
     }
     // These also refuse the tools that tandem does not know of.
     let mut policies = vec![rule("tool.use", "*", "deny")];
     policies.extend(allowed.iter().map(|tool| rule("tool.use", &format!("{tool}:*"), "allow")));
     config::add(env, json!({ "policies": policies }))
-}
-
-fn has_policy_against(config: &Value, tool: &str) -> bool {
-    let lists = [&config["policies"], &config["experimental"]["policies"]];
-    lists.into_iter().filter_map(Value::as_array).flatten().any(|policy| {
-        let resource = policy["resource"].as_str().unwrap_or("*");
-        policy["action"] == "tool.use"
-            && policy["effect"] == "deny"
-            && rules::matches(resource, &format!("{tool}:*"))
-    })
 }
 
 /// Whether the user's rules, which come before those of [`limit`], let a confined turn fetch a stubbed

@@ -89,7 +89,7 @@ impl Driver {
             self.bar.near_limit = None;
             self.bar.is_key_untried = false;
             self.was_used = true;
-            self.held_keys.see_enter();
+            self.held_keys.see_answer();
         }
         self.attentive_until = now + ATTENTION;
     }

@@ -118,6 +118,8 @@ pub struct Driver {
     pub has_had_key: bool,
     /// The harness has taken over unasked, and the user has pressed no key since.
     pub is_unattended: bool,
+    /// The user has given this harness arguments, so no return may leave it before it has had a turn.
+    pub stays_for_turn: bool,
     needs_person: bool,
     recorder: Recorder,
     /// Whether the recorder was last told that a turn is going on. `None` if the journal has grown
@@ -157,8 +159,8 @@ impl Driver {
             refused: None,
             unsaved: Unsaved::default(),
             running: None,
-            startup: Startup::new(deadline),
-            held_keys: HeldKeys::new(now + interface.time_to_first_turn),
+            startup: Startup::new(deadline, now + interface.time_to_first_turn),
+            held_keys: HeldKeys::new(),
             prompts: PromptQueue::default(),
             bar: BarState::new(client.installation(), active),
             draw,
@@ -171,6 +173,7 @@ impl Driver {
             was_used: false,
             has_had_key: false,
             is_unattended: false,
+            stays_for_turn: false,
             needs_person: false,
             recorder,
             recorded: None,
@@ -184,8 +187,7 @@ impl Driver {
     pub fn expect_launch_prompt(&mut self, is_certain: bool) {
         self.startup.prompt_delay = Some(if is_certain { AFTER_LAUNCH } else { ATTENTION });
         if is_certain {
-            let time_to_first_turn = self.bar.active.spec().interface.time_to_first_turn;
-            self.startup.await_prompt(Instant::now() + time_to_first_turn);
+            self.startup.await_prompt();
         }
         self.tell(Event::TurnExpected(self.startup.deadline));
     }
@@ -300,6 +302,12 @@ impl Driver {
                 self.held_keys.are_any = are_any;
                 self.is_unattended = false;
                 self.tell(Event::HeldKeys(are_any));
+            }
+            Message::Remark(Remark::NumberedAnswer(number)) => {
+                if let Some(running) = &mut self.running {
+                    running.monitor.see_numbered_answer(number);
+                }
+                self.held_keys.see_answer();
             }
             Message::Remark(Remark::Echo) => self.prompts.see_echo(),
             Message::Synced(News { session, trouble }) => {

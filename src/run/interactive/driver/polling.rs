@@ -151,6 +151,8 @@ impl Driver {
         self.unsaved.see_position(position);
         if last.number != self.turn_before_launch {
             self.startup.see_turn();
+            self.tell_of_first_turn();
+            self.stays_for_turn = false;
             self.refused = refused;
         }
         // A tandem command that names no session acts on the session with the latest turn.
@@ -181,7 +183,7 @@ impl Driver {
         };
         self.tell(Event::ReturnDue(match standing {
             // A harness that has not started may be at a dialog which it does not report.
-            Return::Due(to) if self.startup.is_over => Some(to),
+            Return::Due(to) if self.startup.is_over && !self.stays_for_turn => Some(to),
             _ => None,
         }));
         Ok(())

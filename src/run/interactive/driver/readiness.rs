@@ -6,8 +6,6 @@ use super::startup::{ProcessorWatch, Startup};
 use super::{Driver, Running};
 use crate::terminal::Readiness;
 
-/// The harness's use of the processor is measured over this time. A key for a dialog may wait as long.
-const SAMPLE: Duration = Duration::from_millis(500);
 /// A harness that has started and does not come to rest gets its keys after this time.
 const LONGEST_SETTLING: Duration = Duration::from_secs(8);
 
@@ -18,31 +16,30 @@ pub struct HeldKeys {
     pub has_words: bool,
     /// The harness has left the processor alone, and so waits for a person.
     is_waiting: bool,
-    /// Until then an idle interface proves nothing: a server may be doing the work for it.
-    not_before: Instant,
     /// Set once the harness has started: from when it counts as ready, unless it comes to rest sooner.
     ready_at: Option<Instant>,
     processor: ProcessorWatch,
     told: Readiness,
+    has_told_of_turn: bool,
 }
 
 impl HeldKeys {
-    pub fn new(not_before: Instant) -> Self {
+    pub fn new() -> Self {
         Self {
             are_any: false,
             has_words: false,
             is_waiting: false,
-            not_before,
             ready_at: None,
-            processor: ProcessorWatch::new(SAMPLE),
+            processor: ProcessorWatch::quick(),
             told: Readiness::Starting,
+            has_told_of_turn: false,
         }
     }
 
-    /// An Enter may have answered a dialog, so that the start goes on.
-    pub fn see_enter(&mut self) {
+    /// An Enter or a digit may have answered a dialog, so that the start goes on.
+    pub fn see_answer(&mut self) {
         self.is_waiting = false;
-        self.processor = ProcessorWatch::new(SAMPLE);
+        self.processor = ProcessorWatch::quick();
     }
 
     /// Whether keys wait for nothing but the harness's start.
@@ -53,7 +50,7 @@ impl HeldKeys {
     /// For a harness that has reported its start, and may still be building its composer.
     fn after_start(&mut self, pid: u32, takes_keys: bool, now: Instant) -> Readiness {
         if self.ready_at.is_none() {
-            self.processor = ProcessorWatch::new(SAMPLE);
+            self.processor = ProcessorWatch::quick();
         }
         let ready_at = self.ready_at.get_or_insert(now + LONGEST_SETTLING);
         if takes_keys
@@ -69,7 +66,7 @@ impl HeldKeys {
     fn before_start(&mut self, pid: u32, startup: &Startup, now: Instant) -> Readiness {
         if self.wait_for_start() && self.has_words {
             let is_idle = self.processor.is_idle(pid, now) == Some(true);
-            self.is_waiting = is_idle && (!startup.takes_pastes || now >= self.not_before);
+            self.is_waiting = is_idle && startup.is_idleness_telling(now);
         }
         if !self.is_waiting && now < startup.deadline {
             Readiness::Starting
@@ -83,6 +80,14 @@ impl HeldKeys {
 }
 
 impl Driver {
+    pub(super) fn tell_of_first_turn(&mut self) {
+        if let Some(Running { remote, .. }) = &self.running
+            && !std::mem::replace(&mut self.held_keys.has_told_of_turn, true)
+        {
+            remote.tell_of_turn();
+        }
+    }
+
     pub(super) fn tell_readiness(&mut self) {
         let now = Instant::now();
         let Some(Running { pid, remote, .. }) = &self.running else { return };

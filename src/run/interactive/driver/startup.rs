@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use crate::platform::processes;
 use crate::terminal::Input;
 
-/// The harness's use of the processor is measured over this time.
-const SAMPLE: Duration = Duration::from_secs(2);
 /// A harness that uses no more than this share of a processor is only redrawing its screen.
 const IDLE_SHARE: f64 = 0.05;
 
 pub struct Startup {
     /// When the harness has started, if it ever will.
     pub deadline: Instant,
+    /// Until then an idle interface proves nothing: a server may be doing the work for it.
+    not_before: Instant,
     pub is_over: bool,
     /// Bracketed paste is on, which shows that the harness reads input.
     pub takes_pastes: bool,
@@ -28,8 +28,6 @@ pub struct Startup {
 }
 
 struct AwaitedPrompt {
-    /// Until then an idle harness proves nothing: a server may be doing the work for it.
-    not_before: Instant,
     processor: ProcessorWatch,
     is_held_up: bool,
 }
@@ -48,8 +46,14 @@ pub struct ProcessorWatch {
 }
 
 impl ProcessorWatch {
-    pub fn new(period: Duration) -> Self {
-        Self { period, sample: None }
+    /// For keys that are held, since an answer to a dialog waits for the end of a period.
+    pub fn quick() -> Self {
+        Self { period: Duration::from_millis(500), sample: None }
+    }
+
+    /// For telling an absent user of a dialog, where a false alarm costs more than a delay.
+    fn careful() -> Self {
+        Self { period: Duration::from_secs(2), sample: None }
     }
 
     /// At the end of each period, whether the harness was idle in it. `pid` is the harness's process,
@@ -65,9 +69,10 @@ impl ProcessorWatch {
 }
 
 impl Startup {
-    pub fn new(deadline: Instant) -> Self {
+    pub fn new(deadline: Instant, not_before: Instant) -> Self {
         Self {
             deadline,
+            not_before,
             is_over: false,
             takes_pastes: false,
             prompt_delay: None,
@@ -75,9 +80,14 @@ impl Startup {
         }
     }
 
-    pub fn await_prompt(&mut self, not_before: Instant) {
-        let processor = ProcessorWatch::new(SAMPLE);
-        self.awaited_prompt = Some(AwaitedPrompt { not_before, processor, is_held_up: false });
+    /// Whether a harness that leaves the processor alone now is waiting for a person.
+    pub fn is_idleness_telling(&self, now: Instant) -> bool {
+        !self.takes_pastes || now >= self.not_before
+    }
+
+    pub fn await_prompt(&mut self) {
+        let processor = ProcessorWatch::careful();
+        self.awaited_prompt = Some(AwaitedPrompt { processor, is_held_up: false });
     }
 
     pub fn see_turn(&mut self) {
@@ -96,12 +106,13 @@ impl Startup {
 
     /// `pid` is the harness's process, or a wrapper around it.
     pub fn watch(&mut self, pid: u32, now: Instant) {
+        let is_telling = self.is_idleness_telling(now);
         let Some(prompt) = &mut self.awaited_prompt else { return };
         if prompt.is_held_up || !self.takes_pastes {
             return;
         }
         if let Some(is_idle) = prompt.processor.is_idle(pid, now) {
-            prompt.is_held_up = now >= prompt.not_before && is_idle;
+            prompt.is_held_up = is_telling && is_idle;
         }
     }
 }
