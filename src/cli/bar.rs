@@ -25,6 +25,9 @@ const NAME: u8 = 9;
 /// A price from this many tokens on stays on a narrow bar as long as the keys do.
 const HIGH_PRICE_TOKENS: u64 = 30_000;
 
+/// A price under this many tokens is not worth a place on the bar.
+const LEAST_PRICE_TOKENS: u64 = 1000;
+
 /// Where a message that has been cut can be read in full.
 const MORE: &str = " (more: tandem status)";
 
@@ -69,15 +72,16 @@ fn menu(bar_state: &BarState) -> Bar {
                 (format!("{handover} handover"), handover.to_string())
             }
             Action::Build => ("build this plan".to_owned(), "build".to_owned()),
-            Action::Run(errand) => (errand.to_string(), errand.to_string()),
+            Action::Run(errand) => (errand.to_string(), String::new()),
         };
-        // The participants' names are shortened last.
-        let priority = if key.is_ascii_digit() { NAME } else { STOP };
-        items.push(item(
-            priority,
-            Tone::Notice,
-            [&format!("{key} {long}"), &format!("{key} {short}")],
-        ));
+        // An errand shrinks to its key before a price goes, and the names are shortened last.
+        let priority = match action {
+            _ if key.is_ascii_digit() => NAME,
+            Action::Run(_) => NOTICE,
+            _ => TROUBLE,
+        };
+        let short = format!("{key} {short}");
+        items.push(item(priority, Tone::Notice, [&format!("{key} {long}"), short.trim_end()]));
         items.extend(menu_price(bar_state, action));
     }
     items.push(item(HINT, Tone::Dim, ["esc stays", ""]));
@@ -94,22 +98,30 @@ fn menu_price(bar_state: &BarState, action: Action) -> Option<Item> {
         Action::ChooseHandover(handover) => (bar_state.prices.of(bar_state.next?)?, handover),
         _ => return None,
     };
-    let tokens = approximate(price.of(handover));
-    Some(item(ACTIVITY, Tone::Dim, [&format!("{tokens} tokens"), &tokens, ""]))
+    let tokens = price.of(handover);
+    (tokens >= LEAST_PRICE_TOKENS).then(|| item(STOP, Tone::Dim, [&approximate(tokens), ""]))
 }
 
 /// The tokens that a side would read uncached.
-fn price(price: Price) -> Item {
+fn price(price: Price) -> Option<Item> {
+    let highest = price.full.max(price.light);
+    if highest < LEAST_PRICE_TOKENS {
+        return None;
+    }
     let own = approximate(price.of(price.in_force));
     let other = price.in_force.other();
-    let mut forms = vec![format!("{own} uncached"), own.clone(), String::new()];
-    if price.light < price.full {
+    let mut forms = vec![format!("{own} uncached")];
+    if price.light != price.full {
         let besides = format!("{other} {}", approximate(price.of(other)));
         forms[0] = format!("{own}, {besides}");
         forms.insert(0, format!("{own} uncached, {besides}"));
     }
-    let priority = if price.full >= HIGH_PRICE_TOKENS { HINT } else { OTHER_KEY };
-    Item { forms, tone: Tone::Dim, priority }
+    if price.of(price.in_force) >= LEAST_PRICE_TOKENS {
+        forms.push(own);
+    }
+    forms.push(String::new());
+    let priority = if highest >= HIGH_PRICE_TOKENS { HINT } else { OTHER_KEY };
+    Some(Item { forms, tone: Tone::Dim, priority })
 }
 
 pub fn draw(bar_state: &BarState) -> Bar {
@@ -195,7 +207,7 @@ fn side_items(bar_state: &BarState, side: &Side) -> Vec<Item> {
         let forms = [&format!("context {percent:.0}%"), &format!("ctx {percent:.0}%"), ""];
         items.push(item(CONTEXT, Tone::Dim, forms));
     }
-    items.extend(bar_state.prices.of(side.participant).map(price));
+    items.extend(bar_state.prices.of(side.participant).and_then(price));
     if side.pending_turns > 0 {
         let long = format!("{} waiting", counted(side.pending_turns, "turn"));
         items.push(item(BACKLOG, Tone::Notice, [&long, &format!("+{}", side.pending_turns), ""]));

@@ -84,8 +84,14 @@ impl Commands {
         if let Some(turns) = switched.summarised_turns {
             output::say(&views::summarised(active.name(), turns));
         }
-        if switched.stubs > 0 {
-            output::say(&views::stubbed(active.name(), switched.stubs));
+        let stubbed = views::stubbed(active.name(), switched.stubs);
+        match (handover, switched.stubs) {
+            (Some(Handover::Light), 0) => {
+                output::say("light: no result became a stub, since that would save too little");
+            }
+            (Some(Handover::Light), _) => output::say(&format!("light: {stubbed}")),
+            (_, 0) => {}
+            _ => output::say(&stubbed),
         }
         if format.json {
             self.status(&session, format)?;

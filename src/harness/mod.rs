@@ -23,6 +23,7 @@ pub use capabilities::*;
 pub use contract::*;
 pub use toolkit::jsonl::Line;
 pub use toolkit::markdown;
+pub use toolkit::users_words::may_hold_users_words;
 pub use toolkit::wording::{command_of_user, is_background_report};
 
 // Only for the harnesses.

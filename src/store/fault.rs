@@ -36,6 +36,8 @@ pub enum Fault {
     InterruptedDelivery,
     #[strum(to_string = "the conversation was rewound")]
     Rewound,
+    #[strum(to_string = "its harness did not take back the turns that were to be sent lightly")]
+    NotTakenBack,
     #[strum(to_string = "its summary covers turns that were rewound")]
     SummaryOfRewound,
     #[strum(to_string = "events that it lacked are being translated again")]

@@ -150,6 +150,11 @@ impl Store {
     }
 
     pub fn note_use_at(&self, id: &str, active: Participant, at: Timestamp) -> Result<()> {
+        // A handover is chosen for one switch, so the choice ends when the session goes elsewhere.
+        let sql = "UPDATE replicas SET tally = json_remove(tally, '$.chosen_handover')
+                   WHERE session = ?1 AND participant != ?2 AND role = 'current' AND json_valid(tally)
+                   AND (SELECT active FROM sessions WHERE id = ?1) != ?2";
+        self.run(sql, params![id, active.name()])?;
         let sql = "UPDATE sessions SET active = ?, used_at = ? WHERE id = ?";
         self.run(sql, params![active.name(), at.as_millisecond(), id]).map(drop)
     }

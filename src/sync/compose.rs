@@ -18,6 +18,15 @@ use crate::sync::Engine;
 
 /// Follows the opening note's explanation where a history is restated, since that wipes the note.
 const RESTATED: &str = "The conversation so far follows, with stubs in place of old bulky results.";
+/// Ends a digest if the native session has all the turns that it stands for.
+const NOTHING_SKIPPED: &str = "This session's own file has those turns too.";
+
+/// Whether events were left unwritten for a compaction that tandem has made itself. With no journal,
+/// only the compaction's text can tell that.
+pub fn stands_for_unwritten(summary: &str) -> bool {
+    let is_restatement = summary.contains(&format!("{EXPLANATION} {RESTATED}"));
+    !is_restatement && !summary.trim_end().ends_with(NOTHING_SKIPPED)
+}
 
 /// What is about to be appended at the replica's saved position.
 #[derive(Serialize, Deserialize)]
@@ -159,6 +168,9 @@ pub fn compose(
     Ok(composed)
 }
 
+/// An event, and what the replica gets of it.
+type Converted = (Header, Vec<Outgoing>);
+
 struct Builder<'a> {
     store: &'a Store,
     gate: Gate<'a>,
@@ -263,30 +275,28 @@ impl Builder<'_> {
             let outgoing = self.convert_kept(&event.header)?;
             converted.push((event.header, outgoing));
         }
-        self.replace_history(summary, converted)
+        let pending = store.pending(replica, intent.cursor, i32::MAX as usize)?;
+        let is_pending =
+            |event: &Header| pending.binary_search_by_key(&event.seq, |it| it.seq).is_ok();
+        let last_known = converted.iter().rposition(|(header, _)| !is_pending(header));
+        let new = converted.split_off(last_known.map_or(0, |at| at + 1));
+        // The replica's own last turn may follow events that it lacks. Those are written before the
+        // compaction, so that the screen gets them, and does not get that turn again.
+        for (header, outgoing) in converted.iter().filter(|(header, _)| is_pending(header)) {
+            self.add(header, outgoing.clone());
+        }
+        self.replace_history(summary, converted, new);
+        Ok(())
     }
 
-    /// Adds a compaction of tandem's own, and the events that the model is to have after it. The first
-    /// that the replica lacks, and all later ones, are new to its screen.
-    fn replace_history(
-        &mut self,
-        summary: String,
-        events: Vec<(Header, Vec<Outgoing>)>,
-    ) -> Result<()> {
-        let mut kept = Vec::new();
-        let mut new = Vec::new();
-        for (header, converted) in events {
-            if new.is_empty() && self.store.holds(self.replica, header.seq)? {
-                kept.extend(converted);
-            } else {
-                new.push((header, converted));
-            }
-        }
+    /// Adds a compaction of tandem's own, and the events that the model is to have after it. Only the
+    /// `new` ones are for the screen too.
+    fn replace_history(&mut self, summary: String, kept: Vec<Converted>, new: Vec<Converted>) {
+        let kept = kept.into_iter().flat_map(|(_, outgoing)| outgoing).collect();
         self.composed.delivery.steps.push(Step::Compaction { key: None, summary, kept });
-        for (header, converted) in new {
-            self.add(&header, converted);
+        for (header, outgoing) in new {
+            self.add(&header, outgoing);
         }
-        Ok(())
     }
 
     fn cut(&mut self, through: Seq, tokens: u64) -> Result<()> {
@@ -302,8 +312,13 @@ impl Builder<'_> {
             let events = self.convert(header, store.event(header)?)?;
             Ok(events.into_iter().map(|outgoing| outgoing.event).collect())
         };
-        let summary = digest::write(store, replica, before, tokens / 5, files, &mut converted)?;
-        let mut verbatim = Vec::new();
+        let mut summary = digest::write(store, replica, before, tokens / 5, files, &mut converted)?;
+        let has_all_steps = newest.iter().all(|event| event.left_out_before == 0);
+        if has_all_steps && store.pending(replica, before, 1)?.is_empty() {
+            summary.push_str(&format!("\n{NOTHING_SKIPPED}"));
+        }
+        let mut kept = Vec::new();
+        let mut new = Vec::new();
         for Newest { header, tokens, left_out_before } in newest {
             let mut converted = self.convert(&header, store.event(&header)?)?;
             if let Some(tokens) = tokens {
@@ -312,25 +327,24 @@ impl Builder<'_> {
                 }
             }
             if left_out_before > 0 {
-                let text = format!(
-                    "{TANDEM_TAG} {left_out_before} steps of this turn are left out here; \
-                                    `tandem log --turn {}` has them.",
-                    header.turn
-                );
-                converted.insert(
-                    0,
-                    Outgoing { key: header.key, event: Event::note(text), opens_turn: false },
-                );
+                converted.insert(0, skipping::steps_notice(left_out_before, &header));
             }
-            verbatim.push((header, converted));
+            if new.is_empty() && store.holds(replica, header.seq)? {
+                kept.push((header, converted));
+            } else {
+                new.push((header, converted));
+            }
         }
         self.composed.summarised_turns =
             Some(store.turns_between(conversation, Seq::START, before)?);
-        self.replace_history(summary, verbatim)
+        self.replace_history(summary, kept, new);
+        Ok(())
     }
 
     fn convert(&mut self, header: &Header, event: Content<Event>) -> Result<Vec<Outgoing>> {
         let target = self.replica.participant;
+        let is_old = Some(header.seq) <= self.intent.stubs_through;
+        let may_be_stub = is_old && history::can_become_stub(header, &event);
         let events = match self.gate.deliver(event, target, self.intent.redacts)? {
             Delivered::Events { events, withheld } => {
                 self.composed.withheld += withheld;
@@ -338,10 +352,9 @@ impl Builder<'_> {
             }
             Delivered::Refused(reason) => self.refuse(header, reason)?,
         };
-        let is_old = Some(header.seq) <= self.intent.stubs_through;
         let mut opens_turn = header.opens_turn;
         let outgoing = events.into_iter().filter_map(|mut event| {
-            if is_old && history::can_become_stub(header) && stub::replace(&mut event, header.key) {
+            if may_be_stub && stub::replace(&mut event, header.key) {
                 self.composed.stubs += 1;
             }
             let takes_pdfs = target.spec().takes_pdfs && !matches!(event, Event::Tool(_));

@@ -64,7 +64,8 @@ fn with_backlog() -> (TestSession, [String; 5]) {
     (test, words)
 }
 
-fn crash_in_each_append(mut test: TestSession, check: impl Fn(&TestSession)) {
+/// The delivery has at least this many `bytes`.
+fn crash_in_each_append(mut test: TestSession, bytes: usize, check: impl Fn(&TestSession)) {
     test.remember();
     let (before, mut steps) = (test.natives(), 0);
     while crash::after(steps, || test.sync()) {
@@ -72,19 +73,19 @@ fn crash_in_each_append(mut test: TestSession, check: impl Fn(&TestSession)) {
         assert_eq!(test.natives(), before, "after a crash at step {steps}");
         check(&test);
         test.restore();
-        steps += 400_003;
+        steps += bytes / 5 + 3;
     }
-    assert!(steps > 2_000_000, "only {steps} steps were tried");
+    assert!(steps > bytes, "only {steps} steps were tried");
 }
 
 #[test]
 fn a_crash_in_any_append_of_a_long_delivery_loses_and_repeats_nothing() {
     let (test, words) = with_backlog();
-    crash_in_each_append(test, |test| assert!(test.words(ALL[1]) == words));
+    crash_in_each_append(test, 2_000_000, |test| assert!(test.words(ALL[1]) == words));
 }
 
 #[test]
-fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_crash() {
+fn a_delivery_that_skips_keeps_the_targets_open_call_beside_a_compaction_even_after_a_crash() {
     let (test, _) = with_backlog();
     // With room for the whole history, the summary could arrive as a note.
     std::fs::write(test.env.tandem_home().join("config.toml"), "codex.context_budget = 250000")
@@ -98,7 +99,8 @@ fn a_long_delivery_keeps_the_targets_open_call_beside_a_compaction_even_after_a_
     test.turn(ALL[1], "own");
     let call = r#"{"type":"function_call","name":"run","call_id":"c","arguments":"{}"}"#;
     add(1, &format!(r#"{{"ordinal":99999,"type":"response_item","payload":{call}}}"#));
-    crash_in_each_append(test, |test| {
+    // The turns before the summary are skipped, so little is written.
+    crash_in_each_append(test, 1500, |test| {
         let rollout = std::fs::read_to_string(test.native(ALL[1]).path).unwrap();
         let compaction = rollout.lines().find(|line| line.contains("replacement_history")).unwrap();
         assert!(compaction.contains("summary") && compaction.contains(r#""name":"past__run""#));

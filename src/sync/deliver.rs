@@ -8,7 +8,7 @@ use super::batch::KnownPlan;
 use super::budget::{Method, Plan, Planner};
 use super::compose::{Intent, Work};
 use super::handover::{self, Costing, Step};
-use super::{Open, Run, locks, opening_note, outbox, sightings, whole_messages};
+use super::{Open, Run, locks, opening_note, outbox, sightings, skipping, whole_messages};
 use crate::config::Handover;
 use crate::harness::{Change, Lock, Turn};
 use crate::programs;
@@ -96,8 +96,10 @@ impl Run<'_> {
                 self.has_lightened |= is_resend;
                 self.report.of(replica.participant).was_rewound |= !is_resend;
                 if !transcript.can_rewind_to(&anchor) {
-                    return Ok(self.revert(session, replica, &anchor, cursor)?
-                        || self.rebuild(session, replica, transcript.as_mut(), Fault::Rewound)?);
+                    // A revert that has failed may still have begun, so the replica is not used again.
+                    let fault = if is_resend { Fault::NotTakenBack } else { Fault::Rewound };
+                    return Ok(self.revert(session, replica, &anchor, cursor, fault.clone())?
+                        || self.rebuild(session, replica, transcript.as_mut(), fault)?);
                 }
                 let work =
                     if is_resend { Work::Resend { anchor } } else { Work::Rewind { anchor } };
@@ -291,8 +293,12 @@ impl Run<'_> {
             Method::Restate => vec![intent(Work::Restate, head)],
             Method::Append => {
                 self.last_plan.set(Some(KnownPlan { replica: replica.id, through: head, plan }));
-                let skips_through = plan.skips_through.filter(|&last| last > replica.cursor);
-                if let Some(cursor) = skips_through {
+                let mut skips_through = None;
+                if let Some(cursor) = plan.skips_through
+                    && cursor > replica.cursor
+                    && skipping::summary_arrives(self.engine, replica, cursor)?
+                {
+                    skips_through = Some(cursor);
                     due.pending = store.pending(
                         &Replica { cursor, ..replica.clone() },
                         head,
@@ -348,18 +354,20 @@ impl Run<'_> {
     }
 
     /// Has the harness's own program rewind the replica into a new file, and says whether it could.
+    /// If not, the replica is left with `fault`.
     fn revert(
         &self,
         session: &Session,
         replica: &mut Replica,
         anchor: &str,
         cursor: Seq,
+        fault: Fault,
     ) -> Result<bool> {
         let engine = self.engine;
         let participant = replica.participant;
         let program = programs::for_session(&engine.installation, participant, session)?;
         // After a crash in between, the new file must not pass for the user's own rewind.
-        replica.state.mark_faulty(Fault::Rewound);
+        replica.state.mark_faulty(fault);
         engine.store().save_replica(replica)?;
         let Some(native) =
             participant.spec().revert.and_then(|revert| revert(&program, &replica.native, anchor))

@@ -21,8 +21,9 @@ use crate::participant::Participant;
 use crate::programs;
 use crate::store::{Context, Replica, Seq, Session, Store};
 
-/// This many cached tokens cost as much as one uncached.
-const CACHE_DISCOUNT: u64 = 10;
+/// This many cached tokens cost as much as one uncached, at most. Reading the cache costs a tenth of the
+/// plain rate, and Anthropic charges up to twice that rate for writing to it.
+const CACHE_DISCOUNT: u64 = 20;
 /// Nothing is rewritten to save fewer tokens than this, or less than a tenth.
 const LEAST_SAVING: u64 = 2000;
 
@@ -30,6 +31,7 @@ const LEAST_SAVING: u64 = 2000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Price {
     pub full: u64,
+    /// This can be the higher figure, if giving up a large cache for a short history costs less.
     pub light: u64,
     /// The handover that the side gets unless the user chooses the other.
     pub in_force: Handover,
@@ -90,6 +92,19 @@ pub fn in_force(config: &Config, context: &Context) -> Handover {
     context.chosen_handover.unwrap_or(config.handover)
 }
 
+/// Tells of the stubs that a side has got since its last turn, which its own screen may not show.
+pub fn remark(config: &Config, context: &Context) -> Option<String> {
+    let stubs = match context.new_stubs {
+        0 => return None,
+        1 => "1 result is a stub".to_owned(),
+        count => format!("{count} results are stubs"),
+    };
+    Some(match in_force(config, context) {
+        Handover::Light => format!("light: {stubs}"),
+        Handover::Full => stubs,
+    })
+}
+
 /// Whether entering the replica hands anything over. A side that only goes on with its own
 /// conversation is left as it is.
 pub fn has_news(store: &Store, replica: &Replica, through: Seq) -> Result<bool> {
@@ -117,7 +132,7 @@ pub fn price(
         return Ok(Price { full, light: full, in_force });
     }
     let (_, light) = costing.cheapest_light_step()?;
-    Ok(Price { full, light: light.uncached.min(full), in_force })
+    Ok(Price { full, light: light.uncached, in_force })
 }
 
 /// Compares the ways of delivering to one replica by what its next request costs.

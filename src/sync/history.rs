@@ -6,8 +6,10 @@
 
 use anyhow::Result;
 
+use crate::conversation::Event;
 use crate::convert::stub;
-use crate::store::{ConversationId, Header, Kind, Seq, Store};
+use crate::harness::may_hold_users_words;
+use crate::store::{Content, ConversationId, Header, Kind, Seq, Store};
 
 /// A light handover has about this many of the newest tokens in full.
 const NEWEST_TOKENS: u64 = 20_000;
@@ -23,8 +25,11 @@ pub struct Weighed {
 impl Weighed {
     fn of(store: &Store, header: Header) -> Result<Self> {
         let mut saving = 0;
-        if can_become_stub(&header) && header.tokens > stub::BULKY_TOKENS {
-            saving = store.event(&header)?.measure(stub::saving).min(header.tokens);
+        if is_result(&header) && header.tokens > stub::BULKY_TOKENS {
+            let event = store.event(&header)?;
+            if can_become_stub(&header, &event) {
+                saving = event.measure(stub::saving).min(header.tokens);
+            }
         }
         Ok(Self { header, saving })
     }
@@ -35,9 +40,14 @@ impl Weighed {
     }
 }
 
-/// A summary stays whole also where it arrives as a note: it may be all that is left of its turns.
-pub fn can_become_stub(header: &Header) -> bool {
+/// A summary is none also where it arrives as a note: it may be all that is left of its turns.
+fn is_result(header: &Header) -> bool {
     matches!(header.kind, Kind::Tool | Kind::Note)
+}
+
+/// What the user wrote stays whole: a model would not know that a stub hides an instruction.
+pub fn can_become_stub(header: &Header, event: &Content<Event>) -> bool {
+    is_result(header) && !event.satisfies(may_hold_users_words)
 }
 
 /// Weighs the events, and gives up as soon as they would take more than `most` tokens even with

@@ -76,6 +76,11 @@ pub fn placeholder(participant: Participant) -> String {
     format!("Part of this turn in {participant} could not be translated and is missing here.")
 }
 
+/// What stands in the journal for turns of which only this digest is left.
+pub fn digest_as_note(digest: &str) -> Found {
+    Found::new(Key::of(digest), Event::note(without_tandem_tag(digest)), None)
+}
+
 /// Commits `first` and the chunks after it, which another thread decodes meanwhile.
 pub fn commit_backlog(
     installation: &Installation,
@@ -294,8 +299,7 @@ impl Ingest<'_> {
             return Ok(());
         }
         // Nothing was delivered from this journal, so the digest may be all there is of those turns.
-        let note = Event::note(without_tandem_tag(digest));
-        self.event(Found::new(Key::of(digest), note, None), Some(Kind::StandIn))
+        self.event(digest_as_note(digest), Some(Kind::StandIn))
     }
 
     fn event(&mut self, mut found: Found, kind: Option<Kind>) -> Result<()> {

@@ -6,19 +6,20 @@
 //!
 //! A current replica may start at a summary, or hold stubs, so the replaced ones are read too. But they
 //! may also hold turns that the user has rewound since. So only the current replicas say what the
-//! conversation is, and a replaced one counts as far as it leads up to that.
+//! conversation is, and a replaced one only fills their holes; see [`super::coverage`].
 
 use std::collections::{HashSet, VecDeque};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{identity, ingest, skipping};
+use super::coverage::Coverage;
+use super::{compose, identity, ingest, skipping};
 use crate::conversation::Key;
 use crate::convert::stub;
 use crate::harness::{Branch, Decoded, Found, Sign, Transcript};
 use crate::installation::Installation;
-use crate::store::{ConversationId, Replica, Seq, State, Store};
+use crate::store::{ConversationId, Kind, Replica, Seq, State, Store};
 
 /// What a merge could not bring back.
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Losses {
     pub stubs: u64,
     /// The stretches of turns of which only a summary or a digest was left.
     pub gaps: u64,
-    /// The turns that only a replaced replica has, after all that it shares. They are discarded.
+    /// The turns that only a replaced replica has, outside the current ones' holes. They are discarded.
     pub rewound_turns: u64,
     /// Why replaced replicas could not be read to their ends.
     pub unreadable: Vec<String>,
@@ -40,6 +41,11 @@ struct Reader {
     unread: VecDeque<Decoded>,
     has_more: bool,
     was_cut: bool,
+    coverage: Coverage,
+    /// The digest of the hole that the reader is in, until it is known whether another fills that hole.
+    open_digest: Option<String>,
+    /// The digests that have entered the journal, since no reader had their turns.
+    entered_digests: Vec<Key>,
     /// The compactions that the replica starts at, or has jumped to, without the turns before them.
     skipped_to: Vec<Key>,
     /// The keys of the originals of all its events. They are only collected once one is missing.
@@ -63,14 +69,20 @@ pub fn merge_replicas(
             continue;
         }
         let Some(best) = best_stand_in(store, &mut readers)? else { break };
+        if readers[best].open_digest.is_some() {
+            settle_digest(installation, &mut readers, best)?;
+            continue;
+        }
         let reader = &mut readers[best];
         losses.stubs += u64::from(reader.is_at_stub());
-        losses.gaps += u64::from(reader.is_at_cut());
         reader.take_next(installation)?;
     }
-    readers.iter_mut().try_for_each(|reader| reader.finish(installation))?;
-    losses.gaps += unfilled_gaps(store, &readers)?;
+    for at in 0..readers.len() {
+        settle_digest(installation, &mut readers, at)?;
+        readers[at].finish(installation)?;
+    }
     losses.rewound_turns += discard_leftovers(store, &readers)?;
+    losses.gaps += unfilled_gaps(store, &readers)?;
     Ok(())
 }
 
@@ -101,6 +113,9 @@ fn open_all(
             unread: VecDeque::new(),
             has_more: true,
             was_cut: false,
+            coverage: Coverage::default(),
+            open_digest: None,
+            entered_digests: Vec::new(),
             skipped_to: Vec::new(),
             originals: None,
         });
@@ -123,12 +138,34 @@ fn best_stand_in(store: &Store, readers: &mut [Reader]) -> Result<Option<usize>>
             has_better = readers.iter().any(|other| other.has_better_copy_than(reader, key));
         }
         // A digest is the last resort: any copy tells more of the turns that it stands for.
-        ranked.push((has_better, reader.is_at_cut(), reader.next_time(), at));
+        ranked.push((has_better, reader.open_digest.is_some(), reader.next_time(), at));
     }
     Ok(ranked.into_iter().min().map(|(.., at)| at))
 }
 
-/// How many compactions have turns before them that every replica has passed over.
+/// Enters the open digest of the reader `at`, unless another reader has supplied its turns. Call when
+/// no reader can go on.
+fn settle_digest(installation: &Installation, readers: &mut [Reader], at: usize) -> Result<()> {
+    let reader = &readers[at];
+    let is_filled = match reader.next_original() {
+        Some(key) => {
+            readers.iter().any(|it| it.open_digest.is_none() && it.next_original() == Some(key))
+        }
+        // No copy shows where the hole ends, so any event that this replica lacks is taken to be in it.
+        None => !installation.store.pending(&reader.replica, Seq::MAX, 1)?.is_empty(),
+    };
+    let reader = &mut readers[at];
+    if let Some(digest) = reader.open_digest.take()
+        && !is_filled
+    {
+        let note = ingest::digest_as_note(&digest);
+        reader.entered_digests.push(note.key);
+        ingest::take(installation, &mut reader.replica, [Decoded::StandIn(note)])?;
+    }
+    Ok(())
+}
+
+/// How many compactions and digests have turns before them that every replica has passed over.
 fn unfilled_gaps(store: &Store, readers: &[Reader]) -> Result<u64> {
     let compactions: HashSet<Key> =
         readers.iter().flat_map(|reader| reader.skipped_to.iter().copied()).collect();
@@ -142,11 +179,17 @@ fn unfilled_gaps(store: &Store, readers: &[Reader]) -> Result<u64> {
         }
         gaps += u64::from(!is_filled);
     }
+    for Reader { replica, entered_digests, .. } in readers {
+        for &key in entered_digests {
+            let digest = store.look_up(replica.conversation, key)?;
+            gaps += u64::from(digest.is_some_and(|it| !it.is_discarded));
+        }
+    }
     Ok(gaps)
 }
 
 /// Discards the events that only replaced replicas know, unless one of those holds them before an
-/// event of the conversation. Returns how many turns that is.
+/// event of the conversation and no current replica passes over them. Returns how many turns that is.
 fn discard_leftovers(store: &Store, readers: &[Reader]) -> Result<u64> {
     let mut known = HashSet::new();
     let mut live = HashSet::new();
@@ -168,6 +211,11 @@ fn discard_leftovers(store: &Store, readers: &[Reader]) -> Result<u64> {
             known.extend(all);
             live.extend(held);
         }
+    }
+    let current = Vec::from_iter(readers.iter().filter(|reader| !reader.is_replaced));
+    for branch in &mut branches {
+        let is_rewound = |seq| current.iter().any(|reader| reader.coverage.passes_over(seq));
+        branch.retain(|&seq| known.contains(&seq) || !is_rewound(seq));
     }
     // One replaced replica may lead up to another.
     let mut before = 0;
@@ -209,7 +257,7 @@ impl Reader {
                 self.read_chunk(losses)?;
                 continue;
             }
-            let Replica { conversation, cursor, .. } = self.replica;
+            let cursor = self.replica.cursor;
             // Whatever came before a delivery was delivered too, or summarised.
             let delivered = match self.unread.front() {
                 None => None,
@@ -217,9 +265,10 @@ impl Reader {
                     identity::recognise(&installation.store, &self.replica, found)?
                         .map(|known| known.seq)
                 }
-                Some(Decoded::Cut { .. }) => {
-                    (installation.store.head(conversation)? > Seq::START).then_some(Seq::FIRST)
-                }
+                // The digest may have to enter the journal before this event.
+                Some(Decoded::Event(_)) if self.open_digest.is_some() => None,
+                // A cursor past the start keeps the digest from entering the journal at once.
+                Some(Decoded::Cut { .. }) => Some(Seq::FIRST),
                 Some(_) => Some(cursor),
             };
             let Some(delivered) = delivered else { return Ok(has_advanced) };
@@ -293,16 +342,58 @@ impl Reader {
         next.is_some_and(|(found, key)| stub::is_in(&found.event, key))
     }
 
-    fn is_at_cut(&self) -> bool {
-        matches!(self.unread.front(), Some(Decoded::Cut { .. }))
+    fn take_next(&mut self, installation: &Installation) -> Result<()> {
+        let store = &installation.store;
+        let Some(next) = self.unread.pop_front() else { return Ok(()) };
+        let mut is_delivery = false;
+        match &next {
+            Decoded::Cut { digest, .. } => {
+                self.was_cut = true;
+                if compose::stands_for_unwritten(digest) {
+                    self.coverage.open_hole();
+                    self.open_digest = Some(digest.clone());
+                }
+            }
+            Decoded::Event(found) if found.copy_of.is_some() => {
+                if skipping::is_steps_notice(&found.event) {
+                    self.coverage.open_hole();
+                }
+                // A cut repeats the events that it keeps, and those do not end its hole.
+                is_delivery = !(self.coverage.is_in_hole() && self.holds_already(store, found)?);
+            }
+            _ => {}
+        }
+        ingest::take(installation, &mut self.replica, [next])?;
+        if is_delivery && let Some(copy) = store.node(self.replica.read.tip)? {
+            self.coverage.add_copy(copy.seq);
+            // Another reader has come to the end of the hole first, and so has filled it.
+            self.open_digest = None;
+        }
+        Ok(())
     }
 
-    fn take_next(&mut self, installation: &Installation) -> Result<()> {
-        self.was_cut |= self.is_at_cut();
-        ingest::take(installation, &mut self.replica, self.unread.pop_front())
+    fn holds_already(&self, store: &Store, copy: &Found) -> Result<bool> {
+        let known = identity::recognise(store, &self.replica, copy)?;
+        known.map_or(Ok(false), |known| store.holds(&self.replica, known.seq))
+    }
+
+    /// Adds the holes before the compactions that the replica has jumped to, or starts at.
+    fn add_holes_before_summaries(&mut self, store: &Store) -> Result<()> {
+        for &key in &self.skipped_to {
+            if let Some(compaction) = store.look_up(self.replica.conversation, key)? {
+                self.coverage.add_hole_before(compaction.seq);
+            }
+        }
+        if let Some(first) = store.nodes_of(&self.replica)?.first()
+            && store.header(first.seq)?.kind == Kind::Compaction
+        {
+            self.coverage.add_hole_before(first.seq);
+        }
+        Ok(())
     }
 
     fn finish(&mut self, installation: &Installation) -> Result<()> {
+        self.add_holes_before_summaries(&installation.store)?;
         if self.was_cut {
             self.replica.compacted_through =
                 self.replica.compacted_through.max(self.replica.cursor);

@@ -9,6 +9,7 @@ mod calibration;
 mod compose;
 #[cfg(test)]
 mod conformance_tests;
+mod coverage;
 #[cfg(test)]
 mod crash_tests;
 mod deliver;

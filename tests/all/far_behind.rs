@@ -140,6 +140,87 @@ fn repair_does_not_bring_back_a_rewound_turn_from_a_replaced_native_session() {
 }
 
 #[test]
+fn repair_does_not_bring_back_a_rewound_turn_that_a_replaced_session_has_before_a_live_one() {
+    let fake = marked();
+    fake.turn("claude", "kept");
+    fake.turn("claude", "undone");
+    fake.tandem(&["sync"]);
+    let path = fake.native_file("claude");
+    let undone = records(&path).into_iter().find(|it| it["message"]["content"] == "undone");
+    append(
+        &path,
+        chained(undone.unwrap()["parentUuid"].clone(), &[prompt("instead"), answer("so")]),
+    );
+    fake.turn("codex", "meanwhile");
+    fake.tandem(&["sync"]);
+    replace_claudes_side(&fake);
+    let told = lose_journal_and_repair(&fake);
+    let mut prompts = prompts_in_log(&fake);
+    prompts.sort();
+    assert_eq!(prompts, ["instead", "kept", "meanwhile", "opening"]);
+    assert!(told.contains("1 turn found only in replaced ones"), "{told}");
+}
+
+/// Claude takes 20 turns, of which Codex gets the older ones only as a digest unless it has had each
+/// `at_once`.
+fn cut_in_codex(at_once: bool) -> Fake {
+    let fake = marked();
+    fake.configure("codex", "context_budget", 3000);
+    for number in 1..=20 {
+        fake.claude_writes(&[prompt(&format!("p{number}.")), answer(&"word ".repeat(400))]);
+        if at_once {
+            fake.tandem(&["sync"]);
+        }
+    }
+    fake.tandem(&["sync"]);
+    assert!(fake.history("codex")[0].contains("this digest"));
+    fake
+}
+
+#[test]
+fn repair_names_and_keeps_a_digest_that_is_all_there_is_of_some_turns() {
+    let fake = cut_in_codex(false);
+    fs::remove_file(fake.native_file("claude")).unwrap();
+    let told = lose_journal_and_repair(&fake);
+    assert!(told.contains("in 1 place, only a summary"), "{told}");
+    let log = fake.tandem(&["log", "--json"]);
+    let places = ["re: opening", "this digest", "p20."].map(|text| log.find(text).unwrap());
+    assert!(places.is_sorted(), "{places:?}");
+}
+
+#[test]
+fn repair_drops_a_digest_whose_turns_the_same_session_has() {
+    let fake = cut_in_codex(true);
+    fs::remove_file(fake.native_file("claude")).unwrap();
+    let told = lose_journal_and_repair(&fake);
+    assert!(!told.contains("only a summary"), "{told}");
+    assert_eq!(prompts_in_log(&fake).len(), 21);
+}
+
+#[test]
+fn repair_fills_the_turns_behind_digests_from_a_replaced_session() {
+    let fake = cut_in_codex(false);
+    fake.configure("claude", "context_budget", 3000);
+    replace_claudes_side(&fake);
+    let told = lose_journal_and_repair(&fake);
+    assert!(!told.contains("only"), "{told}");
+    assert_eq!(prompts_in_log(&fake).len(), 21);
+    assert!(!fake.tandem(&["log", "--json"]).contains("this digest"));
+}
+
+#[test]
+fn repair_takes_a_restatement_for_no_loss_of_turns() {
+    let fake = marked();
+    fake.configure("codex", "context_budget", 40_000);
+    bulky_turns(&fake, 1..=20);
+    fake.tandem(&["sync"]);
+    fs::remove_file(fake.native_file("claude")).unwrap();
+    let told = lose_journal_and_repair(&fake);
+    assert!(!told.contains("only a summary"), "{told}");
+    assert_eq!(prompts_in_log(&fake).len(), 21);
+}
+
+#[test]
 fn repair_names_the_turns_of_which_only_a_summary_is_left() {
     let fake = far_behind();
     fs::remove_file(fake.native_file("claude")).unwrap();

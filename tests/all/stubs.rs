@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, answer, call, prompt, result, untagged};
+use crate::fake::{Fake, answer, call, prompt, records, result, untagged};
 use crate::on_both_versions;
 use crate::real::{MENU_KEY, Real, Request, Versions, wait_for_bar};
 use crate::world::{World, wait_until};
@@ -70,6 +70,76 @@ fn a_side_that_grows_over_its_budget_is_restated_with_stubs_and_rarely() {
     let rewritings = rollout.matches("\"compacted\"").count();
     assert!((1..=4).contains(&rewritings), "{rewritings}");
     fake.tandem(&["doctor"]);
+}
+
+#[test]
+fn a_restatement_does_not_show_a_sides_own_turn_again() {
+    let fake = Fake::paired();
+    fake.configure("codex", "context_budget", 40_000);
+    bulky_turns(&fake, 1..=8);
+    fake.tandem(&["sync"]);
+    bulky_turns(&fake, 9..=20);
+    // Read now, so that these turns come before Codex's own.
+    fake.tandem(&["status"]);
+    fake.turn("codex", "own");
+    let told = fake.tandem(&["sync"]);
+    assert!(told.contains("codex received 12 turns"), "{told}");
+    let history = fake.history("codex");
+    assert!(stubs_among(&history, 20) > 0);
+    assert_eq!(history[history.len() - 2..], ["own", "re: own"]);
+    let shown = records(&fake.native_file("codex")).into_iter();
+    let shown = shown.filter(|record| record["type"] == "event_msg");
+    let shown = Vec::from_iter(shown.map(|record| record.to_string()));
+    for text in ["re: own", "answer-1.", "answer-20."] {
+        assert_eq!(count(&shown, text), 1, "{text}");
+    }
+    fake.tandem(&["doctor"]);
+}
+
+#[test]
+fn what_the_user_wrote_in_a_result_never_becomes_a_stub() {
+    let fake = Fake::paired();
+    let reasons = " the and of to".repeat(800);
+    let mut refusal = result("r", &format!("The user said:{reasons} refusal-end"));
+    refusal["message"]["content"][0]["is_error"] = json!(true);
+    fake.claude_writes(&[
+        prompt("go"),
+        call("q", "AskUserQuestion", json!({ "questions": [] })),
+        result("q", &format!("{reasons} answer-end")),
+        call("r", "Bash", json!({ "command": "rm table" })),
+        refusal,
+        answer("ok"),
+    ]);
+    bulky_turns(&fake, 1..=20);
+    fake.tandem(&["switch", "--light"]);
+    let history = fake.history("codex");
+    for (text, times) in [("answer-end", 1), ("refusal-end", 1), ("output-1.", 0)] {
+        assert_eq!(count(&history, text), times, "{text}");
+    }
+}
+
+#[test]
+fn the_choice_of_light_ends_when_the_session_goes_elsewhere() {
+    let fake = Fake::paired();
+    fake.turn("claude", "first");
+    fake.tandem(&["switch", "codex", "--light"]);
+    fake.tandem(&["switch", "claude"]);
+    bulky_turns(&fake, 1..=20);
+    fake.tandem(&["switch", "codex"]);
+    assert_eq!(count(&fake.history("codex"), STUB), 0);
+}
+
+#[test]
+fn a_resend_that_fails_is_not_called_a_rewind() {
+    let fake = Fake::paired();
+    fake.turn("codex", "own");
+    fake.tandem(&["sync"]);
+    bulky_turns(&fake, 1..=20);
+    fake.tandem(&["sync"]);
+    // The stand-in has no app server to revert a thread with.
+    let told = String::from_utf8(fake.try_tandem(&["switch", "codex", "--light"]).stderr).unwrap();
+    assert!(told.contains("did not take back") && !told.contains("rewound"), "{told}");
+    assert!(stubs_among(&fake.history("codex"), 20) > 0);
 }
 
 #[test]
@@ -178,6 +248,39 @@ fn status_has_the_price_of_each_side_in_full_and_light() {
     assert!(uncached(&fake, "codex", "").abs_diff(light) < 2000);
 }
 
+/// Claude has `tokens` in its cache, nearly all of them old results, and Codex has taken a short turn.
+fn long_cached_history(tokens: u64) -> Fake {
+    let fake = Fake::paired();
+    fake.write_config("[claude]\nargs = ['--model', 'opus[1m]']");
+    let output = " the and of to".repeat(8000);
+    let step = |number| {
+        let id = format!("huge{number}");
+        [call(&id, "Bash", json!({ "command": "ls" })), result(&id, &output)]
+    };
+    let steps = (0..tokens / 32_000).flat_map(step);
+    fake.claude_writes(&Vec::from_iter(std::iter::once(prompt("go")).chain(steps)));
+    bulky_turns(&fake, 1..=8);
+    claude_answers(&fake, tokens, 1);
+    fake.turn("codex", "short");
+    fake
+}
+
+#[test]
+fn the_light_price_is_what_the_handover_does_even_if_that_is_the_higher_one() {
+    let fake = long_cached_history(850_000);
+    let light = uncached(&fake, "claude", "_light");
+    assert!(uncached(&fake, "claude", "_full") < 1000 && light > 15_000, "{light}");
+    fake.tandem(&["switch", "claude", "--light"]);
+    assert!(count(&fake.history("claude"), STUB) > 20);
+}
+
+#[test]
+fn a_cache_is_kept_if_writing_a_new_one_would_cost_more_than_reading_it() {
+    let fake = long_cached_history(380_000);
+    fake.tandem(&["switch", "claude", "--light"]);
+    assert_eq!(count(&fake.history("claude"), STUB), 0);
+}
+
 #[test]
 fn claudes_price_is_its_whole_history_once_more_has_followed_than_its_provider_looks_back() {
     let fake = Fake::paired();
@@ -201,7 +304,24 @@ fn the_bar_shows_both_prices_and_the_menu_hands_over_lightly() {
     wait_for_bar(&terminal, "hand over light to");
     terminal.send("2");
     terminal.wait_for("codex>");
-    assert!(stubs_among(&fake.history("codex"), 20) > 0);
+    let stubs = stubs_among(&fake.history("codex"), 20);
+    wait_for_bar(&terminal, &format!("light: {stubs} results are stubs"));
+}
+
+#[test]
+fn the_menu_keeps_its_prices_at_80_columns() {
+    let fake = Fake::paired();
+    fake.turn("codex", "earlier");
+    fake.tandem(&["sync"]);
+    bulky_turns(&fake, 1..=20);
+    let terminal = fake.terminal(&["resume"]);
+    terminal.wait_for("claude>");
+    terminal.resize(24, 80);
+    wait_for_bar(&terminal, "● claude");
+    terminal.send(MENU_KEY);
+    for text in ["2 codex  ~", "l last", "h light  ~", "r review"] {
+        wait_for_bar(&terminal, text);
+    }
 }
 
 #[test]

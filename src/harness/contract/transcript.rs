@@ -350,6 +350,7 @@ pub enum Step {
     },
 }
 
+#[derive(Clone)]
 pub struct Outgoing {
     pub key: Key,
     pub event: Event,

@@ -14,6 +14,7 @@ pub mod lent_state;
 pub mod markdown;
 pub mod options;
 pub mod provider_error;
+pub mod users_words;
 pub mod wording;
 
 use jiff::Timestamp;

@@ -120,6 +120,8 @@ impl Launcher<'_> {
         {
             driver.adopt_stop(stop, self.broken.clone());
         }
+        let side = client.store().replica_in(&session.id, participant)?;
+        notes.extend(side.and_then(|it| sync::handover::remark(client.config(), &it.context)));
         driver.bar.remark = (!notes.is_empty()).then(|| notes.join("; "));
         driver.bar.is_key_untried &= entry.from.is_none();
         socket.clone_into(&mut driver.socket);

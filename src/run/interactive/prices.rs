@@ -42,7 +42,7 @@ impl Prices {
     }
 
     pub fn differ_by_handover(&self) -> bool {
-        self.known.iter().filter_map(|known| known.price).any(|price| price.light < price.full)
+        self.known.iter().filter_map(|known| known.price).any(|price| price.light != price.full)
     }
 
     /// Works out the prices of `others` whose bases have changed. If `can_wait`, it may leave that to a
