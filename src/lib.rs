@@ -14,6 +14,7 @@
 // The layers, from the top down. Each uses only those below it.
 
 // Front ends: parse, call, print.
+mod acp;
 mod cli;
 mod mcp;
 
@@ -32,6 +33,7 @@ mod sync;
 
 // What is stored, who takes part, and who may see what.
 mod access;
+mod adapters;
 mod convert;
 mod installation;
 mod participant;

@@ -168,7 +168,7 @@ pub fn version_warning(
 }
 
 /// A text that changes whenever the file at `path` does.
-fn file_identity(path: &Path) -> Result<String> {
+pub fn file_identity(path: &Path) -> Result<String> {
     let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     Ok(format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

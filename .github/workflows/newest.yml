@@ -24,6 +24,10 @@ jobs:
       - run: rustup toolchain install 1.95 && rustup default 1.95
       - name: Install the newest of each package in compat.toml
         run: sed -n 's/^package = "\(.*\)"$/\1@latest/p' compat.toml | xargs npm install -g
+      - name: Install the newest of each adapter
+        run: >-
+          sed -n 's/^adapter = { package = "\([^"]*\)".*$/\1@latest/p' compat.toml |
+          xargs npm install -g --omit=optional --ignore-scripts
       - run: cargo run --locked -- doctor --probe
       - if: failure()
         run: cargo run --locked -- doctor --probe --report

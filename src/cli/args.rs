@@ -231,6 +231,11 @@ pub enum Command {
         #[arg(long)]
         only_fetch: bool,
     },
+    /// Be one agent to an editor, by the Agent Client Protocol
+    Acp(super::acp::AcpArgs),
+    /// For an adapter: end it once stdin closes, having read its process id there
+    #[command(name = "__reap", hide = true)]
+    Reap,
     /// Start a worker: a session of its own in a new terminal pane
     Spawn(super::team::SpawnArgs),
     /// Give a worker its next prompt

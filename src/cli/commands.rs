@@ -80,6 +80,8 @@ impl Commands {
             | Command::Guard { .. }
             | Command::Remind { .. }
             | Command::Work { .. }
+            | Command::Acp(_)
+            | Command::Reap
             | Command::Mcp { .. } => {
                 bail!("that command is for programs, and does not work at this prompt")
             }

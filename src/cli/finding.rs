@@ -220,7 +220,10 @@ impl Commands {
                     .advise("`tandem search WORDS` finds one elsewhere")
             ),
         };
-        if session::control::Running::of(client.installation(), &session).is_some() {
+        session::ask_to_let_go(client.installation(), &session, "");
+        if crate::sync::Lease::is_any_taken(client.store(), &session.id)
+            && session::control::Running::of(client.installation(), &session).is_some()
+        {
             bail!(
                 Problem::busy("this session is open in another terminal")
                     .advise("its key goes on from a limit, as `tandem switch` does")

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use super::args::Command;
 
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Start or go on", &["resume", "continue", "switch", "new", "import"]),
+    ("Start or go on", &["resume", "continue", "switch", "new", "import", "acp"]),
     ("Ask another agent", &["run", "review"]),
     ("See and take back", &["status", "log", "diff", "undo", "redo", "fork"]),
     ("Find and keep sessions", &["search", "sessions", "rename", "move", "export", "forget"]),

@@ -3,6 +3,7 @@
 //! The same commands can be typed at tandem's own prompt (`shell`), so both go through
 //! `Commands::execute`. Only those that must run before the database is opened start here.
 
+mod acp;
 mod args;
 mod bar;
 mod choosing;
@@ -71,7 +72,9 @@ pub fn main(converter: Arc<dyn Converter>) -> ExitCode {
     if let Some(code) = terminal::supervise_if_asked() {
         return code;
     }
-    if let Some(error) = panes::iterm2::launch_if_asked() {
+    if let Some(error) =
+        panes::iterm2::launch_if_asked().or_else(crate::harness::become_harness_if_wrapping)
+    {
         output::error(&error);
         return ExitCode::FAILURE;
     }
@@ -146,6 +149,7 @@ fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Resul
     match cli.command {
         Some(Command::Completions { shell }) => return reference::completions(shell).map(|()| 0),
         Some(Command::Man) => return reference::man().map(|()| 0),
+        Some(Command::Reap) => return crate::acp::reap().map(|()| 0),
         _ => {}
     }
     let mut env = Environment::of_process()?;
@@ -177,6 +181,7 @@ fn run(cli: Cli, translated: Translated, converter: Arc<dyn Converter>) -> Resul
             let offer = crate::mcp::Offer { is_read_only: read_only, only_fetches: only_fetch };
             crate::mcp::serve(env, converter, offer).map(|()| 0)
         }
+        Some(Command::Acp(args)) => acp::run(env, converter, args).map(|()| 0),
         Some(Command::Work { file }) => {
             let (env, id) = crate::team::take_handover(&env, &file)?;
             let mut commands = open(env, converter)?;

@@ -225,6 +225,7 @@ impl Config {
             let of_any = [
                 ("binary", json!(it.binary)),
                 ("args", json!(it.args)),
+                ("acp", json!(it.acp)),
                 ("context_budget", json!(it.context_budget)),
                 ("failover", json!(it.takes_over)),
             ];

@@ -16,6 +16,8 @@ pub struct ParticipantConfig {
     pub harness: String,
     pub binary: Option<String>,
     pub args: Vec<String>,
+    /// Its adapter for an editor: a program and its first arguments.
+    pub acp: Vec<String>,
     pub context_budget: Option<NonZeroU64>,
     pub home: Option<String>,
     /// An empty value removes the variable.
@@ -51,6 +53,7 @@ impl ParticipantConfig {
             harness: harness.to_owned(),
             binary: file.get(&key("binary"))?,
             args: file.get(&key("args"))?.unwrap_or_default(),
+            acp: file.get(&key("acp"))?.unwrap_or_default(),
             context_budget: file.get(&key("context_budget"))?,
             takes_over: file.get(&key("failover"))?.unwrap_or(false),
             ..Self::default()
@@ -94,6 +97,9 @@ impl ParticipantConfig {
         let is_anchored = profile.home.as_ref().is_none_or(|home| is_anchored(home));
         ensure!(is_anchored, "{}: start it with / or ~/", file.at(&key("home")));
         profile.binary = profile.binary.or(own.binary.clone());
+        if profile.acp.is_empty() {
+            profile.acp.clone_from(&own.acp);
+        }
         Ok(profile)
     }
 }

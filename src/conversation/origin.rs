@@ -29,6 +29,14 @@ impl Origin {
         format!("{text} {LABEL_START}{}]", self.name())
     }
 
+    /// The text of a prompt of tandem's, less the label at its end.
+    pub fn without_label(text: &str) -> &str {
+        match text.rsplit_once(LABEL_START) {
+            Some((words, _)) if text.starts_with(super::TANDEM_TAG) => words.trim_end(),
+            _ => text,
+        }
+    }
+
     /// The origin that the last label names. Only a prompt that starts with tandem's tag has one, so a
     /// user who quotes a label does not count.
     pub fn of(event: &Event) -> Option<Self> {

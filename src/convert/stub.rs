@@ -4,7 +4,7 @@
 //! key, which every copy carries, so it still leads there in a fork or in a rebuilt journal.
 
 use crate::conversation::{
-    Event, Key, Message, TANDEM_TAG, approximate, bytes_for, counted, tokens_in,
+    Event, Key, Message, PDF, TANDEM_TAG, approximate, bytes_for, counted, tokens_in,
 };
 
 /// In real sessions, a quarter of the results have more tokens than this, and nine tenths of all.
@@ -25,6 +25,10 @@ fn kept_tokens(event: &Event) -> Option<u64> {
         Event::Note(_) => true,
         Event::Prompt(_) | Event::Answer(_) | Event::Compaction(_) => return None,
     };
+    // A tool's result cannot hold a PDF, so the model could not fetch that again.
+    if event.message().images.iter().any(|image| image.media_type == PDF) {
+        return None;
+    }
     let tokens = event.message().tokens();
     if is_explanation {
         (tokens > BULKY_EXPLANATION_TOKENS).then_some(KEPT_START_TOKENS)

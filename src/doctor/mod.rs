@@ -1,6 +1,8 @@
 //! Checks an installation and a session, and mends what it can.
 
+mod adapters;
 mod checkpoints;
+mod editor;
 mod probe;
 mod recovery;
 mod replica;
@@ -95,6 +97,7 @@ pub fn examine(client: &Client, session: Option<&Session>) -> Result<Vec<Check>>
     checks.extend(
         roster.participants().into_iter().map(|participant| program(client.store(), participant)),
     );
+    checks.extend(roster.participants().into_iter().filter_map(adapters::examine));
     for participant in roster.uninvited() {
         let detail = "installed; it takes part once you switch to it, or name it in `harnesses`";
         checks.push(Check::ok(participant.name(), detail));

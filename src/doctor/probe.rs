@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Check;
+use super::editor::Editor;
 use crate::access::Roster;
+use crate::adapters;
 use crate::participant::Participant;
 use crate::programs;
 use crate::run;
@@ -15,6 +17,8 @@ use crate::session::Client;
 use crate::store::Session;
 use crate::store::Store;
 use crate::sync::Engine;
+
+const QUESTION: &str = "What happened so far? #quiet";
 
 /// `on_step` is told what is being tried. A pass is remembered for the versions that ran.
 pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
@@ -30,6 +34,7 @@ pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
         Ok(Installed { harness: participant.harness, path: program.path, version: program.version })
     });
     let sandbox = Sandbox::start(engine.env(), &programs.collect::<Result<Vec<_>>>()?)?;
+    let adapted = with_adapters(&sandbox, &participants)?;
     let inside = sandbox.client(&engine.converter)?;
     let session = session::pair(&inside, None, None, true)?;
     let participants = Roster::here(inside.installation()).participants();
@@ -41,13 +46,8 @@ pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     for &participant in &participants {
         on_step(&format!("{participant} takes up the conversation"));
-        let seen = probe.turn(participant, "What happened so far? #quiet").and_then(|request| {
-            participants.iter().try_for_each(|&author| {
-                check_history(inside.store(), &request.history, participant, author)
-            })
-        });
-        let detail = "its model received every prompt, answer and tool call, once";
-        checks.push(Check::of(format!("{participant} probe"), seen.map(|()| detail.to_owned())));
+        let request = probe.turn(participant, QUESTION);
+        checks.push(probe.judge(&format!("{participant} probe"), participant, request));
     }
     if checks.iter().all(|check| check.status == super::Verdict::Ok) {
         for participant in participants {
@@ -56,7 +56,32 @@ pub fn probe(engine: &Engine, on_step: fn(&str)) -> Result<Vec<Check>> {
             }
         }
     }
+    if !adapted.is_empty() {
+        let mut editor = Editor::open(&sandbox.env, &session.id)?;
+        for name in adapted {
+            on_step(&format!("{name} takes up the conversation in an editor"));
+            let participant = inside.store().participant_named(name)?;
+            let request = probe.request_of(participant, || editor.take_turn(participant, QUESTION));
+            checks.push(probe.judge(&format!("{name} adapter probe"), participant, request));
+        }
+    }
     Ok(checks)
+}
+
+/// Gives the sandbox the user's adapters, and returns the names of the harnesses that have one. A harness
+/// that is its own adapter counts only if another has one, since the user has no editor otherwise.
+fn with_adapters(sandbox: &Sandbox, participants: &[Participant]) -> Result<Vec<&'static str>> {
+    let mut names = Vec::new();
+    let mut has_separate = false;
+    for &participant in participants {
+        let Ok(adapter) = adapters::find(participant) else { continue };
+        names.push(participant.harness.name());
+        if adapters::package(participant).is_some() {
+            has_separate = true;
+            sandbox.use_adapter(participant.harness, &adapter)?;
+        }
+    }
+    Ok(if has_separate { names } else { Vec::new() })
 }
 
 struct Probe<'a> {
@@ -68,7 +93,6 @@ struct Probe<'a> {
 impl Probe<'_> {
     /// Returns the turn's last request.
     fn turn(&self, participant: Participant, prompt: &str) -> Result<Request> {
-        let before = self.sandbox.model.requests()?.len();
         let request = TurnRequest {
             participant,
             prompt,
@@ -78,13 +102,38 @@ impl Probe<'_> {
             may_wait: false,
             on_progress: |_| {},
         };
-        let outcome = run::run_turn(self.client, self.session, &request)?;
+        self.request_of(participant, || {
+            let outcome = run::run_turn(self.client, self.session, &request)?;
+            outcome.answer?;
+            outcome.report.complete().map(drop)
+        })
+    }
+
+    /// Whether the reader's request has all that every harness has done.
+    fn judge(&self, name: &str, reader: Participant, request: Result<Request>) -> Check {
+        let judge = || {
+            let history = request?.history;
+            for author in Roster::here(self.client.installation()).participants() {
+                check_history(self.client.store(), &history, reader, author)?;
+            }
+            Ok("its model received every prompt, answer and tool call, once".to_owned())
+        };
+        Check::of(name, judge())
+    }
+
+    /// Returns the last request of the turn that `take_turn` takes.
+    fn request_of(
+        &self,
+        participant: Participant,
+        take_turn: impl FnOnce() -> Result<()>,
+    ) -> Result<Request> {
+        let before = self.sandbox.model.requests()?.len();
+        let outcome = take_turn();
         let mut requests = self.sandbox.model.requests()?.split_off(before);
         if let Some(rule) = requests.iter().find_map(|request| request.broken_rules.first()) {
             bail!("{participant} sent a history that the real API would refuse: {rule}");
         }
-        outcome.answer?;
-        outcome.report.complete()?;
+        outcome?;
         requests.retain(|request| !request.side);
         requests.pop().with_context(|| format!("{participant} did not call the scripted model"))
     }

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod crash;
 pub mod environment;
 pub mod git;
+pub mod npm;
 pub mod path_keys;
 pub mod private;
 pub mod processes;

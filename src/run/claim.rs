@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::participant::Participant;
 use crate::problem::Problem;
 use crate::session::Client;
-use crate::session::ensure_takes_part;
+use crate::session::{ask_to_let_go, ensure_takes_part};
 use crate::store::{Replica, Session};
 use crate::sync::{self, Filling, Lease, Report, SessionLock, Targets, Watched};
 
@@ -23,6 +23,9 @@ pub fn claim(
     filling: &Filling,
 ) -> Result<(Watched, Report)> {
     ensure_takes_part(client, session, participant)?;
+    if Lease::is_taken(client.store(), &session.id, participant) {
+        ask_to_let_go(client.installation(), session, label);
+    }
     let _launches = SessionLock::against_launches(client.store(), &session.id)?;
     for Replica { participant, native, .. } in
         client.store().replicas_to_read(session.conversation)?

@@ -104,6 +104,18 @@ impl Failover {
         Step::HandTo(takers)
     }
 
+    /// Like [`Failover::decide`], for a caller that sits out each wait before it asks again.
+    pub fn next_step(&mut self, stopped: Participant, outlook: &Outlook) -> Step {
+        if self.is_waiting {
+            let takers = self.takers_after_wait(outlook);
+            if !takers.is_empty() && !outlook.is_spent {
+                return Step::HandTo(takers);
+            }
+            self.end_wait();
+        }
+        self.decide(stopped, outlook)
+    }
+
     /// The task leaves `from` for `to`, which may be the same participant after a wait.
     pub fn hand_over(&mut self, from: Participant, to: Participant) {
         if std::mem::take(&mut self.is_waiting) {

@@ -24,6 +24,8 @@ pub enum Purpose<'a> {
         /// The harness is to build an approved plan, so it must not open in plan mode even if the user
         /// has made that its default.
         builds: bool,
+        /// The interface is an editor's, so the harness asks nothing before its session opens.
+        is_in_editor: bool,
     },
     /// One turn with the harness's own settings.
     Turn,
@@ -51,15 +53,16 @@ pub fn prepare(
     let mut program = programs::for_session(installation, participant, session)?;
     let mut notes = Vec::new();
     let occasion = match purpose {
+        Purpose::Interface { is_in_editor: true, .. } => Occasion::Headless,
         Purpose::Interface { .. } => Occasion::Interface,
         Purpose::Turn | Purpose::ReadOnlyTurn => Occasion::Headless,
         Purpose::Colleague(_) | Purpose::Check => Occasion::Unwatched,
     };
     // In its interface the user can move the harness to another conversation.
-    let lasting = (occasion != Occasion::Interface).then_some(session.conversation);
+    let lasting = (!matches!(purpose, Purpose::Interface { .. })).then_some(session.conversation);
     caller::name_conversation(&mut program.env, lasting);
     match purpose {
-        Purpose::Interface { args, socket, builds } => {
+        Purpose::Interface { args, socket, builds, .. } => {
             program.env.set(control::VARIABLE, socket);
             program.args = participant.spec().flags.grammar.combine(&participant.config.args, args);
             own_server::register(installation, session, participant, &mut program);

@@ -16,6 +16,7 @@ mod notify;
 mod own_server;
 mod returning;
 mod review;
+mod seat;
 mod second_try;
 mod silence;
 mod stall;
@@ -29,11 +30,16 @@ mod working_state;
 pub use call_context::CallContext;
 use claim::claim;
 pub use continuing::{Latest, handover, latest_task};
+pub use failover::{Failover, Policy, Return, Step};
 pub use failure_kind::Stated;
+pub use headless::Unanswered;
 pub use interactive::{
     Action, AfterErrand, BarState, Errand, FrontEnd, Loss, Notice, Page, Side, enter,
 };
-pub use returning::return_if_due;
+pub use notify::Notification;
+pub use returning::{look as look_for_return, return_if_due};
 pub use review::{Review, base_branch, review, review_for_agent};
+pub use seat::{Seat, SecondTry, Taker, Verdict};
+pub use takeover::{continuation, outlook};
 pub use turn::{TurnOutcome, TurnRequest, check_live};
 pub use turn_with_failover::run_turn;

@@ -125,14 +125,7 @@ impl Task<'_> {
     }
 
     fn next_step(&mut self, stopped: Participant, outlook: &Outlook) -> Step {
-        if self.failover.is_waiting() {
-            let takers = self.failover.takers_after_wait(outlook);
-            if !takers.is_empty() && !outlook.is_spent {
-                return Step::HandTo(takers);
-            }
-            self.failover.end_wait();
-        }
-        let step = self.failover.decide(stopped, outlook);
+        let step = self.failover.next_step(stopped, outlook);
         self.notify();
         step
     }

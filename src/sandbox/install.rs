@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use semver::Version;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::conversation::headline;
 use crate::harness::compat;
 use crate::harness::{self, HarnessRef};
 use crate::platform::environment::Environment;
-use crate::platform::private;
+use crate::platform::{npm, private};
 use crate::problem::Problem;
 
 /// One tested version of each of some harnesses.
@@ -89,18 +89,10 @@ impl TestedSet {
         if self.is_installed(user) {
             return Ok(());
         }
-        let npm = user.find_program("npm").with_context(|| {
-            Problem::missing("npm is not on PATH").advise("install Node.js, which includes it")
-        })?;
         self.start_afresh()?;
-        let mut command = user.command(npm);
-        command.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
         // The programs themselves come as optional packages, one for each platform.
-        command.args(["--include=optional", "--prefix"]).arg(&self.folder);
-        let status =
-            command.args(&self.packages).stdin(Stdio::null()).stdout(std::io::stderr()).status();
+        npm::install(user, &self.folder, &["--include=optional"], &self.packages)?;
         let packages = self.packages.join(" and ");
-        ensure!(status.context("cannot start npm")?.success(), "npm could not install {packages}");
         self.mark_complete(user).with_context(|| {
             Problem::failed(format!("npm installed {packages} only in part")).advise(
                 "if it is set to skip install scripts, try again with \

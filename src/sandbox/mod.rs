@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::convert::Converter;
-use crate::harness::{self, HarnessRef};
+use crate::harness::{self, AdapterProgram, HarnessRef};
 use crate::platform::environment::Environment;
 use crate::platform::private;
 use crate::session::Client;
@@ -96,6 +96,16 @@ impl Sandbox {
         )?;
         std::fs::write(env.tandem_home().join("config.toml"), config.to_string())?;
         Ok(Self { env, model, folder })
+    }
+
+    /// Call before any client is opened.
+    pub fn use_adapter(&self, harness: HarnessRef, adapter: &AdapterProgram) -> Result<()> {
+        let path = self.env.tandem_home().join("config.toml");
+        let mut config: toml_edit::DocumentMut = std::fs::read_to_string(&path)?.parse()?;
+        let program = adapter.path.to_string_lossy().into_owned();
+        let words = toml_edit::Array::from_iter([&program].into_iter().chain(&adapter.args));
+        config[harness.name()]["acp"] = toml_edit::value(words);
+        Ok(std::fs::write(path, config.to_string())?)
     }
 
     pub fn client(&self, converter: &Arc<dyn Converter>) -> Result<Client> {

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Handover;
 use crate::harness::{Activity, StatusReport};
 use crate::installation::Installation;
+use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::platform::{by_short_path, private};
 use crate::problem::Problem;
@@ -57,6 +58,9 @@ pub enum Request {
         /// The harness is quit even if that ends its background commands.
         is_forced: bool,
     },
+    /// Another tandem wants the session. An editor's idle thread closes its adapter for that, and a
+    /// terminal's tandem does nothing.
+    LetGo,
     /// Keys are about to come, so no prompt should begin now.
     MakeWay,
     Report {
@@ -260,13 +264,7 @@ impl Running {
     pub fn of(installation: &Installation, session: &Session) -> Option<Self> {
         let participants =
             || std::iter::once(session.active).chain(installation.store.participants.clone());
-        let labelled = |participant| {
-            Some(Self(folder(&installation.env).join(Lease::label_of(
-                &installation.store,
-                &session.id,
-                participant,
-            )?)))
-        };
+        let labelled = |participant| Self::with_lease(installation, session, participant);
         let leased = participants()
             .filter(|&participant| Lease::is_taken(&installation.store, &session.id, participant));
         // In the midst of a switch it may hold no lease.
@@ -278,6 +276,16 @@ impl Running {
             .filter_map(labelled)
             .next()
             .or_else(|| participants().filter_map(labelled).find(is_there))
+    }
+
+    /// The tandem that holds the participant's lease, or has held it last.
+    pub fn with_lease(
+        installation: &Installation,
+        session: &Session,
+        participant: Participant,
+    ) -> Option<Self> {
+        let label = Lease::label_of(&installation.store, &session.id, participant)?;
+        Some(Self(folder(&installation.env).join(label)))
     }
 
     /// The tandem whose harness has started this process.

@@ -45,7 +45,9 @@ pub use fork::{Checkout, copy_files, fork, hand_to_worker};
 pub use import::{Candidate, Source, candidates, folder_of_native, import};
 pub use lookup::{find, open_beside, return_to_earlier, with_last_turn, without_folder};
 pub use moving::{move_to, rename};
-pub use remote::{RemoteSwitch, announce_turn, forward_status_report, switch_running};
+pub use remote::{
+    RemoteSwitch, announce_turn, ask_to_let_go, forward_status_report, switch_running,
+};
 pub use removal::{clear_if_empty, forget, forget_if_empty, forgotten, natives};
 pub use roster::{
     Route, absences, check_programs, ensure_any, ensure_takes_part, first_participant, join_all,

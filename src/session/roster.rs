@@ -35,9 +35,13 @@ impl Route {
         Ok(Self { to, rest: rest.to_vec(), skipped: Vec::new() })
     }
 
+    pub fn is_at_last(&self) -> bool {
+        self.rest.is_empty()
+    }
+
     /// Goes on to the next harness. After the last, it fails with the reasons of all.
     pub fn skip(mut self, error: anyhow::Error) -> Result<Self> {
-        if self.rest.is_empty() {
+        if self.is_at_last() {
             let reasons = [vec![format!("{error:#}")], self.skipped].concat();
             bail!(Problem::new(Problem::kind_of(&error), reasons.join("; ")));
         }

@@ -266,9 +266,12 @@ impl Store {
         }
     }
 
-    /// Frees SQLite's page cache. Call it after a large piece of work.
+    /// Frees SQLite's page cache, and what the allocator keeps for this thread. Call it after a large
+    /// piece of work.
     pub fn release_memory(&self) -> Result<()> {
-        Ok(self.connection.execute_batch("PRAGMA shrink_memory")?)
+        self.connection.execute_batch("PRAGMA shrink_memory")?;
+        mimalloc::collect(true);
+        Ok(())
     }
 
     /// Runs `work` in one read transaction, so that its queries see one state and take the lock

@@ -188,7 +188,6 @@ impl Watching {
         }
         // SQLite and the allocator would keep a catch-up's memory for as long as the harness runs.
         self.engine.store().release_memory()?;
-        mimalloc::collect(true);
         Ok(trouble)
     }
 

@@ -25,6 +25,8 @@ const COMMANDS: &[&str] = &[
     "demo --help",
     "mcp",
     "mcp --only-fetch",
+    "acp",
+    "__reap",
     "status --session ID",
     "sessions",
     "search planted",

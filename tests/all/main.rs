@@ -21,6 +21,7 @@ mod copies;
 mod credentials;
 mod diagnostics;
 mod drop_in;
+mod editor;
 mod export;
 mod far_behind;
 mod faults;

@@ -4,6 +4,7 @@
 //! without it. A file here has one capability's trait, the types that the trait passes, and the code
 //! that only its implementations need.
 
+pub(super) mod adapter;
 pub mod consulting;
 pub(super) mod instructions;
 pub(super) mod mcp_servers;
@@ -13,6 +14,9 @@ pub(super) mod setup;
 pub(super) mod skills;
 mod working_state;
 
+pub use adapter::{
+    Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, become_harness_if_wrapping,
+};
 pub use consulting::{Access, Caller, Consulting, OwnServer, ResultLimit};
 pub use instructions::{Instructions, RuleFile, RuleKind, project_folders};
 pub use mcp_servers::{McpConfig, McpServer, Setting, Transport};

@@ -133,8 +133,13 @@ const OF_STREAMS: [&str; 7] = [
     "--prompt-suggestions",
 ];
 
-pub fn for_one_turn(mut args: Vec<String>) -> Vec<String> {
+pub fn without_streams(mut args: Vec<String>) -> Vec<String> {
     options::remove(&mut args, &OF_STREAMS);
+    args
+}
+
+pub fn for_one_turn(args: Vec<String>) -> Vec<String> {
+    let mut args = without_streams(args);
     args.push("--print".to_owned());
     args
 }

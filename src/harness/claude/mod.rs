@@ -1,5 +1,6 @@
 //! Claude Code. `docs/formats.md` has the facts behind this code.
 
+mod adapter;
 mod attachments;
 mod audit;
 mod breakpoint;
@@ -48,6 +49,8 @@ use super::{
 use crate::platform::environment::Environment;
 use crate::terminal::Input;
 
+/// Inherited from a Claude that started tandem, this stops the transcript being saved.
+const CHILD_SESSION: &str = "CLAUDE_CODE_CHILD_SESSION";
 const NO_AGENT_VIEW: &str = "CLAUDE_CODE_DISABLE_AGENT_VIEW";
 
 pub struct Claude;
@@ -86,6 +89,7 @@ const SPEC: Spec = Spec {
     check_prompt: prompt::check,
     check_answer: prompt::check_answer,
     try_open: Some(opening::try_open),
+    adapter: Some(&Claude),
     consulting: Some(&Claude),
     instructions: Some(&Claude),
     mcp_config: Some(&Claude),
@@ -208,8 +212,7 @@ impl Harness for Claude {
     fn launch(&self, program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
         let Launch { is_one_turn, prompt, reporter } = launch;
         let mut command = program.command();
-        // Inherited from a Claude that started tandem, this stops the transcript being saved.
-        command.env_remove("CLAUDE_CODE_CHILD_SESSION");
+        command.env_remove(CHILD_SESSION);
         // The agent view moves the session to a process that outlives this one and keeps it open.
         if program.env.get(NO_AGENT_VIEW).is_none() {
             command.env(NO_AGENT_VIEW, "1");

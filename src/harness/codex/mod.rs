@@ -1,5 +1,6 @@
 //! Codex CLI. `docs/formats.md` has the facts behind this code.
 
+mod adapter;
 mod app_server;
 mod audit;
 mod cache_key;
@@ -81,6 +82,7 @@ const SPEC: Spec = Spec {
     revert: Some(revert),
     check_prompt,
     try_open: Some(try_open),
+    adapter: Some(&Codex),
     consulting: Some(&Codex),
     instructions: Some(&Codex),
     mcp_config: Some(&Codex),

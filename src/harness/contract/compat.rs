@@ -17,6 +17,20 @@ pub struct Compat {
     earlier: Option<Release>,
     /// The version of Node.js to install beside the harness.
     pub node: Option<String>,
+    /// Its adapter for the Agent Client Protocol, if that is a package of its own.
+    pub adapter: Option<AdapterPackage>,
+}
+
+#[derive(Deserialize)]
+pub struct AdapterPackage {
+    /// The npm package.
+    pub package: String,
+    /// The version that the tests run.
+    pub version: Version,
+    /// The name of the package's program.
+    pub program: String,
+    /// The oldest major version of Node.js that runs it.
+    pub node: u64,
 }
 
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{CacheLifetime, Failure, Flags, Identity, Lock, Native, Program, StatusReport};
 use crate::harness::{
-    Consulting, Instructions, McpConfig, Modes, Opening, Prohibitions, Setup, Titles,
+    Adapter, Consulting, Instructions, McpConfig, Modes, Opening, Prohibitions, Setup, Titles,
 };
 use crate::platform::environment::Environment;
 use crate::terminal::{Input, Noise, Quit};
@@ -43,6 +43,7 @@ pub struct Spec {
     pub interface: Interface,
 
     // The rest is optional.
+    pub adapter: Option<&'static dyn Adapter>,
     pub consulting: Option<&'static dyn Consulting>,
     pub instructions: Option<&'static dyn Instructions>,
     pub mcp_config: Option<&'static dyn McpConfig>,
@@ -225,6 +226,7 @@ impl Spec {
             flags,
             login,
             interface: Interface::USUAL,
+            adapter: None,
             consulting: None,
             instructions: None,
             mcp_config: None,

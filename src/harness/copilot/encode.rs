@@ -55,7 +55,7 @@ pub fn encode(id: &str, read: &Decoder, delivery: &Delivery, out: &mut Vec<u8>) 
 }
 
 /// Begins a session with the model that the user chose in the one that it replaces.
-pub fn start(native: &Native, cwd: &Path, model: &str) -> Result<()> {
+pub fn start(native: &Native, cwd: &Path, model: Option<&str>) -> Result<()> {
     let (stamp, mut line) = (Stamp::now(), Vec::new());
     let mut writer = Writer {
         last: None,
@@ -64,7 +64,7 @@ pub fn start(native: &Native, cwd: &Path, model: &str) -> Result<()> {
         call_ids: CallIds::default(),
         out: &mut line,
     };
-    writer.start(&native.id, cwd, Some(model))?;
+    writer.start(&native.id, cwd, model)?;
     drop(writer);
     private::replace_bytes(&native.path, &line)
 }

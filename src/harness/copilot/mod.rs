@@ -1,5 +1,6 @@
 //! GitHub Copilot CLI. `docs/formats.md` has the facts behind this code.
 
+mod adapter;
 mod added;
 mod consulting;
 mod decode;
@@ -55,6 +56,7 @@ const SPEC: Spec = Spec {
     invitation: super::Invitation::Needed,
     joins_opening_note: true,
     try_open: Some(opening::try_open),
+    adapter: Some(&Copilot),
     consulting: Some(&Copilot),
     instructions: Some(&Copilot),
     setup: Some(&Copilot),
@@ -128,7 +130,7 @@ impl Harness for Copilot {
             _ => storage::session(&program.env, &uuid::Uuid::new_v4().to_string()),
         };
         if let Some(model) = new.earlier.last().and_then(storage::selected_model) {
-            encode::start(&native, &program.env.cwd, &model)?;
+            encode::start(&native, &program.env.cwd, Some(&model))?;
         }
         Ok(native)
     }

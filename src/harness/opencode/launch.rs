@@ -6,17 +6,22 @@ use serde_json::{Value, json};
 use super::server::Client;
 use super::{config, confinement, database, lending, monitor, server, v2};
 use crate::harness::{DRIVE, Launch, Launched, Native, Program, options};
-use crate::platform::environment::own_program;
+use crate::platform::environment::{Environment, own_program};
 
 /// Each would wait for a person. The `*` makes a new rule, which comes last and wins.
 const NEED_A_PERSON: [&str; 3] = ["question*", "plan_enter*", "plan_exit*"];
 
-pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
+/// The session stays in the database where it was made.
+pub fn environment_for(program: &Program, native: &Native) -> Environment {
     let mut env = program.env.clone();
-    // The session stays in the database where it was made.
     if native.path != database::path(&env) {
         env.set("OPENCODE_DB", &native.path);
     }
+    env
+}
+
+pub fn launch(program: &Program, native: &Native, launch: Launch) -> Result<Launched> {
+    let mut env = environment_for(program, native);
     if super::is_second(program) {
         return v2::launch::launch(program, env, native, launch);
     }

@@ -1,5 +1,6 @@
 //! opencode. `docs/formats.md` has the facts behind this code.
 
+mod adapter;
 mod caller;
 mod config;
 mod confinement;
@@ -83,6 +84,7 @@ const SPEC: Spec = Spec {
     drive: Some(drive::turn),
     settle: Some(v2::sessions::settle),
     try_open: Some(opening::try_open),
+    adapter: Some(&Opencode),
     consulting: Some(&Opencode),
     instructions: Some(&Opencode),
     mcp_config: Some(&Opencode),

@@ -1,5 +1,6 @@
 //! pi. `docs/formats.md` has the facts behind this code.
 
+mod adapter;
 mod consulting;
 mod decode;
 mod encode;
@@ -42,6 +43,7 @@ const SPEC: Spec = Spec {
     interface: Interface { has_palette: true, ..Interface::USUAL },
     status_report: Some(|input| serde_json::from_slice(input).ok()),
     try_open: Some(opening::try_open),
+    adapter: Some(&Pi),
     consulting: Some(&Pi),
     instructions: Some(&Pi),
     setup: Some(&Pi),

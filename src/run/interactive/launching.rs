@@ -75,7 +75,7 @@ impl Launcher<'_> {
         let session = client.store().session(&self.session)?;
         let args = self.args.for_launch(client.store(), &session, participant)?;
         let has_args = !args.is_empty();
-        let purpose = Purpose::Interface { args, socket, builds };
+        let purpose = Purpose::Interface { args, socket, builds, is_in_editor: false };
         let Prepared { program, mut notes } =
             launch::prepare(client, &session, participant, purpose)?;
         if let Some(remark) = opening.remark.as_ref().or(entry.remark.as_ref()) {

@@ -18,7 +18,8 @@ pub const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
 const WORKSPACE_SETTINGS: &str = "sandbox_workspace_write";
 
-const NO_SANDBOX: Obstacle = "can keep a file from its model only with its sandbox, which is off";
+pub const NO_SANDBOX: Obstacle =
+    "can keep a file from its model only with its sandbox, which is off";
 const MANAGED: Obstacle =
     "has its permissions from an administrator, and tandem adds none to those";
 const TOO_OLD: Obstacle = "needs version 0.145 or later to keep a file from its model";

@@ -15,8 +15,8 @@ use toml_edit::InlineTable;
 use super::modes::{READ_ONLY, SANDBOX};
 use super::{Codex, config, storage};
 use crate::harness::{
-    Denied, Enforcement, Instructions, Paths, Program, Prohibition, Prohibitions, RuleFile, Start,
-    options,
+    Denied, Enforcement, Instructions, Native, Paths, Program, Prohibition, Prohibitions, RuleFile,
+    Start, options,
 };
 use crate::platform::resolved;
 use base::Base;
@@ -94,6 +94,26 @@ impl Prohibitions for Codex {
             options::add(&mut program.args, "-c", "approval_policy=\"untrusted\"");
         }
     }
+}
+
+/// What a launch may do with files.
+pub enum Permissions {
+    ReadOnly,
+    Workspace,
+    Unconfined,
+    /// The permission profile of this name.
+    Profile(String),
+}
+
+/// The permissions that Codex itself would give this launch, with nobody to ask whether the project is
+/// trusted. Where tandem cannot tell, they are the narrowest.
+pub fn permissions(program: &Program, native: &Native) -> Result<Permissions> {
+    Ok(match Base::of(program, Start { is_interface: false, resumed: Some(native) })? {
+        Ok(Base::Workspace(_)) => Permissions::Workspace,
+        Ok(Base::Users(name)) => Permissions::Profile(name),
+        Err(base::NO_SANDBOX) => Permissions::Unconfined,
+        Ok(Base::ReadOnly) | Err(_) => Permissions::ReadOnly,
+    })
 }
 
 fn approval_policy(program: &Program) -> Option<String> {

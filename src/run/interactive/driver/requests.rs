@@ -47,7 +47,7 @@ impl Driver {
             Request::Reopen { is_forced } => self.request_reopen(is_forced)?,
             Request::Prompt { text } => self.prompts.waiting.push_back(text),
             Request::MakeWay if !self.is_typing() => self.prompts.make_way(Instant::now()),
-            Request::State | Request::Report { .. } | Request::MakeWay => {}
+            Request::State | Request::Report { .. } | Request::MakeWay | Request::LetGo => {}
         }
         self.update_recorder();
         self.send_prompts();

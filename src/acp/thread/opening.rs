@@ -1,0 +1,310 @@
+//! Opens and closes a thread's adapter, and so switches between participants.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::{News, Open, Switch, Thread};
+use crate::access::Roster;
+use crate::acp::link::Link;
+use crate::acp::{Mail, PROTOCOL_VERSION, options, rpc};
+use crate::harness::{AdapterLaunch, Choice, WorkingState};
+use crate::participant::Participant;
+use crate::run::{Seat, Taker};
+use crate::session::first_choice::Leaving;
+use crate::session::{Route, ensure_takes_part};
+use crate::sync::{self, Filling};
+use crate::{adapters, programs};
+
+impl Thread<'_> {
+    /// Opens the active participant's adapter unless it is open. Returns what the adapter has answered
+    /// to the opening of its session, if that has happened now.
+    pub(super) fn ensure_open(&mut self) -> Result<Value> {
+        if self.open.is_some() {
+            return Ok(Value::Null);
+        }
+        let active = self.active()?;
+        let result = self.open_in(active, &Filling::default())?;
+        self.client.store().note_use(&self.id, active)?;
+        Ok(result)
+    }
+
+    /// Call with no adapter open. After a failure none is.
+    pub(super) fn open_in(&mut self, participant: Participant, filling: &Filling) -> Result<Value> {
+        let opened = self.start(participant, filling).and_then(|launch| self.open_session(launch));
+        if opened.is_err() {
+            self.close();
+        }
+        opened
+    }
+
+    /// Takes the participant's side, and starts its adapter.
+    fn start(&mut self, participant: Participant, filling: &Filling) -> Result<Opening> {
+        let capability = adapters::capability(participant)?;
+        let adapter = adapters::find(participant)?;
+        self.await_departures(|departing| departing == participant);
+        let mailbox = self.errand.mailbox.clone();
+        let taker = Taker {
+            socket: self.control.socket(),
+            filling,
+            recorder: &self.recorder,
+            on_news: Box::new(move |news| {
+                drop(mailbox.send(Mail::FromSession(News::Synced(news))))
+            }),
+        };
+        let (seat, report, notes) = Seat::take(&self.client, &self.session()?, participant, taker)?;
+        self.remarks.extend(report.problems().chain(notes));
+        let servers = self.opened_with["mcpServers"].as_array().cloned().unwrap_or_default();
+        let start = || {
+            let AdapterLaunch { command, parameters, choices, notes, start_tracker } =
+                capability.launch(&adapter, &seat.program, &seat.native, &servers)?;
+            let link = Link::start(self.errand, participant, command)?;
+            if let Some(start_tracker) = start_tracker {
+                seat.track(start_tracker(link.pid()));
+            }
+            anyhow::Ok((link, notes, Opening { parameters, choices, servers: servers.clone() }))
+        };
+        let (link, notes, opening) = match start() {
+            Ok(started) => started,
+            Err(error) => return seat.leave().and(Err(error)),
+        };
+        self.remarks.extend(notes);
+        self.open = Some(Open {
+            native_id: seat.native.id.clone(),
+            seat,
+            link,
+            is_ready: false,
+            options: Vec::new(),
+            commands: Vec::new(),
+            restriction: None,
+            stall: None,
+        });
+        Ok(opening)
+    }
+
+    pub(super) fn opened(&mut self) -> Result<&mut Open> {
+        self.open.as_mut().context("the adapter has been closed")
+    }
+
+    fn open_session(&mut self, opening: Opening) -> Result<Value> {
+        let Opening { parameters, choices, mut servers } = opening;
+        let participant = self.opened()?.seat.participant;
+        let introduction = self.call("initialize", self.errand.editor.initialize_params())?;
+        if introduction["protocolVersion"] != PROTOCOL_VERSION {
+            return Err(self.opened()?.link.fault("does not speak version 1 of the protocol"));
+        }
+        self.opened()?.link.ping();
+        if let Some(login) = self.errand.editor.login_of(participant) {
+            self.call("authenticate", login)?;
+        }
+        let capabilities = &introduction["agentCapabilities"];
+        servers.retain(|server| {
+            server["type"]
+                .as_str()
+                .is_none_or(|it| it == "stdio" || capabilities["mcpCapabilities"][it] == true)
+        });
+        let can_resume = capabilities["sessionCapabilities"]["resume"].is_object();
+        let mut params = self.opened_with.clone();
+        let open = self.opened()?;
+        rpc::set(&mut params, "sessionId", open.native_id.clone());
+        rpc::set(&mut params, "cwd", open.seat.program.env.cwd.to_string_lossy());
+        rpc::set(&mut params, "mcpServers", servers);
+        for (name, value) in parameters {
+            rpc::set(&mut params, &name, value);
+        }
+        let method = if can_resume { "session/resume" } else { "session/load" };
+        let result = self
+            .call(method, params)
+            .with_context(|| format!("{participant} cannot open the session"))?;
+        self.opened()?.take_options(&result);
+        self.make_choices(participant, &choices)?;
+        let open = self.opened()?;
+        open.restriction = open.restriction_in_options();
+        open.is_ready = true;
+        Ok(result)
+    }
+
+    /// Sets what the launch requires, and then what the user has chosen earlier in this thread.
+    fn make_choices(&mut self, participant: Participant, required: &[Choice]) -> Result<()> {
+        for choice in required {
+            let value = choice.value.as_str().unwrap_or_default();
+            self.make_choice(choice).with_context(|| {
+                format!("{participant} cannot be given the {} {value}", choice.option)
+            })?;
+        }
+        let is_restricted = self.session()?.restriction.is_some();
+        for (owner, choice) in self.chosen.clone() {
+            let is_harmless = options::concerns_only_model(&self.opened()?.options, &choice.option);
+            if owner == participant && (is_harmless || !is_restricted) {
+                // The adapter may no longer offer it, and the editor is shown what holds instead.
+                let _ = self.make_choice(&choice);
+            }
+        }
+        self.opened().map(drop)
+    }
+
+    fn make_choice(&mut self, choice: &Choice) -> Result<()> {
+        let open = self.opened()?;
+        if options::values(&open.options).contains(choice) {
+            return Ok(());
+        }
+        let params = options::setting(&open.native_id, choice);
+        let result = self.call("session/set_config_option", params)?;
+        self.opened()?.take_options(&result);
+        Ok(())
+    }
+
+    /// Makes a request of an adapter that is opening, and waits for the answer.
+    fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+        let open = self.opened()?;
+        let deadline = Instant::now() + open.seat.participant.spec().interface.time_to_start;
+        let id = open.link.request(method, params);
+        loop {
+            self.pump();
+            ensure!(!self.is_closing, "the session has been closed");
+            let link = &mut self.opened()?.link;
+            if let Some(outcome) = link.take_answer(id) {
+                return outcome;
+            }
+            link.check()?;
+            if Instant::now() > deadline {
+                return Err(link.fault(&format!("does not answer `{method}`")));
+            }
+        }
+    }
+
+    /// Has the adapter end in the background. Its participant's lease is held until it has.
+    pub(super) fn close(&mut self) {
+        if self.open.is_some() {
+            // What the editor has not been shown cannot be told from its own turns afterwards.
+            let _ = self.show_news();
+        }
+        let Some(Open { seat, link, .. }) = self.open.take() else { return };
+        let participant = seat.participant;
+        let departure = std::thread::spawn(move || {
+            drop(link);
+            drop(seat.leave());
+        });
+        self.departures.push((participant, departure));
+        self.publish_state();
+    }
+
+    pub(super) fn await_departures(&mut self, is_awaited: impl Fn(Participant) -> bool) {
+        for (_, departure) in self.departures.extract_if(.., |(it, _)| is_awaited(*it)) {
+            let _ = departure.join();
+        }
+    }
+
+    /// Goes to the first participant of the switch that starts. If none does, the active one stays.
+    pub(super) fn switch(&mut self, switch: Switch) -> Result<Participant> {
+        let mut route = Route::to(switch.order)?;
+        let session = self.session()?;
+        let leaving = Leaving::of(self.client.store(), &session, switch.is_named)?;
+        loop {
+            let to = route.to;
+            let mut go = || {
+                ensure_takes_part(&self.client, &session, to)?;
+                if self.open.as_ref().is_some_and(|open| open.seat.participant == to) {
+                    return Ok(());
+                }
+                // What can be known to fail does so before the present adapter is given up.
+                programs::for_session(self.client.installation(), to, &session)?;
+                adapters::find(to)?;
+                if let Some(handover) = switch.handover {
+                    sync::handover::choose(&self.client.engine, &self.id, to, handover)?;
+                }
+                self.leave_for_another()?;
+                self.open_in(to, &Filling::default()).map(drop)
+            };
+            match go() {
+                Ok(()) => break,
+                Err(error) if route.is_at_last() => return Err(error),
+                Err(error) => route = route.skip(error)?,
+            }
+        }
+        leaving.arrive(self.client.store(), &self.id, route.to)?;
+        self.remarks.append(&mut route.skipped);
+        self.show_options()?;
+        self.show_commands();
+        Ok(route.to)
+    }
+
+    /// Closes the adapter. If its harness may still write something that the next one needs, such as
+    /// the end of a command, this waits until it is gone.
+    fn leave_for_another(&mut self) -> Result<()> {
+        let is_unsettled = match &self.open {
+            Some(open) => open.seat.is_unsettled(&self.client)?,
+            None => true,
+        };
+        self.close();
+        self.await_departures(|_| is_unsettled);
+        Ok(())
+    }
+
+    /// Answers the editor's choice of the option `harness`.
+    ///
+    /// A client may send its saved choice again whenever it connects, which must not lead back into a
+    /// limit. Nothing tells that from the user's own choice, so only `/switch` goes to a limited one.
+    pub(super) fn choose_harness(&mut self, value: &Value) -> Result<Value> {
+        let Some(name) = value.as_str() else {
+            bail!(rpc::Fault::new(rpc::INVALID_PARAMS, "the value must be an agent's name"));
+        };
+        let to = self.client.store().participant_named(name)?;
+        let stop = programs::limit_status(self.client.store(), to, &self.session()?)?.stop;
+        let active = self.active()?;
+        match stop {
+            _ if to == active => {}
+            Some(stop) => self.remark(&format!(
+                "{active} stays, since {to} last said: {stop}; `/switch {to}` goes there anyway"
+            )),
+            None => {
+                self.switch(Switch { order: vec![to], is_named: true, handover: None })?;
+            }
+        }
+        Ok(json!({ "configOptions": self.options()? }))
+    }
+
+    pub(super) fn options(&self) -> Result<Value> {
+        let own = self.open.as_ref().map_or(&[][..], |open| &open.options);
+        let active = self.active()?;
+        let mut choices = Roster::of(self.client.installation(), &self.session()?)?.choices();
+        if !choices.contains(&active) {
+            choices.push(active);
+        }
+        Ok(options::with_harness(own, active, &choices))
+    }
+
+    /// Makes a change of mode in the editor the conversation's, since a transcript may record it only
+    /// with the next prompt.
+    pub(super) fn follow_mode(&mut self) {
+        let Some(open) = self.open.as_mut().filter(|open| open.is_ready) else { return };
+        let restriction = open.restriction_in_options();
+        if std::mem::replace(&mut open.restriction, restriction) != restriction
+            && let Err(error) =
+                self.client.store().set_working_state(&self.id, &WorkingState::Mode(restriction))
+        {
+            self.remarks.push(format!("{error:#}"));
+        }
+    }
+}
+
+/// What opening the session needs of an adapter's launch.
+struct Opening {
+    parameters: serde_json::Map<String, Value>,
+    choices: Vec<Choice>,
+    servers: Vec<Value>,
+}
+
+impl Open {
+    /// Keeps the options in an answer or an update, if it has any.
+    pub(super) fn take_options(&mut self, fields: &Value) {
+        if let Some(options) = fields["configOptions"].as_array() {
+            self.options.clone_from(options);
+        }
+    }
+
+    fn restriction_in_options(&self) -> Option<crate::harness::Restriction> {
+        self.seat.participant.spec().adapter?.restriction(&options::values(&self.options))
+    }
+}
