@@ -1,19 +1,16 @@
-//! The connection to one adapter: who waits for which answer, and whether the adapter is still sound.
-//!
-//! A turn may rightly be silent for an hour, so no request has a time limit here. Instead, an adapter
-//! that has been silent for a while, or has printed something that is no message, is *pinged* with a
-//! method that it does not know. One that fails to refuse that hangs.
+//! The connection to one adapter, and who waits for which answer.
 
 use std::collections::HashMap;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::editor::Editor;
+use super::health::{Finding, Health};
 use super::process::Process;
 use super::{Errand, Mail, rpc};
 use crate::conversation::headline;
@@ -22,12 +19,6 @@ use crate::problem::Problem;
 use crate::terminal::printable;
 
 const PING: &str = "_tandem/ping";
-const SILENCE_BEFORE_PING: Duration = Duration::from_secs(15);
-const TIME_TO_ANSWER_PING: Duration = Duration::from_secs(30);
-/// An adapter that has printed rubbish gets only this long to show that it works.
-const TIME_AFTER_RUBBISH: Duration = Duration::from_secs(8);
-/// The last messages of an adapter that has ended may still be on their way.
-const TIME_TO_DRAIN: Duration = Duration::from_millis(300);
 
 pub enum Heard {
     Message(Value),
@@ -64,16 +55,6 @@ pub struct Link {
     health: Health,
 }
 
-struct Health {
-    heard_at: Instant,
-    pinged_at: Option<Instant>,
-    /// An adapter that never answers a ping must not pass for one that hangs.
-    answers_pings: bool,
-    /// The first line since the last message that was none, and when it came.
-    rubbish: Option<(String, Instant)>,
-    ended_at: Option<Instant>,
-}
-
 impl Link {
     pub fn start(errand: &Errand, participant: Participant, command: Command) -> Result<Self> {
         let number = errand.editor.next_number();
@@ -97,13 +78,7 @@ impl Link {
             mailbox: errand.mailbox.clone(),
             askers: HashMap::new(),
             asked: HashMap::new(),
-            health: Health {
-                heard_at: Instant::now(),
-                pinged_at: None,
-                answers_pings: false,
-                rubbish: None,
-                ended_at: None,
-            },
+            health: Health::new(Instant::now()),
         })
     }
 
@@ -113,8 +88,8 @@ impl Link {
 
     fn send_request(&mut self, mut request: Value, asker: Asker) -> u64 {
         let id = self.editor.next_number();
-        if self.askers.is_empty() {
-            self.health.heard_at = Instant::now();
+        if !self.is_awaited() {
+            self.health.see_life(Instant::now());
         }
         self.askers.insert(id, asker);
         request["id"] = json!(id);
@@ -140,10 +115,8 @@ impl Link {
 
     /// Call once the adapter is initialised, to learn whether it answers pings.
     pub fn ping(&mut self) {
-        if self.health.pinged_at.is_none() {
-            self.health.pinged_at = Some(Instant::now());
-            self.send_request(rpc::request(0, PING, json!({})), Asker::Ping);
-        }
+        self.health.see_ping(Instant::now());
+        self.send_request(rpc::request(0, PING, json!({})), Asker::Ping);
     }
 
     /// Relays a request or a notification of the editor's.
@@ -199,19 +172,15 @@ impl Link {
         let message = match heard {
             Heard::Message(message) => message,
             Heard::Rubbish(line) => {
-                self.health.rubbish.get_or_insert((line, now));
-                if self.health.answers_pings {
-                    self.ping();
-                }
+                self.health.see_rubbish(line, now);
                 return None;
             }
             Heard::End => {
-                self.health.ended_at.get_or_insert(now);
+                self.health.see_end(now);
                 return None;
             }
         };
-        self.health.heard_at = now;
-        self.health.rubbish = None;
+        self.health.see_life(now);
         if message.get("method").is_some() {
             return Some(Arrival::Call(message));
         }
@@ -219,48 +188,29 @@ impl Link {
         match self.askers.remove(&id)? {
             Asker::Editor(request) => return Some(Arrival::Answer { request, answer: message }),
             Asker::Tandem(_) => drop(self.askers.insert(id, Asker::Tandem(Some(message)))),
-            Asker::Ping => {
-                self.health.answers_pings = true;
-                self.health.pinged_at = None;
-            }
+            Asker::Ping => self.health.see_answer_to_ping(),
         }
         None
     }
 
     /// Whether anything depends on the adapter's health just now.
     pub fn is_awaited(&self) -> bool {
-        self.health.ended_at.is_some() || self.askers.values().any(|it| !matches!(it, Asker::Ping))
+        self.health.has_ended() || self.askers.values().any(|it| !matches!(it, Asker::Ping))
     }
 
     /// Fails if the adapter has ended, or hangs.
     pub fn check(&mut self) -> Result<()> {
+        let now = Instant::now();
         if self.process.has_ended() {
-            self.health.ended_at.get_or_insert_with(Instant::now);
-        }
-        let Health { heard_at, pinged_at, answers_pings, ref rubbish, ended_at } = self.health;
-        if let Some(at) = ended_at {
-            return if at.elapsed() > TIME_TO_DRAIN {
-                Err(self.fault("has ended"))
-            } else {
-                Ok(())
-            };
+            self.health.see_end(now);
         }
         if !self.is_awaited() {
             return Ok(());
         }
-        if let Some((line, at)) = rubbish
-            && at.elapsed() > TIME_AFTER_RUBBISH
-            && (answers_pings || pinged_at.is_none())
-        {
-            return Err(self.fault(&format!("has printed {line:?}, which is no message")));
-        }
-        match pinged_at {
-            _ if !answers_pings => {}
-            Some(at) if at.max(heard_at).elapsed() > TIME_TO_ANSWER_PING => {
-                return Err(self.fault("hangs"));
-            }
-            None if heard_at.elapsed() > SILENCE_BEFORE_PING => self.ping(),
-            _ => {}
+        match self.health.finding(now) {
+            Finding::Sound => {}
+            Finding::NeedsPing => self.ping(),
+            Finding::Fault(what) => return Err(self.fault(&what)),
         }
         Ok(())
     }

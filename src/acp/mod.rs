@@ -8,6 +8,7 @@
 //! and a mailbox, and a [`link::Link`] to its adapter.
 
 mod editor;
+mod health;
 mod link;
 mod listing;
 pub mod logins;

@@ -1,7 +1,8 @@
 //! An adapter's process, which never outlives tandem.
 //!
 //! The adapter leads a process group. A second tandem process, the *reaper*, waits on a pipe from this
-//! one, and ends that group when the pipe closes. So it does even after a `kill -9`.
+//! one, and ends that group when the pipe closes. So it does even after a `kill -9`. The reaper also
+//! holds the adapter's input open, so that the adapter does not leave before its descendants are listed.
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -42,10 +43,15 @@ impl Process {
         hear: impl Fn(Option<Vec<u8>>) + Send + 'static,
     ) -> Result<Self> {
         let own = own_program().context("cannot find tandem's own program")?;
-        let mut reaper = Command::new(own);
-        reaper.arg(REAP).process_group(0).stdin(Stdio::piped());
-        let mut reaper = reaper.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let (input, mut stdin) = std::io::pipe()?;
+        let mut reaper = Command::new(own)
+            .arg(REAP)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(stdin.try_clone()?)
+            .stderr(Stdio::null())
+            .spawn()?;
+        command.process_group(0).stdin(input).stdout(Stdio::piped());
         let program = command.get_program().to_owned();
         let mut adapter = match command.stderr(Stdio::piped()).spawn() {
             Ok(adapter) => adapter,
@@ -57,7 +63,7 @@ impl Process {
         if let Some(pipe) = &mut reaper.stdin {
             write!(pipe, "{}", adapter.id())?;
         }
-        let mut stdin = adapter.stdin.take().context("the adapter has no input")?;
+
         let stdout = adapter.stdout.take().context("the adapter has no output")?;
         let stderr = adapter.stderr.take().context("the adapter has no output")?;
         let (outgoing, messages) = channel::<Value>();
@@ -138,6 +144,8 @@ pub fn reap() -> Result<()> {
     let group = to_pid(leader).context("that is no process")?;
     // A harness starts its commands in groups of their own, and ends them itself if it gets the time.
     let mut family = processes::family(leader, GENERATIONS);
+    // This closes the adapter's input. Some adapters end well only on that, and others only on the signal.
+    let _ = std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     let _ = kill_process_group(group, Signal::TERM);
     let deadline = Instant::now() + GRACE;
     while test_kill_process_group(group).is_ok() && Instant::now() < deadline {

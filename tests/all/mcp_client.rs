@@ -63,8 +63,14 @@ impl Client {
 
     #[track_caller]
     pub fn response(&mut self, id: u64) -> Value {
+        self.expect(|message| message["id"] == id)
+    }
+
+    /// The first such message, which may have passed already.
+    #[track_caller]
+    pub fn expect(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
-            if let Some(at) = self.passed.iter().position(|message| message["id"] == id) {
+            if let Some(at) = self.passed.iter().position(&is_wanted) {
                 return self.passed.remove(at);
             }
             let line = self.lines.recv_timeout(Duration::from_secs(90)).expect("a response");

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::world::{TANDEM, World};
 
 pub struct Editor {
-    pub tandem: Child,
+    pub agent: Child,
     lines: Receiver<String>,
     project: PathBuf,
     /// Every message from tandem that was not awaited.
@@ -30,12 +30,12 @@ impl Editor {
 
     pub fn start(mut command: Command) -> Self {
         let project = command.get_current_dir().unwrap().to_owned();
-        let mut tandem = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut agent = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (sender, lines) = channel();
-        let stdout = BufReader::new(tandem.stdout.take().unwrap());
+        let stdout = BufReader::new(agent.stdout.take().unwrap());
         std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
         let mut editor = Self {
-            tandem,
+            agent,
             lines,
             project,
             passed: Vec::new(),
@@ -49,7 +49,7 @@ impl Editor {
     }
 
     pub fn write(&mut self, line: &str) {
-        writeln!(self.tandem.stdin.as_ref().unwrap(), "{line}").unwrap();
+        writeln!(self.agent.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
@@ -173,7 +173,7 @@ impl Editor {
 impl Drop for Editor {
     /// Waiting closes tandem's input.
     fn drop(&mut self) {
-        let _ = self.tandem.wait();
+        let _ = self.agent.wait();
     }
 }
 
