@@ -53,7 +53,7 @@ pub use roster::{
     Route, absences, check_programs, ensure_any, ensure_takes_part, first_participant, join_all,
     lack_of_second, stand_in, starting_participant,
 };
-pub use switching::{switch, switch_along};
+pub use switching::{switch, switch_along, unnamed_order};
 pub use undo::{Summary, UndoOptions, UndoRequest, Undone, undo, unfinished_undo};
 
 fn check_name(store: &Store, name: &str) -> Result<()> {

@@ -40,7 +40,7 @@ pub fn switch(
 }
 
 /// Where the switch key would lead: at a limit to those who can take over, and else to the next.
-fn unnamed_order(client: &Client, session: &Session) -> Result<Vec<Participant>> {
+pub fn unnamed_order(client: &Client, session: &Session) -> Result<Vec<Participant>> {
     // The limit may not have been read yet. The switch's own sync reports any problem.
     sync::catch_up_journal(&client.engine, &session.id);
     let has_stopped =

@@ -131,7 +131,7 @@ fn the_bar_shortens_itself_in_a_narrow_terminal() {
     let mut reply = answer("hello");
     reply["message"]["usage"] = json!({ "input_tokens": 50_000 });
     fake.claude_writes(&[prompt("hi"), reply]);
-    wait_for_bar(&terminal, "● claude  idle  context 25%  ○ codex  ctrl-] switches");
+    wait_for_bar(&terminal, "● claude  idle  context 25%  ○ codex  ~11k uncached  ctrl-] switches");
     terminal.resize(20, 24);
     wait_for_bar(&terminal, "● claude  idle  ○ codex");
 }

@@ -237,7 +237,8 @@ fn codexs_plan_mode_follows_a_limit_and_is_lifted_with_claudes(real: &Real) {
     wait_for_bar(&terminal, "continues in claude");
     let status = real.tandem(&["status"]);
     assert!(
-        status.contains("limited until 2030-03-") && status.contains("5h 100% used, resets"),
+        status.contains("limited until 2030-03-")
+            && status.contains("5h 100% used, little is left, resets"),
         "{status}"
     );
 

@@ -9,11 +9,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Switch, Thread};
-use crate::access::Roster;
 use crate::acp::{options, replay};
 use crate::config::Handover;
 use crate::platform::environment::own_program;
 use crate::problem::Problem;
+use crate::session;
 
 /// How a command has ended.
 struct Output {
@@ -60,8 +60,7 @@ impl Thread<'_> {
     ) -> Result<Switch> {
         let order = match self.client.store().participant_if_named(name)? {
             Some(named) => vec![named],
-            None => Roster::of(self.client.installation(), &self.session()?)?
-                .switch_order(self.active()?),
+            None => session::unnamed_order(&self.client, &self.session()?)?,
         };
         Ok(Switch { order, is_named: name.is_some(), handover })
     }

@@ -29,7 +29,7 @@ struct Acpx<'a>(&'a Real);
 impl Acpx<'_> {
     fn command(&self, args: &[&str]) -> Command {
         let agent = format!("'{TANDEM}' acp");
-        let mut command = self.0.command("acpx", &["--agent", &agent, "--ttl", "20"]);
+        let mut command = self.0.command("acpx", &["--agent", &agent, "--ttl", "5"]);
         command.args(args).stdin(Stdio::null());
         command
     }
@@ -91,7 +91,9 @@ fn real_acpx_takes_one_conversation_through_all_five_and_the_terminal() {
         let (prompt, so_far) = next_prompt("#do:tools");
         acpx.run(&["--approve-all", "prompt", &prompt]);
         assert_holds_once(&real.last_request(name), &so_far, &RING[..=at]);
-        real.last_request(name).assert_count("touch refused", 1);
+        let request = real.last_request(name);
+        let calls = request.fields("call", "input");
+        assert_eq!(calls.iter().filter(|it| it.contains("touch refused")).count(), 1, "{name}");
     }
 
     let (prompt, _) = next_prompt("#do:wait");
@@ -102,7 +104,7 @@ fn real_acpx_takes_one_conversation_through_all_five_and_the_terminal() {
 
     acpx.run(&["set", "harness", "codex"]);
     let (prompt, so_far) = next_prompt("#do:stop");
-    let shown = acpx.run(&["--ttl", "1", "prompt", &prompt]);
+    let shown = acpx.run(&["prompt", &prompt]);
     let taker = real.json(&["status"])["active"].as_str().unwrap().to_owned();
     assert_ne!(taker, "codex");
     assert!(shown.contains(&taker), "{shown}");
@@ -117,7 +119,7 @@ fn real_acpx_takes_one_conversation_through_all_five_and_the_terminal() {
     acpx.disconnect();
     let requests_of_codex = real.requests("codex").len();
     let (prompt, so_far) = next_prompt("after connecting again");
-    acpx.run(&["--ttl", "1", "prompt", &prompt]);
+    acpx.run(&["prompt", &prompt]);
     assert_eq!(real.requests("codex").len(), requests_of_codex);
     assert_holds_once(&real.last_request(&taker), &so_far, &RING);
 
