@@ -79,6 +79,18 @@ pub fn set(object: &mut Value, name: &str, value: impl Into<Value>) {
     object[name] = value.into();
 }
 
+/// Lays `over` over `value`, field by field.
+pub fn merge(value: &mut Value, over: Value) {
+    match (value, over) {
+        (Value::Object(fields), Value::Object(over)) => {
+            for (name, inner) in over {
+                merge(fields.entry(name).or_insert(Value::Null), inner);
+            }
+        }
+        (value, over) => *value = over,
+    }
+}
+
 /// Puts `to` in place of `from` as the session that the message is about.
 pub fn readdress(message: &mut Value, from: &str, to: &str) {
     if message["params"]["sessionId"] == from {

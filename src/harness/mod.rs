@@ -30,8 +30,8 @@ pub use toolkit::wording::{command_of_user, is_background_report};
 use crate::platform::{entries, processes};
 use toolkit::{MOVED, native_time};
 use toolkit::{
-    alternation, apply_patch, calls, dated_notes, editable, jsonl, lent_state, options,
-    provider_error, wording,
+    alternation, apply_patch, calls, dated_notes, editable, editor_servers, jsonl, lent_state,
+    options, provider_error, wording,
 };
 
 pub type HarnessRef = &'static dyn Harness;

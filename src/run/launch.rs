@@ -62,7 +62,7 @@ pub fn prepare(
     let lasting = (!matches!(purpose, Purpose::Interface { .. })).then_some(session.conversation);
     caller::name_conversation(&mut program.env, lasting);
     match purpose {
-        Purpose::Interface { args, socket, builds, .. } => {
+        Purpose::Interface { args, socket, builds, is_in_editor } => {
             program.env.set(control::VARIABLE, socket);
             program.args = participant.spec().flags.grammar.combine(&participant.config.args, args);
             own_server::register(installation, session, participant, &mut program);
@@ -83,6 +83,7 @@ pub fn prepare(
                 session,
                 participant,
                 &mut program,
+                is_in_editor,
             )?);
             notes.extend(written_masks::take_warnings(client.store(), client.reader, &session.id)?);
         }

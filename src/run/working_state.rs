@@ -19,6 +19,7 @@ pub fn carry_mode(
     session: &Session,
     participant: Participant,
     program: &mut Program,
+    is_in_editor: bool,
 ) -> Result<Option<String>> {
     let Some(restriction) = session.restriction else {
         let asked = participant.spec().modes.and_then(|modes| modes.asked_for(&program.args));
@@ -46,7 +47,11 @@ pub fn carry_mode(
     if own.is_some() {
         return Ok(None);
     }
-    Ok(Some(format!("{why}; {} lifts that", modes.way_out())))
+    let way_out = match participant.spec().adapter {
+        Some(adapter) if is_in_editor => adapter.way_out(),
+        _ => modes.way_out(),
+    };
+    Ok(Some(format!("{why}; {way_out} lifts that")))
 }
 
 /// Frees the participant of a restriction that was not its own, or that the user has lifted.

@@ -26,7 +26,7 @@ use super::link::Link;
 use super::{Errand, Mail, rpc};
 use crate::checkpoint::Recorder;
 use crate::config::Handover;
-use crate::harness::{Choice, Failure, Restriction};
+use crate::harness::{Choice, Failure, LookForStall, Restriction};
 use crate::participant::Participant;
 use crate::run::Seat;
 use crate::session::control::{Asker, Request};
@@ -85,6 +85,7 @@ struct Open {
     restriction: Option<Restriction>,
     /// The limit that the harness is waiting out, with its turn open.
     stall: Option<Failure>,
+    look_for_stall: Option<LookForStall>,
 }
 
 struct Prompt {

@@ -53,19 +53,21 @@ impl Thread<'_> {
                 drop(mailbox.send(Mail::FromSession(News::Synced(news))))
             }),
         };
-        let (seat, report, notes) = Seat::take(&self.client, &self.session()?, participant, taker)?;
+        let (mut seat, report, notes) =
+            Seat::take(&self.client, &self.session()?, participant, taker)?;
         self.remarks.extend(report.problems().chain(notes));
         let servers = self.opened_with["mcpServers"].as_array().cloned().unwrap_or_default();
-        let start = || {
-            let AdapterLaunch { command, parameters, choices, notes, start_tracker } =
-                capability.launch(&adapter, &seat.program, &seat.native, &servers)?;
-            let link = Link::start(self.errand, participant, command)?;
-            if let Some(start_tracker) = start_tracker {
+        let mut start = || {
+            let launch = capability.launch(&adapter, &mut seat.program, &seat.native, &servers)?;
+            let AdapterLaunch { parameters, choices, preferences, .. } = launch;
+            let link = Link::start(self.errand, participant, launch.command)?;
+            if let Some(start_tracker) = launch.start_tracker {
                 seat.track(start_tracker(link.pid()));
             }
-            anyhow::Ok((link, notes, Opening { parameters, choices, servers: servers.clone() }))
+            let opening = Opening { parameters, choices, preferences, servers: servers.clone() };
+            anyhow::Ok((link, launch.notes, launch.look_for_stall, opening))
         };
-        let (link, notes, opening) = match start() {
+        let (link, notes, look_for_stall, opening) = match start() {
             Ok(started) => started,
             Err(error) => return seat.leave().and(Err(error)),
         };
@@ -79,6 +81,7 @@ impl Thread<'_> {
             commands: Vec::new(),
             restriction: None,
             stall: None,
+            look_for_stall,
         });
         Ok(opening)
     }
@@ -88,7 +91,7 @@ impl Thread<'_> {
     }
 
     fn open_session(&mut self, opening: Opening) -> Result<Value> {
-        let Opening { parameters, choices, mut servers } = opening;
+        let Opening { parameters, choices, preferences, mut servers } = opening;
         let participant = self.opened()?.seat.participant;
         let introduction = self.call("initialize", self.errand.editor.initialize_params())?;
         if introduction["protocolVersion"] != PROTOCOL_VERSION {
@@ -110,28 +113,35 @@ impl Thread<'_> {
         rpc::set(&mut params, "sessionId", open.native_id.clone());
         rpc::set(&mut params, "cwd", open.seat.program.env.cwd.to_string_lossy());
         rpc::set(&mut params, "mcpServers", servers);
-        for (name, value) in parameters {
-            rpc::set(&mut params, &name, value);
-        }
+        rpc::merge(&mut params, parameters);
         let method = if can_resume { "session/resume" } else { "session/load" };
         let result = self
             .call(method, params)
             .with_context(|| format!("{participant} cannot open the session"))?;
         self.opened()?.take_options(&result);
-        self.make_choices(participant, &choices)?;
+        self.make_choices(participant, &choices, &preferences)?;
         let open = self.opened()?;
         open.restriction = open.restriction_in_options();
         open.is_ready = true;
         Ok(result)
     }
 
-    /// Sets what the launch requires, and then what the user has chosen earlier in this thread.
-    fn make_choices(&mut self, participant: Participant, required: &[Choice]) -> Result<()> {
+    /// Sets what the launch requires and prefers, and then what the user has chosen earlier in this thread.
+    fn make_choices(
+        &mut self,
+        participant: Participant,
+        required: &[Choice],
+        preferred: &[Choice],
+    ) -> Result<()> {
         for choice in required {
             let value = choice.value.as_str().unwrap_or_default();
             self.make_choice(choice).with_context(|| {
                 format!("{participant} cannot be given the {} {value}", choice.option)
             })?;
+        }
+        for choice in preferred {
+            // The editor is shown what holds instead.
+            let _ = self.make_choice(choice);
         }
         let is_restricted = self.session()?.restriction.is_some();
         for (owner, choice) in self.chosen.clone() {
@@ -291,8 +301,9 @@ impl Thread<'_> {
 
 /// What opening the session needs of an adapter's launch.
 struct Opening {
-    parameters: serde_json::Map<String, Value>,
+    parameters: Value,
     choices: Vec<Choice>,
+    preferences: Vec<Choice>,
     servers: Vec<Value>,
 }
 

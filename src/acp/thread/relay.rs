@@ -152,6 +152,8 @@ impl Thread<'_> {
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "available_commands_update" => {
                 open.commands = update["availableCommands"].as_array().cloned().unwrap_or_default();
+                let adapter = open.seat.participant.spec().adapter;
+                open.commands.extend(adapter.into_iter().flat_map(|it| it.unlisted_commands()));
                 update["availableCommands"] = options::with_commands(&open.commands);
             }
             "config_option_update" => {

@@ -214,6 +214,9 @@ impl Thread<'_> {
             }
             looked_at = Instant::now();
             open.link.check()?;
+            if open.stall.is_none() {
+                open.stall = open.look_for_stall.as_mut().and_then(|look| look());
+            }
             match stopped_at {
                 Some(at) if at.elapsed() > TIME_TO_CANCEL => {
                     return Err(open.link.fault("does not stop"));

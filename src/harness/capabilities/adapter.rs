@@ -11,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use crate::harness::{self, Failure, Native, Program, Restriction, Tracker};
 use crate::platform::environment::{Environment, own_program};
@@ -23,11 +23,11 @@ pub trait Adapter {
     fn kind(&self) -> AdapterKind;
 
     /// Prepares the command that can open the native session. `servers` are the editor's MCP servers,
-    /// as the protocol describes them.
+    /// as the protocol describes them. `program` has to live until the adapter has ended.
     fn launch(
         &self,
         adapter: &AdapterProgram,
-        program: &Program,
+        program: &mut Program,
         native: &Native,
         servers: &[Value],
     ) -> Result<AdapterLaunch>;
@@ -39,6 +39,16 @@ pub trait Adapter {
 
     /// The restriction that the session is in, if these are the values of its config options.
     fn restriction(&self, choices: &[Choice]) -> Option<Restriction>;
+
+    /// What the user chooses or types in the editor to lift a restriction.
+    fn way_out(&self) -> &'static str {
+        "another mode"
+    }
+
+    /// The commands that the adapter takes but does not list, as the protocol describes them.
+    fn unlisted_commands(&self) -> Vec<Value> {
+        Vec::new()
+    }
 
     /// The limit, if this update says that the harness has begun to wait one out with its turn open.
     fn stall(&self, _update: &Value) -> Option<Failure> {
@@ -81,15 +91,22 @@ impl Choice {
 
 pub struct AdapterLaunch {
     pub command: Command,
-    /// Are added to the parameters of the request that opens the session.
-    pub parameters: Map<String, Value>,
+    /// Is merged into the parameters of the request that opens the session.
+    pub parameters: Value,
     /// Have to be set before the first prompt, since the adapter would otherwise overrule the launch.
     pub choices: Vec<Choice>,
+    /// Are set after those, if the adapter offers them.
+    pub preferences: Vec<Choice>,
     /// What the user should know.
     pub notes: Vec<String>,
     /// Given the adapter's process id, starts to follow the harness to other native sessions.
     pub start_tracker: Option<StartTracker>,
+    /// For a harness whose updates do not tell of a limit that it waits out.
+    pub look_for_stall: Option<LookForStall>,
 }
+
+/// May be called often while a turn runs.
+pub type LookForStall = Box<dyn FnMut() -> Option<Failure>>;
 
 pub type StartTracker = Box<dyn FnOnce(u32) -> Box<dyn Tracker>>;
 
@@ -97,10 +114,12 @@ impl AdapterLaunch {
     pub fn new(command: Command) -> Self {
         Self {
             command,
-            parameters: Map::new(),
+            parameters: json!({}),
             choices: Vec::new(),
+            preferences: Vec::new(),
             notes: Vec::new(),
             start_tracker: None,
+            look_for_stall: None,
         }
     }
 }
@@ -150,6 +169,10 @@ pub fn become_harness_if_wrapping() -> Option<anyhow::Error> {
         let given = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
         let mut command = Command::new(&program);
         command.args(adapter.wrapped_args(given.collect(), args)).env_remove(WRAPPED);
+        // Another adapter that the harness starts would otherwise take tandem for its own harness.
+        if let AdapterKind::Separate { variable } = adapter.kind() {
+            command.env(variable, &program);
+        }
         Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
     };
     let outcome: Result<()> = start();

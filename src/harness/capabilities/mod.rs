@@ -15,7 +15,8 @@ pub(super) mod skills;
 mod working_state;
 
 pub use adapter::{
-    Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, become_harness_if_wrapping,
+    Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, LookForStall,
+    become_harness_if_wrapping,
 };
 pub use consulting::{Access, Caller, Consulting, OwnServer, ResultLimit};
 pub use instructions::{Instructions, RuleFile, RuleKind, project_folders};

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use semver::Version;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Claude, flags, lending, modes, registry};
+use super::{Claude, flags, lending, modes, registry, settings};
 use crate::harness::adapter::Wrapped;
 use crate::harness::{
     Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, Native, Program, Restriction,
@@ -13,7 +13,12 @@ use crate::harness::{
 use crate::problem::Problem;
 
 const VARIABLE: &str = "CLAUDE_CODE_EXECUTABLE";
+const MODEL: &str = "ANTHROPIC_MODEL";
 const MODE: &str = "mode";
+const ALWAYS_OFFERED: [&str; 3] = ["default", "acceptEdits", "plan"];
+const BYPASS_MODE: &str = "bypassPermissions";
+/// The adapter gives these a value of its own, to which the user's would only be added.
+const LISTS: [&str; 2] = ["--tools", "--setting-sources"];
 /// The adapter gives Claude its settings over stdin, which an older one cannot take.
 const OLDEST: Version = Version::new(2, 1, 328);
 /// Stands among the launch's arguments for a session that has no transcript yet.
@@ -27,7 +32,7 @@ impl Adapter for Claude {
     fn launch(
         &self,
         adapter: &AdapterProgram,
-        program: &Program,
+        program: &mut Program,
         native: &Native,
         _servers: &[Value],
     ) -> Result<AdapterLaunch> {
@@ -37,23 +42,31 @@ impl Adapter for Claude {
                 .advise("run `claude update`")
         );
         let mut args = flags::without_streams(lending::arguments(program, native)?);
-        let mut launch = AdapterLaunch::new(adapter.command(&program.env));
+        let mut env = program.env.clone();
+        if let Some(model) = named_model(program) {
+            env.save(MODEL);
+            env.set(MODEL, model);
+        }
+        let mut launch = AdapterLaunch::new(adapter.command(&env));
         launch.command.env_remove(super::CHILD_SESSION);
-        // The adapter keeps the mode and the model itself, and would set its own again.
-        let mut mode = options::values(&args, &[modes::OPTION]).pop();
-        if options::find(&args, &[modes::BYPASS]).is_some() {
-            mode.get_or_insert("bypassPermissions".to_owned());
+        // The adapter would go on in the mode of the transcript's last prompt, however wide that was.
+        let mode = opening_mode(program);
+        if ALWAYS_OFFERED.contains(&&*mode) {
+            launch.choices.push(Choice::new(MODE, &mode));
+        } else {
+            launch.choices.push(Choice::new(MODE, "default"));
+            launch.preferences.push(Choice::new(MODE, &mode));
         }
-        launch.choices.extend(mode.map(|mode| Choice::new(MODE, &mode)));
-        if let Some(model) = options::values(&args, &["--model"]).pop() {
-            launch.command.env("ANTHROPIC_MODEL", model);
-        }
+        // The adapter would put bypassing within reach, which in the terminal takes an argument.
+        let may_bypass =
+            mode == BYPASS_MODE || options::find(&args, &[modes::ALLOW_BYPASS]).is_some();
+        let sdk_options = json!({ "allowDangerouslySkipPermissions": may_bypass });
+        launch.parameters = json!({ "_meta": { "claudeCode": { "options": sdk_options } } });
         options::remove_pairs(&mut args, &[modes::OPTION]);
-        options::remove_switches(&mut args, &[modes::BYPASS]);
+        options::remove_switches(&mut args, &[modes::BYPASS, modes::ALLOW_BYPASS]);
         if !native.path.exists() {
             args.insert(0, format!("{IS_NEW}={}", native.path.display()));
         }
-        let env = program.env.clone();
         let tracked_args = args.clone();
         launch.start_tracker = Some(Box::new(move |pid| {
             Box::new(registry::RegistryTracker::new(&env, &tracked_args, pid))
@@ -79,6 +92,11 @@ impl Adapter for Claude {
         {
             options::substitute(&mut given, &["--resume"], "--session-id", &id);
         }
+        for list in LISTS {
+            if options::find(&own, &[list]).is_some() {
+                options::remove_pairs(&mut given, &[list]);
+            }
+        }
         [given, own].concat()
     }
 
@@ -86,4 +104,23 @@ impl Adapter for Claude {
         let mode = choices.iter().find(|choice| choice.option == MODE)?;
         modes::restriction(mode.value.as_str()?)
     }
+}
+
+/// The mode that the launch asks for, or else the user's settings.
+fn opening_mode(program: &Program) -> String {
+    match options::values(&program.args, &[modes::OPTION]).pop() {
+        Some(named) => named,
+        None if options::find(&program.args, &[modes::BYPASS]).is_some() => BYPASS_MODE.to_owned(),
+        None => modes::configured(program),
+    }
+}
+
+/// The model that the arguments name. The adapter does not see them, and would set that of the files.
+fn named_model(program: &Program) -> Option<String> {
+    if let Some(model) = options::values(&program.args, &["--model"]).pop() {
+        return Some(model);
+    }
+    options::find(&program.args, &[settings::OPTION])?;
+    let layers = settings::Layers::of(&program.env, &program.args);
+    layers.variable(MODEL).or_else(|| layers.text("model"))
 }

@@ -8,9 +8,23 @@ use crate::harness::{Modes, Native, Program, Restriction, options};
 
 pub const OPTION: &str = "--permission-mode";
 pub const BYPASS: &str = "--dangerously-skip-permissions";
+pub const ALLOW_BYPASS: &str = "--allow-dangerously-skip-permissions";
 
 pub fn restriction(mode: &str) -> Option<Restriction> {
     (mode == "plan").then_some(Restriction::Plan)
+}
+
+/// The mode of the user's settings, or else the one that asks before every change.
+pub fn configured(program: &Program) -> String {
+    let mode = |layer: &Value| layer["permissions"]["defaultMode"].as_str().map(Into::into);
+    let users = settings::read(&storage::home(&program.env).join("settings.json"));
+    let users: Option<String> = users.as_ref().and_then(mode);
+    // Claude does not take the wider modes from a project's file, but would from here.
+    let is_allowed = |mode: &String| {
+        users.as_ref() == Some(mode) || matches!(&**mode, "acceptEdits" | "plan" | "dontAsk")
+    };
+    let wanted = settings::Layers::of(&program.env, &program.args).iter().find_map(mode);
+    wanted.filter(is_allowed).unwrap_or_else(|| "default".to_owned())
 }
 
 impl Modes for Claude {
@@ -25,24 +39,15 @@ impl Modes for Claude {
         options::remove_switches(args, &[BYPASS]);
         options::substitute(args, &[OPTION], OPTION, "plan");
         // The user's own mode stays within reach of Shift-Tab.
-        args.splice(..0, bypasses.then(|| "--allow-dangerously-skip-permissions".to_owned()));
+        args.splice(..0, bypasses.then(|| ALLOW_BYPASS.to_owned()));
         Ok(())
     }
 
     /// A resumed session goes on in plan mode unless another is named.
     fn lift(&self, program: &mut Program, _native: &Native, _own: Restriction) -> Result<()> {
         if options::find(&program.args, &[OPTION, BYPASS]).is_none() {
-            let mode = |layer: &Value| layer["permissions"]["defaultMode"].as_str().map(Into::into);
-            let users = settings::read(&storage::home(&program.env).join("settings.json"));
-            let users: Option<String> = users.as_ref().and_then(mode);
-            // Claude does not take the wider modes from a project's file, but would from here.
-            let is_allowed = |mode: &String| {
-                users.as_ref() == Some(mode)
-                    || matches!(&**mode, "acceptEdits" | "plan" | "dontAsk")
-            };
-            let wanted = settings::Layers::of(&program.env, &program.args).iter().find_map(mode);
-            let wanted = wanted.filter(is_allowed);
-            options::add(&mut program.args, OPTION, wanted.as_deref().unwrap_or("default"));
+            let mode = configured(program);
+            options::add(&mut program.args, OPTION, &mode);
         }
         Ok(())
     }

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde_json::json;
 use toml_edit::{Document, Item, Value};
 
-use super::storage;
+use super::{profile, storage};
 use crate::harness::{Program, options, project_folders};
 use crate::platform::environment::Environment;
 use crate::platform::user_file::{UserFile, line_at};
@@ -66,6 +69,17 @@ pub fn overrides(program: &Program) -> Result<Vec<(String, Value)>> {
         all.push(("model_provider".to_owned(), provider));
     }
     Ok(all)
+}
+
+/// What the user's arguments set, as nested tables.
+pub fn given_settings(program: &Program) -> Result<serde_json::Value> {
+    let mut settings = json!({});
+    for (key, value) in overrides(program)? {
+        let value = serde_json::Value::deserialize(value.into_deserializer())?;
+        let nested = key.rsplit('.').fold(value, |inner, name| json!({ name: inner }));
+        profile::merge(&mut settings, nested);
+    }
+    Ok(settings)
 }
 
 fn last_for(overrides: &[(String, Value)], key: &str) -> Option<Value> {

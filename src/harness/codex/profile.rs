@@ -4,9 +4,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::config::{self, PROFILE_SUFFIX};
 use super::records::Meta;
@@ -30,10 +28,7 @@ pub fn settings(program: &Program) -> Result<Option<Value>> {
     }
     let mut settings = Value::Object(settings);
     anchor_paths(&mut settings, &storage::home(&program.env));
-    for (key, value) in config::overrides(program)? {
-        let value = Value::deserialize(value.into_deserializer())?;
-        merge(&mut settings, key.rsplit('.').fold(value, |inner, name| json!({ name: inner })));
-    }
+    merge(&mut settings, config::given_settings(program)?);
     Ok(Some(settings))
 }
 
@@ -103,6 +98,8 @@ pub fn replaced_provider(program: &Program, native: &Native) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::platform::environment::Environment;
     use crate::platform::private;

@@ -1,12 +1,14 @@
 //! Copilot as its own adapter: `copilot --acp`.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::consulting::SERVERS;
+use super::working_state::SHORT_FORMS;
 use super::{Copilot, encode, gh};
 use crate::harness::{
     Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, Native, Program, Restriction,
-    options,
+    editor_servers, options,
 };
 
 const MODE: &str = "mode";
@@ -21,9 +23,9 @@ impl Adapter for Copilot {
     fn launch(
         &self,
         adapter: &AdapterProgram,
-        program: &Program,
+        program: &mut Program,
         native: &Native,
-        _servers: &[Value],
+        servers: &[Value],
     ) -> Result<AdapterLaunch> {
         if !native.path.exists() {
             encode::start(native, &program.env.cwd, None)?;
@@ -32,7 +34,21 @@ impl Adapter for Copilot {
         let adapter = AdapterProgram { path, args: adapter.args.clone() };
         let mut launch = AdapterLaunch::new(adapter.command(&gh::without_its_login(&program.env)?));
         launch.command.args(&program.args);
-        if let Some(mode) = options::values(&program.args, &["--mode"]).pop() {
+        // Of the editor's servers, it starts only those that it reaches over HTTP.
+        let mut local = editor_servers::by_name(servers, str::to_owned);
+        local.retain(|_, server| server.get("command").is_some());
+        for server in local.values_mut() {
+            server["type"] = json!("local");
+            server["tools"] = json!(["*"]);
+        }
+        if !local.is_empty() {
+            let file = editor_servers::store(program, local)?;
+            launch.command.arg(SERVERS).arg(format!("@{}", file.display()));
+        }
+        // A session that it loads stays in its own last mode, whatever the arguments say.
+        let short_form = options::find(&program.args, &SHORT_FORMS);
+        let short_form = short_form.map(|flag| flag.trim_start_matches('-').to_owned());
+        if let Some(mode) = options::values(&program.args, &["--mode"]).pop().or(short_form) {
             let name = if mode == "interactive" { "agent" } else { &mode };
             launch.choices.push(Choice::new(MODE, &format!("{MODES}{name}")));
         }

@@ -12,7 +12,7 @@ use crate::harness::{
 };
 use crate::platform::environment::Environment;
 
-const SERVERS: &str = "--additional-mcp-config";
+pub const SERVERS: &str = "--additional-mcp-config";
 const AVAILABLE: &str = "--available-tools";
 
 impl Consulting for Copilot {

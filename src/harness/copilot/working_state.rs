@@ -13,7 +13,7 @@ use crate::platform::environment::Environment;
 use crate::platform::private;
 
 const MODE: &str = "--mode";
-const SHORT_FORMS: [&str; 2] = ["--plan", "--autopilot"];
+pub const SHORT_FORMS: [&str; 2] = ["--plan", "--autopilot"];
 
 impl Modes for Copilot {
     /// Together with autopilot, it approves its own plan.

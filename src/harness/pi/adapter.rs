@@ -1,13 +1,13 @@
 //! pi behind `pi-acp`, which is a third party's.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Pi, extension, lending, storage};
 use crate::harness::adapter::Wrapped;
 use crate::harness::{
     Adapter, AdapterKind, AdapterLaunch, AdapterProgram, Choice, Launch, Native, Program,
-    Restriction,
+    Restriction, editor_servers,
 };
 
 const VARIABLE: &str = "PI_ACP_PI_COMMAND";
@@ -20,13 +20,16 @@ impl Adapter for Pi {
     fn launch(
         &self,
         adapter: &AdapterProgram,
-        program: &Program,
+        program: &mut Program,
         native: &Native,
         servers: &[Value],
     ) -> Result<AdapterLaunch> {
         if !native.path.exists() {
             storage::start(native, &program.env.cwd)?;
         }
+        let servers = editor_servers::by_name(servers, literal);
+        let file = editor_servers::store(program, servers)?;
+        extension::set(&mut program.env, extension::EDITOR, &file.to_string_lossy());
         // The variables that a launch of pi would get go to the adapter, from which pi inherits them.
         let mut pi = program.command();
         let start_monitors = extension::load(&mut pi, &program.env, Launch::default())?;
@@ -39,9 +42,6 @@ impl Adapter for Pi {
             AdapterLaunch::new(adapter.command(&program.env.with_variables(variables)));
         if let Some(start_monitors) = start_monitors {
             launch.start_tracker = Some(Box::new(move |pid| start_monitors(pid).1));
-        }
-        if !servers.is_empty() {
-            launch.notes.push("pi's adapter does not start the editor's MCP servers".to_owned());
         }
         let harness = super::SPEC.name.to_owned();
         Wrapped { harness, program: program.path.clone(), args }
@@ -59,7 +59,23 @@ impl Adapter for Pi {
         None
     }
 
+    fn way_out(&self) -> &'static str {
+        "/allow-edits"
+    }
+
+    /// The adapter lists no command of an extension's, and some editors send only what is listed.
+    fn unlisted_commands(&self) -> Vec<Value> {
+        let description = "End the read-only mode that came from another agent";
+        vec![json!({ "name": "allow-edits", "description": description })]
+    }
+
     fn records_embedded_text(&self) -> bool {
         false
     }
+}
+
+/// In a server's settings, pi expands `$NAME`, and runs a value that starts with `!`.
+fn literal(value: &str) -> String {
+    let escaped = value.replace('$', "$$");
+    if escaped.starts_with('!') { format!("${escaped}") } else { escaped }
 }

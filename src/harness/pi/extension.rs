@@ -19,6 +19,8 @@ pub const FETCHER: &str = "TANDEM_PI_FETCHER";
 pub const READ_ONLY: &str = "TANDEM_PI_READ_ONLY";
 pub const DENIED: &str = "TANDEM_PI_DENIED";
 pub const NOTES: &str = "TANDEM_PI_NOTES";
+/// Set behind an editor, to a file with the MCP servers of that.
+pub const EDITOR: &str = "TANDEM_PI_EDITOR";
 const STATE: &str = "TANDEM_PI_STATE";
 const REPORTER: &str = "TANDEM_PI_REPORTER";
 

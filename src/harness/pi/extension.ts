@@ -1,7 +1,7 @@
 // Runs inside pi for one launch. It tells tandem what pi does, and takes its settings from the
 // variables that extension.rs names.
 import { spawn } from "node:child_process";
-import { readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, realpathSync, renameSync, writeFileSync, writeSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Readable } from "node:stream";
@@ -145,6 +145,9 @@ function keepReadOnly(pi: Pi): void {
       pi.setActiveTools([...new Set([...pi.getActiveTools(), ...withheld])]);
       pi.appendEntry("tandem", { mayEdit: true });
       context.ui.notify("pi may change files again.");
+      // pi-acp ends a prompt only at this event, which pi sends for no command. pi has taken over
+      // process.stdout, and the notification has to get through that first.
+      if (process.env.TANDEM_PI_EDITOR) setTimeout(() => writeSync(1, '{"type":"agent_settled"}\n'), 50);
     },
   });
 }
@@ -275,6 +278,15 @@ function tellOfGivingUp(pi: Pi): void {
   });
 }
 
+// pi-acp starts none of the editor's MCP servers.
+function addEditorsServers(pi: Pi, file: string): void {
+  const { mcpServers }: { mcpServers: Record<string, object> } = JSON.parse(readFileSync(file, "utf8"));
+  for (const [name, config] of Object.entries(mcpServers)) {
+    // pi reports a handler that fails, and goes on with the next.
+    pi.on("session_start", () => pi.registerMcpServer(name, { ...config, exposure: "direct" }));
+  }
+}
+
 // With no interface, pi dies of SIGINT and leaves its command running.
 function stopAtInterrupt(pi: Pi): void {
   let stop = (): void => process.exit(130);
@@ -299,7 +311,9 @@ export default async function (pi: Pi): Promise<void> {
     // pi has to start, and keep to the rules below, even if the server does not.
     await offerFetchTool(pi, JSON.parse(process.env.TANDEM_PI_FETCHER)).catch(() => {});
   }
-  if (process.env.TANDEM_PI_READ_ONLY) keepReadOnly(pi);
+  if (process.env.TANDEM_PI_EDITOR) addEditorsServers(pi, process.env.TANDEM_PI_EDITOR);
+  // An editor always offers /allow-edits.
+  if (process.env.TANDEM_PI_READ_ONLY || process.env.TANDEM_PI_EDITOR) keepReadOnly(pi);
   if (process.env.TANDEM_PI_DENIED) keepToDenyRules(pi, JSON.parse(process.env.TANDEM_PI_DENIED));
   if (process.env.TANDEM_PI_NOTES) addNotes(pi, JSON.parse(readFileSync(process.env.TANDEM_PI_NOTES, "utf8")));
   keepRefusals(pi);

@@ -9,6 +9,7 @@ pub mod apply_patch;
 pub mod calls;
 pub mod dated_notes;
 pub mod editable;
+pub mod editor_servers;
 pub mod jsonl;
 pub mod lent_state;
 pub mod markdown;

@@ -4,6 +4,7 @@ mod adapters;
 mod client;
 mod faults;
 mod installing;
+mod launching;
 mod relaying;
 mod round_trip;
 mod sessions;

@@ -317,6 +317,8 @@ impl Decoder {
             "task_started" | "turn_started" => self.start_turn(reading),
             "task_complete" | "turn_complete" | "turn_aborted" => self.end_turn(reading)?,
             "thread_rolled_back" => self.roll_back(reading)?,
+            // tandem's record repeats the last turn's sandbox, and would undo a later choice in an editor.
+            "thread_settings_applied" if reading.record.tandem.is_some() => {}
             "thread_settings_applied" => {
                 let applied = reading.payload().unwrap_or_default();
                 self.settings.read_applied(&applied, reading.out);

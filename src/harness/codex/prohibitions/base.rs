@@ -1,10 +1,9 @@
 //! The permissions that a launch of Codex would have without the others' deny rules.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
 use serde_json::{Value, json};
 use toml_edit::InlineTable;
 
@@ -16,7 +15,7 @@ use crate::platform::git::in_main_checkout;
 
 pub const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
-const WORKSPACE_SETTINGS: &str = "sandbox_workspace_write";
+pub const WORKSPACE_SETTINGS: &str = "sandbox_workspace_write";
 
 pub const NO_SANDBOX: Obstacle =
     "can keep a file from its model only with its sandbox, which is off";
@@ -35,10 +34,10 @@ pub enum Base {
 }
 
 /// `sandbox_workspace_write`, which a permission profile does not inherit.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Workspace {
-    writable_roots: Vec<String>,
+    pub writable_roots: Vec<String>,
     network_access: bool,
     exclude_slash_tmp: bool,
     exclude_tmpdir_env_var: bool,
@@ -67,7 +66,7 @@ impl Base {
         if let Some(mode) = mode_in_options(&program.args) {
             return Self::of_mode(program, &mode).map(Some);
         }
-        let given = given_settings(program)?;
+        let given = config::given_settings(program)?;
         if let Some(chosen) = Self::in_layer(program, &given)? {
             return Ok(Some(chosen));
         }
@@ -145,7 +144,7 @@ impl Base {
     }
 }
 
-fn mode_in_options(args: &[String]) -> Option<String> {
+pub fn mode_in_options(args: &[String]) -> Option<String> {
     let has = |spellings: &[&str]| options::find(args, spellings).is_some();
     if has(&["--yolo", "--dangerously-bypass-approvals-and-sandbox"]) {
         return Some("danger-full-access".to_owned());
@@ -172,20 +171,31 @@ fn is_managed() -> Result<bool> {
 
 /// With no setting, Codex may write only in a project whose trust the user has decided on.
 fn opens_writable(program: &Program, start: Start) -> Result<bool> {
-    let settings = merged_settings(program)?;
-    let cwd = &program.env.cwd;
-    let mut folders = Vec::from_iter(project_folders(cwd).into_iter().map(Path::to_owned));
-    let top = folders.first().cloned();
-    let main_checkout = top.as_deref().and_then(in_main_checkout);
-    folders.extend(main_checkout.clone());
-    // A folder between the top and the current one has settings that count, but its trust does not.
-    let deciding = [Some(cwd.clone()), top, main_checkout];
-    let trust = |folder: &Path| &settings["projects"][&*folder.to_string_lossy()]["trust_level"];
-    if deciding.iter().flatten().any(|folder| trust(folder).is_string()) {
+    if is_trust_decided(program)? {
         return Ok(true);
     }
     // The interface asks before it opens, and then reads the project's settings, which may be stricter.
-    Ok(start.is_interface && !folders.iter().any(|it| config::project_path(it).exists()))
+    let has_settings = trust_folders(program).iter().any(|it| config::project_path(it).exists());
+    Ok(start.is_interface && !has_settings)
+}
+
+pub fn is_trust_decided(program: &Program) -> Result<bool> {
+    let settings = merged_settings(program)?;
+    let cwd = &program.env.cwd;
+    let top = project_folders(cwd).first().map(|top| top.to_path_buf());
+    let main_checkout = top.as_deref().and_then(in_main_checkout);
+    // A folder between the top and the current one has settings that count, but its trust does not.
+    let deciding = [Some(cwd.clone()), top, main_checkout];
+    let trust = |folder: &Path| &settings["projects"][&*folder.to_string_lossy()]["trust_level"];
+    Ok(deciding.iter().flatten().any(|folder| trust(folder).is_string()))
+}
+
+/// The folders whose settings Codex reads once the project is trusted.
+pub fn trust_folders(program: &Program) -> Vec<PathBuf> {
+    let folders = project_folders(&program.env.cwd).into_iter();
+    let mut folders = Vec::from_iter(folders.map(Path::to_owned));
+    folders.extend(folders.first().and_then(|top| in_main_checkout(top)));
+    folders
 }
 
 /// The one that wins last.
@@ -194,19 +204,9 @@ fn file_settings(program: &Program) -> Result<Vec<Value>> {
     layers.map(|layer| Ok(toml_edit::de::from_document(layer)?)).collect()
 }
 
-fn given_settings(program: &Program) -> Result<Value> {
-    let mut settings = json!({});
-    for (key, value) in config::overrides(program)? {
-        let value = Value::deserialize(value.into_deserializer())?;
-        let nested = key.rsplit('.').fold(value, |inner, name| json!({ name: inner }));
-        profile::merge(&mut settings, nested);
-    }
-    Ok(settings)
-}
-
 pub fn merged_settings(program: &Program) -> Result<Value> {
     let mut settings = json!({});
-    for layer in file_settings(program)?.into_iter().chain([given_settings(program)?]) {
+    for layer in file_settings(program)?.into_iter().chain([config::given_settings(program)?]) {
         profile::merge(&mut settings, layer);
     }
     Ok(settings)

@@ -2,6 +2,7 @@
 //! that extends the permissions which the launch would have had. No option adds a rule on commands.
 
 mod base;
+mod editor;
 mod own;
 mod saved;
 mod search;
@@ -15,14 +16,17 @@ use toml_edit::InlineTable;
 use super::modes::{READ_ONLY, SANDBOX};
 use super::{Codex, config, storage};
 use crate::harness::{
-    Denied, Enforcement, Instructions, Native, Paths, Program, Prohibition, Prohibitions, RuleFile,
-    Start, options,
+    Denied, Enforcement, Instructions, Paths, Program, Prohibition, Prohibitions, RuleFile, Start,
+    options,
 };
 use crate::platform::resolved;
 use base::Base;
+pub use editor::{Pinned, is_read_only_mode, pin};
 pub use saved::finish_cleanups;
 
 const PROFILE: &str = "others-deny-rules";
+/// Ends the name of each profile by which tandem gives an editor's thread the user's own settings.
+const AS_CONFIGURED: &str = "-as-configured";
 /// Each entry is a mount for every command, and all have to fit into one argument.
 const MOST_ENTRIES: usize = 400;
 
@@ -94,26 +98,6 @@ impl Prohibitions for Codex {
             options::add(&mut program.args, "-c", "approval_policy=\"untrusted\"");
         }
     }
-}
-
-/// What a launch may do with files.
-pub enum Permissions {
-    ReadOnly,
-    Workspace,
-    Unconfined,
-    /// The permission profile of this name.
-    Profile(String),
-}
-
-/// The permissions that Codex itself would give this launch, with nobody to ask whether the project is
-/// trusted. Where tandem cannot tell, they are the narrowest.
-pub fn permissions(program: &Program, native: &Native) -> Result<Permissions> {
-    Ok(match Base::of(program, Start { is_interface: false, resumed: Some(native) })? {
-        Ok(Base::Workspace(_)) => Permissions::Workspace,
-        Ok(Base::Users(name)) => Permissions::Profile(name),
-        Err(base::NO_SANDBOX) => Permissions::Unconfined,
-        Ok(Base::ReadOnly) | Err(_) => Permissions::ReadOnly,
-    })
 }
 
 fn approval_policy(program: &Program) -> Option<String> {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::PROFILE;
+use super::{AS_CONFIGURED, PROFILE};
 use crate::conversation::Key;
 use crate::harness::codex::{storage, writer_lock};
 use crate::harness::jsonl::{bounded_value, ends_in_newline, for_each_batch, push_line};
@@ -55,8 +55,12 @@ impl Tail {
     }
 
     fn names_tandems_profile(&self) -> bool {
-        self.applied["thread_settings"][ACTIVE]["id"] == PROFILE
+        is_tandems(&self.applied["thread_settings"][ACTIVE]["id"])
     }
+}
+
+fn is_tandems(profile: &Value) -> bool {
+    profile.as_str().is_some_and(|name| name == PROFILE || name.ends_with(AS_CONFIGURED))
 }
 
 /// The settings that a thread was left with.
@@ -67,7 +71,7 @@ pub fn settings(rollout: &Path) -> Option<Value> {
 /// The profile of the user's own that these settings name, or that tandem's profile extends.
 pub fn users_profile(settings: &Value) -> Option<&str> {
     let active = &settings[ACTIVE];
-    let name = if active["id"] == PROFILE { &active["extends"] } else { &active["id"] };
+    let name = if is_tandems(&active["id"]) { &active["extends"] } else { &active["id"] };
     name.as_str().filter(|name| !name.starts_with(':'))
 }
 
@@ -168,6 +172,7 @@ fn append_without_profile(rollout: &Path, mut tail: Tail) -> Result<()> {
         record["ordinal"] = last.saturating_add(1).into();
     }
     record["type"] = "event_msg".into();
+    record["tandem"] = "cleanup".into();
     record["payload"] = tail.applied;
     // Codex too ends a torn line before it appends.
     let mut line = if ends_in_newline(rollout) { Vec::new() } else { vec![b'\n'] };
