@@ -26,6 +26,7 @@ struct Shared {
     threads: HashMap<String, Sender<Mail>>,
     /// The parameters of each `authenticate` that has brought credentials of its own.
     logins: HashMap<&'static str, Value>,
+    has_gone: bool,
 }
 
 impl Editor {
@@ -98,6 +99,19 @@ impl Editor {
             Err(std::sync::mpsc::SendError(Mail::FromEditor(message))) => Err(message),
             _ => Ok(()),
         }
+    }
+
+    pub fn note_gone(&self) {
+        self.shared().has_gone = true;
+    }
+
+    pub fn has_gone(&self) -> bool {
+        self.shared().has_gone
+    }
+
+    /// Whether the editor shows a command's output only as that of a terminal, as Zed does.
+    pub fn shows_terminals(&self) -> bool {
+        self.shared().initialize["clientCapabilities"]["_meta"]["terminal_output"] == true
     }
 
     pub fn remember_initialize(&self, params: &Value) {

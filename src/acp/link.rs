@@ -35,7 +35,7 @@ pub enum Arrival {
 }
 
 /// Who waits for the answer to a request.
-enum Asker {
+enum Waiter {
     /// tandem itself, which collects the answer from here.
     Tandem(Option<Value>),
     /// The editor, with this request.
@@ -49,7 +49,7 @@ pub struct Link {
     process: Process,
     editor: Arc<Editor>,
     mailbox: Sender<Mail>,
-    askers: HashMap<u64, Asker>,
+    waiters: HashMap<u64, Waiter>,
     /// The adapter's own id for each of its requests that the editor has yet to answer.
     asked: HashMap<u64, Value>,
     health: Health,
@@ -76,7 +76,7 @@ impl Link {
             process: Process::start(command, hear)?,
             editor: Arc::clone(&errand.editor),
             mailbox: errand.mailbox.clone(),
-            askers: HashMap::new(),
+            waiters: HashMap::new(),
             asked: HashMap::new(),
             health: Health::new(Instant::now()),
         })
@@ -86,12 +86,12 @@ impl Link {
         self.process.id()
     }
 
-    fn send_request(&mut self, mut request: Value, asker: Asker) -> u64 {
+    fn send_request(&mut self, mut request: Value, waiter: Waiter) -> u64 {
         let id = self.editor.next_number();
         if !self.is_awaited() {
             self.health.see_life(Instant::now());
         }
-        self.askers.insert(id, asker);
+        self.waiters.insert(id, waiter);
         request["id"] = json!(id);
         self.process.send(request);
         id
@@ -99,13 +99,13 @@ impl Link {
 
     /// Makes a request of tandem's own, whose answer [`Link::take_answer`] gives.
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
-        self.send_request(rpc::request(0, method, params), Asker::Tandem(None))
+        self.send_request(rpc::request(0, method, params), Waiter::Tandem(None))
     }
 
     pub fn take_answer(&mut self, id: u64) -> Option<Result<Value>> {
-        let Some(Asker::Tandem(answer)) = self.askers.get_mut(&id) else { return None };
+        let Some(Waiter::Tandem(answer)) = self.waiters.get_mut(&id) else { return None };
         let answer = answer.take()?;
-        self.askers.remove(&id);
+        self.waiters.remove(&id);
         Some(rpc::outcome(answer))
     }
 
@@ -116,20 +116,20 @@ impl Link {
     /// Call once the adapter is initialised, to learn whether it answers pings.
     pub fn ping(&mut self) {
         self.health.see_ping(Instant::now());
-        self.send_request(rpc::request(0, PING, json!({})), Asker::Ping);
+        self.send_request(rpc::request(0, PING, json!({})), Waiter::Ping);
     }
 
     /// Relays a request or a notification of the editor's.
     pub fn forward(&mut self, mut message: Value) {
         if message.get("id").is_some() {
-            self.send_request(message.clone(), Asker::Editor(message));
+            self.send_request(message.clone(), Waiter::Editor(message));
             return;
         }
         if message["method"] == "$/cancel_request" {
             let wanted = &message["params"]["requestId"];
             let is_wanted =
-                |asker: &Asker| matches!(asker, Asker::Editor(it) if it["id"] == *wanted);
-            let Some((&id, _)) = self.askers.iter().find(|(_, asker)| is_wanted(asker)) else {
+                |waiter: &Waiter| matches!(waiter, Waiter::Editor(it) if it["id"] == *wanted);
+            let Some((&id, _)) = self.waiters.iter().find(|(_, waiter)| is_wanted(waiter)) else {
                 return;
             };
             rpc::set(&mut message["params"], "requestId", id);
@@ -185,17 +185,17 @@ impl Link {
             return Some(Arrival::Call(message));
         }
         let id = message["id"].as_u64()?;
-        match self.askers.remove(&id)? {
-            Asker::Editor(request) => return Some(Arrival::Answer { request, answer: message }),
-            Asker::Tandem(_) => drop(self.askers.insert(id, Asker::Tandem(Some(message)))),
-            Asker::Ping => self.health.see_answer_to_ping(),
+        match self.waiters.remove(&id)? {
+            Waiter::Editor(request) => return Some(Arrival::Answer { request, answer: message }),
+            Waiter::Tandem(_) => drop(self.waiters.insert(id, Waiter::Tandem(Some(message)))),
+            Waiter::Ping => self.health.see_answer_to_ping(),
         }
         None
     }
 
     /// Whether anything depends on the adapter's health just now.
     pub fn is_awaited(&self) -> bool {
-        self.health.has_ended() || self.askers.values().any(|it| !matches!(it, Asker::Ping))
+        self.health.has_ended() || self.waiters.values().any(|it| !matches!(it, Waiter::Ping))
     }
 
     /// Fails if the adapter has ended, or hangs.
@@ -233,8 +233,8 @@ impl Link {
 impl Drop for Link {
     /// Nobody is left waiting for an adapter that has gone.
     fn drop(&mut self) {
-        for (_, asker) in std::mem::take(&mut self.askers) {
-            if let Asker::Editor(request) = asker {
+        for (_, waiter) in std::mem::take(&mut self.waiters) {
+            if let Waiter::Editor(request) = waiter {
                 self.editor.answer(&request["id"], Err(self.fault("was ended before it answered")));
             }
         }

@@ -148,6 +148,7 @@ pub fn run_in_terminal(
     program: Option<PathBuf>,
     args: &[String],
 ) -> Result<()> {
+    super::ensure_is_user(client)?;
     let adapter = match program {
         Some(path) => AdapterProgram { path, args: Vec::new() },
         None => adapters::find(participant)?,

@@ -68,7 +68,9 @@ impl Setting {
         let mut env = self.env.clone();
         let missing = || Problem::missing(format!("cannot enter {}", folder.display()));
         env.move_to(&folder.canonicalize().with_context(missing)?);
-        Client::open(env, Arc::clone(&self.converter))
+        let client = Client::open(env, Arc::clone(&self.converter))?;
+        ensure_is_user(&client)?;
+        Ok(client)
     }
 
     fn client(&self) -> Result<Client> {
@@ -81,6 +83,16 @@ impl Setting {
             None => session::starting_participant(client.installation()),
         }
     }
+}
+
+/// What an adapter prints goes straight to whoever has started tandem, past the gate.
+fn ensure_is_user(client: &Client) -> Result<()> {
+    ensure!(
+        client.reader == Audience::User,
+        Problem::refused("an agent cannot be tandem's editor")
+            .advise("start the editor from a terminal of your own, or use `tandem run`")
+    );
+    Ok(())
 }
 
 struct Worker {
@@ -98,14 +110,6 @@ struct Router {
 
 /// Serves until stdin closes or a signal comes, and then ends every adapter.
 pub fn serve(env: Environment, converter: Arc<dyn Converter>, first: Option<String>) -> Result<()> {
-    let inherited = Client::open(env.clone(), Arc::clone(&converter));
-    // An adapter's messages go straight to the editor, past the gate. Any other fault in the
-    // configuration is told in answer to the first request, where the user sees it.
-    ensure!(
-        inherited.is_err() || inherited.is_ok_and(|client| client.reader == Audience::User),
-        Problem::refused("an agent cannot be tandem's editor")
-            .advise("start the editor from a terminal of your own, or use `tandem run`")
-    );
     let (sender, lines) = channel();
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
     let ending = sender.clone();
@@ -131,6 +135,7 @@ pub fn serve(env: Environment, converter: Arc<dyn Converter>, first: Option<Stri
             }
         }
     }
+    router.editor.note_gone();
     router.tell_all(|| Mail::Hangup);
     for worker in router.workers {
         // A thread that has panicked has logged that, and its adapter has a reaper.

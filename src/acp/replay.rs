@@ -4,15 +4,27 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::conversation::{Event, Message, Origin, PDF, Tool, ToolUse, caption};
+use crate::conversation::{Event, Message, Origin, Outcome, PDF, Tool, ToolUse, caption};
 use crate::convert::attribution::without_tandem_tag;
 use crate::store::Header;
+use crate::terminal::printable;
 
-/// `id` is one that no other event has. `folder` is where relative paths start.
-pub fn updates(header: &Header, event: &Event, id: &str, folder: &Path) -> Vec<Value> {
+/// How the editor shows things.
+#[derive(Clone, Copy)]
+pub struct Screen<'a> {
+    /// Where relative paths start.
+    pub folder: &'a Path,
+    pub shows_terminals: bool,
+}
+
+/// `id` is one that no other event has.
+pub fn updates(header: &Header, event: &Event, id: &str, screen: Screen) -> Vec<Value> {
     match event {
         Event::Prompt(_) if header.origin == Some(Origin::Continuation) => {
-            vec![remark(&format!("{} takes the task up", header.author))]
+            vec![remark(&format!(
+                "tandem: the turn has stopped, and {} takes it up",
+                header.author
+            ))]
         }
         Event::Prompt(prompt) => {
             let text = without_tandem_tag(Origin::without_label(&prompt.text));
@@ -25,7 +37,10 @@ pub fn updates(header: &Header, event: &Event, id: &str, folder: &Path) -> Vec<V
             );
             vec![json!({ "sessionUpdate": "plan", "entries": Value::from_iter(entries) })]
         }
-        Event::Tool(used) => vec![tool_call(used, id, folder)],
+        Event::Tool(used) if screen.shows_terminals && matches!(used.tool, Tool::Shell { .. }) => {
+            in_terminal(tool_call(used, id, screen.folder), &used.outcome)
+        }
+        Event::Tool(used) => vec![tool_call(used, id, screen.folder)],
         Event::Note(note) => vec![remark(&caption(without_tandem_tag(&note.text)))],
         Event::Compaction(_) => vec![remark("the conversation up to here was summarised")],
     }
@@ -96,6 +111,23 @@ fn tool_call(used: &ToolUse, id: &str, folder: &Path) -> Value {
         "locations": Vec::from_iter(file.iter().map(|path| json!({ "path": path }))),
         "rawInput": input,
     })
+}
+
+/// Gives a command's call a terminal of its own, and then that terminal's output.
+fn in_terminal(mut call: Value, outcome: &Outcome) -> Vec<Value> {
+    let id = call["toolCallId"].clone();
+    call["content"] = json!([{ "type": "terminal", "terminalId": id }]);
+    call["_meta"] = json!({ "terminal_info": { "terminal_id": id } });
+    let output = json!({ "terminal_id": id, "data": printable(&outcome.output.text) });
+    let exit_code = outcome.exit_code.unwrap_or(outcome.failed.into());
+    let exit = json!({ "terminal_id": id, "exit_code": exit_code });
+    let end = json!({
+        "sessionUpdate": "tool_call_update",
+        "toolCallId": id,
+        "status": call["status"],
+        "_meta": { "terminal_output": output, "terminal_exit": exit },
+    });
+    vec![call, end]
 }
 
 /// Editors show text as Markdown, so output goes into a block that nothing in it can end.

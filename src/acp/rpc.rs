@@ -11,6 +11,7 @@ pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 pub const RESOURCE_NOT_FOUND: i64 = -32002;
 pub const AUTH_REQUIRED: i64 = -32000;
+pub const REQUEST_CANCELLED: i64 = -32800;
 
 /// An error as the protocol has it. One that an adapter has sent reaches the editor unchanged.
 #[derive(Clone, Debug, derive_more::Display)]

@@ -18,6 +18,7 @@ use crate::query;
 use crate::query::Hit;
 use crate::run;
 use crate::run::Latest;
+use crate::session::control::{Front, Running};
 use crate::session::{self, Route, Source};
 use crate::store::Session;
 use crate::terminal::printable;
@@ -221,8 +222,14 @@ impl Commands {
             ),
         };
         session::ask_to_let_go(client.installation(), &session, "");
-        if crate::sync::Lease::is_any_taken(client.store(), &session.id)
-            && session::control::Running::of(client.installation(), &session).is_some()
+        if Running::editor_of(client.installation(), &session).is_some() {
+            bail!(
+                Problem::busy("this session is open in an editor, which is at work")
+                    .advise("wait for its turn to end, or use `/switch` there")
+            );
+        }
+        if Running::of(client.installation(), &session)
+            .is_some_and(|it| it.front() == Front::Terminal)
         {
             bail!(
                 Problem::busy("this session is open in another terminal")

@@ -18,7 +18,7 @@ use crate::harness::{Failure, Native, Program, Tracker, Turn};
 use crate::participant::Participant;
 use crate::programs;
 use crate::session::{Client, lookup};
-use crate::store::{Replica, Seq, Session};
+use crate::store::{Kind, Replica, Seq, Session};
 use crate::sync::{self, Filling, Goal, Lease, News, Report, Targets, Trial, Watcher};
 
 /// A harness may say that a turn is over a moment before its transcript does.
@@ -55,6 +55,8 @@ pub struct OpenTurn {
 /// How a turn has ended, by its transcript.
 pub struct Verdict {
     pub failure: Option<Failure>,
+    /// The journal has got a prompt from the turn, which another participant can take up.
+    pub has_prompt: bool,
     /// Set if the journal has got nothing of the turn.
     pub unsaved_warning: Option<String>,
     start: Seq,
@@ -157,7 +159,9 @@ impl Seat {
         };
         self.see_progress(false);
         lookup::note_new_turn(client, &self.session)?;
-        let is_saved = !Attempt::since(client.store(), &replica, turn.start)?.events.is_empty();
+        let events = Attempt::since(client.store(), &replica, turn.start)?.events;
+        let is_saved = !events.is_empty();
+        let has_prompt = events.iter().any(|event| event.kind == Kind::Prompt);
         // An older failure stays in a transcript to which the turn has added nothing.
         let is_new = |failure: &Failure| is_saved || failure.at > Some(turn.began_at);
         let failure = match state {
@@ -166,7 +170,7 @@ impl Seat {
         };
         let unsaved_warning =
             (!is_saved).then(|| attempt::not_saved(self.participant, &replica.native));
-        Ok(Verdict { failure, unsaved_warning, start: turn.start })
+        Ok(Verdict { failure, has_prompt, unsaved_warning, start: turn.start })
     }
 
     /// Call once the harness has ended. The side is free when the lease is dropped.

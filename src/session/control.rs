@@ -173,15 +173,27 @@ fn connect(path: &Path) -> io::Result<UnixStream> {
     by_short_path(path, |path| UnixStream::connect(path))
 }
 
+/// Where the user sees a running tandem.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Front {
+    Terminal,
+    Editor,
+}
+
+/// Starts the name of an editor's socket, so that others can tell without asking.
+const EDITOR_PREFIX: &str = "ed-";
+
 impl Listener {
     /// `forward` gets each request on the listener's thread, and says whether anyone will answer.
     pub fn start(
         env: &Environment,
+        front: Front,
         forward: impl Fn(Request, Asker) -> bool + Send + 'static,
     ) -> Result<Self> {
         let folder = folder(env);
         private::create_folder(&folder)?;
-        let name = format!("{:08x}.sock", uuid::Uuid::new_v4().as_fields().0);
+        let prefix = if front == Front::Editor { EDITOR_PREFIX } else { "" };
+        let name = format!("{prefix}{:08x}.sock", uuid::Uuid::new_v4().as_fields().0);
         let path = folder.join(&name);
         let listen = || {
             fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
@@ -278,8 +290,26 @@ impl Running {
             .or_else(|| participants().filter_map(labelled).find(is_there))
     }
 
+    pub fn front(&self) -> Front {
+        if self.socket().starts_with(EDITOR_PREFIX) { Front::Editor } else { Front::Terminal }
+    }
+
+    /// The name of its socket.
+    pub fn socket(&self) -> &str {
+        self.0.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    /// The editor's thread that holds one of the session's leases.
+    pub fn editor_of(installation: &Installation, session: &Session) -> Option<Self> {
+        let store = &installation.store;
+        let leased =
+            store.participants.iter().filter(|&&it| Lease::is_taken(store, &session.id, it));
+        let mut holders = leased.filter_map(|&it| Self::with_lease(installation, session, it));
+        holders.find(|holder| holder.front() == Front::Editor)
+    }
+
     /// The tandem that holds the participant's lease, or has held it last.
-    pub fn with_lease(
+    fn with_lease(
         installation: &Installation,
         session: &Session,
         participant: Participant,
@@ -335,7 +365,7 @@ mod tests {
             asker.answer(request, |_| Err("refused".to_owned()));
             true
         };
-        let listener = Listener::start(&env, refuse).unwrap();
+        let listener = Listener::start(&env, Front::Terminal, refuse).unwrap();
         env.set(VARIABLE, &listener.name);
         let running = Running::inherited(&env).unwrap();
         assert_eq!(running.ask(&Request::State).err().unwrap().to_string(), "refused");

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
+use super::control::Running;
 use super::removal::is_empty;
 use crate::platform::{resolved, worktree};
 use crate::problem::Problem;
@@ -88,16 +89,13 @@ pub fn open_conversation(
 }
 
 /// The session that was used last in this folder, or else in its nearest parent. An empty session
-/// is passed over for one with turns, unless it is running or `new` has just made it.
+/// is passed over for one with turns, unless it runs in a terminal or `new` has just made it.
 fn latest_here(engine: &Engine) -> Result<Option<Session>> {
     let mut empty = None;
     for folder in engine.env().cwd.ancestors() {
         read_later_turns(engine, folder)?;
         for (session, seems_empty) in engine.store().sessions_in(folder)? {
-            if !seems_empty
-                || Lease::is_any_taken(engine.store(), &session.id)
-                || !is_empty(engine, &session)?
-            {
+            if !seems_empty || is_in_terminal(engine, &session) || !is_empty(engine, &session)? {
                 return Ok(Some(session));
             }
             empty.get_or_insert(session);
@@ -107,6 +105,12 @@ fn latest_here(engine: &Engine) -> Result<Option<Session>> {
         }
     }
     Ok(empty)
+}
+
+/// An editor opens an empty thread unasked, so that shows no intent to use it.
+fn is_in_terminal(engine: &Engine, session: &Session) -> bool {
+    Lease::is_any_taken(engine.store(), &session.id)
+        && Running::editor_of(&engine.installation, session).is_none()
 }
 
 /// Reads turns that were taken in a plain CLI, since a turn makes its session the last used only once it

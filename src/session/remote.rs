@@ -13,7 +13,6 @@ use crate::participant::Participant;
 use crate::platform::environment::Environment;
 use crate::session::Client;
 use crate::store::Session;
-use crate::sync::Lease;
 
 const POLL: Duration = Duration::from_millis(50);
 /// A turn that has only just ended, or an Enter that began none, holds a switch up this long.
@@ -80,13 +79,8 @@ pub fn switch_running(
 
 /// Has an editor give up the session if it is idle there. `own_socket` is the caller's, if it has one.
 pub fn ask_to_let_go(installation: &Installation, session: &Session, own_socket: &str) {
-    let store = &installation.store;
-    let is_anothers = |&participant: &Participant| {
-        Lease::is_taken(store, &session.id, participant)
-            && Lease::label_of(store, &session.id, participant).is_some_and(|it| it != own_socket)
-    };
-    if let Some(&holder) = store.participants.iter().find(|it| is_anothers(it))
-        && let Some(running) = Running::with_lease(installation, session, holder)
+    if let Some(running) = Running::editor_of(installation, session)
+        && running.socket() != own_socket
     {
         // If it stays, the caller finds the session held, and says so.
         let _ = running.ask(&Request::LetGo);

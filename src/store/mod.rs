@@ -3,6 +3,7 @@
 mod checkpoints;
 mod content;
 mod context;
+mod editor_choices;
 mod fault;
 mod first_choice;
 mod id;
@@ -42,6 +43,7 @@ use crate::problem::Problem;
 pub use checkpoints::{Checkpoint, Details, EntryKind, Origins, ProjectMove, Span};
 pub use content::{Content, Provenance, Scope};
 pub use context::{CachedPrefix, Calibration, Context};
+pub use editor_choices::EditorChoice;
 pub use fault::Fault;
 pub use first_choice::FirstChoice;
 pub use id::{ConversationId, NodeId, ReplicaId, Seq};
@@ -60,7 +62,7 @@ pub use undos::Undo;
 
 /// The schema's migrations, in order. A released one is never edited. SQLite's `application_id`
 /// counts those that have run.
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     include_str!("schema_1.sql"),
     include_str!("schema_2.sql"),
     include_str!("schema_3.sql"),
@@ -69,6 +71,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("schema_6.sql"),
     include_str!("schema_7.sql"),
     include_str!("schema_8.sql"),
+    include_str!("schema_9.sql"),
 ];
 /// The first version whose tandem resolves a session's folders, and keeps them in a file too.
 const RESOLVES_SCOPES_FROM: usize = 5;

@@ -21,6 +21,9 @@ pub struct ReadState {
     /// The events of a turn that failed in another replica, and that this one is to take again.
     pub repeated: Vec<Seq>,
     pub skipped_records: u64,
+    /// The last compaction that this read has entered, if the replica lacked nothing then. It is not
+    /// stored, since others may change the journal between two reads.
+    pub complete_at: Option<Seq>,
 
     pub opening_note: OpeningNote,
     pub working: Working,

@@ -13,6 +13,19 @@ use crate::conversation::headline;
 use crate::harness::{Restriction, Title, TitleSource, WorkingState};
 use crate::participant::Participant;
 
+/// The tables whose rows go with their session by a column `session`.
+const TABLES_BY_SESSION: [&str; 9] = [
+    "conversations",
+    "quarantine",
+    "imports",
+    "workers",
+    "visits",
+    "checkpoints",
+    "undos",
+    "project_moves",
+    "editor_choices",
+];
+
 #[derive(Clone, Debug)]
 pub struct Session {
     pub id: String,
@@ -303,7 +316,7 @@ impl Store {
                 self.run("DELETE FROM events WHERE conversation = ?", [conversation])?;
                 self.run("DELETE FROM ledger WHERE conversation = ?", [conversation])?;
             }
-            for table in ["conversations", "quarantine", "imports", "workers", "visits", "checkpoints", "undos", "project_moves"] {
+            for table in TABLES_BY_SESSION {
                 self.run(&format!("DELETE FROM {table} WHERE session = ?"), [id])?;
             }
             self.run("DELETE FROM sessions WHERE id = ?", [id])

@@ -82,6 +82,7 @@ impl Tally {
             adopting,
             repeated,
             skipped_records,
+            complete_at: _,
             opening_note: OpeningNote { is_written: has_opening_note, explanation },
             working:
                 Working {
@@ -139,6 +140,7 @@ impl Tally {
             adopting: self.adopting,
             repeated: self.repeated,
             skipped_records: self.skipped_records,
+            complete_at: None,
             opening_note: OpeningNote {
                 is_written: self.has_opening_note,
                 explanation: self.explanation,

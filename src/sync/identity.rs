@@ -98,7 +98,13 @@ pub fn enter(
         _ => (store.next_turn_number(&replica.session)?, true),
     };
     let kind = kind.unwrap_or_else(|| Kind::of(&found.event));
-    let kept = if kind == Kind::Compaction { kept_by(store, replica, found)? } else { Vec::new() };
+    let mut kept = Vec::new();
+    let mut is_complete = false;
+    if kind == Kind::Compaction {
+        let lacking = lacking(store, replica)?;
+        is_complete = lacking.is_empty();
+        kept = [kept_by(store, replica, found)?, lacking].concat();
+    }
     let at = found.at;
     let origin = Origin::of(&found.event);
     let event = &mut found.event;
@@ -106,6 +112,9 @@ pub fn enter(
         conversation,
         NewEntry { key, turn, opens_turn, kind, origin, author, at, event, kept: &kept },
     )?;
+    if is_complete {
+        replica.read.complete_at = Some(header.seq);
+    }
     let is_new_turn = opens_turn && found.copy_of.is_none() && !is_old;
     if is_new_turn && let Some(at) = at {
         store.note_turn(&replica.session, at)?;
@@ -159,7 +168,7 @@ fn untag(store: &Store, replica: &Replica, event: &mut Event) -> Option<Particip
     source.or_else(|| Some(store.header(before()?).ok()?.author))
 }
 
-/// What a compaction leaves verbatim, and what its author has not seen yet.
+/// What a compaction leaves verbatim, and what the replica holds but its author has not seen.
 fn kept_by(store: &Store, replica: &mut Replica, compaction: &Found) -> Result<Vec<Seq>> {
     let mut kept = Vec::new();
     for &key in &compaction.kept {
@@ -174,6 +183,16 @@ fn kept_by(store: &Store, replica: &mut Replica, compaction: &Found) -> Result<V
     }
     kept.extend(&replica.read.doubts.skipped);
     kept.extend(&replica.read.doubts.unconfirmed);
-    kept.extend(store.pending(replica, Seq::MAX, 1000)?.iter().map(|header| header.seq));
     Ok(kept)
+}
+
+/// The events that wait for the replica. A long transcript has many compactions, and looking through the
+/// whole journal at each would take quadratic time.
+fn lacking(store: &Store, replica: &Replica) -> Result<Vec<Seq>> {
+    let cursor = match replica.read.complete_at {
+        Some(compaction) if store.holds(replica, compaction)? => compaction.max(replica.cursor),
+        _ => replica.cursor,
+    };
+    let pending = store.pending(&Replica { cursor, ..replica.clone() }, Seq::MAX, 1000)?;
+    Ok(pending.iter().map(|header| header.seq).collect())
 }

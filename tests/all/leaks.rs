@@ -26,6 +26,7 @@ const COMMANDS: &[&str] = &[
     "mcp",
     "mcp --only-fetch",
     "acp",
+    "acp --login claude --login-with env",
     "__reap",
     "status --session ID",
     "sessions",

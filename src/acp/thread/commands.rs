@@ -25,10 +25,10 @@ struct Output {
 impl Thread<'_> {
     /// `None` if the prompt is none of tandem's commands.
     pub(super) fn run_command(&mut self, params: &Value) -> Option<Result<()>> {
-        let line = params["prompt"][0]["text"].as_str()?.trim_start().strip_prefix('/')?;
+        let line = command_line(params)?;
         let words = Vec::from_iter(line.split_whitespace());
         let (&name, args) = words.split_first()?;
-        options::COMMANDS.iter().find(|(known, ..)| *known == name)?;
+        options::COMMANDS.iter().find(|known| known.name == name)?;
         Some(if name == "switch" { self.switch_by_command(args) } else { self.run_own(name, args) })
     }
 
@@ -48,6 +48,7 @@ impl Thread<'_> {
         }
         let switch = self.switch_to(named.as_deref(), handover)?;
         let to = self.switch(switch)?;
+        self.speaker = Some(to);
         self.remark(&format!("{to} has the conversation"));
         Ok(())
     }
@@ -118,6 +119,17 @@ impl Thread<'_> {
             stderr: text_of(stderr)?,
         })
     }
+}
+
+/// What follows the slash, if the prompt starts with one. A file that it mentions stands as its address.
+pub fn command_line(params: &Value) -> Option<String> {
+    let (first, rest) = params["prompt"].as_array()?.split_first()?;
+    let mut parts = vec![first["text"].as_str()?.trim_start().strip_prefix('/')?];
+    for block in rest {
+        let fields = [&block["text"], &block["uri"], &block["resource"]["uri"]];
+        parts.extend(fields.into_iter().find_map(Value::as_str));
+    }
+    Some(parts.join(" "))
 }
 
 fn text_of(mut file: File) -> Result<String> {

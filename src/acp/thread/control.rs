@@ -10,7 +10,7 @@ use crate::acp::Mail;
 use crate::checkpoint::Recorder;
 use crate::harness::Activity;
 use crate::problem::Problem;
-use crate::session::control::{Blocker, Listener, PendingSwitch, Request, State};
+use crate::session::control::{Blocker, Front, Listener, PendingSwitch, Request, State};
 use crate::session::{Client, roster};
 use crate::store::Session;
 
@@ -49,7 +49,7 @@ impl Control {
         let published = Arc::clone(&state);
         let mailbox = mailbox.clone();
         let recorder = recorder.clone();
-        let listener = Listener::start(client.env(), move |request, asker| {
+        let listener = Listener::start(client.env(), Front::Editor, move |request, asker| {
             if !matches!(request, Request::State) {
                 return mailbox.send(Mail::FromSession(News::Request(request, asker))).is_ok();
             }
@@ -111,6 +111,9 @@ impl Thread<'_> {
                     Problem::busy("an editor is at work in this session")
                         .advise("wait for its turn to end")
                 );
+                if matches!(request, Request::LetGo) {
+                    self.choices.keep_only_models();
+                }
                 self.close();
                 self.await_departures(|_| true);
             }

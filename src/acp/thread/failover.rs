@@ -4,17 +4,29 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::turn::{Attempt, text_prompt};
-use super::{Switch, Thread};
-use crate::acp::rpc;
+use super::choices::choice_in;
+use super::commands::command_line;
+use super::turn::{EndedAttempt, text_prompt};
+use super::{Question, Switch, Thread};
+use crate::acp::{options, rpc};
 use crate::config::OnLimit;
-use crate::harness::Failure;
+use crate::harness::{Cause, Failure};
 use crate::participant::Participant;
 use crate::run::{self, Failover, Notification, Policy, Step};
 
 impl Thread<'_> {
-    /// Returns the last attempt, which is `attempt` itself unless that has met a limit or an outage.
-    pub(super) fn fail_over(&mut self, mut attempt: Attempt) -> Result<Attempt> {
+    /// Returns the last attempt at the prompt in `params`, which is `attempt` itself unless that has met a
+    /// limit or an outage.
+    pub(super) fn fail_over(
+        &mut self,
+        mut attempt: EndedAttempt,
+        params: &Value,
+    ) -> Result<EndedAttempt> {
+        let mut is_saved = attempt.has_saved_prompt();
+        // One harness's own command, such as `/compact`, is no task for another.
+        if !is_saved && command_line(params).is_some() {
+            return Ok(attempt);
+        }
         let config = self.client.config();
         let on_limit = config.on_limit;
         let policy =
@@ -32,8 +44,12 @@ impl Thread<'_> {
             let taker = match step {
                 Step::HandTo(takers) => takers.first().copied(),
                 Step::Wait(reset) => {
-                    self.wait_until(reset);
-                    continue;
+                    if self.wait_until(reset) {
+                        continue;
+                    }
+                    failover.abandon_wait();
+                    self.notify_all(&mut failover);
+                    break;
                 }
                 Step::Stay if on_limit == OnLimit::Offer => {
                     self.offer(stopped, &stop, &failover.takers(stopped, &outlook))
@@ -49,10 +65,16 @@ impl Thread<'_> {
                     failover.hand_over(stopped, taker);
                     self.notify_all(&mut failover);
                     holders.push(stopped);
-                    attempt = self.attempt_with_second_try(&text_prompt(&run::continuation(
-                        stopped, &stop,
-                    )))?;
+                    self.speaker = Some(taker);
+                    let continuation = text_prompt(&run::continuation(stopped, &stop));
+                    attempt = self.attempt_with_second_try(if is_saved {
+                        &continuation
+                    } else {
+                        params
+                    })?;
+                    is_saved |= attempt.has_saved_prompt();
                 }
+                Err(_) if self.is_cancelled() => break,
                 Err(error) => {
                     failover.skip(taker);
                     self.remark(&format!("{taker} was skipped: {error:#}"));
@@ -73,10 +95,22 @@ impl Thread<'_> {
         }
     }
 
-    fn wait_until(&mut self, reset: Timestamp) {
-        while Timestamp::now() < reset && !self.is_cancelled() {
+    /// Returns false if the user has ended the wait.
+    fn wait_until(&mut self, reset: Timestamp) -> bool {
+        while Timestamp::now() < reset && !self.has_user_moved_on() {
             self.pump();
         }
+        !self.has_user_moved_on()
+    }
+
+    /// Whether the user has cancelled the prompt, or asked for a switch that waits for its end.
+    fn has_user_moved_on(&self) -> bool {
+        let is_switch = |request: &Value| {
+            choice_in(request).is_some_and(|choice| choice.option == options::HARNESS)
+                || command_line(&request["params"])
+                    .is_some_and(|line| line.split_whitespace().next() == Some("switch"))
+        };
+        self.is_cancelled() || self.armed.is_some() || self.put_off.iter().any(is_switch)
     }
 
     /// Asks the user who is to go on. A request for permission is the one question that every editor
@@ -96,7 +130,10 @@ impl Thread<'_> {
         let mut options = Vec::from_iter(takers.iter().map(go_on));
         options.push(option("(stay)", format!("Stay with {stopped}"), "reject_once"));
         let id = format!("tandem-{}", self.errand.editor.next_number());
-        let title = format!("{stopped} has stopped: {stop}");
+        let title = match stop.cause {
+            Cause::UsageLimit => format!("{stopped} has reached its usage limit"),
+            _ => format!("{stopped} has stopped"),
+        };
         let call =
             json!({ "toolCallId": id, "title": title, "kind": "switch_mode", "status": "pending" });
         let mut announcement = call.clone();
@@ -113,19 +150,26 @@ impl Thread<'_> {
         taker
     }
 
-    /// Returns the editor's answer, or null if the prompt is cancelled first.
+    /// Returns the editor's answer, or null if the user moves on first.
     fn ask(&mut self, params: Value) -> Value {
         let request = rpc::request(0, "session/request_permission", params);
         let number = self.errand.editor.ask(request, &self.errand.mailbox);
-        self.prompt.iter_mut().for_each(|prompt| prompt.question = Some((number, None)));
-        self.publish_state();
-        let is_answered = |thread: &Self| {
-            matches!(thread.prompt.as_ref().and_then(|it| it.question.as_ref()), Some((_, Some(_))))
-        };
-        while !is_answered(self) && !self.is_cancelled() {
-            self.pump();
+        if let Some(prompt) = &mut self.prompt {
+            prompt.question = Some(Question { number, answer: None });
         }
+        self.publish_state();
+        let answer = loop {
+            let question = self.prompt.as_mut().and_then(|prompt| prompt.question.as_mut());
+            match question.and_then(|question| question.answer.take()) {
+                Some(answer) => break answer,
+                None if self.has_user_moved_on() => break Value::Null,
+                None => self.pump(),
+            }
+        };
         self.errand.editor.withdraw(number);
-        self.prompt.as_mut().and_then(|prompt| prompt.question.take()?.1).unwrap_or_default()
+        if let Some(prompt) = &mut self.prompt {
+            prompt.question = None;
+        }
+        answer
     }
 }

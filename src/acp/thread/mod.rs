@@ -7,6 +7,7 @@
 //! The adapter may be closed at any time between turns: after a fault, for an undo, or for a terminal
 //! that wants the session. The next request that needs one opens it again.
 
+mod choices;
 mod commands;
 mod control;
 mod failover;
@@ -18,6 +19,7 @@ mod turn;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -26,14 +28,19 @@ use super::link::Link;
 use super::{Errand, Mail, rpc};
 use crate::checkpoint::Recorder;
 use crate::config::Handover;
-use crate::harness::{Choice, Failure, LookForStall, Restriction};
+use crate::harness::{Failure, LookForStall, Restriction};
 use crate::participant::Participant;
 use crate::run::Seat;
 use crate::session::control::{Asker, Request};
 use crate::session::{self, Client};
 use crate::store::{Seq, Session};
 use crate::{diagnostics, sync};
+use choices::{Choices, choice_in};
 use control::Control;
+
+/// Zed misses a list of commands that follows the opening of its first thread at once, so the list is sent
+/// again after this time.
+const TIME_TO_SHOW_THREAD: Duration = Duration::from_secs(1);
 
 /// What a thread hears from the rest of tandem.
 pub enum News {
@@ -60,8 +67,13 @@ struct Thread<'a> {
     armed: Option<Switch>,
     /// The editor's prompt that is being answered.
     prompt: Option<Prompt>,
-    /// What the user has chosen for each participant, which its adapter may forget when it ends.
-    chosen: Vec<(Participant, Choice)>,
+    choices: Choices,
+    /// The participant whose answer the editor has been shown last.
+    speaker: Option<Participant>,
+    /// When the list of commands is to be sent again.
+    commands_due: Option<Instant>,
+    /// The session was made for this thread.
+    is_new: bool,
     /// The editor has been shown the journal up to here.
     shown_through: Seq,
     /// What the user is to be told with the next answer, since an editor shows nothing in between.
@@ -91,8 +103,13 @@ struct Open {
 struct Prompt {
     request_id: Value,
     is_cancelled: bool,
-    /// The number of tandem's own question to the editor, with its answer once that has come.
-    question: Option<(u64, Option<Value>)>,
+    question: Option<Question>,
+}
+
+/// A request of tandem's own to the editor.
+struct Question {
+    number: u64,
+    answer: Option<Value>,
 }
 
 struct Switch {
@@ -102,25 +119,43 @@ struct Switch {
     handover: Option<Handover>,
 }
 
-/// Opens the thread that the request asks for, and serves it until it is closed.
+/// Opens the thread that the request asks for, and serves it until it is closed. The editor may load it
+/// again while it is still closing.
 pub(super) fn run(errand: &Errand, request: Value) {
-    let named = request["params"]["sessionId"].as_str();
-    match Thread::new(errand, &request["params"]) {
-        Ok(mut thread) => {
-            if thread.introduce(&request) {
-                thread.serve();
+    let mut waiting = VecDeque::from([request]);
+    while let Some(request) = waiting.pop_front() {
+        match request["method"].as_str().unwrap_or_default() {
+            "session/new" | "session/load" | "session/resume" if !errand.editor.has_gone() => {
+                waiting = open_and_serve(errand, &request, waiting);
             }
-            thread.end();
+            "session/close" => errand.answer(&request, Ok(json!({}))),
+            "session/prompt" => errand.answer(&request, Ok(turn::cancelled())),
+            _ => errand.answer(&request, Err(anyhow::anyhow!("the session has been closed"))),
         }
-        Err(error) => {
-            named.inspect(|id| errand.editor.forget_thread(id));
-            errand.answer(&request, Err(error));
+        for mail in errand.inbox.try_iter() {
+            if let Mail::FromEditor(message) = mail {
+                waiting.push_back(message);
+            }
         }
     }
-    // What has come meanwhile is for a thread that is no longer there.
-    for mail in errand.inbox.try_iter() {
-        if let Mail::FromEditor(message) = mail {
-            errand.answer(&message, Err(anyhow::anyhow!("the session is closed; load it again")));
+}
+
+/// `waiting` are the requests that have followed `request`. Returns those that are left unanswered.
+fn open_and_serve(errand: &Errand, request: &Value, waiting: VecDeque<Value>) -> VecDeque<Value> {
+    match Thread::new(errand, &request["params"]) {
+        Ok(mut thread) => {
+            thread.put_off = waiting;
+            if thread.introduce(request) {
+                thread.serve();
+            }
+            thread.end()
+        }
+        Err(error) => {
+            if let Some(id) = request["params"]["sessionId"].as_str() {
+                errand.editor.forget_thread(id);
+            }
+            errand.answer(request, Err(error));
+            waiting
         }
     }
 }
@@ -159,7 +194,10 @@ impl<'a> Thread<'a> {
             put_off: VecDeque::new(),
             armed: None,
             prompt: None,
-            chosen: Vec::new(),
+            choices: Choices::default(),
+            speaker: None,
+            commands_due: None,
+            is_new: !params["sessionId"].is_string(),
             shown_through: Seq::START,
             trouble: None,
             is_closing: false,
@@ -184,6 +222,8 @@ impl<'a> Thread<'a> {
         let is_open = outcome.is_ok();
         self.errand.answer(request, outcome);
         if is_open {
+            self.choices.allow_for_echoes();
+            self.commands_due = Some(Instant::now() + TIME_TO_SHOW_THREAD);
             self.show_commands();
         }
         is_open
@@ -206,7 +246,7 @@ impl<'a> Thread<'a> {
             }
             Err(error) => return Err(error),
         };
-        rpc::set(&mut result, "configOptions", self.options()?);
+        rpc::set(&mut result, "configOptions", self.first_options()?);
         match result.as_object_mut() {
             Some(fields) if !is_new => drop(fields.remove("sessionId")),
             _ => result["sessionId"] = json!(self.id),
@@ -229,15 +269,16 @@ impl<'a> Thread<'a> {
 
     /// Answers a request that needs the thread itself.
     fn handle(&mut self, request: &Value) {
-        let params = &request["params"];
         let outcome = match request["method"].as_str().unwrap_or_default() {
             "session/prompt" => self.answer_prompt(request),
             "session/load" | "session/resume" => {
                 self.introduce(request);
                 return;
             }
-            "session/set_config_option" if params["configId"] == super::options::HARNESS => {
-                self.choose_harness(&params["value"])
+            _ if let Some(choice) = choice_in(request)
+                && choice.option == super::options::HARNESS =>
+            {
+                self.choose_harness(choice)
             }
             _ => match self.ensure_open() {
                 Ok(_) => return self.forward(request.clone()),
@@ -247,26 +288,26 @@ impl<'a> Thread<'a> {
         self.errand.answer(request, outcome);
     }
 
-    /// Ends the adapter, and leaves every side up to date and free.
-    fn end(mut self) {
+    /// Ends the adapter, and leaves every side up to date and free. Returns the requests that still wait.
+    fn end(mut self) -> VecDeque<Value> {
         self.close();
         self.await_departures(|_| true);
-        let engine = &self.client.engine;
-        let synced = sync::sync(engine, &self.id, sync::Goal::default());
-        if let Err(error) = synced.and_then(|_| session::clear_if_empty(engine, &self.id)) {
+        self.recorder.wait();
+        if let Err(error) = self.tidy() {
             tracing::warn!("{} was left out of sync: {}", self.id, diagnostics::cause(&error));
         }
-        self.recorder.wait();
         self.errand.editor.forget_thread(&self.id);
-        let Self { errand, put_off, control, .. } = self;
-        drop(control);
-        for request in put_off {
-            let outcome = match request["method"].as_str() {
-                Some("session/close") => Ok(json!({})),
-                Some("session/prompt") => Ok(turn::cancelled()),
-                _ => Err(anyhow::anyhow!("the session has been closed")),
-            };
-            errand.answer(&request, outcome);
+        self.put_off
+    }
+
+    fn tidy(&self) -> Result<()> {
+        let engine = &self.client.engine;
+        sync::sync(engine, &self.id, sync::Goal::default())?;
+        // An editor may open a new thread at each start, and those would pile up.
+        if self.is_new {
+            session::forget_if_empty(engine, &self.session()?)
+        } else {
+            session::clear_if_empty(engine, &self.id)
         }
     }
 }

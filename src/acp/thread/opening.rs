@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::{News, Open, Switch, Thread};
-use crate::access::Roster;
 use crate::acp::link::Link;
 use crate::acp::{Mail, PROTOCOL_VERSION, options, rpc};
-use crate::harness::{AdapterLaunch, Choice, WorkingState};
+use crate::harness::{AdapterLaunch, Choice};
 use crate::participant::Participant;
 use crate::run::{Seat, Taker};
 use crate::session::first_choice::Leaving;
@@ -26,7 +25,9 @@ impl Thread<'_> {
         }
         let active = self.active()?;
         let result = self.open_in(active, &Filling::default())?;
-        self.client.store().note_use(&self.id, active)?;
+        if active != self.session()?.active {
+            self.client.store().note_use(&self.id, active)?;
+        }
         Ok(result)
     }
 
@@ -57,7 +58,10 @@ impl Thread<'_> {
             Seat::take(&self.client, &self.session()?, participant, taker)?;
         self.remarks.extend(report.problems().chain(notes));
         let servers = self.opened_with["mcpServers"].as_array().cloned().unwrap_or_default();
-        let mut start = || {
+        // Once the side is open, the turns from elsewhere that it has just been given pass for its own.
+        let shown = self.show_news();
+        let start = || {
+            shown?;
             let launch = capability.launch(&adapter, &mut seat.program, &seat.native, &servers)?;
             let AdapterLaunch { parameters, choices, preferences, .. } = launch;
             let link = Link::start(self.errand, participant, launch.command)?;
@@ -139,17 +143,9 @@ impl Thread<'_> {
                 format!("{participant} cannot be given the {} {value}", choice.option)
             })?;
         }
-        for choice in preferred {
-            // The editor is shown what holds instead.
-            let _ = self.make_choice(choice);
-        }
-        let is_restricted = self.session()?.restriction.is_some();
-        for (owner, choice) in self.chosen.clone() {
-            let is_harmless = options::concerns_only_model(&self.opened()?.options, &choice.option);
-            if owner == participant && (is_harmless || !is_restricted) {
-                // The adapter may no longer offer it, and the editor is shown what holds instead.
-                let _ = self.make_choice(&choice);
-            }
+        for choice in [preferred, &self.choices_to_restore(participant)?].concat() {
+            // The adapter may not offer it, and the editor is shown what holds instead.
+            let _ = self.make_choice(&choice);
         }
         self.opened().map(drop)
     }
@@ -173,6 +169,7 @@ impl Thread<'_> {
         loop {
             self.pump();
             ensure!(!self.is_closing, "the session has been closed");
+            ensure!(!self.is_cancelled(), "the prompt has been cancelled");
             let link = &mut self.opened()?.link;
             if let Some(outcome) = link.take_answer(id) {
                 return outcome;
@@ -187,7 +184,7 @@ impl Thread<'_> {
     /// Has the adapter end in the background. Its participant's lease is held until it has.
     pub(super) fn close(&mut self) {
         if self.open.is_some() {
-            // What the editor has not been shown cannot be told from its own turns afterwards.
+            // Only the open side tells which turns the editor has seen through its adapter.
             let _ = self.show_news();
         }
         let Some(Open { seat, link, .. }) = self.open.take() else { return };
@@ -234,6 +231,9 @@ impl Thread<'_> {
             }
         }
         leaving.arrive(self.client.store(), &self.id, route.to)?;
+        if route.to != leaving.from {
+            self.refuse_waiting_choices(route.to);
+        }
         self.remarks.append(&mut route.skipped);
         self.show_options()?;
         self.show_commands();
@@ -251,52 +251,6 @@ impl Thread<'_> {
         self.await_departures(|_| is_unsettled);
         Ok(())
     }
-
-    /// Answers the editor's choice of the option `harness`.
-    ///
-    /// A client may send its saved choice again whenever it connects, which must not lead back into a
-    /// limit. Nothing tells that from the user's own choice, so only `/switch` goes to a limited one.
-    pub(super) fn choose_harness(&mut self, value: &Value) -> Result<Value> {
-        let Some(name) = value.as_str() else {
-            bail!(rpc::Fault::new(rpc::INVALID_PARAMS, "the value must be an agent's name"));
-        };
-        let to = self.client.store().participant_named(name)?;
-        let stop = programs::limit_status(self.client.store(), to, &self.session()?)?.stop;
-        let active = self.active()?;
-        match stop {
-            _ if to == active => {}
-            Some(stop) => self.remark(&format!(
-                "{active} stays, since {to} last said: {stop}; `/switch {to}` goes there anyway"
-            )),
-            None => {
-                self.switch(Switch { order: vec![to], is_named: true, handover: None })?;
-            }
-        }
-        Ok(json!({ "configOptions": self.options()? }))
-    }
-
-    pub(super) fn options(&self) -> Result<Value> {
-        let own = self.open.as_ref().map_or(&[][..], |open| &open.options);
-        let active = self.active()?;
-        let mut choices = Roster::of(self.client.installation(), &self.session()?)?.choices();
-        if !choices.contains(&active) {
-            choices.push(active);
-        }
-        Ok(options::with_harness(own, active, &choices))
-    }
-
-    /// Makes a change of mode in the editor the conversation's, since a transcript may record it only
-    /// with the next prompt.
-    pub(super) fn follow_mode(&mut self) {
-        let Some(open) = self.open.as_mut().filter(|open| open.is_ready) else { return };
-        let restriction = open.restriction_in_options();
-        if std::mem::replace(&mut open.restriction, restriction) != restriction
-            && let Err(error) =
-                self.client.store().set_working_state(&self.id, &WorkingState::Mode(restriction))
-        {
-            self.remarks.push(format!("{error:#}"));
-        }
-    }
 }
 
 /// What opening the session needs of an adapter's launch.
@@ -305,17 +259,4 @@ struct Opening {
     choices: Vec<Choice>,
     preferences: Vec<Choice>,
     servers: Vec<Value>,
-}
-
-impl Open {
-    /// Keeps the options in an answer or an update, if it has any.
-    pub(super) fn take_options(&mut self, fields: &Value) {
-        if let Some(options) = fields["configOptions"].as_array() {
-            self.options.clone_from(options);
-        }
-    }
-
-    fn restriction_in_options(&self) -> Option<crate::harness::Restriction> {
-        self.seat.participant.spec().adapter?.restriction(&options::values(&self.options))
-    }
 }

@@ -1,13 +1,14 @@
 //! Empties a thread's mailbox: relays what can be relayed, and puts the rest off.
 
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::choices::choice_in;
 use super::{News, Thread, turn};
 use crate::acp::link::Arrival;
 use crate::acp::{Mail, options, rpc};
-use crate::harness::Choice;
 
 /// How often a thread that waits for something looks at its adapter's health.
 const TICK: Duration = Duration::from_millis(100);
@@ -22,7 +23,11 @@ impl Thread<'_> {
 
     /// Waits for the next mail between two turns, and closes an adapter that has failed meanwhile.
     pub(super) fn idle(&mut self) {
-        if self.open.as_ref().is_some_and(|open| open.link.is_awaited()) {
+        if self.commands_due.take_if(|due| Instant::now() > *due).is_some() {
+            self.show_commands();
+        }
+        let is_awaited = self.open.as_ref().is_some_and(|open| open.link.is_awaited());
+        if is_awaited || self.commands_due.is_some() {
             self.pump();
         } else if let Ok(mail) = self.errand.inbox.recv() {
             self.read(mail);
@@ -68,16 +73,35 @@ impl Thread<'_> {
         if let Some(prompt) = &mut self.prompt {
             prompt.is_cancelled = true;
         }
-        let (prompts, others) = std::mem::take(&mut self.put_off)
-            .into_iter()
-            .partition(|request| request["method"] == "session/prompt");
-        self.put_off = others;
-        for prompt in prompts {
+        for prompt in self.take_put_off(|request| request["method"] == "session/prompt") {
             self.errand.answer(&prompt, Ok(turn::cancelled()));
         }
     }
 
+    /// Removes those of the waiting requests that are meant, and returns them.
+    pub(super) fn take_put_off(&mut self, is_meant: impl Fn(&Value) -> bool) -> VecDeque<Value> {
+        let (meant, others) = std::mem::take(&mut self.put_off).into_iter().partition(is_meant);
+        self.put_off = others;
+        meant
+    }
+
+    /// Answers `$/cancel_request`, which may mean a request that the adapter has never seen.
+    fn cancel_request(&mut self, message: Value) {
+        let id = &message["params"]["requestId"];
+        if let Some(prompt) = self.prompt.as_mut().filter(|prompt| prompt.request_id == *id) {
+            prompt.is_cancelled = true;
+        }
+        for request in self.take_put_off(|request| request["id"] == *id) {
+            let fault = rpc::Fault::new(rpc::REQUEST_CANCELLED, "the request has been cancelled");
+            self.errand.answer(&request, Err(fault.into()));
+        }
+        self.forward(message);
+    }
+
     fn hear_editor(&mut self, message: Value) {
+        if self.answer_stale_echo(&message) {
+            return;
+        }
         let params = &message["params"];
         // Any other session that is routed here is a subagent's, and the adapter's own business.
         let is_own = params["sessionId"] == *self.id;
@@ -92,19 +116,11 @@ impl Thread<'_> {
                 self.cancel();
                 self.forward(message);
             }
-            "$/cancel_request"
-                if self.prompt.as_ref().is_some_and(|it| it.request_id == params["requestId"]) =>
-            {
-                self.cancel();
-            }
+            "$/cancel_request" => self.cancel_request(message),
             "session/prompt" | "session/load" | "session/resume" if is_own => {
                 self.put_off.push_back(message);
             }
             "session/set_config_option" if params["configId"] == options::HARNESS => {
-                self.put_off.push_back(message);
-            }
-            // A choice that follows a switch is meant for the next participant.
-            "session/set_config_option" | "session/set_mode" if !self.put_off.is_empty() => {
                 self.put_off.push_back(message);
             }
             _ if !is_ready && message.get("id").is_some() => self.put_off.push_back(message),
@@ -122,7 +138,9 @@ impl Thread<'_> {
     fn hear_answer(&mut self, answer: Value) {
         let question = self.prompt.as_mut().and_then(|prompt| prompt.question.as_mut());
         match (question, &mut self.open) {
-            (Some((number, reply)), _) if answer["id"] == *number => *reply = Some(answer),
+            (Some(question), _) if answer["id"] == question.number => {
+                question.answer = Some(answer)
+            }
             (_, Some(open)) => open.link.relay_answer(answer),
             (_, None) => {}
         }
@@ -159,7 +177,7 @@ impl Thread<'_> {
             "config_option_update" => {
                 open.take_options(update);
                 update["configOptions"] = self.options().unwrap_or_default();
-                self.follow_mode();
+                self.follow_options();
             }
             "current_mode_update" => self.see_mode(&update["currentModeId"]),
             _ => {
@@ -175,44 +193,32 @@ impl Thread<'_> {
     /// The protocol's older way to tell of a mode, which need not come with an update of the options.
     fn see_mode(&mut self, mode: &Value) {
         let options = self.open.iter_mut().flat_map(|open| &mut open.options);
-        for option in options.filter(|option| option["id"] == "mode") {
+        for option in options.filter(|option| option["id"] == options::MODE) {
             option["currentValue"] = mode.clone();
         }
-        self.follow_mode();
+        self.follow_options();
     }
 
     /// Relays the adapter's answer to a request of the editor's.
     fn relay_answer(&mut self, request: &Value, mut answer: Value) {
-        let params = &request["params"];
-        let has_succeeded = answer["error"].is_null();
-        if request["method"] == "session/set_mode" && has_succeeded {
-            self.see_mode(&params["modeId"]);
-            self.remember_choice("mode", &params["modeId"]);
+        let accepted = if answer["error"].is_null() { choice_in(request) } else { None };
+        if let Some(choice) = &accepted
+            && request["method"] == "session/set_mode"
+        {
+            self.see_mode(&choice.value);
         }
         if let Some(open) = &mut self.open
             && answer["result"]["configOptions"].is_array()
         {
             open.take_options(&answer["result"]);
             answer["result"]["configOptions"] = self.options().unwrap_or_default();
-            self.follow_mode();
-            if let Some(option) = params["configId"].as_str() {
-                self.remember_choice(option, &params["value"]);
-            }
+            self.follow_options();
+        }
+        if let Some(choice) = accepted {
+            self.remember_choice(choice);
         }
         answer["id"] = json!(request["id"]);
         self.errand.editor.send(&answer);
-    }
-
-    /// A choice that restricts is not kept: the conversation carries that, and may lift it elsewhere.
-    fn remember_choice(&mut self, option: &str, value: &Value) {
-        let Some(open) = &self.open else { return };
-        let participant = open.seat.participant;
-        let choice = Choice { option: option.to_owned(), value: value.clone() };
-        let adapter = participant.spec().adapter;
-        self.chosen.retain(|(owner, earlier)| *owner != participant || earlier.option != option);
-        if adapter.and_then(|it| it.restriction(std::slice::from_ref(&choice))).is_none() {
-            self.chosen.push((participant, choice));
-        }
     }
 
     fn see_sync(&mut self, trouble: Option<String>) {

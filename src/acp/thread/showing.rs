@@ -1,11 +1,16 @@
 //! What tandem itself shows in the editor: the journal, its remarks, its options and its commands.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Thread;
-use crate::acp::{options, replay};
-use crate::store::{Header, Seq};
+use crate::acp::options;
+use crate::acp::replay::{self, Screen};
+use crate::conversation::Origin;
+use crate::participant::Participant;
+use crate::store::{Header, Kind, Seq};
 
 impl Thread<'_> {
     pub(super) fn show(&self, update: Value) {
@@ -21,8 +26,21 @@ impl Thread<'_> {
     }
 
     pub(super) fn show_remarks(&mut self) {
-        for text in std::mem::take(&mut self.remarks) {
-            self.show(replay::remark(&format!("tandem: {text}")));
+        let mut remarks = std::mem::take(&mut self.remarks);
+        // Each of several switches between two prompts may have made the same remark.
+        let mut seen = HashSet::new();
+        remarks.retain(|text| seen.insert(text.clone()));
+        remarks.iter().for_each(|text| self.show_remark(text));
+    }
+
+    pub(super) fn show_remark(&self, text: &str) {
+        self.show(replay::remark(&format!("tandem: {text}")));
+    }
+
+    /// Says who answers, if the editor was last shown another's answer.
+    pub(super) fn introduce_speaker(&mut self, speaker: Participant) {
+        if self.speaker.replace(speaker).is_some_and(|last| last != speaker) {
+            self.show_remark(&format!("{speaker} answers"));
         }
     }
 
@@ -43,7 +61,7 @@ impl Thread<'_> {
 
     /// Replays the whole conversation.
     pub(super) fn show_journal(&mut self) -> Result<()> {
-        self.show_after(Seq::START, |_| Ok(true))
+        self.show_after(Seq::START, |_| true)
     }
 
     /// Replays the turns that were taken elsewhere since the editor was last shown anything.
@@ -53,7 +71,7 @@ impl Thread<'_> {
             Some(open) if open.is_ready => store.replica_in(&self.id, open.seat.participant)?,
             _ => None,
         };
-        let mut held = Vec::new();
+        let mut held = HashSet::new();
         if let Some(own) = own {
             for header in store.backwards_to(own.conversation, self.shown_through, Seq::MAX) {
                 let seq = header?.seq;
@@ -61,34 +79,39 @@ impl Thread<'_> {
             }
         }
         // What an open side holds has come through its adapter, or was shown before it opened.
-        self.show_after(self.shown_through, |header| Ok(!held.contains(&header.seq)))
+        self.show_after(self.shown_through, |header| !held.contains(&header.seq))
     }
 
-    fn show_after(
-        &mut self,
-        mut after: Seq,
-        is_wanted: impl Fn(&Header) -> Result<bool>,
-    ) -> Result<()> {
+    fn show_after(&mut self, mut after: Seq, is_wanted: impl Fn(&Header) -> bool) -> Result<()> {
         let session = self.session()?;
-        let store = self.client.store();
+        let screen = Screen {
+            folder: session.folder(),
+            shows_terminals: self.errand.editor.shows_terminals(),
+        };
         loop {
-            let page = store.headers_after(session.conversation, after, 1000)?;
+            let page = self.client.store().headers_after(session.conversation, after, 1000)?;
             let Some(last) = page.last() else { break };
             after = last.seq;
-            for header in page.iter().filter(|header| !header.is_discarded) {
-                if !is_wanted(header)? {
-                    continue;
-                }
-                let events = self.client.gate().events(store.event(header)?, self.client.reader)?;
-                for (part, event) in events.iter().enumerate() {
-                    let id = format!("{}-{part}", header.key);
-                    replay::updates(header, event, &id, session.folder())
-                        .into_iter()
-                        .for_each(|it| self.show(it));
-                }
+            for header in page.iter().filter(|header| !header.is_discarded && is_wanted(header)) {
+                self.show_event(header, screen)?;
             }
         }
         self.shown_through = self.shown_through.max(after);
+        Ok(())
+    }
+
+    fn show_event(&mut self, header: &Header, screen: Screen) -> Result<()> {
+        let content = self.client.store().event(header)?;
+        let events = self.client.gate().events(content, self.client.reader)?;
+        for (part, event) in events.iter().enumerate() {
+            let id = format!("{}-{part}", header.key);
+            replay::updates(header, event, &id, screen).into_iter().for_each(|it| self.show(it));
+        }
+        if header.origin == Some(Origin::Continuation) {
+            self.speaker = Some(header.author);
+        } else if header.kind == Kind::Prompt {
+            self.introduce_speaker(header.author);
+        }
         Ok(())
     }
 }

@@ -5,29 +5,33 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
+use super::commands::command_line;
 use super::{Prompt, Switch, Thread};
 use crate::acp::rpc;
 use crate::harness::Failure;
 use crate::participant::Participant;
 use crate::programs;
 use crate::run::{self, Notification, Return, SecondTry, Unanswered, Verdict};
-use crate::sync;
 
 /// An adapter that has not stopped this long after a cancel is ended.
 const TIME_TO_CANCEL: Duration = Duration::from_secs(10);
 
 /// One participant's attempt at a prompt.
-pub struct Attempt {
+pub struct EndedAttempt {
     pub participant: Participant,
     /// What the adapter has answered, or why it has not.
     answer: Result<Value>,
     verdict: Verdict,
 }
 
-impl Attempt {
+impl EndedAttempt {
+    pub fn has_saved_prompt(&self) -> bool {
+        self.verdict.has_prompt
+    }
+
     pub fn failure(&self) -> Option<&Failure> {
         self.verdict.failure.as_ref()
     }
@@ -55,6 +59,7 @@ pub fn text_prompt(text: &str) -> Value {
 
 impl Thread<'_> {
     pub(super) fn answer_prompt(&mut self, request: &Value) -> Result<Value> {
+        self.choices.expect_no_echoes();
         let request_id = request["id"].clone();
         self.prompt = Some(Prompt { request_id, is_cancelled: false, question: None });
         let outcome = match self.run_command(&request["params"]) {
@@ -79,14 +84,11 @@ impl Thread<'_> {
     fn take_turn(&mut self, params: &Value) -> Result<Value> {
         self.make_ready()?;
         self.show_remarks();
-        if self.is_cancelled() {
-            return Ok(cancelled());
-        }
         let first = self.attempt_with_second_try(params)?;
-        let last = self.fail_over(first)?;
+        let last = self.fail_over(first, params)?;
         self.warn_of_limit(last.participant)?;
         let answer = last.into_answer();
-        // A new adapter finds the login that the user is about to make.
+        // The user is about to log in, and a harness that is running would not notice that.
         if answer.as_ref().is_err_and(rpc::Fault::asks_for_login) {
             self.close();
         }
@@ -102,8 +104,6 @@ impl Thread<'_> {
         }
         if self.open.is_none() {
             self.await_departures(|_| true);
-            sync::catch_up_journal(&self.client.engine, &self.id);
-            self.show_news()?;
         }
         if let Return::Due(to) = run::look_for_return(self.client.installation(), &self.session()?)?
         {
@@ -131,7 +131,7 @@ impl Thread<'_> {
     }
 
     /// A turn that the provider refuses before any step is tried once more, on a new side.
-    pub(super) fn attempt_with_second_try(&mut self, params: &Value) -> Result<Attempt> {
+    pub(super) fn attempt_with_second_try(&mut self, params: &Value) -> Result<EndedAttempt> {
         let first = self.attempt(params)?;
         let participant = first.participant;
         let trouble = SecondTry::reason(&self.client, &self.id, participant, &first.verdict)?;
@@ -157,7 +157,10 @@ impl Thread<'_> {
     }
 
     /// Sends the prompt to the open adapter, and relays until the turn is over.
-    fn attempt(&mut self, params: &Value) -> Result<Attempt> {
+    fn attempt(&mut self, params: &Value) -> Result<EndedAttempt> {
+        ensure!(!self.is_cancelled(), "the prompt has been cancelled");
+        let speaker = self.opened()?.seat.participant;
+        self.introduce_speaker(speaker);
         let Self { client, open, .. } = self;
         let open = open.as_mut().ok_or_else(|| anyhow!("the adapter has been closed"))?;
         let participant = open.seat.participant;
@@ -167,7 +170,7 @@ impl Thread<'_> {
         if participant.spec().adapter.is_some_and(|it| !it.records_embedded_text()) {
             params["prompt"].as_array_mut().into_iter().flatten().for_each(inline_text);
         }
-        let is_command = params["prompt"][0]["text"].as_str().is_some_and(|it| it.starts_with('/'));
+        let is_command = command_line(&params).is_some();
         open.stall = None;
         let id = open.link.request("session/prompt", params);
         self.publish_state();
@@ -189,7 +192,7 @@ impl Thread<'_> {
         if !is_sound {
             self.close();
         }
-        Ok(Attempt { participant, answer, verdict })
+        Ok(EndedAttempt { participant, answer, verdict })
     }
 
     /// The outer error says that the adapter has failed. A turn that the user has cancelled, or that only

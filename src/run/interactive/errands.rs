@@ -2,7 +2,7 @@
 
 use super::driver::Message;
 use super::{Errand, Launcher};
-use crate::session::control::Listener;
+use crate::session::control::{Front, Listener};
 use crate::terminal;
 
 pub enum AfterErrand {
@@ -31,7 +31,7 @@ impl Launcher<'_> {
         }
         let requests = self.sender.clone();
         let forward = move |request, asker| requests.send(Message::Request(request, asker)).is_ok();
-        match Listener::start(self.client.env(), forward) {
+        match Listener::start(self.client.env(), Front::Terminal, forward) {
             Ok(listener) => self.listener = Some(listener),
             Err(error) => {
                 (self.front.warn)(&format!("other commands cannot reach this terminal: {error:#}"));

@@ -159,6 +159,8 @@ fn a_line_that_is_no_message_gets_an_error() {
 #[test]
 fn an_agent_cannot_be_the_editor() {
     let fake = Fake::with_adapters();
-    let output = fake.command(crate::world::TANDEM, &["acp"]).env("CLAUDECODE", "1").output();
-    assert!(String::from_utf8_lossy(&output.unwrap().stderr).contains("an agent cannot be"));
+    let mut command = fake.command(crate::world::TANDEM, &["acp"]);
+    command.env("CLAUDECODE", "1");
+    let error = Editor::start(command).open("session/new", None).unwrap_err();
+    assert!(error["message"].to_string().contains("an agent cannot be"), "{error}");
 }

@@ -59,7 +59,11 @@ fn assert_holds_once(request: &Request, prompts: &[String], users_of_tools: &[&s
     let results = request.texts("result");
     for name in users_of_tools {
         let output = format!("{name}-ran-42");
-        assert_eq!(results.iter().filter(|it| it.contains(&output)).count(), 1, "{output}");
+        assert_eq!(
+            results.iter().filter(|it| it.contains(&output)).count(),
+            1,
+            "{output} in {results:?}"
+        );
     }
 }
 
@@ -103,6 +107,7 @@ fn real_acpx_takes_one_conversation_through_all_five_and_the_terminal() {
     assert!(stdout_of(waiting.wait_with_output().unwrap()).contains("cancelled"));
 
     acpx.run(&["set", "harness", "codex"]);
+    acpx.run(&["set", "model", "gpt-5.5"]);
     let (prompt, so_far) = next_prompt("#do:stop");
     let shown = acpx.run(&["prompt", &prompt]);
     let taker = real.json(&["status"])["active"].as_str().unwrap().to_owned();

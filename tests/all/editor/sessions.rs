@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::client::{Editor, value_of};
 use crate::fake::{Fake, answer, call, prompt, result};
-use crate::real::{Real, limit};
+use crate::real::Real;
 
 fn with_an_edit() -> (Fake, String) {
     let fake = Fake::with_adapters();
@@ -36,7 +36,7 @@ fn a_load_shows_every_turn_with_its_diffs_and_without_tags() {
     let loaded = editor.open("session/load", Some(&session)).unwrap();
     assert_eq!(value_of(&loaded, "harness"), "codex");
     assert_eq!(prompts_shown(&editor), ["paint it", "and now?"]);
-    assert_eq!(editor.said(), "donere: and now?");
+    assert_eq!(editor.said(), "done\n\n> tandem: codex answers\n\nre: and now?");
     let diff = json!([{ "type": "diff", "path": "/wall", "oldText": "white", "newText": "blue" }]);
     assert_eq!(editor.updates("tool_call")[0]["content"], diff);
 }
@@ -62,6 +62,27 @@ fn the_list_has_the_sessions_in_which_something_was_said() {
 }
 
 #[test]
+fn an_unused_thread_is_neither_the_default_session_nor_kept() {
+    let (fake, session) = with_an_edit();
+    let mut editor = Editor::of(&fake);
+    editor.new_thread();
+    assert_eq!(fake.json(&["status"])["id"], session);
+    drop(editor);
+    assert_eq!(fake.json(&["sessions"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_thread_can_be_loaded_while_it_is_closing() {
+    let (fake, session) = with_an_edit();
+    let mut editor = Editor::of(&fake);
+    editor.open("session/resume", Some(&session)).unwrap();
+    let closing = editor.request("session/close", json!({ "sessionId": session }));
+    editor.open("session/load", Some(&session)).unwrap();
+    editor.outcome(closing).unwrap();
+    editor.say(&session, "go on");
+}
+
+#[test]
 fn an_unknown_session_is_not_found() {
     let fake = Fake::with_adapters();
     let error = Editor::of(&fake).open("session/load", Some("nothing")).unwrap_err();
@@ -79,6 +100,7 @@ fn an_idle_thread_lets_a_terminal_have_the_session_and_then_shows_its_turns() {
     fake.turn("codex", "in the terminal");
     assert!(editor.prompt(&session, "too early").is_err());
     drop(terminal);
+    editor.choose(&session, "model", "any");
     editor.say(&session, "back here");
     assert_eq!(prompts_shown(&editor), ["in the terminal"]);
     assert_eq!(fake.times_heard("codex", "session/prompt"), 1);
@@ -125,29 +147,4 @@ fn real_diff_review_and_undo_are_commands() {
     editor.say(&session, "mend that");
     real.last_request("claude").assert_count("the user's colours", 1);
     assert!(prompts_shown(&editor).is_empty());
-}
-
-#[test]
-fn real_at_a_limit_the_editor_is_asked_who_goes_on() {
-    let real = Real::with(&["claude", "codex"]).with_adapters();
-    let reset = jiff::Timestamp::now().as_second() + 3600;
-    real.script("stop.messages", &json!([limit("claude", reset)]));
-    let mut editor = Editor::start(real.on_subscription(&["acp"]));
-    let session = editor.new_thread();
-    editor.say(&session, "paint the wall #do:stop");
-    assert_eq!(editor.permission_requests(), 1);
-    real.last_request("codex").assert_count("paint the wall", 1);
-    let options = editor.updates("config_option_update");
-    assert_eq!(value_of(options.last().unwrap(), "harness"), "codex");
-    assert_eq!(value_of(&editor.choose(&session, "harness", "claude"), "harness"), "codex");
-}
-
-#[test]
-fn real_a_refused_request_is_an_error_although_the_adapter_reports_success() {
-    let real = Real::with(&["codex", "claude"]).with_adapters();
-    real.refuse_histories_with("poison", "invalid_value", "That is not allowed");
-    let mut editor = Editor::of(&real);
-    let session = editor.new_thread();
-    let error = editor.prompt(&session, "poison").unwrap_err();
-    assert!(error.contains("That is not allowed"), "{error}");
 }
