@@ -180,7 +180,10 @@ mod tests {
     fn positional_values_come_before_flags() {
         assert_eq!(
             following(&["switch"]),
-            ["claude", "codex", "opencode", "copilot", "pi", "--build", "--json"]
+            [
+                "claude", "codex", "opencode", "copilot", "pi", "--build", "--light", "--full",
+                "--json"
+            ]
         );
     }
 }

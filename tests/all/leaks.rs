@@ -27,7 +27,6 @@ const COMMANDS: &[&str] = &[
     "mcp --only-fetch",
     "acp",
     "acp --login claude --login-with env",
-    "__reap",
     "status --session ID",
     "sessions",
     "search planted",

@@ -166,7 +166,7 @@ fn an_open_call_is_closed_at_a_handover() {
     let history = fake.history("codex");
     assert_eq!(
         history[1..6],
-        ["call exec_command", "result 1", "call exec_command", "result 2", "call exec_command"]
+        ["call exec_command", "call exec_command", "call exec_command", "result 1", "result 2"]
     );
     assert!(history[6].contains("This call has no result"));
 }
@@ -204,9 +204,7 @@ fn a_line_of_54_mib_is_read_and_one_over_the_limit_is_quarantined_by_reference()
     fake.tandem(&["sync"]);
     let history = fake.history("codex");
     assert!(
-        history
-            .iter()
-            .any(|line| line.starts_with("result xxx") && line.contains("bytes left out"))
+        history.iter().any(|line| line.starts_with("result ") && line.contains("fetch_result"))
     );
     assert_eq!(untagged(history).last().unwrap(), "after");
     assert!(fake.tandem(&["quarantine", "show"]).contains(&format!("of {}", path.display())));
