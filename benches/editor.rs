@@ -49,6 +49,7 @@ fn main() {
             let mut editor = opened(real.command(TANDEM, &["acp"]), &session);
             editor.choose(&session, "harness", from);
             editor.say(&session, &format!("turn {run}"));
+            wait_until("the target has gone", || real.side(to, "held_by").is_null());
             std::thread::sleep(Duration::from_secs(1));
             let start = Instant::now();
             editor.choose(&session, "harness", to);

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
 use crate::conversation::headline;
@@ -107,12 +107,8 @@ impl Drop for Process {
     /// Returns once the adapter and all that it has started are gone.
     fn drop(&mut self) {
         self.outgoing = None;
-        // The reaper takes an adapter for gone only once it has been waited for.
-        drop(self.reaper.stdin.take());
-        while matches!(self.reaper.try_wait(), Ok(None)) {
-            let _ = self.adapter.try_wait();
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        // Waiting closes the reaper's pipe.
+        let _ = self.reaper.wait();
         // Someone may have killed the reaper.
         let _ = self.adapter.kill();
         let _ = self.adapter.wait();
@@ -143,14 +139,17 @@ pub fn reap() -> Result<()> {
     let to_pid = |id: u32| Pid::from_raw(id.try_into().ok()?);
     let group = to_pid(leader).context("that is no process")?;
     // A harness starts its commands in groups of their own, and ends them itself if it gets the time.
-    let mut family = processes::family(leader, GENERATIONS);
+    let mut members = processes::in_group(group);
+    let mut family =
+        Vec::from_iter(members.iter().flat_map(|&it| processes::family(it, GENERATIONS)));
     // This closes the adapter's input. Some adapters end well only on that, and others only on the signal.
     let _ = std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     let _ = kill_process_group(group, Signal::TERM);
     let deadline = Instant::now() + GRACE;
-    while test_kill_process_group(group).is_ok() && Instant::now() < deadline {
+    while !members.is_empty() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(10));
-        family.retain(|&member| processes::is_alive(member));
+        members = processes::still_running(&members);
+        family = processes::still_running(&family);
     }
     let _ = kill_process_group(group, Signal::KILL);
     for member in family.into_iter().filter_map(to_pid) {

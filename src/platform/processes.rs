@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
-use sysinfo::{ProcessRefreshKind as Fields, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{ProcessRefreshKind as Fields, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::system::children;
 pub use super::system::{lower_thread_priority, start_ticks, writers_of, written_files};
@@ -51,6 +51,26 @@ pub fn processor_time(pids: &[u32]) -> Duration {
     let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing().with_cpu());
     let all = table.iter().flat_map(|table| table.processes().values());
     Duration::from_millis(all.map(|process| process.accumulated_cpu_time()).sum())
+}
+
+/// Those of these processes that still run. One that has ended exists until it is waited for, and in a
+/// container nobody may wait for an orphan.
+pub fn still_running(pids: &[u32]) -> Vec<u32> {
+    let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
+    let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing());
+    let all = table.iter().flat_map(|table| table.processes().values());
+    all.filter(|it| it.status() != ProcessStatus::Zombie).map(|it| it.pid().as_u32()).collect()
+}
+
+#[allow(unsafe_code)]
+pub fn in_group(group: Pid) -> Vec<u32> {
+    let is_member = |process: &sysinfo::Process| {
+        // SAFETY: the call takes and returns plain numbers. rustix's own cannot return the group 0, which
+        // the kernel's threads are in.
+        let found = unsafe { libc::getpgid(process.pid().as_u32().cast_signed()) };
+        found == group.as_raw_pid()
+    };
+    all_where(Fields::nothing(), is_member)
 }
 
 /// The processes that started with `NAME=value` in their environment.

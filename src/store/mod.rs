@@ -73,6 +73,8 @@ const MIGRATIONS: [&str; 9] = [
     include_str!("schema_8.sql"),
     include_str!("schema_9.sql"),
 ];
+const CACHE_KIB: i32 = 6000;
+const SMALL_CACHE_KIB: i32 = 256;
 /// The first version whose tandem resolves a session's folders, and keeps them in a file too.
 const RESOLVES_SCOPES_FROM: usize = 5;
 /// The oldest schema version whose tandem can still use a fully migrated database, as one that
@@ -134,7 +136,8 @@ impl Store {
         self.connection.set_prepared_statement_cache_capacity(64);
         self.connection.pragma_update(None, "foreign_keys", true)?;
         self.connection
-            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -6000")?;
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
+        self.connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
         if self.checked_version()? >= MIGRATIONS.len() {
             return Ok(());
         }
@@ -267,6 +270,16 @@ impl Store {
         if let Some(thread) = self.checkpoint.take() {
             let _ = thread.join();
         }
+    }
+
+    /// For work that reads many pages once. The system's allocator may keep the memory of a cache that has
+    /// been full, so this keeps the cache small meanwhile.
+    pub fn read_sparingly<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.connection.pragma_update(None, "cache_size", -SMALL_CACHE_KIB)?;
+        let result = work();
+        self.connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
+        self.release_memory()?;
+        result
     }
 
     /// Frees SQLite's page cache, and what the allocator keeps for this thread. Call it after a large

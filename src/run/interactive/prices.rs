@@ -61,7 +61,7 @@ impl Prices {
         let last = store.backwards(session.conversation, Seq::MAX).next().transpose()?;
         let last_event = last.map(|header| header.seq);
         let mut known = Vec::new();
-        let mut has_read_journal = false;
+
         for &participant in others {
             let replica = store.current_replica(session.conversation, participant)?;
             let warmth = match &replica {
@@ -79,19 +79,14 @@ impl Prices {
             let price = match same {
                 Some(same) => same.price,
                 None if last_event.is_none() => None,
-                None => {
-                    has_read_journal = true;
-                    handover::price(installation, session, participant).ok()
-                }
+                None => store
+                    .read_sparingly(|| handover::price(installation, session, participant))
+                    .ok(),
             };
             known.push(Known { participant, basis, price });
         }
         self.known = known;
         self.renewed_at = Some(Instant::now());
-        // SQLite would keep the pages that a price has read for as long as the harness runs.
-        if has_read_journal {
-            store.release_memory()?;
-        }
         Ok(())
     }
 }
