@@ -16,7 +16,7 @@ on_both_versions!(
     a_fresh_conversation_in_codex_is_followed_and_can_be_left_again,
     a_compaction_is_mirrored_both_ways,
     an_image_crosses_both_ways,
-    a_history_over_the_budget_is_cut_both_ways,
+    a_history_over_the_budget_gets_stubs_both_ways,
     a_plain_session_is_adopted_from_a_folder_with_any_name,
     a_change_of_folder_in_claude_is_followed,
     an_edited_prompt_in_codex_does_not_bring_its_folder_back,
@@ -210,7 +210,7 @@ fn an_image_crosses_both_ways(real: &Real) {
     assert_eq!(seen.fields("image", "media_type").len(), 2);
 }
 
-fn a_history_over_the_budget_is_cut_both_ways(real: &Real) {
+fn a_history_over_the_budget_gets_stubs_both_ways(real: &Real) {
     let command = "seq 100000 103500";
     real.script("long.messages", &json!([[{ "tool": "Bash", "input": { "command": command } }]]));
     real.script(
@@ -226,16 +226,15 @@ fn a_history_over_the_budget_is_cut_both_ways(real: &Real) {
         }
         let seen = real.run(reader, "next");
         let prompts = seen.texts("user");
-        assert!(
-            prompts[0].starts_with("[tandem] The conversation outgrew")
-                && prompts[0].contains("tandem log")
-        );
         for number in 1..=3 {
             seen.assert_count(&format!("request-{number}"), 1);
         }
-        assert!(matches!(seen.texts("result")[..], [newest] if newest.ends_with("103500")));
+        let results = seen.texts("result");
+        assert_eq!(results.len(), 3, "{reader}");
+        assert!(results[0].contains("fetch_result"), "{reader}");
+        assert!(results[2].ends_with("103500"), "{reader}");
         assert_eq!(real.run(reader, "again").texts("user").len(), prompts.len() + 1);
-        assert_eq!(real.run(harness, "home").count("outgrew"), 0);
+        assert_eq!(real.run(harness, "home").count("fetch_result tool with the id"), 0);
         real.tandem(&["doctor"]);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::process::{Command, Stdio};
 
-use serde_json::json;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
 
 use super::client::{Editor, value_of};
 use crate::real::{Real, Request, limit, wait_for_tui};
@@ -29,7 +30,7 @@ struct Acpx<'a>(&'a Real);
 impl Acpx<'_> {
     fn command(&self, args: &[&str]) -> Command {
         let agent = format!("'{TANDEM}' acp");
-        let mut command = self.0.command("acpx", &["--agent", &agent, "--ttl", "5"]);
+        let mut command = self.0.command("acpx", &["--agent", &agent, "--ttl", "300"]);
         command.args(args).stdin(Stdio::null());
         command
     }
@@ -39,8 +40,13 @@ impl Acpx<'_> {
         stdout_of(self.command(args).output().unwrap())
     }
 
-    /// Makes acpx connect anew, whereupon it sends its saved choices again.
+    /// Ends the process that keeps the connection. acpx then connects anew, and sends its saved choices
+    /// again. A short `--ttl` would end it too, but perhaps just as the next command reaches it.
     fn disconnect(&self) {
+        let status: Value =
+            serde_json::from_str(&self.run(&["--format", "json", "status"])).unwrap();
+        let keeper = Pid::from_raw(status["pid"].as_i64().unwrap().try_into().unwrap()).unwrap();
+        kill_process(keeper, Signal::TERM).unwrap();
         wait_until("acpx has let go", || !self.run(&["status"]).contains("status: running"));
     }
 }
@@ -107,7 +113,8 @@ fn real_acpx_takes_one_conversation_through_all_five_and_the_terminal() {
     assert!(stdout_of(waiting.wait_with_output().unwrap()).contains("cancelled"));
 
     acpx.run(&["set", "harness", "codex"]);
-    acpx.run(&["set", "model", "gpt-5.5"]);
+    // Another model than its last would make Codex compact the conversation.
+    acpx.run(&["set", "model", real.last_request("codex").body["model"].as_str().unwrap()]);
     let (prompt, so_far) = next_prompt("#do:stop");
     let shown = acpx.run(&["prompt", &prompt]);
     let taker = real.json(&["status"])["active"].as_str().unwrap().to_owned();
