@@ -26,6 +26,10 @@ fn as_on_the_page(real: &Real, printed: &str) -> String {
     for (pattern, stand_in) in [
         (r"\b[0-9a-f]{12}\b", "a1b2c3d4e5f6"),
         (r"-[0-9a-f]{4,8}\b", "-0f1e2d"),
+        (
+            r"[\d,]+ input tokens \([\d,]+ cached\) and [\d,]+ output",
+            "12,000 input tokens (9,000 cached) and 400 output",
+        ),
         (r"(?m)^.* has not finished after .*\n", ""),
     ] {
         text = Regex::new(pattern).unwrap().replace_all(&text, stand_in).into_owned();
