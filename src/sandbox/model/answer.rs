@@ -8,8 +8,7 @@ use super::script::DIRECTIVE;
 use crate::conversation::counted;
 
 const QUIET_WORD: &str = "#quiet";
-/// Codex's words, and those of Claude behind an editor.
-const TITLE_MARKS: [&str; 2] = ["single-line task title", "</session>\n\nWrite the title"];
+const TITLE_MARK: &str = "single-line task title";
 const SUGGESTION_MARK: &str = "SUGGESTION MODE";
 const BLAND_ANSWER: &str = "Scripted conversation";
 const QUOTED_PROMPTS: usize = 4;
@@ -47,7 +46,7 @@ pub(super) fn compose(api: Api, history: &[Step], number: u64, quiet: bool) -> S
 
 /// Whether the newest prompt is a harness's own request for a title or a suggestion.
 pub(super) fn is_side_request(history: &[Step]) -> bool {
-    TITLE_MARKS.iter().any(|mark| asks_for(history, mark)) || asks_for(history, SUGGESTION_MARK)
+    asks_for(history, TITLE_MARK) || asks_for(history, SUGGESTION_MARK)
 }
 
 /// The answer to a side request: one that a harness makes for itself, as for a title.
