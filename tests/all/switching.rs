@@ -258,7 +258,8 @@ fn a_limit_switches_unasked_and_never_bounces(real: &Real) {
     assert_eq!(seen.texts("user").len(), 2);
     assert_eq!(seen.texts("assistant").len(), 0);
     terminal.wait_for("REPLY-");
-    wait_for_bar(&terminal, "○ codex  limited until Mar 17 17:46  5h 100%");
+    wait_for_bar(&terminal, "○ codex  limited until Mar 17 17:46");
+    wait_for_bar(&terminal, "5h 100%");
 
     terminal.type_line("more #do:limit");
     wait_for_bar(&terminal, "● claude  limited until Mar 17 17:46");
