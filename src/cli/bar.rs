@@ -102,7 +102,7 @@ fn menu_price(bar_state: &BarState, action: Action) -> Option<Item> {
     (tokens >= LEAST_PRICE_TOKENS).then(|| item(STOP, Tone::Dim, [&approximate(tokens), ""]))
 }
 
-/// The tokens that a side would read uncached.
+/// The bar's item for how many tokens a side would read uncached; `None` if they are too few to matter.
 fn price(price: Price) -> Option<Item> {
     let highest = price.full.max(price.light);
     if highest < LEAST_PRICE_TOKENS {

@@ -28,6 +28,11 @@ fn table(which: ProcessesToUpdate, fields: Fields) -> Option<System> {
     Some(system)
 }
 
+fn table_of(pids: &[u32], fields: Fields) -> Option<System> {
+    let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
+    table(ProcessesToUpdate::Some(&pids), fields)
+}
+
 pub(super) fn all_where(fields: Fields, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Vec<u32> {
     let table = table(ProcessesToUpdate::All, fields);
     let all = table.iter().flat_map(|table| table.processes().values());
@@ -47,8 +52,7 @@ pub fn describe(pid: u32) -> Option<Process> {
 
 /// The processor time that these processes have used together.
 pub fn processor_time(pids: &[u32]) -> Duration {
-    let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
-    let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing().with_cpu());
+    let table = table_of(pids, Fields::nothing().with_cpu());
     let all = table.iter().flat_map(|table| table.processes().values());
     Duration::from_millis(all.map(|process| process.accumulated_cpu_time()).sum())
 }
@@ -56,8 +60,7 @@ pub fn processor_time(pids: &[u32]) -> Duration {
 /// Those of these processes that still run. One that has ended exists until it is waited for, and in a
 /// container nobody may wait for an orphan.
 pub fn still_running(pids: &[u32]) -> Vec<u32> {
-    let pids: Vec<sysinfo::Pid> = pids.iter().copied().map(sysinfo::Pid::from_u32).collect();
-    let table = table(ProcessesToUpdate::Some(&pids), Fields::nothing());
+    let table = table_of(pids, Fields::nothing());
     let all = table.iter().flat_map(|table| table.processes().values());
     all.filter(|it| it.status() != ProcessStatus::Zombie).map(|it| it.pid().as_u32()).collect()
 }

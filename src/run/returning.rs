@@ -28,7 +28,7 @@ fn has_stopped_task(store: &Store, session: &Session) -> Result<bool> {
         return Ok(false);
     };
     let Some(side) = store.replica_in(&session.id, prompt.author)? else { return Ok(false) };
-    // A side that cannot be opened is the next sync's to report, and says nothing of the task.
+    // A transcript that cannot be opened shows no stopped task. The next sync reports the error.
     let Ok(transcript) = side.open() else { return Ok(false) };
     Ok(matches!(transcript.turn(), Turn::Failed(failure) if failure.is_lasting()))
 }

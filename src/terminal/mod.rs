@@ -51,8 +51,8 @@ pub(crate) struct Frame<'a> {
     /// What the bar says at first.
     pub bar: Option<Bar>,
     pub noise: Option<Noise>,
-    /// If given, keys are held in it until [`Remote::tell_readiness`] lets them go. It keeps those that
-    /// a harness has ended without.
+    /// If given, keys are held in it until [`Remote::tell_readiness`] lets them go. If the harness ends
+    /// first, they stay in it for the next one.
     pub type_ahead: Option<&'a mut TypeAhead>,
     /// What has been typed so far was meant for a participant that did not start, and is not to be sent.
     pub were_keys_for_another: bool,

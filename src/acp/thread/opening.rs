@@ -58,7 +58,8 @@ impl Thread<'_> {
             Seat::take(&self.client, &self.session()?, participant, taker)?;
         self.remarks.extend(report.problems().chain(notes));
         let servers = self.opened_with["mcpServers"].as_array().cloned().unwrap_or_default();
-        // Once the side is open, the turns from elsewhere that it has just been given pass for its own.
+        // Turns from elsewhere are shown now. `show_news` skips what an open side holds, and this side
+        // has just been given them.
         let shown = self.show_news();
         let start = || {
             shown?;
